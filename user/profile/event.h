@@ -1,0 +1,58 @@
+/* Events: what a sample counts, in which measures, and how much of it could not be kept. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum measure {
+    MEASURE_COUNT,
+    MEASURE_TIME, /* nanoseconds */
+    MEASURE_BYTES,
+    MEASURE_KINDS,
+};
+#define MEASURE_BIT(measure) (1u << (measure))
+
+/* Every lost occurrence is also in the samples, under a `[lost]` frame. */
+enum loss_cause {
+    LOSS_MAP_FULL,
+    LOSS_MAP_BUSY,
+    LOSS_RING_FULL,
+    LOSS_WALK_FAILED,
+    LOSS_RECURSION,
+    LOSS_THROTTLED,
+    LOSS_CAUSES,
+};
+
+struct event {
+    const char *name;
+    unsigned measures; /* MEASURE_BIT of each that the samples carry */
+    enum measure default_measure;
+    const char *count_unit;  /* what MEASURE_COUNT counts, in the plural: "samples", "faults" */
+    unsigned count_decimals; /* counts are multiplied by ten to this power, for inputs with fractions */
+    int64_t period;          /* nanoseconds or counter events between samples; 0 when not periodic */
+    bool weighted;           /* a budget was passed, so some stacks stand for several occurrences */
+    int64_t lost[LOSS_CAUSES];
+};
+
+/* The longest single waits are the samples of this event, one each: the sleeper's stack, then a `--` frame
+ * and the waker's stack where that is known, with the label LABEL_WAIT_START. It is no choice for -e. */
+#define EVENT_LONGEST_WAITS "longest-waits"
+
+struct event_kind {
+    struct event event;
+    const char *title;
+    /* For an event that is a view of others (wall, tcp, cpi): their names, NULL-terminated. */
+    const char *parts[5];
+};
+
+/* The events that hearth knows by name, recorded or imported. Probes match by their prefix. */
+const struct event_kind *event_kinds(size_t *count);
+const struct event_kind *event_kind_find(const char *name);
+
+/* The usual description of the named event; plain "samples" for an unknown one. Points at `name`. */
+struct event event_describe(const char *name);
+
+const char *measure_name(enum measure measure);
+bool measure_from_name(const char *name, enum measure *measure);
+const char *loss_cause_name(enum loss_cause cause);
