@@ -1,0 +1,54 @@
+/* Profiles to and from the systems that a fleet runs: ClickHouse, Pyroscope, OTLP receivers and a directory
+ * of folded files. Credentials come from the environment or from files that it names (docs/fleet.md), so a
+ * URL never holds one and may be shown anywhere. */
+#pragma once
+
+#include "profile/profile.h"
+
+#define PUSH_HELP "Send the profile to a server; KIND is clickhouse, pyroscope or otlp"
+
+/* Whether each "KIND=URL" in the list, which may be NULL, is well formed and its credentials can be read.
+ * Sends nothing. */
+bool push_check(char *const *pushes, GError **error);
+
+/* Sends every event of the profile to "KIND=URL", and tries again a few times if that may help. */
+bool push_profile(const char *push, const struct profile *profile, GError **error);
+
+struct delivery_settings {
+    const char *store_directory;  /* of a store that exists; each destination opens it for itself */
+    char *const *pushes;          /* "KIND=URL", NULL-terminated; may be NULL */
+    const char *export_directory; /* may be NULL */
+    int64_t export_retention_ns;  /* --export-retention; 0 for an hour */
+    int64_t export_max_bytes;     /* --export-max-size; 0 for 1 GiB */
+};
+
+/* A thread for each destination, which sends the store's windows in order and moves its cursor. */
+struct delivery;
+
+/* Call it also with no destination, and before the first window is added: it registers the cursors in the
+ * store, and forgets those of destinations that are no longer named. */
+struct delivery *delivery_start(const struct delivery_settings *settings, GError **error);
+
+/* Says that the store has a new window. Never blocks. */
+void delivery_wake(struct delivery *delivery);
+
+/* Appends the hearth_push_* families in Prometheus's text format. Safe from any thread. */
+void delivery_append_metrics(struct delivery *delivery, GString *out);
+
+/* Gives destinations that are keeping up a few seconds to send what is left, then ends the threads. */
+void delivery_stop(struct delivery *delivery);
+DEFINE_AUTO(delivery, delivery_stop)
+
+struct fleet_query {
+    int64_t from_unix_ns; /* windows that start in [from, to); INT64_MIN and INT64_MAX leave an end open */
+    int64_t to_unix_ns;
+    char *const *where;  /* "KEY=VALUE", all of which must hold; NULL-terminated; may be NULL */
+    char *const *events; /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
+    /* The label keys that keep samples apart, besides LABEL_PROCESS and those in `where`: LABEL_PID for
+     * --pids, LABEL_THREAD for --threads. The server adds up over all others. NULL-terminated; may be NULL.
+     */
+    char *const *keep_labels;
+};
+
+/* One window that spans what matched. A query that matches nothing gives a profile with no samples. */
+struct profile *clickhouse_query(const char *url, const struct fleet_query *query, GError **error);
