@@ -1,0 +1,73 @@
+/* An ELF program or library, with whatever names its code: its own symbols, a separate debug file,
+ * MiniDebugInfo, Go's table and DWARF. Opening reads only the headers; the rest is loaded on first need.
+ *
+ * The file is untrusted. It is read and never mapped, so one that shrinks cannot raise SIGBUS. A damaged or
+ * huge part costs what that part would have given, and the file gets one notice. An object belongs to one
+ * thread at a time. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct object_file;
+
+/* Takes over `fd`, also on failure. `path` is as the process sees it. `root_fd`, which is duplicated, is the
+ * process's root, where debug files are looked for as well as in hearth's own; it may be -1. */
+struct object_file *object_file_open(int fd, const char *path, int root_fd, GError **error);
+
+/* hearth's own vDSO, which is that of every 64-bit process. Its path is "[vdso]" and its descriptor -1. */
+struct object_file *object_file_open_vdso(GError **error);
+
+void object_file_destroy(struct object_file *object);
+DEFINE_AUTO(object_file, object_file_destroy)
+
+/* In hexadecimal, or "". */
+const char *object_file_build_id(const struct object_file *object);
+const char *object_file_path(const struct object_file *object);
+int object_file_fd(const struct object_file *object);
+bool object_file_is_go(const struct object_file *object);
+
+/* The dynamic linker that a program asks for, or NULL. It lives as long as the object. */
+const char *object_file_interpreter(struct object_file *object);
+/* The DT_NEEDED names, ended by NULL. They live as long as the object. */
+const char *const *object_file_needed(struct object_file *object);
+
+/* Drops symbol tables and DWARF, which load again on need. */
+void object_file_trim(struct object_file *object);
+size_t object_file_memory_bytes(const struct object_file *object);
+
+/* DWARF larger than this once decompressed is left unread, which costs lines and inlined functions. */
+#define OBJECT_DEFAULT_DWARF_LIMIT_BYTES ((size_t)512 << 20)
+void object_file_limit_dwarf(struct object_file *object, size_t max_bytes);
+
+/* The address that the linker gave to the byte at this offset. */
+bool object_file_address_of(const struct object_file *object, uint64_t file_offset, uint64_t *address);
+
+/* A defined function or variable, by its name in the file. Either result may be NULL. A variable that takes
+ * no room in the file has the offset 0. */
+bool object_file_find_symbol(struct object_file *object, const char *name, uint64_t *address,
+                             uint64_t *file_offset);
+
+/* Visits every named function, each alias apart, in order of offset. `demangled` is the name that frames
+ * show, with no parameter list. The strings last for the call only. Indirect functions (IFUNC) are left out,
+ * since their symbols mark only the code that picks an implementation. */
+typedef void object_function_visitor(const char *name, const char *demangled, uint64_t file_offset,
+                                     uint64_t size, void *data);
+void object_file_for_each_function(struct object_file *object, object_function_visitor *visit, void *data);
+
+struct source_frame {
+    const char *name;      /* demangled, with no parameter list */
+    const char *signature; /* the parameter list, or NULL */
+    const char *file;      /* or NULL */
+    uint32_t line;         /* or 0 */
+    bool inlined;          /* into the frame visited next */
+    bool is_cpp;
+};
+
+/* Visits the functions that the instruction at this offset belongs to, innermost first. The strings last for
+ * the call only. False, with no visit, when the code has no name. */
+typedef void source_frame_visitor(const struct source_frame *frame, void *data);
+bool object_file_describe(struct object_file *object, uint64_t file_offset, source_frame_visitor *visit,
+                          void *data);

@@ -1,0 +1,125 @@
+#include "process/procfs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+/* The list of supplementary groups alone may take 700 KB. */
+#define STATUS_MAX_BYTES ((size_t)1 << 20)
+#define CMDLINE_MAX_BYTES ((size_t)2 << 20)
+#define STAT_MAX_BYTES 4096
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+#define STAT_FIELD_NAME 2
+#define STAT_FIELD_START_TIME 22
+
+int procfs_open_root(pid_t pid, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        error_set_errno(error, "cannot open %s", path);
+    return fd;
+}
+
+char *procfs_read(pid_t pid, const char *name, size_t max_bytes, size_t *size, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        error_set_errno(error, "cannot open %s", path);
+        return NULL;
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    while (text->len < max_bytes) {
+        char chunk[8192];
+        ssize_t count = read(fd, chunk, MIN(sizeof(chunk), max_bytes - text->len));
+        if (count == 0)
+            break;
+        if (count > 0) {
+            g_string_append_len(text, chunk, count);
+        } else if (errno != EINTR) {
+            error_set_errno(error, "cannot read %s", path);
+            return NULL;
+        }
+    }
+    if (size)
+        *size = text->len;
+    return g_string_free(g_steal_pointer(&text), FALSE);
+}
+
+/* The kernel escapes line breaks in the process's name, so a name cannot pose as a field. */
+static const char *status_field(const char *text, const char *key)
+{
+    g_autofree char *needle = g_strdup_printf("\n%s:\t", key);
+    const char *found = strstr(text, needle);
+    return found ? found + strlen(needle) : NULL;
+}
+
+/* A field's number in that column, or in its last one if it has fewer. */
+static uint32_t status_number(const char *field, unsigned column)
+{
+    char *end = NULL;
+    uint64_t number = g_ascii_strtoull(field, &end, 10);
+    for (; column > 0 && *end == '\t'; column--)
+        number = g_ascii_strtoull(end, &end, 10);
+    return (uint32_t)number;
+}
+
+bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
+{
+    g_autofree char *text = procfs_read(pid, "status", STATUS_MAX_BYTES, NULL, error);
+    if (!text)
+        return false;
+    const char *state = status_field(text, "State");
+    const char *tgid = status_field(text, "Tgid");
+    const char *parent = status_field(text, "PPid");
+    const char *uids = status_field(text, "Uid");
+    const char *gids = status_field(text, "Gid");
+    const char *caught = status_field(text, "SigCgt");
+    const char *nested = status_field(text, "NStgid"); /* absent in a kernel without PID namespaces */
+    if (!state || !tgid || !parent || !uids || !gids || !caught)
+        return fail(error, "/proc/%d/status lacks a field that Linux always gives", pid);
+
+    *status = (struct procfs_status){
+        .tgid = (pid_t)status_number(tgid, 0),
+        .parent_pid = (pid_t)status_number(parent, 0),
+        .namespace_pid = (pid_t)status_number(nested ? nested : tgid, UINT_MAX),
+        .real_uid = status_number(uids, 0),
+        .uid = status_number(uids, 1),
+        .real_gid = status_number(gids, 0),
+        .gid = status_number(gids, 1),
+        .caught_signals = g_ascii_strtoull(caught, NULL, 16),
+        .state = *state,
+    };
+    return true;
+}
+
+char **procfs_read_cmdline(pid_t pid, GError **error)
+{
+    size_t size = 0;
+    g_autofree char *text = procfs_read(pid, "cmdline", CMDLINE_MAX_BYTES, &size, error);
+    if (!text)
+        return NULL;
+    GPtrArray *arguments = g_ptr_array_new();
+    for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+        g_ptr_array_add(arguments, g_strdup(text + at));
+    g_ptr_array_add(arguments, NULL);
+    return (char **)g_ptr_array_free(arguments, FALSE);
+}
+
+bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error)
+{
+    g_autofree char *text = procfs_read(pid, "stat", STAT_MAX_BYTES, NULL, error);
+    if (!text)
+        return false;
+    /* The name may hold spaces and parentheses; nothing after it does. */
+    const char *at = strrchr(text, ')');
+    for (int field = STAT_FIELD_NAME; at && field < STAT_FIELD_START_TIME; field++)
+        at = strchr(at + 1, ' ');
+    if (!at)
+        return fail(error, "/proc/%d/stat has no start time", pid);
+    *boot_ns = g_ascii_strtoll(at, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    return true;
+}

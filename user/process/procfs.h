@@ -1,0 +1,36 @@
+/* Facts about a process from /proc, read with bounds. To open a path as the process sees it, give
+ * procfs_open_root's descriptor to base/rooted.h. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/rooted.h"
+
+/* An O_PATH descriptor of the process's root directory, or -1. */
+int procfs_open_root(pid_t pid, GError **error);
+
+/* The first `max_bytes` of /proc/PID/NAME, followed by a NUL. `size` may be NULL. */
+char *procfs_read(pid_t pid, const char *name, size_t max_bytes, size_t *size, GError **error);
+
+/* IDs are as hearth's own namespaces see them, `namespace_pid` aside. */
+struct procfs_status {
+    pid_t tgid;
+    pid_t parent_pid;
+    pid_t namespace_pid; /* what the process itself gets from getpid */
+    uid_t real_uid;
+    uid_t uid; /* effective */
+    gid_t real_gid;
+    gid_t gid;               /* effective */
+    uint64_t caught_signals; /* bit N - 1 for signal N */
+    char state;              /* R, S, D, T, Z... */
+};
+
+bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error);
+
+/* The arguments, for g_strfreev; none for a kernel thread or a zombie. */
+char **procfs_read_cmdline(pid_t pid, GError **error);
+
+/* When the process was forked, on CLOCK_BOOTTIME, rounded down to a clock tick. */
+bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error);

@@ -1,0 +1,10 @@
+/* Frames for addresses in ELF files. */
+#pragma once
+
+#include "object/object_file.h"
+#include "profile/profile.h"
+
+/* Appends at least one frame_id to `frames`, innermost first. Code with no name is "[libfoo.so]", with the
+ * build ID and the offset. For a return address, pass its offset less one. Nothing is cached here. */
+void symbolize_native(struct profile *profile, struct object_file *object, uint64_t file_offset,
+                      GArray *frames);
