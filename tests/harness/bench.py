@@ -1,0 +1,104 @@
+"""What the benchmarks in tests/bench share: costs of processes, runs in turn, and tables of ratios."""
+
+import collections
+import contextlib
+import ctypes
+import os
+import pathlib
+import statistics
+import subprocess
+import tempfile
+import time
+
+from .environment import ARCH
+
+Cost = collections.namedtuple("Cost", "wall_s cpu_s peak_mb")
+
+
+def measure(*argv, stdout=os.devnull, **options):
+    """Runs a command to its end, with its output in the file `stdout`. The Cost includes its children."""
+    with open(stdout, "wb") as output, tempfile.NamedTemporaryFile("r") as peak:
+        # A child of this process would start with Python's own peak as its peak; one of time(1) does not.
+        command = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, argv)]
+        before, start = os.times(), time.perf_counter()
+        result = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, **options)
+        wall_s, after = time.perf_counter() - start, os.times()
+        assert result.returncode == 0, f"{argv} failed:\n{result.stderr.decode(errors='replace')}"
+        cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+        return Cost(wall_s, cpu_s, int(peak.read()) / 1024)
+
+
+def cpu_seconds(pid):
+    """The CPU time so far of a running process, its ended threads included."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0, f"no process {pid}"
+    return time.clock_gettime(clock.value)
+
+
+def _fields(path):
+    pairs = (line.partition(":") for line in path.read_text().splitlines())
+    return {name: value.strip() for name, _, value in pairs}
+
+
+def peak_mb(pid):
+    return int(_fields(pathlib.Path(f"/proc/{pid}/status"))["VmHWM"].split()[0]) / 1024
+
+
+def bpf_objects(pid, kind):
+    """Maps the ID of each BPF "prog", "map" or "link" that a process holds to what fdinfo says of it."""
+    objects = {}
+    for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if f"{kind}_type" in (fields := _fields(path)):
+                objects[int(fields[f"{kind}_id"])] = fields
+    return objects
+
+
+def bpf_seconds(pid):
+    """The run time so far of a process's BPF programs. It advances only inside bpf_statistics()."""
+    return sum(int(program["run_time_ns"]) for program in bpf_objects(pid, "prog").values()) / 1e9
+
+
+def bpf_map_mb(pid):
+    return sum(int(bpf_map["memlock"]) for bpf_map in bpf_objects(pid, "map").values()) / 2**20
+
+
+@contextlib.contextmanager
+def bpf_statistics():
+    """Makes the kernel time BPF programs for the length of the block, which adds some 30 ns to each run."""
+    sys_bpf, bpf_enable_stats = {"x86_64": 321, "aarch64": 280}[ARCH], 32
+    attributes = ctypes.c_uint32(0)
+    descriptor = ctypes.CDLL(None, use_errno=True).syscall(
+        sys_bpf, bpf_enable_stats, ctypes.byref(attributes), ctypes.sizeof(attributes))
+    assert descriptor >= 0, f"cannot enable BPF statistics: {os.strerror(ctypes.get_errno())}"
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def alternate(contenders, rounds=5):
+    """Calls each of {name: function} in turn, so that a drifting machine treats all alike.
+
+    Returns {name: [each round's result]}. HEARTH_BENCH_ROUNDS overrides `rounds`.
+    """
+    results = {name: [] for name in contenders}
+    for number in range(int(os.environ.get("HEARTH_BENCH_ROUNDS", rounds))):
+        for name in list(contenders)[::-1 if number % 2 else 1]:
+            results[name].append(contenders[name]())
+    return results
+
+
+def show(title, results, unit, field=None, peer=None, goal=None):
+    """Prints the median, the range and the ratio to `peer` of each contender, and returns the medians.
+
+    `field` picks an attribute of each result, as "cpu_s" of a Cost. `goal` is printed beside the title.
+    """
+    values = {name: [getattr(run, field) if field else run for run in runs] for name, runs in results.items()}
+    medians = {name: statistics.median(runs) for name, runs in values.items()}
+    print(f"\n{title}" + (f"  (goal: {goal})" if goal else ""))
+    for name, runs in values.items():
+        spread = f"{min(runs):.4g} to {max(runs):.4g}, {len(runs)} runs"
+        ratio = f"{medians[name] / medians[peer]:.3g} x {peer}" if medians.get(peer) and name != peer else ""
+        print(f"  {name:<32} {medians[name]:>10.5g} {unit:<6} {spread:<32} {ratio}".rstrip(), flush=True)
+    return medians
