@@ -1,0 +1,19 @@
+/* Writes protobuf's wire format into a GString. A field whose value is the default (zero) is left out, except
+ * for strings and messages, whose place in a repeated field matters. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+/* A bare value, as inside a packed field. */
+void protobuf_put_varint(GString *out, uint64_t value);
+
+/* For int64, uint64, uint32, bool and enum fields. */
+void protobuf_put_uint(GString *out, unsigned field, uint64_t value);
+void protobuf_put_fixed64(GString *out, unsigned field, uint64_t value);
+void protobuf_put_bytes(GString *out, unsigned field, const void *bytes, size_t size);
+void protobuf_put_string(GString *out, unsigned field, const char *text);
+
+/* What is written between these two becomes a nested message or a packed field. They nest. */
+size_t protobuf_begin(GString *out, unsigned field);
+void protobuf_end(GString *out, size_t begun);

@@ -1,0 +1,71 @@
+/* A view: one measure of one event, as distinct stacks of names in sorted order. Folded text is its rows, and
+ * graphs and tables are sums over them. It does not refer to its profile once it is made. */
+#pragma once
+
+#include "profile/naming.h"
+
+struct view_options {
+    struct naming naming;
+    bool reverse;
+    char *measure; /* NULL: the event's default */
+};
+
+/* A name's number and a style in one word. Names are numbered in the order of their bytes. */
+typedef uint32_t view_frame;
+#define VIEW_STYLE_BITS 4
+
+static inline uint32_t view_frame_name(view_frame frame)
+{
+    return frame >> VIEW_STYLE_BITS;
+}
+
+static inline enum frame_style view_frame_style(view_frame frame)
+{
+    return frame & ((1U << VIEW_STYLE_BITS) - 1);
+}
+
+struct view_row {
+    view_frame *frames; /* outermost first, unless reversed */
+    size_t depth;       /* at least 1 */
+    int64_t value;
+    int64_t other; /* see enum view_kind */
+};
+
+enum view_kind {
+    VIEW_PLAIN,
+    VIEW_CPI,        /* `value` is cycles and `other` instructions */
+    VIEW_DIFFERENCE, /* `value` is after and `other` before */
+};
+
+struct view {
+    enum view_kind kind;
+    char *event;
+    char *title;
+    enum measure measure;
+    char *count_unit;
+    unsigned count_decimals;
+    bool reversed;
+    /* For VIEW_CPI: what one sample adds to `value` and to `other`. */
+    int64_t value_period, other_period;
+
+    const char **names;
+    uint32_t name_count;
+    struct view_row *rows; /* a stack comes before those that it is the start of */
+    size_t row_count;
+    int64_t total, other_total;
+
+    struct interner *name_storage;
+    view_frame *frame_storage;
+};
+
+/* `event` as for selection_find. To drop samples first, see profile/filter.h. */
+struct view *view_create(const struct profile *profile, const char *event, const struct view_options *options,
+                         GError **error);
+
+/* With `normalize`, the values of `before` are scaled to the total of `after`. */
+struct view *view_create_difference(const struct profile *before, const struct profile *after,
+                                    const char *event, const struct view_options *options, bool normalize,
+                                    GError **error);
+
+void view_destroy(struct view *view);
+DEFINE_AUTO(view, view_destroy)
