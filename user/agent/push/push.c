@@ -19,10 +19,6 @@ struct delivery *delivery_start(const struct delivery_settings *settings, GError
     return push_check(settings->pushes, error) ? g_new0(struct delivery, 1) : NULL;
 }
 
-void delivery_wake(G_GNUC_UNUSED struct delivery *delivery)
-{
-}
-
 void delivery_append_metrics(G_GNUC_UNUSED struct delivery *delivery, G_GNUC_UNUSED GString *out)
 {
 }

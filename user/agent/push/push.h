@@ -3,7 +3,7 @@
  * URL never holds one and may be shown anywhere. */
 #pragma once
 
-#include "profile/profile.h"
+#include "store/store.h"
 
 #define PUSH_HELP "Send the profile to a server; KIND is clickhouse, pyroscope or otlp"
 
@@ -15,7 +15,7 @@ bool push_check(char *const *pushes, GError **error);
 bool push_profile(const char *push, const struct profile *profile, GError **error);
 
 struct delivery_settings {
-    const char *store_directory;  /* of a store that exists; each destination opens it for itself */
+    struct store *store;          /* must outlive the delivery */
     char *const *pushes;          /* "KIND=URL", NULL-terminated; may be NULL */
     const char *export_directory; /* may be NULL */
     int64_t export_retention_ns;  /* --export-retention; 0 for an hour */
@@ -25,12 +25,8 @@ struct delivery_settings {
 /* A thread for each destination, which sends the store's windows in order and moves its cursor. */
 struct delivery;
 
-/* Call it also with no destination, and before the first window is added: it registers the cursors in the
- * store, and forgets those of destinations that are no longer named. */
+/* Call it before the first store_trim, with or without destinations: it opens their cursors. */
 struct delivery *delivery_start(const struct delivery_settings *settings, GError **error);
-
-/* Says that the store has a new window. Never blocks. */
-void delivery_wake(struct delivery *delivery);
 
 /* Appends the hearth_push_* families in Prometheus's text format. Safe from any thread. */
 void delivery_append_metrics(struct delivery *delivery, GString *out);
@@ -42,7 +38,7 @@ DEFINE_AUTO(delivery, delivery_stop)
 struct fleet_query {
     int64_t from_unix_ns; /* windows that start in [from, to); INT64_MIN and INT64_MAX leave an end open */
     int64_t to_unix_ns;
-    char *const *where;  /* "KEY=VALUE", all of which must hold; NULL-terminated; may be NULL */
+    char *const *where;  /* "KEY=VALUE", as in struct filter; NULL-terminated; may be NULL */
     char *const *events; /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
     /* The label keys that keep samples apart, besides LABEL_PROCESS and those in `where`: LABEL_PID for
      * --pids, LABEL_THREAD for --threads. The server adds up over all others. NULL-terminated; may be NULL.
