@@ -92,9 +92,6 @@ class Process:
         self.popen.stdin.write(f"{line}\n".encode())
         self.popen.stdin.flush()
 
-    def signal(self, number):
-        self.popen.send_signal(number)
-
     def wait_for(self, text, timeout=60):
         """Waits until the program has printed `text` on either stream."""
         def printed():
@@ -117,6 +114,9 @@ class Process:
         """Signals the program, waits for the exit and returns the status."""
         self.signal(number)
         return self.popen.wait(patience(timeout))
+
+    def signal(self, number):
+        self.popen.send_signal(number)
 
     def kill(self):
         with contextlib.suppress(ProcessLookupError):
