@@ -58,7 +58,7 @@ class Tomcat:
         shutil.copytree(classes, application / "classes")
         (application / "web.xml").write_text(WEB_XML)
         conf.mkdir()
-        shutil.copy(HOME / "etc/catalina.properties", conf)
+        (conf / "catalina.properties").write_text(f'common.loader="{HOME}/lib/*.jar"\n')
         (conf / "server.xml").write_text(SERVER_XML.format(port=self.port))
         (conf / "context.xml").write_text(CONTEXT_XML)
 
