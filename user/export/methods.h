@@ -1,0 +1,9 @@
+/* The table of timed methods: count, total, max, mean and self time, and each callee's share. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+/* Needs both events of profile/calls.h, and fails if the profile has no timed calls. */
+bool export_methods(const struct profile *profile, bool json, FILE *out, GError **error);

@@ -1,0 +1,129 @@
+#include "import/format.h"
+
+#include "import/decode.h"
+
+static const struct import_format *const formats[] = {
+    &folded_format,
+};
+
+/* Files that people bring but hearth cannot read, with what to do about each. */
+static const struct {
+    const char *magic;
+    const char *advice;
+} unreadable[] = {
+    {"UTTH", "this is a binary -Xtrace file; turn it into text with 'traceformat FILE' "
+             "(or 'java com.ibm.jvm.TraceFormat FILE') from the JVM that wrote it, and give the .fmt file"},
+    {"\xe4\xe3\xe3\xc8", "this is a binary -Xtrace file from z/OS; turn it into text with "
+                         "'java com.ibm.jvm.TraceFormat FILE', and give the .fmt file"},
+    {"PK\x03\x04", "this is a zip archive; unzip it and give the files"},
+    {"\x28\xb5\x2f\xfd", "this is compressed with zstd; use 'zstd -dc FILE | hearth report -'"},
+    {"\xfd\x37zXZ", "this is compressed with xz; use 'xz -dc FILE | hearth report -'"},
+    {"BZh91AY", "this is compressed with bzip2; use 'bzip2 -dc FILE | hearth report -'"},
+    {"\177ELF", "this is a program or a core dump, not a profile"},
+};
+
+static bool check_readable(struct span head, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(unreadable); i++) {
+        if (span_starts(head, unreadable[i].magic))
+            return fail(error, "%s", unreadable[i].advice);
+    }
+    struct span first_line = span_take_field(&head, '\n');
+    if (span_starts(first_line, "JAVA PROFILE 1.0.") && span_first(first_line, '\0'))
+        return fail(error, "this is a binary HPROF file, such as a heap dump; hearth reads the text that "
+                           "-agentlib:hprof writes with format=a");
+    return true;
+}
+
+/* The whole lines ahead: about IMPORT_HEAD_BYTES of them, or one long one. */
+static struct span peek_lines(struct source *source)
+{
+    for (size_t wanted = IMPORT_HEAD_BYTES;; wanted *= 2) {
+        struct span ahead = source_peek(source, wanted);
+        const char *newline = span_last(ahead, '\n');
+        if (ahead.length < wanted || (!newline && wanted > SOURCE_MAX_LINE_BYTES))
+            return ahead;
+        if (newline)
+            return span_between(ahead.text, newline + 1);
+    }
+}
+
+static const struct import_format *match_text(struct span head)
+{
+    for (struct span rest = head; rest.length;) {
+        struct span line = span_trim_end(span_take_field(&rest, '\n'));
+        for (size_t i = 0; line.length && i < G_N_ELEMENTS(formats); i++) {
+            if (formats[i]->matches_line && formats[i]->matches_line(line))
+                return formats[i];
+        }
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (formats[i]->matches_text && formats[i]->matches_text(head))
+            return formats[i];
+    }
+    return NULL;
+}
+
+/* A thread dump may stand far into a server's log. The last lines of each stretch are looked at again with
+ * the next, for they may be the header of what follows. */
+static const struct import_format *search_text(struct source *source, bool *blank)
+{
+    for (struct span head = peek_lines(source); head.length; head = peek_lines(source)) {
+        const struct import_format *format = match_text(head);
+        if (format)
+            return format;
+        size_t stretch = head.length < IMPORT_HEAD_BYTES / 2 ? head.length : head.length * 3 / 4;
+        struct span line;
+        for (size_t passed = 0; passed < stretch && source_line(source, &line); passed += line.length + 1) {
+            if (span_trim(line).length) {
+                source_skip_line(source, source_line_number(source));
+                *blank = false;
+            }
+        }
+    }
+    return NULL;
+}
+
+const struct import_format *format_detect(struct source *source, GError **error)
+{
+    decode_gzip(source);
+    struct span head = source_peek(source, IMPORT_HEAD_BYTES);
+    if (!check_readable(head, error))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (formats[i]->matches_bytes && formats[i]->matches_bytes(head))
+            return formats[i];
+    }
+    decode_text(source);
+    bool blank = true;
+    const struct import_format *format = search_text(source, &blank);
+    if (!format && source_check(source, error))
+        error_set(error, HEARTH_ERROR_FAILED, "%s",
+                  blank
+                      ? "it is empty"
+                      : "it holds no stacks in a format that hearth knows (pprof, folded text, perf script, "
+                        "perf.data, JFR, HPROF text, -Xtrace text, thread dumps, javacores, bundles)");
+    return format;
+}
+
+bool frames_append(GArray *frames, frame_id frame, GError **error)
+{
+    if (frames->len >= IMPORT_MAX_DEPTH)
+        return fail(error, "a stack is deeper than the limit of %d frames", IMPORT_MAX_DEPTH);
+    g_array_append_val(frames, frame);
+    return true;
+}
+
+stack_id frames_take_reversed(GArray *frames, struct profile *profile)
+{
+    frame_id *ids = (frame_id *)frames->data;
+    size_t depth = frames->len;
+    for (size_t i = 0; i < depth / 2; i++) {
+        frame_id inner = ids[i];
+        ids[i] = ids[depth - 1 - i];
+        ids[depth - 1 - i] = inner;
+    }
+    stack_id stack = profile_add_stack(profile, ids, depth);
+    g_array_set_size(frames, 0);
+    return stack;
+}

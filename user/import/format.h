@@ -1,0 +1,43 @@
+/* What a reader of one file format provides. The table of them is in format.c. */
+#pragma once
+
+#include "import/import.h"
+
+enum {
+    IMPORT_MAX_DEPTH = 1 << 16,   /* frames in one stack */
+    IMPORT_HEAD_BYTES = 256 << 10 /* what a format may look at before it reads */
+};
+
+struct import_format {
+    const char *name;
+
+    /* One of these three tells the format. A binary one knows its first bytes. A text one knows a line that
+     * no other has, which may stand anywhere. A text one without such lines judges many lines at once, and
+     * is asked last. */
+    bool (*matches_bytes)(struct span head);
+    bool (*matches_line)(struct span line);
+    bool (*matches_text)(struct span head);
+
+    /* Fills an empty profile. The caller names the source in errors, reports its skipped lines, checks it for
+     * read errors, and refuses a profile without samples. `options` is never NULL. */
+    bool (*read)(struct source *source, const struct import_options *options, struct profile *profile,
+                 GError **error);
+    /* Instead of `read`, where one file goes on in the next. It names the source in its errors itself. */
+    bool (*read_together)(struct source **sources, size_t count, struct profile *profile, GError **error);
+};
+
+extern const struct import_format folded_format, pprof_format, jfr_format, perf_script_format,
+    perf_data_format, hprof_format, xtrace_format, thread_dump_format, bundle_format;
+
+/* Undoes compression and encoding, and passes over leading text of no known format. */
+const struct import_format *format_detect(struct source *source, GError **error);
+
+/* Collects a stack's frames. False, with the error set, past IMPORT_MAX_DEPTH. */
+bool frames_append(GArray *frames, frame_id frame, GError **error);
+/* The stack of frames that were collected innermost first. Empties the array. */
+stack_id frames_take_reversed(GArray *frames, struct profile *profile);
+
+static inline string_id intern_span(struct profile *profile, struct span text)
+{
+    return text.length ? profile_intern_bytes(profile, text.text, text.length) : 0;
+}
