@@ -1,0 +1,94 @@
+/* Capture: loads the BPF programs for a choice of events, and turns what they count into profiles.
+ *
+ *     capture_create -> capture_start -> (capture_end_window | capture_take)* -> capture_stop -> capture_take
+ *
+ * Windows follow one another with no gap. Every function may be called from any thread. Capture's own threads
+ * block all signals. Nothing is pinned, so nothing stays in the kernel however hearth ends. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "profile/profile.h"
+
+enum capture_scope {
+    CAPTURE_MACHINE,
+    CAPTURE_PROCESSES, /* and the children that they start from then on */
+    CAPTURE_COMMAND,   /* likewise, but one held process, from its next exec on */
+    CAPTURE_CGROUP,    /* and those below it */
+};
+
+struct capture_target {
+    enum capture_scope scope;
+    const pid_t *pids;
+    size_t pid_count;
+    const char *program;     /* what the held process will run, so that its tables can be loaded first */
+    const char *cgroup_path; /* a directory in a cgroup file system */
+};
+
+struct capture_options {
+    struct capture_target target;
+    /* NULL-terminated, as the user wrote them: `wall`, `tcp`, `cpi` and `all` are expanded here. */
+    const char *const *events;
+    unsigned frequency_hz;
+    /* For a run of months: small buffers, low budgets, budgets for faults, disk and TCP too, and no list of
+     * the longest waits. */
+    bool continuous;
+    bool exact; /* no budgets at all */
+    bool java_perf_map;
+    int64_t min_wait_ns;
+    const char *wait_states; /* such as "uninterruptible,stopped"; NULL for all */
+    /* Optional. Returns a process's further labels as key, value, key, value, ..., NULL; capture frees them.
+     * Called on one of capture's threads, once for each program that a process runs, soon after its first
+     * sample. If it is gone by then, `alive` is false and `pid` is that of its nearest living ancestor, or 0.
+     */
+    char **(*label_process)(pid_t pid, bool alive, const char *name, void *data);
+    void *label_data;
+};
+
+/* Whether this machine and these privileges allow recording at all. */
+bool capture_check_machine(GError **error);
+/* Whether one event can be recorded here. An unknown name is a usage error. */
+bool capture_check_event(const char *name, GError **error);
+
+struct capture;
+
+/* Checks, and loads the programs. Nothing is counted yet. */
+struct capture *capture_create(const struct capture_options *options, GError **error);
+void capture_destroy(struct capture *capture);
+DEFINE_AUTO(capture, capture_destroy)
+
+/* The events that profiles will hold, after expansion; NULL-terminated. */
+const char *const *capture_events(const struct capture *capture);
+
+/* Opens the first window. A held command may be released once this returns. */
+bool capture_start(struct capture *capture, GError **error);
+/* Ends the open window and opens the next. The ended one waits for capture_take. */
+bool capture_end_window(struct capture *capture, GError **error);
+/* Ends the last window, charging what is still under way, and detaches. */
+bool capture_stop(struct capture *capture, GError **error);
+/* Ends the open window, if there is one, and gives all windows not yet taken, with every event described
+ * even if it has no samples, and the losses of that time. Samples have the labels process, pid, thread and
+ * tid, and by event: state, fault, device, peer, result. */
+struct profile *capture_take(struct capture *capture, GError **error);
+
+/* Takes one stack where `factor` were taken before any thinning: timers and counters fire that much more
+ * rarely and budgets shrink. Samples are weighted, so totals keep their meaning. */
+bool capture_set_thinning(struct capture *capture, unsigned factor, GError **error);
+/* Sheds or resumes one of capture_events. Programs that no enabled event needs are detached. */
+bool capture_set_enabled(struct capture *capture, const char *event, bool enabled, GError **error);
+
+/* Times the BPF programs from now on. The kernel then times every BPF program of the machine, which costs
+ * two readings of the clock a run; switch it on for short stretches where that matters. */
+bool capture_set_timing(struct capture *capture, bool on, GError **error);
+
+struct capture_status {
+    int64_t occurrences;    /* counted in all ended windows so far, all events together */
+    int64_t live_processes; /* of a CAPTURE_PROCESSES or CAPTURE_COMMAND target, children included */
+    int64_t bpf_run_ns;     /* while timing was on */
+    int64_t map_bytes;      /* kernel memory in BPF maps and perf buffers */
+};
+struct capture_status capture_status(struct capture *capture);
+/* The same as capture_status().live_processes, at no cost. */
+int64_t capture_live_processes(const struct capture *capture);
+/* Instructions that the verifier went through for the costliest program. */
+unsigned capture_verified_instructions(const struct capture *capture);
