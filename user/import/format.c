@@ -3,6 +3,7 @@
 #include "import/decode.h"
 
 static const struct import_format *const formats[] = {
+    &pprof_format,
     &folded_format,
 };
 
@@ -126,4 +127,17 @@ stack_id frames_take_reversed(GArray *frames, struct profile *profile)
     stack_id stack = profile_add_stack(profile, ids, depth);
     g_array_set_size(frames, 0);
     return stack;
+}
+
+string_id intern_stand_in(struct profile *profile, struct span module)
+{
+    const char *slash = span_last(module, '/');
+    if (slash)
+        module = span_between(slash + 1, span_end(module));
+    if (!module.length)
+        return profile_intern(profile, NAME_UNKNOWN);
+    if (module.text[0] == '[' && span_ends(module, "]"))
+        return intern_span(profile, module);
+    g_autofree char *name = g_strdup_printf("[%.*s]", (int)module.length, module.text);
+    return profile_intern(profile, name);
 }

@@ -10,6 +10,7 @@ enum {
 
 struct import_format {
     const char *name;
+    bool may_be_empty; /* the reader itself judges a file without samples */
 
     /* One of these three tells the format. A binary one knows its first bytes. A text one knows a line that
      * no other has, which may stand anywhere. A text one without such lines judges many lines at once, and
@@ -36,6 +37,9 @@ const struct import_format *format_detect(struct source *source, GError **error)
 bool frames_append(GArray *frames, frame_id frame, GError **error);
 /* The stack of frames that were collected innermost first. Empties the array. */
 stack_id frames_take_reversed(GArray *frames, struct profile *profile);
+
+/* The name of a frame that has none: "[libfoo.so]" for /usr/lib/libfoo.so, "[unknown]" for no module. */
+string_id intern_stand_in(struct profile *profile, struct span module);
 
 static inline string_id intern_span(struct profile *profile, struct span text)
 {

@@ -33,9 +33,7 @@ static bool check_samples(const struct profile *profile, const struct import_for
 {
     size_t count;
     profile_samples(profile, &count);
-    /* A recording of an idle process is a true answer; anything else that is empty was misread. */
-    bool is_recording = profile_label(profile, profile_facts(profile), "version") != NULL;
-    return count || is_recording || fail(error, "this is %s, but it holds no samples", format->name);
+    return count || format->may_be_empty || fail(error, "this is %s, but it holds no samples", format->name);
 }
 
 static struct profile *read_together(const struct import_format *format, struct source **sources,
