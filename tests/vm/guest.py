@@ -150,8 +150,8 @@ def main():
         guest.build_hearth()
     if not command:
         switches = [word for word in options.pytest if re.fullmatch(r"-[xsvq]+|--(tb|durations)=.*", word)]
-        command = [*PYTEST, "--junitxml=/run/exchange/keep/results.xml", *switches,
-                   *guest.choose_tests([word for word in options.pytest if word not in switches])]
+        tests = guest.choose_tests([word for word in options.pytest if word not in switches])
+        command = [*PYTEST, *switches, *tests]
     with tempfile.TemporaryDirectory(prefix="hearth-vm-") as directory:
         work = pathlib.Path(directory)
         (work / "exchange/keep").mkdir(parents=True)
