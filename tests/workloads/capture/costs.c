@@ -1,0 +1,54 @@
+/* costs switch|syscall COUNT: times context switches (a ping-pong through pipes between two threads on one
+ * CPU) or empty system calls, after a line of input.
+ */
+#include "truth.h"
+
+#include <pthread.h>
+
+static int there[2], back[2];
+
+FRAME void *pong(void *unused)
+{
+    for (char byte; read(there[0], &byte, 1) == 1;)
+        MUST(write(back[1], &byte, 1));
+    return unused;
+}
+
+FRAME void ping(long switches)
+{
+    char byte = 0;
+    for (long i = 0; i < switches; i += 2) {
+        MUST(write(there[1], &byte, 1));
+        MUST(read(back[0], &byte, 1));
+    }
+}
+
+FRAME void call(long count)
+{
+    for (long i = 0; i < count; i++)
+        getppid();
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        errx(2, "usage: costs switch|syscall COUNT");
+    long count = atol(argv[2]);
+    cpu_set_t allowed;
+    pthread_t thread;
+    MUST(sched_getaffinity(0, sizeof allowed, &allowed));
+    pin(&allowed, 0);
+    MUST(pipe(there));
+    MUST(pipe(back));
+    pthread_create(&thread, NULL, pong, NULL);
+    wait_for_go();
+
+    struct account start = account_now();
+    long cpu_ns = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    (strcmp(argv[1], "switch") == 0 ? ping : call)(count);
+    cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    struct account spent = account_since(start);
+    printf("{\"each_ns\": %.2f, ", (double)cpu_ns / count);
+    print_account("caller", spent);
+    end_truth();
+}

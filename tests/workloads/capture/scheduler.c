@@ -1,0 +1,189 @@
+/* scheduler SCENE [NUMBER]: threads that wait in known ways. Each reports the kernel's account of it. */
+#include "truth.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/wait.h>
+
+struct actor {
+    const char *name;
+    void (*act)(void);
+    pthread_t thread;
+    struct account spent;
+};
+
+static cpu_set_t allowed;
+static long number;
+static atomic_bool finished;
+static int there[2], back[2];
+static struct account long_wait_spent;
+
+FRAME void spin_until_finished(void)
+{
+    pin(&allowed, 0);
+    while (!finished)
+        spin(MS);
+}
+
+FRAME void take_naps(void)
+{
+    pin(&allowed, 0);
+    for (int i = 0; i < number; i++)
+        nap(50 * MS);
+    finished = true;
+}
+
+FRAME void nap_and_move(void)
+{
+    for (int i = 0; !finished; i++) {
+        pin(&allowed, i);
+        nap(5 * MS);
+    }
+}
+
+INLINE void send_byte(const int pipe_ends[2])
+{
+    MUST(write(pipe_ends[1], "x", 1));
+}
+
+INLINE void receive_byte(const int pipe_ends[2])
+{
+    char byte;
+    MUST(read(pipe_ends[0], &byte, 1));
+}
+
+FRAME void produce(void)
+{
+    for (int i = 0; i < number; i++) {
+        nap(40 * MS);
+        send_byte(there);
+    }
+}
+
+FRAME void consume(void)
+{
+    for (int i = 0; i < number; i++)
+        receive_byte(there);
+}
+
+FRAME void short_wait(void)
+{
+    send_byte(there);
+    receive_byte(back);
+}
+
+FRAME void long_wait(void)
+{
+    struct account start = account_now();
+    nap(3000 * MS);
+    long_wait_spent = account_since(start);
+}
+
+/* The long wait comes when the thread has long been past any budget of stacks. */
+FRAME void ping(void)
+{
+    for (int i = 0; i < number; i++) {
+        short_wait();
+        if (i == number / 2)
+            long_wait();
+    }
+}
+
+FRAME void pong(void)
+{
+    for (int i = 0; i < number; i++) {
+        receive_byte(there);
+        send_byte(back);
+    }
+}
+
+FRAME void brief_naps(void)
+{
+    for (int i = 0; i < 20; i++)
+        nap(MS);
+}
+
+FRAME void one_long_nap(void)
+{
+    nap(number * MS);
+}
+
+static int nap_as_child(void *unused)
+{
+    (void)unused;
+    nap(number * MS / 2);
+    return 0;
+}
+
+/* Until a vfork child exits, its parent sleeps uninterruptibly. */
+FRAME void wait_uninterruptibly(void)
+{
+    static char stack[16 * PAGE] __attribute__((aligned(16)));
+    pid_t child = MUST(clone(nap_as_child, stack + sizeof stack, CLONE_VFORK | SIGCHLD, NULL));
+    MUST(waitpid(child, NULL, 0));
+}
+
+FRAME void spin_for_a_while(void)
+{
+    spin(number * MS);
+}
+
+FRAME void sleep_until_told(void)
+{
+    wait_for_go();
+}
+
+static void *perform(void *argument)
+{
+    struct actor *actor = argument;
+    pthread_setname_np(pthread_self(), actor->name);
+    struct account start = account_now();
+    actor->act();
+    actor->spent = account_since(start);
+    return NULL;
+}
+
+static struct scene {
+    const char *name;
+    struct actor actors[7];
+} scenes[] = {
+    {"crowd",
+     {{.name = "spinner-1", .act = spin_until_finished},
+      {.name = "spinner-2", .act = spin_until_finished},
+      {.name = "napper", .act = take_naps},
+      {.name = "mover", .act = nap_and_move},
+      {.name = "producer", .act = produce},
+      {.name = "consumer", .act = consume}}},
+    {"storm", {{.name = "ping", .act = ping}, {.name = "pong", .act = pong}}},
+    {"kinds",
+     {{.name = "brief", .act = brief_naps},
+      {.name = "long", .act = one_long_nap},
+      {.name = "stuck", .act = wait_uninterruptibly}}},
+    {"spin", {{.name = "spinner", .act = spin_for_a_while}}},
+    {"sleep", {{.name = "sleeper", .act = sleep_until_told}}},
+};
+
+int main(int argc, char **argv)
+{
+    struct actor *actors = NULL;
+    for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++)
+        if (strcmp(scenes[i].name, argv[1]) == 0)
+            actors = scenes[i].actors;
+    if (!actors)
+        errx(2, "usage: scheduler crowd|storm|kinds|spin|sleep [NUMBER]");
+    number = argc > 2 ? atol(argv[2]) : 0;
+    MUST(sched_getaffinity(0, sizeof allowed, &allowed));
+    MUST(pipe(there));
+    MUST(pipe(back));
+
+    for (struct actor *actor = actors; actor->name; actor++)
+        pthread_create(&actor->thread, NULL, perform, actor);
+    for (struct actor *actor = actors; actor->name; actor++)
+        pthread_join(actor->thread, NULL);
+    printf("{");
+    for (struct actor *actor = actors; actor->name; actor++)
+        print_account(actor->name, actor->spent);
+    print_account("long_wait", long_wait_spent);
+    end_truth();
+}
