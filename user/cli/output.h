@@ -26,6 +26,9 @@ void output_add_file(struct output_options *options, const char *path);
 /* The format of standard output when neither -o nor --format is given, such as "methods". */
 void output_set_default_format(struct output_options *options, const char *name);
 
+/* The names in the values of -e, each of which may list several; NULL if there are none. */
+char **output_split_events(char *const *lists);
+
 /* Refuses, before any work is done, what could not be written afterwards. */
 bool output_check(const struct output_options *options, const char *const *events, GError **error);
 

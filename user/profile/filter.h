@@ -20,7 +20,13 @@ bool filter_add_pattern(GPtrArray **patterns, const char *pattern, GError **erro
 bool filter_add_where(struct filter *filter, const char *condition, GError **error);
 void filter_clear(struct filter *filter);
 
+/* `where` may be NULL. */
+bool filter_labels_match(const GPtrArray *where, const struct profile *profile, label_set_id id);
+
 bool filter_keeps_all(const struct filter *filter);
+
+/* The time covered by the windows that are kept; zero if there are none. */
+struct window filter_span(const struct filter *filter, const struct profile *profile);
 
 /* A new profile with the same events and facts, and the samples that pass. */
 struct profile *filter_apply(const struct filter *filter, const struct profile *profile,

@@ -24,9 +24,17 @@ struct selection {
 bool selection_find(const struct profile *profile, const char *name, struct selection *selection,
                     GError **error);
 
+/* The default event of a comparison: that of `after` if `before` has it too, or else the first that both
+ * have. The name points into `after`. */
+const char *selection_shared_default(const struct profile *before, const struct profile *after,
+                                     GError **error);
+
 /* The usual measure of the event when `measure` is NULL. */
 bool selection_measure(const struct event *event, const char *measure, enum measure *chosen, GError **error);
 
 /* The names that can be chosen: the profile's events, then the views that they allow. Free with g_strfreev.
  */
 char **selection_names(const struct profile *profile);
+
+/* What one sample adds to an event's count: its period, or where that is unknown its smallest count. */
+int64_t selection_period(const struct profile *profile, event_id event);

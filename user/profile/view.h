@@ -69,3 +69,6 @@ struct view *view_create_difference(const struct profile *before, const struct p
 
 void view_destroy(struct view *view);
 DEFINE_AUTO(view, view_destroy)
+
+/* How many frames at the start of two rows have the same names. */
+size_t view_rows_shared_depth(const struct view_row *a, const struct view_row *b);

@@ -1,0 +1,48 @@
+/* hearth diff: what changed between two profiles. */
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "import/import.h"
+
+extern const struct command diff_command;
+
+static int run(int argc, char **argv, GError **error)
+{
+    g_auto(GStrv) event_lists = NULL, files = NULL;
+    gboolean normalize = FALSE;
+    const GOptionEntry entries[] = {
+        {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
+         "The event to compare (cpu, or else the first that both have)", "EVENT"},
+        {"normalize", 'n', 0, G_OPTION_ARG_NONE, &normalize, "Scale BEFORE to the total of AFTER", NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+    AUTO(output_options) output = output_options_create();
+    g_autoptr(GOptionContext) context = command_options(&diff_command, entries);
+    g_option_context_add_group(context, output_options_group(output));
+    if (!command_parse(context, argc, argv, &files, NULL, error) || !output_check(output, NULL, error))
+        return 1;
+    if (g_strv_length(files) != 2)
+        return fail_usage(error, "diff needs two files: BEFORE and AFTER");
+    if (strcmp(files[0], "-") == 0 && strcmp(files[1], "-") == 0)
+        return fail_usage(error, "only one of the two files can be standard input");
+
+    g_auto(GStrv) events = output_split_events(event_lists);
+    struct import_options import = {.event = events && !events[1] && strcmp(events[0], "all") != 0 ? events[0]
+                                                                                                   : NULL};
+    AUTO(profile) before = import_files((const char *[]){files[0], NULL}, &import, error);
+    AUTO(profile) after = before ? import_files((const char *[]){files[1], NULL}, &import, error) : NULL;
+    return !after ||
+           !output_write_difference(output, before, after, (const char *const *)events, normalize, error);
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "Show what changed between two profiles",
+    .usage = "BEFORE AFTER [OPTION]...",
+    .examples = "Examples:\n"
+                "  hearth diff old.pb.gz new.pb.gz\n"
+                "  hearth diff old.pb.gz new.pb.gz --normalize -o change.html\n"
+                "  hearth diff old.jfr new.pb.gz -e cpu -o change.svg\n",
+    .run = run,
+};

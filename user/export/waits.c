@@ -1,0 +1,146 @@
+/* The longest single waits, longest first: when, which thread, under which stack, and who ended it. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "export/escape.h"
+#include "export/writers.h"
+
+struct wait {
+    const struct profile *profile;
+    const struct naming *naming;
+    const struct sample *sample;
+    int64_t duration_ns;
+    int64_t start_unix_ns; /* 0 if unknown */
+    const frame_id *frames;
+    size_t sleeper_depth; /* the `--` frame is next, if the waker is known */
+    size_t depth;
+};
+
+static struct wait read_wait(const struct export_request *request, const struct sample *sample)
+{
+    const struct profile *profile = request->profile;
+    const char *start = profile_label(profile, sample->labels, LABEL_WAIT_START);
+    struct wait wait = {profile, &request->options->view.naming, sample, sample->values[MEASURE_TIME],
+                        .start_unix_ns = start ? g_ascii_strtoll(start, NULL, 10) : 0};
+    wait.frames = profile_stack(profile, sample->stack, &wait.depth);
+    while (wait.sleeper_depth < wait.depth &&
+           strcmp(profile_string(profile, profile_frame(profile, wait.frames[wait.sleeper_depth])->name),
+                  MARKER_WAKER) != 0)
+        wait.sleeper_depth++;
+    return wait;
+}
+
+static int compare_waits(const void *left, const void *right)
+{
+    const struct wait *a = left, *b = right;
+    if (a->duration_ns != b->duration_ns)
+        return a->duration_ns > b->duration_ns ? -1 : 1;
+    return (a->start_unix_ns > b->start_unix_ns) - (a->start_unix_ns < b->start_unix_ns);
+}
+
+/* RFC 3339, or NULL. */
+static char *format_start(const struct wait *wait)
+{
+    if (wait->start_unix_ns <= 0)
+        return NULL;
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wait->start_unix_ns / NS_PER_S);
+    g_autofree char *seconds = g_date_time_format(time, "%FT%T");
+    return g_strdup_printf("%s.%03" PRId64 "Z", seconds, wait->start_unix_ns % NS_PER_S / NS_PER_MS);
+}
+
+static void append_label(GString *text, const struct wait *wait, const char *before, const char *key)
+{
+    const char *value = profile_label(wait->profile, wait->sample->labels, key);
+    if (value)
+        text_append_printable(g_string_append(text, before), value, -1);
+}
+
+static void append_frame_line(GString *text, const struct wait *wait, size_t index)
+{
+    g_autoptr(GString) name = g_string_new(NULL);
+    name_frame(name, wait->profile, wait->frames[index], wait->naming);
+    g_string_append_printf(text, "        %s\n", name->str);
+}
+
+static void append_text(GString *text, const struct wait *wait)
+{
+    g_autofree char *duration = format_duration(wait->duration_ns), *start = format_start(wait);
+    g_string_append(text, duration);
+    if (start)
+        g_string_append_printf(text, "  from %s", start);
+    append_label(text, wait, "  ", LABEL_PROCESS);
+    append_label(text, wait, "  pid ", LABEL_PID);
+    append_label(text, wait, "  thread ", LABEL_THREAD);
+    append_label(text, wait, "  tid ", LABEL_TID);
+    append_label(text, wait, "  ", LABEL_STATE);
+    g_string_append(text, "\n    waiting in\n");
+    for (size_t i = wait->sleeper_depth; i > 0; i--)
+        append_frame_line(text, wait, i - 1);
+    g_string_append(text,
+                    wait->sleeper_depth + 1 < wait->depth ? "    woken by\n" : "    no waker recorded\n");
+    for (size_t i = wait->sleeper_depth + 1; i < wait->depth; i++)
+        append_frame_line(text, wait, i);
+}
+
+static void append_json_frames(GString *text, const struct wait *wait, const char *key, size_t first,
+                               size_t end)
+{
+    g_autoptr(GString) name = g_string_new(NULL);
+    g_string_append_printf(text, ", \"%s\": [", key);
+    for (size_t i = first; i < end; i++) {
+        name_frame(name, wait->profile, wait->frames[i], wait->naming);
+        escape_json(g_string_append(text, i > first ? ", " : ""), name->str);
+    }
+    g_string_append_c(text, ']');
+}
+
+static void append_json(GString *text, const struct wait *wait)
+{
+    static const char *const keys[] = {LABEL_PROCESS, LABEL_PID, LABEL_THREAD, LABEL_TID, LABEL_STATE};
+    g_string_append_printf(text, "  {\"duration_ms\": %.3f", (double)wait->duration_ns / NS_PER_MS);
+    g_autofree char *start = format_start(wait);
+    if (start)
+        g_string_append_printf(text, ", \"start\": \"%s\"", start);
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        const char *value = profile_label(wait->profile, wait->sample->labels, keys[i]);
+        if (value) {
+            g_string_append_printf(text, ", \"%s\": ", keys[i]);
+            escape_json(text, value);
+        }
+    }
+    append_json_frames(text, wait, "stack", 0, wait->sleeper_depth);
+    append_json_frames(text, wait, "waker", wait->sleeper_depth + 1, wait->depth);
+    g_string_append_c(text, '}');
+}
+
+bool waits_write(const struct export_request *request, FILE *out, GError **error)
+{
+    event_id event;
+    if (!profile_find_event(request->profile, EVENT_LONGEST_WAITS, &event))
+        return fail(error, "the profile holds no single waits; record with -e offcpu, wall or wakeup");
+    g_autoptr(GArray) waits = g_array_new(FALSE, FALSE, sizeof(struct wait));
+    size_t count;
+    const struct sample *samples = profile_samples(request->profile, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (samples[i].event == event) {
+            struct wait wait = read_wait(request, &samples[i]);
+            g_array_append_val(waits, wait);
+        }
+    }
+    g_array_sort(waits, compare_waits);
+
+    bool json = request->options->json;
+    count = request->options->limit ? MIN(request->options->limit, waits->len) : waits->len;
+    g_autoptr(GString) text = g_string_new(json ? "[\n" : count ? "" : "No waits were recorded.\n");
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            g_string_append(text, json ? ",\n" : "\n");
+        (json ? append_json : append_text)(text, &g_array_index(waits, struct wait, i));
+        writer_flush_if_large(text, out);
+    }
+    writer_flush(g_string_append(text, json ? "\n]\n" : ""), out);
+    return true;
+}

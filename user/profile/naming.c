@@ -1,0 +1,78 @@
+#include "profile/naming.h"
+
+#include "base/text.h"
+
+enum frame_style frame_style_of(const struct frame *frame)
+{
+    static const enum frame_style of_kind[FRAME_KINDS] = {
+        [FRAME_NATIVE] = STYLE_NATIVE,           [FRAME_CPP] = STYLE_CPP,
+        [FRAME_KERNEL] = STYLE_KERNEL,           [FRAME_JAVA] = STYLE_JAVA,
+        [FRAME_INTERPRETED] = STYLE_INTERPRETED, [FRAME_JIT] = STYLE_JIT,
+        [FRAME_MARKER] = STYLE_MARKER,
+    };
+    enum frame_style style = frame->kind < FRAME_KINDS ? of_kind[frame->kind] : STYLE_NATIVE;
+    /* Inlined native code stays native, so that hiding native frames hides it too. */
+    return (frame->flags & FRAME_INLINED) && (style == STYLE_JAVA || style == STYLE_JIT) ? STYLE_INLINED
+                                                                                         : style;
+}
+
+const char *frame_style_name(enum frame_style style)
+{
+    static const char *const names[FRAME_STYLES] = {"native",      "C++", "kernel", "Java",   "inlined",
+                                                    "interpreted", "JIT", "marker", "process"};
+    return names[style];
+}
+
+static const char *annotation(const struct frame *frame)
+{
+    if (frame->kind == FRAME_KERNEL)
+        return "_[k]";
+    if (frame->flags & FRAME_INLINED)
+        return "_[i]";
+    return frame->kind == FRAME_JAVA || frame->kind == FRAME_JIT ? "_[j]" : "";
+}
+
+static bool set_name(GString *name, const char *text)
+{
+    g_string_truncate(name, 0);
+    if (text)
+        text_append_printable(name, text, -1);
+    return text != NULL;
+}
+
+void name_frame(GString *name, const struct profile *profile, frame_id id, const struct naming *naming)
+{
+    const struct frame *frame = profile_frame(profile, id);
+    set_name(name, frame->name ? profile_string(profile, frame->name) : NAME_UNKNOWN);
+    if (naming->signatures)
+        text_append_printable(name, profile_string(profile, frame->signature), -1);
+    if (naming->lines && frame->line)
+        g_string_append_printf(name, ":%u", frame->line);
+    if (naming->annotate)
+        g_string_append(name, annotation(frame));
+}
+
+bool name_process(GString *name, const struct profile *profile, label_set_id id, const struct naming *naming)
+{
+    const char *process = profile_label(profile, id, LABEL_PROCESS);
+    const char *pid = naming->pids ? profile_label(profile, id, LABEL_PID) : NULL;
+    if (!set_name(name, process ? process : pid ? NAME_UNKNOWN : NULL))
+        return false;
+    if (pid) {
+        g_string_append_c(name, '-');
+        text_append_printable(name, pid, -1);
+    }
+    return true;
+}
+
+bool name_thread(GString *name, const struct profile *profile, label_set_id id, const struct naming *naming)
+{
+    if (!naming->threads)
+        return false;
+    if (set_name(name, profile_label(profile, id, LABEL_THREAD)))
+        return true;
+    if (!set_name(name, profile_label(profile, id, LABEL_TID)))
+        return false;
+    g_string_append_c(g_string_prepend(name, "[thread "), ']');
+    return true;
+}
