@@ -1,0 +1,62 @@
+/* A running JVM, seen from outside. Nothing here signals it, stops it or writes to it, and nothing read from
+ * it is trusted. A jvm belongs to one thread at a time. */
+#pragma once
+
+#include "include/jvm_layout.h"
+#include "jvm/sites.h"
+#include "object/object_file.h"
+
+enum jvm_state {
+    JVM_STARTING, /* it has no interpreter yet, and so has run no Java */
+    JVM_RECOGNISED,
+    JVM_UNRECOGNISED,
+    JVM_OPENJ9,
+};
+
+struct jvm;
+
+/* OpenJ9 has a libjvm.so too, with no tables, and then loads libj9vm29.so. */
+enum jvm_library {
+    JVM_LIBRARY_NONE,
+    JVM_LIBRARY_LIBJVM,
+    JVM_LIBRARY_OPENJ9,
+};
+
+enum jvm_library jvm_library_at(const char *path);
+
+/* `libjvm`, either of those, is used during the call only. `load_bias` is what the dynamic linker added to
+ * its addresses. Fails only if the process's memory cannot be opened. */
+struct jvm *jvm_open(pid_t pid, struct object_file *libjvm, uint64_t load_bias, GError **error);
+
+/* Finds the library in the process's mappings, opens the JVM and refreshes it. Fails for any other program.
+ */
+struct jvm *jvm_find(pid_t pid, GError **error);
+
+void jvm_destroy(struct jvm *jvm);
+DEFINE_AUTO(jvm, jvm_destroy)
+
+/* Looks at a starting JVM again; true if its state or its layout changed. Tables that lack something may just
+ * be uninitialized, so they count against the JVM only if the caller knows that it `has_started`. */
+bool jvm_refresh(struct jvm *jvm, bool has_started);
+
+/* Whether a later refresh could still change anything. */
+bool jvm_is_settled(const struct jvm *jvm);
+
+enum jvm_state jvm_state(const struct jvm *jvm);
+
+/* Why the state is JVM_UNRECOGNISED, as in "its tables do not describe CodeBlob::_size"; otherwise NULL. */
+const char *jvm_problem(const struct jvm *jvm);
+
+/* These are NULL or 0 unless the state is JVM_RECOGNISED. */
+const struct jvm_layout *jvm_layout(const struct jvm *jvm);
+struct sites *jvm_sites(const struct jvm *jvm);
+unsigned jvm_version(const struct jvm *jvm);    /* 17 */
+const char *jvm_release(const struct jvm *jvm); /* "17.0.15+6" */
+
+/* The present value of a boolean -XX flag, such as "DebugNonSafepoints". False if the JVM has no such flag or
+ * its tables cannot be read. Takes a few milliseconds. */
+bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value);
+
+/* The name that Java knows the thread by, or NULL. `tid` is as hearth sees it, and `comm` is the kernel's
+ * name for the thread. */
+char *jvm_thread_name(struct jvm *jvm, pid_t tid, const char *comm);

@@ -1,0 +1,12 @@
+/* Java's internal names as frames show them. Results are for g_free. */
+#pragma once
+
+#include <glib.h>
+
+/* "java/util/UUID" and "toString" give "java.util.UUID.toString". What a JVM adds to the name of a class that
+ * it generates differs from run to run and is left out: "Shop$$Lambda$14+0x00007f3c" gives "Shop$$Lambda". */
+char *java_method_name(const char *class_name, const char *method_name);
+
+/* The descriptor "(I[Ljava/lang/String;)V" gives "(int, java.lang.String[])". One that is not well formed is
+ * returned as it is. */
+char *java_parameters(const char *descriptor);
