@@ -1,0 +1,105 @@
+/* Labels from the cgroup layouts of container runtimes, and service names from command lines. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <glib.h>
+
+#include "process/container.h"
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define UID "5f1b7c1e-8a3d-4c2b-9e6f-0a1b2c3d4e5f"
+#define UID_ "5f1b7c1e_8a3d_4c2b_9e6f_0a1b2c3d4e5f"
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+static void runtimes_are_recognised(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text, *unit, *container, *pod;
+    } cases[] = {
+        {"0::/system.slice/nginx.service\n", "nginx.service", "", ""},
+        {"0::/user.slice/user@1000.service/app.slice/a.scope", "a.scope", "", ""},
+        {"0::/system.slice/docker-" ID ".scope", "docker-" ID ".scope", ID, ""},
+        {"4:memory:/docker/" ID "\n1:name=systemd:/docker/" ID "\n0::/system.slice/containerd.service", "",
+         ID, ""},
+        {"3:cpu,cpuacct:/kubepods/burstable/pod" UID "/" ID "\n0::/", "", ID, UID},
+        {"0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" UID_ ".slice/cri-containerd-" ID
+         ".scope",
+         "cri-containerd-" ID ".scope", ID, UID},
+        {"0::/system.slice/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID,
+         "containerd.service", ID, UID},
+        {"0::/../../kubepods-besteffort-pod" UID_ ".slice/crio-" ID ".scope/container", "crio-" ID ".scope",
+         ID, UID},
+        {"0::/kubepods/pod" UID "/crio-conmon-" ID, "", "", UID},
+        {"0::/kubepods/pod0123456789abcdef0123456789abcdef/" ID, "", ID, "0123456789abcdef0123456789abcdef"},
+        {"0::/machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID, ""},
+        {"2:pids:/libpod_parent/libpod-" ID, "", ID, ""},
+        {"0::/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "", ""},
+        {"0::/jobs/" ID "0/pod" UID, "", "", ""},
+        {"nonsense\n::\n", "", "", ""},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct placement placement = placement_parse(cases[i].text);
+        assert_string_equal(or_empty(placement.unit), cases[i].unit);
+        assert_string_equal(or_empty(placement.container_id), cases[i].container);
+        assert_string_equal(or_empty(placement.pod_uid), cases[i].pod);
+        placement_clear(&placement);
+    }
+}
+
+static void the_hierarchy_in_use_gives_the_path(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {{"4:memory:/a\n0::/b\n", "/b"},
+                                           {"4:memory:/a\n1:cpu:/\n0::/\n", "/a"},
+                                           {"0::/\n", "/"},
+                                           {"0::/a:b\n", "/a:b"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct placement placement = placement_parse(cases[i][0]);
+        assert_string_equal(placement.cgroup, cases[i][1]);
+        placement_clear(&placement);
+    }
+}
+
+static void services_are_named(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"/usr/bin/java -Xmx1g -jar /srv/shop.jar serve", "shop.jar"},
+        {"java -cp a.jar:b.jar --add-opens java.base/java.io=ALL-UNNAMED com.example.Main -jar x",
+         "com.example.Main"},
+        {"java -p mods -m shop/com.example.Main", "com.example.Main"},
+        {"java --module=shop", "shop"},
+        {"java @options com.example.Main", "com.example.Main"},
+        {"java @options hunter2", "name"},
+        {"java -cp", "name"},
+        {"python3.11 -u /srv/worker.py --fast", "worker.py"},
+        {"python3 -m http.server", "http.server"},
+        {"python3 -c secret()", "name"},
+        {"node --max-old-space-size=100 app.js", "app.js"},
+        {"nginx -g daemon", "name"},
+        {"", "name"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_auto(GStrv) argv = g_strsplit(cases[i][0], " ", -1);
+        g_autofree char *service = service_name(argv, "name");
+        assert_string_equal(service, cases[i][1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(runtimes_are_recognised),
+        cmocka_unit_test(the_hierarchy_in_use_gives_the_path),
+        cmocka_unit_test(services_are_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,111 @@
+#include "tests/unit/store/fixture.h"
+
+#include <glib/gstdio.h>
+#include <sqlite3.h>
+
+int directory_create(void **state)
+{
+    /* In memory where possible: thousands of windows are as many flushes. */
+    const char *parent = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : g_get_tmp_dir();
+    *state = g_mkdtemp(g_build_filename(parent, "hearth-store-XXXXXX", NULL));
+    return *state ? 0 : -1;
+}
+
+int directory_remove(void **state)
+{
+    g_autofree char *directory = *state;
+    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
+    for (const char *name; (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        g_unlink(path);
+    }
+    return g_rmdir(directory);
+}
+
+static void assert_no_error(const GError *error)
+{
+    assert_string_equal(error ? error->message : "", "");
+}
+
+struct store *open_store(const char *directory, struct store_limits limits)
+{
+    GError *error = NULL;
+    struct store *store = store_open(directory, &limits, &error);
+    assert_no_error(error);
+    return store;
+}
+
+struct profile *window_create(int64_t start_unix_ns, int64_t duration_ns)
+{
+    struct profile *window = profile_create();
+    struct event cpu = event_describe("cpu"), offcpu = event_describe("offcpu");
+    cpu.period = 1000;
+    profile_add_event(window, &cpu);
+    profile_add_event(window, &offcpu);
+    profile_add_window(window, (struct window){start_unix_ns, duration_ns});
+    profile_set_fact(window, "host", "test");
+    return window;
+}
+
+void window_add(struct profile *window, const char *event, const char *process, const char *leaf,
+                int64_t count)
+{
+    frame_id frames[2];
+    frames[0] = profile_add_named_frame(window, "main", FRAME_NATIVE);
+    frames[1] = profile_add_named_frame(window, leaf, FRAME_NATIVE);
+    struct sample sample = {.values = {count, count * 1000}};
+    assert_true(profile_find_event(window, event, &sample.event));
+    sample.stack = profile_add_stack(window, frames, 2);
+    sample.labels = profile_with_label(window, 0, LABEL_PROCESS, process);
+    profile_add_sample(window, &sample);
+}
+
+void append_window(struct store *store, const struct profile *window)
+{
+    GError *error = NULL;
+    if (store_append(store, window, &error))
+        store_trim(store, &error);
+    assert_no_error(error);
+}
+
+void append_count(struct store *store, int64_t start_unix_ns, int64_t duration_ns, const char *leaf,
+                  int64_t count)
+{
+    AUTO(profile) window = window_create(start_unix_ns, duration_ns);
+    window_add(window, "cpu", "app", leaf, count);
+    append_window(store, window);
+}
+
+struct profile *query_range(const char *directory, int64_t from_unix_ns, int64_t to_unix_ns)
+{
+    GError *error = NULL;
+    struct store_query query = {.from_unix_ns = from_unix_ns, .to_unix_ns = to_unix_ns};
+    struct profile *profile = store_query(directory, &query, &error);
+    assert_no_error(error);
+    return profile;
+}
+
+int64_t cpu_between(const char *directory, int64_t from_unix_ns, int64_t to_unix_ns)
+{
+    AUTO(profile) profile = query_range(directory, from_unix_ns, to_unix_ns);
+    event_id cpu;
+    return profile_find_event(profile, "cpu", &cpu) ? profile_total(profile, cpu, MEASURE_COUNT) : 0;
+}
+
+int64_t cpu_total(const char *directory)
+{
+    return cpu_between(directory, INT64_MIN, INT64_MAX);
+}
+
+int64_t run_sql(const char *directory, const char *sql)
+{
+    g_autofree char *path = g_build_filename(directory, "hearth.db", NULL);
+    sqlite3 *connection;
+    sqlite3_stmt *statement;
+    assert_int_equal(sqlite3_open(path, &connection), SQLITE_OK);
+    assert_int_equal(sqlite3_prepare_v2(connection, sql, -1, &statement, NULL), SQLITE_OK);
+    int64_t number = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
+    assert_int_equal(sqlite3_finalize(statement), SQLITE_OK);
+    sqlite3_close(connection);
+    return number;
+}

@@ -1,0 +1,197 @@
+#include "process/container.h"
+
+#include <string.h>
+
+#include "process/procfs.h"
+
+enum {
+    LARGEST_CGROUP_FILE_BYTES = 65536,
+    LONGEST_LABEL_BYTES = 1024,
+    CONTAINER_ID_DIGITS = 64,
+    UUID_LENGTH = 36,
+    STATIC_POD_UID_DIGITS = 32,
+};
+
+#define HEX_DIGITS "0123456789abcdef"
+
+static void replace(char **field, const char *text, size_t length)
+{
+    g_free(*field);
+    *field = g_strndup(text, MIN(length, LONGEST_LABEL_BYTES));
+}
+
+/* ID, docker-ID.scope, crio-ID, libpod-ID.scope or POD.slice:cri-containerd:ID. A container's monitor,
+ * conmon, has the ID in its cgroup's name too, but is outside the container. */
+static void find_container(struct placement *placement, const char *name)
+{
+    for (const char *at = name; *at && !strstr(name, "conmon"); at += strcspn(at, HEX_DIGITS)) {
+        size_t digits = strspn(at, HEX_DIGITS);
+        if (digits == CONTAINER_ID_DIGITS && (at == name || strchr("-:", at[-1])))
+            replace(&placement->container_id, at, digits);
+        at += digits;
+    }
+}
+
+/* podUID, or kubepods-burstable-podUID.slice, in which systemd's naming turns each - into _. */
+static void find_pod(struct placement *placement, const char *name)
+{
+    for (const char *at = name; (at = strstr(at, "pod"));) {
+        at += strlen("pod");
+        size_t length = strspn(at, HEX_DIGITS "-_");
+        g_autofree char *uid = g_strdelimit(g_strndup(at, length), "_", '-');
+        if (length == UUID_LENGTH ? g_uuid_string_is_valid(uid) : length == STATIC_POD_UID_DIGITS)
+            replace(&placement->pod_uid, uid, length);
+    }
+}
+
+/* Of nested units, containers and pods, the innermost is kept. */
+static struct placement placement_of_path(const char *path)
+{
+    struct placement placement = {0};
+    replace(&placement.cgroup, path, strlen(path));
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    for (char **name = names; *name; name++) {
+        if (g_str_has_suffix(*name, ".service") || g_str_has_suffix(*name, ".scope"))
+            replace(&placement.unit, *name, strlen(*name));
+        find_container(&placement, *name);
+        if (strstr(path, "kubepods"))
+            find_pod(&placement, *name);
+    }
+    return placement;
+}
+
+/* With both versions mounted, only some hierarchies are in use: the one that says most is taken. */
+static int rank(const struct placement *placement, const char *controllers)
+{
+    return 16 * !!placement->container_id + 8 * !!placement->unit +
+           4 * (strcmp(placement->cgroup, "/") != 0) + 2 * !*controllers +
+           (strcmp(controllers, "name=systemd") == 0);
+}
+
+struct placement placement_parse(const char *cgroups)
+{
+    struct placement best = {0};
+    int best_rank = -1;
+    g_auto(GStrv) lines = g_strsplit(cgroups, "\n", -1);
+    for (char **line = lines; *line; line++) {
+        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
+        if (g_strv_length(fields) != 3 || fields[2][0] != '/')
+            continue;
+        struct placement found = placement_of_path(fields[2]);
+        if (rank(&found, fields[1]) <= best_rank) {
+            placement_clear(&found);
+            continue;
+        }
+        placement_clear(&best);
+        best = found;
+        best_rank = rank(&best, fields[1]);
+    }
+    return best;
+}
+
+void placement_clear(struct placement *placement)
+{
+    g_free(placement->cgroup);
+    g_free(placement->unit);
+    g_free(placement->container_id);
+    g_free(placement->pod_uid);
+    *placement = (struct placement){0};
+}
+
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool is_qualified_class(const char *word)
+{
+    const char *dot = strrchr(word, '.');
+    return dot && g_ascii_isupper(dot[1]) && !strpbrk(word, "/=: ");
+}
+
+static const char *java_service(char *const *arguments)
+{
+    static const char *const take_a_value[] = {
+        "-cp",
+        "-classpath",
+        "--class-path",
+        "-p",
+        "--module-path",
+        "--upgrade-module-path",
+        "--add-modules",
+        "--add-opens",
+        "--add-exports",
+        "--add-reads",
+        "--patch-module",
+        "--limit-modules",
+        "--source",
+        "--enable-native-access",
+        NULL,
+    };
+    /* An argument file may hold the main class, and then what follows it are the program's own arguments. */
+    bool after_file = false;
+    for (; *arguments; arguments++) {
+        const char *word = *arguments;
+        if (g_str_has_prefix(word, "--module="))
+            return last_part(word + strlen("--module="));
+        if (arguments[1] && (!strcmp(word, "-jar") || !strcmp(word, "-m") || !strcmp(word, "--module")))
+            return last_part(arguments[1]);
+        if (arguments[1] && g_strv_contains(take_a_value, word))
+            arguments++;
+        else if (word[0] == '@')
+            after_file = true;
+        else if (word[0] != '-')
+            return !after_file || is_qualified_class(word) ? last_part(word) : NULL;
+    }
+    return NULL;
+}
+
+/* Each interpreter has options of its own that take code or values, so only the plain cases are named. */
+static const char *script_service(char *const *arguments)
+{
+    static const char *const plain_flags[] = {"-u", "-B", "-O", "-s", "-S", "-w", NULL};
+    while (*arguments && (g_strv_contains(plain_flags, *arguments) ||
+                          (g_str_has_prefix(*arguments, "--") && strchr(*arguments, '='))))
+        arguments++;
+    if (*arguments && strcmp(*arguments, "-m") == 0)
+        arguments++;
+    return *arguments && **arguments != '-' ? last_part(*arguments) : NULL;
+}
+
+static bool is_interpreter(const char *program)
+{
+    static const char *const interpreters[] = {"python", "pypy", "node", "ruby", "perl", "php", NULL};
+    g_autofree char *stem = g_strndup(program, strcspn(program, "0123456789"));
+    return g_strv_contains(interpreters, stem);
+}
+
+char *service_name(char *const *argv, const char *process_name)
+{
+    const char *name = NULL;
+    if (argv && argv[0] && strcmp(last_part(argv[0]), "java") == 0)
+        name = java_service(argv + 1);
+    else if (argv && argv[0] && is_interpreter(last_part(argv[0])))
+        name = script_service(argv + 1);
+    return g_strndup(name && *name ? name : process_name, LONGEST_LABEL_BYTES);
+}
+
+char **container_labels(pid_t pid, bool alive, const char *process_name)
+{
+    g_autofree char *cgroups = pid ? procfs_read(pid, "cgroup", LARGEST_CGROUP_FILE_BYTES, NULL, NULL) : NULL;
+    g_auto(GStrv) argv = alive ? procfs_read_cmdline(pid, NULL) : NULL;
+    g_autofree char *service = service_name(argv, process_name);
+    struct placement placement = placement_parse(cgroups ? cgroups : "");
+    const char *const pairs[][2] = {
+        {LABEL_SERVICE, service},       {LABEL_CGROUP, placement.cgroup},
+        {LABEL_UNIT, placement.unit},   {LABEL_CONTAINER, placement.container_id},
+        {LABEL_POD, placement.pod_uid},
+    };
+    g_autoptr(GStrvBuilder) labels = g_strv_builder_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
+        if (pairs[i][1])
+            g_strv_builder_add_many(labels, pairs[i][0], pairs[i][1], NULL);
+    }
+    placement_clear(&placement);
+    return g_strv_builder_end(labels);
+}

@@ -1,0 +1,155 @@
+#include "store/loader.h"
+
+#include "base/reader.h"
+
+/* Stepping over this many rows costs about as much as one search. */
+enum {
+    NEAR_ROWS = 8
+};
+
+struct table {
+    struct id_map numbers; /* the profile's number plus one */
+    sqlite3_stmt *scan;
+    uint64_t scan_id;
+};
+
+struct loader {
+    struct database *database;
+    struct profile *profile;
+    struct table tables[DICTIONARY_TABLES];
+    GArray *frames; /* the stack being loaded */
+};
+
+struct loader *loader_create(struct database *database, struct profile *into)
+{
+    struct loader *loader = g_new0(struct loader, 1);
+    loader->database = database;
+    loader->profile = into;
+    loader->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    for (enum dictionary_table table = 0; table < DICTIONARY_TABLES; table++) {
+        if (table != DICTIONARY_FRAMES)
+            id_map_set(&loader->tables[table].numbers, 0, 1);
+    }
+    return loader;
+}
+
+void loader_destroy(struct loader *loader)
+{
+    if (!loader)
+        return;
+    for (enum dictionary_table table = 0; table < DICTIONARY_TABLES; table++)
+        id_map_clear(&loader->tables[table].numbers);
+    g_array_unref(loader->frames);
+    g_free(loader);
+}
+
+/* Valid until the next entry of that table is read. A failed reader if there is none. */
+static struct reader read_entry(struct loader *loader, enum dictionary_table which, uint64_t id)
+{
+    struct table *table = &loader->tables[which];
+    if (!table->scan || id <= table->scan_id || id - table->scan_id > NEAR_ROWS)
+        table->scan = dictionary_scan(loader->database, which, id);
+    while (id < ID_LIMIT && database_step(loader->database, table->scan)) {
+        table->scan_id = (uint64_t)sqlite3_column_int64(table->scan, 0);
+        if (table->scan_id > id)
+            break;
+        if (table->scan_id == id) {
+            const void *data = sqlite3_column_blob(table->scan, 1);
+            return data ? reader_over(data, (size_t)sqlite3_column_bytes(table->scan, 1))
+                        : (struct reader){.failed = true};
+        }
+    }
+    return (struct reader){.failed = true};
+}
+
+/* Whether the entry was read to its end with no failure on the way. */
+static bool check_entry(struct loader *loader, const struct reader *entry, const char *what)
+{
+    if (entry->failed || reader_left(entry))
+        database_damaged(loader->database, what);
+    return database_ok(loader->database);
+}
+
+static uint32_t remember(struct loader *loader, enum dictionary_table table, uint64_t id, uint32_t number)
+{
+    id_map_set(&loader->tables[table].numbers, id, number + 1);
+    return number;
+}
+
+static string_id load_string(struct loader *loader, uint64_t id)
+{
+    uint32_t known = id_map_get(&loader->tables[DICTIONARY_STRINGS].numbers, id);
+    if (known)
+        return known - 1;
+    struct reader entry = read_entry(loader, DICTIONARY_STRINGS, id);
+    const char *text = (const char *)reader_bytes(&entry, entry.size);
+    if (!check_entry(loader, &entry, "a name"))
+        return 0;
+    return remember(loader, DICTIONARY_STRINGS, id, profile_intern_bytes(loader->profile, text, entry.size));
+}
+
+static frame_id load_frame(struct loader *loader, uint64_t id)
+{
+    struct reader entry = read_entry(loader, DICTIONARY_FRAMES, id);
+    struct frame frame;
+    frame.name = load_string(loader, reader_varint(&entry));
+    frame.signature = load_string(loader, reader_varint(&entry));
+    frame.file = load_string(loader, reader_varint(&entry));
+    frame.module = load_string(loader, reader_varint(&entry));
+    frame.build_id = load_string(loader, reader_varint(&entry));
+    frame.address = reader_varint(&entry);
+    frame.line = (uint32_t)reader_varint(&entry);
+    frame.kind = (uint32_t)reader_varint(&entry);
+    frame.flags = (uint32_t)reader_varint(&entry);
+    entry.failed |= frame.kind >= FRAME_KINDS;
+    if (!check_entry(loader, &entry, "a frame"))
+        return 0;
+    return remember(loader, DICTIONARY_FRAMES, id, profile_add_frame(loader->profile, &frame));
+}
+
+stack_id loader_stack(struct loader *loader, uint64_t id)
+{
+    uint32_t known = id_map_get(&loader->tables[DICTIONARY_STACKS].numbers, id);
+    if (known)
+        return known - 1;
+    struct reader entry = read_entry(loader, DICTIONARY_STACKS, id);
+    if (entry.size > loader->frames->len)
+        g_array_set_size(loader->frames, (guint)entry.size);
+    frame_id *frames = (frame_id *)loader->frames->data;
+    const struct id_map *frame_numbers = &loader->tables[DICTIONARY_FRAMES].numbers;
+    /* A long query spends most of its time here, so the varints are decoded in place. */
+    size_t depth = 0;
+    uint64_t frame = 0;
+    unsigned shift = 0;
+    for (; entry.position < entry.size && shift < 64; entry.position++) {
+        uint8_t byte = entry.data[entry.position];
+        frame |= (uint64_t)(byte & 0x7f) << shift;
+        shift += 7;
+        if (byte & 0x80)
+            continue;
+        uint32_t number = id_map_get(frame_numbers, frame);
+        frames[depth++] = number ? number - 1 : load_frame(loader, frame);
+        frame = shift = 0;
+    }
+    entry.failed |= shift != 0;
+    if (!check_entry(loader, &entry, "a stack"))
+        return 0;
+    return remember(loader, DICTIONARY_STACKS, id, profile_add_stack(loader->profile, frames, depth));
+}
+
+label_set_id loader_labels(struct loader *loader, uint64_t id)
+{
+    uint32_t known = id_map_get(&loader->tables[DICTIONARY_LABEL_SETS].numbers, id);
+    if (known)
+        return known - 1;
+    struct reader entry = read_entry(loader, DICTIONARY_LABEL_SETS, id);
+    g_autofree struct label *labels = g_new(struct label, entry.size / 2 + 1);
+    size_t count = 0;
+    for (; reader_left(&entry); count++) {
+        labels[count].key = load_string(loader, reader_varint(&entry));
+        labels[count].value = load_string(loader, reader_varint(&entry));
+    }
+    if (!check_entry(loader, &entry, "a label set"))
+        return 0;
+    return remember(loader, DICTIONARY_LABEL_SETS, id, profile_add_labels(loader->profile, labels, count));
+}

@@ -1,0 +1,34 @@
+/* Reads a store, while an agent writes it or afterwards. Each call opens the store for itself and sees one
+ * state of it, so any thread may make one. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* A fact of a query's result, when some of its events were recorded for only a part of the time, as when the
+ * agent shed them: "offcpu 40%, runq 40%". */
+#define STORE_FACT_PARTLY_RECORDED "partly_recorded"
+
+struct store_query {
+    /* A window counts when its middle lies in [from, to), so ranges that meet share out the samples exactly.
+     * A range inside a single window gives that window. INT64_MIN and INT64_MAX leave an end open. */
+    int64_t from_unix_ns;
+    int64_t to_unix_ns;
+    char *const *events;     /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
+    const GPtrArray *where;  /* as in struct filter; may be NULL */
+    size_t max_memory_bytes; /* a larger result is a usage error; 0 for no limit */
+};
+
+/* The sum, as one window from the first start to the last end; with no windows in range, a profile without
+ * any. If the range has none of the events asked for, it has all the others, without samples. */
+struct profile *store_query(const char *directory, const struct store_query *query, GError **error);
+
+/* The totals over time: a sample with no stack and no labels for each event and each of at least `resolution`
+ * windows, or as many as the store has in the range. */
+struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
+                                     GError **error);
+
+/* A profile that holds nothing but the label sets of the samples in range, as many as the memory allows. */
+struct profile *store_query_labels(const char *directory, const struct store_query *query, GError **error);
+
+/* From the earliest start to the latest end of all that is stored; zero when nothing is. */
+bool store_query_extent(const char *directory, struct window *extent, GError **error);
