@@ -38,7 +38,8 @@ const char *const *object_file_needed(struct object_file *object);
 void object_file_trim(struct object_file *object);
 size_t object_file_memory_bytes(const struct object_file *object);
 
-/* DWARF larger than this once decompressed is left unread, which costs lines and inlined functions. */
+/* DWARF larger than this once decompressed is left unread, which costs lines and inlined functions. With a
+ * limit of 0 there is no notice. */
 #define OBJECT_DEFAULT_DWARF_LIMIT_BYTES ((size_t)512 << 20)
 void object_file_limit_dwarf(struct object_file *object, size_t max_bytes);
 
@@ -50,7 +51,7 @@ bool object_file_address_of(const struct object_file *object, uint64_t file_offs
 bool object_file_find_symbol(struct object_file *object, const char *name, uint64_t *address,
                              uint64_t *file_offset);
 
-/* Visits every named function, each alias apart, in order of offset. `demangled` is the name that frames
+/* Visits every named function once, and each alias apart. `demangled` is the name that frames
  * show, with no parameter list. The strings last for the call only. Indirect functions (IFUNC) are left out,
  * since their symbols mark only the code that picks an implementation. */
 typedef void object_function_visitor(const char *name, const char *demangled, uint64_t file_offset,

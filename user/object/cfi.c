@@ -1,0 +1,220 @@
+#include "object/cfi.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "object/cfi_program.h"
+#include "object/elf_contents.h"
+
+#define MAX_SECTION_BYTES ((size_t)256 << 20)
+#define MAX_COMMON_ENTRY_BYTES 4096
+#define MAX_COMMON_ENTRIES ((guint)1 << 16)
+#define LENGTH_OF_64_BIT_ENTRY UINT32_MAX
+#define FORMAT_MASK 0x0f
+
+struct frame_section {
+    struct reader bytes;
+    uint64_t address;
+    uint16_t machine;
+    bool is_eh_frame;
+    bool is_damaged;
+    GHashTable *commons; /* where a CIE starts in `bytes` -> struct cfi_common, or NULL if it is damaged */
+};
+
+struct entry {
+    struct reader body; /* what follows the ID */
+    bool is_common;
+    uint64_t common_offset;
+};
+
+/* A frame description entry (FDE). */
+struct function {
+    uint64_t start;
+    uint64_t end;
+    const struct cfi_common *common;
+    uint32_t program_offset;
+    uint32_t program_size;
+};
+
+/* False at the end of the section, and where its framing is broken, which also fails the reader. */
+static bool read_entry(const struct frame_section *section, struct reader *reader, struct entry *entry)
+{
+    uint64_t length = reader_left(reader) >= 4 ? reader_le(reader, 4) : 0;
+    bool is_long = length == LENGTH_OF_64_BIT_ENTRY;
+    if (is_long)
+        length = reader_le(reader, 8);
+    if (length == 0)
+        return false;
+    uint64_t id_offset = reader->position;
+    entry->body = reader_slice(reader, length);
+    uint64_t id = reader_le(&entry->body, is_long && !section->is_eh_frame ? 8 : 4);
+    entry->is_common = section->is_eh_frame ? id == 0 : id == (is_long ? UINT64_MAX : UINT32_MAX);
+    entry->common_offset = section->is_eh_frame ? id_offset - id : id;
+    return !reader->failed;
+}
+
+static uint64_t read_number(struct reader *reader, uint8_t encoding)
+{
+    switch (encoding & FORMAT_MASK) {
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+        return reader_le(reader, 8);
+    case DW_EH_PE_udata4:
+        return reader_le(reader, 4);
+    case DW_EH_PE_sdata4:
+        return (uint64_t)(int64_t)(int32_t)reader_le(reader, 4);
+    case DW_EH_PE_udata2:
+        return reader_le(reader, 2);
+    case DW_EH_PE_sdata2:
+        return (uint64_t)(int64_t)(int16_t)reader_le(reader, 2);
+    case DW_EH_PE_uleb128:
+        return reader_varint(reader);
+    case DW_EH_PE_sleb128:
+        return (uint64_t)cfi_read_signed(reader);
+    default:
+        reader->failed = true;
+        return 0;
+    }
+}
+
+static uint64_t offset_in_section(const struct frame_section *section, const struct reader *part)
+{
+    return part->failed ? 0 : (uint64_t)(part->data + part->position - section->bytes.data);
+}
+
+static uint64_t read_address(const struct frame_section *section, struct reader *reader, uint8_t encoding)
+{
+    uint64_t here = section->address + offset_in_section(section, reader);
+    uint64_t value = read_number(reader, encoding);
+    if ((encoding & ~FORMAT_MASK) == DW_EH_PE_pcrel)
+        return here + value;
+    reader->failed |= (encoding & ~FORMAT_MASK) != DW_EH_PE_absptr;
+    return value;
+}
+
+static bool read_augmentation(struct cfi_common *common, const char *letters, struct reader *body)
+{
+    if (*letters != 'z') {
+        common->is_signal_frame = *letters == 'S';
+        return *letters == '\0' || strcmp(letters, "S") == 0;
+    }
+    common->has_augmentation_data = true;
+    uint64_t size = reader_varint(body);
+    struct reader data = reader_slice(body, size);
+    for (const char *letter = letters + 1; *letter; letter++) {
+        if (*letter == 'R')
+            common->address_encoding = reader_u8(&data);
+        else if (*letter == 'L')
+            reader_u8(&data);
+        else if (*letter == 'P')
+            read_number(&data, reader_u8(&data));
+        else if (*letter == 'S')
+            common->is_signal_frame = true;
+        else if (*letter != 'B' && *letter != 'G') /* arm64's second signing key, and tagged stacks */
+            return false;
+    }
+    return !data.failed;
+}
+
+static bool read_common(const struct frame_section *section, uint64_t offset, struct cfi_common *common)
+{
+    struct reader reader = section->bytes;
+    struct entry entry;
+    if (!reader_seek(&reader, offset) || !read_entry(section, &reader, &entry) || !entry.is_common ||
+        entry.body.size > MAX_COMMON_ENTRY_BYTES)
+        return false;
+    struct reader *body = &entry.body;
+    uint8_t version = reader_u8(body);
+    const char *letters = (const char *)reader_bytes(body, 0);
+    while (reader_u8(body) != 0)
+        continue;
+    if (version >= 4)
+        reader_bytes(body, 2); /* the sizes of an address and a segment */
+    common->machine = section->machine;
+    common->code_alignment = reader_varint(body);
+    common->data_alignment = cfi_read_signed(body);
+    common->return_register = version == 1 ? reader_u8(body) : reader_varint(body);
+    return letters && !body->failed && version >= 1 && version <= 4 &&
+           read_augmentation(common, letters, body) &&
+           cfi_run_initial(common, reader_slice(body, reader_left(body)));
+}
+
+static const struct cfi_common *common_at(struct frame_section *section, uint64_t offset)
+{
+    if (offset >= section->bytes.size)
+        return NULL;
+    gpointer key = (gpointer)(section->bytes.data + offset);
+    gpointer known = NULL;
+    if (g_hash_table_lookup_extended(section->commons, key, NULL, &known) ||
+        g_hash_table_size(section->commons) >= MAX_COMMON_ENTRIES)
+        return known;
+    struct cfi_common common = {0};
+    known = read_common(section, offset, &common) ? g_memdup2(&common, sizeof(common)) : NULL;
+    g_hash_table_insert(section->commons, key, known);
+    return known;
+}
+
+static bool read_function(struct frame_section *section, struct entry *entry, struct function *function)
+{
+    const struct cfi_common *common = common_at(section, entry->common_offset);
+    if (!common)
+        return false;
+    function->common = common;
+    function->start = read_address(section, &entry->body, common->address_encoding);
+    function->end = function->start + read_number(&entry->body, common->address_encoding);
+    if (common->has_augmentation_data)
+        reader_bytes(&entry->body, reader_varint(&entry->body));
+    function->program_offset = (uint32_t)offset_in_section(section, &entry->body);
+    function->program_size = (uint32_t)reader_left(&entry->body);
+    return !entry->body.failed;
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct function *a = left;
+    const struct function *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static GArray *list_functions(struct frame_section *section)
+{
+    GArray *functions = g_array_new(FALSE, FALSE, sizeof(struct function));
+    struct reader reader = section->bytes;
+    struct entry entry;
+    while (read_entry(section, &reader, &entry)) {
+        struct function function;
+        if (entry.is_common)
+            continue;
+        if (!read_function(section, &entry, &function))
+            section->is_damaged = true;
+        else if (function.start > 0) /* code that the linker discarded stays listed, at 0 */
+            g_array_append_val(functions, function);
+    }
+    section->is_damaged |= reader.failed;
+    g_array_sort(functions, compare_functions);
+    return functions;
+}
+
+bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,
+                  GError **error)
+{
+    g_autoptr(GBytes) bytes = elf_contents_read(source, section, MAX_SECTION_BYTES, error);
+    if (!bytes)
+        return false;
+    g_autoptr(GHashTable) commons = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct frame_section frames = {.bytes = reader_over_bytes(bytes),
+                                   .address = section->address,
+                                   .machine = source->machine,
+                                   .is_eh_frame = strcmp(section->name, ".eh_frame") == 0,
+                                   .commons = commons};
+    g_autoptr(GArray) functions = list_functions(&frames);
+    for (size_t i = 0; i < functions->len; i++) {
+        const struct function *function = &g_array_index(functions, struct function, i);
+        struct reader program =
+            reader_over(frames.bytes.data + function->program_offset, function->program_size);
+        if (!cfi_run(function->common, program, function->start, function->end, rows))
+            frames.is_damaged = true;
+    }
+    return !frames.is_damaged || fail(error, "its section %s is damaged", section->name);
+}

@@ -1,0 +1,12 @@
+/* Rows from DWARF call frame information, in .eh_frame or .debug_frame.
+ *
+ * libdw answers for one address at a time, running the function's program anew and allocating for each row.
+ * This runs each program once, which matters because every new process waits for its tables. */
+#pragma once
+
+#include "object/row_list.h"
+
+/* `source` holds the section, and may be the debug file of the list's image. After a failure the list has the
+ * rows of every entry that was sound. */
+bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,
+                  GError **error);

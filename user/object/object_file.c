@@ -1,0 +1,130 @@
+#include "object/object_file.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "object/object_parts.h"
+
+static struct object_file *create(struct elf_image *image, const char *path)
+{
+    struct object_file *object = g_new0(struct object_file, 1);
+    object->path = g_strdup(path);
+    object->root_fd = -1;
+    object->image = image;
+    object->dwarf_limit_bytes = OBJECT_DEFAULT_DWARF_LIMIT_BYTES;
+    return object;
+}
+
+/* The mount counts too: under the same directory, another mount namespace may have other files. */
+static bool is_own_root(int root_fd)
+{
+    struct statx theirs;
+    struct statx ours;
+    return statx(root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
+           statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) == 0 && theirs.stx_ino == ours.stx_ino &&
+           theirs.stx_mnt_id == ours.stx_mnt_id;
+}
+
+struct object_file *object_file_open(int fd, const char *path, int root_fd, GError **error)
+{
+    struct elf_image *image = elf_image_open(fd, error);
+    if (!image) {
+        g_prefix_error(error, "cannot use %s: ", path);
+        return NULL;
+    }
+    struct object_file *object = create(image, path);
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        object->modified = status.st_mtim;
+    if (root_fd >= 0 && !is_own_root(root_fd))
+        object->root_fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+    return object;
+}
+
+struct object_file *object_file_open_vdso(GError **error)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(*-int-to-ptr) */
+    if (!header) {
+        error_set(error, HEARTH_ERROR_FAILED, "this kernel provides no vDSO");
+        return NULL;
+    }
+    /* The section headers come last. */
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    struct elf_image *image = elf_image_open_memory(g_bytes_new_static(header, size), error);
+    if (!image) {
+        g_prefix_error(error, "cannot use the vDSO: ");
+        return NULL;
+    }
+    return create(image, "[vdso]");
+}
+
+void object_file_destroy(struct object_file *object)
+{
+    if (!object)
+        return;
+    object_file_trim(object);
+    elf_image_destroy(object->debug_file);
+    elf_image_destroy(object->image);
+    fd_close(&object->root_fd);
+    g_strfreev(object->needed);
+    g_free(object->interpreter);
+    g_free(object->path);
+    g_free(object);
+}
+
+const char *object_file_build_id(const struct object_file *object)
+{
+    return object->image->build_id;
+}
+
+const char *object_file_path(const struct object_file *object)
+{
+    return object->path;
+}
+
+int object_file_fd(const struct object_file *object)
+{
+    return object->image->fd;
+}
+
+bool object_file_is_go(const struct object_file *object)
+{
+    return go_table_is_present(object->image);
+}
+
+void object_file_limit_dwarf(struct object_file *object, size_t max_bytes)
+{
+    object->dwarf_limit_bytes = max_bytes;
+}
+
+bool object_file_address_of(const struct object_file *object, uint64_t file_offset, uint64_t *address)
+{
+    return elf_image_address_of(object->image, file_offset, address);
+}
+
+const char *object_file_interpreter(struct object_file *object)
+{
+    const struct elf_segment *segment = elf_image_segment(object->image, PT_INTERP);
+    if (segment && !object->interpreter) {
+        struct elf_section text = {.offset = segment->offset, .size = segment->file_size};
+        object->interpreter = elf_image_read_string(object->image, &text, 0);
+    }
+    return object->interpreter;
+}
+
+const char *const *object_file_needed(struct object_file *object)
+{
+    if (!object->needed) {
+        const struct elf_section *strings = elf_image_section(object->image, ".dynstr");
+        g_autoptr(GArray) indexes = elf_image_dynamic_values(object->image, DT_NEEDED);
+        object->needed = g_new0(char *, indexes->len + 1);
+        for (size_t i = 0, count = 0; strings && i < indexes->len; i++) {
+            char *name = elf_image_read_string(object->image, strings, g_array_index(indexes, uint64_t, i));
+            if (name)
+                object->needed[count++] = name;
+        }
+    }
+    return (const char *const *)object->needed;
+}

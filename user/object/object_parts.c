@@ -1,0 +1,168 @@
+#include "object/object_parts.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/notice.h"
+#include "object/debug_file.h"
+#include "object/elf_contents.h"
+
+#define COST_NAMES "some of its code has no name"
+#define COST_LINES "its frames lack lines and inlined functions"
+
+void object_report(struct object_file *object, const GError *error, const char *cost)
+{
+    if (!error || object->has_had_notice)
+        return;
+    object->has_had_notice = true;
+    notice("%s: %s, so %s", object->path, error->message, cost);
+}
+
+static bool has_same_build(const struct elf_image *image)
+{
+    AUTO(elf_image) now = elf_image_open(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), NULL);
+    return now && now->size == image->size && strcmp(now->build_id, image->build_id) == 0 && *now->build_id;
+}
+
+bool object_is_intact(struct object_file *object)
+{
+    struct stat status;
+    if (object->is_overwritten || object->image->fd < 0 || fstat(object->image->fd, &status) != 0)
+        return !object->is_overwritten;
+    if ((uint64_t)status.st_size == object->image->size && status.st_mtim.tv_sec == object->modified.tv_sec &&
+        status.st_mtim.tv_nsec == object->modified.tv_nsec)
+        return true;
+    object->modified = status.st_mtim;
+    if (has_same_build(object->image))
+        return true;
+    object->is_overwritten = true;
+    g_autoptr(GError) error = NULL;
+    error_set(&error, HEARTH_ERROR_FAILED, "it was overwritten while in use");
+    object_report(object, error, COST_NAMES);
+    return false;
+}
+
+static bool should_load(const struct object_file *object, enum object_part part, const void *loaded)
+{
+    return !loaded && !(object->unavailable & part);
+}
+
+/* Returns `loaded`, and remembers if that is NULL. */
+static void *settle(struct object_file *object, enum object_part part, void *loaded)
+{
+    if (!loaded)
+        object->unavailable |= part;
+    return loaded;
+}
+
+const struct elf_image *object_debug_file(struct object_file *object)
+{
+    if (should_load(object, PART_DEBUG_FILE, object->debug_file))
+        object->debug_file =
+            settle(object, PART_DEBUG_FILE, debug_file_find(object->image, object->path, object->root_fd));
+    return object->debug_file;
+}
+
+static const struct elf_image *mini_debug_file(struct object_file *object)
+{
+    const struct elf_section *section = elf_image_section(object->image, ".gnu_debugdata");
+    if (section && should_load(object, PART_MINI_DEBUG_FILE, object->mini_debug_file)) {
+        g_autoptr(GError) error = NULL;
+        object->mini_debug_file =
+            settle(object, PART_MINI_DEBUG_FILE, debug_file_unpack_mini(object->image, section, &error));
+        object_report(object, error, COST_NAMES);
+    }
+    return object->mini_debug_file;
+}
+
+static bool has_full_symbols(const struct elf_image *image)
+{
+    return image && elf_image_section_of_type(image, SHT_SYMTAB);
+}
+
+const struct elf_image *object_full_symbols_image(struct object_file *object)
+{
+    if (has_full_symbols(object->image))
+        return object->image;
+    if (has_full_symbols(object_debug_file(object)))
+        return object->debug_file;
+    return has_full_symbols(mini_debug_file(object)) ? object->mini_debug_file : NULL;
+}
+
+static struct symbol_table *load_symbols(struct object_file *object, const struct elf_image *image,
+                                         uint32_t type)
+{
+    const struct elf_section *section = image ? elf_image_section_of_type(image, type) : NULL;
+    g_autoptr(GError) error = NULL;
+    struct symbol_table *table = section ? symbol_table_load(image, section, &error) : NULL;
+    if (!error && object->image->sections_damaged)
+        error_set(&error, HEARTH_ERROR_FAILED, "its section headers are damaged");
+    object_report(object, error, COST_NAMES);
+    return table;
+}
+
+const struct symbol_table *object_dynamic_symbols(struct object_file *object)
+{
+    if (should_load(object, PART_DYNAMIC_SYMBOLS, object->dynamic_symbols))
+        object->dynamic_symbols =
+            settle(object, PART_DYNAMIC_SYMBOLS, load_symbols(object, object->image, SHT_DYNSYM));
+    return object->dynamic_symbols;
+}
+
+const struct symbol_table *object_full_symbols(struct object_file *object)
+{
+    if (should_load(object, PART_FULL_SYMBOLS, object->full_symbols))
+        object->full_symbols = settle(object, PART_FULL_SYMBOLS,
+                                      load_symbols(object, object_full_symbols_image(object), SHT_SYMTAB));
+    return object->full_symbols;
+}
+
+const struct go_table *object_go_table(struct object_file *object)
+{
+    if (should_load(object, PART_GO_TABLE, object->go_table)) {
+        g_autoptr(GError) error = NULL;
+        object->go_table = settle(object, PART_GO_TABLE,
+                                  object_file_is_go(object) ? go_table_load(object->image, &error) : NULL);
+        object_report(object, error, COST_NAMES);
+    }
+    return object->go_table;
+}
+
+static struct debug_info *load_debug_info(struct object_file *object)
+{
+    const struct elf_image *image =
+        elf_debug_section(object->image, "info") ? object->image : object_debug_file(object);
+    if (!image || !elf_debug_section(image, "info") || object->dwarf_limit_bytes == 0)
+        return NULL;
+    AUTO(elf_image) shared = debug_file_find_shared(image, object->root_fd);
+    g_autoptr(GError) error = NULL;
+    struct debug_info *info = debug_info_load(image, shared, object->dwarf_limit_bytes, &error);
+    object_report(object, error, COST_LINES);
+    return info;
+}
+
+struct debug_info *object_debug_info(struct object_file *object)
+{
+    if (should_load(object, PART_DEBUG_INFO, object->debug_info))
+        object->debug_info = settle(object, PART_DEBUG_INFO, load_debug_info(object));
+    return object->debug_info;
+}
+
+void object_file_trim(struct object_file *object)
+{
+    g_clear_pointer(&object->debug_info, debug_info_destroy);
+    g_clear_pointer(&object->go_table, go_table_destroy);
+    g_clear_pointer(&object->full_symbols, symbol_table_destroy);
+    g_clear_pointer(&object->dynamic_symbols, symbol_table_destroy);
+    g_clear_pointer(&object->mini_debug_file, elf_image_destroy);
+}
+
+size_t object_file_memory_bytes(const struct object_file *object)
+{
+    return sizeof(*object) + elf_image_memory_bytes(object->image) +
+           elf_image_memory_bytes(object->debug_file) + elf_image_memory_bytes(object->mini_debug_file) +
+           symbol_table_memory_bytes(object->dynamic_symbols) +
+           symbol_table_memory_bytes(object->full_symbols) + go_table_memory_bytes(object->go_table) +
+           debug_info_memory_bytes(object->debug_info);
+}

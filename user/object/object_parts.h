@@ -1,0 +1,53 @@
+/* An object's parts, for this folder's own use. Each loads on first need and lasts until the next trim; one
+ * that is missing or damaged is NULL. */
+#pragma once
+
+#include <time.h>
+
+#include "object/debug_info.h"
+#include "object/go_table.h"
+#include "object/object_file.h"
+#include "object/symbol_table.h"
+
+enum object_part {
+    PART_DEBUG_FILE = 1 << 0,
+    PART_MINI_DEBUG_FILE = 1 << 1,
+    PART_DYNAMIC_SYMBOLS = 1 << 2,
+    PART_FULL_SYMBOLS = 1 << 3,
+    PART_GO_TABLE = 1 << 4,
+    PART_DEBUG_INFO = 1 << 5,
+};
+
+struct object_file {
+    char *path;
+    int root_fd; /* -1 when the process shares hearth's root */
+    struct elf_image *image;
+    struct timespec modified;
+    size_t dwarf_limit_bytes;
+    bool is_overwritten;
+    bool has_had_notice;
+    char *interpreter;
+    char **needed;
+
+    unsigned unavailable; /* enum object_part: looked for in vain, and not looked for again */
+    struct elf_image *debug_file;
+    struct elf_image *mini_debug_file;
+    struct symbol_table *dynamic_symbols;
+    struct symbol_table *full_symbols;
+    struct go_table *go_table;
+    struct debug_info *debug_info;
+};
+
+/* Gives the object's one notice, unless `error` is NULL. `cost` says what the user goes without. */
+void object_report(struct object_file *object, const GError *error, const char *cost);
+
+/* False once the file has been overwritten in place: what it holds now is not what the process ran. */
+bool object_is_intact(struct object_file *object);
+
+const struct elf_image *object_debug_file(struct object_file *object);
+/* The image with a .symtab: the file itself, its debug file or its MiniDebugInfo. */
+const struct elf_image *object_full_symbols_image(struct object_file *object);
+const struct symbol_table *object_dynamic_symbols(struct object_file *object);
+const struct symbol_table *object_full_symbols(struct object_file *object);
+const struct go_table *object_go_table(struct object_file *object);
+struct debug_info *object_debug_info(struct object_file *object);
