@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import os
 import pathlib
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -15,16 +16,21 @@ from .environment import ARCH
 Cost = collections.namedtuple("Cost", "wall_s cpu_s peak_mb")
 
 
+def children_cpu_seconds():
+    """The CPU time of all the child processes that have been waited for so far."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure(*argv, stdout=os.devnull, **options):
     """Runs a command to its end, with its output in the file `stdout`. The Cost includes its children."""
     with open(stdout, "wb") as output, tempfile.NamedTemporaryFile("r") as peak:
         # A child of this process would start with Python's own peak as its peak; one of time(1) does not.
         command = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, argv)]
-        before, start = os.times(), time.perf_counter()
+        cpu_before_s, start = children_cpu_seconds(), time.perf_counter()
         result = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, **options)
-        wall_s, after = time.perf_counter() - start, os.times()
+        wall_s, cpu_s = time.perf_counter() - start, children_cpu_seconds() - cpu_before_s
         assert result.returncode == 0, f"{argv} failed:\n{result.stderr.decode(errors='replace')}"
-        cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
         return Cost(wall_s, cpu_s, int(peak.read()) / 1024)
 
 

@@ -1,5 +1,6 @@
 """Running hearth, and reading back what it recorded."""
 
+import gzip
 import json
 import pathlib
 import signal
@@ -9,10 +10,35 @@ from .environment import HEARTH
 from .folded import parse_folded
 from .processes import Process, run
 
+LENGTH_DELIMITED = 2
+PPROF_DURATION_NANOS = 10
+
 
 def hearth(*arguments, **options):
     """run() for hearth."""
     return run(HEARTH, *arguments, **options)
+
+
+def _top_level_numbers(message):
+    """Maps the field numbers of a protobuf message's own integers to their values."""
+    position, numbers = 0, {}
+
+    def varint():
+        nonlocal position
+        value = shift = 0
+        while True:
+            byte = message[position]
+            position, value, shift = position + 1, value | (byte & 0x7F) << shift, shift + 7
+            if byte < 0x80:
+                return value
+
+    while position < len(message):
+        tag, value = varint(), varint()
+        if tag & 7 == LENGTH_DELIMITED:
+            position += value
+        else:
+            numbers[tag >> 3] = value
+    return numbers
 
 
 class Recording(Process):
@@ -29,6 +55,10 @@ class Recording(Process):
     def stacks(self, *arguments):
         """The Stacks that `hearth report ARGUMENTS` gives, as in stacks("-e", "offcpu", "--threads")."""
         return parse_folded(self.report("--format", "folded", *arguments))
+
+    @property
+    def duration_us(self):
+        return _top_level_numbers(gzip.decompress(self.path.read_bytes()))[PPROF_DURATION_NANOS] / 1000
 
     @property
     def truth(self):

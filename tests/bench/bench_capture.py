@@ -1,0 +1,209 @@
+"""What recording costs, beside perf, offcputime and JFR. Every tool is aimed at this script's own processes.
+
+    sudo scripts/bench capture[:switch,syscall,python,tomcat,latency,scale]
+"""
+
+import contextlib
+import json
+import operator
+import pathlib
+import signal
+import sys
+import tempfile
+import time
+
+from harness import HEARTH, Process, Recorder, Tomcat, bench, hearth, parse_folded, run, wait_until, workloads
+from harness.truth import known
+
+SWITCHES, SYSTEM_CALLS = 400_000, 10_000_000
+RATE_HZ = 999
+
+
+@contextlib.contextmanager
+def attached(*argv):
+    """Runs a BPF tool for the length of the block, once it has attached its programs."""
+    with Process(*argv) as tool:
+        wait_until(lambda: tool.check(None) and bench.bpf_objects(tool.pid, "link"), f"{argv[0]} to attach")
+        time.sleep(0.5)
+        yield tool
+        tool.stop(signal.SIGINT)
+
+
+@contextlib.contextmanager
+def on_a_bystander(tool):
+    with Process("cat") as bystander, tool(bystander.pid):
+        yield
+
+
+def time_each(kind, count, tool):
+    """Runs the costs workload inside the block `tool(pid)`. Returns its figures and the block's value."""
+    with Process(known("costs"), kind, count) as workload:
+        workload.wait_for("ready")
+        with tool(workload.pid) as value:
+            workload.wait(timeout=600)
+        return json.loads(workload.stdout.splitlines()[-1]), value
+
+
+def show_added(title, kind, count, tools, **options):
+    tools = {"untraced": contextlib.nullcontext, **tools}
+    results = bench.alternate({name: lambda tool=tool: time_each(kind, count, tool)
+                               for name, tool in tools.items()})
+    each_ns = {name: [truth["each_ns"] for truth, _ in runs] for name, runs in results.items()}
+    untraced = each_ns.pop("untraced")
+    bench.show(f"One {kind}", {"untraced": untraced}, "ns")
+    added = {name: list(map(operator.sub, runs, untraced)) for name, runs in each_ns.items()}
+    bench.show(title, added, "ns", **options)
+    return results
+
+
+def switch(_):
+    def offcpu(*options):
+        return lambda pid: Recorder("-e", "offcpu", *options, "-p", pid)
+
+    results = show_added("Time added to a context switch", "switch", SWITCHES, {
+        "offcputime": lambda pid: attached("/usr/sbin/offcputime", "-p", pid),
+        "hearth": offcpu(),
+        "hearth --exact": offcpu("--exact"),
+        "hearth, not a target": lambda _: on_a_bystander(offcpu()),
+    }, peer="offcputime", goal="0.25 of offcputime; 100 ns when not a target")
+    bench.show("Waits counted, over the kernel's count", {
+        name: [recording.stacks("--measure", "count").under("ping").total() / truth["caller"]["voluntary"]
+               for truth, recording in results[name]] for name in ("hearth", "hearth --exact")
+    }, "", goal="within 2% of 1")
+
+
+def syscall(scratch):
+    def agent(pid):
+        return attached(HEARTH, "agent", "--store", scratch / "store", "-p", pid)
+
+    show_added("Time added to an unrelated system call by the agent's default events", "syscall",
+               SYSTEM_CALLS, {"in a target": agent, "not a target": lambda _: on_a_bystander(agent)},
+               goal="50 ns")
+
+
+def python(scratch):
+    """Counts hearth's time in the kernel, in BPF, but not perf's, where it copies stacks."""
+    folded = scratch / "python.folded"
+
+    @contextlib.contextmanager
+    def busy():
+        with Process("/usr/bin/python3", workloads.SOURCES / "capture/busy.py", 8) as workload:
+            yield workload.wait_for("ready")
+
+    def with_hearth():
+        with bench.bpf_statistics(), busy() as workload, Process("cat") as anchor:
+            # The anchor keeps hearth, and so the programs' statistics, alive after the workload has gone.
+            with Process(HEARTH, "record", "-F", RATE_HZ, "-o", folded,
+                         "-p", f"{workload.pid},{anchor.pid}") as tool:
+                tool.wait_for("Recording ")
+                workload.wait()
+                cpu_s = bench.bpf_seconds(tool.pid) - bench.children_cpu_seconds()
+                tool.stop(signal.SIGINT)
+                cpu_s += bench.children_cpu_seconds()
+        return cpu_s * 1e6 / parse_folded(folded.read_text()).total()
+
+    def with_perf(mode):
+        data, text = scratch / "perf.data", scratch / "perf.txt"
+        with busy() as workload, Process("perf", "record", "-Ne", "cpu-clock", "-F", RATE_HZ, "-o", data,
+                                         "--call-graph", mode, "-p", workload.pid) as tool:
+            time.sleep(1)
+            workload.wait()
+            cpu_s = -bench.children_cpu_seconds()
+            tool.stop(signal.SIGINT)
+            bench.measure("perf", "script", "--no-inline", "-i", data, stdout=text)
+            bench.measure(HEARTH, "collapse", text, stdout=folded)
+            cpu_s += bench.children_cpu_seconds()
+        data.unlink()
+        # Folded perf script is weighted by the period, so count the samples in the text.
+        return cpu_s * 1e6 / text.read_text().count("cpu-clock")
+
+    results = bench.alternate({"perf dwarf": lambda: with_perf("dwarf"), "perf fp": lambda: with_perf("fp"),
+                               "hearth": with_hearth}, rounds=3)
+    bench.show("All CPU for one sample of python3, from start-up to folded text", results, "us",
+               peer="perf dwarf", goal="0.2 of perf dwarf")
+
+
+@contextlib.contextmanager
+def warm_tomcat():
+    with Tomcat() as server:
+        server.load(20)
+        yield server
+
+
+def tomcat(scratch):
+    @contextlib.contextmanager
+    def jfr(pid):
+        run("jcmd", pid, "JFR.start", "name=bench", "settings=profile", f"filename={scratch}/tomcat.jfr")
+        yield
+        run("jcmd", pid, "JFR.stop", "name=bench")
+
+    def load(tool):
+        with tool(server.pid):
+            # Starting JFR throws compiled code away.
+            server.load(2)
+            return server.load(5)
+
+    with warm_tomcat() as server:
+        load(jfr)
+        results = bench.alternate({"unprofiled": lambda: load(contextlib.nullcontext),
+                                   "JFR": lambda: load(jfr),
+                                   "hearth": lambda: load(lambda pid: Recorder("-p", pid))})
+    bench.show("Tomcat's throughput", results, "req/s", "per_second", peer="JFR", goal="no worse than JFR")
+    bench.show("Tomcat's 99th percentile", results, "us", "p99_us", peer="JFR", goal="no worse than JFR")
+
+
+def latency(scratch):
+    def launch_ms():
+        start_ns = time.time_ns()
+        started = hearth("record", "-o", scratch / "launch.folded", "--", "date", "+%s%N")
+        return (int(started.stdout) - start_ns) / 1e6
+
+    def attach_ms():
+        start = time.perf_counter()
+        with Recorder("-p", server.pid):
+            return (time.perf_counter() - start) * 1e3
+
+    def end_ms():
+        with Recorder("-p", server.pid, "-o", scratch / "tomcat.html") as recording:
+            server.load(60)
+            start = time.perf_counter()
+            recording.signal(signal.SIGINT)
+            recording.popen.wait()
+            return (time.perf_counter() - start) * 1e3
+
+    with warm_tomcat() as server:
+        starts = bench.alternate({"-- COMMAND": launch_ms, "-p TOMCAT": attach_ms})
+        bench.show("From the command to sampling", starts, "ms", goal="500 ms")
+        bench.show("From Ctrl-C to the written page, after 60 s of Tomcat",
+                   bench.alternate({"hearth": end_ms}, rounds=1), "ms", goal="500 ms")
+
+
+def scale(scratch):
+    threads = "import sys, threading as t, time\n" \
+              "for _ in range(int(sys.argv[1])): t.Thread(target=time.sleep, args=[2]).start()"
+    command = [HEARTH, "record", "-o", scratch / "scale.pb.gz"]
+    works = {
+        "distinct stacks": (10**5, lambda size: ["-e", "faults", "--", known("stacks"), "distinct",
+                                                 len(str(size)) - 1]),
+        "processes": (300, lambda size: ["-e", "cpu,faults", "--", "sh", "-c",
+                                         f"for i in $(seq {size}); do /bin/true; done"]),
+        "threads": (300, lambda size: ["-e", "wall", "--", "/usr/bin/python3", "-c", threads, size]),
+    }
+    for name, (size, arguments) in works.items():
+        results = bench.alternate({
+            f"{count} {name}": lambda count=count: bench.measure(*command, *arguments(count))
+            for count in (size, size * 10)
+        }, rounds=3)
+        for title, field, unit in (("CPU", "cpu_s", "s"), ("Peak memory", "peak_mb", "MB")):
+            bench.show(f"{title} of hearth and its workload", results, unit, field, peer=f"{size} {name}",
+                       goal="at most 10 x")
+
+
+ROWS = {row.__name__: row for row in (switch, syscall, python, tomcat, latency, scale)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(ROWS):
+        sys.exit(f"unknown rows {', '.join(unknown)}; there are {', '.join(ROWS)}")
+    for row_name in sys.argv[1:] or ROWS:
+        with tempfile.TemporaryDirectory(prefix="hearth-bench-") as directory:
+            ROWS[row_name](pathlib.Path(directory))

@@ -1,0 +1,101 @@
+"""CPU samples land where the time went, in the right number, and stacks are kept whole and apart."""
+
+import collections
+import itertools
+import re
+
+import pytest
+
+from harness import GUEST, record, run, tolerance
+from harness.truth import ANY_KERNEL_FRAME, RATE_HZ, known
+
+
+@pytest.fixture(scope="module")
+def shares():
+    return record("-F", RATE_HZ, "-e", "cpu,faults", "--", known("shares"), 2000)
+
+
+@pytest.mark.guest
+def test_shares_are_within_three_points(shares):
+    stacks = shares.stacks().of("shares").under("main")
+    for function, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
+        assert stacks.share("main", function) == pytest.approx(share, abs=tolerance(0.03, 0.06))
+
+
+@pytest.mark.guest
+def test_samples_are_rate_times_cpu_time(shares):
+    cpu_us = shares.truth["cpu_us"]
+    within = tolerance(0.05, 0.15)
+    assert shares.stacks().under("main").total() == pytest.approx(RATE_HZ * cpu_us / 1e6, rel=within)
+    assert shares.stacks("--measure", "time").under("main").total() == pytest.approx(cpu_us, rel=within)
+
+
+@pytest.mark.guest
+def test_stacks_are_whole_with_kernel_frames_last(shares):
+    stacks = shares.stacks("-e", "faults", "--annotate") + shares.stacks("-e", "cpu", "--annotate")
+    spinning = stacks.under(re.compile("^(sixty|thirty|ten)$"))
+    assert spinning.under("_start", "main") == spinning == spinning.whole()
+    for stack in stacks:
+        in_kernel = [bool(ANY_KERNEL_FRAME.search(frame)) for frame in stack if frame[0] != "["]
+        assert in_kernel == sorted(in_kernel), stack
+
+
+def test_a_command_is_recorded_from_its_first_instruction(shares):
+    faults = shares.stacks("-e", "faults")
+    assert faults.processes() == {"shares"}
+    # The dynamic loader's first instruction is on a page that is not mapped yet.
+    assert faults.without("main").without(re.compile("^__libc_start")).total() > 10
+
+
+def test_go_tool_pprof_shows_the_same_totals(shares, tmp_path):
+    raw = run("go", "tool", "pprof", "-raw", "-symbolize=none", shares.path,
+              env={"GOCACHE": tmp_path, "HOME": tmp_path}).stdout
+    columns = raw.split("Samples:\n")[1].split("\n")[0].replace("[dflt]", "").split()
+    totals = collections.Counter()
+    for values in re.findall(r"^((?: +-?\d+)+): [\d ]*$", raw.split("\nLocations")[0], re.MULTILINE):
+        totals.update(dict(zip(columns, map(int, values.split()))))
+
+    def total(event, unit):
+        return [value for column, value in totals.items() if re.fullmatch(f"{event}.*/{unit}", column)]
+
+    assert shares.stacks().total() in total("(cpu|samples)", "(count|samples)")
+    assert total("cpu", "nanoseconds") == [pytest.approx(shares.stacks("--measure", "time").total() * 1000,
+                                                         rel=1e-3)]
+    assert total("faults", "(count|faults)") == [shares.stacks("-e", "faults").total()]
+
+
+def test_the_summary_gives_each_events_total(shares):
+    for event in ("cpu", "faults"):
+        total = shares.stacks("-e", event).total()
+        assert re.search(rf"^\W*{event}\b.*\b({total}|{total:,})\b", shares.stderr, re.MULTILINE)
+
+
+def test_the_default_rate_is_99_hz():
+    recording = record("--", known("shares"), 1000)
+    expected = 99 * recording.truth["cpu_us"] / 1e6
+    assert recording.stacks().under("main").total() == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.guest("6.1")
+def test_distinct_stacks_are_neither_lost_nor_merged():
+    length = 3 if GUEST else 5
+    stacks = record("-e", "faults", "--", known("stacks"), "distinct", length).stacks()
+    assert stacks.under("[lost]").total() == 0
+    numbers = collections.Counter()
+    for stack, count in stacks.under("touch").without("warm_up").items():
+        numbers["".join(frame[-1] for frame in stack if frame.startswith("digit_"))] += count
+    expected = {"".join(digits) for digits in itertools.product("0123456789", repeat=length)}
+    assert len(numbers.keys() ^ expected) == 0
+    assert set(numbers.values()) == {1}
+
+
+@pytest.mark.guest("6.1")
+def test_deep_stacks_are_whole_or_marked():
+    stacks = record("-e", "faults", "--", known("stacks"), "deep", 1000, 9000).stacks()
+    deep = stacks.under("descend", "touch")
+    assert deep.total() == 2
+    [whole] = deep.under("_start", "main")
+    assert whole.count("descend") == 1000
+    [cut] = deep.without("main")
+    assert cut[1] == "[truncated]"
+    assert len(cut) >= 2 + 1024

@@ -1,0 +1,23 @@
+"""tracepoint: and uprobe: events count every hit under its caller."""
+
+import pytest
+
+from harness import record
+from harness.truth import known
+
+
+@pytest.mark.guest
+def test_hits_are_exact():
+    program = known("calls")
+    events = [f"uprobe:{program}:probed", "tracepoint:raw_syscalls:sys_enter"]
+    recording = record("-e", ",".join(events), "--", program, 500)
+    for event in events:
+        stacks = recording.stacks("-e", event).whole()
+        assert stacks.calling("main", "often", "probed").total() == 500, event
+        assert stacks.calling("main", "seldom", "probed").total() == 50, event
+
+
+def test_a_uprobe_counts_only_the_target(spawn):
+    program = known("calls")
+    spawn(program, 10**12)
+    assert record("-e", f"uprobe:{program}:probed", "--", program, 500).stacks().total() == 550

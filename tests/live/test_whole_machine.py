@@ -1,0 +1,66 @@
+"""What may be tried only on a machine of one's own: -a, CPU hotplug, and the stricter verifiers."""
+
+import os
+import pathlib
+import re
+
+import pytest
+
+from harness import Recorder, bench, record, run, tolerance
+from harness.truth import RATE_HZ, known, spinner
+
+# The verifier gives up at a million. A program near that passes on one kernel and fails on the next.
+MOST_VERIFIED_INSTRUCTIONS = 100_000
+
+
+@pytest.mark.guest
+def test_every_program_is_far_from_the_verifiers_limit(spawn):
+    with Recorder("-e", "all", "-p", spawn("cat").pid) as recording:
+        programs = bench.bpf_objects(recording.pid, "prog").values()
+    counts = sorted(int(program["verified_insns"]) for program in programs)
+    assert len(counts) > 8
+    assert counts[-1] < MOST_VERIFIED_INSTRUCTIONS, counts
+
+
+@pytest.mark.guest_only
+def test_all_takes_old_and_new_processes_and_kernel_threads_but_no_idle_task(spawn):
+    old = spawn(spinner("first"), "--wait", 500).wait_for("ready")
+    sleeper = spawn(known("scheduler"), "sleep").wait_for("ready")
+    with Recorder("-a", "-F", RATE_HZ, "-e", "wall,wakeup") as recording:
+        old.wait()
+        run(spinner("second"), 500, known("calls"), 0)
+        run("/bin/echo", stdout=sleeper.popen.stdin)
+        sleeper.wait()
+    cpu = recording.stacks("-e", "cpu", "--measure", "time")
+    for name in ("first", "second"):
+        assert cpu.of(name).under("main", f"spin_{name}").total() == pytest.approx(500e3, rel=tolerance(0.1))
+    wall = recording.stacks("-e", "wall")
+    assert wall.of(re.compile("^swapper")) == {}
+    assert wall.of("kthreadd").whole().total() == pytest.approx(recording.duration_us, rel=0.05)
+    wakers = recording.stacks("-e", "wakeup").under("sleep_until_told", "--", "echo")
+    assert wakers.under("--", re.compile("^__libc_start")).total() > 0
+
+
+@pytest.mark.guest_only
+def test_sampling_resumes_on_a_cpu_that_comes_back(spawn, cleanup):
+    online = pathlib.Path("/sys/devices/system/cpu/cpu1/online")
+    cleanup.callback(online.write_text, "1")
+    target = spawn("sh", "-c", "read line; exec taskset -c 1 $0 1500", spinner("first"))
+    with Recorder("-F", RATE_HZ, "-e", "cpu,faults", "-p", target.pid) as recording:
+        online.write_text("0")
+        online.write_text("1")
+        assert target.wait() == 0
+    spun = recording.stacks("-e", "cpu", "--measure", "time").of("first").under("main", "spin_first")
+    assert spun.total() == pytest.approx(1500e3, rel=0.25)
+
+
+@pytest.mark.guest_only("6.1", "6.12")
+def test_a_cpu_that_was_offline_at_the_start_is_sampled(cleanup):
+    online = pathlib.Path("/sys/devices/system/cpu/cpu1/online")
+    cleanup.callback(online.write_text, "1")
+    online.write_text("0")
+    assert os.cpu_count() == 1
+    recording = record("-F", RATE_HZ, "--", "sh", "-c", f"echo 1 >{online}; exec taskset -c 1 $0 1500",
+                       spinner("first"))
+    spun = recording.stacks("--measure", "time").under("main", "spin_first")
+    assert spun.total() == pytest.approx(1500e3, rel=0.25)
