@@ -124,9 +124,10 @@ class Guest:
         """Collects on the host, so that the guest imports only the files that it needs, already compiled."""
         found = subprocess.run([*PYTEST, "--collect-only", "-q", *arguments], cwd=ROOT, text=True,
                                env={**os.environ, "HEARTH_GUEST": self.name}, stdout=subprocess.PIPE)
-        if found.returncode:
+        tests = re.findall(r"^tests/\S+\.py::.*", found.stdout, re.MULTILINE)
+        if found.returncode or not tests:
             sys.exit(f"{found.stdout}scripts/vm: found no tests to run in the {self.name} guest")
-        return re.findall(r"^tests/\S+\.py::.*", found.stdout, re.MULTILINE)
+        return tests
 
 
 def parse_arguments():
