@@ -1,0 +1,248 @@
+#include "jvm/jvm.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "jvm/layout.h"
+#include "jvm/threads.h"
+#include "process/procfs.h"
+
+enum {
+    FIRST_VERSION_WITH_VIRTUAL_THREADS = 21
+};
+
+/* A JVM initializes its tables within moments of starting, and generates its interpreter soon after. */
+#define START_UP_NS (10 * NS_PER_S)
+
+struct jvm {
+    pid_t pid;
+    enum jvm_state state;
+    GError *problem;
+    struct vm_table_symbols symbols;
+    uint64_t stub_list;
+    bool is_bound;
+    bool awaits_continuations;
+    struct vm vm;
+    struct jvm_layout layout;
+    char *release;
+    struct sites *sites;
+    struct threads *threads;
+};
+
+enum jvm_library jvm_library_at(const char *path)
+{
+    const char *name = strrchr(path, '/');
+    if (!name)
+        return JVM_LIBRARY_NONE;
+    if (g_str_equal(name, "/libjvm.so") || g_str_equal(name, "/libjvm.so (deleted)"))
+        return JVM_LIBRARY_LIBJVM;
+    bool is_j9 = g_str_has_prefix(name, "/libj9vm") && g_ascii_isdigit(name[strlen("/libj9vm")]);
+    return is_j9 ? JVM_LIBRARY_OPENJ9 : JVM_LIBRARY_NONE;
+}
+
+struct jvm *jvm_open(pid_t pid, struct object_file *libjvm, uint64_t load_bias, GError **error)
+{
+    struct process_memory *memory = process_memory_open(pid, error);
+    if (!memory)
+        return NULL;
+    struct jvm *jvm = g_new0(struct jvm, 1);
+    jvm->pid = pid;
+    jvm->vm.memory = memory;
+    if (jvm_library_at(object_file_path(libjvm)) == JVM_LIBRARY_OPENJ9)
+        jvm->state = JVM_OPENJ9;
+    else if (!vm_tables_locate(libjvm, load_bias, &jvm->symbols, &jvm->problem))
+        jvm->state = JVM_UNRECOGNISED;
+    else if (object_file_find_symbol(libjvm, "_ZN12StubCodeDesc5_listE", &jvm->stub_list, NULL))
+        jvm->stub_list += load_bias;
+    return jvm;
+}
+
+void jvm_destroy(struct jvm *jvm)
+{
+    if (!jvm)
+        return;
+    threads_destroy(jvm->threads);
+    sites_destroy(jvm->sites);
+    process_memory_destroy(jvm->vm.memory);
+    g_clear_error(&jvm->problem);
+    g_free(jvm->release);
+    g_free(jvm);
+}
+
+static bool is_alive(const struct jvm *jvm)
+{
+    char byte;
+    return process_memory_read(jvm->vm.memory, jvm->symbols.addresses[0], &byte, 1);
+}
+
+static enum jvm_state recognise(struct jvm *jvm, bool has_started)
+{
+    g_clear_error(&jvm->problem);
+    if (!jvm->is_bound) {
+        AUTO(vm_tables) tables = vm_tables_read(jvm->vm.memory, &jvm->symbols);
+        jvm->is_bound = vm_bind(&jvm->vm, tables, &jvm->problem);
+        if (!jvm->is_bound)
+            return has_started && is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
+    }
+    jvm->vm.version = vm_read_version(&jvm->vm);
+    if (!layout_is_settled(&jvm->vm))
+        return JVM_STARTING;
+    if (!layout_build(&jvm->vm, &jvm->layout, &jvm->problem))
+        return is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
+
+    jvm->release = vm_c_string(&jvm->vm, jvm->vm.schema.version.release);
+    jvm->sites = sites_create(&jvm->vm, &jvm->layout, jvm->stub_list);
+    jvm->threads = threads_create(&jvm->vm, &jvm->layout);
+    jvm->awaits_continuations = jvm->vm.version >= FIRST_VERSION_WITH_VIRTUAL_THREADS;
+    return JVM_RECOGNISED;
+}
+
+bool jvm_refresh(struct jvm *jvm, bool has_started)
+{
+    bool changed = false;
+    if (jvm->state == JVM_STARTING) {
+        jvm->state = recognise(jvm, has_started);
+        changed = jvm->state != JVM_STARTING;
+    }
+    if (jvm->awaits_continuations && layout_add_continuations(&jvm->vm, &jvm->layout)) {
+        jvm->awaits_continuations = false;
+        changed = true;
+    }
+    return changed;
+}
+
+bool jvm_is_settled(const struct jvm *jvm)
+{
+    return jvm->state != JVM_STARTING && !jvm->awaits_continuations;
+}
+
+/* Through map_files, which needs root, or else by its path. */
+static struct object_file *open_library(pid_t pid, const char *range, const char *path, GError **error)
+{
+    g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files/%s", pid, range);
+    int fd = open(mapped, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0)
+        return object_file_open(fd, path, -1, error);
+    AUTO_FD root = procfs_open_root(pid, error);
+    if (root < 0)
+        return NULL;
+    if ((fd = rooted_open_file(root, path, 0)) < 0) {
+        error_set_errno(error, "cannot open %s of process %d", path, pid);
+        return NULL;
+    }
+    return object_file_open(fd, path, -1, error);
+}
+
+static struct jvm *open_mapped(pid_t pid, const char *line, GError **error)
+{
+    char *rest;
+    uint64_t start = g_ascii_strtoull(line, &rest, 16), end = g_ascii_strtoull(rest + 1, NULL, 16),
+             first_address;
+    g_autofree char *range = g_strdup_printf("%" PRIx64 "-%" PRIx64, start, end);
+    AUTO(object_file) libjvm = open_library(pid, range, strchr(line, '/'), error);
+    if (!libjvm)
+        return NULL;
+    if (!object_file_address_of(libjvm, 0, &first_address))
+        first_address = 0;
+    return jvm_open(pid, libjvm, start - first_address, error);
+}
+
+/* The line of the library's first mapping, which is that of its first byte. Splits `maps`. */
+static const char *find_library(char *maps)
+{
+    const char *found = NULL;
+    for (const char *line; (line = strsep(&maps, "\n"));) {
+        enum jvm_library library = jvm_library_at(line);
+        if (library == JVM_LIBRARY_OPENJ9)
+            return line;
+        if (library == JVM_LIBRARY_LIBJVM && !found)
+            found = line;
+    }
+    return found;
+}
+
+struct jvm *jvm_find(pid_t pid, GError **error)
+{
+    enum {
+        MAX_MAPS_BYTES = 256 << 20
+    };
+    g_autofree char *maps = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, error);
+    int64_t start_ns;
+    if (!maps || !procfs_read_start_time(pid, &start_ns, error))
+        return NULL;
+    const char *line = find_library(maps);
+    if (!line) {
+        error_set(error, HEARTH_ERROR_FAILED, "process %d is not a JVM: it has not loaded libjvm.so", pid);
+        return NULL;
+    }
+    struct jvm *jvm = open_mapped(pid, line, error);
+    if (jvm)
+        jvm_refresh(jvm, clock_read_ns(CLOCK_BOOTTIME) - start_ns > START_UP_NS);
+    return jvm;
+}
+
+enum jvm_state jvm_state(const struct jvm *jvm)
+{
+    return jvm->state;
+}
+
+const char *jvm_problem(const struct jvm *jvm)
+{
+    return jvm->state == JVM_UNRECOGNISED ? jvm->problem->message : NULL;
+}
+
+const struct jvm_layout *jvm_layout(const struct jvm *jvm)
+{
+    return jvm->state == JVM_RECOGNISED ? &jvm->layout : NULL;
+}
+
+struct sites *jvm_sites(const struct jvm *jvm)
+{
+    return jvm->sites;
+}
+
+unsigned jvm_version(const struct jvm *jvm)
+{
+    return jvm->state == JVM_RECOGNISED ? jvm->vm.version : 0;
+}
+
+const char *jvm_release(const struct jvm *jvm)
+{
+    return jvm->release;
+}
+
+bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value)
+{
+    AUTO(vm_tables) tables = vm_tables_read(jvm->vm.memory, &jvm->symbols);
+    g_autofree char *key = g_strconcat("-XX:", name, NULL);
+    uint64_t address;
+    uint8_t byte;
+    if (!vm_tables_find(tables, key, &address) || !process_memory_read(jvm->vm.memory, address, &byte, 1))
+        return false;
+    *value = byte != 0;
+    return true;
+}
+
+/* The last number of the NSpid line: what the thread gets from gettid. 0 if it has gone. */
+static pid_t namespace_tid(pid_t pid, pid_t tid)
+{
+    enum {
+        MAX_STATUS_BYTES = 1 << 20
+    };
+    g_autofree char *name = g_strdup_printf("task/%d/status", tid);
+    g_autofree char *status = procfs_read(pid, name, MAX_STATUS_BYTES, NULL, NULL);
+    char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
+    if (!line)
+        return status ? tid : 0;
+    *strchrnul(line + 1, '\n') = '\0';
+    return (pid_t)g_ascii_strtoll(strrchr(line, '\t') + 1, NULL, 10);
+}
+
+char *jvm_thread_name(struct jvm *jvm, pid_t tid, const char *comm)
+{
+    pid_t own_tid = jvm->threads ? namespace_tid(jvm->pid, tid) : 0;
+    return own_tid ? threads_name(jvm->threads, own_tid, comm) : NULL;
+}
