@@ -1,0 +1,44 @@
+/* What a walk keeps while it is in a JVM's code. */
+#pragma once
+
+#include "include/jvm_layout.h"
+
+/* A piece of the code cache: a compiled method (an nmethod) or some stubs. */
+struct hotspot_blob {
+    __u64 start;
+    __u64 end;
+    __u64 code;
+    __u64 name;
+    __u64 frame_bytes; /* with the return address; 0 if the code has no frame of a fixed size */
+    __u64 body;        /* the first instruction after the prologue */
+    __u64 is_nmethod;
+    /* The rest is for nmethods. */
+    __u64 compile_id;
+    __u64 osr_entry;
+    __u64 deopt_handlers[2];
+    __u64 original_pc_slot; /* bytes above sp */
+};
+
+struct hotspot_state {
+    /* Zero this to begin a walk; the rest is set up when the walk first meets the JVM. */
+    __u64 is_ready;
+    struct jvm_layout layout;
+    struct hotspot_blob blob; /* the last one found */
+    __u64 header[JVM_MAX_HEADER_BYTES / 8];
+
+    /* While walk->sp equals this, the current frame is known to be in the middle of a call to Java. */
+    __u64 calling_sp;
+
+    /* The last interpreted method, since recursion and calls within a class are common. */
+    __u64 method;
+    __u64 bytecodes;
+    __u64 bytecode_count;
+    __u64 pool;
+    __u32 method_fingerprint;
+    __u32 class_fingerprint;
+
+    /* A virtual thread's frames in the heap. */
+    __u64 chunk; /* 0 while on the thread's own stack */
+    __u64 chunk_end;
+    __u64 continuation_entry;
+};
