@@ -36,7 +36,7 @@ void delivery_stop(struct delivery *delivery);
 DEFINE_AUTO(delivery, delivery_stop)
 
 struct fleet_query {
-    int64_t from_unix_ns; /* windows that start in [from, to); INT64_MIN and INT64_MAX leave an end open */
+    int64_t from_unix_ns; /* windows whose middle is in [from, to); INT64_MIN and INT64_MAX are open */
     int64_t to_unix_ns;
     char *const *where;  /* "KEY=VALUE", as in struct filter; NULL-terminated; may be NULL */
     char *const *events; /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */

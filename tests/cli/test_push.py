@@ -1,0 +1,279 @@
+"""`hearth report --push` to Pyroscope and OTLP: what arrives, limits, retries, TLS and credentials."""
+
+import base64
+import email.utils
+import ssl
+import time
+
+import pytest
+
+from harness import free_port, hearth, parse_folded, protoc, run
+from harness.protoc import CPU_PERIOD_NS, Frame, Sample, cpu, write_recording
+from harness.receivers import STALL, Answer, Otlp, Pyroscope, Receiver
+
+RECEIVERS = {"pyroscope": Pyroscope, "otlp": Otlp}
+CPU_TYPE = {"pyroscope": "process_cpu:samples:count:cpu:nanoseconds", "otlp": "samples:count:cpu:nanoseconds"}
+each_kind = pytest.mark.parametrize("kind", RECEIVERS)
+
+
+def recent(path, samples, **options):
+    return write_recording(path / "in.pb.gz", samples, [(time.time() - 20, 10)], **options)
+
+
+def push(kind, receiver, path, **options):
+    return hearth("report", path, "--push", f"{kind}={receiver.url}", **options)
+
+
+@pytest.fixture
+def small(tmp_path):
+    return recent(tmp_path, [cpu("main;work", 7, process="app")])
+
+
+@pytest.fixture
+def every_event(tmp_path):
+    web = {"process": "nginx", "service": "web", "pid": "10", "thread": "worker", "tid": "11", "zone": "a"}
+    return recent(tmp_path, [
+        cpu("main;serve", 5, **web),
+        cpu("main;serve", 2, **{**web, "pid": "20", "tid": "21", "zone": "b"}),
+        cpu("main;plan", 3, process="postgres", container="c0ffee", pod="1-2-3"),
+        Sample("offcpu", ["main", "epoll_wait"], (4, 9000), {**web, "state": "S"}),
+        Sample("disk", ["main", "write", "[write]"], (2, 300, 8192), web),
+        Sample("tcp-send", ["main", "send"], (6, 1500), web),
+        Sample("tracepoint:sched:sched_switch", ["main", "schedule"], (8,), web),
+        Sample("longest-waits", ["main", "epoll_wait"], (1, 5000), {**web, "wait_start": "1"}),
+    ], facts={"host": "web-1"})
+
+
+def totals(receiver):
+    return {series.type: receiver.stacks(series.type).total() for series in receiver.series}
+
+
+def test_pyroscope_gets_every_event_under_its_own_type(every_event):
+    with Pyroscope() as receiver:
+        assert push("pyroscope", receiver, every_event).stdout == ""
+    assert totals(receiver) == {
+        "process_cpu:samples:count:cpu:nanoseconds": 10,
+        "process_cpu:cpu:nanoseconds:cpu:nanoseconds": 10 * CPU_PERIOD_NS,
+        "off_cpu:offcpu_count:count::": 4, "off_cpu:offcpu:nanoseconds::": 9000,
+        "disk:disk:count::": 2, "disk:disk_time:nanoseconds::": 300, "disk:disk_bytes:bytes::": 8192,
+        "tcp_send:tcp_send:count::": 6, "tcp_send:tcp_send_bytes:bytes::": 1500,
+        "tracepoint_sched_sched_switch:tracepoint_sched_sched_switch:count::": 8,
+    }
+    by_service = {each.labels["service_name"]: each for each in receiver.series
+                  if each.type == CPU_TYPE["pyroscope"]}
+    assert set(by_service) == {"web", "postgres"}
+    assert by_service["web"].labels == {"__name__": "process_cpu", "__delta__": "false", "host": "web-1",
+                                        "service_name": "web", "service": "web", "process": "nginx"}
+    assert {dict(labels)["zone"]: value for (_, labels), value in by_service["web"].stacks.items()} == {
+        "a": 5, "b": 2}
+
+
+def test_what_pyroscope_gets_opens_again(every_event, tmp_path):
+    with Pyroscope() as receiver:
+        push("pyroscope", receiver, every_event)
+    for name, *view in (["process_cpu", "cpu"], ["process_cpu", "cpu", "--measure", "time"],
+                        ["off_cpu", "offcpu"], ["disk", "disk", "--measure", "bytes"], ["tcp_send", "tcp-send"],
+                        ["tracepoint_sched_sched_switch", "tracepoint:sched:sched_switch"]):
+        parts = [tmp_path / f"{number}.pb.gz" for number in range(len(receiver.uploads[name]))]
+        for path, upload in zip(parts, receiver.uploads[name]):
+            path.write_bytes(upload)
+        expected = hearth("report", every_event, "-e", *view).stdout
+        assert expected and hearth("report", *parts, "-e", *view).stdout == expected
+
+
+def test_otlp_gets_every_event_with_conventional_attributes(every_event):
+    with Otlp() as receiver:
+        push("otlp", receiver, every_event)
+    assert totals(receiver) == {
+        "samples:count:cpu:nanoseconds": 10, "cpu:nanoseconds:cpu:nanoseconds": 10 * CPU_PERIOD_NS,
+        "offcpu_count:count:offcpu:count": 4, "off_cpu:nanoseconds": 9000,
+        "disk:count:disk:count": 2, "disk_time:nanoseconds:disk:count": 300, "disk_bytes:bytes:disk:count": 8192,
+        "tcp_send:count:tcp_send:count": 6, "tcp_send_bytes:bytes:tcp_send:count": 1500,
+        "tracepoint_sched_sched_switch:count:tracepoint_sched_sched_switch:count": 8,
+    }
+    first, _, database = (each for each in receiver.series if each.type == CPU_TYPE["otlp"])
+    assert first.labels == {"host.name": "web-1", "service.name": "web", "process.executable.name": "nginx",
+                            "process.pid": 10, "zone": "a", "hearth.event": "cpu", "period": CPU_PERIOD_NS}
+    assert first.stacks == {(("main", "serve"), (("thread.id", 11), ("thread.name", "worker"))): 5}
+    assert (database.labels["container.id"], database.labels["k8s.pod.uid"]) == ("c0ffee", "1-2-3")
+
+
+def test_otlp_locations_hold_inlining_modules_and_frame_types(tmp_path):
+    stack = [Frame("[libc.so.6]", flags=2, module="/lib/libc.so.6", build_id="abc123", address=0x1234),
+             Frame("a.B.outer", kind=3, line=12, file="B.java", signature="(int)"),
+             Frame("a.B.inner", kind=3, flags=1, line=30), Frame("vfs_read", kind=2)]
+    with Otlp() as receiver:
+        push("otlp", receiver, recent(tmp_path, [cpu(stack, 1), cpu([], 2)]))
+    assert receiver.stacks(CPU_TYPE["otlp"]) == {tuple(frame.name for frame in stack): 1, (): 2}
+    assert receiver.locations[1:] == [
+        {"module": "", "address": 0, "profile.frame.type": "kernel", "lines": [("vfs_read", "", "", 0)]},
+        {"module": "", "address": 0, "profile.frame.type": "jvm",
+         "lines": [("a.B.inner", "", "", 30), ("a.B.outer", "a.B.outer(int)", "B.java", 12)]},
+        {"module": "/lib/libc.so.6", "address": 0x1234, "process.executable.build_id.gnu": "abc123",
+         "profile.frame.type": "native", "lines": [("[libc.so.6]", "", "", 0)]},
+    ]
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """Too many samples for one profile, and then too many bytes."""
+    path = tmp_path_factory.mktemp("large") / "large.folded"
+    lines = [f"a{number % 130};b{number // 130} {number + 1}" for number in range(16500)]
+    lines += [f"main;{number}{'x' * 20000} 1" for number in range(220)]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+@each_kind
+def test_a_large_profile_is_split_and_a_retry_repeats_no_part(kind, large):
+    with RECEIVERS[kind]([None, Answer(503)]) as receiver:
+        push(kind, receiver, large)
+    assert len(receiver.requests) > 4
+    assert receiver.requests[1].body == receiver.requests[2].body
+    assert receiver.stacks(receiver.series[0].type) == parse_folded(large.read_text())
+
+
+@each_kind
+def test_a_refused_part_does_not_hold_back_the_others(kind, large):
+    with Receiver() as accepting, Receiver([Answer(400, b"bad part")]) as refusing:
+        push(kind, accepting, large)
+        assert "answered 400: bad part" in push(kind, refusing, large, status=1).stderr
+    assert len(refusing.requests) == len(accepting.requests)
+
+
+def test_labels_and_depth_are_fitted_to_pyroscope(tmp_path):
+    labels = {"process": "app", "__name__": "x", "a.b-c": "é" * 2000, **{f"z{n:02}": "v" for n in range(40)}}
+    deep = [f"f{number}" for number in range(1024)]
+    with Pyroscope() as receiver:
+        push("pyroscope", receiver, recent(tmp_path, [cpu(deep, 3, **labels)]))
+    assert receiver.stacks(CPU_TYPE["pyroscope"]) == {("[truncated]", *deep[25:]): 3}
+    sent = receiver.series[0].labels
+    assert (sent["process"], sent["x__name__"], sent["a_b_c"]) == ("app", "x", "é" * 1024)
+
+
+@each_kind
+def test_odd_names_are_accepted(kind, tmp_path):
+    (tmp_path / "odd.folded").write_bytes(b"bad\xff\xfe;<script>(a, b) 4\n")
+    names = ["a;b", "line\nbreak", "'\"\\"]
+    with RECEIVERS[kind]() as receiver:
+        push(kind, receiver, tmp_path / "odd.folded")
+        push(kind, receiver, recent(tmp_path, [cpu(names, 2, process="{a=\"b\"}\n")]))
+    assert receiver.stacks(receiver.series[0].type)["bad\\xff\\xfe", "<script>(a, b)"] == 4
+    assert receiver.stacks(CPU_TYPE[kind])[tuple(names)] == 2
+
+
+def test_an_old_recording_keeps_its_time_unless_it_would_be_refused(tmp_path):
+    path = write_recording(tmp_path / "old.pb.gz", [cpu("main", 1), cpu("main", 2, window=1)],
+                           [(1_600_000_000, 10), (1_600_000_010, 10)])
+    with Pyroscope() as pyroscope, Otlp() as otlp:
+        assert "dated now" in push("pyroscope", pyroscope, path).stderr
+        push("otlp", otlp, path)
+    assert pyroscope.stacks(CPU_TYPE["pyroscope"]) == {("main",): 3}
+    assert {series.time_ns // 10**9 for series in otlp.series} == {1_600_000_000, 1_600_000_010}
+
+
+@pytest.mark.parametrize("kind, status, is_retried", [
+    ("pyroscope", 408, True), ("pyroscope", 429, True), ("pyroscope", 500, True), ("pyroscope", 400, False),
+    ("pyroscope", 401, False), ("otlp", 429, True), ("otlp", 502, True), ("otlp", 503, True),
+    ("otlp", 504, True), ("otlp", 500, False), ("otlp", 400, False), ("otlp", 413, False),
+])
+def test_which_statuses_are_retried(kind, status, is_retried, small):
+    with Receiver([Answer(status)]) as receiver:
+        assert f"answered {status}" in push(kind, receiver, small, status=0 if is_retried else 1).stderr
+    assert len(receiver.requests) == 1 + is_retried
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured(as_date, small):
+    due = int(time.time()) + 3
+    wait = email.utils.formatdate(due, usegmt=True) if as_date else 2
+    with Receiver([Answer(429, headers={"Retry-After": wait})]) as receiver:
+        push("otlp", receiver, small)
+    first, second = receiver.requests
+    assert time.time() >= due if as_date else second.time - first.time >= 2
+
+
+def test_a_stalled_request_times_out_and_is_repeated(small):
+    with Receiver([STALL]) as receiver:
+        assert "timed out" in push("otlp", receiver, small, env={"HEARTH_PUSH_TIMEOUT": "1s"}).stderr
+    assert receiver.requests[0].body == receiver.requests[1].body
+
+
+def test_a_server_that_stays_down_is_an_error(small):
+    url = f"http://127.0.0.1:{free_port()}"
+    notices = hearth("report", small, "--push", f"pyroscope={url}", status=1).stderr.splitlines()
+    assert len(notices) == 4 and f"cannot push to pyroscope: no answer from {url}" in notices[-1]
+
+
+def test_an_otlp_partial_success_is_a_refusal_and_a_warning_is_not(small):
+    script = [Answer(200, protoc.encode("otlp.Response", partial={"rejected": count, "reason": "no\x1broom"}))
+              for count in (2, 0)]
+    with Receiver(script) as receiver:
+        assert "rejected 2 of the profiles: no room" in push("otlp", receiver, small, status=1).stderr
+        push("otlp", receiver, small)
+    assert len(receiver.requests) == 2
+
+
+def test_a_redirect_is_not_followed(small):
+    with Receiver() as other, Receiver([Answer(307, headers={"Location": other.url})]) as receiver:
+        assert "answered 307" in push("otlp", receiver, small, status=1).stderr
+    assert not other.requests
+
+
+def test_credentials_are_sent_and_never_shown(small, tmp_path):
+    (tmp_path / "password").write_text("hunter2-secret\n")
+    proof = base64.b64encode(b"alice:hunter2-secret").decode()
+    env = {"HEARTH_PYROSCOPE_USER": "alice", "HEARTH_PYROSCOPE_PASSWORD_FILE": tmp_path / "password",
+           "HEARTH_PYROSCOPE_TENANT": "team-a", "HEARTH_PYROSCOPE_HEADERS": "X-Api-Key: key-secret\n",
+           "HEARTH_OTLP_TOKEN": "token-secret"}
+    echo = Answer(401, f"Basic {proof} hunter2-secret key-secret".encode())
+    with Receiver([echo]) as receiver:
+        assert push("pyroscope", receiver, small, env=env, status=1).stderr.endswith("401: Basic *** *** ***\n")
+        push("otlp", receiver, small, env=env)
+    sent = [[request.headers[name] for name in ("Authorization", "X-Scope-OrgID", "X-Api-Key")]
+            for request in receiver.requests]
+    assert sent == [[f"Basic {proof}", "team-a", "key-secret"], ["Bearer token-secret", None, None]]
+
+
+@pytest.mark.parametrize("argument, env, message", [
+    ("jaeger=http://127.0.0.1:{port}/secret", {}, "takes clickhouse=URL"),
+    ("otlp=127.0.0.1:{port}", {}, "must look like http://"),
+    ("otlp=file:///secret", {}, "must look like http://"),
+    ("otlp=", {}, "must look like http://"),
+    ("otlp=http://me:secret@127.0.0.1:{port}", {}, "HEARTH_OTLP_PASSWORD_FILE"),
+    ("otlp=http://127.0.0.1:{port}/?token=secret", {}, "with no query"),
+    ("clickhouse=http://127.0.0.1:{port}/?password=secret", {}, "?database=NAME"),
+    ("clickhouse=http://127.0.0.1:{port}/?database=a.b", {}, "a database name"),
+    ("otlp=http://127.0.0.1:{port}", {"HEARTH_OTLP_TOKEN": "secret\nX: y"}, "one line"),
+    ("otlp=http://127.0.0.1:{port}", {"HEARTH_OTLP_PASSWORD": "secret"}, "needs HEARTH_OTLP_USER"),
+    ("otlp=http://127.0.0.1:{port}", {"HEARTH_OTLP_HEADERS": "secret"}, "line 1 of HEARTH_OTLP_HEADERS"),
+    ("otlp=http://127.0.0.1:{port}", {"HEARTH_OTLP_TOKEN_FILE": "secret"}, "HEARTH_OTLP_TOKEN_FILE names"),
+    ("otlp=http://127.0.0.1:{port}", {"HEARTH_PUSH_TIMEOUT": "soon"}, "must be a duration"),
+])
+def test_a_bad_setting_is_refused_without_showing_it(argument, env, message, small):
+    with Receiver() as receiver:
+        result = hearth("report", small, "--push", argument.format(port=receiver.url.rsplit(":", 1)[1]),
+                        env=env, status=1 if "HEARTH_OTLP_TOKEN_FILE" in env else 2)
+    assert message in result.stderr and "secret" not in result.stderr and not receiver.requests
+
+
+def certificate(directory, name, address):
+    paths = directory / f"{name}.crt", directory / f"{name}.key"
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes",
+        "-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}", "-out", paths[0], "-keyout", paths[1])
+    return paths
+
+
+@pytest.mark.parametrize("address, is_trusted, status", [
+    ("127.0.0.1", True, 0), ("127.0.0.1", False, 1), ("127.0.0.2", True, 1)])
+def test_tls_is_verified_both_ways(address, is_trusted, status, small, tmp_path):
+    server, client = certificate(tmp_path, "server", address), certificate(tmp_path, "client", "127.0.0.1")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*server)
+    tls.load_verify_locations(client[0])
+    tls.verify_mode = ssl.CERT_REQUIRED
+    env = {"HEARTH_OTLP_CA_FILE": server[0] if is_trusted else None, "HEARTH_OTLP_CERT_FILE": client[0],
+           "HEARTH_OTLP_KEY_FILE": client[1]}
+    with Receiver(tls=tls) as receiver:
+        result = push("otlp", receiver, small, env=env, status=status)
+    assert (len(receiver.requests), "cannot trust" in result.stderr) == (1 - status, bool(status))
