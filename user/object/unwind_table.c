@@ -4,6 +4,7 @@
 #include "object/elf_contents.h"
 #include "object/go_rows.h"
 #include "object/object_parts.h"
+#include "object/undescribed.h"
 
 #define COST_STACKS "stacks through it may be incomplete"
 
@@ -60,8 +61,10 @@ struct unwind_table *unwind_table_build(struct object_file *object, GError **err
     }
     AUTO(interner) rules = interner_create();
     AUTO_ROW_LIST rows = row_list_over(image, rules);
-    if (object_is_intact(object))
+    if (object_is_intact(object)) {
         fill_from_tables(&rows, object);
+        undescribed_fill(&rows);
+    }
     g_autoptr(GError) overflow = NULL;
     if (rows.overflowed)
         error_set(&overflow, HEARTH_ERROR_FAILED, "it has too much code for an unwind table");

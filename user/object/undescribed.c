@@ -1,0 +1,179 @@
+#include "object/undescribed.h"
+
+#include <string.h>
+
+#include "object/code_flow.h"
+#include "object/plt.h"
+
+#define PLT_STUB_BYTES 16
+/* The dynamic linker's entry runs straight on into _dl_start_user. */
+#define MAX_ENTRY_BYTES 256
+#define SHORTEST_ENTRY_BYTES 32
+#define MAX_CLONE_TAIL_BYTES 32
+/* In a large section, shorter gaps are nearly all padding, and reading each would cost a system call. */
+#define SMALL_SECTION_BYTES 8192
+#define MIN_FOLLOWED_GAP_BYTES 64
+#define MAX_FOLLOWED_GAPS 64
+
+/* Addresses with no rule, within one section. */
+struct gap {
+    const struct elf_section *section;
+    uint64_t start;
+    uint64_t end;
+    bool precedes_outermost;
+};
+
+struct filler {
+    struct row_list rows;
+    bool has_entry;
+    size_t gaps_followed;
+};
+
+static struct unwind_rule leaf_rule(uint16_t machine, int64_t pushed_bytes)
+{
+    if (machine == EM_X86_64)
+        return rule_from_layout(&(struct frame_layout){
+            .cfa_register = X86_64_RSP, .cfa_offset = 8 + pushed_bytes, .ra_offset = -8});
+    return rule_from_layout(&(struct frame_layout){.cfa_register = ARM64_SP, .cfa_offset = pushed_bytes});
+}
+
+/* lld describes no PLT. The header of a lazy one pushes a word and jumps; each stub jumps, pushes and jumps,
+ * or with endbr64 only pushes and jumps. */
+static void fill_x86_64_plt(struct row_list *rows, const struct gap *gap)
+{
+    enum {
+        PUSH_POINTER_BYTES = 6,
+        PLAIN_PUSH_END = 11,
+        MARKED_PUSH_END = 9
+    };
+    uint64_t header = gap->section->address;
+    uint8_t code[PLT_STUB_BYTES + 1];
+    if (!elf_image_read_address(rows->image, header, code, sizeof(code)) ||
+        memcmp(code, "\xff\x35", 2) != 0) {
+        row_list_add(rows, gap->start, gap->end, leaf_rule(EM_X86_64, 0));
+        return;
+    }
+    struct unwind_rule stub = leaf_rule(EM_X86_64, 0);
+    stub.kind = UNWIND_PLT;
+    stub.addend = code[PLT_STUB_BYTES] == 0xff ? PLAIN_PUSH_END : MARKED_PUSH_END;
+    row_list_add(rows, header, header + PUSH_POINTER_BYTES, leaf_rule(EM_X86_64, 8));
+    row_list_add(rows, header + PUSH_POINTER_BYTES, header + PLT_STUB_BYTES, leaf_rule(EM_X86_64, 16));
+    row_list_add(rows, header + PLT_STUB_BYTES, gap->end, stub);
+}
+
+/* Stubs leave the stack alone. The header of a lazy PLT begins with `stp x16, x30, [sp, #-16]!`. */
+static void fill_arm64_plt(struct row_list *rows, const struct gap *gap)
+{
+    enum {
+        HEADER_BYTES = 32
+    };
+    const uint32_t push = 0xa9bf7bf0;
+    uint64_t header = gap->section->address;
+    uint32_t code[2] = {0};
+    elf_image_read_address(rows->image, header, code, sizeof(code));
+    if (code[0] == push || code[1] == push) {
+        uint64_t pushed = header + (code[0] == push ? 4 : 8);
+        row_list_add(rows, header, pushed, leaf_rule(EM_AARCH64, 0));
+        row_list_add(rows, pushed, header + HEADER_BYTES, leaf_rule(EM_AARCH64, 16));
+    }
+    row_list_add(rows, gap->start, gap->end, leaf_rule(EM_AARCH64, 0));
+}
+
+/* glibc ends the description of x86-64's clone just before the system call, and resumes in the child. */
+static bool fill_clone_tail(struct row_list *rows, const struct gap *gap)
+{
+    static const uint8_t call_and_test[] = {0x0f, 0x05, 0x48, 0x85, 0xc0};
+    uint8_t code[sizeof(call_and_test)];
+    if (!gap->precedes_outermost || gap->end - gap->start > MAX_CLONE_TAIL_BYTES ||
+        !elf_image_read_address(rows->image, gap->start, code, sizeof(code)) ||
+        memcmp(code, call_and_test, sizeof(code)) != 0)
+        return false;
+    row_list_add(rows, gap->start, gap->end, leaf_rule(EM_X86_64, 0));
+    return true;
+}
+
+/* arm64's trampoline from a signal handler, `mov x8, #139; svc 0`, has a nop before it for the sake of the
+ * look-up at the return address less one. */
+static void follow_code(struct row_list *rows, uint64_t address, struct reader code)
+{
+    static const uint32_t trampoline[] = {0xd503201f, 0xd2801168, 0xd4000001};
+    const uint8_t *found = rows->image->machine == EM_AARCH64
+                               ? memmem(code.data, code.size, trampoline, sizeof(trampoline))
+                               : NULL;
+    size_t before = found ? (size_t)(found - code.data) : code.size;
+    code_flow_add_rows(rows, address, reader_slice(&code, before));
+    if (!reader_bytes(&code, sizeof(trampoline)))
+        return;
+    uint64_t after = address + code.position;
+    row_list_add(rows, address + before, after, (struct unwind_rule){.kind = UNWIND_SIGNAL});
+    code_flow_add_rows(rows, after, reader_slice(&code, reader_left(&code)));
+}
+
+static void follow_gap(struct filler *filler, const struct gap *gap)
+{
+    size_t size = MIN(gap->end - gap->start, CODE_FLOW_MAX_BYTES);
+    if (gap->section->size > SMALL_SECTION_BYTES &&
+        (size < MIN_FOLLOWED_GAP_BYTES || filler->gaps_followed++ >= MAX_FOLLOWED_GAPS))
+        return;
+    uint8_t code[CODE_FLOW_MAX_BYTES];
+    if (elf_image_read_address(filler->rows.image, gap->start, code, size))
+        follow_code(&filler->rows, gap->start, reader_over(code, size));
+}
+
+static void fill_gap(struct filler *filler, const struct gap *gap)
+{
+    struct row_list *rows = &filler->rows;
+    uint64_t entry = rows->image->entry;
+    if (filler->has_entry && entry >= gap->start && entry < gap->end) {
+        uint64_t end = gap->end - entry <= MAX_ENTRY_BYTES ? gap->end : entry + SHORTEST_ENTRY_BYTES;
+        row_list_add(rows, entry, end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
+    } else if (plt_is_section(gap->section)) {
+        (rows->image->machine == EM_X86_64 ? fill_x86_64_plt : fill_arm64_plt)(rows, gap);
+    } else if (!fill_clone_tail(rows, gap)) {
+        follow_gap(filler, gap);
+    }
+}
+
+static void fill_section(struct filler *filler, const struct row_list *known,
+                         const struct elf_section *section)
+{
+    uint64_t section_end = section->offset + section->size;
+    size_t next = rows_up_to(known->rows, known->count, section->offset);
+    for (uint64_t offset = section->offset; offset < section_end; next++) {
+        bool is_last = next >= known->count;
+        uint64_t end = is_last ? section_end : MIN(section_end, known->rows[next].file_offset);
+        if (next == 0 || known->rows[next - 1].rule == RULE_NONE) {
+            const struct unwind_rule *following =
+                interner_get(known->rules, is_last ? RULE_NONE : known->rows[next].rule, NULL);
+            fill_gap(filler, &(struct gap){section, section->address + (offset - section->offset),
+                                           section->address + (end - section->offset),
+                                           following->kind == UNWIND_OUTERMOST});
+        }
+        offset = end;
+    }
+}
+
+/* Older linkers give a library the start of its code as an entry point, which means nothing. */
+static bool is_entered_by_kernel(const struct elf_image *image)
+{
+    g_autoptr(GArray) needed = elf_image_dynamic_values(image, DT_NEEDED);
+    return image->entry != 0 && image->fd >= 0 &&
+           (image->type == ET_EXEC || elf_image_segment(image, PT_INTERP) || needed->len == 0);
+}
+
+void undescribed_fill(struct row_list *rows)
+{
+    const struct elf_image *image = rows->image;
+    struct filler filler = {.rows = row_list_over(image, rows->rules),
+                            .has_entry = is_entered_by_kernel(image)};
+    uint64_t reached = 0;
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct elf_section *section = &image->sections[i];
+        if (section->type != SHT_PROGBITS || !(section->flags & SHF_EXECINSTR) || section->offset < reached ||
+            section->offset > image->size || section->size > image->size - section->offset)
+            continue;
+        fill_section(&filler, rows, section);
+        reached = section->offset + section->size;
+    }
+    row_list_fill(rows, &filler.rows);
+}
