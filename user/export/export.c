@@ -26,11 +26,14 @@ static bool write_methods(const struct export_request *request, FILE *out, GErro
 static const struct export_format formats[] = {
     {"folded", ".folded", PLAIN_TEXT, .holds_one_event = true, .shows_difference = true,
      .write = folded_write},
+    {"svg", ".svg", "image/svg+xml", .holds_one_event = true, .shows_difference = true, .write = svg_write},
+    {"html", ".html", "text/html; charset=utf-8", .shows_difference = true, .write = html_write},
     {"pprof", ".pb.gz", "application/octet-stream", .is_binary = true, .write = write_pprof},
     {"top", NULL, PLAIN_TEXT, .holds_one_event = true, .is_table = true, .shows_difference = true,
      .write = top_table_write},
     {"methods", NULL, PLAIN_TEXT, .is_table = true, .write = write_methods},
     {"waits", NULL, PLAIN_TEXT, .is_table = true, .write = waits_write},
+    {"data", NULL, "application/json", .write = viewer_data_write},
 };
 
 const struct export_format *export_format_find(const char *name, GError **error)

@@ -1,24 +1,35 @@
 #include "export/figures.h"
 
-#include <inttypes.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 
+/* By hand, because printf would be most of the cost of a large graph. */
 static void append_number(GString *out, int64_t value, unsigned decimals, bool grouped)
 {
-    uint64_t scale = 1, magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    for (unsigned i = 0; i < decimals; i++)
-        scale *= 10;
-    g_string_append_printf(out, "%s%" PRIu64, value < 0 ? "-" : "", magnitude / scale);
-    for (uint64_t rest = magnitude / scale, at = out->len - 3; grouped && rest >= 1000; rest /= 1000, at -= 3)
-        g_string_insert_c(out, (gssize)at, ',');
-    if (magnitude % scale == 0)
-        return;
-    g_string_append_printf(out, ".%0*" PRIu64, (int)decimals, magnitude % scale);
-    while (out->str[out->len - 1] == '0')
-        g_string_truncate(out, out->len - 1);
+    char buffer[64], *end = buffer + sizeof(buffer), *at = end;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    for (unsigned i = 0; i < MIN(decimals, 20); i++, rest /= 10) {
+        if (at < end || rest % 10)
+            *--at = (char)('0' + rest % 10);
+    }
+    if (at < end)
+        *--at = '.';
+    for (unsigned digits = 0; rest || digits == 0; digits++, rest /= 10) {
+        if (grouped && digits && digits % 3 == 0)
+            *--at = ',';
+        *--at = (char)('0' + rest % 10);
+    }
+    if (value < 0)
+        *--at = '-';
+    g_string_append_len(out, at, end - at);
+}
+
+void figure_append_decimal(GString *out, int64_t value, unsigned decimals)
+{
+    append_number(out, value, decimals, false);
 }
 
 static int64_t plain_value(const struct view *view, int64_t value)
@@ -66,6 +77,25 @@ void figure_append_change(GString *out, const struct view *view, int64_t before,
     if (after > before)
         g_string_append_c(out, '+');
     figure_append(out, view, add_saturating(after, multiply_saturating(before, -1)));
+}
+
+void figure_append_totals(GString *out, const struct view *view, const char *count_name)
+{
+    if (view->kind == VIEW_DIFFERENCE) {
+        figure_append_with_unit(out, view, view->other_total, count_name);
+        g_string_append(out, " before, ");
+    }
+    figure_append_with_unit(out, view, view->total, count_name);
+    if (view->kind == VIEW_DIFFERENCE)
+        g_string_append(out, " after");
+}
+
+void figure_append_percent(GString *out, int64_t part, int64_t whole)
+{
+    int64_t hundredths = llround(CLAMP(figure_percent(part, whole), 0, 1e9) * 100);
+    append_number(out, hundredths / 100, 0, false);
+    char rest[] = {'.', (char)('0' + hundredths / 10 % 10), (char)('0' + hundredths % 10), '%'};
+    g_string_append_len(out, rest, sizeof(rest));
 }
 
 double figure_percent(int64_t part, int64_t whole)

@@ -3,6 +3,9 @@
 
 #include "profile/view.h"
 
+/* `value` divided by ten to the power of `decimals`, without needless zeros. */
+void figure_append_decimal(GString *out, int64_t value, unsigned decimals);
+
 /* As in folded text: a bare number, and time in microseconds. */
 void figure_append_plain(GString *out, const struct view *view, int64_t value);
 /* The unit of that number. */
@@ -15,6 +18,11 @@ void figure_append_with_unit(GString *out, const struct view *view, int64_t valu
 /* With its sign. */
 void figure_append_change(GString *out, const struct view *view, int64_t before, int64_t after);
 
+/* "120 samples", or "100 samples before, 120 samples after". */
+void figure_append_totals(GString *out, const struct view *view, const char *count_name);
+
+/* "12.30%" */
+void figure_append_percent(GString *out, int64_t part, int64_t whole);
 double figure_percent(int64_t part, int64_t whole);
 
 /* A frame's cycles per instruction; false when either counter has too few samples there to tell. */

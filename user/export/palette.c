@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#define COLOR_MIDDLE 0xf3ece6
+#define COLOR_RED 0xf0584a
+#define COLOR_MIDDLE 0xefe4dc
+#define COLOR_BLUE 0x5b93f0
 
 /* All are light enough for black text. */
 static const struct color_range style_ranges[FRAME_STYLES] = {

@@ -23,9 +23,7 @@ const struct palette *palette_of_event(const char *event);
 struct color_range palette_range(const struct palette *palette, enum frame_style style);
 uint32_t palette_color(const struct palette *palette, enum frame_style style, const char *name);
 
-#define COLOR_NEUTRAL 0xd9d9dc
-#define COLOR_RED 0xf0584a
-#define COLOR_BLUE 0x5b93f0
+#define COLOR_NEUTRAL 0xc4c4c8
 /* From -1 (blue) through 0 (near white) to 1 (red). */
 uint32_t palette_diverging(double position);
 /* Red at a CPI of 1/4 and below, blue at 4 and above. */

@@ -30,14 +30,7 @@ static void append_change(GString *line, const struct view *view, int64_t before
 void top_table_append_summary(GString *line, const struct view *view, const char *count_name)
 {
     text_append_printable(line, view->event, -1);
-    g_string_append(line, ": ");
-    if (view->kind == VIEW_DIFFERENCE) {
-        figure_append_with_unit(line, view, view->other_total, count_name);
-        g_string_append(line, " before, ");
-    }
-    figure_append_with_unit(line, view, view->total, count_name);
-    if (view->kind == VIEW_DIFFERENCE)
-        g_string_append(line, " after");
+    figure_append_totals(g_string_append(line, ": "), view, count_name);
 }
 
 void top_table_append_heading(GString *line, const struct view *view, const char *name_heading)

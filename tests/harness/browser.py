@@ -1,0 +1,103 @@
+"""Headless Chromium, and the viewer's page as its reader sees it."""
+
+import contextlib
+import os
+import shutil
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.action_chains import ActionChains
+from selenium.webdriver.common.by import By
+
+OFFLINE = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync",
+           "--disable-component-update", "--no-proxy-server",
+           "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+
+
+@contextlib.contextmanager
+def chromium(width=1300, height=900):
+    """A Selenium driver."""
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ["--headless", "--disable-gpu", "--disable-dev-shm-usage", f"--window-size={width},{height}",
+                 *OFFLINE, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+    try:
+        yield driver
+    finally:
+        driver.quit()
+
+
+class Page:
+    """An HTML or SVG file in a browser, worked with a real pointer and real keys."""
+
+    def __init__(self, driver, path, fragment=""):
+        self.driver = driver
+        driver.get("about:blank")
+        driver.get(f"{path.as_uri()}#{fragment}" if fragment else path.as_uri())
+
+    def errors(self):
+        return [entry["message"] for entry in self.driver.get_log("browser")]
+
+    def run(self, script, *arguments):
+        return self.driver.execute_script(script, *arguments)
+
+    def find(self, selector):
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    def texts(self, selector):
+        return self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
+
+    def text(self, selector):
+        [text] = self.texts(selector)
+        return text
+
+    def rows(self, selector):
+        """The cells of the table inside `selector`."""
+        return self.run("return [...document.querySelectorAll(arguments[0] + ' tbody tr')]"
+                        ".map(row => [...row.cells].map(cell => cell.textContent))", selector)
+
+    def click(self, text):
+        """Clicks the first button that reads `text`."""
+        self.run("return [...document.querySelectorAll('button')].find(b => b.textContent === arguments[0])",
+                 text).click()
+
+    def press(self, *keys):
+        ActionChains(self.driver).send_keys(*keys).perform()
+
+    def mouse(self, action, x, y, button="left"):
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
+            "type": action, "x": x, "y": y, "button": button, "clickCount": int(action != "mouseMoved")})
+
+    def box(self, frame):
+        """Where the widest frame of this name is drawn on the canvas, or None."""
+        return self.run("return viewer.graph.locate(arguments[0])", frame)
+
+    def middle(self, frame):
+        box = self.box(frame)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def share(self, frame):
+        """The part of the graph's width that a frame covers."""
+        return self.box(frame)["width"] / self.box("all")["width"]
+
+    def hover(self, frame):
+        """The figures in the frame's tooltip."""
+        self.mouse("mouseMoved", *self.middle(frame), button="none")
+        assert self.find(".tooltip").is_displayed() and self.text(".tooltip strong") == frame
+        return self.text(".status span")
+
+    def click_frame(self, frame, button="left"):
+        x, y = self.middle(frame)
+        for action in ("mousePressed", "mouseReleased"):
+            self.mouse(action, x, y, button)
+
+    def color(self, frame):
+        """The red, green and blue of a pixel near the frame's top left corner."""
+        return tuple(self.run("""
+            const box = viewer.graph.locate(arguments[0]);
+            const canvas = document.querySelector(".graph canvas"), origin = canvas.getBoundingClientRect();
+            const [x, y] = [box.x + 2 - origin.left, box.y + 1 - origin.top];
+            return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3)]""", frame))

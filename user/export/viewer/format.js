@@ -1,0 +1,57 @@
+// Figures as text, as figures.c writes them.
+
+/**
+ * @typedef {object} Quantity
+ * @property {string} measure count, time (in nanoseconds) or bytes
+ * @property {string} [unit] what a count counts
+ * @property {string} [countName] replaces any unit; time is then in microseconds
+ */
+
+/** @type {Record<string, [number, string][]>} */
+const SCALES = {
+    time: [[1e9, "s"], [1e6, "ms"], [1e3, "us"], [1, "ns"]],
+    bytes: [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
+};
+const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 3 });
+
+/**
+ * "12,345", "1.25 s" or "48.0 MiB".
+ * @param {number} value
+ * @param {Quantity} quantity
+ */
+export function formatBare(value, { measure }) {
+    const scales = SCALES[measure];
+    if (!scales || value === 0) return GROUPED.format(value);
+    const [factor, suffix] = scales.find(([size]) => Math.abs(value) >= size) ?? scales[scales.length - 1];
+    const scaled = Math.abs(value / factor);
+    const decimals = factor === 1 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2;
+    return `${(value / factor).toFixed(decimals)} ${suffix}`;
+}
+
+/**
+ * The same with a count's unit.
+ * @param {number} value
+ * @param {Quantity} quantity
+ */
+export function formatValue(value, quantity) {
+    const { measure, unit, countName } = quantity;
+    if (countName) return `${GROUPED.format(measure === "time" ? Math.round(value / 1e3) : value)} ${countName}`;
+    return formatBare(value, quantity) + (measure === "count" && unit ? ` ${unit}` : "");
+}
+
+/** @param {number} change @param {Quantity} quantity */
+export function formatChange(change, quantity) {
+    return (change > 0 ? "+" : "") + formatBare(change, quantity);
+}
+
+/** @param {number} part @param {number} whole */
+export function formatShare(part, whole) {
+    return `${(whole ? (100 * part) / whole : 0).toFixed(2)}%`;
+}
+
+/** @param {number} seconds */
+export function formatSeconds(seconds) {
+    if (seconds >= 7200) return `${Number((seconds / 3600).toFixed(1))} h`;
+    if (seconds >= 300) return `${Number((seconds / 60).toFixed(1))} min`;
+    return `${Number(seconds.toFixed(seconds < 10 ? 2 : 1))} s`;
+}

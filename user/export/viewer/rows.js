@@ -1,0 +1,153 @@
+// Turns samples into rows: the stacks as the state wants them shown, each with its value.
+import { STYLE, STYLE_MASK } from "./model.js";
+import { WHERE, poolOf } from "./state.js";
+
+/** @import { EventData, Labels, Measure, Model, Names, Profile } from "./model.js" */
+/** @import { State } from "./state.js" */
+
+/**
+ * Row `i` is `frames[starts[i]]` up to `frames[starts[i + 1]]`. Several rows may hold the same stack.
+ * @typedef {object} Rows
+ * @property {number} count
+ * @property {Uint32Array} frames
+ * @property {Uint32Array} starts
+ * @property {Float64Array} values
+ * @property {Float64Array} others the values before, or the instructions of cpi
+ * @property {Float64Array} widths
+ * @property {Float64Array} windows the sum in each window, whether in the chosen range or not
+ */
+
+/**
+ * The samples of one stack under the same root frames.
+ * @typedef {{profile: Profile, stack: number, roots: number[], last: number, value: number, other: number}} Group
+ */
+
+/** @param {Labels} labels @param {State} state */
+function passesFilters(labels, state) {
+    return Object.entries(state).every(([key, wanted]) => {
+        if (!key.startsWith(WHERE)) return true;
+        const value = labels[key.slice(WHERE.length)];
+        return typeof value === "string" && (value === wanted || poolOf(value) === wanted);
+    });
+}
+
+/** @param {Labels} labels @param {State} state @param {Names} names */
+function rootFrames({ process, pid, thread, tid }, state, names) {
+    const texts = [
+        state.pids && pid ? `${process ?? "[unknown]"}-${pid}` : process,
+        state.threads && (thread ?? (tid && `[thread ${tid}]`)),
+    ];
+    return texts.flatMap((text) => (text ? [names.frame(text, STYLE.root)] : []));
+}
+
+/**
+ * For each label set its root frames and a number that equal ones share; null if it is filtered out.
+ * @param {Profile} profile
+ * @param {State} state
+ * @param {Names} names
+ */
+function rootsByLabels(profile, state, names) {
+    /** @type {Map<string, {number: number, frames: number[]}>} */
+    const distinct = new Map();
+    return profile.data.labels.map((labels) => {
+        if (!passesFilters(labels, state)) return null;
+        const frames = rootFrames(labels, state, names);
+        const roots = distinct.get(String(frames)) ?? { number: distinct.size, frames };
+        distinct.set(String(frames), roots);
+        return roots;
+    });
+}
+
+/**
+ * A window is in the range if its middle is, as with `--from` and `--to`.
+ * @param {[number, number]} window
+ * @param {State} state
+ */
+export function isInRange([offset, length], state) {
+    const middle = offset + length / 2;
+    return middle >= Number(state.from ?? 0) && middle < Number(state.to ?? Infinity);
+}
+
+/**
+ * @param {Model} model
+ * @param {Profile} profile
+ * @param {{event: EventData, measure: Measure, state: State}} choice
+ * @param {Group[]} groups gains this profile's
+ */
+function addGroups(model, profile, { event, measure, state }, groups) {
+    const roots = rootsByLabels(profile, state, model.names);
+    const inRange = profile.data.windows.map((window) => Boolean(model.before) || isInRange(window, state));
+    const windows = new Float64Array(inRange.length);
+    const own = profile.event(event.name);
+    const scale = measure === "count" ? 10 ** (own?.decimals ?? 0) : 1;
+    for (const part of own?.parts ?? []) {
+        if (part.divisor && model.before) continue;
+        const values = profile.data.sources[part.source][measure] ?? [];
+        const keys = profile.keys[part.source];
+        const last = part.last ? model.names.frame(part.last, STYLE.marker) : -1;
+        /** @type {Map<number, Group>} */
+        const known = new Map();
+        for (let i = 0; i < values.length; i++) {
+            const stack = keys[3 * i];
+            const root = roots[keys[3 * i + 1]];
+            const window = keys[3 * i + 2];
+            if (!root || values[i] <= 0) continue;
+            if (!part.divisor) windows[window] += values[i] / scale;
+            if (inRange[window] === false) continue;
+            const key = root.number * profile.data.stackCount + stack;
+            let group = known.get(key);
+            if (!group) {
+                group = { profile, stack, roots: root.frames, last, value: 0, other: 0 };
+                known.set(key, group);
+                groups.push(group);
+            }
+            if (part.divisor || profile === model.before) group.other += values[i] / scale;
+            else group.value += values[i] / scale;
+        }
+    }
+    return windows;
+}
+
+/** @param {Group[]} groups @param {State} state @param {Names} names */
+function layOutFrames(groups, state, names) {
+    const hidden =
+        (state.nokernel ? 1 << STYLE.kernel : 0) | (state.nonative ? (1 << STYLE.native) | (1 << STYLE.cpp) : 0);
+    const filler = names.frame(hidden ? "[hidden]" : "[unknown]", STYLE.marker);
+    let bound = 0;
+    for (const { profile, stack } of groups) bound += profile.starts[stack + 1] - profile.starts[stack] + 3;
+    const frames = new Uint32Array(bound);
+    const starts = new Uint32Array(groups.length + 1);
+    let to = 0;
+    groups.forEach(({ profile, stack, roots, last }, row) => {
+        for (const root of roots) frames[to++] = root;
+        const source = profile.frames;
+        for (let from = profile.starts[stack], end = profile.starts[stack + 1]; from < end; from++) {
+            if (!(hidden & (1 << (source[from] & STYLE_MASK)))) frames[to++] = source[from];
+        }
+        if (last >= 0) frames[to++] = last;
+        if (to === starts[row]) frames[to++] = filler;
+        if (state.reverse) frames.subarray(starts[row], to).reverse();
+        starts[row + 1] = to;
+    });
+    return { frames, starts };
+}
+
+/**
+ * @param {Model} model
+ * @param {{event: EventData, measure: Measure, state: State}} choice
+ * @returns {Rows}
+ */
+export function buildRows(model, choice) {
+    /** @type {Group[]} */
+    const groups = [];
+    const [windows] = model.profiles.map((profile) => addGroups(model, profile, choice, groups));
+    const values = new Float64Array(groups.map((group) => group.value));
+    let others = new Float64Array(groups.map((group) => group.other));
+    if (model.before && choice.state.normalize) {
+        const factor = values.reduce((a, b) => a + b, 0) / others.reduce((a, b) => a + b, 0);
+        if (factor > 0 && factor < Infinity) others = others.map((other) => other * factor);
+    }
+    const widths = model.before ? values.map((value, row) => value + others[row]) : values;
+    const layout = layOutFrames(groups, choice.state, model.names);
+    return { count: groups.length, ...layout, values, others, widths, windows };
+}

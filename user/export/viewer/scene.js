@@ -1,0 +1,132 @@
+// A scene is what one state makes of the model. The graph, the table and the bars around them all draw from it.
+import { Colors } from "./colors.js";
+import { formatChange, formatShare, formatValue } from "./format.js";
+import { buildRows } from "./rows.js";
+import { WHERE } from "./state.js";
+import { matchedWidth } from "./tally.js";
+import { Tree } from "./tree.js";
+
+/** @import { Model } from "./model.js" */
+/** @import { State } from "./state.js" */
+/** @import { TreeNode } from "./tree.js" */
+
+/** Only these parts of the state, and the filters, change the tree. */
+const TREE_KEYS = [
+    "event", "measure", "from", "to", "threads", "pids", "nokernel", "nonative", "reverse", "normalize", "colors",
+];
+
+/**
+ * A pattern without capitals ignores case.
+ * @param {string} pattern
+ * @param {string[]} texts
+ * @returns {Uint8Array | null} null for a bad pattern
+ */
+function matchNames(pattern, texts) {
+    try {
+        const regex = new RegExp(pattern, /[A-Z]/.test(pattern) ? "" : "i");
+        return Uint8Array.from(texts, (text) => Number(regex.test(text)));
+    } catch {
+        return null;
+    }
+}
+
+export class Scene {
+    /** @param {Model} model @param {State} state @param {Scene} [previous] lends what has not changed */
+    constructor(model, state, previous) {
+        this.model = model;
+        this.state = state;
+        const event = model.events.find(({ name }) => name === state.event) ?? model.events[0];
+        const measure = event.measures.find((name) => name === state.measure) ?? event.measure;
+        this.event = event;
+        this.quantity = { measure, unit: event.unit, countName: model.data.countName };
+        this.isCpi = !model.before && event.parts.some((part) => part.divisor);
+        this.showsTable = state.view === "table";
+        this.hasPalette = Object.hasOwn(model.data.palettes, state.colors);
+        this.colors = new Colors(model.data, this.hasPalette ? state.colors : event.palette);
+
+        const shape = this.showsTable ? { ...state, reverse: "" } : state;
+        const shaping = Object.entries(shape).filter(
+            ([key, value]) => value && (TREE_KEYS.includes(key) || key.startsWith(WHERE)),
+        );
+        this.treeKey = JSON.stringify(shaping.sort());
+        const same = previous?.treeKey === this.treeKey ? previous : undefined;
+        /** @type {Tree} */
+        this.tree = same?.tree ?? new Tree(buildRows(model, { event, measure, state: shape }), model.names);
+        /** @type {Map<string, TreeNode>} */
+        this.visited = same?.visited ?? new Map();
+        /** @type {TreeNode} */
+        this.zoom = this.visited.get(state.zoom) ?? this.tree.find(state.zoom ?? "");
+
+        /** @type {Uint8Array | null} */
+        this.matches = null;
+        if (same && same.state.search === state.search) this.matches = same.matches;
+        else if (state.search) this.matches = matchNames(state.search, model.names.texts);
+    }
+
+    /**
+     * The change of state that zooms to a node.
+     * @param {TreeNode} node
+     */
+    zoomTo(node) {
+        const zoom = this.tree.address(node);
+        this.visited.set(zoom, node);
+        return { zoom };
+    }
+
+    /**
+     * The share of the zoomed frame's width, or in the table of everything, that lies under a match.
+     * @param {Uint8Array} matches
+     */
+    matchedShare(matches) {
+        const { first, end, width } = this.showsTable ? this.tree.root : this.zoom;
+        return formatShare(matchedWidth(this.tree.rows, this.tree.order.subarray(first, end), matches), width);
+    }
+
+    /**
+     * Null when either counter has too few samples to tell.
+     * @param {number} cycles
+     * @param {number} instructions
+     */
+    cpi(cycles, instructions) {
+        const [first, second] = this.event.parts;
+        const samples = Math.min(cycles / first.period, instructions / second.period);
+        return samples >= this.model.data.cpiMinSamples ? cycles / instructions : null;
+    }
+
+    /** @param {TreeNode} node */
+    colorOf(node) {
+        const { colors, tree } = this;
+        if (this.model.before) return colors.ofChange(node.other, node.value);
+        if (this.isCpi && !this.hasPalette) return colors.ofCpi(this.cpi(node.value, node.other));
+        const isPastDivider = Boolean(colors.wakerRanges) && node.path().some((step) => tree.text(step) === "--");
+        const hash = node.parent ? tree.names.hash(node.name) : 0;
+        return colors.ofFrame(node.style, hash, isPastDivider !== Boolean(this.state.reverse));
+    }
+
+    legend() {
+        if (this.model.before) return this.colors.changeLegend();
+        if (this.isCpi && !this.hasPalette) return this.colors.cpiLegend();
+        return this.colors.styleLegend(this.model.after.styles);
+    }
+
+    /**
+     * A node's figures, a phrase each.
+     * @param {TreeNode} node
+     */
+    describe(node) {
+        const { quantity, tree, zoom } = this;
+        const { value, other } = node;
+        const phrases = [formatValue(value, quantity), `${formatShare(value, tree.root.value)} of all`];
+        if (zoom.parent && node.level > zoom.level) phrases.push(`${formatShare(value, zoom.value)} of the zoom`);
+        if (this.model.before) {
+            const change = formatChange(value - other, quantity);
+            const percent = other && `${value > other ? "+" : ""}${formatShare(value - other, other)}`;
+            const verdict = !value ? "vanished" : percent || "new";
+            return [...phrases, `before ${formatValue(other, quantity)}`, `${change} (${verdict})`];
+        }
+        if (!this.state.reverse) phrases.push(`self ${formatValue(tree.selfOf(node), quantity)}`);
+        if (!this.isCpi) return phrases;
+        const cpi = this.cpi(value, other);
+        return [...phrases, cpi === null ? "too few samples for a CPI" : `CPI ${cpi.toFixed(2)}`];
+    }
+}

@@ -1,0 +1,142 @@
+// The time strip: a bar for each window. Dragging over it, or the arrow keys, choose a range.
+import { el, fill, prepareCanvas, themeColor } from "./dom.js";
+import { formatSeconds } from "./format.js";
+import { isInRange } from "./rows.js";
+
+/** @import { Scene } from "./scene.js" */
+/** @import { Change, State } from "./state.js" */
+
+const STRIP_HEIGHT_PX = 46;
+const AXIS_HEIGHT_PX = 14;
+const TICK_SECONDS = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 86400, 604800];
+const MIN_TICK_GAP_PX = 70;
+
+export class Strip {
+    /** @type {number | null} the window where a drag began */
+    anchor = null;
+
+    /** @param {Scene} scene @param {Change} change */
+    constructor(scene, change) {
+        this.scene = scene;
+        this.change = change;
+        this.seconds = scene.model.after.seconds;
+        this.windows = [...scene.model.data.windows].sort(([a], [b]) => a - b);
+        this.canvas = el("canvas", {
+            tabindex: 0,
+            "aria-label": "Time range. The arrow keys move it, and with Shift resize it.",
+            onpointerdown: (event) => {
+                this.anchor = this.windowAt(event);
+                this.canvas.setPointerCapture(event.pointerId);
+                this.drag(event);
+            },
+            onpointermove: (event) => this.drag(event),
+            onpointerup: (event) => this.drop(event),
+            onpointercancel: () => {
+                this.anchor = null;
+                this.paint(this.scene.state);
+            },
+            onkeydown: (event) => this.press(event),
+        });
+        this.plot = el("div", { class: "plot" }, this.canvas);
+        this.caption = el("div", { class: "caption" });
+        this.element = el("div", { class: "strip" }, this.plot, this.caption);
+    }
+
+    /** @param {Scene} scene */
+    show(scene) {
+        this.scene = scene;
+        this.paint(scene.state);
+    }
+
+    /** @param {PointerEvent} event */
+    windowAt({ clientX }) {
+        const box = this.canvas.getBoundingClientRect();
+        const second = ((clientX - box.left) / box.width) * this.seconds;
+        return Math.max(this.windows.findLastIndex(([offset]) => offset <= second), 0);
+    }
+
+    /**
+     * The range from one window to another, in either order.
+     * @param {number} a
+     * @param {number} b
+     * @returns {State}
+     */
+    rangeOf(a, b) {
+        const first = Math.min(a, b);
+        const last = Math.max(a, b);
+        const [offset, length] = this.windows[last];
+        return {
+            from: first > 0 ? String(this.windows[first][0]) : "",
+            to: last < this.windows.length - 1 ? String(Number((offset + length).toFixed(3))) : "",
+        };
+    }
+
+    /** @param {PointerEvent} event */
+    drag(event) {
+        if (this.anchor === null) return;
+        const { from, to } = this.rangeOf(this.anchor, this.windowAt(event));
+        this.paint({ ...(from && { from }), ...(to && { to }) });
+    }
+
+    /** @param {PointerEvent} event */
+    drop(event) {
+        if (this.anchor === null) return;
+        const range = this.rangeOf(this.anchor, this.windowAt(event));
+        this.anchor = null;
+        this.change(range);
+    }
+
+    /** @param {KeyboardEvent} event */
+    press(event) {
+        const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+        if (!step) return;
+        event.preventDefault();
+        const { state } = this.scene;
+        const isChosen = (/** @type {[number, number]} */ window) => isInRange(window, state);
+        const first = this.windows.findIndex(isChosen);
+        const last = this.windows.findLastIndex(isChosen);
+        const start = event.shiftKey ? first : first + step;
+        if (first < 0 || (!state.from && !state.to && !event.shiftKey)) this.change(this.rangeOf(0, 0));
+        else if (start >= 0 && start <= last + step && last + step < this.windows.length) {
+            this.change(this.rangeOf(start, last + step));
+        }
+    }
+
+    /** @param {State} range */
+    paint(range) {
+        const widthPx = this.plot.clientWidth;
+        const context = prepareCanvas(this.canvas, widthPx, STRIP_HEIGHT_PX);
+        const scale = widthPx / this.seconds;
+        const floorPx = STRIP_HEIGHT_PX - AXIS_HEIGHT_PX;
+        const { windows } = this.scene.model.data;
+        // A bar's height is a rate. A sliver at the end counts as half a usual window, or its noise would tower.
+        const least = this.seconds / windows.length / 2;
+        const rates = this.scene.tree.rows.windows.map((sum, i) => sum / Math.max(windows[i][1], least));
+        const peak = rates.reduce((a, b) => Math.max(a, b), 0) || 1;
+        const [inside, outside, muted] = ["--bars", "--line", "--muted"].map((name) => themeColor(this.plot, name));
+        windows.forEach(([offset, length], i) => {
+            const heightPx = Math.max((rates[i] / peak) * floorPx, 1);
+            const barPx = length * scale;
+            context.fillStyle = isInRange([offset, length], range) ? inside : outside;
+            context.fillRect(offset * scale, floorPx - heightPx, barPx > 4 ? barPx - 1 : barPx, heightPx);
+        });
+        context.fillStyle = muted;
+        context.font = `10px ${themeColor(this.plot, "font-family")}`;
+        const tick = TICK_SECONDS.find((seconds) => seconds * scale >= MIN_TICK_GAP_PX) ?? this.seconds;
+        for (let second = 0; second * scale < widthPx - 30; second += tick) {
+            context.fillText(formatSeconds(second), second * scale, STRIP_HEIGHT_PX - 2);
+        }
+        this.describe(range);
+    }
+
+    /** @param {State} range */
+    describe({ from, to }) {
+        if (!from && !to) {
+            fill(this.caption, ["Drag to choose a time range"]);
+            return;
+        }
+        const text = `${formatSeconds(Number(from ?? 0))} – ${formatSeconds(Number(to ?? this.seconds))}`;
+        const onclick = () => this.change({ from: "", to: "" });
+        fill(this.caption, [el("strong", {}, text), el("button", { onclick }, "Whole time")]);
+    }
+}

@@ -1,0 +1,186 @@
+// The table of self and total, beside the callers and callees of a chosen frame.
+import { el, fill } from "./dom.js";
+import { formatBare, formatChange, formatShare, formatValue } from "./format.js";
+import { tallyFrames, tallyNeighbours } from "./tally.js";
+
+/** @import { Scene } from "./scene.js" */
+/** @import { Change } from "./state.js" */
+/** @import { Tally } from "./tally.js" */
+
+/**
+ * @typedef {object} Column
+ * @property {string} key
+ * @property {string} heading
+ * @property {(tally: Tally) => number} order the largest comes first
+ * @property {(tally: Tally) => HTMLElement} cell
+ */
+
+const PAGE_ROWS = 200;
+
+/**
+ * @param {Scene} scene
+ * @param {"self" | "total"} key
+ * @param {string} heading
+ * @param {number} whole what a share is a share of
+ * @returns {Column}
+ */
+function shareColumn(scene, key, heading, whole) {
+    const cell = (/** @type {Tally} */ tally) => {
+        const share = formatShare(tally[key], whole);
+        const td = el("td", { class: "bar" }, formatBare(tally[key], scene.quantity), " ", el("small", {}, share));
+        td.style.setProperty("--share", share);
+        return td;
+    };
+    return { key, heading, order: (tally) => tally[key], cell };
+}
+
+/**
+ * @param {Scene} scene
+ * @param {string} key
+ * @param {string} heading
+ * @param {(tally: Tally) => number} changeOf
+ * @returns {Column}
+ */
+function changeColumn(scene, key, heading, changeOf) {
+    const cell = (/** @type {Tally} */ tally) => {
+        const change = changeOf(tally);
+        return el("td", { class: change > 0 ? "grew" : change < 0 && "shrank" }, formatChange(change, scene.quantity));
+    };
+    return { key, heading, order: (tally) => Math.abs(changeOf(tally)), cell };
+}
+
+/** @param {Scene} scene */
+function totalChangeColumn(scene) {
+    return changeColumn(scene, "totalchange", "Total change", (tally) => tally.total - tally.otherTotal);
+}
+
+/**
+ * The first is the one to sort by unless the reader chooses another.
+ * @param {Scene} scene
+ * @returns {Column[]}
+ */
+function mainColumns(scene) {
+    const { value } = scene.tree.root;
+    const columns = [shareColumn(scene, "self", "Self", value), shareColumn(scene, "total", "Total", value)];
+    if (scene.model.before) {
+        const change = changeColumn(scene, "change", "Self change", (tally) => tally.self - tally.otherSelf);
+        return [change, totalChangeColumn(scene), ...columns];
+    }
+    if (!scene.isCpi) return columns;
+    const cpiOf = (/** @type {Tally} */ tally) => scene.cpi(tally.total, tally.otherTotal);
+    const cell = (/** @type {Tally} */ tally) => el("td", {}, cpiOf(tally)?.toFixed(2) ?? "–");
+    return [...columns, { key: "cpi", heading: "CPI", order: (tally) => cpiOf(tally) ?? 0, cell }];
+}
+
+export class Table {
+    /** @type {Tally[]} */
+    tallies = [];
+    /** @type {Scene | null} */
+    scene = null;
+    limit = PAGE_ROWS;
+
+    /** @param {Change} change */
+    constructor(change) {
+        this.change = change;
+        this.frames = el("div", { class: "frames" });
+        this.neighbours = el("aside", { class: "neighbours" });
+        this.element = el("div", { class: "tables" }, this.frames, this.neighbours);
+    }
+
+    /** @param {Scene} scene */
+    show(scene) {
+        if (scene.tree !== this.scene?.tree) {
+            this.tallies = tallyFrames(scene.tree.rows, scene.model.names.texts.length);
+            this.limit = PAGE_ROWS;
+        }
+        this.scene = scene;
+        const { scrollTop } = this.frames;
+        this.showFrames(scene);
+        this.frames.scrollTop = scrollTop;
+        this.showNeighbours(scene);
+    }
+
+    /** @param {Scene} scene @param {Tally} tally @param {Column[]} columns */
+    row(scene, tally, columns) {
+        const name = scene.model.names.texts[tally.name];
+        const swatch = el("i", { class: "swatch" });
+        swatch.style.background = scene.colors.ofFrame(tally.style, 50);
+        return el(
+            "tr",
+            { class: name === scene.state.frame && "chosen", onclick: () => this.change({ frame: name }) },
+            ...columns.map((column) => column.cell(tally)),
+            el("td", { class: "name" }, el("button", { "data-id": tally.name, title: name }, swatch, name)),
+        );
+    }
+
+    /** @param {string} key @param {string} heading @param {string} sort a column's key; "-" before it reverses */
+    heading(key, heading, sort) {
+        const isSorted = sort.replace("-", "") === key;
+        const direction = (sort === key) === (key === "name") ? "ascending" : "descending";
+        const onclick = () => this.change({ sort: sort === key ? `-${key}` : key });
+        const button = el("button", { "data-id": `sort-${key}`, onclick }, heading);
+        return el("th", { class: key === "name" && "name", "aria-sort": isSorted && direction }, button);
+    }
+
+    /** @param {Scene} scene */
+    showFrames(scene) {
+        const { texts } = scene.model.names;
+        const columns = mainColumns(scene);
+        const sort = scene.state.sort ?? columns[0].key;
+        const { order } = columns.find(({ key }) => key === sort.replace("-", "")) ?? { order: null };
+        const shown = this.tallies.filter((tally) => !scene.matches || scene.matches[tally.name]);
+        shown.sort(
+            (a, b) => (order && (order(b) - order(a) || b.total - a.total)) || (texts[a.name] < texts[b.name] ? -1 : 1),
+        );
+        if (sort.startsWith("-")) shown.reverse();
+        const headings = [...columns, { key: "name", heading: "Frame" }];
+        const showMore = () => {
+            this.limit *= 5;
+            this.show(scene);
+        };
+        fill(this.frames, [
+            el(
+                "table",
+                {},
+                el("thead", {}, el("tr", {}, ...headings.map(({ key, heading }) => this.heading(key, heading, sort)))),
+                el("tbody", {}, ...shown.slice(0, this.limit).map((tally) => this.row(scene, tally, columns))),
+            ),
+            shown.length > this.limit &&
+                el("button", { class: "more", onclick: showMore }, `Show more of ${shown.length} frames`),
+        ]);
+    }
+
+    /** @param {Scene} scene */
+    showNeighbours(scene) {
+        const { numbers, texts } = scene.model.names;
+        const chosen = this.tallies.find(({ name }) => name === numbers.get(scene.state.frame));
+        if (!chosen) {
+            fill(this.neighbours, [el("p", { class: "empty" }, "Choose a frame to see its callers and callees.")]);
+            return;
+        }
+        const columns = [shareColumn(scene, "total", "Total", chosen.total)];
+        if (scene.model.before) columns.unshift(totalChangeColumn(scene));
+        /** @param {string} title @param {Tally[]} tallies */
+        const section = (title, tallies) => {
+            const rows = tallies.sort((a, b) => b.total - a.total).slice(0, PAGE_ROWS);
+            const table = el("table", {}, el("tbody", {}, ...rows.map((tally) => this.row(scene, tally, columns))));
+            const heading = rows.length < tallies.length ? `${title}: the largest ${rows.length}` : title;
+            return el("section", { class: title.toLowerCase() }, el("h3", {}, heading), rows.length ? table : "None");
+        };
+        const name = texts[chosen.name];
+        const { callers, callees } = tallyNeighbours(scene.tree.rows, texts.length, chosen.name);
+        const search = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+        const { quantity } = scene;
+        fill(this.neighbours, [
+            el("h2", {}, name),
+            el(
+                "p",
+                {},
+                `Total ${formatValue(chosen.total, quantity)} · self ${formatValue(chosen.self, quantity)} `,
+                el("button", { onclick: () => this.change({ view: "", search }) }, "Show in graph"),
+            ),
+            section("Callers", callers),
+            section("Callees", callees),
+        ]);
+    }
+}

@@ -1,0 +1,148 @@
+// The controls: view, search, measure, filters and switches.
+import { el, fill } from "./dom.js";
+import { STYLE } from "./model.js";
+import { WHERE, poolOf, toggled } from "./state.js";
+
+/** @import { EventData, Model } from "./model.js" */
+/** @import { Scene } from "./scene.js" */
+/** @import { Change } from "./state.js" */
+
+const MAX_FILTER_CHOICES = 2000;
+
+/**
+ * The values of each label among an event's samples. The process and the thread come first.
+ * @param {Model} model
+ * @param {EventData} event
+ */
+function labelValues(model, event) {
+    /** @type {Map<string, Set<string>>} */
+    const values = new Map(["process", "pid", "thread"].map((key) => [key, new Set()]));
+    for (const profile of model.profiles) {
+        /** @type {Set<number>} */
+        const used = new Set();
+        for (const { source } of profile.event(event.name)?.parts ?? []) {
+            const keys = profile.keys[source];
+            for (let i = 1; i < keys.length; i += 3) used.add(keys[i]);
+        }
+        for (const [key, value = ""] of [...used].flatMap((number) => Object.entries(profile.data.labels[number]))) {
+            values.set(key, (values.get(key) ?? new Set()).add(value));
+        }
+    }
+    values.delete("tid");
+    return values;
+}
+
+/**
+ * Pools of several threads come before the single ones.
+ * @param {string} key
+ * @param {Set<string>} values
+ */
+function filterChoices(key, values) {
+    const sorted = [...values].sort(new Intl.Collator("en", { numeric: true }).compare);
+    const pools = key === "thread" ? sorted.map(poolOf).filter((pool, i, all) => pool === all[i - 1]) : [];
+    return [...new Set(pools), ...sorted].slice(0, MAX_FILTER_CHOICES);
+}
+
+export class Toolbar {
+    /** @type {Map<EventData, [string, string[]][]>} the filters' keys and choices */
+    filters = new Map();
+
+    /** @param {Change} change */
+    constructor(change) {
+        this.change = change;
+        /** @type {HTMLInputElement} */
+        this.input = el("input", {
+            type: "search",
+            placeholder: "Search (regular expression)",
+            "aria-label": "Search",
+            spellcheck: "false",
+            oninput: () => this.change({ search: this.input.value }, { transient: true }),
+        });
+        this.matched = el("output", { class: "matched" });
+        this.views = el("div", { class: "group" });
+        this.controls = el("div", { class: "controls" });
+        const search = el("div", { class: "search" }, this.input, this.matched);
+        this.element = el("div", { class: "toolbar" }, this.views, search, this.controls);
+    }
+
+    /** @param {Scene} scene */
+    show(scene) {
+        const { state, matches, showsTable, event } = scene;
+        if (this.input.value !== (state.search ?? "")) this.input.value = state.search ?? "";
+        this.input.setAttribute("aria-invalid", String(Boolean(state.search) && !matches));
+        this.matched.value = matches ? `${scene.matchedShare(matches)} matched` : state.search ? "Bad pattern" : "";
+        fill(this.views, [
+            this.button("Graph", !showsTable, { view: "" }, "The flame graph (t)"),
+            this.button("Table", showsTable, { view: "table" }, "Self and total, callers and callees (t)"),
+        ]);
+        const measures = event.measures.map((measure) =>
+            this.button(measure, measure === scene.quantity.measure, { measure }, `Add up the ${measure} (m)`),
+        );
+        const unzoom = { "data-id": "unzoom", class: "unzoom", onclick: () => this.change({ zoom: "" }) };
+        fill(this.controls, [
+            measures.length > 1 && el("div", { class: "group" }, ...measures),
+            ...this.filtersOf(scene).map(([key, choices]) => this.filter(scene, key, choices)),
+            ...this.switches(scene),
+            !showsTable && scene.zoom.parent && el("button", unzoom, "Reset zoom"),
+        ]);
+    }
+
+    /** @param {string} text @param {boolean} pressed @param {Record<string, string>} changes @param {string} title */
+    button(text, pressed, changes, title) {
+        const onclick = () => this.change(changes);
+        return el("button", { "aria-pressed": String(pressed), "data-id": text, title, onclick }, text);
+    }
+
+    /** @param {Scene} scene */
+    switches({ state, model, showsTable }) {
+        /** @param {string} key @param {string} text @param {string} title */
+        const flag = (key, text, title) => this.button(text, Boolean(state[key]), toggled(state, key), title);
+        const styles = model.after.styles | (model.before?.styles ?? 0);
+        const native = (1 << STYLE.native) | (1 << STYLE.cpp);
+        const hasThreads = model.data.labels.some((labels) => labels.thread ?? labels.tid);
+        const isMixed = (styles & native) !== 0 && (styles & ~native & ~(1 << STYLE.marker)) !== 0;
+        return [
+            model.before && flag("normalize", "Normalize", "Scale the profile before to the total after"),
+            hasThreads && flag("threads", "Threads", "Split by thread (h)"),
+            !showsTable && flag("reverse", "Reverse", "Merge from the innermost frame (r)"),
+            !showsTable && flag("icicle", "Icicle", "Put the root on top (i)"),
+            (styles & (1 << STYLE.kernel)) !== 0 && flag("nokernel", "Hide kernel", "Hide kernel frames (k)"),
+            isMixed && flag("nonative", "Hide native", "Hide native and C++ frames (v)"),
+        ];
+    }
+
+    /**
+     * A filter is offered where there is a choice, and wherever one is in force.
+     * @param {Scene} scene
+     */
+    filtersOf({ model, event, state }) {
+        const known = this.filters.get(event) ?? [...labelValues(model, event)].map(
+            ([key, values]) => /** @type {[string, string[]]} */ ([key, filterChoices(key, values)]),
+        );
+        this.filters.set(event, known);
+        const offered = new Map(known.filter(([, choices]) => choices.length > 1));
+        for (const [key, value] of Object.entries(state).filter(([name]) => name.startsWith(WHERE))) {
+            const label = key.slice(WHERE.length);
+            offered.set(label, [...new Set(offered.get(label)).add(value)]);
+        }
+        return [...offered];
+    }
+
+    /** @param {Scene} scene @param {string} key @param {string[]} choices */
+    filter(scene, key, choices) {
+        const chosen = scene.state[WHERE + key];
+        /** @type {HTMLSelectElement} */
+        const select = el(
+            "select",
+            {
+                "aria-label": key,
+                "data-id": WHERE + key,
+                class: Boolean(chosen) && "active",
+                onchange: () => this.change({ [WHERE + key]: select.value }),
+            },
+            el("option", { value: "" }, `Any ${key}`),
+            ...choices.map((value) => el("option", { value, selected: value === chosen }, value)),
+        );
+        return select;
+    }
+}

@@ -1,0 +1,340 @@
+/* The JSON that the viewer reads; viewer/model.js has its types. It travels with the viewer of the same
+ * release, so it is no format to build on. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/interner.h"
+#include "base/text.h"
+#include "export/escape.h"
+#include "export/figures.h"
+#include "export/palette.h"
+#include "export/writers.h"
+#include "profile/quality.h"
+
+#define UNUSED UINT32_MAX
+
+struct document {
+    const struct export_request *request;
+    const struct profile *profile;
+    FILE *out;
+    GString *text;
+    bool *shown;             /* by event */
+    uint32_t *stack_numbers; /* by stack; UNUSED if no shown sample has it */
+    uint32_t *label_numbers; /* by label set, likewise */
+};
+
+/* Small numbers inside a string, five bits a character, the lowest first. The second half of the alphabet
+ * says that more follow. That is half the size of a JSON array, and quicker to read. */
+static void append_packed(GString *text, uint64_t number)
+{
+    static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    for (; number >= 32; number >>= 5)
+        g_string_append_c(text, alphabet[32 + (number & 31)]);
+    g_string_append_c(text, alphabet[number]);
+}
+
+/* Members and elements are each written with a comma after them, which the closing bracket replaces. */
+static void close_list(GString *text, char bracket)
+{
+    if (text->len && text->str[text->len - 1] == ',')
+        g_string_truncate(text, text->len - 1);
+    g_string_append_c(g_string_append_c(text, bracket), ',');
+}
+
+static void append_member(GString *text, const char *key, const char *value)
+{
+    if (!value)
+        return;
+    g_autofree char *printable_key = text_printable(key), *printable = text_printable(value);
+    escape_json(text, printable_key);
+    escape_json(g_string_append_c(text, ':'), printable);
+    g_string_append_c(text, ',');
+}
+
+static void append_labels(struct document *document, label_set_id id)
+{
+    size_t count;
+    const struct label *labels = profile_labels(document->profile, id, &count);
+    g_string_append_c(document->text, '{');
+    for (size_t i = 0; i < count; i++)
+        append_member(document->text, profile_string(document->profile, labels[i].key),
+                      profile_string(document->profile, labels[i].value));
+    close_list(document->text, '}');
+}
+
+static void append_options(struct document *document)
+{
+    const struct export_options *options = document->request->options;
+    const struct graph_options *graph = &options->graph;
+    GString *text = document->text;
+    append_member(text, "title", graph->title);
+    append_member(text, "subtitle", graph->subtitle);
+    append_member(text, "countName", graph->count_name);
+    g_string_append_printf(text, "\"frameHeight\":%u,\"%s\":%g,\"cpiMinSamples\":%d,\"defaults\":{",
+                           graph->frame_height_px, graph->min_width_is_percent ? "minPercent" : "minPixels",
+                           graph->min_width, CPI_MIN_SAMPLES);
+    struct selection selection;
+    if (selection_find(document->profile, document->request->event, &selection, NULL))
+        append_member(text, "event", selection.event.name);
+    append_member(text, "measure", options->view.measure);
+    append_member(text, "colors", graph->palette);
+    append_member(text, "reverse", options->view.reverse ? "1" : NULL);
+    append_member(text, "icicle", graph->inverted ? "1" : NULL);
+    append_member(text, "threads", options->view.naming.threads ? "1" : NULL);
+    append_member(text, "pids", options->view.naming.pids ? "1" : NULL);
+    append_member(text, "normalize", document->request->normalize ? "1" : NULL);
+    close_list(text, '}');
+}
+
+static void append_palettes(GString *text)
+{
+    g_string_append_printf(text,
+                           "\"scale\":{\"low\":%u,\"middle\":%u,\"high\":%u,\"unknown\":%u},\"palettes\":{",
+                           palette_diverging(-1), palette_diverging(0), palette_diverging(1), COLOR_NEUTRAL);
+    for (size_t i = 0; palette_at(i); i++) {
+        g_string_append_printf(text, "\"%s\":[", palette_at(i)->name);
+        for (enum frame_style style = 0; style < FRAME_STYLES; style++) {
+            struct color_range range = palette_range(palette_at(i), style);
+            g_string_append_printf(text, "[%u,%u],", range.from, range.to);
+        }
+        close_list(text, ']');
+    }
+    close_list(text, '}');
+}
+
+static void append_windows(struct document *document)
+{
+    int64_t start_ns = profile_span(document->profile).start_unix_ns;
+    g_string_append_printf(document->text, "\"startMs\":%" PRId64 ",\"windows\":[", start_ns / NS_PER_MS);
+    for (window_id id = 0; id < profile_window_count(document->profile); id++) {
+        struct window window = profile_window(document->profile, id);
+        g_string_append_printf(document->text, "[%.3f,%.3f],",
+                               (double)((uint64_t)window.start_unix_ns - (uint64_t)start_ns) / NS_PER_S,
+                               (double)window.duration_ns / NS_PER_S);
+    }
+    close_list(document->text, ']');
+}
+
+static void append_parts(struct document *document, const struct selection *selection)
+{
+    GString *text = g_string_append(document->text, "\"parts\":[");
+    for (const struct selection_part *part = selection->parts;
+         part < selection->parts + selection->part_count; part++) {
+        document->shown[part->event] = true;
+        g_string_append_printf(text, "{\"source\":%u,\"divisor\":%s,\"period\":%" PRId64 ",", part->event,
+                               part->is_divisor ? "true" : "false",
+                               selection_period(document->profile, part->event));
+        append_member(text, "last", part->last_frame);
+        close_list(text, '}');
+    }
+    close_list(text, ']');
+}
+
+static void append_event(struct document *document, const char *name)
+{
+    struct selection selection;
+    if (!selection_find(document->profile, name, &selection, NULL))
+        return;
+    const struct event *event = &selection.event;
+    struct quality quality = quality_of(document->profile, &selection);
+    GString *text = g_string_append_c(document->text, '{');
+    append_member(text, "name", event->name);
+    append_member(text, "title", selection.title);
+    append_member(text, "unit", event->count_unit);
+    append_member(text, "measure", measure_name(event->default_measure));
+    append_member(text, "palette", palette_of_event(event->name)->name);
+    g_string_append_printf(text,
+                           "\"decimals\":%u,\"weighted\":%s,\"lost\":%" PRId64
+                           ",\"whole\":%.5f,\"named\":%.5f,\"measures\":[",
+                           event->count_decimals, event->weighted ? "true" : "false", quality.lost,
+                           quality.whole_stacks, quality.named_frames);
+    for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
+        if (event->measures & MEASURE_BIT(measure))
+            g_string_append_printf(text, "\"%s\",", measure_name(measure));
+    }
+    close_list(text, ']');
+    append_parts(document, &selection);
+    close_list(text, '}');
+}
+
+static void append_events(struct document *document)
+{
+    g_auto(GStrv) names = selection_names(document->profile);
+    const char *chosen = document->request->event;
+    g_string_append(document->text, "\"events\":[");
+    for (char **name = names; *name; name++)
+        append_event(document, *name);
+    if (!names[0] || (chosen && !g_strv_contains((const char *const *)names, chosen)))
+        append_event(document, chosen);
+    close_list(document->text, ']');
+}
+
+/* Marks the stacks that shown samples use, and lists their label sets. */
+static void append_label_sets(struct document *document)
+{
+    size_t count;
+    const struct sample *samples = profile_samples(document->profile, &count);
+    uint32_t used = 0;
+    g_string_append(document->text, "\"labels\":[");
+    for (size_t i = 0; i < count; i++) {
+        if (!document->shown[samples[i].event])
+            continue;
+        document->stack_numbers[samples[i].stack] = 0;
+        if (document->label_numbers[samples[i].labels] == UNUSED) {
+            document->label_numbers[samples[i].labels] = used++;
+            append_labels(document, samples[i].labels);
+        }
+    }
+    close_list(document->text, ']');
+}
+
+static uint32_t *unused_numbers(size_t count)
+{
+    return memset(g_new(uint32_t, count + 1), 0xff, count * sizeof(uint32_t));
+}
+
+struct frame_table {
+    const struct profile *profile;
+    uint32_t *numbers; /* by frame: frames that look alike share a number */
+};
+
+/* Writes each distinct pair of a name and a style once. */
+static void append_frames(struct document *document, struct frame_table *table, const GArray *stacks)
+{
+    AUTO(interner) seen = interner_create();
+    g_autoptr(GString) name = g_string_new(NULL), styles = g_string_new(NULL);
+    g_string_append(document->text, "\"names\":[");
+    for (guint i = 0; i < stacks->len; i++) {
+        size_t depth;
+        const frame_id *frames = profile_stack(table->profile, g_array_index(stacks, stack_id, i), &depth);
+        for (; depth > 0; depth--, frames++) {
+            if (table->numbers[*frames] != UNUSED)
+                continue;
+            name_frame(name, table->profile, *frames, &document->request->options->view.naming);
+            enum frame_style style = frame_style_of(profile_frame(table->profile, *frames));
+            g_string_append_c(g_string_append_c(name, '\0'), (char)style);
+            table->numbers[*frames] = interner_add(seen, name->str, name->len);
+            if (table->numbers[*frames] < styles->len)
+                continue;
+            append_packed(styles, style);
+            escape_json(document->text, name->str);
+            g_string_append_c(document->text, ',');
+        }
+    }
+    close_list(document->text, ']');
+    g_string_append_printf(document->text, "\"styles\":\"%s\",", styles->str);
+}
+
+/* The order of two stacks as they are shown, and how many frames they share at the start. */
+static int compare_shown(const struct frame_table *table, stack_id left, stack_id right, size_t *shared)
+{
+    size_t a_depth, b_depth, at = 0;
+    const frame_id *a = profile_stack(table->profile, left, &a_depth),
+                   *b = profile_stack(table->profile, right, &b_depth);
+    while (at < a_depth && at < b_depth && (a[at] == b[at] || table->numbers[a[at]] == table->numbers[b[at]]))
+        at++;
+    *shared = at;
+    if (at == a_depth || at == b_depth)
+        return (a_depth > at) - (b_depth > at);
+    return table->numbers[a[at]] < table->numbers[b[at]] ? -1 : 1;
+}
+
+static int compare_stack_ids(const void *a, const void *b, void *table)
+{
+    size_t shared;
+    return compare_shown(table, *(const stack_id *)a, *(const stack_id *)b, &shared);
+}
+
+/* Each stack is the number of frames that it shares with the one before, the number of others, and those. */
+static void append_stacks(struct document *document)
+{
+    g_autoptr(GArray) stacks = g_array_new(FALSE, FALSE, sizeof(stack_id));
+    for (stack_id id = 0; id < profile_stack_count(document->profile); id++) {
+        if (document->stack_numbers[id] != UNUSED)
+            g_array_append_val(stacks, id);
+    }
+    g_autofree uint32_t *numbers = unused_numbers(profile_frame_count(document->profile));
+    struct frame_table table = {document->profile, numbers};
+    append_frames(document, &table, stacks);
+    g_array_sort_with_data(stacks, compare_stack_ids, &table);
+
+    size_t stack_count = 0, frame_count = 0;
+    GString *text = g_string_append(document->text, "\"stacks\":\"");
+    for (guint i = 0; i < stacks->len; i++) {
+        stack_id id = g_array_index(stacks, stack_id, i);
+        size_t shared = 0, depth;
+        const frame_id *frames = profile_stack(document->profile, id, &depth);
+        if (i == 0 || compare_shown(&table, g_array_index(stacks, stack_id, i - 1), id, &shared) != 0) {
+            append_packed(text, shared);
+            append_packed(text, depth - shared);
+            for (size_t at = shared; at < depth; at++)
+                append_packed(text, numbers[frames[at]]);
+            stack_count++;
+            frame_count += depth;
+            writer_flush_if_large(text, document->out);
+        }
+        document->stack_numbers[id] = stack_count - 1;
+    }
+    g_string_append_printf(text, "\",\"stackCount\":%zu,\"frameCount\":%zu,", stack_count, frame_count);
+}
+
+static void append_source(struct document *document, event_id event)
+{
+    size_t count;
+    const struct sample *samples = profile_samples(document->profile, &count);
+    count = document->shown[event] ? count : 0;
+    GString *text = g_string_append(document->text, "{\"keys\":\"");
+    for (const struct sample *sample = samples; count && sample < samples + count; sample++) {
+        if (sample->event != event)
+            continue;
+        append_packed(text, document->stack_numbers[sample->stack]);
+        append_packed(text, document->label_numbers[sample->labels]);
+        append_packed(text, sample->window);
+        writer_flush_if_large(text, document->out);
+    }
+    g_string_append(text, "\",");
+    for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
+        if (!(profile_event(document->profile, event)->measures & MEASURE_BIT(measure)))
+            continue;
+        g_string_append_printf(text, "\"%s\":[", measure_name(measure));
+        for (size_t i = 0; i < count; i++) {
+            if (samples[i].event != event)
+                continue;
+            writer_flush_if_large(text, document->out);
+            figure_append_decimal(text, samples[i].values[measure], 0);
+            g_string_append_c(text, ',');
+        }
+        close_list(text, ']');
+    }
+    close_list(text, '}');
+}
+
+bool viewer_data_write(const struct export_request *request, FILE *out, GError **error)
+{
+    const struct profile *profile = request->profile;
+    struct selection selection;
+    if (!selection_find(profile, request->event, &selection, error))
+        return false;
+    g_autoptr(GString) text = g_string_new("{");
+    g_autofree bool *shown = g_new0(bool, profile_event_count(profile) + 1);
+    g_autofree uint32_t *stack_numbers = unused_numbers(profile_stack_count(profile));
+    g_autofree uint32_t *label_numbers = unused_numbers(profile_label_set_count(profile));
+    struct document document = {request, profile, out, text, shown, stack_numbers, label_numbers};
+    append_options(&document);
+    append_palettes(text);
+    g_string_append(text, "\"facts\":");
+    append_labels(&document, profile_facts(profile));
+    append_windows(&document);
+    append_events(&document);
+    append_label_sets(&document);
+    append_stacks(&document);
+    g_string_append(text, "\"sources\":[");
+    for (event_id event = 0; event < profile_event_count(profile); event++)
+        append_source(&document, event);
+    close_list(text, ']');
+    text->str[text->len - 1] = '}';
+    writer_flush(text, out);
+    return true;
+}

@@ -1,0 +1,13 @@
+/* How far an event's stacks can be trusted. Shares are from 0 to 1, weighted by the event's default measure,
+ * and are 1 when there is nothing to judge. */
+#pragma once
+
+#include "profile/selection.h"
+
+struct quality {
+    int64_t lost;        /* occurrences, of every cause */
+    double whole_stacks; /* without [incomplete], [truncated] or [lost] before any waker's frames */
+    double named_frames; /* of the frames that are code */
+};
+
+struct quality quality_of(const struct profile *profile, const struct selection *selection);
