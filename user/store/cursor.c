@@ -3,6 +3,7 @@
 
 #include <sys/eventfd.h>
 
+#include "base/lock.h"
 #include "base/notice.h"
 
 struct store_cursor {
@@ -50,7 +51,7 @@ struct store_cursor *store_cursor_open(struct store *store, const char *name, GE
     cursor->database = database_open(store->directory, DATABASE_WRITE, error);
     if (!cursor->database || !enrol(cursor, error))
         return NULL;
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&store->cursors_lock);
+    LOCK_FOR_SCOPE(&store->cursors_lock);
     g_ptr_array_add(store->cursors, cursor);
     return g_steal_pointer(&cursor);
 }
@@ -141,7 +142,7 @@ struct store_backlog store_cursor_backlog(struct store_cursor *cursor)
 
 int64_t cursors_passed(struct store *store)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&store->cursors_lock);
+    LOCK_FOR_SCOPE(&store->cursors_lock);
     int64_t least = INT64_MAX;
     for (guint i = 0; i < store->cursors->len; i++) {
         int64_t passed = ((struct store_cursor *)store->cursors->pdata[i])->passed_window;
@@ -152,7 +153,7 @@ int64_t cursors_passed(struct store *store)
 
 void cursors_wake(struct store *store)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&store->cursors_lock);
+    LOCK_FOR_SCOPE(&store->cursors_lock);
     for (guint i = 0; i < store->cursors->len; i++)
         eventfd_write(store_cursor_fd(store->cursors->pdata[i]), 1);
 }
@@ -164,7 +165,7 @@ void cursors_refresh(struct store *store)
         database_run(database, "SELECT min(first_window) FROM spans WHERE level = 0 AND leaf = 1");
     if (database_ok(database))
         store->oldest_window = oldest ? oldest : add_saturating(store->newest_window, 1);
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&store->cursors_lock);
+    LOCK_FOR_SCOPE(&store->cursors_lock);
     for (guint i = 0; i < store->cursors->len; i++) {
         struct store_cursor *cursor = store->cursors->pdata[i];
         int64_t evicted = database_finish(database, select_cursor(database, cursor->name));

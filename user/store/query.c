@@ -46,25 +46,13 @@ static bool wants_event(char *const *events, const char *name)
     return !events;
 }
 
-static bool labels_match(const GPtrArray *where, const struct profile *profile, label_set_id labels)
-{
-    for (guint i = 0; where && i < where->len; i++) {
-        const char *condition = where->pdata[i];
-        g_autofree char *key = g_strndup(condition, strcspn(condition, "="));
-        g_autofree char *actual = g_strconcat(key, "=", profile_label(profile, labels, key), NULL);
-        if (!g_ptr_array_find_with_equal_func((GPtrArray *)where, actual, g_str_equal, NULL))
-            return false;
-    }
-    return true;
-}
-
 static bool row_matches(struct load *load, const struct block_row *row)
 {
     if (!load->has_verdict || row->labels != load->judged_labels) {
         load->has_verdict = true;
         load->judged_labels = row->labels;
         load->labels = loader_labels(load->loader, row->labels);
-        load->labels_match = labels_match(load->query->where, load->profile, load->labels);
+        load->labels_match = filter_labels_match(load->query->where, load->profile, load->labels);
     }
     return load->labels_match;
 }
@@ -119,11 +107,28 @@ static void note_partly_recorded(struct load *load, const GArray *spans, const G
         profile_set_fact(load->profile, STORE_FACT_PARTLY_RECORDED, text->str);
 }
 
+/* So that a range with no windows can be written out like any other. */
+static void describe_wanted_events(struct load *load)
+{
+    size_t count;
+    const struct event_kind *kinds = event_kinds(&count);
+    char *const usual[] = {"cpu", NULL};
+    char *const *wanted = load->query->events;
+    if (!wanted || g_strv_contains((const char *const *)wanted, "all"))
+        wanted = usual;
+    for (size_t i = 0; i < count; i++) {
+        if (!kinds[i].parts[0] && wants_event(wanted, kinds[i].event.name))
+            profile_add_event(load->profile, &kinds[i].event);
+    }
+}
+
 struct profile *store_load(struct database *database, const GArray *spans, const struct store_query *query)
 {
     struct load load = load_start(database, query);
-    if (spans->len == 0)
+    if (spans->len == 0) {
+        describe_wanted_events(&load);
         return load_finish(&load);
+    }
     profile_add_window(load.profile, spans_extent(spans));
     load_facts(&load, &g_array_index(spans, struct span, spans->len - 1));
     g_autoptr(GPtrArray) events = spans_events(database, spans);

@@ -1,0 +1,133 @@
+#include "agent/writer.h"
+
+#include <malloc.h>
+
+#include "base/lock.h"
+#include "base/notice.h"
+
+enum {
+    MOST_WAITING_BYTES = 16 << 20,
+    /* However large: one may be on its way to the disk when the next comes. */
+    WINDOWS_ALWAYS_KEPT = 2,
+};
+
+struct writer {
+    struct store *store;
+    struct metrics *metrics;
+    GThread *thread;
+    GError *append_failure, *trim_failure; /* the thread's own */
+
+    GMutex lock;
+    GCond changed;
+    GQueue waiting;
+    size_t waiting_bytes;
+    bool has_news;
+    bool stopping;
+};
+
+static struct profile *take_oldest(struct writer *writer)
+{
+    struct profile *window = g_queue_pop_head(&writer->waiting);
+    writer->waiting_bytes -= window ? profile_memory_bytes(window) : 0;
+    return window;
+}
+
+static bool append(struct writer *writer, const struct profile *window)
+{
+    bool was_failing = writer->append_failure != NULL;
+    g_clear_error(&writer->append_failure);
+    bool stored = store_append(writer->store, window, &writer->append_failure);
+    if (!stored && !was_failing)
+        notice("%s; recording goes on, and the latest windows wait in memory",
+               writer->append_failure->message);
+    if (stored && was_failing)
+        notice("the store can be written again");
+    metrics_note_write(writer->metrics, stored);
+    return stored;
+}
+
+/* Also after a failed append: a store that is over its limit may be what fills the disk. */
+static void trim(struct writer *writer)
+{
+    bool was_failing = writer->trim_failure || writer->append_failure;
+    g_clear_error(&writer->trim_failure);
+    if (!store_trim(writer->store, &writer->trim_failure) && !was_failing)
+        notice("old windows stay for now: %s", writer->trim_failure->message);
+}
+
+/* Called with the lock held, which it drops while it works. */
+static void write_waiting(struct writer *writer)
+{
+    bool stored = true;
+    for (struct profile *window; stored && (window = take_oldest(writer));) {
+        g_mutex_unlock(&writer->lock);
+        stored = append(writer, window);
+        if (stored)
+            profile_destroy(window);
+        trim(writer);
+        malloc_trim(0);
+        g_mutex_lock(&writer->lock);
+        if (!stored) {
+            g_queue_push_head(&writer->waiting, window);
+            writer->waiting_bytes += profile_memory_bytes(window);
+        }
+    }
+}
+
+static void *run(void *data)
+{
+    struct writer *writer = data;
+    LOCK_FOR_SCOPE(&writer->lock);
+    for (bool last_round = false; !last_round;) {
+        while (!writer->has_news && !writer->stopping)
+            g_cond_wait(&writer->changed, &writer->lock);
+        writer->has_news = false;
+        last_round = writer->stopping;
+        write_waiting(writer);
+    }
+    return NULL;
+}
+
+struct writer *writer_start(struct store *store, struct metrics *metrics)
+{
+    struct writer *writer = g_new(struct writer, 1);
+    *writer = (struct writer){.store = store, .metrics = metrics, .waiting = G_QUEUE_INIT};
+    g_mutex_init(&writer->lock);
+    g_cond_init(&writer->changed);
+    writer->thread = g_thread_new("hearth-store", run, writer);
+    return writer;
+}
+
+void writer_add(struct writer *writer, struct profile *window)
+{
+    LOCK_FOR_SCOPE(&writer->lock);
+    g_queue_push_tail(&writer->waiting, window);
+    writer->waiting_bytes += profile_memory_bytes(window);
+    while (writer->waiting_bytes > MOST_WAITING_BYTES && writer->waiting.length > WINDOWS_ALWAYS_KEPT) {
+        profile_destroy(take_oldest(writer));
+        if (metrics_note_dropped_window(writer->metrics) == 1)
+            notice("too many windows are waiting for the store; the oldest are dropped and counted");
+    }
+    writer->has_news = true;
+    g_cond_signal(&writer->changed);
+}
+
+bool writer_stop(struct writer *writer, GError **error)
+{
+    if (!writer)
+        return true;
+    g_mutex_lock(&writer->lock);
+    writer->stopping = true;
+    g_cond_signal(&writer->changed);
+    g_mutex_unlock(&writer->lock);
+    g_thread_join(writer->thread);
+    bool whole = writer->waiting.length == 0 || fail(error, "the last %u windows are lost: %s",
+                                                     writer->waiting.length, writer->append_failure->message);
+    g_queue_clear_full(&writer->waiting, (GDestroyNotify)profile_destroy);
+    g_clear_error(&writer->append_failure);
+    g_clear_error(&writer->trim_failure);
+    g_mutex_clear(&writer->lock);
+    g_cond_clear(&writer->changed);
+    g_free(writer);
+    return whole;
+}

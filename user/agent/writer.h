@@ -1,0 +1,16 @@
+/* The thread that puts windows into the store, so that a slow or full disk never holds up recording. Windows
+ * that cannot be written wait in bounded memory, and are tried again as each new one comes. */
+#pragma once
+
+#include "agent/metrics.h"
+#include "store/store.h"
+
+struct writer;
+
+struct writer *writer_start(struct store *store, struct metrics *metrics);
+
+/* Takes the window over. Never waits. */
+void writer_add(struct writer *writer, struct profile *window);
+
+/* Writes what is left and frees the writer, which may be NULL. Fails if some of that could not be written. */
+bool writer_stop(struct writer *writer, GError **error);
