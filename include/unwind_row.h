@@ -26,6 +26,8 @@ enum unwind_flag {
     /* The return address is still in the register whose DWARF number is ra_offset (arm64's link register,
      * or x86-64's vfork). */
     UNWIND_RA_IN_REGISTER = 2,
+    /* Both sides of x86-64's clone return here. In the new thread, where rax is 0, it is the first frame. */
+    UNWIND_AFTER_CLONE = 4,
 };
 
 /* Registers go by DWARF number. All are known in an interrupted frame; in its callers only the stack pointer,
@@ -33,10 +35,10 @@ enum unwind_flag {
  */
 struct unwind_rule {
     __s32 cfa_offset;
-    __s16 ra_offset;   /* the return address is saved at CFA + ra_offset */
-    __s16 fp_offset;   /* likewise the caller's frame pointer; 0 when this frame has not changed it */
-    __s16 base_offset; /* likewise the caller's base register */
-    __s16 addend;
+    __s32 ra_offset;   /* the return address is saved at CFA + ra_offset */
+    __s32 fp_offset;   /* likewise the caller's frame pointer; 0 when this frame has not changed it */
+    __s32 base_offset; /* likewise the caller's base register */
+    __s32 addend;
     __u8 kind; /* enum unwind_kind */
     __u8 cfa_register;
     __u16 flags; /* enum unwind_flag */

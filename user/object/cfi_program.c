@@ -106,7 +106,7 @@ static enum unwind_kind read_cfa_expression(struct reader expression, struct cfi
             return UNWIND_UNSUPPORTED;
         state->cfa_addend = reader_varint(&expression);
     }
-    bool is_whole = !expression.failed && reader_left(&expression) == 0 && state->cfa_addend <= INT16_MAX;
+    bool is_whole = !expression.failed && reader_left(&expression) == 0 && state->cfa_addend <= INT32_MAX;
     return is_whole ? UNWIND_DEREFERENCE : UNWIND_UNSUPPORTED;
 }
 
@@ -271,10 +271,10 @@ static struct unwind_rule rule_of(const struct cfi_common *common, const struct 
         return rule;
     if (state->cfa_kind != UNWIND_REGISTER) {
         rule.kind = (uint8_t)state->cfa_kind;
-        rule.addend = (int16_t)state->cfa_addend;
+        rule.addend = (int32_t)state->cfa_addend;
     }
     if (ra_register >= 0)
-        rule.ra_offset = (int16_t)ra_register;
+        rule.ra_offset = (int32_t)ra_register;
     if (fp.location == CFI_AT_FRAME_POINTER)
         rule.flags |= UNWIND_FP_FROM_FP;
     return rule;
@@ -320,6 +320,8 @@ bool cfi_run(const struct cfi_common *common, struct reader instructions, uint64
             at = next;
         }
     }
-    row_list_add(rows, at, end, rule_of(common, &machine.state));
+    /* A thread within the system call that ends a signal trampoline is just past the trampoline's end. */
+    struct unwind_rule last = rule_of(common, &machine.state);
+    row_list_add(rows, at, end + (last.kind == UNWIND_SIGNAL), last);
     return true;
 }

@@ -3,24 +3,24 @@
 #define CODE_ALIGNMENT 16
 #define MAX_RULES ((uint32_t)1 << 16)
 
-static bool fits_16_bits(int64_t value)
+static bool fits_32_bits(int64_t value)
 {
-    return value >= INT16_MIN && value <= INT16_MAX;
+    return value >= INT32_MIN && value <= INT32_MAX;
 }
 
 struct unwind_rule rule_from_layout(const struct frame_layout *layout)
 {
-    if (layout->cfa_register > ARM64_SP || layout->cfa_offset < INT32_MIN || layout->cfa_offset > INT32_MAX ||
-        !fits_16_bits(layout->ra_offset) || !fits_16_bits(layout->fp_offset) ||
-        !fits_16_bits(layout->base_offset))
+    if (layout->cfa_register > ARM64_SP || !fits_32_bits(layout->cfa_offset) ||
+        !fits_32_bits(layout->ra_offset) || !fits_32_bits(layout->fp_offset) ||
+        !fits_32_bits(layout->base_offset))
         return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
     return (struct unwind_rule){
         .kind = UNWIND_REGISTER,
         .cfa_register = (uint8_t)layout->cfa_register,
         .cfa_offset = (int32_t)layout->cfa_offset,
-        .ra_offset = (int16_t)(layout->ra_offset ? layout->ra_offset : ARM64_LR),
-        .fp_offset = (int16_t)layout->fp_offset,
-        .base_offset = (int16_t)layout->base_offset,
+        .ra_offset = (int32_t)(layout->ra_offset ? layout->ra_offset : ARM64_LR),
+        .fp_offset = (int32_t)layout->fp_offset,
+        .base_offset = (int32_t)layout->base_offset,
         .flags = layout->ra_offset ? 0 : UNWIND_RA_IN_REGISTER,
     };
 }

@@ -88,12 +88,14 @@ static bool fill_clone_tail(struct row_list *rows, const struct gap *gap)
         !elf_image_read_address(rows->image, gap->start, code, sizeof(code)) ||
         memcmp(code, call_and_test, sizeof(code)) != 0)
         return false;
-    row_list_add(rows, gap->start, gap->end, leaf_rule(EM_X86_64, 0));
+    struct unwind_rule rule = leaf_rule(EM_X86_64, 0);
+    rule.flags |= UNWIND_AFTER_CLONE;
+    row_list_add(rows, gap->start, gap->end, rule);
     return true;
 }
 
 /* arm64's trampoline from a signal handler, `mov x8, #139; svc 0`, has a nop before it for the sake of the
- * look-up at the return address less one. */
+ * look-up at the return address less one. A thread within that system call is just past its end. */
 static void follow_code(struct row_list *rows, uint64_t address, struct reader code)
 {
     static const uint32_t trampoline[] = {0xd503201f, 0xd2801168, 0xd4000001};
@@ -105,7 +107,7 @@ static void follow_code(struct row_list *rows, uint64_t address, struct reader c
     if (!reader_bytes(&code, sizeof(trampoline)))
         return;
     uint64_t after = address + code.position;
-    row_list_add(rows, address + before, after, (struct unwind_rule){.kind = UNWIND_SIGNAL});
+    row_list_add(rows, address + before, after + 1, (struct unwind_rule){.kind = UNWIND_SIGNAL});
     code_flow_add_rows(rows, after, reader_slice(&code, reader_left(&code)));
 }
 

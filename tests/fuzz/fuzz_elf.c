@@ -1,0 +1,44 @@
+/* An ELF file's unwind table and names. The seeds are tests/workloads/native/brief.c, built with -O2 -g for
+ * x86-64 and for arm64. */
+#include "fuzz.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "object/unwind_table.h"
+#include "symbolize/native.h"
+
+#define MAX_NAMED_ROWS 64
+
+static void ignore_function(const char *name G_GNUC_UNUSED, const char *demangled G_GNUC_UNUSED,
+                            uint64_t file_offset G_GNUC_UNUSED, uint64_t size G_GNUC_UNUSED,
+                            void *data G_GNUC_UNUSED)
+{
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    g_unsetenv("DEBUGINFOD_URLS");
+    int fd = memfd_create("input", 0);
+    if (write(fd, data, size) != (ssize_t)size)
+        abort();
+    AUTO(object_file) object = object_file_open(fd, "/input", -1, NULL);
+    if (!object)
+        return 0;
+    object_file_limit_dwarf(object, (size_t)1 << 20);
+    object_file_interpreter(object);
+    object_file_needed(object);
+    object_file_for_each_function(object, ignore_function, NULL);
+
+    AUTO(unwind_table) table = unwind_table_build(object, NULL);
+    AUTO(profile) profile = profile_create();
+    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    for (size_t i = 0; table && i < table->row_count; i++) {
+        const struct unwind_row *row = &table->rows[i];
+        if (row->rule >= table->rule_count || (i > 0 && row->file_offset <= row[-1].file_offset))
+            abort();
+        if (i < MAX_NAMED_ROWS)
+            symbolize_native(profile, object, row->file_offset + 1, frames);
+    }
+    return 0;
+}

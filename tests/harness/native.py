@@ -1,0 +1,56 @@
+"""What the tests and the benchmark of native stacks share: Debian's programs at work, and checks of chains."""
+
+import random
+
+from . import workloads
+from .folded import Stacks
+
+NO_FRAME_POINTERS = ("-fomit-frame-pointer", "-fno-optimize-sibling-calls")
+
+PYTHON = """
+import json, re
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+for turn in range(25):
+    rows = json.loads(json.dumps([{"id": i, "name": str(i) * 3} for i in range(12000)]))
+    sorted(rows, key=lambda row: re.sub("1+", "x", row["name"])), fib(22)
+"""
+
+SQL = """
+create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 400000)
+    select i, i * 7919 % 1000 as k, printf('%x', i * 2654435761) as s from n;
+create index by_s on t(s);
+select count(*) from (select k, group_concat(s) from t where s like '%a%' group by k order by 2);
+"""
+
+CPP = """
+#include <map>
+#include <string>
+int count(const char *text) { std::map<std::string, int> seen; return seen[text]++ + seen.size(); }
+"""
+
+
+def build_native(source, *flags, **options):
+    return workloads.build(f"native/{source}", *NO_FRAME_POINTERS, *flags, **options)
+
+
+def debian_program(name, directory):
+    """The command with which python3, sqlite3, xz or clang works for about a second."""
+    if name == "xz":
+        numbers = random.Random(1)
+        (directory / "text").write_text(" ".join(str(numbers.randrange(50000)) for _ in range(300000)))
+    (directory / "unit.cpp").write_text(CPP)
+    return {
+        "python3": ["/usr/bin/python3", "-c", PYTHON],
+        "sqlite3": ["/usr/bin/sqlite3", ":memory:", SQL],
+        "xz": ["/usr/bin/xz", "-kf", "-T1", directory / "text"],
+        "clang": ["/usr/bin/clang", "-O2", "-g", "-c", "-o", directory / "unit.o", directory / "unit.cpp"],
+    }[name]
+
+
+def user_calls(recording, *arguments):
+    """The recording's stacks with only the user functions that were really called: none inlined."""
+    stacks = Stacks()
+    for stack, value in recording.stacks("--annotate", *arguments).items():
+        frames = (frame.removesuffix("_[j]") for frame in stack if not frame.endswith(("_[k]", "_[i]")))
+        stacks[tuple(frames)] += value
+    return stacks

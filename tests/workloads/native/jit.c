@@ -1,0 +1,53 @@
+/* jit WHEN MILLISECONDS: runs three pieces of generated code in turn, and names them in its perf map as each
+ * is made (WHEN is "growing"), only at exit ("exit") or not at all ("never"). It starts on a line of input.
+ */
+#include <sys/mman.h>
+
+#include "capture/truth.h"
+
+#define PIECES 3
+#define PIECE_BYTES 64
+
+/* A function with a frame pointer that counts its argument down. */
+#ifdef __aarch64__
+static const uint32_t code[] = {0xa9bf7bfd, 0x910003fd, 0xf1000400, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
+#else
+static const uint8_t code[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
+#endif
+
+static void name_piece(const char *pieces, long index)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(path, "a");
+    if (!map)
+        err(1, "%s", path);
+    fprintf(map, "%lx %x generated_%ld\n", (unsigned long)(pieces + index * PIECE_BYTES), PIECE_BYTES, index);
+    fclose(map);
+}
+
+FRAME static void run_piece(void *piece, long cpu_ns)
+{
+    for (long end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + cpu_ns;
+         clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)
+        ((void (*)(long))piece)(1000000);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        errx(2, "usage: jit WHEN MILLISECONDS");
+    char *pieces = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    printf("%lx\n", (unsigned long)pieces);
+    wait_for_go();
+    for (long i = 0; i < PIECES; i++) {
+        char *piece = memcpy(pieces + i * PIECE_BYTES, code, sizeof(code));
+        __builtin___clear_cache(piece, piece + PIECE_BYTES);
+        if (strcmp(argv[1], "growing") == 0)
+            name_piece(pieces, i);
+        run_piece(piece, strtol(argv[2], NULL, 10) * MS);
+    }
+    for (long i = 0; i < PIECES && strcmp(argv[1], "exit") == 0; i++)
+        name_piece(pieces, i);
+    return 0;
+}
