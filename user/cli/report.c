@@ -55,9 +55,9 @@ static bool push_all(char **pushes, const struct profile *profile, const struct 
                      GError **error)
 {
     AUTO(profile)
-    filtered =
-        filter_keeps_all(&options->filter) ? NULL
-                                           : filter_apply(&options->filter, profile, &options->view.naming);
+    filtered = filter_keeps_all(&options->filter)
+                   ? NULL
+                   : filter_apply(&options->filter, profile, &options->view.naming);
     for (; *pushes; pushes++) {
         if (!push_profile(*pushes, filtered ? filtered : profile, error))
             return false;
@@ -104,7 +104,8 @@ static int run(int argc, char **argv, GError **error)
 
     g_auto(GStrv) events = output_split_events(event_lists);
     bool names_one = events && !events[1] && strcmp(events[0], "all") != 0;
-    struct import_options import = {.event = names_one ? events[0] : NULL, .thread_dump = thread_dump};
+    struct import_options import = {
+        .event = names_one ? events[0] : NULL, .thread_dump = thread_dump, .by_time = from || to};
     AUTO(profile) profile = import_files((const char *const *)files, &import, error);
     if (!profile || !check_events(profile, events, error) || !check_range(profile, &options->filter, error))
         return 1;

@@ -69,6 +69,11 @@ static void append_count(GString *line, int64_t count)
 
 static void append_ms(GString *line, int64_t duration_ns)
 {
+    /* A short native function would round to nothing. */
+    if (duration_ns > 0 && duration_ns < 10 * NS_PER_US) {
+        g_string_append_printf(line, " %13.6f", to_ms(duration_ns));
+        return;
+    }
     int64_t duration_us = add_saturating(MAX(duration_ns, 0), NS_PER_US / 2) / NS_PER_US;
     g_autofree char *whole = format_count(duration_us / 1000);
     g_string_append_printf(line, " %9s.%03d", whole, (int)(duration_us % 1000));

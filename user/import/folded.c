@@ -1,10 +1,8 @@
 /* Folded text: "outermost;...;innermost VALUE". */
-#include <inttypes.h>
-
 #include "base/clock.h"
-#include "base/interner.h"
 #include "base/notice.h"
 #include "import/format.h"
+#include "import/memo.h"
 
 enum {
     MAX_DECIMALS = 6
@@ -21,9 +19,8 @@ struct folded {
     event_id event;
     bool two_columns;
     enum comma_role comma;
-    struct interner *spellings; /* frames as written, numbered like `spelled_frames` */
-    GArray *spelled_frames;
-    GArray *frames;
+    struct memo *known_frames;
+    struct frame_list *stack;
 };
 
 struct value {
@@ -145,20 +142,20 @@ static frame_id make_frame(struct profile *profile, struct span name)
 
 static bool read_stack(struct folded *folded, struct span text, stack_id *stack, GError **error)
 {
-    g_array_set_size(folded->frames, 0);
+    folded->stack->depth = 0;
     while (text.length) {
         struct span name = span_take_field(&text, ';');
         if (!name.length)
             continue;
-        uint32_t number = interner_add(folded->spellings, name.text, name.length);
-        if (number == folded->spelled_frames->len) {
-            frame_id frame = make_frame(folded->profile, name);
-            g_array_append_val(folded->spelled_frames, frame);
-        }
-        if (!frames_append(folded->frames, g_array_index(folded->spelled_frames, frame_id, number), error))
+        size_t count;
+        const frame_id *known = memo_find(folded->known_frames, name, &count);
+        frame_id frame = known ? *known : make_frame(folded->profile, name);
+        if (!known)
+            memo_add(folded->known_frames, &frame, 1);
+        if (!frame_list_add(folded->stack, frame, error))
             return false;
     }
-    *stack = profile_add_stack(folded->profile, (frame_id *)folded->frames->data, folded->frames->len);
+    *stack = profile_add_stack(folded->profile, folded->stack->frames, folded->stack->depth);
     return true;
 }
 
@@ -215,27 +212,23 @@ static bool folded_read(struct source *source, const struct import_options *opti
     struct event event = event_describe(options->event ? options->event : "cpu");
     event.measures = MEASURE_BIT(event.default_measure);
 
-    AUTO(interner) spellings = interner_create();
-    g_autoptr(GArray) spelled_frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
-    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    AUTO(memo) known_frames = memo_create();
+    g_autofree struct frame_list *stack = frame_list_create();
     struct folded folded = {
         .profile = profile,
         .event = profile_add_event(profile, &event),
         /* A name may end in a number too, but not every name. */
         .two_columns = survey.with_value && survey.with_two_values == survey.with_value,
         .comma = survey.comma,
-        .spellings = spellings,
-        .spelled_frames = spelled_frames,
-        .frames = frames,
+        .known_frames = known_frames,
+        .stack = stack,
     };
     if (folded.two_columns)
         notice("%s: each line has two values, as in a difference; the second is used", source_name(source));
     while (source_line(source, &line)) {
         line = span_trim(line);
-        if (!is_comment(line) && !read_line(&folded, source, line, error)) {
-            g_prefix_error(error, "line %" PRIu64 ": ", source_line_number(source));
-            return false;
-        }
+        if (!is_comment(line) && !read_line(&folded, source, line, error))
+            return fail_at_line(source, error);
     }
     return true;
 }

@@ -1,10 +1,13 @@
 #include "import/format.h"
 
+#include <inttypes.h>
+
+#include "base/clock.h"
 #include "import/decode.h"
 
 static const struct import_format *const formats[] = {
-    &pprof_format,
-    &folded_format,
+    &jfr_format,    &perf_data_format,   &pprof_format,       &hprof_format,
+    &xtrace_format, &thread_dump_format, &perf_script_format, &folded_format,
 };
 
 /* Files that people bring but hearth cannot read, with what to do about each. */
@@ -107,26 +110,17 @@ const struct import_format *format_detect(struct source *source, GError **error)
     return format;
 }
 
-bool frames_append(GArray *frames, frame_id frame, GError **error)
+bool fail_at_line(const struct source *source, GError **error)
 {
-    if (frames->len >= IMPORT_MAX_DEPTH)
-        return fail(error, "a stack is deeper than the limit of %d frames", IMPORT_MAX_DEPTH);
-    g_array_append_val(frames, frame);
-    return true;
+    g_prefix_error(error, "line %" PRIu64 ": ", source_line_number(source));
+    return false;
 }
 
-stack_id frames_take_reversed(GArray *frames, struct profile *profile)
+window_id add_time_slice(struct profile *profile, int64_t start_unix_ns, int64_t offset_ns)
 {
-    frame_id *ids = (frame_id *)frames->data;
-    size_t depth = frames->len;
-    for (size_t i = 0; i < depth / 2; i++) {
-        frame_id inner = ids[i];
-        ids[i] = ids[depth - 1 - i];
-        ids[depth - 1 - i] = inner;
-    }
-    stack_id stack = profile_add_stack(profile, ids, depth);
-    g_array_set_size(frames, 0);
-    return stack;
+    const int64_t slice_ns = 100 * NS_PER_MS;
+    int64_t slice_start_ns = add_saturating(start_unix_ns, MAX(offset_ns, 0) / slice_ns * slice_ns);
+    return profile_add_window(profile, (struct window){slice_start_ns, slice_ns});
 }
 
 string_id intern_stand_in(struct profile *profile, struct span module)

@@ -1,11 +1,12 @@
 /* What a reader of one file format provides. The table of them is in format.c. */
 #pragma once
 
+#include "import/frame_list.h"
 #include "import/import.h"
 
+/* What a format may look at before it reads. */
 enum {
-    IMPORT_MAX_DEPTH = 1 << 16,   /* frames in one stack */
-    IMPORT_HEAD_BYTES = 256 << 10 /* what a format may look at before it reads */
+    IMPORT_HEAD_BYTES = 256 << 10
 };
 
 struct import_format {
@@ -33,10 +34,11 @@ extern const struct import_format folded_format, pprof_format, jfr_format, perf_
 /* Undoes compression and encoding, and passes over leading text of no known format. */
 const struct import_format *format_detect(struct source *source, GError **error);
 
-/* Collects a stack's frames. False, with the error set, past IMPORT_MAX_DEPTH. */
-bool frames_append(GArray *frames, frame_id frame, GError **error);
-/* The stack of frames that were collected innermost first. Empties the array. */
-stack_id frames_take_reversed(GArray *frames, struct profile *profile);
+/* Puts the number of the line last read before the error's message, and is false. */
+bool fail_at_line(const struct source *source, GError **error);
+
+/* The window, for import_options.by_time, of what happened this long after the start. */
+window_id add_time_slice(struct profile *profile, int64_t start_unix_ns, int64_t offset_ns);
 
 /* The name of a frame that has none: "[libfoo.so]" for /usr/lib/libfoo.so, "[unknown]" for no module. */
 string_id intern_stand_in(struct profile *profile, struct span module);

@@ -1,6 +1,8 @@
 #include "import/import.h"
 
+#include "base/notice.h"
 #include "import/format.h"
+#include "import/thread_names.h"
 #include "profile/merge.h"
 
 struct import {
@@ -123,6 +125,21 @@ static bool add_deferred(struct import *import, GError **error)
                        read_together(import->deferred_format, sources, import->deferred->len, error), error);
 }
 
+static struct profile *name_threads(const struct profile *profile, const char *path, GError **error)
+{
+    AUTO(source) source = source_open(path, error);
+    AUTO(thread_names) names = thread_names_create();
+    if (!source || !thread_names_read(names, source, error))
+        return NULL;
+    size_t named_samples;
+    struct profile *named = thread_names_apply(names, profile, &named_samples);
+    if (!named_samples)
+        notice("%s names none of the threads in the profile; is it of the same process, and does the profile "
+               "have thread IDs?",
+               path);
+    return named;
+}
+
 struct profile *import_files(const char *const *paths, const struct import_options *options, GError **error)
 {
     g_autoptr(GPtrArray) deferred = g_ptr_array_new_with_free_func((GDestroyNotify)source_destroy);
@@ -133,5 +150,8 @@ struct profile *import_files(const char *const *paths, const struct import_optio
     succeeded = succeeded && add_deferred(&import, error);
     g_free(import.first_name);
     AUTO(profile) merged = import.merged;
-    return succeeded ? g_steal_pointer(&merged) : NULL;
+    if (!succeeded)
+        return NULL;
+    return import.options->thread_dump ? name_threads(merged, import.options->thread_dump, error)
+                                       : g_steal_pointer(&merged);
 }

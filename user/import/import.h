@@ -12,6 +12,8 @@ struct import_options {
     const char *event;
     /* A thread dump whose names go to the samples with those thread IDs, or NULL. */
     const char *thread_dump;
+    /* Cuts inputs whose samples carry their time into short windows, so that a range can be chosen. */
+    bool by_time;
 };
 
 /* Reads and merges the files. `paths` ends with NULL and may hold "-"; `options` may be NULL. An input with

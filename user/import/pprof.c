@@ -36,7 +36,8 @@ struct pprof {
     struct id_table mappings, functions, locations;
     GArray *location_frames;
     uint64_t frames_left;
-    GArray *location_ids, *values, *labels, *frames; /* of the sample in hand */
+    GArray *location_ids, *values, *labels; /* of the sample in hand */
+    struct frame_list *frames;
 };
 
 static struct id_table id_table_create(guint item_size)
@@ -233,12 +234,10 @@ static bool read_stack(struct pprof *pprof, stack_id *stack, GError **error)
             return fail(error, "the stacks expand past the limit of %d frames a byte", MAX_FRAMES_PER_BYTE);
         pprof->frames_left -= location->frame_count;
         const frame_id *frames = &g_array_index(pprof->location_frames, frame_id, location->first_frame);
-        for (uint32_t k = 0; k < location->frame_count; k++) {
-            if (!frames_append(pprof->frames, frames[k], error))
-                return false;
-        }
+        if (!frame_list_append(pprof->frames, frames, location->frame_count, error))
+            return false;
     }
-    *stack = frames_take_reversed(pprof->frames, pprof->profile);
+    *stack = frame_list_take_reversed(pprof->frames, pprof->profile);
     return true;
 }
 
@@ -334,11 +333,12 @@ static bool pprof_read(struct source *source, const struct import_options *optio
         .location_ids = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .values = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .labels = g_array_new(FALSE, FALSE, sizeof(struct label)),
-        .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
+        .frames = frame_list_create(),
     };
     bool succeeded = read_parts(&pprof, reader_over(all.text, all.length), options->event, error);
-    GArray *arrays[] = {pprof.header.strings, pprof.header.columns, pprof.location_frames, pprof.location_ids,
-                        pprof.values,         pprof.labels,         pprof.frames};
+    GArray *arrays[] = {pprof.header.strings, pprof.header.columns, pprof.location_frames,
+                        pprof.location_ids,   pprof.values,         pprof.labels};
+    g_free(pprof.frames);
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     id_table_clear(&pprof.mappings);

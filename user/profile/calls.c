@@ -12,20 +12,13 @@ enum {
 
 #define NO_PATH UINT32_MAX
 
-/* What only the pairing of single calls can know: see FIGURE_NESTED and FIGURE_UNCLAIMED. */
-struct overlap {
-    int64_t nested_ns;
-    int64_t unclaimed_count;
-    int64_t unclaimed_ns;
-};
-
 /* A node of the thread's call tree. It is open at most once at a time, so it holds its open call too. */
 struct path {
     uint32_t caller;
     frame_id method;
     uint32_t recursion_of; /* the nearest caller that is the same method */
     struct call_figures figures;
-    struct overlap overlap;
+    int64_t nested_ns; /* see FIGURE_NESTED */
     GArray *buckets;
     struct {
         int64_t entry_ns, callees_ns, nested_ns;
@@ -67,7 +60,7 @@ static void add_duration(struct profile *profile, struct sample sample, const ch
 }
 
 static void add_path(struct profile *profile, stack_id path, label_set_id labels,
-                     const struct call_figures *figures, struct overlap overlap)
+                     const struct call_figures *figures, int64_t nested_ns)
 {
     struct event event = event_describe(EVENT_CALLS);
     struct sample sample = {.event = profile_add_event(profile, &event), .stack = path, .labels = labels};
@@ -79,8 +72,8 @@ static void add_path(struct profile *profile, stack_id path, label_set_id labels
     event.name = EVENT_CALL_FIGURES;
     sample.event = profile_add_event(profile, &event);
     add_figure(profile, sample, FIGURE_TOTAL, figures->count, figures->total_ns);
-    add_figure(profile, sample, FIGURE_NESTED, 0, overlap.nested_ns);
-    add_figure(profile, sample, FIGURE_UNCLAIMED, overlap.unclaimed_count, overlap.unclaimed_ns);
+    add_figure(profile, sample, FIGURE_NESTED, 0, nested_ns);
+    add_figure(profile, sample, FIGURE_UNCLAIMED, figures->unclaimed_count, figures->unclaimed_ns);
     add_figure(profile, sample, FIGURE_EXCEPTIONS, figures->exceptions, 0);
     add_figure(profile, sample, FIGURE_UNFINISHED, figures->unfinished, 0);
     add_figure(profile, sample, FIGURE_UNSTARTED, figures->unstarted, 0);
@@ -95,14 +88,14 @@ void calls_add(struct profile *profile, stack_id path, label_set_id labels,
 {
     size_t depth;
     const frame_id *frames = profile_stack(profile, path, &depth);
-    struct overlap overlap = {0};
+    int64_t nested_ns = 0;
     for (size_t i = 0; i + 1 < depth; i++) {
         const struct frame *outer = profile_frame(profile, frames[i]);
         const struct frame *last = profile_frame(profile, frames[depth - 1]);
         if (outer->name == last->name && outer->signature == last->signature)
-            overlap.nested_ns = figures->total_ns;
+            nested_ns = figures->total_ns;
     }
-    add_path(profile, path, labels, figures, overlap);
+    add_path(profile, path, labels, figures, nested_ns);
 }
 
 int64_t calls_figure_count(const struct profile *profile, const char *figure)
@@ -199,8 +192,8 @@ static void pop(struct call_thread *thread, bool finished, int64_t known_ns, int
     for (uint32_t number = path->open.first_pending; number != NO_PATH;) {
         struct path *callee = path_at(thread, number);
         if (!finished) {
-            callee->overlap.unclaimed_count += callee->pending.count;
-            callee->overlap.unclaimed_ns += callee->pending.total_ns;
+            callee->figures.unclaimed_count += callee->pending.count;
+            callee->figures.unclaimed_ns += callee->pending.total_ns;
         }
         callee->pending.count = callee->pending.total_ns = 0;
         number = callee->pending.next;
@@ -262,7 +255,7 @@ void call_thread_exit(struct call_thread *thread, frame_id method, int64_t time_
     path->figures.total_ns += duration_ns;
     path->figures.self_ns += duration_ns - path->open.callees_ns;
     path->figures.max_ns = MAX(path->figures.max_ns, duration_ns);
-    path->overlap.nested_ns += path->open.nested_ns;
+    path->nested_ns += path->open.nested_ns;
     count_in_bucket(path->buckets, duration_ns);
     if (path->caller != NO_PATH) {
         struct path *caller = path_at(thread, path->caller);
@@ -289,6 +282,6 @@ void call_thread_finish(struct call_thread *thread, label_set_id labels)
         path->figures.bucket_count = path->buckets->len;
         add_path(thread->profile,
                  profile_add_stack(thread->profile, frames + first, CALLS_MAX_DEPTH + 1 - first), labels,
-                 &path->figures, path->overlap);
+                 &path->figures, path->nested_ns);
     }
 }

@@ -30,7 +30,7 @@ struct call_bucket {
     int64_t count;
 };
 
-/* The figures of one call path. All but the last two counts are of finished calls alone. */
+/* The figures of one call path. All but `unfinished` and `unstarted` are of finished calls alone. */
 struct call_figures {
     int64_t count;
     int64_t total_ns;
@@ -41,6 +41,7 @@ struct call_figures {
     int64_t exceptions;
     int64_t unfinished;
     int64_t unstarted;
+    int64_t unclaimed_count, unclaimed_ns; /* the finished calls whose caller was not seen to finish */
 };
 
 /* Adds ready-made figures for the last frame of `path` as called through the others. Methods are told apart

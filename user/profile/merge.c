@@ -39,8 +39,8 @@ static bool check_events(const struct profile *into, const struct profile *from,
         if (!profile_find_event(into, theirs->name, &own))
             continue;
         const struct event *ours = profile_event(into, own);
-        unsigned defaults = MEASURE_BIT(ours->default_measure) | MEASURE_BIT(theirs->default_measure);
-        if (!(common_measures(ours, theirs) & defaults)) {
+        if (ours->default_measure != theirs->default_measure ||
+            !(common_measures(ours, theirs) & MEASURE_BIT(ours->default_measure))) {
             error_set_unlike_events(error, ours, theirs);
             return false;
         }
@@ -68,8 +68,6 @@ static struct event_mapping merge_event(struct profile *into, const struct event
             profile_scale(into, id, measure, 0);
     }
     ours->measures = measures;
-    if (!(measures & MEASURE_BIT(ours->default_measure)))
-        ours->default_measure = theirs->default_measure;
     if (theirs->count_decimals > ours->count_decimals) {
         profile_scale(into, id, MEASURE_COUNT, power_of_ten(theirs->count_decimals - ours->count_decimals));
         ours->count_decimals = theirs->count_decimals;

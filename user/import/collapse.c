@@ -1,0 +1,256 @@
+#include "import/collapse.h"
+
+#include <inttypes.h>
+
+#include "base/interner.h"
+#include "base/notice.h"
+#include "import/collapse_names.h"
+#include "import/decode.h"
+#include "import/format.h"
+#include "import/memo.h"
+#include "import/perf_data.h"
+#include "import/perf_line.h"
+
+struct collapse {
+    struct collapse_options options;
+    GString *event; /* the one that is kept; empty until it is known */
+    bool told_of_other_events;
+    struct interner *names;  /* none holds a ';' */
+    struct interner *stacks; /* names, root first */
+    GArray *weights;         /* int64_t, numbered like `stacks` */
+    struct memo *known_threads;
+    struct memo *known_frames[2]; /* by whether the command is Java */
+    GString *text;
+    GArray *new_names;
+    uint64_t samples;
+
+    /* The sample in hand. Its lists are innermost first. */
+    struct frame_list *root, *stack;
+    bool in_java;
+    int64_t period;
+};
+
+struct collapse *collapse_create(const struct collapse_options *options)
+{
+    struct collapse *collapse = g_new(struct collapse, 1);
+    *collapse = (struct collapse){
+        .options = *options,
+        .event = g_string_new(options->event),
+        .names = interner_create(),
+        .stacks = interner_create(),
+        .weights = g_array_new(FALSE, TRUE, sizeof(int64_t)),
+        .known_threads = memo_create(),
+        .known_frames = {memo_create(), memo_create()},
+        .text = g_string_new(NULL),
+        .new_names = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+        .root = frame_list_create(),
+        .stack = frame_list_create(),
+    };
+    return collapse;
+}
+
+void collapse_destroy(struct collapse *collapse)
+{
+    if (!collapse)
+        return;
+    g_string_free(collapse->event, TRUE);
+    interner_destroy(collapse->names);
+    interner_destroy(collapse->stacks);
+    g_array_unref(collapse->weights);
+    memo_destroy(collapse->known_threads);
+    memo_destroy(collapse->known_frames[false]);
+    memo_destroy(collapse->known_frames[true]);
+    g_string_free(collapse->text, TRUE);
+    g_array_unref(collapse->new_names);
+    g_free(collapse->root);
+    g_free(collapse->stack);
+    g_free(collapse);
+}
+
+/* The names in `text`, where each ends in ';', last first. They go into `memo` unless that is NULL. */
+static const uint32_t *intern_names(struct collapse *collapse, struct memo *memo, size_t *count)
+{
+    g_array_set_size(collapse->new_names, 0);
+    for (struct span rest = {collapse->text->str, collapse->text->len}; span_take_suffix(&rest, ";");) {
+        const char *separator = span_last(rest, ';');
+        struct span name = span_between(separator ? separator + 1 : rest.text, span_end(rest));
+        uint32_t number = interner_add(collapse->names, name.text, name.length);
+        g_array_append_val(collapse->new_names, number);
+        rest.length -= name.length;
+    }
+    *count = collapse->new_names->len;
+    if (memo)
+        memo_add(memo, (uint32_t *)collapse->new_names->data, *count);
+    return (uint32_t *)collapse->new_names->data;
+}
+
+static bool keeps_event(struct collapse *collapse, struct span event)
+{
+    if (event.length && !collapse->event->len)
+        g_string_append_len(collapse->event, event.text, (gssize)event.length);
+    if (!event.length || span_equal(event, (struct span){collapse->event->str, collapse->event->len}))
+        return true;
+    if (!collapse->options.event && !collapse->told_of_other_events)
+        notice("keeping the first event, %s, and leaving out others such as %.*s; choose with --event-filter",
+               collapse->event->str, (int)event.length, event.text);
+    collapse->told_of_other_events = true;
+    return false;
+}
+
+static bool start_sample(struct collapse *collapse, const struct collapse_header *header, GError **error)
+{
+    if (!keeps_event(collapse, header->event))
+        return true;
+    size_t count;
+    const uint32_t *names = memo_find(collapse->known_threads, header->thread, &count);
+    if (!names) {
+        collapse_append_root(g_string_truncate(collapse->text, 0), header, &collapse->options);
+        g_string_append_c(collapse->text, ';');
+        names = intern_names(collapse, collapse->known_threads, &count);
+    }
+    collapse->in_java = span_starts(header->command, "java");
+    collapse->period = header->period;
+    collapse->root->depth = 0;
+    return frame_list_append(collapse->root, names, count, error);
+}
+
+static bool end_sample(struct collapse *collapse, GError **error)
+{
+    struct frame_list *stack = collapse->stack;
+    if (!collapse->root->depth)
+        return true;
+    if (!frame_list_append(stack, collapse->root->frames, collapse->root->depth, error))
+        return false;
+    frame_list_reverse(stack, 0);
+    uint32_t number = interner_add(collapse->stacks, stack->frames, stack->depth * sizeof(*stack->frames));
+    if (number == collapse->weights->len)
+        g_array_set_size(collapse->weights, number + 1);
+    int64_t *weight = &g_array_index(collapse->weights, int64_t, number);
+    *weight = add_saturating(*weight, collapse->period);
+    collapse->root->depth = stack->depth = 0;
+    collapse->samples++;
+    return true;
+}
+
+static bool read_frame(struct collapse *collapse, struct source *source, struct span line, GError **error)
+{
+    struct memo *memo = collapse->known_frames[collapse->in_java];
+    struct span key = perf_after_address(line);
+    size_t count;
+    const uint32_t *names = key.length ? memo_find(memo, key, &count) : NULL;
+    if (!names) {
+        if (!collapse_append_frames(g_string_truncate(collapse->text, 0), line, collapse->in_java,
+                                    &collapse->options)) {
+            source_skip_line(source, source_line_number(source));
+            return true;
+        }
+        /* With no symbol, the script names the frame after the end of its address. */
+        bool needs_address = !key.length || span_starts(key, " (") ||
+                             (collapse->options.addresses && span_find(key, "[unknown]"));
+        names = intern_names(collapse, needs_address ? NULL : memo, &count);
+    }
+    return !collapse->root->depth || frame_list_append(collapse->stack, names, count, error);
+}
+
+static bool read_line(struct collapse *collapse, struct source *source, struct span line, GError **error)
+{
+    if (!span_trim_end(line).length)
+        return end_sample(collapse, error);
+    if (line.text[0] == '#')
+        return true;
+    struct collapse_header header;
+    if (!is_blank(line.text[0]) && collapse_parse_header(line, &header))
+        return start_sample(collapse, &header, error);
+    return read_frame(collapse, source, line, error);
+}
+
+static bool read_lines(struct collapse *collapse, struct source *source, GError **error)
+{
+    uint64_t samples_before = collapse->samples;
+    for (struct span line; source_line(source, &line);) {
+        if (!read_line(collapse, source, line, error))
+            return fail_at_line(source, error);
+    }
+    if (!source_check(source, error))
+        return false;
+    if (collapse->samples == samples_before && collapse->options.event && collapse->told_of_other_events)
+        return fail(error, "it has no samples of the event %s", collapse->options.event);
+    if (collapse->samples == samples_before)
+        return fail(error,
+                    "it holds no call graphs as perf script prints them; record with 'perf record -g', "
+                    "or use 'hearth report', which reads more");
+    if (collapse->root->depth)
+        notice("%s: the last sample is left out, as no blank line ends it", source_name(source));
+    collapse->root->depth = collapse->stack->depth = 0;
+    source_report_skipped(source);
+    return true;
+}
+
+bool collapse_read(struct collapse *collapse, struct source *source, GError **error)
+{
+    decode_gzip(source);
+    bool is_text = !perf_data_matches(source_peek(source, IMPORT_HEAD_BYTES));
+    if (is_text)
+        decode_text(source);
+    if ((is_text || perf_data_to_script(source, collapse->options.pid || collapse->options.tid, error)) &&
+        read_lines(collapse, source, error))
+        return true;
+    g_prefix_error(error, "%s: ", source_name(source));
+    return false;
+}
+
+struct row {
+    const uint32_t *names;
+    size_t depth;
+    int64_t weight;
+};
+
+/* The byte at that place in the name, or what follows the name in the line: -1 for the end. */
+static int byte_at(const struct row *row, size_t frame, struct span name, size_t place)
+{
+    if (place < name.length)
+        return (unsigned char)name.text[place];
+    return frame + 1 < row->depth ? ';' : -1;
+}
+
+static struct span name_at(const struct interner *names, const struct row *row, size_t frame)
+{
+    struct span name;
+    name.text = interner_get(names, row->names[frame], &name.length);
+    return name;
+}
+
+/* The order of the stacks' text, without making that text. */
+static int compare_rows(const void *left, const void *right, void *names)
+{
+    const struct row *a = left, *b = right;
+    size_t frame = 0, depth = MIN(a->depth, b->depth);
+    while (frame < depth && a->names[frame] == b->names[frame])
+        frame++;
+    if (frame == depth)
+        return (a->depth > b->depth) - (a->depth < b->depth);
+    struct span first = name_at(names, a, frame), second = name_at(names, b, frame);
+    size_t common = MIN(first.length, second.length);
+    int order = memcmp(first.text, second.text, common);
+    return order ? order : byte_at(a, frame, first, common) - byte_at(b, frame, second, common);
+}
+
+void collapse_write(const struct collapse *collapse, FILE *out)
+{
+    size_t count = collapse->weights->len;
+    g_autofree struct row *rows = g_new(struct row, count + 1);
+    for (uint32_t i = 0; i < count; i++) {
+        rows[i].names = interner_get(collapse->stacks, i, &rows[i].depth);
+        rows[i].depth /= sizeof(*rows[i].names);
+        rows[i].weight = g_array_index(collapse->weights, int64_t, i);
+    }
+    qsort_r(rows, count, sizeof(*rows), compare_rows, collapse->names);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t frame = 0; frame < rows[i].depth; frame++) {
+            struct span name = name_at(collapse->names, &rows[i], frame);
+            fwrite_unlocked(name.text, 1, name.length, out);
+            putc_unlocked(frame + 1 < rows[i].depth ? ';' : ' ', out);
+        }
+        fprintf(out, "%" PRId64 "\n", rows[i].weight);
+    }
+}
