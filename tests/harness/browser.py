@@ -48,7 +48,8 @@ class Page:
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def texts(self, selector):
-        return self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
+        return self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)",
+                        selector)
 
     def text(self, selector):
         [text] = self.texts(selector)

@@ -100,8 +100,12 @@ def write_recording(path, samples, **facts):
 
 
 def write_shop(path):
-    """A server and a job over four seconds, with round figures: 100 CPU samples, 20 of them at start-up."""
-    main, job = dict(process="java", pid=7, thread="main", tid=7), dict(process="cron", pid=9, thread="cron", tid=9)
+    """A server and a job over four seconds, with round figures: 100 CPU samples, 20 of them at start-up.
+
+    tests/cli/data/recording-v1.pb.gz holds the same as release 0.1 wrote it, so the contents must stay.
+    """
+    main = dict(process="java", pid=7, thread="main", tid=7)
+    job = dict(process="cron", pid=9, thread="cron", tid=9)
     first, second = (dict(main, thread=f"worker-{number}", tid=10 + number) for number in (1, 2))
     pool = "start_thread;java.util.concurrent.ThreadPoolExecutor"
     handle = "start_thread;shop.Server.handle_[j]"

@@ -211,7 +211,7 @@ bool output_check(const struct output_options *options, const char *const *event
         const struct export_format *format = format_of(options, path, error);
         if (!format || !check_choice(format, path, events, error) || !check_writable(path, events, error))
             return false;
-        if (format->holds_one_event && !check_measure(options->export.view.measure, events, error))
+        if (!format->is_binary && !check_measure(options->export.view.measure, events, error))
             return false;
         if (strcmp(format->name, "waits") == 0 && !check_waits_recorded(events, error))
             return false;

@@ -83,6 +83,16 @@ static bool write_data(const char *id, const struct export_request *request, FIL
     return written;
 }
 
+/* Without an event, the measure is for those tabs that have it. */
+static bool check_choice(const struct export_request *request, GError **error)
+{
+    struct selection selection;
+    enum measure measure;
+    return selection_find(request->profile, request->event, &selection, error) &&
+           (!request->event ||
+            selection_measure(&selection.event, request->options->view.measure, &measure, error));
+}
+
 bool html_write(const struct export_request *request, FILE *out, GError **error)
 {
     struct export_request after = *request;
@@ -91,9 +101,7 @@ bool html_write(const struct export_request *request, FILE *out, GError **error)
         return false;
     struct export_request before = after;
     before.profile = request->before;
-    struct selection selection;
-    if (!selection_find(after.profile, after.event, &selection, error) ||
-        (before.profile && !selection_find(before.profile, before.event, &selection, error)))
+    if (!check_choice(&after, error) || (before.profile && !check_choice(&before, error)))
         return false;
 
     write_head(request, out);

@@ -1,9 +1,17 @@
 #include "profile/tree.h"
 
-/* The rows are sorted, so those under one node lie side by side. */
-struct range {
-    size_t next, end; /* the rows not yet given to a child */
-    int64_t start;    /* where the next child begins */
+/* The rows are sorted, so one pass makes the tree: a node opens at the first row that has it, and closes at
+ * the first that does not. */
+struct open_node {
+    guint index; /* among the nodes */
+    int64_t style_widths[FRAME_STYLES];
+};
+
+struct walk {
+    const struct view *view;
+    double min_width;
+    GArray *nodes;
+    GArray *path; /* of struct open_node, by level */
 };
 
 static int64_t row_width(const struct view *view, const struct view_row *row)
@@ -11,59 +19,79 @@ static int64_t row_width(const struct view *view, const struct view_row *row)
     return add_saturating(MAX(row->value, 0), view->kind == VIEW_DIFFERENCE ? MAX(row->other, 0) : 0);
 }
 
-/* Adds up the rows from `first` that share its frame at `level`, and returns the row after them. */
-static size_t sum_node(const struct view *view, size_t first, size_t end, struct tree_node *node)
+static struct open_node *open_at(const struct walk *walk, size_t level)
 {
-    int64_t style_widths[FRAME_STYLES] = {0};
-    size_t at = node->level - 1, i = first;
-    view_frame frame = view->rows[first].frames[at];
-    for (; i < end && view_frame_name(view->rows[i].frames[at] ^ frame) == 0; i++) {
-        const struct view_row *row = &view->rows[i];
-        int64_t *style_width = &style_widths[view_frame_style(row->frames[at])];
-        *style_width = add_saturating(*style_width, row_width(view, row));
-        node->width = add_saturating(node->width, row_width(view, row));
-        node->value = add_saturating(node->value, row->value);
-        node->other = add_saturating(node->other, row->other);
-    }
-    node->name = view->names[view_frame_name(frame)];
-    node->style = view_frame_style(frame);
+    return &g_array_index(walk->path, struct open_node, level);
+}
+
+static struct tree_node *innermost(const struct walk *walk)
+{
+    return &g_array_index(walk->nodes, struct tree_node, open_at(walk, walk->path->len - 1)->index);
+}
+
+static void open_node(struct walk *walk, struct tree_node node)
+{
+    g_array_append_vals(walk->path, &(struct open_node){.index = walk->nodes->len}, 1);
+    g_array_append_val(walk->nodes, node);
+}
+
+static void add_to_innermost(struct walk *walk, int64_t value, int64_t other, int64_t width)
+{
+    struct tree_node *node = innermost(walk);
+    node->value = add_saturating(node->value, value);
+    node->other = add_saturating(node->other, other);
+    node->width = add_saturating(node->width, width);
+}
+
+static void close_node(struct walk *walk)
+{
+    const struct open_node *open = open_at(walk, walk->path->len - 1);
+    struct tree_node *node = innermost(walk);
     for (enum frame_style style = 0; style < FRAME_STYLES; style++) {
-        if (style_widths[style] > style_widths[node->style])
+        if (open->style_widths[style] > open->style_widths[node->style])
             node->style = style;
     }
-    return i;
+    guint index = open->index;
+    g_array_set_size(walk->path, walk->path->len - 1);
+    add_to_innermost(walk, node->value, node->other, node->width);
+    if ((double)node->width < walk->min_width)
+        g_array_set_size(walk->nodes, index);
+}
+
+static void add_row(struct walk *walk, const struct view_row *row, uint32_t shared_with_next, int64_t start)
+{
+    int64_t width = row_width(walk->view, row);
+    /* The frames that a narrow row has to itself would be dropped at once. */
+    uint32_t depth = (double)width < walk->min_width ? MAX(row->shared, shared_with_next) : row->depth;
+    for (uint32_t at = row->shared; at < depth; at++) {
+        const char *name = walk->view->names[view_frame_name(row->frames[at])];
+        open_node(walk, (struct tree_node){name, at + 1, view_frame_style(row->frames[at]), .start = start});
+    }
+    for (uint32_t at = 0; at < depth; at++) {
+        int64_t *style_width = &open_at(walk, at + 1)->style_widths[view_frame_style(row->frames[at])];
+        *style_width = add_saturating(*style_width, width);
+    }
+    add_to_innermost(walk, row->value, row->other, width);
+    if (depth == row->depth) {
+        innermost(walk)->self = row->value;
+        innermost(walk)->other_self = row->other;
+    }
+    while (walk->path->len > shared_with_next + 1)
+        close_node(walk);
 }
 
 GArray *tree_nodes(const struct view *view, double min_share)
 {
-    GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct tree_node));
-    struct tree_node root = {
-        .name = "all", .style = STYLE_ROOT, .value = view->total, .other = view->other_total};
+    int64_t total_width = 0, start = 0;
     for (size_t i = 0; i < view->row_count; i++)
-        root.width = add_saturating(root.width, row_width(view, &view->rows[i]));
-    g_array_append_val(nodes, root);
-
-    /* An imported stack may be of any depth, so the path is kept on the heap. */
-    g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(struct range));
-    g_array_append_vals(path, &(struct range){.end = view->row_count}, 1);
-    while (path->len) {
-        struct range *parent = &g_array_index(path, struct range, path->len - 1);
-        if (parent->next == parent->end) {
-            g_array_set_size(path, path->len - 1);
-            continue;
-        }
-        struct tree_node node = {.level = path->len, .start = parent->start};
-        struct range children = {parent->next, sum_node(view, parent->next, parent->end, &node), node.start};
-        parent->next = children.end;
-        parent->start = add_saturating(parent->start, node.width);
-        if ((double)node.width < min_share * (double)root.width)
-            continue;
-        if (view->rows[children.next].depth == node.level) {
-            node.self = view->rows[children.next].value;
-            node.other_self = view->rows[children.next++].other;
-        }
-        g_array_append_val(nodes, node);
-        g_array_append_val(path, children);
+        total_width = add_saturating(total_width, row_width(view, &view->rows[i]));
+    g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(struct open_node));
+    struct walk walk = {view, min_share * (double)total_width,
+                        g_array_new(FALSE, FALSE, sizeof(struct tree_node)), path};
+    open_node(&walk, (struct tree_node){.name = "all", .style = STYLE_ROOT});
+    for (size_t i = 0; i < view->row_count; i++) {
+        add_row(&walk, &view->rows[i], i + 1 < view->row_count ? view->rows[i + 1].shared : 0, start);
+        start = add_saturating(start, row_width(view, &view->rows[i]));
     }
-    return nodes;
+    return walk.nodes;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/interner.h"
+#include "profile/row_sort.h"
 #include "profile/selection.h"
 
 #define NO_FRAME UINT32_MAX
@@ -158,7 +159,7 @@ static void make_rows(struct builder *builder)
     for (; view->row_count < builder->groups->len; view->row_count++) {
         const struct group *group = &g_array_index(builder->groups, struct group, view->row_count);
         const struct source *source = &builder->sources[group->key.source];
-        struct view_row row = {next, 0, group->value, group->other};
+        struct view_row row = {next, .value = group->value, .other = group->other};
         size_t depth;
         const frame_id *frames = profile_stack(source->profile, group->key.stack, &depth);
         push_frame(&row, group->key.process, ranks);
@@ -173,41 +174,16 @@ static void make_rows(struct builder *builder)
     }
 }
 
-size_t view_rows_shared_depth(const struct view_row *a, const struct view_row *b)
-{
-    size_t shared = 0, limit = MIN(a->depth, b->depth);
-    while (shared < limit && view_frame_name(a->frames[shared] ^ b->frames[shared]) == 0)
-        shared++;
-    return shared;
-}
-
-static int compare_stacks(const struct view_row *a, const struct view_row *b)
-{
-    size_t shared = view_rows_shared_depth(a, b);
-    if (shared == a->depth || shared == b->depth)
-        return (a->depth > shared) - (b->depth > shared);
-    return a->frames[shared] < b->frames[shared] ? -1 : 1;
-}
-
-/* Of rows with the same names the heaviest comes first, and gives the merged row its styles. */
-static int compare_rows(const void *left, const void *right)
-{
-    const struct view_row *a = left, *b = right;
-    int order = compare_stacks(a, b);
-    if (order || a->value == b->value)
-        return order ? order : memcmp(a->frames, b->frames, a->depth * sizeof(*a->frames));
-    return a->value > b->value ? -1 : 1;
-}
-
+/* A merged row keeps the styles of its heaviest part. */
 static void merge_rows(struct view *view)
 {
-    qsort(view->rows, view->row_count, sizeof(*view->rows), compare_rows);
+    rows_sort(view->rows, view->row_count);
     size_t kept = 0;
     for (size_t i = 0; i < view->row_count; i++) {
         struct view_row row = view->rows[i];
         view->total = add_saturating(view->total, row.value);
         view->other_total = add_saturating(view->other_total, row.other);
-        if (kept == 0 || compare_stacks(&view->rows[kept - 1], &row) != 0) {
+        if (row.shared < row.depth) {
             view->rows[kept++] = row;
             continue;
         }
@@ -269,9 +245,12 @@ static struct view *build(struct builder *builder, const char *event, const stru
             return NULL;
         measure_text = measure_name(measure);
     }
-    AUTO(interner) group_keys = builder->group_keys = interner_create();
-    g_autoptr(GArray) groups = builder->groups = g_array_new(FALSE, FALSE, sizeof(struct group));
-    g_autoptr(GString) name = builder->name = g_string_new(NULL);
+    AUTO(interner) group_keys = interner_create();
+    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(struct group));
+    g_autoptr(GString) name = g_string_new(NULL);
+    builder->group_keys = group_keys;
+    builder->groups = groups;
+    builder->name = name;
     builder->naming = &options->naming;
     builder->view = describe_view(builder, measure, options->reverse);
     for (uint32_t i = 0; i < builder->source_count; i++)

@@ -26,7 +26,8 @@ static inline enum frame_style view_frame_style(view_frame frame)
 
 struct view_row {
     view_frame *frames; /* outermost first, unless reversed */
-    size_t depth;       /* at least 1 */
+    uint32_t depth;     /* at least 1 */
+    uint32_t shared;    /* how many frames at its start have the names of those in the row before */
     int64_t value;
     int64_t other; /* see enum view_kind */
 };
@@ -69,6 +70,3 @@ struct view *view_create_difference(const struct profile *before, const struct p
 
 void view_destroy(struct view *view);
 DEFINE_AUTO(view, view_destroy)
-
-/* How many frames at the start of two rows have the same names. */
-size_t view_rows_shared_depth(const struct view_row *a, const struct view_row *b);

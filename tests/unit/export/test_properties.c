@@ -1,0 +1,295 @@
+/* What must hold for any profile, tried on seeded random ones. */
+#include "tests/unit/checks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <jansson.h>
+
+#include "base/protobuf.h"
+#include "base/reader.h"
+#include "export/export.h"
+#include "export/figures.h"
+#include "export/pprof.h"
+#include "import/import.h"
+#include "profile/tally.h"
+#include "profile/tree.h"
+
+#define SEEDS 40
+
+static const char *pick_text(GRand *random)
+{
+    static const char *const texts[] = {
+        "",     "main",  "a;b",         "--",     "</script>",   "\x1b[2J\xff",
+        "x\ny", "Q\"\\", "java.util.é", "[lost]", "\xef\xbf\xbe"};
+    return texts[g_rand_int_range(random, 0, G_N_ELEMENTS(texts))];
+}
+
+static stack_id random_stack(struct profile *profile, GRand *random)
+{
+    frame_id frames[6];
+    size_t depth = g_rand_int_range(random, 0, G_N_ELEMENTS(frames) + 1);
+    for (size_t i = 0; i < depth; i++) {
+        struct frame frame = {.name = profile_intern(profile, pick_text(random)),
+                              .kind = g_rand_int_range(random, 0, FRAME_KINDS),
+                              .flags = g_rand_int_range(random, 0, 4),
+                              .line = g_rand_int_range(random, 0, 3)};
+        if (g_rand_boolean(random)) {
+            frame.address = g_rand_boolean(random) ? UINT64_MAX - g_rand_int(random) : 0;
+            frame.signature = profile_intern(profile, pick_text(random));
+            frame.file = profile_intern(profile, pick_text(random));
+            frame.module = profile_intern(profile, pick_text(random));
+            frame.build_id = profile_intern(profile, pick_text(random));
+        }
+        frames[i] = profile_add_frame(profile, &frame);
+    }
+    return profile_add_stack(profile, frames, depth);
+}
+
+static struct profile *random_profile(guint32 seed, int64_t largest_value)
+{
+    static const char *const events[] = {"cpu",      "offcpu",   "runq",   "disk",
+                                         "tcp-send", "tcp_send", "cycles", "instructions"};
+    static const char *const keys[] = {LABEL_PROCESS, LABEL_THREAD, LABEL_PID, "peer"};
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    struct profile *profile = profile_create();
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
+        struct event event = event_describe(events[i]);
+        event.period = g_rand_int_range(random, 0, 3);
+        event.count_decimals = g_rand_int_range(random, 0, 3);
+        event.weighted = g_rand_boolean(random);
+        event.lost[g_rand_int_range(random, 0, LOSS_CAUSES)] = g_rand_int(random);
+        profile_add_event(profile, &event);
+    }
+    uint32_t windows = seed % 4;
+    for (uint32_t i = 0; i < windows; i++)
+        profile_add_window(profile, (struct window){(int64_t)g_rand_int(random) << 28, g_rand_int(random)});
+    profile_set_fact(profile, "command", pick_text(random));
+    for (guint32 i = 0; i < seed * 10; i++) {
+        struct sample sample = {g_rand_int_range(random, 0, G_N_ELEMENTS(events)),
+                                random_stack(profile, random),
+                                .window = windows ? g_rand_int(random) % windows : 0};
+        for (size_t key = 0; key < G_N_ELEMENTS(keys); key++)
+            sample.labels = profile_with_label(profile, sample.labels, keys[key],
+                                               g_rand_boolean(random) ? pick_text(random) : "");
+        for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
+            if (profile_event(profile, sample.event)->measures & MEASURE_BIT(measure))
+                sample.values[measure] = largest_value / g_rand_int_range(random, 1, 100);
+        }
+        profile_add_sample(profile, &sample);
+    }
+    return profile;
+}
+
+static void describe_labels(GString *text, const struct profile *profile, label_set_id id)
+{
+    size_t count;
+    const struct label *labels = profile_labels(profile, id, &count);
+    for (size_t i = 0; i < count; i++)
+        g_string_append_printf(text, " %s=%s", profile_string(profile, labels[i].key),
+                               profile_string(profile, labels[i].value));
+}
+
+static char *describe_sample(const struct profile *profile, const struct sample *sample)
+{
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%u %u %ld %ld %ld", sample->event, sample->window, sample->values[0],
+                    sample->values[1], sample->values[2]);
+    describe_labels(text, profile, sample->labels);
+    size_t depth;
+    const frame_id *frames = profile_stack(profile, sample->stack, &depth);
+    for (size_t i = 0; i < depth; i++) {
+        const struct frame *frame = profile_frame(profile, frames[i]);
+        g_string_append_printf(text, " {%lx %u %u %u", frame->address, frame->line, frame->kind,
+                               frame->flags);
+        const string_id strings[] = {frame->name, frame->signature, frame->file, frame->module,
+                                     frame->build_id};
+        for (size_t at = 0; at < G_N_ELEMENTS(strings); at++)
+            g_string_append_printf(text, "|%s", profile_string(profile, strings[at]));
+    }
+    return g_string_free(text, FALSE);
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Everything in a profile, whatever its numbering of strings, frames and stacks. */
+static char *describe(const struct profile *profile)
+{
+    GString *text = g_string_new(NULL);
+    describe_labels(text, profile, profile_facts(profile));
+    for (event_id id = 0; id < profile_event_count(profile); id++) {
+        const struct event *event = profile_event(profile, id);
+        g_string_append_printf(text, "\n%s %u %u %s %u %ld %d", event->name, event->measures,
+                               event->default_measure, event->count_unit, event->count_decimals,
+                               event->period, event->weighted);
+        for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
+            g_string_append_printf(text, " %ld", event->lost[cause]);
+    }
+    for (window_id id = 0; id < profile_window_count(profile); id++)
+        g_string_append_printf(text, "\n%ld+%ld", profile_window(profile, id).start_unix_ns,
+                               profile_window(profile, id).duration_ns);
+    size_t count;
+    const struct sample *samples = profile_samples(profile, &count);
+    g_auto(GStrv) lines = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        lines[i] = describe_sample(profile, &samples[i]);
+    qsort(lines, count, sizeof(*lines), compare_lines);
+    for (size_t i = 0; i < count; i++)
+        g_string_append_printf(text, "\n%s", lines[i]);
+    return g_string_free(text, FALSE);
+}
+
+static void a_recording_loses_nothing(G_GNUC_UNUSED void **state)
+{
+    for (guint32 seed = 0; seed < SEEDS; seed++) {
+        AUTO(profile) profile = random_profile(seed, INT64_MAX / 1000);
+        g_autoptr(GBytes) bytes =
+            pprof_encode(profile, &(struct pprof_options){.uncompressed = seed % 3 == 1});
+        g_autoptr(GError) error = NULL;
+        AUTO(profile)
+        read = import_bytes("recording", g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &error);
+        assert_string_equal(error ? error->message : "", "");
+        g_autofree char *expected = describe(profile), *found = describe(read);
+        assert_string_equal(found, expected);
+    }
+}
+
+static void check_tree(const struct view *view)
+{
+    g_autoptr(GArray) array = tree_nodes(view, 0);
+    const struct tree_node *nodes = (const struct tree_node *)array->data;
+    for (guint i = 0; i < array->len; i++) {
+        int64_t children = 0;
+        const char *previous = "";
+        for (guint at = i + 1; at < array->len && nodes[at].level > nodes[i].level; at++) {
+            if (nodes[at].level > nodes[i].level + 1)
+                continue;
+            assert_true(strcmp(previous, nodes[at].name) < 0);
+            assert_int_equal(nodes[at].start, nodes[i].start + children);
+            previous = nodes[at].name;
+            children += nodes[at].value;
+        }
+        assert_int_equal(nodes[i].self + children, nodes[i].value);
+    }
+}
+
+/* Leaving narrow nodes out changes nothing about the others. */
+static void check_pruning(const struct view *view)
+{
+    g_autoptr(GArray) all = tree_nodes(view, 0), wide = tree_nodes(view, 1.0 / 64);
+    guint next = 0;
+    for (guint i = 0; i < all->len; i++) {
+        const struct tree_node *node = &g_array_index(all, struct tree_node, i);
+        if (node->width * 64 < view->total)
+            continue;
+        assert_true(next < wide->len);
+        assert_memory_equal(node, &g_array_index(wide, struct tree_node, next), sizeof(*node));
+        next++;
+    }
+    assert_int_equal(next, wide->len);
+}
+
+static void views_keep_the_total(G_GNUC_UNUSED void **state)
+{
+    for (guint32 seed = 0; seed < SEEDS; seed++) {
+        AUTO(profile) profile = random_profile(seed, 1000);
+        struct view_options options = {{seed & 1, seed & 2, seed & 4, seed & 8, seed & 16},
+                                       .reverse = seed % 3 == 0};
+        AUTO(view) view = view_create(profile, "wall", &options, NULL);
+        int64_t expected = 0, self = 0;
+        for (event_id part = 0; part < 3; part++)
+            expected += profile_total(profile, part, MEASURE_TIME);
+        assert_int_equal(view->total, expected);
+        check_tree(view);
+        check_pruning(view);
+        g_autoptr(GArray) tallies = tally_frames(view, TALLY_BY_SELF);
+        for (guint i = 0; i < tallies->len; i++) {
+            const struct tally *tally = &g_array_index(tallies, struct tally, i);
+            assert_in_range(tally->total, tally->self, expected);
+            self += tally->self;
+        }
+        assert_int_equal(self, expected);
+    }
+}
+
+static void check_well_formed(const char *name, const struct export_request *request)
+{
+    const struct export_format *format = export_format_find(name, NULL);
+    if (request->before && !format->shows_difference)
+        return;
+    g_autoptr(GBytes) bytes = export_to_bytes(format, request, NULL);
+    assert_non_null(bytes);
+    gsize size;
+    const char *text = g_bytes_get_data(bytes, &size);
+    assert_true(g_utf8_validate_len(text, size, NULL));
+    assert_null(memchr(text, '\x1b', size));
+    if (strcmp(name, "svg") == 0) {
+        g_autoptr(GMarkupParseContext) parser =
+            g_markup_parse_context_new(&(const GMarkupParser){0}, 0, NULL, NULL);
+        assert_true(g_markup_parse_context_parse(parser, text, (gssize)size, NULL));
+        assert_true(g_markup_parse_context_end_parse(parser, NULL));
+    } else if (strcmp(name, "data") == 0 || strcmp(name, "top") == 0) {
+        json_t *json = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
+        assert_non_null(json);
+        json_decref(json);
+    }
+}
+
+static void every_format_is_well_formed_even_when_sums_overflow(G_GNUC_UNUSED void **state)
+{
+    static const char *const formats[] = {"folded", "svg", "html", "top", "data"};
+    static const char *const events[] = {"cpu", "wall", "tcp", "cpi"};
+    for (guint32 seed = 0; seed < SEEDS; seed++) {
+        AUTO(profile)
+        profile = random_profile(seed, seed % 3 == 0 ? INT64_MAX : seed % 3 == 1 ? 1000 : INT64_MIN);
+        AUTO(profile) before = seed % 5 == 0 ? random_profile(seed + 1, INT64_MAX) : NULL;
+        g_auto(ExportOptions) options = {.json = true, .filter.hide_idle = seed & 1};
+        assert_true(export_options_set(&options, seed & 8 ? "exclude" : "title", "a;b", NULL));
+        struct export_request request = {profile, events[seed % G_N_ELEMENTS(events)], &options, before,
+                                         seed & 2};
+        for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+            check_well_formed(formats[i], &request);
+    }
+}
+
+static void nested_messages_get_their_length(G_GNUC_UNUSED void **state)
+{
+    static const size_t sizes[] = {0, 127, 128, 16383, 16384, 1 << 21};
+    for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
+        g_autofree char *body = g_strnfill(sizes[i], 'x');
+        g_autoptr(GString) out = g_string_new(NULL);
+        size_t begun = protobuf_begin(out, 1000);
+        protobuf_end(g_string_append(out, body), begun);
+        struct reader reader = reader_over(out->str, out->len);
+        assert_int_equal(reader_varint(&reader), 1000 << 3 | 2);
+        assert_int_equal(reader_varint(&reader), sizes[i]);
+        assert_string_equal(out->str + reader.position, body);
+    }
+}
+
+static void figures_are_exact(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    figure_append_decimal(text, INT64_MIN, 0);
+    figure_append_decimal(g_string_append_c(text, ' '), -50, 3);
+    figure_append_decimal(g_string_append_c(text, ' '), 1000, 2);
+    figure_append(g_string_append_c(text, ' '), &(struct view){.count_decimals = 1}, 12345678);
+    figure_append_plain(g_string_append_c(text, ' '), &(struct view){.measure = MEASURE_TIME}, 1500);
+    figure_append_percent(g_string_append_c(text, ' '), 1, 1600);
+    assert_string_equal(text->str, "-9223372036854775808 -0.05 10 1,234,567.8 2 0.06%");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_recording_loses_nothing),
+        cmocka_unit_test(views_keep_the_total),
+        cmocka_unit_test(every_format_is_well_formed_even_when_sums_overflow),
+        cmocka_unit_test(nested_messages_get_their_length),
+        cmocka_unit_test(figures_are_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
