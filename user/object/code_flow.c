@@ -28,7 +28,7 @@ struct flow {
 static struct instruction decode(const struct flow *flow, size_t offset)
 {
     struct reader code = reader_over(flow->code.data + offset, flow->code.size - offset);
-    return flow->machine == EM_X86_64 ? instruction_decode_x86_64(code) : instruction_decode_arm64(code);
+    return instruction_decode(flow->machine, code);
 }
 
 static int32_t slot_after(int32_t slot, struct stack_transfer transfer, int32_t depth)

@@ -2,6 +2,8 @@
  * code are known; any other, and any that moves the stack pointer in another way, is INSTRUCTION_UNKNOWN. */
 #pragma once
 
+#include <elf.h>
+
 #include "base/reader.h"
 
 enum instruction_kind {
@@ -35,3 +37,8 @@ struct instruction {
 
 struct instruction instruction_decode_x86_64(struct reader code);
 struct instruction instruction_decode_arm64(struct reader code);
+
+static inline struct instruction instruction_decode(uint16_t machine, struct reader code)
+{
+    return machine == EM_X86_64 ? instruction_decode_x86_64(code) : instruction_decode_arm64(code);
+}

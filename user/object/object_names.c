@@ -4,11 +4,14 @@
 #include "object/demangle.h"
 #include "object/object_parts.h"
 #include "object/plt.h"
+#include "object/vdso.h"
 
 static char *symbol_at(struct object_file *object, uint64_t address)
 {
     /* An exported name is the one that callers know, whatever aliases the full table has. */
     const struct symbol_table *table = object_dynamic_symbols(object);
+    if (table && object->image->fd < 0)
+        return vdso_name_at(object->image, table, address);
     char *name = table ? symbol_table_name_at(table, address) : NULL;
     table = name ? NULL : object_full_symbols(object);
     return table ? symbol_table_name_at(table, address) : name;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "object/code_flow.h"
+#include "object/go_table.h"
 #include "object/plt.h"
 
 #define PLT_STUB_BYTES 16
@@ -26,6 +27,7 @@ struct gap {
 struct filler {
     struct row_list rows;
     bool has_entry;
+    bool is_go; /* its gaps are padding, or functions that switch stacks */
     size_t gaps_followed;
 };
 
@@ -131,7 +133,7 @@ static void fill_gap(struct filler *filler, const struct gap *gap)
         row_list_add(rows, entry, end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
     } else if (plt_is_section(gap->section)) {
         (rows->image->machine == EM_X86_64 ? fill_x86_64_plt : fill_arm64_plt)(rows, gap);
-    } else if (!fill_clone_tail(rows, gap)) {
+    } else if (!fill_clone_tail(rows, gap) && !filler->is_go) {
         follow_gap(filler, gap);
     }
 }
@@ -167,7 +169,8 @@ void undescribed_fill(struct row_list *rows)
 {
     const struct elf_image *image = rows->image;
     struct filler filler = {.rows = row_list_over(image, rows->rules),
-                            .has_entry = is_entered_by_kernel(image)};
+                            .has_entry = is_entered_by_kernel(image),
+                            .is_go = go_table_is_present(image)};
     uint64_t reached = 0;
     for (size_t i = 0; i < image->section_count; i++) {
         const struct elf_section *section = &image->sections[i];
