@@ -17,7 +17,8 @@
 
 static void append_label(GString *sql, const char *key)
 {
-    if (g_str_equal(key, "host") || g_str_equal(key, LABEL_PROCESS)) {
+    static const char *const columns[] = {"service", "host", LABEL_PROCESS, NULL};
+    if (g_strv_contains(columns, key)) {
         g_string_append(sql, key);
         return;
     }
@@ -72,9 +73,12 @@ static void append_bound(GString *sql, const char *comparison, int64_t bound_ns,
 
 static void append_events(GString *sql, char *const *events)
 {
+    static const char *const waits[] = {"offcpu", "wall", "wakeup", NULL};
     g_string_append(sql, " AND event IN (''");
     for (char *const *event = events; *event; event++) {
         sql_append_string(g_string_append(sql, ", "), *event);
+        if (g_strv_contains(waits, *event))
+            g_string_append(sql, ", '" EVENT_LONGEST_WAITS "'");
         if (g_str_equal(*event, EVENT_CALLS))
             g_string_append(sql, ", '" EVENT_CALL_FIGURES "'");
         const struct event_kind *kind = event_kind_find(*event);

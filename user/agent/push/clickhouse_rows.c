@@ -162,6 +162,7 @@ static void put_window_row(GString *rows, const struct profile *profile, const s
     struct window window = profile_window(profile, first->window);
     row_put_string(rows, event->name);
     row_put_integer(rows, (uint64_t)window_time_s(window), 4);
+    put_label(rows, profile, first->labels, "service");
     put_label(rows, profile, first->labels, "host");
 
     g_autoptr(GString) content = g_string_new(NULL);

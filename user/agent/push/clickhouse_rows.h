@@ -7,7 +7,7 @@
 #define FRAME_COLUMNS "id, name, signature, file, module, build_id, address, line, kind, flags"
 #define STACK_COLUMNS "id, frame_ids, folded"
 #define WINDOW_COLUMNS                                                                                       \
-    "event, time, host, series, digest, start_ns, duration_ns, process, label_keys, label_values, "          \
+    "event, time, service, host, series, digest, start_ns, duration_ns, process, label_keys, label_values, " \
     "stack_ids, counts, times_ns, bytes, total_count, total_time_ns, total_bytes, measures, "                \
     "default_measure, count_unit, count_decimals, period, weighted, lost"
 

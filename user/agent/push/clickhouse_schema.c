@@ -32,6 +32,7 @@ static const struct table tables[] = {
     {"windows",
      "    event String,\n"
      "    time DateTime('UTC'),\n"
+     "    service String,\n"
      "    host String,\n"
      "    series UInt64,\n"
      "    digest UInt64,\n"
@@ -55,8 +56,8 @@ static const struct table tables[] = {
      "    weighted UInt8,\n"
      "    lost Array(Int64)\n",
      "ReplacingMergeTree\nPARTITION BY toYYYYMMDD(time)\n"
-     "ORDER BY (event, toStartOfFifteenMinutes(time), host, series, time, digest)\n"
-     "SETTINGS index_granularity = 1024",
+     "ORDER BY (event, toStartOfHour(time), service, host, series, time, digest)\n"
+     "SETTINGS index_granularity = 256",
      "cityHash64(host)"},
 };
 

@@ -7,6 +7,8 @@
 #define ABSENT UINT32_MAX
 /* Bounds one answer, however many stacks there are. */
 #define IDS_PER_LOOK_UP 500000
+#define MAX_RANGES 8
+#define RANGE_MIN_ROWS 10000
 
 /* Numbers the server's 64-bit IDs, and holds what each stands for in the profile. */
 struct id_map {
@@ -119,7 +121,8 @@ static bool read_groups(struct sums *sums, const char *condition, struct groupin
     return clickhouse_check_rows(sums->server, &rows, error);
 }
 
-/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. */
+/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. A row
+ * holds many samples, so blocks are small, to stay in the cache. */
 static char *sums_sql(const struct sums *sums, const struct event *event, const char *condition,
                       struct grouping grouping, bool rescale)
 {
@@ -136,17 +139,54 @@ static char *sums_sql(const struct sums *sums, const struct event *event, const 
         g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
     }
     return g_strdup_printf("SELECT cityHash64(%s) AS group_id, stack_id%s FROM %s.windows FINAL "
-                           "ARRAY JOIN stack_ids AS stack_id%s WHERE %s GROUP BY group_id, stack_id",
+                           "ARRAY JOIN stack_ids AS stack_id%s WHERE %s GROUP BY group_id, stack_id "
+                           "SETTINGS max_block_size = 512",
                            grouping.values, totals->str, sums->server->database, arrays->str, condition);
+}
+
+/* ClickHouse 18.16 reads FINAL on one thread, but runs the branches of a UNION ALL side by side. So a large
+ * sum is cut into ranges of services, which the index finds. Each range is appended as a condition. */
+static bool find_ranges(struct sums *sums, const char *condition, GPtrArray *ranges, GError **error)
+{
+    struct reader rows;
+    if (!clickhouse_select(
+            sums->server, &rows, error,
+            "SELECT service, count() FROM %s.windows WHERE %s GROUP BY service ORDER BY service",
+            sums->server->database, condition))
+        return false;
+    uint64_t total = 0, in_range = 0;
+    for (struct reader ahead = rows; reader_left(&ahead); total += reader_le(&ahead, 8))
+        reader_bytes(&ahead, reader_varint(&ahead));
+    g_autoptr(GString) start = g_string_new("''"), end = g_string_new(NULL);
+    while (reader_left(&rows)) {
+        g_autofree char *service = row_read_string(&rows);
+        if (in_range >= MAX(total / MAX_RANGES, RANGE_MIN_ROWS)) {
+            sql_append_string(g_string_truncate(end, 0), service);
+            g_ptr_array_add(ranges, g_strdup_printf("%s AND service >= %s AND service < %s", condition,
+                                                    start->str, end->str));
+            g_string_assign(start, end->str);
+            in_range = 0;
+        }
+        in_range += reader_le(&rows, 8);
+    }
+    g_ptr_array_add(ranges, g_strdup_printf("%s AND service >= %s", condition, start->str));
+    return clickhouse_check_rows(sums->server, &rows, error);
 }
 
 bool sums_read(struct sums *sums, event_id event, const char *condition, struct grouping grouping,
                bool rescale, GError **error)
 {
     const struct event *description = profile_event(sums->profile, event);
-    g_autofree char *sql = sums_sql(sums, description, condition, grouping, rescale);
+    g_autoptr(GPtrArray) ranges = g_ptr_array_new_with_free_func(g_free);
+    if (!find_ranges(sums, condition, ranges, error))
+        return false;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    for (guint i = 0; i < ranges->len; i++) {
+        g_autofree char *branch = sums_sql(sums, description, ranges->pdata[i], grouping, rescale);
+        g_string_append_printf(sql, "%s%s", i ? " UNION ALL " : "", branch);
+    }
     struct reader rows;
-    if (!clickhouse_select(sums->server, &rows, error, "%s", sql))
+    if (!clickhouse_select(sums->server, &rows, error, "%s", sql->str))
         return false;
     while (reader_left(&rows)) {
         struct sample sample = {.event = event, .labels = read_number(&sums->groups, &rows)};
