@@ -1,0 +1,74 @@
+"""An hour of 1,000 hosts in ClickHouse: how fast it goes in, how much room it takes, and a graph of it all.
+
+fleet_replay.c describes the fleet. The first 59 minutes go in as one push for each host, to save time. The
+last goes in as agents send it, a push for each window, and gives the rate that the sizing rests on.
+HEARTH_BENCH_HOSTS changes the number of hosts.
+"""
+
+import concurrent.futures
+import os
+import tempfile
+import time
+
+from harness import BUILD, HEARTH, ROOT, bench, clickhouse, hearth, parse_folded, run, wait_until
+
+HOSTS = int(os.environ.get("HEARTH_BENCH_HOSTS", 1000))
+MINUTES, WINDOW_STACKS, SENDERS = 60, 500, 4
+START = 1_700_000_000 // 3600 * 3600
+SIZED_HOSTS, SIZED_DAYS = 10_000, 30
+
+
+def replay(server, first_minute, minutes):
+    """Prints the rate, and returns the samples sent and the server's CPU seconds for each window."""
+    def send(share):
+        first, end = HOSTS * share // SENDERS, HOSTS * (share + 1) // SENDERS
+        return int(run(BUILD / "bench/fleet_replay", server.url, first, end - first,
+                       START + 60 * first_minute, minutes, timeout=1800).stdout)
+
+    cpu_s, start = bench.cpu_seconds(server.process.pid), time.perf_counter()
+    with concurrent.futures.ThreadPoolExecutor(SENDERS) as senders:
+        samples = sum(senders.map(send, range(SENDERS)))
+    rate = HOSTS * minutes / (time.perf_counter() - start)
+    wait_until(lambda: not server.number("SELECT count() FROM system.merges"), "the merges", 600)
+    window_cpu_s = (bench.cpu_seconds(server.process.pid) - cpu_s) / (HOSTS * minutes)
+    print(f"  {minutes:>2} a push: {rate:6.0f} windows/s, {rate * WINDOW_STACKS:9,.0f} stacks/s, "
+          f"{window_cpu_s * 1000:.2f} ms of the server's CPU a window, merges included", flush=True)
+    return samples, window_cpu_s
+
+
+def stored_bytes(server, tables):
+    return server.number(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table IN ({tables})")
+
+
+def main():
+    run("make", "-s", "-C", ROOT, "build/bench/fleet_replay", timeout=900)
+    with clickhouse.cluster(1) as (server,), tempfile.TemporaryDirectory() as directory:
+        hearth("clickhouse", "create", server.url)
+        print(f"\nIngest of {HOSTS:,} hosts by ClickHouse {server.sql('SELECT version()').strip()}, "
+              "with the senders on the same machine")
+        backlog_samples, _ = replay(server, 0, MINUTES - 1)
+        live_samples, window_cpu_s = replay(server, MINUTES - 1, 1)
+
+        host_day_bytes = stored_bytes(server, "'windows'") / HOSTS * 24 * 60 / MINUTES
+        stacks = server.number("SELECT uniqExact(id) FROM hearth.stacks")
+        dictionary_bytes = stored_bytes(server, "'stacks', 'frames'")
+        print(f"\nSpace\n  {host_day_bytes / 1e6:.2f} MB a host and day, and {dictionary_bytes / 1e6:.0f} MB "
+              f"for the fleet's {stacks:,} stacks")
+
+        query = [HEARTH, "query", "--clickhouse", server.url, "--from", START, "--to", START + 60 * MINUTES]
+        assert parse_folded(run(*query).stdout).total() == backlog_samples + live_samples
+        graphs = {"the whole fleet": [], "one service": ["--where", "service=service-7"],
+                  "one host": ["--where", "host=host-7"], "a third, by another label": ["--where", "zone=zone-1"]}
+        results = bench.alternate({
+            name: lambda where=where: bench.measure(*query, *where, "-o", f"{directory}/graph.svg")
+            for name, where in graphs.items()})
+        bench.show("An SVG of the hour", results, "s", "wall_s", goal="the whole fleet under 3 s")
+
+        print(f"\nFor {SIZED_HOSTS:,} such hosts, in proportion\n"
+              f"  {SIZED_HOSTS / 60:.0f} pushes/s, which take {SIZED_HOSTS / 60 * window_cpu_s:.1f} cores; "
+              f"{SIZED_HOSTS * host_day_bytes / 1e9:.0f} GB a day, "
+              f"{SIZED_HOSTS * host_day_bytes * SIZED_DAYS / 1e12:.2f} TB for {SIZED_DAYS} days")
+
+
+if __name__ == "__main__":
+    main()
