@@ -1,0 +1,83 @@
+# An agent on every node, pushing to ClickHouse. Set the image and the URL, and make the secret first:
+#     kubectl create secret generic hearth --from-file=token --from-file=clickhouse-password
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: hearth
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: hearth
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: hearth
+    spec:
+      hostPID: true
+      automountServiceAccountToken: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: hearth
+          image: registry.example.com/hearth:0.1.0
+          args:
+            - agent
+            - --store=/var/lib/hearth
+            - --interval=60s
+            - --retention=7d
+            - --label=host=$(NODE_NAME)
+            - --push=clickhouse=https://clickhouse.example.com:8443
+            - --listen=0.0.0.0:7070
+            - --token-file=/etc/hearth/token
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: HEARTH_CLICKHOUSE_USER
+              value: hearth
+            - name: HEARTH_CLICKHOUSE_PASSWORD_FILE
+              value: /etc/hearth/clickhouse-password
+          ports:
+            - name: http
+              containerPort: 7070
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            initialDelaySeconds: 30
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+            limits:
+              memory: 1Gi
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - name: store
+              mountPath: /var/lib/hearth
+            - name: secrets
+              mountPath: /etc/hearth
+              readOnly: true
+            - name: tracing
+              mountPath: /sys/kernel/tracing
+              readOnly: true
+      volumes:
+        # On the node, so that unsent windows outlive the pod.
+        - name: store
+          hostPath:
+            path: /var/lib/hearth
+            type: DirectoryOrCreate
+        - name: secrets
+          secret:
+            secretName: hearth
+            defaultMode: 256 # 0400
+        - name: tracing
+          hostPath:
+            path: /sys/kernel/tracing
