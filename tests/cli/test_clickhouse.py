@@ -1,0 +1,327 @@
+"""Recordings pushed to Debian's ClickHouse and queried again, on one server and on two shards."""
+
+import gzip
+import itertools
+import json
+import random
+import re
+import time
+
+import pytest
+
+from harness import ROOT, clickhouse, hearth, parse_folded, protoc, wait_until
+from harness.protoc import CPU_PERIOD_NS, Frame, Sample, cpu, write_recording
+from harness.receivers import Answer, Receiver, Relay
+
+DAY = 86400
+NOON = 1_700_000_000 // DAY * DAY + DAY // 2
+FIXTURE = ROOT / "tests/fixtures/clickhouse/format-1.sql"
+names = (f"test{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with clickhouse.cluster(2) as running:
+        yield running
+
+
+class Fleet:
+    """A new database."""
+
+    def __init__(self, servers, directory):
+        self.servers, self.directory, self.database = servers, directory, next(names)
+        self.urls = [f"{server.url}/?database={self.database}" for server in servers]
+
+    def shard(self):
+        hearth("clickhouse", "create", "--cluster", clickhouse.CLUSTER, *self.urls)
+        return self
+
+    def push(self, samples, windows=((NOON, 10),), to=0, **options):
+        path = write_recording(self.directory / f"{next(names)}.pb.gz", samples, windows, **options)
+        hearth("report", path, "--push", f"clickhouse={self.urls[to]}")
+        return path
+
+    def query(self, *arguments, **options):
+        return hearth("query", "--clickhouse", self.urls[-1], *arguments, **options)
+
+    def stacks(self, *arguments):
+        return parse_folded(self.query(*arguments).stdout)
+
+    def sql(self, statement, to=0):
+        return self.servers[to].sql(statement.replace("hearth.", f"{self.database}."))
+
+    def count(self, rows, to=0):
+        return int(self.sql(f"SELECT count() FROM hearth.{rows}", to))
+
+
+@pytest.fixture
+def single(servers, tmp_path):
+    return Fleet(servers[:1], tmp_path)
+
+
+@pytest.fixture(params=["single", "sharded"])
+def fleet(request, servers, tmp_path):
+    return Fleet(servers, tmp_path).shard() if request.param == "sharded" else Fleet(servers[:1], tmp_path)
+
+
+FRAMES = [Frame("main", module="/bin/app", build_id="ab12", file="app.c", line=3), Frame("main", line=4),
+          Frame("a.B.run", kind=3, signature="(int)", line=7), Frame("a.B.get", kind=3, flags=1),
+          Frame("[libc.so.6]", flags=2, module="/lib/libc.so.6", address=0x1234), Frame("vfs_read", kind=2),
+          Frame("semi;colon"), Frame("line\nbreak\ttab"), Frame("'\\\"é")]
+ODD = "it's \\ %s é\t'); --"
+
+
+def random_samples(seed, count=150):
+    chance = random.Random(seed)
+    for _ in range(count):
+        event, measures = chance.choice([("cpu", 2), ("offcpu", 2), ("runq", 2), ("disk", 3), ("tcp-send", 2)])
+        pid = chance.randrange(4)
+        labels = {"host": f"host{chance.randrange(6)}", "process": ["app", "db"][pid % 2], "pid": str(pid + 1),
+                  "thread": f"worker{chance.randrange(3)}", **chance.choice([{}, {"zone": "a"}, {"zone": ODD}])}
+        yield Sample(event, chance.choices(FRAMES, k=chance.randrange(4)),
+                     [chance.randrange(1, 50) * 1000 for _ in range(measures)], labels, chance.randrange(2))
+
+
+def test_a_query_equals_a_report_of_all_that_was_pushed(fleet):
+    paths = [fleet.push(list(random_samples(seed)), [(NOON + seed, 10), (NOON + DAY, 10)], to=-seed)
+             for seed in range(2)]
+    for view in ([], ["--measure", "time"], ["-e", "wall"], ["-e", "disk", "--measure", "bytes"], ["-e", "tcp"],
+                 ["--threads", "--pids"], ["--lines", "--signatures", "--annotate"], ["--include", "vfs_read"],
+                 ["--where", "host=host1", "--where", "host=host2", "--where", "process=db"],
+                 ["--where", f"zone={ODD}"], ["--where", "pid=2", "-e", "offcpu"]):
+        expected = hearth("report", *paths, *view).stdout
+        assert expected and fleet.query(*view).stdout == expected, view
+    outputs = [fleet.directory / name for name in ("all.pb.gz", "all.html", "cpu.svg")]
+    fleet.query(*(word for path in outputs for word in ("-o", path)))
+    assert "vfs_read" in outputs[2].read_text() and outputs[1].stat().st_size
+    assert hearth("report", outputs[0], "-e", "disk").stdout == hearth("report", *paths, "-e", "disk").stdout
+
+
+def test_each_stack_is_kept_once_and_hosts_spread_over_the_shards(servers, tmp_path):
+    fleet = Fleet(servers, tmp_path).shard()
+    for number in range(2):
+        fleet.sql("SYSTEM STOP MERGES", number)
+    try:
+        for number in range(6):
+            fleet.push([cpu(f"main;f{each}", 1, host=f"host{number}") for each in range(20)], to=number % 2)
+        assert (fleet.count("stacks"), fleet.count("frames"), fleet.count("windows")) == (20, 21, 6)
+        assert all(fleet.count(f"{table}_local", to) for table in ("windows", "stacks") for to in range(2))
+    finally:
+        for number in range(2):
+            fleet.sql("SYSTEM START MERGES", number)
+
+
+def test_a_window_sent_twice_counts_once_before_any_merge(fleet):
+    path = fleet.push([cpu("main", 5, host="a", process="app")], lost=[3])
+    for number in range(len(fleet.servers)):
+        fleet.sql("SYSTEM STOP MERGES", number)
+    try:
+        hearth("report", path, "--push", f"clickhouse={fleet.urls[-1]}")
+        assert fleet.count("windows") == 2 and fleet.stacks() == {("app", "main"): 5}
+        # The same host and time with other content is another window, as after a step of the clock.
+        fleet.push([cpu("main", 2, host="a", process="app")], lost=[1])
+        fleet.query("-o", fleet.directory / "out.pb.gz")
+        assert fleet.stacks() == {("app", "main"): 7} and first_event(fleet.directory / "out.pb.gz")["lost"][0] == 4
+    finally:
+        for number in range(len(fleet.servers)):
+            fleet.sql("SYSTEM START MERGES", number)
+
+
+def first_event(path):
+    return protoc.decode("pprof.Profile", gzip.decompress(path.read_bytes())).recording["event"][0]
+
+
+def test_a_lost_answer_is_retried_and_counts_once(single, tmp_path):
+    path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 5, process="app")], [(NOON, 10)])
+    single.push([cpu("main", 1, process="other")])
+    with Relay(single.servers[0].http_port) as relay:
+        relay.swallow = ".windows%20%28"
+        hearth("report", path, "--push", f"clickhouse={relay.url}/?database={single.database}",
+               env={"HEARTH_PUSH_TIMEOUT": "2s"})
+    assert relay.swallowed == 1 and single.stacks() == {("app", "main"): 5, ("other", "main"): 1}
+
+
+def test_a_window_belongs_to_the_range_that_has_its_middle(single):
+    single.push([cpu("main", 10**number, number) for number in range(3)],
+                [(NOON + 10 * number, 10.5) for number in range(3)])
+    totals = [single.stacks("--from", NOON + start, "--to", NOON + end).total()
+              for start, end in [(0, 30), (0, 15), (15, 30), (0, 15.125), (0, 15.375), (15.375, 30), (40, 50)]]
+    assert totals == [111, 1, 110, 1, 11, 100, 0]
+
+
+def test_fractional_counts_add_up_with_whole_ones(single):
+    for text in ("main 1.25\n", "main 2\n"):
+        hearth("report", "-", "--push", f"clickhouse={single.urls[0]}", input=text)
+    assert single.query().stdout == "main 3.25\n"
+
+
+def test_a_sum_beyond_64_bits_is_an_error(single):
+    single.push([Sample("offcpu", ["main"], (1, 2**62), {"host": name}) for name in "abc"])
+    assert "narrow it" in single.query("-e", "offcpu", status=1).stderr
+    assert single.stacks("-e", "offcpu", "--where", "host=a").total() == 2**62 // 1000 + 1
+
+
+def test_the_longest_waits_of_the_fleet_are_listed(fleet):
+    fleet.push([Sample("offcpu", ["main"], (1, 1)), *(
+        Sample("longest-waits", ["main"], (1, number * 10**6),
+               {"host": f"host{number % 3}", "process": "app", "wait_start": str(NOON * 10**9 + number)})
+        for number in range(1, 151))])
+    waits = json.loads(fleet.query("--format", "waits", "--json").stdout)
+    assert [wait["duration_ms"] for wait in waits[:3]] == [150, 149, 148]
+
+
+def test_stacks_that_the_server_lost_show_as_lost(single):
+    single.push([cpu("main", 4, process="app")])
+    single.sql("TRUNCATE TABLE hearth.frames")
+    result = single.query()
+    assert result.stdout == "app;[lost] 4\n" and "lacks the frames of 1" in result.stderr
+
+
+def push_old_and_new(fleet):
+    now = time.time()
+    fleet.push([cpu(stack, 1, host=f"host{n}") for stack in ("main;old", "main;both") for n in range(6)],
+               [(now - 10 * DAY, 10)])
+    fleet.push([cpu("main;both", 2, host="host0")], [(now - 2 * DAY - 20, 10)])
+    return time.strftime("%Y-%m-%d", time.gmtime(now - 10 * DAY + 5))
+
+
+def test_expiry_drops_old_days_and_the_stacks_that_only_they_used(fleet):
+    day = push_old_and_new(fleet)
+    assert f"would drop {day}" in hearth("clickhouse", "expire", "--older-than", "3d", "-n", *fleet.urls).stdout
+    assert fleet.stacks().total() == 14
+    assert f"dropped {day}" in hearth("clickhouse", "expire", "--older-than", "3d", *fleet.urls).stdout
+    wait_until(lambda: (fleet.count("stacks"), fleet.count("frames")) == (1, 2), "the deletion")
+    assert fleet.stacks() == {("main", "both"): 2}
+
+
+def test_expiry_on_one_shard_spares_the_stacks_of_the_other(servers, tmp_path):
+    fleet = Fleet(servers, tmp_path).shard()
+    push_old_and_new(fleet)
+    hearth("clickhouse", "expire", "--older-than", "3d", fleet.urls[0])
+    assert fleet.sql(f"SELECT count() FROM system.mutations WHERE database = '{fleet.database}'") == "0\n"
+    assert 0 < fleet.stacks()["main", "old"] < 6
+
+
+def test_a_single_server_becomes_a_shard_with_its_data(servers, tmp_path):
+    fleet = Fleet(servers, tmp_path)
+    fleet.push([cpu("main;before", 1, host="a")])
+    assert "knows no cluster" in hearth("clickhouse", "create", "--cluster", "x", *fleet.urls, status=1).stderr
+    fleet.shard().shard().push([cpu("main;after", 2, host="b")], to=1)
+    assert fleet.stacks() == {("main", "before"): 1, ("main", "after"): 2}
+
+
+@pytest.mark.parametrize("options", [[], ["--cluster", clickhouse.CLUSTER]])
+def test_the_printed_schema_works(options, servers, tmp_path):
+    fleet = Fleet(servers if options else servers[:1], tmp_path)
+    schema = hearth("clickhouse", "schema", "--database", fleet.database, *options).stdout
+    for server, statement in itertools.product(fleet.servers, schema.split(";")[:-1]):
+        server.sql(statement)
+    assert fleet.stacks() == {}
+    fleet.push([cpu("main", 1)])
+    assert fleet.stacks() == {("main",): 1}
+
+
+def test_a_newer_format_is_left_alone(single):
+    path = single.push([cpu("main", 1)])
+    single.sql("DROP TABLE hearth.schema_version")
+    single.sql("CREATE VIEW hearth.schema_version AS SELECT 2 AS version")
+    url = single.urls[0]
+    for command in (["report", path, "--push", f"clickhouse={url}"], ["query", "--clickhouse", url],
+                    ["clickhouse", "expire", "--older-than", "1d", url], ["clickhouse", "create", url]):
+        assert "has format 2" in hearth(*command, status=1).stderr
+    assert single.count("windows") == 1
+
+
+def fixture_samples():
+    return [cpu(FRAMES[:6], 3, host="a", process="app", zone="x"),
+            Sample("disk", ["main", "[write]"], (1, 2000, 4096), {"host": "b", "process": "db"})]
+
+
+def test_tables_of_format_1_are_read_and_added_to(single):
+    for statement in FIXTURE.read_text().split(";\n")[:-1]:
+        single.sql(re.sub(r"hearth$", single.database, statement))
+    expected = "app;main:3;main:4;a.B.run(int):7;a.B.get;[libc.so.6];vfs_read 3\n"
+    assert single.query("--lines", "--signatures", "--where", "zone=x").stdout == expected
+    assert single.stacks("-e", "disk", "--measure", "bytes") == {("db", "main", "[write]"): 4096}
+    # The same windows get the same IDs as they did then.
+    single.push(fixture_samples())
+    assert single.count("stacks") == 2 and single.stacks().total() == 3
+
+
+def documented_sql():
+    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.DOTALL)
+
+
+def test_the_documented_sql_gives_folded_stacks_and_a_timeline(fleet):
+    samples = [sample._replace(labels={**sample.labels, "service": "web"}) for sample in random_samples(3)]
+    fleet.push([*samples, cpu("other", 9, service="db")], [(time.time() - 300, 10), (time.time() - 100, 10)])
+    folded, timeline = documented_sql()
+    expected = fleet.stacks("--where", "service=web")
+    assert expected and parse_folded(fleet.sql(folded + " FORMAT TSVRaw")) == expected
+    rows = [line.split("\t") for line in fleet.sql(timeline).splitlines()]
+    total_ns = sum(each.values[1] for each in samples if each.event == "cpu")
+    assert sum(float(cpus) for _, service, cpus in rows if service == "web") == pytest.approx(total_ns / 60e9)
+
+
+def test_the_dashboard_draws_a_flame_graph(fleet):
+    fleet.push([cpu(stack, count, service="web") for stack, count in
+                [("main;a", 1), ("main;a;x", 2), ("main;a b", 4), ("start", 8)]] + [cpu("other", 16, service="db")])
+    dashboard = json.loads((ROOT / "packaging/examples/grafana-dashboard.json").read_text())
+
+    def rows(sql):
+        sql = sql.replace("$__timeFilter(time)", f"time >= toDateTime({NOON}) AND time <= toDateTime({NOON + 60})")
+        return [line.split("\t") for line in fleet.sql(sql.replace("${service:sqlstring}", "'web'")).splitlines()]
+
+    timeline, graph = (rows(panel["targets"][0]["rawSql"]) for panel in dashboard["panels"][:2])
+    assert rows(dashboard["templating"]["list"][-1]["query"]) == [["db"], ["web"]]
+    assert {service: round(float(cpus) * 6000) for _, service, cpus in timeline} == {"web": 15, "db": 16}
+    assert [(int(level), int(value) // CPU_PERIOD_NS, int(own) // CPU_PERIOD_NS, label)
+            for level, value, own, label in graph] == [
+        (0, 15, 0, "all"), (1, 7, 0, "main"), (2, 3, 1, "a"), (3, 2, 2, "x"), (2, 4, 4, "a b"), (1, 8, 8, "start")]
+
+
+def test_a_sum_over_many_rows_is_cut_by_service_and_stays_whole(single):
+    single.push([cpu("main", 1, service="s")])
+    columns = [line.split("\t")[0] for line in single.sql("DESCRIBE TABLE hearth.windows").splitlines()]
+    changes = {"service": "if(number % 7 = 0, '', toString(number % 7))", "digest": "number"}
+    single.sql(f"INSERT INTO hearth.windows SELECT {', '.join(changes.get(name, name) for name in columns)} "
+               "FROM hearth.windows ARRAY JOIN range(35000) AS number")
+    with Relay(single.servers[0].http_port) as relay:
+        result = hearth("query", "--clickhouse", f"{relay.url}/?database={single.database}")
+    assert result.stdout == "main 35001\n" and any(b"UNION ALL" in request.body for request in relay.requests)
+
+
+def test_a_password_is_used(single):
+    single.push([cpu("main", 1)])
+    env = {"HEARTH_CLICKHOUSE_USER": clickhouse.USER, "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
+    assert single.query(env=env).stdout == "main 1\n"
+    refused = single.query(env={**env, "HEARTH_CLICKHOUSE_PASSWORD": "not-this-one"}, status=1)
+    assert "answered 401" in refused.stderr and "not-this-one" not in refused.stderr
+
+
+def test_a_missing_database_is_named(single):
+    assert "has no profiles" in single.query(status=1).stderr
+
+
+def test_damaged_answers_are_errors_and_never_crashes(single):
+    single.push(list(random_samples(4, count=6)), [(NOON, 10), (NOON + 10, 10)], lost=[1])
+    chance = random.Random(5)
+    with Relay(single.servers[0].http_port) as relay:
+        hearth("query", "--clickhouse", f"{relay.url}/?database={single.database}")
+    statuses = set()
+    for _ in range(40):
+        script = list(relay.answers)
+        place = chance.randrange(len(script))
+        body = bytearray(script[place].body)
+        body[chance.randrange(len(body))] = chance.choice([0, 0x7f, 0xff])
+        script[place] = Answer(200, bytes(body[:chance.choice([None, chance.randrange(len(body))])]))
+        with Receiver(script) as receiver:
+            statuses.add(hearth("query", "--clickhouse", receiver.url, status=None).returncode)
+    assert {0, 1} <= statuses <= {0, 1, 2}
+
+
+@pytest.mark.parametrize("arguments", [
+    [], ["drop"], ["create"], ["schema", "http://127.0.0.1:1"], ["schema", "--database", "a b"],
+    ["expire", "http://127.0.0.1:1"], ["create", "--older-than", "1d", "http://127.0.0.1:1"]])
+def test_a_wrong_call_is_refused(arguments):
+    assert hearth("clickhouse", *arguments, status=2).stderr.count("\n") == 1
