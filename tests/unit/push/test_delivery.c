@@ -174,6 +174,7 @@ static void rotation_removes_only_its_own_oldest_files(void **state)
     struct scene *scene = *state;
     assert_int_equal(g_mkdir(scene->exports, 0700), 0);
     leave_old_file(scene, "20200101T000000Z-000001.cpu.folded");
+    leave_old_file(scene, ".hearth-Ab12Cd");
     leave_old_file(scene, "mine.folded");
     struct delivery *delivery = start(scene, (struct store_limits){0}, 3 * strlen("f0_0 1\n"));
     append(scene, 0, 1, "cpu");

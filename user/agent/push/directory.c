@@ -13,8 +13,8 @@
 #define DEFAULT_RETENTION_NS (3600 * NS_PER_S)
 #define DEFAULT_MAX_BYTES (INT64_C(1) << 30)
 #define EVENT_NAME_MAX_BYTES 120
-/* No other file in the directory is ever touched. */
-#define OWN_NAME_PATTERN "^[0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[A-Za-z0-9_-]+\\.folded$"
+/* Exports, and what a kill in mid-write left of one. No other file in the directory is ever touched. */
+#define OWN_NAME_PATTERN "^([0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[\\w-]+\\.folded|\\.hearth-\\w{6})$"
 
 struct exported {
     char *path;
