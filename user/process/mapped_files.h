@@ -1,0 +1,27 @@
+/* The files whose code a process has mapped at this moment. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct mapped_file {
+    char *path;          /* as the process sees it, without " (deleted)" */
+    char *identity;      /* device and inode */
+    uint64_t start, end; /* of its first executable mapping */
+    bool deleted;
+};
+
+struct mapped_code {
+    GPtrArray *files;         /* struct mapped_file, each once, in order of address */
+    uint64_t anonymous_bytes; /* executable memory with no file: generated code */
+};
+
+bool mapped_code_read(pid_t pid, struct mapped_code *code, GError **error);
+void mapped_code_clear(struct mapped_code *code);
+typedef struct mapped_code MappedCode;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MappedCode, mapped_code_clear)
+
+/* For reading; -1 with errno set on failure. Root can open even a deleted file. */
+int mapped_file_open(pid_t pid, const struct mapped_file *file);
