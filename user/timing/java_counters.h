@@ -1,0 +1,34 @@
+/* Reads what the Java agent has counted. The JVM's user can write the file, so nothing in it is trusted.
+ *
+ * It is made of little-endian words of 8 bytes. The header is: magic, state, bytes used, PID, calls lost.
+ * Each record then begins with its kind (and in the high half, its length in words) and its subject:
+ *
+ *     kind        subject          the rest
+ *     METHOD                       "class.method(parameters)"
+ *     PATH        METHOD's offset  the parent's offset or 0, then struct path_counts
+ *     OCTAVE      PATH's offset    the octave's number, then DURATION_STEPS counts
+ *     MATCHED     a name's number
+ *     CANDIDATE                    "class.method" or "class.", to suggest
+ *     NOTICE, FAILURE              a message
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+enum agent_state {
+    AGENT_STARTING,
+    AGENT_RUNNING,
+    AGENT_RESTORED,
+    AGENT_FAILED,
+};
+
+/* Reads the header alone. The PID is the JVM's own view of it. */
+enum agent_state java_counters_state(int fd, int64_t *pid);
+/* All that is in use, or NULL. */
+GBytes *java_counters_read(int fd);
+
+/* Marks the names that are matched, and offers candidates to the others. Fails if the agent did. */
+bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error);
+
+/* Adds the figures to the profile, and passes the agent's notices on. */
+void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels);

@@ -1,0 +1,118 @@
+#include "timing/names.h"
+
+#include <string.h>
+
+enum {
+    MAX_NAME_BYTES = 1024,
+    /* What it costs to have left out a package or a namespace. */
+    QUALIFIER_DISTANCE = 1,
+};
+
+static void destroy_name(void *data)
+{
+    struct timed_name *name = data;
+    for (size_t i = 0; i < NAME_SUGGESTIONS; i++)
+        g_free(name->nearest[i].text);
+    g_pattern_spec_free(name->matcher);
+    g_free(name->obstacle);
+    g_free(name->file);
+    g_free(name->text);
+    g_free(name);
+}
+
+static struct timed_name *parse(const char *text)
+{
+    struct timed_name *name = g_new0(struct timed_name, 1);
+    name->glob = name->text = g_strdup(text);
+    const char *colon = name->text + strcspn(text, ":[<(");
+    if (colon > name->text && colon[0] == ':' && colon[1] != ':') {
+        name->file = g_strndup(text, (size_t)(colon - name->text));
+        name->glob = colon + 1;
+    }
+    name->matcher = g_pattern_spec_new(name->glob);
+    name->may_be_java = strchr(text, '.') && !strpbrk(text, ":( ");
+    return name;
+}
+
+GPtrArray *timed_names_parse(char *const *texts, GError **error)
+{
+    if (!texts) {
+        error_set(error, HEARTH_ERROR_USAGE, "name a function or a method with -m; see 'hearth time --help'");
+        return NULL;
+    }
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(destroy_name);
+    for (; *texts; texts++) {
+        if (!**texts || strlen(*texts) > MAX_NAME_BYTES || strpbrk(*texts, "\r\n") ||
+            !g_utf8_validate(*texts, -1, NULL)) {
+            error_set(error, HEARTH_ERROR_USAGE, "'%.80s' is not the name of a function or a method", *texts);
+            return NULL;
+        }
+        g_ptr_array_add(names, parse(*texts));
+    }
+    return g_steal_pointer(&names);
+}
+
+bool timed_name_allows_file(const struct timed_name *name, const char *path)
+{
+    if (!name->file)
+        return true;
+    if (strchr(name->file, '/')) {
+        g_autofree char *resolved = realpath(name->file, NULL);
+        return strcmp(name->file, path) == 0 || g_strcmp0(resolved, path) == 0;
+    }
+    g_autofree char *base = g_path_get_basename(path);
+    return g_str_has_prefix(base, name->file) && strchr(".-", base[strlen(name->file)]);
+}
+
+/* The edits that turn `wanted` into `found`, or into its end from after a qualifier on. Case is free. */
+static unsigned edit_distance(const char *wanted, const char *found)
+{
+    size_t length = strlen(wanted);
+    unsigned row[MAX_NAME_BYTES + 1];
+    for (unsigned i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *found; found++) {
+        unsigned diagonal = row[0];
+        row[0] = strchr(".:$/", *found) ? QUALIFIER_DISTANCE : row[0] + 1;
+        for (size_t i = 1; i <= length; i++) {
+            unsigned replaced = diagonal + (g_ascii_tolower(wanted[i - 1]) != g_ascii_tolower(*found));
+            diagonal = row[i];
+            row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+void timed_name_consider(struct timed_name *name, const char *candidate)
+{
+    if (strlen(candidate) > MAX_NAME_BYTES)
+        return;
+    unsigned distance = edit_distance(name->glob, candidate);
+    size_t place = 0;
+    for (; place < NAME_SUGGESTIONS && name->nearest[place].text && name->nearest[place].distance <= distance;
+         place++) {
+        if (strcmp(name->nearest[place].text, candidate) == 0)
+            return;
+    }
+    if (place == NAME_SUGGESTIONS || distance > 1 + strlen(name->glob) / 3)
+        return;
+    g_free(name->nearest[NAME_SUGGESTIONS - 1].text);
+    memmove(&name->nearest[place + 1], &name->nearest[place],
+            (NAME_SUGGESTIONS - 1 - place) * sizeof(name->nearest[0]));
+    name->nearest[place].text = g_strdup(candidate);
+    name->nearest[place].distance = distance;
+}
+
+bool timed_name_check(const struct timed_name *name, GError **error)
+{
+    if (name->matched)
+        return true;
+    if (name->obstacle)
+        return fail(error, "%s", name->obstacle);
+    g_autoptr(GString) advice = g_string_new(NULL);
+    for (size_t i = 0; i < NAME_SUGGESTIONS && name->nearest[i].text; i++)
+        g_string_append_printf(advice, "%s%s", i ? ", " : "; the nearest names are ", name->nearest[i].text);
+    if (advice->len == 0 && !name->may_be_java)
+        g_string_append(advice, "; it may have been inlined, or its file stripped");
+    return fail(error, "no function or method matches '%s'%s", name->text, advice->str);
+}
