@@ -6,7 +6,7 @@
 #include "import/decode.h"
 
 static const struct import_format *const formats[] = {
-    &jfr_format,    &perf_data_format,   &pprof_format,       &hprof_format,
+    &bundle_format, &jfr_format,         &perf_data_format,   &pprof_format,  &hprof_format,
     &xtrace_format, &thread_dump_format, &perf_script_format, &folded_format,
 };
 
