@@ -58,7 +58,8 @@ def main():
         query = [HEARTH, "query", "--clickhouse", server.url, "--from", START, "--to", START + 60 * MINUTES]
         assert parse_folded(run(*query).stdout).total() == backlog_samples + live_samples
         graphs = {"the whole fleet": [], "one service": ["--where", "service=service-7"],
-                  "one host": ["--where", "host=host-7"], "a third, by another label": ["--where", "zone=zone-1"]}
+                  "one host": ["--where", "host=host-7"],
+                  "a third, by another label": ["--where", "zone=zone-1"]}
         results = bench.alternate({
             name: lambda where=where: bench.measure(*query, *where, "-o", f"{directory}/graph.svg")
             for name, where in graphs.items()})

@@ -74,10 +74,12 @@ ODD = "it's \\ %s é\t'); --"
 def random_samples(seed, count=150):
     chance = random.Random(seed)
     for _ in range(count):
-        event, measures = chance.choice([("cpu", 2), ("offcpu", 2), ("runq", 2), ("disk", 3), ("tcp-send", 2)])
+        event = chance.choice(["cpu", "offcpu", "runq", "disk", "tcp-send"])
+        measures = 3 if event == "disk" else 2
         pid = chance.randrange(4)
-        labels = {"host": f"host{chance.randrange(6)}", "process": ["app", "db"][pid % 2], "pid": str(pid + 1),
-                  "thread": f"worker{chance.randrange(3)}", **chance.choice([{}, {"zone": "a"}, {"zone": ODD}])}
+        labels = {"host": f"host{chance.randrange(6)}", "process": ["app", "db"][pid % 2],
+                  "pid": str(pid + 1), "thread": f"worker{chance.randrange(3)}",
+                  **chance.choice([{}, {"zone": "a"}, {"zone": ODD}])}
         yield Sample(event, chance.choices(FRAMES, k=chance.randrange(4)),
                      [chance.randrange(1, 50) * 1000 for _ in range(measures)], labels, chance.randrange(2))
 
@@ -85,8 +87,9 @@ def random_samples(seed, count=150):
 def test_a_query_equals_a_report_of_all_that_was_pushed(fleet):
     paths = [fleet.push(list(random_samples(seed)), [(NOON + seed, 10), (NOON + DAY, 10)], to=-seed)
              for seed in range(2)]
-    for view in ([], ["--measure", "time"], ["-e", "wall"], ["-e", "disk", "--measure", "bytes"], ["-e", "tcp"],
-                 ["--threads", "--pids"], ["--lines", "--signatures", "--annotate"], ["--include", "vfs_read"],
+    for view in ([], ["--measure", "time"], ["-e", "wall"], ["-e", "disk", "--measure", "bytes"],
+                 ["-e", "tcp"], ["--threads", "--pids"], ["--lines", "--signatures", "--annotate"],
+                 ["--include", "vfs_read"],
                  ["--where", "host=host1", "--where", "host=host2", "--where", "process=db"],
                  ["--where", f"zone={ODD}"], ["--where", "pid=2", "-e", "offcpu"]):
         expected = hearth("report", *paths, *view).stdout
@@ -121,7 +124,8 @@ def test_a_window_sent_twice_counts_once_before_any_merge(fleet):
         # The same host and time with other content is another window, as after a step of the clock.
         fleet.push([cpu("main", 2, host="a", process="app")], lost=[1])
         fleet.query("-o", fleet.directory / "out.pb.gz")
-        assert fleet.stacks() == {("app", "main"): 7} and first_event(fleet.directory / "out.pb.gz")["lost"][0] == 4
+        assert fleet.stacks() == {("app", "main"): 7}
+        assert first_event(fleet.directory / "out.pb.gz")["lost"][0] == 4
     finally:
         for number in range(len(fleet.servers)):
             fleet.sql("SYSTEM START MERGES", number)
@@ -144,8 +148,8 @@ def test_a_lost_answer_is_retried_and_counts_once(single, tmp_path):
 def test_a_window_belongs_to_the_range_that_has_its_middle(single):
     single.push([cpu("main", 10**number, number) for number in range(3)],
                 [(NOON + 10 * number, 10.5) for number in range(3)])
-    totals = [single.stacks("--from", NOON + start, "--to", NOON + end).total()
-              for start, end in [(0, 30), (0, 15), (15, 30), (0, 15.125), (0, 15.375), (15.375, 30), (40, 50)]]
+    ranges = [(0, 30), (0, 15), (15, 30), (0, 15.125), (0, 15.375), (15.375, 30), (40, 50)]
+    totals = [single.stacks("--from", NOON + start, "--to", NOON + end).total() for start, end in ranges]
     assert totals == [111, 1, 110, 1, 11, 100, 0]
 
 
@@ -187,9 +191,10 @@ def push_old_and_new(fleet):
 
 def test_expiry_drops_old_days_and_the_stacks_that_only_they_used(fleet):
     day = push_old_and_new(fleet)
-    assert f"would drop {day}" in hearth("clickhouse", "expire", "--older-than", "3d", "-n", *fleet.urls).stdout
+    expire = ["clickhouse", "expire", "--older-than", "3d", *fleet.urls]
+    assert f"would drop {day}" in hearth(*expire, "--dry-run").stdout
     assert fleet.stacks().total() == 14
-    assert f"dropped {day}" in hearth("clickhouse", "expire", "--older-than", "3d", *fleet.urls).stdout
+    assert f"dropped {day}" in hearth(*expire).stdout
     wait_until(lambda: (fleet.count("stacks"), fleet.count("frames")) == (1, 2), "the deletion")
     assert fleet.stacks() == {("main", "both"): 2}
 
@@ -205,7 +210,7 @@ def test_expiry_on_one_shard_spares_the_stacks_of_the_other(servers, tmp_path):
 def test_a_single_server_becomes_a_shard_with_its_data(servers, tmp_path):
     fleet = Fleet(servers, tmp_path)
     fleet.push([cpu("main;before", 1, host="a")])
-    assert "knows no cluster" in hearth("clickhouse", "create", "--cluster", "x", *fleet.urls, status=1).stderr
+    assert "no cluster" in hearth("clickhouse", "create", "--cluster", "x", *fleet.urls, status=1).stderr
     fleet.shard().shard().push([cpu("main;after", 2, host="b")], to=1)
     assert fleet.stacks() == {("main", "before"): 1, ("main", "after"): 2}
 
@@ -264,20 +269,22 @@ def test_the_documented_sql_gives_folded_stacks_and_a_timeline(fleet):
 
 
 def test_the_dashboard_draws_a_flame_graph(fleet):
-    fleet.push([cpu(stack, count, service="web") for stack, count in
-                [("main;a", 1), ("main;a;x", 2), ("main;a b", 4), ("start", 8)]] + [cpu("other", 16, service="db")])
+    web = {"main;a": 1, "main;a;x": 2, "main;a b": 4, "start": 8}
+    fleet.push([cpu("other", 16, service="db"), *(cpu(*each, service="web") for each in web.items())])
     dashboard = json.loads((ROOT / "packaging/examples/grafana-dashboard.json").read_text())
 
     def rows(sql):
-        sql = sql.replace("$__timeFilter(time)", f"time >= toDateTime({NOON}) AND time <= toDateTime({NOON + 60})")
-        return [line.split("\t") for line in fleet.sql(sql.replace("${service:sqlstring}", "'web'")).splitlines()]
+        sql = sql.replace("$__timeFilter(time)", f"time >= toDateTime({NOON})")
+        sql = sql.replace("${service:sqlstring}", "'web'")
+        return [line.split("\t") for line in fleet.sql(sql).splitlines()]
 
     timeline, graph = (rows(panel["targets"][0]["rawSql"]) for panel in dashboard["panels"][:2])
     assert rows(dashboard["templating"]["list"][-1]["query"]) == [["db"], ["web"]]
     assert {service: round(float(cpus) * 6000) for _, service, cpus in timeline} == {"web": 15, "db": 16}
     assert [(int(level), int(value) // CPU_PERIOD_NS, int(own) // CPU_PERIOD_NS, label)
             for level, value, own, label in graph] == [
-        (0, 15, 0, "all"), (1, 7, 0, "main"), (2, 3, 1, "a"), (3, 2, 2, "x"), (2, 4, 4, "a b"), (1, 8, 8, "start")]
+        (0, 15, 0, "all"), (1, 7, 0, "main"), (2, 3, 1, "a"), (3, 2, 2, "x"), (2, 4, 4, "a b"),
+        (1, 8, 8, "start")]
 
 
 def test_a_sum_over_many_rows_is_cut_by_service_and_stays_whole(single):

@@ -72,7 +72,8 @@ def test_what_pyroscope_gets_opens_again(every_event, tmp_path):
     with Pyroscope() as receiver:
         push("pyroscope", receiver, every_event)
     for name, *view in (["process_cpu", "cpu"], ["process_cpu", "cpu", "--measure", "time"],
-                        ["off_cpu", "offcpu"], ["disk", "disk", "--measure", "bytes"], ["tcp_send", "tcp-send"],
+                        ["off_cpu", "offcpu"], ["disk", "disk", "--measure", "bytes"],
+                        ["tcp_send", "tcp-send"],
                         ["tracepoint_sched_sched_switch", "tracepoint:sched:sched_switch"]):
         parts = [tmp_path / f"{number}.pb.gz" for number in range(len(receiver.uploads[name]))]
         for path, upload in zip(parts, receiver.uploads[name]):
@@ -87,7 +88,8 @@ def test_otlp_gets_every_event_with_conventional_attributes(every_event):
     assert totals(receiver) == {
         "samples:count:cpu:nanoseconds": 10, "cpu:nanoseconds:cpu:nanoseconds": 10 * CPU_PERIOD_NS,
         "offcpu_count:count:offcpu:count": 4, "off_cpu:nanoseconds": 9000,
-        "disk:count:disk:count": 2, "disk_time:nanoseconds:disk:count": 300, "disk_bytes:bytes:disk:count": 8192,
+        "disk:count:disk:count": 2, "disk_time:nanoseconds:disk:count": 300,
+        "disk_bytes:bytes:disk:count": 8192,
         "tcp_send:count:tcp_send:count": 6, "tcp_send_bytes:bytes:tcp_send:count": 1500,
         "tracepoint_sched_sched_switch:count:tracepoint_sched_sched_switch:count": 8,
     }
@@ -228,7 +230,8 @@ def test_credentials_are_sent_and_never_shown(small, tmp_path):
            "HEARTH_OTLP_TOKEN": "token-secret"}
     echo = Answer(401, f"Basic {proof} hunter2-secret key-secret".encode())
     with Receiver([echo]) as receiver:
-        assert push("pyroscope", receiver, small, env=env, status=1).stderr.endswith("401: Basic *** *** ***\n")
+        refused = push("pyroscope", receiver, small, env=env, status=1)
+        assert refused.stderr.endswith("401: Basic *** *** ***\n")
         push("otlp", receiver, small, env=env)
     sent = [[request.headers[name] for name in ("Authorization", "X-Scope-OrgID", "X-Api-Key")]
             for request in receiver.requests]
@@ -260,7 +263,8 @@ def test_a_bad_setting_is_refused_without_showing_it(argument, env, message, sma
 def certificate(directory, name, address):
     paths = directory / f"{name}.crt", directory / f"{name}.key"
     run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes",
-        "-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}", "-out", paths[0], "-keyout", paths[1])
+        "-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}",
+        "-out", paths[0], "-keyout", paths[1])
     return paths
 
 

@@ -116,7 +116,8 @@ def write_recording(path, samples, windows, facts=None, **event_fields):
                             for start, length in windows]}
     tables = _frame_tables(frames, texts)
     path.write_bytes(gzip.compress(
-        encode("pprof.Profile", sample_type=types, sample=rows, recording=recording, text=list(texts), **tables)))
+        encode("pprof.Profile", sample_type=types, sample=rows, recording=recording,
+               text=list(texts), **tables)))
     return path
 
 

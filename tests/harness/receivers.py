@@ -164,7 +164,8 @@ class Pyroscope(Receiver):
                 column[frames, tuple(sorted(own.items()))] += value
         period = profile.period_type or protoc.Message()
         for kind, column in zip(profile["sample_type"], columns):
-            words = [labels["__name__"], *(texts[i] for i in (kind.name, kind.unit, period.name, period.unit))]
+            indices = kind.name, kind.unit, period.name, period.unit
+            words = [labels["__name__"], *(texts[index] for index in indices)]
             assert not re.search("[-:]", "".join(words)), words
             self.series.append(Series(":".join(words), labels, profile.time_ns, column))
 
