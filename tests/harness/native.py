@@ -1,4 +1,4 @@
-"""What the tests and the benchmark of native stacks share: Debian's programs at work, and checks of chains."""
+"""What the tests and the benchmark of native stacks share: programs at work, and their calls."""
 
 import random
 

@@ -96,7 +96,7 @@ static struct symbol_table *load_symbols(struct object_file *object, const struc
     const struct elf_section *section = image ? elf_image_section_of_type(image, type) : NULL;
     g_autoptr(GError) error = NULL;
     struct symbol_table *table = section ? symbol_table_load(image, section, &error) : NULL;
-    if (!error && object->image->sections_damaged)
+    if (!error && image && image->sections_damaged)
         error_set(&error, HEARTH_ERROR_FAILED, "its section headers are damaged");
     object_report(object, error, COST_NAMES);
     return table;

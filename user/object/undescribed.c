@@ -165,6 +165,18 @@ static bool is_entered_by_kernel(const struct elf_image *image)
            (image->type == ET_EXEC || elf_image_segment(image, PT_INTERP) || needed->len == 0);
 }
 
+/* On arm64 the description of _start calls it the first frame only from its second instruction on. */
+void undescribed_mark_entry(struct row_list *rows)
+{
+    uint64_t entry = rows->image->entry;
+    if (!is_entered_by_kernel(rows->image) || rows->image->machine != EM_AARCH64)
+        return;
+    AUTO_ROW_LIST described = *rows;
+    *rows = row_list_over(described.image, described.rules);
+    row_list_add(rows, entry, entry + 4, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
+    row_list_fill(rows, &described);
+}
+
 void undescribed_fill(struct row_list *rows)
 {
     const struct elf_image *image = rows->image;

@@ -7,3 +7,6 @@
 
 /* Fills gaps only. */
 void undescribed_fill(struct row_list *rows);
+
+/* Makes the entry point's first instruction outermost, whatever rule it has. */
+void undescribed_mark_entry(struct row_list *rows);

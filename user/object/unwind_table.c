@@ -64,6 +64,7 @@ struct unwind_table *unwind_table_build(struct object_file *object, GError **err
     if (object_is_intact(object)) {
         fill_from_tables(&rows, object);
         undescribed_fill(&rows);
+        undescribed_mark_entry(&rows);
     }
     g_autoptr(GError) overflow = NULL;
     if (rows.overflowed)
