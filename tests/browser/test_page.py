@@ -21,8 +21,7 @@ def test_opens_on_cpu_with_the_recordings_facts(page):
     assert page.text(".title p") == "shop-1 · 2023-11-14 22:13:20 UTC · 4 s"
     assert page.texts("nav button") == ["cpu", "offcpu", "runq", "tcp-accept", "tcp-send", "cycles",
                                         "instructions", "wall", "tcp", "cpi"]
-    assert page.texts(".summary > *") == [
-        "100 samples", "90.00% whole stacks", "96.43% named frames", "0 lost"]
+    assert page.texts(".summary > *") == ["100 samples", "90% whole stacks", "96.4% named frames", "0 lost"]
     assert page.texts(".legend span") == ["Java", "inlined", "interpreted", "native", "C++", "kernel"]
     assert page.share("shop.Server.handle") == approx(0.7)
     assert page.hover("shop.Server.handle") == "70 samples · 70.00% of all · self 5 samples"
@@ -64,6 +63,8 @@ def test_tabs_and_measures(page):
     assert page.text(".total") == "8 waits"
     page.click("wall")
     assert page.hover("shop.Server.handle").startswith("1.70 s · 34.00% of all")
+    page.click("Hide idle")
+    assert page.text(".total") == "2.00 s"
     page.click("tcp")
     assert (page.share("[send]"), page.share("[accept]")) == approx((0.8, 0.2))
     assert page.text(".summary .poor") == "3 lost"
@@ -190,9 +191,9 @@ def test_a_nonsense_fragment_does_no_harm(show, shop):
 def test_a_stack_deeper_than_any_canvas_scrolls(show, tmp_path):
     (tmp_path / "deep").write_text(";".join(f"f{level}" for level in range(5000)) + " 1\n")
     page = show("deep.html", "report", tmp_path / "deep")
-    assert page.hover("f0").startswith("1 samples")
+    assert page.hover("f0").startswith("1 sample ·")
     page.press("/", "f4999", Keys.ENTER)
-    assert page.hover("f4999").endswith("self 1 samples")
+    assert page.hover("f4999").endswith("self 1 sample")
     wait_until(lambda: page.color("f4999") == (0xE8, 0x79, 0xF0))
 
 
@@ -215,7 +216,7 @@ def test_hostile_names_stay_text(show, tmp_path):
     recording = synthetic.write_hostile(tmp_path / "hostile.pb.gz")
     page = show("hostile.html", "report", recording, "--subtitle", synthetic.HOSTILE_NAMES[1])
     for name in synthetic.HOSTILE_NAMES_SHOWN:
-        assert page.hover(name).startswith("1 samples")
+        assert page.hover(name).startswith("1 sample ·")
     page.click("Table")
     assert {row[2] for row in page.rows(".frames")} == {"root", *synthetic.HOSTILE_NAMES_SHOWN}
     assert page.text("h1") == page.texts("nav button")[1] == synthetic.HOSTILE_NAMES[0]

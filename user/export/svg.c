@@ -65,7 +65,7 @@ static void append_head(const struct picture *picture)
                            ".end { text-anchor: end }\n"
                            ".parent { opacity: .55 }\n"
                            ".hidden { display: none }\n"
-                           "</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fcfcfa\"/>\n",
+                           "</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#ffffff\"/>\n",
                            picture->width_px, picture->height_px, picture->width_px, picture->height_px);
 }
 

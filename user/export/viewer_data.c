@@ -11,6 +11,7 @@
 #include "export/figures.h"
 #include "export/palette.h"
 #include "export/writers.h"
+#include "profile/idle.h"
 #include "profile/quality.h"
 
 #define UNUSED UINT32_MAX
@@ -260,6 +261,8 @@ static void append_stacks(struct document *document)
     append_frames(document, &table, stacks);
     g_array_sort_with_data(stacks, compare_stack_ids, &table);
 
+    AUTO(idle_judge) judge = idle_judge_create(document->profile);
+    g_autoptr(GString) idle = g_string_new(NULL);
     size_t stack_count = 0, frame_count = 0;
     GString *text = g_string_append(document->text, "\"stacks\":\"");
     for (guint i = 0; i < stacks->len; i++) {
@@ -271,13 +274,15 @@ static void append_stacks(struct document *document)
             append_packed(text, depth - shared);
             for (size_t at = shared; at < depth; at++)
                 append_packed(text, numbers[frames[at]]);
+            append_packed(idle, idle_judge_stack(judge, id));
             stack_count++;
             frame_count += depth;
             writer_flush_if_large(text, document->out);
         }
         document->stack_numbers[id] = stack_count - 1;
     }
-    g_string_append_printf(text, "\",\"stackCount\":%zu,\"frameCount\":%zu,", stack_count, frame_count);
+    g_string_append_printf(text, "\",\"idle\":\"%s\",\"stackCount\":%zu,\"frameCount\":%zu,", idle->str,
+                           stack_count, frame_count);
 }
 
 static void append_source(struct document *document, event_id event)
@@ -294,7 +299,8 @@ static void append_source(struct document *document, event_id event)
         append_packed(text, sample->window);
         writer_flush_if_large(text, document->out);
     }
-    g_string_append(text, "\",");
+    bool can_idle = idle_applies_to(profile_event(document->profile, event)->name);
+    g_string_append_printf(text, "\",\"canIdle\":%s,", can_idle ? "true" : "false");
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
         if (!(profile_event(document->profile, event)->measures & MEASURE_BIT(measure)))
             continue;

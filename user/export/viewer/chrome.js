@@ -1,6 +1,6 @@
 // What surrounds the graph: the title, the recording's facts, the tabs, and the footer.
 import { el, fill } from "./dom.js";
-import { formatSeconds, formatShare, formatValue } from "./format.js";
+import { formatSeconds, formatValue } from "./format.js";
 
 /** @import { Profile } from "./model.js" */
 /** @import { Scene } from "./scene.js" */
@@ -51,7 +51,7 @@ export function showSummary(line, { event, tree, quantity, model }) {
     const total = formatValue(tree.root.value, quantity);
     /** @param {number} share @param {string} what */
     const quality = (share, what) =>
-        el("span", { class: share < GOOD_SHARE && "poor" }, `${formatShare(share, 1)} ${what}`);
+        el("span", { class: share < GOOD_SHARE && "poor" }, `${Math.floor(share * 1000 + 1e-6) / 10}% ${what}`);
     fill(line, [
         el("strong", { class: "total" }, model.before ? `${formatValue(tree.root.other, quantity)} → ${total}` : total),
         quality(event.whole, "whole stacks"),

@@ -36,7 +36,8 @@ export function formatBare(value, { measure }) {
 export function formatValue(value, quantity) {
     const { measure, unit, countName } = quantity;
     if (countName) return `${GROUPED.format(measure === "time" ? Math.round(value / 1e3) : value)} ${countName}`;
-    return formatBare(value, quantity) + (measure === "count" && unit ? ` ${unit}` : "");
+    if (measure !== "count" || !unit) return formatBare(value, quantity);
+    return `${formatBare(value, quantity)} ${value === 1 ? unit.replace(/(?<=ch|ss)es$|s$/, "") : unit}`;
 }
 
 /** @param {number} change @param {Quantity} quantity */

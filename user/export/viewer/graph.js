@@ -11,9 +11,11 @@ const MIN_FRAME_WIDTH_PX = 0.5;
 const LABEL_PADDING_PX = 4;
 const LABEL_MIN_WIDTH_PX = 24;
 const MATCH_COLOR = "#e879f0";
+/** Pales a frame in either theme, so that its dark label stays readable. */
+const VEIL_COLOR = "#e2e2e299";
 
 /**
- * In little room, `java.util.UUID.toString` says more as `UUID.toString` than as `java.util.UU…`.
+ * In little room, `java.util.HashMap.resize` says more as `HashMap.resize` or `Has…resize` than as `java.util…`.
  * @param {CanvasRenderingContext2D} context
  * @param {string} name
  * @param {number} roomPx
@@ -21,12 +23,14 @@ const MATCH_COLOR = "#e879f0";
 function fitLabel(context, name, roomPx) {
     const widthOf = (/** @type {string} */ text) => context.measureText(text).width;
     if (name.length * 3 < roomPx && widthOf(name) <= roomPx) return name;
-    const short = name.replace(/^(?:[a-z][a-z0-9_]*[./])+(?=[A-Z])/, "").slice(0, roomPx / 2);
+    const short = name.replace(/^(?:[a-z][a-z0-9_]*[./])+(?=[A-Z])/, "").slice(0, Math.max(roomPx / 2, 200));
     const shortPx = widthOf(short);
     if (shortPx <= roomPx) return short;
-    let length = Math.floor((short.length * roomPx) / shortPx) - 1;
-    while (length > 0 && widthOf(`${short.slice(0, length)}…`) > roomPx) length--;
-    return length > 1 ? `${short.slice(0, length)}…` : "";
+    const method = /^[A-Z][\w$]*\.([\w$<>]+)$/.exec(short)?.[1];
+    const tail = method && widthOf(`Abc…${method}`) <= roomPx ? `…${method}` : "…";
+    let length = Math.floor((short.length * roomPx) / shortPx) - tail.length + 1;
+    while (length > 0 && widthOf(short.slice(0, length) + tail) > roomPx) length--;
+    return length > 1 ? short.slice(0, length) + tail : "";
 }
 
 export class Graph {
@@ -151,11 +155,14 @@ export class Graph {
         const { matches, zoom, tree } = this.scene;
         const { x, width } = this.spanOf(node);
         const isMatch = matches?.[node.name];
-        context.globalAlpha = !isMatch && (matches || node.level < zoom.level) ? 0.6 : 1;
-        context.fillStyle = isMatch ? MATCH_COLOR : (node.color ||= this.scene.colorOf(node));
+        node.color ||= this.scene.colorOf(node);
+        context.fillStyle = isMatch ? MATCH_COLOR : node.color;
         context.fillRect(x, y, width > 3 ? width - 1 : width, this.frameHeightPx - 1);
+        if (!isMatch && (matches || node.level < zoom.level)) {
+            context.fillStyle = VEIL_COLOR;
+            context.fillRect(x, y, width > 3 ? width - 1 : width, this.frameHeightPx - 1);
+        }
         if (width < LABEL_MIN_WIDTH_PX || this.frameHeightPx < 12) return;
-        context.globalAlpha = 1;
         context.fillStyle = "#16161a";
         const label = fitLabel(context, tree.text(node), width - 2 * LABEL_PADDING_PX);
         context.fillText(label, x + LABEL_PADDING_PX, y + this.frameHeightPx / 2);

@@ -69,6 +69,7 @@ const BINDINGS = [
     flagBinding("i", "icicle", "Icicle"),
     flagBinding("h", "threads", "Split by thread"),
     flagBinding("p", "pids", "Split by process ID"),
+    flagBinding("w", "noidle", "Hide waits for work"),
     flagBinding("k", "nokernel", "Hide kernel frames"),
     flagBinding("v", "nonative", "Hide native frames"),
     anywhere(["d"], "Light or dark", (viewer) => viewer.switchTheme()),

@@ -19,7 +19,7 @@
 /**
  * @typedef {"count" | "time" | "bytes"} Measure
  * @typedef {Record<string, string | undefined>} Labels
- * @typedef {{keys: string} & Partial<Record<Measure, number[]>>} SourceData
+ * @typedef {{keys: string, canIdle: boolean} & Partial<Record<Measure, number[]>>} SourceData
  */
 
 /**
@@ -42,6 +42,7 @@
  * @property {string[]} names of the frames
  * @property {string} styles packed, one for each name
  * @property {string} stacks packed
+ * @property {string} idle packed, 1 for each stack that waits for work
  * @property {number} stackCount
  * @property {number} frameCount
  * @property {SourceData[]} sources the samples of each recorded event
@@ -117,6 +118,7 @@ export class Profile {
         this.starts = new Uint32Array(data.stackCount + 1);
         /** For each source: the stack, label set and window of each sample. */
         this.keys = data.sources.map((source) => unpack(source.keys));
+        this.idle = unpack(data.idle);
         const styles = unpack(data.styles);
         /** A bit for each style that occurs. */
         this.styles = styles.reduce((bits, style) => bits | (1 << style), 0);

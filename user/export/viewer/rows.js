@@ -84,6 +84,7 @@ function addGroups(model, profile, { event, measure, state }, groups) {
         if (part.divisor && model.before) continue;
         const values = profile.data.sources[part.source][measure] ?? [];
         const keys = profile.keys[part.source];
+        const hidesIdle = state.noidle && profile.data.sources[part.source].canIdle;
         const last = part.last ? model.names.frame(part.last, STYLE.marker) : -1;
         /** @type {Map<number, Group>} */
         const known = new Map();
@@ -91,7 +92,7 @@ function addGroups(model, profile, { event, measure, state }, groups) {
             const stack = keys[3 * i];
             const root = roots[keys[3 * i + 1]];
             const window = keys[3 * i + 2];
-            if (!root || values[i] <= 0) continue;
+            if (!root || values[i] <= 0 || (hidesIdle && profile.idle[stack])) continue;
             if (!part.divisor) windows[window] += values[i] / scale;
             if (inRange[window] === false) continue;
             const key = root.number * profile.data.stackCount + stack;

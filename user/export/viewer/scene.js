@@ -12,7 +12,8 @@ import { Tree } from "./tree.js";
 
 /** Only these parts of the state, and the filters, change the tree. */
 const TREE_KEYS = [
-    "event", "measure", "from", "to", "threads", "pids", "nokernel", "nonative", "reverse", "normalize", "colors",
+    "event", "measure", "from", "to", "threads", "pids", "nokernel", "nonative", "noidle", "reverse", "normalize",
+    "colors",
 ];
 
 /**

@@ -122,7 +122,8 @@ export class Strip {
         });
         context.fillStyle = muted;
         context.font = `10px ${themeColor(this.plot, "font-family")}`;
-        const tick = TICK_SECONDS.find((seconds) => seconds * scale >= MIN_TICK_GAP_PX) ?? this.seconds;
+        const gap = Math.max(MIN_TICK_GAP_PX / scale, 1.5 * least);
+        const tick = TICK_SECONDS.find((seconds) => seconds >= gap) ?? this.seconds;
         for (let second = 0; second * scale < widthPx - 30; second += tick) {
             context.fillText(formatSeconds(second), second * scale, STRIP_HEIGHT_PX - 2);
         }

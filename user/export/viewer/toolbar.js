@@ -29,6 +29,7 @@ function labelValues(model, event) {
         }
     }
     values.delete("tid");
+    if (values.get("pid")?.size === values.get("process")?.size) values.delete("pid");
     return values;
 }
 
@@ -94,14 +95,16 @@ export class Toolbar {
     }
 
     /** @param {Scene} scene */
-    switches({ state, model, showsTable }) {
+    switches({ state, model, event, showsTable }) {
         /** @param {string} key @param {string} text @param {string} title */
         const flag = (key, text, title) => this.button(text, Boolean(state[key]), toggled(state, key), title);
         const styles = model.after.styles | (model.before?.styles ?? 0);
         const native = (1 << STYLE.native) | (1 << STYLE.cpp);
         const hasThreads = model.data.labels.some((labels) => labels.thread ?? labels.tid);
         const isMixed = (styles & native) !== 0 && (styles & ~native & ~(1 << STYLE.marker)) !== 0;
+        const canIdle = event.parts.some(({ source }) => model.data.sources[source].canIdle);
         return [
+            canIdle && model.after.idle.includes(1) && flag("noidle", "Hide idle", "Hide waits for work (w)"),
             model.before && flag("normalize", "Normalize", "Scale the profile before to the total after"),
             hasThreads && flag("threads", "Threads", "Split by thread (h)"),
             !showsTable && flag("reverse", "Reverse", "Merge from the innermost frame (r)"),
