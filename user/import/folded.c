@@ -79,6 +79,20 @@ static bool is_comment(struct span line)
            (line.text[0] == '#' && !span_first(line, ';'));
 }
 
+/* A title or a total may end in a number too: "CPU profile of 3 May 2026", "Total samples: 312". A stack of
+ * one frame is a process's name, which is short, or a function's, which is one word or has punctuation. */
+static bool is_prose(struct span stack)
+{
+    enum {
+        LONGEST_PROCESS_NAME = 15
+    };
+    if (span_first(stack, ';'))
+        return false;
+    return span_ends(stack, ":") ||
+           (stack.length > LONGEST_PROCESS_NAME && span_first(stack, ' ') && !span_first(stack, '(') &&
+            !span_first(stack, '[') && !span_find(stack, "::"));
+}
+
 struct survey {
     size_t lines, with_value, with_two_values, like_stacks;
     enum comma_role comma;
@@ -92,7 +106,7 @@ static struct survey survey_lines(struct span head)
         if (is_comment(line))
             continue;
         survey.lines++;
-        if (!take_number_word(&line, &word) || span_first(line, '\0'))
+        if (!take_number_word(&line, &word) || span_first(line, '\0') || is_prose(line))
             continue;
         survey.with_value++;
         if (survey.comma == COMMA_UNKNOWN)
@@ -181,7 +195,8 @@ static bool read_line(struct folded *folded, struct source *source, struct span 
 {
     struct span word, before;
     struct value value;
-    if (!take_number_word(&line, &word) || (folded->two_columns && !take_number_word(&line, &before))) {
+    if (!take_number_word(&line, &word) || (folded->two_columns && !take_number_word(&line, &before)) ||
+        is_prose(line)) {
         source_skip_line(source, source_line_number(source));
         return true;
     }

@@ -156,7 +156,7 @@ static enum kind actual_kind(const struct pass *pass, enum kind kind)
     /* async-profiler records a park only where it is a wait for a lock. */
     if (kind == KIND_PARK && pass->is_async_profiler)
         return KIND_LOCK;
-    return kind == KIND_CPU && samples_wall(pass) ? KIND_WALL : kind;
+    return kind;
 }
 
 static int64_t wall_interval_ns(const struct pass *pass)
@@ -166,7 +166,7 @@ static int64_t wall_interval_ns(const struct pass *pass)
 
 static event_id event_of(struct pass *pass, enum kind kind)
 {
-    static const char *const cpu_clocks[] = {"", "cpu", "itimer", "ctimer", "cpu-clock", NULL};
+    static const char *const cpu_clocks[] = {"", "cpu", "itimer", "ctimer", "cpu-clock", "wall", NULL};
     if (pass->added[kind])
         return pass->events[kind];
     struct event event = {
@@ -224,13 +224,6 @@ static window_id slice_of(const struct pass *pass, const struct jfr_record *reco
 
 static bool add_sample(struct pass *pass, enum kind kind, const struct jfr_record *record, GError **error)
 {
-    /* Before it had an event for them, async-profiler told wall-clock samples from CPU samples by state. */
-    if (kind == KIND_CPU && pass->is_async_profiler) {
-        const char *state =
-            profile_string(pass->import->profile, jfr_event_name(pass->stacks, record, JFR_STATE));
-        if (strcmp(state, "SLEEPING") == 0 || (pass->wall_as_well && strcmp(state, "RUNNABLE") == 0))
-            kind = KIND_WALL;
-    }
     struct sample sample = {.event = event_of(pass, kind)};
     bool allocates = kind >= KIND_ALLOC && kind <= KIND_LIVE, locks = kind >= KIND_LOCK && kind <= KIND_WAIT;
     if (!jfr_event_stack(pass->stacks, record, allocates, &sample.stack, error))
@@ -242,6 +235,18 @@ static bool add_sample(struct pass *pass, enum kind kind, const struct jfr_recor
     set_values(pass, kind, record, &sample);
     profile_add_sample(pass->import->profile, &sample);
     return true;
+}
+
+/* Before it had an event for them, async-profiler wrote wall-clock samples as execution samples with a state.
+ * Where it took no others, those of running threads are the CPU samples too. */
+static bool add_execution_sample(struct pass *pass, const struct jfr_record *record, GError **error)
+{
+    const char *state =
+        profile_string(pass->import->profile, jfr_event_name(pass->stacks, record, JFR_STATE));
+    bool asleep = pass->is_async_profiler && strcmp(state, "SLEEPING") == 0;
+    bool wall_alone = asleep || (pass->wall_as_well && !samples_wall(pass) && strcmp(state, "RUNNABLE") == 0);
+    return (wall_alone || add_sample(pass, KIND_CPU, record, error)) &&
+           (!(wall_alone || samples_wall(pass)) || add_sample(pass, KIND_WALL, record, error));
 }
 
 bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError **error)
@@ -268,7 +273,8 @@ bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError *
         struct jfr_record record;
         if (!jfr_read_record(chunk, &body, type, &record))
             return fail(error, "a %s event is damaged before its byte %zu", event->name, events.position);
-        if (!add_sample(&pass, actual_kind(&pass, event->kind), &record, error))
+        if (event->kind == KIND_CPU ? !add_execution_sample(&pass, &record, error)
+                                    : !add_sample(&pass, actual_kind(&pass, event->kind), &record, error))
             return false;
     }
     return true;

@@ -82,14 +82,15 @@ static void parse_fields(struct span rest, struct perf_header *header)
 static size_t find_ids(const struct span *words, size_t count)
 {
     int64_t time_ns;
-    size_t last = 0;
-    for (; last < count && !is_event(words[last]); last++) {
-        if (last && is_ids(words[last - 1]) && (is_cpu(words[last]) || parse_time(words[last], &time_ns)))
-            return last - 1;
-        if (last > 1 && words[last - 1].length <= 3 && is_ids(words[last - 2]) &&
-            parse_time(words[last], &time_ns))
-            return last - 2;
+    for (size_t i = 1; i < count; i++) {
+        if (is_ids(words[i - 1]) && (is_cpu(words[i]) || parse_time(words[i], &time_ns)))
+            return i - 1;
+        if (i > 1 && words[i - 1].length <= 3 && is_ids(words[i - 2]) && parse_time(words[i], &time_ns))
+            return i - 2;
     }
+    size_t last = 0;
+    while (last < count && !is_event(words[last]))
+        last++;
     if (last == 0 || !is_ids(words[last - 1]))
         return count;
     bool is_period = last > 1 && is_ids(words[last - 2]) && !span_first(words[last - 1], '/') &&

@@ -1,23 +1,18 @@
 /* The text of `perf script`, and of simpleperf's imitation of it. */
 #include <inttypes.h>
 
-#include "base/interner.h"
 #include "base/notice.h"
 #include "import/format.h"
 #include "import/memo.h"
-#include "import/perf_line.h"
-#include "symbolize/perf_map_names.h"
-
-enum {
-    MAX_EVENTS = 4096
-};
+#include "import/perf_events.h"
+#include "import/perf_frames.h"
 
 struct script {
     struct source *source;
     const struct import_options *options;
     struct profile *profile;
     struct memo *known_frames, *known_threads;
-    struct interner *event_names; /* as perf writes them, numbered like the profile's events */
+    struct perf_events *events;
     GArray *new_frames;
     struct frame_list *stack;
     bool saw_header;
@@ -29,75 +24,6 @@ struct script {
     uint64_t doubtful_line; /* of a header that needs frames to be believed, or 0 */
     GString *kept;          /* that header, or the payload of a certain one */
 };
-
-/* "cpu/cycles/P" and "cycles:uppp" are both "cycles". */
-static struct span plain_event_name(struct span name)
-{
-    const char *colon = span_last(name, ':');
-    struct span modifiers = colon ? span_between(colon + 1, span_end(name)) : span_of("-");
-    while (modifiers.length && span_first(span_of("ukhpPGHISDWeb"), modifiers.text[0]))
-        modifiers = span_between(modifiers.text + 1, span_end(modifiers));
-    if (colon && !modifiers.length)
-        name = span_between(name.text, colon);
-    struct span inner = name;
-    bool of_cpu = span_take_prefix(&inner, "cpu/");
-    inner = span_take_field(&inner, '/');
-    if (of_cpu)
-        return span_first(inner, '=') ? name : inner;
-    /* Terms such as cpu-clock/freq=99/ follow the event's name; any other first part is a PMU's. */
-    return span_ends(inner, "-clock") || span_is(inner, "cycles") ? inner : name;
-}
-
-static char *usual_event_name(struct span plain)
-{
-    static const char *const names[][2] = {
-        {"", "cpu"},
-        {"cpu-clock", "cpu"},
-        {"task-clock", "cpu"},
-        {"cpu-cycles", "cycles"},
-        {"page-faults", "faults"},
-        {"context-switches", "switches"},
-        {"cs", "switches"},
-        {"cache-misses", "llc-misses"},
-        {"offcpu-time", "offcpu"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (span_is(plain, names[i][0]))
-            return g_strdup(names[i][1]);
-    }
-    return g_strdup_printf("%s%.*s", span_first(plain, ':') ? "tracepoint:" : "", (int)plain.length,
-                           plain.text);
-}
-
-static void add_event(struct script *script, const struct perf_header *header)
-{
-    struct span plain = header->event.length ? plain_event_name(header->event) : span_of("");
-    g_autofree char *usual = usual_event_name(plain);
-    struct event event = event_describe(usual);
-    bool counts_time =
-        header->event.length && (event.measures & MEASURE_BIT(MEASURE_TIME)) && header->period > 0;
-    event.measures = MEASURE_BIT(MEASURE_COUNT) | (counts_time ? MEASURE_BIT(MEASURE_TIME) : 0);
-    if (!counts_time)
-        event.default_measure = MEASURE_COUNT;
-    if (header->period < 0 && !g_str_has_prefix(usual, "tracepoint:"))
-        event.count_unit = "samples";
-    else if (!event_kind_find(usual))
-        event.count_unit = "events";
-    if (counts_time && event.default_measure == MEASURE_COUNT)
-        event.period = header->period;
-
-    const char *wanted = script->options->event;
-    if (wanted && (span_is(header->event, wanted) || span_is(plain, wanted)))
-        event.name = wanted;
-    /* cycles:u and cycles:k in one file stay apart. */
-    g_autoptr(GString) own =
-        g_string_new(profile_string(script->profile, intern_span(script->profile, header->event)));
-    for (event_id id; profile_find_event(script->profile, event.name, &id); event.name = own->str) {
-        if (event.name == own->str || !own->len)
-            g_string_append_c(own, '+');
-    }
-    profile_add_event(script->profile, &event);
-}
 
 static label_set_id thread_labels(struct script *script, const struct perf_header *header)
 {
@@ -122,90 +48,19 @@ static label_set_id thread_labels(struct script *script, const struct perf_heade
     return id;
 }
 
-/* Takes a C++ parameter list, and a `const` after it, off the name. */
-static struct span take_parameters(struct span *name)
-{
-    struct span rest = *name;
-    span_take_suffix(&rest, " const");
-    size_t depth = 0;
-    for (size_t i = span_ends(rest, ")") ? rest.length : 0; i > 1; i--) {
-        depth += rest.text[i - 1] == ')';
-        if (rest.text[i - 1] != '(' || --depth)
-            continue;
-        rest.length = i - 1;
-        if (span_ends(rest, "operator") || span_ends(rest, " "))
-            break;
-        struct span parameters = span_between(span_end(rest), span_end(*name));
-        *name = rest;
-        return parameters;
-    }
-    return (struct span){0};
-}
-
-static bool is_kernel(const struct perf_frame *text)
-{
-    struct span module = text->module;
-    if (!module.length || span_is(module, NAME_UNKNOWN) || span_is(module, "inlined"))
-        return text->address.length == 16 && span_starts(text->address, "ffff") &&
-               !span_starts(text->address, "ffffffffff600");
-    static const char *const user_regions[] = {"[vdso",  "[vsyscall", "[vectors", "[anon",   "[heap",
-                                               "[stack", "[JIT",      "[uprobes", "[sigpage"};
-    for (size_t i = 0; i < G_N_ELEMENTS(user_regions); i++) {
-        if (span_starts(module, user_regions[i]))
-            return false;
-    }
-    return span_starts(module, "[") || span_find(module, "vmlinux") || span_ends(module, ".ko") ||
-           span_find(module, ".ko.") || span_starts(module, "bpf_prog_");
-}
-
-/* Appends to `new_frames`, innermost first. */
-static void make_frames(struct script *script, const struct perf_frame *text)
-{
-    struct profile *profile = script->profile;
-    struct span symbol = text->symbol, digits = text->address;
-    bool inlined = span_is(text->module, "inlined");
-    struct span module = inlined || span_is(text->module, NAME_UNKNOWN) ? (struct span){0} : text->module;
-    bool generated = span_find(module, "/perf-") && span_ends(module, ".map");
-    struct frame frame = {.module = intern_span(profile, module), .flags = inlined ? FRAME_INLINED : 0};
-    if (!symbol.length || span_is(symbol, NAME_UNKNOWN)) {
-        frame.name = intern_stand_in(profile, module);
-        frame.flags |= FRAME_UNNAMED;
-        frame.kind = generated ? FRAME_JIT : FRAME_NATIVE;
-        span_take_hex(&digits, &frame.address);
-    } else if (generated || span_find(module, "/jitted-")) {
-        g_autofree char *name = g_strndup(symbol.text, symbol.length);
-        perf_map_add_frames(profile, name, script->new_frames);
-        return;
-    } else {
-        frame.signature = intern_span(profile, take_parameters(&symbol));
-        frame.name = intern_span(profile, symbol);
-        frame.kind = span_find(symbol, "::") ? FRAME_CPP : FRAME_NATIVE;
-    }
-    if (is_kernel(text))
-        frame.kind = FRAME_KERNEL;
-    frame_id id = profile_add_frame(profile, &frame);
-    g_array_append_val(script->new_frames, id);
-}
-
 static bool add_frames(struct script *script, const struct perf_frame *text, GError **error)
 {
     g_array_set_size(script->new_frames, 0);
-    make_frames(script, text);
+    perf_frames_make(script->profile, text, script->new_frames);
     return frame_list_append(script->stack, (frame_id *)script->new_frames->data, script->new_frames->len,
                              error);
 }
 
 static bool describe_sample(struct script *script, const struct perf_header *header, GError **error)
 {
-    event_id event = interner_add(script->event_names, header->event.text, header->event.length);
-    if (event >= MAX_EVENTS)
-        return fail(error, "there are more events than the limit of %d", MAX_EVENTS);
-    if (event == profile_event_count(script->profile))
-        add_event(script, header);
-    script->sample = (struct sample){.event = event, .labels = thread_labels(script, header)};
-    bool counts_time = profile_event(script->profile, event)->measures & MEASURE_BIT(MEASURE_TIME);
-    script->sample.values[MEASURE_COUNT] = counts_time || !header->event.length ? 1 : MAX(header->period, 1);
-    script->sample.values[MEASURE_TIME] = counts_time ? MAX(header->period, 0) : 0;
+    script->sample = (struct sample){.labels = thread_labels(script, header)};
+    if (!perf_events_weigh(script->events, header, &script->sample, error))
+        return false;
     if (script->options->by_time && header->time_ns >= 0) {
         if (script->first_time_ns < 0)
             script->first_time_ns = header->time_ns;
@@ -321,7 +176,7 @@ static bool script_read(struct source *source, const struct import_options *opti
 {
     AUTO(memo) known_frames = memo_create();
     AUTO(memo) known_threads = memo_create();
-    AUTO(interner) event_names = interner_create();
+    AUTO(perf_events) events = perf_events_create();
     g_autoptr(GArray) new_frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     g_autofree struct frame_list *stack = frame_list_create();
     g_autoptr(GString) kept = g_string_new(NULL);
@@ -331,7 +186,7 @@ static bool script_read(struct source *source, const struct import_options *opti
         .profile = profile,
         .known_frames = known_frames,
         .known_threads = known_threads,
-        .event_names = event_names,
+        .events = events,
         .new_frames = new_frames,
         .stack = stack,
         .first_time_ns = -1,
@@ -344,7 +199,10 @@ static bool script_read(struct source *source, const struct import_options *opti
     if (script.lost_records)
         notice("%s: perf lost events in %" PRId64 " places while recording", source_name(source),
                script.lost_records);
-    return close_sample(&script, error);
+    if (!close_sample(&script, error))
+        return false;
+    perf_events_add_to(events, options->event, profile);
+    return true;
 }
 
 static bool script_matches(struct span line)

@@ -1,0 +1,126 @@
+"""JFR: what a JVM records during the test, against the JDK's own reader; and chunks of known contents."""
+
+import collections
+import gzip
+import json
+import re
+
+import pytest
+from harness import hearth, jdks, run
+from importing import fold, refusal, saved
+from jfr_writer import JAVA, NATIVE, RUNNING, SLEEPING, TICKS_PER_S, TRUNCATED, chunk, old_chunk
+
+# hearth's event: the JDK's, and the field that holds its bytes.
+EVENTS = {
+    "cpu": ("ExecutionSample", None), "alloc": ("ObjectAllocationOutsideTLAB", "allocationSize"),
+    "lock": ("JavaMonitorEnter", None), "park": ("ThreadPark", None), "wait": ("JavaMonitorWait", None),
+    "file-read": ("FileRead", "bytesRead"), "file-write": ("FileWrite", "bytesWritten"),
+    "socket-read": ("SocketRead", "bytesRead"), "socket-write": ("SocketWrite", "bytesWritten"),
+}
+SETTING = ('<event name="jdk.{}"><setting name="enabled">true</setting>'
+           '<setting name="stackTrace">true</setting>'
+           '<setting name="threshold">0 ms</setting><setting name="period">10 ms</setting></event>')
+CPU = [("jdk.ExecutionSample", 0, 1, JAVA, RUNNING)]
+
+
+def printed_stack(values):
+    trace = values["stackTrace"]
+    frames = []
+    for frame in trace["frames"][::-1] if trace else []:
+        owner = re.sub(r"(?<=\$\$Lambda).*|[+/.]0x.*", "", frame["method"]["type"]["name"]).replace("/", ".")
+        line = f":{frame['lineNumber']}" if frame["lineNumber"] > 0 else ""
+        frames.append(f"{owner}.{frame['method']['name']}{line}")
+    thread = (values.get("sampledThread") or values["eventThread"])["javaName"]
+    return ";".join([thread, *["[truncated]"] * bool(trace and trace["truncated"]), *(frames or ["[lost]"])])
+
+
+@pytest.mark.parametrize("jdk", jdks.every(since=11))
+def test_a_fresh_recording_agrees_with_jfr_print(jdk, tmp_path):
+    names = [name for name, _ in EVENTS.values()]
+    settings = saved(tmp_path,
+                     f'<configuration version="2.0">{"".join(map(SETTING.format, names))}</configuration>',
+                     "settings.jfc")
+    path = tmp_path / "fresh.jfr"
+    run(jdk.java, "-XX:TieredStopAtLevel=1", f"-XX:StartFlightRecording=filename={path},settings={settings}",
+        "-cp",
+        jdks.classes("import/Recorded"), "Recorded", tmp_path / "scratch", 400_000, timeout=180)
+    printed = json.loads(run(jdk.tool("jfr"), "-J-XX:TieredStopAtLevel=1", "print", "--json", "--stack-depth",
+                             2048,
+                             path, timeout=180).stdout)["recording"]["events"]
+    for event, (name, size) in EVENTS.items():
+        records = [record["values"] for record in printed if record["type"] == f"jdk.{name}"]
+        stacks = collections.Counter()
+        for stack, count in fold(path, "-e", event, "--measure", "count", "--threads", "--lines").items():
+            stacks[stack.rpartition(";")[0] if event == "alloc" else stack] += count
+        assert records and stacks == collections.Counter(map(printed_stack, records)), event
+        if size:
+            assert sum(fold(path, "-e", event, "--measure", "bytes").values()) == sum(r[size]
+                                                                                      for r in records)
+        if event in ("lock", "park"):
+            expected_us = sum(float(record["duration"].strip("PTS")) for record in records) * 1e6
+            assert sum(fold(path, "-e", event).values()) == pytest.approx(expected_us, abs=len(records) + 1)
+
+
+def test_frames_of_every_kind(tmp_path):
+    path = saved(tmp_path, chunk([("jdk.ExecutionSample", 0, 1, trace, RUNNING)
+                                  for trace in (JAVA, NATIVE, NATIVE, TRUNCATED, 99)]))
+    total = "shop.Cart.total(int, long[])"
+    assert fold(path, "--lines", "--signatures", "--where", "tid=4117") == {
+        f"{total}:30;{total}:31": 1, f"{total}:30;read;vfs_read": 2, f"[truncated];{total}:30": 1,
+        "[lost]": 1}
+    annotated = hearth("report", path, "--annotate", "--threads").stdout
+    assert "total_[i] 1" in annotated and "vfs_read_[k] 2" in annotated
+    assert "order-worker-number-1;" in annotated
+
+
+def test_chunks_with_their_own_type_ids_gzipped(tmp_path):
+    path = saved(tmp_path,
+                 gzip.compress(chunk(CPU) + chunk(CPU * 2, first_id=11) + chunk(CPU, first_id=5000)))
+    assert fold(path) == {"shop.Cart.total;shop.Cart.total": 4}
+
+
+@pytest.mark.parametrize("tail", [chunk(CPU)[:30], chunk(CPU)[:-1], chunk(CPU)[:8] + bytes(99)],
+                         ids=["header", "body", "unset"])
+def test_the_finished_chunks_of_a_file_being_written(tail, tmp_path):
+    result = hearth("report", saved(tmp_path, chunk(CPU) * 2 + tail))
+    assert result.stdout.endswith(" 2\n") and "still being written" in result.stderr
+    assert "no finished chunk" in refusal(saved(tmp_path, tail))
+
+
+def test_a_wall_clock_sample_stands_for_several(tmp_path):
+    samples = [("profiler.WallClockSample", 0, 1, TRUNCATED, 7)]
+    settings = [("jdk.ActiveSetting", "event", "wall"), ("jdk.ActiveSetting", "interval", "20000000")]
+    assert list(fold(saved(tmp_path, chunk(samples + settings))).values()) == [7 * 20_000]
+    assert list(fold(saved(tmp_path, chunk(samples))).values()) == [7]
+
+
+def test_sleeping_threads_are_not_cpu(tmp_path):
+    events = [("jdk.ActiveSetting", "event", "wall"), *CPU, ("jdk.ExecutionSample", 0, 1, NATIVE, SLEEPING)]
+    path = saved(tmp_path, chunk(events))
+    assert (sum(fold(path, "-e", "cpu").values()), sum(fold(path, "-e", "wall").values())) == (1, 2)
+
+
+def test_allocations_and_locks(tmp_path):
+    path = saved(tmp_path, chunk([("jdk.ObjectAllocationInNewTLAB", JAVA, 3, 24, 4096),
+                                  ("jdk.JavaMonitorEnter", TICKS_PER_S // 4, JAVA, 1)]))
+    assert fold(path, "-e", "alloc") == {"shop.Cart.total;shop.Cart.total;byte[][]": 4096}
+    assert list(fold(path, "-e", "lock", "--where", "class=shop.Cart").values()) == [250_000]
+
+
+def test_a_range_of_time(tmp_path):
+    path = saved(tmp_path, chunk([("jdk.ExecutionSample", second * TICKS_PER_S, 1, JAVA, RUNNING)
+                                  for second in range(2, 10)]))
+    assert list(fold(path, "--from", "1s", "--to", "5s").values()) == [3]
+
+
+def test_format_0_9(tmp_path):
+    path = saved(tmp_path, old_chunk(3) + old_chunk(2))
+    assert fold(path, "--threads", "--lines", "--signatures", "--where", "tid=4101") == {
+        "main;shop.Cart.total(int):30": 5}
+
+
+def test_refusals(tmp_path):
+    assert "settings=profile" in refusal(saved(tmp_path, chunk([])))
+    whole = chunk(CPU)
+    assert "chunk 2" in refusal(saved(tmp_path, whole + whole[:68] + b"\xff" * 8 + whole[76:]))
+    assert "newer" in refusal(saved(tmp_path, whole[:5] + b"\x09" + whole[6:]))

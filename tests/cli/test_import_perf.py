@@ -1,0 +1,129 @@
+"""perf script text and perf.data, through `hearth report` and `hearth collapse`."""
+
+import pytest
+from harness import hearth, run
+from importing import FIXTURES, fold, refusal, saved, total
+
+SHOP = FIXTURES / "perf_script" / "shop.txt"
+FRAMES = "\t            1200 leaf+0x8 (/bin/app)\n\t            1400 main+0x30 (/bin/app)\n\n"
+
+
+def test_frames_are_spelled_as_in_a_recording():
+    assert fold(SHOP, "--annotate") == {
+        "java;[libjvm.so];shop.Cart.total_[j];shop.Price.add_[i];read;vfs_read_[k]": 1,
+        "worker 2;main;Store::operator()_[i];(anonymous namespace)::fill": 1,
+        "java;shop.Cart.clear_[j]": 1,
+    }
+    assert total(SHOP, "--measure", "time") == pytest.approx(3 * 10101.01, abs=1)
+
+
+@pytest.mark.parametrize("name", ["faults", "page-faults"])
+def test_each_event_can_be_chosen(name):
+    assert fold(SHOP, "-e", name, "--pids") == {"worker 2-4200;[unknown];net/http.(*conn).serve": 7}
+
+
+def test_events_that_differ_in_a_modifier_stay_apart(tmp_path):
+    path = saved(tmp_path, f"a 1 1.000000: 5 cycles:u:\n{FRAMES}a 1 1.000000: 9 cycles:k:\n{FRAMES}")
+    assert (total(path, "-e", "cycles:u"), total(path, "-e", "cycles:k")) == (5, 9)
+
+
+@pytest.mark.parametrize("header, root, value", [
+    ("app 12 [003] 10.000001: 250 cycles:", "app-12", 250),
+    ("app 12 10.000001: cycles:", "app-12", 1),
+    ("app 12/13 cycles:", "app-12", 1),
+    ("app    12        250 cycles:", "app-12", 250),
+    ("pool 7    12 cycles:", "pool 7-12", 1),
+    ("pool 7 12/13 [000] 10,000001: 250 cpu/cycles/P:", "pool 7-12", 250),
+    ("a:b 1 c:   12 [000] 10.000001: 250 cycles:", "a:b 1 c:-12", 250),
+    ("app 12 [000] U 10.000001: 250 cycles:", "app-12", 250),
+    ("app 12 [000] 10.000001: sched:sched_switch: prev_pid=12 ==> next_pid=0", "app-12", 1),
+    ("#1 worker 12 [000] 10.000001: cpu-clock:", "#1 worker-12", 1),
+    (":-1    -1 [000] 10.000001: cpu-clock:", ":-1--1", 1),
+    ("app 12 ", "app-12", 1),
+    ("app", "app", 1),
+])
+def test_header_layouts(header, root, value, tmp_path):
+    assert fold(saved(tmp_path, f"{header}\n{FRAMES}" * 2), "--pids") == {f"{root};main;leaf": 2 * value}
+
+
+@pytest.mark.parametrize("text, stack", [
+    ("app 1 1.000000: cycles:\n1200 leaf (/bin/app)\n1400 main (/bin/app)", "app;main;leaf"),
+    ("     dd  1 1.000000:   1 cycles:  ffffffff81201000 vfs_read+0x10 ([kernel.kallsyms])\n", "dd;vfs_read"),
+    ("app 1 1.000000: cycles:\n\t            1200 leaf\n\t            1400 main\n", "app;main;leaf"),
+    ("\t            1200 leaf\n\t            1400 main\n\n", "main;leaf"),
+    ("app 1 1.000000: cycles:\n\t            1200 leaf (/bin/app)\n  app.c:7\n", "app;leaf:7"),
+    ("app 1 0.500000: PERF_RECORD_COMM exec: app:1/1\napp 1 1.000000: cycles:\n" + FRAMES, "app;main;leaf"),
+])
+def test_frame_layouts(text, stack, tmp_path):
+    assert fold(saved(tmp_path, text), "--lines") == {stack: 1}
+
+
+def test_a_range_of_time():
+    assert list(fold(SHOP, "--from", "200ms", "--to", "1s")) == [
+        "worker 2;main;Store::operator();(anonymous namespace)::fill"]
+
+
+@pytest.mark.parametrize("dump, roots", [
+    ("hotspot.txt",
+     {'java;order "rush" worker', "java;G1 Concurrent Refinement Thread#0", "worker 2;worker 2"}),
+    ("javacore.txt", {"java;WebContainer : 3", "java;java", "worker 2;worker 2"}),
+])
+def test_a_thread_dump_names_threads(dump, roots):
+    stacks = fold(SHOP, "--threads", "--thread-dump", FIXTURES / "thread_dump" / dump)
+    assert {";".join(stack.split(";")[:2]) for stack in stacks} == roots
+
+
+def test_a_thread_dump_must_be_one():
+    assert "no HotSpot thread dump" in refusal(SHOP, "--thread-dump", SHOP)
+
+
+def test_collapse_keeps_the_first_event_and_the_scripts_spelling():
+    result = hearth("collapse", "--all", "--tid", "--addrs", SHOP)
+    assert result.stdout == (
+        "java-4100/4117;[libjvm.so <8ab000>];shop/Cart:::total_[j];shop/Price:::add_[i];"
+        "read;vfs_read_[k] 10101010\n"
+        "java-4100/4118;void shop.Cart.clear_[j] 10101010\n"
+        "worker-?/2;main;Store::operator 10101010\n")
+    assert "page-faults" in result.stderr
+
+
+def test_collapse_of_another_event_from_standard_input():
+    result = hearth("collapse", "--event-filter", "page-faults", input=SHOP.read_text())
+    assert result.stdout == "worker;[unknown];net/http.(*conn).serve 7\n"
+
+
+def test_collapse_sorts_by_the_bytes_of_whole_lines(tmp_path):
+    stacks = [["a", "z"], ["a.b"], ["a"], ["a<", "b"], ["a", "b"], ["é"], ["a b"]]
+    text = "".join("app 1 cycles:\n" + "".join(f"\t1 {name} (/app)\n" for name in stack[::-1]) + "\n"
+                   for stack in stacks)
+    expected = sorted(";".join(["app", *stack]).encode() for stack in stacks)
+    assert hearth("collapse", saved(tmp_path, text)).stdout == "".join(f"{s.decode()} 1\n" for s in expected)
+
+
+def test_collapse_says_what_it_leaves_out(tmp_path):
+    result = hearth("collapse", saved(tmp_path, f"Run 3 of today\n\napp 1 cycles:\n{FRAMES}app 1 cycles:\n"))
+    assert result.stdout == "app;main;leaf 1\n"
+    assert "last sample" in result.stderr and "skipped 1 line" in result.stderr
+    assert "no call graphs" in hearth("collapse", saved(tmp_path, "nothing\n"), status=1).stderr
+
+
+def test_perf_data_without_perf(tmp_path):
+    result = hearth("report", saved(tmp_path, b"PERFILE2" + bytes(96)), env={"PATH": tmp_path}, status=1)
+    assert "perf is not installed" in result.stderr and "perf script" in result.stderr
+
+
+def test_perf_data_is_read_through_perf(tmp_path):
+    data = tmp_path / "perf.data"
+    spin = "import time\nwhile time.process_time() < 0.2: pass"
+    recorder = run("perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "-F", "499", "-g", "-o", data,
+                   "--",
+                   "/usr/bin/python3", "-c", spin, status=None)
+    if not data.exists() or "Captured" not in recorder.stderr:
+        pytest.skip(f"perf cannot record here: {recorder.stderr}")
+    text = saved(tmp_path, run("perf", "script", "-i", data).stdout)
+    samples = len(run("perf", "script", "-i", data, "-F", "period").stdout.split())
+    assert fold(data) == fold(text) and total(data) == samples > 0
+    run("gzip", "-k", data)
+    assert fold(f"{data}.gz") == fold(text)
+    assert hearth("collapse", data).stdout == hearth("collapse", text).stdout
+    assert "could not read" in refusal(saved(tmp_path, data.read_bytes()[:64]))

@@ -1,0 +1,8 @@
+/* Spells a frame of perf script as hearth spells those that it records, so that the two compare. */
+#pragma once
+
+#include "import/perf_line.h"
+#include "profile/profile.h"
+
+/* Appends at least one frame_id, innermost first. */
+void perf_frames_make(struct profile *profile, const struct perf_frame *text, GArray *frames);
