@@ -182,6 +182,14 @@ def test_colours_are_those_of_the_svg(page, shop):
         assert page.color(name) == tuple(bytes.fromhex(fill))
 
 
+def test_a_method_has_the_colour_of_its_larger_part(show, tmp_path):
+    (tmp_path / "in").write_text("f_[j];a 3\nf_[i];b 2\nf_[i];c 2\ng_[i];f_[i] 1\n")
+    page = show("a.html", "report", tmp_path / "in")
+    assert page.hover("f").startswith("7 samples") and page.text(".tooltip .kind") == "inlined"
+    svg = hearth("report", tmp_path / "in", "--format", "svg").stdout
+    assert set(re.findall(r'>f \(.*?fill="#(\w+)"', svg)) == {bytes(page.color("f")).hex()}
+
+
 def test_a_nonsense_fragment_does_no_harm(show, shop):
     fragment = "event=x&measure=y&zoom=9-z&colors=constructor&sort=q&frame=w"
     page = show("a.html", "report", shop, fragment=fragment)

@@ -342,7 +342,7 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
     AUTO(interner) mappings = interner_create();
     AUTO(interner) functions = interner_create();
     AUTO(interner) locations = interner_create();
-    g_autofree uint32_t *first_columns = g_new(uint32_t, profile_event_count(profile) + 1);
+    g_autofree uint32_t *first_columns = g_new0(uint32_t, profile_event_count(profile) + 1);
     g_autoptr(GString) message = g_string_new(NULL);
     z_stream gzip = {0};
     struct encoder encoder = {

@@ -285,31 +285,48 @@ static void append_stacks(struct document *document)
                            stack_count, frame_count);
 }
 
-static void append_source(struct document *document, event_id event)
+static int compare_samples(const void *a, const void *b, void *stack_numbers)
 {
+    uint32_t left = ((const uint32_t *)stack_numbers)[(*(const struct sample *const *)a)->stack];
+    uint32_t right = ((const uint32_t *)stack_numbers)[(*(const struct sample *const *)b)->stack];
+    return (left > right) - (left < right);
+}
+
+/* In the order of their stacks, so that the viewer finds the rows of one subtree close together in memory. */
+static GPtrArray *samples_of(const struct document *document, event_id event)
+{
+    GPtrArray *chosen = g_ptr_array_new();
     size_t count;
     const struct sample *samples = profile_samples(document->profile, &count);
-    count = document->shown[event] ? count : 0;
+    for (size_t i = 0; document->shown[event] && i < count; i++) {
+        if (samples[i].event == event)
+            g_ptr_array_add(chosen, (void *)&samples[i]);
+    }
+    g_ptr_array_sort_with_data(chosen, compare_samples, document->stack_numbers);
+    return chosen;
+}
+
+static void append_source(struct document *document, event_id id)
+{
+    const struct event *event = profile_event(document->profile, id);
+    g_autoptr(GPtrArray) chosen = samples_of(document, id);
+    const struct sample *const *samples = (const struct sample *const *)chosen->pdata;
     GString *text = g_string_append(document->text, "{\"keys\":\"");
-    for (const struct sample *sample = samples; count && sample < samples + count; sample++) {
-        if (sample->event != event)
-            continue;
-        append_packed(text, document->stack_numbers[sample->stack]);
-        append_packed(text, document->label_numbers[sample->labels]);
-        append_packed(text, sample->window);
+    for (guint i = 0; i < chosen->len; i++) {
+        append_packed(text, document->stack_numbers[samples[i]->stack]);
+        append_packed(text, document->label_numbers[samples[i]->labels]);
+        append_packed(text, samples[i]->window);
         writer_flush_if_large(text, document->out);
     }
-    bool can_idle = idle_applies_to(profile_event(document->profile, event)->name);
-    g_string_append_printf(text, "\",\"canIdle\":%s,", can_idle ? "true" : "false");
+    g_string_append_printf(text, "\",\"canIdle\":%s,", idle_applies_to(event->name) ? "true" : "false");
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
-        if (!(profile_event(document->profile, event)->measures & MEASURE_BIT(measure)))
+        if (!(event->measures & MEASURE_BIT(measure)))
             continue;
         g_string_append_printf(text, "\"%s\":[", measure_name(measure));
-        for (size_t i = 0; i < count; i++) {
-            if (samples[i].event != event)
-                continue;
+        for (guint i = 0; i < chosen->len; i++) {
+            /* Before the figure, so that the last comma is still there for close_list. */
             writer_flush_if_large(text, document->out);
-            figure_append_decimal(text, samples[i].values[measure], 0);
+            figure_append_decimal(text, samples[i]->values[measure], 0);
             g_string_append_c(text, ',');
         }
         close_list(text, ']');

@@ -3,6 +3,8 @@ import { STYLES } from "./model.js";
 
 /** @import { ProfileData } from "./model.js" */
 
+const SHADES = 101;
+
 /** @param {number} from @param {number} to @param {number} share */
 function mixColors(from, to, share) {
     let color = 0;
@@ -13,6 +15,9 @@ function mixColors(from, to, share) {
 }
 
 export class Colors {
+    /** @type {string[]} */
+    mixed = new Array(2 * STYLES.length * SHADES);
+
     /** @param {ProfileData} data @param {string} palette */
     constructor(data, palette) {
         this.scale = data.scale;
@@ -21,9 +26,11 @@ export class Colors {
     }
 
     /** @param {number} style @param {number} hash of the frame's name @param {boolean} [isWaker] */
-    ofFrame(style, hash, isWaker) {
+    ofFrame(style, hash, isWaker = false) {
         const [from, to] = ((isWaker && this.wakerRanges) || this.ranges)[style];
-        return mixColors(from, to, (hash % 101) / 100);
+        const shade = hash % SHADES;
+        const key = (2 * style + Number(isWaker)) * SHADES + shade;
+        return (this.mixed[key] ??= mixColors(from, to, shade / (SHADES - 1)));
     }
 
     /** @param {number} position from -1 (blue) to 1 (red) */

@@ -204,7 +204,8 @@ export class Graph {
         if (node !== this.cursor || tooltip.hidden) {
             this.point(node);
             if (!node) return;
-            const kind = node.style < STYLES.indexOf("marker") && el("span", { class: "kind" }, STYLES[node.style]);
+            const style = scene.tree.styleOf(node);
+            const kind = style < STYLES.indexOf("marker") && el("span", { class: "kind" }, STYLES[style]);
             const figures = scene.describe(node).join(" · ");
             fill(tooltip, [el("strong", {}, scene.tree.text(node)), el("div", {}, kind, figures)]);
             tooltip.hidden = false;

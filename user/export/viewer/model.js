@@ -60,6 +60,8 @@ export class Names {
     texts = [];
     /** @type {number[]} */
     hashes = [];
+    /** @type {number[]} a bit for each style that the name occurs in */
+    styles = [];
     /** @type {Map<string, number>} */
     numbers = new Map();
 
@@ -69,7 +71,10 @@ export class Names {
         if (number === undefined) {
             number = this.texts.push(text) - 1;
             this.numbers.set(text, number);
+            this.hashes.push(NaN);
+            this.styles.push(0);
         }
+        this.styles[number] |= 1 << style;
         return (number << STYLE_BITS) | style;
     }
 
@@ -78,7 +83,7 @@ export class Names {
      * @param {number} number
      */
     hash(number) {
-        if (this.hashes[number] === undefined) {
+        if (Number.isNaN(this.hashes[number])) {
             const text = this.texts[number];
             let hash = 2166136261;
             for (let i = 0; i < text.length; i++) {
@@ -97,16 +102,17 @@ const DIGITS = new Uint8Array(128);
 
 /** @param {string} text */
 function unpack(text) {
-    const characters = new TextEncoder().encode(text);
-    const numbers = new Uint32Array(characters.length);
+    const numbers = new Uint32Array(text.length);
     let count = 0;
-    for (let i = 0, shift = 0; i < characters.length; i++) {
-        const digit = DIGITS[characters[i]];
-        numbers[count] |= (digit & 31) << shift;
-        shift = digit < 32 ? 0 : shift + 5;
-        if (digit < 32) count++;
+    for (let i = 0, number = 0, shift = 0; i < text.length; i++) {
+        const digit = DIGITS[text.charCodeAt(i)];
+        number |= (digit & 31) << shift;
+        shift += 5;
+        if (digit >= 32) continue;
+        numbers[count++] = number;
+        number = shift = 0;
     }
-    return numbers.slice(0, count);
+    return numbers.subarray(0, count);
 }
 
 export class Profile {

@@ -109,6 +109,20 @@ function addGroups(model, profile, { event, measure, state }, groups) {
     return windows;
 }
 
+/**
+ * Returns where the next frame goes.
+ * @param {Uint32Array} source
+ * @param {number} from
+ * @param {number} end
+ * @param {Uint32Array} target
+ * @param {number} to
+ * @param {number} hidden a bit for each style to leave out
+ */
+function copyShown(source, from, end, target, to, hidden) {
+    for (; from < end; from++) if (!(hidden & (1 << (source[from] & STYLE_MASK)))) target[to++] = source[from];
+    return to;
+}
+
 /** @param {Group[]} groups @param {State} state @param {Names} names */
 function layOutFrames(groups, state, names) {
     const hidden =
@@ -121,10 +135,7 @@ function layOutFrames(groups, state, names) {
     let to = 0;
     groups.forEach(({ profile, stack, roots, last }, row) => {
         for (const root of roots) frames[to++] = root;
-        const source = profile.frames;
-        for (let from = profile.starts[stack], end = profile.starts[stack + 1]; from < end; from++) {
-            if (!(hidden & (1 << (source[from] & STYLE_MASK)))) frames[to++] = source[from];
-        }
+        to = copyShown(profile.frames, profile.starts[stack], profile.starts[stack + 1], frames, to, hidden);
         if (last >= 0) frames[to++] = last;
         if (to === starts[row]) frames[to++] = filler;
         if (state.reverse) frames.subarray(starts[row], to).reverse();
@@ -142,8 +153,12 @@ export function buildRows(model, choice) {
     /** @type {Group[]} */
     const groups = [];
     const [windows] = model.profiles.map((profile) => addGroups(model, profile, choice, groups));
-    const values = new Float64Array(groups.map((group) => group.value));
-    let others = new Float64Array(groups.map((group) => group.other));
+    const values = new Float64Array(groups.length);
+    let others = new Float64Array(groups.length);
+    groups.forEach((group, row) => {
+        values[row] = group.value;
+        others[row] = group.other;
+    });
     if (model.before && choice.state.normalize) {
         const factor = values.reduce((a, b) => a + b, 0) / others.reduce((a, b) => a + b, 0);
         if (factor > 0 && factor < Infinity) others = others.map((other) => other * factor);

@@ -101,7 +101,7 @@ export class Scene {
         if (this.isCpi && !this.hasPalette) return colors.ofCpi(this.cpi(node.value, node.other));
         const isPastDivider = Boolean(colors.wakerRanges) && node.path().some((step) => tree.text(step) === "--");
         const hash = node.parent ? tree.names.hash(node.name) : 0;
-        return colors.ofFrame(node.style, hash, isPastDivider !== Boolean(this.state.reverse));
+        return colors.ofFrame(tree.styleOf(node), hash, isPastDivider !== Boolean(this.state.reverse));
     }
 
     legend() {

@@ -6,26 +6,31 @@ import { STYLE, STYLES, STYLE_BITS, STYLE_MASK } from "./model.js";
 /** @import { Rows } from "./rows.js" */
 
 export class TreeNode {
-    style = STYLE.root;
-    value = 0;
-    other = 0;
-    width = 0;
-    /** Where it begins, in the unit of `width`. */
-    start = 0;
-    /** Its rows are those in the tree's `order` from `first` up to `end`. */
-    first = 0;
-    end = 0;
-    /** @type {TreeNode[] | null} */
-    children = null;
-    /** Once drawn. */
-    color = "";
-
-    /** @param {TreeNode | null} parent @param {number} name -1 for the root */
-    constructor(parent, name) {
+    /**
+     * Its rows are those in the tree's `order` from `first` up to `end`.
+     * @param {TreeNode | null} parent
+     * @param {number} frame
+     * @param {number} first
+     * @param {number} end
+     */
+    constructor(parent, frame, first, end) {
         this.parent = parent;
-        this.name = name;
         /** @type {number} */
         this.level = parent ? parent.level + 1 : 0;
+        this.name = parent ? frame >>> STYLE_BITS : -1;
+        this.style = frame & STYLE_MASK;
+        this.first = first;
+        this.end = end;
+        // Not 0, which the engine would lay out as an integer and then have to convert in every node.
+        this.value = NaN;
+        this.other = NaN;
+        this.width = NaN;
+        /** Where it begins, in the unit of `width`. */
+        this.start = NaN;
+        /** @type {TreeNode[] | null} */
+        this.children = null;
+        /** Once drawn. */
+        this.color = "";
     }
 
     /** From the root to this node. */
@@ -41,20 +46,22 @@ function extendHash(hash, nameHash) {
     return (Math.imul(hash, 0x9e3779b1) + nameHash) >>> 0;
 }
 
+/** Stands for the next frame of a row that has no more. */
+const NO_FRAME = -1;
+const STYLE_WIDTHS = new Float64Array(STYLES.length);
+
 export class Tree {
     /** @param {Rows} rows @param {Names} names */
     constructor(rows, names) {
         this.rows = rows;
         this.names = names;
-        this.order = new Uint32Array(rows.count).map((_, row) => row);
+        this.order = new Uint32Array(rows.count);
+        for (let row = 0; row < rows.count; row++) this.order[row] = row;
+        /** While a node is split: each row's next frame, and room to move rows and to count them by name. */
+        this.nextFrames = new Int32Array(rows.count);
         this.spare = new Uint32Array(rows.count);
-        /** While a node is split: for each of its rows the child's number, and the same for each name. */
-        this.childOfRow = new Int32Array(rows.count);
-        this.childOfName = new Int32Array(names.texts.length).fill(-1);
-        this.styleWidths = new Float64Array(STYLES.length);
-        this.root = new TreeNode(null, -1);
-        this.root.end = rows.count;
-        this.addUp(this.root);
+        this.places = new Uint32Array(names.texts.length);
+        this.root = this.addUp(new TreeNode(null, STYLE.root, 0, rows.count), 0);
     }
 
     /** @param {TreeNode} node */
@@ -62,46 +69,68 @@ export class Tree {
         return node.parent ? this.names.texts[node.name] : "all";
     }
 
+    /** @param {TreeNode} node @param {number} start */
+    addUp(node, start) {
+        const { order } = this;
+        const { values, others, widths } = this.rows;
+        // Most frames pass all their rows on to a single child.
+        const twin = node.parent?.first === node.first && node.parent.end === node.end ? node.parent : null;
+        let { value, other, width } = twin ?? { value: 0, other: 0, width: 0 };
+        for (let i = node.first; !twin && i < node.end; i++) {
+            value += values[order[i]];
+            other += others[order[i]];
+            width += widths[order[i]];
+        }
+        node.value = value;
+        node.other = other;
+        node.width = width;
+        node.start = start;
+        return node;
+    }
+
     /**
      * A method may be compiled in one stack and inlined in another: it gets the style with the most width.
      * @param {TreeNode} node
      */
-    addUp(node) {
-        const { order, styleWidths } = this;
-        const { frames, starts, values, others, widths } = this.rows;
-        styleWidths.fill(0);
+    styleOf(node) {
+        if (!node.parent || this.names.styles[node.name] === 1 << node.style) return node.style;
+        const { order } = this;
+        const { frames, starts, widths } = this.rows;
+        STYLE_WIDTHS.fill(0);
         for (let i = node.first; i < node.end; i++) {
-            const row = order[i];
-            node.value += values[row];
-            node.other += others[row];
-            node.width += widths[row];
-            if (!node.parent) continue;
-            const style = frames[starts[row] + node.level - 1] & STYLE_MASK;
-            styleWidths[style] += widths[row];
-            if (styleWidths[style] > styleWidths[node.style]) node.style = style;
+            STYLE_WIDTHS[frames[starts[order[i]] + node.level - 1] & STYLE_MASK] += widths[order[i]];
         }
+        return STYLE_WIDTHS.reduce((best, width, style) => (width > STYLE_WIDTHS[best] ? style : best), node.style);
     }
 
     /**
-     * Makes a child for each name that follows the node, with the number of its rows in `end`.
+     * Notes each row's next frame, counts the rows of each name in `places`, and returns a frame of each name.
      * @param {TreeNode} node
      */
-    findChildren(node) {
-        const { order, childOfRow, childOfName } = this;
+    survey({ first, end, level }) {
+        const { order, nextFrames, places } = this;
         const { frames, starts } = this.rows;
-        /** @type {TreeNode[]} */
-        const children = [];
-        for (let i = node.first; i < node.end; i++) {
-            const at = starts[order[i]] + node.level;
-            childOfRow[i] = -1;
-            if (at >= starts[order[i] + 1]) continue;
-            const name = frames[at] >>> STYLE_BITS;
-            if (childOfName[name] < 0) childOfName[name] = children.push(new TreeNode(node, name)) - 1;
-            childOfRow[i] = childOfName[name];
-            children[childOfRow[i]].end++;
+        const found = [];
+        for (let i = first; i < end; i++) {
+            const at = starts[order[i]] + level;
+            const frame = at < starts[order[i] + 1] ? frames[at] : NO_FRAME;
+            nextFrames[i] = frame;
+            if (frame !== NO_FRAME && places[frame >>> STYLE_BITS]++ === 0) found.push(frame);
         }
-        for (const child of children) childOfName[child.name] = -1;
-        return children;
+        return found;
+    }
+
+    /**
+     * Moves each row to the place of its next frame's name.
+     * @param {TreeNode} node
+     * @param {number} selfPlace for the rows that end at the node
+     */
+    distribute({ first, end }, selfPlace) {
+        const { order, nextFrames, places, spare } = this;
+        for (let i = first; i < end; i++) {
+            spare[nextFrames[i] === NO_FRAME ? selfPlace++ : places[nextFrames[i] >>> STYLE_BITS]++] = order[i];
+        }
+        for (let i = first; i < end; i++) order[i] = spare[i];
     }
 
     /**
@@ -110,27 +139,26 @@ export class Tree {
      */
     childrenOf(node) {
         if (node.children) return node.children;
-        const { order, spare, childOfRow } = this;
+        const { places } = this;
         const { texts } = this.names;
-        const found = this.findChildren(node);
-        node.children = [...found].sort((a, b) => (texts[a.name] < texts[b.name] ? -1 : 1));
+        const found = this.survey(node);
+        if (found.length > 1) found.sort((a, b) => (texts[a >>> STYLE_BITS] < texts[b >>> STYLE_BITS] ? -1 : 1));
+        const children = [];
         let next = node.first;
-        for (const child of node.children) {
-            child.first = next;
-            next += child.end;
-            child.end = child.first;
+        for (const frame of found) {
+            const child = new TreeNode(node, frame, next, next + places[frame >>> STYLE_BITS]);
+            places[child.name] = next;
+            next = child.end;
+            children.push(child);
         }
-        for (let i = node.first; i < node.end; i++) {
-            spare[childOfRow[i] < 0 ? next++ : found[childOfRow[i]].end++] = order[i];
-        }
-        for (let i = node.first; i < node.end; i++) order[i] = spare[i];
+        if (children.length > 1 || next < node.end) this.distribute(node, next);
         let { start } = node;
-        for (const child of node.children) {
-            this.addUp(child);
-            child.start = start;
-            start += child.width;
+        for (const child of children) {
+            places[child.name] = 0;
+            start += this.addUp(child, start).width;
         }
-        return node.children;
+        node.children = children;
+        return children;
     }
 
     /** @param {TreeNode} node */
