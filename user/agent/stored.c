@@ -14,6 +14,7 @@ enum {
     LARGEST_ANSWER_BYTES = 64 << 20
 };
 
+/* In a comparison the panel takes `value` for the left side, which is before. */
 static bool write_grafana(const struct export_request *request, FILE *out, GError **error)
 {
     AUTO(view) view = export_view(request, error);

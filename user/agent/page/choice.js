@@ -21,23 +21,23 @@ const RANGES = /** @type {const} */ (["zoom", "range", "before"]);
  * @returns {Range | null}
  */
 function parseRange(text) {
-  const match = /^(\d{1,13})-(\d{1,13})$/.exec(text ?? "");
-  return match && Number(match[1]) < Number(match[2]) ? [Number(match[1]), Number(match[2])] : null;
+    const match = /^(\d{1,13})-(\d{1,13})$/.exec(text ?? "");
+    return match && Number(match[1]) < Number(match[2]) ? [Number(match[1]), Number(match[2])] : null;
 }
 
 /** @returns {Choice} */
 export function readChoice() {
-  const fields = new URLSearchParams(location.hash.slice(1));
-  const view = [...fields].filter(([name]) => name.startsWith(VIEW_PREFIX));
-  return {
-    span: fields.get("span") ?? "15m",
-    zoom: parseRange(fields.get("zoom")),
-    range: parseRange(fields.get("range")),
-    before: parseRange(fields.get("before")),
-    event: fields.get("event") ?? "cpu",
-    where: fields.getAll("where"),
-    view: Object.fromEntries(view.map(([name, value]) => [name.slice(VIEW_PREFIX.length), value])),
-  };
+    const fields = new URLSearchParams(location.hash.slice(1));
+    const view = [...fields].filter(([name]) => name.startsWith(VIEW_PREFIX));
+    return {
+        span: fields.get("span") ?? "15m",
+        zoom: parseRange(fields.get("zoom")),
+        range: parseRange(fields.get("range")),
+        before: parseRange(fields.get("before")),
+        event: fields.get("event") ?? "cpu",
+        where: fields.getAll("where"),
+        view: Object.fromEntries(view.map(([name, value]) => [name.slice(VIEW_PREFIX.length), value])),
+    };
 }
 
 /**
@@ -45,14 +45,14 @@ export function readChoice() {
  * @returns {string}
  */
 export function choiceFragment(choice) {
-  const fields = new URLSearchParams({ span: choice.span, event: choice.event });
-  for (const name of RANGES) {
-    const range = choice[name];
-    if (range) fields.set(name, range.join("-"));
-  }
-  for (const condition of choice.where) fields.append("where", condition);
-  for (const [name, value] of Object.entries(choice.view)) fields.set(VIEW_PREFIX + name, value);
-  return `#${fields}`;
+    const fields = new URLSearchParams({ span: choice.span, event: choice.event });
+    for (const name of RANGES) {
+        const range = choice[name];
+        if (range) fields.set(name, range.join("-"));
+    }
+    for (const condition of choice.where) fields.append("where", condition);
+    for (const [name, value] of Object.entries(choice.view)) fields.set(VIEW_PREFIX + name, value);
+    return `#${fields}`;
 }
 
 /**
@@ -62,11 +62,11 @@ export function choiceFragment(choice) {
  * @returns {URLSearchParams}
  */
 export function rangeParameters(choice, range) {
-  const parameters = new URLSearchParams(choice.where.map((condition) => ["where", condition]));
-  const times = range ?? choice.zoom;
-  if (times) addRange(parameters, "", times);
-  else if (choice.span !== "all") parameters.set("from", `-${choice.span}`);
-  return parameters;
+    const parameters = new URLSearchParams(choice.where.map((condition) => ["where", condition]));
+    const times = range ?? choice.zoom;
+    if (times) addRange(parameters, "", times);
+    else if (choice.span !== "all") parameters.set("from", `-${choice.span}`);
+    return parameters;
 }
 
 /**
@@ -75,6 +75,6 @@ export function rangeParameters(choice, range) {
  * @param {Range} range
  */
 export function addRange(parameters, prefix, [from, to]) {
-  parameters.set(`${prefix}from`, (from / 1000).toFixed(3));
-  parameters.set(`${prefix}to`, (to / 1000).toFixed(3));
+    parameters.set(`${prefix}from`, (from / 1000).toFixed(3));
+    parameters.set(`${prefix}to`, (to / 1000).toFixed(3));
 }

@@ -8,7 +8,7 @@ const USUAL_KEYS = ["service", "process", "unit", "container", "pod", "cgroup"];
  * @returns {HTMLInputElement} Or another control; the page uses only what they have in common.
  */
 export function control(id) {
-  return /** @type {HTMLInputElement} */ (document.getElementById(`agent-${id}`));
+    return /** @type {HTMLInputElement} */ (document.getElementById(`agent-${id}`));
 }
 
 /**
@@ -17,26 +17,26 @@ export function control(id) {
  * @param {(where: string[]) => void} onChange
  */
 export function showFilter(labels, where, onChange) {
-  const key = control("key");
-  const chosen = key.value;
-  const keys = new Set([...USUAL_KEYS.filter((name) => name in labels), ...Object.keys(labels).sort()]);
-  key.replaceChildren(...[...keys].map((name) => new Option(name, name, false, name === chosen)));
-  const offerValues = () => {
-    const values = [...(labels[key.value] ?? [])].sort();
-    control("values").replaceChildren(...values.map((value) => new Option(value, value)));
-  };
-  key.onchange = offerValues;
-  offerValues();
+    const key = control("key");
+    const chosen = key.value;
+    const keys = new Set([...USUAL_KEYS.filter((name) => name in labels), ...Object.keys(labels).sort()]);
+    key.replaceChildren(...[...keys].map((name) => new Option(name, name, false, name === chosen)));
+    const offerValues = () => {
+        const values = [...(labels[key.value] ?? [])].sort();
+        control("values").replaceChildren(...values.map((value) => new Option(value, value)));
+    };
+    key.onchange = offerValues;
+    offerValues();
 
-  control("filter").onsubmit = (event) => {
-    event.preventDefault();
-    const condition = `${key.value}=${control("value").value}`;
-    control("value").value = "";
-    if (key.value) onChange([...new Set([...where, condition])]);
-  };
-  control("conditions").replaceChildren(...where.map((condition) => {
-    const button = hearth.el("button", { title: "Remove this filter" }, `${condition} ×`);
-    button.onclick = () => onChange(where.filter((other) => other !== condition));
-    return button;
-  }));
+    control("filter").onsubmit = (event) => {
+        event.preventDefault();
+        const condition = `${key.value}=${control("value").value}`;
+        control("value").value = "";
+        if (key.value) onChange([...new Set([...where, condition])]);
+    };
+    control("conditions").replaceChildren(...where.map((condition) => {
+        const button = hearth.el("button", { title: "Remove this filter" }, `${condition} ×`);
+        button.onclick = () => onChange(where.filter((other) => other !== condition));
+        return button;
+    }));
 }

@@ -26,8 +26,8 @@ const DAY_MS = 86400000;
  * @returns {Range}
  */
 export function timelineExtent({ windows, now }) {
-  if (windows.length === 0) return [now - 1000, now];
-  return windows.reduce(([from, to], [start, end]) => [Math.min(from, start), Math.max(to, end)]);
+    if (windows.length === 0) return [now - 1000, now];
+    return windows.reduce(([from, to], [start, end]) => [Math.min(from, start), Math.max(to, end)]);
 }
 
 /**
@@ -37,20 +37,20 @@ export function timelineExtent({ windows, now }) {
  * @param {Range} extent
  */
 function drawBars(series, windows, [from, to]) {
-  const rates = windows.map(([start, end], i) => (1000 * (series.values[i] ?? 0)) / Math.max(end - start, 1));
-  const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
-  const x = (/** @type {number} */ time) => ((WIDTH * (time - from)) / (to - from)).toFixed(2);
-  const bars = windows.map(([start, end], i) => {
-    const top = HEIGHT - Math.max((HEIGHT * rates[i]) / peak, 2);
-    return rates[i] > 0 ? `M${x(start)} ${HEIGHT}V${top.toFixed(1)}H${x(end)}V${HEIGHT}Z` : "";
-  });
-  const path = document.createElementNS(SVG, "path");
-  path.setAttribute("d", bars.join(""));
-  const chart = document.createElementNS(SVG, "svg");
-  chart.setAttribute("viewBox", `0 0 ${WIDTH} ${HEIGHT}`);
-  chart.setAttribute("preserveAspectRatio", "none");
-  chart.append(path);
-  return { chart, peak };
+    const rates = windows.map(([start, end], i) => (1000 * (series.values[i] ?? 0)) / Math.max(end - start, 1));
+    const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
+    const x = (/** @type {number} */ time) => ((WIDTH * (time - from)) / (to - from)).toFixed(2);
+    const bars = windows.map(([start, end], i) => {
+        const top = HEIGHT - Math.max((HEIGHT * rates[i]) / peak, 2);
+        return rates[i] > 0 ? `M${x(start)} ${HEIGHT}V${top.toFixed(1)}H${x(end)}V${HEIGHT}Z` : "";
+    });
+    const path = document.createElementNS(SVG, "path");
+    path.setAttribute("d", bars.join(""));
+    const chart = document.createElementNS(SVG, "svg");
+    chart.setAttribute("viewBox", `0 0 ${WIDTH} ${HEIGHT}`);
+    chart.setAttribute("preserveAspectRatio", "none");
+    chart.append(path);
+    return { chart, peak };
 }
 
 /**
@@ -59,10 +59,10 @@ function drawBars(series, windows, [from, to]) {
  * @param {Range} extent
  */
 function placeMark(mark, range, [from, to]) {
-  mark.hidden = !range;
-  if (!range) return;
-  mark.style.left = `${(100 * (range[0] - from)) / (to - from)}%`;
-  mark.style.width = `${(100 * (range[1] - range[0])) / (to - from)}%`;
+    mark.hidden = !range;
+    if (!range) return;
+    mark.style.left = `${(100 * (range[0] - from)) / (to - from)}%`;
+    mark.style.width = `${(100 * (range[1] - range[0])) / (to - from)}%`;
 }
 
 /**
@@ -72,31 +72,33 @@ function placeMark(mark, range, [from, to]) {
  * @param {(range: Range | null) => void} onRelease Gets null for a mere click.
  */
 function followDrags(track, mark, extent, onRelease) {
-  const timeAt = (/** @type {PointerEvent} */ pointer) => {
-    const { left, width } = track.getBoundingClientRect();
-    const share = Math.min(Math.max((pointer.clientX - left) / width, 0), 1);
-    return Math.round(extent[0] + share * (extent[1] - extent[0]));
-  };
-  track.onpointerdown = (down) => {
-    if (down.button !== 0) return;
-    /** @type {(pointer: PointerEvent) => Range} */
-    const dragged = (pointer) => [Math.min(timeAt(down), timeAt(pointer)), Math.max(timeAt(down), timeAt(pointer))];
-    track.setPointerCapture(down.pointerId);
-    track.onpointermove = (move) => placeMark(mark, dragged(move), extent);
-    track.onpointerup = (up) => onRelease(Math.abs(up.clientX - down.clientX) < SHORTEST_DRAG_PX ? null : dragged(up));
-    track.onlostpointercapture = () => {
-      track.onpointermove = track.onpointerup = null;
+    const timeAt = (/** @type {PointerEvent} */ pointer) => {
+        const { left, width } = track.getBoundingClientRect();
+        const share = Math.min(Math.max((pointer.clientX - left) / width, 0), 1);
+        return Math.round(extent[0] + share * (extent[1] - extent[0]));
     };
-  };
+    track.onpointerdown = (down) => {
+        if (down.button !== 0) return;
+        /** @type {(pointer: PointerEvent) => Range} */
+        const dragged = (pointer) => [Math.min(timeAt(down), timeAt(pointer)), Math.max(timeAt(down), timeAt(pointer))];
+        track.setPointerCapture(down.pointerId);
+        track.onpointermove = (move) => placeMark(mark, dragged(move), extent);
+        track.onpointerup = (up) => {
+            onRelease(Math.abs(up.clientX - down.clientX) < SHORTEST_DRAG_PX ? null : dragged(up));
+        };
+        track.onlostpointercapture = () => {
+            track.onpointermove = track.onpointerup = null;
+        };
+    };
 }
 
 /** @param {Range} extent */
 function drawAxis([from, to]) {
-  const marks = Array.from({ length: AXIS_MARKS }, (_, i) => {
-    const time = new Date(from + ((to - from) * i) / (AXIS_MARKS - 1));
-    return hearth.el("span", {}, i === 0 || to - from > DAY_MS ? time.toLocaleString() : time.toLocaleTimeString());
-  });
-  return hearth.el("div", { class: "agent-axis" }, ...marks);
+    const marks = Array.from({ length: AXIS_MARKS }, (_, i) => {
+        const time = new Date(from + ((to - from) * i) / (AXIS_MARKS - 1));
+        return hearth.el("span", {}, i === 0 || to - from > DAY_MS ? time.toLocaleString() : time.toLocaleTimeString());
+    });
+    return hearth.el("div", { class: "agent-axis" }, ...marks);
 }
 
 /**
@@ -106,24 +108,24 @@ function drawAxis([from, to]) {
  * @param {(change: Partial<Choice>) => void} onChange
  */
 export function showTimelines(parent, timeline, choice, onChange) {
-  const extent = choice.zoom ?? timelineExtent(timeline);
-  const rows = timeline.events.flatMap((series) => {
-    const isChosen = series.name === choice.event;
-    const name = hearth.el("button", { "aria-pressed": String(isChosen), title: series.name }, series.title);
-    name.onclick = () => onChange({ event: series.name });
+    const extent = choice.zoom ?? timelineExtent(timeline);
+    const rows = timeline.events.flatMap((series) => {
+        const isChosen = series.name === choice.event;
+        const name = hearth.el("button", { "aria-pressed": String(isChosen), title: series.name }, series.title);
+        name.onclick = () => onChange({ event: series.name });
 
-    const { chart, peak } = drawBars(series, timeline.windows, extent);
-    const before = hearth.el("div", { class: "agent-before" });
-    const chosen = hearth.el("div", { class: "agent-chosen" });
-    placeMark(before, choice.before, extent);
-    placeMark(chosen, choice.range, extent);
-    const track = hearth.el("div", { class: "agent-track", "data-event": series.name });
-    track.append(chart, before, chosen);
-    const figure = hearth.formatValue(Math.round(peak), series);
-    track.title = `at most ${figure} a second`;
-    if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
-    followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? choice.range }));
-    return [name, track];
-  });
-  parent.replaceChildren(...rows, ...(rows.length ? [drawAxis(extent)] : []));
+        const { chart, peak } = drawBars(series, timeline.windows, extent);
+        const before = hearth.el("div", { class: "agent-before" });
+        const chosen = hearth.el("div", { class: "agent-chosen" });
+        placeMark(before, choice.before, extent);
+        placeMark(chosen, choice.range, extent);
+        const track = hearth.el("div", { class: "agent-track", "data-event": series.name });
+        track.append(chart, before, chosen);
+        const figure = hearth.formatValue(Math.round(peak), series);
+        track.title = `at most ${figure} a second`;
+        if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
+        followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? choice.range }));
+        return [name, track];
+    });
+    parent.replaceChildren(...rows, ...(rows.length ? [drawAxis(extent)] : []));
 }

@@ -1,0 +1,101 @@
+"""A running `hearth agent`, and a workload that does known amounts of work on request."""
+
+import collections
+import re
+import urllib.error
+import urllib.request
+
+from . import workloads
+from .environment import HEARTH, patience
+from .folded import parse_folded
+from .processes import Process, wait_until
+from .recording import hearth
+
+Answer = collections.namedtuple("Answer", "status headers body")
+
+
+def query(store, *arguments):
+    """The Stacks that `hearth query` gives."""
+    return parse_folded(hearth("query", "--store", store, "--format", "folded", *arguments).stdout)
+
+
+class Agent(Process):
+    """Runs for the length of a `with` block, which is entered once it records. It listens on loopback.
+
+    Its ceiling is lifted unless the arguments set one, so that a busy machine changes no result.
+    """
+
+    def __init__(self, store, *arguments, interval="300ms", listen=True, prefix=(), **options):
+        self.store, self.url, self.headers, self.tls = store, None, {}, None
+        address = ["--listen", "127.0.0.1:0"] if listen else []
+        super().__init__(*prefix, HEARTH, "agent", "--store", store, "--interval", interval, "--max-cpu", 100,
+                         *address, *arguments, **options)
+
+    def __enter__(self):
+        try:
+            self.wait_for("hearth: recording ")
+        except BaseException:
+            self.kill()
+            raise
+        if address := re.search(r"listening on (\S+:(\d+))/", self.stderr):
+            self.url, self.port = address[1], int(address[2])
+        return self
+
+    def get(self, path, headers=None, **options):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}),
+                                             urllib.request.HTTPSHandler(context=self.tls))
+        request = urllib.request.Request(self.url + path, headers={**self.headers, **(headers or {})},
+                                         **options)
+        try:
+            response = opener.open(request, timeout=patience(60))
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            return Answer(response.status, response.headers, response.read())
+
+    def text(self, path):
+        answer = self.get(path)
+        assert answer.status == 200, answer
+        return answer.body.decode()
+
+    def metrics(self):
+        """Maps each series, spelled as in `hearth_samples_total{event="cpu"}`, to its value."""
+        lines = (line.rsplit(" ", 1) for line in self.text("/metrics").splitlines() if line[0] != "#")
+        return {name: float(value) for name, value in lines}
+
+    def wait_for_metric(self, name, condition, timeout=60):
+        wait_until(lambda: condition(self.metrics()[name]), f"a change of {name}", timeout)
+
+    def settle(self):
+        """Waits until all that happened before the call is in the store."""
+        windows = self.metrics()["hearth_windows_total"]
+        self.wait_for_metric("hearth_store_windows_total", lambda stored: stored >= windows + 2)
+
+    def finish(self):
+        self.stop()
+        return self.check()
+
+    def query(self, *arguments):
+        return query(self.store, *arguments)
+
+
+def orders_program(name="orders"):
+    return workloads.build("agent/orders.c", "-fno-optimize-sibling-calls", name=name)
+
+
+class Worker(Process):
+    """tests/workloads/agent/orders.c"""
+
+    def __init__(self, name="orders", **options):
+        self._orders = 0
+        super().__init__(orders_program(name), **options)
+
+    def __enter__(self):
+        return self.wait_for("ready")
+
+    def do(self, order, amount):
+        """Waits until the order is carried out, and returns what the workload measured."""
+        self._orders += 1
+        self.send(f"{order} {amount}")
+        self.wait_for(f"done {self._orders} ")
+        return int(self.stdout.split()[-1])
