@@ -9,6 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "process/members.h"
 
 enum {
     LISTENER_PATIENCE_S = 15,
@@ -126,7 +127,7 @@ static int start_listener(const struct peer *peer, GError **error)
     if (jvm_signal(peer->pid, JVM_VENDOR_HOTSPOT, error)) {
         int64_t deadline_ns = clock_monotonic_ns() + LISTENER_PATIENCE_S * NS_PER_S;
         while ((fd = try_to_connect(peer)) < 0 && clock_monotonic_ns() < deadline_ns &&
-               kill(peer->pid, 0) == 0)
+               process_is_alive(peer->pid))
             g_usleep(POLL_US);
         if (fd < 0)
             error_set(error, HEARTH_ERROR_FAILED, "it did not open its attach socket");

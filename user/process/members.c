@@ -172,3 +172,9 @@ bool members_has(const struct members *members, pid_t pid)
 {
     return holds(members->alive, pid);
 }
+
+bool process_is_alive(pid_t pid)
+{
+    struct procfs_status status;
+    return pid > 0 && procfs_read_status(pid, &status, NULL) && status.state != 'Z' && status.state != 'X';
+}

@@ -20,3 +20,6 @@ DEFINE_AUTO(members, members_destroy)
 /* Looks again. The PIDs of those alive, in order; the array lasts until the next call. */
 const GArray *members_list(struct members *members);
 bool members_has(const struct members *members, pid_t pid);
+
+/* False too for one that has exited and waits to be reaped. */
+bool process_is_alive(pid_t pid);

@@ -1,12 +1,12 @@
 #include "timing/java.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/notice.h"
 #include "jvm/attach.h"
 #include "jvm/jvm.h"
+#include "process/members.h"
 #include "timing/java_counters.h"
 #include "timing/mailbox.h"
 #include "timing/path_tally.h"
@@ -152,18 +152,12 @@ bool java_timing_attach(struct java_timing *timing, pid_t pid, GError **error)
     return false;
 }
 
-static bool is_alive(pid_t pid)
-{
-    struct procfs_status status;
-    return pid > 0 && procfs_read_status(pid, &status, NULL) && status.state != 'Z';
-}
-
 static void collect(struct java_timing *timing, const struct contact *contact, int fd, int64_t deadline_ns)
 {
     int64_t own_pid;
     enum agent_state state = java_counters_state(fd, &own_pid);
     pid_t pid = contact->pid ? contact->pid : (pid_t)own_pid;
-    for (; state <= AGENT_RUNNING && is_alive(pid); state = java_counters_state(fd, &own_pid)) {
+    for (; state <= AGENT_RUNNING && process_is_alive(pid); state = java_counters_state(fd, &own_pid)) {
         if (clock_monotonic_ns() > deadline_ns) {
             notice("process %d does not answer; it will restore its methods when it runs again", pid);
             break;

@@ -44,7 +44,7 @@ void path_tally_destroy(struct path_tally *tally)
 /* The Java agent's numbers come from another process, so they may be anything. */
 static int64_t bounded(uint64_t value)
 {
-    return value > INT64_MAX ? 0 : (int64_t)value;
+    return value > INT64_MAX / 2 ? 0 : (int64_t)value;
 }
 
 void path_tally_add_path(struct path_tally *tally, uint64_t key, uint64_t parent_key, frame_id function,
@@ -86,8 +86,8 @@ static void set_unclaimed(struct path *path, const struct path *caller)
     if (caller->figures.unfinished == 0 || caller->callees_ns <= claimed_ns)
         return;
     double share = 1 - (double)claimed_ns / (double)caller->callees_ns;
-    path->figures.unclaimed_ns = (int64_t)MIN(share * (double)path->figures.total_ns, INT64_MAX / 2);
-    path->figures.unclaimed_count = (int64_t)MIN(share * (double)path->figures.count + 0.5, INT64_MAX / 2);
+    path->figures.unclaimed_ns = (int64_t)(share * (double)path->figures.total_ns);
+    path->figures.unclaimed_count = (int64_t)(share * (double)path->figures.count + 0.5);
 }
 
 static void add_to_profile(const struct path_tally *tally, struct path *path, frame_id *frames)

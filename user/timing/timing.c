@@ -97,9 +97,8 @@ static bool add_process(struct timing *timing, pid_t pid, bool is_new, GError **
 static void try_process(struct timing *timing, pid_t pid, bool is_new)
 {
     g_autoptr(GError) failure = NULL;
-    struct procfs_status status;
-    if (!add_process(timing, pid, is_new, &failure) && procfs_read_status(pid, &status, NULL) &&
-        status.state != 'Z' && status.state != 'X' && note_progress(timing, pid, REPORTED))
+    if (!add_process(timing, pid, is_new, &failure) && process_is_alive(pid) &&
+        note_progress(timing, pid, REPORTED))
         notice("%s", failure->message);
 }
 
