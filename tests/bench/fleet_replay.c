@@ -7,6 +7,7 @@
  * service on ten threads. Each minute it sees 500 of the stacks, some far more often than others. Each host
  * sends all its minutes in one push, on a new connection and with nothing remembered. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "agent/push/sink.h"
@@ -130,6 +131,9 @@ int main(int argc, char **argv)
 {
     if (argc != 6)
         return 2;
+    /* Otherwise every host's buffers are faulted in anew, on cores that the server needs. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
     int64_t numbers[4], samples = 0;
     for (int i = 0; i < 4; i++)
         numbers[i] = g_ascii_strtoll(argv[i + 2], NULL, 10);

@@ -122,7 +122,8 @@ static bool read_groups(struct sums *sums, const char *condition, struct groupin
 }
 
 /* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. A row
- * holds many samples, so blocks are small, to stay in the cache. */
+ * holds many samples, so blocks are small, to stay in the cache. With FINAL the server does not move
+ * conditions to PREWHERE by itself; it is safe here, since copies of a row are alike. */
 static char *sums_sql(const struct sums *sums, const struct event *event, const char *condition,
                       struct grouping grouping, bool rescale)
 {
@@ -139,7 +140,7 @@ static char *sums_sql(const struct sums *sums, const struct event *event, const 
         g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
     }
     return g_strdup_printf("SELECT cityHash64(%s) AS group_id, stack_id%s FROM %s.windows FINAL "
-                           "ARRAY JOIN stack_ids AS stack_id%s WHERE %s GROUP BY group_id, stack_id "
+                           "ARRAY JOIN stack_ids AS stack_id%s PREWHERE %s GROUP BY group_id, stack_id "
                            "SETTINGS max_block_size = 512",
                            grouping.values, totals->str, sums->server->database, arrays->str, condition);
 }
