@@ -179,6 +179,13 @@ def test_dumps_within_a_log_with_exceptions(prefix, tmp_path):
      "\tat a.B.outer(B.java:2)\n", "a.Carrier.run;a.B.outer;a.B.inner"),
     ('"w" #2 tid=0x1 nid=7\n\tat a.B.inner(B.java:1)\njava.io.IOException\n\tat a.Log.write(Log.java:1)\n',
      "[incomplete];a.B.inner"),
-], ids=["ThreadMXBean", "dump_to_file", "mounted", "interrupted"])
+    ('loading..."w" #2 tid=0x1 nid=7\n\tat a.B.inner(B.java:1)\n', "a.B.inner"),
+], ids=["ThreadMXBean", "dump_to_file", "mounted", "interrupted", "after an unfinished line"])
 def test_other_forms_of_thread_dump(text, stack, tmp_path):
     assert fold(saved(tmp_path, text), "--threads") == {f"w;{stack}": 1}
+
+
+def test_a_forced_dump(tmp_path):
+    text = ("Thread 4117: (state = IN_JAVA)\n - a.B.inner(long) @bci=0 (Compiled frame; may be imprecise)\n"
+            " - a.B.outer(java.lang.String[]) @bci=12, line=7 (Interpreted frame)\n")
+    assert fold(saved(tmp_path, text), "--lines", "--where", "tid=4117") == {"a.B.outer:7;a.B.inner": 1}

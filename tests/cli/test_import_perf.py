@@ -1,5 +1,7 @@
 """perf script text and perf.data, through `hearth report` and `hearth collapse`."""
 
+import random
+
 import pytest
 from harness import hearth, run
 from importing import FIXTURES, fold, refusal, saved, total
@@ -127,3 +129,16 @@ def test_perf_data_is_read_through_perf(tmp_path):
     assert fold(f"{data}.gz") == fold(text)
     assert hearth("collapse", data).stdout == hearth("collapse", text).stdout
     assert "could not read" in refusal(saved(tmp_path, data.read_bytes()[:64]))
+
+
+def test_recurring_callers_give_what_single_lines_give(tmp_path):
+    """Runs of lines that begin with a tab are looked up whole, and others one by one."""
+    chance = random.Random(3)
+    frames = [f"\t{0x1000 + n:16x} {name} (/bin/app)\n" for n, name in enumerate(
+        ["a+0x1", "b->c", "Lp/C;::m", "(skipped)", "[unknown]", "long" * 40])] + ["\tstray\n", "stray\n"]
+    runs = ["".join(chance.choices(frames, k=chance.randint(0, 6))) for _ in range(40)]
+    text = "".join(f"{chance.choice(['java', 'app'])} 1 1.000000: {chance.choice(['cycles', 'cs'])}:\n"
+                   f"{chance.choice(frames)}{chance.choice(runs)}\n" for _ in range(4000))
+    for command in ("collapse", "report"):
+        fast, slow = (hearth(command, saved(tmp_path, each)) for each in (text, text.replace("\t", " ")))
+        assert fast.stdout.count("\n") > 100 and (fast.stdout, fast.stderr) == (slow.stdout, slow.stderr)

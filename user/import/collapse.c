@@ -8,6 +8,7 @@
 #include "import/decode.h"
 #include "import/format.h"
 #include "import/memo.h"
+#include "import/perf_callers.h"
 #include "import/perf_data.h"
 #include "import/perf_line.h"
 
@@ -19,7 +20,8 @@ struct collapse {
     struct interner *stacks; /* names, root first */
     GArray *weights;         /* int64_t, numbered like `stacks` */
     struct memo *known_threads;
-    struct memo *known_frames[2]; /* by whether the command is Java */
+    struct memo *known_frames[2];   /* by whether the command is Java */
+    struct perf_callers callers[2]; /* likewise */
     GString *text;
     GArray *new_names;
     uint64_t samples;
@@ -41,6 +43,7 @@ struct collapse *collapse_create(const struct collapse_options *options)
         .weights = g_array_new(FALSE, TRUE, sizeof(int64_t)),
         .known_threads = memo_create(),
         .known_frames = {memo_create(), memo_create()},
+        .callers = {{.known = memo_create()}, {.known = memo_create()}},
         .text = g_string_new(NULL),
         .new_names = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .root = frame_list_create(),
@@ -58,8 +61,10 @@ void collapse_destroy(struct collapse *collapse)
     interner_destroy(collapse->stacks);
     g_array_unref(collapse->weights);
     memo_destroy(collapse->known_threads);
-    memo_destroy(collapse->known_frames[false]);
-    memo_destroy(collapse->known_frames[true]);
+    for (int in_java = 0; in_java < 2; in_java++) {
+        memo_destroy(collapse->known_frames[in_java]);
+        memo_destroy(collapse->callers[in_java].known);
+    }
     g_string_free(collapse->text, TRUE);
     g_array_unref(collapse->new_names);
     g_free(collapse->root);
@@ -135,6 +140,7 @@ static bool end_sample(struct collapse *collapse, GError **error)
 static bool read_frame(struct collapse *collapse, struct source *source, struct span line, GError **error)
 {
     struct memo *memo = collapse->known_frames[collapse->in_java];
+    struct perf_callers *callers = &collapse->callers[collapse->in_java];
     struct span key = perf_after_address(line);
     size_t count;
     const uint32_t *names = key.length ? memo_find(memo, key, &count) : NULL;
@@ -142,6 +148,7 @@ static bool read_frame(struct collapse *collapse, struct source *source, struct 
         if (!collapse_append_frames(g_string_truncate(collapse->text, 0), line, collapse->in_java,
                                     &collapse->options)) {
             source_skip_line(source, source_line_number(source));
+            perf_callers_interrupt(callers);
             return true;
         }
         /* With no symbol, the script names the frame after the end of its address. */
@@ -149,13 +156,18 @@ static bool read_frame(struct collapse *collapse, struct source *source, struct 
                              (collapse->options.addresses && span_find(key, "[unknown]"));
         names = intern_names(collapse, needs_address ? NULL : memo, &count);
     }
-    return !collapse->root->depth || frame_list_append(collapse->stack, names, count, error);
+    bool is_first = !collapse->stack->depth;
+    return !collapse->root->depth ||
+           (frame_list_append(collapse->stack, names, count, error) &&
+            perf_callers_advance(callers, source, collapse->stack, is_first && count, error));
 }
 
 static bool read_line(struct collapse *collapse, struct source *source, struct span line, GError **error)
 {
-    if (!span_trim_end(line).length)
+    if (!span_trim_end(line).length) {
+        perf_callers_interrupt(&collapse->callers[collapse->in_java]);
         return end_sample(collapse, error);
+    }
     if (line.text[0] == '#')
         return true;
     struct collapse_header header;

@@ -36,6 +36,24 @@ static struct span without_module(struct span name)
     return span_first(prefix, '.') || span_first(prefix, '@') || span_ends(prefix, "//") ? class : name;
 }
 
+/* Finds the file in what follows the parenthesis, and returns where a line number would begin. */
+static struct span take_place(struct span place, struct span *file)
+{
+    *file = span_of("");
+    /* The serviceability agent prints NAME(PARAMETERS) @bci=N, line=N. */
+    if (span_take_through(&place, " @bci="))
+        return span_take_through(&place, "line=") ? place : span_of("");
+    place = span_take_field(&place, ')');
+    place = span_take_field(&place, '('); /* a javacore's "(Compiled Code)" */
+    const char *slash = span_last(place, '/');
+    if (slash)
+        place = span_between(slash + 1, span_end(place));
+    struct span name = span_take_field(&place, ':');
+    if (span_first(name, '.') && !span_first(name, ' '))
+        *file = name;
+    return place;
+}
+
 bool java_frame_parse(struct profile *profile, struct span text, frame_id *id)
 {
     text = span_trim(text);
@@ -44,16 +62,10 @@ bool java_frame_parse(struct profile *profile, struct span text, frame_id *id)
         return false;
     struct frame frame = java_method_frame(profile, span_of(""), without_module(name), span_of(""));
 
-    place = span_take_field(&place, ')');
-    place = span_take_field(&place, '('); /* a javacore's "(Compiled Code)" */
-    const char *slash = span_last(place, '/');
-    if (slash)
-        place = span_between(slash + 1, span_end(place));
-    struct span file = span_take_field(&place, ':');
+    struct span file, number = take_place(place, &file);
     int64_t line;
-    if (span_first(file, '.') && !span_first(file, ' '))
-        frame.file = intern_span(profile, file);
-    if (span_take_number(&place, &line) && line <= UINT32_MAX)
+    frame.file = intern_span(profile, file);
+    if (span_take_number(&number, &line) && line <= UINT32_MAX)
         frame.line = (uint32_t)line;
     *id = profile_add_frame(profile, &frame);
     return true;

@@ -60,12 +60,16 @@ struct jfr_type *jfr_mention_type(struct jfr_chunk *chunk, enum jfr_space space,
             .key_encoding = JFR_LONG,
         };
         g_ptr_array_add(chunk->types, g_memdup2(&type, sizeof(type)));
+        if (key[0] == JFR_EVENT_TYPES && id < G_N_ELEMENTS(chunk->low_event_types))
+            chunk->low_event_types[id] = chunk->types->pdata[number];
     }
     return chunk->types->pdata[number];
 }
 
 const struct jfr_type *jfr_find_type(const struct jfr_chunk *chunk, enum jfr_space space, uint64_t id)
 {
+    if (space == JFR_EVENT_TYPES && id < G_N_ELEMENTS(chunk->low_event_types))
+        return chunk->low_event_types[id];
     const uint64_t key[] = {chunk->is_old ? space : 0, id};
     uint32_t number;
     return interner_find(chunk->type_ids, key, sizeof(key), &number) ? chunk->types->pdata[number] : NULL;
@@ -101,29 +105,6 @@ enum jfr_role jfr_role_of(struct span field_name)
         }
     }
     return JFR_UNUSED;
-}
-
-/* LEB128, except that a ninth byte gives all eight of its bits. */
-static inline uint64_t read_compact(struct reader *reader)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 56; shift += 7) {
-        uint8_t byte = reader_u8(reader);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return value;
-    }
-    return value | (uint64_t)reader_u8(reader) << 56;
-}
-
-uint64_t jfr_read_number(const struct jfr_chunk *chunk, struct reader *reader, enum jfr_encoding encoding)
-{
-    static const uint8_t widths[JFR_OLD_UTF16 + 1] = {
-        [JFR_BYTE] = 1, [JFR_SHORT] = 2, [JFR_INT] = 4, [JFR_LONG] = 8, [JFR_FLOAT] = 4, [JFR_DOUBLE] = 8,
-    };
-    if (chunk->compact && encoding >= JFR_SHORT && encoding <= JFR_LONG)
-        return read_compact(reader);
-    return reader_be(reader, widths[encoding]);
 }
 
 static void read_utf8(struct reader *reader, uint64_t length, GString *out)
@@ -201,6 +182,30 @@ static bool is_number(enum jfr_encoding encoding)
     return encoding >= JFR_BYTE && encoding <= JFR_DOUBLE;
 }
 
+/* As a stack frame is. Those make up most of a file. */
+static bool is_all_compact(const struct jfr_chunk *chunk, const struct jfr_type *type)
+{
+    for (guint i = 0; i < type->fields->len; i++) {
+        const struct jfr_field *field = &g_array_index(type->fields, struct jfr_field, i);
+        if (field->is_array || !jfr_is_compact(chunk, field->encoding))
+            return false;
+    }
+    return type->fields->len > 0;
+}
+
+/* Free of branches but for the loop's, since the lengths of the numbers cannot be foreseen. */
+static void skip_compact(struct reader *reader, uint64_t count)
+{
+    size_t at = reader->position;
+    for (unsigned continued = 0; count && at < reader->size; at++) {
+        unsigned goes_on = (reader->data[at] >> 7) & (continued < JFR_COMPACT_BYTES - 1);
+        continued = (continued + 1) * goes_on;
+        count -= 1 - goes_on;
+    }
+    reader->position = at;
+    reader->failed |= count != 0;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): types nest, to at most MAX_NESTING */
 static void read_fields(const struct jfr_chunk *chunk, struct reader *reader, const struct jfr_type *type,
                         struct jfr_record *record, unsigned nesting);
@@ -209,6 +214,10 @@ static void skip_field(const struct jfr_chunk *chunk, struct reader *reader, con
                        unsigned nesting)
 {
     uint64_t count = field->is_array ? jfr_read_number(chunk, reader, JFR_INT) : 1;
+    if (field->encoding == JFR_STRUCT && is_all_compact(chunk, field->type)) {
+        skip_compact(reader, (uint32_t)count * (uint64_t)field->type->fields->len);
+        return;
+    }
     for (; count && !reader->failed; count--) {
         size_t start = reader->position;
         if (is_number(field->encoding))
@@ -241,7 +250,8 @@ static void read_fields(const struct jfr_chunk *chunk, struct reader *reader, co
 bool jfr_read_record(const struct jfr_chunk *chunk, struct reader *reader, const struct jfr_type *type,
                      struct jfr_record *record)
 {
-    *record = (struct jfr_record){0};
+    if (record->type != type)
+        *record = (struct jfr_record){.type = type};
     read_fields(chunk, reader, type, record, 0);
     return !reader->failed;
 }
@@ -305,6 +315,7 @@ void jfr_constant_record(const struct jfr_chunk *chunk, const struct jfr_constan
                          struct jfr_record *record)
 {
     struct reader reader = jfr_reader_at(chunk, constant->position);
+    record->type = NULL;
     jfr_read_record(chunk, &reader, constant->type, record);
 }
 

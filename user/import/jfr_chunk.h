@@ -9,6 +9,7 @@
 
 enum {
     JFR_HEADER_BYTES = 68,
+    JFR_COMPACT_BYTES = 9,
     JFR_METADATA_EVENT = 0,
     JFR_CHECKPOINT_EVENT = 1,
 };
@@ -83,7 +84,9 @@ struct jfr_value {
     uint64_t number;
 };
 
+/* Zero to begin with. It is cleared only when it is read again as another type. */
 struct jfr_record {
+    const struct jfr_type *type;
     struct jfr_value values[JFR_ROLES];
 };
 
@@ -95,6 +98,7 @@ struct jfr_chunk {
     int64_t start_unix_ns, duration_ns, start_ticks, ticks_per_s;
     struct interner *type_ids; /* numbered like `types` */
     GPtrArray *types;
+    const struct jfr_type *low_event_types[512]; /* by ID: every event needs its type */
     const struct jfr_type *string_type;
     struct interner *constant_keys; /* numbered like `constants` */
     GArray *constants;
@@ -118,7 +122,7 @@ bool jfr_read_old_metadata(struct jfr_chunk *chunk);
 /* For those two. A type is made when it is first mentioned. */
 struct jfr_type *jfr_mention_type(struct jfr_chunk *chunk, enum jfr_space space, uint64_t id);
 enum jfr_role jfr_role_of(struct span field_name);
-uint64_t jfr_read_number(const struct jfr_chunk *chunk, struct reader *reader, enum jfr_encoding encoding);
+
 /* Appends the text as UTF-8 unless `out` is NULL. */
 void jfr_read_string(const struct jfr_chunk *chunk, struct reader *reader, enum jfr_encoding encoding,
                      GString *out);
@@ -139,3 +143,30 @@ void jfr_constant_record(const struct jfr_chunk *chunk, const struct jfr_constan
 struct span jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out);
 struct reader jfr_reader_at(const struct jfr_chunk *chunk, uint64_t position);
 int64_t jfr_ticks_to_ns(const struct jfr_chunk *chunk, int64_t ticks);
+
+static inline bool jfr_is_compact(const struct jfr_chunk *chunk, enum jfr_encoding encoding)
+{
+    return chunk->compact && encoding >= JFR_SHORT && encoding <= JFR_LONG;
+}
+
+/* A compact number is LEB128, except that a ninth byte gives all eight of its bits. */
+static inline uint64_t jfr_read_number(const struct jfr_chunk *chunk, struct reader *reader,
+                                       enum jfr_encoding encoding)
+{
+    static const uint8_t widths[JFR_OLD_UTF16 + 1] = {
+        [JFR_BYTE] = 1, [JFR_SHORT] = 2, [JFR_INT] = 4, [JFR_LONG] = 8, [JFR_FLOAT] = 4, [JFR_DOUBLE] = 8,
+    };
+    if (!jfr_is_compact(chunk, encoding))
+        return reader_be(reader, widths[encoding]);
+    uint64_t value = 0;
+    for (size_t i = 0, left = reader_left(reader); i < left; i++) {
+        uint64_t byte = reader->data[reader->position + i];
+        if (byte < 0x80 || i == JFR_COMPACT_BYTES - 1) {
+            reader->position += i + 1;
+            return value | byte << 7 * i;
+        }
+        value |= (byte & 0x7f) << 7 * i;
+    }
+    reader->failed = true;
+    return 0;
+}

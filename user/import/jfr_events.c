@@ -1,6 +1,7 @@
 #include "import/jfr_events.h"
 
 #include "import/jfr_stacks.h"
+#include "import/memo.h"
 
 #define COUNT MEASURE_BIT(MEASURE_COUNT)
 #define TIME MEASURE_BIT(MEASURE_TIME)
@@ -80,6 +81,8 @@ struct pass {
     struct jfr_import *import;
     struct jfr_chunk *chunk;
     struct jfr_stacks *stacks;
+    struct memo *known_sums; /* places in `sums` */
+    GArray *sums;
     bool present[KINDS];
     bool added[KINDS];
     event_id events[KINDS];
@@ -126,12 +129,12 @@ static bool survey(struct pass *pass, struct reader *events)
 {
     const uint64_t old_data_loss = 2;
     uint64_t id;
+    struct jfr_record record = {0};
     for (struct reader body; jfr_next_event(pass->chunk, events, &id, &body);) {
         if (id == JFR_CHECKPOINT_EVENT && !jfr_read_checkpoint(pass->chunk, body))
             return false;
         const struct jfr_type *type = jfr_find_type(pass->chunk, JFR_EVENT_TYPES, id);
         const struct source_event *event = type ? type->use : NULL;
-        struct jfr_record record;
         if (pass->chunk->is_old ? id == old_data_loss : event && event->kind == KIND_DATA_LOSS)
             pass->import->data_losses++;
         else if (event && event->kind < KINDS)
@@ -222,18 +225,44 @@ static window_id slice_of(const struct pass *pass, const struct jfr_record *reco
     return add_time_slice(pass->import->profile, pass->import->start_unix_ns, offset_ns);
 }
 
-static bool add_sample(struct pass *pass, enum kind kind, const struct jfr_record *record, GError **error)
+/* The sum that an event goes into. Finding that by the event's own keys spares a look-up in each pool. */
+static struct sample *find_sum(struct pass *pass, enum kind kind, const struct jfr_record *record,
+                               GError **error)
 {
-    struct sample sample = {.event = event_of(pass, kind)};
+    window_id window = pass->import->by_time ? slice_of(pass, record) : 0;
+    const uint64_t key[] = {(uint64_t)record->type->number << 32 | kind,
+                            window,
+                            record->values[JFR_STACK].number,
+                            record->values[JFR_THREAD].number,
+                            record->values[JFR_CLASS].number,
+                            record->values[JFR_STATE].number};
+    size_t count;
+    const uint32_t *known =
+        memo_find(pass->known_sums, (struct span){(const char *)key, sizeof(key)}, &count);
+    if (known)
+        return &g_array_index(pass->sums, struct sample, *known);
+
+    struct sample sample = {.event = event_of(pass, kind), .window = window};
     bool allocates = kind >= KIND_ALLOC && kind <= KIND_LIVE, locks = kind >= KIND_LOCK && kind <= KIND_WAIT;
     if (!jfr_event_stack(pass->stacks, record, allocates, &sample.stack, error))
-        return false;
+        return NULL;
     sample.labels = kind == KIND_WALL
                         ? jfr_event_labels(pass->stacks, record, LABEL_STATE, JFR_STATE)
                         : jfr_event_labels(pass->stacks, record, locks ? "class" : NULL, JFR_CLASS);
-    sample.window = pass->import->by_time ? slice_of(pass, record) : 0;
+    memo_add(pass->known_sums, &pass->sums->len, 1);
+    g_array_append_val(pass->sums, sample);
+    return &g_array_index(pass->sums, struct sample, pass->sums->len - 1);
+}
+
+static bool add_sample(struct pass *pass, enum kind kind, const struct jfr_record *record, GError **error)
+{
+    struct sample *sum = find_sum(pass, kind, record, error);
+    if (!sum)
+        return false;
+    struct sample sample = {.event = sum->event};
     set_values(pass, kind, record, &sample);
-    profile_add_sample(pass->import->profile, &sample);
+    for (enum measure measure = 0; measure < MEASURE_KINDS; measure++)
+        sum->values[measure] = add_saturating(sum->values[measure], sample.values[measure]);
     return true;
 }
 
@@ -252,7 +281,10 @@ static bool add_execution_sample(struct pass *pass, const struct jfr_record *rec
 bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError **error)
 {
     AUTO(jfr_stacks) stacks = jfr_stacks_create(chunk, import->profile);
-    struct pass pass = {.import = import, .chunk = chunk, .stacks = stacks};
+    AUTO(memo) known_sums = memo_create();
+    g_autoptr(GArray) sums = g_array_new(FALSE, FALSE, sizeof(struct sample));
+    struct pass pass = {
+        .import = import, .chunk = chunk, .stacks = stacks, .known_sums = known_sums, .sums = sums};
     mark_wanted_types(chunk);
     struct reader events = jfr_reader_at(chunk, chunk->events_position);
     if (!survey(&pass, &events))
@@ -265,17 +297,19 @@ bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError *
 
     events = jfr_reader_at(chunk, chunk->events_position);
     uint64_t id;
+    struct jfr_record record = {0};
     for (struct reader body; jfr_next_event(chunk, &events, &id, &body);) {
         const struct jfr_type *type = jfr_find_type(chunk, JFR_EVENT_TYPES, id);
         const struct source_event *event = type ? type->use : NULL;
         if (!event || event->kind >= KINDS)
             continue;
-        struct jfr_record record;
         if (!jfr_read_record(chunk, &body, type, &record))
             return fail(error, "a %s event is damaged before its byte %zu", event->name, events.position);
         if (event->kind == KIND_CPU ? !add_execution_sample(&pass, &record, error)
                                     : !add_sample(&pass, actual_kind(&pass, event->kind), &record, error))
             return false;
     }
+    for (guint i = 0; i < sums->len; i++)
+        profile_add_sample(import->profile, &g_array_index(sums, struct sample, i));
     return true;
 }

@@ -116,7 +116,7 @@ static bool add_marker(struct jfr_stacks *stacks, const char *name, GError **err
 
 static bool collect_frames(struct jfr_stacks *stacks, const struct jfr_constant *constant, GError **error)
 {
-    struct jfr_record trace, record;
+    struct jfr_record trace, record = {0};
     jfr_constant_record(stacks->chunk, constant, &trace);
     const struct jfr_field *field = trace.values[JFR_FRAMES].field;
     if (!field || !field->is_array || field->encoding != JFR_STRUCT)

@@ -6,6 +6,7 @@
 enum {
     FIRST_SLOT_COUNT = 256,
     MAX_SLOT_COUNT = 1 << 20,
+    MAX_RUN_NUMBERS = 1 << 23,
 };
 
 struct slot {
@@ -58,14 +59,15 @@ const uint32_t *memo_find(struct memo *memo, struct span text, size_t *count)
     return *count > 1 ? &g_array_index(memo->runs, uint32_t, slot->number) : &slot->number;
 }
 
-static void make_room(struct memo *memo)
+static void forget(struct memo *memo)
 {
-    if (memo->slot_count == MAX_SLOT_COUNT) {
-        memset(memo->slots, 0, memo->slot_count * sizeof(*memo->slots));
-        g_array_set_size(memo->runs, 0);
-        memo->used = 0;
-        return;
-    }
+    memset(memo->slots, 0, memo->slot_count * sizeof(*memo->slots));
+    g_array_set_size(memo->runs, 0);
+    memo->used = 0;
+}
+
+static void grow(struct memo *memo)
+{
     g_autofree struct slot *old = memo->slots;
     size_t old_count = memo->slot_count;
     memo->slot_count *= 2;
@@ -78,8 +80,10 @@ static void make_room(struct memo *memo)
 
 void memo_add(struct memo *memo, const uint32_t *numbers, size_t count)
 {
-    if (memo->used == memo->slot_count / 2)
-        make_room(memo);
+    if (memo->used == MAX_SLOT_COUNT / 2 || memo->runs->len > MAX_RUN_NUMBERS)
+        forget(memo);
+    else if (memo->used == memo->slot_count / 2)
+        grow(memo);
     memo->used++;
     *find_slot(memo, memo->last_hash) =
         (struct slot){memo->last_hash, (uint32_t)count + 1, count == 1 ? numbers[0] : memo->runs->len};

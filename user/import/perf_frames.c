@@ -29,12 +29,10 @@ static bool is_kernel(const struct perf_frame *text)
     if (!module.length || span_is(module, NAME_UNKNOWN) || span_is(module, "inlined"))
         return text->address.length == 16 && span_starts(text->address, "ffff") &&
                !span_starts(text->address, "ffffffffff600");
-    static const char *const user_regions[] = {"[vdso",  "[vsyscall", "[vectors", "[anon",   "[heap",
-                                               "[stack", "[JIT",      "[uprobes", "[sigpage"};
-    for (size_t i = 0; i < G_N_ELEMENTS(user_regions); i++) {
-        if (span_starts(module, user_regions[i]))
-            return false;
-    }
+    static const char *const user_regions[] = {"[vdso",  "[vsyscall", "[vectors", "[anon",    "[heap",
+                                               "[stack", "[JIT",      "[uprobes", "[sigpage", NULL};
+    if (span_starts_any(module, user_regions))
+        return false;
     return span_starts(module, "[") || span_find(module, "vmlinux") || span_ends(module, ".ko") ||
            span_find(module, ".ko.") || span_starts(module, "bpf_prog_");
 }

@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "import/format.h"
 #include "import/memo.h"
+#include "import/perf_callers.h"
 #include "import/perf_events.h"
 #include "import/perf_frames.h"
 
@@ -12,6 +13,7 @@ struct script {
     const struct import_options *options;
     struct profile *profile;
     struct memo *known_frames, *known_threads;
+    struct perf_callers callers;
     struct perf_events *events;
     GArray *new_frames;
     struct frame_list *stack;
@@ -171,11 +173,23 @@ static bool read_line(struct script *script, struct span line, GError **error)
     return true;
 }
 
+static bool read_line_and_callers(struct script *script, struct span line, GError **error)
+{
+    size_t depth = script->stack->depth;
+    if (!read_line(script, line, error))
+        return false;
+    if (script->stack->depth > depth)
+        return perf_callers_advance(&script->callers, script->source, script->stack, depth == 0, error);
+    perf_callers_interrupt(&script->callers);
+    return true;
+}
+
 static bool script_read(struct source *source, const struct import_options *options, struct profile *profile,
                         GError **error)
 {
     AUTO(memo) known_frames = memo_create();
     AUTO(memo) known_threads = memo_create();
+    AUTO(memo) known_callers = memo_create();
     AUTO(perf_events) events = perf_events_create();
     g_autoptr(GArray) new_frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     g_autofree struct frame_list *stack = frame_list_create();
@@ -186,6 +200,7 @@ static bool script_read(struct source *source, const struct import_options *opti
         .profile = profile,
         .known_frames = known_frames,
         .known_threads = known_threads,
+        .callers.known = known_callers,
         .events = events,
         .new_frames = new_frames,
         .stack = stack,
@@ -193,7 +208,7 @@ static bool script_read(struct source *source, const struct import_options *opti
         .kept = kept,
     };
     for (struct span line; source_line(source, &line);) {
-        if (!read_line(&script, line, error))
+        if (!read_line_and_callers(&script, line, error))
             return fail_at_line(source, error);
     }
     if (script.lost_records)

@@ -42,6 +42,14 @@ static inline bool span_starts(struct span span, const char *prefix)
     return span.length >= strlen(prefix) && memcmp(span.text, prefix, strlen(prefix)) == 0;
 }
 
+/* The list ends with NULL. */
+static inline bool span_starts_any(struct span span, const char *const *prefixes)
+{
+    while (*prefixes && !span_starts(span, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
 static inline bool span_ends(struct span span, const char *suffix)
 {
     return span.length >= strlen(suffix) &&

@@ -1,0 +1,28 @@
+/* In perf script's text, the frames below a sample's first are return addresses, and recur as a whole far
+ * more often than the sample does. This remembers each such run of lines, so that it costs one look-up the
+ * next time, where its lines would cost a cache miss each. */
+#pragma once
+
+#include "import/frame_list.h"
+#include "import/memo.h"
+#include "import/source.h"
+
+/* Zero but for the memo to begin with. */
+struct perf_callers {
+    struct memo *known;
+    /* The run that is being read line by line. */
+    const char *end;
+    size_t first_depth;
+    uint64_t first_line;
+};
+
+/* Call after each line that added frames to the stack, or could have. It may add the frames of the lines
+ * ahead and pass over them. `is_first` says that the stack was empty before the line. */
+bool perf_callers_advance(struct perf_callers *callers, struct source *source, struct frame_list *stack,
+                          bool is_first, GError **error);
+
+/* Call after any other line. */
+static inline void perf_callers_interrupt(struct perf_callers *callers)
+{
+    callers->end = NULL;
+}
