@@ -29,7 +29,7 @@ def test_connects_have_their_peer_result_and_time(traffic, address):
     host = f"[{address}]" if ":" in address else address
     opened = traffic.stacks("-e", "tcp-connect", "--where", f"peer={host}:{traffic.truth['port']}")
     assert opened.total() == opened.under("main", "open_connection").total() == CONNECTIONS
-    refused = traffic.stacks("-e", "tcp-connect", "--where", "result=refused")
+    refused = traffic.stacks("-e", "tcp-connect", "--where", "result=failed")
     assert refused.total() == refused.under("be_refused").total() == 1
     times = traffic.stacks("-e", "tcp-connect", "--measure", "time")
     assert 0 < times.under("open_connection").total() <= traffic.truth["connect_us"]
