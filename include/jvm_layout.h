@@ -44,6 +44,8 @@ struct jvm_layout {
     __u64 interpreter_low;
     __u64 interpreter_high;
     __u64 call_stub_return;
+    __u64 library_low; /* libjvm's code lies between these */
+    __u64 library_high;
     __u64 reference_base;
 
     __u8 walk;      /* enum jvm_walk */
@@ -69,6 +71,7 @@ struct jvm_layout {
     __u16 nmethod_deopt;
     __u16 nmethod_handle_deopt;
     __u16 nmethod_osr_entry;
+    __u16 nmethod_stubs;
 
     __u16 method_body; /* the ConstMethod */
     __u16 body_bytes;  /* its bytecodes follow */

@@ -15,6 +15,7 @@ struct hotspot_blob {
     /* The rest is for nmethods. */
     __u64 compile_id;
     __u64 osr_entry;
+    __u64 stubs; /* where the trampolines for its calls begin */
     __u64 deopt_handlers[2];
     __u64 original_pc_slot; /* bytes above sp */
 };

@@ -22,6 +22,7 @@ struct jvm {
     enum jvm_state state;
     GError *problem;
     struct vm_table_symbols symbols;
+    uint64_t load_bias;
     uint64_t stub_list;
     bool is_bound;
     bool awaits_continuations;
@@ -50,6 +51,7 @@ struct jvm *jvm_open(pid_t pid, struct object_file *libjvm, uint64_t load_bias, 
         return NULL;
     struct jvm *jvm = g_new0(struct jvm, 1);
     jvm->pid = pid;
+    jvm->load_bias = load_bias;
     jvm->vm.memory = memory;
     if (jvm_library_at(object_file_path(libjvm)) == JVM_LIBRARY_OPENJ9)
         jvm->state = JVM_OPENJ9;
@@ -93,6 +95,9 @@ static enum jvm_state recognise(struct jvm *jvm, bool has_started)
     if (!layout_build(&jvm->vm, &jvm->layout, &jvm->problem))
         return is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
 
+    /* A library's variables follow its code. */
+    jvm->layout.library_low = jvm->load_bias;
+    jvm->layout.library_high = jvm->symbols.addresses[0];
     jvm->release = vm_c_string(&jvm->vm, jvm->vm.schema.version.release);
     jvm->sites = sites_create(&jvm->vm, &jvm->layout, jvm->stub_list);
     jvm->threads = threads_create(&jvm->vm, &jvm->layout);

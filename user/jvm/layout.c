@@ -110,6 +110,7 @@ static void add_offsets(const struct vm_schema *s, struct jvm_layout *layout)
     layout->nmethod_handle_deopt =
         vm_has(s->nmethod.handle_deopt) ? s->nmethod.handle_deopt : layout->nmethod_deopt;
     layout->nmethod_osr_entry = s->nmethod.osr_entry;
+    layout->nmethod_stubs = s->nmethod.stubs;
 
     layout->method_body = s->method.body;
     layout->body_bytes = s->method.body_size;

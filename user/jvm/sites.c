@@ -2,10 +2,8 @@
 
 #include "jvm/code_cache.h"
 
-/* Several times what a busy Tomcat needs. When it is spent everything is dropped, to be read again on need.
- */
+/* A hash table's slot, and what malloc adds. */
 enum {
-    BUDGET_BYTES = 16 << 20,
     ENTRY_BYTES = 48
 };
 
@@ -21,7 +19,7 @@ struct sites {
     size_t bytes;
 };
 
-static guint hash_word(const void *word)
+static guint hash_key(const void *word)
 {
     return (GPOINTER_TO_SIZE(word) * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
 }
@@ -55,9 +53,9 @@ struct sites *sites_create(const struct vm *vm, const struct jvm_layout *layout,
         .layout = layout,
         .stub_list = stub_list,
         .methods = g_hash_table_new_full(hash_method, same_method, free_method, NULL),
-        .compiled = g_hash_table_new_full(hash_word, NULL, NULL, g_free),
+        .compiled = g_hash_table_new_full(hash_key, NULL, NULL, g_free),
         .roots = g_hash_table_new(NULL, NULL),
-        .stubs = g_hash_table_new_full(hash_word, NULL, NULL, g_free),
+        .stubs = g_hash_table_new_full(hash_key, NULL, NULL, g_free),
         .partial = g_malloc0(site_bytes(2)),
     };
     sites->partial->count = 2;
@@ -81,10 +79,8 @@ size_t sites_memory_bytes(const struct sites *sites)
     return sites->bytes;
 }
 
-static void keep_to_budget(struct sites *sites)
+void sites_clear(struct sites *sites)
 {
-    if (sites->bytes < BUDGET_BYTES)
-        return;
     g_hash_table_remove_all(sites->compiled);
     g_hash_table_remove_all(sites->roots);
     g_hash_table_remove_all(sites->methods);
@@ -105,7 +101,6 @@ static const struct method *find_method(struct sites *sites, uint64_t address, u
 
 const struct method *sites_interpreted(struct sites *sites, uint64_t address, uint32_t fingerprint)
 {
-    keep_to_budget(sites);
     return find_method(sites, address, fingerprint);
 }
 
@@ -147,7 +142,6 @@ const struct site *sites_compiled(struct sites *sites, uint64_t compiled_site)
     if (site)
         return site;
 
-    keep_to_budget(sites);
     void *compile_id = GUINT_TO_POINTER(jvm_site_compile_id(compiled_site));
     if ((site = read_site(sites, compiled_site))) {
         g_hash_table_insert(sites->compiled, GSIZE_TO_POINTER(compiled_site), site);
@@ -161,7 +155,6 @@ const struct site *sites_compiled(struct sites *sites, uint64_t compiled_site)
 
 const char *sites_stub(struct sites *sites, uint64_t pc)
 {
-    keep_to_budget(sites);
     char *name = g_hash_table_lookup(sites->stubs, GSIZE_TO_POINTER(pc));
     if (!name && (name = stub_name(sites->vm, sites->layout, sites->stub_list, pc))) {
         g_hash_table_insert(sites->stubs, GSIZE_TO_POINTER(pc), name);

@@ -1,4 +1,4 @@
-/* Turns what the walker wrote down of a Java frame into methods and lines. Answers are kept, within a budget,
+/* Turns what the walker wrote down of a Java frame into methods and lines. Answers are kept,
  * so code that was seen once keeps its names after it is replaced or the JVM dies. */
 #pragma once
 
@@ -22,6 +22,8 @@ struct sites;
 struct sites *sites_create(const struct vm *vm, const struct jvm_layout *layout, uint64_t stub_list);
 void sites_destroy(struct sites *sites);
 size_t sites_memory_bytes(const struct sites *sites);
+/* Drops all answers. */
+void sites_clear(struct sites *sites);
 
 /* The arguments are as in include/jvm_layout.h. Results last until the next call, and are NULL when the code
  * has gone without having been seen. */

@@ -70,6 +70,7 @@ static const struct binding bindings[] = {
     WANT(nmethod.handle_deopt, "CompiledMethod::_deopt_mh_handler_begin|nmethod::_deopt_mh_handler_offset|"
                                "nmethod::_deoptimize_mh_offset"),
     NEED(nmethod.osr_entry, "nmethod::_osr_entry_point"),
+    NEED(nmethod.stubs, "nmethod::_stub_offset"),
     NEED(nmethod.pc_size, "sizeof PcDesc"),
     NEED(nmethod.pc_offset, "PcDesc::_pc_offset"),
     NEED(nmethod.pc_scope, "PcDesc::_scope_decode_offset"),

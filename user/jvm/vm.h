@@ -27,7 +27,7 @@ struct vm_schema {
     } blob;
     struct {
         uint64_t size, method, compile_id, original_pc, metadata, immutable_data, dependencies;
-        uint64_t scopes_begin, scopes_offset, pcs, deopt_begin, deopt_offset, handle_deopt, osr_entry;
+        uint64_t scopes_begin, scopes_offset, pcs, deopt_begin, deopt_offset, handle_deopt, osr_entry, stubs;
         uint64_t pc_size, pc_offset, pc_scope;
     } nmethod;
     struct {

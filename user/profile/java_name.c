@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/java_name.h"
+
 #define LAMBDA "$$Lambda"
 
 /* Class files write U+10000 and above as two surrogates of three bytes each, which is not UTF-8. */
@@ -46,35 +48,9 @@ char *java_method_name(const char *class_name, const char *method_name)
     return g_string_free(name, false);
 }
 
-/* Returns what follows the type, or NULL. */
-static const char *append_type(GString *out, const char *type)
-{
-    static const char codes[] = "BCDFIJSZ";
-    static const char *const primitives[] = {"byte", "char", "double", "float",
-                                             "int",  "long", "short",  "boolean"};
-    size_t dimensions = strspn(type, "[");
-    type += dimensions;
-    const char *primitive = *type ? strchr(codes, *type) : NULL;
-    const char *last = *type == 'L' ? strchr(type, ';') : type;
-    if (primitive)
-        g_string_append(out, primitives[primitive - codes]);
-    else if (*type == 'L' && last)
-        append_modified_utf8(out, type + 1, last - type - 1);
-    else
-        return NULL;
-    while (dimensions--)
-        g_string_append(out, "[]");
-    return last + 1;
-}
-
 char *java_parameters(const char *descriptor)
 {
-    g_autoptr(GString) text = g_string_new("(");
-    const char *rest = *descriptor == '(' ? descriptor + 1 : NULL;
-    while (rest && *rest != ')') {
-        if (text->len > 1)
-            g_string_append(text, ", ");
-        rest = append_type(text, rest);
-    }
-    return rest ? g_strconcat(text->str, ")", NULL) : g_strdup(descriptor);
+    GString *text = g_string_new(NULL);
+    java_append_parameters(text, descriptor, strlen(descriptor));
+    return g_string_free(text, false);
 }

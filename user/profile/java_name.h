@@ -7,6 +7,5 @@
  * it generates differs from run to run and is left out: "Shop$$Lambda$14+0x00007f3c" gives "Shop$$Lambda". */
 char *java_method_name(const char *class_name, const char *method_name);
 
-/* The descriptor "(I[Ljava/lang/String;)V" gives "(int, java.lang.String[])". One that is not well formed is
- * returned as it is. */
+/* The descriptor "(I[Ljava/lang/String;)V" gives "(int, java.lang.String[])". */
 char *java_parameters(const char *descriptor);

@@ -1,0 +1,45 @@
+/**
+ * Spends 60%, 30% and 10% of its time in three methods that are small enough to be inlined, below a recursion
+ * as deep as the argument says. Prints "warm" once the JIT has had every chance, and runs until it is killed.
+ */
+public class Shares {
+    static long sink;
+
+    static long sixty(long x, long rounds) {
+        for (long i = 0; i < rounds; i++) x = x * x + i;
+        return x;
+    }
+
+    static long thirty(long x, long rounds) {
+        for (long i = 0; i < rounds; i++) x = x * x + i;
+        return x;
+    }
+
+    static long ten(long x, long rounds) {
+        for (long i = 0; i < rounds; i++) x = x * x + i;
+        return x;
+    }
+
+    static long rest(long x, long unit) {
+        return ten(thirty(x, 3 * unit), unit);
+    }
+
+    static long round(long x, long unit) {
+        return rest(sixty(x, 6 * unit), unit);
+    }
+
+    static void descend(int depth, long unit) {
+        if (depth > 0) {
+            descend(depth - 1, unit);
+            return;
+        }
+        for (int i = 0; i < 200; i++) sink = round(sink, unit);
+    }
+
+    public static void main(String[] arguments) {
+        int depth = Integer.parseInt(arguments[0]);
+        for (int i = 0; i < 300; i++) descend(0, 3);
+        System.out.println("warm");
+        while (true) descend(depth, 1000);
+    }
+}
