@@ -181,7 +181,8 @@ struct signal_struct {
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state, flags;
-    int on_cpu, pid, tgid;
+    unsigned int on_cpu; /* narrower in later kernels, which CO-RE allows only if it is unsigned here */
+    int pid, tgid;
     struct sched_entity se;
     struct mm_struct *mm;
     struct task_struct *group_leader;

@@ -50,6 +50,9 @@ bool capture_check_machine(GError **error);
 /* Whether one event can be recorded here. An unknown name is a usage error. */
 bool capture_check_event(const char *name, GError **error);
 
+/* The usage errors that capture_create would give; needs no privileges and no target. */
+bool capture_check_options(const struct capture_options *options, GError **error);
+
 struct capture;
 
 /* Checks, and loads the programs. Nothing is counted yet. */
@@ -64,12 +67,15 @@ const char *const *capture_events(const struct capture *capture);
 bool capture_start(struct capture *capture, GError **error);
 /* Ends the open window and opens the next. The ended one waits for capture_take. */
 bool capture_end_window(struct capture *capture, GError **error);
-/* Ends the last window, charging what is still under way, and detaches. */
+/* Ends the last window, charging what is still under way. Nothing is counted afterwards. */
 bool capture_stop(struct capture *capture, GError **error);
 /* Ends the open window, if there is one, and gives all windows not yet taken, with every event described
  * even if it has no samples, and the losses of that time. Samples have the labels process, pid, thread and
  * tid, and by event: state, fault, device, peer, result. */
 struct profile *capture_take(struct capture *capture, GError **error);
+
+/* Whether some frames wait for a perf map, which a process may write only as it exits. */
+bool capture_needs_perf_maps(struct capture *capture);
 
 /* Takes one stack where `factor` were taken before any thinning: timers and counters fire that much more
  * rarely and budgets shrink. Samples are weighted, so totals keep their meaning. */
@@ -90,5 +96,3 @@ struct capture_status {
 struct capture_status capture_status(struct capture *capture);
 /* The same as capture_status().live_processes, at no cost. */
 int64_t capture_live_processes(const struct capture *capture);
-/* Instructions that the verifier went through for the costliest program. */
-unsigned capture_verified_instructions(const struct capture *capture);

@@ -152,6 +152,12 @@ const char *launch_program(const struct launch *launch)
     return launch->program;
 }
 
+void launch_user(const struct launch *launch, uid_t *uid, gid_t *gid)
+{
+    *uid = launch->changes_user ? launch->uid : geteuid();
+    *gid = launch->changes_user ? launch->gid : getegid();
+}
+
 pid_t launch_pid(const struct launch *launch)
 {
     return launch->pid;

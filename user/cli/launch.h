@@ -19,4 +19,5 @@ bool launch_hold(struct launch *launch, const sigset_t *mask, GError **error);
 bool launch_release(struct launch *launch, GError **error);
 
 const char *launch_program(const struct launch *launch);
+void launch_user(const struct launch *launch, uid_t *uid, gid_t *gid);
 pid_t launch_pid(const struct launch *launch);

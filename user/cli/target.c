@@ -197,6 +197,16 @@ const char *target_description(const struct target *target)
     return target->description;
 }
 
+bool target_follows(const struct target *target)
+{
+    return target->follow;
+}
+
+void target_command_user(const struct target *target, uid_t *uid, gid_t *gid)
+{
+    launch_user(target->launch, uid, gid);
+}
+
 bool target_release(struct target *target, GError **error)
 {
     target->released = !target->launch || launch_release(target->launch, error);
@@ -234,7 +244,7 @@ static bool has_ended(const struct target *target, const struct capture *capture
         return false;
     if (target->choice.scope == CAPTURE_CGROUP)
         return access(target->cgroup, F_OK) != 0 && errno == ENOENT;
-    return target->pidfds->len == 0 && !(target->follow && capture && 0);
+    return target->pidfds->len == 0 && !(target->follow && capture && capture_live_processes(capture) > 0);
 }
 
 enum target_state target_wait(struct target *target, const struct capture *capture, int64_t deadline_ns,

@@ -25,6 +25,10 @@ const struct capture_target *target_for_capture(const struct target *target);
 /* "java -jar app.jar", "PID 12, 34", "cgroup /sys/fs/cgroup/app" or "the whole machine". */
 const char *target_description(const struct target *target);
 
+bool target_follows(const struct target *target);
+/* Whom a launched command will run as. */
+void target_command_user(const struct target *target, uid_t *uid, gid_t *gid);
+
 /* Lets a held command run. Fails if its exec does. */
 bool target_release(struct target *target, GError **error);
 

@@ -1,0 +1,140 @@
+/* Adding up in the kernel, and the ring that carries to user space what is said only once. */
+#pragma once
+
+#include "bpf/settings.h"
+
+struct count_map {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, struct count_key);
+    __type(value, struct count_value);
+} counts_a SEC(".maps"), counts_b SEC(".maps");
+
+/* Replacing the map in this slot waits for running programs, so the other can then be drained with no race.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __array(values, struct count_map);
+} counts_in_use SEC(".maps") = {.values = {&counts_a}};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096); /* set by the loader */
+} records SEC(".maps");
+
+/* The IDs whose records have been sent. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, __u64);
+    __type(value, __u8);
+} known_ids SEC(".maps");
+
+struct tally_record {
+    struct record_header header;
+    struct tally tally;
+};
+
+/* Waking the reader for every record would cost more than the record. It polls, unless the ring fills. */
+static __always_inline __u64 wake_policy(void)
+{
+    return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) >= settings.record_wake_bytes ? BPF_RB_FORCE_WAKEUP
+                                                                                        : BPF_RB_NO_WAKEUP;
+}
+
+static __always_inline __u64 id_from_hash(__u64 hash)
+{
+    return (hash & ~ID_SPARE_BITS) | STACK_FIRST_HASH;
+}
+
+/* Sends a record unless its ID is known. The ID is marked only once the record is on its way. */
+static __always_inline bool send_once(struct record_header *header, __u64 size)
+{
+    const __u8 mark = 1;
+    if (bpf_map_lookup_elem(&known_ids, &header->id))
+        return true;
+    if (bpf_ringbuf_output(&records, header, size, wake_policy()))
+        return false;
+    bpf_map_update_elem(&known_ids, &header->id, &mark, BPF_ANY);
+    return true;
+}
+
+static __always_inline bool send_tally(const struct tally *tally, enum record_kind kind)
+{
+    struct tally_record *record = bpf_ringbuf_reserve(&records, sizeof(*record), 0);
+    if (!record)
+        return false;
+    record->header = (struct record_header){.kind = kind};
+    record->tally = *tally;
+    bpf_ringbuf_submit(record, wake_policy());
+    return true;
+}
+
+static __always_inline void add_values(struct count_value *sum, __u64 count, __u64 time_ns, __u64 bytes)
+{
+    __sync_fetch_and_add(&sum->count, count);
+    if (time_ns)
+        __sync_fetch_and_add(&sum->time_ns, time_ns);
+    if (bytes)
+        __sync_fetch_and_add(&sum->bytes, bytes);
+}
+
+__noinline int count_as_lost(__u64 event, __u64 place, __u64 count, __u64 time_ns, __u64 bytes)
+{
+    if (event < EVENT_CODES && place < LOST_PLACES)
+        add_values(&gauges.lost[event][place], count, time_ns, bytes);
+    return 0;
+}
+
+static __always_inline void note_new_entry(void)
+{
+    if (__sync_fetch_and_add(&gauges.counts_added, 1) != settings.count_drain_level)
+        return;
+    struct record_header *request = bpf_ringbuf_reserve(&records, sizeof(*request), 0);
+    if (!request)
+        return;
+    *request = (struct record_header){.kind = RECORD_MAP_FILLING};
+    bpf_ringbuf_submit(request, BPF_RB_FORCE_WAKEUP);
+}
+
+/* If the map is full or busy, or another CPU has just added the same key, the tally takes the ring. */
+__noinline int add_tally(const struct tally *tally)
+{
+    const __u32 slot = 0;
+    void *map = bpf_map_lookup_elem(&counts_in_use, &slot);
+    if (!tally || !map)
+        return 0;
+    const struct count_value *value = &tally->value;
+    struct count_value *sum = bpf_map_lookup_elem(map, &tally->key);
+    if (sum)
+        add_values(sum, value->count, value->time_ns, value->bytes);
+    else if (bpf_map_update_elem(map, &tally->key, value, BPF_NOEXIST) == 0)
+        note_new_entry();
+    else if (!send_tally(tally, RECORD_TALLY))
+        count_as_lost(tally->key.event, LOST_NO_ROOM, value->count, value->time_ns, value->bytes);
+    return 0;
+}
+
+/* What one occurrence adds. */
+struct amount {
+    __u64 detail;
+    __u64 count;
+    __u64 time_ns;
+    __u64 bytes;
+    __u32 event;
+    __u32 weighted;
+};
+
+/* Adds under the thread and stacks that the tally already names. */
+static __always_inline void add_amount(struct tally *tally, struct amount amount)
+{
+    tally->key.event = amount.event;
+    tally->key.detail = amount.detail;
+    tally->key.weighted = amount.weighted;
+    tally->value.count = amount.count;
+    tally->value.time_ns = amount.time_ns;
+    tally->value.bytes = amount.bytes;
+    add_tally(tally);
+}

@@ -1,0 +1,161 @@
+/* disk: a block I/O is counted where it is submitted, and its time is added when it completes. */
+#include "bpf/events/recorder.h"
+#include "bpf/events/thread.h"
+
+#define REQ_OP_MASK 0xff
+#define REQ_OP_READ 0
+#define REQ_OP_WRITE 1
+#define REQ_OP_FLUSH 2
+#define REQ_OP_DISCARD 3
+#define MAX_BIOS_IN_REQUEST 4096
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct block_device {
+    __u32 bd_dev;
+};
+
+struct bvec_iter {
+    unsigned int bi_size;
+};
+
+struct bio {
+    struct bio *bi_next;
+    struct block_device *bi_bdev;
+    __u32 bi_opf;
+    struct bvec_iter bi_iter;
+};
+
+struct request {
+    struct bio *bio;
+};
+#pragma clang attribute pop
+
+/* By the address of the struct bio. The tally's count is the weight, and its first_ns the time of submission.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, __u64);
+    __type(value, struct tally);
+} disk_in_flight SEC(".maps");
+
+static __always_inline enum disk_operation classify_bio(const struct bio *bio)
+{
+    switch (bio->bi_opf & REQ_OP_MASK) {
+    case REQ_OP_READ:
+        return DISK_READ;
+    case REQ_OP_WRITE:
+        /* A flush is asked for as an empty write. */
+        return bio->bi_iter.bi_size ? DISK_WRITE : DISK_FLUSH;
+    case REQ_OP_FLUSH:
+        return DISK_FLUSH;
+    case REQ_OP_DISCARD:
+        return DISK_DISCARD;
+    default:
+        return DISK_OTHER;
+    }
+}
+
+/* A driver such as dm-crypt or RAID passes an I/O down from a worker of its own, and announces it here first.
+ */
+SEC("tp_btf/block_bio_remap")
+int on_bio_remap(__u64 *ctx)
+{
+    const struct bio *bio = TRACEPOINT_ARGUMENT(const struct bio *, 0);
+    struct task_struct *task = bpf_get_current_task_btf();
+    bool within_device = bio->bi_bdev->bd_dev == (__u32)ctx[1];
+    struct thread_state *thread =
+        within_device || task->bio_list || !is_target(task) ? NULL : get_thread(task);
+    if (thread)
+        thread->remapped_bio = (__u64)bio;
+    return 0;
+}
+
+SEC("tp_btf/block_bio_queue")
+int on_bio_queue(__u64 *ctx)
+{
+    const struct bio *bio = TRACEPOINT_ARGUMENT(const struct bio *, 0);
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 address = (__u64)bio;
+    /* With a list, the task is inside a driver that is passing down an I/O already counted. */
+    if (!counts(EVENT_DISK) || task->bio_list || !is_target(task))
+        return 0;
+    struct thread_state *thread = find_thread(task);
+    if (thread && thread->remapped_bio == address) {
+        thread->remapped_bio = 0;
+        return 0;
+    }
+    __u64 weight = task_weight(task, BUDGET_DISK, EVENT_DISK);
+    if (!weight)
+        return 0;
+    enum disk_operation operation = classify_bio(bio);
+    struct amount amount = {
+        .event = EVENT_DISK,
+        .detail = (__u64)bio->bi_bdev->bd_dev << DISK_DEVICE_SHIFT | operation,
+        .count = weight,
+        .bytes = operation == DISK_READ || operation == DISK_WRITE ? bio->bi_iter.bi_size * weight : 0,
+        .weighted = weight > 1,
+    };
+    struct scratch *scratch = scratch_acquire(task);
+    if (!scratch) {
+        lose_amount(amount);
+        return 0;
+    }
+    take_stacks(ctx, scratch);
+    add_amount(&scratch->tally, amount);
+    scratch->tally.value.first_ns = bpf_ktime_get_ns();
+    bpf_map_update_elem(&disk_in_flight, &address, &scratch->tally, BPF_ANY);
+    scratch_release(scratch);
+    return 0;
+}
+
+__noinline int complete_bio(__u64 address)
+{
+    const struct tally *submitted = bpf_map_lookup_elem(&disk_in_flight, &address);
+    if (!submitted)
+        return 0;
+    struct tally tally = *submitted;
+    if (bpf_map_delete_elem(&disk_in_flight, &address))
+        return 0;
+    tally.value.time_ns = (bpf_ktime_get_ns() - tally.value.first_ns) * tally.value.count;
+    tally.value.count = tally.value.bytes = 0;
+    return add_tally(&tally);
+}
+
+struct request_cursor {
+    const struct bio *bio;
+    __u64 bytes_left;
+};
+
+static long complete_next_bio(__u64 index, void *context)
+{
+    struct request_cursor *cursor = context;
+    const struct bio *bio = cursor->bio;
+    __u64 bytes = BPF_CORE_READ(bio, bi_iter.bi_size);
+    if (!bio || bytes > cursor->bytes_left)
+        return 1;
+    complete_bio((__u64)bio);
+    cursor->bytes_left -= bytes;
+    cursor->bio = BPF_CORE_READ(bio, bi_next);
+    return 0;
+}
+
+/* A request holds all the I/Os that were merged into it. */
+SEC("tp_btf/block_rq_complete")
+int on_request_complete(__u64 *ctx)
+{
+    const struct request *request = TRACEPOINT_ARGUMENT(const struct request *, 0);
+    struct request_cursor cursor = {BPF_CORE_READ(request, bio), (__u32)ctx[2]};
+    bpf_loop(MAX_BIOS_IN_REQUEST, complete_next_bio, &cursor, 0);
+    return 0;
+}
+
+/* For devices that have no requests, such as LVM's. */
+SEC("tp_btf/block_bio_complete")
+int on_bio_complete(__u64 *ctx)
+{
+    __u64 address = 0;
+    bpf_probe_read_kernel(&address, sizeof(address), &ctx[1]);
+    complete_bio(address);
+    return 0;
+}

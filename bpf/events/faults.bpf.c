@@ -1,0 +1,219 @@
+/* faults, from the software perf events before and after each fault, with the resident memory that it added.
+ *
+ * The kernel does not say how many pages a fault mapped, but it adds them to the address space's counters.
+ * Each counter is a shared total plus a part kept apart, by each CPU or (in Linux 6.1) by each thread, that
+ * now and then spills into the total. A fault is credited with the change of its own part, and with the
+ * change of the total when it was the one to spill. */
+#include "bpf/events/recorder.h"
+#include "bpf/events/thread.h"
+
+/* File, anonymous, swapped-out and shared-memory pages. */
+#define MEMORY_COUNTERS 4
+#define SWAP_COUNTER 2
+#define SHARED_TOTAL ((__u64)-1)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct percpu_counter {
+    __s64 count;
+    __s32 *counters;
+};
+
+struct mm_struct___per_cpu {
+    struct percpu_counter rss_stat[MEMORY_COUNTERS];
+};
+
+struct mm_rss_stat {
+    struct {
+        long counter;
+    } count[MEMORY_COUNTERS];
+};
+
+struct mm_struct___6_1 {
+    struct mm_rss_stat rss_stat;
+};
+
+struct task_struct___6_1 {
+    struct {
+        int count[MEMORY_COUNTERS];
+    } rss_stat;
+};
+
+struct bpf_array {
+    void *pptrs[0];
+};
+#pragma clang attribute pop
+
+struct memory_key {
+    __u64 mm;
+    __u64 cpu; /* or SHARED_TOTAL */
+};
+
+struct memory_seen {
+    __s64 pages[MEMORY_COUNTERS];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, struct memory_key);
+    __type(value, struct memory_seen);
+} memory_seen SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct fault_cpu);
+} fault_cpus SEC(".maps");
+
+static __always_inline bool counts_memory_by_cpu(void)
+{
+    return !bpf_core_type_exists(struct mm_rss_stat);
+}
+
+/* The kernel's own table of offsets is out of reach without data symbols. But a per-CPU map has a per-CPU
+ * pointer to its value, and a lookup gives this CPU's copy. */
+static __always_inline __u64 this_cpu_offset(void)
+{
+    const __u32 zero = 0;
+    struct fault_cpu *cpu = bpf_map_lookup_elem(&fault_cpus, &zero);
+    if (!cpu)
+        return 0;
+    if (!cpu->offset) {
+        const void *pointers[2] = {cpu, &fault_cpus};
+        __u64 addresses[2];
+        bpf_probe_read_kernel(addresses, sizeof(addresses), pointers);
+        cpu->offset =
+            addresses[0] - read_kernel_word(addresses[1] + bpf_core_field_offset(struct bpf_array, pptrs));
+    }
+    return cpu->offset;
+}
+
+static __always_inline const struct percpu_counter *memory_counter(__u64 mm, __u64 counter)
+{
+    return (const void *)(mm + bpf_core_field_offset(struct mm_struct___per_cpu, rss_stat) +
+                          counter * bpf_core_type_size(struct percpu_counter));
+}
+
+static __always_inline __s64 shared_total(__u64 mm, __u64 counter)
+{
+    if (counts_memory_by_cpu())
+        return BPF_CORE_READ(memory_counter(mm, counter), count);
+    return (__s64)read_kernel_word(mm + bpf_core_field_offset(struct mm_struct___6_1, rss_stat) +
+                                   8 * counter);
+}
+
+static __always_inline __s64 cpu_part(__u64 mm, __u64 counter)
+{
+    __s32 part;
+    const char *pointer = (const char *)BPF_CORE_READ(memory_counter(mm, counter), counters);
+    bpf_probe_read_kernel(&part, sizeof(part), pointer + this_cpu_offset());
+    return part;
+}
+
+static __always_inline __s64 thread_part(const struct task_struct *task)
+{
+    const struct task_struct___6_1 *early = (const void *)task;
+    if (!bpf_core_field_exists(early->rss_stat))
+        return 0;
+    int counts[MEMORY_COUNTERS];
+    bpf_core_read(counts, sizeof(counts), &early->rss_stat);
+    return (__s64)counts[0] + counts[1] + counts[3];
+}
+
+static __always_inline struct memory_seen *get_memory_seen(__u64 mm, __u64 cpu, bool create)
+{
+    struct memory_key key = {mm, cpu};
+    struct memory_seen *seen = bpf_map_lookup_elem(&memory_seen, &key);
+    if (seen || !create)
+        return seen;
+    const struct memory_seen nothing = {0};
+    bpf_map_update_elem(&memory_seen, &key, &nothing, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&memory_seen, &key);
+}
+
+__noinline int note_memory(__u64 mm)
+{
+    struct memory_seen *total = get_memory_seen(mm, SHARED_TOTAL, true);
+    struct memory_seen *part =
+        counts_memory_by_cpu() ? get_memory_seen(mm, bpf_get_smp_processor_id(), true) : NULL;
+    for (__u64 counter = 0; total && counter < MEMORY_COUNTERS; counter++) {
+        if (counter == SWAP_COUNTER)
+            continue;
+        total->pages[counter] = shared_total(mm, counter);
+        if (part)
+            part->pages[counter] = cpu_part(mm, counter);
+    }
+    return 0;
+}
+
+SEC("perf_event")
+int on_fault_start(struct bpf_perf_event_data *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *thread = counts(EVENT_FAULTS) && is_target(task) ? get_thread(task) : NULL;
+    if (!thread)
+        return 0;
+    thread->fault.weight = budget_weight(thread, BUDGET_FAULTS, EVENT_FAULTS);
+    thread->fault.chosen = true;
+    if (!thread->fault.weight)
+        return 0;
+    thread->fault.pages = -thread_part(task);
+    note_memory((__u64)BPF_CORE_READ(task, mm));
+    return 0;
+}
+
+SEC("tp_btf/rss_stat")
+int on_memory_change(__u64 *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *thread = find_thread(task);
+    __u64 mm = (__u64)BPF_CORE_READ(task, mm), counter = (__u32)ctx[1], changed_mm = 0;
+    if (!thread || !thread->fault.weight || counter >= MEMORY_COUNTERS || counter == SWAP_COUNTER)
+        return 0;
+    /* A fault that has to reclaim memory changes other address spaces too. */
+    bpf_probe_read_kernel(&changed_mm, sizeof(changed_mm), ctx);
+    struct memory_seen *total = changed_mm == mm ? get_memory_seen(mm, SHARED_TOTAL, false) : NULL;
+    if (!total)
+        return 0;
+    OPAQUE(counter);
+    counter &= MEMORY_COUNTERS - 1;
+    if (counts_memory_by_cpu()) {
+        struct memory_seen *part = get_memory_seen(mm, bpf_get_smp_processor_id(), true);
+        if (!part)
+            return 0;
+        __s64 pages = cpu_part(mm, counter);
+        thread->fault.pages += pages - part->pages[counter];
+        part->pages[counter] = pages;
+        if (pages != 0)
+            return 0;
+    }
+    __s64 pages = shared_total(mm, counter);
+    thread->fault.pages += pages - __sync_lock_test_and_set(&total->pages[counter], pages);
+    return 0;
+}
+
+/* The cookie is an enum fault_detail. */
+SEC("perf_event")
+int on_fault_end(struct bpf_perf_event_data *ctx)
+{
+    const __u32 zero = 0;
+    struct fault_cpu *cpu = bpf_map_lookup_elem(&fault_cpus, &zero);
+    if (cpu)
+        cpu->finished++;
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!counts(EVENT_FAULTS) || !is_target(task))
+        return 0;
+    struct amount amount = {.event = EVENT_FAULTS, .detail = bpf_get_attach_cookie(ctx), .count = 1};
+    struct thread_state *thread = find_thread(task);
+    if (thread && thread->fault.chosen) {
+        amount.count = thread->fault.weight;
+        __s64 pages = amount.count ? thread->fault.pages + thread_part(task) : 0;
+        amount.bytes = pages > 0 ? ((__u64)pages << settings.page_shift) * amount.count : 0;
+        amount.weighted = amount.count > 1;
+        thread->fault.chosen = thread->fault.weight = 0;
+    }
+    if (amount.count)
+        record_here(ctx, task, amount);
+    return 0;
+}

@@ -1,0 +1,96 @@
+/* Keeps the set of target processes, and answers the loader's questions about files. */
+#include "bpf/events/waits.h"
+
+/* By PID in hearth's namespace. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, __u32);
+    __type(value, struct wanted_process);
+} wanted SEC(".maps");
+
+struct identify_request identify_request;
+
+static __always_inline void add_target(struct task_struct *leader, __u64 first_exec_id, bool exited)
+{
+    __u32 pid = leader->tgid;
+    struct target_process process = {leader->start_time, first_exec_id, exited};
+    if (bpf_map_update_elem(&targets, &pid, &process, BPF_ANY))
+        __sync_fetch_and_add(&gauges.untracked_processes, 1);
+    else if (!exited)
+        __sync_fetch_and_add(&gauges.live_processes, 1);
+}
+
+SEC("iter/task")
+int adopt_targets(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    if (!task || task->pid != task->tgid)
+        return 0;
+    __u32 pid = visible_id(task);
+    struct wanted_process *process = bpf_map_lookup_elem(&wanted, &pid);
+    if (process && !find_target_process(task))
+        add_target(task, process->after_exec ? task->self_exec_id + 1 : 0, task->signal->live.counter == 0);
+    return 0;
+}
+
+SEC("tp_btf/task_newtask")
+int on_new_task(__u64 *ctx)
+{
+    struct task_struct *child = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
+    if (settings.scope == SCOPE_PROCESSES && !(ctx[1] & CLONE_THREAD) &&
+        is_target(bpf_get_current_task_btf()))
+        add_target(child, 0, false);
+    if (!counts_any(WAIT_EVENTS) || !is_target(child))
+        return 0;
+    /* Made here, the state need not be allocated under the scheduler's lock. */
+    struct thread_state *thread = get_thread(child);
+    if (!thread)
+        return 0;
+    __u64 now_ns = wait_clock_ns();
+    thread->wait.mode = WAIT_HAS_STACK;
+    thread->wait.weight = 1;
+    thread->wait.runq = RUNQ_NEW_THREAD;
+    thread->wait.started_ns = thread->wait.woken_ns = now_ns;
+    thread->wait.mark = now_ns | PHASE_RUNNABLE;
+    return 0;
+}
+
+/* The process stays a target until it is freed, since tearing down its memory is its work too. */
+SEC("tp_btf/sched_process_exit")
+int on_task_exit(__u64 *ctx)
+{
+    struct task_struct *task = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
+    struct target_process *process = task->signal->live.counter == 0 ? find_target_process(task) : NULL;
+    if (process && !__sync_lock_test_and_set(&process->exited, 1))
+        __sync_fetch_and_add(&gauges.live_processes, -1);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int on_task_free(__u64 *ctx)
+{
+    struct task_struct *task = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
+    __u32 pid = task->pid;
+    struct target_process *process = bpf_map_lookup_elem(&targets, &pid);
+    if (process && process->exited && process->start_time == task->start_time)
+        bpf_map_delete_elem(&targets, &pid);
+    return 0;
+}
+
+/* Run by the loader, on a file that it has mapped itself: only the kernel knows the identity that the walker
+ * will see, since stat may describe an overlay's inode and not the one behind it. */
+SEC("raw_tp")
+int identify_mapped_file(void *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *scratch = scratch_acquire(task);
+    if (!scratch)
+        return 0;
+    scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);
+    const struct vm_area_struct *mapping = find_mapping(&scratch->walk, identify_request.address);
+    if (mapping)
+        identify_file(&identify_request.identity, BPF_CORE_READ(mapping, vm_file));
+    scratch_release(scratch);
+    return mapping != NULL;
+}

@@ -1,0 +1,101 @@
+/* Which tasks are profiled, and who they are. */
+#pragma once
+
+#include "bpf/settings.h"
+
+#define MAX_PID_NAMESPACE_DEPTH 32
+#define MAX_CGROUP_DEPTH 32
+
+struct target_process {
+    __u64 start_time;    /* tells it from a later process with the same PID */
+    __u64 first_exec_id; /* a launched command counts once it has left hearth's own program */
+    __u64 exited;
+};
+
+/* By the kernel's own PID. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, __u32);
+    __type(value, struct target_process);
+} targets SEC(".maps");
+
+/* The struct cgroup is passed as a number because a global function cannot take a kernel pointer. */
+__noinline int cgroup_is_within_target(__u64 address)
+{
+    const struct cgroup *cgroup = (const void *)address;
+    for (__u32 depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
+        if (BPF_CORE_READ(cgroup, kn, id) == settings.cgroup_id)
+            return true;
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    }
+    return false;
+}
+
+static __always_inline bool in_target_cgroup(struct task_struct *task)
+{
+    const struct css_set *set = BPF_CORE_READ(task, cgroups);
+    if (settings.cgroup_subsystem == CGROUP_UNIFIED)
+        return cgroup_is_within_target((__u64)BPF_CORE_READ(set, dfl_cgrp));
+    const struct cgroup_subsys_state *state = NULL;
+    bpf_probe_read_kernel(&state, sizeof(state),
+                          (const char *)set + bpf_core_field_offset(struct css_set, subsys) +
+                              8L * settings.cgroup_subsystem);
+    return cgroup_is_within_target((__u64)BPF_CORE_READ(state, cgroup));
+}
+
+static __always_inline struct target_process *find_target_process(struct task_struct *task)
+{
+    __u32 pid = task->tgid;
+    struct target_process *process = bpf_map_lookup_elem(&targets, &pid);
+    return process && process->start_time == task->group_leader->start_time ? process : NULL;
+}
+
+static __always_inline bool is_target(struct task_struct *task)
+{
+    if (task->pid == 0)
+        return false;
+    if (settings.scope == SCOPE_MACHINE)
+        return true;
+    if (settings.scope == SCOPE_CGROUP)
+        return in_target_cgroup(task);
+    const struct target_process *process = find_target_process(task);
+    return process && task->self_exec_id >= process->first_exec_id;
+}
+
+/* The number that a struct pid has in hearth's namespace, or 0. */
+__noinline __u32 number_in_our_namespace(__u64 address)
+{
+    const struct pid *pid = (const void *)address;
+    __u32 depth = BPF_CORE_READ(pid, level);
+    const char *entry = (const char *)pid + bpf_core_field_offset(struct pid, numbers);
+    for (__u32 level = 1; level <= depth && level <= MAX_PID_NAMESPACE_DEPTH; level++) {
+        const struct upid *number = (const void *)(entry + (__u64)level * bpf_core_type_size(struct upid));
+        if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+static __always_inline __u32 visible_id(const struct task_struct *task)
+{
+    return settings.pid_namespace ? number_in_our_namespace((__u64)BPF_CORE_READ(task, thread_pid))
+                                  : (__u32)task->pid;
+}
+
+/* Older kernels leave the bytes after a name's end as they were, so only the string is copied. */
+static __always_inline void copy_task_name(char name[TASK_NAME_BYTES], const struct task_struct *task)
+{
+    __builtin_memset(__builtin_assume_aligned(name, 8), 0, TASK_NAME_BYTES);
+    bpf_probe_read_kernel_str(name, TASK_NAME_BYTES, task->comm);
+}
+
+static __always_inline void identify_thread(struct thread_identity *identity, struct task_struct *task)
+{
+    const struct task_struct *leader = task->group_leader;
+    identity->process = hash_word(hash_word(task->tgid, leader->start_time), task->self_exec_id);
+    identity->pid = settings.pid_namespace ? visible_id(leader) : (__u32)task->tgid;
+    identity->tid = visible_id(task);
+    copy_task_name(identity->process_name, leader);
+    copy_task_name(identity->thread_name, task);
+}

@@ -1,0 +1,241 @@
+/* tcp-connect from a socket's changes of state. tcp-accept, tcp-send and tcp-receive from the ends of system
+ * calls, so that a call is one call however the kernel divides its work, on every kernel alike. Where the
+ * socket tracepoints exist, they add what moves outside those calls: io_uring, and the kernel's own sockets.
+ */
+#include <bpf/bpf_endian.h>
+
+#include "bpf/events/recorder.h"
+#include "bpf/events/thread.h"
+
+#define AF_INET 2
+#define AF_INET6 10
+#define IPPROTO_TCP 6
+#define SOCK_STREAM 1
+#define TCP_SYN_SENT 2
+#define TCP_CLOSE 7
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define MSG_PEEK 0x2
+#define MSG_ERRQUEUE 0x2000
+#define MAX_MESSAGES 1024
+/* struct mmsghdr */
+#define MESSAGE_BYTES 64
+#define MESSAGE_LENGTH_OFFSET 56
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct in6_addr {
+    union {
+        __u8 u6_addr8[16];
+    } in6_u;
+};
+
+struct sock_common {
+    __be32 skc_daddr;
+    __be16 skc_dport;
+    unsigned short skc_family;
+    struct in6_addr skc_v6_daddr;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    __u16 sk_type;
+    __u16 sk_protocol;
+};
+
+struct socket {
+    struct sock *sk;
+};
+#pragma clang attribute pop
+
+/* By the address of the struct sock. The tally's count is the weight, and its first_ns the time of the call.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1); /* set by the loader */
+    __type(key, __u64);
+    __type(value, struct tally);
+} connects_in_flight SEC(".maps");
+
+static __always_inline bool is_tcp(const struct sock *sock)
+{
+    unsigned short family = BPF_CORE_READ(sock, __sk_common.skc_family);
+    return (family == AF_INET || family == AF_INET6) && BPF_CORE_READ(sock, sk_protocol) == IPPROTO_TCP &&
+           BPF_CORE_READ(sock, sk_type) == SOCK_STREAM;
+}
+
+static __always_inline __u64 name_peer(struct scratch *scratch, const struct sock *sock)
+{
+    struct peer *peer = (struct peer *)scratch->walk.words;
+    *peer =
+        (struct peer){.address = {[10] = 0xff, [11] = 0xff}, .port = bpf_ntohs(sock->__sk_common.skc_dport)};
+    if (sock->__sk_common.skc_family == AF_INET)
+        bpf_core_read(&peer->address[12], 4, &sock->__sk_common.skc_daddr);
+    else if (bpf_core_field_exists(sock->__sk_common.skc_v6_daddr))
+        bpf_core_read(peer->address, 16, &sock->__sk_common.skc_v6_daddr);
+    __u64 id = send_short_record(scratch, RECORD_PEER, sizeof(*peer) / 8);
+    return id < STACK_FIRST_HASH ? 0 : id;
+}
+
+SEC("tp_btf/inet_sock_set_state")
+int on_connect(__u64 *ctx)
+{
+    const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
+    struct task_struct *task = bpf_get_current_task_btf();
+    if ((int)ctx[2] != TCP_SYN_SENT || !counts(EVENT_TCP_CONNECT) || !is_target(task) || !is_tcp(sock))
+        return 0;
+    __u64 weight = task_weight(task, BUDGET_TCP, EVENT_TCP_CONNECT), address = (__u64)sock;
+    if (!weight)
+        return 0;
+    struct scratch *scratch = scratch_acquire(task);
+    if (!scratch)
+        return count_as_lost(EVENT_TCP_CONNECT, LOST_NO_SCRATCH, weight, 0, 0);
+    take_stacks(ctx, scratch);
+    struct tally *tally = &scratch->tally;
+    tally->key.event = EVENT_TCP_CONNECT;
+    tally->key.detail = name_peer(scratch, sock);
+    tally->key.weighted = weight > 1;
+    tally->value = (struct count_value){.count = weight, .first_ns = bpf_ktime_get_ns()};
+    if (bpf_map_update_elem(&connects_in_flight, &address, tally, BPF_NOEXIST))
+        add_tally(tally);
+    scratch_release(scratch);
+    return 0;
+}
+
+/* A program of its own, since it runs in interrupts, where the one above may be busy. If it misses the
+ * outcome itself, the socket's next change of state still shows that it was established. */
+SEC("tp_btf/inet_sock_set_state")
+int on_connect_outcome(__u64 *ctx)
+{
+    __u64 address = (__u64)TRACEPOINT_ARGUMENT(const struct sock *, 0);
+    const struct tally *started =
+        (int)ctx[2] == TCP_SYN_SENT ? NULL : bpf_map_lookup_elem(&connects_in_flight, &address);
+    if (!started)
+        return 0;
+    struct tally tally = *started;
+    if (bpf_map_delete_elem(&connects_in_flight, &address))
+        return 0;
+    bool is_outcome = (int)ctx[1] == TCP_SYN_SENT;
+    tally.key.detail += is_outcome && (int)ctx[2] == TCP_CLOSE ? CONNECT_FAILED : CONNECT_ESTABLISHED;
+    if (is_outcome)
+        tally.value.time_ns = (bpf_ktime_get_ns() - tally.value.first_ns) * tally.value.count;
+    add_tally(&tally);
+    return 0;
+}
+
+__noinline int descriptor_is_tcp(__u32 descriptor)
+{
+    const struct task_struct *task = (const void *)bpf_get_current_task();
+    const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    if (descriptor >= BPF_CORE_READ(table, max_fds))
+        return false;
+    const struct file *file =
+        (const void *)read_kernel_word((__u64)BPF_CORE_READ(table, fd) + 8ULL * descriptor);
+    if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
+        return false;
+    const struct socket *socket = BPF_CORE_READ(file, private_data);
+    return is_tcp(BPF_CORE_READ(socket, sk));
+}
+
+struct message_sum {
+    __u64 address;
+    __u64 bytes;
+};
+
+static long add_message_length(__u64 index, void *context)
+{
+    struct message_sum *sum = context;
+    __u32 length = 0;
+    bpf_probe_read_user(&length, sizeof(length),
+                        (const void *)(sum->address + index * MESSAGE_BYTES + MESSAGE_LENGTH_OFFSET));
+    sum->bytes += length;
+    return 0;
+}
+
+__noinline __u64 sum_message_lengths(__u64 address, __u32 count)
+{
+    struct message_sum sum = {address, 0};
+    bpf_loop(count < MAX_MESSAGES ? count : MAX_MESSAGES, add_message_length, &sum, 0);
+    return sum.bytes;
+}
+
+static __always_inline void count_transfer(void *ctx, struct task_struct *task, enum event_code event,
+                                           __u64 bytes)
+{
+    __u64 weight = counts(event) ? task_weight(task, BUDGET_TCP, event) : 0;
+    if (weight)
+        record_here(ctx, task,
+                    (struct amount){
+                        .event = event, .count = weight, .bytes = bytes * weight, .weighted = weight > 1});
+}
+
+static __always_inline enum socket_call classify_call(const struct pt_regs *registers)
+{
+    __u64 number = (__u64)system_call_number(registers);
+    OPAQUE(number);
+    return number < SYSTEM_CALL_LIMIT ? settings.socket_calls[number] : CALL_OTHER;
+}
+
+static __always_inline bool takes_data(enum socket_call call, const __u64 arguments[4])
+{
+    __u64 flags = call == CALL_RECEIVE_MESSAGE ? arguments[2] : call == CALL_RECEIVE ? 0 : arguments[3];
+    return !(flags & (MSG_PEEK | MSG_ERRQUEUE));
+}
+
+SEC("tp_btf/sys_exit")
+int on_socket_call_exit(__u64 *ctx)
+{
+    const struct pt_regs *registers = TRACEPOINT_ARGUMENT(const struct pt_regs *, 0);
+    enum socket_call call = classify_call(registers);
+    long result = (long)ctx[1];
+    if (call == CALL_OTHER || result < (call == CALL_ACCEPT ? 0 : 1) || !counts_any(TRANSFER_EVENTS))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!is_target(task) || in_32_bit_system_call(task))
+        return 0;
+    __u64 arguments[4];
+    system_call_arguments(registers, arguments);
+    bool first_is_tcp = descriptor_is_tcp((__u32)arguments[0]);
+    /* One end of a splice is always a pipe. */
+    if (!first_is_tcp && !(call == CALL_SPLICE && descriptor_is_tcp((__u32)arguments[2])))
+        return 0;
+
+    enum event_code event = EVENT_TCP_RECEIVE;
+    if (call == CALL_ACCEPT)
+        event = EVENT_TCP_ACCEPT;
+    else if (call == CALL_SEND || call == CALL_SEND_MANY || !first_is_tcp)
+        event = EVENT_TCP_SEND;
+    else if (call != CALL_SPLICE && !takes_data(call, arguments))
+        return 0;
+    __u64 bytes = call == CALL_SEND_MANY || call == CALL_RECEIVE_MANY
+                      ? sum_message_lengths(arguments[1], (__u32)result)
+                      : (__u64)result;
+    if (call == CALL_ACCEPT || bytes)
+        count_transfer(NULL, task, event, call == CALL_ACCEPT ? 0 : bytes);
+    return 0;
+}
+
+static __always_inline void count_outside_calls(__u64 *ctx, enum event_code event)
+{
+    const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
+    struct task_struct *task = bpf_get_current_task_btf();
+    int bytes = (int)ctx[1];
+    bool in_counted_call = !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && !in_32_bit_system_call(task) &&
+                           classify_call(task_registers(task)) != CALL_OTHER;
+    if (bytes > 0 && !in_counted_call && is_target(task) && is_tcp(sock))
+        count_transfer(ctx, task, event, (__u64)bytes);
+}
+
+SEC("tp_btf/sock_send_length")
+int on_socket_send(__u64 *ctx)
+{
+    count_outside_calls(ctx, EVENT_TCP_SEND);
+    return 0;
+}
+
+SEC("tp_btf/sock_recv_length")
+int on_socket_receive(__u64 *ctx)
+{
+    if (!((int)ctx[2] & (MSG_PEEK | MSG_ERRQUEUE)))
+        count_outside_calls(ctx, EVENT_TCP_RECEIVE);
+    return 0;
+}

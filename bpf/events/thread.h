@@ -1,0 +1,135 @@
+/* What is remembered of each profiled thread, and the budgets that bound its cost. */
+#pragma once
+
+#include "bpf/settings.h"
+
+/* Lays occurrences end to end, cuts that line into strides, and picks one random point in each stride. An
+ * occurrence is hit in proportion to its length, whatever rhythm the thread has, and the hits times the
+ * stride are never further than one stride from the true total. */
+struct sampler {
+    __u64 to_point;     /* from here to the next point; 0 before the first use */
+    __u64 point_to_end; /* from that point to the end of its stride */
+};
+
+/* How the wait that a thread is in will be charged. */
+enum wait_mode {
+    WAIT_IGNORED,
+    WAIT_HAS_STACK,
+    WAIT_SAMPLED,  /* its stack is taken when it ends, if a sampler picks it */
+    WAIT_DEFERRED, /* its stack is taken when it ends */
+};
+
+enum wait_phase {
+    PHASE_RUNNING,
+    PHASE_BLOCKED,
+    PHASE_RUNNABLE,
+};
+#define PHASE_MASK 3ULL
+
+struct wait {
+    /* The time up to which the thread is charged, with its phase in the low bits. The scheduler's programs
+     * and the sleeper scan may run at once; whichever swaps this value owns the time since. */
+    __u64 mark;
+    __u64 blocked_ns; /* over, but not yet charged */
+    __u64 started_ns;
+    __u64 woken_ns;
+    __u64 user_stack;
+    __u64 kernel_stack;
+    __u64 waker;
+    __u64 run_queue; /* the cfs_rq that it waits on, and that queue's throttled time at the start */
+    __u64 throttled_ns;
+    __u32 mode; /* enum wait_mode */
+    __u32 weight;
+    __u8 blocks;
+    __u8 state;       /* enum wait_state */
+    __u8 runq;        /* enum runq_detail */
+    __u8 woken_early; /* before it had left the CPU */
+};
+
+struct fault {
+    __s64 pages;
+    __u32 weight; /* 0 outside a fault that counts */
+    __u32 chosen; /* the weight is that of the fault under way */
+};
+
+struct thread_state {
+    struct wait wait;
+    __u64 spent_until_ns[BUDGET_KINDS];
+    struct sampler occurrences[EVENT_FIRST_TRACEPOINT];
+    struct sampler blocked_time;
+    struct sampler runq_time;
+    struct fault fault;
+    __u64 remapped_bio;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_state);
+} threads SEC(".maps");
+
+static __always_inline struct thread_state *find_thread(struct task_struct *task)
+{
+    return bpf_task_storage_get(&threads, task, NULL, 0);
+}
+
+static __always_inline struct thread_state *get_thread(struct task_struct *task)
+{
+    return bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+static __always_inline void sampler_next_stride(struct sampler *sampler, __u64 stride)
+{
+    __u64 point = 1 + bpf_get_prandom_u32() % stride;
+    sampler->to_point += sampler->point_to_end + point;
+    sampler->point_to_end = stride - point;
+}
+
+/* Whether an occurrence of this length would be hit. */
+static __always_inline bool sampler_reaches(struct sampler *sampler, __u64 length, __u64 stride)
+{
+    if (!sampler->to_point)
+        sampler_next_stride(sampler, stride);
+    return length >= sampler->to_point;
+}
+
+/* Passes an occurrence no longer than the stride, and returns the length that it stands for. */
+__noinline __u64 sampler_pass(struct sampler *sampler, __u64 length, __u64 stride)
+{
+    __u64 weight = 0;
+    if (!sampler || !stride)
+        return length;
+    /* The end of one stride and the start of the next may both hold their points. */
+    for (int hit = 0; hit < 2 && sampler_reaches(sampler, length, stride); hit++) {
+        sampler_next_stride(sampler, stride);
+        weight += stride;
+    }
+    sampler->to_point = sampler->to_point > length ? sampler->to_point - length : 1;
+    return weight;
+}
+
+/* Takes a stack's cost from the thread's budget, if that much is left. */
+static __always_inline bool budget_allows(struct thread_state *thread, enum budget_kind kind, __u64 now_ns)
+{
+    __u64 spent_ns = thread->spent_until_ns[kind] > now_ns ? thread->spent_until_ns[kind] : now_ns;
+    if (spent_ns - now_ns > controls.budgets[kind].burst_ns)
+        return false;
+    thread->spent_until_ns[kind] = spent_ns + controls.budgets[kind].cost_ns;
+    return true;
+}
+
+/* How many occurrences this one stands for: 1 within the budget, and past it 0 or the budget's stride. */
+static __always_inline __u64 budget_weight(struct thread_state *thread, enum budget_kind kind,
+                                           enum event_code event)
+{
+    if (!thread || !controls.budgets[kind].cost_ns || budget_allows(thread, kind, bpf_ktime_get_ns()))
+        return 1;
+    return sampler_pass(&thread->occurrences[event], 1, controls.budgets[kind].stride);
+}
+
+static __always_inline __u64 task_weight(struct task_struct *task, enum budget_kind kind,
+                                         enum event_code event)
+{
+    return controls.budgets[kind].cost_ns ? budget_weight(get_thread(task), kind, event) : 1;
+}

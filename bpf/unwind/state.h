@@ -1,0 +1,138 @@
+/* A walk in progress, and what a walk asks of its surroundings. The walker compiles as BPF, over in_kernel.h,
+ * and in user space, where the including file defines the walk_* functions declared below.
+ *
+ * In BPF the state lives in a map and every WALK_FUNCTION is a global function, which the verifier checks
+ * once and apart from its callers. Such a function takes a struct walk and scalars, and returns an integer.
+ * Calls nest at most 8 deep, of which 4 are spent on reaching walk_step. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/unwind/hotspot_state.h"
+#include "include/capture_types.h"
+#include "include/jvm_layout.h"
+
+#ifdef __bpf__
+#define WALK_FUNCTION __attribute__((noinline))
+#define WALK_INLINE static __attribute__((always_inline, unused)) inline
+/* Keeps the compiler from reasoning away a bound that the verifier needs to see. */
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+#else
+#define WALK_FUNCTION static __attribute__((unused))
+#define WALK_INLINE static __attribute__((unused)) inline
+#define OPAQUE(variable) ((void)0)
+#endif
+
+#define WALK_WINDOW_BYTES 1024
+#define WALK_REGIONS 4
+#define WALK_RULE_CACHE 512
+
+enum region_kind {
+    REGION_FILE,
+    REGION_GENERATED,
+    REGION_UNLOADED, /* a file that user space has not described yet */
+};
+
+/* An executable mapping. */
+struct code_region {
+    __u64 start;
+    __u64 end;
+    __u64 file_offset; /* of `start` */
+    struct file_table table;
+    __u32 kind; /* enum region_kind */
+};
+
+struct walk {
+    /* The frame to leave next. */
+    __u64 pc;
+    __u64 sp;
+    __u64 fp;
+    __u64 base;
+    /* The frame was stopped by an interrupt, a fault, a system call or a signal: `pc` is not a return
+     * address, and `registers` holds. */
+    __u32 interrupted;
+    __u32 end; /* enum walk_end */
+    struct user_registers registers;
+
+    __u64 process;
+    __u64 hash;
+    __u32 depth;      /* in words */
+    __u32 is_private; /* some word has a meaning only within its process */
+
+    struct code_region region; /* of the current frame */
+    struct code_region recent_regions[WALK_REGIONS];
+    __u32 regions_seen;
+
+    struct hotspot_state hotspot;
+
+    __u64 window_start;
+    __u64 window[WALK_WINDOW_BYTES / 8];
+
+    /* Kept from walk to walk: a file's number is never used again, so entries cannot go stale. */
+    __u64 cached_words[WALK_RULE_CACHE];
+    __u16 cached_rules[WALK_RULE_CACHE];
+
+#ifdef __bpf__
+    __u64 mm;
+    __u64 pivots[15];
+    struct file_identity identity; /* of the file last looked up */
+#else
+    void *environment;
+#endif
+
+    /* A record is sent from here on, so these two stay together and last. */
+    struct record_header header;
+    __u64 words[STACK_MAX_WORDS];
+};
+
+/* Copies the target's memory. */
+WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size);
+/* Fills walk->region with the executable mapping that holds the address; nonzero if there is one. */
+WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address);
+/* Each of these may be NULL. */
+WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node);
+WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule);
+WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk);
+
+WALK_INLINE void walk_stop(struct walk *walk, enum walk_end end)
+{
+    if (walk->end == WALK_RUNNING)
+        walk->end = end;
+}
+
+WALK_INLINE void walk_push(struct walk *walk, __u64 word)
+{
+    __u64 depth = walk->depth;
+    OPAQUE(depth);
+    if (depth >= STACK_MAX_WORDS) {
+        walk_stop(walk, WALK_TRUNCATED);
+        return;
+    }
+    walk->words[depth] = word;
+    walk->depth = (__u32)depth + 1;
+    walk->hash = hash_word(walk->hash, word);
+}
+
+WALK_INLINE void walk_push_private(struct walk *walk, __u64 word)
+{
+    walk->is_private = true;
+    walk_push(walk, word);
+}
+
+/* An aligned word of the stack, or 0 if it cannot be read. Frames lie close together, and one read of a
+ * window costs little more than one of a word. */
+WALK_FUNCTION __u64 walk_stack_word(struct walk *walk, __u64 address)
+{
+    __u64 start = address & ~(__u64)(WALK_WINDOW_BYTES - 1);
+    if (!walk || !start || address % 8)
+        return 0;
+    if (start != walk->window_start) {
+        walk->window_start = 0;
+        if (!walk_read(walk, start, walk->window, WALK_WINDOW_BYTES))
+            return 0;
+        walk->window_start = start;
+    }
+    __u64 index = address / 8;
+    OPAQUE(index);
+    return walk->window[index & (WALK_WINDOW_BYTES / 8 - 1)];
+}

@@ -1,0 +1,86 @@
+/* The walker: from a thread's user registers to the words of its stack. Fill walk->registers, call
+ * walk_begin, then walk_step until it returns 1. */
+#pragma once
+
+#include "bpf/unwind/hotspot.h"
+#include "bpf/unwind/native.h"
+
+/* A step that pushes no word must not let a walk go on for ever. */
+#define WALK_MAX_STEPS (STACK_MAX_WORDS + 1)
+
+WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
+{
+    walk_enter_registers(walk);
+    walk->end = WALK_RUNNING;
+    walk->process = process;
+    walk->hash = 0;
+    walk->depth = 0;
+    walk->is_private = false;
+    walk->window_start = 0;
+    walk->region.end = 0;
+    walk->regions_seen = 0;
+    walk->hotspot.is_ready = 0;
+    for (__u32 i = 0; i < WALK_REGIONS; i++)
+        walk->recent_regions[i].end = 0;
+}
+
+WALK_INLINE bool region_holds(const struct code_region *region, __u64 address)
+{
+    return address >= region->start && address < region->end;
+}
+
+/* Makes walk->region the executable mapping that holds the address; nonzero if there is one. */
+WALK_FUNCTION int walk_locate(struct walk *walk, __u64 address)
+{
+    if (!walk)
+        return 0;
+    if (region_holds(&walk->region, address))
+        return 1;
+    for (__u32 i = 0; i < WALK_REGIONS; i++) {
+        if (region_holds(&walk->recent_regions[i], address)) {
+            walk->region = walk->recent_regions[i];
+            return 1;
+        }
+    }
+    if (!walk_find_region(walk, address))
+        return 0;
+    walk->recent_regions[walk->regions_seen++ % WALK_REGIONS] = walk->region;
+    return 1;
+}
+
+WALK_INLINE void generated_step(struct walk *walk, __u64 address)
+{
+    const struct jvm_layout *layout = walk_find_layout(walk);
+    if (layout && layout->walk == JVM_WALK_HOTSPOT) {
+        hotspot_step(walk);
+        return;
+    }
+    walk_push_private(walk, word_make(WORD_ADDRESS, address));
+    if (!layout)
+        walk_stop(walk, WALK_NEEDS_HELP);
+    else if (layout->walk == JVM_WALK_INNERMOST)
+        walk_stop(walk, WALK_INCOMPLETE);
+    else
+        frame_pointer_step(walk);
+}
+
+WALK_FUNCTION int walk_step(struct walk *walk)
+{
+    if (!walk)
+        return 1;
+    __u64 address = walk->pc - !walk->interrupted;
+    if (!walk_locate(walk, address)) {
+        /* The thread did stop at the first address; any later one that is not code was never a frame. */
+        if (walk->depth == 0)
+            walk_push_private(walk, word_make(WORD_ADDRESS, address));
+        walk_stop(walk, WALK_INCOMPLETE);
+    } else if (walk->region.kind == REGION_FILE) {
+        native_step(walk, address);
+    } else if (walk->region.kind == REGION_GENERATED) {
+        generated_step(walk, address);
+    } else {
+        walk_push_private(walk, word_make(WORD_ADDRESS, address));
+        walk_stop(walk, WALK_NEEDS_HELP);
+    }
+    return walk->end != WALK_RUNNING;
+}

@@ -1,0 +1,306 @@
+/* What the BPF programs and their loader say to each other. */
+#pragma once
+
+#include "include/stack_word.h"
+#include "include/unwind_tree.h"
+
+#define TASK_NAME_BYTES 16
+#define TRACEPOINT_SLOTS 8
+
+enum event_code {
+    EVENT_CPU,
+    EVENT_OFFCPU,
+    EVENT_RUNQ,
+    EVENT_WAKEUP,
+    EVENT_SWITCHES,
+    EVENT_FAULTS,
+    EVENT_DISK,
+    EVENT_TCP_CONNECT,
+    EVENT_TCP_ACCEPT,
+    EVENT_TCP_SEND,
+    EVENT_TCP_RECEIVE,
+    EVENT_LLC_MISSES,
+    EVENT_STALLS,
+    EVENT_CYCLES,
+    EVENT_INSTRUCTIONS,
+    EVENT_FIRST_TRACEPOINT,
+    EVENT_FIRST_UPROBE = EVENT_FIRST_TRACEPOINT + TRACEPOINT_SLOTS,
+    EVENT_CODES = 40,
+};
+#define EVENT_BIT(code) (1ULL << (code))
+#define WAIT_EVENTS (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP))
+#define TRANSFER_EVENTS                                                                                      \
+    (EVENT_BIT(EVENT_TCP_ACCEPT) | EVENT_BIT(EVENT_TCP_SEND) | EVENT_BIT(EVENT_TCP_RECEIVE))
+
+/* IDs below STACK_FIRST_HASH name no record. */
+enum stack_id {
+    STACK_NONE,
+    STACK_LOST_MAP_FULL,
+    STACK_LOST_MAP_BUSY,
+    STACK_LOST_RING_FULL,
+    STACK_LOST_WALK_FAILED,
+    STACK_LOST_RECURSION,
+    STACK_LOST_THROTTLED,
+    STACK_FIRST_HASH = 16,
+};
+
+enum walk_end {
+    WALK_RUNNING,
+    WALK_WHOLE,
+    WALK_INCOMPLETE,
+    WALK_TRUNCATED,
+    WALK_NEEDS_HELP, /* it met code of which user space has said nothing yet */
+};
+
+/* PIDs are those of hearth's own namespace, and 0 for a task outside it. */
+struct thread_identity {
+    __u64 process; /* a hash of PID, start time and exec count */
+    __u32 pid;
+    __u32 tid;
+    char process_name[TASK_NAME_BYTES];
+    char thread_name[TASK_NAME_BYTES];
+};
+
+/* The meaning of a count's `detail`, by event. wakeup has the ID of a RECORD_WAKER or a waker_detail. */
+enum wait_state { /* offcpu */
+    WAIT_INTERRUPTIBLE,
+    WAIT_UNINTERRUPTIBLE,
+    WAIT_IDLE,
+    WAIT_STOPPED,
+    WAIT_STATES,
+};
+
+enum runq_detail {
+    RUNQ_THROTTLED = 1,
+    RUNQ_NEW_THREAD = 2,
+};
+
+enum waker_detail {
+    WAKER_UNKNOWN,
+    WAKER_NOT_YET,
+};
+
+enum switch_detail {
+    SWITCH_INVOLUNTARY,
+    SWITCH_VOLUNTARY,
+};
+
+enum fault_detail {
+    FAULT_MINOR,
+    FAULT_MAJOR,
+};
+
+enum disk_operation { /* disk: the kernel's device number, shifted by DISK_DEVICE_SHIFT, plus one of these */
+    DISK_READ,
+    DISK_WRITE,
+    DISK_FLUSH,
+    DISK_DISCARD,
+    DISK_OTHER,
+};
+#define DISK_DEVICE_SHIFT 8
+
+enum connect_result { /* tcp-connect: the ID of a RECORD_PEER, plus one of these */
+    CONNECT_PENDING,
+    CONNECT_ESTABLISHED,
+    CONNECT_FAILED,
+};
+/* The low bits of every ID are zero. */
+#define ID_SPARE_BITS 3ULL
+
+struct count_key {
+    struct thread_identity thread;
+    __u64 user_stack;
+    __u64 kernel_stack;
+    __u64 detail;
+    __u32 event;
+    __u32 weighted; /* the count stands for occurrences that were passed over */
+};
+
+struct count_value {
+    __u64 count;
+    __u64 time_ns;
+    __u64 bytes;
+    __u64 first_ns; /* a moment at which the thread's PID meant this process */
+};
+
+struct tally {
+    struct count_key key;
+    struct count_value value;
+};
+
+enum record_kind {
+    RECORD_USER_STACK,   /* words */
+    RECORD_KERNEL_STACK, /* return addresses */
+    RECORD_WAKER,        /* struct waker */
+    RECORD_PEER,         /* struct peer */
+    RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
+    RECORD_TALLY,        /* struct tally, which found no place in the count map */
+    RECORD_WAIT, /* struct tally: one long wait, with its start as the bytes and its waker as the detail */
+    RECORD_MAP_FILLING, /* nothing: asks for a drain */
+};
+
+/* Opens every record in the rings. */
+struct record_header {
+    __u64 id;
+    __u64 time_ns;
+    __u64 process;
+    __u32 pid;
+    __u32 tid;
+    __u32 kind;
+    __u32 end; /* enum walk_end, for a user stack */
+};
+
+struct waker {
+    __u64 user_stack;
+    __u64 kernel_stack;
+    char name[TASK_NAME_BYTES];
+};
+
+struct peer {
+    __u8 address[16]; /* IPv4 as ::ffff:a.b.c.d */
+    __u64 port;
+};
+
+/* By DWARF number. */
+struct user_registers {
+    __u64 general[32];
+    __u64 pc;
+    __u64 thread_pointer;
+    __u64 in_system_call;
+};
+
+#define RAW_STACK_CHUNK_BYTES 2048
+#define RAW_STACK_MAX_BYTES (128 * 1024)
+/* Below the stack pointer, x86-64 code may still keep saved registers. */
+#define RED_ZONE_BYTES 128
+
+struct raw_stack {
+    struct user_registers registers;
+    __u64 start;                  /* the address of the first byte */
+    __u64 missing_address;        /* the code at which the walk stopped */
+    struct file_identity missing; /* its file; all zero for generated code */
+};
+
+/* What the task iterator writes for each thread that is off the CPU. */
+struct sleeper {
+    struct tally tally; /* for thread, stacks and time */
+    __u64 blocked_ns;   /* not charged before */
+    __u64 runq_ns;
+    __u64 whole_blocked_ns; /* since the wait began */
+    __u64 started_ns;
+    __u64 waker;
+    __u32 state;  /* enum wait_state */
+    __u32 runq;   /* enum runq_detail */
+    __u32 weight; /* of the above */
+    /* The user stack's ID is new, and user space defines it from what follows. Otherwise the record ends
+     * here. */
+    __u32 needs_walk;
+    __u64 switches; /* voluntary and involuntary; while it stays the same, the thread has not run */
+    __u64 stack_top;
+    struct user_registers registers;
+};
+
+struct still_asleep {
+    __u64 tid;
+    __u64 switches;
+};
+
+enum target_scope {
+    SCOPE_MACHINE,
+    SCOPE_PROCESSES,
+    SCOPE_CGROUP,
+};
+
+#define CGROUP_UNIFIED (-1)
+#define NO_SYSTEM_CALL (-1)
+
+enum socket_call {
+    CALL_OTHER,
+    CALL_ACCEPT,
+    CALL_SEND,            /* the descriptor is the first argument, and the result is in bytes */
+    CALL_RECEIVE,         /* likewise, with no flags */
+    CALL_RECEIVE_FROM,    /* flags in the fourth argument */
+    CALL_RECEIVE_MESSAGE, /* flags in the third */
+    CALL_SEND_MANY,
+    CALL_RECEIVE_MANY,
+    CALL_SPLICE,
+};
+#define SYSTEM_CALL_LIMIT 512
+
+/* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
+struct settings {
+    __u64 events; /* EVENT_BIT of each that was asked for */
+    __u64 cgroup_id;
+    __u64 min_wait_ns;
+    __u32 scope;            /* enum target_scope */
+    __s32 cgroup_subsystem; /* of a version 1 hierarchy, or CGROUP_UNIFIED */
+    __u32 pid_namespace;    /* hearth's, by inode number; 0 for the first one */
+    __u32 page_shift;
+    __u32 wait_states; /* a bit for each enum wait_state that counts */
+    __u32 count_drain_level;
+    __u32 record_wake_bytes;
+    __u32 lists_waits;
+    __u32 has_sched_exit;
+    struct file_table vdso;
+    /* For each tracepoint slot: the one system call that it counts, or NO_SYSTEM_CALL. */
+    __s32 tracepoint_calls[TRACEPOINT_SLOTS];
+    __u8 socket_calls[SYSTEM_CALL_LIMIT]; /* enum socket_call, by number */
+};
+
+enum budget_kind {
+    BUDGET_SWITCHES,
+    BUDGET_FAULTS,
+    BUDGET_DISK,
+    BUDGET_TCP,
+    BUDGET_KINDS,
+};
+
+/* A thread earns a stack every `cost_ns`, and may save up `burst_ns` worth. With none left, one occurrence in
+ * `stride` is taken and counts for that many. A cost of 0 means no limit. */
+struct budget {
+    __u64 cost_ns;
+    __u64 burst_ns;
+    __u64 stride;
+};
+
+/* Changed by user space while the programs run. */
+struct controls {
+    __u64 events;         /* those now counted */
+    __u64 waits_since_ns; /* what a thread remembers of a wait that began earlier is stale */
+    __u64 cpu_period_ns;
+    __u64 cpu_weight;
+    struct budget budgets[BUDGET_KINDS];
+    __u64 wait_stride_ns;     /* past the budget, one stack for this much waiting */
+    __u64 undeferred_stride;  /* or one for this many waits, where the choice cannot wait for the length */
+    __u64 long_wait_ns;       /* waits from this long on are reported singly */
+    __u64 youngest_walked_ns; /* the sleeper scan leaves a deferred wait younger than this to its own end */
+};
+
+enum lost_place {
+    LOST_NO_SCRATCH,
+    LOST_NO_ROOM,
+    LOST_PLACES,
+};
+
+/* Changed by the programs. */
+struct gauges {
+    __s64 live_processes;
+    __u64 counts_added; /* entries in the count map in use */
+    __u64 untracked_processes;
+    /* Occurrences that could not be kept even under their thread. */
+    struct count_value lost[EVENT_CODES][LOST_PLACES];
+};
+
+struct fault_cpu {
+    __u64 finished; /* by any task; the loader compares it with the perf events' own counts */
+    __u64 offset;   /* from a per-CPU pointer to this CPU's copy */
+};
+
+struct wanted_process {
+    __u32 after_exec;
+};
+
+struct identify_request {
+    __u64 address;
+    struct file_identity identity;
+};

@@ -1,0 +1,228 @@
+#include "capture/assembler.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "capture/tally_labels.h"
+#include "profile/copier.h"
+
+#define SHORTEST_LISTED_WAIT_NS (10 * NS_PER_US)
+#define NOT_LOST LOSS_CAUSES
+
+enum {
+    LISTED_WAITS = 100
+};
+
+struct assembler {
+    struct known *known;
+    struct profile *profile;
+    struct copier *copier;
+    struct tally_labels *labels;
+    uint64_t codes;
+    event_id events[EVENT_CODES];
+    GArray *frames;  /* of the stack being put together, outermost first */
+    GArray *samples; /* of the open window */
+    GArray *waits;   /* struct sample, the longest first */
+};
+
+struct assembler *assembler_create(const struct capture_options *options, const struct choice *choice,
+                                   const struct code_view *code, struct known *known,
+                                   const struct profile *dictionary)
+{
+    struct assembler *assembler = g_new0(struct assembler, 1);
+    assembler->known = known;
+    assembler->profile = profile_create();
+    assembler->copier = copier_create(assembler->profile, dictionary);
+    assembler->labels = tally_labels_create(options, code, known, assembler->profile);
+    assembler->codes = choice->codes;
+    assembler->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    assembler->samples = g_array_new(FALSE, FALSE, sizeof(struct sample));
+    assembler->waits = g_array_new(FALSE, FALSE, sizeof(struct sample));
+    enum event_code event_code;
+    for (const char *const *name = choice->names; *name && choice_find(choice, *name, &event_code); name++) {
+        struct event event = event_describe(*name);
+        event.period = event_code == EVENT_CPU ? NS_PER_S / options->frequency_hz : 0;
+        assembler->events[event_code] = profile_add_event(assembler->profile, &event);
+    }
+    return assembler;
+}
+
+void assembler_destroy(struct assembler *assembler)
+{
+    if (!assembler)
+        return;
+    tally_labels_destroy(assembler->labels);
+    copier_destroy(assembler->copier);
+    profile_destroy(assembler->profile);
+    g_array_unref(assembler->frames);
+    g_array_unref(assembler->samples);
+    g_array_unref(assembler->waits);
+    g_free(assembler);
+}
+
+static void push_marker(struct assembler *assembler, const char *name)
+{
+    frame_id id = profile_add_named_frame(assembler->profile, name, FRAME_MARKER);
+    g_array_append_val(assembler->frames, id);
+}
+
+/* Those of its frames from `outer` inwards, down to `inner`. */
+static void push_frames(struct assembler *assembler, const struct known_item *stack, uint32_t outer,
+                        uint32_t inner)
+{
+    if (outer <= inner)
+        return;
+    guint at = assembler->frames->len;
+    g_array_set_size(assembler->frames, at + (outer - inner));
+    while (outer-- > inner)
+        g_array_index(assembler->frames, frame_id, at++) =
+            copier_frame(assembler->copier, stack->frames[outer]);
+}
+
+static enum loss_cause find_stack(struct assembler *assembler, uint64_t id, enum record_kind kind,
+                                  const struct known_item **stack)
+{
+    _Static_assert(STACK_LOST_THROTTLED - STACK_LOST_MAP_FULL == LOSS_THROTTLED,
+                   "the same causes in the same order");
+    *stack = id >= STACK_FIRST_HASH ? known_find(assembler->known, id, kind) : NULL;
+    if (*stack || id == STACK_NONE)
+        return NOT_LOST;
+    return id <= STACK_LOST_THROTTLED ? (enum loss_cause)(id - STACK_LOST_MAP_FULL) : LOSS_WALK_FAILED;
+}
+
+/* With `traced`, the kernel stack was taken by a tracepoint's program, whose own frames are left out. */
+static enum loss_cause push_stacks(struct assembler *assembler, uint64_t user_id, uint64_t kernel_id,
+                                   bool traced)
+{
+    const struct known_item *user, *kernel;
+    enum loss_cause user_loss = find_stack(assembler, user_id, RECORD_USER_STACK, &user);
+    enum loss_cause kernel_loss = find_stack(assembler, kernel_id, RECORD_KERNEL_STACK, &kernel);
+    if (user_loss != NOT_LOST || kernel_loss != NOT_LOST)
+        push_marker(assembler, MARKER_LOST);
+    if (user)
+        push_frames(assembler, user, user->depth, 0);
+    if (kernel && kernel->depth == KERNEL_STACK_MAX_WORDS)
+        push_marker(assembler, MARKER_TRUNCATED);
+    if (kernel)
+        push_frames(assembler, kernel, kernel->depth, traced ? kernel->tracing_depth : 0);
+    return user_loss != NOT_LOST ? user_loss : kernel_loss;
+}
+
+static void push_waker(struct assembler *assembler, uint64_t id)
+{
+    push_marker(assembler, MARKER_WAKER);
+    const struct known_item *item = known_find(assembler->known, id, RECORD_WAKER);
+    if (!item) {
+        push_marker(assembler, id == WAKER_NOT_YET ? "[still asleep]" : NAME_UNKNOWN);
+        return;
+    }
+    const struct waker *waker = &item->waker;
+    const struct known_item *kernel = known_find(assembler->known, waker->kernel_stack, RECORD_KERNEL_STACK);
+    if (kernel && kernel->interrupt_depth) {
+        push_marker(assembler, "[interrupt]");
+        push_frames(assembler, kernel, kernel->interrupt_depth, kernel->tracing_depth);
+        return;
+    }
+    g_autofree char *name = g_strndup(waker->name, sizeof(waker->name));
+    push_marker(assembler, name);
+    push_stacks(assembler, waker->user_stack, waker->kernel_stack, true);
+}
+
+static void push_event_frames(struct assembler *assembler, const struct count_key *key)
+{
+    static const char *const disk_operations[] = {"[read]", "[write]", "[flush]", "[discard]", "[other]"};
+    if (key->event == EVENT_WAKEUP)
+        push_waker(assembler, key->detail);
+    else if (key->event == EVENT_RUNQ && key->detail)
+        push_marker(assembler, key->detail & RUNQ_THROTTLED ? "[throttled]" : "[new thread]");
+    else if (key->event == EVENT_SWITCHES && key->thread.process)
+        push_marker(assembler, key->detail == SWITCH_VOLUNTARY ? "[voluntary]" : "[involuntary]");
+    else if (key->event == EVENT_DISK && key->thread.process)
+        push_marker(assembler, disk_operations[MIN((uint8_t)key->detail, DISK_OTHER)]);
+}
+
+static struct sample make_sample(struct assembler *assembler, const struct tally *tally,
+                                 enum loss_cause *loss)
+{
+    const struct count_key *key = &tally->key;
+    /* A timer or a counter may catch a BPF program at work, and that is the truth. */
+    bool traced =
+        key->event != EVENT_CPU && (key->event < EVENT_LLC_MISSES || key->event > EVENT_INSTRUCTIONS);
+    g_array_set_size(assembler->frames, 0);
+    *loss = push_stacks(assembler, key->user_stack, key->kernel_stack, traced);
+    push_event_frames(assembler, key);
+    return (struct sample){
+        .event = assembler->events[key->event],
+        .stack = profile_add_stack(assembler->profile, (const frame_id *)assembler->frames->data,
+                                   assembler->frames->len),
+        .labels = tally_labels_find(assembler->labels, tally),
+        .values = {(int64_t)tally->value.count, (int64_t)tally->value.time_ns, (int64_t)tally->value.bytes},
+    };
+}
+
+void assembler_add(struct assembler *assembler, const struct tally *tally)
+{
+    if (tally->key.event >= EVENT_CODES || !(assembler->codes & EVENT_BIT(tally->key.event)) ||
+        !(tally->value.count | tally->value.time_ns | tally->value.bytes))
+        return;
+    enum loss_cause loss;
+    struct sample sample = make_sample(assembler, tally, &loss);
+    g_array_append_val(assembler->samples, sample);
+    struct event *event = profile_edit_event(assembler->profile, sample.event);
+    event->weighted |= tally->key.weighted != 0;
+    if (loss != NOT_LOST)
+        event->lost[loss] += sample.values[MEASURE_COUNT];
+}
+
+static uint64_t shortest_listed_wait_ns(const struct assembler *assembler)
+{
+    if (assembler->waits->len < LISTED_WAITS)
+        return SHORTEST_LISTED_WAIT_NS;
+    return (uint64_t)g_array_index(assembler->waits, struct sample, LISTED_WAITS - 1).values[MEASURE_TIME] +
+           1;
+}
+
+uint64_t assembler_add_wait(struct assembler *assembler, const struct tally *wait)
+{
+    if (wait->value.time_ns < shortest_listed_wait_ns(assembler))
+        return shortest_listed_wait_ns(assembler);
+    struct tally tally = {wait->key,
+                          {.count = 1, .time_ns = wait->value.time_ns, .first_ns = wait->value.first_ns}};
+    tally.key.event = EVENT_WAKEUP;
+    enum loss_cause loss;
+    struct sample sample = make_sample(assembler, &tally, &loss);
+    g_autofree char *start =
+        g_strdup_printf("%" PRId64, clock_unix_ns() - clock_monotonic_ns() + (int64_t)wait->value.bytes);
+    sample.labels = profile_with_label(assembler->profile, sample.labels, LABEL_WAIT_START, start);
+    sample.window = profile_window_count(assembler->profile);
+
+    guint place = assembler->waits->len;
+    while (place > 0 && g_array_index(assembler->waits, struct sample, place - 1).values[MEASURE_TIME] <
+                            sample.values[MEASURE_TIME])
+        place--;
+    g_array_insert_val(assembler->waits, place, sample);
+    g_array_set_size(assembler->waits, MIN(assembler->waits->len, LISTED_WAITS));
+    return shortest_listed_wait_ns(assembler);
+}
+
+void assembler_end_window(struct assembler *assembler, struct window window)
+{
+    window_id id = profile_add_window(assembler->profile, window);
+    for (guint i = 0; i < assembler->samples->len; i++) {
+        struct sample *sample = &g_array_index(assembler->samples, struct sample, i);
+        sample->window = id;
+        profile_add_sample(assembler->profile, sample);
+    }
+    g_array_set_size(assembler->samples, 0);
+}
+
+struct profile *assembler_finish(struct assembler *assembler)
+{
+    struct event longest = event_describe(EVENT_LONGEST_WAITS);
+    for (guint i = 0; i < assembler->waits->len; i++) {
+        struct sample *sample = &g_array_index(assembler->waits, struct sample, i);
+        sample->event = profile_add_event(assembler->profile, &longest);
+        profile_add_sample(assembler->profile, sample);
+    }
+    return g_steal_pointer(&assembler->profile);
+}

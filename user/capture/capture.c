@@ -1,0 +1,269 @@
+#include "capture/capture.h"
+
+#include <bpf/bpf.h>
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "capture/collector.h"
+#include "capture/skeleton.h"
+
+enum {
+    MAX_FREQUENCY_HZ = 20000
+};
+
+struct capture {
+    struct capture_options options;
+    pid_t *pids;
+    struct choice *choice;
+    struct limits limits;
+    struct programs *programs;
+    struct capture_bpf *skeleton;
+    struct inbox *inbox;
+    GThread *worker;
+
+    GMutex lock; /* of all below */
+    struct cpus *cpus;
+    struct collector *collector;
+    uint64_t enabled_events;
+    unsigned thinning;
+    int timing_fd;
+    bool running;
+    GError *worker_error;
+};
+
+#define LOCKED(capture) g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(capture)->lock)
+
+bool capture_check_options(const struct capture_options *options, GError **error)
+{
+    uint32_t states;
+    for (const char *const *name = options->events; *name; name++) {
+        if (!choice_check_name(*name, error))
+            return false;
+    }
+    if (!options->events[0])
+        return fail_usage(error, "no event was named");
+    if (options->frequency_hz < 1 || options->frequency_hz > MAX_FREQUENCY_HZ)
+        return fail_usage(error, "the frequency must be from 1 to %d Hz", MAX_FREQUENCY_HZ);
+    return wait_states_parse(options->wait_states, &states, error);
+}
+
+/* Every mapped file is held open, and every CPU has several perf events. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static bool load(struct capture *capture, GError **error)
+{
+    AUTO(machine) machine = machine_open(error);
+    capture->choice = machine ? choice_create(machine, capture->options.events, error) : NULL;
+    if (!capture->choice)
+        return false;
+    machine_warn();
+    allow_many_descriptors();
+    capture->limits =
+        limits_choose(capture->options.continuous, (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+    capture->programs = programs_load(machine, capture->choice, &capture->options, &capture->limits, error);
+    if (!capture->programs)
+        return false;
+    capture->skeleton = programs_skeleton(capture->programs);
+    capture->enabled_events = capture->choice->codes;
+    return true;
+}
+
+static bool listen_to_kernel(struct capture *capture, GError **error)
+{
+    capture->inbox = inbox_create(bpf_map__fd(capture->skeleton->maps.records),
+                                  bpf_map__fd(capture->skeleton->maps.raw_stacks), &capture->limits, error);
+    if (capture->inbox)
+        capture->cpus = cpus_create(capture->skeleton, capture->inbox, &capture->limits,
+                                    !capture->options.continuous, error);
+    if (capture->cpus)
+        capture->collector = collector_create(&capture->options, capture->choice, &capture->limits,
+                                              capture->programs, capture->inbox, capture->cpus, error);
+    return capture->collector != NULL;
+}
+
+/* From here on their children are followed. */
+static bool adopt_targets(struct capture *capture, GError **error)
+{
+    const struct capture_target *target = &capture->options.target;
+    if (!programs_attach(capture->programs, 0, error))
+        return false;
+    if (!target->pid_count)
+        return true;
+    struct wanted_process wanted = {.after_exec = target->scope == CAPTURE_COMMAND};
+    for (size_t i = 0; i < target->pid_count; i++) {
+        if (bpf_map_update_elem(bpf_map__fd(capture->skeleton->maps.wanted), &target->pids[i], &wanted,
+                                BPF_ANY) != 0)
+            return fail_errno(error, "cannot name process %d as a target", target->pids[i]);
+    }
+    g_autoptr(GByteArray) nothing = programs_iterate(capture->skeleton->progs.adopt_targets, error);
+    return nothing != NULL;
+}
+
+static void *work_until_closed(void *data)
+{
+    struct capture *capture = data;
+    while (inbox_wait(capture->inbox)) {
+        LOCKED(capture);
+        collector_work(capture->collector, capture->worker_error ? NULL : &capture->worker_error);
+    }
+    return NULL;
+}
+
+struct capture *capture_create(const struct capture_options *options, GError **error)
+{
+    if (!capture_check_options(options, error))
+        return NULL;
+    AUTO(capture) capture = g_new0(struct capture, 1);
+    g_mutex_init(&capture->lock);
+    capture->options = *options;
+    capture->options.target.pids = capture->pids =
+        g_memdup2(options->target.pids, options->target.pid_count * sizeof(pid_t));
+    capture->thinning = 1;
+    capture->timing_fd = -1;
+    if (!load(capture, error) || !listen_to_kernel(capture, error) || !adopt_targets(capture, error))
+        return NULL;
+    collector_warm_up(capture->collector);
+    /* The kernel's BTF, now freed, was a good part of the heap. */
+    malloc_trim(0);
+    capture->worker = thread_start_without_signals("hearth-worker", work_until_closed, capture);
+    return g_steal_pointer(&capture);
+}
+
+void capture_destroy(struct capture *capture)
+{
+    if (!capture)
+        return;
+    if (capture->worker) {
+        inbox_close(capture->inbox);
+        g_thread_join(capture->worker);
+    }
+    cpus_destroy(capture->cpus);
+    inbox_destroy(capture->inbox);
+    collector_destroy(capture->collector);
+    programs_destroy(capture->programs);
+    choice_destroy(capture->choice);
+    fd_close(&capture->timing_fd);
+    g_clear_error(&capture->worker_error);
+    g_mutex_clear(&capture->lock);
+    g_free(capture->pids);
+    g_free(capture);
+}
+
+const char *const *capture_events(const struct capture *capture)
+{
+    return capture->choice->names;
+}
+
+/* Brings the kernel into line with the enabled events and the thinning. */
+static bool apply(struct capture *capture, GError **error)
+{
+    volatile struct controls *controls = &capture->skeleton->bss->controls;
+    uint64_t events = capture->enabled_events;
+    bool waits_begin = events & WAIT_EVENTS && !(controls->events & WAIT_EVENTS);
+    controls->events &= events;
+    limits_set_budgets(controls, &capture->options, capture->thinning);
+    if (!programs_attach(capture->programs, events, error) ||
+        !cpus_attach(capture->cpus, events, MAX(capture->options.frequency_hz / capture->thinning, 1), error))
+        return false;
+    if (!capture->running)
+        collector_start(capture->collector);
+    capture->running = true;
+    if (waits_begin)
+        controls->waits_since_ns = (uint64_t)clock_monotonic_ns();
+    controls->events = events;
+    return !waits_begin || collector_adopt_sleepers(capture->collector, error);
+}
+
+bool capture_start(struct capture *capture, GError **error)
+{
+    LOCKED(capture);
+    return apply(capture, error);
+}
+
+static bool end_window(struct capture *capture, bool last, GError **error)
+{
+    if (capture->worker_error) {
+        g_propagate_error(error, g_steal_pointer(&capture->worker_error));
+        return false;
+    }
+    if (!capture->running)
+        return true;
+    capture->running = !last;
+    return collector_end_window(capture->collector, last, error);
+}
+
+bool capture_end_window(struct capture *capture, GError **error)
+{
+    LOCKED(capture);
+    return end_window(capture, false, error);
+}
+
+bool capture_stop(struct capture *capture, GError **error)
+{
+    LOCKED(capture);
+    return end_window(capture, true, error);
+}
+
+struct profile *capture_take(struct capture *capture, GError **error)
+{
+    LOCKED(capture);
+    return end_window(capture, false, error) ? collector_take(capture->collector) : NULL;
+}
+
+bool capture_needs_perf_maps(struct capture *capture)
+{
+    LOCKED(capture);
+    return collector_needs_perf_maps(capture->collector);
+}
+
+bool capture_set_thinning(struct capture *capture, unsigned factor, GError **error)
+{
+    LOCKED(capture);
+    capture->thinning = MAX(factor, 1);
+    return !capture->running || apply(capture, error);
+}
+
+bool capture_set_enabled(struct capture *capture, const char *event, bool enabled, GError **error)
+{
+    LOCKED(capture);
+    enum event_code code;
+    if (!choice_find(capture->choice, event, &code))
+        return fail(error, "%s is not being recorded", event);
+    capture->enabled_events =
+        enabled ? capture->enabled_events | EVENT_BIT(code) : capture->enabled_events & ~EVENT_BIT(code);
+    return !capture->running || apply(capture, error);
+}
+
+bool capture_set_timing(struct capture *capture, bool on, GError **error)
+{
+    LOCKED(capture);
+    if (!on)
+        fd_close(&capture->timing_fd);
+    else if (capture->timing_fd < 0 && (capture->timing_fd = bpf_enable_stats(BPF_STATS_RUN_TIME)) < 0)
+        return fail_errno(error, "cannot time the BPF programs, which needs CAP_SYS_ADMIN");
+    return true;
+}
+
+struct capture_status capture_status(struct capture *capture)
+{
+    LOCKED(capture);
+    return (struct capture_status){
+        .occurrences = collector_occurrences(capture->collector),
+        .live_processes = capture_live_processes(capture),
+        .bpf_run_ns = (int64_t)programs_run_ns(capture->programs),
+        .map_bytes = programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus),
+    };
+}
+
+int64_t capture_live_processes(const struct capture *capture)
+{
+    return __atomic_load_n(&capture->skeleton->bss->gauges.live_processes, __ATOMIC_RELAXED);
+}

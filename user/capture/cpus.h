@@ -1,0 +1,25 @@
+/* The perf events of each CPU: its reports of processes, and those that run BPF programs. They are opened
+ * again for a CPU that has been offline. */
+#pragma once
+
+#include "capture/inbox.h"
+#include "capture/programs.h"
+
+struct cpus;
+
+/* Starts the reports of processes. The first two must outlive the result. */
+struct cpus *cpus_create(struct capture_bpf *skeleton, struct inbox *inbox, const struct limits *limits,
+                         bool eager, GError **error);
+void cpus_destroy(struct cpus *cpus);
+
+/* Makes these events, and no others, fire. The timer's period is the one in the programs' controls. */
+bool cpus_attach(struct cpus *cpus, uint64_t events, unsigned counter_frequency_hz, GError **error);
+
+/* Catches up with CPUs that have come online. True if there were any, whose reports were then missed. */
+bool cpus_refresh(struct cpus *cpus);
+
+/* Page faults, of any task, for which the kernel has skipped the program. `stop` ends their counting, which
+ * makes the figure exact; otherwise it may be short by one for each CPU. */
+uint64_t cpus_skipped_faults(struct cpus *cpus, bool stop);
+
+int64_t cpus_buffer_bytes(const struct cpus *cpus);

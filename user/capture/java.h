@@ -1,0 +1,35 @@
+/* Where capture meets the JVMs among its processes. All of it is called with capture's lock held. */
+#pragma once
+
+#include "capture/code_tables.h"
+#include "include/jvm_layout.h"
+
+struct java;
+
+/* `layouts_fd` is the BPF map of struct jvm_layout by process. */
+struct java *java_create(struct code_tables *tables, struct process_table *processes, int layouts_fd,
+                         const struct capture_options *options);
+void java_destroy(struct java *java);
+
+/* A walk has met generated code in the process, which BPF knows as `id`: decides how that code is walked, and
+ * tells the programs. Called for every walk in user space that meets such code. Never NULL. */
+const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id);
+
+/* A watched process has mapped more code. */
+void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report);
+/* A thread has sent a stack not seen before, so it lived a moment ago. */
+void java_note_thread(struct java *java, struct process *process, pid_t tid);
+void java_forget_process(struct java *java, struct process *process);
+
+/* `words` begins with a word of one of HotSpot's kinds. Appends its frames, innermost first, and returns how
+ * many words it took, at least one. `dictionary` is the same profile until java_forget_frames. */
+size_t java_name_words(struct java *java, struct process *process, const __u64 *words, size_t count,
+                       struct profile *dictionary, GArray *frames);
+void java_forget_frames(struct java *java);
+
+/* The thread's full name, for g_free, or NULL to keep the kernel's. */
+char *java_thread_name(struct java *java, struct process *process, pid_t tid, const char *kernel_name);
+
+/* For a process with generated code that no perf map names: what would give it one, or NULL if it is no JVM.
+ */
+const char *java_perf_map_advice(struct java *java, struct process *process);

@@ -1,0 +1,86 @@
+#include "capture/limits.h"
+
+#include "base/clock.h"
+#include "object/object_file.h"
+
+#define KIB 1024U
+#define MIB (1024U * KIB)
+
+struct allowance {
+    uint64_t per_second; /* 0 for no limit */
+    uint64_t burst;
+    uint64_t stride;
+};
+
+static const struct allowance record_allowances[BUDGET_KINDS] = {
+    [BUDGET_SWITCHES] = {.per_second = 500, .burst = 5000, .stride = 256},
+};
+
+static const struct allowance continuous_allowances[BUDGET_KINDS] = {
+    [BUDGET_SWITCHES] = {.per_second = 2, .burst = 20, .stride = 512},
+    [BUDGET_FAULTS] = {.per_second = 10, .burst = 50, .stride = 128},
+    [BUDGET_DISK] = {.per_second = 10, .burst = 100, .stride = 64},
+    [BUDGET_TCP] = {.per_second = 2, .burst = 50, .stride = 64},
+};
+
+#define RECORD_WAIT_STRIDE_NS NS_PER_MS
+#define CONTINUOUS_WAIT_STRIDE_NS (200 * NS_PER_MS)
+#define UNDEFERRED_STRIDE 16
+
+struct limits limits_choose(bool continuous, unsigned cpu_count)
+{
+    /* Work comes in proportion to the CPUs, from 8 to 128 of them. Rings must be powers of two. */
+    uint32_t scale = 1;
+    while (scale < 16 && scale * 8 < cpu_count)
+        scale *= 2;
+    if (continuous)
+        return (struct limits){
+            .count_entries = 4096 * scale,
+            .known_ids = 16384 * scale,
+            .kept_ids = 16384 * scale,
+            .targets = 8192 * scale,
+            .in_flight = 2048 * scale,
+            .unwind_nodes = 6144 * MIN(scale, 4),
+            .record_ring_bytes = MIB * scale,
+            .raw_ring_bytes = 2 * MIB * scale,
+            .sideband_bytes = 256 * KIB,
+            .queue_bytes = (size_t)4 * MIB * scale,
+            .symbol_bytes = (size_t)12 * MIB * scale,
+            .dwarf_bytes = (size_t)4 * MIB,
+            .dictionary_bytes = (size_t)4 * MIB * scale,
+        };
+    return (struct limits){
+        .count_entries = 32768 * MIN(scale, 8),
+        .known_ids = 32768 * MIN(scale, 8),
+        .kept_ids = 1000000,
+        .targets = 32768 * MIN(scale, 4),
+        .in_flight = 16384 * MIN(scale, 4),
+        .unwind_nodes = 65536,
+        .record_ring_bytes = 32 * MIB * MIN(scale, 4),
+        .raw_ring_bytes = 32 * MIB * MIN(scale, 4),
+        .sideband_bytes = 512 * KIB,
+        .queue_bytes = (size_t)1024 * MIB,
+        .symbol_bytes = (size_t)1024 * MIB,
+        .dwarf_bytes = OBJECT_DEFAULT_DWARF_LIMIT_BYTES,
+        .dictionary_bytes = (size_t)256 * MIB,
+    };
+}
+
+void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
+                        unsigned thinning)
+{
+    const struct allowance *allowances = options->continuous ? continuous_allowances : record_allowances;
+    for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
+        struct allowance allowance = allowances[kind];
+        uint64_t cost_ns = options->exact || !allowance.per_second ? 0 : NS_PER_S / allowance.per_second;
+        controls->budgets[kind].cost_ns = cost_ns * thinning;
+        controls->budgets[kind].burst_ns = cost_ns * allowance.burst;
+        controls->budgets[kind].stride = allowance.stride * thinning;
+    }
+    int64_t wait_stride_ns = options->continuous ? CONTINUOUS_WAIT_STRIDE_NS : RECORD_WAIT_STRIDE_NS;
+    /* A sampler draws its points from 32 bits. */
+    controls->wait_stride_ns = (uint64_t)MIN(wait_stride_ns * thinning, 2 * NS_PER_S);
+    controls->undeferred_stride = (uint64_t)UNDEFERRED_STRIDE * thinning;
+    controls->cpu_period_ns = (uint64_t)(NS_PER_S / options->frequency_hz) * thinning;
+    controls->cpu_weight = thinning;
+}

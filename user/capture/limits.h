@@ -1,0 +1,27 @@
+/* How large the maps and buffers are, and how many stacks a thread may take. */
+#pragma once
+
+#include "capture/capture.h"
+#include "include/capture_types.h"
+
+struct limits {
+    uint32_t count_entries; /* in each of the two count maps */
+    uint32_t known_ids;
+    uint32_t kept_ids; /* in user space, before unused ones are dropped early */
+    uint32_t targets;
+    uint32_t in_flight; /* disk I/Os, and again connects */
+    uint32_t unwind_nodes;
+    uint32_t record_ring_bytes;
+    uint32_t raw_ring_bytes;
+    uint32_t sideband_bytes; /* for each CPU */
+    size_t queue_bytes;      /* read from the rings and not yet worked on */
+    size_t symbol_bytes;     /* symbol tables and debug information of all files */
+    size_t dwarf_bytes;      /* of one file */
+    size_t dictionary_bytes; /* names of frames, before unused ones are dropped */
+};
+
+struct limits limits_choose(bool continuous, unsigned cpu_count);
+
+/* Sets the timer's period and the budgets. */
+void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
+                        unsigned thinning);

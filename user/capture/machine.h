@@ -1,0 +1,26 @@
+/* What the running kernel offers. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct machine;
+
+/* Fails for a kernel that is too old or has no BTF, and without the privileges to profile. */
+struct machine *machine_open(GError **error);
+void machine_destroy(struct machine *machine);
+DEFINE_AUTO(machine, machine_destroy)
+
+bool machine_has_tracepoint(const struct machine *machine, const char *name);
+/* Looks in the loaded modules too, which is slow. */
+bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *name);
+/* The kernel's index for a cgroup controller such as "cpu", or -1. */
+int machine_cgroup_subsystem(const struct machine *machine, const char *controller);
+
+/* Warns of a kernel that profiling can lock up. */
+void machine_warn(void);
+
+/* Whether a list of CPUs in the form "0-3,8" holds this one. */
+bool cpu_list_holds(const char *list, unsigned cpu);

@@ -1,0 +1,10 @@
+/* The labels that capture's user adds to each process, asked for once and kept with the process. */
+#pragma once
+
+#include "capture/capture.h"
+#include "process/process_table.h"
+
+/* Key, value, ..., NULL; or NULL. */
+char *const *process_labels(const struct capture_options *options, const struct process_table *table,
+                            struct process *process, const char *name);
+void process_labels_forget(struct process *process);

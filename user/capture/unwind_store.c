@@ -1,0 +1,144 @@
+#include "capture/unwind_store.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+
+#include "base/interner.h"
+#include "capture/skeleton.h"
+#include "capture/undisturbed.h"
+
+#define RULES_BYTES (UNWIND_MAX_RULES * sizeof(struct unwind_rule))
+
+enum {
+    ALLOCATION_ATTEMPTS = 20
+};
+
+struct unwind_store {
+    int nodes_fd;
+    size_t free_nodes;
+    struct unwind_rule *rules; /* the kernel's array */
+    struct interner *rule_numbers;
+};
+
+static uint32_t number_rule(struct unwind_store *store, const struct unwind_rule *rule)
+{
+    uint32_t number = UNWIND_RULE_UNSUPPORTED;
+    if (interner_find(store->rule_numbers, rule, sizeof(*rule), &number) ||
+        interner_count(store->rule_numbers) == UNWIND_MAX_RULES)
+        return number;
+    number = interner_add(store->rule_numbers, rule, sizeof(*rule));
+    store->rules[number] = *rule;
+    return number;
+}
+
+struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t node_limit, GError **error)
+{
+    void *rules = mmap(NULL, RULES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+                       bpf_map__fd(skeleton->maps.unwind_rules), 0);
+    if (rules == MAP_FAILED) {
+        error_set_errno(error, "cannot map the unwind rules");
+        return NULL;
+    }
+    struct unwind_store *store = g_new(struct unwind_store, 1);
+    *store =
+        (struct unwind_store){bpf_map__fd(skeleton->maps.unwind_nodes), node_limit, rules, interner_create()};
+    number_rule(store, &(struct unwind_rule){.kind = UNWIND_NONE});
+    number_rule(store, &(struct unwind_rule){.kind = UNWIND_UNSUPPORTED});
+    return store;
+}
+
+void unwind_store_destroy(struct unwind_store *store)
+{
+    if (!store)
+        return;
+    munmap(store->rules, RULES_BYTES);
+    interner_destroy(store->rule_numbers);
+    g_free(store);
+}
+
+static void add_row(GPtrArray *level, size_t index, struct unwind_row row)
+{
+    if (index % UNWIND_NODE_ROWS == 0)
+        g_ptr_array_add(level, memset(g_new(struct unwind_node, 1), 0xff, sizeof(struct unwind_node)));
+    ((struct unwind_node *)level->pdata[level->len - 1])->rows[index % UNWIND_NODE_ROWS] = row;
+}
+
+GPtrArray *unwind_store_build_tree(struct unwind_store *store, const struct unwind_table *table,
+                                   uint32_t *levels)
+{
+    GPtrArray *nodes = g_ptr_array_new_with_free_func(g_free);
+    *levels = 0;
+    if (table->row_count == 0)
+        return nodes;
+    g_autofree uint32_t *numbers = g_new(uint32_t, table->rule_count);
+    for (size_t i = 0; i < table->rule_count; i++)
+        numbers[i] = number_rule(store, &table->rules[i]);
+
+    /* Each level is appended after the one below it, and the root, which comes last, takes place 0. */
+    g_ptr_array_add(nodes, NULL);
+    for (size_t i = 0; i < table->row_count; i++)
+        add_row(nodes, i, (struct unwind_row){table->rows[i].file_offset, numbers[table->rows[i].rule]});
+    *levels = 1;
+    for (guint first = 1; nodes->len - first > 1; ++*levels) {
+        guint end = nodes->len;
+        for (guint child = first; child < end; child++)
+            add_row(
+                nodes, child - first,
+                (struct unwind_row){((struct unwind_node *)nodes->pdata[child])->rows[0].file_offset, child});
+        first = end;
+    }
+    g_ptr_array_remove_index_fast(nodes, 0);
+    return nodes;
+}
+
+bool unwind_store_has_room(const struct unwind_store *store, size_t node_count)
+{
+    return node_count <= store->free_nodes;
+}
+
+/* The kernel takes the memory from a small reserve that it refills in the background. */
+static bool put_node(const struct unwind_store *store, struct unwind_node_key key,
+                     const struct unwind_node *node)
+{
+    for (int attempt = 0; attempt < ALLOCATION_ATTEMPTS; attempt++) {
+        if (bpf_map_update_elem(store->nodes_fd, &key, node, BPF_ANY) == 0)
+            return true;
+        if (errno != ENOMEM)
+            break;
+        g_usleep(500);
+    }
+    return false;
+}
+
+bool unwind_store_put(struct unwind_store *store, uint32_t file, const GPtrArray *nodes, GError **error)
+{
+    UNDISTURBED;
+    for (guint i = 0; i < nodes->len; i++, store->free_nodes--) {
+        if (!store->free_nodes || !put_node(store, (struct unwind_node_key){file, i}, nodes->pdata[i])) {
+            unwind_store_remove(store, file, i);
+            return fail(error, "there is no room for its unwind table");
+        }
+    }
+    return true;
+}
+
+void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_count)
+{
+    UNDISTURBED;
+    for (uint32_t i = 0; i < node_count; i++)
+        store->free_nodes += bpf_map_delete_elem(store->nodes_fd, &(struct unwind_node_key){file, i}) == 0;
+}
+
+struct unwind_node *unwind_store_fetch(const struct unwind_store *store, uint32_t file, uint32_t node)
+{
+    UNDISTURBED;
+    g_autofree struct unwind_node *copy = g_new(struct unwind_node, 1);
+    return bpf_map_lookup_elem(store->nodes_fd, &(struct unwind_node_key){file, node}, copy) == 0
+               ? g_steal_pointer(&copy)
+               : NULL;
+}
+
+const struct unwind_rule *unwind_store_rule(const struct unwind_store *store, uint32_t rule)
+{
+    return rule < UNWIND_MAX_RULES ? &store->rules[rule] : NULL;
+}

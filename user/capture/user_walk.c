@@ -1,0 +1,99 @@
+#include "capture/user_walk.h"
+
+#include "bpf/unwind/walk.h"
+#include "process/memory.h"
+
+struct user_walker {
+    struct code_view code;
+    const struct stack_copy *copy;
+    struct process_memory *memory; /* opened on need, for one walk */
+    struct walk walk;
+};
+
+static bool read_live(struct user_walker *walker, uint64_t address, void *buffer, size_t size)
+{
+    if (!walker->memory && !walker->copy->process->replaced)
+        walker->memory = process_memory_open(walker->copy->process->pid, NULL);
+    return walker->memory && process_memory_read(walker->memory, address, buffer, size);
+}
+
+WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
+{
+    struct user_walker *walker = walk->environment;
+    const struct stack_copy *copy = walker->copy;
+    uint64_t offset = address - copy->start;
+    if (offset < copy->size && size <= copy->size - offset) {
+        memcpy(buffer, (const char *)copy->bytes + offset, size);
+        return true;
+    }
+    /* The walker's window is for stacks alone, and a stack is never read after its moment. */
+    return buffer != walk->window && read_live(walker, address, buffer, size);
+}
+
+WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
+{
+    struct user_walker *walker = walk->environment;
+    struct process *process = walker->copy->process;
+    const struct mapping *mapping =
+        process_table_find_mapping(walker->code.processes, process, address, walker->copy->time_ns);
+    walk->region = (struct code_region){0};
+    if (!mapping)
+        return 0;
+    const struct code_file *file = code_tables_for_mapping(walker->code.tables, process->pid, mapping);
+    /* A later mapping may cover part of this one, so the answer holds for this page only. */
+    walk->region.start = address & ~4095ULL;
+    walk->region.end = walk->region.start + 4096;
+    walk->region.file_offset = mapping->file_offset + (walk->region.start - mapping->start);
+    if (file)
+        walk->region.table = file->table;
+    walk->region.kind = walk->region.table.file  ? REGION_FILE
+                        : mapping->file && !file ? REGION_UNLOADED
+                                                 : REGION_GENERATED;
+    return 1;
+}
+
+WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node)
+{
+    return code_tables_node(((struct user_walker *)walk->environment)->code.tables, file, node);
+}
+
+WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule)
+{
+    return code_tables_rule(((struct user_walker *)walk->environment)->code.tables, rule);
+}
+
+WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
+{
+    struct user_walker *walker = walk->environment;
+    return java_layout(walker->code.java, walker->copy->process, walk->process);
+}
+
+struct user_walker *user_walker_create(const struct code_view *code)
+{
+    struct user_walker *walker = g_new0(struct user_walker, 1);
+    walker->code = *code;
+    walker->walk.environment = walker;
+    return walker;
+}
+
+void user_walker_destroy(struct user_walker *walker)
+{
+    g_free(walker);
+}
+
+struct walked_stack user_walker_walk(struct user_walker *walker, const struct stack_copy *copy)
+{
+    struct walk *walk = &walker->walk;
+    walker->copy = copy;
+    walk->registers = *copy->registers;
+    walk_begin(walk, copy->process_id);
+    for (unsigned step = 0; step < WALK_MAX_STEPS && !walk_step(walk); step++)
+        continue;
+    g_clear_pointer(&walker->memory, process_memory_destroy);
+    return (struct walked_stack){walk->words, walk->depth, walk->end};
+}
+
+uint64_t user_stack_pointer(const struct user_registers *registers)
+{
+    return registers->general[REGISTER_SP];
+}

@@ -1,0 +1,32 @@
+/* The walker in user space, over a copy of a stack: for samples that met code with no table yet, and for
+ * threads that were asleep before their stacks could be taken. */
+#pragma once
+
+#include "capture/code_view.h"
+
+struct stack_copy {
+    struct process *process;
+    uint64_t process_id; /* as BPF knows it */
+    int64_t time_ns;
+    const struct user_registers *registers;
+    uint64_t start;
+    const void *bytes;
+    size_t size;
+};
+
+struct walked_stack {
+    const __u64 *words; /* until the next walk */
+    size_t depth;
+    enum walk_end end;
+};
+
+struct user_walker;
+
+struct user_walker *user_walker_create(const struct code_view *code);
+void user_walker_destroy(struct user_walker *walker);
+
+/* Loads the tables of the files that it meets. Memory that is not the thread's stack is read from the
+ * process. */
+struct walked_stack user_walker_walk(struct user_walker *walker, const struct stack_copy *copy);
+
+uint64_t user_stack_pointer(const struct user_registers *registers);

@@ -1,0 +1,145 @@
+#include "cli/summary.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "profile/quality.h"
+
+/* Below these shares there is advice. */
+#define POOR_WHOLE_SHARE 0.95
+#define POOR_NAMED_SHARE 0.9
+
+static void append_and_free(GString *line, char *text)
+{
+    g_string_append(line, text);
+    g_free(text);
+}
+
+static void append_totals(GString *line, const struct profile *profile, event_id id)
+{
+    const struct event *event = profile_event(profile, id);
+    append_and_free(line, format_count(profile_total(profile, id, MEASURE_COUNT)));
+    g_string_append_printf(line, " %s", event->count_unit);
+    if (event->measures & MEASURE_BIT(MEASURE_TIME))
+        append_and_free(g_string_append(line, ", "),
+                        format_duration(profile_total(profile, id, MEASURE_TIME)));
+    if (event->measures & MEASURE_BIT(MEASURE_BYTES))
+        append_and_free(g_string_append(line, ", "), format_size(profile_total(profile, id, MEASURE_BYTES)));
+}
+
+static void append_losses(GString *line, const struct event *event, int64_t lost)
+{
+    append_and_free(g_string_append(line, "; "), format_count(lost));
+    g_string_append(line, " lost");
+    const char *separator = " (";
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++) {
+        if (!event->lost[cause])
+            continue;
+        g_string_append_printf(line, "%s%s ", separator, loss_cause_name(cause));
+        append_and_free(line, format_count(event->lost[cause]));
+        separator = ", ";
+    }
+    if (lost)
+        g_string_append_c(line, ')');
+}
+
+/* Rounded down, so that 100% means all. */
+static double percent(double share)
+{
+    return floor(share * 1000 + 1e-9) / 10;
+}
+
+/* The file that holds most of the unnamed frames of an event, or else the outermost frames of its stacks that
+ * are incomplete; NULL if those are in no file. */
+static const char *find_culprit(const struct profile *profile, event_id event, bool unnamed)
+{
+    g_autofree double *weights = g_new0(double, profile_string_count(profile));
+    enum measure measure = profile_event(profile, event)->default_measure;
+    string_id worst = 0;
+    size_t count, depth;
+    const struct sample *samples = profile_samples(profile, &count);
+    for (const struct sample *sample = samples; sample < samples + count; sample++) {
+        const frame_id *frames = profile_stack(profile, sample->stack, &depth);
+        for (size_t i = 0; sample->event == event && i < (unnamed ? depth : MIN(depth, 2)); i++) {
+            const struct frame *frame = profile_frame(profile, frames[i]);
+            if (unnamed ? !(frame->flags & FRAME_UNNAMED)
+                        : i == 0 || strcmp(profile_string(profile, profile_frame(profile, frames[0])->name),
+                                           MARKER_INCOMPLETE) != 0)
+                continue;
+            weights[frame->module] += (double)sample->values[measure];
+            if (weights[frame->module] > weights[worst])
+                worst = frame->module;
+        }
+    }
+    return worst ? profile_string(profile, worst) : NULL;
+}
+
+static void add_advice(GPtrArray *advice, char *text)
+{
+    if (g_ptr_array_find_with_equal_func(advice, text, g_str_equal, NULL))
+        g_free(text);
+    else
+        g_ptr_array_add(advice, text);
+}
+
+static void advise(GPtrArray *advice, const struct profile *profile, event_id id, struct quality quality)
+{
+    const struct event *event = profile_event(profile, id);
+    if (event->weighted)
+        add_advice(advice, g_strdup("Busy threads had their stacks sampled, with weights that keep the "
+                                    "totals right; --exact takes every one."));
+    if (event->lost[LOSS_MAP_FULL] || event->lost[LOSS_RING_FULL])
+        add_advice(advice, g_strdup("Events came faster than their stacks could be read; lower -F, or record "
+                                    "fewer events at once."));
+    if (quality.whole_stacks < POOR_WHOLE_SHARE) {
+        const char *file = find_culprit(profile, id, false);
+        add_advice(
+            advice,
+            file ? g_strdup_printf("Most stacks that are not whole end in %s; build it with "
+                                   "-fasynchronous-unwind-tables or -fno-omit-frame-pointer.",
+                                   file)
+                 : g_strdup("Stacks that are not whole are too deep, or end in generated code that keeps no "
+                            "frame pointer; 'hearth doctor -p PID' names any flag that would help."));
+    }
+    if (quality.named_frames < POOR_NAMED_SHARE) {
+        const char *file = find_culprit(profile, id, true);
+        add_advice(advice, file ? g_strdup_printf("Most frames with no name are in %s; install its debug "
+                                                  "symbols, or set DEBUGINFOD_URLS.",
+                                                  file)
+                                : g_strdup("Most frames with no name are in generated code or the kernel; "
+                                           "the first needs a perf map, the second CAP_SYSLOG."));
+    }
+}
+
+static void print_line(FILE *out, const char *text)
+{
+    g_autofree char *printable = text_printable(text);
+    fprintf(out, "%s\n", printable);
+}
+
+void summary_print(const struct profile *profile, FILE *out)
+{
+    g_autoptr(GPtrArray) advice = g_ptr_array_new_with_free_func(g_free);
+    for (event_id id = 0; id < profile_event_count(profile); id++) {
+        const struct event *event = profile_event(profile, id);
+        struct selection selection;
+        if (strcmp(event->name, EVENT_LONGEST_WAITS) == 0 ||
+            !selection_find(profile, event->name, &selection, NULL))
+            continue;
+        struct quality quality = quality_of(profile, &selection);
+        g_autoptr(GString) line = g_string_new(NULL);
+        g_string_printf(line, "%s: ", event->name);
+        append_totals(line, profile, id);
+        append_losses(line, event, quality.lost);
+        if (profile_total(profile, id, event->default_measure))
+            g_string_append_printf(line, "; %.1f%% of stacks whole, %.1f%% of frames named%s",
+                                   percent(quality.whole_stacks), percent(quality.named_frames),
+                                   event->weighted ? "; sampled" : "");
+        print_line(out, line->str);
+        advise(advice, profile, id, quality);
+    }
+    for (guint i = 0; i < advice->len; i++)
+        print_line(out, advice->pdata[i]);
+}

@@ -1,0 +1,184 @@
+#include "process/address_space.h"
+
+#include <string.h>
+#include <sys/sysmacros.h>
+
+/* Beyond this, the oldest are forgotten: /proc still has those that matter. */
+enum {
+    MAX_MAPPINGS = 16384
+};
+
+struct address_space {
+    struct mapped_files *files;
+    GArray *mappings;
+    guint added_since_pruning;
+};
+
+static void clear_mapping(void *mapping)
+{
+    mapped_file_release(((struct mapping *)mapping)->file);
+}
+
+static struct mapping *mapping_at(const struct address_space *space, guint index)
+{
+    return &g_array_index(space->mappings, struct mapping, index);
+}
+
+struct address_space *address_space_create(struct mapped_files *files)
+{
+    struct address_space *space = g_new0(struct address_space, 1);
+    space->files = files;
+    space->mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    g_array_set_clear_func(space->mappings, clear_mapping);
+    return space;
+}
+
+struct address_space *address_space_copy(const struct address_space *space)
+{
+    struct address_space *copy = address_space_create(space->files);
+    g_array_append_vals(copy->mappings, space->mappings->data, space->mappings->len);
+    for (guint i = 0; i < copy->mappings->len; i++)
+        mapped_file_share(mapping_at(copy, i)->file);
+    return copy;
+}
+
+void address_space_destroy(struct address_space *space)
+{
+    if (!space)
+        return;
+    g_array_unref(space->mappings);
+    g_free(space);
+}
+
+static struct mapping mapping_from_report(struct address_space *space, const struct mapping_report *report)
+{
+    struct mapping mapping = {
+        .start = report->start,
+        .end = report->end,
+        .file_offset = report->file_offset,
+        .since_ns = report->time_ns,
+        .is_vdso = strcmp(report->file.path, "[vdso]") == 0,
+    };
+    if (report->file.inode && !report->shared) {
+        static const char deleted[] = " (deleted)";
+        g_autofree char *path = g_strdup(report->file.path);
+        if (g_str_has_suffix(path, deleted))
+            path[strlen(path) - strlen(deleted)] = '\0';
+        mapping.file = mapped_files_acquire(
+            space->files, &(struct file_reference){report->file.device, report->file.inode, path});
+    }
+    return mapping;
+}
+
+static bool says_the_same(const struct mapping *known, const struct mapping *fresh)
+{
+    return known->file == fresh->file && known->is_vdso == fresh->is_vdso && known->start <= fresh->start &&
+           known->end >= fresh->end &&
+           (!known->file || known->start - known->file_offset == fresh->start - fresh->file_offset);
+}
+
+static const struct mapping *latest_overlapping(const struct address_space *space,
+                                                const struct mapping *mapping)
+{
+    for (guint i = space->mappings->len; i-- > 0;) {
+        if (mapping_at(space, i)->start < mapping->end && mapping_at(space, i)->end > mapping->start)
+            return mapping_at(space, i);
+    }
+    return NULL;
+}
+
+static const struct mapping *add_mapping(struct address_space *space, struct mapping mapping, bool from_proc)
+{
+    const struct mapping *known = latest_overlapping(space, &mapping);
+    /* JITs report the same memory again whenever they make it executable. */
+    if (known && says_the_same(known, &mapping)) {
+        clear_mapping(&mapping);
+        return known;
+    }
+    if (from_proc && !known)
+        mapping.since_ns = 0;
+    if (space->mappings->len == MAX_MAPPINGS)
+        g_array_remove_range(space->mappings, 0, MAX_MAPPINGS / 2);
+    g_array_append_val(space->mappings, mapping);
+    space->added_since_pruning += known != NULL;
+    return mapping_at(space, space->mappings->len - 1);
+}
+
+const struct mapping *address_space_add(struct address_space *space, const struct mapping_report *report)
+{
+    return add_mapping(space, mapping_from_report(space, report), false);
+}
+
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH"; false for anything but an executable mapping. */
+static bool parse_maps_line(char *line, struct mapping_report *report)
+{
+    char *at;
+    report->start = g_ascii_strtoull(line, &at, 16);
+    if (*at != '-')
+        return false;
+    report->end = g_ascii_strtoull(at + 1, &at, 16);
+    if (strnlen(at, 6) < 6 || at[3] != 'x' || report->end <= report->start)
+        return false;
+    report->shared = at[4] == 's';
+    report->file_offset = g_ascii_strtoull(at + 6, &at, 16);
+    unsigned major = (unsigned)g_ascii_strtoull(at, &at, 16);
+    if (*at != ':')
+        return false;
+    unsigned minor = (unsigned)g_ascii_strtoull(at + 1, &at, 16);
+    report->file.device = makedev(major, minor);
+    report->file.inode = g_ascii_strtoull(at, &at, 10);
+    report->file.path = at + strspn(at, " ");
+    return true;
+}
+
+void address_space_add_maps(struct address_space *space, char *maps, int64_t now_ns)
+{
+    for (char *line; (line = strsep(&maps, "\n"));) {
+        struct mapping_report report = {.time_ns = now_ns};
+        if (parse_maps_line(line, &report))
+            add_mapping(space, mapping_from_report(space, &report), true);
+    }
+}
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address, int64_t time_ns)
+{
+    const struct mapping *found = NULL;
+    for (guint i = space->mappings->len; i-- > 0;) {
+        const struct mapping *mapping = mapping_at(space, i);
+        /* A scan of /proc may have run ahead of the records, so the order of arrival is not that of time. */
+        if (address >= mapping->start && address < mapping->end && mapping->since_ns <= time_ns &&
+            (!found || mapping->since_ns > found->since_ns))
+            found = mapping;
+    }
+    return found;
+}
+
+const struct mapping *address_space_mappings(const struct address_space *space, size_t *count)
+{
+    *count = space->mappings->len;
+    return (const struct mapping *)space->mappings->data;
+}
+
+static bool was_replaced(const struct address_space *space, guint index, int64_t time_ns)
+{
+    const struct mapping *old = mapping_at(space, index);
+    for (guint i = index + 1; i < space->mappings->len; i++) {
+        const struct mapping *newer = mapping_at(space, i);
+        if (newer->start <= old->start && newer->end >= old->end && newer->since_ns <= time_ns &&
+            newer->since_ns >= old->since_ns)
+            return true;
+    }
+    return false;
+}
+
+void address_space_prune(struct address_space *space, int64_t time_ns)
+{
+    /* The search is quadratic, so it waits until there is a good deal to gain. */
+    if (space->added_since_pruning < 8 + space->mappings->len / 4)
+        return;
+    space->added_since_pruning = 0;
+    for (guint i = space->mappings->len; i-- > 0;) {
+        if (was_replaced(space, i, time_ns))
+            g_array_remove_index(space->mappings, i);
+    }
+}

@@ -1,0 +1,46 @@
+/* A process's executable mappings over time. The kernel reports no unmapping, and none is needed: code that
+ * ran at some moment lay in the latest mapping that had covered its address by then. */
+#pragma once
+
+#include "process/mapped_file.h"
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    int64_t since_ns;         /* on the monotonic clock; 0 for one that was found in /proc */
+    struct mapped_file *file; /* NULL for anonymous and shared memory */
+    bool is_vdso;
+};
+
+/* A mapping as the kernel describes it, in perf's records or in /proc/PID/maps. */
+struct mapping_report {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    int64_t time_ns;
+    bool shared;
+    struct file_reference file;
+};
+
+struct address_space;
+
+struct address_space *address_space_create(struct mapped_files *files);
+struct address_space *address_space_copy(const struct address_space *space);
+void address_space_destroy(struct address_space *space);
+DEFINE_AUTO(address_space, address_space_destroy)
+
+/* The result, like every pointer to a mapping, lasts until the space next changes. */
+const struct mapping *address_space_add(struct address_space *space, const struct mapping_report *report);
+
+/* Adds what the text of /proc/PID/maps shows and the space lacks. Changes the text. */
+void address_space_add_maps(struct address_space *space, char *maps, int64_t now_ns);
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
+                                         int64_t time_ns);
+
+/* Oldest first. */
+const struct mapping *address_space_mappings(const struct address_space *space, size_t *count);
+
+/* Forgets the mappings that had been wholly replaced by that time. */
+void address_space_prune(struct address_space *space, int64_t time_ns);

@@ -1,0 +1,305 @@
+#include "process/process_table.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "process/procfs.h"
+
+#define RESCAN_INTERVAL_NS (200 * NS_PER_MS)
+
+enum {
+    MAX_MAPS_BYTES = 64 << 20,
+    MAX_ANCESTORS = 64,
+};
+
+struct process_table {
+    struct process_table_options options;
+    GHashTable *latest; /* by PID */
+    struct mapped_files *files;
+    bool exits_may_be_missing;
+};
+
+struct process_table *process_table_create(const struct process_table_options *options)
+{
+    struct process_table *table = g_new0(struct process_table, 1);
+    table->options = *options;
+    table->latest = g_hash_table_new(NULL, NULL);
+    table->files = mapped_files_create();
+    return table;
+}
+
+/* And all that came before it under its PID. */
+static void forget(struct process_table *table, struct process *process)
+{
+    while (process) {
+        struct process *earlier = process->earlier;
+        if (table->options.on_forget)
+            table->options.on_forget(process, table->options.data);
+        address_space_destroy(process->space);
+        g_free(process);
+        process = earlier;
+    }
+}
+
+void process_table_destroy(struct process_table *table)
+{
+    if (!table)
+        return;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table->latest);
+    for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
+        forget(table, process);
+    g_hash_table_unref(table->latest);
+    mapped_files_destroy(table->files);
+    g_free(table);
+}
+
+static struct process *find_latest(const struct process_table *table, pid_t pid)
+{
+    return g_hash_table_lookup(table->latest, GINT_TO_POINTER(pid));
+}
+
+static void end_as_replaced(struct process *process, int64_t time_ns)
+{
+    if (!process)
+        return;
+    process->replaced = true;
+    if (!process->ended_ns)
+        process->ended_ns = time_ns;
+}
+
+/* `space` is NULL for a new, empty one. */
+static struct process *begin(struct process_table *table, pid_t pid, int64_t time_ns,
+                             struct address_space *space)
+{
+    struct process *process = g_new(struct process, 1);
+    *process = (struct process){
+        .pid = pid,
+        .since_ns = time_ns,
+        .watched = table->options.watch_all,
+        .space = space ? space : address_space_create(table->files),
+        .earlier = find_latest(table, pid),
+    };
+    end_as_replaced(process->earlier, time_ns);
+    g_hash_table_insert(table->latest, GINT_TO_POINTER(pid), process);
+    return process;
+}
+
+static bool keeps_all(const struct process_table *table)
+{
+    return table->options.watch_all || table->options.keep_unwatched;
+}
+
+void process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid, int64_t time_ns)
+{
+    struct process *parent = find_latest(table, parent_pid);
+    if (parent && parent->replaced)
+        parent = NULL;
+    if (!parent && !keeps_all(table)) {
+        end_as_replaced(find_latest(table, pid), time_ns);
+        return;
+    }
+    /* A child that exits before it can be scanned has only its parent's mappings to go by. */
+    size_t count;
+    if (parent && parent->watched)
+        process_table_mappings(table, parent, &count);
+    struct process *child = begin(table, pid, time_ns, parent ? address_space_copy(parent->space) : NULL);
+    child->parent_pid = parent_pid;
+    child->watched |= parent && parent->watched;
+    child->complete = parent && parent->complete;
+}
+
+struct process *process_table_exec(struct process_table *table, pid_t pid, int64_t time_ns)
+{
+    struct process *before = find_latest(table, pid);
+    if (before && before->replaced)
+        before = NULL;
+    if (!before && !keeps_all(table))
+        return NULL;
+    struct process *process = begin(table, pid, time_ns, NULL);
+    process->complete = true;
+    if (before) {
+        process->parent_pid = before->parent_pid;
+        process->watched = before->watched;
+    }
+    return process;
+}
+
+static bool exists(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    return access(path, F_OK) == 0;
+}
+
+bool process_still_runs(const struct process *process)
+{
+    return !process->replaced && !process->ended_ns && exists(process->pid);
+}
+
+pid_t process_table_living_ancestor(const struct process_table *table, const struct process *process)
+{
+    /* After an exec, the same process lives on as another program. */
+    pid_t pid = process->replaced ? process->pid : process->parent_pid;
+    for (int generation = 0; pid > 0 && generation < MAX_ANCESTORS; generation++) {
+        const struct process *ancestor = find_latest(table, pid);
+        if (ancestor ? process_still_runs(ancestor) : exists(pid))
+            return pid;
+        pid = ancestor ? ancestor->parent_pid : 0;
+    }
+    return 0;
+}
+
+static void open_file(const struct process_table *table, const struct process *process,
+                      const struct mapping *mapping)
+{
+    struct mapped_file *file = mapping->file;
+    if (!file || file->fd >= 0 ||
+        mapped_file_open_mapping(file, process->pid, mapping->start, mapping->end) ||
+        mapped_file_open_path(file, process->pid, mapping->since_ns))
+        return;
+    pid_t ancestor = process_table_living_ancestor(table, process);
+    if (!ancestor || !mapped_file_open_path(file, ancestor, mapping->since_ns))
+        mapped_file_open_path(file, 0, mapping->since_ns);
+}
+
+static void open_files(const struct process_table *table, const struct process *process)
+{
+    size_t count;
+    const struct mapping *mappings = address_space_mappings(process->space, &count);
+    for (size_t i = 0; i < count; i++)
+        open_file(table, process, &mappings[i]);
+}
+
+struct process *process_table_map(struct process_table *table, pid_t pid, const struct mapping_report *report)
+{
+    struct process *process = find_latest(table, pid);
+    if (!process || process->replaced)
+        process = keeps_all(table) ? begin(table, pid, process ? report->time_ns : 0, NULL) : NULL;
+    if (!process)
+        return NULL;
+    const struct mapping *mapping = address_space_add(process->space, report);
+    if (process->watched)
+        open_file(table, process, mapping);
+    return process;
+}
+
+void process_table_exit(struct process_table *table, pid_t pid, int64_t time_ns)
+{
+    struct process *process = find_latest(table, pid);
+    if (process && !process->ended_ns)
+        process->ended_ns = time_ns;
+}
+
+static void mark_incomplete(struct process *process, void *unused G_GNUC_UNUSED)
+{
+    process->complete = false;
+}
+
+void process_table_reports_lost(struct process_table *table)
+{
+    table->exits_may_be_missing = true;
+    process_table_for_each(table, mark_incomplete, NULL);
+}
+
+struct process *process_table_watch(struct process_table *table, pid_t pid, int64_t time_ns)
+{
+    struct process *process = find_latest(table, pid);
+    while (process && process->earlier && process->since_ns > time_ns)
+        process = process->earlier;
+    if (!process) {
+        process = begin(table, pid, 0, NULL);
+        /* No exit will be reported for one that has gone already. */
+        process->ended_ns = pid && exists(pid) ? 0 : clock_monotonic_ns();
+    }
+    if (!process->watched) {
+        process->watched = true;
+        open_files(table, process);
+    }
+    return process;
+}
+
+/* Once the first thread has exited, only the others still show the mappings. */
+static char *read_maps(pid_t pid)
+{
+    g_autofree char *maps = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, NULL);
+    g_autofree char *tasks = maps && !*maps ? g_strdup_printf("/proc/%d/task", pid) : NULL;
+    g_autoptr(GDir) threads = tasks ? g_dir_open(tasks, 0, NULL) : NULL;
+    if (threads && g_dir_read_name(threads)) {
+        const char *second = g_dir_read_name(threads);
+        if (second)
+            return procfs_read((pid_t)g_ascii_strtoll(second, NULL, 10), "maps", MAX_MAPS_BYTES, NULL, NULL);
+    }
+    return g_steal_pointer(&maps);
+}
+
+static void scan(struct process_table *table, struct process *process)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    if (process->replaced || (process->scanned_ns && now_ns - process->scanned_ns < RESCAN_INTERVAL_NS))
+        return;
+    process->scanned_ns = now_ns;
+    g_autofree char *maps = read_maps(process->pid);
+    if (!maps)
+        return;
+    address_space_add_maps(process->space, maps, now_ns);
+    process->complete = true;
+    open_files(table, process);
+}
+
+const struct mapping *process_table_mappings(struct process_table *table, struct process *process,
+                                             size_t *count)
+{
+    if (!process->complete)
+        scan(table, process);
+    return address_space_mappings(process->space, count);
+}
+
+const struct mapping *process_table_find_mapping(struct process_table *table, struct process *process,
+                                                 uint64_t address, int64_t time_ns)
+{
+    /* Code that was moved with mremap has had no report. */
+    if (!process->complete || !address_space_find(process->space, address, time_ns))
+        scan(table, process);
+    const struct mapping *mapping = address_space_find(process->space, address, time_ns);
+    if (mapping)
+        open_file(table, process, mapping);
+    return mapping;
+}
+
+static bool had_ended(const struct process *process, int64_t time_ns)
+{
+    return process->ended_ns && process->ended_ns < time_ns;
+}
+
+void process_table_sweep(struct process_table *table, int64_t time_ns)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table->latest);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct process *process = value;
+        if (table->exits_may_be_missing && !process->ended_ns && !exists(process->pid))
+            process->ended_ns = clock_monotonic_ns();
+        /* Other threads may outlive the first. */
+        if (had_ended(process, time_ns) && (process->replaced || !exists(process->pid))) {
+            g_hash_table_iter_remove(&iterator);
+            forget(table, process);
+            continue;
+        }
+        address_space_prune(process->space, time_ns);
+        while (process->earlier && process->since_ns >= time_ns)
+            process = process->earlier;
+        forget(table, g_steal_pointer(&process->earlier));
+    }
+    table->exits_may_be_missing = false;
+}
+
+void process_table_for_each(struct process_table *table, void (*visit)(struct process *, void *), void *data)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table->latest);
+    for (void *latest; g_hash_table_iter_next(&iterator, NULL, &latest);) {
+        for (struct process *process = latest; process; process = process->earlier)
+            visit(process, data);
+    }
+}

@@ -1,0 +1,60 @@
+/* Processes over time, from the kernel's reports of forks, execs, mappings and exits, and from /proc for what
+ * came before them. A struct process is one program in one process: an exec, or a reuse of the PID, begins
+ * another. Times are on the monotonic clock, and reports must come in their order. */
+#pragma once
+
+#include "process/address_space.h"
+
+struct process {
+    pid_t pid;
+    pid_t parent_pid; /* 0 if not known */
+    int64_t since_ns;
+    int64_t ended_ns;   /* 0 while its first thread lives and runs this program */
+    int64_t scanned_ns; /* when /proc was last read for it */
+    bool replaced;      /* its PID now means something else */
+    bool watched;       /* it is profiled, so its files are opened at once */
+    bool complete;      /* none of its mappings can have been missed */
+    struct address_space *space;
+    struct process *earlier; /* under the same PID */
+    void *data;              /* for the table's user */
+};
+
+struct process_table;
+
+struct process_table_options {
+    bool watch_all;
+    /* Keeps the reports of other processes too, since any of them may come to be profiled. */
+    bool keep_unwatched;
+    void (*on_forget)(struct process *process, void *data);
+    void *data;
+};
+
+struct process_table *process_table_create(const struct process_table_options *options);
+void process_table_destroy(struct process_table *table);
+DEFINE_AUTO(process_table, process_table_destroy)
+
+void process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid, int64_t time_ns);
+/* These two return the process, or NULL if it is not kept. */
+struct process *process_table_exec(struct process_table *table, pid_t pid, int64_t time_ns);
+struct process *process_table_map(struct process_table *table, pid_t pid,
+                                  const struct mapping_report *report);
+void process_table_exit(struct process_table *table, pid_t pid, int64_t time_ns);
+void process_table_reports_lost(struct process_table *table);
+
+/* What the PID meant at that time, which is watched from now on. Never NULL. */
+struct process *process_table_watch(struct process_table *table, pid_t pid, int64_t time_ns);
+
+/* The mapping that held the code, with its file opened if that can be done. */
+const struct mapping *process_table_find_mapping(struct process_table *table, struct process *process,
+                                                 uint64_t address, int64_t time_ns);
+/* All its mappings, read from /proc first if some may be missing. */
+const struct mapping *process_table_mappings(struct process_table *table, struct process *process,
+                                             size_t *count);
+
+bool process_still_runs(const struct process *process);
+/* 0 if there is none. */
+pid_t process_table_living_ancestor(const struct process_table *table, const struct process *process);
+
+/* Forgets the processes that had ended by that time. */
+void process_table_sweep(struct process_table *table, int64_t time_ns);
+void process_table_for_each(struct process_table *table, void (*visit)(struct process *, void *), void *data);
