@@ -36,12 +36,12 @@ class Jdk:
 
     def command(self, name, *flags):
         """Runs tests/workloads/java/NAME.java, with attach disabled."""
-        return [self.java, "-XX:+DisableAttachMechanism", *flags, "-cp", classes(name), name]
+        return [self.java, "-XX:+DisableAttachMechanism", *flags, "-cp", classes(f"java/{name}"), name]
 
 
 def classes(name):
-    """The class path of tests/workloads/java/NAME.java, which every JDK can run."""
-    return workloads.build(f"java/{name}.java", "--release", "8", "-Xlint:-options")
+    """The class path of tests/workloads/NAME.java, which every JDK can run."""
+    return workloads.build(f"{name}.java", "--release", "8", "-Xlint:-options")
 
 
 @functools.cache
