@@ -73,7 +73,6 @@ def soak(directory, cgroup, tomcat, minutes=30):
         print(agent.finish().stderr, end="")
     cpu, faults = agent.query(), agent.query("-e", "faults", "--pids")
     print(f"{len(faults.processes()):,} processes; CPU stacks {cpu.whole().total() / cpu.total():.1%} whole")
-    assert cpu.under("OrdersServlet.doGet")
 
     third = max(minutes // 3, 1)
     middle, last = readings[-2 * third:][:third], readings[-third:]
@@ -83,6 +82,7 @@ def soak(directory, cgroup, tomcat, minutes=30):
     most_mb = max(each.resident_mb + each.maps_mb for each in readings)
     print(f"Level, with at most {most_mb:.1f} MB of resident memory and maps (goal: 100)")
     assert most_mb < 100
+    assert cpu.under("OrdersServlet.doGet"), "the soak saw no Java stacks"
 
 
 def main(rows):

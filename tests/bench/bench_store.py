@@ -55,7 +55,6 @@ def main(directory, recording=None):
         replay.send()
         replay.wait(timeout=900)
         ten_days = json.loads(replay.check().stdout.splitlines()[-1])
-    bench.show("Ten days", {"store": [ten_days["store_bytes"] / 1e6]}, "MB")
     show_queries("ten days", store, ten_days, ["table", "SVG"], goal="3 s")
 
 

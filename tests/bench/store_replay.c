@@ -3,11 +3,12 @@
  * Each window of ten seconds has 2,000 distinct stacks, of which 20 have never been seen before. The
  * recording's own stacks are used first; after them, a new stack is one of those with one or two more of its
  * frames on top. The first day is stored window by window, after which this prints its figures and waits for
- * a line. The other nine are stored as the five-minute sums that rolling up leaves of them, which takes a
- * thirtieth of the time.
+ * a line. The other nine are stored as the hourly sums that rolling up leaves of them, which is much quicker.
+ * A query over all ten reads the same sums of days either way.
  */
 #include <err.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -20,7 +21,7 @@ enum {
     STACKS_PER_WINDOW = 2000,
     NEW_STACKS_PER_WINDOW = 20,
     WINDOWS_PER_DAY = 8640,
-    WINDOWS_PER_SUM = 30,
+    WINDOWS_PER_SUM = 360,
     DAYS = 10,
     WINDOWS_PER_PPROF = 96,
 };
@@ -143,6 +144,9 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         errx(2, "usage: store_replay RECORDING STORE");
+    /* Else most of the time goes to giving each window's memory back and asking for it again. */
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
     GError *error = NULL;
     AUTO(profile) recording = import_files((const char *[]){argv[1], NULL}, NULL, &error);
     AUTO(store)
@@ -167,7 +171,6 @@ int main(int argc, char **argv)
         AUTO(profile) sum = draw(&replay, WINDOWS_PER_SUM);
         append(store, sum);
     }
-    printf("{\"store_bytes\": %" PRId64 ", \"total\": %" PRId64 ", \"stacks\": %u}\n",
-           store_size_bytes(store), replay.total, replay.next_serial);
+    printf("{\"total\": %" PRId64 ", \"stacks\": %u}\n", replay.total, replay.next_serial);
     return 0;
 }

@@ -1,9 +1,11 @@
 #include "agent/metrics.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "profile/quality.h"
 
 #define STALL_NS (60 * NS_PER_S)
 
@@ -73,33 +75,19 @@ void metrics_destroy(struct metrics *metrics)
     g_free(metrics);
 }
 
-static bool stack_is_whole(const struct profile *profile, stack_id stack)
-{
-    static const char *const gaps[] = {MARKER_INCOMPLETE, MARKER_TRUNCATED, MARKER_LOST, NULL};
-    size_t depth;
-    const frame_id *frames = profile_stack(profile, stack, &depth);
-    return depth == 0 ||
-           !g_strv_contains(gaps, profile_string(profile, profile_frame(profile, frames[0])->name));
-}
-
 static void count_event(struct event_figures *figures, const struct profile *window, event_id event)
 {
-    double all = 0, whole = 0;
-    size_t count;
-    const struct sample *samples = profile_samples(window, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (samples[i].event != event)
-            continue;
-        all += (double)samples[i].values[MEASURE_COUNT];
-        if (stack_is_whole(window, samples[i].stack))
-            whole += (double)samples[i].values[MEASURE_COUNT];
+    struct selection selection = {*profile_event(window, event), .part_count = 1,
+                                  .parts = {{.event = event}}};
+    selection.event.default_measure = MEASURE_COUNT;
+    double samples = (double)profile_total(window, event, MEASURE_COUNT);
+    if (samples > 0) {
+        figures->whole_share = quality_of(window, &selection).whole_stacks;
+        figures->samples += samples;
+        figures->whole_samples += round(samples * figures->whole_share);
     }
-    figures->samples += all;
-    figures->whole_samples += whole;
-    if (all > 0)
-        figures->whole_share = whole / all;
     for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
-        figures->lost[cause] += (double)profile_event(window, event)->lost[cause];
+        figures->lost[cause] += (double)selection.event.lost[cause];
 }
 
 void metrics_note_window(struct metrics *metrics, const struct profile *window)

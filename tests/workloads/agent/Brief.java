@@ -1,4 +1,4 @@
-/** Spins for a second, then exits with status 3. */
+/** Spins for a second, then exits with status 3. With -Dwait=true it first waits for input. */
 public class Brief {
     static volatile long sum;
 
@@ -10,7 +10,11 @@ public class Brief {
         }
     }
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws java.io.IOException {
+        if (Boolean.getBoolean("wait")) {
+            System.out.println("ready");
+            System.in.read();
+        }
         spin();
         System.exit(3);
     }

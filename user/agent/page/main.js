@@ -10,8 +10,11 @@ import { showTimelines, timelineExtent } from "./timeline.js";
 
 const RETRY_MS = 3000;
 
-/** The viewer's switches that downloads follow. */
-const SHARED_VIEW_OPTIONS = ["measure", "threads", "pids", "lines", "reverse", "inverted", "hide-idle"];
+/** The viewer's switches that downloads follow, and the view option that each is. */
+const SHARED_VIEW_OPTIONS = Object.entries({
+    measure: "measure", threads: "threads", pids: "pids", reverse: "reverse", normalize: "normalize",
+    icicle: "inverted", noidle: "hide-idle",
+});
 
 /**
  * @param {string} route
@@ -46,8 +49,8 @@ function showDownloads(choice) {
         const parameters = profileParameters(choice, choice.range);
         const isRecording = link.dataset.route === "pprof";
         if (choice.before && choice.range && !isRecording) addRange(parameters, "before-", choice.before);
-        for (const name of isRecording ? [] : SHARED_VIEW_OPTIONS) {
-            if (choice.view[name]) parameters.set(name, choice.view[name]);
+        for (const [name, option] of isRecording ? [] : SHARED_VIEW_OPTIONS) {
+            if (choice.view[name]) parameters.set(option, choice.view[name]);
         }
         link.href = `${link.dataset.route}?${parameters}`;
     }

@@ -1,0 +1,229 @@
+#include "agent/agent.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "agent/ceiling.h"
+#include "agent/routes.h"
+#include "agent/slice.h"
+#include "agent/writer.h"
+#include "base/clock.h"
+#include "base/notice.h"
+#include "process/container.h"
+
+struct agent {
+    const struct agent_settings *settings;
+    struct services services;
+    struct http_server *server;
+    struct writer *writer;
+    struct ceiling *ceiling;
+
+    struct calendar calendar;
+    struct profile *window; /* the slices of the open window so far */
+    int64_t window_start_ns;
+    int64_t window_end_ns;
+};
+
+static char **label_process(pid_t pid, bool alive, const char *name, G_GNUC_UNUSED void *data)
+{
+    return container_labels(pid, alive, name);
+}
+
+/* An event that the user did not ask for is no reason not to start. */
+static char **default_events(void)
+{
+    static const char *const usual[] = {"offcpu", "runq", "faults", "disk", "tcp"};
+    g_autoptr(GStrvBuilder) events = g_strv_builder_new();
+    g_strv_builder_add(events, "cpu");
+    for (size_t i = 0; i < G_N_ELEMENTS(usual); i++) {
+        g_autoptr(GError) cause = NULL;
+        if (capture_check_event(usual[i], &cause))
+            g_strv_builder_add(events, usual[i]);
+        else
+            notice("not recording %s: %s", usual[i], cause->message);
+    }
+    if (capture_check_event("llc-misses", NULL))
+        g_strv_builder_add(events, "llc-misses");
+    return g_strv_builder_end(events);
+}
+
+static struct capture *create_capture(const struct agent_settings *settings,
+                                      const struct capture_target *target, GError **error)
+{
+    g_auto(GStrv) events = settings->events ? g_strdupv(settings->events) : default_events();
+    struct capture_options options = {
+        .target = *target,
+        .events = (const char *const *)events,
+        .frequency_hz = settings->frequency_hz,
+        .continuous = true,
+        .java_perf_map = settings->java_perf_map,
+        .label_process = label_process,
+    };
+    return capture_create(&options, error);
+}
+
+static struct delivery *start_delivery(const struct agent_settings *settings, struct store *store,
+                                       GError **error)
+{
+    struct delivery_settings delivery = {
+        .store = store,
+        .pushes = (char *const *)settings->pushes->pdata,
+        .export_directory = settings->export_directory,
+        .export_retention_ns = settings->export_retention_ns,
+        .export_max_bytes = settings->export_max_bytes,
+    };
+    return delivery_start(&delivery, error);
+}
+
+/* In an order that refuses a mistake before anything slow or lasting is done. */
+static bool set_up(struct agent *agent, const struct capture_target *target, GError **error)
+{
+    const struct agent_settings *settings = agent->settings;
+    struct services *services = &agent->services;
+    if (!http_server_create(settings, &agent->server, error) || !capture_check_machine(error))
+        return false;
+    services->store = store_open(settings->store_directory, &settings->limits, error);
+    if (!services->store)
+        return false;
+    services->capture = create_capture(settings, target, error);
+    if (!services->capture)
+        return false;
+    services->live = live_create(settings->labels, error);
+    if (!services->live)
+        return false;
+    services->work_slots = work_slots_create();
+    services->metrics = metrics_create(settings, capture_events(services->capture));
+    services->delivery = start_delivery(settings, services->store, error);
+    return services->delivery != NULL;
+}
+
+struct agent *agent_create(const struct agent_settings *settings, const struct capture_target *target,
+                           GError **error)
+{
+    AUTO(agent) agent = g_new0(struct agent, 1);
+    agent->settings = agent->services.settings = settings;
+    return set_up(agent, target, error) ? g_steal_pointer(&agent) : NULL;
+}
+
+void agent_destroy(struct agent *agent)
+{
+    if (!agent)
+        return;
+    struct services *services = &agent->services;
+    if (services->live)
+        live_close(services->live);
+    http_server_destroy(agent->server);
+    writer_stop(agent->writer, NULL);
+    ceiling_destroy(agent->ceiling);
+    capture_destroy(services->capture);
+    if (services->delivery)
+        delivery_stop(services->delivery);
+    store_close(services->store);
+    metrics_destroy(services->metrics);
+    work_slots_destroy(services->work_slots);
+    live_destroy(services->live);
+    profile_destroy(agent->window);
+    g_free(agent);
+}
+
+const struct capture *agent_capture(const struct agent *agent)
+{
+    return agent->services.capture;
+}
+
+const char *agent_url(const struct agent *agent)
+{
+    return agent->server ? http_server_url(agent->server) : NULL;
+}
+
+static void describe_machine(struct profile *window, const GPtrArray *labels)
+{
+    for (guint i = 0; i < labels->len; i++) {
+        if (g_str_has_prefix(labels->pdata[i], LABEL_HOST "="))
+            profile_set_fact(window, "host", strchr(labels->pdata[i], '=') + 1);
+    }
+    struct utsname system;
+    if (uname(&system) == 0)
+        profile_set_fact(window, "kernel", system.release);
+    profile_set_fact(window, "version", HEARTH_VERSION);
+}
+
+/* Windows end on round times, so that those of different hosts line up, and none straddles a sum's period. */
+static void open_window(struct agent *agent, int64_t now_ns)
+{
+    int64_t interval_ns = agent->settings->interval_ns;
+    int64_t left_ns =
+        interval_ns - calendar_window(&agent->calendar, now_ns, now_ns).start_unix_ns % interval_ns;
+    agent->window_start_ns = now_ns;
+    agent->window_end_ns = now_ns + left_ns + (left_ns < interval_ns / 10 ? interval_ns : 0);
+    agent->window = profile_create();
+    describe_machine(agent->window, agent->settings->labels);
+}
+
+static struct profile *close_window(struct agent *agent, int64_t now_ns)
+{
+    profile_add_window(agent->window, calendar_window(&agent->calendar, agent->window_start_ns, now_ns));
+    metrics_note_window(agent->services.metrics, agent->window);
+    return g_steal_pointer(&agent->window);
+}
+
+bool agent_start(struct agent *agent, GError **error)
+{
+    struct services *services = &agent->services;
+    if (!capture_start(services->capture, error))
+        return false;
+    open_window(agent, clock_monotonic_ns());
+    agent->writer = writer_start(services->store, services->metrics);
+    agent->ceiling =
+        ceiling_create(agent->settings, services->capture, services->work_slots, services->metrics);
+    return !agent->server || http_server_start(agent->server, routes_answer, services, error);
+}
+
+int64_t agent_deadline_ns(struct agent *agent)
+{
+    int64_t live_ns = live_deadline_ns(agent->services.live),
+            ceiling_ns = ceiling_deadline_ns(agent->ceiling);
+    return MIN(agent->window_end_ns, MIN(live_ns, ceiling_ns));
+}
+
+int agent_fd(const struct agent *agent)
+{
+    return live_fd(agent->services.live);
+}
+
+static bool cut_slice(struct agent *agent, int64_t now_ns, GError **error)
+{
+    AUTO(profile) slice = capture_take(agent->services.capture, error);
+    if (!slice)
+        return false;
+    struct slice_choice choice = {.skipped = ceiling_shed_events(agent->ceiling),
+                                  .labels = agent->settings->labels};
+    slice_add(agent->window, slice, &choice);
+    live_add_slice(agent->services.live, slice, now_ns);
+    return true;
+}
+
+bool agent_step(struct agent *agent, GError **error)
+{
+    bool restraint_changes = ceiling_tick(agent->ceiling, clock_monotonic_ns());
+    int64_t now_ns = clock_monotonic_ns();
+    bool window_ends = restraint_changes || now_ns >= agent->window_end_ns;
+    if ((window_ends || now_ns >= live_deadline_ns(agent->services.live)) && !cut_slice(agent, now_ns, error))
+        return false;
+    if (window_ends) {
+        struct profile *window = close_window(agent, now_ns);
+        ceiling_apply(agent->ceiling, window);
+        writer_add(agent->writer, window);
+        open_window(agent, now_ns);
+    }
+    return true;
+}
+
+bool agent_stop(struct agent *agent, GError **error)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    if (!capture_stop(agent->services.capture, error) || !cut_slice(agent, now_ns, error))
+        return false;
+    writer_add(agent->writer, close_window(agent, now_ns));
+    return writer_stop(g_steal_pointer(&agent->writer), error);
+}

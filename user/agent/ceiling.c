@@ -1,0 +1,189 @@
+#include "agent/ceiling.h"
+
+#include <string.h>
+
+#include "agent/governor.h"
+#include "base/clock.h"
+#include "base/notice.h"
+
+/* Timing BPF programs slows all of the machine's, so it is on for one stretch of each review period, placed
+ * at random so as not to fall in step with the load. */
+#define TIMED_PARTS 8
+#define SHORTEST_REVIEW_NS NS_PER_S
+#define LONGEST_REVIEW_NS (10 * NS_PER_S)
+
+enum phase {
+    BEFORE_TIMING,
+    TIMING,
+    AFTER_TIMING,
+};
+
+struct ceiling {
+    struct capture *capture;
+    struct work_slots *requests;
+    struct metrics *metrics;
+    struct governor governor;
+    unsigned applied_level;
+    GPtrArray *shed; /* in the order of shedding */
+
+    int64_t period_ns;
+    enum phase phase;
+    int64_t deadline_ns;
+    int64_t period_start_ns, cpu_at_start_ns;
+    int64_t timing_start_ns, bpf_at_start_ns;
+    double bpf_cpus; /* how many CPUs' worth the programs took while timed */
+    bool warned_of_timing;
+};
+
+static int64_t own_cpu_ns(const struct ceiling *ceiling)
+{
+    return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - work_slots_cpu_ns(ceiling->requests);
+}
+
+static void begin_period(struct ceiling *ceiling, int64_t now_ns)
+{
+    ceiling->phase = BEFORE_TIMING;
+    ceiling->period_start_ns = now_ns;
+    ceiling->cpu_at_start_ns = own_cpu_ns(ceiling);
+    ceiling->deadline_ns = now_ns + ceiling->period_ns / TIMED_PARTS * g_random_int_range(0, TIMED_PARTS);
+}
+
+struct ceiling *ceiling_create(const struct agent_settings *settings, struct capture *capture,
+                               struct work_slots *requests, struct metrics *metrics)
+{
+    struct ceiling *ceiling = g_new(struct ceiling, 1);
+    unsigned events = g_strv_length((char **)capture_events(capture));
+    *ceiling = (struct ceiling){
+        .capture = capture,
+        .requests = requests,
+        .metrics = metrics,
+        .governor = {.ceiling = settings->max_cpu_share, .sheddable_events = events - 1},
+        .shed = g_ptr_array_new_null_terminated(events, NULL, TRUE),
+        .period_ns = CLAMP(settings->interval_ns, SHORTEST_REVIEW_NS, LONGEST_REVIEW_NS),
+    };
+    begin_period(ceiling, clock_monotonic_ns());
+    return ceiling;
+}
+
+void ceiling_destroy(struct ceiling *ceiling)
+{
+    if (!ceiling)
+        return;
+    g_ptr_array_unref(ceiling->shed);
+    g_free(ceiling);
+}
+
+int64_t ceiling_deadline_ns(const struct ceiling *ceiling)
+{
+    return ceiling->deadline_ns;
+}
+
+const char *const *ceiling_shed_events(const struct ceiling *ceiling)
+{
+    return (const char *const *)ceiling->shed->pdata;
+}
+
+static void start_timing(struct ceiling *ceiling)
+{
+    g_autoptr(GError) error = NULL;
+    if (!capture_set_timing(ceiling->capture, true, &error) && !ceiling->warned_of_timing) {
+        notice("--max-cpu leaves out the BPF programs: %s", error->message);
+        ceiling->warned_of_timing = true;
+    }
+    ceiling->bpf_at_start_ns = capture_status(ceiling->capture).bpf_run_ns;
+    ceiling->timing_start_ns = clock_monotonic_ns();
+    ceiling->phase = TIMING;
+    ceiling->deadline_ns = ceiling->timing_start_ns + ceiling->period_ns / TIMED_PARTS;
+}
+
+static void stop_timing(struct ceiling *ceiling)
+{
+    int64_t bpf_ns = capture_status(ceiling->capture).bpf_run_ns - ceiling->bpf_at_start_ns;
+    ceiling->bpf_cpus = (double)MAX(bpf_ns, 0) / (double)(clock_monotonic_ns() - ceiling->timing_start_ns);
+    capture_set_timing(ceiling->capture, false, NULL);
+    ceiling->phase = AFTER_TIMING;
+    ceiling->deadline_ns = ceiling->period_start_ns + ceiling->period_ns;
+}
+
+static void review(struct ceiling *ceiling, int64_t now_ns)
+{
+    double elapsed_ns = (double)(now_ns - ceiling->period_start_ns);
+    double cpus =
+        (double)MAX(own_cpu_ns(ceiling) - ceiling->cpu_at_start_ns, 0) / elapsed_ns + ceiling->bpf_cpus;
+    double share = cpus / (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    governor_review(&ceiling->governor, share);
+    metrics_note_cost(ceiling->metrics, share, (int64_t)(ceiling->bpf_cpus * elapsed_ns));
+    begin_period(ceiling, now_ns);
+}
+
+bool ceiling_tick(struct ceiling *ceiling, int64_t now_ns)
+{
+    if (now_ns < ceiling->deadline_ns)
+        return false;
+    if (ceiling->phase == BEFORE_TIMING)
+        start_timing(ceiling);
+    else if (ceiling->phase == TIMING)
+        stop_timing(ceiling);
+    else
+        review(ceiling, now_ns);
+    return ceiling->governor.level != ceiling->applied_level;
+}
+
+/* The kernel times programs, not events, so an event's cost is judged by how often it occurs. A counter's
+ * count is not its number of samples. */
+static int64_t occurrences(const struct profile *window, const char *name)
+{
+    event_id id;
+    if (!profile_find_event(window, name, &id))
+        return 0;
+    return profile_total(window, id, MEASURE_COUNT) / MAX(profile_event(window, id)->period, 1);
+}
+
+/* `cpu` is never shed; without it, the first event is not. */
+static const char *most_frequent_event(const struct ceiling *ceiling, const struct profile *window)
+{
+    const char *const *events = capture_events(ceiling->capture);
+    const char *kept = g_strv_contains(events, "cpu") ? "cpu" : events[0], *chosen = NULL;
+    for (; *events; events++) {
+        if (strcmp(*events, kept) != 0 && !g_strv_contains(ceiling_shed_events(ceiling), *events) &&
+            (!chosen || occurrences(window, *events) > occurrences(window, chosen)))
+            chosen = *events;
+    }
+    return chosen;
+}
+
+static bool restrain(struct ceiling *ceiling, const struct profile *window, GError **error)
+{
+    GPtrArray *shed = ceiling->shed;
+    while (shed->len > governor_shed_events(&ceiling->governor)) {
+        if (!capture_set_enabled(ceiling->capture, shed->pdata[shed->len - 1], true, error))
+            return false;
+        g_ptr_array_remove_index(shed, shed->len - 1);
+    }
+    while (shed->len < governor_shed_events(&ceiling->governor)) {
+        const char *event = most_frequent_event(ceiling, window);
+        if (!capture_set_enabled(ceiling->capture, event, false, error))
+            return false;
+        g_ptr_array_add(shed, (char *)event);
+    }
+    return capture_set_thinning(ceiling->capture, governor_thinning(&ceiling->governor), error);
+}
+
+void ceiling_apply(struct ceiling *ceiling, const struct profile *ended_window)
+{
+    unsigned level = ceiling->governor.level, thinning = governor_thinning(&ceiling->governor);
+    if (level == ceiling->applied_level)
+        return;
+    g_autoptr(GError) error = NULL;
+    if (!restrain(ceiling, ended_window, &error))
+        notice("%s", error->message);
+    g_autofree char *shed = g_strjoinv(", ", (char **)ceiling_shed_events(ceiling));
+    if (level == 0)
+        notice("back under --max-cpu: recording in full");
+    else
+        notice("%s --max-cpu: taking one stack in %u%s%s",
+               level > ceiling->applied_level ? "over" : "back under", thinning,
+               *shed ? ", and not recording " : "", shed);
+    metrics_note_restraint(ceiling->metrics, thinning, ceiling_shed_events(ceiling));
+    ceiling->applied_level = level;
+}
