@@ -53,11 +53,12 @@ static __always_inline __u64 id_from_hash(__u64 hash)
 static __always_inline bool send_once(struct record_header *header, __u64 size)
 {
     const __u8 mark = 1;
-    if (bpf_map_lookup_elem(&known_ids, &header->id))
+    __u64 id = header->id;
+    if (bpf_map_lookup_elem(&known_ids, &id))
         return true;
     if (bpf_ringbuf_output(&records, header, size, wake_policy()))
         return false;
-    bpf_map_update_elem(&known_ids, &header->id, &mark, BPF_ANY);
+    bpf_map_update_elem(&known_ids, &id, &mark, BPF_ANY);
     return true;
 }
 
@@ -106,11 +107,13 @@ __noinline int add_tally(const struct tally *tally)
     void *map = bpf_map_lookup_elem(&counts_in_use, &slot);
     if (!tally || !map)
         return 0;
-    const struct count_value *value = &tally->value;
-    struct count_value *sum = bpf_map_lookup_elem(map, &tally->key);
+    /* Linux 6.1 takes no key or value from memory that a global function was passed. */
+    struct tally copy = *tally;
+    const struct count_value *value = &copy.value;
+    struct count_value *sum = bpf_map_lookup_elem(map, &copy.key);
     if (sum)
         add_values(sum, value->count, value->time_ns, value->bytes);
-    else if (bpf_map_update_elem(map, &tally->key, value, BPF_NOEXIST) == 0)
+    else if (bpf_map_update_elem(map, &copy.key, value, BPF_NOEXIST) == 0)
         note_new_entry();
     else if (!send_tally(tally, RECORD_TALLY))
         count_as_lost(tally->key.event, LOST_NO_ROOM, value->count, value->time_ns, value->bytes);

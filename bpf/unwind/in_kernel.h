@@ -66,7 +66,8 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 ru
 
 WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
 {
-    return bpf_map_lookup_elem(&layouts, &walk->process);
+    __u64 process = walk->process;
+    return bpf_map_lookup_elem(&layouts, &process);
 }
 
 WALK_INLINE __u64 read_kernel_word(__u64 address)
@@ -163,7 +164,8 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
         return 1;
     }
     identify_file(&walk->identity, file);
-    const struct file_table *table = bpf_map_lookup_elem(&file_tables, &walk->identity);
+    struct file_identity identity = walk->identity;
+    const struct file_table *table = bpf_map_lookup_elem(&file_tables, &identity);
     walk->region.kind = REGION_UNLOADED;
     if (table) {
         walk->region.kind = table->file ? REGION_FILE : REGION_GENERATED;
