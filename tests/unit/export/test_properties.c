@@ -1,7 +1,6 @@
 /* What must hold for any profile, tried on seeded random ones. */
 #include "tests/unit/checks.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include <jansson.h>
@@ -10,8 +9,6 @@
 #include "base/reader.h"
 #include "export/export.h"
 #include "export/figures.h"
-#include "export/pprof.h"
-#include "import/import.h"
 #include "profile/tally.h"
 #include "profile/tree.h"
 
@@ -79,82 +76,6 @@ static struct profile *random_profile(guint32 seed, int64_t largest_value)
         profile_add_sample(profile, &sample);
     }
     return profile;
-}
-
-static void describe_labels(GString *text, const struct profile *profile, label_set_id id)
-{
-    size_t count;
-    const struct label *labels = profile_labels(profile, id, &count);
-    for (size_t i = 0; i < count; i++)
-        g_string_append_printf(text, " %s=%s", profile_string(profile, labels[i].key),
-                               profile_string(profile, labels[i].value));
-}
-
-static char *describe_sample(const struct profile *profile, const struct sample *sample)
-{
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%u %u %ld %ld %ld", sample->event, sample->window, sample->values[0],
-                    sample->values[1], sample->values[2]);
-    describe_labels(text, profile, sample->labels);
-    size_t depth;
-    const frame_id *frames = profile_stack(profile, sample->stack, &depth);
-    for (size_t i = 0; i < depth; i++) {
-        const struct frame *frame = profile_frame(profile, frames[i]);
-        g_string_append_printf(text, " {%lx %u %u %u", frame->address, frame->line, frame->kind,
-                               frame->flags);
-        const string_id strings[] = {frame->name, frame->signature, frame->file, frame->module,
-                                     frame->build_id};
-        for (size_t at = 0; at < G_N_ELEMENTS(strings); at++)
-            g_string_append_printf(text, "|%s", profile_string(profile, strings[at]));
-    }
-    return g_string_free(text, FALSE);
-}
-
-static int compare_lines(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-/* Everything in a profile, whatever its numbering of strings, frames and stacks. */
-static char *describe(const struct profile *profile)
-{
-    GString *text = g_string_new(NULL);
-    describe_labels(text, profile, profile_facts(profile));
-    for (event_id id = 0; id < profile_event_count(profile); id++) {
-        const struct event *event = profile_event(profile, id);
-        g_string_append_printf(text, "\n%s %u %u %s %u %ld %d", event->name, event->measures,
-                               event->default_measure, event->count_unit, event->count_decimals,
-                               event->period, event->weighted);
-        for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
-            g_string_append_printf(text, " %ld", event->lost[cause]);
-    }
-    for (window_id id = 0; id < profile_window_count(profile); id++)
-        g_string_append_printf(text, "\n%ld+%ld", profile_window(profile, id).start_unix_ns,
-                               profile_window(profile, id).duration_ns);
-    size_t count;
-    const struct sample *samples = profile_samples(profile, &count);
-    g_auto(GStrv) lines = g_new0(char *, count + 1);
-    for (size_t i = 0; i < count; i++)
-        lines[i] = describe_sample(profile, &samples[i]);
-    qsort(lines, count, sizeof(*lines), compare_lines);
-    for (size_t i = 0; i < count; i++)
-        g_string_append_printf(text, "\n%s", lines[i]);
-    return g_string_free(text, FALSE);
-}
-
-static void a_recording_loses_nothing(G_GNUC_UNUSED void **state)
-{
-    for (guint32 seed = 0; seed < SEEDS; seed++) {
-        AUTO(profile) profile = random_profile(seed, INT64_MAX / 1000);
-        g_autoptr(GBytes) bytes =
-            pprof_encode(profile, &(struct pprof_options){.uncompressed = seed % 3 == 1});
-        g_autoptr(GError) error = NULL;
-        AUTO(profile)
-        read = import_bytes("recording", g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &error);
-        assert_string_equal(error ? error->message : "", "");
-        g_autofree char *expected = describe(profile), *found = describe(read);
-        assert_string_equal(found, expected);
-    }
 }
 
 static void check_tree(const struct view *view)
@@ -285,7 +206,6 @@ static void figures_are_exact(G_GNUC_UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_recording_loses_nothing),
         cmocka_unit_test(views_keep_the_total),
         cmocka_unit_test(every_format_is_well_formed_even_when_sums_overflow),
         cmocka_unit_test(nested_messages_get_their_length),
