@@ -95,7 +95,8 @@ static __always_inline const struct percpu_counter *memory_counter(__u64 mm, __u
                           counter * bpf_core_type_size(struct percpu_counter));
 }
 
-static __always_inline __s64 shared_total(__u64 mm, __u64 counter)
+/* Inlined in a loop, the offsets that only one kind of kernel has would be computed before the test. */
+__noinline __s64 shared_total(__u64 mm, __u64 counter)
 {
     if (counts_memory_by_cpu())
         return BPF_CORE_READ(memory_counter(mm, counter), count);
@@ -103,8 +104,10 @@ static __always_inline __s64 shared_total(__u64 mm, __u64 counter)
                                    8 * counter);
 }
 
-static __always_inline __s64 cpu_part(__u64 mm, __u64 counter)
+__noinline __s64 cpu_part(__u64 mm, __u64 counter)
 {
+    if (!counts_memory_by_cpu())
+        return 0;
     __s32 part;
     const char *pointer = (const char *)BPF_CORE_READ(memory_counter(mm, counter), counters);
     bpf_probe_read_kernel(&part, sizeof(part), pointer + this_cpu_offset());
