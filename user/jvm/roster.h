@@ -4,14 +4,14 @@
 
 #include "jvm/jvm.h"
 
-struct thread_names;
+struct roster;
 
 /* `jvm` must outlive the result. */
-struct thread_names *thread_names_create(struct jvm *jvm, pid_t pid);
-void thread_names_destroy(struct thread_names *names);
+struct roster *roster_create(struct jvm *jvm, pid_t pid);
+void roster_destroy(struct roster *roster);
 
 /* The thread has just run. */
-void thread_names_note(struct thread_names *names, pid_t tid);
+void roster_note(struct roster *roster, pid_t tid);
 
 /* The full name of the thread while the kernel called it `comm`, or NULL. It lasts until the next call. */
-const char *thread_names_find(struct thread_names *names, pid_t tid, const char *comm);
+const char *roster_find(struct roster *roster, pid_t tid, const char *comm);

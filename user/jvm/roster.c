@@ -1,4 +1,4 @@
-#include "jvm/thread_names.h"
+#include "jvm/roster.h"
 
 #include "base/clock.h"
 #include "process/procfs.h"
@@ -23,7 +23,7 @@ struct entry {
     int64_t retry_ns;
 };
 
-struct thread_names {
+struct roster {
     struct jvm *jvm;
     pid_t pid;
     GHashTable *by_tid;
@@ -36,20 +36,19 @@ static void destroy_entry(void *entry)
     g_free(entry);
 }
 
-struct thread_names *thread_names_create(struct jvm *jvm, pid_t pid)
+struct roster *roster_create(struct jvm *jvm, pid_t pid)
 {
-    struct thread_names *names = g_new(struct thread_names, 1);
-    *names =
-        (struct thread_names){jvm, pid, g_hash_table_new_full(NULL, NULL, NULL, destroy_entry), FIRST_SWEEP};
-    return names;
+    struct roster *roster = g_new(struct roster, 1);
+    *roster = (struct roster){jvm, pid, g_hash_table_new_full(NULL, NULL, NULL, destroy_entry), FIRST_SWEEP};
+    return roster;
 }
 
-void thread_names_destroy(struct thread_names *names)
+void roster_destroy(struct roster *roster)
 {
-    if (!names)
+    if (!roster)
         return;
-    g_hash_table_unref(names->by_tid);
-    g_free(names);
+    g_hash_table_unref(roster->by_tid);
+    g_free(roster);
 }
 
 static gboolean is_long_unused(void *tid G_GNUC_UNUSED, void *entry, void *now_ns)
@@ -57,29 +56,29 @@ static gboolean is_long_unused(void *tid G_GNUC_UNUSED, void *entry, void *now_n
     return *(int64_t *)now_ns - ((struct entry *)entry)->due_ns > FORGET_NS;
 }
 
-static struct entry *entry_of(struct thread_names *names, pid_t tid, int64_t now_ns)
+static struct entry *entry_of(struct roster *roster, pid_t tid, int64_t now_ns)
 {
-    struct entry *entry = g_hash_table_lookup(names->by_tid, GINT_TO_POINTER(tid));
+    struct entry *entry = g_hash_table_lookup(roster->by_tid, GINT_TO_POINTER(tid));
     if (entry)
         return entry;
-    if (g_hash_table_size(names->by_tid) >= names->sweep_at) {
-        g_hash_table_foreach_remove(names->by_tid, is_long_unused, &now_ns);
-        names->sweep_at = FIRST_SWEEP + 2 * g_hash_table_size(names->by_tid);
+    if (g_hash_table_size(roster->by_tid) >= roster->sweep_at) {
+        g_hash_table_foreach_remove(roster->by_tid, is_long_unused, &now_ns);
+        roster->sweep_at = FIRST_SWEEP + 2 * g_hash_table_size(roster->by_tid);
     }
     entry = g_new(struct entry, 1);
     *entry = (struct entry){.retry_ns = FIRST_RETRY_NS};
-    g_hash_table_insert(names->by_tid, GINT_TO_POINTER(tid), entry);
+    g_hash_table_insert(roster->by_tid, GINT_TO_POINTER(tid), entry);
     return entry;
 }
 
-static void read_entry(struct thread_names *names, pid_t tid, struct entry *entry, int64_t now_ns)
+static void read_entry(struct roster *roster, pid_t tid, struct entry *entry, int64_t now_ns)
 {
     g_autofree char *path = g_strdup_printf("task/%d/comm", tid);
     size_t size;
-    g_autofree char *comm = procfs_read(names->pid, path, COMM_BYTES, &size, NULL);
+    g_autofree char *comm = procfs_read(roster->pid, path, COMM_BYTES, &size, NULL);
     if (comm && size)
         comm[size - 1] = '\0'; /* the line's end */
-    g_autofree char *name = comm ? jvm_thread_name(names->jvm, tid, comm) : NULL;
+    g_autofree char *name = comm ? jvm_thread_name(roster->jvm, tid, comm) : NULL;
     if (name && !(entry->name && g_str_equal(name, EXITING_MAIN))) {
         g_free(entry->name);
         entry->name = g_steal_pointer(&name);
@@ -89,23 +88,23 @@ static void read_entry(struct thread_names *names, pid_t tid, struct entry *entr
     entry->retry_ns = MIN(entry->retry_ns * (entry->name ? 8 : 2), REREAD_NS);
 }
 
-static struct entry *fresh_entry(struct thread_names *names, pid_t tid)
+static struct entry *fresh_entry(struct roster *roster, pid_t tid)
 {
     int64_t now_ns = clock_monotonic_ns();
-    struct entry *entry = entry_of(names, tid, now_ns);
+    struct entry *entry = entry_of(roster, tid, now_ns);
     if (now_ns >= entry->due_ns)
-        read_entry(names, tid, entry, now_ns);
+        read_entry(roster, tid, entry, now_ns);
     return entry;
 }
 
-void thread_names_note(struct thread_names *names, pid_t tid)
+void roster_note(struct roster *roster, pid_t tid)
 {
-    fresh_entry(names, tid);
+    fresh_entry(roster, tid);
 }
 
-const char *thread_names_find(struct thread_names *names, pid_t tid, const char *comm)
+const char *roster_find(struct roster *roster, pid_t tid, const char *comm)
 {
-    const struct entry *entry = fresh_entry(names, tid);
+    const struct entry *entry = fresh_entry(roster, tid);
     /* A thread that renames itself tells the kernel, so what it did under an earlier name keeps that name. */
     bool is_same =
         entry->name && (g_str_equal(entry->comm, comm) || (*comm && g_str_has_prefix(entry->name, comm)));
