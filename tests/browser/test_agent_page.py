@@ -1,0 +1,133 @@
+"""The agent's page in Chromium, over a store in which a workload did one thing and then another."""
+
+import json
+import os
+import time
+import types
+import urllib.parse
+
+import pytest
+from selenium.webdriver.support.select import Select
+
+from harness import Cgroup, parse_folded, wait_until
+from harness.agents import Agent, Worker
+from harness.browser import Page, chromium
+from harness.truth import RATE_HZ
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the agent loads BPF programs, which needs root")
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class AgentPage(Page):
+    def __init__(self, driver, url):
+        self.driver = driver
+        driver.get("about:blank")
+        driver.get(url)
+        self.loaded()
+
+    def loaded(self):
+        wait_until(lambda: self.run("return document.body.ariaBusy") == "false", "the page to load", 60)
+
+    def click(self, text):
+        super().click(text)
+        self.loaded()
+
+    def drag(self, start_ms, end_ms, extent, event="cpu"):
+        box = self.run("return arguments[0].getBoundingClientRect()", self.find(f"[data-event='{event}']"))
+        left, right = (box["x"] + 1 + (box["width"] - 2) * (time_ms - extent[0]) / (extent[1] - extent[0])
+                       for time_ms in (start_ms, end_ms))
+        for action, x in (("mousePressed", left), ("mouseMoved", right), ("mouseReleased", right)):
+            self.mouse(action, x, box["y"] + box["height"] / 2)
+        self.loaded()
+
+    def download_path(self, route):
+        link = urllib.parse.urlsplit(self.find(f"a[data-route={route}]").get_attribute("href"))
+        return f"{link.path}?{link.query}"
+
+    def frames(self):
+        """The names in the viewer's table, which this switches to."""
+        if not self.rows("#agent-viewer") or not self.find("#agent-viewer table").is_displayed():
+            super().click("Table")
+        return {cell for row in self.rows("#agent-viewer") for cell in row}
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    with (Cgroup() as cgroup, Worker("first", cgroup=cgroup) as first,
+          Worker("second", cgroup=cgroup) as second,
+          Agent(tmp_path_factory.mktemp("store"), "--cgroup", cgroup, "-F", RATE_HZ, "--label",
+                f"note={MARKUP}") as agent):
+        first.do("spin", 200)
+        agent.settle()
+        between_ms = time.time() * 1000
+        agent.settle()
+        second.do("whirl", 200)
+        agent.settle()
+        windows = json.loads(agent.text("/timeline"))["windows"]
+        extent = windows[0][0], windows[-1][1]
+        yield types.SimpleNamespace(agent=agent, extent=extent, early=(extent[0], between_ms, extent),
+                                    late=(between_ms, extent[1], extent))
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(driver, history):
+    opened = AgentPage(driver, f"{history.agent.url}/#zoom={history.extent[0]}-{history.extent[1]}")
+    yield opened
+    assert opened.errors() == []
+
+
+def test_it_opens_on_the_last_minutes_with_a_timeline_for_each_event(driver, history):
+    page = AgentPage(driver, history.agent.url)
+    events = page.run("return [...document.querySelectorAll('.agent-track')].map(row => row.dataset.event)")
+    assert events[:4] == ["cpu", "offcpu", "runq", "wall"] and {"faults", "disk", "tcp"} <= set(events)
+    assert page.find("[data-event=cpu] path").get_attribute("d").count("M") >= 2
+    assert {"spin_first", "spin_second"} <= page.frames()
+    page.click("Off-CPU time")
+    assert "schedule" in page.frames()
+    assert page.errors() == []
+
+
+def test_a_drag_chooses_a_range_which_the_address_and_downloads_keep(page, history):
+    page.drag(*history.late)
+    assert {"spin_first", "spin_second"} & page.frames() == {"spin_second"}
+    assert parse_folded(history.agent.text(page.download_path("folded"))).processes() == {"second"}
+    for route, start in (("svg", b"<"), ("html", b"<!"), ("pprof", b"\x1f\x8b")):
+        assert history.agent.get(page.download_path(route)).body.startswith(start)
+    assert "spin_first" not in AgentPage(page.driver, page.driver.current_url).frames()
+    page.click("Clear range")
+    assert "spin_first" in page.frames()
+    page.driver.back()
+    page.loaded()
+    assert "spin_first" not in page.frames()
+
+
+def test_a_label_filters_and_stays_text(page):
+    for key, value in (("service", "first"), ("note", MARKUP)):
+        Select(page.find("#agent-key")).select_by_value(key)
+        assert value in page.texts("#agent-values option")
+        page.find("#agent-value").send_keys(value)
+        page.click("Filter")
+    assert {"spin_first", "spin_second"} & page.frames() == {"spin_first"}
+    assert page.texts("#agent-conditions button") == ["service=first ×", f"note={MARKUP} ×"]
+    assert page.texts("img") == []
+    page.click("service=first ×")
+    assert "spin_second" in page.frames()
+
+
+def test_two_ranges_are_compared(page, history):
+    page.drag(*history.early)
+    page.click("Compare")
+    page.drag(*history.late)
+    assert page.text("#agent-status").startswith("Comparing")
+    page.frames()
+    rows = {cell: row for row in page.rows("#agent-viewer") for cell in row}
+    assert any(cell.startswith("-") for cell in rows["spin_first"])
+    assert any(cell.startswith("+") for cell in rows["spin_second"])
+    lines = history.agent.text(page.download_path("folded")).splitlines()
+    assert {line.split()[-1] for line in lines if "spin_first" in line} == {"0"}
