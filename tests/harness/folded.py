@@ -19,6 +19,9 @@ class Stacks(collections.Counter):
     A pattern is a frame's exact name, or a compiled regular expression that is searched for in it.
     """
 
+    def __add__(self, other):
+        return Stacks(super().__add__(other))
+
     def where(self, keep):
         return Stacks({stack: value for stack, value in self.items() if keep(stack)})
 

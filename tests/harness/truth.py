@@ -10,8 +10,8 @@ RATE_HZ = 199 if GUEST else 999
 ANY_KERNEL_FRAME = re.compile(r"_\[k\]$")
 
 
-def known(name, *flags, **options):
-    return workloads.build(f"capture/{name}.c", "-fno-optimize-sibling-calls", *flags, **options)
+def known(source, *flags, **options):
+    return workloads.build(f"capture/{source}.c", "-fno-optimize-sibling-calls", *flags, **options)
 
 
 def spinner(name):

@@ -139,9 +139,9 @@ def test_sampled_stacks_keep_the_count_and_the_summary_says_so(stormy):
 
 
 def test_the_longest_wait_is_listed_first_with_its_thread_stack_and_waker(stormy):
-    waits = json.loads(stormy.report("--format", "waits", "--json", "--include", "long_wait|short_wait"))
-    first = json.dumps(waits[0])
-    assert "ping" in first and "long_wait" in first and "[interrupt]" in first
+    waits = json.loads(stormy.report("--format", "waits", "--json", "--where", "thread=ping"))
+    assert waits[0]["thread"] == "ping"
+    assert "long_wait" in waits[0]["stack"] and waits[0]["waker"][0] == "[interrupt]"
     assert waits[0]["duration_ms"] == pytest.approx(stormy.truth["long_wait"]["blocked_us"] / 1000, rel=0.02)
 
 
