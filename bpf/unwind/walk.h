@@ -52,7 +52,7 @@ WALK_INLINE void generated_step(struct walk *walk, __u64 address)
 {
     const struct jvm_layout *layout = walk_find_layout(walk);
     if (layout && layout->walk == JVM_WALK_HOTSPOT) {
-        hotspot_step(walk);
+        hotspot_step(walk, layout);
         return;
     }
     walk_push_private(walk, word_make(WORD_ADDRESS, address));

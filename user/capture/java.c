@@ -2,22 +2,66 @@
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
+#include "base/notice.h"
 #include "capture/undisturbed.h"
+#include "jvm/roster.h"
+#include "symbolize/jvm.h"
 
-struct java {
-    int layouts_fd;
-    GHashTable *ids; /* by struct process: the key of its layout */
-    struct jvm_layout plain;
+/* A JVM has its interpreter within moments of running its first generated code. */
+#define START_UP_NS (20 * NS_PER_S)
+
+/* For the names that all JVMs' code has been given. One busy Tomcat needs about 3 MiB. */
+#define CONTINUOUS_NAME_BYTES ((size_t)16 << 20)
+#define NAME_BYTES ((size_t)256 << 20)
+
+/* A process that has run generated code, be it a JVM or not. */
+struct runtime {
+    uint64_t id;
+    bool is_searched; /* for a JVM's library, among the mappings that it has now */
+    bool has_library;
+    struct jvm *jvm;
+    struct roster *roster;
+    int64_t found_ns;
+    const struct jvm_layout *published;
 };
 
-struct java *java_create(struct code_tables *tables G_GNUC_UNUSED,
-                         struct process_table *processes G_GNUC_UNUSED, int layouts_fd,
-                         const struct capture_options *options G_GNUC_UNUSED)
+struct java {
+    struct code_tables *tables;
+    struct process_table *processes;
+    int layouts_fd;
+    bool wants_perf_map;
+    size_t name_budget_bytes;
+    size_t name_bytes;
+    GHashTable *runtimes; /* by struct process */
+    GHashTable *said;     /* the notices given so far */
+    struct jvm_layout frame_pointer;
+    struct jvm_layout innermost;
+};
+
+static void destroy_runtime(void *data)
 {
-    struct java *java = g_new0(struct java, 1);
-    java->layouts_fd = layouts_fd;
-    java->ids = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    java->plain.walk = JVM_WALK_FRAME_POINTER;
+    struct runtime *runtime = data;
+    roster_destroy(runtime->roster);
+    jvm_destroy(runtime->jvm);
+    g_free(runtime);
+}
+
+struct java *java_create(struct code_tables *tables, struct process_table *processes, int layouts_fd,
+                         const struct capture_options *options)
+{
+    struct java *java = g_new(struct java, 1);
+    *java = (struct java){
+        .tables = tables,
+        .processes = processes,
+        .layouts_fd = layouts_fd,
+        .wants_perf_map = options->java_perf_map,
+        .name_budget_bytes = options->continuous ? CONTINUOUS_NAME_BYTES : NAME_BYTES,
+        .runtimes = g_hash_table_new_full(NULL, NULL, NULL, destroy_runtime),
+        .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .frame_pointer.walk = JVM_WALK_FRAME_POINTER,
+        .innermost.walk = JVM_WALK_INNERMOST,
+    };
     return java;
 }
 
@@ -25,58 +69,216 @@ void java_destroy(struct java *java)
 {
     if (!java)
         return;
-    g_hash_table_unref(java->ids);
+    g_hash_table_unref(java->runtimes);
+    g_hash_table_unref(java->said);
     g_free(java);
+}
+
+/* Once for each kind of trouble, however many JVMs have it. Takes over `trouble`. */
+static void say_once(struct java *java, const struct process *process, char *trouble)
+{
+    enum {
+        MOST_NOTICES = 16
+    };
+    if (g_hash_table_size(java->said) >= MOST_NOTICES || g_hash_table_contains(java->said, trouble)) {
+        g_free(trouble);
+        return;
+    }
+    notice("the JVM of process %d %s", process->pid, trouble);
+    g_hash_table_add(java->said, trouble);
+}
+
+static enum jvm_library library_of(const struct mapping *mapping)
+{
+    return mapping->file ? jvm_library_at(mapping->file->reference.path) : JVM_LIBRARY_NONE;
+}
+
+static const struct mapping *find_library(struct java *java, struct process *process)
+{
+    size_t count;
+    const struct mapping *mappings = process_table_mappings(java->processes, process, &count), *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (library_of(&mappings[i]) == JVM_LIBRARY_OPENJ9)
+            return &mappings[i];
+        if (library_of(&mappings[i]) == JVM_LIBRARY_LIBJVM)
+            found = &mappings[i];
+    }
+    return found;
+}
+
+static struct jvm *open_jvm(struct java *java, const struct process *process, const struct mapping *library)
+{
+    const struct code_file *file = code_tables_for_mapping(java->tables, process->pid, library);
+    /* A mapping's ends are rounded to pages, and may lie outside the segment. */
+    uint64_t middle = (library->end - library->start) / 2, address;
+    if (process->replaced || !file || !file->object ||
+        !object_file_address_of(file->object, library->file_offset + middle, &address))
+        return NULL;
+    g_autoptr(GError) error = NULL;
+    struct jvm *jvm = jvm_open(process->pid, file->object, library->start + middle - address, &error);
+    if (!jvm && process_still_runs(process))
+        say_once(java, process,
+                 g_strdup("does not let hearth read its memory, so its methods have no names; "
+                          "that needs CAP_SYS_PTRACE"));
+    return jvm;
+}
+
+static void search(struct java *java, struct process *process, struct runtime *runtime)
+{
+    const struct mapping *library = find_library(java, process);
+    runtime->is_searched = true;
+    runtime->has_library = library != NULL;
+    runtime->found_ns = clock_monotonic_ns();
+    runtime->jvm = library ? open_jvm(java, process, library) : NULL;
+    runtime->roster = runtime->jvm ? roster_create(runtime->jvm, process->pid) : NULL;
+}
+
+/* Without that flag the register may point at any older frame, and a walk by it would skip frames unseen. */
+static const struct jvm_layout *fall_back(struct java *java, const struct process *process,
+                                          const struct jvm *jvm, const char *problem)
+{
+    bool preserved = false;
+    jvm_read_flag(jvm, "PreserveFramePointer", &preserved);
+    const char *ending =
+        "stacks end at the innermost Java frame unless it runs with -XX:+PreserveFramePointer";
+    if (problem)
+        say_once(java, process,
+                 g_strdup_printf("is not recognised (%s), so its methods are named from its perf map%s%s",
+                                 problem, preserved ? "" : ", and ", preserved ? "" : ending));
+    else if (!preserved)
+        say_once(java, process, g_strconcat("is walked by frame pointer, so ", ending, NULL));
+    return preserved ? &java->frame_pointer : &java->innermost;
+}
+
+/* NULL while a JVM is too young to tell. */
+static const struct jvm_layout *choose_layout(struct java *java, const struct process *process,
+                                              const struct runtime *runtime)
+{
+    if (!runtime->jvm)
+        return runtime->has_library ? &java->innermost : &java->frame_pointer;
+    jvm_refresh(runtime->jvm, true);
+    enum jvm_state state = jvm_state(runtime->jvm);
+    /* Its Java frames are on a stack of their own, with no chain. */
+    if (state == JVM_OPENJ9)
+        return &java->innermost;
+    if (java->wants_perf_map || state == JVM_UNRECOGNISED)
+        return fall_back(java, process, runtime->jvm,
+                         java->wants_perf_map ? NULL : jvm_problem(runtime->jvm));
+    if (state == JVM_STARTING && clock_monotonic_ns() - runtime->found_ns > START_UP_NS)
+        return fall_back(java, process, runtime->jvm, "its interpreter is not as expected");
+    return jvm_layout(runtime->jvm);
+}
+
+static void publish(struct java *java, struct runtime *runtime, const struct jvm_layout *layout)
+{
+    UNDISTURBED;
+    runtime->published = layout;
+    if (layout)
+        bpf_map_update_elem(java->layouts_fd, &runtime->id, layout, BPF_ANY);
+    else
+        bpf_map_delete_elem(java->layouts_fd, &runtime->id);
 }
 
 const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id)
 {
-    if (!g_hash_table_contains(java->ids, process)) {
-        UNDISTURBED;
-        g_hash_table_insert(java->ids, process, g_memdup2(&id, sizeof(id)));
-        bpf_map_update_elem(java->layouts_fd, &id, &java->plain, BPF_ANY);
+    struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (!runtime) {
+        runtime = g_new0(struct runtime, 1);
+        runtime->id = id;
+        g_hash_table_insert(java->runtimes, process, runtime);
     }
-    return &java->plain;
+    if (runtime->published)
+        return runtime->published;
+    if (!runtime->is_searched)
+        search(java, process, runtime);
+    /* With nothing published, the programs go on sending this process's stacks here. */
+    const struct jvm_layout *layout = choose_layout(java, process, runtime);
+    if (!layout)
+        return &java->innermost;
+    publish(java, runtime, layout);
+    return layout;
 }
 
-void java_note_mapping(struct java *java G_GNUC_UNUSED, struct process *process G_GNUC_UNUSED,
-                       const struct mapping_report *report G_GNUC_UNUSED)
+/* A program that has run other generated code may load a JVM later. */
+void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report)
 {
+    struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (!runtime || runtime->jvm || !report->file.path ||
+        jvm_library_at(report->file.path) == JVM_LIBRARY_NONE)
+        return;
+    runtime->is_searched = false;
+    publish(java, runtime, NULL);
 }
 
-void java_note_thread(struct java *java G_GNUC_UNUSED, struct process *process G_GNUC_UNUSED,
-                      pid_t tid G_GNUC_UNUSED)
+void java_note_thread(struct java *java, struct process *process, pid_t tid)
 {
+    const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (runtime && runtime->roster)
+        roster_note(runtime->roster, tid);
+}
+
+char *java_thread_name(struct java *java, struct process *process, pid_t tid, const char *kernel_name)
+{
+    const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    return runtime && runtime->roster ? g_strdup(roster_find(runtime->roster, tid, kernel_name)) : NULL;
+}
+
+static size_t name_bytes_of(const struct runtime *runtime)
+{
+    return runtime->jvm && jvm_sites(runtime->jvm) ? sites_memory_bytes(jvm_sites(runtime->jvm)) : 0;
 }
 
 void java_forget_process(struct java *java, struct process *process)
 {
-    const uint64_t *id = g_hash_table_lookup(java->ids, process);
-    if (!id)
+    struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (!runtime)
         return;
-    UNDISTURBED;
-    bpf_map_delete_elem(java->layouts_fd, id);
-    g_hash_table_remove(java->ids, process);
+    java->name_bytes -= name_bytes_of(runtime);
+    publish(java, runtime, NULL);
+    g_hash_table_remove(java->runtimes, process);
 }
 
-size_t java_name_words(struct java *java G_GNUC_UNUSED, struct process *process G_GNUC_UNUSED,
-                       const __u64 *words G_GNUC_UNUSED, size_t count G_GNUC_UNUSED,
-                       struct profile *dictionary G_GNUC_UNUSED, GArray *frames G_GNUC_UNUSED)
+/* The JVM that has the most loses all of its own, and they are read again on need. */
+static void keep_names_to_budget(struct java *java)
 {
-    return 1;
+    if (java->name_bytes <= java->name_budget_bytes)
+        return;
+    const struct runtime *largest = NULL;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, java->runtimes);
+    for (void *runtime; g_hash_table_iter_next(&iterator, NULL, &runtime);) {
+        if (name_bytes_of(runtime) > (largest ? name_bytes_of(largest) : 0))
+            largest = runtime;
+    }
+    if (largest) {
+        java->name_bytes -= name_bytes_of(largest);
+        sites_clear(jvm_sites(largest->jvm));
+    }
 }
 
-void java_forget_frames(struct java *java G_GNUC_UNUSED)
+size_t java_name_words(struct java *java, struct process *process, const __u64 *words, size_t count,
+                       struct profile *dictionary, GArray *frames)
 {
+    struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (!runtime || !runtime->jvm)
+        return symbolize_jvm(NULL, dictionary, words, count, frames);
+    if (!jvm_is_settled(runtime->jvm) && jvm_refresh(runtime->jvm, true))
+        publish(java, runtime, jvm_layout(runtime->jvm));
+
+    keep_names_to_budget(java);
+    java->name_bytes -= name_bytes_of(runtime);
+    size_t taken = symbolize_jvm(runtime->jvm, dictionary, words, count, frames);
+    java->name_bytes += name_bytes_of(runtime);
+    return taken;
 }
 
-char *java_thread_name(struct java *java G_GNUC_UNUSED, struct process *process G_GNUC_UNUSED,
-                       pid_t tid G_GNUC_UNUSED, const char *kernel_name G_GNUC_UNUSED)
+const char *java_perf_map_advice(struct java *java, struct process *process)
 {
-    return NULL;
-}
-
-const char *java_perf_map_advice(struct java *java G_GNUC_UNUSED, struct process *process G_GNUC_UNUSED)
-{
-    return NULL;
+    const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (!runtime || !runtime->has_library)
+        return NULL;
+    if (runtime->jvm && jvm_state(runtime->jvm) == JVM_OPENJ9)
+        return "OpenJ9 writes one when it is started with -Xjit:perfTool";
+    return "from JDK 17, `jcmd PID Compiler.perfmap` writes one, and so does -XX:+UnlockDiagnosticVMOptions "
+           "-XX:+DumpPerfMapAtExit";
 }

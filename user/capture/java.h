@@ -22,10 +22,9 @@ void java_note_thread(struct java *java, struct process *process, pid_t tid);
 void java_forget_process(struct java *java, struct process *process);
 
 /* `words` begins with a word of one of HotSpot's kinds. Appends its frames, innermost first, and returns how
- * many words it took, at least one. `dictionary` is the same profile until java_forget_frames. */
+ * many words it took, at least one. */
 size_t java_name_words(struct java *java, struct process *process, const __u64 *words, size_t count,
                        struct profile *dictionary, GArray *frames);
-void java_forget_frames(struct java *java);
 
 /* The thread's full name, for g_free, or NULL to keep the kernel's. */
 char *java_thread_name(struct java *java, struct process *process, pid_t tid, const char *kernel_name);

@@ -62,7 +62,6 @@ struct profile *namer_replace_dictionary(struct namer *namer)
 {
     struct profile *old = namer->dictionary;
     begin_dictionary(namer);
-    java_forget_frames(namer->code.java);
     return old;
 }
 

@@ -1,0 +1,46 @@
+"""Recording a JVM, and picking the Java out of its stacks."""
+
+import collections
+import re
+
+from .bench import cpu_seconds
+from .environment import GUEST
+from .folded import Stacks
+from .processes import wait_until
+from .recording import Recorder
+
+# An emulated CPU cannot keep up with more.
+FREQUENCY_HZ = 199 if GUEST else 1999
+METHOD = re.compile(r"^[\w$]+(\.[\w$<>]+)+(_\[[ij]\])?$")
+# Compilers name parts of functions f.part.0, f.constprop.1 and f.cold.
+NATIVE_CLONE = re.compile(r"\.(\d+|cold)(_\[.\])?$")
+
+Quality = collections.namedtuple("Quality", "samples whole unnamed")
+
+
+def is_method(frame):
+    return bool(METHOD.match(frame)) and not NATIVE_CLONE.search(frame)
+
+
+def methods(stacks):
+    """The same stacks with nothing but Java methods and [incomplete] or the like in them."""
+    result = Stacks()
+    for stack, value in stacks.items():
+        marks = ("[incomplete]", "[truncated]", "[lost]", "[unknown]")
+        result[tuple(frame for frame in stack[1:] if is_method(frame) or frame in marks)] += value
+    return result
+
+
+def record_busy(pids, samples, *arguments):
+    """Records running processes until each has had the CPU for about that many samples."""
+    with Recorder("-p", ",".join(map(str, pids)), "-F", FREQUENCY_HZ, *arguments) as recording:
+        goals = {pid: cpu_seconds(pid) + samples / FREQUENCY_HZ for pid in pids}
+        wait_until(lambda: all(cpu_seconds(pid) >= goal for pid, goal in goals.items()), "CPU time", 120)
+    return recording
+
+
+def quality(stacks):
+    """The share of samples that are whole, and that of Java frames with no name."""
+    named = sum(value * sum(map(is_method, stack[1:])) for stack, value in stacks.items())
+    unnamed = sum(value * stack.count("[unknown]") for stack, value in stacks.items())
+    return Quality(stacks.total(), stacks.whole().total() / stacks.total(), unnamed / (named + unnamed))
