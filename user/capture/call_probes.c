@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 
 #include "calls.skel.h"
+#include "capture/libbpf_log.h"
 
 /* From the UAPI of Linux 6.6, which is newer than the headers and the libbpf that hearth is built with. */
 enum {
@@ -77,8 +78,7 @@ struct call_probes *call_probes_create(GError **error)
     probes->has_multi_links = kernel_has_multi_links();
     probes->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
     g_array_set_clear_func(probes->attachments, clear_attachment);
-    if (!g_getenv("HEARTH_DEBUG"))
-        libbpf_set_print(NULL);
+    libbpf_log_only_when_asked();
     if (load(probes, error))
         return probes;
     call_probes_destroy(probes);

@@ -117,7 +117,7 @@ static void offer(GPtrArray *names, const char *candidate)
 bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error)
 {
     struct header header;
-    struct record record;
+    struct record record = {0};
     for (struct reader reader = first_record(counters, &header); next_record(&reader, &record);) {
         if (record.kind == RECORD_MATCHED && record.subject < names->len)
             ((struct timed_name *)names->pdata[record.subject])->matched = true;
@@ -173,7 +173,7 @@ void java_counters_add(GBytes *counters, struct profile *profile, label_set_id l
     g_autoptr(GHashTable) methods = g_hash_table_new(NULL, NULL);
     AUTO(path_tally) tally = path_tally_create(profile);
     struct header header;
-    struct record record;
+    struct record record = {0};
     unsigned notices = 0;
     for (struct reader reader = first_record(counters, &header); next_record(&reader, &record);) {
         if (record.kind == RECORD_METHOD) {

@@ -93,10 +93,12 @@ static void set_unclaimed(struct path *path, const struct path *caller)
 static void add_to_profile(const struct path_tally *tally, struct path *path, frame_id *frames)
 {
     size_t first = CALLS_MAX_DEPTH;
-    for (const struct path *at = path; at && first > 0; at = caller_of(tally, at))
+    const struct path *caller = caller_of(tally, path);
+    frames[--first] = path->function;
+    for (const struct path *at = caller; at && first > 0; at = caller_of(tally, at))
         frames[--first] = at->function;
-    if (caller_of(tally, path))
-        set_unclaimed(path, caller_of(tally, path));
+    if (caller)
+        set_unclaimed(path, caller);
     path->figures.buckets = (const struct call_bucket *)path->buckets->data;
     path->figures.bucket_count = path->buckets->len;
     stack_id stack = profile_add_stack(tally->profile, frames + first, CALLS_MAX_DEPTH - first);
