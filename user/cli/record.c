@@ -120,7 +120,7 @@ static int run(int argc, char **argv, GError **error)
         return 1;
 
     AUTO(capture) capture = NULL;
-    AUTO(profile) profile = recording_run(target, options, duration_ns, &capture, error);
+    AUTO(profile) profile = recording_run(target, options, duration_ns, NULL, &capture, error);
     if (!profile)
         return 1;
     write_results(output, profile, options.events, by_default, error);

@@ -39,7 +39,7 @@ static void show_progress(struct capture *capture, int64_t elapsed_ns)
 }
 
 static bool record_until_end(struct target *target, struct capture *capture, int64_t duration_ns,
-                             GError **error)
+                             const struct recording_observer *observer, GError **error)
 {
     int64_t start_ns = clock_monotonic_ns(), limit_ns = duration_ns ? duration_ns : INT64_MAX;
     for (;;) {
@@ -54,6 +54,8 @@ static bool record_until_end(struct target *target, struct capture *capture, int
         if (!capture_end_window(capture, error))
             return false;
         show_progress(capture, end_ns);
+        if (observer)
+            observer->tick(observer->data);
     }
     if (isatty(STDERR_FILENO))
         fputs("\r\033[K", stderr);
@@ -71,7 +73,8 @@ static void add_facts(struct profile *profile, const struct target *target)
 }
 
 struct profile *recording_run(struct target *target, struct capture_options options, int64_t duration_ns,
-                              struct capture **capture, GError **error)
+                              const struct recording_observer *observer, struct capture **capture,
+                              GError **error)
 {
     if (!target_prepare(target, error))
         return NULL;
@@ -80,8 +83,12 @@ struct profile *recording_run(struct target *target, struct capture_options opti
     if (!*capture || !capture_start(*capture, error))
         return NULL;
     announce(target, *capture, duration_ns);
-    if (!target_release(target, error) || !record_until_end(target, *capture, duration_ns, error))
+    if (observer)
+        observer->tick(observer->data);
+    if (!target_release(target, error) || !record_until_end(target, *capture, duration_ns, observer, error))
         return NULL;
+    if (observer)
+        observer->stopped(observer->data);
     if (capture_needs_perf_maps(*capture))
         target_end_command(target, EXIT_PATIENCE_NS);
     struct profile *profile = capture_take(*capture, error);

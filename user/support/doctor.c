@@ -1,0 +1,168 @@
+#include "support/doctor.h"
+
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "capture/capture.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+void doctor_say(GString *out, enum verdict verdict, const char *subject, const char *format, ...)
+{
+    static const char *const words[] = {[VERDICT_OK] = "ok", [VERDICT_HINT] = "hint", [VERDICT_NO] = "no"};
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *finding = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *line = g_strdup_printf("  %-5s %-20s  %s", words[verdict], subject, finding);
+    text_append_printable(out, line, -1);
+    g_string_append_c(out, '\n');
+}
+
+static char *read_setting(const char *path)
+{
+    char *text;
+    return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
+}
+
+static bool is_before(const char *release, const char *other)
+{
+    return strverscmp(release, other) < 0;
+}
+
+static void examine_kernel(GString *out)
+{
+    struct utsname system;
+    uname(&system);
+    /* Debian's release stays 6.1.0 for good, and the real one is in its version. */
+    const char *debian = strstr(system.version, "Debian "),
+               *release = debian ? debian + strlen("Debian ") : system.release;
+    if (is_before(release, "6.1"))
+        doctor_say(out, VERDICT_NO, "kernel", "Linux %s; hearth needs 6.1 or newer", system.release);
+    else if (is_before(release, "6.1.36") || (!is_before(release, "6.2") && is_before(release, "6.3.10")))
+        doctor_say(out, VERDICT_HINT, "kernel",
+                   "Linux %s can lock up when stacks are read; update to 6.1.36, 6.3.10 or newer",
+                   system.release);
+    else
+        doctor_say(out, VERDICT_OK, "kernel", "Linux %s on %s", system.release, system.machine);
+
+    if (access(BTF_PATH, R_OK) == 0)
+        doctor_say(out, VERDICT_OK, "BTF", BTF_PATH);
+    else
+        doctor_say(out, VERDICT_NO, "BTF",
+                   BTF_PATH " is missing; mount /sys, or use a kernel with CONFIG_DEBUG_INFO_BTF=y");
+
+    g_autofree char *lockdown = read_setting("/sys/kernel/security/lockdown");
+    if (strstr(lockdown, "[confidentiality]"))
+        doctor_say(out, VERDICT_NO, "lockdown",
+                   "confidentiality, which forbids reading stacks; boot with lockdown=integrity");
+    else
+        doctor_say(out, VERDICT_OK, "lockdown", "%s",
+                   strstr(lockdown, "[integrity]") ? "integrity, which allows profiling"
+                   : *lockdown                     ? "none"
+                                                   : "none is reported");
+}
+
+static bool has_capability(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static bool is_in_user_namespace(void)
+{
+    g_autofree char *map = read_setting("/proc/self/uid_map");
+    return *map && !g_str_has_suffix(map, " 4294967295");
+}
+
+static void examine_privileges(GString *out)
+{
+    static const struct {
+        int number;
+        const char *name;
+        bool within_sys_admin;
+    } wanted[] = {
+        {CAP_BPF, "CAP_BPF", true},
+        {CAP_PERFMON, "CAP_PERFMON", true},
+        {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", false},
+        {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", false},
+        {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", true},
+        {CAP_SYSLOG, "CAP_SYSLOG", false},
+    };
+    g_autoptr(GString) lacking = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        if (!has_capability(wanted[i].number) &&
+            !(wanted[i].within_sys_admin && has_capability(CAP_SYS_ADMIN)))
+            g_string_append_printf(lacking, "%s%s", lacking->len ? ", " : "", wanted[i].name);
+    }
+    bool can_load = has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+    if (is_in_user_namespace())
+        doctor_say(out, VERDICT_NO, "privileges",
+                   "those of a user namespace, which BPF does not heed; run hearth on the host");
+    else if (lacking->len)
+        doctor_say(out, can_load ? VERDICT_HINT : VERDICT_NO, "privileges",
+                   "run hearth with sudo, or grant it %s", lacking->str);
+    else
+        doctor_say(out, VERDICT_OK, "privileges", "all that hearth needs");
+}
+
+static void examine_kernel_names(GString *out)
+{
+    g_autofree char *restriction = read_setting("/proc/sys/kernel/kptr_restrict");
+    if (access("/proc/kallsyms", R_OK) != 0)
+        doctor_say(out, VERDICT_NO, "kernel names",
+                   "/proc/kallsyms cannot be read, so kernel frames will have no names");
+    else if (strcmp(restriction, "2") == 0)
+        doctor_say(out, VERDICT_NO, "kernel names",
+                   "their addresses are hidden; run 'sysctl kernel.kptr_restrict=1'");
+    else
+        doctor_say(out, VERDICT_OK, "kernel names", "/proc/kallsyms");
+}
+
+static void examine_events(GString *out)
+{
+    size_t count;
+    const struct event_kind *kinds = event_kinds(&count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = kinds[i].event.name;
+        g_autoptr(GError) cause = NULL;
+        if (g_str_has_suffix(name, ":"))
+            continue;
+        if (capture_check_event(name, &cause))
+            doctor_say(out, VERDICT_OK, name, "%s", kinds[i].title);
+        else if (cause->code != HEARTH_ERROR_USAGE) /* those come only from other tools' files */
+            doctor_say(out, VERDICT_NO, name, "%s", cause->message);
+    }
+    g_autoptr(GError) cause = NULL;
+    bool has_tracepoints = capture_check_event("tracepoint:sched:sched_switch", &cause);
+    doctor_say(out, has_tracepoints ? VERDICT_OK : VERDICT_NO, "tracepoint:...", "%s",
+               has_tracepoints ? "Hits of a kernel tracepoint" : cause->message);
+    if (access("/sys/bus/event_source/devices/uprobe", F_OK) == 0)
+        doctor_say(out, VERDICT_OK, "uprobe:...", "Calls of a native function, and 'hearth time' for those");
+    else
+        doctor_say(out, VERDICT_NO, "uprobe:...", "the kernel was built without CONFIG_UPROBE_EVENTS");
+}
+
+bool doctor_examine_machine(GString *out, GError **error)
+{
+    g_string_append(out, "Machine\n");
+    examine_kernel(out);
+    examine_privileges(out);
+    examine_kernel_names(out);
+    g_string_append(out, "Events\n");
+    g_autoptr(GError) cause = NULL;
+    if (capture_check_machine(&cause)) {
+        examine_events(out);
+        return true;
+    }
+    doctor_say(out, VERDICT_NO, "all", "%s", cause->message);
+    return fail(error,
+                "nothing can be recorded here until what is marked 'no' is changed; report, diff, collapse "
+                "and query work all the same");
+}
