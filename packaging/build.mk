@@ -1,0 +1,57 @@
+# `make install`, `make uninstall` and `make deb`. See docs/installing.md.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+DOCDIR ?= $(DATADIR)/doc/hearth
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),,$(PREFIX))/etc
+# The man page and the completions come from running the program, so a cross build names a native one here.
+HELP_PROGRAM ?= $(BUILD)/hearth
+# The licence notices of what is built into the program.
+NOTICES ?= /usr/share/doc/libasm-java/copyright /usr/share/doc/libiberty-dev/copyright
+
+SHARE := $(BUILD)/share
+HELP_FILES := $(addprefix $(SHARE)/hearth.,man bash zsh fish)
+MANUAL := $(wildcard README.md docs/*.md)
+# Each is SOURCE:DESTINATION.
+INSTALLED_DATA = \
+	$(SHARE)/hearth.man:$(DATADIR)/man/man1/hearth.1 \
+	$(SHARE)/hearth.bash:$(DATADIR)/bash-completion/completions/hearth \
+	$(SHARE)/hearth.zsh:$(ZSHDIR)/_hearth \
+	$(SHARE)/hearth.fish:$(DATADIR)/fish/vendor_completions.d/hearth.fish \
+	$(SHARE)/hearth-agent.service:$(UNITDIR)/hearth-agent.service \
+	$(SHARE)/NOTICE:$(DOCDIR)/NOTICE \
+	$(foreach page,$(MANUAL),$(page):$(DOCDIR)/$(page))
+CONFIG = $(DESTDIR)$(SYSCONFDIR)/hearth/agent.conf
+
+$(HELP_FILES): $(SHARE)/hearth.%: $(HELP_PROGRAM) $(wildcard packaging/help/*)
+	@mkdir -p $(@D)
+	@packaging/help/generate $(HELP_PROGRAM) $* > $@
+
+$(SHARE)/NOTICE: packaging/NOTICE.in $(NOTICES)
+	@mkdir -p $(@D)
+	@awk 'FNR == 1 && NR > 1 { print "" } 1' $^ > $@
+
+.PHONY: install uninstall deb
+install: $(BUILD)/hearth $(HELP_FILES) $(SHARE)/NOTICE
+	@rm -f $(SHARE)/hearth-agent.service
+	@sed 's|/usr/bin/hearth|$(BINDIR)/hearth|; s|/etc/hearth|$(SYSCONFDIR)/hearth|' \
+		packaging/hearth-agent.service > $(SHARE)/hearth-agent.service
+	install -D -m 755 $(BUILD)/hearth "$(DESTDIR)$(BINDIR)/hearth"
+	@for pair in $(INSTALLED_DATA); do install -D -m 644 "$${pair%%:*}" "$(DESTDIR)$${pair#*:}" || exit; done
+	@test -e "$(CONFIG)" || install -D -m 644 packaging/agent.conf "$(CONFIG)"
+
+# The config file and the agent's store stay.
+uninstall:
+	rm -f "$(DESTDIR)$(BINDIR)/hearth"
+	@for pair in $(INSTALLED_DATA); do rm -f "$(DESTDIR)$${pair#*:}"; done
+	@rmdir "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" 2>/dev/null || true
+
+DEB_ROOT := $(BUILD)/deb/debian/hearth
+deb: $(BUILD)/hearth $(HELP_FILES)
+	@rm -rf $(BUILD)/deb
+	@$(MAKE) --no-print-directory -s install DESTDIR=$(DEB_ROOT) PREFIX=/usr UNITDIR=/lib/systemd/system \
+		ZSHDIR=/usr/share/zsh/vendor-completions
+	@packaging/deb/build $(DEB_ROOT) $(VERSION) $(BUILD)
