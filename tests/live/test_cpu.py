@@ -41,7 +41,7 @@ def test_stacks_are_whole_with_kernel_frames_last(shares):
 
 
 def test_a_command_is_recorded_from_its_first_instruction(shares):
-    faults = shares.stacks("-e", "faults")
+    faults = shares.stacks("-e", "faults").without("[lost]")
     assert faults.processes() == {"shares"}
     # The dynamic loader's first instruction is on a page that is not mapped yet.
     assert faults.without("main").without(re.compile("^__libc_start")).total() > 10
