@@ -8,7 +8,7 @@
 struct charge {
     __u64 blocked_ns;
     __u64 blocked_count;
-    __u64 woken_ns; /* for wakeup, which is charged whole once the waker is known */
+
     __u64 runq_ns;
     __u64 runq_count;
     __u64 started_ns;
@@ -18,7 +18,8 @@ struct charge {
     __u32 state;
     __u32 runq;
     __u32 weighted;
-    __u32 pending; /* waits for its thread, which now has this CPU, to take its own stack */
+    __u32 was_scanned; /* earlier windows have had part of its time, and wait to hear of the waker */
+    __u32 pending;     /* waits for its thread, which now has this CPU, to take its own stack */
 };
 
 struct {
@@ -44,15 +45,16 @@ __noinline int add_charge(struct scratch *scratch, const struct charge *charge)
     if (counts(EVENT_RUNQ) && (charge->runq_ns || charge->runq_count))
         add_amount(tally, (struct amount){charge->runq, charge->runq_count, charge->runq_ns, 0, EVENT_RUNQ,
                                           weighted});
-    if (!charge->woken_ns && !charge->blocked_count)
+    if (!charge->blocked_ns && !charge->blocked_count)
         return 0;
     if (counts(EVENT_OFFCPU))
         add_amount(tally, (struct amount){charge->state, charge->blocked_count, charge->blocked_ns, 0,
                                           EVENT_OFFCPU, weighted});
     if (counts(EVENT_WAKEUP))
-        add_amount(tally, (struct amount){charge->waker, charge->blocked_count, charge->woken_ns, 0,
+        add_amount(tally, (struct amount){charge->waker, charge->blocked_count, charge->blocked_ns, 0,
                                           EVENT_WAKEUP, weighted});
-    if (settings.lists_waits && charge->length_ns >= controls.long_wait_ns) {
+    if ((settings.lists_waits && charge->length_ns >= controls.long_wait_ns) ||
+        (counts(EVENT_WAKEUP) && charge->was_scanned)) {
         tally->key.detail = charge->waker;
         tally->value.time_ns = charge->length_ns;
         tally->value.bytes = charge->started_ns;
@@ -66,7 +68,7 @@ __noinline int lose_charge(const struct charge *charge)
     if (!charge)
         return 0;
     count_as_lost(EVENT_OFFCPU, LOST_NO_SCRATCH, charge->blocked_count, charge->blocked_ns, 0);
-    count_as_lost(EVENT_WAKEUP, LOST_NO_SCRATCH, charge->blocked_count, charge->woken_ns, 0);
+    count_as_lost(EVENT_WAKEUP, LOST_NO_SCRATCH, charge->blocked_count, charge->blocked_ns, 0);
     return count_as_lost(EVENT_RUNQ, LOST_NO_SCRATCH, charge->runq_count, charge->runq_ns, 0);
 }
 
@@ -173,9 +175,9 @@ static __always_inline __u64 sample_time(struct sampler *sampler, __u64 time_ns)
 static __always_inline void sample_charge(struct thread_state *thread, struct charge *charge)
 {
     __u64 stride = controls.budgets[BUDGET_SWITCHES].stride;
-    if (charge->blocked_count && charge->woken_ns < controls.wait_stride_ns) {
+    if (charge->blocked_count && charge->length_ns < controls.wait_stride_ns) {
         charge->blocked_count = sampler_pass(&thread->occurrences[EVENT_OFFCPU], 1, stride);
-        charge->woken_ns = charge->blocked_ns = sample_time(&thread->blocked_time, charge->blocked_ns);
+        charge->blocked_ns = sample_time(&thread->blocked_time, charge->blocked_ns);
         charge->weighted = true;
     }
     if (charge->runq_count && charge->runq_ns < controls.wait_stride_ns) {
@@ -208,14 +210,9 @@ static __always_inline bool end_wait(struct wait *wait, struct charge *charge, _
     *charge = (struct charge){
         .blocked_ns = blocked_ns * blocked_weight,
         .blocked_count = blocked_weight,
-        .woken_ns = length_ns * blocked_weight,
-        .runq_ns = runq_ns * runq_weight,
-        .runq_count = runq_weight,
-        .started_ns = wait->started_ns,
-        .length_ns = length_ns,
-        .waker = wait->waker,
-        .state = wait->state,
-        .weighted = wait->weight > 1,
+        .was_scanned = blocked_ns<length_ns, .runq_ns = runq_ns * runq_weight, .runq_count = runq_weight,
+                                  .started_ns = wait->started_ns, .length_ns = length_ns,
+                                  .waker = wait->waker, .state = wait->state, .weighted = wait->weight> 1,
     };
     return true;
 }
@@ -229,7 +226,7 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
     __u32 mode = wait->mode;
     if (mode == WAIT_SAMPLED)
         sample_charge(thread, charge);
-    if (!(charge->woken_ns | charge->blocked_count | charge->runq_ns | charge->runq_count))
+    if (!(charge->blocked_ns | charge->blocked_count | charge->runq_ns | charge->runq_count))
         return;
     charge->runq = runq_detail(wait);
     if (mode != WAIT_HAS_STACK && settings.has_sched_exit) {

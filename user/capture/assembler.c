@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "capture/settings.h"
 #include "capture/tally_labels.h"
 #include "profile/copier.h"
 
@@ -23,7 +24,22 @@ struct assembler {
     GArray *frames;  /* of the stack being put together, outermost first */
     GArray *samples; /* of the open window */
     GArray *waits;   /* struct sample, the longest first */
+    bool lists_waits;
+    GHashTable *unwoken; /* struct unwoken_wait */
 };
+
+/* The time that a wait has had in windows that ended before its waker was known. */
+struct unwoken_wait {
+    uint64_t key;   /* of its thread and its start */
+    stack_id stack; /* the sleeper's */
+    GArray *parts;  /* struct sample */
+};
+
+static void destroy_unwoken_wait(void *wait)
+{
+    g_array_unref(((struct unwoken_wait *)wait)->parts);
+    g_free(wait);
+}
 
 struct assembler *assembler_create(const struct capture_options *options, const struct choice *choice,
                                    const struct code_view *code, struct known *known,
@@ -38,6 +54,8 @@ struct assembler *assembler_create(const struct capture_options *options, const 
     assembler->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     assembler->samples = g_array_new(FALSE, FALSE, sizeof(struct sample));
     assembler->waits = g_array_new(FALSE, FALSE, sizeof(struct sample));
+    assembler->lists_waits = settings_lists_waits(options, choice);
+    assembler->unwoken = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_unwoken_wait, NULL);
     enum event_code event_code;
     for (const char *const *name = choice->names; *name && choice_find(choice, *name, &event_code); name++) {
         struct event event = event_describe(*name);
@@ -57,6 +75,7 @@ void assembler_destroy(struct assembler *assembler)
     g_array_unref(assembler->frames);
     g_array_unref(assembler->samples);
     g_array_unref(assembler->waits);
+    g_hash_table_unref(assembler->unwoken);
     g_free(assembler);
 }
 
@@ -160,6 +179,43 @@ static struct sample make_sample(struct assembler *assembler, const struct tally
     };
 }
 
+static uint64_t wait_key(const struct tally *wait)
+{
+    return hash_word(wait->key.thread.tid, wait->value.bytes);
+}
+
+static void hold_unwoken_part(struct assembler *assembler, const struct tally *tally, struct sample part)
+{
+    struct unwoken_wait *wait = g_hash_table_lookup(assembler->unwoken, &(uint64_t){wait_key(tally)});
+    if (!wait) {
+        /* It ends with "--" and the stand-in for the waker. */
+        stack_id stack = profile_add_stack(assembler->profile, (const frame_id *)assembler->frames->data,
+                                           assembler->frames->len - 2);
+        wait = g_new(struct unwoken_wait, 1);
+        *wait =
+            (struct unwoken_wait){wait_key(tally), stack, g_array_new(FALSE, FALSE, sizeof(struct sample))};
+        g_hash_table_add(assembler->unwoken, wait);
+    }
+    part.values[MEASURE_BYTES] = 0;
+    part.window = profile_window_count(assembler->profile);
+    g_array_append_val(wait->parts, part);
+}
+
+static void add_unwoken_parts(struct assembler *assembler, const struct unwoken_wait *wait, uint64_t waker)
+{
+    size_t depth;
+    const frame_id *frames = profile_stack(assembler->profile, wait->stack, &depth);
+    g_array_append_vals(g_array_set_size(assembler->frames, 0), frames, (guint)depth);
+    push_waker(assembler, waker);
+    stack_id stack = profile_add_stack(assembler->profile, (const frame_id *)assembler->frames->data,
+                                       assembler->frames->len);
+    for (guint i = 0; i < wait->parts->len; i++) {
+        struct sample *part = &g_array_index(wait->parts, struct sample, i);
+        part->stack = stack;
+        profile_add_sample(assembler->profile, part);
+    }
+}
+
 void assembler_add(struct assembler *assembler, const struct tally *tally)
 {
     if (tally->key.event >= EVENT_CODES || !(assembler->codes & EVENT_BIT(tally->key.event)) ||
@@ -167,7 +223,10 @@ void assembler_add(struct assembler *assembler, const struct tally *tally)
         return;
     enum loss_cause loss;
     struct sample sample = make_sample(assembler, tally, &loss);
-    g_array_append_val(assembler->samples, sample);
+    if (tally->key.event == EVENT_WAKEUP && tally->value.bytes)
+        hold_unwoken_part(assembler, tally, sample);
+    else
+        g_array_append_val(assembler->samples, sample);
     struct event *event = profile_edit_event(assembler->profile, sample.event);
     event->weighted |= tally->key.weighted != 0;
     if (loss != NOT_LOST)
@@ -184,7 +243,12 @@ static uint64_t shortest_listed_wait_ns(const struct assembler *assembler)
 
 uint64_t assembler_add_wait(struct assembler *assembler, const struct tally *wait)
 {
-    if (wait->value.time_ns < shortest_listed_wait_ns(assembler))
+    const struct unwoken_wait *earlier = g_hash_table_lookup(assembler->unwoken, &(uint64_t){wait_key(wait)});
+    if (earlier) {
+        add_unwoken_parts(assembler, earlier, wait->key.detail);
+        g_hash_table_remove(assembler->unwoken, earlier);
+    }
+    if (!assembler->lists_waits || wait->value.time_ns < shortest_listed_wait_ns(assembler))
         return shortest_listed_wait_ns(assembler);
     struct tally tally = {wait->key,
                           {.count = 1, .time_ns = wait->value.time_ns, .first_ns = wait->value.first_ns}};
@@ -218,6 +282,10 @@ void assembler_end_window(struct assembler *assembler, struct window window)
 
 struct profile *assembler_finish(struct assembler *assembler)
 {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, assembler->unwoken);
+    for (void *wait; g_hash_table_iter_next(&iterator, &wait, NULL);)
+        add_unwoken_parts(assembler, wait, WAKER_NOT_YET);
     struct event longest = event_describe(EVENT_LONGEST_WAITS);
     for (guint i = 0; i < assembler->waits->len; i++) {
         struct sample *sample = &g_array_index(assembler->waits, struct sample, i);

@@ -14,7 +14,8 @@ void assembler_destroy(struct assembler *assembler);
 
 void assembler_add(struct assembler *assembler, const struct tally *tally);
 
-/* Takes a RECORD_WAIT, and returns how long a wait must now be to be among the longest. */
+/* Takes a RECORD_WAIT, which names the waker for the parts of that wait in earlier windows. Returns how long
+ * a wait must now be to be among the longest. */
 uint64_t assembler_add_wait(struct assembler *assembler, const struct tally *wait);
 
 /* What was added since the last call belongs to this window. */

@@ -198,7 +198,7 @@ static void assemble(struct collector *collector)
         assembler_add(collector->assembler, tally);
         collector->occurrences += (int64_t)tally->value.count;
     }
-    for (guint i = 0; collector->skeleton->rodata->settings.lists_waits && i < collector->waits->len; i++)
+    for (guint i = 0; i < collector->waits->len; i++)
         collector->skeleton->bss->controls.long_wait_ns =
             assembler_add_wait(collector->assembler, &g_array_index(collector->waits, struct tally, i));
     g_array_set_size(collector->tallies, 0);

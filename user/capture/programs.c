@@ -53,7 +53,7 @@ static const struct source {
     {"on_bio_queue", EVENT_BIT(EVENT_DISK), .skips_lose = true},
     {"on_connect_outcome", .events = EVENT_BIT(EVENT_TCP_CONNECT)},
     {"on_connect", .events = EVENT_BIT(EVENT_TCP_CONNECT)},
-    {"on_socket_call_exit", .events = TRANSFER_EVENTS},
+    {"on_socket_call_exit", TRANSFER_EVENTS, .skips_lose = true},
     {"on_socket_send", .events = EVENT_BIT(EVENT_TCP_SEND)},
     {"on_socket_receive", .events = EVENT_BIT(EVENT_TCP_RECEIVE)},
     TRACEPOINT(0),
@@ -128,7 +128,9 @@ static void size_maps(struct programs *programs, const struct capture_options *o
 static bool open_and_load(struct programs *programs, const struct machine *machine,
                           const struct capture_options *options, const struct limits *limits, GError **error)
 {
-    programs->skeleton = capture_bpf__open();
+    /* Given the path, libbpf does not search the modules for missing types, which needs CAP_SYS_ADMIN. */
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
+    programs->skeleton = capture_bpf__open_opts(&open_options);
     if (!programs->skeleton)
         return fail_errno(error, "cannot open the BPF programs");
     if (!settings_fill((struct settings *)&programs->skeleton->rodata->settings, machine, programs->choice,

@@ -78,6 +78,11 @@ static bool fill_cgroup(struct settings *settings, const struct machine *machine
                                                    path);
 }
 
+bool settings_lists_waits(const struct capture_options *options, const struct choice *choice)
+{
+    return !options->continuous && (choice_has(choice, EVENT_OFFCPU) || choice_has(choice, EVENT_WAKEUP));
+}
+
 bool settings_fill(struct settings *settings, const struct machine *machine, const struct choice *choice,
                    const struct capture_options *options, const struct limits *limits, GError **error)
 {
@@ -93,8 +98,7 @@ bool settings_fill(struct settings *settings, const struct machine *machine, con
         .page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE)),
         .count_drain_level = limits->count_entries / 4 * 3,
         .record_wake_bytes = limits->record_ring_bytes / 8,
-        .lists_waits =
-            !options->continuous && choice->codes & (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_WAKEUP)),
+        .lists_waits = settings_lists_waits(options, choice),
         .has_sched_exit = machine_has_tracepoint(machine, "sched_exit_tp"),
         .vdso = {.file = VDSO_FILE_NUMBER, .levels = 1},
     };

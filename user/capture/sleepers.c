@@ -120,9 +120,12 @@ void sleepers_tally(const GByteArray *scan, struct known *known, bool last, GArr
         bool counted = last && sleeper->whole_blocked_ns;
         append_tally(tallies, sleeper, EVENT_OFFCPU, sleeper->state, counted, sleeper->blocked_ns);
         append_tally(tallies, sleeper, EVENT_RUNQ, sleeper->runq, last && sleeper->runq_ns, sleeper->runq_ns);
+        guint before = tallies->len;
+        append_tally(tallies, sleeper, EVENT_WAKEUP, sleeper->waker, counted, sleeper->blocked_ns);
+        if (tallies->len > before && sleeper->waker == WAKER_NOT_YET && !last)
+            g_array_index(tallies, struct tally, before).value.bytes = sleeper->started_ns;
         if (!counted)
             continue;
-        append_tally(tallies, sleeper, EVENT_WAKEUP, sleeper->waker, true, sleeper->whole_blocked_ns);
         struct tally wait = {
             sleeper->tally.key,
             {1, sleeper->whole_blocked_ns, sleeper->started_ns, sleeper->tally.value.first_ns}};

@@ -11,6 +11,7 @@ GByteArray *sleepers_scan(struct capture_bpf *skeleton, GError **error);
 bool sleepers_walk(const GByteArray *scan, struct capture_bpf *skeleton, const struct code_view *code,
                    struct known *known, GError **error);
 
-/* Appends struct tally. At the `last` scan the waits are counted too, and go to `waits` as for RECORD_WAIT.
+/* Appends struct tally. A wakeup that is still to come has the start of its wait as its bytes.
+ * At the `last` scan the waits are counted too, and go to `waits` as for RECORD_WAIT.
  */
 void sleepers_tally(const GByteArray *scan, struct known *known, bool last, GArray *tallies, GArray *waits);
