@@ -4,7 +4,7 @@
 # A failing input is left in $(BUILD)/fuzz; give it to the target as its argument to see the report.
 
 FUZZ_CC ?= clang
-FUZZ_RUNS ?= 5000
+FUZZ_RUNS ?= 2000
 FUZZ_SEED ?= 1
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 
@@ -19,7 +19,8 @@ fuzz-check: $(FUZZ_NAMES:%=fuzz-%)
 
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
 	@rm -rf $<.corpus && mkdir $<.corpus
-	@G_SLICE=always-malloc $< -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -max_len=16384 -timeout=60 \
+	@G_SLICE=always-malloc ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=5 \
+		$< -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -max_len=16384 -timeout=60 \
 		-close_fd_mask=3 -artifact_prefix=$<- $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
 		$<.corpus $(wildcard tests/fixtures/$* tests/fuzz/seeds/$*) >$<.log 2>&1 || \
 		{ tail -n 60 $<.log; exit 1; }

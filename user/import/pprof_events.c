@@ -26,7 +26,8 @@ static bool add_recorded_event(struct pprof_header *header, struct reader messag
     uint64_t default_measure = wire_number(message, RECORDING_EVENT_DEFAULT_MEASURE);
     uint64_t decimals = wire_number(message, RECORDING_EVENT_COUNT_DECIMALS);
     uint64_t column = wire_number(message, RECORDING_EVENT_FIRST_COLUMN);
-    if (default_measure >= MEASURE_KINDS || decimals > MAX_COUNT_DECIMALS)
+    if (default_measure >= MEASURE_KINDS || !(measures & MEASURE_BIT(default_measure)) ||
+        decimals > MAX_COUNT_DECIMALS)
         return false;
     struct event event = {
         .name = text_field(header, profile, message, RECORDING_EVENT_NAME),
