@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import signal
 import tempfile
 
 import pytest
@@ -14,6 +15,12 @@ from harness import GUEST, ROOT, Cgroup, Process, Tomcat  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked full")
+
+
+def pytest_configure():
+    # A shell's background job ignores these, and so would every program that a test signals.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def belongs_here(item, full):

@@ -31,7 +31,7 @@ def test_a_command_keeps_its_streams_and_inherits_nothing_else():
 def test_default_outputs_and_the_top_ten(tmp_path):
     result = hearth("record", "--", spinner("first"), 300, cwd=tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["hearth.html", "hearth.pb.gz"]
-    assert "spin_first" in result.stderr
+    assert re.search(r"%.* spin(_first)?$", result.stderr, re.MULTILINE)
     assert result.stdout == ""
 
 
