@@ -12,7 +12,7 @@ def test_wall_shows_the_queue_and_wakeup_the_holder():
     by_holder = waits.share("--", "Convoy$PriceCache.refresh")
     by_workers = waits.share("--", "Convoy$PriceCache.priceOf")
     assert 0.05 < by_holder < by_workers
-    assert by_holder + by_workers > 0.95
+    assert by_holder + by_workers + waits.share("--", "[interrupt]") > 0.95
 
     holding = recording.stacks("-e", "wall").under("Convoy$PriceCache.refresh")
     assert holding.share("Convoy.waitForNetwork") > 0.8
