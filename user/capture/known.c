@@ -128,9 +128,25 @@ void known_answer_raw_stack(struct known *known, const struct record *record)
         code_tables_answer(known->code.tables, process, mapping, &raw->missing);
 }
 
+/* The file that was opened may not be the one that ran: it can have been written over since, or the process
+ * can have become another program before /proc was read. */
+static bool has_wrong_file(const struct known *known, const struct record *record)
+{
+    const struct raw_stack *raw = (const void *)record->body;
+    struct process *process = process_of(known, record);
+    const struct mapping *mapping = process_table_find_mapping(
+        known->code.processes, process, raw->missing_address, (int64_t)record->header.time_ns);
+    const struct code_file *file = mapping && raw->missing.inode
+                                       ? code_tables_for_mapping(known->code.tables, process->pid, mapping)
+                                       : NULL;
+    return file && memcmp(&file->identity, &raw->missing, sizeof(raw->missing)) != 0;
+}
+
 static void add_raw_stack(struct known *known, const struct record *record)
 {
     const struct raw_stack *raw = (const void *)record->body;
+    if (has_wrong_file(known, record))
+        return;
     struct stack_copy copy = {
         .process = process_of(known, record),
         .process_id = record->header.process,

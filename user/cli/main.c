@@ -6,12 +6,8 @@
 #include "base/notice.h"
 #include "cli/command.h"
 
-extern const struct command record_command __attribute__((weak)), report_command __attribute__((weak)),
-    collapse_command __attribute__((weak)), diff_command __attribute__((weak)),
-    top_command __attribute__((weak)), time_command __attribute__((weak)),
-    bundle_command __attribute__((weak)), agent_command __attribute__((weak)),
-    query_command __attribute__((weak)), clickhouse_command __attribute__((weak)),
-    doctor_command __attribute__((weak));
+extern const struct command record_command, report_command, collapse_command, diff_command, top_command,
+    time_command, bundle_command, agent_command, query_command, clickhouse_command, doctor_command;
 
 static const struct command *const commands[] = {
     &record_command, &report_command, &collapse_command, &diff_command,       &top_command,    &time_command,
@@ -22,8 +18,7 @@ static void print_help(FILE *out)
 {
     fputs("Usage: hearth COMMAND [OPTION]...\n\nAn eBPF profiler for Linux. Commands:\n", out);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (commands[i])
-            fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
     }
     fputs("\nExamples:\n"
           "  sudo hearth record -o profile.svg -- java -jar app.jar\n"
@@ -44,7 +39,7 @@ static int run(int argc, char **argv, GError **error)
         return 0;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (commands[i] && strcmp(argv[0], commands[i]->name) == 0)
+        if (strcmp(argv[0], commands[i]->name) == 0)
             return commands[i]->run(argc, argv, error);
     }
     error_set(error, HEARTH_ERROR_USAGE, "'%s' is not a command; see 'hearth --help'", argv[0]);
