@@ -1,10 +1,14 @@
 #include "jvm/code_cache.h"
 
+#include "jvm/loop.h"
+
 /* Three integers of at most five bytes: the caller's scope, the method, the bytecode index. */
 enum {
     SCOPE_HEAD_BYTES = 15,
     MAX_STUB_ROUTINES = 2048
 };
+
+#define NEARBY_RECORD_BYTES 4096
 
 static uint64_t blob_in_heap(const struct vm *vm, const struct jvm_layout *layout,
                              const struct jvm_code_heap *heap, uint64_t pc)
@@ -57,7 +61,7 @@ struct sections {
     uint64_t metadata;
     uint64_t scopes;
     uint64_t pcs;
-    uint64_t pcs_end;
+    uint64_t pc_count;
 };
 
 static uint64_t metadata_of(const struct vm *vm, uint64_t blob)
@@ -83,26 +87,73 @@ static struct sections sections_of(const struct vm *vm, uint64_t blob)
                                                   : base + vm_int(vm, blob + s->nmethod.scopes_offset),
         .pcs = base + vm_int(vm, blob + s->nmethod.pcs),
     };
-    sections.pcs_end = apart ? sections.scopes : blob + vm_int(vm, blob + s->nmethod.dependencies);
+    uint64_t pcs_end = apart ? sections.scopes : blob + vm_int(vm, blob + s->nmethod.dependencies);
+    if (pcs_end > sections.pcs && s->nmethod.pc_size)
+        sections.pc_count = (pcs_end - sections.pcs) / s->nmethod.pc_size;
     return sections;
 }
 
-/* The offset of the scope that the first PcDesc at or after `pc` names; 0 for none. */
-static uint32_t scope_offset_at(const struct vm *vm, const struct sections *sections, uint64_t pc)
+static int32_t record_field(const struct vm *vm, const struct sections *sections, uint64_t index,
+                            uint64_t field)
 {
-    const struct vm_schema *s = &vm->schema;
-    if (sections->pcs_end <= sections->pcs || !s->nmethod.pc_size)
-        return 0;
-    uint64_t count = (sections->pcs_end - sections->pcs) / s->nmethod.pc_size, low = 0, high = count;
+    return vm_int(vm, sections->pcs + index * vm->schema.nmethod.pc_size + field);
+}
+
+/* The index of the first PcDesc at or after an offset in the code; their count if there is none. */
+static uint64_t first_record_from(const struct vm *vm, const struct sections *sections, int64_t offset)
+{
+    uint64_t low = 0, high = sections->pc_count;
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        int32_t offset = vm_int(vm, sections->pcs + middle * s->nmethod.pc_size + s->nmethod.pc_offset);
-        if (offset < (int64_t)(pc - sections->code))
+        if (record_field(vm, sections, middle, vm->schema.nmethod.pc_offset) < offset)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < count ? vm_int(vm, sections->pcs + low * s->nmethod.pc_size + s->nmethod.pc_scope) : 0;
+    return low;
+}
+
+/* Marks the records around the one at `index`. Further ones cannot be reached without passing these. */
+static void mark_records(const struct vm *vm, const struct sections *sections, uint64_t index, int64_t start,
+                         struct loop_window *window)
+{
+    uint8_t bytes[NEARBY_RECORD_BYTES];
+    uint64_t size = vm->schema.nmethod.pc_size, most = sizeof bytes / size,
+             first = index - MIN(index, most / 2);
+    uint64_t count = MIN(most, sections->pc_count - first);
+    struct reader records = reader_over(
+        bytes, process_memory_read_some(vm->memory, sections->pcs + first * size, bytes, count * size));
+    for (uint64_t i = 0; i < count && reader_seek(&records, i * size + vm->schema.nmethod.pc_offset); i++) {
+        uint64_t place = (int32_t)reader_le(&records, 4) - start;
+        if (place < window->size)
+            window->has_record[place] = true;
+    }
+}
+
+/* The record that best describes a place that has none: its loop's, or else the `next` one. */
+static uint64_t nearest_record(const struct vm *vm, const struct sections *sections, int64_t offset,
+                               uint64_t next)
+{
+    struct loop_window window = {0};
+    int64_t start = MAX(offset - LOOP_WINDOW_BYTES / 2, 0);
+    window.size =
+        process_memory_read_some(vm->memory, sections->code + start, window.code, sizeof window.code);
+    mark_records(vm, sections, next, start, &window);
+    size_t poll;
+    return loop_find_poll(&window, offset - start, &poll)
+               ? first_record_from(vm, sections, start + (int64_t)poll)
+               : next;
+}
+
+/* Where the scope of the code at `pc` is described; 0 for nowhere. */
+static uint32_t scope_offset_at(const struct vm *vm, const struct sections *sections, uint64_t pc)
+{
+    int64_t offset = (int64_t)(pc - sections->code);
+    uint64_t index = first_record_from(vm, sections, offset);
+    if (index < sections->pc_count &&
+        record_field(vm, sections, index, vm->schema.nmethod.pc_offset) != offset)
+        index = nearest_record(vm, sections, offset, index);
+    return index < sections->pc_count ? record_field(vm, sections, index, vm->schema.nmethod.pc_scope) : 0;
 }
 
 size_t nmethod_scopes(const struct vm *vm, const struct nmethod *nmethod, uint64_t pc,

@@ -28,7 +28,7 @@ struct nmethod {
 bool nmethod_find(const struct vm *vm, const struct jvm_layout *layout, uint64_t pc, uint32_t compile_id,
                   struct nmethod *nmethod);
 
-/* The methods that are running at `pc`, innermost first, by the nearest record at or after it. Returns their
+/* The methods that are running at `pc`, innermost first, by the nearest record. Returns their
  * count, or 0 if the records cannot be read. */
 size_t nmethod_scopes(const struct vm *vm, const struct nmethod *nmethod, uint64_t pc,
                       struct scope scopes[MAX_SCOPES]);
