@@ -10,7 +10,14 @@ FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 
 $(eval $(call flavour,fuzzing,$$(FUZZ_CC) $$(SANITIZERS) -gline-tables-only -fsanitize=fuzzer-no-link))
 
-$(BUILD)/fuzz/fuzz_%: $(BUILD)/fuzzing/tests/fuzz/fuzz_%.o $(BUILD)/fuzzing/libhearth.a
+# Compiling takes longer than fuzzing, so these folders are left out unless a target includes one of them.
+FUZZ_OUTER := capture agent support cli
+FUZZ_SKIPPED := $(if $(shell grep -l $(FUZZ_OUTER:%=-e 'include "%/') tests/fuzz/*.[ch]),,$(FUZZ_OUTER:%=user/%/%))
+$(BUILD)/fuzzing/libfuzzed.a: $(call objects,fuzzing,$(filter-out $(FUZZ_SKIPPED),$(LIBRARY_SOURCES)))
+	@rm -f $@
+	@$(AR) rcsT $@ $^
+
+$(BUILD)/fuzz/fuzz_%: $(BUILD)/fuzzing/tests/fuzz/fuzz_%.o $(BUILD)/fuzzing/libfuzzed.a
 	@mkdir -p $(@D)
 	@$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 

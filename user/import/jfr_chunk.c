@@ -214,7 +214,7 @@ static void skip_field(const struct jfr_chunk *chunk, struct reader *reader, con
                        unsigned nesting)
 {
     uint64_t count = field->is_array ? jfr_read_number(chunk, reader, JFR_INT) : 1;
-    if (field->encoding == JFR_STRUCT && is_all_compact(chunk, field->type)) {
+    if (field->encoding == JFR_STRUCT && field->type && is_all_compact(chunk, field->type)) {
         skip_compact(reader, (uint32_t)count * (uint64_t)field->type->fields->len);
         return;
     }
@@ -224,7 +224,7 @@ static void skip_field(const struct jfr_chunk *chunk, struct reader *reader, con
             jfr_read_number(chunk, reader, field->encoding);
         else if (field->encoding != JFR_STRUCT)
             jfr_read_string(chunk, reader, field->encoding, NULL);
-        else if (nesting < MAX_NESTING)
+        else if (field->type && nesting < MAX_NESTING)
             read_fields(chunk, reader, field->type, NULL, nesting + 1);
         /* Values of no bytes would let a small file ask for endless work. */
         reader->failed |= reader->position == start;
