@@ -6,7 +6,9 @@ from harness import Recorder
 
 
 def test_java_jvm_and_kernel_frames_meet_in_one_graph(tomcat):
-    server = tomcat("-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
+    server = tomcat("-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+                    # A perf map names only compiled methods, so have them compiled early.
+                    "-XX:TieredStopAtLevel=1", "-XX:CompileThresholdScaling=0.05")
     server.load(3)
     with Recorder("--java", "perfmap", "-F", 499, "-e", "cpu,offcpu", "-p", server.pid) as recording:
         server.load(3)
