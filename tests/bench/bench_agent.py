@@ -61,7 +61,7 @@ def cost(directory, cgroup, tomcat):
 def soak(directory, cgroup, tomcat, minutes=30):
     """Tomcat serves about 50 requests a second, and eight short processes start each second."""
     minutes, readings = int(minutes), []
-    with (Agent(directory / "soak", "--cgroup", cgroup, "--max-cpu", 2, interval="10s") as agent,
+    with (Agent(directory / "soak", "--cgroup", cgroup, interval="10s") as agent,
           Process(*tomcat.load_command(60 * minutes + 60, connections=2, pause_ms=40)),
           Process("sh", "-c", SHORT_PROCESSES, cgroup=cgroup)):
         print("".join(f"{name:>13}" for name in Reading._fields))
