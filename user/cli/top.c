@@ -187,10 +187,13 @@ static int run(int argc, char **argv, GError **error)
 {
     __attribute__((cleanup(top_clear))) struct top top = {target_create(), .output = output_options_create()};
     int frequency_hz = DEFAULT_FREQUENCY_HZ;
-    if (!parse_arguments(&top, argc, argv, &frequency_hz, error) || !target_prepare(top.target, error))
+    if (!parse_arguments(&top, argc, argv, &frequency_hz, error))
         return 1;
-    struct capture_options options = {*target_for_capture(top.target), (const char *const *)top.events,
+    struct capture_options options = {.events = (const char *const *)top.events,
                                       .frequency_hz = frequency_hz};
+    if (!capture_check_options(&options, error) || !target_prepare(top.target, error))
+        return 1;
+    options.target = *target_for_capture(top.target);
     top.capture = capture_create(&options, error);
     if (!top.capture)
         return 1;

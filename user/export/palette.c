@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#define WHITE 0xffffff
 #define COLOR_RED 0xf0584a
 #define COLOR_MIDDLE 0xefe4dc
 #define COLOR_BLUE 0x5b93f0
@@ -21,10 +22,10 @@ static const struct palette palettes[] = {
     {"js", .by_style = true},
     {"perl", .by_style = true},
     {"hot", .code = {0xee6a45, 0xfad24e}},
-    {"io", .code = {0x8496e8, 0xb4c8f8}},
-    {"mem", .code = {0x4fc46f, 0xa6e69a}},
-    {"wakeup", .code = {0x55c2cc, 0xa2e6e2}},
-    {"chain", .code = {0x8496e8, 0xb4c8f8}},
+    {"io", .code = {0x7d92ea, 0xb9ccf8}, .shaded = true},
+    {"mem", .code = {0x4fc46f, 0xa6e69a}, .shaded = true},
+    {"wakeup", .code = {0x55c2cc, 0xa2e6e2}, .shaded = true},
+    {"chain", .code = {0x7d92ea, 0xb9ccf8}, .shaded = true},
     {"red", .code = {0xee7d72, 0xf7a396}},
     {"green", .code = {0x5cc46a, 0x86dc84}},
     {"blue", .code = {0x7fa3ee, 0xa9c4f7}},
@@ -75,11 +76,15 @@ struct color_range palette_range(const struct palette *palette, enum frame_style
 {
     if (palette->by_style || style == STYLE_MARKER || style == STYLE_ROOT)
         return style_ranges[style];
+    uint32_t from = palette->code.from, to = palette->code.to;
     /* A paler shade still shows where the kernel begins. */
     if (style == STYLE_KERNEL)
-        return (struct color_range){mix(palette->code.from, 0xffffff, 0.55),
-                                    mix(palette->code.to, 0xffffff, 0.45)};
-    return palette->code;
+        return (struct color_range){mix(palette->shaded ? to : from, WHITE, 0.45), mix(to, WHITE, 0.6)};
+    if (!palette->shaded)
+        return palette->code;
+    if (style == STYLE_NATIVE || style == STYLE_CPP)
+        return (struct color_range){mix(from, to, 0.7), to};
+    return (struct color_range){from, mix(from, to, 0.3)};
 }
 
 uint32_t palette_color(const struct palette *palette, enum frame_style style, const char *name)

@@ -13,6 +13,7 @@ struct palette {
     const char *name;
     struct color_range code; /* for all code, unless `by_style` */
     bool by_style;
+    bool shaded; /* generated code takes the start of `code`, and native code its end */
 };
 
 /* An unknown name is a usage error that lists the palettes. */

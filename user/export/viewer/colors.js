@@ -67,9 +67,11 @@ export class Colors {
     styleLegend(present) {
         /** @type {Map<string, string>} */
         const meanings = new Map();
+        const isShaded = this.ofFrame(STYLES.indexOf("Java"), 50) !== this.ofFrame(STYLES.indexOf("native"), 50);
         for (const name of ["Java", "inlined", "interpreted", "JIT", "native", "C++", "kernel"]) {
             const color = this.ofFrame(STYLES.indexOf(name), 50);
-            if (present & (1 << STYLES.indexOf(name))) meanings.set(color, meanings.has(color) ? "user code" : name);
+            if (!(present & (1 << STYLES.indexOf(name))) || meanings.has(color)) continue;
+            meanings.set(color, isShaded || name === "kernel" ? name : "user code");
         }
         if (this.wakerRanges) meanings.set(this.ofFrame(0, 50, true), "waker");
         return [...meanings];
