@@ -106,16 +106,26 @@ static const struct mapping *find_library(struct java *java, struct process *pro
     return found;
 }
 
+/* A mapping starts on a page, and its segment may start later in that page. */
+static bool find_load_bias(const struct object_file *object, const struct mapping *mapping, uint64_t *bias)
+{
+    uint64_t address, into = 0;
+    if (!object_file_address_of(object, mapping->file_offset, &address)) {
+        into = (uint64_t)getpagesize() - 1;
+        if (!object_file_address_of(object, mapping->file_offset + into, &address))
+            return false;
+    }
+    *bias = mapping->start + into - address;
+    return true;
+}
+
 static struct jvm *open_jvm(struct java *java, const struct process *process, const struct mapping *library)
 {
     const struct code_file *file = code_tables_for_mapping(java->tables, process->pid, library);
-    /* A mapping's ends are rounded to pages, and may lie outside the segment. */
-    uint64_t middle = (library->end - library->start) / 2, address;
-    if (process->replaced || !file || !file->object ||
-        !object_file_address_of(file->object, library->file_offset + middle, &address))
+    uint64_t load_bias;
+    if (process->replaced || !file || !file->object || !find_load_bias(file->object, library, &load_bias))
         return NULL;
-    g_autoptr(GError) error = NULL;
-    struct jvm *jvm = jvm_open(process->pid, file->object, library->start + middle - address, &error);
+    struct jvm *jvm = jvm_open(process->pid, file->object, load_bias, NULL);
     if (!jvm && process_still_runs(process))
         say_once(java, process,
                  g_strdup("does not let hearth read its memory, so its methods have no names; "
@@ -279,6 +289,8 @@ const char *java_perf_map_advice(struct java *java, struct process *process)
         return NULL;
     if (runtime->jvm && jvm_state(runtime->jvm) == JVM_OPENJ9)
         return "OpenJ9 writes one when it is started with -Xjit:perfTool";
+    if (!java->wants_perf_map && (!runtime->jvm || jvm_state(runtime->jvm) == JVM_STARTING))
+        return "it is a JVM that had no interpreter yet, or had gone, when hearth came to read it";
     return "from JDK 17, `jcmd PID Compiler.perfmap` writes one, and so does -XX:+UnlockDiagnosticVMOptions "
            "-XX:+DumpPerfMapAtExit";
 }

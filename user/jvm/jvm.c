@@ -44,6 +44,19 @@ enum jvm_library jvm_library_at(const char *path)
     return is_j9 ? JVM_LIBRARY_OPENJ9 : JVM_LIBRARY_NONE;
 }
 
+char *jvm_library_of_launcher(const char *program_path)
+{
+    /* The last two are JDK 8's, for its bin and its jre/bin. */
+    static const char *const places[] = {"lib", "jre/lib/amd64", "lib/amd64"};
+    g_autofree char *directory = g_path_get_dirname(program_path);
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_build_filename(directory, "..", places[i], "server/libjvm.so", NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            return g_steal_pointer(&path);
+    }
+    return NULL;
+}
+
 struct jvm *jvm_open(pid_t pid, struct object_file *libjvm, uint64_t load_bias, GError **error)
 {
     struct process_memory *memory = process_memory_open(pid, error);

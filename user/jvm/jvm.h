@@ -24,6 +24,9 @@ enum jvm_library {
 
 enum jvm_library jvm_library_at(const char *path);
 
+/* The libjvm that a JDK's `java`, `javac` or the like will load, for g_free; NULL for any other program. */
+char *jvm_library_of_launcher(const char *program_path);
+
 /* `libjvm`, either of those, is used during the call only. `load_bias` is what the dynamic linker added to
  * its addresses. Fails only if the process's memory cannot be opened. */
 struct jvm *jvm_open(pid_t pid, struct object_file *libjvm, uint64_t load_bias, GError **error);
