@@ -62,6 +62,13 @@ static struct capture *create_capture(const struct agent_settings *settings,
     return capture_create(&options, error);
 }
 
+static bool check_chosen_events(const struct agent_settings *settings, GError **error)
+{
+    struct capture_options options = {.events = (const char *const *)settings->events,
+                                      .frequency_hz = settings->frequency_hz};
+    return !settings->events || capture_check_options(&options, error);
+}
+
 static struct delivery *start_delivery(const struct agent_settings *settings, struct store *store,
                                        GError **error)
 {
@@ -80,7 +87,8 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
 {
     const struct agent_settings *settings = agent->settings;
     struct services *services = &agent->services;
-    if (!http_server_create(settings, &agent->server, error) || !capture_check_machine(error))
+    if (!check_chosen_events(settings, error) || !http_server_create(settings, &agent->server, error) ||
+        !capture_check_machine(error))
         return false;
     services->store = store_open(settings->store_directory, &settings->limits, error);
     if (!services->store)
