@@ -42,13 +42,16 @@ struct collapse *collapse_create(const struct collapse_options *options)
         .stacks = interner_create(),
         .weights = g_array_new(FALSE, TRUE, sizeof(int64_t)),
         .known_threads = memo_create(),
-        .known_frames = {memo_create(), memo_create()},
-        .callers = {{.known = memo_create()}, {.known = memo_create()}},
         .text = g_string_new(NULL),
         .new_names = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .root = frame_list_create(),
         .stack = frame_list_create(),
     };
+    for (int in_java = 0; in_java < 2; in_java++) {
+        collapse->known_frames[in_java] = memo_create();
+        collapse->callers[in_java] =
+            (struct perf_callers){.known = memo_create(), .known_frames = collapse->known_frames[in_java]};
+    }
     return collapse;
 }
 

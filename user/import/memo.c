@@ -59,6 +59,14 @@ const uint32_t *memo_find(struct memo *memo, struct span text, size_t *count)
     return *count > 1 ? &g_array_index(memo->runs, uint32_t, slot->number) : &slot->number;
 }
 
+void memo_prefetch(const struct memo *memo, struct span text)
+{
+    const struct slot *slot =
+        &memo->slots[XXH3_128bits(text.text, text.length).low64 & (memo->slot_count - 1)];
+    __builtin_prefetch(slot);
+    __builtin_prefetch(&slot->number);
+}
+
 static void forget(struct memo *memo)
 {
     memset(memo->slots, 0, memo->slot_count * sizeof(*memo->slots));

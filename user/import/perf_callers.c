@@ -1,5 +1,7 @@
 #include "import/perf_callers.h"
 
+#include "import/perf_line.h"
+
 typedef unsigned char bytes16 __attribute__((vector_size(16)));
 
 static bytes16 load(const char *at)
@@ -65,6 +67,8 @@ bool perf_callers_advance(struct perf_callers *callers, struct source *source, s
     callers->end = lines.length && !known ? span_end(lines) : NULL;
     callers->first_depth = stack->depth;
     callers->first_line = source_line_number(source);
+    while (!known && lines.length)
+        memo_prefetch(callers->known_frames, perf_after_address(span_take_field(&lines, '\n')));
     if (!known)
         return true;
     source_consume(source, lines.length, known[count - 1]);

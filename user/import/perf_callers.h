@@ -7,9 +7,10 @@
 #include "import/memo.h"
 #include "import/source.h"
 
-/* Zero but for the memo to begin with. */
+/* Zero but for the memos to begin with. */
 struct perf_callers {
     struct memo *known;
+    const struct memo *known_frames; /* the reader's, by perf_after_address */
     /* The run that is being read line by line. */
     const char *end;
     size_t first_depth;

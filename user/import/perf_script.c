@@ -200,7 +200,7 @@ static bool script_read(struct source *source, const struct import_options *opti
         .profile = profile,
         .known_frames = known_frames,
         .known_threads = known_threads,
-        .callers.known = known_callers,
+        .callers = {.known = known_callers, .known_frames = known_frames},
         .events = events,
         .new_frames = new_frames,
         .stack = stack,
