@@ -7,5 +7,5 @@ enum jvm_word_kind {
     WORD_JAVA_COMPILED = WORD_JAVA_FIRST,
     WORD_JAVA_INTERPRETED,
     WORD_JAVA_BYTECODE, /* always follows WORD_JAVA_INTERPRETED */
-    WORD_JAVA_STUB,     /* an address in the code cache */
+    WORD_JAVA_STUB,     /* an address in the code cache, or 0 for any code of the JVM's */
 };

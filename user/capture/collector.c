@@ -124,6 +124,9 @@ void collector_warm_up(struct collector *collector)
         warm_up_program(collector->code.tables, target->program);
     } else {
         warm_up_processes(collector->code.tables, collector->code.processes, target->pids, target->pid_count);
+        for (size_t i = 0; i < target->pid_count; i++)
+            java_warm_up(collector->code.java, process_table_watch(collector->code.processes, target->pids[i],
+                                                                   clock_monotonic_ns()));
     }
 }
 

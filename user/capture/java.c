@@ -11,6 +11,11 @@
 /* A JVM has its interpreter within moments of running its first generated code. */
 #define START_UP_NS (20 * NS_PER_S)
 
+/* Giving a running method's address to another takes a collection and a load or a compilation. A JVM that has
+ * just started has nothing to free, and is the one whose stacks wait longest, for its libraries' tables. */
+#define REUSE_NS (5 * NS_PER_MS)
+#define YOUTH_NS (2 * NS_PER_S)
+
 /* For the names that all JVMs' code has been given. One busy Tomcat needs about 3 MiB. */
 #define CONTINUOUS_NAME_BYTES ((size_t)16 << 20)
 #define NAME_BYTES ((size_t)256 << 20)
@@ -37,6 +42,7 @@ struct java {
     GHashTable *said;     /* the notices given so far */
     struct jvm_layout frame_pointer;
     struct jvm_layout innermost;
+    struct jvm_layout too_late;
 };
 
 static void destroy_runtime(void *data)
@@ -61,6 +67,7 @@ struct java *java_create(struct code_tables *tables, struct process_table *proce
         .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .frame_pointer.walk = JVM_WALK_FRAME_POINTER,
         .innermost.walk = JVM_WALK_INNERMOST,
+        .too_late.walk = JVM_WALK_TOO_LATE,
     };
     return java;
 }
@@ -189,14 +196,39 @@ static void publish(struct java *java, struct runtime *runtime, const struct jvm
         bpf_map_delete_elem(java->layouts_fd, &runtime->id);
 }
 
-const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id)
+static struct runtime *runtime_of(struct java *java, struct process *process)
 {
     struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
     if (!runtime) {
         runtime = g_new0(struct runtime, 1);
-        runtime->id = id;
         g_hash_table_insert(java->runtimes, process, runtime);
     }
+    return runtime;
+}
+
+void java_warm_up(struct java *java, struct process *process)
+{
+    if (!find_library(java, process))
+        return;
+    struct runtime *runtime = runtime_of(java, process);
+    if (!runtime->is_searched)
+        search(java, process, runtime);
+    if (runtime->jvm)
+        jvm_refresh(runtime->jvm, false);
+}
+
+const struct jvm_layout *java_layout_for_past(struct java *java, const struct jvm_layout *layout,
+                                              const struct process *process, int64_t time_ns)
+{
+    bool is_recent = clock_monotonic_ns() - time_ns < REUSE_NS;
+    bool was_young = process->since_ns && time_ns - process->since_ns < YOUTH_NS;
+    return layout->walk != JVM_WALK_HOTSPOT || is_recent || was_young ? layout : &java->too_late;
+}
+
+const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id)
+{
+    struct runtime *runtime = runtime_of(java, process);
+    runtime->id = id;
     if (runtime->published)
         return runtime->published;
     if (!runtime->is_searched)

@@ -15,6 +15,14 @@ void java_destroy(struct java *java);
  * tells the programs. Called for every walk in user space that meets such code. Never NULL. */
 const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id);
 
+/* `layout`, unless a stack that was copied at that time is too old to be read against the JVM's present code.
+ */
+const struct jvm_layout *java_layout_for_past(struct java *java, const struct jvm_layout *layout,
+                                              const struct process *process, int64_t time_ns);
+
+/* If the process is a JVM, reads its tables now, so that its first sample does not wait for that. */
+void java_warm_up(struct java *java, struct process *process);
+
 /* A watched process has mapped more code. */
 void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report);
 /* A thread has sent a stack not seen before, so it lived a moment ago. */

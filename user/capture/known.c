@@ -151,6 +151,7 @@ static void add_raw_stack(struct known *known, const struct record *record)
         .process = process_of(known, record),
         .process_id = record->header.process,
         .time_ns = (int64_t)record->header.time_ns,
+        .has_run_on = true,
         .registers = &raw->registers,
         .start = raw->start,
         .bytes = raw + 1,

@@ -69,9 +69,15 @@ static bool walk_batch(GPtrArray *batch, struct capture_bpf *skeleton, const str
         int64_t time_ns = (int64_t)tally->value.first_ns;
         struct process *process = process_table_watch(code->processes, (pid_t)tally->key.thread.pid, time_ns);
         known_add_copy(known, tally->key.user_stack,
-                       &(struct stack_copy){process, tally->key.thread.process, time_ns,
-                                            &copied->sleeper->registers, copied->start, copied->bytes,
-                                            copied->size});
+                       &(struct stack_copy){
+                           .process = process,
+                           .process_id = tally->key.thread.process,
+                           .time_ns = time_ns,
+                           .registers = &copied->sleeper->registers,
+                           .start = copied->start,
+                           .bytes = copied->bytes,
+                           .size = copied->size,
+                       });
     }
     g_ptr_array_set_size(batch, 0);
     return true;

@@ -65,7 +65,12 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 ru
 WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
 {
     struct user_walker *walker = walk->environment;
-    return java_layout(walker->code.java, walker->copy->process, walk->process);
+    const struct stack_copy *copy = walker->copy;
+    const struct jvm_layout *layout = java_layout(walker->code.java, copy->process, walk->process);
+    /* Judged once, at the first Java frame. */
+    if (!copy->has_run_on || walk->hotspot.is_ready)
+        return layout;
+    return java_layout_for_past(walker->code.java, layout, copy->process, copy->time_ns);
 }
 
 struct user_walker *user_walker_create(const struct code_view *code)

@@ -8,6 +8,7 @@ struct stack_copy {
     struct process *process;
     uint64_t process_id; /* as BPF knows it */
     int64_t time_ns;
+    bool has_run_on; /* the thread was not asleep, so the code in its stack may have been freed since */
     const struct user_registers *registers;
     uint64_t start;
     const void *bytes;
