@@ -168,11 +168,13 @@ static bool apply(struct capture *capture, GError **error)
     volatile struct controls *controls = &capture->skeleton->bss->controls;
     uint64_t events = capture->enabled_events;
     bool waits_begin = events & WAIT_EVENTS && !(controls->events & WAIT_EVENTS);
+    uint64_t shed = controls->events & ~events;
     controls->events &= events;
     limits_set_budgets(controls, &capture->options, capture->thinning);
     if (!programs_attach(capture->programs, events, error) ||
         !cpus_attach(capture->cpus, events, MAX(capture->options.frequency_hz / capture->thinning, 1), error))
         return false;
+    collector_abandon(capture->collector, shed);
     if (!capture->running)
         collector_start(capture->collector);
     capture->running = true;

@@ -255,6 +255,11 @@ bool collector_adopt_sleepers(struct collector *collector, GError **error)
     return charge_sleepers(collector, false, error);
 }
 
+void collector_abandon(struct collector *collector, uint64_t events)
+{
+    count_maps_abandon(&collector->count_maps, events, collector->tallies);
+}
+
 static void charge_connects(struct collector *collector, bool last)
 {
     g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(struct tally));

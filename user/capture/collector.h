@@ -19,6 +19,9 @@ void collector_start(struct collector *collector);
 /* Begins to time the threads that are off the CPU now. */
 bool collector_adopt_sleepers(struct collector *collector, GError **error);
 
+/* These events have been shed, and their programs detached. */
+void collector_abandon(struct collector *collector, uint64_t events);
+
 /* Works through what the inbox holds. */
 bool collector_work(struct collector *collector, GError **error);
 

@@ -42,7 +42,8 @@ bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error)
     return drain_map(fds[!maps->second_in_use], tallies, error);
 }
 
-void count_maps_list_connects(const struct count_maps *maps, GArray *tallies)
+/* For the maps of struct tally by address. `tallies` may be NULL. */
+static void list_in_flight(const struct bpf_map *map, bool remove, GArray *tallies)
 {
     g_autofree uint64_t *keys = g_new0(uint64_t, BATCH_ENTRIES);
     g_autofree struct tally *values = g_new0(struct tally, BATCH_ENTRIES);
@@ -50,11 +51,24 @@ void count_maps_list_connects(const struct count_maps *maps, GArray *tallies)
     uint32_t cursor = 0;
     for (bool more = true; more;) {
         uint32_t count = BATCH_ENTRIES;
-        more = bpf_map_lookup_batch(bpf_map__fd(maps->skeleton->maps.connects_in_flight), &cursor, &cursor,
-                                    keys, values, &count, NULL) == 0;
-        if (more || errno == ENOENT)
+        more = (remove ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
+                   bpf_map__fd(map), &cursor, &cursor, keys, values, &count, NULL) == 0;
+        if (tallies && (more || errno == ENOENT))
             g_array_append_vals(tallies, values, count);
     }
+}
+
+void count_maps_list_connects(const struct count_maps *maps, GArray *tallies)
+{
+    list_in_flight(maps->skeleton->maps.connects_in_flight, false, tallies);
+}
+
+void count_maps_abandon(const struct count_maps *maps, uint64_t events, GArray *tallies)
+{
+    if (events & EVENT_BIT(EVENT_DISK))
+        list_in_flight(maps->skeleton->maps.disk_in_flight, true, NULL);
+    if (events & EVENT_BIT(EVENT_TCP_CONNECT))
+        list_in_flight(maps->skeleton->maps.connects_in_flight, true, tallies);
 }
 
 static void append_loss(GArray *tallies, enum event_code event, enum stack_id cause, struct count_value value)

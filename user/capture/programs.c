@@ -216,7 +216,9 @@ GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
     AUTO_FD link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
     AUTO_FD iterator = link < 0 ? -1 : bpf_iter_create(link);
     g_autoptr(GByteArray) output = g_byte_array_new();
-    uint8_t buffer[32768];
+    /* Half the kernel's own buffer. It stops filling once it has what was asked for; were its buffer to
+     * overflow, it would discard that task's record and run the program for the task again. */
+    uint8_t buffer[16384];
     ssize_t size = -1;
     /* EAGAIN comes after a million tasks with nothing to say. */
     while (iterator >= 0 && (size = read(iterator, buffer, sizeof(buffer))) != 0) {

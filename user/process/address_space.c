@@ -12,6 +12,8 @@ struct address_space {
     struct mapped_files *files;
     GArray *mappings;
     guint added_since_pruning;
+    guint count_when_checked;
+    bool has_absent;
 };
 
 static void clear_mapping(void *mapping)
@@ -77,8 +79,7 @@ static bool says_the_same(const struct mapping *known, const struct mapping *fre
            (!known->file || known->start - known->file_offset == fresh->start - fresh->file_offset);
 }
 
-static const struct mapping *latest_overlapping(const struct address_space *space,
-                                                const struct mapping *mapping)
+static struct mapping *latest_overlapping(const struct address_space *space, const struct mapping *mapping)
 {
     for (guint i = space->mappings->len; i-- > 0;) {
         if (mapping_at(space, i)->start < mapping->end && mapping_at(space, i)->end > mapping->start)
@@ -89,9 +90,12 @@ static const struct mapping *latest_overlapping(const struct address_space *spac
 
 static const struct mapping *add_mapping(struct address_space *space, struct mapping mapping, bool from_proc)
 {
-    const struct mapping *known = latest_overlapping(space, &mapping);
+    struct mapping *known = latest_overlapping(space, &mapping);
     /* JITs report the same memory again whenever they make it executable. */
-    if (known && says_the_same(known, &mapping)) {
+    if (known && !known->absent_ns && says_the_same(known, &mapping)) {
+        /* A scan that ran ahead of this report could give only its own time. */
+        if (!from_proc && known->start == mapping.start && known->end == mapping.end)
+            known->since_ns = MIN(known->since_ns, mapping.since_ns);
         clear_mapping(&mapping);
         return known;
     }
@@ -159,6 +163,29 @@ const struct mapping *address_space_mappings(const struct address_space *space, 
     return (const struct mapping *)space->mappings->data;
 }
 
+bool address_space_has_grown(const struct address_space *space)
+{
+    return space->mappings->len > space->count_when_checked + space->count_when_checked / 4 + 32;
+}
+
+void address_space_check_maps(struct address_space *space, char *maps, int64_t now_ns)
+{
+    AUTO(address_space) present = address_space_create(space->files);
+    address_space_add_maps(present, maps, now_ns);
+    space->count_when_checked = 0;
+    for (guint i = 0; i < space->mappings->len; i++) {
+        struct mapping *mapping = mapping_at(space, i);
+        /* A JIT's memory may be writable for the moment, and costs nothing to keep. */
+        const struct mapping *there = mapping->file ? latest_overlapping(present, mapping) : mapping;
+        bool absent = mapping->file && (!there || !there->file ||
+                                        there->file->reference.inode != mapping->file->reference.inode);
+        if (absent && !mapping->absent_ns)
+            mapping->absent_ns = now_ns;
+        space->has_absent |= absent;
+        space->count_when_checked += !absent;
+    }
+}
+
 static bool was_replaced(const struct address_space *space, guint index, int64_t time_ns)
 {
     const struct mapping *old = mapping_at(space, index);
@@ -174,11 +201,15 @@ static bool was_replaced(const struct address_space *space, guint index, int64_t
 void address_space_prune(struct address_space *space, int64_t time_ns)
 {
     /* The search is quadratic, so it waits until there is a good deal to gain. */
-    if (space->added_since_pruning < 8 + space->mappings->len / 4)
+    if (!space->has_absent && space->added_since_pruning < 8 + space->mappings->len / 4)
         return;
     space->added_since_pruning = 0;
+    space->has_absent = false;
     for (guint i = space->mappings->len; i-- > 0;) {
-        if (was_replaced(space, i, time_ns))
+        int64_t absent_ns = mapping_at(space, i)->absent_ns;
+        if ((absent_ns && absent_ns < time_ns) || was_replaced(space, i, time_ns))
             g_array_remove_index(space->mappings, i);
+        else if (absent_ns)
+            space->has_absent = true;
     }
 }

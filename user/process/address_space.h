@@ -9,6 +9,7 @@ struct mapping {
     uint64_t end;
     uint64_t file_offset;
     int64_t since_ns;         /* on the monotonic clock; 0 for one that was found in /proc */
+    int64_t absent_ns;        /* when /proc was found not to show it; 0 until then */
     struct mapped_file *file; /* NULL for anonymous and shared memory */
     bool is_vdso;
 };
@@ -42,5 +43,10 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 /* Oldest first. */
 const struct mapping *address_space_mappings(const struct address_space *space, size_t *count);
 
-/* Forgets the mappings that had been wholly replaced by that time. */
+/* Whether so much has been added that some of it has probably been unmapped. */
+bool address_space_has_grown(const struct address_space *space);
+/* Notes which mappings the text of /proc/PID/maps no longer shows. Changes the text. */
+void address_space_check_maps(struct address_space *space, char *maps, int64_t now_ns);
+
+/* Forgets the mappings that had been wholly replaced, or found absent, by that time. */
 void address_space_prune(struct address_space *space, int64_t time_ns);

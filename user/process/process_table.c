@@ -267,6 +267,16 @@ const struct mapping *process_table_find_mapping(struct process_table *table, st
     return mapping;
 }
 
+/* Unmapping is not reported, and a file that is held keeps its space on the disk. */
+static void check_for_unmapped(struct process *process)
+{
+    g_autofree char *maps = address_space_has_grown(process->space) && process_still_runs(process)
+                                ? read_maps(process->pid)
+                                : NULL;
+    if (maps && *maps)
+        address_space_check_maps(process->space, maps, clock_monotonic_ns());
+}
+
 static bool had_ended(const struct process *process, int64_t time_ns)
 {
     return process->ended_ns && process->ended_ns < time_ns;
@@ -287,6 +297,8 @@ void process_table_sweep(struct process_table *table, int64_t time_ns)
             continue;
         }
         address_space_prune(process->space, time_ns);
+        if (process->watched)
+            check_for_unmapped(process);
         while (process->earlier && process->since_ns >= time_ns)
             process = process->earlier;
         forget(table, g_steal_pointer(&process->earlier));

@@ -90,12 +90,29 @@ static void a_running_program_is_found_in_proc_and_opened(void **state G_GNUC_UN
     assert_memory_equal(code, (const void *)path_at, sizeof(code));
 }
 
+static void files_that_proc_no_longer_shows_are_let_go(void **state G_GNUC_UNUSED)
+{
+    AUTO(process_table) table = process_table_create(&(struct process_table_options){0});
+    struct process *self = process_table_watch(table, getpid(), 1);
+    size_t real, count;
+    process_table_mappings(table, self, &real);
+    for (uint64_t i = 1; i <= 200; i++)
+        map(table, getpid(), "/no/plugin.so", i * 0x1000, 2);
+    process_table_sweep(table, INT64_MAX);
+    /* Samples from before the look at /proc may still be on their way. */
+    assert_string_equal(path_at(table, getpid(), 0x1000, 3), "/no/plugin.so");
+    process_table_sweep(table, INT64_MAX);
+    process_table_mappings(table, self, &count);
+    assert_int_equal(count, real);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_library_is_replaced_at_its_address),
         cmocka_unit_test(a_fork_inherits_and_an_exec_or_a_reused_pid_does_not),
         cmocka_unit_test(other_processes_leave_no_trace),
+        cmocka_unit_test(files_that_proc_no_longer_shows_are_let_go),
         cmocka_unit_test(a_running_program_is_found_in_proc_and_opened),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
