@@ -28,6 +28,8 @@ enum unwind_flag {
     UNWIND_RA_IN_REGISTER = 2,
     /* Both sides of x86-64's clone return here. In the new thread, where rax is 0, it is the first frame. */
     UNWIND_AFTER_CLONE = 4,
+    /* The function has left a goroutine's stack for the thread's, and the rule applies to the former. */
+    UNWIND_ON_GOROUTINE = 8,
 };
 
 /* Registers go by DWARF number. All are known in an interrupted frame; in its callers only the stack pointer,

@@ -4,10 +4,14 @@
 #include "bpf/unwind/state.h"
 
 #define REGISTER_BASE 19
+#define REGISTER_GOROUTINE 28
 #define REGISTER_FP 29
 #define REGISTER_LINK 30
 #define REGISTER_SP 31
 #define REGISTER_COUNT 32
+
+/* The saved frame pointer and link register may lie anywhere in a frame. */
+#define FRAME_RECORD_IS_ON_TOP false
 
 /* A signed return address has its signature above the 48 bits of address. */
 WALK_INLINE __u64 arch_code_address(__u64 return_address)

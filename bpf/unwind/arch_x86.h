@@ -6,7 +6,11 @@
 #define REGISTER_BASE 3
 #define REGISTER_FP 6
 #define REGISTER_SP 7
+#define REGISTER_GOROUTINE 14
 #define REGISTER_COUNT 16
+
+/* A call pushes the return address, so a frame ends just above its frame pointer. */
+#define FRAME_RECORD_IS_ON_TOP true
 
 WALK_INLINE __u64 arch_code_address(__u64 return_address)
 {

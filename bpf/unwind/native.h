@@ -17,6 +17,7 @@ WALK_INLINE void walk_enter_registers(struct walk *walk)
     walk->sp = walk->registers.general[REGISTER_SP];
     walk->fp = walk->registers.general[REGISTER_FP];
     walk->base = walk->registers.general[REGISTER_BASE];
+    walk->guessed_sp = 0;
     walk->interrupted = true;
 }
 
@@ -53,6 +54,8 @@ WALK_FUNCTION int frame_pointer_step(struct walk *walk)
     }
     walk->fp = walk_stack_word(walk, frame);
     walk_return_to(walk, walk_stack_word(walk, frame + 8), frame + 16);
+    if (!FRAME_RECORD_IS_ON_TOP)
+        walk->guessed_sp = walk->sp;
     return 0;
 }
 
@@ -100,6 +103,10 @@ WALK_INLINE __u64 frame_address(struct walk *walk, const struct unwind_rule *rul
     if (!from)
         return 0;
     __u64 address = from + (__u64)(__s64)rule->cfa_offset;
+    /* A function that saves the two side by side keeps its frame pointer at them. */
+    if (!FRAME_RECORD_IS_ON_TOP && from == walk->guessed_sp && rule->ra_offset == rule->fp_offset + 8 &&
+        walk->fp - rule->fp_offset >= address)
+        return walk->fp - rule->fp_offset;
     if (rule->kind == UNWIND_PLT)
         return address + ((walk->pc & 15) >= (__u64)rule->addend ? 8 : 0);
     if (rule->kind != UNWIND_DEREFERENCE)
@@ -136,6 +143,36 @@ WALK_FUNCTION int signal_step(struct walk *walk)
     return 0;
 }
 
+/* Before Go 1.21, systemstack leaves no frame pointer behind on the goroutine's stack. Its place there is in
+ * g.m.curg.sched.sp, at offsets that held through all those versions. Nonzero if `sp` was moved there. */
+WALK_FUNCTION int enter_goroutine_stack(struct walk *walk)
+{
+    enum {
+        G_STACK_LOW = 0,
+        G_STACK_HIGH = 8,
+        G_THREAD = 48,
+        G_SAVED_SP = 56,
+        THREAD_GOROUTINE = 192
+    };
+    if (!walk || walk->interrupted)
+        return 0;
+    __u64 thread = walk_stack_word(walk, walk->registers.general[REGISTER_GOROUTINE] + G_THREAD);
+    __u64 goroutine = walk_stack_word(walk, thread + THREAD_GOROUTINE);
+    __u64 sp = walk_stack_word(walk, goroutine + G_SAVED_SP);
+    if (!thread || walk_stack_word(walk, goroutine + G_THREAD) != thread ||
+        sp <= walk_stack_word(walk, goroutine + G_STACK_LOW) ||
+        sp >= walk_stack_word(walk, goroutine + G_STACK_HIGH))
+        return 0;
+    walk->sp = sp;
+    return 1;
+}
+
+WALK_INLINE bool is_first_frame(const struct walk *walk, const struct unwind_rule *rule)
+{
+    return rule->kind == UNWIND_OUTERMOST ||
+           (rule->flags & UNWIND_AFTER_CLONE && walk->interrupted && walk->registers.general[0] == 0);
+}
+
 /* Pushes the frame at `address`, which lies in walk->region, and moves to its caller. */
 WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
 {
@@ -143,16 +180,17 @@ WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
         return 0;
     __u64 word = word_native(walk->region.table.file,
                              (__u32)(address - walk->region.start + walk->region.file_offset));
-    walk_push(walk, word);
     const struct unwind_rule *rule = walk_find_rule(walk, find_rule_number(walk, word));
+    /* No call precedes a signal trampoline: the return address is its first instruction. */
+    walk_push(walk, word + (rule && rule->kind == UNWIND_SIGNAL && !walk->interrupted));
     if (!rule || rule->kind == UNWIND_UNSUPPORTED)
         walk_stop(walk, WALK_INCOMPLETE);
-    else if (rule->kind == UNWIND_OUTERMOST)
+    else if (is_first_frame(walk, rule))
         walk_stop(walk, WALK_WHOLE);
-    else if (rule->kind == UNWIND_NONE)
-        frame_pointer_step(walk);
     else if (rule->kind == UNWIND_SIGNAL)
         signal_step(walk);
+    else if (rule->kind == UNWIND_NONE || (rule->flags & UNWIND_ON_GOROUTINE && !enter_goroutine_stack(walk)))
+        frame_pointer_step(walk);
     else
         apply_rule(walk, rule);
     return 0;

@@ -48,6 +48,7 @@ struct walk {
     __u64 sp;
     __u64 fp;
     __u64 base;
+    __u64 guessed_sp; /* while `sp` equals this, it is only a lower bound */
     /* The frame was stopped by an interrupt, a fault, a system call or a signal: `pc` is not a return
      * address, and `registers` holds. */
     __u32 interrupted;

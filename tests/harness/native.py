@@ -1,6 +1,7 @@
 """What the tests and the benchmark of native stacks share: programs at work, and their calls."""
 
 import random
+import re
 
 from . import workloads
 from .folded import Stacks
@@ -47,10 +48,19 @@ def debian_program(name, directory):
     }[name]
 
 
+def walked(recording, *arguments):
+    """The recording's stacks. Timer ticks that a busy machine never delivered are counted as lost, but
+    were never walked, so they are left out; a loss of any other cause stays in."""
+    stacks = recording.stacks(*arguments)
+    causes = re.findall(r" lost \((.*?)\)", recording.stderr)
+    only_ticks = all(re.fullmatch(r"throttled [\d,]+", cause) for cause in causes)
+    return stacks.without("[lost]") if causes and only_ticks else stacks
+
+
 def user_calls(recording, *arguments):
     """The recording's stacks with only the user functions that were really called: none inlined."""
     stacks = Stacks()
-    for stack, value in recording.stacks("--annotate", *arguments).items():
+    for stack, value in walked(recording, "--annotate", *arguments).items():
         frames = (frame.removesuffix("_[j]") for frame in stack if not frame.endswith(("_[k]", "_[i]")))
         stacks[tuple(frames)] += value
     return stacks

@@ -194,16 +194,6 @@ static bool is_elf(int fd)
     return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-/* Holding a container's root keeps its mounts busy, so it is passed on only where it is not hearth's own. */
-static int open_foreign_root(pid_t pid)
-{
-    struct stat theirs, ours;
-    AUTO_FD root = pid ? procfs_open_root(pid, NULL) : -1;
-    bool same = root >= 0 && fstat(root, &theirs) == 0 && stat("/", &ours) == 0 &&
-                theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
-    return same ? -1 : fd_steal(&root);
-}
-
 static struct code_file *load(struct code_tables *tables, int fd, const char *path, pid_t pid)
 {
     struct file_identity identity;
@@ -214,7 +204,7 @@ static struct code_file *load(struct code_tables *tables, int fd, const char *pa
         return file;
     bool is_code = is_elf(fd);
     g_autoptr(GError) error = NULL;
-    AUTO_FD root = is_code ? open_foreign_root(pid) : -1;
+    AUTO_FD root = is_code && pid ? procfs_open_root(pid, NULL) : -1;
     struct object_file *object =
         is_code ? object_file_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, root, &error) : NULL;
     if (object)

@@ -1,6 +1,7 @@
 #include "capture/warm_up.h"
 
 #include "base/clock.h"
+#include "jvm/jvm.h"
 
 #define PATIENCE_NS (100 * NS_PER_MS)
 
@@ -48,6 +49,10 @@ void warm_up_program(struct code_tables *tables, const char *path)
         const struct code_file *file = code_tables_for_path(tables, paths->pdata[i]);
         if (!file || !file->object)
             continue;
+        /* A JDK's launcher loads it with dlopen, and no name can be read from a JVM that has exited. */
+        g_autofree char *jvm_library = jvm_library_of_launcher(file->path);
+        if (jvm_library)
+            code_tables_for_path(tables, jvm_library);
         add_path(paths, g_strdup(object_file_interpreter(file->object)));
         for (const char *const *needed = object_file_needed(file->object); *needed; needed++)
             add_path(paths, find_system_library(*needed));

@@ -6,6 +6,7 @@ enum go_role {
     GO_ORDINARY,
     GO_OUTERMOST,
     GO_SWITCHES_STACK,
+    GO_SYSTEM_STACK,
     GO_RETURNS_FROM_SIGNAL,
 };
 
@@ -21,8 +22,8 @@ static enum go_role role_of(const struct go_function *function)
         /* Below these two runs the scheduler, and the goroutine that called them may be running elsewhere. */
         {"runtime.mcall", GO_OUTERMOST},
         {"runtime.morestack", GO_OUTERMOST},
+        {"runtime.systemstack", GO_SYSTEM_STACK},
         /* Go 1.16 has no flags. */
-        {"runtime.systemstack", GO_SWITCHES_STACK},
         {"runtime.asmcgocall", GO_SWITCHES_STACK},
         /* Go's own tracebacks end here, but the kernel's frame leads on to the interrupted code. */
         {"runtime.sigtramp", GO_ORDINARY},
@@ -52,22 +53,33 @@ static struct frame_layout layout_at_depth(uint16_t machine, int64_t depth)
                                  .fp_offset = depth ? -depth - 8 : 0};
 }
 
-static void add_depth_rows(struct row_list *rows, const struct go_table *table,
-                           const struct go_function *function, bool switches_stack)
+static struct unwind_rule rule_at_depth(const struct go_table *table, uint16_t machine, enum go_role role,
+                                        int64_t depth)
 {
-    uint16_t machine = rows->image->machine;
-    struct go_values depths = go_table_values(table, function, function->depth_table);
-    while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end) {
-        struct frame_layout layout = layout_at_depth(machine, depths.value);
-        if (switches_stack && depths.value == 0)
-            continue;
-        if (switches_stack) {
-            /* The frame pointer still points into the stack that was left. */
-            layout.cfa_register = machine == EM_X86_64 ? X86_64_RBP : ARM64_FP;
-            layout.cfa_offset = -layout.fp_offset;
-        }
-        row_list_add(rows, depths.start, depths.end, rule_from_layout(&layout));
+    struct frame_layout layout = layout_at_depth(machine, depth);
+    struct unwind_rule rule = rule_from_layout(&layout);
+    if (role == GO_ORDINARY)
+        return rule;
+    /* Go 1.21 gave systemstack a frame on x86-64, and made it keep the frame pointer on arm64. */
+    if (role == GO_SYSTEM_STACK && (machine == EM_X86_64 ? depth == 0 : go_table_predates_1_20(table))) {
+        rule.flags |= UNWIND_ON_GOROUTINE;
+        return rule;
     }
+    if (depth == 0)
+        return (struct unwind_rule){.kind = UNWIND_NONE};
+    /* The frame pointer still points into the stack that was left. */
+    layout.cfa_register = machine == EM_X86_64 ? X86_64_RBP : ARM64_FP;
+    layout.cfa_offset = -layout.fp_offset;
+    return rule_from_layout(&layout);
+}
+
+static void add_depth_rows(struct row_list *rows, const struct go_table *table,
+                           const struct go_function *function, enum go_role role)
+{
+    struct go_values depths = go_table_values(table, function, function->depth_table);
+    while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end)
+        row_list_add(rows, depths.start, depths.end,
+                     rule_at_depth(table, rows->image->machine, role, depths.value));
 }
 
 void go_add_rows(struct row_list *rows, const struct go_table *table)
@@ -83,6 +95,6 @@ void go_add_rows(struct row_list *rows, const struct go_table *table)
         else if (role == GO_OUTERMOST)
             row_list_add(rows, function.start, function.end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
         else
-            add_depth_rows(rows, table, &function, role == GO_SWITCHES_STACK);
+            add_depth_rows(rows, table, &function, role);
     }
 }

@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -36,9 +37,15 @@ func allocate() {
 	}
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 //go:noinline
-func outer(end time.Time) {
-	for time.Now().Before(end) {
+func outer(budget time.Duration) {
+	for cpuTime() < budget {
 		middle()
 		allocate()
 	}
@@ -46,5 +53,5 @@ func outer(end time.Time) {
 
 func main() {
 	milliseconds, _ := strconv.Atoi(os.Args[1])
-	outer(time.Now().Add(time.Duration(milliseconds) * time.Millisecond))
+	outer(time.Duration(milliseconds) * time.Millisecond)
 }

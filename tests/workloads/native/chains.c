@@ -43,7 +43,7 @@ static volatile sig_atomic_t is_waiting, was_handled;
 
 FRAME static void handler(int number)
 {
-    if (!is_waiting)
+    if (!is_waiting || was_handled)
         return;
     burn();
     was_handled = number;
