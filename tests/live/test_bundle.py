@@ -99,7 +99,8 @@ def test_a_launched_jvm_is_asked_before_it_exits_and_its_exit_map_is_kept(spawn,
     running = spawn(HEARTH, "bundle", "-o", tmp_path / "case.tar.gz", "--",
                     *java("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")).wait_for("ready")
     pid = int(run("pgrep", "-P", running.pid, "java").stdout)
-    wait_until(pathlib.Path(f"/tmp/.java_pid{pid}").exists, "the first thread dump")
+    socket, trigger = pathlib.Path(f"/tmp/.java_pid{pid}"), pathlib.Path(f"/tmp/.attach_pid{pid}")
+    wait_until(lambda: socket.exists() and not trigger.exists(), "hearth to connect")
     assert running.wait(input="\n") == 0
     perf_map = pathlib.Path(f"/tmp/perf-{pid}.map")
     written = perf_map.read_bytes()
