@@ -159,6 +159,7 @@ def test_what_would_fail_at_the_end_is_refused_at_the_start(spawn, cgroup, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.full
 @pytest.mark.guest_only("6.12")
 def test_the_whole_machine(spawn, tmp_path):
     jvm = spawn(openj9(), cwd=tmp_path).wait_for("ready")
