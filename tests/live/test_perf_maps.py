@@ -51,7 +51,7 @@ def test_a_map_that_is_written_while_recording(when, start_jit):
 def test_two_containers_whose_maps_appear_as_they_end():
     """Both are PID 1, not root, and have a /tmp that is gone when they exit."""
     program = build_native("jit.c")
-    inside = f"mount -t tmpfs none /tmp && cat <&3 >/tmp/$0 && chmod 755 /tmp/$0 && "
+    inside = "mount -t tmpfs none /tmp && cat <&3 >/tmp/$0 && chmod 755 /tmp/$0 && "
     inside += f"exec {AS_NOBODY} /tmp/$0 exit 200"
     script = "".join(f"unshare --pid --fork --mount sh -c '{inside}' {name} 3<{program} & "
                      for name in ("one", "two"))

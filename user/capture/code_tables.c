@@ -200,8 +200,10 @@ static struct code_file *load(struct code_tables *tables, int fd, const char *pa
     if (!identify(tables, fd, &identity))
         return NULL;
     struct code_file *file = g_hash_table_lookup(tables->by_identity, &identity);
-    if (file)
+    if (file && !file->is_stand_in)
         return file;
+    if (file)
+        evict(tables, file);
     bool is_code = is_elf(fd);
     g_autoptr(GError) error = NULL;
     AUTO_FD root = is_code && pid ? procfs_open_root(pid, NULL) : -1;
@@ -230,7 +232,7 @@ struct code_file *code_tables_for_mapping(struct code_tables *tables, pid_t pid,
     if (!mapping->file)
         return mapping->is_vdso ? code_tables_by_number(tables, VDSO_FILE_NUMBER) : NULL;
     struct code_file *file = code_tables_by_number(tables, mapping->file->code_number);
-    if (file && !file->evicted_ns)
+    if (file && !file->evicted_ns && !(file->is_stand_in && mapping->file->fd >= 0))
         return file;
     file = mapping->file->fd < 0 ? NULL : load(tables, mapping->file->fd, mapping->file->reference.path, pid);
     mapping->file->code_number = file ? file->number : 0;
@@ -256,11 +258,15 @@ void code_tables_answer(struct code_tables *tables, const struct process *proces
         code_tables_for_mapping(tables, process->pid, mapping);
         file = g_hash_table_lookup(tables->by_identity, identity);
     }
+    /* The mapping on record may be stale, and that of another file than the walker met. */
+    if ((uint32_t)identity->inode != (uint32_t)mapping->file->reference.inode)
+        return;
     /* Where the process has merely gone, the next one to map the file may do better. */
     if (!file && mapping->file->fd < 0 && process_still_runs(process)) {
         notice("cannot open %s, so its code has no names and stacks end there",
                mapping->file->reference.path);
         file = add_file(tables, mapping->file->reference.path, NULL, true);
+        file->is_stand_in = true;
         publish(tables, file, identity);
     }
     if (file)

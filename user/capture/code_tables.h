@@ -13,6 +13,7 @@ struct code_file {
     char *path;
     struct object_file *object; /* NULL if it could not be read, or is no ELF file */
     GPtrArray *nodes;           /* copies of the nodes in the kernel; any may be NULL */
+    bool is_stand_in;           /* for a file that could not be opened, until one can */
     int64_t used_ns;
     int64_t walked_ns;  /* in user space */
     int64_t evicted_ns; /* it is kept a little longer, for the records that are on their way */

@@ -67,6 +67,12 @@ static size_t lay_out(const struct elf_image *image, size_t max_bytes, struct co
     return end;
 }
 
+bool dwarf_copy_fits(const struct elf_image *image, size_t max_bytes)
+{
+    struct copy_headers headers;
+    return lay_out(image, max_bytes, &headers) > 0;
+}
+
 static bool fill(struct dwarf_copy *copy, const struct elf_image *image, size_t max_bytes, GError **error)
 {
     struct copy_headers headers;

@@ -38,8 +38,8 @@ const char *const *object_file_needed(struct object_file *object);
 void object_file_trim(struct object_file *object);
 size_t object_file_memory_bytes(const struct object_file *object);
 
-/* DWARF larger than this once decompressed is left unread, which costs lines and inlined functions. With a
- * limit of 0 there is no notice. */
+/* DWARF larger than this once decompressed is left unread, which costs lines and inlined functions. A lower
+ * limit is the caller's choice, and passing it gives no notice. */
 #define OBJECT_DEFAULT_DWARF_LIMIT_BYTES ((size_t)512 << 20)
 void object_file_limit_dwarf(struct object_file *object, size_t max_bytes);
 

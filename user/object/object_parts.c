@@ -6,6 +6,7 @@
 
 #include "base/notice.h"
 #include "object/debug_file.h"
+#include "object/dwarf_copy.h"
 #include "object/elf_contents.h"
 
 #define COST_NAMES "some of its code has no name"
@@ -133,7 +134,10 @@ static struct debug_info *load_debug_info(struct object_file *object)
 {
     const struct elf_image *image =
         elf_debug_section(object->image, "info") ? object->image : object_debug_file(object);
-    if (!image || !elf_debug_section(image, "info") || object->dwarf_limit_bytes == 0)
+    if (!image || !elf_debug_section(image, "info"))
+        return NULL;
+    if (object->dwarf_limit_bytes < OBJECT_DEFAULT_DWARF_LIMIT_BYTES &&
+        !dwarf_copy_fits(image, object->dwarf_limit_bytes))
         return NULL;
     AUTO(elf_image) shared = debug_file_find_shared(image, object->root_fd);
     g_autoptr(GError) error = NULL;
