@@ -26,6 +26,7 @@
 #define RET 0xc3
 #define CALL_RELATIVE 0xe8
 #define REX_B 0x41
+#define POP_MEMORY_WIDE 0x8f48
 #define POP_R13 0x5d41
 #define JMP_RAX 0xe0ff
 #define JMP_RDI 0xe7ff
@@ -212,10 +213,16 @@ WALK_INLINE bool is_saving_rbp(__u64 code, __u64 frame_bytes)
            (starts(code, STORE_RBP_FAR) && code >> 32 == frame_bytes - 16);
 }
 
+/* One word lies below the frame, for alignment or on its way from one slot to another. */
+WALK_INLINE bool drops_word(__u64 code)
+{
+    return starts(code, ADD_RSP_8) || starts(code, POP_MEMORY) || starts(code, POP_MEMORY_WIDE);
+}
+
 /* How much the next instructions pop, up to two words. */
 WALK_INLINE __u64 bytes_to_pop(__u64 code)
 {
-    if (starts(code, ADD_RSP_8) || starts(code, POP_MEMORY))
+    if (drops_word(code))
         return 8;
     __u64 bytes = 0;
     for (__u32 i = 0; i < 2; i++) {
@@ -242,7 +249,7 @@ WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
         return 0;
     __u64 code = jvm_word(walk, walk->pc), sp = walk->sp;
     if (walk->interrupted) {
-        if (sp % 16 && !starts(code, ADD_RSP_8) && try_return(walk, walk_stack_word(walk, sp), sp + 8))
+        if (sp % 16 && !drops_word(code) && try_return(walk, walk_stack_word(walk, sp), sp + 8))
             return LEFT_OUTSIDE_BODY;
         if (sp % 16 == 0 && is_frame_edge(walk, code, frame_bytes))
             return try_frame_ending(walk, sp + 16) ? LEFT_OUTSIDE_BODY : 0;
@@ -298,7 +305,7 @@ WALK_INLINE bool leave_runtime_stub(struct walk *walk, __u64 code, __u64 frame_b
 {
     __u64 sp = walk->sp;
     if (walk->interrupted) {
-        bool made_room = rsp_decrement(jvm_word(walk, walk->pc - 4)) || starts(code, ADD_RSP_8);
+        bool made_room = rsp_decrement(jvm_word(walk, walk->pc - 4)) || drops_word(code);
         if (sp % 16 && !made_room && try_return(walk, walk_stack_word(walk, sp), sp + 8))
             return true;
         if (is_saving_rbp(code, frame_bytes))
@@ -306,10 +313,10 @@ WALK_INLINE bool leave_runtime_stub(struct walk *walk, __u64 code, __u64 frame_b
     }
     /* A caller that has pushed arguments leaves sp where no compiled frame ends, so only its PC is checked.
      */
-    if (within(walk, walk->fp, frame_bytes) && in_code_cache(walk, walk_stack_word(walk, walk->fp + 8)))
+    if (within(walk, walk->fp, frame_bytes - 16) && in_code_cache(walk, walk_stack_word(walk, walk->fp + 8)))
         return leave_frame_ending(walk, walk->fp + 16);
-    return in_code_cache(walk, walk_stack_word(walk, sp + frame_bytes - 8)) &&
-           leave_frame_ending(walk, sp + frame_bytes);
+    __u64 end = sp + frame_bytes + (sp % 16 && drops_word(code) ? 8 : 0);
+    return in_code_cache(walk, walk_stack_word(walk, end - 8)) && leave_frame_ending(walk, end);
 }
 
 WALK_INLINE bool arch_leave_dispatch_stub(struct walk *walk)
@@ -331,8 +338,8 @@ WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
         if (starts(code, POP_RBP) && try_frame_ending(walk, walk->sp + 16))
             return true;
         /* The frame is gone: the jump is to a callee, or to the caller's exception handler. */
-        if (frame_bytes && (code & 0xf8ff) == JMP_RAX)
-            return try_return(walk, top, walk->sp + 8);
+        if (frame_bytes && ((starts(code, REX_B) ? code >> 8 : code) & 0xf8ff) == JMP_RAX)
+            return try_return(walk, top, walk->sp + 8) || try_return(walk, live(walk, RDX), walk->sp);
     }
-    return frame_bytes ? leave_runtime_stub(walk, code, frame_bytes) : leave_routine(walk);
+    return frame_bytes >= 16 ? leave_runtime_stub(walk, code, frame_bytes) : leave_routine(walk);
 }

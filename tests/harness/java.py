@@ -22,11 +22,16 @@ def is_method(frame):
     return bool(METHOD.match(frame)) and not NATIVE_CLONE.search(frame)
 
 
+def walked(recording, *arguments):
+    """Its stacks but for [lost] ones, which on a busy machine are timer ticks that the kernel skipped."""
+    return recording.stacks(*arguments).without("[lost]")
+
+
 def methods(stacks):
     """The same stacks with nothing but Java methods and [incomplete] or the like in them."""
     result = Stacks()
     for stack, value in stacks.items():
-        marks = ("[incomplete]", "[truncated]", "[lost]", "[unknown]")
+        marks = ("[incomplete]", "[truncated]", "[unknown]")
         result[tuple(frame for frame in stack[1:] if is_method(frame) or frame in marks)] += value
     return result
 
