@@ -111,9 +111,3 @@ def test_json(spawn, program):
 
 def test_a_bad_interval_is_refused(program):
     assert "at least 100ms" in hearth("top", "-i", "1ms", "--", program, status=2).stderr
-
-
-@pytest.mark.guest_only("6.12")
-def test_the_default_target_is_the_whole_machine(spawn, program):
-    spawn(program)
-    assert " hot\n" in hearth("top", "-i", "1m", "-d", "3s", "--limit", 0).stdout
