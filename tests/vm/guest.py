@@ -20,6 +20,8 @@ MODULES = ["virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "
 X86_64 = ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "Nehalem"]
 # -icount is what gives the guest an instruction counter.
 ARM64 = ["qemu-system-aarch64", "-M", "virt", "-accel", "tcg", "-cpu", "neoverse-n1", "-icount", "shift=3"]
+# The kernel's check of its timer fails, and ends the boot, when the host is busy.
+KERNEL_OPTIONS = "panic=-1 mitigations=off cryptomgr.notests no_timer_check"
 PYTEST = ["/usr/bin/python3", "-m", "pytest", "--full"]
 
 
@@ -90,7 +92,7 @@ class Guest:
             *(ARM64 if self.is_arm64 else X86_64), "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none",
             "-nic", "none", "-no-reboot", "-serial", "stdio", "-initrd", work / "initrd",
             "-kernel", next(self.files.glob("boot/vmlinuz-*")),
-            "-append", f"console={console} quiet panic=-1 mitigations=off cryptomgr.notests",
+            "-append", f"console={console} quiet {KERNEL_OPTIONS}",
             "-drive", f"file={work}/disk,if=virtio,format=raw,cache=unsafe",
             "-drive", f"file={work}/spare-disk,if=virtio,format=raw,cache=unsafe",
             *share("root", self.root), *share("project", ROOT),
