@@ -120,7 +120,7 @@ static __always_inline __s64 thread_part(const struct task_struct *task)
     if (!bpf_core_field_exists(early->rss_stat))
         return 0;
     int counts[MEMORY_COUNTERS];
-    bpf_core_read(counts, sizeof(counts), &early->rss_stat);
+    bpf_core_read(counts, sizeof(counts), &early->rss_stat.count);
     return (__s64)counts[0] + counts[1] + counts[3];
 }
 
