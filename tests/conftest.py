@@ -86,6 +86,19 @@ def disk_path():
         yield pathlib.Path(directory)
 
 
+@pytest.fixture(scope="module")
+def steady_clock():
+    """Keeps a guest's tests on one CPU.
+
+    QEMU runs a guest's CPUs in turn, so while both are busy each loses timer ticks and counter overflows.
+    """
+    allowed = os.sched_getaffinity(0)
+    if GUEST:
+        os.sched_setaffinity(0, {0})
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of other tools' real files that HEARTH_CORPUS names."""

@@ -5,11 +5,12 @@ import re
 
 import pytest
 
-from harness import GUEST, HEARTH, hearth, record, run
+from harness import GUEST, HEARTH, hearth, record, run, tolerance
 from harness.truth import known
 
 PERF_NAMES = {"llc-misses": "cache-misses", "stalls": "stalled-cycles-backend", "cycles": "cycles",
               "instructions": "instructions"}
+pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
 @functools.cache
@@ -37,7 +38,7 @@ def test_samples_times_period_equal_the_counter(counted, event):
     stacks = counted.stacks("-e", event)
     for function in ("compute", "chase"):
         truth = counted.truth[function][event]
-        assert stacks.under("main", function).total() == pytest.approx(truth, rel=0.15)
+        assert stacks.under("main", function).total() == pytest.approx(truth, rel=tolerance(0.1, 0.25))
 
 
 @pytest.mark.guest("arm64")

@@ -9,6 +9,8 @@ import pytest
 from harness import GUEST, record, run, tolerance
 from harness.truth import ANY_KERNEL_FRAME, RATE_HZ, known
 
+pytestmark = pytest.mark.usefixtures("steady_clock")
+
 
 @pytest.fixture(scope="module")
 def shares():
@@ -25,7 +27,8 @@ def test_shares_are_within_three_points(shares):
 @pytest.mark.guest
 def test_samples_are_rate_times_cpu_time(shares):
     cpu_us = shares.truth["cpu_us"]
-    within = tolerance(0.05, 0.15)
+    # In a guest, taking the samples is itself a good part of the time, and arm64 leaves it out of CPU time.
+    within = tolerance(0.05, 0.3)
     assert shares.stacks().under("main").total() == pytest.approx(RATE_HZ * cpu_us / 1e6, rel=within)
     assert shares.stacks("--measure", "time").under("main").total() == pytest.approx(cpu_us, rel=within)
 

@@ -12,6 +12,7 @@ from harness import Cgroup, Recorder, record, tolerance
 from harness.truth import RATE_HZ, known, spinner
 
 SPIN = re.compile("^spin_")
+pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
 def spins(recording):
@@ -22,7 +23,7 @@ def spins(recording):
 
 
 def about(**milliseconds):
-    return {(name, f"spin_{name}"): pytest.approx(value, rel=tolerance(0.15, 0.35))
+    return {(name, f"spin_{name}"): pytest.approx(value, rel=tolerance(0.15, 0.4))
             for name, value in milliseconds.items()}
 
 

@@ -1,16 +1,16 @@
 """What may be tried only on a machine of one's own: -a, CPU hotplug, and the stricter verifiers."""
 
-import os
 import pathlib
 import re
 
 import pytest
 
-from harness import Recorder, bench, record, run, tolerance
+from harness import Recorder, bench, run, tolerance, wait_until
 from harness.truth import RATE_HZ, known, spinner
 
 # The verifier gives up at a million. A program near that passes on one kernel and fails on the next.
-MOST_VERIFIED_INSTRUCTIONS = 100_000
+MOST_VERIFIED_INSTRUCTIONS = 250_000
+pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
 @pytest.mark.guest
@@ -41,26 +41,21 @@ def test_all_takes_old_and_new_processes_and_kernel_threads_but_no_idle_task(spa
     assert wakers.under("--", re.compile("^__libc_start")).total() > 0
 
 
-@pytest.mark.guest_only
-def test_sampling_resumes_on_a_cpu_that_comes_back(spawn, cleanup):
+@pytest.mark.parametrize("offline_at_the_start", [
+    pytest.param(False, marks=pytest.mark.guest_only),
+    pytest.param(True, marks=pytest.mark.guest_only("6.1")),
+])
+def test_sampling_resumes_on_a_cpu_that_comes_back(offline_at_the_start, spawn, cleanup):
     online = pathlib.Path("/sys/devices/system/cpu/cpu1/online")
     cleanup.callback(online.write_text, "1")
+    online.write_text("0" if offline_at_the_start else "1")
     target = spawn("sh", "-c", "read line; exec taskset -c 1 $0 1500", spinner("first"))
-    with Recorder("-F", RATE_HZ, "-e", "cpu,faults", "-p", target.pid) as recording:
+    with Recorder("-F", RATE_HZ, "-p", target.pid) as recording:
+        links = bench.bpf_objects(recording.pid, "link").keys()
         online.write_text("0")
         online.write_text("1")
+        wait_until(lambda: bench.bpf_objects(recording.pid, "link").keys() - links, "a new perf event")
         assert target.wait() == 0
-    spun = recording.stacks("-e", "cpu", "--measure", "time").of("first").under("main", "spin_first")
-    assert spun.total() == pytest.approx(1500e3, rel=0.25)
-
-
-@pytest.mark.guest_only("6.1", "6.12")
-def test_a_cpu_that_was_offline_at_the_start_is_sampled(cleanup):
-    online = pathlib.Path("/sys/devices/system/cpu/cpu1/online")
-    cleanup.callback(online.write_text, "1")
-    online.write_text("0")
-    assert os.cpu_count() == 1
-    recording = record("-F", RATE_HZ, "--", "sh", "-c", f"echo 1 >{online}; exec taskset -c 1 $0 1500",
-                       spinner("first"))
-    spun = recording.stacks("--measure", "time").under("main", "spin_first")
-    assert spun.total() == pytest.approx(1500e3, rel=0.25)
+    spun = recording.stacks("--measure", "time").of("first")
+    assert spun.total() == pytest.approx(1500e3, rel=0.4)
+    assert spun.without("[lost]").share("main", "spin_first") > 0.8

@@ -29,6 +29,7 @@ struct capture {
     unsigned thinning;
     int timing_fd;
     bool running;
+    int64_t started_ns;
     GError *worker_error;
 };
 
@@ -175,8 +176,10 @@ static bool apply(struct capture *capture, GError **error)
         !cpus_attach(capture->cpus, events, MAX(capture->options.frequency_hz / capture->thinning, 1), error))
         return false;
     collector_abandon(capture->collector, shed);
-    if (!capture->running)
+    if (!capture->running) {
         collector_start(capture->collector);
+        capture->started_ns = clock_monotonic_ns();
+    }
     capture->running = true;
     if (waits_begin)
         controls->waits_since_ns = (uint64_t)clock_monotonic_ns();
@@ -258,6 +261,7 @@ struct capture_status capture_status(struct capture *capture)
 {
     LOCKED(capture);
     return (struct capture_status){
+        .started_ns = capture->started_ns,
         .occurrences = collector_occurrences(capture->collector),
         .live_processes = capture_live_processes(capture),
         .bpf_run_ns = (int64_t)programs_run_ns(capture->programs),

@@ -88,6 +88,7 @@ bool capture_set_enabled(struct capture *capture, const char *event, bool enable
 bool capture_set_timing(struct capture *capture, bool on, GError **error);
 
 struct capture_status {
+    int64_t started_ns;     /* when the first window opened, on the monotonic clock */
     int64_t occurrences;    /* counted in all ended windows so far, all events together */
     int64_t live_processes; /* of a CAPTURE_PROCESSES or CAPTURE_COMMAND target, children included */
     int64_t bpf_run_ns;     /* while timing was on */

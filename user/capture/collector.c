@@ -128,6 +128,8 @@ void collector_warm_up(struct collector *collector)
             java_warm_up(collector->code.java, process_table_watch(collector->code.processes, target->pids[i],
                                                                    clock_monotonic_ns()));
     }
+    if (!target->pid_count && !collector->options->continuous)
+        warm_up_running(collector->code.processes, target->cgroup_path);
 }
 
 static void apply_change(struct collector *collector, const struct change *change)

@@ -41,7 +41,7 @@ static void show_progress(struct capture *capture, int64_t elapsed_ns)
 static bool record_until_end(struct target *target, struct capture *capture, int64_t duration_ns,
                              const struct recording_observer *observer, GError **error)
 {
-    int64_t start_ns = clock_monotonic_ns(), limit_ns = duration_ns ? duration_ns : INT64_MAX;
+    int64_t start_ns = capture_status(capture).started_ns, limit_ns = duration_ns ? duration_ns : INT64_MAX;
     for (;;) {
         int64_t end_ns = MIN(next_window_end_ns(clock_monotonic_ns() - start_ns), limit_ns);
         enum target_state state = target_wait(target, capture, start_ns + end_ns, -1);

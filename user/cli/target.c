@@ -270,8 +270,9 @@ static bool command_runs(const struct target *target)
 
 static void pass_on_signal(const struct target *target)
 {
-    /* What the terminal sends has reached the whole process group already. */
-    if (target->interruption.ssi_signo && target->interruption.ssi_code == SI_KERNEL)
+    /* The terminal's Ctrl-C has reached the whole process group already. */
+    if (target->interruption.ssi_signo == SIGINT && target->interruption.ssi_code == SI_KERNEL &&
+        getpgid(launch_pid(target->launch)) == getpgrp())
         return;
     int signal = target->interruption.ssi_signo ? (int)target->interruption.ssi_signo : SIGTERM;
     pidfd_send_signal(g_array_index(target->pidfds, int, 0), signal, NULL, 0);
