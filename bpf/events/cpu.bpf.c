@@ -31,9 +31,12 @@ static __always_inline __u64 count_missed_ticks(struct cpu_clock *clock, __u64 p
         now_ns - clock->due_ns > LONGEST_GAP_NS + period_ns)
         clock->due_ns = now_ns;
     __u64 missed = (now_ns - clock->due_ns) / period_ns;
+    bool on_grid = now_ns - clock->due_ns - missed * period_ns < period_ns / 16;
     clock->due_ns += (missed + 1) * period_ns;
     clock->period_ns = period_ns;
-    return missed;
+    /* A tick that comes off the grid after a gap was held up with the whole CPU, by a hypervisor, and that
+     * time was nobody's. Beside the fault programs, a skipped tick is the likelier cause all the same. */
+    return on_grid || counts(EVENT_FAULTS) ? missed : 0;
 }
 
 SEC("perf_event")

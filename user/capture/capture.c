@@ -22,7 +22,8 @@ struct capture {
     struct inbox *inbox;
     GThread *worker;
 
-    GMutex lock; /* of all below */
+    GMutex turnstile; /* held while waiting for the lock */
+    GMutex lock;      /* of all below */
     struct cpus *cpus;
     struct collector *collector;
     uint64_t enabled_events;
@@ -33,7 +34,16 @@ struct capture {
     GError *worker_error;
 };
 
-#define LOCKED(capture) g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(capture)->lock)
+/* Without the turnstile, a busy worker would take the lock again and again while a window waited to end. */
+static GMutexLocker *lock_in_turn(struct capture *capture)
+{
+    g_mutex_lock(&capture->turnstile);
+    GMutexLocker *locker = g_mutex_locker_new(&capture->lock);
+    g_mutex_unlock(&capture->turnstile);
+    return locker;
+}
+
+#define LOCKED(capture) g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = lock_in_turn(capture)
 
 bool capture_check_options(const struct capture_options *options, GError **error)
 {
@@ -124,6 +134,7 @@ struct capture *capture_create(const struct capture_options *options, GError **e
         return NULL;
     AUTO(capture) capture = g_new0(struct capture, 1);
     g_mutex_init(&capture->lock);
+    g_mutex_init(&capture->turnstile);
     capture->options = *options;
     capture->options.target.pids = capture->pids =
         g_memdup2(options->target.pids, options->target.pid_count * sizeof(pid_t));
@@ -154,6 +165,7 @@ void capture_destroy(struct capture *capture)
     fd_close(&capture->timing_fd);
     g_clear_error(&capture->worker_error);
     g_mutex_clear(&capture->lock);
+    g_mutex_clear(&capture->turnstile);
     g_free(capture->pids);
     g_free(capture);
 }

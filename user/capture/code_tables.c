@@ -91,7 +91,8 @@ static bool put_table(struct code_tables *tables, struct code_file *file, const 
                       GError **error)
 {
     g_ptr_array_unref(file->nodes);
-    file->nodes = unwind_store_build_tree(tables->store, table, &file->table.levels);
+    file->nodes =
+        unwind_store_build_tree(tables->store, file->table.file, file->path, table, &file->table.levels);
     make_room(tables, file->nodes->len);
     return unwind_store_put(tables->store, file->table.file, file->nodes, error);
 }

@@ -9,9 +9,11 @@ struct unwind_store;
 struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t node_limit, GError **error);
 void unwind_store_destroy(struct unwind_store *store);
 
-/* The table as an array of nodes, the root first; empty for a table with no rows. */
-GPtrArray *unwind_store_build_tree(struct unwind_store *store, const struct unwind_table *table,
-                                   uint32_t *levels);
+/* The table as an array of nodes, the root first; empty for a table with no rows. The file holds its rules
+ * until it is removed. Where it has more than its share of them, walks stop, with a notice that names `path`.
+ */
+GPtrArray *unwind_store_build_tree(struct unwind_store *store, uint32_t file, const char *path,
+                                   const struct unwind_table *table, uint32_t *levels);
 
 bool unwind_store_has_room(const struct unwind_store *store, size_t node_count);
 bool unwind_store_put(struct unwind_store *store, uint32_t file, const GPtrArray *nodes, GError **error);
