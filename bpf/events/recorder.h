@@ -174,6 +174,7 @@ static __always_inline bool prepare_walk(struct scratch *scratch, struct task_st
     if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !BPF_CORE_READ(mm, start_code))
         return false;
     scratch->walk.mm = (__u64)mm;
+    scratch->walk.pid = scratch->tally.key.thread.pid;
     scratch->stack_limit = BPF_CORE_READ(mm, start_stack);
     copy_registers(&scratch->walk.registers, task);
     return scratch->walk.registers.pc != 0;

@@ -88,7 +88,8 @@ WALK_INLINE bool interpreted_step(struct walk *walk)
     }
     __u64 sender_sp = frame_link(walk, fp - SLOT_SENDER_SP, fp), caller_fp = frame_link(walk, fp, fp);
     return_from_java(walk, walk_stack_word(walk, fp + 8), sender_sp, caller_fp);
-    return sender_sp > fp;
+    /* On arm64 a frame may be built within an interpreted caller's operand stack, above that caller's sp. */
+    return sender_sp > fp || caller_fp > fp;
 }
 
 /* A frame that awaits deoptimization returns to a handler, and keeps its true return address in a slot. */

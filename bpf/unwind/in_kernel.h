@@ -66,8 +66,13 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 ru
 
 WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
 {
-    __u64 process = walk->process;
-    return bpf_map_lookup_elem(&layouts, &process);
+    __u64 key = walk->process;
+    const struct jvm_layout *layout = bpf_map_lookup_elem(&layouts, &key);
+    if (layout)
+        return layout;
+    /* A JVM that was read before its first sample is known to user space by its PID alone. */
+    key = walk->pid;
+    return bpf_map_lookup_elem(&layouts, &key);
 }
 
 WALK_INLINE __u64 read_kernel_word(__u64 address)

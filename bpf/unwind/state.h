@@ -75,6 +75,7 @@ struct walk {
 
 #ifdef __bpf__
     __u64 mm;
+    __u64 pid;
     __u64 pivots[15];
     struct file_identity identity; /* of the file last looked up */
 #else

@@ -22,7 +22,7 @@
 
 /* A process that has run generated code, be it a JVM or not. */
 struct runtime {
-    uint64_t id;
+    uint64_t id;      /* its key in the map of layouts */
     bool is_searched; /* for a JVM's library, among the mappings that it has now */
     bool has_library;
     struct jvm *jvm;
@@ -213,8 +213,18 @@ void java_warm_up(struct java *java, struct process *process)
     struct runtime *runtime = runtime_of(java, process);
     if (!runtime->is_searched)
         search(java, process, runtime);
-    if (runtime->jvm)
-        jvm_refresh(runtime->jvm, false);
+    if (!runtime->jvm)
+        return;
+    jvm_refresh(runtime->jvm, false);
+    if (java->wants_perf_map || runtime->published || !jvm_layout(runtime->jvm))
+        return;
+    /* Any file with no table would send its stacks to user space, where they may come too late. */
+    size_t count;
+    const struct mapping *mappings = process_table_mappings(java->processes, process, &count);
+    for (size_t i = 0; i < count; i++)
+        code_tables_for_mapping(java->tables, process->pid, &mappings[i]);
+    runtime->id = (uint64_t)process->pid;
+    publish(java, runtime, jvm_layout(runtime->jvm));
 }
 
 const struct jvm_layout *java_layout_for_past(struct java *java, const struct jvm_layout *layout,
@@ -228,9 +238,9 @@ const struct jvm_layout *java_layout_for_past(struct java *java, const struct jv
 const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id)
 {
     struct runtime *runtime = runtime_of(java, process);
-    runtime->id = id;
     if (runtime->published)
         return runtime->published;
+    runtime->id = id;
     if (!runtime->is_searched)
         search(java, process, runtime);
     /* With nothing published, the programs go on sending this process's stacks here. */
