@@ -73,6 +73,15 @@ def test_a_classic_archive_in_any_order(tmp_path, seed):
     assert result.stderr == ""
 
 
+def test_perfs_other_output_does_not_spoil_a_classic_archive(tmp_path):
+    header = "# ========\n# captured on    : Wed Jan  1 12:00:00 2025\n# perf version : 6.1\n# ========\n"
+    others = {"header.txt": header, "report.txt": header + "    50.00%  java  libc.so.6  [.] start_thread\n"}
+    result = report(archive(tmp_path / "more.tar.gz", {**others, **CLASSIC}))
+    assert result.stdout == report(archive(tmp_path / "plain.tar.gz", CLASSIC)).stdout
+    assert "report.txt is perf's, but holds no samples" in result.stderr
+    assert "with samples" in report(archive(tmp_path / "none.tar.gz", others), status=1).stderr
+
+
 def test_nothing_is_unpacked_even_from_a_pipe(tmp_path):
     path = archive(tmp_path / "a.tar.gz", {**CLASSIC, "../escape.txt": "x", str(tmp_path / "absolute"): "x"})
     (work := tmp_path / "work").mkdir()

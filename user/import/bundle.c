@@ -76,6 +76,25 @@ static bool add_samples(struct reading *reading, struct source *member, GError *
     return profile && profile_merge(reading->samples, profile, error);
 }
 
+/* The output of perf report, and of perf script --header-only, begins as perf script's does. */
+static bool add_script(struct reading *reading, struct source *member, GError **error)
+{
+    AUTO(profile) profile = profile_create();
+    if (!perf_script_format.read(member, reading->options, profile, error) || !source_check(member, error)) {
+        g_prefix_error(error, "%s: ", source_name(member));
+        return false;
+    }
+    size_t count;
+    profile_samples(profile, &count);
+    if (count == 0) {
+        notice("%s is perf's, but holds no samples", source_name(member));
+        return true;
+    }
+    source_report_skipped(member);
+    reading->has_samples = true;
+    return profile_merge(reading->samples, profile, error);
+}
+
 /* The classic recipe names its files in many ways, so they are told by content. */
 static bool read_classic_member(struct reading *reading, struct source *member, const char *base,
                                 GError **error)
@@ -86,7 +105,7 @@ static bool read_classic_member(struct reading *reading, struct source *member, 
     reading->has_perf_data |= span_starts(head, "PERFILE2");
     const struct import_format *format = format_detect(member, NULL);
     if (format == &perf_script_format)
-        return add_samples(reading, member, error);
+        return add_script(reading, member, error);
     g_autoptr(GError) cause = NULL;
     if (format == &thread_dump_format && !thread_names_read(reading->threads, member, &cause))
         notice("no thread names are taken from %s", cause->message);
@@ -139,7 +158,7 @@ static bool read_entries(struct reading *reading, GError **error)
                     "the archive holds perf.data, but not its text; on the machine that recorded it, run "
                     "'perf script > perf.txt' and add that");
     return reading->has_samples ||
-           fail(error, "the archive holds neither a hearth recording nor perf script text");
+           fail(error, "the archive holds neither a hearth recording nor perf script text with samples");
 }
 
 static bool read_bundle(struct source *source, const struct import_options *options, struct profile *profile,
