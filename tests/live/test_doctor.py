@@ -47,7 +47,7 @@ def test_without_root_it_says_what_to_do(public_path):
 
 @pytest.mark.parametrize("disguise, subject, advice", [
     ("mount -t tmpfs none /sys/kernel/btf", "BTF", "CONFIG_DEBUG_INFO_BTF"),
-    ("mount -t tmpfs none /sys/kernel && mkdir /sys/kernel/security && "
+    ("mount -t tmpfs none /sys/kernel/security && "
      "echo 'none integrity [confidentiality]' > /sys/kernel/security/lockdown",
      "lockdown", "lockdown=integrity"),
 ], ids=["BTF", "lockdown"])
@@ -55,6 +55,13 @@ def test_a_machine_that_lacks_something(disguise, subject, advice):
     result = run("unshare", "--mount", "sh", "-c", f"{disguise} && exec {HEARTH} doctor", status=1)
     verdict, text = findings(result)[subject]
     assert verdict == "no" and advice in text
+
+
+def test_a_user_namespace_is_no_place_to_record(tmp_path):
+    inside = ["unshare", "--map-root-user", HEARTH]
+    run(*inside, "record", "-o", tmp_path / "r.pb.gz", "--", "true", status=1)
+    found = findings(run(*inside, "doctor", status=1))
+    assert found["privileges"][0] == found["all"][0] == "no" and "cpu" not in found
 
 
 def test_a_native_program_with_and_without_symbols(spawn):

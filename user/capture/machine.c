@@ -4,7 +4,6 @@
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/notice.h"
 #include "capture/capture.h"
@@ -37,7 +36,17 @@ static uint64_t kernel_version(const struct utsname *kernel)
     return packaged / VERSION(0, 1, 0) == version / VERSION(0, 1, 0) ? packaged : version;
 }
 
-static bool has_capability(unsigned capability)
+enum kernel_fitness machine_kernel_fitness(const struct utsname *kernel)
+{
+    uint64_t version = kernel_version(kernel);
+    if (version < VERSION(6, 1, 0))
+        return KERNEL_TOO_OLD;
+    if (version < VERSION(6, 1, 36) || (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10)))
+        return KERNEL_CAN_LOCK_UP;
+    return KERNEL_FIT;
+}
+
+bool machine_has_capability(unsigned capability)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
@@ -45,18 +54,24 @@ static bool has_capability(unsigned capability)
            sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
+bool machine_may_load_programs(void)
+{
+    return machine_has_capability(CAP_SYS_ADMIN) ||
+           (machine_has_capability(CAP_BPF) && machine_has_capability(CAP_PERFMON));
+}
+
 bool capture_check_machine(GError **error)
 {
     struct utsname kernel;
     uname(&kernel);
-    if (kernel_version(&kernel) < VERSION(6, 1, 0))
+    if (machine_kernel_fitness(&kernel) == KERNEL_TOO_OLD)
         return fail(error, "this kernel is too old: it is Linux %s, and recording needs 6.1 or newer",
                     kernel.release);
     if (access(BTF_DIRECTORY "/vmlinux", F_OK) != 0)
         return fail(error,
                     "the kernel shows no BTF at " BTF_DIRECTORY "/vmlinux; mount /sys, or boot a kernel "
                     "built with CONFIG_DEBUG_INFO_BTF");
-    if (!has_capability(CAP_SYS_ADMIN) && !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+    if (!machine_may_load_programs())
         return fail(error,
                     "recording needs the capabilities CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, "
                     "CAP_SYSLOG, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE; run hearth with sudo");
@@ -67,8 +82,7 @@ void machine_warn(void)
 {
     struct utsname kernel;
     uname(&kernel);
-    uint64_t version = kernel_version(&kernel);
-    if (version < VERSION(6, 1, 36) || (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10)))
+    if (machine_kernel_fitness(&kernel) == KERNEL_CAN_LOCK_UP)
         notice(
             "Linux %s can lock up when a profiler reads user memory from an interrupt, if it was built with "
             "CONFIG_HARDENED_USERCOPY; 6.1.36 and 6.3.10 mend that",

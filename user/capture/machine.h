@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/utsname.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -18,6 +19,19 @@ bool machine_has_tracepoint(const struct machine *machine, const char *name);
 bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *name);
 /* The kernel's index for a cgroup controller such as "cpu", or -1. */
 int machine_cgroup_subsystem(const struct machine *machine, const char *controller);
+
+enum kernel_fitness {
+    KERNEL_FIT,
+    KERNEL_CAN_LOCK_UP, /* when a profiler reads user memory from an interrupt */
+    KERNEL_TOO_OLD,
+};
+
+enum kernel_fitness machine_kernel_fitness(const struct utsname *kernel);
+
+/* Whether hearth has this capability in effect. */
+bool machine_has_capability(unsigned capability);
+/* Whether it has those that loading its BPF programs takes. */
+bool machine_may_load_programs(void);
 
 /* Warns of a kernel that profiling can lock up. */
 void machine_warn(void);

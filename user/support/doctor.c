@@ -2,12 +2,11 @@
 
 #include <linux/capability.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "capture/capture.h"
+#include "capture/machine.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
@@ -29,21 +28,19 @@ static char *read_setting(const char *path)
     return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
 }
 
-static bool is_before(const char *release, const char *other)
+static char *read_lockdown(void)
 {
-    return strverscmp(release, other) < 0;
+    return read_setting("/sys/kernel/security/lockdown");
 }
 
 static void examine_kernel(GString *out)
 {
     struct utsname system;
     uname(&system);
-    /* Debian's release stays 6.1.0 for good, and the real one is in its version. */
-    const char *debian = strstr(system.version, "Debian "),
-               *release = debian ? debian + strlen("Debian ") : system.release;
-    if (is_before(release, "6.1"))
+    enum kernel_fitness fitness = machine_kernel_fitness(&system);
+    if (fitness == KERNEL_TOO_OLD)
         doctor_say(out, VERDICT_NO, "kernel", "Linux %s; hearth needs 6.1 or newer", system.release);
-    else if (is_before(release, "6.1.36") || (!is_before(release, "6.2") && is_before(release, "6.3.10")))
+    else if (fitness == KERNEL_CAN_LOCK_UP)
         doctor_say(out, VERDICT_HINT, "kernel",
                    "Linux %s can lock up when stacks are read; update to 6.1.36, 6.3.10 or newer",
                    system.release);
@@ -56,7 +53,7 @@ static void examine_kernel(GString *out)
         doctor_say(out, VERDICT_NO, "BTF",
                    BTF_PATH " is missing; mount /sys, or use a kernel with CONFIG_DEBUG_INFO_BTF=y");
 
-    g_autofree char *lockdown = read_setting("/sys/kernel/security/lockdown");
+    g_autofree char *lockdown = read_lockdown();
     if (strstr(lockdown, "[confidentiality]"))
         doctor_say(out, VERDICT_NO, "lockdown",
                    "confidentiality, which forbids reading stacks; boot with lockdown=integrity");
@@ -65,14 +62,6 @@ static void examine_kernel(GString *out)
                    strstr(lockdown, "[integrity]") ? "integrity, which allows profiling"
                    : *lockdown                     ? "none"
                                                    : "none is reported");
-}
-
-static bool has_capability(int capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    return syscall(SYS_capget, &header, sets) == 0 &&
-           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
 static bool is_in_user_namespace(void)
@@ -84,7 +73,7 @@ static bool is_in_user_namespace(void)
 static void examine_privileges(GString *out)
 {
     static const struct {
-        int number;
+        unsigned number;
         const char *name;
         bool within_sys_admin;
     } wanted[] = {
@@ -97,16 +86,15 @@ static void examine_privileges(GString *out)
     };
     g_autoptr(GString) lacking = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
-        if (!has_capability(wanted[i].number) &&
-            !(wanted[i].within_sys_admin && has_capability(CAP_SYS_ADMIN)))
+        if (!machine_has_capability(wanted[i].number) &&
+            !(wanted[i].within_sys_admin && machine_has_capability(CAP_SYS_ADMIN)))
             g_string_append_printf(lacking, "%s%s", lacking->len ? ", " : "", wanted[i].name);
     }
-    bool can_load = has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
     if (is_in_user_namespace())
         doctor_say(out, VERDICT_NO, "privileges",
                    "those of a user namespace, which BPF does not heed; run hearth on the host");
     else if (lacking->len)
-        doctor_say(out, can_load ? VERDICT_HINT : VERDICT_NO, "privileges",
+        doctor_say(out, machine_may_load_programs() ? VERDICT_HINT : VERDICT_NO, "privileges",
                    "run hearth with sudo, or grant it %s", lacking->str);
     else
         doctor_say(out, VERDICT_OK, "privileges", "all that hearth needs");
@@ -149,6 +137,15 @@ static void examine_events(GString *out)
         doctor_say(out, VERDICT_NO, "uprobe:...", "the kernel was built without CONFIG_UPROBE_EVENTS");
 }
 
+/* In these two cases the kernel refuses the programs, however the capabilities look. */
+static bool check_programs_allowed(GError **error)
+{
+    g_autofree char *lockdown = read_lockdown();
+    if (strstr(lockdown, "[confidentiality]"))
+        return fail(error, "the kernel is locked down");
+    return !is_in_user_namespace() || fail(error, "BPF programs cannot be loaded from a user namespace");
+}
+
 bool doctor_examine_machine(GString *out, GError **error)
 {
     g_string_append(out, "Machine\n");
@@ -157,7 +154,7 @@ bool doctor_examine_machine(GString *out, GError **error)
     examine_kernel_names(out);
     g_string_append(out, "Events\n");
     g_autoptr(GError) cause = NULL;
-    if (capture_check_machine(&cause)) {
+    if (capture_check_machine(&cause) && check_programs_allowed(&cause)) {
         examine_events(out);
         return true;
     }
