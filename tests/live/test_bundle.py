@@ -137,6 +137,16 @@ def test_a_perf_map_that_is_a_link_is_not_followed(spawn, cleanup, tmp_path):
     assert not any(SECRET.encode() in data for data in found.files.values())
 
 
+def test_a_perf_map_of_any_size_does_not_hold_up_the_bundle(spawn, cleanup, tmp_path):
+    target = spawn("sleep", "60")
+    perf_map = pathlib.Path(f"/tmp/perf-{target.pid}.map")
+    with perf_map.open("x") as file:
+        cleanup.callback(perf_map.unlink)
+        file.truncate(2**30 + 1)
+    found, _ = bundle(tmp_path, "-p", target.pid, "-d", "100ms")
+    assert "limit of 1 GiB" in found.why_missing("perf map")
+
+
 def test_a_core_dump_comes_with_a_warning_and_the_process_goes_on(spawn, tmp_path):
     if not shutil.which("gdb"):
         pytest.skip("--core needs gdb")
@@ -148,6 +158,32 @@ def test_a_core_dump_comes_with_a_warning_and_the_process_goes_on(spawn, tmp_pat
     assert any("jpackcore" in note and "jextract" in note for note in found.manifest["notes"])
     assert "State:\tR" in pathlib.Path(f"/proc/{jvm.pid}/status").read_text()
     assert not list(tmp_path.glob(".hearth*"))
+
+
+def swap_in(parent):
+    """Makes a private directory with a file, and the environment in which it replaces hearth's new one."""
+    (private := parent / "private").mkdir(0o700)
+    (private / "core").write_text(SECRET)
+    library = workloads.build("timing/swap_directory.c", "-shared", "-fPIC")
+    return {"LD_PRELOAD": library, "SWAP_IN": private}
+
+
+def test_no_core_dump_goes_into_a_directory_that_was_swapped_in(spawn, tmp_path):
+    if not shutil.which("gdb"):
+        pytest.skip("--core needs gdb")
+    target = spawn("sleep", "60")
+    found, _ = bundle(tmp_path, "-p", target.pid, "-d", "100ms", "--core", env=swap_in(tmp_path))
+    assert "cannot make a directory of hearth's own" in found.why_missing("core dump")
+    [swapped] = tmp_path.glob(".hearth-core-*")
+    assert (swapped / "core").read_text() == SECRET
+
+
+def test_the_java_agent_leaves_a_directory_that_was_swapped_in_alone(tmp_path):
+    script = f"mount --bind {tmp_path} /dev/shm && SWAP_IN=/dev/shm/private {HEARTH} time -m a.B.c -- true"
+    result = run("unshare", "--mount", "sh", "-c", script, env=swap_in(tmp_path), status=1)
+    assert "started no JVM" in result.stderr
+    [swapped] = tmp_path.glob("hearth-time-*")
+    assert stat.S_IMODE(swapped.stat().st_mode) == 0o700 and (swapped / "core").read_text() == SECRET
 
 
 def test_what_would_fail_at_the_end_is_refused_at_the_start(spawn, cgroup, tmp_path):

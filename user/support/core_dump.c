@@ -1,6 +1,10 @@
 #include "support/core_dump.h"
 
+#include <fcntl.h>
+
 #include "base/notice.h"
+#include "base/private_directory.h"
+#include "base/rooted.h"
 
 bool core_dump_check(GError **error)
 {
@@ -26,11 +30,17 @@ bool bundle_add_core_dump(struct bundle_archive *archive, pid_t pid, const char 
 {
     g_autofree char *what = g_strdup_printf("a core dump of process %d", pid);
     g_autofree char *name = g_strdup_printf("processes/%d/core.%d", pid, pid);
-    g_autofree char *directory = g_build_filename(scratch, ".hearth-core-XXXXXX", NULL);
+    g_autofree char *base = g_strdup_printf(".hearth-core-%08x%08x", g_random_int(), g_random_int());
     g_autoptr(GError) failure = NULL;
-    notice("pausing process %d for its core dump", pid);
-    bool dumped = g_mkdtemp(directory) ? run_gdb(pid, directory, &failure)
-                                       : fail_errno(&failure, "cannot make a directory in %s", scratch);
+    AUTO_FD scratch_fd = rooted_open_path(-1, scratch, O_DIRECTORY);
+    AUTO_FD fd = scratch_fd < 0 ? -1 : private_directory_make(scratch_fd, base);
+    if (fd < 0)
+        error_set_errno(&failure, "cannot make a directory of hearth's own in %s", scratch);
+    else
+        notice("pausing process %d for its core dump", pid);
+    /* Whoever owns `scratch` could put a link in the place of the name. */
+    g_autofree char *directory = g_strdup_printf("/proc/self/fd/%d", fd);
+    bool dumped = fd >= 0 && run_gdb(pid, directory, &failure);
     g_autofree char *path = g_build_filename(directory, "core", NULL);
     bool added = dumped && bundle_add_path(archive, name, what, path);
     if (!dumped) {
@@ -38,6 +48,6 @@ bool bundle_add_core_dump(struct bundle_archive *archive, pid_t pid, const char 
         notice("there is no core dump of process %d: %s", pid, failure->message);
     }
     unlink(path);
-    rmdir(directory);
+    unlinkat(scratch_fd, base, AT_REMOVEDIR);
     return added;
 }

@@ -14,6 +14,8 @@
 
 /* By then a new process has loaded its libraries, and a JVM has some threads to show. */
 #define SETTLED_NS NS_PER_S
+/* Any user can make a map of terabytes, all holes, which would take hours to pack. */
+#define MAX_PERF_MAP_BYTES (1 << 30)
 
 struct witness {
     pid_t pid;
@@ -261,7 +263,10 @@ static void add_perf_map(struct bundle_archive *archive, struct witness *witness
     g_autofree char *name =
         g_strdup_printf("processes/%d/perf-%d.map", witness->pid, witness->perf_map.namespace_pid);
     g_autofree char *what = g_strdup_printf("the perf map of process %d", witness->pid);
-    if (fd >= 0 && !perf_map_file_is_stale(&witness->perf_map, &status))
+    bool is_own = fd >= 0 && !perf_map_file_is_stale(&witness->perf_map, &status);
+    if (is_own && status.st_size > MAX_PERF_MAP_BYTES)
+        bundle_add_missing(archive, what, "it is larger than the limit of 1 GiB");
+    else if (is_own)
         bundle_add_fd(archive, name, what, fd);
     else if (fd >= 0 || witness->perf_map.has_had_notice)
         bundle_add_missing(archive, what, "the file in /tmp is not this process's own");

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/embed.h"
+#include "base/private_directory.h"
 #include "base/rooted.h"
 #include "timing/names.h"
 
@@ -28,18 +29,12 @@ static bool make_directory(struct mailbox *mailbox, int root_fd, GError **error)
     mailbox->name = g_strdup_printf("hearth-time-%08x%08x", g_random_int(), g_random_int());
     for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
         AUTO_FD parent_fd = rooted_open_path(root_fd, parents[i], O_DIRECTORY);
-        if (parent_fd < 0 || mkdirat(parent_fd, mailbox->name, 0700) != 0)
+        mailbox->fd = parent_fd < 0 ? -1 : private_directory_make(parent_fd, mailbox->name);
+        if (mailbox->fd < 0)
             continue;
         mailbox->parent_fd = fd_steal(&parent_fd);
         mailbox->path = g_build_filename(parents[i], mailbox->name, NULL);
         mailbox->launcher = g_build_filename(mailbox->path, LAUNCHER, NULL);
-        AUTO_FD fd =
-            openat(mailbox->parent_fd, mailbox->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        struct stat info;
-        /* Whoever owns the parent could have put another directory in its place. */
-        if (fd < 0 || fstat(fd, &info) != 0 || info.st_uid != geteuid() || (info.st_mode & 0077))
-            break;
-        mailbox->fd = fd_steal(&fd);
         return true;
     }
     return fail_errno(error, "cannot make a directory for the Java agent in /dev/shm or /tmp");
