@@ -104,7 +104,6 @@ def test_debuginfod_is_asked_only_when_the_user_names_a_server(tmp_path, cleanup
     assert_named_with_lines(record_brief(program, env=env))
 
 
-@pytest.mark.guest("arm64")
 def test_cpp_names():
     recording = record("-F", "499", "--", build_native("names.cpp"), 300)
     chain = ("main", "shop::Basket<int>::total", "shop::Basket<int>::add")

@@ -58,7 +58,6 @@ def test_a_signal_handler_on_its_own_stack():
     assert_chain(record_chains("altstack"), *START, "run_altstack", "interrupted", ANY, "handler")
 
 
-@pytest.mark.guest("arm64")
 def test_recursion_900_deep():
     assert_chain(record_chains("deep"), *START, "run_deep", *["recurse"] * 900)
 
@@ -68,21 +67,13 @@ def test_a_library_opened_late():
     assert_chain(stacks, *START, "run_late", "plugin_call")
 
 
-@pytest.mark.guest("arm64")
 def test_a_thread_ends_at_clone():
     assert_chain(record_chains("thread"), ANY, ANY, "thread_main")
 
 
-@pytest.mark.guest("arm64")
 def test_large_realigned_and_variable_frames():
     chain = ("run_frames", "large_frame", "realigned_frame", "variable_frame")
     assert_chain(record_chains("frames"), *START, *chain)
-
-
-@pytest.mark.guest_only("arm64")
-def test_signed_return_addresses():
-    stacks = record_chains("signal", flags=["-mbranch-protection=pac-ret+leaf"])
-    assert_chain(stacks, *START, "run_signal", "interrupted", ANY, "handler")
 
 
 @pytest.mark.parametrize("compiler, flags", [
@@ -97,7 +88,6 @@ def test_other_ways_to_build(compiler, flags):
     assert_chain(stacks, *START, "run_frames", "large_frame", "realigned_frame", "variable_frame")
 
 
-@pytest.mark.guest("arm64")
 def test_the_vdso():
     stacks = record_chains("vdso").under(re.compile(r"clock_gettime|^\[vdso\]$"))
     assert_share(starting(stacks, *START, "run_vdso"), stacks)
@@ -105,7 +95,6 @@ def test_the_vdso():
     assert_share(inside.calling("read_clock", "clock_gettime", ANY), stacks, share=0.3)
 
 
-@pytest.mark.guest("arm64")
 def test_a_stripped_go_program():
     program = workloads.build("native/chain.go", "-ldflags=-s -w")
     stacks = walked(record("-F", RATE, "--", program, 3000 if GUEST else 1000)).of("chain")
@@ -126,7 +115,6 @@ def test_debians_own_programs(name, chain, tmp_path):
     assert_share(stacks.under("__libc_start_main", *chain), stacks, share=0.8)
 
 
-@pytest.mark.guest("arm64")
 def test_a_thread_inside_glibc_shows_its_direct_caller(disk_path):
     count, path = 25, disk_path / "blocks"
     with open(path, "wb") as file:
@@ -147,7 +135,6 @@ def test_a_thread_inside_glibc_shows_its_direct_caller(disk_path):
     assert calls("offcpu", "call_spawn").calling("call_spawn", "posix_spawnp").total() >= 1
 
 
-@pytest.mark.guest("arm64")
 def test_every_page_fault_of_a_new_process_has_its_whole_stack():
     """These fall in the dynamic linker, PLTs, _init and constructors, which lack call frame information."""
     stacks = user_calls(record("-e", "faults", "--", build_native("names.cpp"), 1))

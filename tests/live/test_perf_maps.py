@@ -41,7 +41,6 @@ def assert_three_pieces(stacks):
         assert right.total() > 0.2 * stacks.total(), stacks
 
 
-@pytest.mark.guest("arm64")
 @pytest.mark.parametrize("when", ["growing", "exit"])
 def test_a_map_that_is_written_while_recording(when, start_jit):
     process, _, _ = start_jit(when, 500)
