@@ -1,0 +1,168 @@
+"""JVMs that start, die, churn, hide in containers or are not what hearth knows; and real programs."""
+
+import os
+import pathlib
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import ROOT, Recorder, Recording, Tomcat, java, jdks, record, run, wait_until, workloads
+from harness.bench import cpu_seconds
+
+NOBODY = 65534
+GUEST_CLASS = re.compile(r"^Guest(\d+)\.")
+
+
+def check_quality(stacks):
+    quality = java.quality(stacks)
+    assert quality.samples > 500
+    assert quality.whole >= 0.97, stacks - stacks.whole()
+    assert quality.unnamed < 0.005, stacks.under("[unknown]")
+
+
+def wait_for_cpu(pid, seconds):
+    goal = cpu_seconds(pid) + seconds
+    wait_until(lambda: cpu_seconds(pid) >= goal, "CPU time")
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_javac_from_its_first_instruction(jdk, tmp_path):
+    sources = [ROOT / f"tests/workloads/java/{name}.java" for name in ("Blocked", "Churn", "Passages")]
+    stacks = java.walked(record("-F", 997, "--", jdk.tool("javac"), "-d", tmp_path, *sources))
+    check_quality(stacks)
+    assert stacks.under("Threads::create_vm")
+    assert stacks.share("JavaMain", "com.sun.tools.javac.Main.main") > 0.2
+
+
+def test_tomcat_starting_and_under_load():
+    with Tomcat(start=False) as server, Recording("-F", 499, "--", *server.command) as start_up:
+        server.process = start_up
+        server.wait_until_serving()
+        pid = int(pathlib.Path(f"/proc/{start_up.pid}/task/{start_up.pid}/children").read_text())
+        with Recorder("-F", 499, "-p", pid) as load:
+            goal = cpu_seconds(pid) + 3
+            while cpu_seconds(pid) < goal:
+                server.load(1)
+        os.kill(pid, signal.SIGKILL)
+        start_up.wait()
+    check_quality(java.walked(start_up, "--threads").without(re.compile("^http-nio")))
+    check_quality(java.walked(load))
+    serving = java.walked(load, "--threads").under("java.lang.Thread.run", "OrdersServlet.doGet")
+    assert serving
+    assert all(re.fullmatch(r"http-nio-127\.0\.0\.1-\d+-exec-\d+", stack[1]) for stack in serving), serving
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_no_wrong_method_while_code_and_classes_churn(spawn, jdk):
+    flags = ["-XX:ReservedCodeCacheSize=3m", "-XX:+UseSerialGC", "-Xmx32m",
+             "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::applyAsLong"]
+    process = spawn(*jdk.command("Churn", *flags)).wait_for("warm")
+    stacks = java.record_busy([process.pid], 4000).stacks().under(GUEST_CLASS)
+    seen = set()
+    for stack in stacks.under(re.compile(r"^Churn\.lane")):
+        numbers = {int(match[1]) for match in map(GUEST_CLASS.match, stack) if match}
+        assert len(numbers) == 1 and f"Churn.lane{min(numbers) % 3}" in stack, ";".join(stack)
+        seen |= numbers
+    assert len(seen) >= 10
+
+
+def test_names_outlive_a_killed_jvm(spawn):
+    process = spawn(*jdks.system().command("Shares"), 0).wait_for("warm")
+    with Recorder("-p", process.pid, "-F", 999) as recording:
+        wait_for_cpu(process.pid, 1)
+        process.kill()
+    stacks = java.walked(recording, "--threads").where(lambda stack: stack[1] == "main")
+    assert stacks.share("Shares.main", "Shares.round") > 0.95, stacks
+
+
+def test_a_jvm_that_starts_later_in_a_cgroup(spawn, cgroup):
+    command = jdks.system().command("Shares")
+    with Recorder("--cgroup", cgroup.path, "-F", 999) as recording:
+        process = spawn(*command, 0, cgroup=cgroup).wait_for("warm")
+        wait_for_cpu(process.pid, 0.5)
+    stacks = java.walked(recording)
+    assert stacks.under("Threads::create_vm")
+    assert stacks.under("Shares.main", "Shares.sixty").total() > 100
+    assert stacks.whole().total() > 0.97 * stacks.total(), stacks - stacks.whole()
+
+
+def only_child(pid):
+    children = pathlib.Path(f"/proc/{pid}/task/{pid}/children")
+    return int(wait_until(children.read_text, "a child"))
+
+
+def test_two_jvms_in_containers_both_pid_1_and_not_root(spawn, public_path):
+    pids = []
+    for user, name in ((NOBODY, "Shares"), (NOBODY - 1, "Passages")):
+        classes = shutil.copytree(jdks.classes(f"java/{name}"), public_path / name)
+        isolation = ["unshare", "--pid", "--fork", "--mount-proc", "setpriv", f"--reuid={user}",
+                     f"--regid={user}", "--clear-groups"]
+        process = spawn(*isolation, jdks.system().java, "-XX:-UsePerfData", "-cp", classes, name, 0, cwd="/")
+        pids.append(only_child(process.wait_for("warm").pid))
+    stacks = java.record_busy(pids, 500).stacks("--pids", "--threads")
+    for pid, own, other in zip(pids, ("Shares", "Passages"), ("Passages", "Shares")):
+        assert stacks.of(f"java-{pid}").calling("main").under(f"{own}.main").total() > 100, stacks
+        assert not stacks.of(f"java-{pid}").under(re.compile(rf"^{other}\."))
+
+
+def test_a_jvm_that_handles_no_signals_is_left_alone():
+    """With -Xrs, SIGQUIT would kill it; without, it would print a thread dump."""
+    for flags in (["-Xrs"], []):
+        recording = record("-e", "cpu,offcpu", "-F", 999, "--", *jdks.system().command("Blocked", *flags))
+        assert recording.stdout == "started\n"
+        assert java.walked(recording, "-e", "cpu").under("Threads::create_vm")
+
+
+def test_an_unrecognised_layout_gives_native_frames_and_one_notice(spawn, tmp_path):
+    system = jdks.system()
+    jdk = jdks.Jdk(system.version, tmp_path / "jdk")
+    run("cp", "--recursive", "--symbolic-link", system.home, jdk.home)
+    # The JVM finds its home from where these two really are.
+    for path in (jdk.home / "bin/java", jdk.home / "lib/server/libjvm.so"):
+        content = path.read_bytes()
+        path.unlink()
+        path.write_bytes(content.replace(b"_scopes_pcs_offset\0", b"_scopes_pcs_offzet\0"))
+        path.chmod(0o755)
+    process = spawn(*jdk.command("Passages")).wait_for("warm")
+    recording = java.record_busy([process.pid], 1000)
+
+    assert recording.stderr.count("is not recognised") == 1, recording.stderr
+    assert "nmethod::_scopes_pcs_offset" in recording.stderr
+    stacks = java.walked(recording)
+    assert not stacks.under(re.compile(r"^Passages\."))
+    assert stacks.under("[incomplete]", re.compile("^(OptoRuntime|os|InterpreterRuntime)::")), stacks
+    assert not stacks.under("JavaMain")
+
+
+@pytest.mark.parametrize("keeps_frame_pointer", [True, False])
+def test_java_perfmap_takes_names_from_the_map(spawn, cleanup, keeps_frame_pointer):
+    flags = [f"-XX:{'+' if keeps_frame_pointer else '-'}PreserveFramePointer", "-Xbatch",
+             "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shares::round",
+             "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
+    process = spawn(*jdks.system().command("Shares", *flags), 0).wait_for("warm")
+    cleanup.callback(pathlib.Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
+    with Recorder("-p", process.pid, "-F", 999, "--java", "perfmap") as recording:
+        wait_for_cpu(process.pid, 0.5)
+        process.stop()
+    stacks = java.walked(recording).under("Shares.round")
+    assert stacks.total() > 200, java.walked(recording)
+    if keeps_frame_pointer:
+        assert stacks.share("JavaMain", "Shares.descend", "Shares.round") > 0.9, stacks
+    else:
+        assert stacks.calling("[incomplete]", "Shares.round") == stacks
+        assert "-XX:+PreserveFramePointer" in recording.stderr
+
+
+@pytest.mark.parametrize("has_map", [True, False])
+def test_openj9_gets_its_innermost_method_only(spawn, cleanup, has_map):
+    """The workload only imitates what hearth sees of OpenJ9: its library's name, and its perf map's lines."""
+    library = workloads.build("java/other_jvm.c", "-shared", "-fPIC", name="libj9vm29.so")
+    process = spawn(workloads.build("java/other_jvm.c"), library, *["map"] * has_map).wait_for("warm")
+    cleanup.callback(pathlib.Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
+    recording = java.record_busy([process.pid], 300)
+    leaf = "com.example.Shop.total" if has_map else "[unknown]"
+    stacks = java.walked(recording)
+    assert stacks.calling("other_jvm", "[incomplete]", leaf).total() > 0.95 * stacks.total(), stacks
+    assert recording.stderr.count("-Xjit:perfTool") == (0 if has_map else 1)
