@@ -139,8 +139,10 @@ static int start_listener(const struct peer *peer, GError **error)
 static bool receive(int fd, GString *answer, GError **error)
 {
     char buffer[16384];
+    /* The socket's own time-out starts again with every byte. */
+    int64_t deadline_ns = clock_monotonic_ns() + ANSWER_PATIENCE_S * NS_PER_S;
     for (ssize_t got; (got = TEMP_FAILURE_RETRY(recv(fd, buffer, sizeof(buffer), 0))) != 0;) {
-        if (got < 0 && errno == EAGAIN)
+        if ((got < 0 && errno == EAGAIN) || clock_monotonic_ns() > deadline_ns)
             return fail(error, "it did not answer within %d s", ANSWER_PATIENCE_S);
         if (got < 0)
             return fail_errno(error, "its answer broke off");
