@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import GUEST, HEARTH, hearth, record, run, tolerance
+from harness import GUEST, HEARTH, hearth, record, run
 from harness.truth import known
 
 PERF_NAMES = {"llc-misses": "cache-misses", "stalls": "stalled-cycles-backend", "cycles": "cycles",
@@ -29,7 +29,7 @@ def need(*events):
 @pytest.fixture(scope="module")
 def counted():
     need("cycles", "instructions")
-    return record("-e", "cpi", "--", known("counters"), 1500)
+    return record("-e", "cpi", "--", known("counters"), 1500, 8000 if GUEST else 0)
 
 
 @pytest.mark.guest("arm64")
@@ -38,7 +38,7 @@ def test_samples_times_period_equal_the_counter(counted, event):
     stacks = counted.stacks("-e", event)
     for function in ("compute", "chase"):
         truth = counted.truth[function][event]
-        assert stacks.under("main", function).total() == pytest.approx(truth, rel=tolerance(0.1, 0.25))
+        assert stacks.under("main", function).total() == pytest.approx(truth, rel=0.1)
 
 
 @pytest.mark.guest("arm64")

@@ -1,5 +1,6 @@
-/* counters MILLISECONDS: computes, then chases pointers through memory, and reads its own hardware counters
- * around each. A counter that the machine lacks reads as 0.
+/* counters MILLISECONDS [PAUSE]: computes, then chases pointers through memory, and reads its own hardware
+ * counters around each. A counter that the machine lacks reads as 0. First it runs briefly and pauses for
+ * PAUSE milliseconds, in which a profiler can load its tables and then leave the CPU to it.
  */
 #include "truth.h"
 
@@ -45,12 +46,15 @@ static void measure(const char *name, void (*work)(long), long cpu_ns)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
-        errx(2, "usage: counters MILLISECONDS");
+    if (argc < 2)
+        errx(2, "usage: counters MILLISECONDS [PAUSE]");
     for (int i = 0; i < 2; i++) {
         struct perf_event_attr what = {.size = sizeof what, .config = events[i].config};
         counters[i] = syscall(SYS_perf_event_open, &what, 0, -1, -1, 0);
     }
+    spin(100 * MS);
+    nap(argc > 2 ? atol(argv[2]) * MS : 0);
+    spin(100 * MS);
     printf("{");
     measure("compute", compute, atol(argv[1]) * MS);
     measure("chase", chase, atol(argv[1]) * MS);
