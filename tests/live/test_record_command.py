@@ -157,3 +157,9 @@ def test_a_refusal_comes_before_anything_runs(prefix, arguments, status, message
 def test_a_missing_target_is_named(target, status, message, tmp_path):
     assert message in hearth("record", *target, cwd=tmp_path, status=status).stderr
     assert os.listdir(tmp_path) == []
+
+
+def test_push_credentials_do_not_reach_the_command():
+    recording = record("--", "env", prefix=["env", "HEARTH_OTLP_TOKEN=secret", "HEARTH_OTHER=kept"])
+    assert "HEARTH_OTHER=kept" in recording.stdout
+    assert "secret" not in recording.stdout

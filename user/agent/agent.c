@@ -182,8 +182,7 @@ bool agent_start(struct agent *agent, GError **error)
         return false;
     open_window(agent, clock_monotonic_ns());
     agent->writer = writer_start(services->store, services->metrics);
-    agent->ceiling =
-        ceiling_create(agent->settings, services->capture, services->work_slots, services->metrics);
+    agent->ceiling = ceiling_create(agent->settings, services->capture, services->metrics);
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }
 

@@ -5,6 +5,7 @@
 #include "agent/governor.h"
 #include "base/clock.h"
 #include "base/notice.h"
+#include "process/procfs.h"
 
 /* Timing BPF programs slows all of the machine's, so it is on for one stretch of each review period, placed
  * at random so as not to fall in step with the load. */
@@ -20,7 +21,7 @@ enum phase {
 
 struct ceiling {
     struct capture *capture;
-    struct work_slots *requests;
+
     struct metrics *metrics;
     struct governor governor;
     unsigned applied_level;
@@ -35,27 +36,45 @@ struct ceiling {
     bool warned_of_timing;
 };
 
-static int64_t own_cpu_ns(const struct ceiling *ceiling)
+static bool thread_records(pid_t tid)
 {
-    return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - work_slots_cpu_ns(ceiling->requests);
+    static const char *const names[] = {"hearth-reader\n", "hearth-worker\n", "hearth-store\n", NULL};
+    g_autofree char *name = procfs_read(tid, "comm", 32, NULL, NULL);
+    return tid == getpid() || (name && g_strv_contains(names, name));
+}
+
+/* Of the threads that record and store. Sampling less would not make a request or a backlog of pushes any
+ * cheaper, and whoever can send requests must not be able to thin the recording. */
+static int64_t recording_cpu_ns(void)
+{
+    int64_t cpu_ns = 0;
+    g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
+    for (const char *entry; threads && (entry = g_dir_read_name(threads));) {
+        pid_t tid = (pid_t)g_ascii_strtoll(entry, NULL, 10);
+        struct timespec spent;
+        /* The kernel's number for a thread's CPU clock. */
+        if (thread_records(tid) && clock_gettime((clockid_t)(~(unsigned)tid << 3 | 6), &spent) == 0)
+            cpu_ns += spent.tv_sec * NS_PER_S + spent.tv_nsec;
+    }
+    return cpu_ns;
 }
 
 static void begin_period(struct ceiling *ceiling, int64_t now_ns)
 {
     ceiling->phase = BEFORE_TIMING;
     ceiling->period_start_ns = now_ns;
-    ceiling->cpu_at_start_ns = own_cpu_ns(ceiling);
+    ceiling->cpu_at_start_ns = recording_cpu_ns();
     ceiling->deadline_ns = now_ns + ceiling->period_ns / TIMED_PARTS * g_random_int_range(0, TIMED_PARTS);
 }
 
 struct ceiling *ceiling_create(const struct agent_settings *settings, struct capture *capture,
-                               struct work_slots *requests, struct metrics *metrics)
+                               struct metrics *metrics)
 {
     struct ceiling *ceiling = g_new(struct ceiling, 1);
     unsigned events = g_strv_length((char **)capture_events(capture));
     *ceiling = (struct ceiling){
         .capture = capture,
-        .requests = requests,
+
         .metrics = metrics,
         .governor = {.ceiling = settings->max_cpu_share, .sheddable_events = events - 1},
         .shed = g_ptr_array_new_null_terminated(events, NULL, TRUE),
@@ -109,7 +128,7 @@ static void review(struct ceiling *ceiling, int64_t now_ns)
 {
     double elapsed_ns = (double)(now_ns - ceiling->period_start_ns);
     double cpus =
-        (double)MAX(own_cpu_ns(ceiling) - ceiling->cpu_at_start_ns, 0) / elapsed_ns + ceiling->bpf_cpus;
+        (double)MAX(recording_cpu_ns() - ceiling->cpu_at_start_ns, 0) / elapsed_ns + ceiling->bpf_cpus;
     double share = cpus / (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     governor_review(&ceiling->governor, share);
     metrics_note_cost(ceiling->metrics, share, (int64_t)(ceiling->bpf_cpus * elapsed_ns));

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "agent/metrics.h"
-#include "agent/work_slots.h"
+
 #include "capture/capture.h"
 
 struct ceiling;
 
-/* What the threads in `requests` spend is left out: thinner sampling would not lower it. */
+/* What requests and pushes cost is left out: thinner sampling would not lower it. */
 struct ceiling *ceiling_create(const struct agent_settings *settings, struct capture *capture,
-                               struct work_slots *requests, struct metrics *metrics);
+                               struct metrics *metrics);
 void ceiling_destroy(struct ceiling *ceiling);
 
 /* When ceiling_tick has something to do next, on the monotonic clock. */

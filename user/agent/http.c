@@ -2,6 +2,7 @@
 
 #include <microhttpd.h>
 #include <netdb.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "agent/access.h"
@@ -32,6 +33,16 @@ struct http_server {
     struct MHD_Daemon *daemon;
     http_handler *handler;
     void *handler_data;
+    atomic_size_t unsent_bytes;
+};
+
+/* Answers wait in memory until their clients have read them. */
+#define MOST_UNSENT_BYTES ((size_t)128 << 20)
+#define SMALL_ANSWER_BYTES ((size_t)1 << 20)
+
+struct unsent_body {
+    struct http_server *server;
+    GBytes *bytes;
 };
 
 struct http_answer http_answer_text(enum http_status status, const char *format, ...)
@@ -123,9 +134,25 @@ static void add_headers(struct MHD_Response *response, const struct http_answer 
     }
 }
 
-static void free_body(void *body)
+static void free_body(void *data)
 {
-    g_bytes_unref(body);
+    struct unsent_body *body = data;
+    body->server->unsent_bytes -= g_bytes_get_size(body->bytes);
+    g_bytes_unref(body->bytes);
+    g_free(body);
+}
+
+/* May replace the answer by a refusal. */
+static struct unsent_body *hold_body(struct http_server *server, struct http_answer *answer)
+{
+    size_t size = g_bytes_get_size(answer->body), before = server->unsent_bytes;
+    if (size > SMALL_ANSWER_BYTES && before + size > MOST_UNSENT_BYTES) {
+        g_bytes_unref(answer->body);
+        *answer =
+            http_answer_text(HTTP_UNAVAILABLE, "other clients have yet to read their answers; try again");
+    }
+    server->unsent_bytes += g_bytes_get_size(answer->body);
+    return g_memdup2(&(struct unsent_body){server, answer->body}, sizeof(struct unsent_body));
 }
 
 static enum MHD_Result serve(void *data, struct MHD_Connection *connection, const char *path,
@@ -137,12 +164,13 @@ static enum MHD_Result serve(void *data, struct MHD_Connection *connection, cons
     deadlines_clear(server->deadlines, socket_of(connection));
     struct http_answer answer = make_answer(server, connection, path, method);
     deadlines_set(server->deadlines, socket_of(connection), SECONDS_TO_READ_ANSWER);
+    struct unsent_body *unsent = hold_body(server, &answer);
     gsize size;
     void *body = (void *)g_bytes_get_data(answer.body, &size);
-    struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
-        size, body ? body : "", free_body, answer.body);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback_cls(size, body ? body : "", free_body, unsent);
     if (!response) {
-        free_body(answer.body);
+        free_body(unsent);
         return MHD_NO;
     }
     add_headers(response, &answer);
@@ -223,6 +251,7 @@ bool http_server_start(struct http_server *server, http_handler *handler, void *
     server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, serve, server,
         MHD_OPTION_LISTEN_SOCKET, fd_steal(&server->listen_fd),
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, server->access->is_loopback ? 0U : MOST_CONNECTIONS / 4U,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)LARGEST_REQUEST_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, note_connection, server,
         MHD_OPTION_ARRAY, tls,

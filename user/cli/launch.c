@@ -71,11 +71,22 @@ static bool find_program(struct launch *launch, GError **error)
                 access(name, F_OK) == 0 ? "it is not an executable file" : g_strerror(errno));
 }
 
+/* Those of hearth's push destinations are not the command's to see. */
+static char **environment_without_credentials(void)
+{
+    g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
+    for (char **variable = environ; *variable; variable++) {
+        if (!g_regex_match_simple("^HEARTH_(CLICKHOUSE|PYROSCOPE|OTLP)_", *variable, G_REGEX_RAW, 0))
+            g_strv_builder_add(kept, *variable);
+    }
+    return g_strv_builder_end(kept);
+}
+
 struct launch *launch_create(char *const *argv, const char *user, GError **error)
 {
     struct launch *launch = g_new0(struct launch, 1);
     launch->argv = g_strdupv((char **)argv);
-    launch->environment = g_get_environ();
+    launch->environment = environment_without_credentials();
     launch->gate_fd = -1;
     if (find_program(launch, error) && choose_user(launch, user, error))
         return launch;

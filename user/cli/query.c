@@ -86,9 +86,14 @@ static void explain(const char *directory, const struct store_query *query, cons
         notice("no sample in that time has those labels");
     struct window span = profile_span(profile);
     g_autofree char *shown = format_span(span);
+    int64_t end_unix_ns = span.start_unix_ns + span.duration_ns;
     if (span.start_unix_ns + NOTICED_EXCESS_NS < query->from_unix_ns ||
-        span.start_unix_ns + span.duration_ns - NOTICED_EXCESS_NS > query->to_unix_ns)
+        end_unix_ns - NOTICED_EXCESS_NS > query->to_unix_ns)
         notice("showing %s, as the store has nothing finer for that time", shown);
+    else if ((query->from_unix_ns != INT64_MIN &&
+              span.start_unix_ns - NOTICED_EXCESS_NS > query->from_unix_ns) ||
+             (query->to_unix_ns != INT64_MAX && end_unix_ns + NOTICED_EXCESS_NS < query->to_unix_ns))
+        notice("showing %s, which is less than was asked for", shown);
     const char *partly = profile_label(profile, profile_facts(profile), STORE_FACT_PARTLY_RECORDED);
     if (partly)
         notice("recorded for only a part of that time: %s", partly);

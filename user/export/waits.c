@@ -120,7 +120,8 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
 {
     event_id event;
     if (!profile_find_event(request->profile, EVENT_LONGEST_WAITS, &event))
-        return fail(error, "the profile holds no single waits; record with -e offcpu, wall or wakeup");
+        return fail(error, "the profile holds no single waits; record with -e offcpu, wall or wakeup, as the "
+                           "agent keeps none");
     g_autoptr(GArray) waits = g_array_new(FALSE, FALSE, sizeof(struct wait));
     size_t count;
     const struct sample *samples = profile_samples(request->profile, &count);

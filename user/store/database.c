@@ -8,7 +8,6 @@
 enum {
     BUSY_TIMEOUT_MS = 30000,
     CACHE_KIB = 1024,
-    LARGEST_VALUE_BYTES = 256 << 20,
 };
 
 struct database {
@@ -86,7 +85,7 @@ static struct database *connect_to(const char *directory, const char *options, i
     if (!check(database, sqlite3_open_v2(uri, &database->connection, flags, NULL)))
         return database;
     sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
-    sqlite3_limit(database->connection, SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES);
+    sqlite3_limit(database->connection, SQLITE_LIMIT_LENGTH, DATABASE_LARGEST_ROW_BYTES);
     /* A store may have been copied from anywhere, and hearth's own have neither views nor triggers. */
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);

@@ -17,6 +17,10 @@ enum database_access {
     DATABASE_CREATE, /* write, and first make the tables or bring them up to date */
 };
 
+enum {
+    DATABASE_LARGEST_ROW_BYTES = 256 << 20
+};
+
 struct database;
 
 struct database *database_open(const char *directory, enum database_access access, GError **error);

@@ -50,6 +50,10 @@ void span_insert_block(struct database *database, const struct span *span, const
                        int64_t recorded_ns, struct block_writer *writer)
 {
     g_autoptr(GBytes) block = block_writer_finish(writer);
+    /* As for damage, the window is then stored without the sum, whose parts still answer queries. */
+
+    if (span->level > SPAN_WINDOW && g_bytes_get_size(block) + 4096 > DATABASE_LARGEST_ROW_BYTES)
+        database_damaged(database, "a sum this large");
     sqlite3_stmt *insert = database_query(database, "INSERT INTO blocks VALUES (?1, ?6, ?2, ?3, ?4, ?5, ?7)",
                                           span->id, recorded_ns, writer->totals[MEASURE_COUNT],
                                           writer->totals[MEASURE_TIME], writer->totals[MEASURE_BYTES]);
@@ -90,14 +94,14 @@ GArray *spans_between(struct database *database, int64_t from_unix_ns, int64_t t
         database, "SELECT " SPAN_COLUMNS " FROM spans WHERE end_ns >= ? AND start_ns < ?" SPAN_ORDER,
         from_unix_ns, to_unix_ns);
     struct span span, around = {0};
-    int64_t covered_window = 0;
+    int64_t covered_window = 0, middle_ns = from_unix_ns / 2 + to_unix_ns / 2;
     while (span_step(database, rows, &span)) {
         if (span.first_window <= covered_window)
             continue;
         if (lies_between(&span, from_unix_ns, to_unix_ns, longest_ns)) {
             g_array_append_val(spans, span);
             covered_window = span.last_window;
-        } else if (span.leaf && span.start_unix_ns <= from_unix_ns && to_unix_ns <= span.end_unix_ns) {
+        } else if (span.leaf && span.start_unix_ns <= middle_ns && middle_ns < span.end_unix_ns) {
             around = span;
         }
     }

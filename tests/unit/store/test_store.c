@@ -96,6 +96,8 @@ static void a_range_inside_a_window_gives_that_window(void **state)
     AUTO(store) store = open_store(*state, no_limits);
     append_count(store, MIDNIGHT_NS, 10 * NS_PER_S, "work", 5);
     assert_int_equal(cpu_between(*state, MIDNIGHT_NS + NS_PER_S, MIDNIGHT_NS + 2 * NS_PER_S), 5);
+    /* Windows start a little after the round times that people ask for. */
+    assert_int_equal(cpu_between(*state, MIDNIGHT_NS - NS_PER_MS, MIDNIGHT_NS + 2 * NS_PER_S), 5);
     assert_int_equal(cpu_between(*state, INT64_MIN, MIDNIGHT_NS + 2 * NS_PER_S), 0);
 }
 
