@@ -27,7 +27,7 @@ def check_shares(recording, depth=0):
         assert stacks[chain] / stacks.total() == pytest.approx(share, abs=tolerance(0.04, 0.1)), stacks
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1", "arm64")
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_inlined_methods_have_their_shares(spawn, jdk):
     process = spawn(*jdk.command("Shares", "-XX:+PrintCompilation"), 0).wait_for("warm")
@@ -124,7 +124,6 @@ def test_the_stack_is_right_at_every_instruction(spawn, jdk, tier):
     assert len(incomplete) < 0.01 * len(lines), incomplete[:10]
 
 
-@pytest.mark.guest("arm64")
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_no_frame_is_skipped_or_invented_between_frames(spawn, jdk):
     process = start_passages(spawn, jdk, "-XX:+TieredCompilation")
