@@ -1,5 +1,5 @@
-/* Stands in for a JVM other than HotSpot: loads the library that it is given, and spins in generated code whose
- * frame pointer leads on to main. With a second argument it names that code in a perf map. */
+/* Stands in for a JVM other than HotSpot: loads the library that it is given, and spins in generated code
+ * whose frame pointer leads on to main. With a second argument it names that code in a perf map. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
