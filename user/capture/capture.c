@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <malloc.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -21,6 +22,8 @@ struct capture {
     struct capture_bpf *skeleton;
     struct inbox *inbox;
     GThread *worker;
+    atomic_bool window_is_due;
+    atomic_bool failed;
 
     GMutex turnstile; /* held while waiting for the lock */
     GMutex lock;      /* of all below */
@@ -123,7 +126,11 @@ static void *work_until_closed(void *data)
     struct capture *capture = data;
     while (inbox_wait(capture->inbox)) {
         LOCKED(capture);
-        collector_work(capture->collector, capture->worker_error ? NULL : &capture->worker_error);
+        GError **error = capture->worker_error ? NULL : &capture->worker_error;
+        bool ends_window = atomic_exchange(&capture->window_is_due, false) && capture->running;
+        if (!(ends_window ? collector_end_window(capture->collector, false, error)
+                          : collector_work(capture->collector, error)))
+            capture->failed = true;
     }
     return NULL;
 }
@@ -217,14 +224,17 @@ static bool end_window(struct capture *capture, bool last, GError **error)
     return collector_end_window(capture->collector, last, error);
 }
 
-bool capture_end_window(struct capture *capture, GError **error)
+bool capture_end_window(struct capture *capture)
 {
-    LOCKED(capture);
-    return end_window(capture, false, error);
+    capture->window_is_due = true;
+    inbox_nudge(capture->inbox);
+    return !capture->failed;
 }
 
 bool capture_stop(struct capture *capture, GError **error)
 {
+    /* The worker may be in the midst of reading a large debug file. */
+    collector_stop_early(capture->collector);
     LOCKED(capture);
     return end_window(capture, true, error);
 }
@@ -273,12 +283,21 @@ struct capture_status capture_status(struct capture *capture)
 {
     LOCKED(capture);
     return (struct capture_status){
-        .started_ns = capture->started_ns,
-        .occurrences = collector_occurrences(capture->collector),
+
         .live_processes = capture_live_processes(capture),
         .bpf_run_ns = (int64_t)programs_run_ns(capture->programs),
         .map_bytes = programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus),
     };
+}
+
+int64_t capture_started_ns(const struct capture *capture)
+{
+    return capture->started_ns;
+}
+
+int64_t capture_occurrences(const struct capture *capture)
+{
+    return collector_occurrences(capture->collector);
 }
 
 int64_t capture_live_processes(const struct capture *capture)

@@ -65,8 +65,9 @@ const char *const *capture_events(const struct capture *capture);
 
 /* Opens the first window. A held command may be released once this returns. */
 bool capture_start(struct capture *capture, GError **error);
-/* Ends the open window and opens the next. The ended one waits for capture_take. */
-bool capture_end_window(struct capture *capture, GError **error);
+/* Has the open window ended and the next opened, and returns at once. The ended one waits for capture_take.
+ * False once capture has failed, for a reason that capture_stop gives. */
+bool capture_end_window(struct capture *capture);
 /* Ends the last window, charging what is still under way. Nothing is counted afterwards. */
 bool capture_stop(struct capture *capture, GError **error);
 /* Ends the open window, if there is one, and gives all windows not yet taken, with every event described
@@ -88,12 +89,14 @@ bool capture_set_enabled(struct capture *capture, const char *event, bool enable
 bool capture_set_timing(struct capture *capture, bool on, GError **error);
 
 struct capture_status {
-    int64_t started_ns;     /* when the first window opened, on the monotonic clock */
-    int64_t occurrences;    /* counted in all ended windows so far, all events together */
     int64_t live_processes; /* of a CAPTURE_PROCESSES or CAPTURE_COMMAND target, children included */
     int64_t bpf_run_ns;     /* while timing was on */
     int64_t map_bytes;      /* kernel memory in BPF maps and perf buffers */
 };
 struct capture_status capture_status(struct capture *capture);
-/* The same as capture_status().live_processes, at no cost. */
+
+/* These never wait for capture's threads. When the first window opened, on the monotonic clock; and what the
+ * ended windows hold, all events together. */
+int64_t capture_started_ns(const struct capture *capture);
+int64_t capture_occurrences(const struct capture *capture);
 int64_t capture_live_processes(const struct capture *capture);

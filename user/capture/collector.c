@@ -33,8 +33,9 @@ struct collector {
     bool map_is_filling;
     bool told_of_untracked;
     int64_t window_start_ns;
+    _Atomic int64_t stopped_ns;
     int64_t unix_offset_ns; /* from the monotonic clock */
-    int64_t occurrences;
+    _Atomic int64_t occurrences;
 };
 
 static void forget_process(struct process *process, void *data)
@@ -295,13 +296,23 @@ static void tell_of_untracked_processes(struct collector *collector)
     notice("the target has more processes than can be followed, so some go unprofiled; use --cgroup");
 }
 
+void collector_stop_early(struct collector *collector)
+{
+    volatile struct controls *controls = &collector->skeleton->bss->controls;
+    if (controls->events & WAIT_EVENTS)
+        return;
+    controls->events = 0;
+    collector->stopped_ns = clock_monotonic_ns();
+}
+
 bool collector_end_window(struct collector *collector, bool last, GError **error)
 {
     if (!charge_sleepers(collector, last, error))
         return false;
     if (last)
         collector->skeleton->bss->controls.events = 0;
-    int64_t start_ns = collector->window_start_ns, end_ns = clock_monotonic_ns();
+    int64_t start_ns = collector->window_start_ns,
+            end_ns = collector->stopped_ns ? MAX(collector->stopped_ns, start_ns) : clock_monotonic_ns();
     if (!drain(collector, error))
         return false;
     charge_connects(collector, last);

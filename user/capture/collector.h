@@ -25,6 +25,10 @@ void collector_abandon(struct collector *collector, uint64_t events);
 /* Works through what the inbox holds. */
 bool collector_work(struct collector *collector, GError **error);
 
+/* Ends the counting at once, if no waits have to be charged first. Unlike the rest, it may be called while
+ * another thread is at work in the collector. */
+void collector_stop_early(struct collector *collector);
+
 /* After the `last` window, nothing more is counted. */
 bool collector_end_window(struct collector *collector, bool last, GError **error);
 struct profile *collector_take(struct collector *collector);

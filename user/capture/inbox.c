@@ -31,6 +31,7 @@ struct inbox {
     struct batch batch;
     GPtrArray *early_changes; /* read, but perhaps ahead of others that have not been */
     size_t queued_bytes;
+    bool nudged;
     bool closed;
 };
 
@@ -189,6 +190,13 @@ struct inbox *inbox_create(int records_fd, int raw_stacks_fd, const struct limit
     return inbox;
 }
 
+void inbox_nudge(struct inbox *inbox)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    inbox->nudged = true;
+    g_cond_signal(&inbox->arrived);
+}
+
 void inbox_close(struct inbox *inbox)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
@@ -234,8 +242,9 @@ void inbox_remove_sideband(struct inbox *inbox, struct sideband *sideband)
 bool inbox_wait(struct inbox *inbox)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
-    while (!inbox->closed && batch_is_empty(&inbox->batch))
+    while (!inbox->closed && !inbox->nudged && batch_is_empty(&inbox->batch))
         g_cond_wait(&inbox->arrived, &inbox->lock);
+    inbox->nudged = false;
     return !inbox->closed;
 }
 

@@ -31,6 +31,8 @@ void inbox_remove_sideband(struct inbox *inbox, struct sideband *sideband);
 
 /* Waits until there is something to take; false once the inbox is closed. */
 bool inbox_wait(struct inbox *inbox);
+/* Ends that wait once, with or without anything to take. */
+void inbox_nudge(struct inbox *inbox);
 void inbox_close(struct inbox *inbox);
 
 /* All that has been read; with `flush`, all that the kernel has finished writing. */

@@ -33,7 +33,7 @@ static void show_progress(struct capture *capture, int64_t elapsed_ns)
 {
     if (!isatty(STDERR_FILENO))
         return;
-    g_autofree char *count = format_count(capture_status(capture).occurrences);
+    g_autofree char *count = format_count(capture_occurrences(capture));
     /* The cursor goes back, so that a launched command's output writes over the line rather than after it. */
     fprintf(stderr, "\033[K%d s, %s counted\r", (int)(elapsed_ns / NS_PER_S), count);
 }
@@ -41,7 +41,7 @@ static void show_progress(struct capture *capture, int64_t elapsed_ns)
 static bool record_until_end(struct target *target, struct capture *capture, int64_t duration_ns,
                              const struct recording_observer *observer, GError **error)
 {
-    int64_t start_ns = capture_status(capture).started_ns, limit_ns = duration_ns ? duration_ns : INT64_MAX;
+    int64_t start_ns = capture_started_ns(capture), limit_ns = duration_ns ? duration_ns : INT64_MAX;
     for (;;) {
         int64_t end_ns = MIN(next_window_end_ns(clock_monotonic_ns() - start_ns), limit_ns);
         enum target_state state = target_wait(target, capture, start_ns + end_ns, -1);
@@ -49,10 +49,8 @@ static bool record_until_end(struct target *target, struct capture *capture, int
             notice(
                 "the target has exited, but %d of its children live on; --follow records them to their end",
                 (int)capture_live_processes(capture));
-        if (state != TARGET_RUNNING || end_ns == limit_ns)
+        if (state != TARGET_RUNNING || end_ns == limit_ns || !capture_end_window(capture))
             break;
-        if (!capture_end_window(capture, error))
-            return false;
         show_progress(capture, end_ns);
         if (observer)
             observer->tick(observer->data);
