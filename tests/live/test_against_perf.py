@@ -17,7 +17,7 @@ import time
 
 import pytest
 
-from harness import Recording, protoc, run
+from harness import Process, Recorder, protoc, run, wait_until
 from harness.native import debian_program
 
 KERNEL_ADDRESSES = 1 << 63
@@ -82,6 +82,11 @@ def is_same_frame(ours, theirs):
     return name in functions_of(file).names_at(their_offset)
 
 
+def has_been_linked(pid):
+    maps = pathlib.Path(f"/proc/{pid}/maps").read_text()
+    return "libc.so" in maps and "ld.so.cache" not in maps
+
+
 def stop_at_random(pid, is_running):
     moments, state = random.Random(1), pathlib.Path(f"/proc/{pid}/stat")
     for _ in range(MOST_STOPS):
@@ -98,15 +103,20 @@ def stop_at_random(pid, is_running):
 @pytest.mark.parametrize("name", [
     "python3", "sqlite3", "xz", pytest.param("clang", marks=pytest.mark.full),
 ])
-def test_the_same_frames_as_perf(name, tmp_path):
+def test_the_same_frames_as_perf(name, tmp_path, spawn):
     perf = ["perf", "record", "-q", "-N", "-B", "-m", "64M", "-e", "context-switches", "-c", 1,
             "--call-graph", "dwarf,65528", "-o", tmp_path / "perf.data"]
-    # perf takes a stop of its own child for that child's end.
-    program = ["sh", "-c", '"$@" & echo $! started; wait $!', "sh", *debian_program(name, tmp_path)]
-    with Recording("-e", "switches", "--exact", "--", *perf, *program) as recording:
-        pid = int(recording.wait_for(" started\n").stdout.split()[0])
-        stop_at_random(pid, recording.running)
-        recording.wait(120)
+    program = spawn(*debian_program(name, tmp_path))
+    pid = program.pid
+    # perf often unwinds nothing more of a process once it has had a sample from the midst of its exec.
+    wait_until(lambda: has_been_linked(pid))
+    os.kill(pid, signal.SIGSTOP)
+    with Recorder("-e", "switches", "--exact", "-p", pid) as recording, \
+            Process(*perf, "-p", pid, "--", "sh", "-c", "echo started; exec cat") as peer:
+        peer.wait_for("started")
+        os.kill(pid, signal.SIGCONT)
+        stop_at_random(pid, program.running)
+        peer.wait(120)
     ours = list(stacks_of_hearth(recording.check().path))
 
     def reaches_main(stack):
