@@ -111,3 +111,10 @@ def test_json(spawn, program):
 
 def test_a_bad_interval_is_refused(program):
     assert "at least 100ms" in hearth("top", "-i", "1ms", "--", program, status=2).stderr
+
+
+@pytest.mark.guest_only("6.12")
+def test_with_no_target_it_shows_the_machine(spawn, program):
+    spawn(program)
+    result = hearth("top", "-i", "1m", "-d", "3s", "--json", timeout=300)
+    assert {row["name"]: row for row in json.loads(result.stdout)}["hot"]["self"] > 0

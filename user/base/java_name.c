@@ -24,7 +24,7 @@ static const char *append_type(GString *out, const char *at, const char *end)
         append_dotted(out, at + 1, semicolon ? semicolon : end);
         at = semicolon ? semicolon + 1 : end;
     } else if (at < end) {
-        const char *letter = memchr(letters, *at++, strlen(letters));
+        const char *letter = memchr(letters, *at++, G_N_ELEMENTS(primitives));
         g_string_append(out, letter ? primitives[letter - letters] : "?");
     }
     while (dimensions--)

@@ -315,8 +315,8 @@ void jfr_constant_record(const struct jfr_chunk *chunk, const struct jfr_constan
                          struct jfr_record *record)
 {
     struct reader reader = jfr_reader_at(chunk, constant->position);
-    record->type = NULL;
-    jfr_read_record(chunk, &reader, constant->type, record);
+    *record = (struct jfr_record){.type = constant->type};
+    read_fields(chunk, &reader, constant->type, record, 0);
 }
 
 struct span jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out)

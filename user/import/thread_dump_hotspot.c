@@ -113,13 +113,10 @@ static bool read_within_thread(struct dump *dump, struct span line, bool *unders
         dump->carrier_depth = dump->stack->depth;
     else if (span_is(line, "..."))
         return dump_end_thread_early(dump, MARKER_TRUNCATED, error);
-    else if (span_find(line, " @bci=") && span_take_prefix(&line, "- "))
+    else if ((span_find(line, " @bci=") && span_take_prefix(&line, "- ")) ||
+             (!is_stack_remark(line) && (span_take_prefix(&line, "at ") || dump->frames_are_bare)))
         return dump_read_frame(dump, line, understood, error);
-    else if (is_stack_remark(line))
-        return true;
-    else if (span_take_prefix(&line, "at ") || dump->frames_are_bare)
-        return dump_read_frame(dump, line, understood, error);
-    else
+    else if (!is_stack_remark(line))
         *understood = false;
     return true;
 }
