@@ -22,7 +22,7 @@ struct capture {
     struct capture_bpf *skeleton;
     struct inbox *inbox;
     GThread *worker;
-    atomic_bool window_is_due;
+    atomic_bool running;
     atomic_bool failed;
 
     GMutex turnstile; /* held while waiting for the lock */
@@ -32,7 +32,6 @@ struct capture {
     uint64_t enabled_events;
     unsigned thinning;
     int timing_fd;
-    bool running;
     int64_t started_ns;
     GError *worker_error;
 };
@@ -127,9 +126,7 @@ static void *work_until_closed(void *data)
     while (inbox_wait(capture->inbox)) {
         LOCKED(capture);
         GError **error = capture->worker_error ? NULL : &capture->worker_error;
-        bool ends_window = atomic_exchange(&capture->window_is_due, false) && capture->running;
-        if (!(ends_window ? collector_end_window(capture->collector, false, error)
-                          : collector_work(capture->collector, error)))
+        if (!collector_work(capture->collector, error))
             capture->failed = true;
     }
     return NULL;
@@ -203,7 +200,7 @@ static bool apply(struct capture *capture, GError **error)
     if (waits_begin)
         controls->waits_since_ns = (uint64_t)clock_monotonic_ns();
     controls->events = events;
-    return !waits_begin || collector_adopt_sleepers(capture->collector, error);
+    return !waits_begin || collector_cut(capture->collector, CUT_SLEEPERS, error);
 }
 
 bool capture_start(struct capture *capture, GError **error)
@@ -212,37 +209,41 @@ bool capture_start(struct capture *capture, GError **error)
     return apply(capture, error);
 }
 
-static bool end_window(struct capture *capture, bool last, GError **error)
+static bool catch_up(struct capture *capture, GError **error)
 {
-    if (capture->worker_error) {
-        g_propagate_error(error, g_steal_pointer(&capture->worker_error));
-        return false;
-    }
-    if (!capture->running)
-        return true;
-    capture->running = !last;
-    return collector_end_window(capture->collector, last, error);
+    if (!capture->worker_error)
+        return collector_work(capture->collector, error);
+    g_propagate_error(error, g_steal_pointer(&capture->worker_error));
+    return false;
 }
 
-bool capture_end_window(struct capture *capture)
+bool capture_end_window(struct capture *capture, GError **error)
 {
-    capture->window_is_due = true;
+    if (capture->running && !collector_cut(capture->collector, CUT_WINDOW, error))
+        return false;
     inbox_nudge(capture->inbox);
-    return !capture->failed;
+    if (!capture->failed)
+        return true;
+    LOCKED(capture);
+    return catch_up(capture, error);
 }
 
 bool capture_stop(struct capture *capture, GError **error)
 {
-    /* The worker may be in the midst of reading a large debug file. */
-    collector_stop_early(capture->collector);
+    if (atomic_exchange(&capture->running, false) &&
+        !collector_cut(capture->collector, CUT_LAST_WINDOW, error))
+        return false;
     LOCKED(capture);
-    return end_window(capture, true, error);
+    return catch_up(capture, error);
 }
 
 struct profile *capture_take(struct capture *capture, GError **error)
 {
+    /* Under the lock, so that no later cut can put samples into a window that this profile lacks. */
     LOCKED(capture);
-    return end_window(capture, false, error) ? collector_take(capture->collector) : NULL;
+    if (capture->running && !collector_cut(capture->collector, CUT_WINDOW, error))
+        return NULL;
+    return catch_up(capture, error) ? collector_take(capture->collector) : NULL;
 }
 
 bool capture_needs_perf_maps(struct capture *capture)

@@ -65,9 +65,9 @@ const char *const *capture_events(const struct capture *capture);
 
 /* Opens the first window. A held command may be released once this returns. */
 bool capture_start(struct capture *capture, GError **error);
-/* Has the open window ended and the next opened, and returns at once. The ended one waits for capture_take.
- * False once capture has failed, for a reason that capture_stop gives. */
-bool capture_end_window(struct capture *capture);
+/* Ends the open window and opens the next, without waiting for names. The ended one waits for capture_take.
+ */
+bool capture_end_window(struct capture *capture, GError **error);
 /* Ends the last window, charging what is still under way. Nothing is counted afterwards. */
 bool capture_stop(struct capture *capture, GError **error);
 /* Ends the open window, if there is one, and gives all windows not yet taken, with every event described

@@ -5,11 +5,8 @@
 #include "capture/assembler.h"
 #include "capture/process_labels.h"
 #include "capture/skeleton.h"
-#include "capture/sleepers.h"
 #include "capture/warm_up.h"
 
-#define YOUNGEST_WALKED_WAIT_NS (20 * NS_PER_MS)
-#define YOUNGEST_WALKED_LAST_WAIT_NS NS_PER_MS
 /* Tallies that come through the ring wait for a drain, so that the stacks they refer to have arrived. */
 #define MAX_WAITING_TALLIES 4096
 
@@ -21,6 +18,7 @@ struct collector {
     struct inbox *inbox;
     struct cpus *cpus;
     struct count_maps count_maps;
+    struct cutter cutter;
 
     struct code_view code;
     struct generated *generated;
@@ -33,7 +31,7 @@ struct collector {
     bool map_is_filling;
     bool told_of_untracked;
     int64_t window_start_ns;
-    _Atomic int64_t stopped_ns;
+
     int64_t unix_offset_ns; /* from the monotonic clock */
     _Atomic int64_t occurrences;
 };
@@ -95,6 +93,7 @@ struct collector *collector_create(const struct capture_options *options, const 
         .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally)),
         .waits = g_array_new(FALSE, FALSE, sizeof(struct tally)),
     };
+    cutter_init(&collector->cutter, &collector->count_maps);
     if (create_parts(collector, limits, error))
         return collector;
     collector_destroy(collector);
@@ -105,6 +104,7 @@ void collector_destroy(struct collector *collector)
 {
     if (!collector)
         return;
+    cutter_clear(&collector->cutter);
     process_table_destroy(collector->code.processes);
     assembler_destroy(collector->assembler);
     known_destroy(collector->known);
@@ -197,65 +197,36 @@ static void apply_batch(struct collector *collector, bool flush)
     batch_clear(&batch);
 }
 
-static void assemble(struct collector *collector)
+/* What came through the ring from after `until_ns` stays for a later cut, whose sleepers it may refer to. */
+static void assemble(struct collector *collector, int64_t until_ns)
 {
-    for (guint i = 0; i < collector->tallies->len; i++) {
-        const struct tally *tally = &g_array_index(collector->tallies, struct tally, i);
+    GArray *tallies = collector->tallies, *waits = collector->waits;
+    guint kept = 0;
+    for (guint i = 0; i < tallies->len; i++) {
+        const struct tally *tally = &g_array_index(tallies, struct tally, i);
+        if ((int64_t)tally->value.first_ns > until_ns) {
+            g_array_index(tallies, struct tally, kept++) = *tally;
+            continue;
+        }
         assembler_add(collector->assembler, tally);
         collector->occurrences += (int64_t)tally->value.count;
     }
-    for (guint i = 0; i < collector->waits->len; i++)
-        collector->skeleton->bss->controls.long_wait_ns =
-            assembler_add_wait(collector->assembler, &g_array_index(collector->waits, struct tally, i));
-    g_array_set_size(collector->tallies, 0);
-    g_array_set_size(collector->waits, 0);
-}
-
-/* Every stack that the drained counts refer to was sent before the maps were swapped. */
-static bool drain(struct collector *collector, GError **error)
-{
-    collector->map_is_filling = false;
-    if (!count_maps_drain(&collector->count_maps, collector->tallies, error))
-        return false;
-    apply_batch(collector, true);
-    assemble(collector);
-    return true;
-}
-
-bool collector_work(struct collector *collector, GError **error)
-{
-    apply_batch(collector, false);
-    bool due =
-        collector->map_is_filling || collector->tallies->len + collector->waits->len > MAX_WAITING_TALLIES;
-    return !due || drain(collector, error);
-}
-
-static bool charge_sleepers(struct collector *collector, bool last, GError **error)
-{
-    volatile struct controls *controls = &collector->skeleton->bss->controls;
-    if (!(controls->events & WAIT_EVENTS))
-        return true;
-    /* The walks will need to know the processes, and there must be no delay between the scan and them. */
-    apply_batch(collector, true);
-    controls->youngest_walked_ns = last ? YOUNGEST_WALKED_LAST_WAIT_NS : YOUNGEST_WALKED_WAIT_NS;
-    g_autoptr(GByteArray) scan = sleepers_scan(collector->skeleton, error);
-    if (last)
-        controls->events = 0;
-    if (!scan || !sleepers_walk(scan, collector->skeleton, &collector->code, collector->known, error))
-        return false;
-    sleepers_tally(scan, collector->known, last, collector->tallies, collector->waits);
-    return true;
+    g_array_set_size(tallies, kept);
+    kept = 0;
+    for (guint i = 0; i < waits->len; i++) {
+        const struct tally *wait = &g_array_index(waits, struct tally, i);
+        if ((int64_t)wait->value.first_ns > until_ns)
+            g_array_index(waits, struct tally, kept++) = *wait;
+        else
+            collector->skeleton->bss->controls.long_wait_ns = assembler_add_wait(collector->assembler, wait);
+    }
+    g_array_set_size(waits, kept);
 }
 
 void collector_start(struct collector *collector)
 {
     collector->window_start_ns = clock_monotonic_ns();
     collector->unix_offset_ns = clock_unix_ns() - collector->window_start_ns;
-}
-
-bool collector_adopt_sleepers(struct collector *collector, GError **error)
-{
-    return charge_sleepers(collector, false, error);
 }
 
 void collector_abandon(struct collector *collector, uint64_t events)
@@ -296,39 +267,64 @@ static void tell_of_untracked_processes(struct collector *collector)
     notice("the target has more processes than can be followed, so some go unprofiled; use --cgroup");
 }
 
-void collector_stop_early(struct collector *collector)
+static void end_window(struct collector *collector, const struct cut *cut)
 {
-    volatile struct controls *controls = &collector->skeleton->bss->controls;
-    if (controls->events & WAIT_EVENTS)
-        return;
-    controls->events = 0;
-    collector->stopped_ns = clock_monotonic_ns();
-}
-
-bool collector_end_window(struct collector *collector, bool last, GError **error)
-{
-    if (!charge_sleepers(collector, last, error))
-        return false;
-    if (last)
-        collector->skeleton->bss->controls.events = 0;
-    int64_t start_ns = collector->window_start_ns,
-            end_ns = collector->stopped_ns ? MAX(collector->stopped_ns, start_ns) : clock_monotonic_ns();
-    if (!drain(collector, error))
-        return false;
-    charge_connects(collector, last);
-    count_maps_list_losses(&collector->count_maps, collector->programs, collector->cpus, last,
-                           collector->tallies);
-    assemble(collector);
-    assembler_end_window(collector->assembler, close_window(collector, end_ns));
+    int64_t start_ns = collector->window_start_ns;
+    assembler_end_window(collector->assembler, close_window(collector, cut->time_ns));
     tell_of_untracked_processes(collector);
-    if (last)
-        return true;
+    if (cut->kind == CUT_LAST_WINDOW)
+        return;
     refresh_cpus(collector);
     /* What ended before this window began can have left nothing that is still to be counted. */
     process_table_sweep(collector->code.processes, start_ns);
     code_tables_sweep(collector->code.tables, collector->code.processes);
     known_sweep(collector->known);
+}
+
+/* Every stack that a cut's counts refer to was sent before it was made. */
+static bool settle(struct collector *collector, const struct cut *cut, GError **error)
+{
+    bool last = cut->kind == CUT_LAST_WINDOW, ends_window = last || cut->kind == CUT_WINDOW;
+    apply_batch(collector, true);
+    g_array_append_vals(collector->tallies, cut->tallies->data, cut->tallies->len);
+    if (cut->sleepers && !sleepers_walk(cut->sleepers, &collector->code, collector->known, error))
+        return false;
+    if (cut->sleepers)
+        sleepers_tally(cut->sleepers, collector->known, last, collector->tallies, collector->waits);
+    if (ends_window) {
+        charge_connects(collector, last);
+        count_maps_list_losses(&collector->count_maps, collector->programs, collector->cpus, last,
+                               collector->tallies);
+    }
+    assemble(collector, last ? INT64_MAX : cut->time_ns);
+    if (ends_window)
+        end_window(collector, cut);
     return true;
+}
+
+bool collector_cut(struct collector *collector, enum cut_kind kind, GError **error)
+{
+    return cutter_cut(&collector->cutter, kind, error);
+}
+
+bool collector_work(struct collector *collector, GError **error)
+{
+    apply_batch(collector, false);
+    bool due =
+        collector->map_is_filling || collector->tallies->len + collector->waits->len > MAX_WAITING_TALLIES;
+    /* A cut that waits has most likely made room already; if not, the next round will. */
+    if (due && !cutter_has_cuts(&collector->cutter)) {
+        collector->map_is_filling = false;
+        if (!collector_cut(collector, CUT_COUNTS, error))
+            return false;
+    }
+    for (;;) {
+        AUTO(cut) cut = cutter_next(&collector->cutter);
+        if (!cut)
+            return true;
+        if (!settle(collector, cut, error))
+            return false;
+    }
 }
 
 struct profile *collector_take(struct collector *collector)

@@ -1,7 +1,7 @@
 /* Turns all that the kernel sends into profiles, window by window. For one thread at a time. */
 #pragma once
 
-#include "capture/count_maps.h"
+#include "capture/cutter.h"
 
 struct collector;
 
@@ -16,21 +16,17 @@ void collector_warm_up(struct collector *collector);
 
 /* Opens the first window. */
 void collector_start(struct collector *collector);
-/* Begins to time the threads that are off the CPU now. */
-bool collector_adopt_sleepers(struct collector *collector, GError **error);
 
 /* These events have been shed, and their programs detached. */
 void collector_abandon(struct collector *collector, uint64_t events);
 
-/* Works through what the inbox holds. */
+/* Unlike the rest, this may be called while another thread is at work in the collector. */
+bool collector_cut(struct collector *collector, enum cut_kind kind, GError **error);
+
+/* Works through what the inbox holds, and all the cuts. */
 bool collector_work(struct collector *collector, GError **error);
 
-/* Ends the counting at once, if no waits have to be charged first. Unlike the rest, it may be called while
- * another thread is at work in the collector. */
-void collector_stop_early(struct collector *collector);
-
-/* After the `last` window, nothing more is counted. */
-bool collector_end_window(struct collector *collector, bool last, GError **error);
+/* The windows that have been cut and worked through. */
 struct profile *collector_take(struct collector *collector);
 
 bool collector_needs_perf_maps(const struct collector *collector);

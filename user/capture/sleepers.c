@@ -17,9 +17,30 @@ struct copied_sleeper {
     uint8_t bytes[];
 };
 
-GByteArray *sleepers_scan(struct capture_bpf *skeleton, GError **error)
+struct sleeper_scan {
+    struct capture_bpf *skeleton;
+    GByteArray *records;
+    size_t copied_to;  /* an offset in the records */
+    GPtrArray *copies; /* of stacks that stood still while they were read */
+};
+
+struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, GError **error)
 {
-    return programs_iterate(skeleton->progs.scan_sleepers, error);
+    GByteArray *records = programs_iterate(skeleton->progs.scan_sleepers, error);
+    if (!records)
+        return NULL;
+    struct sleeper_scan *scan = g_new(struct sleeper_scan, 1);
+    *scan = (struct sleeper_scan){skeleton, records, 0, g_ptr_array_new_with_free_func(g_free)};
+    return scan;
+}
+
+void sleeper_scan_destroy(struct sleeper_scan *scan)
+{
+    if (!scan)
+        return;
+    g_ptr_array_unref(scan->copies);
+    g_byte_array_unref(scan->records);
+    g_free(scan);
 }
 
 static const struct sleeper *next_sleeper(const GByteArray *scan, size_t *offset)
@@ -48,59 +69,66 @@ static struct copied_sleeper *copy_stack(const struct sleeper *sleeper)
     return copy;
 }
 
-static bool walk_batch(GPtrArray *batch, struct capture_bpf *skeleton, const struct code_view *code,
-                       struct known *known, GError **error)
+static bool drop_those_that_ran(struct sleeper_scan *scan, GError **error)
 {
-    if (!batch->len)
-        return true;
-    g_autoptr(GByteArray) recheck = programs_iterate(skeleton->progs.recheck_sleepers, error);
+    g_autoptr(GByteArray) recheck = programs_iterate(scan->skeleton->progs.recheck_sleepers, error);
     if (!recheck)
         return false;
     g_autoptr(GHashTable) asleep = g_hash_table_new(g_int64_hash, g_int64_equal);
     struct still_asleep *threads = (void *)recheck->data;
     for (size_t i = 0; i < recheck->len / sizeof(*threads); i++)
         g_hash_table_add(asleep, &threads[i]);
-    for (guint i = 0; i < batch->len; i++) {
-        const struct copied_sleeper *copied = batch->pdata[i];
-        const struct tally *tally = &copied->sleeper->tally;
-        const struct still_asleep *thread = g_hash_table_lookup(asleep, &(uint64_t){tally->key.thread.tid});
-        if (!thread || thread->switches != copied->sleeper->switches)
-            continue;
-        int64_t time_ns = (int64_t)tally->value.first_ns;
-        struct process *process = process_table_watch(code->processes, (pid_t)tally->key.thread.pid, time_ns);
-        known_add_copy(known, tally->key.user_stack,
-                       &(struct stack_copy){
-                           .process = process,
-                           .process_id = tally->key.thread.process,
-                           .time_ns = time_ns,
-                           .registers = &copied->sleeper->registers,
-                           .start = copied->start,
-                           .bytes = copied->bytes,
-                           .size = copied->size,
-                       });
+    for (guint i = scan->copies->len; i-- > 0;) {
+        const struct sleeper *sleeper = ((const struct copied_sleeper *)scan->copies->pdata[i])->sleeper;
+        const struct still_asleep *thread =
+            g_hash_table_lookup(asleep, &(uint64_t){sleeper->tally.key.thread.tid});
+        if (!thread || thread->switches != sleeper->switches)
+            g_ptr_array_remove_index_fast(scan->copies, i);
     }
-    g_ptr_array_set_size(batch, 0);
     return true;
 }
 
-bool sleepers_walk(const GByteArray *scan, struct capture_bpf *skeleton, const struct code_view *code,
-                   struct known *known, GError **error)
+bool sleepers_copy(struct sleeper_scan *scan, GError **error)
 {
-    g_autoptr(GPtrArray) batch = g_ptr_array_new_with_free_func(g_free);
-    size_t offset = 0, batch_bytes = 0;
-    for (const struct sleeper *sleeper; (sleeper = next_sleeper(scan, &offset));) {
+    size_t batch_bytes = 0;
+    for (const struct sleeper *sleeper;
+         batch_bytes < MAX_BATCH_BYTES && (sleeper = next_sleeper(scan->records, &scan->copied_to));) {
         if (!sleeper->needs_walk || sleeper->tally.key.user_stack == STACK_NONE)
             continue;
         struct copied_sleeper *copy = copy_stack(sleeper);
-        g_ptr_array_add(batch, copy);
+        g_ptr_array_add(scan->copies, copy);
         batch_bytes += copy->size;
-        if (batch_bytes < MAX_BATCH_BYTES)
-            continue;
-        if (!walk_batch(batch, skeleton, code, known, error))
-            return false;
-        batch_bytes = 0;
     }
-    return walk_batch(batch, skeleton, code, known, error);
+    return !scan->copies->len || drop_those_that_ran(scan, error);
+}
+
+static void walk_copy(const struct copied_sleeper *copied, const struct code_view *code, struct known *known)
+{
+    const struct tally *tally = &copied->sleeper->tally;
+    int64_t time_ns = (int64_t)tally->value.first_ns;
+    struct stack_copy copy = {
+        .process = process_table_watch(code->processes, (pid_t)tally->key.thread.pid, time_ns),
+        .process_id = tally->key.thread.process,
+        .time_ns = time_ns,
+        .registers = &copied->sleeper->registers,
+        .start = copied->start,
+        .bytes = copied->bytes,
+        .size = copied->size,
+    };
+    known_add_copy(known, tally->key.user_stack, &copy);
+}
+
+bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct known *known,
+                   GError **error)
+{
+    do {
+        for (guint i = 0; i < scan->copies->len; i++)
+            walk_copy(scan->copies->pdata[i], code, known);
+        g_ptr_array_set_size(scan->copies, 0);
+        if (scan->copied_to + offsetof(struct sleeper, switches) > scan->records->len)
+            return true;
+    } while (sleepers_copy(scan, error));
+    return false;
 }
 
 static void append_tally(GArray *tallies, const struct sleeper *sleeper, enum event_code event,
@@ -116,10 +144,11 @@ static void append_tally(GArray *tallies, const struct sleeper *sleeper, enum ev
         g_array_append_val(tallies, tally);
 }
 
-void sleepers_tally(const GByteArray *scan, struct known *known, bool last, GArray *tallies, GArray *waits)
+void sleepers_tally(const struct sleeper_scan *scan, struct known *known, bool last, GArray *tallies,
+                    GArray *waits)
 {
     size_t offset = 0;
-    for (const struct sleeper *sleeper; (sleeper = next_sleeper(scan, &offset));) {
+    for (const struct sleeper *sleeper; (sleeper = next_sleeper(scan->records, &offset));) {
         /* Its stacks are in use, whether or not it has time to charge. */
         known_find(known, sleeper->tally.key.user_stack, RECORD_USER_STACK);
         known_find(known, sleeper->tally.key.kernel_stack, RECORD_KERNEL_STACK);

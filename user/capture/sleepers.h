@@ -4,14 +4,20 @@
 
 #include "capture/known.h"
 
-/* The raw results of one scan. */
-GByteArray *sleepers_scan(struct capture_bpf *skeleton, GError **error);
+struct sleeper_scan;
 
-/* Call as soon after the scan as can be: a thread that runs meanwhile loses its stack. */
-bool sleepers_walk(const GByteArray *scan, struct capture_bpf *skeleton, const struct code_view *code,
-                   struct known *known, GError **error);
+struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, GError **error);
+void sleeper_scan_destroy(struct sleeper_scan *scan);
+
+/* Copies a first batch of stacks. Call as soon after the scan as can be: a thread that runs meanwhile loses
+ * its stack. */
+bool sleepers_copy(struct sleeper_scan *scan, GError **error);
+/* Walks those, then copies and walks any others. */
+bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct known *known,
+                   GError **error);
 
 /* Appends struct tally. A wakeup that is still to come has the start of its wait as its bytes.
  * At the `last` scan the waits are counted too, and go to `waits` as for RECORD_WAIT.
  */
-void sleepers_tally(const GByteArray *scan, struct known *known, bool last, GArray *tallies, GArray *waits);
+void sleepers_tally(const struct sleeper_scan *scan, struct known *known, bool last, GArray *tallies,
+                    GArray *waits);

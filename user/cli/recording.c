@@ -49,8 +49,10 @@ static bool record_until_end(struct target *target, struct capture *capture, int
             notice(
                 "the target has exited, but %d of its children live on; --follow records them to their end",
                 (int)capture_live_processes(capture));
-        if (state != TARGET_RUNNING || end_ns == limit_ns || !capture_end_window(capture))
+        if (state != TARGET_RUNNING || end_ns == limit_ns)
             break;
+        if (!capture_end_window(capture, error))
+            return false;
         show_progress(capture, end_ns);
         if (observer)
             observer->tick(observer->data);

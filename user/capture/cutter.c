@@ -1,0 +1,63 @@
+#include "capture/cutter.h"
+
+#include "base/clock.h"
+#include "capture/skeleton.h"
+
+#define YOUNGEST_WALKED_WAIT_NS (20 * NS_PER_MS)
+#define YOUNGEST_WALKED_LAST_WAIT_NS NS_PER_MS
+
+void cut_destroy(struct cut *cut)
+{
+    if (!cut)
+        return;
+    sleeper_scan_destroy(cut->sleepers);
+    g_array_unref(cut->tallies);
+    g_free(cut);
+}
+
+void cutter_init(struct cutter *cutter, struct count_maps *count_maps)
+{
+    *cutter = (struct cutter){.count_maps = count_maps};
+    g_mutex_init(&cutter->lock);
+}
+
+void cutter_clear(struct cutter *cutter)
+{
+    g_queue_clear_full(&cutter->cuts, (GDestroyNotify)cut_destroy);
+    g_mutex_clear(&cutter->lock);
+}
+
+bool cutter_cut(struct cutter *cutter, enum cut_kind kind, GError **error)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&cutter->lock);
+    struct capture_bpf *skeleton = cutter->count_maps->skeleton;
+    volatile struct controls *controls = &skeleton->bss->controls;
+    AUTO(cut) cut = g_new(struct cut, 1);
+    *cut = (struct cut){.kind = kind, .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally))};
+    if (kind != CUT_COUNTS && controls->events & WAIT_EVENTS) {
+        controls->youngest_walked_ns =
+            kind == CUT_LAST_WINDOW ? YOUNGEST_WALKED_LAST_WAIT_NS : YOUNGEST_WALKED_WAIT_NS;
+        if (!(cut->sleepers = sleepers_scan(skeleton, error)))
+            return false;
+    }
+    if (kind == CUT_LAST_WINDOW)
+        controls->events = 0;
+    cut->time_ns = clock_monotonic_ns();
+    if ((cut->sleepers && !sleepers_copy(cut->sleepers, error)) ||
+        (kind != CUT_SLEEPERS && !count_maps_drain(cutter->count_maps, cut->tallies, error)))
+        return false;
+    g_queue_push_tail(&cutter->cuts, g_steal_pointer(&cut));
+    return true;
+}
+
+struct cut *cutter_next(struct cutter *cutter)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&cutter->lock);
+    return g_queue_pop_head(&cutter->cuts);
+}
+
+bool cutter_has_cuts(struct cutter *cutter)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&cutter->lock);
+    return cutter->cuts.length > 0;
+}
