@@ -18,9 +18,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    # A shell's background job ignores these, and so would every program that a test signals.
+    # A shell's background job, or nohup, ignores these, and so would every program that a test signals.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def belongs_here(item, full):

@@ -46,7 +46,9 @@ def test_short_lived_processes_are_all_named_with_whole_stacks():
 
 @pytest.mark.guest
 def test_each_program_of_an_exec_has_its_own_samples_and_names():
-    recording = record("-F", RATE_HZ, "--", spinner("first"), 300, spinner("second"), 500)
+    # The arm64 emulator's interrupts favour a workload that takes turns with hearth, so it gets the CPU.
+    recording = record("-F", RATE_HZ, "--", "nice", "-n", "-20",
+                       spinner("first"), 300, spinner("second"), 500)
     assert spins(recording) == about(first=300, second=500)
 
 
