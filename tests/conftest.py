@@ -11,13 +11,15 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import GUEST, ROOT, Cgroup, Process, Tomcat  # noqa: E402
+from harness.steal import RepeatWhenStolen  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked full")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.pluginmanager.register(RepeatWhenStolen())
     # A shell's background job, or nohup, ignores these, and so would every program that a test signals.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
