@@ -141,6 +141,18 @@ static const struct export_format *format_of(const struct output_options *option
     return export_format_find(options->export.json || is_terminal(path) ? "top" : "folded", error);
 }
 
+bool output_shows_one_event(const struct output_options *options)
+{
+    for (size_t i = 0; i < destination_count(options); i++) {
+        const char *path = destination(options, i);
+        const struct export_format *format = format_of(options, path, NULL);
+        if (!format || !format->holds_one_event || strstr(path, EVENT_PLACEHOLDER) ||
+            strcmp(format->name, "waits") == 0 || strcmp(format->name, "methods") == 0)
+            return false;
+    }
+    return true;
+}
+
 static char *path_for_event(const char *path, const char *event)
 {
     /* An event's name may come from a file, or hold a probe's path: it must not lead to another folder. */

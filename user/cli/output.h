@@ -22,6 +22,8 @@ struct export_options *output_export_options(struct output_options *options);
 bool output_has_files(const struct output_options *options);
 /* Whether --format or --json was given: without -o, the user then expects standard output. */
 bool output_has_format(const struct output_options *options);
+/* Whether no destination would show more than one event when the user has chosen none. */
+bool output_shows_one_event(const struct output_options *options);
 void output_add_file(struct output_options *options, const char *path);
 /* The format of standard output when neither -o nor --format is given, such as "methods". */
 void output_set_default_format(struct output_options *options, const char *name);
