@@ -1,6 +1,7 @@
 """`hearth bundle`: what the archive holds, what it must not, and whom it leaves alone."""
 
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -75,6 +76,45 @@ def test_one_command_gathers_everything_and_another_user_can_open_it(spawn, publ
     opened = run(shutil.copy(HEARTH, public_path), "report", path, "-e", "cpu",
                  user=NOBODY, group=NOBODY, extra_groups=[])
     assert parse_folded(opened.stdout).under("main", "play_round").total() > 0
+
+
+def link(path, target, owner):
+    path.symlink_to(target)
+    os.lchown(path, owner, owner)
+    return path
+
+
+def test_a_link_leads_only_to_what_its_owner_could_have_given(public_path):
+    secret, logs = public_path / "secret", public_path / "logs"
+    secret.write_text(SECRET)
+    logs.mkdir()
+    (logs / "gc.0").write_text("collected")
+    for path in (logs, logs / "gc.0"):
+        shutil.chown(path, NOBODY)
+    good = [link(logs / "current", "../logs/gc.0", NOBODY), link(public_path / "roots", logs / "gc.0", 0),
+            link(public_path / "folder", "logs", 0) / "gc.0"]
+    bad = [link(logs / "stolen", secret, NOBODY), link(logs / "up", "..", NOBODY) / "secret",
+           link(public_path / "chain", "logs/stolen", 0)]
+    circle, swapped = link(logs / "circle", "circle", 0), logs / "swapped"
+    swapped.write_text("harmless at first")
+    found, result = bundle(public_path, *(f"--add={path}" for path in [*good, *bad, circle, swapped]),
+                           "--user", NOBODY, "--", "ln", "-sf", secret, swapped)
+    added = {name: data for name, data in found.files.items() if name.startswith("added/")}
+    assert added == {f"added/{path.name}": b"collected" for path in good}
+    for path in [*bad, swapped]:
+        assert f"link of user {NOBODY}" in found.why_missing(str(path)) and str(path) in result.stderr
+    assert "Too many levels" in found.why_missing(str(circle))
+
+
+def test_a_link_in_a_container_stays_in_it(spawn, tmp_path):
+    log = tmp_path / "gc.log"
+    log.write_text("the host's")
+    inside = spawn("unshare", "--mount", "sh", "-ec", f"""
+        mount -t tmpfs none {tmp_path}; echo inside > {log}; ln -s {log} {tmp_path}/absolute
+        ln -s {'../' * 30}{log} {tmp_path}/climbing; echo ready; exec sleep 60""").wait_for("ready")
+    added = [f"--add=/proc/{inside.pid}/root{tmp_path}/{name}" for name in ("absolute", "climbing")]
+    found, _ = bundle(tmp_path, "-p", inside.pid, "-d", "10ms", *added)
+    assert found.text("added/absolute") == found.text("added/climbing") == "inside\n"
 
 
 @pytest.mark.parametrize("jdk", jdks.every())
@@ -190,6 +230,8 @@ def test_what_would_fail_at_the_end_is_refused_at_the_start(spawn, cgroup, tmp_p
     target = spawn("sleep", "60")
     result = hearth("bundle", "-p", target.pid, "--add", "/nonexistent", status=1, cwd=tmp_path)
     assert "cannot add /nonexistent" in result.stderr
+    result = hearth("bundle", "-p", target.pid, "-o", "case.zip", status=2, cwd=tmp_path)
+    assert "end its name in .tar.gz" in result.stderr
     result = hearth("bundle", "--cgroup", cgroup, "--core", status=2, cwd=tmp_path)
     assert "choose some with -p" in result.stderr
     assert not list(tmp_path.iterdir())

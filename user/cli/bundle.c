@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/recording.h"
 #include "cli/summary.h"
+#include "support/added_files.h"
 #include "support/bundle_parts.h"
 #include "support/core_dump.h"
 #include "support/evidence.h"
@@ -47,11 +48,19 @@ static char *default_path(void)
     return g_strdup_printf("diag_hearth_%s_%s.tar.gz", host, date);
 }
 
+static bool names_an_archive(const char *path)
+{
+    return g_str_has_suffix(path, ".tar.gz") || g_str_has_suffix(path, ".tgz") || g_str_equal(path, "-") ||
+           g_str_has_prefix(path, "/dev/");
+}
+
 static bool check_options(struct bundle_options *options, enum capture_scope scope, GError **error)
 {
     options->events =
         output_split_events(options->event_lists ? options->event_lists : (char *[]){"cpu", NULL});
     options->path = options->path ? options->path : default_path();
+    if (!names_an_archive(options->path))
+        return fail_usage(error, "a bundle is a gzipped tar file; end its name in .tar.gz or .tgz");
     if (options->duration && !parse_duration(options->duration, &options->duration_ns, error))
         return false;
     if (options->duration && options->duration_ns == 0)
@@ -66,10 +75,8 @@ static bool check_options(struct bundle_options *options, enum capture_scope sco
         return fail_usage(error, "--core would pause every process; choose some with -p");
     /* A launched command may yet make its log. */
     for (char **path = options->added; path && *path && scope != CAPTURE_COMMAND; path++) {
-        if (access(*path, R_OK) != 0)
-            return fail_errno(error, "cannot add %s", *path);
-        if (!g_file_test(*path, G_FILE_TEST_IS_REGULAR))
-            return fail(error, "cannot add %s: it is not a regular file", *path);
+        if (!added_file_check(*path, error))
+            return false;
     }
     return (!options->core || core_dump_check(error)) && atomic_file_check(options->path, error);
 }
@@ -160,8 +167,7 @@ static int run(int argc, char **argv, GError **error)
         return 1;
     if (options.core)
         notice("warning: at the end, --core pauses each process for as long as writing its memory takes, and "
-               "the "
-               "dump holds every secret in it: passwords, keys, customers' data and the environment");
+               "the dump holds every secret in it: passwords, keys, customers' data and the environment");
     make_bundle(&options, target, error);
     return target_finish(target);
 }

@@ -31,7 +31,7 @@ struct bundle_archive {
 static char *directory_name(const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
-    char *extension = g_strrstr(name, ".tar.gz");
+    char *extension = g_strrstr(name, g_str_has_suffix(name, ".tgz") ? ".tgz" : ".tar.gz");
     if (extension)
         *extension = '\0';
     g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.", '_');
@@ -130,6 +130,8 @@ static void add_unsized(struct bundle_archive *archive, const char *name, const 
         bundle_add_missing(archive, what, g_strerror(errno));
     else
         bundle_add_bytes(archive, name, what, all->str, all->len);
+    if (got > 0)
+        bundle_add_note(archive, "%s did not end, and is cut after %zu bytes", name, all->len);
 }
 
 void bundle_add_fd(struct bundle_archive *archive, const char *name, const char *what, int fd)

@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
-#include "base/notice.h"
 #include "export/export.h"
 #include "import/bundle.h"
 #include "profile/selection.h"
@@ -100,19 +99,4 @@ void bundle_add_machine(struct bundle_archive *archive, const char *start_clocks
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         bundle_add_path(archive, files[i].name, files[i].what, files[i].path);
     add_system_map(archive, system.release);
-}
-
-void bundle_add_user_files(struct bundle_archive *archive, char *const *paths)
-{
-    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (; paths && *paths; paths++) {
-        g_autofree char *base = g_path_get_basename(*paths), *name = g_strconcat("added/", base, NULL);
-        for (unsigned copy = 2; !g_hash_table_add(taken, g_strdup(name)); copy++) {
-            g_free(name);
-            name = g_strdup_printf("added/%u/%s", copy, base);
-        }
-        g_autofree char *what = g_strconcat("a copy of ", *paths, NULL);
-        if (!bundle_add_path(archive, name, what, *paths))
-            notice("%s cannot be read, and is listed as missing", *paths);
-    }
 }

@@ -1,4 +1,4 @@
-/* What a bundle holds of the recording, of the machine, and of the user's own files. */
+/* What a bundle holds of the recording and of the machine. */
 #pragma once
 
 #include "profile/profile.h"
@@ -11,5 +11,3 @@ bool bundle_add_profile(struct bundle_archive *archive, const struct profile *pr
 char *bundle_describe_clocks(void);
 /* `start_clocks` is what bundle_describe_clocks gave when the recording began. */
 void bundle_add_machine(struct bundle_archive *archive, const char *start_clocks);
-
-void bundle_add_user_files(struct bundle_archive *archive, char *const *paths);
