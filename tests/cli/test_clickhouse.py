@@ -153,6 +153,15 @@ def test_a_window_belongs_to_the_range_that_has_its_middle(single):
     assert totals == [111, 1, 110, 1, 11, 100, 0]
 
 
+def test_an_empty_answer_says_what_did_not_match(single):
+    single.push([cpu("main", 1)])
+    for arguments, said in [(["-e", "cpuu"], "no such event for that time; it has cpu"),
+                            (["--where", "zone=x"], "nothing for that time with those labels"),
+                            (["--to", NOON - 60, "-e", "cpu"], "nothing for that time\n")]:
+        result = single.query(*arguments)
+        assert result.stdout == "" and said in result.stderr
+
+
 def test_fractional_counts_add_up_with_whole_ones(single):
     for text in ("main 1.25\n", "main 2\n"):
         hearth("report", "-", "--push", f"clickhouse={single.urls[0]}", input=text)

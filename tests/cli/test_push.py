@@ -239,7 +239,7 @@ def test_credentials_are_sent_and_never_shown(small, tmp_path):
 
 
 @pytest.mark.parametrize("argument, env, message", [
-    ("jaeger=http://127.0.0.1:{port}/secret", {}, "takes clickhouse=URL"),
+    ("jaeger=http://127.0.0.1:{port}/secret", {}, "is clickhouse=URL"),
     ("otlp=127.0.0.1:{port}", {}, "must look like http://"),
     ("otlp=file:///secret", {}, "must look like http://"),
     ("otlp=", {}, "must look like http://"),

@@ -9,10 +9,13 @@
 #include "agent/push/parts.h"
 #include "agent/push/push.h"
 #include "base/clock.h"
+#include "base/notice.h"
 #include "profile/calls.h"
+#include "profile/selection.h"
 
 #define MAX_DECIMALS 18
 #define LONGEST_WAITS_KEPT 100
+#define EVENTS_LISTED 50
 #define TOTAL_MAX 9.2e18
 
 static void append_label(GString *sql, const char *key)
@@ -223,10 +226,57 @@ static bool read_event(struct clickhouse *server, struct sums *sums, const char 
                      summary->min_decimals < event->count_decimals, error);
 }
 
+static bool read_events(struct clickhouse *server, const char *selection, struct grouping grouping,
+                        bool default_only, struct profile *profile, GError **error)
+{
+    g_autoptr(GArray) summaries = g_array_new(FALSE, FALSE, sizeof(struct summary));
+    struct selection shown;
+    if (!read_summaries(server, selection, profile, summaries, error) ||
+        !selection_find(profile, NULL, &shown, error))
+        return false;
+    bool shows_calls = g_str_equal(shown.event.name, EVENT_CALLS);
+    AUTO(sums) sums = sums_create(server, profile);
+    for (guint i = 0; i < summaries->len; i++) {
+        const struct summary *summary = &g_array_index(summaries, struct summary, i);
+        bool is_wanted =
+            !default_only || summary->event == shown.parts[0].event ||
+            (shows_calls && g_str_equal(profile_event(profile, summary->event)->name, EVENT_CALL_FIGURES));
+        if (is_wanted && !read_event(server, sums, selection, grouping, profile, summary, error))
+            return false;
+    }
+    return sums_finish(sums, error);
+}
+
+/* Says which part of the question left nothing: `scope` is its range and labels, without its events. */
+static bool explain_nothing(struct clickhouse *server, const char *scope, const struct fleet_query *query,
+                            GError **error)
+{
+    struct reader rows = {0};
+    if (query->events &&
+        !clickhouse_select(server, &rows, error,
+                           "SELECT DISTINCT event FROM %s.windows WHERE %s ORDER BY event LIMIT %d",
+                           server->database, scope, EVENTS_LISTED))
+        return false;
+    g_autoptr(GString) present = g_string_new(NULL);
+    while (reader_left(&rows)) {
+        g_autofree char *name = row_read_string(&rows);
+        if (!is_side_event(name))
+            g_string_append_printf(present, "%s%s", present->len ? ", " : "", name);
+    }
+    if (!clickhouse_check_rows(server, &rows, error))
+        return false;
+    const char *labels = query->where && *query->where ? " with those labels" : "";
+    if (present->len)
+        notice("the server has no such event for that time%s; it has %s", labels, present->str);
+    else
+        notice("the server has nothing for that time%s", labels);
+    return true;
+}
+
 /* An event that matched nothing gives an empty output, not an error that the profile lacks it. */
 static void add_absent_events(struct profile *profile, char *const *events)
 {
-    for (char *const *name = events; name && *name && !profile_window_count(profile); name++) {
+    for (char *const *name = events; name && *name; name++) {
         struct event event = event_describe(*name);
         profile_add_event(profile, &event);
     }
@@ -243,6 +293,7 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
         append_bound(selection, ">=", query->from_unix_ns, false);
     if (query->to_unix_ns != INT64_MAX)
         append_bound(selection, "<", query->to_unix_ns, true);
+    g_autofree char *scope = g_strdup(selection->str);
     if (query->events)
         append_events(selection, query->events);
     add_key(keys, LABEL_PROCESS, strlen(LABEL_PROCESS));
@@ -252,16 +303,13 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
     struct grouping grouping = group_by_keys(keys, key_list, value_list);
 
     AUTO(profile) profile = profile_create();
-    g_autoptr(GArray) summaries = g_array_new(FALSE, FALSE, sizeof(struct summary));
     if (!clickhouse_schema_require(server, error) ||
-        !read_summaries(server, selection->str, profile, summaries, error))
+        !read_events(server, selection->str, grouping, query->default_event_only, profile, error))
         return NULL;
-    AUTO(sums) sums = sums_create(server, profile);
-    for (guint i = 0; i < summaries->len; i++) {
-        if (!read_event(server, sums, selection->str, grouping, profile,
-                        &g_array_index(summaries, struct summary, i), error))
+    if (profile_window_count(profile) == 0) {
+        if (!explain_nothing(server, scope, query, error))
             return NULL;
+        add_absent_events(profile, query->events);
     }
-    add_absent_events(profile, query->events);
-    return sums_finish(sums, error) ? g_steal_pointer(&profile) : NULL;
+    return g_steal_pointer(&profile);
 }

@@ -6,6 +6,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "profile/copier.h"
+#include "profile/selection.h"
 
 /* Someone is waiting, so a server that stays down or asks for a long wait is an error. */
 #define MAX_FAILURES 4
@@ -92,5 +93,10 @@ bool push_profile(const char *push, const struct profile *profile, GError **erro
         return true;
     }
     AUTO(profile) prepared = prepare(sink, profile);
-    return send_with_retries(sink, prepared, error);
+    if (!send_with_retries(sink, prepared, error))
+        return false;
+    g_auto(GStrv) events = selection_names(prepared);
+    g_autofree char *list = g_strjoinv(", ", events);
+    notice("pushed %s to %s", list, sink->address);
+    return true;
 }

@@ -40,11 +40,14 @@ struct fleet_query {
     int64_t to_unix_ns;
     char *const *where;  /* "KEY=VALUE", as in struct filter; NULL-terminated; may be NULL */
     char *const *events; /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
+    /* Only the event that is shown by default is added up. The others are described, and have no samples. */
+    bool default_event_only;
     /* The label keys that keep samples apart, besides LABEL_PROCESS and those in `where`: LABEL_PID for
      * --pids, LABEL_THREAD for --threads. The server adds up over all others. NULL-terminated; may be NULL.
      */
     char *const *keep_labels;
 };
 
-/* One window that spans what matched. A query that matches nothing gives a profile with no samples. */
+/* One window that spans what matched. A query that matches nothing gives a profile with no samples, and a
+ * notice. */
 struct profile *clickhouse_query(const char *url, const struct fleet_query *query, GError **error);

@@ -22,7 +22,7 @@ struct sink *sink_create(const char *push, const atomic_bool *cancel, GError **e
         if (g_str_has_prefix(push, kinds[i].prefix))
             return kinds[i].create(push + strlen(kinds[i].prefix), cancel, error);
     }
-    error_set(error, HEARTH_ERROR_USAGE, "--push takes clickhouse=URL, pyroscope=URL or otlp=URL");
+    error_set(error, HEARTH_ERROR_USAGE, "a destination is clickhouse=URL, pyroscope=URL or otlp=URL");
     return NULL;
 }
 
