@@ -43,6 +43,22 @@ def test_the_version_and_an_example_for_every_command():
         assert re.search(rf"^Examples?:\n.*hearth {command}\b", hearth(command, "--help").stdout, re.M | re.S)
 
 
+def test_help_on_a_command_begins_with_its_own_options():
+    text = hearth("help", "record").stdout
+    assert text == hearth("record", "--help").stdout
+    assert text.index("--pid") < text.index("\nOptions:\n  -e, --event") < text.index("--output")
+
+
+@pytest.mark.parametrize("line, advice", [
+    ("recrod", "the commands are record, report"),
+    ("record ls -l", "unknown option -l; put -- before a command"),
+    ("record -d 1s --duratoin 1s", "unknown option --duratoin; see 'hearth record --help'"),
+    ("doctor 1234", "see 'hearth doctor --help'"),
+])
+def test_a_wrong_call_names_its_mend(line, advice):
+    assert advice in hearth(*line.split(), status=2).stderr
+
+
 def test_all_goes_under_the_prefix_and_the_unit_follows_it(prefix):
     assert all(name.startswith("opt/hearth/") for name in files_under(prefix.parents[1]))
     assert run(prefix / "bin/hearth", "--version").stdout == hearth("--version").stdout

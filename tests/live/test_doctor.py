@@ -99,4 +99,10 @@ def test_openj9s_flags(spawn, cleanup):
 
 
 def test_a_process_that_does_not_exist():
-    assert "2147483647" in hearth("doctor", "-p", 2147483647, status=1).stderr
+    assert "no process with PID 2147483647" in hearth("doctor", "-p", 2147483647, status=1).stderr
+
+
+def test_another_users_process_needs_root(spawn, public_path):
+    result = run(shutil.copy(HEARTH, public_path), "doctor", "-p", spawn("sleep", 60).pid, status=1,
+                 user=NOBODY, group=NOBODY, extra_groups=[])
+    assert "run hearth with sudo" in result.stderr

@@ -14,13 +14,40 @@ GOptionContext *command_options(const struct command *command, const GOptionEntr
     return context;
 }
 
+/* GLib lists a command's own options last, below the many that it shares with other commands. */
+static void put_own_options_first(GString *help)
+{
+    static const char heading[] = "Application Options:\n";
+    const char *shared = strstr(help->str, "Output Options:\n"), *own = strstr(help->str, heading);
+    const char *end = own ? strstr(own, "\n\n") : NULL;
+    if (!end)
+        return;
+    end += strlen("\n\n");
+    const char *lines = own + strlen(heading);
+    g_autofree char *section = g_strdup_printf("Options:\n%.*s", (int)(end - lines), lines);
+    gssize place = (shared ? shared : own) - help->str;
+    g_string_insert(g_string_erase(help, own - help->str, end - own), place, section);
+}
+
 G_GNUC_NORETURN static void print_help_and_exit(GOptionContext *context, const char *command)
 {
-    g_autofree char *help = g_option_context_get_help(context, FALSE, NULL);
+    g_autofree char *text = g_option_context_get_help(context, FALSE, NULL);
     /* Its usage line has no place for the command before the options. */
-    const char *usage = strchr(help, ']');
-    printf("Usage:\n  hearth %s%s", command, usage ? usage + 1 : help);
+    const char *usage = strchr(text, ']');
+    g_autoptr(GString) help = g_string_new(usage ? usage + 1 : text);
+    put_own_options_first(help);
+    printf("Usage:\n  hearth %s%s", command, help->str);
     exit(fflush(stdout) == 0 ? 0 : HEARTH_ERROR_FAILED);
+}
+
+/* Whether some word is neither an option nor, for all one can tell, an option's value. */
+static bool has_stray_word(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        if (argv[i][0] != '-' && argv[i - 1][0] != '-')
+            return true;
+    }
+    return false;
 }
 
 bool command_parse(GOptionContext *context, int argc, char **argv, char ***operands, char ***launch,
@@ -40,8 +67,15 @@ bool command_parse(GOptionContext *context, int argc, char **argv, char ***opera
     }
 
     g_autoptr(GError) cause = NULL;
-    if (!g_option_context_parse_strv(context, &left, &cause))
+    if (!g_option_context_parse_strv(context, &left, &cause)) {
+        /* GLib's own sentences begin with a capital. */
+        if (cause->domain == G_OPTION_ERROR)
+            cause->message[0] = g_ascii_tolower(cause->message[0]);
+        if (launch && dashes == argc && has_stray_word(argc, argv) &&
+            g_error_matches(cause, G_OPTION_ERROR, G_OPTION_ERROR_UNKNOWN_OPTION))
+            return fail_usage(error, "%s; put -- before a command to launch", cause->message);
         return fail_usage(error, "%s; see 'hearth %s --help'", cause->message, argv[0]);
+    }
 
     g_autoptr(GStrvBuilder) others = g_strv_builder_new();
     g_strv_builder_addv(others, (const char **)left + 1);
@@ -53,7 +87,9 @@ bool command_parse(GOptionContext *context, int argc, char **argv, char ***opera
     if (operands)
         *operands = g_steal_pointer(&found);
     else if (found[0])
-        return fail_usage(error, "unexpected argument '%s'%s", found[0],
-                          launch ? "; put -- before a command to launch" : "");
+        return launch
+                   ? fail_usage(error, "unexpected argument '%s'; put -- before a command to launch",
+                                found[0])
+                   : fail_usage(error, "unexpected argument '%s'; see 'hearth %s --help'", found[0], argv[0]);
     return true;
 }

@@ -28,22 +28,34 @@ static void print_help(FILE *out)
           out);
 }
 
+static const struct command *find_command(const char *name, GError **error)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i];
+        g_string_append_printf(names, "%s%s", i ? ", " : "", commands[i]->name);
+    }
+    error_set(error, HEARTH_ERROR_USAGE, "'%s' is not a command; the commands are %s", name, names->str);
+    return NULL;
+}
+
 static int run(int argc, char **argv, GError **error)
 {
     if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "-V") == 0) {
         puts("hearth " HEARTH_VERSION);
         return 0;
     }
-    if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0 || strcmp(argv[0], "help") == 0) {
+    bool wants_help = g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[0]);
+    if (wants_help && argc == 1) {
         print_help(stdout);
         return 0;
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (strcmp(argv[0], commands[i]->name) == 0)
-            return commands[i]->run(argc, argv, error);
-    }
-    error_set(error, HEARTH_ERROR_USAGE, "'%s' is not a command; see 'hearth --help'", argv[0]);
-    return HEARTH_ERROR_USAGE;
+    const struct command *command = find_command(argv[wants_help ? 1 : 0], error);
+    if (!command)
+        return HEARTH_ERROR_USAGE;
+    return wants_help ? command->run(2, (char *[]){argv[1], "--help", NULL}, error)
+                      : command->run(argc, argv, error);
 }
 
 int main(int argc, char **argv)

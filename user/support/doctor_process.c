@@ -1,6 +1,7 @@
 /* The doctor's look at one process: its runtime, and each file of its code. */
 #include "support/doctor.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -172,8 +173,19 @@ static void examine_file(GString *out, pid_t pid, int root_fd, const struct mapp
                file->deleted ? " (the file is deleted, which does no harm)" : "");
 }
 
+static bool check_readable(pid_t pid, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid);
+    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return fail(error, "there is no process with PID %d", pid);
+    return fd >= 0 || errno != EACCES || fail(error, "process %d may not be read; run hearth with sudo", pid);
+}
+
 bool doctor_examine_process(GString *out, pid_t pid, GError **error)
 {
+    if (!check_readable(pid, error))
+        return false;
     g_autofree char *name = procfs_read(pid, "comm", COMM_BYTES, NULL, error);
     g_auto(MappedCode) code = {0};
     if (!name || !mapped_code_read(pid, &code, error))
