@@ -97,7 +97,9 @@ struct jvm_layout {
 
 /* A compiled frame is 60 bits: where its PC is in the code cache, and which compilation owned that place. */
 #define JVM_PC_BITS 31
-#define JVM_COMPILE_ID_MASK ((1U << 28) - 1)
+#define JVM_COMPILE_ID_MASK ((1U << 27) - 1)
+/* The PC is a return address, rather than where the thread was interrupted. */
+#define JVM_CALLING (1ULL << 58)
 /* The frame is being built or taken down, so no inlined method is running. */
 #define JVM_OUTSIDE_BODY (1ULL << 59)
 

@@ -110,6 +110,7 @@ WALK_INLINE bool compiled_step(struct walk *walk)
     if (pc < blob->code || pc >= blob->end)
         return false;
     __u64 site = jvm_compiled_site(pc - walk->hotspot.layout.code_low, (__u32)blob->compile_id);
+    site |= walk->interrupted ? 0 : JVM_CALLING;
     if (!is_calling_java(walk)) {
         bool in_prologue = pc < blob->body;
         int left = arch_leave_compiled(walk, blob->frame_bytes);

@@ -135,6 +135,43 @@ def test_no_frame_is_skipped_or_invented_between_frames(spawn, jdk):
     assert not wrong, wrong
 
 
+LEAF_CALLERS = {
+    "jbyte_": ["first", "copyBytes"], "jshort_": ["second", "copyShorts"], "jint_": ["third", "copyInts"],
+    "jlong_": ["copyLongs"], "javaTimeNanos": ["second", "nanos"], "javaTimeMillis": ["fourth", "millis"],
+}
+
+
+def callers_of_leaves(spawn, jdk, *flags):
+    """For each routine that was sampled, the chains of inlined methods shown under it."""
+    commands = ["quiet", "dontinline,Leaves::round", "dontinline,Leaves::call"]
+    flags = [*flags, FOREGROUND, *(f"-XX:CompileCommand={command}" for command in commands)]
+    process = spawn(*jdk.command("Leaves", *flags)).wait_for("warm")
+    stacks = java.record_busy([process.pid], tolerance(1000, 400)).stacks().under("Leaves.round")
+    shown = {leaf: [[frame.removeprefix("Leaves.") for frame in stack[stack.index("Leaves.round") + 1:]
+                     if frame.startswith("Leaves.")] for stack in stacks.under(re.compile(leaf))]
+             for leaf in LEAF_CALLERS}
+    assert shown["javaTimeNanos"] and shown["javaTimeMillis"], stacks
+    return shown
+
+
+@pytest.mark.parametrize("tier", ["-XX:-TieredCompilation", "-XX:TieredStopAtLevel=1"], ids=["c2", "c1"])
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_a_call_with_no_record_shows_no_method_that_is_not_running(spawn, jdk, tier):
+    shown = callers_of_leaves(spawn, jdk, tier)
+    for leaf, true_chain in LEAF_CALLERS.items():
+        assert all(chain == true_chain[:len(chain)] for chain in shown[leaf]), (leaf, shown[leaf])
+    # These two have a check or a call on either side, within the methods named.
+    assert all(chain == ["second", "copyShorts"] for chain in shown["jshort_"]), shown
+    assert all(chain == ["second"] for chain in shown["javaTimeNanos"]), shown
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_debug_non_safepoints_gives_every_call_its_whole_chain(spawn, jdk):
+    flags = ["-XX:-TieredCompilation", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
+    for leaf, chains in callers_of_leaves(spawn, jdk, *flags).items():
+        assert all(chain == LEAF_CALLERS[leaf] for chain in chains), (leaf, chains)
+
+
 def dumped_frames(dump, thread):
     """A thread's frames in a thread dump, outermost first, as (method, line or None)."""
     entry = re.search(rf'^"{re.escape(thread)}".*?\n\n', dump, re.MULTILINE | re.DOTALL)[0]

@@ -1,38 +1,18 @@
-/* The blobs of a JVM's code cache: which methods a place in compiled code belongs to, and what a stub is
- * called. */
+/* The blobs of a JVM's code cache: which one holds an address, and what a stub is called. */
 #pragma once
 
 #include "include/jvm_layout.h"
 #include "jvm/vm.h"
 
-/* HotSpot inlines 15 calls deep by default, and method handles are not counted. */
-enum {
-    MAX_SCOPES = 128
-};
+/* The blob whose place in the code heap holds `pc`, or 0. It may have been freed. */
+uint64_t code_cache_blob_at(const struct vm *vm, const struct jvm_layout *layout, uint64_t pc);
 
-#define BYTECODE_UNKNOWN UINT32_MAX
+/* The routines that share a blob, as far as they have been read. */
+struct routines;
 
-struct scope {
-    uint64_t method; /* the address of a Method */
-    uint32_t bytecode_index;
-};
+/* `list` is the address of StubCodeDesc::_list, or 0 if libjvm has no symbol for it. */
+struct routines *routines_create(uint64_t list);
+void routines_destroy(struct routines *routines);
 
-struct nmethod {
-    uint64_t address;
-    uint64_t method;
-    uint32_t compile_id; /* the bits that the walker keeps */
-};
-
-/* False unless `pc` lies in the code of that compilation, and its method is still loaded. Ask again after
- * reading anything that it points to: the code may have been freed in between. */
-bool nmethod_find(const struct vm *vm, const struct jvm_layout *layout, uint64_t pc, uint32_t compile_id,
-                  struct nmethod *nmethod);
-
-/* The methods that are running at `pc`, innermost first, by the nearest record. Returns their
- * count, or 0 if the records cannot be read. */
-size_t nmethod_scopes(const struct vm *vm, const struct nmethod *nmethod, uint64_t pc,
-                      struct scope scopes[MAX_SCOPES]);
-
-/* `stub_list` is the address of StubCodeDesc::_list, which tells apart the routines that share a blob, or 0
- * if libjvm has no symbol for it. NULL unless `pc` is in a stub. */
-char *stub_name(const struct vm *vm, const struct jvm_layout *layout, uint64_t stub_list, uint64_t pc);
+/* NULL unless `pc` is in a stub. */
+char *stub_name(const struct vm *vm, const struct jvm_layout *layout, struct routines *routines, uint64_t pc);

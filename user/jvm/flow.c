@@ -51,6 +51,7 @@ enum {
     VEX_LONG = 0xc4,
     VEX_SHORT = 0xc5,
     TEST = 0x85,
+    CALL = 0xe8,
     JMP_LONG = 0xe9,
     JMP_SHORT = 0xeb,
     GROUP_TEST_BYTE = 0xf6,
@@ -119,6 +120,7 @@ struct flow flow_decode_x86(const uint8_t *bytes, size_t size)
     return (struct flow){
         .length = code.position,
         .falls_through = form != 'x' && opcode != JMP_LONG && opcode != JMP_SHORT && !jumps_indirectly,
+        .calls = opcode == CALL || (opcode == GROUP_INDIRECT && variant == 2),
         .jumps = form == 'j' || form == 'J',
         .distance = (int64_t)code.position + (form == 'j' ? (int8_t)immediate : (int32_t)immediate),
         .could_poll = opcode == TEST && variant == 0 && modrm >> 6 != 3,
@@ -144,6 +146,7 @@ struct flow flow_decode_arm64(const uint8_t *bytes, size_t size)
     return (struct flow){
         .length = 4,
         .falls_through = !is_branch && !leaves,
+        .calls = word >> 26 == 0x25 /* bl */ || (word & 0xfffffc1f) == 0xd63f0000 /* blr */,
         .jumps = is_branch || is_test || is_conditional,
         .distance = is_branch ? branch_distance(word, 0, 26) : branch_distance(word, 5, is_test ? 14 : 19),
         .could_poll = (word & 0xfffffc1f) == 0xb940001f, /* ldr wzr, [xN] */

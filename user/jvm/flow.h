@@ -6,9 +6,10 @@
 struct flow {
     size_t length;      /* 0 if it cannot be decoded */
     bool falls_through; /* calls do */
-    bool jumps;         /* always or sometimes, to a place that it names */
-    int64_t distance;   /* of that place from the instruction's first byte */
-    bool could_poll;    /* it has the form of HotSpot's safepoint poll */
+    bool calls;
+    bool jumps;       /* always or sometimes, to a place that it names */
+    int64_t distance; /* of that place from the instruction's first byte */
+    bool could_poll;  /* it has the form of HotSpot's safepoint poll */
 };
 
 struct flow flow_decode_x86(const uint8_t *code, size_t size);

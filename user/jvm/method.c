@@ -29,12 +29,6 @@ struct identity {
     uint32_t fingerprint;
 };
 
-static uint64_t integer_at(struct reader bytes, uint64_t offset, size_t width)
-{
-    reader_seek(&bytes, offset);
-    return reader_le(&bytes, width);
-}
-
 static bool identify(const struct vm *vm, const struct jvm_layout *layout, uint64_t address,
                      struct identity *id)
 {
@@ -45,11 +39,11 @@ static bool identify(const struct vm *vm, const struct jvm_layout *layout, uint6
         return false;
 
     struct reader body = reader_over(bytes, s->method.body_size);
-    id->pool = integer_at(body, s->method.pool, 8);
-    id->name_index = integer_at(body, s->method.name, 2);
-    id->signature_index = integer_at(body, s->method.signature, 2);
-    id->code_size = integer_at(body, s->method.code_size, 2);
-    id->flags = integer_at(body, s->method.flags, 2);
+    id->pool = vm_field(body, s->method.pool, 8);
+    id->name_index = vm_field(body, s->method.name, 2);
+    id->signature_index = vm_field(body, s->method.signature, 2);
+    id->code_size = vm_field(body, s->method.code_size, 2);
+    id->flags = vm_field(body, s->method.flags, 2);
     id->klass = vm_pointer(vm, id->pool + s->pool.holder);
     id->class_name = vm_pointer(vm, id->klass + s->klass.name);
 

@@ -1,21 +1,29 @@
 #include "jvm/sites.h"
 
 #include "jvm/code_cache.h"
+#include "jvm/scopes.h"
 
 /* A hash table's slot, and what malloc adds. */
 enum {
     ENTRY_BYTES = 48
 };
 
+/* What is kept of compiled code in which some place has been named. */
+struct compilation {
+    struct nmethod *nmethod; /* NULL once it is known to have gone */
+    const struct method *root;
+};
+
 struct sites {
     const struct vm *vm;
     const struct jvm_layout *layout;
-    uint64_t stub_list;
-    GHashTable *methods;  /* a set of struct method, by address and fingerprint */
-    GHashTable *compiled; /* compiled site to struct site */
-    GHashTable *roots;    /* compile ID to the struct method that was compiled */
-    GHashTable *stubs;    /* PC to name */
-    struct site *partial; /* the answer for a new place in code that has gone */
+    struct routines *routines;
+    GHashTable *methods;      /* a set of struct method, by address and fingerprint */
+    GHashTable *compiled;     /* compiled site to struct site */
+    GHashTable *compilations; /* by compile ID */
+    GHashTable *numbered;     /* compile ID and a method's number there, to struct method */
+    GHashTable *stubs;        /* PC to name */
+    struct site *partial;     /* the answer for a new place in code that has gone */
     size_t bytes;
 };
 
@@ -40,6 +48,12 @@ static void free_method(void *method)
     method_destroy(method);
 }
 
+static void free_compilation(void *compilation)
+{
+    g_free(((struct compilation *)compilation)->nmethod);
+    g_free(compilation);
+}
+
 static size_t site_bytes(size_t count)
 {
     return sizeof(struct site) + count * sizeof(struct site_frame);
@@ -51,10 +65,11 @@ struct sites *sites_create(const struct vm *vm, const struct jvm_layout *layout,
     *sites = (struct sites){
         .vm = vm,
         .layout = layout,
-        .stub_list = stub_list,
+        .routines = routines_create(stub_list),
         .methods = g_hash_table_new_full(hash_method, same_method, free_method, NULL),
         .compiled = g_hash_table_new_full(hash_key, NULL, NULL, g_free),
-        .roots = g_hash_table_new(NULL, NULL),
+        .compilations = g_hash_table_new_full(NULL, NULL, NULL, free_compilation),
+        .numbered = g_hash_table_new(hash_key, NULL),
         .stubs = g_hash_table_new_full(hash_key, NULL, NULL, g_free),
         .partial = g_malloc0(site_bytes(2)),
     };
@@ -68,7 +83,9 @@ void sites_destroy(struct sites *sites)
         return;
     g_hash_table_unref(sites->methods);
     g_hash_table_unref(sites->compiled);
-    g_hash_table_unref(sites->roots);
+    g_hash_table_unref(sites->compilations);
+    g_hash_table_unref(sites->numbered);
+    routines_destroy(sites->routines);
     g_hash_table_unref(sites->stubs);
     g_free(sites->partial);
     g_free(sites);
@@ -82,7 +99,8 @@ size_t sites_memory_bytes(const struct sites *sites)
 void sites_clear(struct sites *sites)
 {
     g_hash_table_remove_all(sites->compiled);
-    g_hash_table_remove_all(sites->roots);
+    g_hash_table_remove_all(sites->compilations);
+    g_hash_table_remove_all(sites->numbered);
     g_hash_table_remove_all(sites->methods);
     g_hash_table_remove_all(sites->stubs);
     sites->bytes = 0;
@@ -104,36 +122,97 @@ const struct method *sites_interpreted(struct sites *sites, uint64_t address, ui
     return find_method(sites, address, fingerprint);
 }
 
-static bool name_scope(struct sites *sites, struct scope scope, struct site_frame *frame)
+static const struct method *method_at(struct sites *sites, uint64_t address)
 {
     uint32_t fingerprint;
-    if (!method_fingerprint(sites->vm, sites->layout, scope.method, &fingerprint) ||
-        !(frame->method = find_method(sites, scope.method, fingerprint)))
-        return false;
-    frame->line =
-        scope.bytecode_index == BYTECODE_UNKNOWN ? 0 : method_line(frame->method, scope.bytecode_index);
-    return true;
+    return method_fingerprint(sites->vm, sites->layout, address, &fingerprint)
+               ? find_method(sites, address, fingerprint)
+               : NULL;
 }
 
-static struct site *read_site(struct sites *sites, uint64_t compiled_site)
+/* Compiled code keeps its methods loaded. If it had gone before this read, no later one will ask. */
+static const struct method *numbered_method(struct sites *sites, const struct compilation *compilation,
+                                            uint32_t number)
 {
-    uint64_t pc = sites->layout->code_low + jvm_site_cache_offset(compiled_site);
-    uint32_t compile_id = jvm_site_compile_id(compiled_site);
-    struct nmethod nmethod;
-    if (!nmethod_find(sites->vm, sites->layout, pc, compile_id, &nmethod))
-        return NULL;
-
-    struct scope scopes[MAX_SCOPES];
-    scopes[0] = (struct scope){.method = nmethod.method};
-    size_t count = compiled_site & JVM_OUTSIDE_BODY ? 1 : nmethod_scopes(sites->vm, &nmethod, pc, scopes);
-    g_autofree struct site *site = g_malloc(site_bytes(count));
-    for (site->count = 0; site->count < count; site->count++) {
-        if (!name_scope(sites, scopes[site->count], &site->frames[site->count]))
-            return NULL;
+    void *key = GSIZE_TO_POINTER((uint64_t)compilation->nmethod->compile_id << 32 | number);
+    const struct method *method = g_hash_table_lookup(sites->numbered, key);
+    if (method)
+        return method;
+    uint64_t address = nmethod_method(sites->vm, compilation->nmethod, number);
+    method = address == compilation->root->address ? compilation->root : method_at(sites, address);
+    if (method) {
+        g_hash_table_insert(sites->numbered, key, (void *)method);
+        sites->bytes += ENTRY_BYTES;
     }
-    /* Compile IDs are never reused, so all that was read in between belonged to this code. */
-    bool still_there = nmethod_find(sites->vm, sites->layout, pc, compile_id, &nmethod);
-    return count && still_there ? g_steal_pointer(&site) : NULL;
+    return method;
+}
+
+static uint64_t pc_of(const struct sites *sites, uint64_t compiled_site)
+{
+    return sites->layout->code_low + jvm_site_cache_offset(compiled_site);
+}
+
+static struct compilation *find_compilation(struct sites *sites, uint64_t compiled_site)
+{
+    uint32_t id = jvm_site_compile_id(compiled_site);
+    struct compilation *compilation = g_hash_table_lookup(sites->compilations, GUINT_TO_POINTER(id));
+    if (compilation)
+        return compilation;
+    g_autofree struct nmethod *nmethod =
+        nmethod_read(sites->vm, sites->layout, pc_of(sites, compiled_site), id);
+    const struct method *root = nmethod ? method_at(sites, nmethod->method) : NULL;
+    if (!root || !nmethod_is_there(sites->vm, sites->layout, nmethod))
+        return NULL;
+    sites->bytes += ENTRY_BYTES + sizeof *compilation + nmethod_memory_bytes(nmethod);
+    compilation = g_new(struct compilation, 1);
+    *compilation = (struct compilation){g_steal_pointer(&nmethod), root};
+    g_hash_table_insert(sites->compilations, GUINT_TO_POINTER(id), compilation);
+    return compilation;
+}
+
+static struct site *root_site(const struct compilation *compilation, uint32_t line)
+{
+    struct site *site = g_malloc(site_bytes(1));
+    site->count = 1;
+    site->frames[0] = (struct site_frame){compilation->root, line};
+    return site;
+}
+
+static struct site *read_site(struct sites *sites, const struct compilation *compilation,
+                              uint64_t compiled_site)
+{
+    struct scopes scopes;
+    if (!(compiled_site & JVM_CALLING ? scopes_calling : scopes_running)(
+            sites->vm, compilation->nmethod, pc_of(sites, compiled_site), &scopes))
+        return NULL;
+    if (!scopes.count)
+        return root_site(compilation, 0);
+    g_autofree struct site *site = g_malloc(site_bytes(scopes.count));
+    site->count = scopes.count;
+    for (size_t i = 0; i < scopes.count; i++) {
+        struct scope scope = scopes.at[scopes.count - 1 - i];
+        const struct method *method = numbered_method(sites, compilation, scope.method_number);
+        if (!method)
+            return NULL;
+        uint32_t line =
+            scope.bytecode_index == BYTECODE_UNKNOWN ? 0 : method_line(method, scope.bytecode_index);
+        site->frames[i] = (struct site_frame){method, line};
+    }
+    return site->frames[site->count - 1].method == compilation->root ? g_steal_pointer(&site) : NULL;
+}
+
+static struct site *name_site(struct sites *sites, struct compilation *compilation, uint64_t compiled_site)
+{
+    if (compiled_site & JVM_OUTSIDE_BODY)
+        return root_site(compilation, method_line(compilation->root, 0));
+    if (!compilation->nmethod)
+        return NULL;
+    g_autofree struct site *site = read_site(sites, compilation, compiled_site);
+    if (nmethod_is_there(sites->vm, sites->layout, compilation->nmethod))
+        return g_steal_pointer(&site);
+    sites->bytes -= nmethod_memory_bytes(compilation->nmethod);
+    g_clear_pointer(&compilation->nmethod, g_free);
+    return NULL;
 }
 
 const struct site *sites_compiled(struct sites *sites, uint64_t compiled_site)
@@ -141,22 +220,22 @@ const struct site *sites_compiled(struct sites *sites, uint64_t compiled_site)
     struct site *site = g_hash_table_lookup(sites->compiled, GSIZE_TO_POINTER(compiled_site));
     if (site)
         return site;
-
-    void *compile_id = GUINT_TO_POINTER(jvm_site_compile_id(compiled_site));
-    if ((site = read_site(sites, compiled_site))) {
-        g_hash_table_insert(sites->compiled, GSIZE_TO_POINTER(compiled_site), site);
-        g_hash_table_insert(sites->roots, compile_id, (void *)site->frames[site->count - 1].method);
-        sites->bytes += ENTRY_BYTES + site_bytes(site->count);
-        return site;
+    struct compilation *compilation = find_compilation(sites, compiled_site);
+    if (!compilation)
+        return NULL;
+    if (!(site = name_site(sites, compilation, compiled_site))) {
+        sites->partial->frames[1].method = compilation->root;
+        return sites->partial;
     }
-    sites->partial->frames[1].method = g_hash_table_lookup(sites->roots, compile_id);
-    return sites->partial->frames[1].method ? sites->partial : NULL;
+    g_hash_table_insert(sites->compiled, GSIZE_TO_POINTER(compiled_site), site);
+    sites->bytes += ENTRY_BYTES + site_bytes(site->count);
+    return site;
 }
 
 const char *sites_stub(struct sites *sites, uint64_t pc)
 {
     char *name = g_hash_table_lookup(sites->stubs, GSIZE_TO_POINTER(pc));
-    if (!name && (name = stub_name(sites->vm, sites->layout, sites->stub_list, pc))) {
+    if (!name && (name = stub_name(sites->vm, sites->layout, sites->routines, pc))) {
         g_hash_table_insert(sites->stubs, GSIZE_TO_POINTER(pc), name);
         sites->bytes += ENTRY_BYTES + strlen(name);
     }

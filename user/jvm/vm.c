@@ -30,6 +30,7 @@ static const struct binding bindings[] = {
     WANT(flag.compact_headers, "-XX:UseCompactObjectHeaders"),
     WANT(flag.zgc, "-XX:UseZGC"),
     WANT(flag.shenandoah, "-XX:UseShenandoahGC"),
+    WANT(flag.debug_non_safepoints, "-XX:DebugNonSafepoints"),
 
     WANT(cache.one_heap, "CodeCache::_heap"),
     WANT(cache.heaps, "CodeCache::_heaps"),
@@ -166,7 +167,16 @@ uint64_t vm_integer(const struct vm *vm, uint64_t address, size_t width)
 
 char *vm_symbol(const struct vm *vm, uint64_t symbol)
 {
-    size_t length = vm_integer(vm, symbol + vm->schema.symbol.length, 2);
+    enum {
+        USUAL_BYTES = 128
+    };
+    uint8_t bytes[USUAL_BYTES];
+    struct reader copy =
+        reader_over(bytes, process_memory_read_some(vm->memory, symbol, bytes, sizeof bytes));
+    size_t length = vm_field(copy, vm->schema.symbol.length, 2);
+    reader_seek(&copy, vm->schema.symbol.body);
+    if (length && length <= reader_left(&copy))
+        return g_strndup((const char *)reader_bytes(&copy, length), length);
     g_autofree char *text = g_malloc0(length + 1);
     if (!length || !process_memory_read(vm->memory, symbol + vm->schema.symbol.body, text, length))
         return NULL;

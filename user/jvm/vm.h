@@ -15,7 +15,7 @@ struct vm_schema {
         uint64_t release, major, security;
     } version;
     struct {
-        uint64_t compressed_oops, compressed_classes, compact_headers, zgc, shenandoah;
+        uint64_t compressed_oops, compressed_classes, compact_headers, zgc, shenandoah, debug_non_safepoints;
     } flag;
     struct {
         uint64_t one_heap, heaps, array_length, array_data, call_stub_return;
@@ -82,6 +82,13 @@ static inline uint64_t vm_pointer(const struct vm *vm, uint64_t address)
 static inline int32_t vm_int(const struct vm *vm, uint64_t address)
 {
     return (int32_t)vm_integer(vm, address, 4);
+}
+
+/* The same of a structure that has been copied. Each read of the JVM is a system call. */
+static inline uint64_t vm_field(struct reader copy, uint64_t offset, size_t width)
+{
+    reader_seek(&copy, offset);
+    return reader_le(&copy, width);
 }
 
 /* The text of a Symbol, or of the one at an index of a constant pool; NULL if it cannot be read. */

@@ -5,6 +5,7 @@
 
 #include "jvm/flow.h"
 #include "jvm/loop.h"
+#include "jvm/neighbours.h"
 
 #undef fail
 #include <cmocka.h>
@@ -54,12 +55,37 @@ static void a_loop_keeps_what_follows_its_poll(void **state G_GNUC_UNUSED)
     assert_false(loop_find_poll(&window, 2 * second, &poll));
 }
 
+/* A check, a call with no record, another check, a return; then the calls to which the checks fail, in the
+ * other order. The first of those has its record just where the second begins. */
+static void the_neighbours_of_a_call_are_the_checks_around_it(void **state G_GNUC_UNUSED)
+{
+#ifdef __aarch64__
+    const uint32_t code[] = {0x540000a3, 0xd63f0100, 0x54000043, 0xd65f03c0,
+                             0x94000000, 0x94000000, 0xd4200000};
+    const size_t returns_to = 8, second_fails = 20, first_fails = 24;
+#else
+    const uint8_t code[] = {0x72, 11, 0x41, 0xff, 0xd2, 0x72, 1, 0xc3, 0xe8, 0,
+                            0,    0,  0,    0xe8, 0,    0,    0, 0,    0xf4};
+    const size_t returns_to = 5, second_fails = 13, first_fails = 18;
+#endif
+    bool has_record[sizeof code] = {false};
+    struct neighbours near;
+    assert_false(neighbours_find((const uint8_t *)code, has_record, sizeof code, returns_to, &near));
+    has_record[first_fails] = has_record[second_fails] = true;
+    assert_true(neighbours_find((const uint8_t *)code, has_record, sizeof code, returns_to, &near));
+    assert_int_equal(near.before.count, 1);
+    assert_int_equal(near.before.at[0], first_fails);
+    assert_int_equal(near.after.count, 1);
+    assert_int_equal(near.after.at[0], second_fails);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(x86_lengths_and_jumps),
         cmocka_unit_test(arm64_jumps),
         cmocka_unit_test(a_loop_keeps_what_follows_its_poll),
+        cmocka_unit_test(the_neighbours_of_a_call_are_the_checks_around_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "jvm/code_cache.h"
 #include "jvm/fields.h"
 #include "jvm/layout.h"
 #include "jvm/method.h"
+#include "jvm/scopes.h"
 #include "jvm/threads.h"
 
 #undef fail
@@ -78,6 +78,27 @@ static void fill_schema(GRand *random, struct vm_schema *schema, const uint64_t 
     schema->klass.thread = schema->klass.string = schema->thread.list = (uint64_t)arena;
 }
 
+static void read_scopes_of_garbage(GRand *random, const struct vm *vm, uint64_t start)
+{
+    enum {
+        RECORDS = 200,
+        CODE_BYTES = 8 * ARENA_WORDS
+    };
+    g_autofree struct nmethod *nmethod = g_malloc(sizeof *nmethod + RECORDS * sizeof(struct pc_record));
+    *nmethod =
+        (struct nmethod){.code = start, .code_bytes = CODE_BYTES, .scopes = start, .record_count = RECORDS};
+    for (int i = 0; i < RECORDS; i++)
+        nmethod->records[i] = (struct pc_record){i * CODE_BYTES / RECORDS + g_rand_int_range(random, -30, 30),
+                                                 g_rand_int_range(random, 0, CODE_BYTES)};
+    for (uint64_t pc = start - 1; pc < start + CODE_BYTES + 500; pc += 499) {
+        struct scopes scopes;
+        if (scopes_running(vm, nmethod, pc, &scopes))
+            assert_in_range(scopes.count, 0, MAX_SCOPES);
+        if (scopes_calling(vm, nmethod, pc, &scopes))
+            assert_in_range(scopes.count, 0, MAX_SCOPES);
+    }
+}
+
 static void garbage_is_survived(void **state G_GNUC_UNUSED)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(4);
@@ -97,9 +118,7 @@ static void garbage_is_survived(void **state G_GNUC_UNUSED)
         methods_read += method != NULL;
         assert_null(method_read(&vm, &layout, start, fingerprint + 1));
 
-        struct scope scopes[MAX_SCOPES];
-        assert_in_range(nmethod_scopes(&vm, &(struct nmethod){.address = start}, start, scopes), 0,
-                        MAX_SCOPES);
+        read_scopes_of_garbage(random, &vm, start);
         assert_int_equal(field_offset(&vm, start, "name"), 0);
         struct threads *threads = threads_create(&vm, &layout);
         assert_null(threads_name(threads, 1, "main"));
