@@ -1,10 +1,9 @@
 #include "import/collapse.h"
 
-#include <inttypes.h>
-
 #include "base/interner.h"
 #include "base/notice.h"
 #include "import/collapse_names.h"
+#include "import/collapse_sums.h"
 #include "import/decode.h"
 #include "import/format.h"
 #include "import/memo.h"
@@ -16,12 +15,12 @@ struct collapse {
     struct collapse_options options;
     GString *event; /* the one that is kept; empty until it is known */
     bool told_of_other_events;
-    struct interner *names;  /* none holds a ';' */
-    struct interner *stacks; /* names, root first */
-    GArray *weights;         /* int64_t, numbered like `stacks` */
+    struct interner *names; /* none holds a ';' */
+    struct collapse_sums *sums;
     struct memo *known_threads;
-    struct memo *known_frames[2];   /* by whether the command is Java */
-    struct perf_callers callers[2]; /* likewise */
+    /* Frames are spelled otherwise under a Java command, so that is the context of these keys. */
+    struct memo *known_frames, *known_callers;
+    struct perf_callers callers;
     GString *text;
     GArray *new_names;
     uint64_t samples;
@@ -39,19 +38,15 @@ struct collapse *collapse_create(const struct collapse_options *options)
         .options = *options,
         .event = g_string_new(options->event),
         .names = interner_create(),
-        .stacks = interner_create(),
-        .weights = g_array_new(FALSE, TRUE, sizeof(int64_t)),
+        .sums = collapse_sums_create(),
         .known_threads = memo_create(),
+        .known_frames = memo_create(),
+        .known_callers = memo_create(),
         .text = g_string_new(NULL),
         .new_names = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .root = frame_list_create(),
         .stack = frame_list_create(),
     };
-    for (int in_java = 0; in_java < 2; in_java++) {
-        collapse->known_frames[in_java] = memo_create();
-        collapse->callers[in_java] =
-            (struct perf_callers){.known = memo_create(), .known_frames = collapse->known_frames[in_java]};
-    }
     return collapse;
 }
 
@@ -61,13 +56,10 @@ void collapse_destroy(struct collapse *collapse)
         return;
     g_string_free(collapse->event, TRUE);
     interner_destroy(collapse->names);
-    interner_destroy(collapse->stacks);
-    g_array_unref(collapse->weights);
+    collapse_sums_destroy(collapse->sums);
     memo_destroy(collapse->known_threads);
-    for (int in_java = 0; in_java < 2; in_java++) {
-        memo_destroy(collapse->known_frames[in_java]);
-        memo_destroy(collapse->callers[in_java].known);
-    }
+    memo_destroy(collapse->known_frames);
+    memo_destroy(collapse->known_callers);
     g_string_free(collapse->text, TRUE);
     g_array_unref(collapse->new_names);
     g_free(collapse->root);
@@ -117,6 +109,7 @@ static bool start_sample(struct collapse *collapse, const struct collapse_header
         names = intern_names(collapse, collapse->known_threads, &count);
     }
     collapse->in_java = span_starts(header->command, "java");
+    collapse->callers.context = collapse->in_java;
     collapse->period = header->period;
     collapse->root->depth = 0;
     return frame_list_append(collapse->root, names, count, error);
@@ -129,12 +122,7 @@ static bool end_sample(struct collapse *collapse, GError **error)
         return true;
     if (!frame_list_append(stack, collapse->root->frames, collapse->root->depth, error))
         return false;
-    frame_list_reverse(stack, 0);
-    uint32_t number = interner_add(collapse->stacks, stack->frames, stack->depth * sizeof(*stack->frames));
-    if (number == collapse->weights->len)
-        g_array_set_size(collapse->weights, number + 1);
-    int64_t *weight = &g_array_index(collapse->weights, int64_t, number);
-    *weight = add_saturating(*weight, collapse->period);
+    collapse_sums_add(collapse->sums, stack->frames, stack->depth, collapse->period);
     collapse->root->depth = stack->depth = 0;
     collapse->samples++;
     return true;
@@ -142,11 +130,12 @@ static bool end_sample(struct collapse *collapse, GError **error)
 
 static bool read_frame(struct collapse *collapse, struct source *source, struct span line, GError **error)
 {
-    struct memo *memo = collapse->known_frames[collapse->in_java];
-    struct perf_callers *callers = &collapse->callers[collapse->in_java];
+    struct memo *memo = collapse->known_frames;
+    struct perf_callers *callers = &collapse->callers;
     struct span key = perf_after_address(line);
     size_t count;
-    const uint32_t *names = key.length ? memo_find(memo, key, &count) : NULL;
+    const uint32_t *names =
+        key.length ? memo_find_key(memo, memo_key_in(memo_key_of(key), collapse->in_java), &count) : NULL;
     if (!names) {
         if (!collapse_append_frames(g_string_truncate(collapse->text, 0), line, collapse->in_java,
                                     &collapse->options)) {
@@ -168,7 +157,7 @@ static bool read_frame(struct collapse *collapse, struct source *source, struct 
 static bool read_line(struct collapse *collapse, struct source *source, struct span line, GError **error)
 {
     if (!span_trim_end(line).length) {
-        perf_callers_interrupt(&collapse->callers[collapse->in_java]);
+        perf_callers_interrupt(&collapse->callers);
         return end_sample(collapse, error);
     }
     if (line.text[0] == '#')
@@ -182,6 +171,8 @@ static bool read_line(struct collapse *collapse, struct source *source, struct s
 static bool read_lines(struct collapse *collapse, struct source *source, GError **error)
 {
     uint64_t samples_before = collapse->samples;
+    collapse->callers =
+        (struct perf_callers){.known = collapse->known_callers, .known_frames = collapse->known_frames};
     for (struct span line; source_line(source, &line);) {
         if (!read_line(collapse, source, line, error))
             return fail_at_line(source, error);
@@ -214,58 +205,7 @@ bool collapse_read(struct collapse *collapse, struct source *source, GError **er
     return false;
 }
 
-struct row {
-    const uint32_t *names;
-    size_t depth;
-    int64_t weight;
-};
-
-/* The byte at that place in the name, or what follows the name in the line: -1 for the end. */
-static int byte_at(const struct row *row, size_t frame, struct span name, size_t place)
+void collapse_write(struct collapse *collapse, FILE *out)
 {
-    if (place < name.length)
-        return (unsigned char)name.text[place];
-    return frame + 1 < row->depth ? ';' : -1;
-}
-
-static struct span name_at(const struct interner *names, const struct row *row, size_t frame)
-{
-    struct span name;
-    name.text = interner_get(names, row->names[frame], &name.length);
-    return name;
-}
-
-/* The order of the stacks' text, without making that text. */
-static int compare_rows(const void *left, const void *right, void *names)
-{
-    const struct row *a = left, *b = right;
-    size_t frame = 0, depth = MIN(a->depth, b->depth);
-    while (frame < depth && a->names[frame] == b->names[frame])
-        frame++;
-    if (frame == depth)
-        return (a->depth > b->depth) - (a->depth < b->depth);
-    struct span first = name_at(names, a, frame), second = name_at(names, b, frame);
-    size_t common = MIN(first.length, second.length);
-    int order = memcmp(first.text, second.text, common);
-    return order ? order : byte_at(a, frame, first, common) - byte_at(b, frame, second, common);
-}
-
-void collapse_write(const struct collapse *collapse, FILE *out)
-{
-    size_t count = collapse->weights->len;
-    g_autofree struct row *rows = g_new(struct row, count + 1);
-    for (uint32_t i = 0; i < count; i++) {
-        rows[i].names = interner_get(collapse->stacks, i, &rows[i].depth);
-        rows[i].depth /= sizeof(*rows[i].names);
-        rows[i].weight = g_array_index(collapse->weights, int64_t, i);
-    }
-    qsort_r(rows, count, sizeof(*rows), compare_rows, collapse->names);
-    for (size_t i = 0; i < count; i++) {
-        for (size_t frame = 0; frame < rows[i].depth; frame++) {
-            struct span name = name_at(collapse->names, &rows[i], frame);
-            fwrite_unlocked(name.text, 1, name.length, out);
-            putc_unlocked(frame + 1 < rows[i].depth ? ';' : ' ', out);
-        }
-        fprintf(out, "%" PRId64 "\n", rows[i].weight);
-    }
+    collapse_sums_write(collapse->sums, collapse->names, out);
 }

@@ -24,4 +24,4 @@ DEFINE_AUTO(collapse, collapse_destroy)
 bool collapse_read(struct collapse *collapse, struct source *source, GError **error);
 
 /* Write errors are left on the stream. */
-void collapse_write(const struct collapse *collapse, FILE *out);
+void collapse_write(struct collapse *collapse, FILE *out);

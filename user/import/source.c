@@ -6,9 +6,10 @@
 
 #include "base/notice.h"
 
-/* Small enough that the bytes are still in the processor's cache when they are parsed. */
 enum {
-    READ_BYTES = 128 << 10
+    /* Small enough that the bytes are still in the processor's cache when they are parsed. */
+    READ_BYTES = 128 << 10,
+    PIPE_BYTES = 1 << 20,
 };
 
 struct source {
@@ -65,6 +66,8 @@ struct source *source_open(const char *path, GError **error)
     }
     struct source *source = source_create(standard ? "standard input" : path, read_descriptor,
                                           g_memdup2(&fd, sizeof(fd)), release_descriptor);
+    /* If it is a pipe, its writer and hearth then wait for each other far less often. */
+    fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES);
     struct stat status;
     source->is_regular_file = !standard && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
     return source;
@@ -148,6 +151,11 @@ void source_consume(struct source *source, size_t bytes, uint64_t lines)
     g_assert(bytes <= source->end - source->start);
     source->start += bytes;
     source->line_number += lines;
+}
+
+uint64_t source_offset(const struct source *source)
+{
+    return source->bytes_read - (source->end - source->start);
 }
 
 size_t source_read(struct source *source, void *buffer, size_t size)

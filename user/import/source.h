@@ -39,6 +39,8 @@ bool source_check(const struct source *source, GError **error);
 struct span source_peek(struct source *source, size_t wanted);
 /* Passes over bytes that were peeked at, which held that many lines. */
 void source_consume(struct source *source, size_t bytes, uint64_t lines);
+/* How many bytes have been passed. */
+uint64_t source_offset(const struct source *source);
 /* Returns how many bytes were copied, 0 at the end. */
 size_t source_read(struct source *source, void *buffer, size_t size);
 
