@@ -1,5 +1,8 @@
 """perf script text and perf.data, through `hearth report` and `hearth collapse`."""
 
+import collections
+import gzip
+import os
 import random
 
 import pytest
@@ -114,6 +117,21 @@ def test_perf_data_without_perf(tmp_path):
     assert "perf is not installed" in result.stderr and "perf script" in result.stderr
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize("command", ["report", "collapse"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_root_does_not_run_perf_on_another_users_perf_data(command, pack, tmp_path):
+    perf = saved(tmp_path, f'#!/bin/sh\necho "$@" >$0.ran\nprintf "app 1 cycles:\n{FRAMES}"\n', "perf")
+    perf.chmod(0o755)
+    data, ran = saved(tmp_path, pack(b"PERFILE2" + bytes(96))), tmp_path / "perf.ran"
+    os.chown(data, 12345, -1)
+    complaint = hearth(command, data, env={"PATH": tmp_path}, status=1).stderr
+    assert "belongs to user 12345" in complaint and "without root" in complaint and not ran.exists()
+    os.chown(data, 0, -1)
+    assert hearth(command, data, env={"PATH": tmp_path}).stdout == "app;main;leaf 1\n"
+    assert "--force" not in ran.read_text().split()
+
+
 def test_perf_data_is_read_through_perf(tmp_path):
     data = tmp_path / "perf.data"
     spin = "import time\nwhile time.process_time() < 0.2: pass"
@@ -142,3 +160,20 @@ def test_recurring_callers_give_what_single_lines_give(tmp_path):
     for command in ("collapse", "report"):
         fast, slow = (hearth(command, saved(tmp_path, each)) for each in (text, text.replace("\t", " ")))
         assert fast.stdout.count("\n") > 100 and (fast.stdout, fast.stderr) == (slow.stdout, slow.stderr)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=["LF", "CRLF"])
+def test_collapse_adds_up_and_sorts_a_long_text_from_files_and_pipes(line_end, tmp_path):
+    """Names are the starts of one another, and go on with bytes on either side of ';' and ' '."""
+    chance, expected, samples = random.Random(4), collections.Counter(), []
+    names = ["f", "f0", "f:", "f<", "f!", "f g", "fa", "g"]
+    stacks = [chance.choices(names, k=chance.choice([0, 1, 2, 3, 4, 5, 90])) for _ in range(600)]
+    for period, stack in enumerate(chance.choices(stacks, k=4000), 1):
+        command = chance.choice(["app", "app2", "java"])
+        expected[";".join([command, *stack])] += period
+        frames = "".join(f"\t{0x1000:16x} {name} (/bin/app)\n" for name in reversed(stack))
+        samples.append(f"{command} 1 1.000000: {period} cycles:\n{frames}\n".replace("\n", line_end))
+    folded = "".join(f"{stack} {expected[stack]}\n" for stack in sorted(expected))
+    halves = [saved(tmp_path, "".join(samples[half::2]), f"half{half}") for half in (0, 1)]
+    assert hearth("collapse", *halves).stdout == folded
+    assert hearth("collapse", input="".join(samples).encode()).stdout == folded

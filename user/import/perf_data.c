@@ -70,11 +70,20 @@ bool perf_data_to_script(struct source *source, bool with_pids, GError **error)
         return fail(error,
                     "this is a perf.data file, and perf is not installed here; run 'perf script > FILE' "
                     "where it was recorded, and give that text");
+    /* perf trusts a recording, and opens whatever files it names, so it refuses one of another owner. It
+     * would see root as the owner of a copy, hence the check here. Without root there is no privilege to
+     * lend. */
+    bool is_root = geteuid() == 0;
+    if (is_root && source_owner(source) != 0)
+        return fail(error,
+                    "it belongs to user %u, and perf is not safe to run as root on another user's perf.data; "
+                    "run hearth without root, or if you trust the file, give it to root with chown",
+                    (unsigned)source_owner(source));
     AUTO_FD input = open_seekable(source, error);
     if (input < 0)
         return false;
-    /* perf refuses a file of another owner unless forced; reading one is what was asked for. */
-    const char *argv[] = {perf, "script", "--force", "--input", "/dev/stdin", with_pids ? "-F+pid" : NULL,
+    const char *argv[] = {perf,      "script",     is_root ? "--no-force" : "--force",
+                          "--input", "/dev/stdin", with_pids ? "-F+pid" : NULL,
                           NULL};
     struct perf_run run = {0};
     g_autoptr(GError) cause = NULL;

@@ -15,6 +15,7 @@ enum {
 struct source {
     char *name;
     bool is_regular_file;
+    uid_t owner;
     source_read_fn read;
     void *context;
     GDestroyNotify release;
@@ -33,6 +34,7 @@ struct source *source_create(const char *name, source_read_fn read, void *contex
     struct source *source = g_new(struct source, 1);
     *source = (struct source){
         .name = g_strdup(name),
+        .owner = geteuid(),
         .read = read,
         .context = context,
         .release = release,
@@ -60,16 +62,18 @@ struct source *source_open(const char *path, GError **error)
 {
     bool standard = strcmp(path, "-") == 0;
     int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0) {
         error_set_errno(error, "cannot open %s", path);
+        fd_close(&fd);
         return NULL;
     }
     struct source *source = source_create(standard ? "standard input" : path, read_descriptor,
                                           g_memdup2(&fd, sizeof(fd)), release_descriptor);
     /* If it is a pipe, its writer and hearth then wait for each other far less often. */
     fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES);
-    struct stat status;
-    source->is_regular_file = !standard && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    source->is_regular_file = !standard && S_ISREG(status.st_mode);
+    source->owner = status.st_uid;
     return source;
 }
 
@@ -112,6 +116,13 @@ const char *source_name(const struct source *source)
 const char *source_path(const struct source *source)
 {
     return source->is_regular_file ? source->name : NULL;
+}
+
+uid_t source_owner(const struct source *source)
+{
+    while (source->inner)
+        source = source->inner;
+    return source->owner;
 }
 
 bool source_check(const struct source *source, GError **error)

@@ -33,6 +33,8 @@ DEFINE_AUTO(source, source_destroy)
 const char *source_name(const struct source *source);
 /* NULL unless the source is a regular file whose bytes are given as they stand. */
 const char *source_path(const struct source *source);
+/* Of the file or pipe beneath all filters. Any other source is this process's own. */
+uid_t source_owner(const struct source *source);
 bool source_check(const struct source *source, GError **error);
 
 /* The bytes ahead: at least `wanted`, unless the source ends first. They stay until the next peek or read. */
