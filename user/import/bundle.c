@@ -7,6 +7,7 @@
 
 #include "base/notice.h"
 #include "import/bundle_maps.h"
+#include "import/bundle_scripts.h"
 #include "import/format.h"
 #include "import/thread_names.h"
 #include "profile/merge.h"
@@ -24,6 +25,7 @@ struct reading {
     struct archive *tar;
     const struct import_options *options;
     struct profile *samples;
+    struct bundle_scripts *scripts;
     struct bundle_maps *maps;
     struct thread_names *threads;
     bool is_own, has_samples, has_perf_data;
@@ -76,25 +78,6 @@ static bool add_samples(struct reading *reading, struct source *member, GError *
     return profile && profile_merge(reading->samples, profile, error);
 }
 
-/* The output of perf report, and of perf script --header-only, begins as perf script's does. */
-static bool add_script(struct reading *reading, struct source *member, GError **error)
-{
-    AUTO(profile) profile = profile_create();
-    if (!perf_script_format.read(member, reading->options, profile, error) || !source_check(member, error)) {
-        g_prefix_error(error, "%s: ", source_name(member));
-        return false;
-    }
-    size_t count;
-    profile_samples(profile, &count);
-    if (count == 0) {
-        notice("%s is perf's, but holds no samples", source_name(member));
-        return true;
-    }
-    source_report_skipped(member);
-    reading->has_samples = true;
-    return profile_merge(reading->samples, profile, error);
-}
-
 /* The classic recipe names its files in many ways, so they are told by content. */
 static bool read_classic_member(struct reading *reading, struct source *member, const char *base,
                                 GError **error)
@@ -105,7 +88,7 @@ static bool read_classic_member(struct reading *reading, struct source *member, 
     reading->has_perf_data |= span_starts(head, "PERFILE2");
     const struct import_format *format = format_detect(member, NULL);
     if (format == &perf_script_format)
-        return add_script(reading, member, error);
+        return bundle_scripts_add(reading->scripts, member, reading->options, error);
     g_autoptr(GError) cause = NULL;
     if (format == &thread_dump_format && !thread_names_read(reading->threads, member, &cause))
         notice("no thread names are taken from %s", cause->message);
@@ -153,6 +136,8 @@ static bool read_entries(struct reading *reading, GError **error)
         if (!read_entry(reading, entry, error))
             return false;
     }
+    if (!reading->has_samples && !bundle_scripts_is_empty(reading->scripts))
+        return bundle_scripts_merge(reading->scripts, reading->samples, error);
     if (!reading->has_samples && reading->has_perf_data)
         return fail(error,
                     "the archive holds perf.data, but not its text; on the machine that recorded it, run "
@@ -165,6 +150,7 @@ static bool read_bundle(struct source *source, const struct import_options *opti
                         GError **error)
 {
     AUTO(profile) samples = profile_create();
+    AUTO(bundle_scripts) scripts = bundle_scripts_create();
     AUTO(bundle_maps) maps = bundle_maps_create();
     AUTO(thread_names) threads = thread_names_create();
     g_autofree struct reading *reading = g_new0(struct reading, 1);
@@ -172,6 +158,7 @@ static bool read_bundle(struct source *source, const struct import_options *opti
     reading->tar = archive_read_new();
     reading->options = options;
     reading->samples = samples;
+    reading->scripts = scripts;
     reading->maps = maps;
     reading->threads = threads;
     bool read = read_entries(reading, error);

@@ -1,4 +1,6 @@
 /* The text of `perf script`, and of simpleperf's imitation of it. */
+#include "import/perf_script.h"
+
 #include <inttypes.h>
 
 #include "base/notice.h"
@@ -12,6 +14,7 @@ struct script {
     struct source *source;
     const struct import_options *options;
     struct profile *profile;
+    struct perf_extent *extent; /* or NULL */
     struct memo *known_frames, *known_threads;
     struct perf_callers callers;
     struct perf_events *events;
@@ -58,11 +61,30 @@ static bool add_frames(struct script *script, const struct perf_frame *text, GEr
                              error);
 }
 
+static void widen(struct perf_period *period, int64_t time_us)
+{
+    period->first_us = period->last_us ? MIN(period->first_us, time_us) : time_us;
+    period->last_us = MAX(period->last_us, time_us);
+}
+
+static void extend(struct perf_extent *extent, label_set_id thread, int64_t time_ns)
+{
+    extent->samples++;
+    if (thread >= extent->threads->len)
+        g_array_set_size(extent->threads, thread + 1);
+    if (time_ns < 0)
+        return;
+    widen(&extent->whole, time_ns / 1000);
+    widen(&g_array_index(extent->threads, struct perf_period, thread), time_ns / 1000);
+}
+
 static bool describe_sample(struct script *script, const struct perf_header *header, GError **error)
 {
     script->sample = (struct sample){.labels = thread_labels(script, header)};
     if (!perf_events_weigh(script->events, header, &script->sample, error))
         return false;
+    if (script->extent)
+        extend(script->extent, script->sample.labels, header->time_ns);
     if (script->options->by_time && header->time_ns >= 0) {
         if (script->first_time_ns < 0)
             script->first_time_ns = header->time_ns;
@@ -184,8 +206,8 @@ static bool read_line_and_callers(struct script *script, struct span line, GErro
     return true;
 }
 
-static bool script_read(struct source *source, const struct import_options *options, struct profile *profile,
-                        GError **error)
+bool perf_script_read(struct source *source, const struct import_options *options, struct profile *profile,
+                      struct perf_extent *extent, GError **error)
 {
     AUTO(memo) known_frames = memo_create();
     AUTO(memo) known_threads = memo_create();
@@ -198,6 +220,7 @@ static bool script_read(struct source *source, const struct import_options *opti
         .source = source,
         .options = options,
         .profile = profile,
+        .extent = extent,
         .known_frames = known_frames,
         .known_threads = known_threads,
         .callers = {.known = known_callers, .known_frames = known_frames},
@@ -218,6 +241,12 @@ static bool script_read(struct source *source, const struct import_options *opti
         return false;
     perf_events_add_to(events, options->event, profile);
     return true;
+}
+
+static bool script_read(struct source *source, const struct import_options *options, struct profile *profile,
+                        GError **error)
+{
+    return perf_script_read(source, options, profile, NULL, error);
 }
 
 static bool script_matches(struct span line)
