@@ -2,7 +2,6 @@
 #include "base/atomic_file.h"
 #include "base/clock.h"
 #include "base/notice.h"
-#include "base/units.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/recording.h"
@@ -61,10 +60,8 @@ static bool check_options(struct bundle_options *options, enum capture_scope sco
     options->path = options->path ? options->path : default_path();
     if (!names_an_archive(options->path))
         return fail_usage(error, "a bundle is a gzipped tar file; end its name in .tar.gz or .tgz");
-    if (options->duration && !parse_duration(options->duration, &options->duration_ns, error))
+    if (!command_parse_duration(options->duration, &options->duration_ns, error))
         return false;
-    if (options->duration && options->duration_ns == 0)
-        return fail_usage(error, "the duration must be more than 0");
     if (!options->events)
         return fail_usage(error, "-e was given no event");
     options->capture.events = (const char *const *)options->events;

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/units.h"
+
 GOptionContext *command_options(const struct command *command, const GOptionEntry *entries)
 {
     GOptionContext *context = g_option_context_new(command->usage);
@@ -92,4 +94,10 @@ bool command_parse(GOptionContext *context, int argc, char **argv, char ***opera
                                 found[0])
                    : fail_usage(error, "unexpected argument '%s'; see 'hearth %s --help'", found[0], argv[0]);
     return true;
+}
+
+bool command_parse_duration(const char *text, int64_t *duration_ns, GError **error)
+{
+    return !text || (parse_duration(text, duration_ns, error) &&
+                     (*duration_ns > 0 || fail_usage(error, "the duration must be more than 0")));
 }

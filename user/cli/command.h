@@ -1,6 +1,8 @@
 /* A command of the program, and the parsing of its options. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 struct command {
@@ -21,3 +23,6 @@ GOptionContext *command_options(const struct command *command, const GOptionEntr
  * takes bytes as they are in every locale. */
 bool command_parse(GOptionContext *context, int argc, char **argv, char ***operands, char ***launch,
                    GError **error);
+
+/* The value of -d, which must be more than 0. If `text` is NULL, `duration_ns` stays as it is. */
+bool command_parse_duration(const char *text, int64_t *duration_ns, GError **error);

@@ -151,7 +151,11 @@ bool launch_release(struct launch *launch, GError **error)
     int cause = 0;
     if (send(launch->gate_fd, "", 1, MSG_NOSIGNAL) != 1)
         return fail_errno(error, "cannot run %s", launch->argv[0]);
-    if (TEMP_FAILURE_RETRY(read(launch->gate_fd, &cause, sizeof(cause))) > 0)
+    bool failed = TEMP_FAILURE_RETRY(read(launch->gate_fd, &cause, sizeof(cause))) > 0;
+    /* The program itself was found beforehand. */
+    if (failed && cause == ENOENT)
+        return fail(error, "cannot run %s: its interpreter or dynamic loader is missing", launch->argv[0]);
+    if (failed)
         return fail(error, "cannot run %s%s: %s", launch->argv[0],
                     launch->changes_user ? " as that user (see --user)" : "", g_strerror(cause));
     fd_close(&launch->gate_fd);

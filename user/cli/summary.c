@@ -76,40 +76,47 @@ static const char *find_culprit(const struct profile *profile, event_id event, b
     return worst ? profile_string(profile, worst) : NULL;
 }
 
-static void add_advice(GPtrArray *advice, char *text)
+/* What there is to say, once, about all events together. */
+struct advice {
+    GPtrArray *sentences;
+    GPtrArray *incomplete_in, *unnamed_in; /* paths in the profile */
+};
+
+static void add_once(GPtrArray *texts, const char *text)
 {
-    if (g_ptr_array_find_with_equal_func(advice, text, g_str_equal, NULL))
-        g_free(text);
-    else
-        g_ptr_array_add(advice, text);
+    if (!g_ptr_array_find_with_equal_func(texts, text, g_str_equal, NULL))
+        g_ptr_array_add(texts, (char *)text);
 }
 
-static void advise(GPtrArray *advice, const struct profile *profile, event_id id, struct quality quality)
+static void advise(struct advice *advice, const struct profile *profile, event_id id, struct quality quality)
 {
     const struct event *event = profile_event(profile, id);
+    if (profile_event_count(profile) == 1 && strcmp(event->name, "cpu") == 0 &&
+        profile_total(profile, id, MEASURE_COUNT) == 0)
+        add_once(advice->sentences, "The target used too little CPU for a sample; -e wall shows where it "
+                                    "waits, and a higher -F suits a short command.");
     if (event->weighted)
-        add_advice(advice, g_strdup("Busy threads had their stacks sampled, with weights that keep the "
-                                    "totals right; --exact takes every one."));
+        add_once(advice->sentences, "Busy threads had their stacks sampled, with weights that keep the "
+                                    "totals right; --exact takes every one.");
     if (event->lost[LOSS_MAP_FULL] || event->lost[LOSS_RING_FULL])
-        add_advice(advice, g_strdup("Events came faster than their stacks could be read; lower -F, or record "
-                                    "fewer events at once."));
+        add_once(advice->sentences, "Events came faster than their stacks could be read; lower -F, or record "
+                                    "fewer events at once.");
     if (quality.whole_stacks < POOR_WHOLE_SHARE) {
         const char *file = find_culprit(profile, id, false);
-        add_advice(
-            advice,
-            file ? g_strdup_printf("Most stacks that are not whole end in %s; build it with "
-                                   "-fasynchronous-unwind-tables or -fno-omit-frame-pointer.",
-                                   file)
-                 : g_strdup("Stacks that are not whole are too deep, or end in generated code that keeps no "
-                            "frame pointer; 'hearth doctor -p PID' names any flag that would help."));
+        if (file)
+            add_once(advice->incomplete_in, file);
+        else
+            add_once(advice->sentences,
+                     "Stacks that are not whole are too deep, or end in generated code that keeps no "
+                     "frame pointer; 'hearth doctor -p PID' names any flag that would help.");
     }
     if (quality.named_frames < POOR_NAMED_SHARE) {
         const char *file = find_culprit(profile, id, true);
-        add_advice(advice, file ? g_strdup_printf("Most frames with no name are in %s; install its debug "
-                                                  "symbols, or set DEBUGINFOD_URLS.",
-                                                  file)
-                                : g_strdup("Most frames with no name are in generated code or the kernel; "
-                                           "the first needs a perf map, the second CAP_SYSLOG."));
+        if (file)
+            add_once(advice->unnamed_in, file);
+        else
+            add_once(advice->sentences, "Most frames with no name are in generated code or the kernel; "
+                                        "the first needs a perf map, the second CAP_SYSLOG.");
     }
 }
 
@@ -119,9 +126,30 @@ static void print_line(FILE *out, const char *text)
     fprintf(out, "%s\n", printable);
 }
 
+static void print_files(FILE *out, const char *before, const GPtrArray *files, const char *after)
+{
+    g_autoptr(GString) line = g_string_new(before);
+    for (guint i = 0; i < files->len; i++)
+        g_string_append(g_string_append(line, i ? ", " : ""), files->pdata[i]);
+    if (files->len)
+        print_line(out, g_string_append(line, after)->str);
+}
+
+static void print_advice(FILE *out, const struct advice *advice)
+{
+    for (guint i = 0; i < advice->sentences->len; i++)
+        print_line(out, advice->sentences->pdata[i]);
+    print_files(out, "Most stacks that are not whole end in ", advice->incomplete_in,
+                "; build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer.");
+    print_files(out, "Most frames with no name are in ", advice->unnamed_in,
+                "; install debug symbols, or set DEBUGINFOD_URLS.");
+}
+
 void summary_print(const struct profile *profile, FILE *out)
 {
-    g_autoptr(GPtrArray) advice = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) sentences = g_ptr_array_new(), incomplete_in = g_ptr_array_new(),
+                         unnamed_in = g_ptr_array_new();
+    struct advice advice = {sentences, incomplete_in, unnamed_in};
     for (event_id id = 0; id < profile_event_count(profile); id++) {
         const struct event *event = profile_event(profile, id);
         struct selection selection;
@@ -138,8 +166,7 @@ void summary_print(const struct profile *profile, FILE *out)
                                    percent(quality.whole_stacks), percent(quality.named_frames),
                                    event->weighted ? "; sampled" : "");
         print_line(out, line->str);
-        advise(advice, profile, id, quality);
+        advise(&advice, profile, id, quality);
     }
-    for (guint i = 0; i < advice->len; i++)
-        print_line(out, advice->pdata[i]);
+    print_advice(out, &advice);
 }

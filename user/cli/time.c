@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
-#include "base/units.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/target.h"
@@ -92,10 +91,8 @@ static int run(int argc, char **argv, GError **error)
     g_auto(GStrv) launch = NULL;
     int64_t duration_ns = INT64_MAX;
     if (!command_parse(context, argc, argv, NULL, &launch, error) ||
-        (duration && !parse_duration(duration, &duration_ns, error)) || !output_check(output, events, error))
+        !command_parse_duration(duration, &duration_ns, error) || !output_check(output, events, error))
         return 1;
-    if (duration_ns == 0)
-        return fail_usage(error, "the duration must be more than 0");
 
     AUTO(timing) timing = timing_create(names, error);
     g_auto(GStrv) adapted = timing && launch ? timing_adapt_command(timing, launch, error) : NULL;

@@ -83,6 +83,7 @@ static void examine_privileges(GString *out)
         {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", false},
         {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", true},
         {CAP_SYSLOG, "CAP_SYSLOG", false},
+        {CAP_SYS_NICE, "CAP_SYS_NICE", false},
     };
     g_autoptr(GString) lacking = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {

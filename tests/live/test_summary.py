@@ -1,0 +1,24 @@
+"""What `hearth record` advises when a recording or a launch falls short."""
+
+from harness import hearth, workloads
+
+
+def test_a_target_that_used_no_cpu_is_told_of_wall(spawn, tmp_path):
+    idle = spawn(workloads.build("timing/calls.c"), "wait").wait_for("ready")
+    result = hearth("record", "-p", idle.pid, "-d", "100ms", "-F", 1, "-o", tmp_path / "r.pb.gz")
+    assert "cpu: 0 samples" in result.stderr and "-e wall" in result.stderr
+
+
+def test_advice_for_several_events_is_given_once(tmp_path):
+    stripped = workloads.build("timing/calls.c", "-s")
+    result = hearth("record", "-e", "cpu,offcpu,faults", "-F", 499, "-o", tmp_path / "r.pb.gz",
+                    "--", stripped)
+    [advice] = [line for line in result.stderr.splitlines() if "install debug symbols" in line]
+    assert advice.count(str(stripped)) == 1
+
+
+def test_a_script_without_its_interpreter(tmp_path):
+    script = tmp_path / "start.sh"
+    script.write_text("#!/no/such/shell\n")
+    script.chmod(0o755)
+    assert "its interpreter" in hearth("record", "--", script, cwd=tmp_path, status=1).stderr
