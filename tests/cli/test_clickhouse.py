@@ -162,6 +162,13 @@ def test_an_empty_answer_says_what_did_not_match(single):
         assert result.stdout == "" and said in result.stderr
 
 
+def test_the_wall_time_of_a_service_that_only_waited(single):
+    single.push([cpu("main", 1, service="busy"), Sample("offcpu", ["main"], (1, 5000), {"service": "idle"})])
+    result = single.query("-e", "wall", "--where", "service=idle")
+    assert parse_folded(result.stdout).total() == 5
+    assert "wall lacks cpu" in result.stderr and "wall lacks runq" in result.stderr
+
+
 def test_fractional_counts_add_up_with_whole_ones(single):
     for text in ("main 1.25\n", "main 2\n"):
         hearth("report", "-", "--push", f"clickhouse={single.urls[0]}", input=text)

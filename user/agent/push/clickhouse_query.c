@@ -282,6 +282,24 @@ static void add_absent_events(struct profile *profile, char *const *events)
     }
 }
 
+/* The server keeps no row without samples, so the wall time of an idle service may have no cpu part. */
+static void add_absent_parts(struct profile *profile, char *const *events)
+{
+    for (char *const *name = events; name && *name; name++) {
+        const struct event_kind *kind = event_kind_find(*name);
+        struct selection selection;
+        if (!kind || selection_find(profile, *name, &selection, NULL))
+            continue;
+        for (const char *const *part = kind->parts; *part; part++) {
+            event_id id;
+            if (profile_find_event(profile, *part, &id))
+                continue;
+            notice("%s lacks %s, which had no samples or was not recorded", *name, *part);
+            profile_add_event(profile, &event_kind_find(*part)->event);
+        }
+    }
+}
+
 struct profile *clickhouse_query(const char *url, const struct fleet_query *query, GError **error)
 {
     AUTO(clickhouse) server = clickhouse_create(url, true, NULL, error);
@@ -311,5 +329,6 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
             return NULL;
         add_absent_events(profile, query->events);
     }
+    add_absent_parts(profile, query->events);
     return g_steal_pointer(&profile);
 }
