@@ -65,9 +65,6 @@ spec:
             - name: secrets
               mountPath: /etc/hearth
               readOnly: true
-            - name: tracing
-              mountPath: /sys/kernel/tracing
-              readOnly: true
       volumes:
         # On the node, so that unsent windows outlive the pod.
         - name: store
@@ -78,6 +75,3 @@ spec:
           secret:
             secretName: hearth
             defaultMode: 256 # 0400
-        - name: tracing
-          hostPath:
-            path: /sys/kernel/tracing

@@ -68,6 +68,12 @@ def test_all_goes_under_the_prefix_and_the_unit_follows_it(prefix):
     assert "Redistributions in binary form" in (prefix / "share/doc/hearth/NOTICE").read_text()
 
 
+def test_the_installed_readme_has_all_that_it_links_to(prefix):
+    manual = prefix / "share/doc/hearth"
+    links = re.findall(r"\]\(([^)#]+)", (manual / "README.md").read_text())
+    assert links and [link for link in links if not (manual / link).is_file()] == []
+
+
 def test_an_edited_config_survives_installing_again_and_uninstalling(tmp_path):
     root = tmp_path / "root"
     config = root / "etc/hearth/agent.conf"
