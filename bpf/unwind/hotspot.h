@@ -140,6 +140,8 @@ WALK_INLINE bool stub_step(struct walk *walk)
         return arch_leave_adapter(walk);
     if (name == NAME_VTABLE_STUBS || name == NAME_INLINE_CACHES)
         return arch_leave_dispatch_stub(walk);
+    if (name == NAME_FIELD_GETTER && arch_leave_field_getter(walk))
+        return true;
     if (name == NAME_HANDLE_ADAPTERS)
         return arch_leave_interpreter_gap(walk);
     if (!arch_leave_stub(walk, walk->hotspot.blob.frame_bytes))

@@ -176,6 +176,14 @@ WALK_INLINE bool leave_before_any_call(struct walk *walk, __u64 link)
     return leave_frameless(walk, link, walk->sp + sp_immediate(instruction_at(walk, walk->pc - 4), true));
 }
 
+/* JNI libraries call these, and they make a frame only around a call to the JVM. */
+WALK_INLINE bool arch_leave_field_getter(struct walk *walk)
+{
+    if (!walk->interrupted)
+        return leave_frame_ending(walk, walk->sp + 16);
+    return !in_code_cache(walk, link_register(walk)) && leave_before_any_call(walk, link_register(walk));
+}
+
 WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)

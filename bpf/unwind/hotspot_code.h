@@ -17,6 +17,7 @@
 #define NAME_HANDLE_ADAPTERS 0x6148646f6874654dULL /* "MethodHa" */
 #define NAME_VTABLE_STUBS 0x6320656c62617476ULL    /* "vtable c" */
 #define NAME_INLINE_CACHES 0x6143656e696c6e49ULL   /* "InlineCa" */
+#define NAME_FIELD_GETTER 0x747361665f696e6aULL    /* "jni_fast" */
 #define NAME_DEOPTIMIZATION 0x696d6974706f6544ULL  /* "Deoptimi" */
 #define NAME_UNCOMMON_TRAP 0x6e6f6d6d6f636e55ULL   /* "Uncommon" */
 

@@ -324,6 +324,12 @@ WALK_INLINE bool arch_leave_dispatch_stub(struct walk *walk)
     return walk->interrupted && try_return(walk, walk_stack_word(walk, walk->sp), walk->sp + 8);
 }
 
+/* JNI libraries call these, and they push nothing. */
+WALK_INLINE bool arch_leave_field_getter(struct walk *walk)
+{
+    return walk->interrupted && leave_frameless(walk, walk_stack_word(walk, walk->sp), walk->sp + 8);
+}
+
 WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)

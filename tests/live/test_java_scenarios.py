@@ -88,6 +88,30 @@ def test_a_jvm_that_starts_later_in_a_cgroup(spawn, cgroup):
     assert stacks.whole().total() > 0.97 * stacks.total(), stacks - stacks.whole()
 
 
+def has_taken_in(hearth_pid, library):
+    """Whether hearth has opened the file, and has then run out of work."""
+    folder = pathlib.Path(f"/proc/{hearth_pid}")
+    if not any(os.path.realpath(fd).endswith(library) for fd in (folder / "fd").iterdir()):
+        return False
+    return all(") S " in (task / "stat").read_text() for task in (folder / "task").iterdir())
+
+
+def test_a_library_that_is_loaded_late_needs_no_prompt_answer(spawn):
+    """A JVM's stack that waits for a library's table cannot be walked, so the table must come first."""
+    process = spawn(*jdks.system().command("LateLibrary")).wait_for("started")
+    with Recorder("-p", process.pid, "-F", 499) as recording:
+        process.send()
+        process.wait_for("loaded")
+        wait_until(lambda: has_taken_in(recording.pid, "/libzip.so"), "hearth to see the library")
+        recording.signal(signal.SIGSTOP)
+        process.send()
+        wait_for_cpu(process.pid, 0.4)
+        recording.signal(signal.SIGCONT)
+    stacks = java.walked(recording).under(re.compile("^Java_java_util_zip_Deflater_deflate"))
+    assert stacks.total() > 50
+    assert stacks.share("JavaMain", "LateLibrary.main") > 0.98, stacks
+
+
 def only_child(pid):
     children = pathlib.Path(f"/proc/{pid}/task/{pid}/children")
     return int(wait_until(children.read_text, "a child"))

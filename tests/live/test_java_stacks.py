@@ -81,9 +81,11 @@ PASSAGE_CALLERS = {
     "fastDispatch": "fastRound", "fastCopy": "fastRound", "fastAllocate": "fastRound",
     "fastClock": "fastRound", "fastCatch": "fastRound", "fastPass": "fastCatch", "slowThrow": "fastPass",
     "fastHandle": "fastRound", "slowTarget": "fastHandle", "lambda": "fastDispatch",
+    "fastPosition": "fastRound",
 }
 # Stubs and functions of the JVM, and the one method of the workload that reaches each.
-PASSAGE_LEAVES = {"arraycopy": "fastCopy", "multianewarray": "fastAllocate", "JVM_MaxMemory": "fastClock"}
+PASSAGE_LEAVES = {"arraycopy": "fastCopy", "multianewarray": "fastAllocate", "JVM_MaxMemory": "fastClock",
+                  "jni_fast_Get": "fastPosition"}
 
 
 def is_true_passage(stack):
@@ -122,6 +124,9 @@ def test_the_stack_is_right_at_every_instruction(spawn, jdk, tier):
             assert not before or chain in (before, before[:-1]) or chain[:-1] == before, (before, line)
         before = chain
     assert len(incomplete) < 0.01 * len(lines), incomplete[:10]
+    getting = [line for line in lines if "jni_fast_Get" in line]
+    assert all(";Java_java_io_RandomAccessFile_getFilePointer;" in line for line in getting), getting
+    assert not set(getting) & set(incomplete)
 
 
 @pytest.mark.parametrize("jdk", jdks.every())

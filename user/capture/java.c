@@ -16,6 +16,9 @@
 #define REUSE_NS (5 * NS_PER_MS)
 #define YOUTH_NS (2 * NS_PER_S)
 
+/* Enough for a hundred JVMs of a few builds. */
+#define WARM_UP_NS (2 * NS_PER_S)
+
 /* For the names that all JVMs' code has been given. One busy Tomcat needs about 3 MiB. */
 #define CONTINUOUS_NAME_BYTES ((size_t)16 << 20)
 #define NAME_BYTES ((size_t)256 << 20)
@@ -181,7 +184,8 @@ static const struct jvm_layout *choose_layout(struct java *java, const struct pr
     if (java->wants_perf_map || state == JVM_UNRECOGNISED)
         return fall_back(java, process, runtime->jvm,
                          java->wants_perf_map ? NULL : jvm_problem(runtime->jvm));
-    if (state == JVM_STARTING && clock_monotonic_ns() - runtime->found_ns > START_UP_NS)
+    if (state == JVM_STARTING && clock_monotonic_ns() - runtime->found_ns > START_UP_NS &&
+        jvm_is_alive(runtime->jvm))
         return fall_back(java, process, runtime->jvm, "its interpreter is not as expected");
     return jvm_layout(runtime->jvm);
 }
@@ -206,6 +210,15 @@ static struct runtime *runtime_of(struct java *java, struct process *process)
     return runtime;
 }
 
+/* A file with no table sends its stacks to user space, where those of a JVM may come too late. */
+static void load_tables(struct java *java, struct process *process)
+{
+    size_t count;
+    const struct mapping *mappings = process_table_mappings(java->processes, process, &count);
+    for (size_t i = 0; i < count; i++)
+        code_tables_for_mapping(java->tables, process->pid, &mappings[i]);
+}
+
 void java_warm_up(struct java *java, struct process *process)
 {
     if (!find_library(java, process))
@@ -218,13 +231,27 @@ void java_warm_up(struct java *java, struct process *process)
     jvm_refresh(runtime->jvm, false);
     if (java->wants_perf_map || runtime->published || !jvm_layout(runtime->jvm))
         return;
-    /* Any file with no table would send its stacks to user space, where they may come too late. */
-    size_t count;
-    const struct mapping *mappings = process_table_mappings(java->processes, process, &count);
-    for (size_t i = 0; i < count; i++)
-        code_tables_for_mapping(java->tables, process->pid, &mappings[i]);
+    load_tables(java, process);
     runtime->id = (uint64_t)process->pid;
     publish(java, runtime, jvm_layout(runtime->jvm));
+}
+
+struct round {
+    struct java *java;
+    int64_t deadline_ns;
+};
+
+static void warm_up_in_time(struct process *process, void *data)
+{
+    const struct round *round = data;
+    if (process->watched && process->scanned_ns && clock_monotonic_ns() < round->deadline_ns)
+        java_warm_up(round->java, process);
+}
+
+void java_warm_up_running(struct java *java)
+{
+    process_table_for_each(java->processes, warm_up_in_time,
+                           &(struct round){java, clock_monotonic_ns() + WARM_UP_NS});
 }
 
 const struct jvm_layout *java_layout_for_past(struct java *java, const struct jvm_layout *layout,
@@ -248,18 +275,26 @@ const struct jvm_layout *java_layout(struct java *java, struct process *process,
     if (!layout)
         return &java->innermost;
     publish(java, runtime, layout);
+    if (layout->walk == JVM_WALK_HOTSPOT)
+        load_tables(java, process);
     return layout;
 }
 
-/* A program that has run other generated code may load a JVM later. */
 void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report)
 {
     struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
-    if (!runtime || runtime->jvm || !report->file.path ||
-        jvm_library_at(report->file.path) == JVM_LIBRARY_NONE)
+    bool is_jvm = runtime && runtime->jvm;
+    if (!report->file.path || (!is_jvm && jvm_library_at(report->file.path) == JVM_LIBRARY_NONE))
         return;
-    runtime->is_searched = false;
-    publish(java, runtime, NULL);
+    /* A program that has run other generated code may load a JVM later. */
+    if (runtime && !is_jvm) {
+        runtime->is_searched = false;
+        publish(java, runtime, NULL);
+    }
+    const struct mapping *mapping =
+        process_table_find_mapping(java->processes, process, report->start, report->time_ns);
+    if (mapping)
+        code_tables_for_mapping(java->tables, process->pid, mapping);
 }
 
 void java_note_thread(struct java *java, struct process *process, pid_t tid)

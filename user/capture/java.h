@@ -22,8 +22,11 @@ const struct jvm_layout *java_layout_for_past(struct java *java, const struct jv
 
 /* If the process is a JVM, reads its tables now, so that its first sample does not wait for that. */
 void java_warm_up(struct java *java, struct process *process);
+/* The same for all the watched processes whose mappings have been read, for a limited time. */
+void java_warm_up_running(struct java *java);
 
-/* A watched process has mapped more code. */
+/* A watched process has mapped more code. A JVM's gets its table now, rather than when it is first sampled.
+ */
 void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report);
 /* A thread has sent a stack not seen before, so it lived a moment ago. */
 void java_note_thread(struct java *java, struct process *process, pid_t tid);

@@ -87,7 +87,7 @@ void jvm_destroy(struct jvm *jvm)
     g_free(jvm);
 }
 
-static bool is_alive(const struct jvm *jvm)
+bool jvm_is_alive(const struct jvm *jvm)
 {
     char byte;
     return process_memory_read(jvm->vm.memory, jvm->symbols.addresses[0], &byte, 1);
@@ -100,13 +100,13 @@ static enum jvm_state recognise(struct jvm *jvm, bool has_started)
         AUTO(vm_tables) tables = vm_tables_read(jvm->vm.memory, &jvm->symbols);
         jvm->is_bound = vm_bind(&jvm->vm, tables, &jvm->problem);
         if (!jvm->is_bound)
-            return has_started && is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
+            return has_started && jvm_is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
     }
     jvm->vm.version = vm_read_version(&jvm->vm);
     if (!layout_is_settled(&jvm->vm))
         return JVM_STARTING;
     if (!layout_build(&jvm->vm, &jvm->layout, &jvm->problem))
-        return is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
+        return jvm_is_alive(jvm) ? JVM_UNRECOGNISED : JVM_STARTING;
 
     /* A library's variables follow its code. */
     jvm->layout.library_low = jvm->load_bias;

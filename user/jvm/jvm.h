@@ -45,6 +45,7 @@ bool jvm_refresh(struct jvm *jvm, bool has_started);
 /* Whether a later refresh could still change anything. */
 bool jvm_is_settled(const struct jvm *jvm);
 
+bool jvm_is_alive(const struct jvm *jvm);
 enum jvm_state jvm_state(const struct jvm *jvm);
 
 /* Why the state is JVM_UNRECOGNISED, as in "its tables do not describe CodeBlob::_size"; otherwise NULL. */

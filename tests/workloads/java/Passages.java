@@ -1,3 +1,5 @@
+import java.io.IOException;
+import java.io.RandomAccessFile;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
@@ -18,6 +20,7 @@ public class Passages {
     static final byte[] BYTES = new byte[600];
     static final CRC32 CRC = new CRC32();
     static MethodHandle handle;
+    static RandomAccessFile file;
     static Object kept;
     static int sink;
 
@@ -63,6 +66,11 @@ public class Passages {
         sink += System.nanoTime() + Runtime.getRuntime().maxMemory();
     }
 
+    /** The JDK's JNI library reads the descriptor through a stub. */
+    static void fastPosition() throws IOException {
+        sink += (int) file.getFilePointer();
+    }
+
     static void slowThrow() {
         throw FAILURE;
     }
@@ -94,6 +102,7 @@ public class Passages {
         fastHandle(x);
         if (x % 8 == 0) fastAllocate(x);
         if (x % 8 == 1) fastClock();
+        if (x % 4 == 3) fastPosition();
         if (x % 64 == 2) fastCatch();
     }
 
@@ -104,6 +113,7 @@ public class Passages {
     public static void main(String[] arguments) throws Throwable {
         MethodType type = MethodType.methodType(int.class, int.class);
         handle = MethodHandles.lookup().findStatic(Passages.class, "slowTarget", type);
+        file = new RandomAccessFile("/dev/null", "r");
         slowLoop();
         System.out.println("warm");
         while (true) slowLoop();
