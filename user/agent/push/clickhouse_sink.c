@@ -34,7 +34,7 @@ struct dictionary {
     bool *to_send;
 };
 
-static enum verdict judge(long status)
+static enum push_verdict judge(long status)
 {
     if (status == 400 || status == 413)
         return VERDICT_REFUSED;

@@ -22,7 +22,7 @@ struct sending {
 };
 
 /* The protocol forbids a retry after any other status. */
-static enum verdict judge(long status)
+static enum push_verdict judge(long status)
 {
     return status == 429 || (status >= 502 && status <= 504) ? VERDICT_RETRY
            : status < 400                                    ? VERDICT_HOLD

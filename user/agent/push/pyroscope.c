@@ -42,7 +42,7 @@ struct sending {
     size_t plain_bytes; /* of the profiles in the body, as the rate limiter counts them */
 };
 
-static enum verdict judge(long status)
+static enum push_verdict judge(long status)
 {
     if (status == 408 || status == 429 || status >= 500)
         return VERDICT_RETRY;

@@ -60,7 +60,7 @@ void attempt_clear(struct attempt *attempt)
 }
 
 void attempt_judge(struct attempt *attempt, const struct response *response,
-                   enum verdict (*judge)(long status))
+                   enum push_verdict (*judge)(long status))
 {
     attempt->retry_after_ns = response->retry_after_ns;
     if (response->status)

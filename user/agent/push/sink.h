@@ -4,7 +4,7 @@
 #include "agent/push/endpoint.h"
 #include "profile/profile.h"
 
-enum verdict {
+enum push_verdict {
     VERDICT_RETRY,   /* the receiver is down or busy */
     VERDICT_HOLD,    /* the profile is not at fault, but someone must mend a setting first */
     VERDICT_REFUSED, /* sending it again would not help */
@@ -12,9 +12,9 @@ enum verdict {
 
 /* The sending of one profile, carried from one try to the next. Starts as all zero. */
 typedef struct attempt {
-    size_t requests_answered; /* the next try leaves these out */
-    GError *refusal;          /* of the first request that was refused while the others went on */
-    enum verdict verdict;     /* of the latest failure */
+    size_t requests_answered;  /* the next try leaves these out */
+    GError *refusal;           /* of the first request that was refused while the others went on */
+    enum push_verdict verdict; /* of the latest failure */
     int64_t retry_after_ns;
 } Attempt;
 
@@ -23,7 +23,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Attempt, attempt_clear)
 
 /* Sets the verdict on a failed request; `judge` gives it for an HTTP status. */
 void attempt_judge(struct attempt *attempt, const struct response *response,
-                   enum verdict (*judge)(long status));
+                   enum push_verdict (*judge)(long status));
 
 /* Closes a request of a profile that takes several; `cause`, which is consumed, is NULL if it was accepted.
  * True if the next request should follow. */
