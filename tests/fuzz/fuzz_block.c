@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t packed_size = ZSTD_compressBound(size);
     g_autofree void *packed = g_malloc(packed_size);
     packed_size = ZSTD_compress(packed, packed_size, data, size, 1);
-    AUTO(block_sum) sum = block_sum_create("cpu");
+    AUTO(block_sum) sum = block_sum_create("cpu", SIZE_MAX);
     block_sum_add(sum, packed, packed_size);
     block_sum_add(sum, packed, packed_size);
     if (block_sum_damaged(sum))

@@ -20,9 +20,11 @@ struct slot {
 };
 
 struct interner {
-    struct entry *entries; /* room for half as many as there are slots */
+    struct entry *entries;
+    size_t entry_capacity;
     uint32_t count;
-    struct slot *slots; /* open addressing, a power of two */
+    uint32_t hashed_count; /* the entries that the slots know of */
+    struct slot *slots;    /* open addressing, a power of two, at most half full */
     size_t slot_count;
     GPtrArray *blocks;
     char *free_space;
@@ -35,7 +37,8 @@ struct interner *interner_create(void)
     struct interner *interner = g_new0(struct interner, 1);
     interner->slot_count = FIRST_SLOT_COUNT;
     interner->slots = g_new0(struct slot, FIRST_SLOT_COUNT);
-    interner->entries = g_new(struct entry, FIRST_SLOT_COUNT / 2);
+    interner->entry_capacity = FIRST_SLOT_COUNT / 2;
+    interner->entries = g_new(struct entry, interner->entry_capacity);
     interner->blocks = g_ptr_array_new_with_free_func(g_free);
     return interner;
 }
@@ -79,7 +82,6 @@ static void grow(struct interner *interner)
     g_free(interner->slots);
     interner->slots = slots;
     interner->slot_count = slot_count;
-    interner->entries = g_renew(struct entry, interner->entries, slot_count / 2);
 }
 
 static const char *keep(struct interner *interner, const void *bytes, size_t size)
@@ -101,14 +103,36 @@ static const char *keep(struct interner *interner, const void *bytes, size_t siz
     return copy;
 }
 
+uint32_t interner_append(struct interner *interner, const void *bytes, size_t size)
+{
+    if (interner->count == interner->entry_capacity) {
+        interner->entry_capacity *= 2;
+        interner->entries = g_renew(struct entry, interner->entries, interner->entry_capacity);
+    }
+    interner->entries[interner->count] = (struct entry){keep(interner, bytes, size), size};
+    return interner->count++;
+}
+
+static void hash_appended(struct interner *interner)
+{
+    while (interner->hashed_count < interner->count) {
+        const struct entry *entry = &interner->entries[interner->hashed_count++];
+        uint32_t hash = (uint32_t)XXH3_64bits(entry->bytes, entry->size);
+        struct slot *slot = find_slot(interner, hash, entry->bytes, entry->size);
+        if (!slot->number_plus_one)
+            *slot = (struct slot){hash, interner->hashed_count};
+    }
+}
+
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t size)
 {
-    if (interner->count == interner->slot_count / 2)
+    while (interner->count >= interner->slot_count / 2)
         grow(interner);
+    hash_appended(interner);
     uint32_t hash = (uint32_t)XXH3_64bits(bytes, size);
     struct slot *slot = find_slot(interner, hash, bytes, size);
     if (!slot->number_plus_one) {
-        interner->entries[interner->count++] = (struct entry){keep(interner, bytes, size), size};
+        interner->hashed_count = interner_append(interner, bytes, size) + 1;
         *slot = (struct slot){hash, interner->count};
     }
     return slot->number_plus_one - 1;
@@ -116,6 +140,7 @@ uint32_t interner_add(struct interner *interner, const void *bytes, size_t size)
 
 bool interner_find(const struct interner *interner, const void *bytes, size_t size, uint32_t *number)
 {
+    g_assert(interner->hashed_count == interner->count);
     const struct slot *slot = find_slot(interner, (uint32_t)XXH3_64bits(bytes, size), bytes, size);
     if (slot->number_plus_one)
         *number = slot->number_plus_one - 1;
@@ -137,5 +162,6 @@ uint32_t interner_count(const struct interner *interner)
 
 size_t interner_memory_bytes(const struct interner *interner)
 {
-    return interner->block_bytes + interner->slot_count * (sizeof(struct slot) + sizeof(struct entry) / 2);
+    return interner->block_bytes + interner->slot_count * sizeof(struct slot) +
+           interner->entry_capacity * sizeof(struct entry);
 }

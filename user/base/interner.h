@@ -15,6 +15,9 @@ DEFINE_AUTO(interner, interner_destroy)
 
 /* The number of these bytes; it equals the former count when they are new. */
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t size);
+/* For bytes that the caller knows to be new. It leaves the hashing to the next interner_add, which may never
+ * come; until then interner_find must not be called. If they are not new, they have two numbers. */
+uint32_t interner_append(struct interner *interner, const void *bytes, size_t size);
 bool interner_find(const struct interner *interner, const void *bytes, size_t size, uint32_t *number);
 
 /* The bytes are aligned to 8, followed by a NUL, and stay where they are. `size` may be NULL. */

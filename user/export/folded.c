@@ -4,14 +4,14 @@
 #include "export/figures.h"
 #include "export/writers.h"
 
-static void append_stack(GString *text, const struct view *view, const struct view_row *row)
+static void append_stack(GString *text, const struct view *view, const view_frame *frames, size_t depth)
 {
-    for (size_t i = 0; i < row->depth; i++) {
+    for (size_t i = 0; i < depth; i++) {
         size_t start = text->len;
-        g_string_append(text, view->names[view_frame_name(row->frames[i])]);
+        g_string_append(text, view->names[view_frame_name(frames[i])]);
         for (char *split = text->str + start; (split = strchr(split, ';'));)
             *split = ':';
-        g_string_append_c(text, i + 1 < row->depth ? ';' : ' ');
+        g_string_append_c(text, i + 1 < depth ? ';' : ' ');
     }
 }
 
@@ -21,10 +21,11 @@ bool folded_write(const struct export_request *request, FILE *out, GError **erro
     if (!view)
         return false;
     g_autoptr(GString) text = g_string_new(NULL);
-    for (const struct view_row *row = view->rows; row < view->rows + view->row_count; row++) {
+    g_auto(ViewReader) reader = view_reader_start(view);
+    for (const struct view_row *row; (row = view_reader_next(&reader));) {
         if (view->kind != VIEW_DIFFERENCE && !row->value)
             continue;
-        append_stack(text, view, row);
+        append_stack(text, view, reader.frames, row->depth);
         if (view->kind == VIEW_DIFFERENCE) {
             figure_append_plain(text, view, row->other);
             g_string_append_c(text, ' ');

@@ -14,7 +14,7 @@ struct profile {
     struct interner *windows;
     struct interner *event_names; /* numbered like `events` */
     GPtrArray *events;
-    struct interner *sample_keys; /* numbered like `samples` */
+    struct interner *sample_keys; /* numbered like `samples`; those of appended ones are added when needed */
     GArray *samples;
     label_set_id facts;
 };
@@ -123,6 +123,11 @@ uint32_t profile_frame_count(const struct profile *profile)
 stack_id profile_add_stack(struct profile *profile, const frame_id *frames, size_t depth)
 {
     return interner_add(profile->stacks, frames, depth * sizeof(*frames));
+}
+
+stack_id profile_append_stack(struct profile *profile, const frame_id *frames, size_t depth)
+{
+    return interner_append(profile->stacks, frames, depth * sizeof(*frames));
 }
 
 const frame_id *profile_stack(const struct profile *profile, stack_id id, size_t *depth)
@@ -257,11 +262,19 @@ struct window profile_span(const struct profile *profile)
     return (struct window){start_ns, duration_ns};
 }
 
+void profile_append_sample(struct profile *profile, const struct sample *sample)
+{
+    g_array_append_vals(profile->samples, sample, 1);
+}
+
 void profile_add_sample(struct profile *profile, const struct sample *sample)
 {
-    uint32_t index = interner_add(profile->sample_keys, sample, offsetof(struct sample, values));
+    const size_t key_bytes = offsetof(struct sample, values);
+    for (uint32_t i = interner_count(profile->sample_keys); i < profile->samples->len; i++)
+        interner_append(profile->sample_keys, &g_array_index(profile->samples, struct sample, i), key_bytes);
+    uint32_t index = interner_add(profile->sample_keys, sample, key_bytes);
     if (index == profile->samples->len) {
-        g_array_append_vals(profile->samples, sample, 1);
+        profile_append_sample(profile, sample);
         return;
     }
     struct sample *sum = &g_array_index(profile->samples, struct sample, index);

@@ -99,6 +99,8 @@ uint32_t profile_frame_count(const struct profile *profile);
 
 /* Outermost frame first. */
 stack_id profile_add_stack(struct profile *profile, const frame_id *frames, size_t depth);
+/* Much quicker, for a source that keeps each stack once itself. The stack must not be empty. */
+stack_id profile_append_stack(struct profile *profile, const frame_id *frames, size_t depth);
 const frame_id *profile_stack(const struct profile *profile, stack_id id, size_t *depth);
 uint32_t profile_stack_count(const struct profile *profile);
 
@@ -130,6 +132,8 @@ struct window profile_span(const struct profile *profile);
 
 /* Adds to the sample with the same event, stack, labels and window. Sums saturate. */
 void profile_add_sample(struct profile *profile, const struct sample *sample);
+/* Much quicker, for a source that knows that there is no such sample yet. */
+void profile_append_sample(struct profile *profile, const struct sample *sample);
 const struct sample *profile_samples(const struct profile *profile, size_t *count);
 int64_t profile_total(const struct profile *profile, event_id event, enum measure measure);
 /* Multiplies one measure of an event's samples. */

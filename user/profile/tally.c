@@ -55,17 +55,18 @@ GArray *tally_frames(const struct view *view, enum tally_order order)
 {
     g_autofree struct tally *by_name = g_new0(struct tally, view->name_count + 1);
     g_autofree size_t *counted_until = g_new0(size_t, view->name_count + 1);
+    g_auto(ViewReader) reader = view_reader_start(view);
     for (size_t i = 0; i < view->row_count; i++) {
-        const struct view_row *row = &view->rows[i];
+        const struct view_row *row = view_reader_next(&reader);
         for (size_t at = 0; at < row->depth; at++) {
-            view_frame frame = row->frames[at];
+            view_frame frame = reader.frames[at];
             if (counted_until[view_frame_name(frame)] > i ||
                 (view_frame_style(frame) == STYLE_ROOT && at + 1 < row->depth))
                 continue;
             counted_until[view_frame_name(frame)] = i + 1;
             add_row(tally_of(by_name, view, frame), row, false);
         }
-        add_row(tally_of(by_name, view, row->frames[row->depth - 1]), row, true);
+        add_row(tally_of(by_name, view, reader.frames[row->depth - 1]), row, true);
     }
     return collect(by_name, view, order);
 }
@@ -76,16 +77,16 @@ GArray *tally_callers(const struct view *view, const char *name, enum tally_orde
     uint32_t callee = 0;
     while (callee < view->name_count && strcmp(view->names[callee], name) != 0)
         callee++;
-    for (size_t i = 0; i < view->row_count; i++) {
-        const struct view_row *row = &view->rows[i];
+    g_auto(ViewReader) reader = view_reader_start(view);
+    for (const struct view_row *row; (row = view_reader_next(&reader));) {
         size_t at = 1;
-        while (at < row->depth && view_frame_name(row->frames[at]) != callee)
+        while (at < row->depth && view_frame_name(reader.frames[at]) != callee)
             at++;
         if (at == row->depth)
             continue;
-        struct tally *caller = tally_of(by_name, view, row->frames[at - 1]);
+        struct tally *caller = tally_of(by_name, view, reader.frames[at - 1]);
         add_row(caller, row, false);
-        if (view_frame_name(row->frames[row->depth - 1]) == callee)
+        if (view_frame_name(reader.frames[row->depth - 1]) == callee)
             add_row(caller, row, true);
     }
     return collect(by_name, view, order);

@@ -61,18 +61,19 @@ static void close_node(struct walk *walk)
         g_array_set_size(walk->nodes, index);
 }
 
-static void add_row(struct walk *walk, const struct view_row *row, uint32_t shared_with_next)
+static void add_row(struct walk *walk, const struct view_row *row, const view_frame *frames,
+                    uint32_t shared_with_next)
 {
     int64_t width = row_width(walk->view, row);
     /* The frames that a narrow row has to itself would be dropped at once. */
     uint32_t depth = (double)width < walk->min_width ? MAX(row->shared, shared_with_next) : row->depth;
     for (uint32_t at = row->shared; at < depth; at++) {
-        const char *name = walk->view->names[view_frame_name(row->frames[at])];
-        open_node(walk, (struct tree_node){name, at + 1, view_frame_style(row->frames[at]),
+        const char *name = walk->view->names[view_frame_name(frames[at])];
+        open_node(walk, (struct tree_node){name, at + 1, view_frame_style(frames[at]),
                                            .start = open_at(walk, at)->next_start});
     }
     for (uint32_t at = 0; at < depth; at++) {
-        int64_t *style_width = &open_at(walk, at + 1)->style_widths[view_frame_style(row->frames[at])];
+        int64_t *style_width = &open_at(walk, at + 1)->style_widths[view_frame_style(frames[at])];
         *style_width = add_saturating(*style_width, width);
     }
     add_to_innermost(walk, row->value, row->other, width);
@@ -94,7 +95,8 @@ GArray *tree_nodes(const struct view *view, double min_share)
     struct walk walk = {view, min_share * (double)total_width,
                         g_array_new(FALSE, FALSE, sizeof(struct tree_node)), path};
     open_node(&walk, (struct tree_node){.name = "all", .style = STYLE_ROOT});
-    for (size_t i = 0; i < view->row_count; i++)
-        add_row(&walk, &view->rows[i], i + 1 < view->row_count ? view->rows[i + 1].shared : 0);
+    g_auto(ViewReader) reader = view_reader_start(view);
+    for (const struct view_row *row; (row = view_reader_next(&reader));)
+        add_row(&walk, row, reader.frames, row + 1 < reader.end ? row[1].shared : 0);
     return walk.nodes;
 }

@@ -5,44 +5,39 @@
 #include <string.h>
 
 #include "base/interner.h"
-#include "profile/row_sort.h"
+#include "profile/rows.h"
 #include "profile/selection.h"
 
 #define NO_FRAME UINT32_MAX
 #define MAX_DECIMALS 18
 
-/* The frames that labels put before a stack. */
-struct roots {
-    bool known;
-    view_frame process, thread;
-};
-
 /* One profile on its way into a view. */
 struct source {
     const struct profile *profile;
     struct selection selection;
-    int64_t factor;      /* brings counts to the view's number of decimals */
-    view_frame *frames;  /* by frame; NO_FRAME until it is named */
-    struct roots *roots; /* by label set */
+    int64_t factor;     /* brings counts to the view's number of decimals */
+    view_frame *frames; /* by frame; NO_FRAME until it is named */
 };
 
-/* The samples that differ only in what the view does not show, added up. */
-struct group {
-    struct group_key {
-        uint32_t source;
-        stack_id stack;
-        view_frame process, thread, last;
-    } key;
-    int64_t value, other;
+struct context_key {
+    uint32_t source;
+    view_frame process, thread, last; /* or NO_FRAME */
+};
+
+/* Most stacks have a single context, so the first part of each needs no hashing. The numbers are those of
+ * parts, plus one. */
+struct part_index {
+    uint32_t *first;             /* by stack */
+    struct interner *other_keys; /* a stack and a context */
+    GArray *others;              /* numbered like the keys */
 };
 
 struct builder {
     struct view *view;
     const struct naming *naming;
     GString *name;
-    struct interner *group_keys; /* numbered like `groups` */
-    GArray *groups;
-    size_t frame_bound; /* no more frames than this are in all rows together */
+    struct interner *contexts; /* of struct context_key */
+    GArray *parts;
     size_t source_count;
     struct source sources[2]; /* the second is a difference's "before" */
 };
@@ -52,20 +47,19 @@ static view_frame add_name(struct builder *builder, const char *name, enum frame
     return interner_add(builder->view->name_storage, name, strlen(name)) << VIEW_STYLE_BITS | style;
 }
 
-static struct roots roots_of(struct builder *builder, struct source *source, label_set_id labels)
+static uint32_t add_context(struct builder *builder, struct context_key key, const struct sample *sample)
 {
-    struct roots *roots = &source->roots[labels];
-    if (!roots->known) {
-        *roots = (struct roots){true, NO_FRAME, NO_FRAME};
-        if (name_process(builder->name, source->profile, labels, builder->naming))
-            roots->process = add_name(builder, builder->name->str, STYLE_ROOT);
-        if (name_thread(builder->name, source->profile, labels, builder->naming))
-            roots->thread = add_name(builder, builder->name->str, STYLE_ROOT);
-    }
-    return *roots;
+    const struct profile *profile = builder->sources[key.source].profile;
+    if (name_process(builder->name, profile, sample->labels, builder->naming))
+        key.process = add_name(builder, builder->name->str, STYLE_ROOT);
+    if (name_thread(builder->name, profile, sample->labels, builder->naming))
+        key.thread = add_name(builder, builder->name->str, STYLE_ROOT);
+    if (!sample->stack && key.process == NO_FRAME && key.thread == NO_FRAME && key.last == NO_FRAME)
+        key.last = add_name(builder, NAME_UNKNOWN, STYLE_MARKER);
+    return interner_add(builder->contexts, &key, sizeof(key));
 }
 
-static void name_stack(struct builder *builder, struct source *source, stack_id stack)
+static void add_part(struct builder *builder, struct source *source, stack_id stack, uint32_t context)
 {
     size_t depth;
     const frame_id *frames = profile_stack(source->profile, stack, &depth);
@@ -76,37 +70,47 @@ static void name_stack(struct builder *builder, struct source *source, stack_id 
         source->frames[frames[i]] =
             add_name(builder, builder->name->str, frame_style_of(profile_frame(source->profile, frames[i])));
     }
-    builder->frame_bound += depth + 3;
+    g_array_append_vals(builder->parts, &(struct row_part){frames, (uint32_t)depth, .context = context}, 1);
 }
 
-static struct group *find_group(struct builder *builder, struct group_key key)
+static struct row_part *find_part(struct builder *builder, struct source *source, struct part_index *index,
+                                  stack_id stack, uint32_t context)
 {
-    if (!key.stack && key.process == NO_FRAME && key.thread == NO_FRAME && key.last == NO_FRAME)
-        key.last = add_name(builder, NAME_UNKNOWN, STYLE_MARKER);
-    uint32_t index = interner_add(builder->group_keys, &key, sizeof(key));
-    if (index == builder->groups->len) {
-        g_array_append_vals(builder->groups, &(struct group){.key = key}, 1);
-        name_stack(builder, &builder->sources[key.source], key.stack);
+    uint32_t *number = &index->first[stack];
+    if (*number && g_array_index(builder->parts, struct row_part, *number - 1).context != context) {
+        uint32_t other = interner_add(index->other_keys, (uint32_t[]){stack, context}, 2 * sizeof(uint32_t));
+        g_array_set_size(index->others, interner_count(index->other_keys));
+        number = &g_array_index(index->others, uint32_t, other);
     }
-    return &g_array_index(builder->groups, struct group, index);
+    if (!*number) {
+        add_part(builder, source, stack, context);
+        *number = builder->parts->len;
+    }
+    return &g_array_index(builder->parts, struct row_part, *number - 1);
 }
 
-static void add_part(struct builder *builder, uint32_t source_index, const struct selection_part *part)
+static void add_event(struct builder *builder, uint32_t source_index, struct part_index *index,
+                      const struct selection_part *event)
 {
     struct source *source = &builder->sources[source_index];
-    if (part->is_divisor && builder->view->kind != VIEW_CPI)
+    if (event->is_divisor && builder->view->kind != VIEW_CPI)
         return;
-    view_frame last = part->last_frame ? add_name(builder, part->last_frame, STYLE_MARKER) : NO_FRAME;
+    struct context_key key = {source_index, NO_FRAME, NO_FRAME,
+                              event->last_frame ? add_name(builder, event->last_frame, STYLE_MARKER)
+                                                : NO_FRAME};
+    /* Plus one; by label set, and by whether the stack is empty. */
+    g_autofree uint32_t *contexts = g_new0(uint32_t, 2 * (size_t)profile_label_set_count(source->profile));
     size_t count;
     const struct sample *samples = profile_samples(source->profile, &count);
     for (const struct sample *sample = samples; count > 0; sample++, count--) {
         int64_t value = sample->values[builder->view->measure];
-        if (sample->event != part->event || !value)
+        if (sample->event != event->event || !value)
             continue;
-        struct roots roots = roots_of(builder, source, sample->labels);
-        struct group *group = find_group(
-            builder, (struct group_key){source_index, sample->stack, roots.process, roots.thread, last});
-        int64_t *sum = source_index || part->is_divisor ? &group->other : &group->value;
+        uint32_t *context = &contexts[2 * (size_t)sample->labels + !sample->stack];
+        if (!*context)
+            *context = add_context(builder, key, sample) + 1;
+        struct row_part *part = find_part(builder, source, index, sample->stack, *context - 1);
+        int64_t *sum = source_index || event->is_divisor ? &part->other : &part->value;
         *sum = add_saturating(*sum, multiply_saturating(value, source->factor));
     }
 }
@@ -134,63 +138,32 @@ static uint32_t *sort_names(struct view *view)
     return ranks;
 }
 
-static void push_frame(struct view_row *row, view_frame frame, const uint32_t *ranks)
+static view_frame ranked(view_frame frame, const uint32_t *ranks)
 {
-    if (frame != NO_FRAME)
-        row->frames[row->depth++] =
-            ranks[view_frame_name(frame)] << VIEW_STYLE_BITS | view_frame_style(frame);
-}
-
-static void reverse_row(struct view_row *row)
-{
-    for (size_t low = 0, high = row->depth; low + 1 < high; low++, high--) {
-        view_frame frame = row->frames[low];
-        row->frames[low] = row->frames[high - 1];
-        row->frames[high - 1] = frame;
-    }
+    return frame == NO_FRAME ? frame
+                             : ranks[view_frame_name(frame)] << VIEW_STYLE_BITS | view_frame_style(frame);
 }
 
 static void make_rows(struct builder *builder)
 {
-    struct view *view = builder->view;
-    g_autofree uint32_t *ranks = sort_names(view);
-    view->rows = g_new(struct view_row, builder->groups->len + 1);
-    view_frame *next = view->frame_storage = g_new(view_frame, builder->frame_bound + 1);
-    for (; view->row_count < builder->groups->len; view->row_count++) {
-        const struct group *group = &g_array_index(builder->groups, struct group, view->row_count);
-        const struct source *source = &builder->sources[group->key.source];
-        struct view_row row = {next, .value = group->value, .other = group->other};
-        size_t depth;
-        const frame_id *frames = profile_stack(source->profile, group->key.stack, &depth);
-        push_frame(&row, group->key.process, ranks);
-        push_frame(&row, group->key.thread, ranks);
-        for (size_t i = 0; i < depth; i++)
-            push_frame(&row, source->frames[frames[i]], ranks);
-        push_frame(&row, group->key.last, ranks);
-        if (view->reversed)
-            reverse_row(&row);
-        next += row.depth;
-        view->rows[view->row_count] = row;
+    g_autofree uint32_t *ranks = sort_names(builder->view);
+    for (struct source *source = builder->sources; source < builder->sources + builder->source_count;
+         source++) {
+        for (frame_id id = 0; id < profile_frame_count(source->profile); id++)
+            source->frames[id] = ranked(source->frames[id], ranks);
     }
-}
-
-/* A merged row keeps the styles of its heaviest part. */
-static void merge_rows(struct view *view)
-{
-    rows_sort(view->rows, view->row_count);
-    size_t kept = 0;
-    for (size_t i = 0; i < view->row_count; i++) {
-        struct view_row row = view->rows[i];
-        view->total = add_saturating(view->total, row.value);
-        view->other_total = add_saturating(view->other_total, row.other);
-        if (row.shared < row.depth) {
-            view->rows[kept++] = row;
-            continue;
-        }
-        view->rows[kept - 1].value = add_saturating(view->rows[kept - 1].value, row.value);
-        view->rows[kept - 1].other = add_saturating(view->rows[kept - 1].other, row.other);
+    g_autofree struct row_context *contexts = g_new(struct row_context, interner_count(builder->contexts));
+    for (uint32_t i = 0; i < interner_count(builder->contexts); i++) {
+        const struct context_key *key = interner_get(builder->contexts, i, NULL);
+        struct row_context context = {builder->sources[key->source].frames,
+                                      .last_count = key->last != NO_FRAME, .last = ranked(key->last, ranks)};
+        if (key->process != NO_FRAME)
+            context.roots[context.root_count++] = ranked(key->process, ranks);
+        if (key->thread != NO_FRAME)
+            context.roots[context.root_count++] = ranked(key->thread, ranks);
+        contexts[i] = context;
     }
-    view->row_count = kept;
+    rows_make(builder->view, (struct row_part *)builder->parts->data, builder->parts->len, contexts);
 }
 
 static void add_source(struct builder *builder, uint32_t index)
@@ -203,9 +176,12 @@ static void add_source(struct builder *builder, uint32_t index)
     }
     size_t frame_count = profile_frame_count(source->profile) + 1;
     source->frames = memset(g_new(view_frame, frame_count), 0xff, frame_count * sizeof(view_frame));
-    source->roots = g_new0(struct roots, profile_label_set_count(source->profile));
+    g_autofree uint32_t *first = g_new0(uint32_t, profile_stack_count(source->profile));
+    AUTO(interner) other_keys = interner_create();
+    g_autoptr(GArray) others = g_array_new(FALSE, TRUE, sizeof(uint32_t));
     for (size_t i = 0; i < source->selection.part_count; i++)
-        add_part(builder, index, &source->selection.parts[i]);
+        add_event(builder, index, &(struct part_index){first, other_keys, others},
+                  &source->selection.parts[i]);
 }
 
 static struct view *describe_view(const struct builder *builder, enum measure measure, bool reversed)
@@ -245,22 +221,19 @@ static struct view *build(struct builder *builder, const char *event, const stru
             return NULL;
         measure_text = measure_name(measure);
     }
-    AUTO(interner) group_keys = interner_create();
-    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(struct group));
+    AUTO(interner) contexts = interner_create();
+    g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct row_part));
     g_autoptr(GString) name = g_string_new(NULL);
-    builder->group_keys = group_keys;
-    builder->groups = groups;
+    builder->contexts = contexts;
+    builder->parts = parts;
     builder->name = name;
     builder->naming = &options->naming;
     builder->view = describe_view(builder, measure, options->reverse);
     for (uint32_t i = 0; i < builder->source_count; i++)
         add_source(builder, i);
     make_rows(builder);
-    for (size_t i = 0; i < builder->source_count; i++) {
+    for (size_t i = 0; i < builder->source_count; i++)
         g_free(builder->sources[i].frames);
-        g_free(builder->sources[i].roots);
-    }
-    merge_rows(builder->view);
     return builder->view;
 }
 
@@ -310,7 +283,28 @@ void view_destroy(struct view *view)
     g_free(view->count_unit);
     g_free(view->names);
     g_free(view->rows);
-    g_free(view->frame_storage);
+    g_free(view->changed_frames);
     interner_destroy(view->name_storage);
     g_free(view);
+}
+
+struct view_reader view_reader_start(const struct view *view)
+{
+    return (struct view_reader){g_new(view_frame, view->max_depth + 1), view->rows,
+                                view->rows + view->row_count, view->changed_frames};
+}
+
+const struct view_row *view_reader_next(struct view_reader *reader)
+{
+    if (reader->next_row == reader->end)
+        return NULL;
+    const struct view_row *row = reader->next_row++;
+    for (uint32_t at = row->unchanged; at < row->depth; at++)
+        reader->frames[at] = *reader->next_frame++;
+    return row;
+}
+
+void view_reader_clear(struct view_reader *reader)
+{
+    g_clear_pointer(&reader->frames, g_free);
 }

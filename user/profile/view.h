@@ -24,10 +24,11 @@ static inline enum frame_style view_frame_style(view_frame frame)
     return frame & ((1U << VIEW_STYLE_BITS) - 1);
 }
 
+/* For its frames, see struct view_reader. */
 struct view_row {
-    view_frame *frames; /* outermost first, unless reversed */
     uint32_t depth;     /* at least 1 */
     uint32_t shared;    /* how many frames at its start have the names of those in the row before */
+    uint32_t unchanged; /* how many have their styles too */
     int64_t value;
     int64_t other; /* see enum view_kind */
 };
@@ -53,10 +54,11 @@ struct view {
     uint32_t name_count;
     struct view_row *rows; /* a stack comes before those that it is the start of */
     size_t row_count;
+    uint32_t max_depth;
     int64_t total, other_total;
 
     struct interner *name_storage;
-    view_frame *frame_storage;
+    view_frame *changed_frames; /* of each row in turn, those after its unchanged ones */
 };
 
 /* `event` as for selection_find. To drop samples first, see profile/filter.h. */
@@ -70,3 +72,16 @@ struct view *view_create_difference(const struct profile *before, const struct p
 
 void view_destroy(struct view *view);
 DEFINE_AUTO(view, view_destroy)
+
+/* Goes through the rows in order: `g_auto(ViewReader) reader = view_reader_start(view);`. */
+typedef struct view_reader {
+    view_frame *frames; /* of the row last read: outermost first, unless reversed */
+    const struct view_row *next_row, *end;
+    const view_frame *next_frame;
+} ViewReader;
+
+struct view_reader view_reader_start(const struct view *view);
+/* NULL after the last. */
+const struct view_row *view_reader_next(struct view_reader *reader);
+void view_reader_clear(struct view_reader *reader);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewReader, view_reader_clear)

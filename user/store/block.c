@@ -82,13 +82,15 @@ struct block_sum {
     struct event event; /* owns its strings */
     GArray *heap;       /* the sources with rows left, the least row first */
     ZSTD_DCtx *context;
-    bool damaged;
+    size_t memory_bytes, max_bytes;
+    bool damaged, too_large;
 };
 
-struct block_sum *block_sum_create(const char *event_name)
+struct block_sum *block_sum_create(const char *event_name, size_t max_bytes)
 {
     struct block_sum *sum = g_new0(struct block_sum, 1);
     sum->event.name = g_strdup(event_name);
+    sum->max_bytes = max_bytes;
     sum->heap = g_array_new(FALSE, FALSE, sizeof(struct source));
     sum->context = ZSTD_createDCtx();
     if (!sum->context)
@@ -163,7 +165,14 @@ static bool read_row(struct block_sum *sum, struct source *source)
 void block_sum_add(struct block_sum *sum, const void *block, size_t size)
 {
     unsigned long long plain_size = ZSTD_getFrameContentSize(block, size);
-    void *plain = plain_size <= LARGEST_BLOCK_BYTES ? g_try_malloc(plain_size) : NULL;
+    void *plain = NULL;
+    if (plain_size <= LARGEST_BLOCK_BYTES) {
+        sum->too_large |= plain_size + sizeof(struct source) > sum->max_bytes - sum->memory_bytes;
+        if (sum->too_large)
+            return;
+        sum->memory_bytes += plain_size + sizeof(struct source);
+        plain = g_try_malloc(plain_size);
+    }
     struct source source = {.reader = reader_over(plain, plain_size)};
     if (!plain || ZSTD_decompressDCtx(sum->context, plain, plain_size, block, size) != plain_size ||
         !add_header(&sum->event, &source))
@@ -219,4 +228,14 @@ const struct event *block_sum_event(const struct block_sum *sum)
 bool block_sum_damaged(const struct block_sum *sum)
 {
     return sum->damaged;
+}
+
+bool block_sum_too_large(const struct block_sum *sum)
+{
+    return sum->too_large;
+}
+
+size_t block_sum_memory_bytes(const struct block_sum *sum)
+{
+    return sum->memory_bytes;
 }

@@ -30,7 +30,8 @@ GBytes *block_writer_finish(struct block_writer *writer);
 /* The sum of some blocks of one event. Add them all, then take the rows. */
 struct block_sum;
 
-struct block_sum *block_sum_create(const char *event_name);
+/* It holds its blocks decompressed, and leaves out those that would take it past `max_bytes`. */
+struct block_sum *block_sum_create(const char *event_name, size_t max_bytes);
 void block_sum_destroy(struct block_sum *sum);
 DEFINE_AUTO(block_sum, block_sum_destroy)
 
@@ -41,3 +42,7 @@ const struct event *block_sum_event(const struct block_sum *sum);
 bool block_sum_next(struct block_sum *sum, struct block_row *row);
 /* Whether any block so far made no sense. The sum then lacks rows. */
 bool block_sum_damaged(const struct block_sum *sum);
+/* Whether a block was left out. */
+bool block_sum_too_large(const struct block_sum *sum);
+/* What it held once the blocks were added. */
+size_t block_sum_memory_bytes(const struct block_sum *sum);

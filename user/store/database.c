@@ -33,6 +33,12 @@ void database_fail(struct database *database, const char *format, ...)
     va_end(arguments);
 }
 
+void database_refuse(struct database *database, const char *message)
+{
+    if (!database->failure)
+        database->failure = g_error_new_literal(HEARTH_ERROR, HEARTH_ERROR_USAGE, message);
+}
+
 void database_damaged(struct database *database, const char *what)
 {
     database->damaged |= database_ok(database);

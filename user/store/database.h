@@ -34,6 +34,8 @@ bool database_end(struct database *database, GError **error);
 
 bool database_ok(const struct database *database);
 void database_fail(struct database *database, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Fails the transaction with a usage error: too much was asked of it. */
+void database_refuse(struct database *database, const char *message);
 /* Fails the transaction because `what`, as read, makes no sense. */
 void database_damaged(struct database *database, const char *what);
 bool database_found_damage(const struct database *database);

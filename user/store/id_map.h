@@ -14,6 +14,7 @@
 struct id_map {
     uint32_t **pages;
     size_t page_count;
+    size_t memory_bytes;
 };
 
 void id_map_clear(struct id_map *map);
@@ -38,3 +39,6 @@ static inline void id_map_mark(struct id_map *map, uint64_t id)
     if (id < ID_LIMIT && !id_map_marked(map, id))
         id_map_set(map, id / 32, id_map_get(map, id / 32) | 1u << (id % 32));
 }
+
+/* The lowest marked ID from `id` on, or ID_LIMIT. */
+uint64_t id_map_next_marked(const struct id_map *map, uint64_t id);

@@ -1,10 +1,12 @@
 #include "store/loader.h"
 
 #include "base/reader.h"
+#include "store/varint.h"
 
-/* Stepping over this many rows costs about as much as one search. */
 enum {
-    NEAR_ROWS = 8
+    /* Stepping over this many rows costs about as much as one search. */
+    NEAR_ROWS = 8,
+    USUAL_ENTRY_BYTES = 48,
 };
 
 struct table {
@@ -17,7 +19,9 @@ struct loader {
     struct database *database;
     struct profile *profile;
     struct table tables[DICTIONARY_TABLES];
-    GArray *frames; /* the stack being loaded */
+    GArray *frame_ids, *frames;    /* the stack being loaded */
+    GString *ahead;                /* entries of stacks, each after its size */
+    struct id_map ahead_positions; /* plus one */
 };
 
 struct loader *loader_create(struct database *database, struct profile *into)
@@ -25,7 +29,9 @@ struct loader *loader_create(struct database *database, struct profile *into)
     struct loader *loader = g_new0(struct loader, 1);
     loader->database = database;
     loader->profile = into;
+    loader->frame_ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     loader->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    loader->ahead = g_string_new(NULL);
     for (enum dictionary_table table = 0; table < DICTIONARY_TABLES; table++) {
         if (table != DICTIONARY_FRAMES)
             id_map_set(&loader->tables[table].numbers, 0, 1);
@@ -39,8 +45,19 @@ void loader_destroy(struct loader *loader)
         return;
     for (enum dictionary_table table = 0; table < DICTIONARY_TABLES; table++)
         id_map_clear(&loader->tables[table].numbers);
+    g_array_unref(loader->frame_ids);
     g_array_unref(loader->frames);
+    g_string_free(loader->ahead, TRUE);
+    id_map_clear(&loader->ahead_positions);
     g_free(loader);
+}
+
+size_t loader_memory_bytes(const struct loader *loader)
+{
+    size_t bytes = loader->ahead->len + loader->ahead_positions.memory_bytes;
+    for (enum dictionary_table table = 0; table < DICTIONARY_TABLES; table++)
+        bytes += loader->tables[table].numbers.memory_bytes;
+    return bytes;
 }
 
 /* Valid until the next entry of that table is read. A failed reader if there is none. */
@@ -107,34 +124,63 @@ static frame_id load_frame(struct loader *loader, uint64_t id)
     return remember(loader, DICTIONARY_FRAMES, id, profile_add_frame(loader->profile, &frame));
 }
 
+void loader_read_ahead(struct loader *loader, const struct id_map *stacks, size_t max_bytes)
+{
+    g_string_free(loader->ahead, TRUE);
+    GString *ahead = loader->ahead = g_string_new(NULL);
+    id_map_clear(&loader->ahead_positions);
+    for (uint64_t id = 0; (id = id_map_next_marked(stacks, id)) < ID_LIMIT; id++) {
+        if (id_map_get(&loader->tables[DICTIONARY_STACKS].numbers, id))
+            continue;
+        struct reader entry = read_entry(loader, DICTIONARY_STACKS, id);
+        if (entry.failed ||
+            ahead->len + entry.size + loader->ahead_positions.memory_bytes > MIN(max_bytes, INT32_MAX))
+            return;
+        id_map_set(&loader->ahead_positions, id, (uint32_t)ahead->len + 1);
+        varint_append(ahead, entry.size);
+        g_string_append_len(ahead, (const char *)entry.data, (gssize)entry.size);
+    }
+}
+
+void loader_prefetch(const struct loader *loader, uint64_t stack)
+{
+    uint32_t position = id_map_get(&loader->ahead_positions, stack);
+    if (position && !id_map_get(&loader->tables[DICTIONARY_STACKS].numbers, stack)) {
+        __builtin_prefetch(loader->ahead->str + position);
+        __builtin_prefetch(loader->ahead->str + MIN(position + USUAL_ENTRY_BYTES, loader->ahead->len));
+    }
+}
+
+static struct reader read_stack(struct loader *loader, uint64_t id)
+{
+    uint32_t position = id_map_get(&loader->ahead_positions, id);
+    if (!position)
+        return read_entry(loader, DICTIONARY_STACKS, id);
+    struct reader ahead = reader_over(loader->ahead->str, loader->ahead->len);
+    reader_seek(&ahead, position - 1);
+    return reader_slice(&ahead, reader_varint(&ahead));
+}
+
 stack_id loader_stack(struct loader *loader, uint64_t id)
 {
     uint32_t known = id_map_get(&loader->tables[DICTIONARY_STACKS].numbers, id);
     if (known)
         return known - 1;
-    struct reader entry = read_entry(loader, DICTIONARY_STACKS, id);
-    if (entry.size > loader->frames->len)
+    struct reader entry = read_stack(loader, id);
+    if (entry.size > loader->frames->len) {
+        g_array_set_size(loader->frame_ids, (guint)entry.size);
         g_array_set_size(loader->frames, (guint)entry.size);
-    frame_id *frames = (frame_id *)loader->frames->data;
-    const struct id_map *frame_numbers = &loader->tables[DICTIONARY_FRAMES].numbers;
-    /* A long query spends most of its time here, so the varints are decoded in place. */
-    size_t depth = 0;
-    uint64_t frame = 0;
-    unsigned shift = 0;
-    for (; entry.position < entry.size && shift < 64; entry.position++) {
-        uint8_t byte = entry.data[entry.position];
-        frame |= (uint64_t)(byte & 0x7f) << shift;
-        shift += 7;
-        if (byte & 0x80)
-            continue;
-        uint32_t number = id_map_get(frame_numbers, frame);
-        frames[depth++] = number ? number - 1 : load_frame(loader, frame);
-        frame = shift = 0;
     }
-    entry.failed |= shift != 0;
+    uint64_t *ids = (uint64_t *)loader->frame_ids->data;
+    frame_id *frames = (frame_id *)loader->frames->data;
+    size_t depth = varint_read_all(&entry, ids);
+    for (size_t i = 0; i < depth; i++) {
+        uint32_t number = id_map_get(&loader->tables[DICTIONARY_FRAMES].numbers, ids[i]);
+        frames[i] = number ? number - 1 : load_frame(loader, ids[i]);
+    }
     if (!check_entry(loader, &entry, "a stack"))
         return 0;
-    return remember(loader, DICTIONARY_STACKS, id, profile_add_stack(loader->profile, frames, depth));
+    return remember(loader, DICTIONARY_STACKS, id, profile_append_stack(loader->profile, frames, depth));
 }
 
 label_set_id loader_labels(struct loader *loader, uint64_t id)

@@ -32,5 +32,5 @@ void cursors_wake(struct store *store);
 /* Brings what store_cursor_backlog reports up to date, after windows were deleted. */
 void cursors_refresh(struct store *store);
 
-/* The sum of the spans, whatever the query's range. Stops early at its memory limit. */
+/* The sum of the spans, whatever the query's range. Its memory limit fails the transaction. */
 struct profile *store_load(struct database *database, const GArray *spans, const struct store_query *query);

@@ -8,7 +8,11 @@
 #include "store/private.h"
 
 enum {
-    ROWS_PER_MEMORY_CHECK = 1024
+    ROWS_PER_MEMORY_CHECK = 1024,
+    BATCH_ROWS = 32,
+    /* A stack takes about a sixth as much there as in the profile. */
+    READ_AHEAD_SHARE_OF_ROOM = 8,
+    LARGEST_READ_AHEAD_BYTES = 1 << 30,
 };
 
 struct load {
@@ -16,6 +20,7 @@ struct load {
     const struct store_query *query;
     struct profile *profile;
     struct loader *loader;
+    size_t rows_read;
     /* Rows come grouped by labels, so one verdict is enough to remember. */
     bool has_verdict, labels_match;
     uint64_t judged_labels;
@@ -57,25 +62,85 @@ static bool row_matches(struct load *load, const struct block_row *row)
     return load->labels_match;
 }
 
-static bool is_too_large(const struct load *load)
+static size_t memory_limit(const struct load *load)
 {
-    size_t limit = load->query->max_memory_bytes;
-    return limit && profile_memory_bytes(load->profile) > limit;
+    return load->query->max_memory_bytes ? load->query->max_memory_bytes : SIZE_MAX;
 }
 
-static void load_samples(struct load *load, struct block_sum *sum, event_id event)
+/* What is left of the limit, beside `sum` if there is one. */
+static size_t room_bytes(const struct load *load, const struct block_sum *sum)
 {
-    struct block_row row;
-    for (size_t rows = 1; database_ok(load->database) && block_sum_next(sum, &row); rows++) {
-        if (rows % ROWS_PER_MEMORY_CHECK == 0 && is_too_large(load))
-            return;
-        if (!row_matches(load, &row))
-            continue;
-        struct sample sample = {event, loader_stack(load->loader, row.stack), load->labels, 0, {0}};
-        memcpy(sample.values, row.values, sizeof(sample.values));
-        profile_add_sample(load->profile, &sample);
+    size_t used = profile_memory_bytes(load->profile) + loader_memory_bytes(load->loader) +
+                  (sum ? block_sum_memory_bytes(sum) : 0);
+    return memory_limit(load) - MIN(used, memory_limit(load));
+}
+
+static void check_room(struct load *load, const struct block_sum *sum)
+{
+    if (room_bytes(load, sum) == 0 || (sum && block_sum_too_large(sum)))
+        database_refuse(
+            load->database,
+            "the answer is too large for the agent to hold; choose a shorter range or a label, or "
+            "run 'hearth query' on the host");
+}
+
+/* NULL when none of the spans has the event, or after a failure. */
+static struct block_sum *start_sum(struct load *load, const struct span *spans, size_t count,
+                                   const char *event)
+{
+    AUTO(block_sum) sum = spans_sum(load->database, spans, count, event, room_bytes(load, NULL));
+    check_room(load, sum);
+    return database_ok(load->database) ? g_steal_pointer(&sum) : NULL;
+}
+
+/* The next row that has the query's labels. Takes a NULL sum. */
+static bool next_row(struct load *load, struct block_sum *sum, struct block_row *row)
+{
+    while (sum && database_ok(load->database) && block_sum_next(sum, row)) {
+        if (++load->rows_read % ROWS_PER_MEMORY_CHECK == 0)
+            check_room(load, sum);
+        if (row_matches(load, row))
+            return true;
     }
     spans_check_sum(load->database, sum);
+    check_room(load, sum);
+    return false;
+}
+
+/* Rows are in the order of their labels first, so each label set would make its own way through the table of
+ * stacks. It is much quicker to find out which are needed, and read them in one pass. */
+static void read_stacks_ahead(struct load *load, const GArray *spans, const char *event)
+{
+    AUTO(block_sum) sum = start_sum(load, (struct span *)spans->data, spans->len, event);
+    size_t max_bytes = MIN(room_bytes(load, sum) / READ_AHEAD_SHARE_OF_ROOM, LARGEST_READ_AHEAD_BYTES);
+    struct id_map stacks = {0};
+    for (struct block_row row; stacks.memory_bytes < max_bytes && next_row(load, sum, &row);)
+        id_map_mark(&stacks, row.stack);
+    loader_read_ahead(load->loader, &stacks, max_bytes);
+    id_map_clear(&stacks);
+}
+
+static void load_event(struct load *load, const GArray *spans, const char *name)
+{
+    read_stacks_ahead(load, spans, name);
+    AUTO(block_sum) sum = start_sum(load, (struct span *)spans->data, spans->len, name);
+    if (!sum)
+        return;
+    event_id event = profile_add_event(load->profile, block_sum_event(sum));
+    struct block_row rows[BATCH_ROWS];
+    label_set_id labels[BATCH_ROWS];
+    for (size_t count = BATCH_ROWS; count == BATCH_ROWS;) {
+        for (count = 0; count < BATCH_ROWS && next_row(load, sum, &rows[count]); count++)
+            labels[count] = load->labels;
+        for (size_t i = 0; i < count; i++)
+            loader_prefetch(load->loader, rows[i].stack);
+        for (size_t i = 0; i < count; i++) {
+            struct sample sample = {event, loader_stack(load->loader, rows[i].stack), labels[i], 0, {0}};
+            memcpy(sample.values, rows[i].values, sizeof(sample.values));
+            profile_append_sample(load->profile, &sample);
+        }
+    }
+    check_room(load, sum);
 }
 
 static void load_facts(struct load *load, const struct span *span)
@@ -136,15 +201,12 @@ struct profile *store_load(struct database *database, const GArray *spans, const
     bool any_wanted = false;
     for (guint i = 0; i < events->len; i++)
         any_wanted |= wants_event(query->events, events->pdata[i]);
-    for (guint i = 0; i < events->len && !is_too_large(&load); i++) {
+    for (guint i = 0; i < events->len; i++) {
         if (!any_wanted) {
             struct event described = event_describe(events->pdata[i]);
             profile_add_event(load.profile, &described);
         } else if (wants_event(query->events, events->pdata[i])) {
-            AUTO(block_sum)
-            sum = spans_sum(database, (struct span *)spans->data, spans->len, events->pdata[i]);
-            if (sum)
-                load_samples(&load, sum, profile_add_event(load.profile, block_sum_event(sum)));
+            load_event(&load, spans, events->pdata[i]);
         }
     }
     return load_finish(&load);
@@ -174,27 +236,16 @@ struct profile *store_query(const char *directory, const struct store_query *que
         return NULL;
     g_autoptr(GArray) spans = spans_between(database, query->from_unix_ns, query->to_unix_ns, INT64_MAX);
     AUTO(profile) profile = store_load(database, spans, query);
-    if (!database_end(database, error))
-        return NULL;
-    if (query->max_memory_bytes && profile_memory_bytes(profile) > query->max_memory_bytes) {
-        error_set(error, HEARTH_ERROR_USAGE,
-                  "the answer is too large for the agent to hold; choose a shorter range or a label, or run "
-                  "'hearth query' on the host");
-        return NULL;
-    }
-    return g_steal_pointer(&profile);
+    return database_end(database, error) ? g_steal_pointer(&profile) : NULL;
 }
 
 static void add_matching_rows(struct load *load, const struct span *span, const char *event, int64_t *totals)
 {
-    AUTO(block_sum) sum = spans_sum(load->database, span, 1, event);
-    for (struct block_row row; sum && block_sum_next(sum, &row);) {
-        if (!row_matches(load, &row))
-            continue;
+    AUTO(block_sum) sum = start_sum(load, span, 1, event);
+    for (struct block_row row; next_row(load, sum, &row);) {
         for (enum measure measure = 0; measure < MEASURE_KINDS; measure++)
             totals[measure] = add_saturating(totals[measure], row.values[measure]);
     }
-    spans_check_sum(load->database, sum);
 }
 
 static void load_totals(struct load *load, const struct span *span)
@@ -235,6 +286,20 @@ struct profile *store_query_timeline(const char *directory, const struct store_q
     return database_end(database, error) ? g_steal_pointer(&profile) : NULL;
 }
 
+/* One block at a time, so that a range that is too large for a query still has labels to narrow it by. Half
+ * of the memory is kept for that block. */
+static void load_labels(struct load *load, const struct span *span, const char *event)
+{
+    size_t kept_bytes = memory_limit(load) / 2;
+    AUTO(block_sum) sum = start_sum(load, span, 1, event);
+    uint64_t last_labels = 0;
+    for (struct block_row row; sum && block_sum_next(sum, &row); last_labels = row.labels) {
+        if (row.labels != last_labels && room_bytes(load, NULL) > kept_bytes)
+            loader_labels(load->loader, row.labels);
+    }
+    spans_check_sum(load->database, sum);
+}
+
 struct profile *store_query_labels(const char *directory, const struct store_query *query, GError **error)
 {
     AUTO(database) database = begin_reading(directory, error);
@@ -244,10 +309,8 @@ struct profile *store_query_labels(const char *directory, const struct store_que
     g_autoptr(GPtrArray) events = spans_events(database, spans);
     struct load load = load_start(database, query);
     for (guint i = 0; i < events->len; i++) {
-        AUTO(block_sum) sum = spans_sum(database, (struct span *)spans->data, spans->len, events->pdata[i]);
-        for (struct block_row row; sum && !is_too_large(&load) && block_sum_next(sum, &row);)
-            loader_labels(load.loader, row.labels);
-        spans_check_sum(database, sum);
+        for (guint j = 0; j < spans->len; j++)
+            load_labels(&load, &g_array_index(spans, struct span, j), events->pdata[i]);
     }
     AUTO(profile) profile = load_finish(&load);
     return database_end(database, error) ? g_steal_pointer(&profile) : NULL;

@@ -13,9 +13,11 @@ struct store_query {
      * A range inside a single window gives that window. INT64_MIN and INT64_MAX leave an end open. */
     int64_t from_unix_ns;
     int64_t to_unix_ns;
-    char *const *events;     /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
-    const GPtrArray *where;  /* as in struct filter; may be NULL */
-    size_t max_memory_bytes; /* a larger result is a usage error; 0 for no limit */
+    char *const *events;    /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
+    const GPtrArray *where; /* as in struct filter; may be NULL */
+    /* For the result and the blocks that it is added up from. Needing more is a usage error; 0 for no limit.
+     */
+    size_t max_memory_bytes;
 };
 
 /* The sum, as one window from the first start to the last end; with no windows in range, a profile without

@@ -3,6 +3,12 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/notice.h"
+
+/* Of one event, decompressed. It bounds the agent's memory, and the sum's row: that is at most three times as
+ * large, if the period changed and every time has to be spelled out. */
+#define LARGEST_PARTS_BYTES ((size_t)64 << 20)
+_Static_assert(3 * LARGEST_PARTS_BYTES < DATABASE_LARGEST_ROW_BYTES, "a sum must fit in a row");
 
 /* Each divides the next, so that the end of a long period is the end of the short ones too. */
 static const int64_t period_ns[SPAN_LEVELS] = {
@@ -10,6 +16,8 @@ static const int64_t period_ns[SPAN_LEVELS] = {
     [SPAN_HOUR] = 3600 * NS_PER_S,
     [SPAN_DAY] = 86400 * NS_PER_S,
 };
+
+static const char *const period_names[SPAN_LEVELS] = {"window", "five minutes", "hour", "day"};
 
 bool span_step(struct database *database, sqlite3_stmt *statement, struct span *span)
 {
@@ -46,14 +54,16 @@ void span_insert(struct database *database, struct span *span)
     span->id = database_last_id(database);
 }
 
+void span_delete(struct database *database, const struct span *span)
+{
+    database_run(database, "DELETE FROM blocks WHERE span = ?", span->id);
+    database_run(database, "DELETE FROM spans WHERE id = ?", span->id);
+}
+
 void span_insert_block(struct database *database, const struct span *span, const char *event,
                        int64_t recorded_ns, struct block_writer *writer)
 {
     g_autoptr(GBytes) block = block_writer_finish(writer);
-    /* As for damage, the window is then stored without the sum, whose parts still answer queries. */
-
-    if (span->level > SPAN_WINDOW && g_bytes_get_size(block) + 4096 > DATABASE_LARGEST_ROW_BYTES)
-        database_damaged(database, "a sum this large");
     sqlite3_stmt *insert = database_query(database, "INSERT INTO blocks VALUES (?1, ?6, ?2, ?3, ?4, ?5, ?7)",
                                           span->id, recorded_ns, writer->totals[MEASURE_COUNT],
                                           writer->totals[MEASURE_TIME], writer->totals[MEASURE_BYTES]);
@@ -160,17 +170,17 @@ void spans_check_sum(struct database *database, const struct block_sum *sum)
 }
 
 struct block_sum *spans_sum(struct database *database, const struct span *spans, size_t count,
-                            const char *event)
+                            const char *event, size_t max_bytes)
 {
     AUTO(block_sum) sum = NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !(sum && block_sum_too_large(sum)); i++) {
         sqlite3_stmt *row =
             database_query(database, "SELECT data FROM blocks WHERE span = ? AND event = ?", spans[i].id);
         database_bind_text(row, 2, event);
         if (!database_step(database, row))
             continue;
         if (!sum)
-            sum = block_sum_create(event);
+            sum = block_sum_create(event, max_bytes);
         const void *block = sqlite3_column_blob(row, 0);
         block_sum_add(sum, block, (size_t)sqlite3_column_bytes(row, 0));
         sqlite3_reset(row);
@@ -191,9 +201,17 @@ static void insert_sum(struct database *database, const GArray *parts, enum span
     span_insert(database, &span);
     g_autoptr(GPtrArray) events = spans_events(database, parts);
     for (guint i = 0; i < events->len; i++) {
-        AUTO(block_sum) sum = spans_sum(database, (struct span *)parts->data, parts->len, events->pdata[i]);
+        AUTO(block_sum)
+        sum = spans_sum(database, (struct span *)parts->data, parts->len, events->pdata[i],
+                        LARGEST_PARTS_BYTES);
         if (!sum)
             return;
+        if (block_sum_too_large(sum)) {
+            span_delete(database, &span);
+            notice("the last %s had too many stacks of %s to add up; the parts are kept in place of a sum",
+                   period_names[level], (char *)events->pdata[i]);
+            return;
+        }
         struct block_writer writer = block_writer_start(block_sum_event(sum));
         for (struct block_row row; block_sum_next(sum, &row);)
             block_writer_add(&writer, &row);

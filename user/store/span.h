@@ -37,6 +37,8 @@ bool span_first(struct database *database, sqlite3_stmt *statement, struct span 
 
 /* Sets the span's ID. */
 void span_insert(struct database *database, struct span *span);
+/* With its blocks. */
+void span_delete(struct database *database, const struct span *span);
 /* Finishes the writer. */
 void span_insert_block(struct database *database, const struct span *span, const char *event,
                        int64_t recorded_ns, struct block_writer *writer);
@@ -58,10 +60,12 @@ GPtrArray *spans_events(struct database *database, const GArray *spans);
 /* For how long the event was being recorded: the length of the windows that have it. */
 int64_t spans_recorded_ns(struct database *database, const GArray *spans, const char *event);
 
-/* NULL when none of the spans has the event, or after a failure. Finish with spans_check_sum. */
+/* NULL when none of the spans has the event, or after a failure. With a limit, ask block_sum_too_large first.
+ * Finish with spans_check_sum. */
 struct block_sum *spans_sum(struct database *database, const struct span *spans, size_t count,
-                            const char *event);
+                            const char *event, size_t max_bytes);
 void spans_check_sum(struct database *database, const struct block_sum *sum);
 
-/* Makes the sums of the five minutes, hour and day that end between two windows that start at these times. */
+/* Makes the sums of the five minutes, hour and day that end between two windows that start at these times.
+ * One whose parts are too large to add up is left out, with a notice. */
 void spans_close_periods(struct database *database, int64_t last_start_unix_ns, int64_t next_start_unix_ns);

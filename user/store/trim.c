@@ -20,19 +20,18 @@ enum {
 /* When space is short, detail older than this goes before any history does. */
 #define PRESSED_DETAIL_NS (3600 * NS_PER_S)
 
-static void delete_span(struct database *database, const struct span *span)
+static void remove_span(struct database *database, const struct span *span)
 {
     if (span->level == SPAN_WINDOW)
         database_run(database, "UPDATE cursors SET evicted = evicted + 1 WHERE passed < ?",
                      span->last_window);
-    database_run(database, "DELETE FROM blocks WHERE span = ?", span->id);
-    database_run(database, "DELETE FROM spans WHERE id = ?", span->id);
+    span_delete(database, span);
 }
 
-static void delete_spans(struct database *database, sqlite3_stmt *rows)
+static void remove_spans(struct database *database, sqlite3_stmt *rows)
 {
     for (struct span span; span_step(database, rows, &span);)
-        delete_span(database, &span);
+        remove_span(database, &span);
 }
 
 static void roll_up(struct store *store, enum span_level level, int64_t before_age_ns)
@@ -47,7 +46,7 @@ static void roll_up(struct store *store, enum span_level level, int64_t before_a
                                      level),
                       &sum) &&
            sum.age_clock_ns <= before_age_ns && sum.last_window <= passed_window) {
-        delete_spans(database, database_query(database,
+        remove_spans(database, database_query(database,
                                               "SELECT " SPAN_COLUMNS
                                               " FROM spans WHERE first_window BETWEEN ? AND ? AND +level < ?",
                                               sum.first_window, sum.last_window, level));
@@ -66,7 +65,7 @@ static bool find_oldest_leaf(struct store *store, struct span *leaf)
 /* The sums that hold the oldest leaf start where it does, and go with it. Their other parts stay. */
 static void evict(struct store *store, const struct span *oldest_leaf)
 {
-    delete_spans(store->database,
+    remove_spans(store->database,
                  database_query(store->database, "SELECT " SPAN_COLUMNS " FROM spans WHERE first_window <= ?",
                                 oldest_leaf->first_window));
     store->has_garbage = true;
@@ -78,7 +77,7 @@ static bool mark_span(struct database *database, const struct span *span, struct
     bool whole = true;
     sqlite3_stmt *blocks = database_query(database, "SELECT data FROM blocks WHERE span = ?", span->id);
     while (database_step(database, blocks)) {
-        AUTO(block_sum) sum = block_sum_create("");
+        AUTO(block_sum) sum = block_sum_create("", SIZE_MAX);
         const void *block = sqlite3_column_blob(blocks, 0);
         block_sum_add(sum, block, (size_t)sqlite3_column_bytes(blocks, 0));
         for (struct block_row row; block_sum_next(sum, &row);) {

@@ -62,6 +62,18 @@ static void an_interner_neither_merges_nor_repeats(void **state G_GNUC_UNUSED)
     assert_int_equal(*(const uint32_t *)interner_get(interner, 123456, NULL), 123456);
 }
 
+static void what_was_appended_is_found_by_the_next_add(void **state G_GNUC_UNUSED)
+{
+    AUTO(interner) interner = interner_create();
+    for (uint32_t next = 0, end = 1; end < 100000; end *= 7) {
+        for (; next < end; next++)
+            assert_int_equal(interner_append(interner, &next, sizeof(next)), next);
+        for (uint32_t i = 0; i <= end; i++)
+            assert_int_equal(interner_add(interner, &i, sizeof(i)), i);
+        next++;
+    }
+}
+
 static void a_file_appears_whole_or_not_at_all(void **state G_GNUC_UNUSED)
 {
     g_autofree char *directory = g_dir_make_tmp(NULL, NULL);
@@ -90,6 +102,7 @@ int main(void)
         cmocka_unit_test(names_cannot_steer_a_terminal),
         cmocka_unit_test(a_reader_fails_for_good_at_the_end),
         cmocka_unit_test(an_interner_neither_merges_nor_repeats),
+        cmocka_unit_test(what_was_appended_is_found_by_the_next_add),
         cmocka_unit_test(a_file_appears_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

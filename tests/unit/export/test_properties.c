@@ -136,6 +136,63 @@ static void views_keep_the_total(G_GNUC_UNUSED void **state)
     }
 }
 
+/* Adds a sample's value under its names, joined by a byte that sorts before any in a name. */
+static void add_plainly(GTree *sums, const struct profile *profile, const struct sample *sample,
+                        const struct view_options *options)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GString) name = g_string_new(NULL);
+    if (name_process(name, profile, sample->labels, &options->naming))
+        g_ptr_array_add(names, g_strdup(name->str));
+    if (name_thread(name, profile, sample->labels, &options->naming))
+        g_ptr_array_add(names, g_strdup(name->str));
+    size_t depth;
+    const frame_id *frames = profile_stack(profile, sample->stack, &depth);
+    for (size_t i = 0; i < depth; i++) {
+        name_frame(name, profile, frames[i], &options->naming);
+        g_ptr_array_add(names, g_strdup(name->str));
+    }
+    if (names->len == 0)
+        g_ptr_array_add(names, g_strdup(NAME_UNKNOWN));
+    GString *line = g_string_new(NULL);
+    for (guint i = 0; i < names->len; i++)
+        g_string_append_printf(line, "%s\1", (char *)names->pdata[options->reverse ? names->len - 1 - i : i]);
+    int64_t *sum = g_tree_lookup(sums, line->str), value = sample->values[MEASURE_TIME] + (sum ? *sum : 0);
+    g_tree_insert(sums, g_string_free(line, FALSE), g_memdup2(&value, sizeof(value)));
+}
+
+static int compare_lines(const void *a, const void *b, G_GNUC_UNUSED void *data)
+{
+    return strcmp(a, b);
+}
+
+static void rows_are_the_plain_sums_in_order(G_GNUC_UNUSED void **state)
+{
+    for (guint32 seed = 0; seed < SEEDS; seed++) {
+        AUTO(profile) profile = random_profile(seed * 7, 1000);
+        struct view_options options = {{seed & 1, seed & 2, .lines = seed & 4}, .reverse = seed % 3 == 0};
+        g_autoptr(GTree) sums = g_tree_new_full(compare_lines, NULL, g_free, g_free);
+        size_t count;
+        const struct sample *samples = profile_samples(profile, &count);
+        for (size_t i = 0; i < count; i++) {
+            if (samples[i].event < 3)
+                add_plainly(sums, profile, &samples[i], &options);
+        }
+        AUTO(view) view = view_create(profile, "wall", &options, NULL);
+        assert_int_equal(view->row_count, g_tree_nnodes(sums));
+        g_auto(ViewReader) reader = view_reader_start(view);
+        for (GTreeNode *sum = g_tree_node_first(sums); sum; sum = g_tree_node_next(sum)) {
+            const struct view_row *row = view_reader_next(&reader);
+            g_autoptr(GString) line = g_string_new(NULL);
+            for (uint32_t at = 0; at < row->depth; at++)
+                g_string_append_printf(line, "%s\1", view->names[view_frame_name(reader.frames[at])]);
+            assert_string_equal(line->str, g_tree_node_key(sum));
+            assert_int_equal(row->value, *(int64_t *)g_tree_node_value(sum));
+        }
+        assert_null(view_reader_next(&reader));
+    }
+}
+
 static void check_well_formed(const char *name, const struct export_request *request)
 {
     const struct export_format *format = export_format_find(name, NULL);
@@ -207,6 +264,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(views_keep_the_total),
+        cmocka_unit_test(rows_are_the_plain_sums_in_order),
         cmocka_unit_test(every_format_is_well_formed_even_when_sums_overflow),
         cmocka_unit_test(nested_messages_get_their_length),
         cmocka_unit_test(figures_are_exact),
