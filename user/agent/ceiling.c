@@ -149,13 +149,21 @@ bool ceiling_tick(struct ceiling *ceiling, int64_t now_ns)
 }
 
 /* The kernel times programs, not events, so an event's cost is judged by how often it occurs. A counter's
- * count is not its number of samples. */
+ * count is of the hardware's events. Its samples are few, so its distinct stacks stand for them. */
 static int64_t occurrences(const struct profile *window, const char *name)
 {
+    static const char *const counters[] = {"llc-misses", "stalls", "cycles", "instructions", NULL};
     event_id id;
     if (!profile_find_event(window, name, &id))
         return 0;
-    return profile_total(window, id, MEASURE_COUNT) / MAX(profile_event(window, id)->period, 1);
+    if (!g_strv_contains(counters, name))
+        return profile_total(window, id, MEASURE_COUNT);
+    size_t count;
+    const struct sample *samples = profile_samples(window, &count);
+    int64_t stacks = 0;
+    for (size_t i = 0; i < count; i++)
+        stacks += samples[i].event == id;
+    return stacks;
 }
 
 /* `cpu` is never shed; without it, the first event is not. */

@@ -1,6 +1,7 @@
 #include "agent/settings.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/push/push.h"
 #include "base/clock.h"
@@ -12,7 +13,7 @@
 
 enum {
     SMALLEST_STORE_BYTES = 128 << 10,
-    HIGHEST_FREQUENCY_HZ = 10000,
+    HIGHEST_FREQUENCY_HZ = 20000,
 };
 
 static bool set_text(void *field, const char *value, GError **error)
@@ -154,10 +155,12 @@ static const struct {
     {{"export-dir", 0, "DIR", "Write a folded file for each event and window"},
      set_text,
      AT(export_directory)},
-    {{"export-retention", 0, "DURATION", "How long to keep those files (1h)"},
+    {{"export-retention", 0, "DURATION", "How long to keep those files (1h; 0: for ever)"},
      set_duration,
      AT(export_retention_ns)},
-    {{"export-max-size", 0, "SIZE", "How much of them to keep (1G)"}, set_size, AT(export_max_bytes)},
+    {{"export-max-size", 0, "SIZE", "How much of them to keep (1G; 0: no limit)"},
+     set_size,
+     AT(export_max_bytes)},
 };
 
 struct agent_settings *agent_settings_create(void)
@@ -169,6 +172,8 @@ struct agent_settings *agent_settings_create(void)
         .frequency_hz = 19,
         .interval_ns = 10 * NS_PER_S,
         .max_cpu_share = 0.02,
+        .export_retention_ns = HOUR_NS,
+        .export_max_bytes = 1 << 30,
         .labels = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .allowed_hosts = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .pushes = g_ptr_array_new_null_terminated(1, g_free, TRUE),
@@ -249,6 +254,8 @@ bool agent_settings_read(struct agent_settings *settings, const char *path, GErr
 {
     g_autofree char *text = NULL;
     gsize size;
+    if (access(path, R_OK) != 0)
+        return fail_errno(error, "cannot read the config file %s", path);
     if (!g_file_get_contents(path, &text, &size, error))
         return false;
     if (strlen(text) != size)

@@ -76,14 +76,10 @@ static GBytes *write_bounded(const struct export_format *format, const struct ex
 static struct profile *load(const char *directory, const struct question *question, struct time_range range,
                             const struct export_format *format, GError **error)
 {
-    char *const events[] = {(char *)(question->event ? question->event : "cpu"), NULL};
+    char *const events[] = {(char *)question->event, NULL};
     struct store_query query = question_query(question, range);
-    query.events = question->event || format->holds_one_event ? events : NULL;
-    AUTO(profile) profile = store_query(directory, &query, error);
-    event_id cpu;
-    if (!profile || question->event || !query.events || profile_find_event(profile, "cpu", &cpu))
-        return g_steal_pointer(&profile);
-    query.events = NULL;
+    query.events = question->event ? events : NULL;
+    query.default_event_only = !question->event && format->holds_one_event;
     return store_query(directory, &query, error);
 }
 

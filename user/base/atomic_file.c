@@ -20,6 +20,11 @@ static bool written_in_place(const char *path)
            (stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode)));
 }
 
+static const char *shown_path(const struct atomic_file *file)
+{
+    return strcmp(file->path, "-") == 0 ? "to standard output" : file->path;
+}
+
 static int open_temporary(struct atomic_file *file, mode_t mode)
 {
     if (g_file_test(file->path, G_FILE_TEST_IS_DIR)) {
@@ -49,7 +54,7 @@ struct atomic_file *atomic_file_create(const char *path, mode_t mode, GError **e
                                           : open_temporary(file, mode);
     file->stream = fd < 0 ? NULL : fdopen(fd, "w");
     if (!file->stream) {
-        error_set_errno(error, "cannot write %s", path);
+        error_set_errno(error, "cannot write %s", shown_path(file));
         return NULL;
     }
     fd_steal(&fd);
@@ -64,7 +69,7 @@ FILE *atomic_file_stream(struct atomic_file *file)
 bool atomic_file_commit(struct atomic_file *file, GError **error)
 {
     if (fflush(file->stream) != 0 || ferror(file->stream))
-        return fail_errno(error, "cannot write %s", file->path);
+        return fail_errno(error, "cannot write %s", shown_path(file));
     if (!file->temporary_path)
         return true;
     if (fdatasync(fileno(file->stream)) != 0 || rename(file->temporary_path, file->path) != 0)

@@ -57,9 +57,17 @@ bool parse_size(const char *text, int64_t *bytes, GError **error)
            fail_usage(error, "'%s' is not a size; write it like 500M or 2G", text);
 }
 
+/* Also what people type: without a zone it is local time, and the seconds or the whole time may be missing.
+ */
 static bool parse_rfc3339(const char *text, int64_t *unix_ns)
 {
-    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, NULL);
+    static const char midnight[] = "YYYY-MM-DDT00:00:00";
+    size_t length = strlen(text);
+    bool is_short =
+        (length == strlen("YYYY-MM-DD") || length == strlen("YYYY-MM-DDT00:00")) && text[4] == '-';
+    g_autofree char *whole = g_strconcat(text, is_short ? midnight + length : "", NULL);
+    g_autoptr(GTimeZone) local = g_time_zone_new_local();
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(whole, local);
     return time && !__builtin_mul_overflow(g_date_time_to_unix(time), NS_PER_S, unix_ns) &&
            !__builtin_add_overflow(*unix_ns, g_date_time_get_microsecond(time) * NS_PER_US, unix_ns);
 }

@@ -48,6 +48,7 @@ static struct profile *query_fleet(const char *url, const struct store_query *qu
         .to_unix_ns = query->to_unix_ns,
         .where = where,
         .events = wants_all ? NULL : query->events,
+        .default_event_only = query->default_event_only,
         .keep_labels = kept,
     };
     return clickhouse_query(url, &fleet, error);
@@ -124,8 +125,11 @@ static int run(int argc, char **argv, GError **error)
     g_auto(GStrv) events = output_split_events(event_lists);
     /* The source applies --where; applying it again would copy the whole result. */
     g_autoptr(GPtrArray) where = g_steal_pointer(&options->filter.where);
-    struct store_query query = {
-        .from_unix_ns = INT64_MIN, .to_unix_ns = INT64_MAX, .events = events, .where = where};
+    struct store_query query = {.from_unix_ns = INT64_MIN,
+                                .to_unix_ns = INT64_MAX,
+                                .events = events,
+                                .where = where,
+                                .default_event_only = !events && output_shows_one_event(output)};
     if (!parse_range(from, to, &query, error) || (!clickhouse && !check_events(events, error)) ||
         !output_check(output, (const char *const *)events, error))
         return 1;

@@ -18,10 +18,11 @@ EMBED(viewer_tree, "user/export/viewer/tree.js");
 EMBED(viewer_tally, "user/export/viewer/tally.js");
 EMBED(viewer_colors, "user/export/viewer/colors.js");
 EMBED(viewer_scene, "user/export/viewer/scene.js");
+EMBED(viewer_painter, "user/export/viewer/painter.js");
+EMBED(viewer_chrome, "user/export/viewer/chrome.js");
 EMBED(viewer_graph, "user/export/viewer/graph.js");
 EMBED(viewer_table, "user/export/viewer/table.js");
 EMBED(viewer_strip, "user/export/viewer/strip.js");
-EMBED(viewer_chrome, "user/export/viewer/chrome.js");
 EMBED(viewer_toolbar, "user/export/viewer/toolbar.js");
 EMBED(viewer_keys, "user/export/viewer/keys.js");
 EMBED(viewer_mount, "user/export/viewer/mount.js");
@@ -42,10 +43,10 @@ static void write_module(const char *source, FILE *out)
 void html_write_script(FILE *out)
 {
     /* Each comes after those that it imports. */
-    const char *const modules[] = {viewer_dom,    viewer_format,  viewer_model, viewer_state,
-                                   viewer_rows,   viewer_tree,    viewer_tally, viewer_colors,
-                                   viewer_scene,  viewer_graph,   viewer_table, viewer_strip,
-                                   viewer_chrome, viewer_toolbar, viewer_keys,  viewer_mount};
+    const char *const modules[] = {viewer_dom,    viewer_format, viewer_model,  viewer_state, viewer_rows,
+                                   viewer_tree,   viewer_tally,  viewer_colors, viewer_scene, viewer_painter,
+                                   viewer_chrome, viewer_graph,  viewer_table,  viewer_strip, viewer_toolbar,
+                                   viewer_keys,   viewer_mount};
     /* In a strict block, a name that two modules declare is an error and not a silent replacement. */
     fputs("\"use strict\";\n{\n", out);
     for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)

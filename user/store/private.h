@@ -14,7 +14,6 @@ struct store {
     struct store_limits limits;
     struct database *database;
     struct dictionary *dictionary;
-    char *identity;
     char *boot_id;
 
     bool has_garbage; /* windows were evicted since the dictionary was swept */

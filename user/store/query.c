@@ -198,11 +198,13 @@ struct profile *store_load(struct database *database, const GArray *spans, const
     load_facts(&load, &g_array_index(spans, struct span, spans->len - 1));
     g_autoptr(GPtrArray) events = spans_events(database, spans);
     note_partly_recorded(&load, spans, events);
+    bool only_cpu =
+        query->default_event_only && g_ptr_array_find_with_equal_func(events, "cpu", g_str_equal, NULL);
     bool any_wanted = false;
     for (guint i = 0; i < events->len; i++)
         any_wanted |= wants_event(query->events, events->pdata[i]);
     for (guint i = 0; i < events->len; i++) {
-        if (!any_wanted) {
+        if (!any_wanted || (only_cpu && strcmp(events->pdata[i], "cpu") != 0)) {
             struct event described = event_describe(events->pdata[i]);
             profile_add_event(load.profile, &described);
         } else if (wants_event(query->events, events->pdata[i])) {

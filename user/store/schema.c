@@ -6,10 +6,10 @@
 
 /* clang-format off */
 static const char version_1[] =
-    "CREATE TABLE state (identity TEXT NOT NULL, last_window INTEGER NOT NULL,"
+    "CREATE TABLE state (last_window INTEGER NOT NULL,"
     " last_start_ns INTEGER NOT NULL, last_end_ns INTEGER NOT NULL, age_clock_ns INTEGER NOT NULL,"
     " boot_id TEXT NOT NULL, boot_ns INTEGER NOT NULL);"
-    "INSERT INTO state VALUES (lower(hex(randomblob(16))), 0, 0, 0, 0, '', 0);"
+    "INSERT INTO state VALUES (0, 0, 0, 0, '', 0);"
     "CREATE TABLE levels (level INTEGER PRIMARY KEY, summed_through INTEGER NOT NULL);"
     "CREATE TABLE cursors (name TEXT PRIMARY KEY, passed INTEGER NOT NULL, evicted INTEGER NOT NULL)"
     " WITHOUT ROWID;"

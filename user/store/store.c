@@ -69,13 +69,11 @@ static bool read_state(struct store *store, GError **error)
     database_pragma(database, "wal_autocheckpoint", log_bytes / DATABASE_PAGE_BYTES);
     database_pragma(database, "journal_size_limit", log_bytes);
     database_begin(database, DATABASE_READ);
-    sqlite3_stmt *state = database_query(database, "SELECT identity, last_window FROM state");
-    if (database_step(database, state)) {
-        store->identity = g_strdup(database_text(state, 0));
-        store->newest_window = sqlite3_column_int64(state, 1);
-    } else {
+    sqlite3_stmt *state = database_query(database, "SELECT last_window FROM state");
+    if (database_step(database, state))
+        store->newest_window = sqlite3_column_int64(state, 0);
+    else
         database_damaged(database, "its state");
-    }
     cursors_refresh(store);
     return database_end(database, error);
 }
@@ -112,14 +110,8 @@ void store_close(struct store *store)
     g_ptr_array_unref(store->cursors);
     g_mutex_clear(&store->cursors_lock);
     g_free(store->boot_id);
-    g_free(store->identity);
     g_free(store->directory);
     g_free(store);
-}
-
-const char *store_identity(const struct store *store)
-{
-    return store->identity;
 }
 
 int64_t store_size_bytes(const struct store *store)

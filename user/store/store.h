@@ -19,10 +19,6 @@ struct store *store_open(const char *directory, const struct store_limits *limit
 void store_close(struct store *store);
 DEFINE_AUTO(store, store_close)
 
-/* 32 hexadecimal digits, drawn at random when the store was made. With a window's number it names that window
- * in the whole fleet, whatever happens to host names and clocks. */
-const char *store_identity(const struct store *store);
-
 /* Stores the profile as one window over its span, durably, or not at all. One thread appends and trims. */
 bool store_append(struct store *store, const struct profile *window, GError **error);
 

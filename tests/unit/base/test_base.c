@@ -20,6 +20,11 @@ static void durations_sizes_and_times_are_read_exactly(void **state G_GNUC_UNUSE
     assert_true(parse_time("-15m", 1000 * NS_PER_S, &value, NULL) && value == 100 * NS_PER_S);
     assert_true(parse_time("1700000000.25", 0, &value, NULL) && value == 1700000000250000000);
     assert_true(parse_time("2023-11-14T23:13:20+01:00", 0, &value, NULL) && value == 1700000000 * NS_PER_S);
+    g_setenv("TZ", "CET-1", TRUE);
+    assert_true(parse_time("2023-11-14 23:13:20", 0, &value, NULL) && value == 1700000000 * NS_PER_S);
+    assert_true(parse_time("2023-11-14 23:13", 0, &value, NULL) && value == 1699999980 * NS_PER_S);
+    assert_true(parse_time("2023-11-14", 0, &value, NULL) && value == 1699916400 * NS_PER_S);
+    assert_false(parse_time("2023-13-14", 0, &value, NULL));
 }
 
 static void a_bad_duration_is_a_usage_error_that_quotes_it(void **state G_GNUC_UNUSED)

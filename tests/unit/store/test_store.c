@@ -115,7 +115,7 @@ static void labels_and_events_narrow_a_query_and_its_timeline(void **state)
     g_autoptr(GPtrArray) where = g_ptr_array_new();
     g_ptr_array_add(where, "process=a");
     g_ptr_array_add(where, "process=c");
-    struct store_query query = {INT64_MIN, INT64_MAX, (char *[]){"cpu", NULL}, where, 0};
+    struct store_query query = {INT64_MIN, INT64_MAX, (char *[]){"cpu", NULL}, .where = where};
     AUTO(profile) sum = store_query(*state, &query, NULL);
     assert_int_equal(profile_event_count(sum), 1);
     assert_int_equal(profile_total(sum, 0, MEASURE_COUNT), 120 * 101);
@@ -126,6 +126,11 @@ static void labels_and_events_narrow_a_query_and_its_timeline(void **state)
     query.events = (char *[]){"wall", NULL};
     AUTO(profile) wall = store_query(*state, &query, NULL);
     assert_int_equal(profile_event_count(wall), 2);
+    AUTO(profile)
+    usual = store_query(*state, &(struct store_query){0, INT64_MAX, .default_event_only = true}, NULL);
+    assert_int_equal(profile_total(usual, 0, MEASURE_COUNT), 120 * 111);
+    assert_string_equal(profile_event(usual, 1)->name, "offcpu");
+    assert_int_equal(profile_total(usual, 1, MEASURE_COUNT), 0);
     query.max_memory_bytes = 100;
     assert_null(store_query(*state, &query, NULL));
 }

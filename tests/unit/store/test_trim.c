@@ -125,7 +125,6 @@ static void a_cursor_wakes_resumes_and_passes_damage(void **state)
 {
     AUTO(store) store = open_store(*state, (struct store_limits){0});
     AUTO(store_cursor) cursor = store_cursor_open(store, "a", NULL);
-    g_autofree char *identity = g_strdup(store_identity(store));
     struct pollfd wake = {.fd = store_cursor_fd(cursor), .events = POLLIN};
     append_minutes(store, 0, 2);
     assert_int_equal(poll(&wake, 1, 0), 1);
@@ -138,7 +137,6 @@ static void a_cursor_wakes_resumes_and_passes_damage(void **state)
     run_sql(*state, "UPDATE blocks SET data = x'00' WHERE span = 4");
     store = open_store(*state, (struct store_limits){0});
     cursor = store_cursor_open(store, "a", NULL);
-    assert_string_equal(store_identity(store), identity);
     assert_int_equal(store_cursor_backlog(cursor).unsent_windows, 3);
     assert_int_equal(drain(cursor), 2);
     assert_int_equal(store_cursor_backlog(cursor).evicted_windows, 1);
