@@ -14,6 +14,7 @@
 struct scene {
     char *root;
     char *exports;
+    int64_t export_retention_ns;
     struct store *store;
 };
 
@@ -44,8 +45,10 @@ static struct delivery *start(struct scene *scene, struct store_limits limits, i
     store_close(scene->store);
     scene->store = store_open(path, &limits, NULL);
     assert_non_null(scene->store);
-    struct delivery_settings settings = {
-        .store = scene->store, .export_directory = scene->exports, .export_max_bytes = export_max_bytes};
+    struct delivery_settings settings = {.store = scene->store,
+                                         .export_directory = scene->exports,
+                                         .export_retention_ns = scene->export_retention_ns,
+                                         .export_max_bytes = export_max_bytes};
     struct delivery *delivery = delivery_start(&settings, NULL);
     assert_non_null(delivery);
     return delivery;
@@ -176,6 +179,7 @@ static void rotation_removes_only_its_own_oldest_files(void **state)
     leave_old_file(scene, "20200101T000000Z-000001.cpu.folded");
     leave_old_file(scene, ".hearth-Ab12Cd");
     leave_old_file(scene, "mine.folded");
+    scene->export_retention_ns = 3600 * NS_PER_S;
     struct delivery *delivery = start(scene, (struct store_limits){0}, 3 * strlen("f0_0 1\n"));
     append(scene, 0, 1, "cpu");
     wait_until_sent(delivery);
@@ -192,6 +196,22 @@ static void rotation_removes_only_its_own_oldest_files(void **state)
     wait_until_sent(delivery);
     delivery_stop(delivery);
     assert_int_equal(count_files(scene), 2);
+}
+
+static void old_files_expire_unless_the_retention_is_zero(void **state)
+{
+    struct scene *scene = *state;
+    assert_int_equal(g_mkdir(scene->exports, 0700), 0);
+    leave_old_file(scene, "20200101T000000Z-000001.cpu.folded");
+    for (int index = 0; index < 2; index++) {
+        scene->export_retention_ns = index * (3600 * NS_PER_S);
+        struct delivery *delivery = start(scene, (struct store_limits){0}, 0);
+        append(scene, index, 1, "cpu");
+        wait_until_sent(delivery);
+        delivery_stop(delivery);
+        /* The old file and the first window; then the two windows. */
+        assert_int_equal(count_files(scene), 2);
+    }
 }
 
 static void pauses_double_with_jitter_up_to_a_minute(G_GNUC_UNUSED void **state)
@@ -212,6 +232,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(each_window_is_delivered_once_across_restarts, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(old_files_expire_unless_the_retention_is_zero, set_up, tear_down),
         cmocka_unit_test_setup_teardown(unsent_windows_are_not_rolled_up, set_up, tear_down),
         cmocka_unit_test_setup_teardown(evicted_windows_are_counted, set_up, tear_down),
         cmocka_unit_test_setup_teardown(rotation_removes_only_its_own_oldest_files, set_up, tear_down),

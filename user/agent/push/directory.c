@@ -10,8 +10,6 @@
 #include "base/notice.h"
 #include "export/export.h"
 
-#define DEFAULT_RETENTION_NS (3600 * NS_PER_S)
-#define DEFAULT_MAX_BYTES (INT64_C(1) << 30)
 #define EVENT_NAME_MAX_BYTES 120
 /* Exports, and what a kill in mid-write left of one. No other file in the directory is ever touched. */
 #define OWN_NAME_PATTERN "^([0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[\\w-]+\\.folded|\\.hearth-\\w{6})$"
@@ -159,8 +157,8 @@ struct sink *directory_sink_create(const char *path, int64_t retention_ns, int64
                  .address = g_canonicalize_filename(path, NULL),
                  .send = send_profile,
                  .release = release},
-        .retention_ns = retention_ns ? retention_ns : DEFAULT_RETENTION_NS,
-        .max_bytes = max_bytes ? max_bytes : DEFAULT_MAX_BYTES,
+        .retention_ns = retention_ns ? retention_ns : INT64_MAX,
+        .max_bytes = max_bytes ? max_bytes : INT64_MAX,
     };
     AUTO(sink) sink = &directory->sink;
     return make_directory(sink->address, error) && remember_earlier_runs(directory, error)

@@ -18,8 +18,8 @@ struct delivery_settings {
     struct store *store;          /* must outlive the delivery */
     char *const *pushes;          /* "KIND=URL", NULL-terminated; may be NULL */
     const char *export_directory; /* may be NULL */
-    int64_t export_retention_ns;  /* --export-retention; 0 for an hour */
-    int64_t export_max_bytes;     /* --export-max-size; 0 for 1 GiB */
+    int64_t export_retention_ns;  /* --export-retention; 0 for no limit */
+    int64_t export_max_bytes;     /* --export-max-size; 0 for no limit */
 };
 
 /* A thread for each destination, which sends the store's windows in order and moves its cursor. */
