@@ -169,6 +169,18 @@ def test_the_wall_time_of_a_service_that_only_waited(single):
     assert "wall lacks cpu" in result.stderr and "wall lacks runq" in result.stderr
 
 
+def test_only_the_event_that_is_shown_is_added_up(single, tmp_path):
+    single.push([cpu("main", 3), Sample("offcpu", ["wait"], (1, 5000))])
+    with Relay(single.servers[0].http_port) as relay:
+        url = f"{relay.url}/?database={single.database}"
+        result = hearth("query", "--clickhouse", url)
+        sums = [request.body for request in relay.requests if b"ARRAY JOIN" in request.body]
+    assert result.stdout == "main 3\n" and "other events: offcpu" in result.stderr
+    assert len(sums) == 1 and b"event = 'cpu'" in sums[0]
+    single.query("-o", tmp_path / "all.pb.gz")
+    assert hearth("report", tmp_path / "all.pb.gz", "-e", "offcpu").stdout == "wait 5\n"
+
+
 def test_fractional_counts_add_up_with_whole_ones(single):
     for text in ("main 1.25\n", "main 2\n"):
         hearth("report", "-", "--push", f"clickhouse={single.urls[0]}", input=text)
