@@ -1,11 +1,14 @@
 """`hearth time` of Java methods, and the care with which it attaches."""
 
 import functools
+import json
 import os
 import pathlib
+import random
 import re
 import shutil
 import signal
+import struct
 
 import pytest
 from harness import BUILD, HEARTH, hearth, jdks, run, wait_until, workloads
@@ -62,6 +65,7 @@ def test_a_launched_jvm(jdk):
     table = timing.table()
     check_everything(table, truth_of(timing))
     assert table["Calls.atExit"]["count"] == 1
+    assert "no call of" not in timing.stderr
     assert all(line.startswith("hearth: ") for line in timing.stderr.splitlines())
 
 
@@ -133,8 +137,8 @@ def test_the_classes_that_the_agent_itself_uses_can_be_timed_or_are_refused():
 
 
 @pytest.mark.parametrize("name, near", [
-    ("Calls.fibonaci", "Calls.fibonacci"), ("Cals.outer", "Calls.outer"),
-    ("HashMap.get", "java.util.HashMap.get"), ("Calls$Plugin.rum", "Calls$Plugin.run"),
+    ("Calls.fibonaci", "Calls.fibonacci"), ("Cals.outer", "Calls.*"),
+    ("HashMap.get", "java.util.HashMap.*"), ("Calls$Plugin.rum", "Calls$Plugin.run"),
 ])
 def test_a_wrong_name_in_a_running_jvm_fails_at_once(spawn, name, near):
     jvm = spawn(*java(), "wait").wait_for("ready")
@@ -144,8 +148,49 @@ def test_a_wrong_name_in_a_running_jvm_fails_at_once(spawn, name, near):
     wait_until(lambda: answer(jvm, "probe") == "original", "the methods to be restored")
 
 
+def test_a_method_without_its_class_is_told_so(spawn):
+    jvm = spawn(*java(), "wait").wait_for("ready")
+    assert "a Java method needs its class" in hearth("time", "-p", jvm.pid, "-m", "outer", status=1).stderr
+
+
+def forged_counters(paths, chained, octaves):
+    """A file as user/timing/java_counters.h describes it. Each path has one call, and that many octaves."""
+    body = bytearray()
+
+    def add(kind, subject, rest):
+        offset = 40 + len(body)
+        body.extend(struct.pack("<IIQ", kind, 2 + len(rest) // 8, subject) + rest)
+        return offset
+
+    add(4, 0, b"")
+    methods = [add(1, 0, f"Calls.m{number}()".encode().ljust(16, b"\0")) for number in range(paths)]
+    random.Random(1).shuffle(methods)
+    path = 0
+    for method in methods:
+        path = add(2, method, struct.pack("<7Q", path * chained, 1, 1, 0, 1000, 1000, 1000))
+        for octave in range(octaves):
+            add(3, path, struct.pack("<33Q", octave, *[1] * 32))
+    return b"!hearth1" + struct.pack("<4Q", 2, 40 + len(body), 0, 0) + body
+
+
+@pytest.mark.parametrize("paths, chained, octaves, said", [
+    (100_000, True, 0, "calls are not counted"), (1000, False, 50, "in no percentile"),
+], ids=["deep", "wide"])
+def test_forged_counters_take_bounded_memory(tmp_path, paths, chained, octaves, said):
+    """Any number of files would each take gigabytes as stacks, or hundreds of megabytes as buckets."""
+    copies = 8
+    (tmp_path / "forged").write_bytes(forged_counters(paths, chained, octaves))
+    forge = f'for n in $(seq 0 {copies - 1}); do cp forged "${{JAVA_TOOL_OPTIONS##*=}}/$n.counters"; done'
+    result = run("prlimit", f"--data={768 << 20}", HEARTH, "time", "-m", "Calls.*", "--json", "--",
+                 "sh", "-c", forge, cwd=tmp_path)
+    assert said in result.stderr
+    dropped = sum(int(count.replace(",", "")) for count in re.findall(r"([\d,]+) calls are not", result.stderr))
+    assert sum(row["count"] for row in json.loads(result.stdout)) + dropped == copies * paths
+
+
 def test_a_wrong_name_in_a_launched_jvm_fails_but_the_rest_is_written():
-    timing = time_command(["Calls.outer", "Calls.iner"], *java(), status=1)
+    timing = time_command(["Calls.outer", "Calls.iner", "Calls.doze"], *java(), status=1)
+    assert "no call of 'Calls.doze' was seen" in timing.stderr
     assert "'Calls.iner'; the nearest names are Calls.inner" in timing.stderr
     assert timing.table()["Calls.outer"]["count"] == 20
     assert "started no JVM" in time_command(["Calls.outer"], "true", status=1).stderr
@@ -211,6 +256,9 @@ def test_ones_own_jvm_needs_no_root(spawn, public_path):
     assert re.search(r"^ +20 .* Calls.outer$", launched.stdout, re.MULTILINE)
     jvm = spawn(*java(classes=classes), "wait", **as_nobody).wait_for("ready")
     run(program, "time", "-p", jvm.pid, "-m", "Calls.outer", "-d", "10ms", **as_nobody)
+    others = spawn(*java(), "wait").wait_for("ready")
+    refusal = run(program, "time", "-p", others.pid, "-m", "Calls.outer", status=1, **as_nobody)
+    assert "run hearth with sudo" in refusal.stderr
     timing = time_command(["Calls.outer"], *java(classes=classes), options=["--user", NOBODY], cwd="/")
     assert timing.table()["Calls.outer"]["count"] == 20
 

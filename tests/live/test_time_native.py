@@ -179,6 +179,8 @@ def test_the_table_the_graph_and_the_exit_status(tmp_path):
     assert "inner" in (tmp_path / "t.svg").read_text()
     never = hearth("time", "-m", "libc:mkfifo", "--json", "--", "sh", "-c", "exit 3", status=3)
     assert json.loads(never.stdout) == [] and "none of the named functions was called" in never.stderr
+    partly = hearth("time", "-m", "libc:mkfifo", "-m", "out*", "--", calls()).stderr
+    assert re.findall("no call of '(.*)' was seen", partly) == ["libc:mkfifo"]
 
 
 @pytest.mark.guest_only("6.12")

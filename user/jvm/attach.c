@@ -199,11 +199,6 @@ bool jvm_attach_check(pid_t pid, GError **error)
     return possible;
 }
 
-char *jvm_attach_command(pid_t pid, const char *command, GError **error)
-{
-    return request(pid, "jcmd", (const char *[ARGUMENTS]){command}, error);
-}
-
 char *jvm_attach_thread_dump(pid_t pid, GError **error)
 {
     return request(pid, "threaddump", (const char *[ARGUMENTS]){NULL}, error);

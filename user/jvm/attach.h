@@ -8,9 +8,6 @@
 /* Whether a request would be made now. It changes nothing. The error is a clause without the PID. */
 bool jvm_attach_check(pid_t pid, GError **error);
 
-/* The output of a diagnostic command as jcmd takes it, such as "Compiler.perfmap". */
-char *jvm_attach_command(pid_t pid, const char *command, GError **error);
-
 /* The threads with their stacks and locks, as jstack prints them. */
 char *jvm_attach_thread_dump(pid_t pid, GError **error);
 

@@ -31,6 +31,7 @@ struct java_timing {
     GPtrArray *names;
     struct profile *profile;
     GArray *contacts;
+    size_t room_bytes; /* for the figures of all the JVMs */
     bool met_jvm;
 };
 
@@ -44,7 +45,8 @@ static void clear_contact(void *data)
 struct java_timing *java_timing_create(GPtrArray *names, struct profile *profile)
 {
     struct java_timing *timing = g_new(struct java_timing, 1);
-    *timing = (struct java_timing){names, profile, g_array_new(FALSE, FALSE, sizeof(struct contact)), false};
+    *timing = (struct java_timing){names, profile, g_array_new(FALSE, FALSE, sizeof(struct contact)),
+                                   JAVA_FIGURES_BYTES, false};
     g_array_set_clear_func(timing->contacts, clear_contact);
     return timing;
 }
@@ -171,7 +173,7 @@ static void collect(struct java_timing *timing, const struct contact *contact, i
     timing->met_jvm = true;
     if (java_counters_check(counters, timing->names, &failure))
         java_counters_add(counters, timing->profile,
-                          path_tally_labels(timing->profile, contact->process, pid));
+                          path_tally_labels(timing->profile, contact->process, pid), &timing->room_bytes);
     else
         notice("cannot time methods in process %d: %s", pid, failure->message);
 }

@@ -6,6 +6,7 @@
 #include "base/reader.h"
 #include "base/units.h"
 #include "include/call_timing.h"
+#include "profile/calls.h"
 #include "timing/names.h"
 #include "timing/path_tally.h"
 
@@ -16,6 +17,15 @@ enum {
     HEADER_BYTES = 5 * WORD,
     MAX_BYTES = 64 << 20,
     MAX_NOTICES = 20,
+    MAX_TEXT_BYTES = 2048,
+};
+
+/* What things cost until they have been written out. */
+enum {
+    METHOD_COST_BYTES = 256,
+    PATH_COST_BYTES = 1024,
+    FRAME_COST_BYTES = 8,
+    BUCKET_COST_BYTES = 128,
 };
 
 enum record_kind {
@@ -97,20 +107,19 @@ static bool next_record(struct reader *reader, struct record *record)
 
 static char *text_of(const struct record *record)
 {
-    return g_strndup((const char *)record->rest.data, record->rest.size);
+    return g_strndup((const char *)record->rest.data, MIN(record->rest.size, MAX_TEXT_BYTES));
 }
 
-/* A class alone is offered with the method that the name asks for. */
 static void offer(GPtrArray *names, const char *candidate)
 {
     for (guint i = 0; i < names->len; i++) {
         struct timed_name *name = names->pdata[i];
         if (name->matched || !name->may_be_java)
             continue;
-        const char *method = g_str_has_suffix(candidate, ".") ? strrchr(name->text, '.') + 1 : "";
-        g_autofree char *whole = g_strconcat(candidate, method, NULL);
-        if (strcmp(whole, name->text) != 0)
-            timed_name_consider(name, whole);
+        if (g_str_has_suffix(candidate, "."))
+            timed_name_consider_class(name, candidate);
+        else if (strcmp(candidate, name->text) != 0)
+            timed_name_consider(name, candidate);
     }
 }
 
@@ -133,21 +142,48 @@ bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error)
     return true;
 }
 
-static void add_method(struct profile *profile, GHashTable *methods, const struct record *record)
+/* One file on its way into the profile. */
+struct intake {
+    struct profile *profile;
+    label_set_id labels;
+    struct path_tally *tally;
+    GHashTable *methods; /* a record's offset to its frame */
+    GHashTable *depths;  /* a record's offset to its path's depth */
+    size_t room_bytes;
+    int64_t dropped_calls;
+    size_t bucket_count;
+};
+
+static bool take_room(struct intake *intake, size_t bytes)
 {
-    g_autofree char *text = text_of(record);
-    size_t name_length = strcspn(text, "(");
-    struct frame frame = {
-        .name = profile_intern_bytes(profile, text, name_length),
-        .signature = profile_intern(profile, text + name_length),
-        .kind = FRAME_JAVA,
-    };
-    g_hash_table_insert(methods, GSIZE_TO_POINTER(record->offset),
-                        GUINT_TO_POINTER(profile_add_frame(profile, &frame)));
+    if (bytes > intake->room_bytes)
+        return false;
+    intake->room_bytes -= bytes;
+    return true;
 }
 
-static void add_path(struct path_tally *tally, GHashTable *methods, struct record *record,
-                     label_set_id labels)
+static void add_method(struct intake *intake, const struct record *record)
+{
+    g_autofree char *text = text_of(record);
+    if (!take_room(intake, METHOD_COST_BYTES + 2 * strlen(text)))
+        return;
+    size_t name_length = strcspn(text, "(");
+    struct frame frame = {
+        .name = profile_intern_bytes(intake->profile, text, name_length),
+        .signature = profile_intern(intake->profile, text + name_length),
+        .kind = FRAME_JAVA,
+    };
+    g_hash_table_insert(intake->methods, GSIZE_TO_POINTER(record->offset),
+                        GUINT_TO_POINTER(profile_add_frame(intake->profile, &frame)));
+}
+
+/* 0 unless it has been taken in. */
+static size_t depth_of(const struct intake *intake, uint64_t path)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(intake->depths, GSIZE_TO_POINTER(path)));
+}
+
+static void add_path(struct intake *intake, struct record *record)
 {
     uint64_t parent = reader_le(&record->rest, WORD);
     struct path_counts counts;
@@ -156,43 +192,77 @@ static void add_path(struct path_tally *tally, GHashTable *methods, struct recor
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
         *fields[i] = reader_le(&record->rest, WORD);
     void *frame;
-    if (parent < record->offset &&
-        g_hash_table_lookup_extended(methods, GSIZE_TO_POINTER(record->subject), NULL, &frame))
-        path_tally_add_path(tally, record->offset, parent, GPOINTER_TO_UINT(frame), labels, &counts);
+    size_t depth = MIN(depth_of(intake, parent) + 1, CALLS_MAX_DEPTH);
+    if ((parent && depth == 1) ||
+        !g_hash_table_lookup_extended(intake->methods, GSIZE_TO_POINTER(record->subject), NULL, &frame) ||
+        !take_room(intake, PATH_COST_BYTES + depth * FRAME_COST_BYTES)) {
+        intake->dropped_calls = add_saturating(intake->dropped_calls, (int64_t)(counts.entered & INT64_MAX));
+        return;
+    }
+    g_hash_table_insert(intake->depths, GSIZE_TO_POINTER(record->offset), GSIZE_TO_POINTER(depth));
+    path_tally_add_path(intake->tally, record->offset, parent, GPOINTER_TO_UINT(frame), intake->labels,
+                        &counts);
 }
 
-static void add_octave(struct path_tally *tally, struct record *record)
+static void count_buckets(struct intake *intake, struct record *record)
 {
-    uint64_t first = reader_le(&record->rest, WORD) * DURATION_STEPS;
-    for (uint64_t step = 0; step < DURATION_STEPS; step++)
-        path_tally_add_bucket(tally, record->subject, first + step, reader_le(&record->rest, WORD));
+    reader_le(&record->rest, WORD);
+    for (int step = 0; step < DURATION_STEPS && depth_of(intake, record->subject); step++)
+        intake->bucket_count += reader_le(&record->rest, WORD) != 0;
 }
 
-void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels)
+/* All or none, since some of a path's buckets would give wrong percentiles. */
+static void add_buckets(struct intake *intake, GBytes *counters)
+{
+    if (!take_room(intake, intake->bucket_count * BUCKET_COST_BYTES)) {
+        notice("a JVM's calls are in no percentile, because it has too many call paths; time fewer methods");
+        return;
+    }
+    struct header header;
+    struct record record = {0};
+    for (struct reader reader = first_record(counters, &header); next_record(&reader, &record);) {
+        if (record.kind != RECORD_OCTAVE || !depth_of(intake, record.subject))
+            continue;
+        uint64_t first = reader_le(&record.rest, WORD) * DURATION_STEPS;
+        for (uint64_t step = 0; step < DURATION_STEPS; step++)
+            path_tally_add_bucket(intake->tally, record.subject, first + step, reader_le(&record.rest, WORD));
+    }
+}
+
+static void tell_of_uncounted(int64_t calls, const char *reason)
+{
+    g_autofree char *count = format_count(calls);
+    if (calls)
+        notice("%s calls are not counted, because %s", count, reason);
+}
+
+void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels, size_t *room_bytes)
 {
     g_autoptr(GHashTable) methods = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) depths = g_hash_table_new(NULL, NULL);
     AUTO(path_tally) tally = path_tally_create(profile);
+    struct intake intake = {profile, labels, tally, methods, depths, .room_bytes = *room_bytes};
     struct header header;
     struct record record = {0};
     unsigned notices = 0;
     for (struct reader reader = first_record(counters, &header); next_record(&reader, &record);) {
         if (record.kind == RECORD_METHOD) {
-            add_method(profile, methods, &record);
+            add_method(&intake, &record);
         } else if (record.kind == RECORD_PATH) {
-            add_path(tally, methods, &record, labels);
+            add_path(&intake, &record);
         } else if (record.kind == RECORD_OCTAVE) {
-            add_octave(tally, &record);
+            count_buckets(&intake, &record);
         } else if (record.kind == RECORD_NOTICE && notices++ < MAX_NOTICES) {
             g_autofree char *text = text_of(&record);
             notice("%.500s", text);
         }
     }
+    add_buckets(&intake, counters);
     path_tally_finish(tally);
+    *room_bytes = intake.room_bytes;
     if (notices > MAX_NOTICES)
         notice("%u more methods could not be timed", notices - MAX_NOTICES);
-    g_autofree char *lost = format_count((int64_t)(header.lost_calls & INT64_MAX));
-    if (header.lost_calls)
-        notice(
-            "%s calls are not counted, because the JVM had no stack, memory or room in the agent's file left",
-            lost);
+    tell_of_uncounted((int64_t)(header.lost_calls & INT64_MAX),
+                      "the JVM had no stack, memory or room in the agent's file left");
+    tell_of_uncounted(intake.dropped_calls, "there are too many call paths; time fewer methods");
 }

@@ -30,5 +30,9 @@ GBytes *java_counters_read(int fd);
 /* Marks the names that are matched, and offers candidates to the others. Fails if the agent did. */
 bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error);
 
-/* Adds the figures to the profile, and passes the agent's notices on. */
-void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels);
+/* A path takes 72 bytes of the file and up to 32 KiB as a stack, so the file's size is no bound. */
+#define JAVA_FIGURES_BYTES ((size_t)256 << 20)
+
+/* Adds the figures to the profile, and passes the agent's notices on. Takes about what that costs in memory
+ * from `room_bytes`, and says what it leaves out for want of it. */
+void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels, size_t *room_bytes);

@@ -14,6 +14,7 @@ static void destroy_name(void *data)
     for (size_t i = 0; i < NAME_SUGGESTIONS; i++)
         g_free(name->nearest[i].text);
     g_pattern_spec_free(name->matcher);
+    g_array_unref(name->functions);
     g_free(name->obstacle);
     g_free(name->file);
     g_free(name->text);
@@ -30,6 +31,7 @@ static struct timed_name *parse(const char *text)
         name->glob = colon + 1;
     }
     name->matcher = g_pattern_spec_new(name->glob);
+    name->functions = g_array_new(FALSE, FALSE, sizeof(frame_id));
     name->may_be_java = strchr(text, '.') && !strpbrk(text, ":( ");
     return name;
 }
@@ -83,24 +85,66 @@ static unsigned edit_distance(const char *wanted, const char *found)
     return row[length];
 }
 
-void timed_name_consider(struct timed_name *name, const char *candidate)
+/* Keeps `candidate` if `found` is near enough to `wanted`. */
+static void consider(struct timed_name *name, const char *wanted, const char *found, const char *candidate)
 {
     if (strlen(candidate) > MAX_NAME_BYTES)
         return;
-    unsigned distance = edit_distance(name->glob, candidate);
+    unsigned distance = edit_distance(wanted, found);
     size_t place = 0;
     for (; place < NAME_SUGGESTIONS && name->nearest[place].text && name->nearest[place].distance <= distance;
          place++) {
         if (strcmp(name->nearest[place].text, candidate) == 0)
             return;
     }
-    if (place == NAME_SUGGESTIONS || distance > 1 + strlen(name->glob) / 3)
+    if (place == NAME_SUGGESTIONS || distance > 1 + strlen(wanted) / 3)
         return;
     g_free(name->nearest[NAME_SUGGESTIONS - 1].text);
     memmove(&name->nearest[place + 1], &name->nearest[place],
             (NAME_SUGGESTIONS - 1 - place) * sizeof(name->nearest[0]));
     name->nearest[place].text = g_strdup(candidate);
     name->nearest[place].distance = distance;
+}
+
+void timed_name_consider(struct timed_name *name, const char *candidate)
+{
+    consider(name, name->glob, candidate, candidate);
+}
+
+void timed_name_consider_class(struct timed_name *name, const char *candidate)
+{
+    g_autofree char *wanted = g_strndup(name->text, (size_t)(strrchr(name->text, '.') + 1 - name->text));
+    g_autofree char *all_methods = g_strconcat(candidate, "*", NULL);
+    /* The class that was asked for offers its methods one by one. */
+    if (strcmp(wanted, candidate) != 0)
+        consider(name, wanted, candidate, all_methods);
+}
+
+/* A nested class may be written with a dot. */
+static bool names_method(const struct timed_name *name, const char *method)
+{
+    g_autofree char *glob = g_strdelimit(g_strdup(name->text), "$/", '.');
+    g_autofree char *dotted = g_strdelimit(g_strdup(method), "$", '.');
+    return g_pattern_match_simple(glob, dotted);
+}
+
+bool timed_name_was_called(const struct timed_name *name, const struct profile *profile)
+{
+    g_autoptr(GHashTable) called = g_hash_table_new(NULL, NULL);
+    for (stack_id stack = 0; stack < profile_stack_count(profile); stack++) {
+        size_t depth;
+        const frame_id *frames = profile_stack(profile, stack, &depth);
+        if (!depth || !g_hash_table_add(called, GUINT_TO_POINTER(frames[depth - 1])))
+            continue;
+        const struct frame *frame = profile_frame(profile, frames[depth - 1]);
+        if (frame->kind == FRAME_JAVA && names_method(name, profile_string(profile, frame->name)))
+            return true;
+    }
+    for (guint i = 0; i < name->functions->len; i++) {
+        if (g_hash_table_contains(called, GUINT_TO_POINTER(g_array_index(name->functions, frame_id, i))))
+            return true;
+    }
+    return false;
 }
 
 bool timed_name_check(const struct timed_name *name, GError **error)

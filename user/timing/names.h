@@ -1,7 +1,7 @@
 /* The names that -m gives, what became of each, and what to suggest for one that matches nothing. */
 #pragma once
 
-#include "base/error.h"
+#include "profile/profile.h"
 
 enum {
     NAME_SUGGESTIONS = 3
@@ -14,7 +14,8 @@ struct timed_name {
     GPatternSpec *matcher;
     bool may_be_java;
     bool matched;
-    char *obstacle; /* why something that it names cannot be timed */
+    char *obstacle;    /* why something that it names cannot be timed */
+    GArray *functions; /* frame_id: the native ones that it names */
     struct {
         char *text;
         unsigned distance;
@@ -29,6 +30,12 @@ bool timed_name_allows_file(const struct timed_name *name, const char *path);
 
 /* Offers the name of something that exists. */
 void timed_name_consider(struct timed_name *name, const char *candidate);
+
+/* The same for a class, given with its final dot, whose methods are not known. */
+void timed_name_consider_class(struct timed_name *name, const char *candidate);
+
+/* Whether a function or a method that it names ends some stack of the profile. */
+bool timed_name_was_called(const struct timed_name *name, const struct profile *profile);
 
 /* Fails unless it is matched. */
 bool timed_name_check(const struct timed_name *name, GError **error);

@@ -215,7 +215,10 @@ static void number_function(const struct probe_plan *plan, struct function *func
     };
     function->number = (uint16_t)functions->len;
     function->unprobeable |= functions->len >= TIMING_MAX_FUNCTIONS;
-    g_array_append_vals(functions, &(frame_id){profile_add_frame(profile, &frame)}, 1);
+    frame_id id = profile_add_frame(profile, &frame);
+    g_array_append_val(functions, id);
+    for (guint i = 0; i < function->names->len; i++)
+        g_array_append_val(((struct timed_name *)function->names->pdata[i])->functions, id);
 }
 
 static bool is_64_bit(int fd)

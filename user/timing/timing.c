@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "jvm/attach_check.h"
 #include "process/members.h"
+#include "process/procfs.h"
 #include "profile/calls.h"
 #include "timing/java.h"
 #include "timing/names.h"
@@ -102,9 +103,24 @@ static void try_process(struct timing *timing, pid_t pid, bool is_new)
         notice("%s", failure->message);
 }
 
+static bool has_jvm(const struct timing *timing)
+{
+    const GArray *pids = timing->members ? members_list(timing->members) : NULL;
+    for (guint i = 0; pids && i < pids->len; i++) {
+        if (jvm_vendor_of(g_array_index(pids, pid_t, i)) != JVM_VENDOR_NONE)
+            return true;
+    }
+    return false;
+}
+
 static bool check_name(struct timing *timing, const struct timed_name *name, GError **error)
 {
-    if (!name->matched && !name->obstacle)
+    bool is_unknown = !name->matched && !name->obstacle;
+    if (is_unknown && !strpbrk(name->text, ".:( ") && has_jvm(timing))
+        return fail(error,
+                    "no function matches '%s'; a Java method needs its class, as in com.example.App.%s",
+                    name->text, name->text);
+    if (is_unknown)
         native_timing_suggest(timing->native);
     return timed_name_check(name, error);
 }
@@ -128,6 +144,14 @@ static bool start_command(struct timing *timing, const struct held_command *comm
     return true;
 }
 
+static bool add_chosen(struct timing *timing, pid_t pid, GError **error)
+{
+    AUTO_FD root_fd = procfs_open_root(pid, NULL);
+    if (root_fd < 0 && errno == EACCES && geteuid() != 0)
+        return fail(error, "process %d is another user's; run hearth with sudo", pid);
+    return add_process(timing, pid, false, error);
+}
+
 static bool start_running(struct timing *timing, const struct capture_target *target, GError **error)
 {
     bool chosen = target->scope == CAPTURE_PROCESSES;
@@ -137,7 +161,7 @@ static bool start_running(struct timing *timing, const struct capture_target *ta
     for (guint i = 0; i < pids->len; i++) {
         if (!chosen)
             try_process(timing, g_array_index(pids, pid_t, i), false);
-        else if (!add_process(timing, g_array_index(pids, pid_t, i), false, error))
+        else if (!add_chosen(timing, g_array_index(pids, pid_t, i), error))
             return false;
     }
     return timing_check_names(timing, error);
@@ -183,10 +207,14 @@ struct profile *timing_finish(struct timing *timing)
     calls_add(timing->profile, 0, 0, &(struct call_figures){0});
     native_timing_finish(timing->native);
     java_timing_finish(timing->java, members_list(timing->members)->len > 0);
+    size_t samples;
+    profile_samples(timing->profile, &samples);
     for (guint i = 0; i < timing->names->len; i++) {
         const struct timed_name *name = timing->names->pdata[i];
         if (name->matched && name->obstacle)
             notice("%s", name->obstacle);
+        if (name->matched && samples && !timed_name_was_called(name, timing->profile))
+            notice("no call of '%s' was seen", name->text);
     }
     return timing->profile;
 }
