@@ -184,7 +184,7 @@ def test_forged_counters_take_bounded_memory(tmp_path, paths, chained, octaves, 
     result = run("prlimit", f"--data={768 << 20}", HEARTH, "time", "-m", "Calls.*", "--json", "--",
                  "sh", "-c", forge, cwd=tmp_path)
     assert said in result.stderr
-    dropped = sum(int(count.replace(",", "")) for count in re.findall(r"([\d,]+) calls are not", result.stderr))
+    dropped = sum(map(int, re.findall(r"(\d+) calls are not", result.stderr.replace(",", ""))))
     assert sum(row["count"] for row in json.loads(result.stdout)) + dropped == copies * paths
 
 
