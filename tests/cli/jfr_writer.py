@@ -45,6 +45,8 @@ TYPES = {
     "profiler.WallClockSample": "startTime:long sampledThread:*Thread stackTrace:*Trace samples:int",
     "jdk.ObjectAllocationInNewTLAB": "stackTrace:*Trace objectClass:*Class allocationSize:long tlabSize:long",
     "jdk.JavaMonitorEnter": "duration:long stackTrace:*Trace monitorClass:*Class",
+    "jdk.ObjectAllocationSample": "startTime:long eventThread:*Thread stackTrace:*Trace weight:long",
+    "jdk.ThreadStart": "eventThread:*Thread",
 }
 WIDE = 2**64 - 5
 JAVA, NATIVE, TRUNCATED = 1, WIDE, 3

@@ -107,6 +107,19 @@ def test_allocations_and_locks(tmp_path):
     assert list(fold(path, "-e", "lock", "--where", "class=shop.Cart").values()) == [250_000]
 
 
+def test_a_threads_first_allocation_sample_does_not_weigh_its_whole_life(tmp_path):
+    def allocations(*samples):
+        return [("jdk.ObjectAllocationSample", time, thread, JAVA, size) for time, thread, size in samples]
+
+    old = allocations((20, 1, 300), (10, 1, 2**34), (30, 1, 200), (40, 2, 50))
+    path = saved(tmp_path, chunk(old) + chunk(allocations((5, 1, 7000))))
+    assert sum(fold(path, "-e", "alloc").values()) == 300 + 300 + 200 + 50 + 7000
+    assert "leaves out 16.0 GiB" in hearth("report", path).stderr
+    path = saved(tmp_path, chunk([*old, ("jdk.ThreadStart", 1)]))
+    assert sum(fold(path, "-e", "alloc").values()) == 2**34 + 300 + 200 + 50
+    assert hearth("report", path).stderr == ""
+
+
 def test_a_range_of_time(tmp_path):
     path = saved(tmp_path, chunk([("jdk.ExecutionSample", second * TICKS_PER_S, 1, JAVA, RUNNING)
                                   for second in range(2, 10)]))

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/notice.h"
+#include "base/units.h"
 #include "import/jfr_events.h"
 
 enum {
@@ -62,10 +63,21 @@ static bool read_chunk(struct jfr_import *import, struct span bytes, bool is_old
     return jfr_add_events(import, chunk, error);
 }
 
+static void notice_flaws(const struct jfr_import *import, const char *name)
+{
+    if (import->data_losses)
+        notice("%s: the JVM dropped events %" PRId64 " times while recording", name, import->data_losses);
+    g_autofree char *capped = format_size(import->capped_bytes);
+    if (import->capped_bytes)
+        notice("%s: alloc leaves out %s that threads seem to have allocated before the recording", name,
+               capped);
+}
+
 static bool jfr_read(struct source *source, const struct import_options *options, struct profile *profile,
                      GError **error)
 {
-    struct jfr_import import = {.profile = profile, .by_time = options->by_time};
+    AUTO(jfr_weights) weights = jfr_weights_create();
+    struct jfr_import import = {.profile = profile, .by_time = options->by_time, .weights = weights};
     struct window whole = {0};
     unsigned chunks = 0;
     for (struct span bytes; source_peek(source, 1).length; chunks++) {
@@ -85,9 +97,7 @@ static bool jfr_read(struct source *source, const struct import_options *options
     if (source_peek(source, 1).length)
         notice("%s: what follows its %u finished %s is cut short or still being written, and is left out",
                source_name(source), chunks, chunks == 1 ? "chunk" : "chunks");
-    if (import.data_losses)
-        notice("%s: the JVM dropped events %" PRId64 " times while recording", source_name(source),
-               import.data_losses);
+    notice_flaws(&import, source_name(source));
     if (!profile_event_count(profile))
         return fail(error,
                     "this JFR file has no samples, allocations, waits or I/O; record with settings=profile");

@@ -27,6 +27,7 @@ enum kind {
     KINDS,
     KIND_SETTING = KINDS,
     KIND_DATA_LOSS,
+    KIND_THREAD_START,
 };
 
 static const struct {
@@ -75,6 +76,7 @@ static const struct source_event {
     {"jdk.NativeMethodSample", NULL, KIND_NATIVE},
     {"jdk.ActiveSetting", NULL, KIND_SETTING},
     {"jdk.DataLoss", NULL, KIND_DATA_LOSS},
+    {"jdk.ThreadStart", NULL, KIND_THREAD_START},
 };
 
 struct pass {
@@ -139,7 +141,11 @@ static bool survey(struct pass *pass, struct reader *events)
             pass->import->data_losses++;
         else if (event && event->kind < KINDS)
             pass->present[event->kind] = true;
-        else if (event && jfr_read_record(pass->chunk, &body, type, &record))
+        else if (!event || !jfr_read_record(pass->chunk, &body, type, &record))
+            continue;
+        else if (event->kind == KIND_THREAD_START)
+            jfr_weights_note_thread_start(pass->import->weights, record.values[JFR_THREAD].number);
+        else
             read_setting(pass, &record);
     }
     return !events->failed;
@@ -263,6 +269,10 @@ static bool add_sample(struct pass *pass, enum kind kind, const struct jfr_recor
     set_values(pass, kind, record, &sample);
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++)
         sum->values[measure] = add_saturating(sum->values[measure], sample.values[measure]);
+    if (((const struct source_event *)record->type->use)->kind == KIND_ALLOC)
+        jfr_weights_note_sample(pass->import->weights, record->values[JFR_THREAD].number,
+                                number_in(record, JFR_START_TIME), sample.values[MEASURE_BYTES],
+                                (size_t)(sum - (struct sample *)pass->sums->data));
     return true;
 }
 
@@ -309,6 +319,8 @@ bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError *
                                     : !add_sample(&pass, actual_kind(&pass, event->kind), &record, error))
             return false;
     }
+    import->capped_bytes =
+        add_saturating(import->capped_bytes, jfr_weights_cap(import->weights, (struct sample *)sums->data));
     for (guint i = 0; i < sums->len; i++)
         profile_add_sample(import->profile, &g_array_index(sums, struct sample, i));
     return true;

@@ -3,14 +3,17 @@
 
 #include "import/format.h"
 #include "import/jfr_chunk.h"
+#include "import/jfr_weights.h"
 
-/* What carries over from chunk to chunk. Zero but for the first two fields to begin with. */
+/* What carries over from chunk to chunk. Zero but for the first three fields to begin with. */
 struct jfr_import {
     struct profile *profile;
     bool by_time;
+    struct jfr_weights *weights;
     int64_t start_unix_ns; /* of the first chunk, to which time slices are aligned */
     bool has_allocation_samples;
     int64_t data_losses;
+    int64_t capped_bytes;
 };
 
 /* Adds the events of a chunk whose metadata has been read. */
