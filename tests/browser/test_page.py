@@ -153,6 +153,32 @@ def test_keyboard(page):
     assert page.find("dialog").is_displayed()
 
 
+def test_a_zoom_keeps_the_focus_and_moves_nothing_else(page):
+    def places():
+        return [page.box("all"), *(page.find(part).rect for part in ("input", ".unzoom", "footer"))]
+
+    before = places()
+    page.press(*[Keys.ARROW_UP] * 4, Keys.ARROW_LEFT, Keys.ENTER)
+    assert page.share("shop.Main.load") == 1 and places() == before
+    assert page.driver.switch_to.active_element == page.find(".graph")
+    assert page.text(".status strong") == "shop.Main.load"
+    for control in (page.find("select[aria-label=thread]"), page.find(".unzoom")):
+        page.run("arguments[0].focus(); viewer.graph.zoomTo(viewer.graph.levels[1][0])", control)
+        assert page.driver.switch_to.active_element == control
+    page.press(Keys.ENTER)
+    assert page.share("shop.Main.load") == approx(0.2) and page.driver.switch_to.active_element == control
+
+
+def test_a_match_thinner_than_a_pixel_shows(show, tmp_path):
+    (tmp_path / "in").write_text("a 1000\nneedle 1\nz 1000\n")
+    page = show("a.html", "report", tmp_path / "in", fragment="search=needle")
+    assert page.box("needle")["width"] < 1
+    assert page.run("""
+        const canvas = document.querySelector(".graph canvas");
+        return new Uint32Array(canvas.getContext("2d").getImageData(0, 1, canvas.width, 1).data.buffer)
+            .filter(pixel => pixel === 0xfff079e8).length""") == 1
+
+
 def test_theme_follows_the_system_until_it_is_switched(page):
     def brightness():
         return int(re.search(r"\d+", page.run("return getComputedStyle(document.body).backgroundColor"))[0])
@@ -200,9 +226,11 @@ def test_a_stack_deeper_than_any_canvas_scrolls(show, tmp_path):
     (tmp_path / "deep").write_text(";".join(f"f{level}" for level in range(5000)) + " 1\n")
     page = show("deep.html", "report", tmp_path / "deep")
     assert page.hover("f0").startswith("1 sample ·")
+    assert re.fullmatch(r"↑ 49\d\d more levels", page.text(".beyond"))
     page.press("/", "f4999", Keys.ENTER)
     assert page.hover("f4999").endswith("self 1 sample")
     wait_until(lambda: page.color("f4999") == (0xE8, 0x79, 0xF0))
+    assert not page.find(".beyond").is_displayed()
 
 
 def test_difference(show, tmp_path):
@@ -217,7 +245,18 @@ def test_difference(show, tmp_path):
     assert [(row[0], row[-1]) for row in page.rows(".frames")[:3]] == [("+40", "grew"), ("+20", "new"),
                                                                        ("-10", "gone")]
     page.click("Normalize")
+    assert page.text(".total") == "50 samples (scaled) → 100 samples"
     assert {row[-1]: row[0] for row in page.rows(".frames")}["same"] == "-20"
+
+
+def test_a_difference_has_the_quality_of_its_worse_side(show, shop, tmp_path):
+    clean = synthetic.write_recording(tmp_path / "clean", [synthetic.sample("cpu", "main", 1, 1)],
+                                      command="new")
+    page = show("diff.html", "diff", shop, clean)
+    assert page.texts(".summary span")[:2] == ["90% whole stacks", "96.4% named frames"]
+    assert page.text("h1") == "Difference"
+    commands = [line.split(" · ")[0] for line in page.texts(".title p")]
+    assert commands == ["Before: java -jar shop.jar", "After: new"]
 
 
 def test_hostile_names_stay_text(show, tmp_path):

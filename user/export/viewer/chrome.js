@@ -1,4 +1,5 @@
 // What surrounds the graph: the title, the recording's facts, the tabs, and the footer.
+import { cssColor } from "./colors.js";
 import { el, fill } from "./dom.js";
 import { formatSeconds, formatValue } from "./format.js";
 
@@ -10,11 +11,11 @@ import { formatSeconds, formatValue } from "./format.js";
 /** Below this share of whole stacks or named frames, the figure is shown as a warning. */
 const GOOD_SHARE = 0.9;
 
-/** @param {Profile} profile @param {string} title not said twice */
-function describeRecording({ data, seconds }, title) {
+/** @param {Profile} profile @param {boolean} titleSaysCommand */
+function describeRecording({ data, seconds }, titleSaysCommand) {
     const { command, host, kernel, version, ...others } = data.facts;
     return [
-        command !== title && command,
+        !titleSaysCommand && command,
         host,
         data.startMs > 0 && `${new Date(data.startMs).toISOString().slice(0, 19).replace("T", " ")} UTC`,
         seconds > 0 && formatSeconds(seconds),
@@ -28,9 +29,13 @@ function describeRecording({ data, seconds }, title) {
 
 /** @param {Scene} scene */
 export function titleBlock({ model }) {
-    const title = model.data.title ?? model.data.facts.command ?? (model.before ? "Difference" : "Profile");
-    const after = describeRecording(model.after, title);
-    const before = model.before && describeRecording(model.before, title);
+    const { command } = model.data.facts;
+    const isShared = command && (!model.before || model.before.data.facts.command === command);
+    const usual = model.before ? `Difference${isShared ? `: ${command}` : ""}` : (command ?? "Profile");
+    const title = model.data.title ?? usual;
+    const saysCommand = Boolean(isShared) && (title === usual || title === command);
+    const after = describeRecording(model.after, saysCommand);
+    const before = model.before && describeRecording(model.before, saysCommand);
     const lines = [model.data.subtitle, before && `Before: ${before}`, before ? after && `After: ${after}` : after];
     const facts = lines.map((line) => line && el("p", { title: line }, line));
     return el("div", { class: "title" }, el("h1", { title }, title), ...facts);
@@ -39,35 +44,52 @@ export function titleBlock({ model }) {
 /** @param {Element} bar @param {Scene} scene @param {Change} change */
 export function showTabs(bar, scene, change) {
     const tabs = scene.model.events.map(({ name, title }) => {
-        const selected = String(name === scene.event.name);
-        const onclick = () => change({ event: name, measure: "" });
-        return el("button", { role: "tab", "aria-selected": selected, "data-id": name, title, onclick }, name);
+        const isEmpty = !scene.model.profiles.some((profile) => profile.hasSamples(name));
+        const attributes = {
+            role: "tab",
+            "aria-selected": String(name === scene.event.name),
+            "data-id": name,
+            class: isEmpty && "unused",
+            title: isEmpty ? `${title}: no samples` : title,
+            onclick: () => change({ event: name, measure: "" }),
+        };
+        return el("button", attributes, name);
     });
     fill(bar, tabs);
 }
 
 /** @param {Element} line @param {Scene} scene */
-export function showSummary(line, { event, tree, quantity, model }) {
+export function showSummary(line, { event, tree, quantity, model, state }) {
     const total = formatValue(tree.root.value, quantity);
-    /** @param {number} share @param {string} what */
-    const quality = (share, what) =>
-        el("span", { class: share < GOOD_SHARE && "poor" }, `${Math.floor(share * 1000 + 1e-6) / 10}% ${what}`);
+    const before = `${formatValue(tree.rows.otherTotal, quantity)}${state.normalize ? " (scaled)" : ""}`;
+    // A difference is as doubtful as the worse of its two sides.
+    const sides = model.profiles.flatMap((profile) => profile.event(event.name) ?? []);
+    const lost = sides.reduce((sum, side) => sum + side.lost, 0);
+    /** @param {"whole" | "named"} key @param {string} what */
+    const quality = (key, what) => {
+        const share = Math.min(...sides.map((side) => side[key]));
+        return el("span", { class: share < GOOD_SHARE && "poor" }, `${Math.floor(share * 1000 + 1e-6) / 10}% ${what}`);
+    };
     fill(line, [
-        el("strong", { class: "total" }, model.before ? `${formatValue(tree.root.other, quantity)} → ${total}` : total),
-        quality(event.whole, "whole stacks"),
-        quality(event.named, "named frames"),
-        el("span", { class: event.lost > 0 && "poor" }, `${formatValue(event.lost, { measure: "count" })} lost`),
-        event.weighted && el("span", { title: "A budget was passed, so some stacks stand for several" }, "sampled"),
+        el("strong", { class: "total" }, model.before ? `${before} → ${total}` : total),
+        quality("whole", "whole stacks"),
+        quality("named", "named frames"),
+        el("span", { class: lost > 0 && "poor" }, `${formatValue(lost, { measure: "count" })} lost`),
+        sides.some((side) => side.weighted) &&
+            el("span", { title: "A budget was passed, so some stacks stand for several" }, "sampled"),
     ]);
+}
+
+/** @param {number} color */
+export function swatch(color) {
+    const square = el("i", { class: "swatch" });
+    square.style.background = cssColor(color);
+    return square;
 }
 
 /** @param {Element} list @param {Scene} scene */
 export function showLegend(list, scene) {
-    const keys = scene.legend().map(([color, meaning]) => {
-        const swatch = el("i", { class: "swatch" });
-        swatch.style.background = color;
-        return el("span", {}, swatch, meaning);
-    });
+    const keys = scene.legend().map(([color, meaning]) => el("span", {}, swatch(color), meaning));
     fill(list, keys);
 }
 

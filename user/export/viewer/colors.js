@@ -5,19 +5,21 @@ import { STYLES } from "./model.js";
 
 const SHADES = 101;
 
-/** @param {number} from @param {number} to @param {number} share */
-function mixColors(from, to, share) {
-    let color = 0;
-    for (const shift of [0, 8, 16]) {
-        color |= Math.round(((from >> shift) & 255) * (1 - share) + ((to >> shift) & 255) * share) << shift;
-    }
+/** @param {number} color 0xRRGGBB, as all colours here are */
+export function cssColor(color) {
     return `#${color.toString(16).padStart(6, "0")}`;
 }
 
-export class Colors {
-    /** @type {string[]} */
-    mixed = new Array(2 * STYLES.length * SHADES);
+/** @param {number} from @param {number} to @param {number} share */
+export function mixColors(from, to, share) {
+    let color = 0;
+    for (let shift = 0; shift < 24; shift += 8) {
+        color |= Math.round(((from >> shift) & 255) * (1 - share) + ((to >> shift) & 255) * share) << shift;
+    }
+    return color;
+}
 
+export class Colors {
     /** @param {ProfileData} data @param {string} palette */
     constructor(data, palette) {
         this.scale = data.scale;
@@ -27,10 +29,8 @@ export class Colors {
 
     /** @param {number} style @param {number} hash of the frame's name @param {boolean} [isWaker] */
     ofFrame(style, hash, isWaker = false) {
-        const [from, to] = ((isWaker && this.wakerRanges) || this.ranges)[style];
-        const shade = hash % SHADES;
-        const key = (2 * style + Number(isWaker)) * SHADES + shade;
-        return (this.mixed[key] ??= mixColors(from, to, shade / (SHADES - 1)));
+        const range = ((isWaker && this.wakerRanges) || this.ranges)[style];
+        return mixColors(range[0], range[1], (hash % SHADES) / (SHADES - 1));
     }
 
     /** @param {number} position from -1 (blue) to 1 (red) */
@@ -41,7 +41,7 @@ export class Colors {
 
     /** @param {number | null} cpi */
     ofCpi(cpi) {
-        return cpi === null ? mixColors(this.scale.unknown, 0, 0) : this.diverging(-Math.log2(cpi) / 2);
+        return cpi === null ? this.scale.unknown : this.diverging(-Math.log2(cpi) / 2);
     }
 
     /** @param {number} before @param {number} after */
@@ -49,23 +49,23 @@ export class Colors {
         return this.diverging((after - before) / (Math.max(before, after) || 1));
     }
 
-    /** @returns {[string, string][]} colours and their meanings */
+    /** @returns {[number, string][]} colours and their meanings */
     changeLegend() {
         const meanings = ["vanished", "halved", "unchanged", "doubled", "new"];
         return meanings.map((meaning, i) => [this.diverging(i / 2 - 1), meaning]);
     }
 
-    /** @returns {[string, string][]} */
+    /** @returns {[number, string][]} */
     cpiLegend() {
         return [0.25, 0.5, 1, 2, 4, null].map((cpi) => [this.ofCpi(cpi), cpi ? `CPI ${cpi}` : "too few samples"]);
     }
 
     /**
      * @param {number} present a bit for each style
-     * @returns {[string, string][]}
+     * @returns {[number, string][]}
      */
     styleLegend(present) {
-        /** @type {Map<string, string>} */
+        /** @type {Map<number, string>} */
         const meanings = new Map();
         const isShaded = this.ofFrame(STYLES.indexOf("Java"), 50) !== this.ofFrame(STYLES.indexOf("native"), 50);
         for (const name of ["Java", "inlined", "interpreted", "JIT", "native", "C++", "kernel"]) {

@@ -1,6 +1,8 @@
 // The flame graph. Its canvas covers only the visible part of a pane that scrolls, so any depth can be drawn.
-import { el, fill, prepareCanvas, themeColor } from "./dom.js";
+import { mixColors } from "./colors.js";
+import { el, fill, themeColor } from "./dom.js";
 import { STYLES } from "./model.js";
+import { Painter } from "./painter.js";
 
 /** @import { Scene } from "./scene.js" */
 /** @import { Change } from "./state.js" */
@@ -8,37 +10,21 @@ import { STYLES } from "./model.js";
 
 const DEFAULT_FRAME_HEIGHT_PX = 18;
 const MIN_FRAME_WIDTH_PX = 0.5;
-const LABEL_PADDING_PX = 4;
-const LABEL_MIN_WIDTH_PX = 24;
-const MATCH_COLOR = "#e879f0";
+const MATCH_COLOR = 0xe879f0;
 /** Pales a frame in either theme, so that its dark label stays readable. */
-const VEIL_COLOR = "#e2e2e299";
-
-/**
- * In little room, `java.util.HashMap.resize` says more as `HashMap.resize` or `Has…resize` than as `java.util…`.
- * @param {CanvasRenderingContext2D} context
- * @param {string} name
- * @param {number} roomPx
- */
-function fitLabel(context, name, roomPx) {
-    const widthOf = (/** @type {string} */ text) => context.measureText(text).width;
-    if (name.length * 3 < roomPx && widthOf(name) <= roomPx) return name;
-    const short = name.replace(/^(?:[a-z][a-z0-9_]*[./])+(?=[A-Z])/, "").slice(0, Math.max(roomPx / 2, 200));
-    const shortPx = widthOf(short);
-    if (shortPx <= roomPx) return short;
-    const method = /^[A-Z][\w$]*\.([\w$<>]+)$/.exec(short)?.[1];
-    const tail = method && widthOf(`Abc…${method}`) <= roomPx ? `…${method}` : "…";
-    let length = Math.floor((short.length * roomPx) / shortPx) - tail.length + 1;
-    while (length > 0 && widthOf(short.slice(0, length) + tail) > roomPx) length--;
-    return length > 1 ? short.slice(0, length) + tail : "";
-}
+const VEIL_COLOR = 0xe2e2e2;
+const VEIL_SHARE = 0.6;
 
 export class Graph {
     /** @type {TreeNode[][]} the drawn nodes of each level, from left to right */
     levels = [];
     /** @type {TreeNode | null} the node under the pointer or the keyboard's cursor */
     cursor = null;
+    /** The pane, as last measured. A zoom does not change its size, and asking would force a reflow. */
     widthPx = 0;
+    heightPx = 0;
+    scrollPx = 0;
+    fontFamily = "";
 
     /** @param {Scene} scene @param {Change} change @param {(node: TreeNode | null) => void} onCursor */
     constructor(scene, change, onCursor) {
@@ -55,12 +41,14 @@ export class Graph {
             onclick: (event) => this.zoomTo(this.nodeAt(event)),
             oncontextmenu: (event) => this.showCallers(this.nodeAt(event)) && event.preventDefault(),
         });
+        this.painter = new Painter(this.canvas, this.frameHeightPx);
         this.outline = el("div", { class: "outline", hidden: true });
         this.tooltip = el("div", { class: "tooltip", role: "tooltip", hidden: true });
         this.empty = el("p", { class: "empty" }, "No samples here. Try another event, filter or time range.");
         this.content = el("div", { class: "content" }, this.canvas, this.outline);
-        this.element = el("div", { class: "graph", tabindex: 0, onscroll: () => this.paint() });
-        this.element.append(this.empty, this.content, this.tooltip);
+        this.beyond = el("div", { class: "beyond" });
+        this.element = el("div", { class: "graph", tabindex: 0, onscroll: () => this.followScroll() });
+        this.element.append(this.empty, this.content, this.tooltip, this.beyond);
     }
 
     /** @param {Scene} scene */
@@ -71,10 +59,13 @@ export class Graph {
         this.empty.hidden = scene.tree.root.width > 0;
         this.tooltip.hidden = true;
         if (scene.tree !== old.tree) this.cursor = null;
-        if (isNew || scene.zoom !== old.zoom) {
-            this.layOut();
-            this.scrollToLevel(Math.max(scene.zoom.level - 2, 0));
+        if (isNew) {
+            // Room for the deepest stack, so that the root stays where it is through every zoom.
+            const { root, rows } = scene.tree;
+            this.element.style.height = root.width > 0 ? `${(rows.depth + 1) * this.frameHeightPx}px` : "";
+            this.measure();
         }
+        if (isNew || scene.zoom !== old.zoom) this.layOut();
         this.paint();
         this.point(this.cursor && this.isDrawn(this.cursor) ? this.cursor : null);
     }
@@ -84,18 +75,32 @@ export class Graph {
         this.widthPx = 0;
     }
 
+    measure() {
+        this.widthPx = this.element.clientWidth;
+        this.heightPx = this.empty.hidden ? this.element.clientHeight : 0;
+        this.fontFamily = themeColor(this.element, "font-family");
+    }
+
     resize() {
+        const { widthPx, heightPx } = this;
         if (this.element.hidden) return;
-        if (this.element.clientWidth !== this.widthPx) {
-            this.layOut();
-            this.scrollToLevel(Math.max(this.scene.zoom.level - 2, 0));
-        }
+        this.measure();
+        if (this.widthPx === widthPx && this.heightPx === heightPx && this.painter.ratio === devicePixelRatio) return;
+        this.layOut();
+        this.paint();
+        this.point(null);
+    }
+
+    followScroll() {
+        if (this.element.hidden || Math.round(this.element.scrollTop) === this.scrollPx) return;
+        this.scrollPx = Math.round(this.element.scrollTop);
+        this.tooltip.hidden = true;
         this.paint();
     }
 
+    /** Chooses the frames to draw, and scrolls to the zoomed one. */
     layOut() {
         const { tree, zoom, model } = this.scene;
-        this.widthPx = this.element.clientWidth;
         const minPx = Math.max(model.data.minPixels ?? 0, MIN_FRAME_WIDTH_PX);
         const minWidth = zoom.width * Math.max(minPx / (this.widthPx || 1), (model.data.minPercent ?? 0) / 100);
         this.levels = zoom.width > 0 ? zoom.path().map((node) => [node]) : [];
@@ -108,7 +113,12 @@ export class Graph {
             if (next.length) this.levels.push(next);
             level = next;
         }
-        this.content.style.height = `${this.levels.length * this.frameHeightPx}px`;
+        this.content.style.height = `${this.contentPx()}px`;
+        this.scrollToLevel(Math.max(zoom.level - 2, 0));
+    }
+
+    contentPx() {
+        return Math.max(this.levels.length * this.frameHeightPx, this.heightPx);
     }
 
     /** @param {TreeNode} node */
@@ -118,7 +128,13 @@ export class Graph {
 
     /** @param {number} level @returns {number} from the top of the content */
     topOf(level) {
-        return (this.scene.state.icicle ? level : this.levels.length - 1 - level) * this.frameHeightPx;
+        const fromRootPx = level * this.frameHeightPx;
+        return this.scene.state.icicle ? fromRootPx : this.contentPx() - fromRootPx - this.frameHeightPx;
+    }
+
+    /** @param {number} y from the top of the content */
+    levelAt(y) {
+        return Math.floor((this.scene.state.icicle ? y : this.contentPx() - 1 - y) / this.frameHeightPx);
     }
 
     /** @param {TreeNode} node */
@@ -134,45 +150,54 @@ export class Graph {
      * @param {number} level
      */
     scrollToLevel(level) {
-        const belowPx = this.scene.state.icicle ? 0 : this.element.clientHeight - this.frameHeightPx;
-        this.element.scrollTop = this.topOf(level) - belowPx;
+        const belowPx = this.scene.state.icicle ? 0 : this.heightPx - this.frameHeightPx;
+        const scrollPx = Math.max(Math.min(this.topOf(level) - belowPx, this.contentPx() - this.heightPx), 0);
+        if (scrollPx || this.scrollPx) this.element.scrollTop = scrollPx;
+        this.scrollPx = scrollPx;
     }
 
     paint() {
-        const { scrollTop, clientHeight } = this.element;
-        const heightPx = Math.min(clientHeight, this.levels.length * this.frameHeightPx);
-        const context = prepareCanvas(this.canvas, this.widthPx, heightPx);
-        context.font = `12px ${themeColor(this.element, "font-family")}`;
-        context.textBaseline = "middle";
-        this.levels.forEach((nodes, level) => {
-            const y = this.topOf(level) - Math.round(scrollTop);
-            if (y + this.frameHeightPx > 0 && y < heightPx) for (const node of nodes) this.paintNode(context, node, y);
-        });
+        const { painter, heightPx, scrollPx } = this;
+        const lineCount = Math.ceil(heightPx / this.frameHeightPx) + 1;
+        const topLevel = this.levelAt(scrollPx);
+        painter.begin(this.widthPx, lineCount);
+        for (let line = 0; line < lineCount; line++) {
+            const nodes = this.levels[this.scene.state.icicle ? topLevel + line : topLevel - line] ?? [];
+            this.paintNodes(nodes, line, false);
+            // Last, so that a neighbour cannot cover a thin one.
+            if (this.scene.matches) this.paintNodes(nodes, line, true);
+        }
+        painter.finish(this.topOf(topLevel) - scrollPx, heightPx, this.fontFamily);
+        this.showLevelsBeyond();
     }
 
-    /** @param {CanvasRenderingContext2D} context @param {TreeNode} node @param {number} y */
-    paintNode(context, node, y) {
-        const { matches, zoom, tree } = this.scene;
-        const { x, width } = this.spanOf(node);
-        const isMatch = matches?.[node.name];
-        node.color ||= this.scene.colorOf(node);
-        context.fillStyle = isMatch ? MATCH_COLOR : node.color;
-        context.fillRect(x, y, width > 3 ? width - 1 : width, this.frameHeightPx - 1);
-        if (!isMatch && (matches || node.level < zoom.level)) {
-            context.fillStyle = VEIL_COLOR;
-            context.fillRect(x, y, width > 3 ? width - 1 : width, this.frameHeightPx - 1);
+    /** The hottest frames are often the ones out of sight. */
+    showLevelsBeyond() {
+        const { icicle } = this.scene.state;
+        const count = this.levels.length - 1 - this.levelAt(this.scrollPx + (icicle ? this.heightPx - 1 : 0));
+        this.beyond.hidden = count < 1;
+        this.beyond.classList.toggle("below", Boolean(icicle));
+        this.beyond.textContent = `${icicle ? "↓" : "↑"} ${count} more ${count === 1 ? "level" : "levels"}`;
+    }
+
+    /** @param {TreeNode[]} nodes @param {number} line @param {boolean} matching which of them to paint */
+    paintNodes(nodes, line, matching) {
+        const { scene, painter } = this;
+        const { matches, zoom, tree } = scene;
+        for (const node of nodes) {
+            if (Boolean(matches?.[node.name]) !== matching) continue;
+            node.color ||= scene.colorOf(node);
+            const isVeiled = matches || node.level < zoom.level;
+            const color = isVeiled ? mixColors(node.color, VEIL_COLOR, VEIL_SHARE) : node.color;
+            const { x, width } = this.spanOf(node);
+            painter.add(line, x, width, matching ? MATCH_COLOR : color, tree.text(node));
         }
-        if (width < LABEL_MIN_WIDTH_PX || this.frameHeightPx < 12) return;
-        context.fillStyle = "#16161a";
-        const label = fitLabel(context, tree.text(node), width - 2 * LABEL_PADDING_PX);
-        context.fillText(label, x + LABEL_PADDING_PX, y + this.frameHeightPx / 2);
     }
 
     /** @param {MouseEvent} event */
     nodeAt({ clientX, clientY }) {
         const box = this.content.getBoundingClientRect();
-        const row = Math.floor((clientY - box.top) / this.frameHeightPx);
-        const nodes = this.levels[this.scene.state.icicle ? row : this.levels.length - 1 - row];
+        const nodes = this.levels[this.levelAt(clientY - box.top)];
         const isUnder = (/** @type {TreeNode} */ node) => {
             const { x, width } = this.spanOf(node);
             return x <= clientX - box.left && clientX - box.left < x + width;

@@ -149,6 +149,11 @@ export class Profile {
     event(name) {
         return this.data.events.find((event) => event.name === name);
     }
+
+    /** @param {string} eventName */
+    hasSamples(eventName) {
+        return this.event(eventName)?.parts.some(({ source }) => this.keys[source].length > 0) ?? false;
+    }
 }
 
 export class Model {

@@ -5,7 +5,7 @@ import { Graph } from "./graph.js";
 import { handleKey, helpDialog } from "./keys.js";
 import { Model } from "./model.js";
 import { Scene } from "./scene.js";
-import { stateFromFragment, stateToFragment, withChanges } from "./state.js";
+import { differOnlyIn, stateFromFragment, stateToFragment, withChanges } from "./state.js";
 import { Strip } from "./strip.js";
 import { Table } from "./table.js";
 import { Toolbar } from "./toolbar.js";
@@ -88,8 +88,10 @@ export class Viewer {
 
     /** @param {State} state */
     enter(state) {
-        this.scene = new Scene(this.scene.model, state, this.scene);
-        this.render();
+        const old = this.scene;
+        this.scene = new Scene(old.model, state, old);
+        if (differOnlyIn(old.state, state, ["zoom", "search"])) this.renderPicture();
+        else this.render();
         this.options.onChange?.(this.state());
     }
 
@@ -100,12 +102,19 @@ export class Viewer {
         showTabs(this.tabs, scene, this.change);
         showSummary(this.summary, scene);
         showLegend(this.legend, scene);
-        showStatus(this.status, scene, null);
         this.toolbar.show(scene);
         this.strip?.show(scene);
         this.graph.element.hidden = scene.showsTable;
         this.table.element.hidden = !scene.showsTable;
         if (scene.showsTable) this.graph.hide();
+        this.renderPicture();
+    }
+
+    /** All that a zoom or a search changes. */
+    renderPicture() {
+        const { scene } = this;
+        this.toolbar.showSearchAndZoom(scene);
+        if (scene.showsTable) showStatus(this.status, scene, null);
         (scene.showsTable ? this.table : this.graph).show(scene);
     }
 

@@ -9,10 +9,12 @@ import { WHERE, poolOf } from "./state.js";
  * Row `i` is `frames[starts[i]]` up to `frames[starts[i + 1]]`. Several rows may hold the same stack.
  * @typedef {object} Rows
  * @property {number} count
+ * @property {number} depth of the longest
  * @property {Uint32Array} frames
  * @property {Uint32Array} starts
  * @property {Float64Array} values
  * @property {Float64Array} others the values before, or the instructions of cpi
+ * @property {number} otherTotal before it was normalized
  * @property {Float64Array} widths
  * @property {Float64Array} windows the sum in each window, whether in the chosen range or not
  */
@@ -133,6 +135,7 @@ function layOutFrames(groups, state, names) {
     const frames = new Uint32Array(bound);
     const starts = new Uint32Array(groups.length + 1);
     let to = 0;
+    let depth = 0;
     groups.forEach(({ profile, stack, roots, last }, row) => {
         for (const root of roots) frames[to++] = root;
         to = copyShown(profile.frames, profile.starts[stack], profile.starts[stack + 1], frames, to, hidden);
@@ -140,8 +143,9 @@ function layOutFrames(groups, state, names) {
         if (to === starts[row]) frames[to++] = filler;
         if (state.reverse) frames.subarray(starts[row], to).reverse();
         starts[row + 1] = to;
+        depth = Math.max(depth, to - starts[row]);
     });
-    return { frames, starts };
+    return { frames, starts, depth };
 }
 
 /**
@@ -159,11 +163,12 @@ export function buildRows(model, choice) {
         values[row] = group.value;
         others[row] = group.other;
     });
+    const otherTotal = others.reduce((a, b) => a + b, 0);
     if (model.before && choice.state.normalize) {
-        const factor = values.reduce((a, b) => a + b, 0) / others.reduce((a, b) => a + b, 0);
+        const factor = values.reduce((a, b) => a + b, 0) / otherTotal;
         if (factor > 0 && factor < Infinity) others = others.map((other) => other * factor);
     }
     const widths = model.before ? values.map((value, row) => value + others[row]) : values;
     const layout = layOutFrames(groups, choice.state, model.names);
-    return { count: groups.length, ...layout, values, others, widths, windows };
+    return { count: groups.length, ...layout, values, others, otherTotal, widths, windows };
 }

@@ -11,6 +11,11 @@ export function withChanges(state, changes) {
     return Object.fromEntries(Object.entries({ ...state, ...changes }).filter(([, value]) => value));
 }
 
+/** @param {State} a @param {State} b @param {string[]} keys */
+export function differOnlyIn(a, b, keys) {
+    return Object.keys({ ...a, ...b }).every((key) => a[key] === b[key] || keys.includes(key));
+}
+
 /** @param {State} state @param {string} key @returns {State} */
 export function toggled(state, key) {
     return { [key]: state[key] ? "" : "1" };

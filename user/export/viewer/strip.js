@@ -137,7 +137,10 @@ export class Strip {
             return;
         }
         const text = `${formatSeconds(Number(from ?? 0))} – ${formatSeconds(Number(to ?? this.seconds))}`;
-        const onclick = () => this.change({ from: "", to: "" });
+        const onclick = () => {
+            this.change({ from: "", to: "" });
+            this.canvas.focus();
+        };
         fill(this.caption, [el("strong", {}, text), el("button", { onclick }, "Whole time")]);
     }
 }

@@ -1,4 +1,5 @@
 // The table of self and total, beside the callers and callees of a chosen frame.
+import { swatch } from "./chrome.js";
 import { el, fill } from "./dom.js";
 import { formatBare, formatChange, formatShare, formatValue } from "./format.js";
 import { tallyFrames, tallyNeighbours } from "./tally.js";
@@ -103,13 +104,12 @@ export class Table {
     /** @param {Scene} scene @param {Tally} tally @param {Column[]} columns */
     row(scene, tally, columns) {
         const name = scene.model.names.texts[tally.name];
-        const swatch = el("i", { class: "swatch" });
-        swatch.style.background = scene.colors.ofFrame(tally.style, 50);
+        const square = swatch(scene.colors.ofFrame(tally.style, 50));
         return el(
             "tr",
             { class: name === scene.state.frame && "chosen", onclick: () => this.change({ frame: name }) },
             ...columns.map((column) => column.cell(tally)),
-            el("td", { class: "name" }, el("button", { "data-id": tally.name, title: name }, swatch, name)),
+            el("td", { class: "name" }, el("button", { "data-id": tally.name, title: name }, square, name)),
         );
     }
 
@@ -146,7 +146,7 @@ export class Table {
                 el("tbody", {}, ...shown.slice(0, this.limit).map((tally) => this.row(scene, tally, columns))),
             ),
             shown.length > this.limit &&
-                el("button", { class: "more", onclick: showMore }, `Show more of ${shown.length} frames`),
+                el("button", { class: "more", "data-id": "more", onclick: showMore }, `Show more of ${shown.length}`),
         ]);
     }
 
@@ -160,9 +160,10 @@ export class Table {
         }
         const columns = [shareColumn(scene, "total", "Total", chosen.total)];
         if (scene.model.before) columns.unshift(totalChangeColumn(scene));
+        const [{ order }] = columns;
         /** @param {string} title @param {Tally[]} tallies */
         const section = (title, tallies) => {
-            const rows = tallies.sort((a, b) => b.total - a.total).slice(0, PAGE_ROWS);
+            const rows = tallies.sort((a, b) => order(b) - order(a) || b.total - a.total).slice(0, PAGE_ROWS);
             const table = el("table", {}, el("tbody", {}, ...rows.map((tally) => this.row(scene, tally, columns))));
             const heading = rows.length < tallies.length ? `${title}: the largest ${rows.length}` : title;
             return el("section", { class: title.toLowerCase() }, el("h3", {}, heading), rows.length ? table : "None");

@@ -62,16 +62,26 @@ export class Toolbar {
         this.matched = el("output", { class: "matched" });
         this.views = el("div", { class: "group" });
         this.controls = el("div", { class: "controls" });
+        // It keeps its place and its focus when there is nothing to reset, so that a zoom moves nothing.
+        const onclick = () => this.change({ zoom: "" });
+        this.unzoom = el("button", { class: "unzoom", title: "Show everything (Escape)", onclick }, "Reset zoom");
         const search = el("div", { class: "search" }, this.input, this.matched);
-        this.element = el("div", { class: "toolbar" }, this.views, search, this.controls);
+        this.element = el("div", { class: "toolbar" }, this.views, search, this.controls, this.unzoom);
+    }
+
+    /** @param {Scene} scene */
+    showSearchAndZoom(scene) {
+        const { state, matches } = scene;
+        if (this.input.value !== (state.search ?? "")) this.input.value = state.search ?? "";
+        this.input.setAttribute("aria-invalid", String(Boolean(state.search) && !matches));
+        this.matched.value = matches ? `${scene.matchedShare(matches)} matched` : state.search ? "Bad pattern" : "";
+        this.unzoom.setAttribute("aria-disabled", String(!scene.zoom.parent));
     }
 
     /** @param {Scene} scene */
     show(scene) {
-        const { state, matches, showsTable, event } = scene;
-        if (this.input.value !== (state.search ?? "")) this.input.value = state.search ?? "";
-        this.input.setAttribute("aria-invalid", String(Boolean(state.search) && !matches));
-        this.matched.value = matches ? `${scene.matchedShare(matches)} matched` : state.search ? "Bad pattern" : "";
+        const { showsTable, event } = scene;
+        this.unzoom.hidden = showsTable;
         fill(this.views, [
             this.button("Graph", !showsTable, { view: "" }, "The flame graph (t)"),
             this.button("Table", showsTable, { view: "table" }, "Self and total, callers and callees (t)"),
@@ -79,12 +89,10 @@ export class Toolbar {
         const measures = event.measures.map((measure) =>
             this.button(measure, measure === scene.quantity.measure, { measure }, `Add up the ${measure} (m)`),
         );
-        const unzoom = { "data-id": "unzoom", class: "unzoom", onclick: () => this.change({ zoom: "" }) };
         fill(this.controls, [
             measures.length > 1 && el("div", { class: "group" }, ...measures),
             ...this.filtersOf(scene).map(([key, choices]) => this.filter(scene, key, choices)),
             ...this.switches(scene),
-            !showsTable && scene.zoom.parent && el("button", unzoom, "Reset zoom"),
         ]);
     }
 

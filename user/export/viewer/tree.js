@@ -30,7 +30,7 @@ export class TreeNode {
         /** @type {TreeNode[] | null} */
         this.children = null;
         /** Once drawn. */
-        this.color = "";
+        this.color = 0;
     }
 
     /** From the root to this node. */
@@ -163,10 +163,10 @@ export class Tree {
 
     /** @param {TreeNode} node */
     selfOf(node) {
-        const { starts, values } = this.rows;
         let self = 0;
-        for (const row of this.order.subarray(node.first, node.end)) {
-            if (starts[row + 1] - starts[row] === node.level) self += values[row];
+        // The rows that end at a node come after those of its children.
+        for (let i = this.childrenOf(node).at(-1)?.end ?? node.first; i < node.end; i++) {
+            self += this.rows.values[this.order[i]];
         }
         return self;
     }
