@@ -1,8 +1,9 @@
 """Collapsing perf script beside md5sum, and JFR beside `jfr print --json`; also at ten times the size."""
 
+import math
+import os
 import pathlib
 import random
-import shutil
 import tempfile
 
 from harness import HEARTH, bench, jdks, run
@@ -41,6 +42,8 @@ def write_perf_script(path, size, scale):
                 f"{thread} [{n % 64:03}] {chance.random() * 1e5:.6f}:   10101010 cpu-clock:pppH: \n"
                 f"\t{0x400000 + n:16x} leaf_{leaf}+{n % 251:#x} (/usr/lib/libc.so.6)\n{frames}\n"
                 for n, (thread, leaf, frames) in enumerate(chance.choices(stacks, k=1000))))
+        # Or the kernel would be writing it out during the measurements.
+        os.fsync(out.fileno())
 
 
 def compare(title, commands, peer, goal, rounds):
@@ -49,15 +52,29 @@ def compare(title, commands, peer, goal, rounds):
     bench.show(f"{title}: time", results, "s", "wall_s", peer, goal)
     bench.show(f"{title}: CPU", results, "s", "cpu_s", peer)
     bench.show(f"{title}: memory", results, "MB", "peak_mb")
+    return results
+
+
+def show_growth(title, usual, larger):
+    for what, unit, field in (("CPU", "s", "cpu_s"), ("memory", "MB", "peak_mb")):
+        bench.show(f"{title} at ten times the size: {what}", {"usual": usual, "ten times": larger}, unit,
+                   field, "usual", "10 x")
 
 
 def perf_script(directory):
-    path = directory / "perf.txt"
-    for scale, rounds in ((1, 5), (10, 1)):
+    path, sizes = directory / "perf.txt", []
+    commands = {"hearth collapse": [HEARTH, "collapse", path], "hearth report": [HEARTH, "report", path],
+                "md5sum": ["md5sum", path]}
+    for scale, rounds in ((1, 5), (10, 3)):
         write_perf_script(path, 200 * MB * scale, scale)
-        commands = {"hearth collapse": [HEARTH, "collapse", path], "hearth report": [HEARTH, "report", path],
-                    "md5sum": ["md5sum", path]}
-        compare(f"{200 * scale} MB of perf script", commands, "md5sum", "collapse at most 1 x md5sum", rounds)
+        title, goal = f"{200 * scale} MB of perf script", "collapse at most 1 x md5sum, aim 0.5 x"
+        sizes.append(compare(title, commands, "md5sum", goal, rounds))
+        if scale == 1:
+            piped = {name: ["sh", "-c", 'cat "$0" | "$@"', path, *commands[name][:-1]]
+                     for name in ("hearth collapse", "md5sum")}
+            compare(f"{title} through a pipe, cat included", piped, "md5sum", goal, rounds)
+    for name in ("hearth collapse", "hearth report"):
+        show_growth(f"{name} of perf script", *(results[name] for results in sizes))
     path.unlink()
 
 
@@ -82,14 +99,15 @@ def jfr(directory):
                 "jfr print": ["jfr", "print", "--json", "--stack-depth", 64, small]}
     compare(f"{small.stat().st_size / MB:.1f} MB of JFR", commands, "jfr print", "at most 0.05 x jfr print",
             3)
-    part, path = record_jfr(directory, 500_000), directory / "long.jfr"
-    for size, goal, rounds in ((60 * MB, "2 s and 200 MB", 3), (600 * MB, "ten times as long", 1)):
-        with path.open("ab") as out:
-            while out.tell() < size:
-                with part.open("rb") as chunks:
-                    shutil.copyfileobj(chunks, out)
-        compare(f"{path.stat().st_size / MB:.0f} MB of JFR", {"hearth report": to_folded(path)}, None, goal,
-                rounds)
+    part, path, sizes = record_jfr(directory, 500_000).read_bytes(), directory / "long.jfr", []
+    copies = math.ceil(60 * MB / len(part))
+    for scale, goal in ((1, "2 s and 200 MB"), (10, None)):
+        with path.open("wb") as out:
+            out.writelines([part] * copies * scale)
+            os.fsync(out.fileno())
+        sizes.append(compare(f"{path.stat().st_size / MB:.0f} MB of JFR", {"hearth report": to_folded(path)},
+                             None, goal, 3)["hearth report"])
+    show_growth("hearth report of JFR", *sizes)
 
 
 if __name__ == "__main__":
