@@ -51,12 +51,14 @@ def test_the_event_is_one_that_both_have(pair, tmp_path):
     waits = synthetic.write_recording(tmp_path / "waits", [synthetic.sample("offcpu", "main", 1, 5000)])
     assert "main 5 0\n" in hearth("diff", waits, shop).stdout
     assert "share no event" in hearth("diff", waits, pair[1], status=1).stderr
-    assert "no event 'cpu'" in hearth("diff", waits, shop, "-e", "cpu", status=1).stderr
+    complaint = hearth("diff", waits, shop, "-e", "cpu", status=1).stderr
+    assert f"{waits}: the profile has no event 'cpu'" in complaint
 
 
 def test_refusals(pair, tmp_path):
     assert "two files" in hearth("diff", pair[0], status=2).stderr
     assert "cannot show a difference" in hearth("diff", *pair, "-o", tmp_path / "d.pb.gz", status=2).stderr
+    assert "is an input" in hearth("diff", *pair, "--format", "folded", "-o", pair[0], status=2).stderr
     assert not (tmp_path / "d.pb.gz").exists()
 
 

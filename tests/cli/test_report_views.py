@@ -209,6 +209,25 @@ def test_refusals_leave_no_file(shop, tmp_path, options, status, cause):
     assert cause in result.stderr and result.stdout == "" and os.listdir(tmp_path) == []
 
 
+def test_an_input_is_not_replaced(tmp_path):
+    path = synthetic.write_shop(tmp_path / "shop.pb.gz")
+    before = path.read_bytes()
+    (tmp_path / "link.pb.gz").symlink_to(path)
+    for output in (path, tmp_path / "link.pb.gz"):
+        assert "is an input" in hearth("report", path, "--where", "pid=1", "-o", output, status=2).stderr
+    assert path.read_bytes() == before
+
+
+def test_filters_that_keep_nothing_say_so(shop):
+    def notices(*options):
+        return hearth("report", shop, "-e", "cpu", *options).stderr
+
+    assert "no sample passes the filters" in notices("--where", "pid=1")
+    assert "no sample passes the filters" in notices("--include", "nowhere")
+    assert "no sample has the label 'pdi'; the labels are pid, process, thread" in notices("--where", "pdi=7")
+    assert notices("--where", "pid=7") == ""
+
+
 def test_wall_is_refused_without_all_its_parts(tmp_path):
     path = synthetic.write_recording(tmp_path / "r", [synthetic.sample("cpu", "main", 1, 1000)])
     assert "made of cpu, offcpu, runq" in hearth("report", path, "-e", "wall", status=1).stderr

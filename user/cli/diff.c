@@ -3,9 +3,26 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/output_notices.h"
 #include "import/import.h"
+#include "profile/selection.h"
 
 extern const struct command diff_command;
+
+static struct profile *read_input(const char *path, char **events, GError **error)
+{
+    bool names_one = events && !events[1] && strcmp(events[0], "all") != 0;
+    struct import_options import = {.event = names_one ? events[0] : NULL};
+    AUTO(profile) profile = import_files((const char *[]){path, NULL}, &import, error);
+    struct selection selection;
+    for (; profile && events && *events; events++) {
+        if (strcmp(*events, "all") != 0 && !selection_find(profile, *events, &selection, error)) {
+            g_prefix_error(error, "%s: ", path);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&profile);
+}
 
 static int run(int argc, char **argv, GError **error)
 {
@@ -26,14 +43,17 @@ static int run(int argc, char **argv, GError **error)
         return fail_usage(error, "diff needs two files: BEFORE and AFTER");
     if (strcmp(files[0], "-") == 0 && strcmp(files[1], "-") == 0)
         return fail_usage(error, "only one of the two files can be standard input");
+    if (!output_check_spares(output, files, error))
+        return 1;
 
     g_auto(GStrv) events = output_split_events(event_lists);
-    struct import_options import = {.event = events && !events[1] && strcmp(events[0], "all") != 0 ? events[0]
-                                                                                                   : NULL};
-    AUTO(profile) before = import_files((const char *[]){files[0], NULL}, &import, error);
-    AUTO(profile) after = before ? import_files((const char *[]){files[1], NULL}, &import, error) : NULL;
-    return !after ||
-           !output_write_difference(output, before, after, (const char *const *)events, normalize, error);
+    AUTO(profile) before = read_input(files[0], events, error);
+    AUTO(profile) after = before ? read_input(files[1], events, error) : NULL;
+    if (!after)
+        return 1;
+    output_notice_empty_filter(&(struct export_request){
+        .profile = after, .before = before, .options = output_export_options(output)});
+    return !output_write_difference(output, before, after, (const char *const *)events, normalize, error);
 }
 
 const struct command diff_command = {

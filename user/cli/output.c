@@ -1,9 +1,12 @@
 #include "cli/output.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/atomic_file.h"
 #include "base/notice.h"
+#include "cli/output_notices.h"
+#include "cli/output_top_ten.h"
 #include "export/escape.h"
 #include "profile/selection.h"
 
@@ -233,6 +236,22 @@ bool output_check(const struct output_options *options, const char *const *event
            fail_usage(error, "--json is for tables; use it with --format top, methods or waits");
 }
 
+bool output_check_spares(const struct output_options *options, char *const *inputs, GError **error)
+{
+    for (guint i = 0; i < options->paths->len; i++) {
+        const char *path = options->paths->pdata[i];
+        struct stat output, input;
+        if (strcmp(path, STANDARD_OUTPUT) == 0 || stat(path, &output) != 0 || !S_ISREG(output.st_mode))
+            continue;
+        for (char *const *name = inputs; *name; name++) {
+            bool found = (strcmp(*name, "-") == 0 ? fstat(STDIN_FILENO, &input) : stat(*name, &input)) == 0;
+            if (found && input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+                return fail_usage(error, "%s is an input, and would be replaced; give -o another name", path);
+        }
+    }
+    return true;
+}
+
 /* The tables of several events follow one another; in JSON they become an object with a key for each. */
 static bool write_tables(const struct export_format *format, struct export_request request, char **events,
                          FILE *out, GError **error)
@@ -315,23 +334,6 @@ static bool write_destination(const struct output_options *options, struct expor
     return true;
 }
 
-static void notice_other_events(const struct export_request *request)
-{
-    const struct profile *profile = request->profile;
-    const char *event = request->before ? selection_shared_default(request->before, profile, NULL) : NULL;
-    struct selection shown;
-    if (!selection_find(profile, event, &shown, NULL))
-        return;
-    g_auto(GStrv) names = selection_names(profile);
-    g_autoptr(GString) others = g_string_new(NULL);
-    for (char **name = names; *name; name++) {
-        if (strcmp(*name, shown.event.name) != 0)
-            g_string_append_printf(others, "%s%s", others->len ? ", " : "", *name);
-    }
-    if (others->len)
-        notice("showing %s; -e chooses among the other events: %s", shown.event.name, others->str);
-}
-
 static bool write_all(const struct output_options *options, struct export_request request,
                       const char *const *events, GError **error)
 {
@@ -352,7 +354,7 @@ static bool write_all(const struct output_options *options, struct export_reques
         return false;
     }
     if (chose_default)
-        notice_other_events(&request);
+        output_notice_other_events(&request);
     return true;
 }
 
@@ -374,16 +376,5 @@ bool output_write_difference(const struct output_options *options, const struct 
 bool output_print_top_ten(const struct output_options *options, const struct profile *profile,
                           const char *event, FILE *out, GError **error)
 {
-    struct export_options export = options->export;
-    export.json = false;
-    export.limit = 10;
-    struct selection selection;
-    enum measure measure;
-    if (!selection_find(profile, g_strcmp0(event, "all") == 0 ? NULL : event, &selection, error))
-        return false;
-    if (!selection_measure(&selection.event, export.view.measure, &measure, NULL))
-        export.view.measure = NULL;
-    struct export_request request = {profile, selection.part_count ? selection.event.name : NULL,
-                                     .options = &export};
-    return export_write(export_format_find("top", NULL), &request, out, error);
+    return output_top_ten_print(&options->export, profile, event, out, error);
 }

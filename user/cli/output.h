@@ -34,6 +34,9 @@ char **output_split_events(char *const *lists);
 /* Refuses, before any work is done, what could not be written afterwards. */
 bool output_check(const struct output_options *options, const char *const *events, GError **error);
 
+/* Refuses to write over one of the inputs, a NULL-terminated list. */
+bool output_check_spares(const struct output_options *options, char *const *inputs, GError **error);
+
 /* Writes every file; without any, standard output gets a table if it is a terminal, and else folded text.
  * When one file fails the others are still written. Without `events`, a format that holds one event takes the
  * default, and a notice lists the others. */
@@ -45,6 +48,7 @@ bool output_write_difference(const struct output_options *options, const struct 
                              const struct profile *after, const char *const *events, bool normalize,
                              GError **error);
 
-/* The table of an event's ten hottest frames, under the view options. A NULL event is the default one. */
+/* The table of an event's ten hottest frames, under the view options. A NULL event is the default one.
+ * For waits, stacks end at the frame that asked to wait. */
 bool output_print_top_ten(const struct output_options *options, const struct profile *profile,
                           const char *event, FILE *out, GError **error);

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/output_notices.h"
 #include "import/import.h"
 #include "profile/calls.h"
 #include "profile/selection.h"
@@ -99,7 +100,7 @@ static int run(int argc, char **argv, GError **error)
         return fail_usage(error, "report needs a file to read, or - for standard input");
     /* A file's events may have other measures than hearth's own, so they are checked once it is read. */
     if (!parse_range(from, to, &options->filter, error) || !output_check(output, NULL, error) ||
-        !push_check(pushes, error))
+        !output_check_spares(output, files, error) || !push_check(pushes, error))
         return 1;
 
     g_auto(GStrv) events = output_split_events(event_lists);
@@ -111,6 +112,7 @@ static int run(int argc, char **argv, GError **error)
         return 1;
     if (shows_timed_calls(profile, events) && (options->json || isatty(STDOUT_FILENO)))
         output_set_default_format(output, "methods");
+    output_notice_empty_filter(&(struct export_request){.profile = profile, .options = options});
     bool writes = !pushes || output_has_files(output) || output_has_format(output);
     if (writes && !output_write(output, profile, (const char *const *)events, error))
         return 1;

@@ -146,10 +146,8 @@ static bool parse_times(struct top *top, const char *interval, const char *histo
 {
     if (!parse_duration(interval ? interval : "1s", &top->interval_ns, error) ||
         !parse_duration(history ? history : "5s", &top->history_ns, error) ||
-        (duration && !parse_duration(duration, &top->duration_ns, error)))
+        !command_parse_duration(duration, &top->duration_ns, error))
         return false;
-    if (duration && !top->duration_ns)
-        return fail_usage(error, "the duration must be longer than 0");
     return top->interval_ns >= MIN_INTERVAL_NS || fail_usage(error, "the interval must be at least 100ms");
 }
 
