@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "base/java_name.h"
 #include "import/format.h"
 #include "import/java_frame.h"
 #include "import/memo.h"
+#include "profile/java_name.h"
 
 struct jfr_stacks {
     const struct jfr_chunk *chunk;

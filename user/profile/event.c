@@ -44,6 +44,16 @@ static const struct event_kind kinds[] = {
     KIND("calls", COUNT | TIME, MEASURE_TIME, "calls", "Method time"),
 };
 
+/* What these measure depends on the file that they come from, so they are no kinds. */
+static const char *const imported_titles[][2] = {
+    {"cpu-time", "CPU time"},        {"native", "Threads in native code"},
+    {"threads", "Threads"},          {"alloc-tlab", "Allocations (TLAB events)"},
+    {"inuse", "Memory in use"},      {"malloc", "Native allocations"},
+    {"park", "Parked threads"},      {"wait", "Monitor waits"},
+    {"file-read", "File reads"},     {"file-write", "File writes"},
+    {"socket-read", "Socket reads"}, {"socket-write", "Socket writes"},
+};
+
 static const char *const measure_names[MEASURE_KINDS] = {"count", "time", "bytes"};
 
 const struct event_kind *event_kinds(size_t *count)
@@ -60,6 +70,17 @@ const struct event_kind *event_kind_find(const char *name)
             return &kinds[i];
     }
     return NULL;
+}
+
+const char *event_title(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(imported_titles); i++) {
+        if (strcmp(name, imported_titles[i][0]) == 0)
+            return imported_titles[i][1];
+    }
+    /* A probe's own name says more than the title of its kind. */
+    const struct event_kind *kind = event_kind_find(name);
+    return kind && strcmp(kind->event.name, name) == 0 ? kind->title : name;
 }
 
 struct event event_describe(const char *name)

@@ -50,6 +50,9 @@ struct event_kind {
 const struct event_kind *event_kinds(size_t *count);
 const struct event_kind *event_kind_find(const char *name);
 
+/* What a graph of the event is called: its kind's title, one for what only other tools record, or `name`. */
+const char *event_title(const char *name);
+
 /* The usual description of the named event; plain "samples" for an unknown one. Points at `name`. */
 struct event event_describe(const char *name);
 

@@ -3,12 +3,10 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/java_name.h"
-
 #define LAMBDA "$$Lambda"
 
 /* Class files write U+10000 and above as two surrogates of three bytes each, which is not UTF-8. */
-static void append_modified_utf8(GString *out, const char *text, size_t length)
+static void append_dotted(GString *out, const char *text, size_t length, bool keeps_slash_of_address)
 {
     const unsigned char *bytes = (const unsigned char *)text;
     for (size_t i = 0; i < length; i++) {
@@ -18,7 +16,8 @@ static void append_modified_utf8(GString *out, const char *text, size_t length)
                                                     (at[4] & 0x0fu) << 6 | (at[5] & 0x3fu)));
             i += 5;
         } else {
-            g_string_append_c(out, *at == '/' ? '.' : (char)*at);
+            bool is_kept = keeps_slash_of_address && i + 1 < length && g_ascii_isdigit(at[1]);
+            g_string_append_c(out, *at == '/' && !is_kept ? '.' : (char)*at);
         }
     }
 }
@@ -42,15 +41,51 @@ static size_t stable_length(const char *class_name)
 char *java_method_name(const char *class_name, const char *method_name)
 {
     GString *name = g_string_new(NULL);
-    append_modified_utf8(name, class_name, stable_length(class_name));
+    append_dotted(name, class_name, stable_length(class_name), false);
     g_string_append_c(name, '.');
-    append_modified_utf8(name, method_name, strlen(method_name));
+    append_dotted(name, method_name, strlen(method_name), false);
     return g_string_free(name, false);
+}
+
+/* Returns where the next type begins. */
+static const char *append_type(GString *out, const char *at, const char *end)
+{
+    static const char letters[] = "BCDFIJSZV";
+    static const char *const primitives[] = {"byte", "char",  "double",  "float", "int",
+                                             "long", "short", "boolean", "void"};
+    size_t dimensions = 0;
+    for (; at < end && *at == '['; at++)
+        dimensions++;
+    if (at < end && *at == 'L') {
+        const char *semicolon = memchr(at, ';', (size_t)(end - at));
+        append_dotted(out, at + 1, (size_t)((semicolon ? semicolon : end) - at - 1), true);
+        at = semicolon ? semicolon + 1 : end;
+    } else if (at < end) {
+        const char *letter = memchr(letters, *at++, G_N_ELEMENTS(primitives));
+        g_string_append(out, letter ? primitives[letter - letters] : "?");
+    }
+    while (dimensions--)
+        g_string_append(out, "[]");
+    return at;
+}
+
+void java_append_class(GString *out, const char *name, size_t length)
+{
+    if (length && name[0] == '[')
+        append_type(out, name, name + length);
+    else
+        append_dotted(out, name, length, true);
 }
 
 char *java_parameters(const char *descriptor)
 {
-    GString *text = g_string_new(NULL);
-    java_append_parameters(text, descriptor, strlen(descriptor));
-    return g_string_free(text, false);
+    if (descriptor[0] != '(')
+        return g_strdup("");
+    GString *text = g_string_new("(");
+    for (const char *at = descriptor + 1, *end = at + strlen(at); at < end && *at != ')';) {
+        if (at != descriptor + 1)
+            g_string_append(text, ", ");
+        at = append_type(text, at, end);
+    }
+    return g_string_free(g_string_append_c(text, ')'), false);
 }

@@ -1,4 +1,4 @@
-/* Java's internal names as frames show them. Results are for g_free. */
+/* Java's internal names as frames show them. The text is untrusted. Results are for g_free. */
 #pragma once
 
 #include <glib.h>
@@ -9,3 +9,7 @@ char *java_method_name(const char *class_name, const char *method_name);
 
 /* The descriptor "(I[Ljava/lang/String;)V" gives "(int, java.lang.String[])". */
 char *java_parameters(const char *descriptor);
+
+/* java/util/Map$Entry gives java.util.Map$Entry, and [[I gives int[][]. The slash before a hidden class's
+ * address stays, as in a stack trace. The name need not end in a NUL. */
+void java_append_class(GString *out, const char *name, size_t length);

@@ -25,10 +25,7 @@ static bool select_event(const struct profile *profile, const char *name, struct
     if (!profile_find_event(profile, name, &id))
         return false;
     const struct event *event = profile_event(profile, id);
-    const struct event_kind *kind = event_kind_find(name);
-    /* A probe's own name says more than the title of its kind. */
-    bool has_title = kind && strcmp(kind->event.name, name) == 0;
-    *selection = (struct selection){*event, has_title ? kind->title : event->name, 1, {{.event = id}}};
+    *selection = (struct selection){*event, event_title(event->name), 1, {{.event = id}}};
     return true;
 }
 
