@@ -1,12 +1,17 @@
 """The agent's windows against what a workload did: through restarts, crashes, a full disk and clock steps."""
 
+import contextlib
+import fcntl
 import json
 import os
 import pathlib
+import random
 import re
+import shutil
 import signal
 import socket
 import sqlite3
+import struct
 import time
 
 import pytest
@@ -36,7 +41,7 @@ def touched(store, *arguments):
 
 
 def windows(store):
-    with sqlite3.connect(store / "hearth.db") as database:
+    with contextlib.closing(sqlite3.connect(store / "hearth.db")) as database:
         return database.execute("SELECT start_ns, end_ns FROM spans WHERE level = 0 ORDER BY id").fetchall()
 
 
@@ -120,6 +125,48 @@ def test_kill_9_loses_only_the_open_window(store, worker):
         assert len(windows(store)) >= stored
     with sqlite3.connect(store / "hearth.db") as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@contextlib.contextmanager
+def mounted(image, path):
+    """Gives a function that cuts the power: ext4 drops all that it has not written yet, its journal too."""
+    ext4_ioc_shutdown, without_flushing, loop_major = 0x8004587D, 2, 7
+
+    def cut_power():
+        assert os.major(os.fstat(root).st_dev) == loop_major
+        fcntl.ioctl(root, ext4_ioc_shutdown, struct.pack("I", without_flushing))
+
+    run("mount", "-o", "loop", image, path)
+    root = os.open(path, os.O_RDONLY)
+    try:
+        yield cut_power
+    finally:
+        os.close(root)
+        run("umount", path)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/loop-control") or not shutil.which("mkfs.ext4"),
+                    reason="needs loop devices and mkfs.ext4")
+def test_power_loss_loses_only_the_open_window(tmp_path, worker):
+    image, disk, store = tmp_path / "image", tmp_path / "disk", tmp_path / "disk/store"
+    disk.mkdir()
+    run("mkfs.ext4", "-q", image, "32M")
+    moments, stored = random.Random(8), 0
+    for round_number in range(1, 5):
+        with mounted(image, disk) as cut_power:
+            with Agent(store, "-p", worker.pid, "-e", "faults", interval="100ms") as agent:
+                worker.do("touch", 20)
+                agent.settle()
+                # Shortly after a window's end, when it is on its way to the disk.
+                time.sleep(-time.time() % 0.1 + moments.uniform(0, 0.03))
+                stored += agent.metrics()["hearth_store_windows_total"]
+                cut_power()
+                agent.stop(signal.SIGKILL)
+        with mounted(image, disk):
+            assert touched(store) == 20 * round_number
+            assert len(windows(store)) >= stored
+            stored = len(windows(store))
+            assert run("sqlite3", store / "hearth.db", "PRAGMA integrity_check").stdout == "ok\n"
 
 
 def test_a_second_agent_is_refused_and_the_store_is_private(store, worker):

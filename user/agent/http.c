@@ -145,13 +145,15 @@ static void free_body(void *data)
 /* May replace the answer by a refusal. */
 static struct unsent_body *hold_body(struct http_server *server, struct http_answer *answer)
 {
-    size_t size = g_bytes_get_size(answer->body), before = server->unsent_bytes;
-    if (size > SMALL_ANSWER_BYTES && before + size > MOST_UNSENT_BYTES) {
+    size_t size = g_bytes_get_size(answer->body);
+    if (atomic_fetch_add(&server->unsent_bytes, size) + size > MOST_UNSENT_BYTES &&
+        size > SMALL_ANSWER_BYTES) {
+        server->unsent_bytes -= size;
         g_bytes_unref(answer->body);
         *answer =
             http_answer_text(HTTP_UNAVAILABLE, "other clients have yet to read their answers; try again");
+        server->unsent_bytes += g_bytes_get_size(answer->body);
     }
-    server->unsent_bytes += g_bytes_get_size(answer->body);
     return g_memdup2(&(struct unsent_body){server, answer->body}, sizeof(struct unsent_body));
 }
 
