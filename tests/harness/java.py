@@ -1,6 +1,8 @@
 """Recording a JVM, and picking the Java out of its stacks."""
 
 import collections
+import os
+import pathlib
 import re
 
 from .bench import cpu_seconds
@@ -42,6 +44,20 @@ def record_busy(pids, samples, *arguments):
         goals = {pid: cpu_seconds(pid) + samples / FREQUENCY_HZ for pid in pids}
         wait_until(lambda: all(cpu_seconds(pid) >= goal for pid, goal in goals.items()), "CPU time", 120)
     return recording
+
+
+def wait_for_cpu(pid, seconds):
+    goal = cpu_seconds(pid) + seconds
+    wait_until(lambda: cpu_seconds(pid) >= goal, "CPU time")
+
+
+def wait_until_taken_in(recording, library):
+    """Waits until hearth has opened the file whose path ends so, and has then run out of work."""
+    folder = pathlib.Path(f"/proc/{recording.pid}")
+    wait_until(lambda: any(os.path.realpath(fd).endswith(library) for fd in (folder / "fd").iterdir()),
+               "hearth to see the library")
+    wait_until(lambda: all(") S " in (task / "stat").read_text() for task in (folder / "task").iterdir()),
+               "hearth to be idle")
 
 
 def quality(stacks):

@@ -22,11 +22,6 @@ def check_quality(stacks):
     assert quality.unnamed < 0.005, stacks.under("[unknown]")
 
 
-def wait_for_cpu(pid, seconds):
-    goal = cpu_seconds(pid) + seconds
-    wait_until(lambda: cpu_seconds(pid) >= goal, "CPU time")
-
-
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_javac_from_its_first_instruction(jdk, tmp_path):
     sources = [ROOT / f"tests/workloads/java/{name}.java" for name in ("Blocked", "Churn", "Passages")]
@@ -71,7 +66,7 @@ def test_no_wrong_method_while_code_and_classes_churn(spawn, jdk):
 def test_names_outlive_a_killed_jvm(spawn):
     process = spawn(*jdks.system().command("Shares"), 0).wait_for("warm")
     with Recorder("-p", process.pid, "-F", 999) as recording:
-        wait_for_cpu(process.pid, 1)
+        java.wait_for_cpu(process.pid, 1)
         process.kill()
     stacks = java.walked(recording, "--threads").where(lambda stack: stack[1] == "main")
     assert stacks.share("Shares.main", "Shares.round") > 0.95, stacks
@@ -81,19 +76,11 @@ def test_a_jvm_that_starts_later_in_a_cgroup(spawn, cgroup):
     command = jdks.system().command("Shares")
     with Recorder("--cgroup", cgroup.path, "-F", 999) as recording:
         process = spawn(*command, 0, cgroup=cgroup).wait_for("warm")
-        wait_for_cpu(process.pid, 0.5)
+        java.wait_for_cpu(process.pid, 0.5)
     stacks = java.walked(recording)
     assert stacks.under("Threads::create_vm")
     assert stacks.under("Shares.main", "Shares.sixty").total() > 100
     assert stacks.whole().total() > 0.97 * stacks.total(), stacks - stacks.whole()
-
-
-def has_taken_in(hearth_pid, library):
-    """Whether hearth has opened the file, and has then run out of work."""
-    folder = pathlib.Path(f"/proc/{hearth_pid}")
-    if not any(os.path.realpath(fd).endswith(library) for fd in (folder / "fd").iterdir()):
-        return False
-    return all(") S " in (task / "stat").read_text() for task in (folder / "task").iterdir())
 
 
 def test_a_library_that_is_loaded_late_needs_no_prompt_answer(spawn):
@@ -102,10 +89,10 @@ def test_a_library_that_is_loaded_late_needs_no_prompt_answer(spawn):
     with Recorder("-p", process.pid, "-F", 499) as recording:
         process.send()
         process.wait_for("loaded")
-        wait_until(lambda: has_taken_in(recording.pid, "/libzip.so"), "hearth to see the library")
+        java.wait_until_taken_in(recording, "/libzip.so")
         recording.signal(signal.SIGSTOP)
         process.send()
-        wait_for_cpu(process.pid, 0.4)
+        java.wait_for_cpu(process.pid, 0.4)
         recording.signal(signal.SIGCONT)
     stacks = java.walked(recording).under(re.compile("^Java_java_util_zip_Deflater_deflate"))
     assert stacks.total() > 50
@@ -168,7 +155,7 @@ def test_java_perfmap_takes_names_from_the_map(spawn, cleanup, keeps_frame_point
     process = spawn(*jdks.system().command("Shares", *flags), 0).wait_for("warm")
     cleanup.callback(pathlib.Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
     with Recorder("-p", process.pid, "-F", 999, "--java", "perfmap") as recording:
-        wait_for_cpu(process.pid, 0.5)
+        java.wait_for_cpu(process.pid, 0.5)
         process.stop()
     stacks = java.walked(recording).under("Shares.round")
     assert stacks.total() > 200, java.walked(recording)

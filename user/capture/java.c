@@ -15,6 +15,9 @@
  * just started has nothing to free, and is the one whose stacks wait longest, for its libraries' tables. */
 #define REUSE_NS (5 * NS_PER_MS)
 #define YOUTH_NS (2 * NS_PER_S)
+/* For one that has had no collection, since a busy machine slows it too. Until JDK 20 a sweeper frees code
+ * without one, so there is a limit. */
+#define SLOW_YOUTH_NS (20 * NS_PER_S)
 
 /* Enough for a hundred JVMs of a few builds. */
 #define WARM_UP_NS (2 * NS_PER_S)
@@ -254,12 +257,20 @@ void java_warm_up_running(struct java *java)
                            &(struct round){java, clock_monotonic_ns() + WARM_UP_NS});
 }
 
+static bool was_young(struct java *java, const struct process *process, int64_t time_ns)
+{
+    const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    int64_t age_ns = process->since_ns ? time_ns - process->since_ns : INT64_MAX;
+    return age_ns < YOUTH_NS || (age_ns < SLOW_YOUTH_NS && !jvm_has_collected(runtime->jvm));
+}
+
 const struct jvm_layout *java_layout_for_past(struct java *java, const struct jvm_layout *layout,
                                               const struct process *process, int64_t time_ns)
 {
     bool is_recent = clock_monotonic_ns() - time_ns < REUSE_NS;
-    bool was_young = process->since_ns && time_ns - process->since_ns < YOUTH_NS;
-    return layout->walk != JVM_WALK_HOTSPOT || is_recent || was_young ? layout : &java->too_late;
+    if (layout->walk != JVM_WALK_HOTSPOT || is_recent || was_young(java, process, time_ns))
+        return layout;
+    return &java->too_late;
 }
 
 const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id)

@@ -232,6 +232,15 @@ const char *jvm_release(const struct jvm *jvm)
     return jvm->release;
 }
 
+bool jvm_has_collected(const struct jvm *jvm)
+{
+    const struct vm *vm = &jvm->vm;
+    uint32_t count;
+    uint64_t heap = vm_pointer(vm, vm->schema.heap.instance);
+    return !process_memory_read(vm->memory, heap + vm->schema.heap.collections, &count, sizeof count) ||
+           count;
+}
+
 bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value)
 {
     AUTO(vm_tables) tables = vm_tables_read(jvm->vm.memory, &jvm->symbols);

@@ -57,6 +57,9 @@ struct sites *jvm_sites(const struct jvm *jvm);
 unsigned jvm_version(const struct jvm *jvm);    /* 17 */
 const char *jvm_release(const struct jvm *jvm); /* "17.0.15+6" */
 
+/* False only if it is known that no garbage collection has begun yet. */
+bool jvm_has_collected(const struct jvm *jvm);
+
 /* The present value of a boolean -XX flag, such as "DebugNonSafepoints". False if the JVM has no such flag or
  * its tables cannot be read. Takes a few milliseconds. */
 bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value);

@@ -127,6 +127,9 @@ static const struct binding bindings[] = {
     WANT(oop.shift, "CompressedOops::_shift|CompressedOops::_narrow_oop._shift|Universe::_narrow_oop._shift"),
     WANT(oop.z_generational, "-XX:ZGenerational"),
     WANT(oop.z_load_shift, "ZGlobalsForVMStructs::_ZPointerLoadShift"),
+
+    WANT(heap.instance, "Universe::_collectedHeap"),
+    WANT(heap.collections, "CollectedHeap::_total_collections"),
 };
 
 static bool need_either(uint64_t one, uint64_t other, const char *what, GError **error)

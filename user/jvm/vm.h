@@ -51,6 +51,9 @@ struct vm_schema {
     struct {
         uint64_t base, shift, z_generational, z_load_shift;
     } oop;
+    struct {
+        uint64_t instance, collections;
+    } heap;
 };
 
 struct vm {
