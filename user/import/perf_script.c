@@ -9,6 +9,7 @@
 #include "import/perf_callers.h"
 #include "import/perf_events.h"
 #include "import/perf_frames.h"
+#include "import/sample_queue.h"
 
 struct script {
     struct source *source;
@@ -18,6 +19,7 @@ struct script {
     struct memo *known_frames, *known_threads;
     struct perf_callers callers;
     struct perf_events *events;
+    struct sample_queue *samples;
     GArray *new_frames;
     struct frame_list *stack;
     bool saw_header;
@@ -112,8 +114,7 @@ static bool close_sample(struct script *script, GError **error)
     }
     if (script->doubtful_line && !describe_sample(script, &header, error))
         return false;
-    script->sample.stack = frame_list_take_reversed(script->stack, script->profile);
-    profile_add_sample(script->profile, &script->sample);
+    sample_queue_add(script->samples, &script->sample, script->stack);
     return true;
 }
 
@@ -213,6 +214,7 @@ bool perf_script_read(struct source *source, const struct import_options *option
     AUTO(memo) known_threads = memo_create();
     AUTO(memo) known_callers = memo_create();
     AUTO(perf_events) events = perf_events_create();
+    AUTO(sample_queue) samples = sample_queue_create(profile);
     g_autoptr(GArray) new_frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     g_autofree struct frame_list *stack = frame_list_create();
     g_autoptr(GString) kept = g_string_new(NULL);
@@ -225,6 +227,7 @@ bool perf_script_read(struct source *source, const struct import_options *option
         .known_threads = known_threads,
         .callers = {.known = known_callers, .known_frames = known_frames},
         .events = events,
+        .samples = samples,
         .new_frames = new_frames,
         .stack = stack,
         .first_time_ns = -1,
@@ -239,6 +242,7 @@ bool perf_script_read(struct source *source, const struct import_options *option
                script.lost_records);
     if (!close_sample(&script, error))
         return false;
+    sample_queue_flush(samples);
     perf_events_add_to(events, options->event, profile);
     return true;
 }
