@@ -173,10 +173,11 @@ void collapse_sums_write(struct collapse_sums *sums, const struct interner *name
     while (sums->pending.depth || sums->owed_weight)
         settle(sums);
     size_t count = sums->sums->len;
-    if (count == 0)
+    uint32_t name_count = interner_count(names);
+    if (count == 0 || name_count == 0)
         return;
-    g_autofree struct span *texts = g_new(struct span, interner_count(names));
-    for (uint32_t i = 0; i < interner_count(names); i++)
+    g_autofree struct span *texts = g_new(struct span, name_count);
+    for (uint32_t i = 0; i < name_count; i++)
         texts[i].text = interner_get(names, i, &texts[i].length);
     g_autofree struct row *rows = g_new(struct row, count);
     for (size_t i = 0; i < count; i++) {

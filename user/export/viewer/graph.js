@@ -66,6 +66,10 @@ export class Graph {
             this.measure();
         }
         if (isNew || scene.zoom !== old.zoom) this.layOut();
+        this.redraw();
+    }
+
+    redraw() {
         this.paint();
         this.point(this.cursor && this.isDrawn(this.cursor) ? this.cursor : null);
     }
@@ -87,8 +91,7 @@ export class Graph {
         this.measure();
         if (this.widthPx === widthPx && this.heightPx === heightPx && this.painter.ratio === devicePixelRatio) return;
         this.layOut();
-        this.paint();
-        this.point(null);
+        this.redraw();
     }
 
     followScroll() {
@@ -257,6 +260,7 @@ export class Graph {
         if (!node) return;
         this.point(node);
         this.outline.scrollIntoView({ block: "nearest" });
+        this.followScroll();
     }
 
     /** @param {"up" | "down" | "left" | "right"} direction */
