@@ -7,11 +7,15 @@ import os
 import pathlib
 import resource
 import statistics
+import struct
 import subprocess
 import tempfile
 import time
 
 from .environment import ARCH
+
+BPF_PROG_LOAD, BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 5, 17, 32
+BPF_PROG_TYPE_RAW_TRACEPOINT = 17
 
 Cost = collections.namedtuple("Cost", "wall_s cpu_s peak_mb")
 
@@ -70,17 +74,34 @@ def bpf_map_mb(pid):
 
 
 @contextlib.contextmanager
-def bpf_statistics():
-    """Makes the kernel time BPF programs for the length of the block, which adds some 30 ns to each run."""
-    sys_bpf, bpf_enable_stats = {"x86_64": 321, "aarch64": 280}[ARCH], 32
-    attributes = ctypes.c_uint32(0)
-    descriptor = ctypes.CDLL(None, use_errno=True).syscall(
-        sys_bpf, bpf_enable_stats, ctypes.byref(attributes), ctypes.sizeof(attributes))
-    assert descriptor >= 0, f"cannot enable BPF statistics: {os.strerror(ctypes.get_errno())}"
+def _bpf_descriptor(command, attributes):
+    sys_bpf = {"x86_64": 321, "aarch64": 280}[ARCH]
+    descriptor = ctypes.CDLL(None, use_errno=True).syscall(sys_bpf, command, attributes, len(attributes))
+    assert descriptor >= 0, f"BPF command {command} failed: {os.strerror(ctypes.get_errno())}"
     try:
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def bpf_statistics():
+    """Makes the kernel time BPF programs for the length of the block, which adds some 30 ns to each run."""
+    return _bpf_descriptor(BPF_ENABLE_STATS, bytes(4))
+
+
+@contextlib.contextmanager
+def empty_programs(*tracepoints):
+    """Attaches a program that only returns to each tracepoint: the least that any tool there can cost."""
+    return_zero = ctypes.create_string_buffer(struct.pack("B7xB7x", 0xB7, 0x95))
+    licence = ctypes.create_string_buffer(b"Dual BSD/GPL")
+    with contextlib.ExitStack() as stack:
+        for tracepoint in tracepoints:
+            name = ctypes.create_string_buffer(tracepoint.encode())
+            program = stack.enter_context(_bpf_descriptor(BPF_PROG_LOAD, struct.pack(
+                "IIQQ", BPF_PROG_TYPE_RAW_TRACEPOINT, 2, *map(ctypes.addressof, (return_zero, licence)))))
+            stack.enter_context(_bpf_descriptor(BPF_RAW_TRACEPOINT_OPEN,
+                                                struct.pack("QI", ctypes.addressof(name), program)))
+        yield
 
 
 def alternate(contenders, rounds=5):

@@ -28,9 +28,9 @@ def about(**milliseconds):
 
 
 def finish(*processes):
+    """One at a time: turns on a shared CPU can fall in step with the timer, and so favour one of them."""
     for process in processes:
         process.send()
-    for process in processes:
         assert process.wait() == 0
 
 

@@ -1,9 +1,12 @@
 /* costs switch|syscall COUNT: times context switches (a ping-pong through pipes between two threads on one
- * CPU) or empty system calls, after a line of input.
+ * CPU) or empty system calls, after a line of input. The figure is that of the median batch, so a moment's
+ * disturbance of the machine is not in it.
  */
 #include "truth.h"
 
 #include <pthread.h>
+
+#define BATCHES 50
 
 static int there[2], back[2];
 
@@ -29,6 +32,11 @@ FRAME void call(long count)
         getppid();
 }
 
+static int compare(const void *left, const void *right)
+{
+    return (*(const long *)left > *(const long *)right) - (*(const long *)left < *(const long *)right);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3)
@@ -44,11 +52,15 @@ int main(int argc, char **argv)
     wait_for_go();
 
     struct account start = account_now();
-    long cpu_ns = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    (strcmp(argv[1], "switch") == 0 ? ping : call)(count);
-    cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    long batch_ns[BATCHES];
+    for (int i = 0; i < BATCHES; i++) {
+        batch_ns[i] = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        (strcmp(argv[1], "switch") == 0 ? ping : call)(count / BATCHES);
+        batch_ns[i] += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    }
+    qsort(batch_ns, BATCHES, sizeof(*batch_ns), compare);
     struct account spent = account_since(start);
-    printf("{\"each_ns\": %.2f, ", (double)cpu_ns / count);
+    printf("{\"each_ns\": %.2f, ", (double)batch_ns[BATCHES / 2] * BATCHES / count);
     print_account("caller", spent);
     end_truth();
 }
