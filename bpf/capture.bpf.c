@@ -6,6 +6,7 @@
 #include "bpf/events/faults.bpf.c"
 #include "bpf/events/lifecycle.bpf.c"
 #include "bpf/events/probes.bpf.c"
+#include "bpf/events/questions.bpf.c"
 #include "bpf/events/scheduler.bpf.c"
 #include "bpf/events/sleepers.bpf.c"
 #include "bpf/events/tcp.bpf.c"

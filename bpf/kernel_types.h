@@ -17,8 +17,6 @@
 #define TASK_DEAD 0x0080
 #define VM_EXEC 0x4
 #define CLONE_THREAD 0x00010000
-#define EEXIST 17
-#define E2BIG 7
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

@@ -304,3 +304,8 @@ struct identify_request {
     __u64 address;
     struct file_identity identity;
 };
+
+struct describe_request {
+    __u64 address;
+    char text[640]; /* the kernel's longest name, 512 bytes, with offset, size and module */
+};

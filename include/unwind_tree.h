@@ -10,9 +10,9 @@
 /* Rules are shared by all files. Rule 0 is UNWIND_NONE, and rule 1 UNWIND_UNSUPPORTED. */
 #define UNWIND_MAX_RULES 32768
 #define UNWIND_RULE_UNSUPPORTED 1
-#define UNWIND_UNUSED_ROW 0xffffffffU
 
-/* In a leaf a row's `rule` indexes the rules; above, it is the number of the node below. */
+/* In a leaf a row's `rule` indexes the rules; above, it is the number of the node below. Unused rows are all
+ * ones. */
 struct unwind_node {
     struct unwind_row rows[UNWIND_NODE_ROWS];
 };

@@ -1,4 +1,4 @@
-/* Keeps the set of target processes, and answers the loader's questions about files. */
+/* Keeps the set of target processes. */
 #include "bpf/events/waits.h"
 
 /* By PID in hearth's namespace. */
@@ -9,11 +9,10 @@ struct {
     __type(value, struct wanted_process);
 } wanted SEC(".maps");
 
-struct identify_request identify_request;
-
 static __always_inline void add_target(struct task_struct *leader, __u64 first_exec_id, bool exited)
 {
     __u32 pid = leader->tgid;
+    ever_targets[pid % PID_FILTER_SIZE] = true;
     struct target_process process = {leader->start_time, first_exec_id, exited};
     if (bpf_map_update_elem(&targets, &pid, &process, BPF_ANY))
         __sync_fetch_and_add(&gauges.untracked_processes, 1);
@@ -76,21 +75,4 @@ int on_task_free(__u64 *ctx)
     if (process && process->exited && process->start_time == task->start_time)
         bpf_map_delete_elem(&targets, &pid);
     return 0;
-}
-
-/* Run by the loader, on a file that it has mapped itself: only the kernel knows the identity that the walker
- * will see, since stat may describe an overlay's inode and not the one behind it. */
-SEC("raw_tp")
-int identify_mapped_file(void *ctx)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct scratch *scratch = scratch_acquire(task);
-    if (!scratch)
-        return 0;
-    scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);
-    const struct vm_area_struct *mapping = find_mapping(&scratch->walk, identify_request.address);
-    if (mapping)
-        identify_file(&identify_request.identity, BPF_CORE_READ(mapping, vm_file));
-    scratch_release(scratch);
-    return mapping != NULL;
 }

@@ -8,7 +8,6 @@
 struct charge {
     __u64 blocked_ns;
     __u64 blocked_count;
-
     __u64 runq_ns;
     __u64 runq_count;
     __u64 started_ns;
@@ -210,9 +209,14 @@ static __always_inline bool end_wait(struct wait *wait, struct charge *charge, _
     *charge = (struct charge){
         .blocked_ns = blocked_ns * blocked_weight,
         .blocked_count = blocked_weight,
-        .was_scanned = blocked_ns<length_ns, .runq_ns = runq_ns * runq_weight, .runq_count = runq_weight,
-                                  .started_ns = wait->started_ns, .length_ns = length_ns,
-                                  .waker = wait->waker, .state = wait->state, .weighted = wait->weight> 1,
+        .was_scanned = (blocked_ns < length_ns),
+        .runq_ns = runq_ns * runq_weight,
+        .runq_count = runq_weight,
+        .started_ns = wait->started_ns,
+        .length_ns = length_ns,
+        .waker = wait->waker,
+        .state = wait->state,
+        .weighted = (wait->weight > 1),
     };
     return true;
 }
@@ -259,7 +263,7 @@ int on_switch(__u64 *ctx)
     if (!settings.has_sched_exit)
         settle_pending_charge(NULL);
     bool leaves = counts_any(WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES)) && is_target(previous);
-    struct thread_state *entering = next->pid ? find_thread(next) : NULL;
+    struct thread_state *entering = find_thread(next);
     if (!leaves && !entering)
         return 0;
     __u64 now_ns = wait_clock_ns();

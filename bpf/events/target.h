@@ -20,6 +20,17 @@ struct {
     __type(value, struct target_process);
 } targets SEC(".maps");
 
+/* Set, and never cleared, at each target's PID modulo the size. Most other processes are told apart by this
+ * one load, with no call, which matters in programs that run for every task of the machine. */
+#define PID_FILTER_SIZE 16384
+bool ever_targets[PID_FILTER_SIZE];
+
+static __always_inline bool may_be_target(const struct task_struct *task)
+{
+    return task->pid &&
+           (settings.scope != SCOPE_PROCESSES || ever_targets[(__u32)task->tgid % PID_FILTER_SIZE]);
+}
+
 /* The struct cgroup is passed as a number because a global function cannot take a kernel pointer. */
 __noinline int cgroup_is_within_target(__u64 address)
 {
@@ -53,7 +64,7 @@ static __always_inline struct target_process *find_target_process(struct task_st
 
 static __always_inline bool is_target(struct task_struct *task)
 {
-    if (task->pid == 0)
+    if (!may_be_target(task))
         return false;
     if (settings.scope == SCOPE_MACHINE)
         return true;

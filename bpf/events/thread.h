@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/events/sampler.h"
-#include "bpf/settings.h"
+#include "bpf/events/target.h"
 
 /* How the wait that a thread is in will be charged. */
 enum wait_mode {
@@ -64,7 +64,7 @@ struct {
 
 static __always_inline struct thread_state *find_thread(struct task_struct *task)
 {
-    return bpf_task_storage_get(&threads, task, NULL, 0);
+    return may_be_target(task) ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
 }
 
 static __always_inline struct thread_state *get_thread(struct task_struct *task)

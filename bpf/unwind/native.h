@@ -59,13 +59,19 @@ WALK_FUNCTION int frame_pointer_step(struct walk *walk)
     return 0;
 }
 
-/* The last row at or before the offset. There are no branches, so the verifier sees one path and not 512. */
-WALK_INLINE __u32 search_node(const struct unwind_node *node, __u32 file_offset)
+#define NO_NODE 0xffffffffU
+
+/* What the node's last row at or before the word's offset holds, or NO_NODE. There are no branches in the
+ * search, so the verifier sees one path and not 512. */
+WALK_FUNCTION __u32 search_node(struct walk *walk, __u64 word, __u32 number)
 {
+    const struct unwind_node *node = walk ? walk_find_node(walk, word_file(word), number) : NULL;
+    if (!node)
+        return NO_NODE;
     __u64 low = 0;
     for (__u64 half = 256; half > 0; half /= 2) {
         __u64 step = half == 256 ? UNWIND_NODE_ROWS - 256 : half;
-        __s64 before = (__s64)node->rows[low + step].file_offset - 1 - file_offset;
+        __s64 before = (__s64)node->rows[low + step].file_offset - 1 - (__u32)word;
         OPAQUE(before);
         __u64 advance = (__u64)(before >> 63);
         OPAQUE(advance);
@@ -86,10 +92,9 @@ WALK_FUNCTION __u32 find_rule_number(struct walk *walk, __u64 word)
 
     __u32 found = 0;
     for (__u32 level = 0; level < UNWIND_TREE_MAX_LEVELS && level < walk->region.table.levels; level++) {
-        const struct unwind_node *node = walk_find_node(walk, word_file(word), found);
-        if (!node)
+        found = search_node(walk, word, found);
+        if (found == NO_NODE)
             return UNWIND_RULE_UNSUPPORTED;
-        found = search_node(node, (__u32)word);
     }
     walk->cached_words[slot] = word;
     walk->cached_rules[slot] = (__u16)found;

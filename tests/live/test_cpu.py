@@ -43,6 +43,16 @@ def test_stacks_are_whole_with_kernel_frames_last(shares):
         assert in_kernel == sorted(in_kernel), stack
 
 
+def test_kernel_frames_have_the_names_that_the_kernel_lists():
+    copy = ["dd", "if=/dev/zero", "of=/dev/null", "count=300000"]
+    stacks = record("-F", RATE_HZ, "--", *copy).stacks("--annotate")
+    listed = set(re.findall(r"^\w+ [tTwW] (\w+)", run("cat", "/proc/kallsyms").stdout, re.MULTILINE))
+    assert stacks.under("ksys_read_[k]", "vfs_read_[k]").total() > 0
+    names = {frame[:-4] for frame in stacks.frames() if ANY_KERNEL_FRAME.search(frame)}
+    # hearth's own programs were unloaded before the list was read.
+    assert {name for name in names if not name.startswith("bpf_prog_")} <= listed
+
+
 def test_a_command_is_recorded_from_its_first_instruction(shares):
     faults = shares.stacks("-e", "faults").without("[lost]")
     assert faults.processes() == {"shares"}
@@ -82,7 +92,8 @@ def test_the_default_rate_is_99_hz():
 @pytest.mark.guest("6.1")
 def test_distinct_stacks_are_neither_lost_nor_merged():
     length = 3 if GUEST else 5
-    stacks = record("-e", "faults", "--", known("stacks"), "distinct", length).stacks()
+    # Faults that the kernel skipped anywhere on the machine have no process; the count below would show ours.
+    stacks = record("-e", "faults", "--", known("stacks"), "distinct", length).stacks().of("stacks")
     assert stacks.under("[lost]").total() == 0
     numbers = collections.Counter()
     for stack, count in stacks.under("touch").without("warm_up").items():

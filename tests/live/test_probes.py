@@ -17,6 +17,10 @@ def test_hits_are_exact():
         assert stacks.calling("main", "seldom", "probed").total() == 50, event
 
 
+def test_a_system_library_may_be_named_briefly():
+    assert record("-e", "uprobe:libc:exit", "--", known("calls"), 10).stacks().ending("exit").total() == 1
+
+
 def test_a_uprobe_counts_only_the_target(spawn):
     program = known("calls")
     spawn(program, 10**12)

@@ -34,15 +34,16 @@ static char **default_events(void)
 {
     static const char *const usual[] = {"offcpu", "runq", "faults", "disk", "tcp"};
     g_autoptr(GStrvBuilder) events = g_strv_builder_new();
+    AUTO(machine) machine = NULL;
     g_strv_builder_add(events, "cpu");
     for (size_t i = 0; i < G_N_ELEMENTS(usual); i++) {
         g_autoptr(GError) cause = NULL;
-        if (capture_check_event(usual[i], &cause))
+        if (capture_check_event(&machine, usual[i], &cause))
             g_strv_builder_add(events, usual[i]);
         else
             notice("not recording %s: %s", usual[i], cause->message);
     }
-    if (capture_check_event("llc-misses", NULL))
+    if (capture_check_event(&machine, "llc-misses", NULL))
         g_strv_builder_add(events, "llc-misses");
     return g_strv_builder_end(events);
 }

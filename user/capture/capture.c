@@ -77,10 +77,14 @@ static bool load(struct capture *capture, GError **error)
     capture->choice = machine ? choice_create(machine, capture->options.events, error) : NULL;
     if (!capture->choice)
         return false;
+    if ((capture->options.min_wait_ns || capture->options.wait_states) &&
+        !(capture->choice->codes & WAIT_EVENTS))
+        return fail_usage(error,
+                          "--min-wait and --state narrow waits, and none is being recorded; add -e offcpu");
     machine_warn();
     allow_many_descriptors();
-    capture->limits =
-        limits_choose(capture->options.continuous, (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+    capture->limits = limits_choose(&capture->options, capture->choice->codes,
+                                    (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
     capture->programs = programs_load(machine, capture->choice, &capture->options, &capture->limits, error);
     if (!capture->programs)
         return false;
@@ -284,7 +288,6 @@ struct capture_status capture_status(struct capture *capture)
 {
     LOCKED(capture);
     return (struct capture_status){
-
         .live_processes = capture_live_processes(capture),
         .bpf_run_ns = (int64_t)programs_run_ns(capture->programs),
         .map_bytes = programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus),

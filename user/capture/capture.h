@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include "capture/machine.h"
 #include "profile/profile.h"
 
 enum capture_scope {
@@ -47,8 +48,9 @@ struct capture_options {
 
 /* Whether this machine and these privileges allow recording at all. */
 bool capture_check_machine(GError **error);
-/* Whether one event can be recorded here. An unknown name is a usage error. */
-bool capture_check_event(const char *name, GError **error);
+/* Whether one event can be recorded here. An unknown name is a usage error. `*machine` starts as NULL, and
+ * keeps what is slow to read for the next call. */
+bool capture_check_event(struct machine **machine, const char *name, GError **error);
 
 /* The usage errors that capture_create would give; needs no privileges and no target. */
 bool capture_check_options(const struct capture_options *options, GError **error);

@@ -182,10 +182,11 @@ static void match_function(const char *name, const char *demangled, uint64_t fil
 
 static bool resolve_uprobe(struct chosen_event *event, char **parts, GError **error)
 {
+    g_autofree char *soname = g_strconcat(parts[0], ".so.6", NULL); /* as of libc, libm and libstdc++ */
     if (strchr(parts[0], '/') || g_file_test(parts[0], G_FILE_TEST_IS_REGULAR))
         event->probe = g_canonicalize_filename(parts[0], NULL);
     else if (!(event->probe = g_find_program_in_path(parts[0])) &&
-             !(event->probe = find_system_library(parts[0])))
+             !(event->probe = find_system_library(parts[0])) && !(event->probe = find_system_library(soname)))
         return fail(error, "there is no program or library %s; give its path", parts[0]);
     int fd = rooted_open_file(-1, event->probe, 0);
     if (fd < 0)
@@ -269,10 +270,11 @@ bool choice_find(const struct choice *choice, const char *name, enum event_code 
     return false;
 }
 
-bool capture_check_event(const char *name, GError **error)
+bool capture_check_event(struct machine **machine, const char *name, GError **error)
 {
-    AUTO(machine) machine = choice_check_name(name, error) ? machine_open(error) : NULL;
-    AUTO(choice) choice = machine ? choice_create(machine, (const char *const[]){name, NULL}, error) : NULL;
+    if (!choice_check_name(name, error) || (!*machine && !(*machine = machine_open(error))))
+        return false;
+    AUTO(choice) choice = choice_create(*machine, (const char *const[]){name, NULL}, error);
     return choice != NULL;
 }
 

@@ -68,9 +68,8 @@ static bool create_parts(struct collector *collector, const struct limits *limit
     code->java =
         java_create(code->tables, code->processes, bpf_map__fd(collector->skeleton->maps.layouts), options);
     collector->generated = generated_create(code->java, !options->continuous);
-    collector->namer = namer_create(code, collector->generated, error);
-    if (!collector->namer)
-        return false;
+    collector->namer = namer_create(code, collector->generated,
+                                    kernel_symbols_create(programs_describe_address, collector->programs));
     collector->known =
         known_create(code, collector->namer, bpf_map__fd(collector->skeleton->maps.known_ids), limits);
     begin_profile(collector);
@@ -129,8 +128,10 @@ void collector_warm_up(struct collector *collector)
             java_warm_up(collector->code.java, process_table_watch(collector->code.processes, target->pids[i],
                                                                    clock_monotonic_ns()));
     }
-    if (!target->pid_count && !collector->options->continuous)
+    if (!target->pid_count && !collector->options->continuous) {
         warm_up_running(collector->code.processes, target->cgroup_path);
+        java_warm_up_running(collector->code.java);
+    }
 }
 
 static void apply_change(struct collector *collector, const struct change *change)
@@ -247,12 +248,9 @@ static void charge_connects(struct collector *collector, bool last)
     }
 }
 
-/* Each window starts where the last one ended, unless the wall clock has been set. */
+/* Each window starts where the last one ended, even if the wall clock has been set meanwhile. */
 static struct window close_window(struct collector *collector, int64_t end_ns)
 {
-    int64_t offset_ns = clock_unix_ns() - clock_monotonic_ns();
-    if (collector->options->continuous && ABS(offset_ns - collector->unix_offset_ns) > 100 * NS_PER_MS)
-        collector->unix_offset_ns = offset_ns;
     struct window window = {collector->window_start_ns + collector->unix_offset_ns,
                             end_ns - collector->window_start_ns};
     collector->window_start_ns = end_ns;

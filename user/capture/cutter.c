@@ -1,6 +1,7 @@
 #include "capture/cutter.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "capture/skeleton.h"
 
 #define YOUNGEST_WALKED_WAIT_NS (20 * NS_PER_MS)
@@ -29,7 +30,7 @@ void cutter_clear(struct cutter *cutter)
 
 bool cutter_cut(struct cutter *cutter, enum cut_kind kind, GError **error)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&cutter->lock);
+    LOCK_FOR_SCOPE(&cutter->lock);
     struct capture_bpf *skeleton = cutter->count_maps->skeleton;
     volatile struct controls *controls = &skeleton->bss->controls;
     AUTO(cut) cut = g_new(struct cut, 1);
@@ -52,12 +53,12 @@ bool cutter_cut(struct cutter *cutter, enum cut_kind kind, GError **error)
 
 struct cut *cutter_next(struct cutter *cutter)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&cutter->lock);
+    LOCK_FOR_SCOPE(&cutter->lock);
     return g_queue_pop_head(&cutter->cuts);
 }
 
 bool cutter_has_cuts(struct cutter *cutter)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&cutter->lock);
+    LOCK_FOR_SCOPE(&cutter->lock);
     return cutter->cuts.length > 0;
 }

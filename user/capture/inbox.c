@@ -8,8 +8,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "base/lock.h"
+
 enum {
-    POLL_INTERVAL_MS = 100,
     /* After each reading, so that a steady trickle of records does not keep the thread spinning. */
     PAUSE_US = 1000,
     READER_NICENESS = -15,
@@ -23,6 +24,7 @@ struct inbox {
     int uevent_fd; /* tells of CPUs coming online; -1 where the kernel's events cannot be had */
     size_t queue_limit_bytes;
     size_t ring_bytes;
+    int poll_interval_ms;
 
     GMutex lock; /* of all below */
     GCond arrived;
@@ -121,7 +123,7 @@ static void *read_until_closed(void *data)
     setpriority(PRIO_PROCESS, 0, READER_NICENESS);
     for (bool closed = false; !closed;) {
         struct epoll_event ready[8];
-        int count = epoll_wait(inbox->poll_fd, ready, G_N_ELEMENTS(ready), POLL_INTERVAL_MS);
+        int count = epoll_wait(inbox->poll_fd, ready, G_N_ELEMENTS(ready), inbox->poll_interval_ms);
         g_mutex_lock(&inbox->lock);
         for (int i = 0; i < count; i++) {
             if (ready[i].data.fd == inbox->uevent_fd)
@@ -171,6 +173,7 @@ struct inbox *inbox_create(int records_fd, int raw_stacks_fd, const struct limit
     g_cond_init(&inbox->arrived);
     inbox->queue_limit_bytes = limits->queue_bytes;
     inbox->ring_bytes = (size_t)limits->record_ring_bytes + limits->raw_ring_bytes;
+    inbox->poll_interval_ms = limits->poll_interval_ms;
     inbox->sidebands = g_ptr_array_new();
     inbox->early_changes = g_ptr_array_new_with_free_func(g_free);
     inbox->batch = batch_create();
@@ -192,14 +195,14 @@ struct inbox *inbox_create(int records_fd, int raw_stacks_fd, const struct limit
 
 void inbox_nudge(struct inbox *inbox)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    LOCK_FOR_SCOPE(&inbox->lock);
     inbox->nudged = true;
     g_cond_signal(&inbox->arrived);
 }
 
 void inbox_close(struct inbox *inbox)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    LOCK_FOR_SCOPE(&inbox->lock);
     inbox->closed = true;
     eventfd_write(inbox->close_fd, 1);
     g_cond_broadcast(&inbox->arrived);
@@ -226,14 +229,14 @@ void inbox_destroy(struct inbox *inbox)
 
 void inbox_add_sideband(struct inbox *inbox, struct sideband *sideband)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    LOCK_FOR_SCOPE(&inbox->lock);
     g_ptr_array_add(inbox->sidebands, sideband);
     watch(inbox, sideband_fd(sideband), EPOLLET);
 }
 
 void inbox_remove_sideband(struct inbox *inbox, struct sideband *sideband)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    LOCK_FOR_SCOPE(&inbox->lock);
     sideband_read(sideband, inbox->early_changes);
     epoll_ctl(inbox->poll_fd, EPOLL_CTL_DEL, sideband_fd(sideband), NULL);
     g_ptr_array_remove_fast(inbox->sidebands, sideband);
@@ -241,7 +244,7 @@ void inbox_remove_sideband(struct inbox *inbox, struct sideband *sideband)
 
 bool inbox_wait(struct inbox *inbox)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    LOCK_FOR_SCOPE(&inbox->lock);
     while (!inbox->closed && !inbox->nudged && batch_is_empty(&inbox->batch))
         g_cond_wait(&inbox->arrived, &inbox->lock);
     inbox->nudged = false;
@@ -250,7 +253,7 @@ bool inbox_wait(struct inbox *inbox)
 
 struct batch inbox_take(struct inbox *inbox, bool flush)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&inbox->lock);
+    LOCK_FOR_SCOPE(&inbox->lock);
     if (flush) {
         inbox->queued_bytes = 0;
         collect(inbox);

@@ -27,7 +27,7 @@ static const struct allowance continuous_allowances[BUDGET_KINDS] = {
 #define CONTINUOUS_WAIT_STRIDE_NS (200 * NS_PER_MS)
 #define UNDEFERRED_STRIDE 16
 
-struct limits limits_choose(bool continuous, unsigned cpu_count)
+static struct limits for_any_events(bool continuous, unsigned cpu_count)
 {
     /* Work comes in proportion to the CPUs, from 8 to 128 of them. Rings must be powers of two. */
     uint32_t scale = 1;
@@ -64,6 +64,32 @@ struct limits limits_choose(bool continuous, unsigned cpu_count)
         .dwarf_bytes = OBJECT_DEFAULT_DWARF_LIMIT_BYTES,
         .dictionary_bytes = (size_t)256 * MIB,
     };
+}
+
+/* The least power of two, from `least` to `most`, that holds `needed`. */
+static uint32_t fit(uint64_t needed, uint32_t least, uint32_t most)
+{
+    uint32_t size = least;
+    while (size < needed && size < most)
+        size *= 2;
+    return size;
+}
+
+struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count)
+{
+    struct limits limits = for_any_events(options->continuous, cpu_count);
+    /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
+    limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
+    if (events != EVENT_BIT(EVENT_CPU) || options->continuous)
+        return limits;
+    /* A timer makes no storms, so half a second of its worst is enough, and less has to be zeroed at the
+     * start. */
+    uint64_t ticks = (uint64_t)options->frequency_hz * cpu_count / 2;
+    limits.count_entries = fit(8 * ticks, 4096, limits.count_entries);
+    limits.record_ring_bytes =
+        fit(ticks * (STACK_MAX_WORDS + KERNEL_STACK_MAX_WORDS) * 8, MIB, limits.record_ring_bytes);
+    limits.raw_ring_bytes = fit(ticks * RAW_STACK_MAX_BYTES, 2 * MIB, limits.raw_ring_bytes);
+    return limits;
 }
 
 void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,

@@ -14,13 +14,15 @@ struct limits {
     uint32_t record_ring_bytes;
     uint32_t raw_ring_bytes;
     uint32_t sideband_bytes; /* for each CPU */
+    int poll_interval_ms;    /* of the rings */
     size_t queue_bytes;      /* read from the rings and not yet worked on */
     size_t symbol_bytes;     /* symbol tables and debug information of all files */
     size_t dwarf_bytes;      /* of one file */
     size_t dictionary_bytes; /* names of frames, before unused ones are dropped */
 };
 
-struct limits limits_choose(bool continuous, unsigned cpu_count);
+/* `events` has the EVENT_BIT of each. */
+struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count);
 
 /* Sets the timer's period and the budgets. */
 void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,

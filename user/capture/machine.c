@@ -74,7 +74,7 @@ bool capture_check_machine(GError **error)
     if (!machine_may_load_programs())
         return fail(error,
                     "recording needs the capabilities CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, "
-                    "CAP_SYSLOG, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE; run hearth with sudo");
+                    "CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE; run hearth with sudo");
     return true;
 }
 
@@ -110,10 +110,15 @@ void machine_destroy(struct machine *machine)
     g_free(machine);
 }
 
+const struct btf *machine_btf(const struct machine *machine)
+{
+    return machine->btf;
+}
+
 static bool declares_tracepoint(const struct btf *btf, uint32_t first_type, const char *name)
 {
     g_autofree char *wanted = g_strconcat("btf_trace_", name, NULL);
-    for (uint32_t id = first_type; id < btf__type_cnt(btf); id++) {
+    for (uint32_t id = first_type, count = btf__type_cnt(btf); id < count; id++) {
         const struct btf_type *type = btf__type_by_id(btf, id);
         if (btf_is_typedef(type) && strcmp(btf__name_by_offset(btf, type->name_off), wanted) == 0)
             return true;

@@ -14,6 +14,8 @@ struct machine *machine_open(GError **error);
 void machine_destroy(struct machine *machine);
 DEFINE_AUTO(machine, machine_destroy)
 
+const struct btf *machine_btf(const struct machine *machine);
+
 bool machine_has_tracepoint(const struct machine *machine, const char *name);
 /* Looks in the loaded modules too, which is slow. */
 bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *name);

@@ -1,7 +1,6 @@
 #include "capture/namer.h"
 
 #include "base/interner.h"
-#include "symbolize/kernel.h"
 #include "symbolize/native.h"
 
 struct namer {
@@ -24,11 +23,9 @@ static void begin_dictionary(struct namer *namer)
     g_array_set_size(namer->frames, 0);
 }
 
-struct namer *namer_create(const struct code_view *code, struct generated *generated, GError **error)
+struct namer *namer_create(const struct code_view *code, struct generated *generated,
+                           struct kernel_symbols *kernel)
 {
-    struct kernel_symbols *kernel = kernel_symbols_create(error);
-    if (!kernel)
-        return NULL;
     struct namer *namer = g_new(struct namer, 1);
     *namer = (struct namer){
         .code = *code,
@@ -63,12 +60,6 @@ struct profile *namer_replace_dictionary(struct namer *namer)
     struct profile *old = namer->dictionary;
     begin_dictionary(namer);
     return old;
-}
-
-static char *bracketed_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return path[0] == '[' ? g_strdup(path) : g_strdup_printf("[%s]", slash ? slash + 1 : path);
 }
 
 /* `path` is NULL outside any known file. */
@@ -167,12 +158,10 @@ void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t dept
         uint64_t address = addresses[i] - (i > 0);
         if (append_remembered(namer, address, frames))
             continue;
-        frame_id id = symbolize_kernel(namer->kernel, namer->dictionary, address);
+        bool lasting;
+        frame_id id = symbolize_kernel(namer->kernel, namer->dictionary, address, &lasting);
         g_array_append_val(frames, id);
-        /* Modules and BPF programs come and go, and their addresses are used again. */
-        const struct frame *frame = profile_frame(namer->dictionary, id);
-        if (!(frame->flags & FRAME_UNNAMED) &&
-            !g_str_has_prefix(profile_string(namer->dictionary, frame->name), "bpf_prog_"))
+        if (lasting)
             remember(namer, address, frames, frames->len - 1);
     }
 }

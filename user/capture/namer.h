@@ -3,10 +3,13 @@
 
 #include "capture/generated.h"
 #include "capture/user_walk.h"
+#include "symbolize/kernel.h"
 
 struct namer;
 
-struct namer *namer_create(const struct code_view *code, struct generated *generated, GError **error);
+/* Takes over `kernel`. */
+struct namer *namer_create(const struct code_view *code, struct generated *generated,
+                           struct kernel_symbols *kernel);
 void namer_destroy(struct namer *namer);
 
 struct profile *namer_dictionary(const struct namer *namer);

@@ -2,7 +2,9 @@
 
 #include <bpf/bpf.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
+#include "capture/btf_subset.h"
 #include "capture/settings.h"
 #include "capture/skeleton.h"
 #include "process/procfs.h"
@@ -32,6 +34,7 @@ static const struct source {
     bool skips_lose; /* a skipped run may have been an occurrence */
 } sources[] = {
     {"identify_mapped_file", .events = ALL_EVENTS},
+    {"describe_kernel_address", .events = ALL_EVENTS},
     {"adopt_targets", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
     {"on_task_free", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
     {"on_task_exit", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
@@ -128,12 +131,15 @@ static void size_maps(struct programs *programs, const struct capture_options *o
 static bool open_and_load(struct programs *programs, const struct machine *machine,
                           const struct capture_options *options, const struct limits *limits, GError **error)
 {
-    /* Given the path, libbpf does not search the modules for missing types, which needs CAP_SYS_ADMIN. */
-    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = "/sys/kernel/btf/vmlinux");
-    programs->skeleton = capture_bpf__open_opts(&open_options);
+    /* Given a path, libbpf does not search the modules for missing types, which needs CAP_SYS_ADMIN. */
+    AUTO_FD types = memfd_create("types", MFD_CLOEXEC);
+    g_autofree char *types_path = g_strdup_printf("/proc/self/fd/%d", types);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = types_path);
+    programs->skeleton = types < 0 ? NULL : capture_bpf__open_opts(&open_options);
     if (!programs->skeleton)
         return fail_errno(error, "cannot open the BPF programs");
-    if (!settings_fill((struct settings *)&programs->skeleton->rodata->settings, machine, programs->choice,
+    if (!btf_subset_write(machine_btf(machine), bpf_object__btf(programs->skeleton->obj), types, error) ||
+        !settings_fill((struct settings *)&programs->skeleton->rodata->settings, machine, programs->choice,
                        options, limits, error))
         return false;
     choose_programs(programs, machine);
@@ -231,6 +237,15 @@ GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
         return g_steal_pointer(&output);
     error_set_errno(error, "cannot list the machine's threads");
     return NULL;
+}
+
+const char *programs_describe_address(uint64_t address, void *programs)
+{
+    struct capture_bpf *skeleton = programs_skeleton(programs);
+    LIBBPF_OPTS(bpf_test_run_opts, run);
+    skeleton->bss->describe_request.address = address;
+    bool ran = bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.describe_kernel_address), &run) == 0;
+    return ran && run.retval ? skeleton->bss->describe_request.text : NULL;
 }
 
 static struct bpf_prog_info program_info(const struct bpf_program *program)

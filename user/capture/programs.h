@@ -26,6 +26,9 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
 /* Runs a task iterator, and gives all that it wrote. */
 GByteArray *programs_iterate(const struct bpf_program *program, GError **error);
 
+/* A kernel_describer, as in symbolize/kernel.h. */
+const char *programs_describe_address(uint64_t address, void *programs);
+
 /* How often the kernel has skipped a program that counts this event because it was running already. */
 uint64_t programs_skipped_runs(const struct programs *programs, enum event_code code);
 

@@ -115,8 +115,8 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
         if (file)
             add_once(advice->unnamed_in, file);
         else
-            add_once(advice->sentences, "Most frames with no name are in generated code or the kernel; "
-                                        "the first needs a perf map, the second CAP_SYSLOG.");
+            add_once(advice->sentences,
+                     "Most frames with no name are in generated code, which needs a perf map.");
     }
 }
 

@@ -1,7 +1,7 @@
 #include "object/elf_contents.h"
 
+#include <libdeflate.h>
 #include <string.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/units.h"
@@ -62,9 +62,13 @@ static bool decompress(uint64_t compression, GBytes *packed, void *buffer, size_
         return false;
     if (compression == COMPRESSION_ZSTD)
         return ZSTD_decompress(buffer, size, input.data, input.size) == size;
-    uLongf produced = size;
-    return compression == COMPRESSION_ZLIB && uncompress(buffer, &produced, input.data, input.size) == Z_OK &&
-           produced == size;
+    /* Much faster than zlib, and glibc's debug file is inflated in most recordings. */
+    struct libdeflate_decompressor *inflater =
+        compression == COMPRESSION_ZLIB ? libdeflate_alloc_decompressor() : NULL;
+    bool whole = inflater && libdeflate_zlib_decompress(inflater, input.data, input.size, buffer, size,
+                                                        NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return whole;
 }
 
 bool elf_contents_read_into(const struct elf_image *image, const struct elf_section *section, void *buffer,
@@ -75,8 +79,9 @@ bool elf_contents_read_into(const struct elf_image *image, const struct elf_sect
         return elf_image_read(image, section->offset, buffer, size) ||
                fail(error, "its section %s is cut short", section->name);
 
-    g_autoptr(GBytes) packed = elf_image_read_bytes(image, section->offset + packing.header_size,
-                                                    section->size - packing.header_size, compressBound(size));
+    g_autoptr(GBytes) packed =
+        elf_image_read_bytes(image, section->offset + packing.header_size,
+                             section->size - packing.header_size, ZSTD_compressBound(size));
     return decompress(packing.compression, packed, buffer, size) ||
            fail(error, "its section %s cannot be decompressed", section->name);
 }

@@ -82,7 +82,6 @@ static void examine_privileges(GString *out)
         {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", false},
         {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", false},
         {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", true},
-        {CAP_SYSLOG, "CAP_SYSLOG", false},
         {CAP_SYS_NICE, "CAP_SYS_NICE", false},
     };
     g_autoptr(GString) lacking = g_string_new(NULL);
@@ -103,19 +102,16 @@ static void examine_privileges(GString *out)
 
 static void examine_kernel_names(GString *out)
 {
-    g_autofree char *restriction = read_setting("/proc/sys/kernel/kptr_restrict");
-    if (access("/proc/kallsyms", R_OK) != 0)
+    if (access("/proc/kallsyms", F_OK) != 0)
         doctor_say(out, VERDICT_NO, "kernel names",
-                   "/proc/kallsyms cannot be read, so kernel frames will have no names");
-    else if (strcmp(restriction, "2") == 0)
-        doctor_say(out, VERDICT_NO, "kernel names",
-                   "their addresses are hidden; run 'sysctl kernel.kptr_restrict=1'");
+                   "the kernel was built without CONFIG_KALLSYMS, so its frames will have no names");
     else
-        doctor_say(out, VERDICT_OK, "kernel names", "/proc/kallsyms");
+        doctor_say(out, VERDICT_OK, "kernel names", "from the kernel itself");
 }
 
 static void examine_events(GString *out)
 {
+    AUTO(machine) machine = NULL;
     size_t count;
     const struct event_kind *kinds = event_kinds(&count);
     for (size_t i = 0; i < count; i++) {
@@ -123,13 +119,13 @@ static void examine_events(GString *out)
         g_autoptr(GError) cause = NULL;
         if (g_str_has_suffix(name, ":"))
             continue;
-        if (capture_check_event(name, &cause))
+        if (capture_check_event(&machine, name, &cause))
             doctor_say(out, VERDICT_OK, name, "%s", kinds[i].title);
         else if (cause->code != HEARTH_ERROR_USAGE) /* those come only from other tools' files */
             doctor_say(out, VERDICT_NO, name, "%s", cause->message);
     }
     g_autoptr(GError) cause = NULL;
-    bool has_tracepoints = capture_check_event("tracepoint:sched:sched_switch", &cause);
+    bool has_tracepoints = capture_check_event(&machine, "tracepoint:sched:sched_switch", &cause);
     doctor_say(out, has_tracepoints ? VERDICT_OK : VERDICT_NO, "tracepoint:...", "%s",
                has_tracepoints ? "Hits of a kernel tracepoint" : cause->message);
     if (access("/sys/bus/event_source/devices/uprobe", F_OK) == 0)

@@ -22,6 +22,12 @@ static void append_frame(const struct source_frame *source, void *data)
     g_array_append_val(destination->frames, id);
 }
 
+char *bracketed_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return path[0] == '[' ? g_strdup(path) : g_strdup_printf("[%s]", slash ? slash + 1 : path);
+}
+
 void symbolize_native(struct profile *profile, struct object_file *object, uint64_t file_offset,
                       GArray *frames)
 {
@@ -32,8 +38,7 @@ void symbolize_native(struct profile *profile, struct object_file *object, uint6
                              &(struct destination){profile, frame, frames}))
         return;
 
-    const char *slash = strrchr(path, '/');
-    g_autofree char *name = *path == '[' ? g_strdup(path) : g_strdup_printf("[%s]", slash ? slash + 1 : path);
+    g_autofree char *name = bracketed_name(path);
     frame.name = profile_intern(profile, name);
     frame.address = file_offset;
     frame.flags = FRAME_UNNAMED;

@@ -1,0 +1,31 @@
+/* Programs that the loader runs, to ask what only the kernel knows. */
+#include "bpf/events/recorder.h"
+
+struct identify_request identify_request;
+struct describe_request describe_request;
+
+/* For a file that the loader has mapped itself: only the kernel knows the identity that the walker
+ * will see, since stat may describe an overlay's inode and not the one behind it. */
+SEC("raw_tp")
+int identify_mapped_file(void *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *scratch = scratch_acquire(task);
+    if (!scratch)
+        return 0;
+    scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);
+    const struct vm_area_struct *mapping = find_mapping(&scratch->walk, identify_request.address);
+    if (mapping)
+        identify_file(&identify_request.identity, BPF_CORE_READ(mapping, vm_file));
+    scratch_release(scratch);
+    return mapping != NULL;
+}
+
+SEC("raw_tp")
+int describe_kernel_address(void *ctx)
+{
+    static const char format[] = "%pS";
+    __u64 address = describe_request.address;
+    return bpf_snprintf(describe_request.text, sizeof(describe_request.text), format, &address,
+                        sizeof(address)) > 0;
+}
