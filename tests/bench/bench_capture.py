@@ -11,11 +11,14 @@ import signal
 import sys
 import tempfile
 import time
+import types
+
 
 from harness import HEARTH, Process, Recorder, Tomcat, bench, hearth, parse_folded, run, wait_until, workloads
 from harness.truth import known
 
-SWITCHES, SYSTEM_CALLS = 400_000, 10_000_000
+# Many short rounds, so that a drifting machine treats each tool and the untraced run beside it alike.
+SWITCHES, SYSTEM_CALLS, SHORT_ROUNDS = 100_000, 500_000, 15
 RATE_HZ = 999
 
 
@@ -47,13 +50,18 @@ def time_each(kind, count, tool):
 def show_added(title, kind, count, tools, **options):
     tools = {"untraced": contextlib.nullcontext, **tools}
     results = bench.alternate({name: lambda tool=tool: time_each(kind, count, tool)
-                               for name, tool in tools.items()})
+                               for name, tool in tools.items()}, rounds=SHORT_ROUNDS)
     each_ns = {name: [truth["each_ns"] for truth, _ in runs] for name, runs in results.items()}
     untraced = each_ns.pop("untraced")
     bench.show(f"One {kind}", {"untraced": untraced}, "ns")
     added = {name: list(map(operator.sub, runs, untraced)) for name, runs in each_ns.items()}
     bench.show(title, added, "ns", **options)
     return results
+
+
+def scheduler_tracepoints():
+    has_exit = b"btf_trace_sched_exit_tp" in pathlib.Path("/sys/kernel/btf/vmlinux").read_bytes()
+    return "sched_switch", "sched_waking", "sched_exit_tp" if has_exit else "sys_exit"
 
 
 def switch(_):
@@ -65,6 +73,8 @@ def switch(_):
         "hearth": offcpu(),
         "hearth --exact": offcpu("--exact"),
         "hearth, not a target": lambda _: on_a_bystander(offcpu()),
+        "empty programs in their places": lambda _: bench.empty_programs(*scheduler_tracepoints()),
+        "one empty, on sched_switch": lambda _: bench.empty_programs("sched_switch"),
     }, peer="offcputime", goal="0.25 of offcputime; 100 ns when not a target")
     bench.show("Waits counted, over the kernel's count", {
         name: [recording.stacks("--measure", "count").under("ping").total() / truth["caller"]["voluntary"]
@@ -73,17 +83,24 @@ def switch(_):
 
 
 def syscall(scratch):
-    def agent(pid):
-        return attached(HEARTH, "agent", "--store", scratch / "store", "-p", pid)
+    def agent(*options):
+        return lambda pid: attached(HEARTH, "agent", "--store", scratch / "store", *options, "-p", pid)
 
-    show_added("Time added to an unrelated system call by the agent's default events", "syscall",
-               SYSTEM_CALLS, {"in a target": agent, "not a target": lambda _: on_a_bystander(agent)},
-               goal="50 ns")
+    show_added("Time added to an unrelated system call by the agent's default events", "syscall", SYSTEM_CALLS, {
+        "in a target": agent(),
+        "not a target": lambda _: on_a_bystander(agent()),
+        "an empty program on sys_exit": lambda _: bench.empty_programs("sys_exit"),
+        "with tcp-connect for tcp": agent("-e", "cpu,offcpu,runq,faults,disk,tcp-connect"),
+    }, goal="50 ns")
 
 
 def python(scratch):
     """Counts hearth's time in the kernel, in BPF, but not perf's, where it copies stacks."""
     folded = scratch / "python.folded"
+
+    def sample_cost(cpu_s, samples):
+        whole = parse_folded(folded.read_text()).share("Py_BytesMain")
+        return types.SimpleNamespace(cpu_us=cpu_s * 1e6 / samples, whole=whole)
 
     @contextlib.contextmanager
     def busy():
@@ -100,7 +117,7 @@ def python(scratch):
                 cpu_s = bench.bpf_seconds(tool.pid) - bench.children_cpu_seconds()
                 tool.stop(signal.SIGINT)
                 cpu_s += bench.children_cpu_seconds()
-        return cpu_s * 1e6 / parse_folded(folded.read_text()).total()
+        return sample_cost(cpu_s, parse_folded(folded.read_text()).total())
 
     def with_perf(mode):
         data, text = scratch / "perf.data", scratch / "perf.txt"
@@ -115,12 +132,13 @@ def python(scratch):
             cpu_s += bench.children_cpu_seconds()
         data.unlink()
         # Folded perf script is weighted by the period, so count the samples in the text.
-        return cpu_s * 1e6 / text.read_text().count("cpu-clock")
+        return sample_cost(cpu_s, text.read_text().count("cpu-clock"))
 
-    results = bench.alternate({"perf dwarf": lambda: with_perf("dwarf"), "perf fp": lambda: with_perf("fp"),
-                               "hearth": with_hearth}, rounds=3)
-    bench.show("All CPU for one sample of python3, from start-up to folded text", results, "us",
-               peer="perf dwarf", goal="0.2 of perf dwarf")
+    peers = {f"perf {mode}": lambda mode=mode: with_perf(mode) for mode in ("dwarf,65528", "dwarf", "fp")}
+    results = bench.alternate({**peers, "hearth": with_hearth}, rounds=3)
+    bench.show("All CPU for one sample of python3, from start-up to folded text", results, "us", "cpu_us",
+               peer="perf dwarf,65528", goal="0.2 of perf's DWARF mode")
+    bench.show("Share of the stacks that reach Python's main", results, "", "whole")
 
 
 @contextlib.contextmanager
