@@ -112,7 +112,7 @@ def test_user_chooses_who_runs_the_command(user, env, uid, public_path):
 
 
 def test_a_few_capabilities_are_enough():
-    needed = "-all,+bpf,+perfmon,+sys_ptrace,+syslog,+dac_read_search,+checkpoint_restore,+ipc_lock"
+    needed = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+checkpoint_restore,+ipc_lock"
     recording = record("-e", "wall", "--", spinner("first"), 200,
                        prefix=["setpriv", f"--bounding-set={needed}", "--inh-caps=-all"])
     assert recording.stacks("-e", "cpu").share("main", "spin_first") > 0.8
@@ -134,6 +134,8 @@ ON_AN_OLD_KERNEL = ["setarch", "--uname-2.6"]
     ([], ["-F", "100000000"], (1, 2), "100000000|Hz"),
     ([], ["-d", "soon"], 2, "soon"),
     ([], ["-e", "offcpu", "--state", "sulking"], 2, "sulking"),
+    ([], ["--state", "D"], 2, "-e offcpu"),
+    ([], ["--min-wait", "1s"], 2, "-e offcpu"),
     ([], ["--user", "no-such-user"], (1, 2), "no-such-user"),
     ([], ["-o", "/no/such/folder/x.svg"], 1, "/no/such/folder"),
     ([], ["-e", "cpu,offcpu", "-o", "one.svg"], 2, "%e"),
@@ -157,6 +159,13 @@ def test_a_refusal_comes_before_anything_runs(prefix, arguments, status, message
 def test_a_missing_target_is_named(target, status, message, tmp_path):
     assert message in hearth("record", *target, cwd=tmp_path, status=status).stderr
     assert os.listdir(tmp_path) == []
+
+
+def test_a_thread_is_refused_with_the_pid_to_give(spawn, tmp_path):
+    script = "import threading; t = threading.Thread(target=input); t.start(); print('ready', flush=True)"
+    process = spawn("/usr/bin/python3", "-c", script).wait_for("ready")
+    [tid] = set(os.listdir(f"/proc/{process.pid}/task")) - {str(process.pid)}
+    assert f"give -p {process.pid}" in hearth("record", "-p", tid, cwd=tmp_path, status=1).stderr
 
 
 def test_push_credentials_do_not_reach_the_command():

@@ -77,11 +77,8 @@ static bool read_options(const struct arguments *arguments, struct capture_optio
     };
     if (arguments->java && !options->java_perf_map && g_strcmp0(arguments->java, "auto") != 0)
         return fail_usage(error, "--java takes auto or perfmap, not '%s'", arguments->java);
-    if (arguments->duration && !parse_duration(arguments->duration, duration_ns, error))
-        return false;
-    if (arguments->duration && *duration_ns == 0)
-        return fail_usage(error, "the duration must be more than 0");
-    return (!arguments->min_wait || parse_duration(arguments->min_wait, &options->min_wait_ns, error)) &&
+    return command_parse_duration(arguments->duration, duration_ns, error) &&
+           (!arguments->min_wait || parse_duration(arguments->min_wait, &options->min_wait_ns, error)) &&
            capture_check_options(options, error);
 }
 

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "cli/launch.h"
+#include "process/procfs.h"
 
 /* How often to look at what cannot be waited for: a cgroup's directory, and followed children. */
 #define LOOK_AGAIN_NS (50 * NS_PER_MS)
@@ -79,13 +80,21 @@ GOptionGroup *target_options(struct target *target)
     return group;
 }
 
+static bool refuse_thread(pid_t tid, GError **error)
+{
+    struct procfs_status status;
+    if (!procfs_read_status(tid, &status, NULL))
+        return fail(error, "there is no process with PID %d", tid);
+    return fail(error, "%d is a thread, not a process; give -p %d", tid, status.tgid);
+}
+
 static bool watch_process(struct target *target, pid_t pid, GError **error)
 {
     int pidfd = pidfd_open(pid, 0);
     if (pidfd < 0 && errno == ESRCH)
         return fail(error, "there is no process with PID %d", pid);
     if (pidfd < 0 && (errno == EINVAL || errno == ENOENT))
-        return fail(error, "%d is a thread, not a process; give the Tgid in /proc/%d/status", pid, pid);
+        return refuse_thread(pid, error);
     if (pidfd < 0)
         return fail_errno(error, "cannot watch process %d", pid);
     g_array_append_val(target->pidfds, pidfd);
@@ -109,7 +118,10 @@ static bool resolve_processes(struct target *target, GError **error)
             return false;
     }
     target->choice.scope = CAPTURE_PROCESSES;
-    target->description = g_strconcat("PID ", joined, NULL);
+    g_autofree char *name =
+        target->pids->len == 1 ? procfs_read(target->choice.pids[0], "comm", 64, NULL, NULL) : NULL;
+    target->description =
+        name ? g_strdup_printf("PID %s (%s)", joined, g_strchomp(name)) : g_strconcat("PID ", joined, NULL);
     return target->pids->len > 0 || fail_usage(error, "-p was given no PID");
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/cleanup.h"
 #include "jvm/jvm.h"
-#include "process/mapped_files.h"
+#include "process/mapped_code.h"
 
 enum {
     THREAD_NAME_BYTES = 15
@@ -19,7 +19,7 @@ enum jvm_vendor jvm_vendor_of(pid_t pid)
         return JVM_VENDOR_NONE;
     enum jvm_library found = JVM_LIBRARY_NONE;
     for (guint i = 0; i < code.files->len && found != JVM_LIBRARY_OPENJ9; i++) {
-        enum jvm_library library = jvm_library_at(((struct mapped_file *)code.files->pdata[i])->path);
+        enum jvm_library library = jvm_library_at(((struct mapped_code_file *)code.files->pdata[i])->path);
         found = library == JVM_LIBRARY_NONE ? found : library;
     }
     if (found == JVM_LIBRARY_NONE)

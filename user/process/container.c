@@ -150,10 +150,24 @@ static const char *java_service(char *const *arguments)
 /* Each interpreter has options of its own that take code or values, so only the plain cases are named. */
 static const char *script_service(char *const *arguments)
 {
-    static const char *const plain_flags[] = {"-u", "-B", "-O", "-s", "-S", "-w", NULL};
-    while (*arguments && (g_strv_contains(plain_flags, *arguments) ||
-                          (g_str_has_prefix(*arguments, "--") && strchr(*arguments, '='))))
-        arguments++;
+    static const char *const plain_flags[] = {"-u",
+                                              "-B",
+                                              "-O",
+                                              "-s",
+                                              "-S",
+                                              "-w",
+                                              "-Xperf",
+                                              "--perf-basic-prof",
+                                              "--perf-basic-prof-only-functions",
+                                              "--interpreted-frames-native-stack",
+                                              NULL};
+    for (; *arguments; arguments++) {
+        if (strcmp(*arguments, "-X") == 0 && arguments[1])
+            arguments++;
+        else if (!g_strv_contains(plain_flags, *arguments) &&
+                 !(g_str_has_prefix(*arguments, "--") && strchr(*arguments, '=')))
+            break;
+    }
     if (*arguments && strcmp(*arguments, "-m") == 0)
         arguments++;
     return *arguments && **arguments != '-' ? last_part(*arguments) : NULL;

@@ -8,7 +8,7 @@
 #include "jvm/attach.h"
 #include "jvm/jvm.h"
 #include "object/unwind_table.h"
-#include "process/mapped_files.h"
+#include "process/mapped_code.h"
 #include "symbolize/perf_map_file.h"
 
 enum {
@@ -113,7 +113,7 @@ static void examine_other_runtime(GString *out, pid_t pid, const struct mapped_c
     const char *name = code->anonymous_bytes ? "generated code" : NULL,
                *advice = "have its runtime write /tmp/perf-PID.map";
     for (guint i = 0; i < code->files->len; i++) {
-        const char *base = strrchr(((struct mapped_file *)code->files->pdata[i])->path, '/') + 1;
+        const char *base = strrchr(((struct mapped_code_file *)code->files->pdata[i])->path, '/') + 1;
         for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
             if (g_pattern_match_simple(runtimes[j].file_glob, base)) {
                 name = runtimes[j].name;
@@ -145,10 +145,10 @@ static void cover(const char *name, const char *demangled, uint64_t offset, uint
         coverage->bytes += size;
 }
 
-static void examine_file(GString *out, pid_t pid, int root_fd, const struct mapped_file *file)
+static void examine_file(GString *out, pid_t pid, int root_fd, const struct mapped_code_file *file)
 {
     const char *base = strrchr(file->path, '/') + 1;
-    int fd = mapped_file_open(pid, file);
+    int fd = mapped_code_open(pid, file);
     g_autoptr(GError) cause = NULL;
     if (fd < 0)
         error_set_errno(&cause, "cannot open %s", file->path);

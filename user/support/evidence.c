@@ -7,7 +7,7 @@
 #include "import/thread_names.h"
 #include "jvm/attach.h"
 #include "object/object_file.h"
-#include "process/mapped_files.h"
+#include "process/mapped_code.h"
 #include "process/members.h"
 #include "support/core_dump.h"
 #include "symbolize/perf_map_file.h"
@@ -119,9 +119,9 @@ static void examine(struct evidence *evidence, struct witness *witness)
         perf_map_file_init(&witness->perf_map, witness->pid);
     witness->holds_perf_map = true;
     for (guint i = 0; i < code.files->len && !evidence->held; i++) {
-        const struct mapped_file *file = code.files->pdata[i];
+        const struct mapped_code_file *file = code.files->pdata[i];
         bool is_new = g_hash_table_add(evidence->opened, g_strdup(file->identity));
-        int fd = is_new ? mapped_file_open(witness->pid, file) : -1;
+        int fd = is_new ? mapped_code_open(witness->pid, file) : -1;
         AUTO(object_file) object = fd < 0 ? NULL : object_file_open(fd, file->path, -1, NULL);
         if (object)
             add_build_id(evidence, object_file_build_id(object), file->path);

@@ -9,7 +9,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "object/object_file.h"
-#include "process/mapped_files.h"
+#include "process/mapped_code.h"
 #include "process/procfs.h"
 #include "timing/path_tally.h"
 #include "timing/probe_plan.h"
@@ -161,9 +161,9 @@ bool native_timing_add_process(struct native_timing *timing, pid_t pid, GError *
         process->name = g_strchomp(name);
     }
     for (guint i = 0; i < code.files->len; i++) {
-        const struct mapped_file *file = code.files->pdata[i];
+        const struct mapped_code_file *file = code.files->pdata[i];
         if (g_hash_table_add(process->seen, g_strdup(file->identity)))
-            add_file(timing, process, mapped_file_open(pid, file), file->path, root_fd);
+            add_file(timing, process, mapped_code_open(pid, file), file->path, root_fd);
     }
     return place_probes(timing, process, error);
 }

@@ -82,6 +82,8 @@ static void services_are_named(void **state)
         {"java -cp", "name"},
         {"python3.11 -u /srv/worker.py --fast", "worker.py"},
         {"python3 -m http.server", "http.server"},
+        {"python3 -X perf app.py", "app.py"},
+        {"node --perf-basic-prof --interpreted-frames-native-stack app.js", "app.js"},
         {"python3 -c secret()", "name"},
         {"node --max-old-space-size=100 app.js", "app.js"},
         {"nginx -g daemon", "name"},

@@ -1,4 +1,4 @@
-#include "process/mapped_files.h"
+#include "process/mapped_code.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,7 +22,7 @@ enum field {
 
 static void destroy_file(void *data)
 {
-    struct mapped_file *file = data;
+    struct mapped_code_file *file = data;
     g_free(file->path);
     g_free(file->identity);
     g_free(file);
@@ -37,7 +37,7 @@ static void add_line(struct mapped_code *code, GHashTable *seen, const char *lin
     if (g_strv_length(fields) < FIELD_PATH)
         return;
     char *dash, *path = fields[FIELD_PATH] ? g_strchug(fields[FIELD_PATH]) : "";
-    struct mapped_file file = {.start = g_ascii_strtoull(line, &dash, 16)};
+    struct mapped_code_file file = {.start = g_ascii_strtoull(line, &dash, 16)};
     file.end = g_ascii_strtoull(dash + 1, NULL, 16);
     if (!*path || g_str_has_prefix(path, "[anon"))
         code->anonymous_bytes += file.end - file.start;
@@ -68,7 +68,7 @@ void mapped_code_clear(struct mapped_code *code)
     g_clear_pointer(&code->files, g_ptr_array_unref);
 }
 
-int mapped_file_open(pid_t pid, const struct mapped_file *file)
+int mapped_code_open(pid_t pid, const struct mapped_code_file *file)
 {
     g_autofree char *link =
         g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, file->start, file->end);

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-struct mapped_file {
+struct mapped_code_file {
     char *path;          /* as the process sees it, without " (deleted)" */
     char *identity;      /* device and inode */
     uint64_t start, end; /* of its first executable mapping */
@@ -14,7 +14,7 @@ struct mapped_file {
 };
 
 struct mapped_code {
-    GPtrArray *files;         /* struct mapped_file, each once, in order of address */
+    GPtrArray *files;         /* struct mapped_code_file, each once, in order of address */
     uint64_t anonymous_bytes; /* executable memory with no file: generated code */
 };
 
@@ -24,4 +24,4 @@ typedef struct mapped_code MappedCode;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MappedCode, mapped_code_clear)
 
 /* For reading; -1 with errno set on failure. Root can open even a deleted file. */
-int mapped_file_open(pid_t pid, const struct mapped_file *file);
+int mapped_code_open(pid_t pid, const struct mapped_code_file *file);
