@@ -6,13 +6,13 @@
 import contextlib
 import json
 import operator
+import os
 import pathlib
 import signal
 import sys
 import tempfile
 import time
 import types
-
 
 from harness import HEARTH, Process, Recorder, Tomcat, bench, hearth, parse_folded, run, wait_until, workloads
 from harness.truth import known
@@ -86,12 +86,29 @@ def syscall(scratch):
     def agent(*options):
         return lambda pid: attached(HEARTH, "agent", "--store", scratch / "store", *options, "-p", pid)
 
-    show_added("Time added to an unrelated system call by the agent's default events", "syscall", SYSTEM_CALLS, {
+    tools = {
         "in a target": agent(),
         "not a target": lambda _: on_a_bystander(agent()),
         "an empty program on sys_exit": lambda _: bench.empty_programs("sys_exit"),
         "with tcp-connect for tcp": agent("-e", "cpu,offcpu,runq,faults,disk,tcp-connect"),
-    }, goal="50 ns")
+    }
+    show_added("Time added to an unrelated system call by the agent's default events", "syscall",
+               SYSTEM_CALLS, tools, goal="50 ns")
+
+
+def cost_of_recording(workload, *options):
+    """Records a workload that waits for a line. The cost is hearth's alone, with its BPF programs'."""
+    # The anchor keeps hearth, and so the programs' statistics, alive after the workload has gone.
+    with bench.bpf_statistics(), Process("cat") as anchor, tempfile.NamedTemporaryFile("r") as peak, \
+            Process("/usr/bin/time", "-f", "%M", "-o", peak.name,
+                    HEARTH, "record", *options, "-p", f"{workload.pid},{anchor.pid}") as tool:
+        tool.wait_for("Recording ")
+        pid = int(pathlib.Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text())
+        workload.wait(timeout=600)
+        cpu_s = bench.bpf_seconds(pid) - bench.children_cpu_seconds()
+        os.kill(pid, signal.SIGINT)
+        assert tool.wait(timeout=600) == 0, tool.stderr
+        return bench.Cost(None, cpu_s + bench.children_cpu_seconds(), int(peak.read()) / 1024)
 
 
 def python(scratch):
@@ -108,16 +125,9 @@ def python(scratch):
             yield workload.wait_for("ready")
 
     def with_hearth():
-        with bench.bpf_statistics(), busy() as workload, Process("cat") as anchor:
-            # The anchor keeps hearth, and so the programs' statistics, alive after the workload has gone.
-            with Process(HEARTH, "record", "-F", RATE_HZ, "-o", folded,
-                         "-p", f"{workload.pid},{anchor.pid}") as tool:
-                tool.wait_for("Recording ")
-                workload.wait()
-                cpu_s = bench.bpf_seconds(tool.pid) - bench.children_cpu_seconds()
-                tool.stop(signal.SIGINT)
-                cpu_s += bench.children_cpu_seconds()
-        return sample_cost(cpu_s, parse_folded(folded.read_text()).total())
+        with busy() as workload:
+            cost = cost_of_recording(workload, "-F", RATE_HZ, "-o", folded)
+        return sample_cost(cost.cpu_s, parse_folded(folded.read_text()).total())
 
     def with_perf(mode):
         data, text = scratch / "perf.data", scratch / "perf.txt"
@@ -199,22 +209,22 @@ def latency(scratch):
 def scale(scratch):
     threads = "import sys, threading as t, time\n" \
               "for _ in range(int(sys.argv[1])): t.Thread(target=time.sleep, args=[2]).start()"
-    command = [HEARTH, "record", "-o", scratch / "scale.pb.gz"]
     works = {
-        "distinct stacks": (10**5, lambda size: ["-e", "faults", "--", known("stacks"), "distinct",
-                                                 len(str(size)) - 1]),
-        "processes": (300, lambda size: ["-e", "cpu,faults", "--", "sh", "-c",
-                                         f"for i in $(seq {size}); do /bin/true; done"]),
-        "threads": (300, lambda size: ["-e", "wall", "--", "/usr/bin/python3", "-c", threads, size]),
+        "distinct stacks": (10**5, "faults", lambda size: [known("stacks"), "distinct", len(str(size)) - 1]),
+        "processes": (1000, "cpu,faults",
+                      lambda size: ["sh", "-c", f"for i in $(seq {size}); do /bin/true; done"]),
+        "threads": (500, "wall", lambda size: ["/usr/bin/python3", "-c", threads, size]),
     }
-    for name, (size, arguments) in works.items():
-        results = bench.alternate({
-            f"{count} {name}": lambda count=count: bench.measure(*command, *arguments(count))
-            for count in (size, size * 10)
-        }, rounds=3)
+
+    def cost(events, command):
+        with Process("sh", "-c", 'read line; exec "$@"', "sh", *command) as workload:
+            return cost_of_recording(workload, "-e", events, "-o", scratch / "scale.pb.gz")
+
+    for name, (size, events, command) in works.items():
+        results = bench.alternate({f"{count} {name}": lambda count=count: cost(events, command(count))
+                                   for count in (size, size * 10)}, rounds=3)
         for title, field, unit in (("CPU", "cpu_s", "s"), ("Peak memory", "peak_mb", "MB")):
-            bench.show(f"{title} of hearth and its workload", results, unit, field, peer=f"{size} {name}",
-                       goal="at most 10 x")
+            bench.show(f"{title} of hearth", results, unit, field, peer=f"{size} {name}", goal="at most 10 x")
 
 
 ROWS = {row.__name__: row for row in (switch, syscall, python, tomcat, latency, scale)}
