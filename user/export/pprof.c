@@ -23,6 +23,7 @@ struct encoder {
     struct interner *mappings;  /* struct mapping */
     struct interner *functions; /* struct frame, less what belongs to a location */
     struct interner *locations; /* runs of frames: one, and those inlined into it */
+    uint32_t *lone_locations;   /* by frame: the ID of the location that has it alone, or 0 */
     uint32_t *first_columns;    /* by event */
     uint32_t column_count;
     GString *message; /* what is not yet in `file` */
@@ -193,6 +194,15 @@ static bool shares_location(const struct frame *outer, const struct frame *inner
            inner->build_id == outer->build_id && inner->address == outer->address;
 }
 
+/* Most locations are one frame, and those need no hashing. */
+static uint32_t location_id(struct encoder *encoder, const frame_id *frames, size_t count)
+{
+    uint32_t unknown = 0, *id = count == 1 ? &encoder->lone_locations[*frames] : &unknown;
+    if (!*id)
+        *id = 1 + interner_add(encoder->locations, frames, count * sizeof(*frames));
+    return *id;
+}
+
 /* The body of a sample's field of locations, innermost first. */
 static void encode_stack(struct encoder *encoder, stack_id stack, GString *out)
 {
@@ -204,8 +214,7 @@ static void encode_stack(struct encoder *encoder, stack_id stack, GString *out)
         while (start > 0 && shares_location(profile_frame(encoder->profile, frames[start - 1]),
                                             profile_frame(encoder->profile, frames[start])))
             start--;
-        protobuf_put_varint(
-            out, 1 + interner_add(encoder->locations, frames + start, (end - start) * sizeof(*frames)));
+        protobuf_put_varint(out, location_id(encoder, frames + start, end - start));
         end = start;
     }
 }
@@ -248,13 +257,20 @@ static void put_samples(struct encoder *encoder)
     for (size_t i = 0; i < count; i++)
         sorted[i] = &samples[i];
     qsort(sorted, count, sizeof(const struct sample *), compare_samples);
-    g_autoptr(GString) stack = g_string_new(NULL);
+    g_autoptr(GString) stack = g_string_new(NULL), labels = g_string_new(NULL);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || sorted[i]->stack != sorted[i - 1]->stack)
             encode_stack(encoder, sorted[i]->stack, stack);
         size_t begun = protobuf_begin(encoder->message, PPROF_PROFILE_SAMPLE);
         protobuf_put_bytes(encoder->message, PPROF_SAMPLE_LOCATION, stack->str, stack->len);
-        put_labels(encoder, PPROF_SAMPLE_LABEL, sorted[i]->labels);
+        if (i == 0 || sorted[i]->labels != sorted[i - 1]->labels) {
+            size_t start = encoder->message->len;
+            put_labels(encoder, PPROF_SAMPLE_LABEL, sorted[i]->labels);
+            g_string_append_len(g_string_truncate(labels, 0), encoder->message->str + start,
+                                (gssize)(encoder->message->len - start));
+        } else {
+            g_string_append_len(encoder->message, labels->str, (gssize)labels->len);
+        }
         put_values(encoder, sorted[i]);
         protobuf_put_uint(encoder->message, PPROF_SAMPLE_WINDOW, sorted[i]->window);
         protobuf_end(encoder->message, begun);
@@ -342,12 +358,21 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
     AUTO(interner) mappings = interner_create();
     AUTO(interner) functions = interner_create();
     AUTO(interner) locations = interner_create();
+    g_autofree uint32_t *lone_locations = g_new0(uint32_t, profile_frame_count(profile) + 1);
     g_autofree uint32_t *first_columns = g_new0(uint32_t, profile_event_count(profile) + 1);
     g_autoptr(GString) message = g_string_new(NULL);
     z_stream gzip = {0};
-    struct encoder encoder = {
-        profile,       strings, mappings, functions,          locations,
-        first_columns, 0,       message,  g_string_new(NULL), options->uncompressed ? NULL : &gzip};
+    struct encoder encoder = {profile,
+                              strings,
+                              mappings,
+                              functions,
+                              locations,
+                              lone_locations,
+                              first_columns,
+                              0,
+                              message,
+                              g_string_new(NULL),
+                              options->uncompressed ? NULL : &gzip};
     if (encoder.gzip && deflateInit2(&gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
                                      Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");

@@ -13,8 +13,11 @@
 #include "export/writers.h"
 #include "profile/idle.h"
 #include "profile/quality.h"
+#include "profile/rows.h"
 
 #define UNUSED UINT32_MAX
+/* In sorted order, stacks and samples lie all over memory, so they are fetched this far ahead. */
+#define AHEAD 8
 
 struct document {
     const struct export_request *request;
@@ -228,24 +231,34 @@ static void append_frames(struct document *document, struct frame_table *table, 
     g_string_append_printf(document->text, "\"styles\":\"%s\",", styles->str);
 }
 
-/* The order of two stacks as they are shown, and how many frames they share at the start. */
-static int compare_shown(const struct frame_table *table, stack_id left, stack_id right, size_t *shared)
+static struct row_part *parts_of(const struct profile *profile, const GArray *stacks)
 {
-    size_t a_depth, b_depth, at = 0;
-    const frame_id *a = profile_stack(table->profile, left, &a_depth),
-                   *b = profile_stack(table->profile, right, &b_depth);
-    while (at < a_depth && at < b_depth && (a[at] == b[at] || table->numbers[a[at]] == table->numbers[b[at]]))
-        at++;
-    *shared = at;
-    if (at == a_depth || at == b_depth)
-        return (a_depth > at) - (b_depth > at);
-    return table->numbers[a[at]] < table->numbers[b[at]] ? -1 : 1;
+    struct row_part *parts = g_new(struct row_part, stacks->len + 1);
+    for (guint i = 0; i < stacks->len; i++) {
+        size_t depth;
+        const frame_id *stack = profile_stack(profile, g_array_index(stacks, stack_id, i), &depth);
+        parts[i] = (struct row_part){stack, .stack_depth = (uint32_t)depth};
+    }
+    return parts;
 }
 
-static int compare_stack_ids(const void *a, const void *b, void *table)
+/* In the order in which they are shown. */
+static struct row_place *order_parts(const struct frame_table *table, const struct row_part *parts,
+                                     size_t count)
 {
-    size_t shared;
-    return compare_shown(table, *(const stack_id *)a, *(const stack_id *)b, &shared);
+    g_autofree view_frame *frames = g_new(view_frame, profile_frame_count(table->profile) + 1);
+    for (frame_id id = 0; id < profile_frame_count(table->profile); id++)
+        frames[id] = table->numbers[id] << VIEW_STYLE_BITS;
+    return rows_order(parts, count, &(struct row_context){.frames = frames});
+}
+
+static bool *judge_idle(const struct profile *profile, const GArray *stacks)
+{
+    AUTO(idle_judge) judge = idle_judge_create(profile);
+    bool *is_idle = g_new(bool, stacks->len + 1);
+    for (guint i = 0; i < stacks->len; i++)
+        is_idle[i] = idle_judge_stack(judge, g_array_index(stacks, stack_id, i));
+    return is_idle;
 }
 
 /* Each stack is the number of frames that it shares with the one before, the number of others, and those. */
@@ -259,50 +272,57 @@ static void append_stacks(struct document *document)
     g_autofree uint32_t *numbers = unused_numbers(profile_frame_count(document->profile));
     struct frame_table table = {document->profile, numbers};
     append_frames(document, &table, stacks);
-    g_array_sort_with_data(stacks, compare_stack_ids, &table);
+    g_autofree struct row_part *parts = parts_of(document->profile, stacks);
+    g_autofree struct row_place *places = order_parts(&table, parts, stacks->len);
+    g_autofree bool *is_idle = judge_idle(document->profile, stacks);
 
-    AUTO(idle_judge) judge = idle_judge_create(document->profile);
     g_autoptr(GString) idle = g_string_new(NULL);
     size_t stack_count = 0, frame_count = 0;
     GString *text = g_string_append(document->text, "\"stacks\":\"");
     for (guint i = 0; i < stacks->len; i++) {
-        stack_id id = g_array_index(stacks, stack_id, i);
-        size_t shared = 0, depth;
-        const frame_id *frames = profile_stack(document->profile, id, &depth);
-        if (i == 0 || compare_shown(&table, g_array_index(stacks, stack_id, i - 1), id, &shared) != 0) {
+        if (i + 2 * AHEAD < stacks->len) {
+            __builtin_prefetch(&parts[places[i + 2 * AHEAD].part]);
+            __builtin_prefetch(parts[places[i + AHEAD].part].stack + places[i + AHEAD].shared);
+        }
+        size_t shared = places[i].shared, depth = parts[places[i].part].stack_depth;
+        const frame_id *frames = parts[places[i].part].stack;
+        if (i == 0 || shared < depth) {
             append_packed(text, shared);
             append_packed(text, depth - shared);
             for (size_t at = shared; at < depth; at++)
                 append_packed(text, numbers[frames[at]]);
-            append_packed(idle, idle_judge_stack(judge, id));
+            append_packed(idle, is_idle[places[i].part]);
             stack_count++;
             frame_count += depth;
             writer_flush_if_large(text, document->out);
         }
-        document->stack_numbers[id] = stack_count - 1;
+        document->stack_numbers[g_array_index(stacks, stack_id, places[i].part)] = stack_count - 1;
     }
     g_string_append_printf(text, "\",\"idle\":\"%s\",\"stackCount\":%zu,\"frameCount\":%zu,", idle->str,
                            stack_count, frame_count);
 }
 
-static int compare_samples(const void *a, const void *b, void *stack_numbers)
-{
-    uint32_t left = ((const uint32_t *)stack_numbers)[(*(const struct sample *const *)a)->stack];
-    uint32_t right = ((const uint32_t *)stack_numbers)[(*(const struct sample *const *)b)->stack];
-    return (left > right) - (left < right);
-}
-
-/* In the order of their stacks, so that the viewer finds the rows of one subtree close together in memory. */
+/* In the order of their stacks, so that the viewer finds the rows of one subtree close together in memory. It
+ * is a counting sort. */
 static GPtrArray *samples_of(const struct document *document, event_id event)
 {
     GPtrArray *chosen = g_ptr_array_new();
-    size_t count;
+    if (!document->shown[event])
+        return chosen;
+    size_t count, stack_count = profile_stack_count(document->profile);
     const struct sample *samples = profile_samples(document->profile, &count);
-    for (size_t i = 0; document->shown[event] && i < count; i++) {
+    g_autofree uint32_t *starts = g_new0(uint32_t, stack_count + 1);
+    for (size_t i = 0; i < count; i++) {
         if (samples[i].event == event)
-            g_ptr_array_add(chosen, (void *)&samples[i]);
+            starts[document->stack_numbers[samples[i].stack] + 1]++;
     }
-    g_ptr_array_sort_with_data(chosen, compare_samples, document->stack_numbers);
+    for (size_t number = 0; number < stack_count; number++)
+        starts[number + 1] += starts[number];
+    g_ptr_array_set_size(chosen, (int)starts[stack_count]);
+    for (size_t i = 0; i < count; i++) {
+        if (samples[i].event == event)
+            chosen->pdata[starts[document->stack_numbers[samples[i].stack]]++] = (void *)&samples[i];
+    }
     return chosen;
 }
 
@@ -313,6 +333,7 @@ static void append_source(struct document *document, event_id id)
     const struct sample *const *samples = (const struct sample *const *)chosen->pdata;
     GString *text = g_string_append(document->text, "{\"keys\":\"");
     for (guint i = 0; i < chosen->len; i++) {
+        __builtin_prefetch(samples[MIN(i + 2 * AHEAD, chosen->len - 1)]);
         append_packed(text, document->stack_numbers[samples[i]->stack]);
         append_packed(text, document->label_numbers[samples[i]->labels]);
         append_packed(text, samples[i]->window);
@@ -324,6 +345,7 @@ static void append_source(struct document *document, event_id id)
             continue;
         g_string_append_printf(text, "\"%s\":[", measure_name(measure));
         for (guint i = 0; i < chosen->len; i++) {
+            __builtin_prefetch(&samples[MIN(i + 2 * AHEAD, chosen->len - 1)]->values[measure]);
             /* Before the figure, so that the last comma is still there for close_list. */
             writer_flush_if_large(text, document->out);
             figure_append_decimal(text, samples[i]->values[measure], 0);

@@ -115,6 +115,16 @@ static void sort_into(struct layout layout, const struct row_part *parts, size_t
     }
 }
 
+struct row_place *rows_order(const struct row_part *parts, size_t count, const struct row_context *contexts)
+{
+    g_autofree struct item *items = g_new(struct item, count + 1), *spare = g_new(struct item, count + 1);
+    sort_into((struct layout){contexts, false}, parts, count, items, spare);
+    struct row_place *places = g_new(struct row_place, count + 1);
+    for (size_t i = 0; i < count; i++)
+        places[i] = (struct row_place){(uint32_t)(items[i].part - parts), code_shared(items[i].code)};
+    return places;
+}
+
 /* In sorted order, parts and stacks lie all over memory. It takes a part to find its stack. */
 static void prefetch(const struct item *item, const struct item *end)
 {

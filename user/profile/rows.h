@@ -11,8 +11,7 @@ struct row_context {
     view_frame roots[2], last;
 };
 
-/* The samples that differ only in what the view does not show, added up. With its context it has at least one
- * frame. */
+/* The samples that differ only in what the view does not show, added up. */
 struct row_part {
     const frame_id *stack;
     uint32_t stack_depth;
@@ -20,7 +19,15 @@ struct row_part {
     int64_t value, other;
 };
 
-/* Sets the view's rows, their frames and the totals. Parts with the same names become one row, which has the
- * styles of the first of the heaviest. */
+struct row_place {
+    uint32_t part;
+    uint32_t shared; /* as in struct view_row */
+};
+
+/* The parts in the order of their names, outermost first; for g_free. */
+struct row_place *rows_order(const struct row_part *parts, size_t count, const struct row_context *contexts);
+
+/* With its context, each part must have a frame. Sets the view's rows, their frames and the totals. Parts
+ * with the same names become one row, which has the styles of the first of the heaviest. */
 void rows_make(struct view *view, const struct row_part *parts, size_t count,
                const struct row_context *contexts);
