@@ -61,6 +61,14 @@ void figure_append(GString *out, const struct view *view, int64_t value)
     g_string_append(out, text);
 }
 
+static void make_singular(GString *text)
+{
+    if (g_str_has_suffix(text->str, "ches") || g_str_has_suffix(text->str, "sses"))
+        g_string_truncate(text, text->len - 2);
+    else if (g_str_has_suffix(text->str, "s"))
+        g_string_truncate(text, text->len - 1);
+}
+
 void figure_append_with_unit(GString *out, const struct view *view, int64_t value, const char *count_name)
 {
     if (!count_name && view->measure != MEASURE_COUNT) {
@@ -70,6 +78,8 @@ void figure_append_with_unit(GString *out, const struct view *view, int64_t valu
     append_number(out, plain_value(view, value), view->count_decimals, true);
     g_string_append_c(out, ' ');
     text_append_printable(out, count_name ? count_name : view->count_unit, -1);
+    if (!count_name && value == 1 && view->count_decimals == 0)
+        make_singular(out);
 }
 
 void figure_append_change(GString *out, const struct view *view, int64_t before, int64_t after)
@@ -83,7 +93,7 @@ void figure_append_totals(GString *out, const struct view *view, const char *cou
 {
     if (view->kind == VIEW_DIFFERENCE) {
         figure_append_with_unit(out, view, view->other_total, count_name);
-        g_string_append(out, " before, ");
+        g_string_append(out, view->normalized ? " before (scaled), " : " before, ");
     }
     figure_append_with_unit(out, view, view->total, count_name);
     if (view->kind == VIEW_DIFFERENCE)

@@ -18,6 +18,7 @@ EMBED(svg_script, "user/export/viewer/svg.js");
 #define MARGIN_PX 10
 #define HEADER_PX 58
 #define FOOTER_PX 52
+#define SEARCH_BUTTON_PX 100
 /* The labels' font has a fixed width, so that they can be cut to fit without a browser. */
 #define CHARACTER_PX 6.65
 #define LABEL_PADDING_PX 3
@@ -99,9 +100,8 @@ static void append_titles(const struct picture *picture)
         "</text>\n<text id=\"search\" class=\"button end hidden\" x=\"%u\" y=\"26\">Search</text>\n"
         "<text id=\"unzoom\" class=\"button end hidden\" x=\"%u\" y=\"45\">Reset zoom</text>\n"
         "<text id=\"details\" x=\"%d\" y=\"%" G_GINT64_FORMAT "\"></text>\n"
-        "<text id=\"matched\" class=\"end\" x=\"%u\" y=\"%" G_GINT64_FORMAT "\"></text>\n",
-        right_px, right_px, MARGIN_PX, picture->height_px - FOOTER_PX + 18, right_px,
-        picture->height_px - 12);
+        "<text id=\"matched\" class=\"end\" x=\"%d\" y=\"26\"></text>\n",
+        right_px, right_px, MARGIN_PX, picture->height_px - FOOTER_PX + 18, (int)right_px - SEARCH_BUTTON_PX);
 }
 
 static void append_tooltip(const struct picture *picture, const struct tree_node *node)

@@ -258,6 +258,7 @@ static void normalize_before(struct view *view)
         rounded += step;
     }
     view->other_total = view->total;
+    view->normalized = true;
 }
 
 struct view *view_create_difference(const struct profile *before, const struct profile *after,

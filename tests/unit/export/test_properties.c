@@ -256,6 +256,11 @@ static void figures_are_exact(G_GNUC_UNUSED void **state)
     figure_append_decimal(g_string_append_c(text, ' '), 1000, 2);
     figure_append(g_string_append_c(text, ' '), &(struct view){.count_decimals = 1}, 12345678);
     figure_append_plain(g_string_append_c(text, ' '), &(struct view){.measure = MEASURE_TIME}, 1500);
+    g_autoptr(GString) totals = g_string_new(NULL);
+    struct view view = {VIEW_DIFFERENCE, .count_unit = "misses", .normalized = true, .total = 2,
+                        .other_total = 1};
+    figure_append_totals(totals, &view, NULL);
+    assert_string_equal(totals->str, "1 miss before (scaled), 2 misses after");
     figure_append_percent(g_string_append_c(text, ' '), 1, 1600);
     assert_string_equal(text->str, "-9223372036854775808 -0.05 10 1,234,567.8 2 0.06%");
 }
