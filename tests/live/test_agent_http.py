@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import json
 import re
+import select
 import socket
 import ssl
 import time
@@ -216,9 +217,14 @@ def test_a_token_and_tls(tmp_path, worker):
     assert "PEM" in refused.stderr
 
 
-def test_stopping_does_not_wait_for_a_live_profile(tmp_path, worker):
+def test_live_profiles_are_bounded_and_stopping_does_not_wait_for_them(tmp_path, worker, cleanup):
     with Agent(tmp_path, "-p", worker.pid, "-e", "cpu") as agent:
-        with socket.create_connection(("127.0.0.1", agent.port)) as client:
+        clients = [cleanup.enter_context(socket.create_connection(("127.0.0.1", agent.port)))
+                   for _ in range(9)]
+        for client in clients:
             client.sendall(b"GET /debug/pprof/profile?seconds=300 HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            agent.settle()
-            agent.finish()
+        [refused], _, _ = select.select(clients, [], [], 60)
+        assert refused.recv(12).endswith(b"503")
+        agent.settle()
+        assert select.select(clients, [], [], 0)[0] == [refused]
+        agent.finish()

@@ -1,13 +1,13 @@
 /* What answers may take of the agent's memory, and for how long. */
 #include "tests/unit/checks.h"
 
-#include <glib/gstdio.h>
 #include <netinet/in.h>
 #include <string.h>
 
 #include "agent/deadlines.h"
 #include "agent/stored.h"
 #include "store/store.h"
+#include "tests/unit/directory.h"
 
 #define MIB ((size_t)1 << 20)
 
@@ -109,18 +109,12 @@ static void store_long_stack(const char *directory)
     assert_true(store_append(store, window, NULL));
 }
 
-static void an_answer_past_the_bound_is_refused_not_cut(void **state G_GNUC_UNUSED)
+static void an_answer_past_the_bound_is_refused_not_cut(void **state)
 {
-    g_autofree char *directory = g_dir_make_tmp(NULL, NULL);
+    const char *directory = *state;
     store_long_stack(directory);
     struct http_answer text = stored_answer(directory, &(struct http_request){.path = "/folded"});
     struct http_answer pprof = stored_answer(directory, &(struct http_request){.path = "/pprof"});
-    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
-    for (const char *name; (name = g_dir_read_name(listing));) {
-        g_autofree char *path = g_build_filename(directory, name, NULL);
-        g_unlink(path);
-    }
-    g_rmdir(directory);
     assert_int_equal(text.status, HTTP_BAD_REQUEST);
     assert_true(g_str_has_prefix(g_bytes_get_data(text.body, NULL), "the answer is larger than 64 MiB"));
     assert_int_equal(pprof.status, HTTP_OK);
@@ -133,7 +127,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unread_answers_are_bounded_until_read_or_abandoned),
         cmocka_unit_test(a_socket_is_shut_at_its_latest_deadline_unless_cleared),
-        cmocka_unit_test(an_answer_past_the_bound_is_refused_not_cut),
+        DIRECTORY_TEST(an_answer_past_the_bound_is_refused_not_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

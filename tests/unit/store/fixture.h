@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "store/query.h"
 #include "store/store.h"
+#include "tests/unit/directory.h"
 
 #undef fail
 #include <cmocka.h>
@@ -17,11 +18,6 @@
 #define HOUR_NS (60 * MINUTE_NS)
 #define DAY_NS (24 * HOUR_NS)
 #define MIDNIGHT_NS (20000 * DAY_NS)
-
-/* cmocka's set-up and tear-down; the state is the directory's path. */
-int directory_create(void **state);
-int directory_remove(void **state);
-#define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, directory_create, directory_remove)
 
 struct store *open_store(const char *directory, struct store_limits limits);
 

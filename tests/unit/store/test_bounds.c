@@ -122,9 +122,9 @@ static void a_sum_that_is_too_large_is_left_out_and_nothing_is_lost(void **state
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(decompressed_blocks_count_towards_a_querys_limit),
-        STORE_TEST(under_any_limit_an_answer_is_whole_or_refused),
-        STORE_TEST(a_sum_that_is_too_large_is_left_out_and_nothing_is_lost),
+        DIRECTORY_TEST(decompressed_blocks_count_towards_a_querys_limit),
+        DIRECTORY_TEST(under_any_limit_an_answer_is_whole_or_refused),
+        DIRECTORY_TEST(a_sum_that_is_too_large_is_left_out_and_nothing_is_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -224,16 +224,16 @@ static void nonsense_in_the_dictionary_is_an_error(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(every_part_of_a_sample_survives),
-        STORE_TEST(a_stack_is_kept_once_across_restarts),
-        STORE_TEST(any_range_equals_the_sum_of_its_windows),
-        STORE_TEST(a_range_inside_a_window_gives_that_window),
-        STORE_TEST(labels_and_events_narrow_a_query_and_its_timeline),
-        STORE_TEST(an_event_that_was_shed_for_a_while_is_named),
-        STORE_TEST(a_store_has_one_writer_and_is_private),
-        STORE_TEST(a_write_that_fails_leaves_nothing_and_the_next_succeeds),
-        STORE_TEST(damage_is_named_and_keeps_no_new_window_out),
-        STORE_TEST(nonsense_in_the_dictionary_is_an_error),
+        DIRECTORY_TEST(every_part_of_a_sample_survives),
+        DIRECTORY_TEST(a_stack_is_kept_once_across_restarts),
+        DIRECTORY_TEST(any_range_equals_the_sum_of_its_windows),
+        DIRECTORY_TEST(a_range_inside_a_window_gives_that_window),
+        DIRECTORY_TEST(labels_and_events_narrow_a_query_and_its_timeline),
+        DIRECTORY_TEST(an_event_that_was_shed_for_a_while_is_named),
+        DIRECTORY_TEST(a_store_has_one_writer_and_is_private),
+        DIRECTORY_TEST(a_write_that_fails_leaves_nothing_and_the_next_succeeds),
+        DIRECTORY_TEST(damage_is_named_and_keeps_no_new_window_out),
+        DIRECTORY_TEST(nonsense_in_the_dictionary_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

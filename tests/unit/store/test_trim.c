@@ -145,14 +145,14 @@ static void a_cursor_wakes_resumes_and_passes_damage(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_TEST(rolling_up_keeps_totals_and_drops_detail),
-        STORE_TEST(old_windows_expire_with_their_stacks),
-        STORE_TEST(a_clock_step_expires_nothing),
-        STORE_TEST(time_while_the_machine_was_down_counts),
-        STORE_TEST(the_size_limit_holds_and_keeps_the_newest),
-        STORE_TEST(a_lowered_limit_shrinks_the_file),
-        STORE_TEST(unsent_windows_are_not_rolled_up),
-        STORE_TEST(a_cursor_wakes_resumes_and_passes_damage),
+        DIRECTORY_TEST(rolling_up_keeps_totals_and_drops_detail),
+        DIRECTORY_TEST(old_windows_expire_with_their_stacks),
+        DIRECTORY_TEST(a_clock_step_expires_nothing),
+        DIRECTORY_TEST(time_while_the_machine_was_down_counts),
+        DIRECTORY_TEST(the_size_limit_holds_and_keeps_the_newest),
+        DIRECTORY_TEST(a_lowered_limit_shrinks_the_file),
+        DIRECTORY_TEST(unsent_windows_are_not_rolled_up),
+        DIRECTORY_TEST(a_cursor_wakes_resumes_and_passes_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
