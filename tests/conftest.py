@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import GUEST, ROOT, Cgroup, Process, Tomcat  # noqa: E402
-from harness.steal import RepeatWhenStolen  # noqa: E402
+from harness.repeat import RepeatWhenStolen  # noqa: E402
 
 
 def pytest_addoption(parser):

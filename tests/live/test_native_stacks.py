@@ -88,6 +88,7 @@ def test_other_ways_to_build(compiler, flags):
     assert_chain(stacks, *START, "run_frames", "large_frame", "realigned_frame", "variable_frame")
 
 
+@pytest.mark.guest("arm64")
 def test_the_vdso():
     stacks = record_chains("vdso").under(re.compile(r"clock_gettime|^\[vdso\]$"))
     assert_share(starting(stacks, *START, "run_vdso"), stacks)
@@ -95,6 +96,7 @@ def test_the_vdso():
     assert_share(inside.calling("read_clock", "clock_gettime", ANY), stacks, share=0.3)
 
 
+@pytest.mark.guest("arm64")
 def test_a_stripped_go_program():
     program = workloads.build("native/chain.go", "-ldflags=-s -w")
     stacks = walked(record("-F", RATE, "--", program, 3000 if GUEST else 1000)).of("chain")

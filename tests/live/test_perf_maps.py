@@ -41,7 +41,7 @@ def assert_three_pieces(stacks):
         assert right.total() > 0.2 * stacks.total(), stacks
 
 
-@pytest.mark.parametrize("when", ["growing", "exit"])
+@pytest.mark.parametrize("when", ["growing", pytest.param("exit", marks=pytest.mark.guest("arm64"))])
 def test_a_map_that_is_written_while_recording(when, start_jit):
     process, _, _ = start_jit(when, 500)
     assert_three_pieces(user_calls(record_to_exit(process)))

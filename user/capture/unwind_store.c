@@ -2,87 +2,20 @@
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>
-#include <xxhash.h>
 
-#include "base/notice.h"
+#include "capture/rule_pool.h"
 #include "capture/skeleton.h"
 #include "capture/undisturbed.h"
 
 #define RULES_BYTES (UNWIND_MAX_RULES * sizeof(struct unwind_rule))
-
-enum {
-    ALLOCATION_ATTEMPTS = 20,
-    /* So that no one file can take the room of all others. */
-    MAX_NEW_RULES_PER_FILE = UNWIND_MAX_RULES / 4,
-};
+#define ALLOCATION_ATTEMPTS 20
 
 struct unwind_store {
     int nodes_fd;
     size_t free_nodes;
     struct unwind_rule *rules; /* the kernel's array */
-    GHashTable *rules_in_use;  /* pointers into it */
-    GHashTable *held_rules;    /* by file: an array of their numbers */
-    uint32_t next_rule;
-    uint32_t holders[UNWIND_MAX_RULES];
+    struct rule_pool *pool;
 };
-
-static guint hash_rule(const void *rule)
-{
-    return (guint)XXH3_64bits(rule, sizeof(struct unwind_rule));
-}
-
-static gboolean same_rule(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct unwind_rule)) == 0;
-}
-
-/* UNWIND_RULE_UNSUPPORTED when there is no room. Places are taken in turn, so that a walk still under way in
- * an evicted file does not meet another rule in place of its own. */
-static uint32_t hold_rule(struct unwind_store *store, const struct unwind_rule *rule, unsigned *allowance)
-{
-    struct unwind_rule *place = g_hash_table_lookup(store->rules_in_use, rule);
-    if (!place && (!*allowance || g_hash_table_size(store->rules_in_use) == UNWIND_MAX_RULES)) {
-        *allowance = 0;
-        place = &store->rules[UNWIND_RULE_UNSUPPORTED];
-    } else if (!place) {
-        --*allowance;
-        while (store->holders[store->next_rule])
-            store->next_rule = (store->next_rule + 1) % UNWIND_MAX_RULES;
-        place = &store->rules[store->next_rule];
-        *place = *rule;
-        g_hash_table_add(store->rules_in_use, place);
-    }
-    uint32_t number = (uint32_t)(place - store->rules);
-    store->holders[number]++;
-    return number;
-}
-
-static void release_rules(struct unwind_store *store, uint32_t file)
-{
-    const GArray *held = g_hash_table_lookup(store->held_rules, GUINT_TO_POINTER(file));
-    for (guint i = 0; held && i < held->len; i++) {
-        uint32_t number = g_array_index(held, uint32_t, i);
-        if (--store->holders[number] == 0)
-            g_hash_table_remove(store->rules_in_use, &store->rules[number]);
-    }
-    g_hash_table_remove(store->held_rules, GUINT_TO_POINTER(file));
-}
-
-/* The shared number of each of the table's rules. */
-static const uint32_t *hold_rules(struct unwind_store *store, uint32_t file, const char *path,
-                                  const struct unwind_table *table)
-{
-    release_rules(store, file);
-    GArray *held = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    unsigned allowance = MAX_NEW_RULES_PER_FILE;
-    for (size_t i = 0; i < table->rule_count; i++)
-        g_array_append_vals(held, &(uint32_t){hold_rule(store, &table->rules[i], &allowance)}, 1);
-    if (!allowance)
-        notice("there is no room for all the unwind rules of %s, so some stacks will end incomplete there",
-               path);
-    g_hash_table_insert(store->held_rules, GUINT_TO_POINTER(file), held);
-    return (const uint32_t *)held->data;
-}
 
 struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t node_limit, GError **error)
 {
@@ -96,11 +29,7 @@ struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t 
     store->nodes_fd = bpf_map__fd(skeleton->maps.unwind_nodes);
     store->free_nodes = node_limit;
     store->rules = rules;
-    store->rules_in_use = g_hash_table_new(hash_rule, same_rule);
-    store->held_rules = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    unsigned allowance = 2;
-    hold_rule(store, &(struct unwind_rule){.kind = UNWIND_NONE}, &allowance);
-    hold_rule(store, &(struct unwind_rule){.kind = UNWIND_UNSUPPORTED}, &allowance);
+    store->pool = rule_pool_create(rules);
     return store;
 }
 
@@ -109,8 +38,7 @@ void unwind_store_destroy(struct unwind_store *store)
     if (!store)
         return;
     munmap(store->rules, RULES_BYTES);
-    g_hash_table_unref(store->rules_in_use);
-    g_hash_table_unref(store->held_rules);
+    rule_pool_destroy(store->pool);
     g_free(store);
 }
 
@@ -128,7 +56,7 @@ GPtrArray *unwind_store_build_tree(struct unwind_store *store, uint32_t file, co
     *levels = 0;
     if (table->row_count == 0)
         return nodes;
-    const uint32_t *numbers = hold_rules(store, file, path, table);
+    const uint32_t *numbers = rule_pool_hold(store->pool, file, path, table);
 
     /* Each level is appended after the one below it, and the root, which comes last, takes place 0. */
     g_ptr_array_add(nodes, NULL);
@@ -180,7 +108,7 @@ bool unwind_store_put(struct unwind_store *store, uint32_t file, const GPtrArray
 
 void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_count)
 {
-    release_rules(store, file);
+    rule_pool_release(store->pool, file);
     UNDISTURBED;
     for (uint32_t i = 0; i < node_count; i++)
         store->free_nodes += bpf_map_delete_elem(store->nodes_fd, &(struct unwind_node_key){file, i}) == 0;
