@@ -120,7 +120,7 @@ static bool read_place(const struct vm *vm, const struct nmethod *nmethod, size_
 static bool read_shared(const struct vm *vm, const struct nmethod *nmethod, const struct neighbours *near,
                         struct scopes *shared)
 {
-    g_autofree struct scopes *before = g_new(struct scopes, near->before.count);
+    g_autofree struct scopes *before = g_new0(struct scopes, near->before.count);
     for (size_t i = 0; i < near->before.count; i++) {
         if (!read_place(vm, nmethod, near->before.at[i], &before[i]))
             return false;
