@@ -37,8 +37,6 @@ struct interner *interner_create(void)
     struct interner *interner = g_new0(struct interner, 1);
     interner->slot_count = FIRST_SLOT_COUNT;
     interner->slots = g_new0(struct slot, FIRST_SLOT_COUNT);
-    interner->entry_capacity = FIRST_SLOT_COUNT / 2;
-    interner->entries = g_new(struct entry, interner->entry_capacity);
     interner->blocks = g_ptr_array_new_with_free_func(g_free);
     return interner;
 }
@@ -106,7 +104,7 @@ static const char *keep(struct interner *interner, const void *bytes, size_t siz
 uint32_t interner_append(struct interner *interner, const void *bytes, size_t size)
 {
     if (interner->count == interner->entry_capacity) {
-        interner->entry_capacity *= 2;
+        interner->entry_capacity = MAX(2 * interner->entry_capacity, FIRST_SLOT_COUNT / 2);
         interner->entries = g_renew(struct entry, interner->entries, interner->entry_capacity);
     }
     interner->entries[interner->count] = (struct entry){keep(interner, bytes, size), size};

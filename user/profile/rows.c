@@ -159,7 +159,7 @@ void rows_make(struct view *view, const struct row_part *parts, size_t count,
     struct layout layout = {contexts, view->reversed};
     g_autofree struct item *items = g_new(struct item, count + 1);
     /* A row is larger than an item, so the rows' memory serves the sort first. */
-    view->rows = g_new(struct view_row, count + 1);
+    view->rows = g_new0(struct view_row, count + 1);
     sort_into(layout, parts, count, items, (struct item *)view->rows);
 
     GArray *changed = g_array_new(FALSE, FALSE, sizeof(view_frame));
