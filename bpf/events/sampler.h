@@ -29,8 +29,7 @@ static __always_inline bool sampler_reaches(struct sampler *sampler, __u64 lengt
     return length >= sampler->to_point;
 }
 
-/* Passes an occurrence no longer than the stride, and returns the length that it stands for. */
-__noinline __u64 sampler_pass(struct sampler *sampler, __u64 length, __u64 stride)
+__noinline __u64 sampler_pass_point(struct sampler *sampler, __u64 length, __u64 stride)
 {
     __u64 weight = 0;
     if (!sampler || !stride)
@@ -42,4 +41,14 @@ __noinline __u64 sampler_pass(struct sampler *sampler, __u64 length, __u64 strid
     }
     sampler->to_point = sampler->to_point > length ? sampler->to_point - length : 1;
     return weight;
+}
+
+/* Passes an occurrence no longer than the stride, and returns the length that it stands for. Most fall short
+ * of the next point, and cost no call. */
+static __always_inline __u64 sampler_pass(struct sampler *sampler, __u64 length, __u64 stride)
+{
+    if (!stride || length >= sampler->to_point)
+        return sampler_pass_point(sampler, length, stride);
+    sampler->to_point -= length;
+    return 0;
 }

@@ -124,13 +124,12 @@ static __always_inline void take_leaving_stacks(void *ctx, struct task_struct *t
     scratch_release(scratch);
 }
 
-static __always_inline void leave_cpu(void *ctx, struct task_struct *task, bool preempted, __u32 state,
-                                      __u64 now_ns)
+static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struct thread_state *thread,
+                                      bool preempted, __u32 state, __u64 now_ns)
 {
     struct amount switched = {
         .event = EVENT_SWITCHES, .detail = !preempted && state, .count = counts(EVENT_SWITCHES)};
-    struct thread_state *thread = get_thread(task);
-    if (!thread) {
+    if (!thread && !(thread = get_thread(task))) {
         lose_amount(switched);
         count_as_lost(preempted || !state ? EVENT_RUNQ : EVENT_OFFCPU, LOST_NO_SCRATCH, 1, 0, 0);
         return;
@@ -262,13 +261,15 @@ int on_switch(__u64 *ctx)
     struct task_struct *next = TRACEPOINT_ARGUMENT(struct task_struct *, 2);
     if (!settings.has_sched_exit)
         settle_pending_charge(NULL);
-    bool leaves = counts_any(WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES)) && is_target(previous);
+    /* Only targets have a state, and only a cgroup's can cease to be one. */
+    struct thread_state *leaving = settings.scope == SCOPE_PROCESSES ? find_thread(previous) : NULL;
+    bool leaves = counts_any(WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES)) && (leaving || is_target(previous));
     struct thread_state *entering = find_thread(next);
     if (!leaves && !entering)
         return 0;
     __u64 now_ns = wait_clock_ns();
     if (leaves)
-        leave_cpu(ctx, previous, (bool)ctx[0], (__u32)ctx[3], now_ns);
+        leave_cpu(ctx, previous, leaving, (bool)ctx[0], (__u32)ctx[3], now_ns);
     if (entering)
         enter_cpu(next, entering, now_ns);
     return 0;
