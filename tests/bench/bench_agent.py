@@ -33,10 +33,10 @@ def read(agent, minute=0):
 def cost_of(directory, cgroup, tomcat, *events):
     """Over whole windows, after a start in which tables are loaded and Java's methods are first named."""
     with Agent(tempfile.mkdtemp(dir=directory), "--cgroup", cgroup, *events, interval="10s") as agent:
-        tomcat.load(10, connections=10, pause_ms=10)
+        tomcat.load(10, connections=11, pause_ms=10)
         with bench.bpf_statistics():
             before = time.monotonic(), bench.cpu_seconds(agent.pid), bench.bpf_seconds(agent.pid)
-            load = tomcat.load(MEASURED_S, connections=10, pause_ms=10)
+            load = tomcat.load(MEASURED_S, connections=11, pause_ms=10)
             after = time.monotonic(), bench.cpu_seconds(agent.pid), bench.bpf_seconds(agent.pid)
         reading = read(agent)
         assert agent.finish().query().under("OrdersServlet.doGet")
