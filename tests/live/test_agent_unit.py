@@ -1,0 +1,98 @@
+"""The systemd unit, run by systemd. It records the whole machine, so this is for a guest."""
+
+import os
+import pathlib
+import re
+import shutil
+
+import pytest
+
+from harness import GUEST, HEARTH, ROOT, Process, run, wait_until
+from harness.agents import orders_program, query
+from harness.truth import RATE_HZ
+
+BOOT = """
+    mount --make-rshared /
+    umount /sys/fs/cgroup
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    mount --mkdir -t tmpfs tmpfs /run/systemd
+    mount --bind {home}/state /var/lib
+    exec env -i container=test SYSTEMD_UNIT_PATH={home}/units SYSTEMD_GENERATOR_PATH= \\
+        SYSTEMD_ENVIRONMENT_GENERATOR_PATH= /lib/systemd/systemd --unit=multi-user.target \\
+        --log-target=console --log-level=err --show-status=error
+"""
+SHOP = """
+    [Service]
+    User=nobody
+    ExecStart={program}
+    StandardInput=file:{home}/orders
+    StandardOutput=append:{home}/shop.log
+"""
+
+
+class Systemd(Process):
+    """The first process of its own namespaces, with no units but those in `home`/units."""
+
+    def __init__(self, home, cgroup):
+        assert GUEST
+        super().__init__("unshare", "--fork", "--pid", "--mount", "--cgroup", "--uts", "--mount-proc",
+                         "sh", "-ec", BOOT.format(home=home), cgroup=cgroup)
+
+    def control(self, *arguments):
+        first = pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().strip()
+        return run("nsenter", "--target", first, "--all", "systemctl", *arguments).stdout
+
+
+def install(home, program):
+    for folder in ("state", "units/hearth-agent.service.d"):
+        (home / folder).mkdir(parents=True)
+    shutil.copy(HEARTH, home / "hearth")
+    unit = (ROOT / "packaging/hearth-agent.service").read_text().replace("/usr/bin/hearth", f"{home}/hearth")
+    files = {
+        "hearth-agent.service": unit.replace("/etc/hearth", str(home)),
+        "hearth-agent.service.d/log.conf": f"[Service]\nStandardOutput=append:{home}/agent.log\n",
+        "shop.service": SHOP.format(home=home, program=program),
+        "multi-user.target": "[Unit]\nWants=shop.service hearth-agent.service\n",
+        "sysinit.target": "[Unit]\n",
+        "basic.target": "[Unit]\n",
+    }
+    for name, text in files.items():
+        (home / "units" / name).write_text(text)
+    (home / "agent.conf").write_text((ROOT / "packaging/agent.conf").read_text() +
+                                     f"interval = 1s\nfrequency = {RATE_HZ}\nmax-cpu = 100\n"
+                                     "listen = 127.0.0.1:0\n")
+    for name in ("agent.log", "shop.log"):
+        (home / name).touch()
+    os.mkfifo(home / "orders")
+
+
+@pytest.mark.guest_only("6.12")
+def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
+    home, program = pathlib.Path("/run/hearth-test"), public_path / "shop"
+    home.mkdir()
+    cleanup.callback(shutil.rmtree, home)
+    # In the /tmp that the unit hides, for another user only.
+    shutil.copy(orders_program(), program)
+    os.chown(program, 65534, 65534)
+    program.chmod(0o700)
+    install(home, program)
+    orders = cleanup.enter_context(open(home / "orders", "r+b", buffering=0))
+    systemd = cleanup.enter_context(Systemd(home, cgroup))
+    log = (home / "agent.log").read_text
+    wait_until(lambda: "hearth: recording " in log(), "the agent to record", timeout=60)
+    orders.write(b"spin 300\n")
+    wait_until(lambda: "done" in (home / "shop.log").read_text(), "the work")
+    [pid] = (cgroup.path / "system.slice/hearth-agent.service/cgroup.procs").read_text().split()
+    assert "Seccomp:\t2" in pathlib.Path(f"/proc/{pid}/status").read_text()
+    threads = map(int, os.listdir(f"/proc/{pid}/task"))
+    assert min(os.getpriority(os.PRIO_PROCESS, thread) for thread in threads) < 0
+    systemd.control("stop", "hearth-agent")
+
+    assert systemd.control("show", "hearth-agent", "--property=Result") == "Result=success\n"
+    assert re.fullmatch(r"hearth: listening on \S+\nhearth: recording .* of the whole machine .*\n", log())
+    store = home / "state/hearth"
+    assert store.stat().st_mode & 0o077 == 0
+    shop = query(store, "-e", "wall", "--where", "unit=shop.service")
+    assert shop.processes() == {"shop"}
+    assert shop.whole().under("main", "spin_first").total() > 0
+    assert shop.whole().under("echo", "vfs_read").total() > 0
