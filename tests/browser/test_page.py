@@ -33,6 +33,7 @@ def test_zoom_is_shared_through_the_address_and_undone_by_back(page, tmp_path):
     assert page.share("shop.Json.parse") == approx(40 / 70)
     assert page.box("shop.Main.load") is None
     assert "57.14% of the zoom" in page.hover("shop.Json.parse")
+    wait_until(lambda: page.run("return location.hash"))
     fragment = page.run("return location.hash.slice(1)")
     page.driver.back()
     wait_until(lambda: page.box("shop.Main.load"))
@@ -134,7 +135,8 @@ def test_dragging_over_the_time_strip(page):
     assert (page.text(".total"), page.text(".caption strong")) == ("50 samples", "0 s – 2 s")
     assert page.share("shop.Main.load") == approx(0.4)
     page.find(".plot canvas").send_keys(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
-    assert page.run("return location.hash") == "#from=2" and page.text(".total") == "50 samples"
+    wait_until(lambda: page.run("return location.hash") == "#from=2")
+    assert page.text(".total") == "50 samples"
     assert page.box("shop.Main.load") is None
     page.click("Whole time")
     assert page.text(".total") == "100 samples"

@@ -57,3 +57,8 @@ export function prepareCanvas(canvas, widthPx, heightPx) {
 export function themeColor(element, name) {
     return getComputedStyle(element).getPropertyValue(name);
 }
+
+/** @param {() => void} act */
+export function afterPaint(act) {
+    requestAnimationFrame(() => setTimeout(act));
+}

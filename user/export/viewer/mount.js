@@ -1,6 +1,6 @@
 // Puts the viewer together: one state, and parts that each show the scene that it gives.
 import { showLegend, showStatus, showSummary, showTabs, titleBlock } from "./chrome.js";
-import { el, themeColor } from "./dom.js";
+import { afterPaint, el, themeColor } from "./dom.js";
 import { Graph } from "./graph.js";
 import { handleKey, helpDialog } from "./keys.js";
 import { Model } from "./model.js";
@@ -33,7 +33,8 @@ export class Viewer {
         /** @type {Change} */
         this.change = (changes, { transient = false } = {}) => {
             const state = withChanges(this.scene.state, changes);
-            if (options.fragment) stateToFragment(state, this.defaults, transient);
+            // A new address sets the browser to work, which would hold up the picture.
+            if (options.fragment) afterPaint(() => stateToFragment(state, this.defaults, transient));
             this.enter(state);
         };
 
