@@ -164,6 +164,21 @@ static bool run_register_instruction(struct machine *machine, uint8_t opcode)
     }
 }
 
+static void set_cfa_register(struct cfi_state *state, uint64_t number)
+{
+    state->cfa_kind = UNWIND_REGISTER;
+    state->cfa_register = number;
+    state->cfa_offset = state->plain_offset;
+}
+
+static void set_cfa_offset(struct machine *machine, bool is_factored)
+{
+    struct cfi_state *state = &machine->state;
+    state->plain_offset = is_factored ? read_factored(machine, true) : (int64_t)reader_varint(&machine->code);
+    if (state->cfa_kind == UNWIND_REGISTER)
+        state->cfa_offset = state->plain_offset;
+}
+
 static bool run_extended_instruction(struct machine *machine, uint8_t opcode)
 {
     struct cfi_state *state = &machine->state;
@@ -176,18 +191,15 @@ static bool run_extended_instruction(struct machine *machine, uint8_t opcode)
         return true;
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:
+        set_cfa_register(state, reader_varint(&machine->code));
+        set_cfa_offset(machine, opcode == DW_CFA_def_cfa_sf);
+        return true;
     case DW_CFA_def_cfa_register:
-        state->cfa_kind = UNWIND_REGISTER;
-        state->cfa_register = reader_varint(&machine->code);
-        if (opcode != DW_CFA_def_cfa_register)
-            state->cfa_offset = opcode == DW_CFA_def_cfa ? (int64_t)reader_varint(&machine->code)
-                                                         : read_factored(machine, true);
+        set_cfa_register(state, reader_varint(&machine->code));
         return true;
     case DW_CFA_def_cfa_offset:
-        state->cfa_offset = (int64_t)reader_varint(&machine->code);
-        return true;
     case DW_CFA_def_cfa_offset_sf:
-        state->cfa_offset = read_factored(machine, true);
+        set_cfa_offset(machine, opcode == DW_CFA_def_cfa_offset_sf);
         return true;
     case DW_CFA_def_cfa_expression:
         state->cfa_kind = read_cfa_expression(read_block(&machine->code), state);

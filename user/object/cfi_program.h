@@ -31,6 +31,9 @@ struct cfi_state {
     uint64_t cfa_register;
     int64_t cfa_offset;
     uint64_t cfa_addend;
+    /* The last offset that was given outside an expression. As in libgcc, DW_CFA_def_cfa_register goes back
+     * to it, which libgcrypt's assembly counts on. */
+    int64_t plain_offset;
     struct cfi_saved saved[CFI_TRACKED_REGISTERS];
 };
 

@@ -132,6 +132,16 @@ static void test_expressions_and_odd_registers(void **state G_GNUC_UNUSED)
                 "30: r7+0 ra=r5, 40: unsupported, 50: outermost, 60: none");
 }
 
+/* As in libgcrypt's assembly. DWARF forbids it, but libgcc keeps the offset from before the expression. */
+static void test_a_register_after_an_expression_has_the_earlier_offset(void **state G_GNUC_UNUSED)
+{
+    struct frames frames = frames_begin(EM_X86_64);
+    frames_add(frames, 0, 0x10,
+               BYTES(DW_CFA_def_cfa_offset, 56, ADVANCE(1), DW_CFA_def_cfa_expression, 5, DW_OP_breg7, 40,
+                     DW_OP_deref, DW_OP_plus_uconst, 56, ADVANCE(1), DW_CFA_def_cfa_register, X86_64_RSP));
+    assert_rows(frames_finish(frames), "0: r7+56 ra-8, 1: *r7+40 and 56 ra-8, 2: r7+56 ra-8, 10: none");
+}
+
 static void test_arm64_with_a_signed_return_address_and_a_large_frame(void **state G_GNUC_UNUSED)
 {
     struct frames frames = frames_begin(EM_AARCH64);
@@ -254,6 +264,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_rows_are_sorted_and_merged),
         cmocka_unit_test(test_expressions_and_odd_registers),
+        cmocka_unit_test(test_a_register_after_an_expression_has_the_earlier_offset),
         cmocka_unit_test(test_arm64_with_a_signed_return_address_and_a_large_frame),
         cmocka_unit_test(test_damage_costs_only_its_own_rows),
         cmocka_unit_test(test_x86_64_code_with_no_description),
