@@ -51,10 +51,11 @@ static bool starts_copy_suffix(const char *text)
     return false;
 }
 
+/* Two dots begin no suffix: they are how Rust's older scheme writes "::". */
 static char *without_copy_suffix(const char *symbol)
 {
     for (const char *dot = strchr(symbol, '.'); dot; dot = strchr(dot + 1, '.'))
-        if (dot > symbol && starts_copy_suffix(dot))
+        if (dot > symbol && dot[-1] != '.' && starts_copy_suffix(dot))
             return g_strndup(symbol, (size_t)(dot - symbol));
     return g_strdup(symbol);
 }

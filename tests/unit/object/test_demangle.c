@@ -21,6 +21,9 @@ static void test_symbols(void **state G_GNUC_UNUSED)
         {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()", "(int) const", true},
         {"_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write", "", false},
         {"_ZN4shop15Basket$LT$T$GT$3add17h9c1f04b7e2d83a65E", "shop::Basket<T>::add", "", false},
+        {"_ZN43_$LT$shop..part..Item$u20$as$u20$Priced$GT$5price17h9c1f04b7e2d83a65E.llvm.7",
+         "<shop::part::Item as Priced>::price", "", false},
+        {"_ZN4core3fmt5write17h0123456789abcdefE.312", "core::fmt::write", "", false},
         {"_RNvNtCs1234_4shop6basket3add", "shop::basket::add", "", false},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
