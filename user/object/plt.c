@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-#define STUB_BYTES 16
+#define X86_64_STUB_BYTES 16
+#define ARM64_LONGEST_STUB_BYTES 24
+#define ARM64_BTI_C 0xd503245fU
 #define RELOCATIONS_PER_READ 1024
 #define MAX_RELOCATIONS ((uint64_t)4 << 20)
 
@@ -39,14 +41,27 @@ static uint64_t arm64_slot(const struct elf_image *image, uint64_t stub)
     return (stub & ~(uint64_t)0xfff) + (pages << 12) + (uint64_t)(code[1] >> 10 & 0xfff) * 8;
 }
 
-static uint64_t slot_of(const struct elf_image *image, const struct elf_section *section, uint64_t address)
+/* With branch protection a stub is longer and may begin with `bti c`, so its adrp is searched for. */
+static uint64_t arm64_slot_of(const struct elf_image *image, const struct elf_section *section,
+                              uint64_t address)
 {
-    uint64_t stub = address - (address - section->address) % STUB_BYTES;
-    if (image->machine == EM_AARCH64)
-        return arm64_slot(image, stub);
+    uint64_t within = (address - section->address) / 4 * 4;
+    uint32_t word = 0;
+    if (elf_image_read_address(image, section->address + within, &word, sizeof(word)) && word == ARM64_BTI_C)
+        return arm64_slot(image, section->address + within + 4);
+    uint64_t slot = 0;
+    for (uint64_t back = 0; !slot && back <= within && back < ARM64_LONGEST_STUB_BYTES; back += 4)
+        slot = arm64_slot(image, section->address + within - back);
+    return slot;
+}
+
+static uint64_t x86_64_slot_of(const struct elf_image *image, const struct elf_section *section,
+                               uint64_t address)
+{
+    uint64_t stub = address - (address - section->address) % X86_64_STUB_BYTES;
     /* Without endbr64, the stubs of .plt.got are half as long. */
-    bool in_second_half = strcmp(section->name, ".plt.got") == 0 && address - stub >= STUB_BYTES / 2;
-    uint64_t slot = in_second_half ? x86_64_slot(image, stub + STUB_BYTES / 2) : 0;
+    bool in_second_half = strcmp(section->name, ".plt.got") == 0 && address - stub >= X86_64_STUB_BYTES / 2;
+    uint64_t slot = in_second_half ? x86_64_slot(image, stub + X86_64_STUB_BYTES / 2) : 0;
     return slot ? slot : x86_64_slot(image, stub);
 }
 
@@ -92,7 +107,8 @@ char *plt_target_at(const struct elf_image *image, uint64_t address)
         const struct elf_section *section = &image->sections[i];
         if (address - section->address >= section->size || !plt_is_section(section))
             continue;
-        uint64_t slot = slot_of(image, section, address);
+        uint64_t slot =
+            (image->machine == EM_AARCH64 ? arm64_slot_of : x86_64_slot_of)(image, section, address);
         char *name = slot ? symbol_of_slot(image, slot) : NULL;
         return name ? name : g_strdup("*ABS*");
     }
