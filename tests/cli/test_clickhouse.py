@@ -10,8 +10,8 @@ import time
 import pytest
 
 from harness import ROOT, clickhouse, hearth, parse_folded, protoc, wait_until
-from harness.protoc import CPU_PERIOD_NS, Frame, Sample, cpu, write_recording
 from harness.receivers import Answer, Receiver, Relay
+from harness.synthetic import CPU_PERIOD_NS, Frame, cpu, sample, write_recording
 
 DAY = 86400
 NOON = 1_700_000_000 // DAY * DAY + DAY // 2
@@ -80,8 +80,9 @@ def random_samples(seed, count=150):
         labels = {"host": f"host{chance.randrange(6)}", "process": ["app", "db"][pid % 2],
                   "pid": str(pid + 1), "thread": f"worker{chance.randrange(3)}",
                   **chance.choice([{}, {"zone": "a"}, {"zone": ODD}])}
-        yield Sample(event, chance.choices(FRAMES, k=chance.randrange(4)),
-                     [chance.randrange(1, 50) * 1000 for _ in range(measures)], labels, chance.randrange(2))
+        yield sample(event, chance.choices(FRAMES, k=chance.randrange(4)),
+                     *(chance.randrange(1, 50) * 1000 for _ in range(measures)),
+                     window=chance.randrange(2), **labels)
 
 
 def test_a_query_equals_a_report_of_all_that_was_pushed(fleet):
@@ -115,14 +116,14 @@ def test_each_stack_is_kept_once_and_hosts_spread_over_the_shards(servers, tmp_p
 
 
 def test_a_window_sent_twice_counts_once_before_any_merge(fleet):
-    path = fleet.push([cpu("main", 5, host="a", process="app")], lost=[3])
+    path = fleet.push([cpu("main", 5, host="a", process="app")], lost=3)
     for number in range(len(fleet.servers)):
         fleet.sql("SYSTEM STOP MERGES", number)
     try:
         hearth("report", path, "--push", f"clickhouse={fleet.urls[-1]}")
         assert fleet.count("windows") == 2 and fleet.stacks() == {("app", "main"): 5}
         # The same host and time with other content is another window, as after a step of the clock.
-        fleet.push([cpu("main", 2, host="a", process="app")], lost=[1])
+        fleet.push([cpu("main", 2, host="a", process="app")], lost=1)
         fleet.query("-o", fleet.directory / "out.pb.gz")
         assert fleet.stacks() == {("app", "main"): 7}
         assert first_event(fleet.directory / "out.pb.gz")["lost"][0] == 4
@@ -163,14 +164,14 @@ def test_an_empty_answer_says_what_did_not_match(single):
 
 
 def test_the_wall_time_of_a_service_that_only_waited(single):
-    single.push([cpu("main", 1, service="busy"), Sample("offcpu", ["main"], (1, 5000), {"service": "idle"})])
+    single.push([cpu("main", 1, service="busy"), sample("offcpu", "main", 1, 5000, service="idle")])
     result = single.query("-e", "wall", "--where", "service=idle")
     assert parse_folded(result.stdout).total() == 5
     assert "wall lacks cpu" in result.stderr and "wall lacks runq" in result.stderr
 
 
 def test_only_the_event_that_is_shown_is_added_up(single, tmp_path):
-    single.push([cpu("main", 3), Sample("offcpu", ["wait"], (1, 5000))])
+    single.push([cpu("main", 3), sample("offcpu", "wait", 1, 5000)])
     with Relay(single.servers[0].http_port) as relay:
         url = f"{relay.url}/?database={single.database}"
         result = hearth("query", "--clickhouse", url)
@@ -188,15 +189,15 @@ def test_fractional_counts_add_up_with_whole_ones(single):
 
 
 def test_a_sum_beyond_64_bits_is_an_error(single):
-    single.push([Sample("offcpu", ["main"], (1, 2**62), {"host": name}) for name in "abc"])
+    single.push([sample("offcpu", "main", 1, 2**62, host=name) for name in "abc"])
     assert "narrow it" in single.query("-e", "offcpu", status=1).stderr
     assert single.stacks("-e", "offcpu", "--where", "host=a").total() == 2**62 // 1000 + 1
 
 
 def test_the_longest_waits_of_the_fleet_are_listed(fleet):
-    fleet.push([Sample("offcpu", ["main"], (1, 1)), *(
-        Sample("longest-waits", ["main"], (1, number * 10**6),
-               {"host": f"host{number % 3}", "process": "app", "wait_start": str(NOON * 10**9 + number)})
+    fleet.push([sample("offcpu", "main", 1, 1), *(
+        sample("longest-waits", "main", 1, number * 10**6,
+               host=f"host{number % 3}", process="app", wait_start=NOON * 10**9 + number)
         for number in range(1, 151))])
     waits = json.loads(fleet.query("--format", "waits", "--json").stdout)
     assert [wait["duration_ms"] for wait in waits[:3]] == [150, 149, 148]
@@ -267,7 +268,7 @@ def test_a_newer_format_is_left_alone(single):
 
 def fixture_samples():
     return [cpu(FRAMES[:6], 3, host="a", process="app", zone="x"),
-            Sample("disk", ["main", "[write]"], (1, 2000, 4096), {"host": "b", "process": "db"})]
+            sample("disk", [Frame("main"), Frame("[write]")], 1, 2000, 4096, host="b", process="db")]
 
 
 def test_tables_of_format_1_are_read_and_added_to(single):
@@ -286,7 +287,7 @@ def documented_sql():
 
 
 def test_the_documented_sql_gives_folded_stacks_and_a_timeline(fleet):
-    samples = [sample._replace(labels={**sample.labels, "service": "web"}) for sample in random_samples(3)]
+    samples = [each._replace(labels={**each.labels, "service": "web"}) for each in random_samples(3)]
     fleet.push([*samples, cpu("other", 9, service="db")], [(time.time() - 300, 10), (time.time() - 100, 10)])
     folded, timeline = documented_sql()
     expected = fleet.stacks("--where", "service=web")
@@ -339,7 +340,7 @@ def test_a_missing_database_is_named(single):
 
 
 def test_damaged_answers_are_errors_and_never_crashes(single):
-    single.push(list(random_samples(4, count=6)), [(NOON, 10), (NOON + 10, 10)], lost=[1])
+    single.push(list(random_samples(4, count=6)), [(NOON, 10), (NOON + 10, 10)], lost=1)
     chance = random.Random(5)
     with Relay(single.servers[0].http_port) as relay:
         hearth("query", "--clickhouse", f"{relay.url}/?database={single.database}")

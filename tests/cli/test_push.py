@@ -8,8 +8,8 @@ import time
 import pytest
 
 from harness import free_port, hearth, parse_folded, protoc, run
-from harness.protoc import CPU_PERIOD_NS, Frame, Sample, cpu, write_recording
 from harness.receivers import STALL, Answer, Otlp, Pyroscope, Receiver
+from harness.synthetic import CPU_PERIOD_NS, Frame, cpu, sample, write_recording
 
 RECEIVERS = {"pyroscope": Pyroscope, "otlp": Otlp}
 CPU_TYPE = {"pyroscope": "process_cpu:samples:count:cpu:nanoseconds", "otlp": "samples:count:cpu:nanoseconds"}
@@ -36,12 +36,12 @@ def every_event(tmp_path):
         cpu("main;serve", 5, **web),
         cpu("main;serve", 2, **{**web, "pid": "20", "tid": "21", "zone": "b"}),
         cpu("main;plan", 3, process="postgres", container="c0ffee", pod="1-2-3"),
-        Sample("offcpu", ["main", "epoll_wait"], (4, 9000), {**web, "state": "S"}),
-        Sample("disk", ["main", "write", "[write]"], (2, 300, 8192), web),
-        Sample("tcp-send", ["main", "send"], (6, 1500), web),
-        Sample("tracepoint:sched:sched_switch", ["main", "schedule"], (8,), web),
-        Sample("longest-waits", ["main", "epoll_wait"], (1, 5000), {**web, "wait_start": "1"}),
-    ], facts={"host": "web-1"})
+        sample("offcpu", "main;epoll_wait", 4, 9000, **web, state="S"),
+        sample("disk", "main;write;[write]", 2, 300, 8192, **web),
+        sample("tcp-send", "main;send", 6, 1500, **web),
+        sample("tracepoint:sched:sched_switch", "main;schedule", 8, **web),
+        sample("longest-waits", "main;epoll_wait", 1, 5000, **web, wait_start="1"),
+    ], host="web-1")
 
 
 def totals(receiver):

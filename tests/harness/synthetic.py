@@ -8,23 +8,27 @@ MEASURES = ("count", "time", "bytes")
 UNITS = ("count", "nanoseconds", "bytes")
 START_NS = 1_700_000_000 * 10**9
 MS = 10**6
+CPU_PERIOD_NS = 10 * MS
 # A name's suffix gives its kind and flags.
 KINDS = {"_[c]": (1, 0), "_[k]": (2, 0), "_[j]": (3, 0), "_[i]": (3, 1), "_[0]": (4, 0), "_[u]": (0, 2)}
 MARKER = (6, 0)
 
 Event = collections.namedtuple("Event", "measures default unit period lost", defaults=("samples", 0, 0))
 EVENTS = {
-    "cpu": Event(("count", "time"), "count", period=10 * MS),
+    "cpu": Event(("count", "time"), "count", period=CPU_PERIOD_NS),
     "offcpu": Event(("count", "time"), "time", "waits"),
     "runq": Event(("count", "time"), "time", "waits"),
     "wakeup": Event(("count", "time"), "time", "wake-ups"),
     "longest-waits": Event(("count", "time"), "time", "waits"),
+    "disk": Event(("count", "time", "bytes"), "count"),
     "tcp-accept": Event(("count",), "count", "connections"),
     "tcp-send": Event(("count", "bytes"), "count", "calls", lost=3),
     "cycles": Event(("count",), "count", "cycles", period=1000),
     "instructions": Event(("count",), "count", "instructions", period=1000),
 }
 Sample = collections.namedtuple("Sample", "event frames values window labels")
+Frame = collections.namedtuple("Frame", "name kind flags line file signature module build_id address",
+                               defaults=(0, 0, 0, "", "", "", "", 0))
 HOSTILE_NAMES = [
     "</script><script>window.injected=1</script>", "<img src=x onerror=window.injected=1>", "]]><!--&amp;\"'",
     "esc\x1b[31m\x9b\x07", "line\nbreak", "semi;colon (1)", "é日本😀\uffff", "__proto__",
@@ -35,9 +39,25 @@ HOSTILE_NAMES_SHOWN = [
 ]
 
 
+def _frame_named(name):
+    is_marker = name == "--" or name.startswith("[")
+    kind, flags = KINDS.get(name[-4:], MARKER if is_marker else (0, 0))
+    plain = name[:-4] if name[-4:] in KINDS else name
+    return Frame(plain, kind, flags, line=len(name), signature="(int)" if kind == 3 else "")
+
+
 def sample(event, stack, *values, window=0, **labels):
-    """`stack` is folded text or a list of names. There is a value for each of the event's measures."""
-    return Sample(event, stack.split(";") if isinstance(stack, str) else stack, values, window, labels)
+    """`stack` is folded text, or a list of names or Frames. Each measure of the event has a value.
+
+    Of a frame that is only named, the line is the length of that name, and a Java method takes an int.
+    """
+    names = stack.split(";") if isinstance(stack, str) else stack
+    frames = [_frame_named(each) if isinstance(each, str) else each for each in names]
+    return Sample(event, frames, values, window, labels)
+
+
+def cpu(stack, count, window=0, **labels):
+    return sample("cpu", stack, count, count * CPU_PERIOD_NS, window=window, **labels)
 
 
 def _varint(number):
@@ -56,16 +76,25 @@ def _message(*fields):
     return b"".join(encoded)
 
 
-def _function(number, name, string):
-    is_marker = name == "--" or name.startswith("[")
-    kind, flags = KINDS.get(name[-4:], MARKER if is_marker else (0, 0))
-    plain = name[:-4] if name[-4:] in KINDS else name
-    return _message((1, number), (2, string(plain)), (1000, kind), (1001, flags),
-                    (1002, string("(int)" if kind == 3 else "")))
+def _frame_tables(frames, string):
+    """The fields of the locations, functions and mappings."""
+    modules = {("", ""): 0}
+    for frame, number in frames.items():
+        mapping = modules.setdefault((frame.module, frame.build_id), len(modules))
+        line = _message((1, number), (2, frame.line))
+        yield 4, _message((1, number), (2, mapping), (3, frame.address), (4, line))
+        yield 5, _message((1, number), (2, string(frame.name)), (4, string(frame.file)), (1000, frame.kind),
+                          (1001, frame.flags), (1002, string(frame.signature)))
+    for (module, build_id), number in modules.items():
+        if number:
+            yield 3, _message((1, number), (5, string(module)), (6, string(build_id)))
 
 
-def write_recording(path, samples, **facts):
-    """Windows last a second each. Java methods take an int, and a frame's line is the length of its name."""
+def write_recording(path, samples, windows=None, lost=None, **facts):
+    """`windows` is of (start, duration) in Unix seconds; without it they last a second each, from START_NS.
+
+    `lost` replaces every event's count of lost samples.
+    """
     strings, frames, columns, header, body = {"": 0}, {}, [], [(1, 1)], []
 
     def string(text):
@@ -79,21 +108,20 @@ def write_recording(path, samples, **facts):
         header.append((2, _message(
             (1, string(name)), (2, sum(1 << MEASURES.index(measure) for measure in event.measures)),
             (3, len(columns)), (4, MEASURES.index(event.default)), (5, string(event.unit)), (7, event.period),
-            (9, [event.lost]))))
+            (9, [event.lost if lost is None else lost]))))
         columns += [(name, measure) for measure in event.measures]
-    windows = range(max(each.window for each in samples) + 1)
-    header += [(3, _message((1, START_NS + window * 10**9), (2, 10**9))) for window in windows]
+    last_window = max(each.window for each in samples)
+    for start, duration in windows or [(START_NS // 10**9 + number, 1) for number in range(last_window + 1)]:
+        header.append((3, _message((1, round(start * 1000) * MS), (2, round(duration * 1000) * MS))))
     body += [(1, _message((1, string(f"{name}_{measure}")), (2, string(UNITS[MEASURES.index(measure)]))))
              for name, measure in columns]
     for each in samples:
         values = iter(each.values)
         body.append((2, _message(
-            (1, [frames.setdefault(name, len(frames) + 1) for name in reversed(each.frames)]),
+            (1, [frames.setdefault(frame, len(frames) + 1) for frame in reversed(each.frames)]),
             (2, [next(values) if name == each.event else 0 for name, _ in columns]),
             *pairs(3, each.labels), (1000, each.window))))
-    for name, number in frames.items():
-        body.append((4, _message((1, number), (4, _message((1, number), (2, len(name)))))))
-        body.append((5, _function(number, name, string)))
+    body += _frame_tables(frames, string)
     body.append((1000, _message(*header, *pairs(4, facts))))
     path.write_bytes(gzip.compress(_message(*body, *((6, text.encode()) for text in strings))))
     return path
@@ -111,17 +139,14 @@ def write_shop(path):
     handle = "start_thread;shop.Server.handle_[j]"
     park = "java.util.concurrent.locks.LockSupport.park_[j];Parker::park_[c];schedule_[k]"
 
-    def cpu(stack, count, window, labels):
-        return sample("cpu", stack, count, count * 10 * MS, window=window, **labels)
-
     return write_recording(path, [
-        cpu("start_thread;shop.Main.load_[0]", 20, 0, main),
-        cpu(f"{handle};shop.Json.parse_[i]", 30, 1, first),
-        cpu(f"{handle};shop.Json.parse_[i]", 10, 2, second),
-        cpu(f"{handle};shop.Cache.fill_[j];shop.Json.parse_[j]", 10, 2, second),
-        cpu(f"{handle};write;vfs_write_[k]", 15, 3, first),
-        cpu(handle, 5, 3, first),
-        cpu("[incomplete];[libz.so]_[u]", 10, 3, job),
+        cpu("start_thread;shop.Main.load_[0]", 20, 0, **main),
+        cpu(f"{handle};shop.Json.parse_[i]", 30, 1, **first),
+        cpu(f"{handle};shop.Json.parse_[i]", 10, 2, **second),
+        cpu(f"{handle};shop.Cache.fill_[j];shop.Json.parse_[j]", 10, 2, **second),
+        cpu(f"{handle};write;vfs_write_[k]", 15, 3, **first),
+        cpu(handle, 5, 3, **first),
+        cpu("[incomplete];[libz.so]_[u]", 10, 3, **job),
         sample("offcpu", f"{pool}.getTask_[j];{park}", 2, 3000 * MS, window=1, **first),
         sample("offcpu", f"{handle};shop.Cache.lock_[j];{park}", 6, 900 * MS, window=2, **second),
         sample("runq", handle, 4, 100 * MS, window=2, **second),
