@@ -186,9 +186,9 @@ def latency(scratch):
         started = hearth("record", "-o", scratch / "launch.folded", "--", "date", "+%s%N")
         return (int(started.stdout) - start_ns) / 1e6
 
-    def attach_ms():
+    def attach_ms(*options):
         start = time.perf_counter()
-        with Recorder("-p", server.pid):
+        with Recorder(*options, "-p", server.pid):
             return (time.perf_counter() - start) * 1e3
 
     def end_ms():
@@ -200,7 +200,9 @@ def latency(scratch):
             return (time.perf_counter() - start) * 1e3
 
     with warm_tomcat() as server:
-        starts = bench.alternate({"-- COMMAND": launch_ms, "-p TOMCAT": attach_ms})
+        starts = bench.alternate({"-- COMMAND": launch_ms, "-p TOMCAT": attach_ms,
+                                  "-e wall": lambda: attach_ms("-e", "wall"),
+                                  "six events": lambda: attach_ms("-e", "wall,faults,disk,tcp")})
         bench.show("From the command to sampling", starts, "ms", goal="500 ms")
         bench.show("From Ctrl-C to the written page, after 60 s of Tomcat",
                    bench.alternate({"hearth": end_ms}, rounds=1), "ms", goal="500 ms")

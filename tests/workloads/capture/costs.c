@@ -60,7 +60,8 @@ int main(int argc, char **argv)
     }
     qsort(batch_ns, BATCHES, sizeof(*batch_ns), compare);
     struct account spent = account_since(start);
-    printf("{\"each_ns\": %.2f, ", (double)batch_ns[BATCHES / 2] * BATCHES / count);
+    long median_ns = batch_ns[BATCHES / 2];
+    printf("{\"each_ns\": %.2f, ", (double)median_ns * BATCHES / count);
     print_account("caller", spent);
     end_truth();
 }
