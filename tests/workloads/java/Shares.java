@@ -1,22 +1,23 @@
 /**
  * Spends 60%, 30% and 10% of its time in three methods that are small enough to be inlined, below a recursion
  * as deep as the argument says. Prints "warm" once the JIT has had every chance, and runs until it is killed.
+ * Each step waits for three multiplications, so the loops are equally fast however they are laid out.
  */
 public class Shares {
     static long sink;
 
     static long sixty(long x, long rounds) {
-        for (long i = 0; i < rounds; i++) x = x * x + i;
+        for (long i = 0; i < rounds; i++) x = x * x * x * x + i;
         return x;
     }
 
     static long thirty(long x, long rounds) {
-        for (long i = 0; i < rounds; i++) x = x * x + i;
+        for (long i = 0; i < rounds; i++) x = x * x * x * x + i;
         return x;
     }
 
     static long ten(long x, long rounds) {
-        for (long i = 0; i < rounds; i++) x = x * x + i;
+        for (long i = 0; i < rounds; i++) x = x * x * x * x + i;
         return x;
     }
 
