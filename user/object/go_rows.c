@@ -74,17 +74,26 @@ static struct unwind_rule rule_at_depth(const struct go_table *table, uint16_t m
 }
 
 static void add_depth_rows(struct row_list *rows, const struct go_table *table,
-                           const struct go_function *function, enum go_role role)
+                           const struct go_function *function, enum go_role role, size_t *steps_left)
 {
     struct go_values depths = go_table_values(table, function, function->depth_table);
-    while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end)
+    while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end) {
+        if (*steps_left == 0) {
+            rows->overflowed = true;
+            return;
+        }
+        --*steps_left;
         row_list_add(rows, depths.start, depths.end,
                      rule_at_depth(table, rows->image->machine, role, depths.value));
+    }
 }
 
 void go_add_rows(struct row_list *rows, const struct go_table *table)
 {
-    for (size_t i = 0; i < go_table_function_count(table); i++) {
+    /* Each step of a sound table covers code of its own. A forged one can give all functions one long list.
+     */
+    size_t steps_left = MIN(rows->image->size, ROW_LIST_MAX_ROWS);
+    for (size_t i = 0; i < go_table_function_count(table) && !rows->overflowed; i++) {
         struct go_function function;
         if (!go_table_function(table, i, &function))
             continue;
@@ -95,6 +104,6 @@ void go_add_rows(struct row_list *rows, const struct go_table *table)
         else if (role == GO_OUTERMOST)
             row_list_add(rows, function.start, function.end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
         else
-            add_depth_rows(rows, table, &function, role);
+            add_depth_rows(rows, table, &function, role, &steps_left);
     }
 }
