@@ -52,10 +52,10 @@ WIDE = 2**64 - 5
 JAVA, NATIVE, TRUNCATED = 1, WIDE, 3
 RUNNING, SLEEPING = 1, 2
 POOLS = {
-    "Symbol": dict(enumerate(["shop/Cart", "total", "(I[J)V", "libc.so.6", "read", "()L;", "vfs_read", "[[B"],
-                             1)),
-    "Class": {1: 1, 2: 4, 3: 8},
-    "Method": {1: (1, 2, 3), 2: (2, 5, 6), 3: (0, 7, 6)},
+    "Symbol": dict(enumerate(["shop/Cart", "total", "(I[J)V", "libc.so.6", "read", "()L;", "vfs_read", "[[B",
+                              "kernel", "(Lk;)L;"], 1)),
+    "Class": {1: 1, 2: 4, 3: 8, 4: 9},
+    "Method": {1: (1, 2, 3), 2: (2, 5, 6), 3: (4, 7, 10)},
     "FrameType": {0: "Interpreted", 1: "Inlined", 2: "Native", 3: "Kernel"},
     "State": {RUNNING: "STATE_RUNNABLE", SLEEPING: "STATE_SLEEPING"},
     "Thread": {1: ("order-worker-nu", 4117, "order-worker-number-1")},

@@ -103,6 +103,12 @@ def test_refusals_name_the_file_and_the_cause(content, cause, tmp_path):
     assert "bad.txt" in message and cause in message
 
 
+def test_what_follows_gzip_data_is_not_dropped_in_silence(tmp_path):
+    packed = gzip.compress(b"main;a 1\n")
+    assert hearth("report", saved(tmp_path, packed + b"main;b 2\n")).stderr.count("is left out") == 1
+    assert hearth("report", saved(tmp_path, packed + bytes(512))).stderr == ""
+
+
 def test_a_gzip_bomb_is_refused(tmp_path):
     member = zlib.compress(b"# " + b"x" * 2**22 + b"\n", 9, wbits=31)
     assert "expands past the limit" in refusal(saved(tmp_path, gzip.compress(b"a;b 1\n") + member * 500))

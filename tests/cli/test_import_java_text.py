@@ -185,6 +185,14 @@ def test_other_forms_of_thread_dump(text, stack, tmp_path):
     assert fold(saved(tmp_path, text), "--threads") == {f"w;{stack}": 1}
 
 
+def test_a_module_without_a_version_is_no_part_of_a_class(tmp_path):
+    frames = ["shop/com.foo.Main.work", "app/shop/com.foo.Main.main", "com/foo/Main$$Lambda.00AB.run"]
+    text = '"main" #1 prio=5 os_prio=0 tid=0x1 nid=0x2 runnable\n' + "".join(
+        f"\tat {frame}(Main.java:5)\n" for frame in frames)
+    [stack] = fold(saved(tmp_path, text))
+    assert stack.startswith("com.foo.Main$$Lambda") and stack.endswith(";com.foo.Main.main;com.foo.Main.work")
+
+
 def test_a_forced_dump(tmp_path):
     text = ("Thread 4117: (state = IN_JAVA)\n - a.B.inner(long) @bci=0 (Compiled frame; may be imprecise)\n"
             " - a.B.outer(java.lang.String[]) @bci=12, line=7 (Interpreted frame)\n")

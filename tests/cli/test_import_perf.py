@@ -63,6 +63,12 @@ def test_frame_layouts(text, stack, tmp_path):
     assert fold(saved(tmp_path, text), "--lines") == {stack: 1}
 
 
+def test_without_modules_the_address_tells_the_kernel(tmp_path):
+    text = "".join(f"app 1 1.000000: cycles:\n\t{address:16x} memcpy\n\n"
+                   for address in (0x1000, 2**64 - 2**31))
+    assert fold(saved(tmp_path, text), "--annotate") == {"app;memcpy": 1, "app;memcpy_[k]": 1}
+
+
 def test_a_range_of_time():
     assert list(fold(SHOP, "--from", "200ms", "--to", "1s")) == [
         "worker 2;main;Store::operator();(anonymous namespace)::fill"]

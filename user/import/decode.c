@@ -1,5 +1,7 @@
 #include "import/decode.h"
 
+#include "base/notice.h"
+
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -41,6 +43,19 @@ static bool inflate_some(struct gunzip *gunzip, GError **error)
     return true;
 }
 
+/* Zeros are a tape's padding. */
+static bool pass_trailer(struct source *source, GError **error)
+{
+    for (struct span ahead; (ahead = source_peek(source, 1)).length;
+         source_consume(source, ahead.length, 0)) {
+        if (ahead.text[0] || memcmp(ahead.text, ahead.text + 1, ahead.length - 1) != 0) {
+            notice("%s: what follows its gzip data is not gzip, and is left out", source_name(source));
+            break;
+        }
+    }
+    return source_check(source, error);
+}
+
 static ssize_t read_gzip(void *context, void *buffer, size_t size, GError **error)
 {
     struct gunzip *gunzip = context;
@@ -48,7 +63,7 @@ static ssize_t read_gzip(void *context, void *buffer, size_t size, GError **erro
     gunzip->stream.avail_out = (uInt)size;
     while (gunzip->stream.avail_out == size) {
         if (gunzip->between_members && !at_gzip(gunzip->inner))
-            return source_check(gunzip->inner, error) ? 0 : -1;
+            return pass_trailer(gunzip->inner, error) ? 0 : -1;
         if (!inflate_some(gunzip, error))
             return -1;
     }

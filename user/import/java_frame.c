@@ -23,6 +23,13 @@ struct frame java_method_frame(struct profile *profile, struct span class, struc
     };
 }
 
+/* As "com.foo.Main.work", but not as a javacore's "Main$$Lambda.0x00.run". */
+static bool starts_with_package(struct span name)
+{
+    struct span first = span_take_field(&name, '.');
+    return first.length && g_ascii_islower(first.text[0]) && !span_first(first, '$') && span_first(name, '.');
+}
+
 /* Drops "LOADER/MODULE@VERSION/" from before a dotted class name. A javacore's slashes part packages instead,
  * and there the only dot is the method's. */
 static struct span without_module(struct span name)
@@ -33,7 +40,8 @@ static struct span without_module(struct span name)
             class = rest;
     }
     struct span prefix = span_between(name.text, class.text);
-    return span_first(prefix, '.') || span_first(prefix, '@') || span_ends(prefix, "//") ? class : name;
+    bool has_module = span_first(prefix, '.') || span_first(prefix, '@') || span_ends(prefix, "//");
+    return has_module || starts_with_package(class) ? class : name;
 }
 
 /* Finds the file in what follows the parenthesis, and returns where a line number would begin. */

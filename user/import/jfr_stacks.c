@@ -80,9 +80,9 @@ static struct frame method_frame(struct jfr_stacks *stacks, struct jfr_value val
         jfr_text(stacks->chunk, method.values[stacks->chunk->is_old ? JFR_CLASS : JFR_TYPE], stacks->class);
     struct span name = jfr_text(stacks->chunk, method.values[JFR_NAME], stacks->name);
     struct span descriptor = jfr_text(stacks->chunk, method.values[JFR_DESCRIPTOR], stacks->descriptor);
-    /* async-profiler writes a native function as a method of its library, with this descriptor. */
+    /* async-profiler writes a native function as a method of its library, with one of these descriptors. */
     struct frame frame = {.kind = FRAME_NATIVE};
-    if (class.length && !span_is(descriptor, "()L;")) {
+    if (class.length && !span_is(descriptor, "()L;") && !span_is(descriptor, "(Lk;)L;")) {
         frame = java_method_frame(profile, class, name, descriptor);
     } else {
         frame.name = name.length ? intern_span(profile, name) : intern_stand_in(profile, class);

@@ -23,10 +23,20 @@ static struct span take_parameters(struct span *name)
     return (struct span){0};
 }
 
+static bool lacks_module(const struct perf_frame *text)
+{
+    return !text->module.length || span_is(text->module, NAME_UNKNOWN) || span_is(text->module, "inlined");
+}
+
+bool perf_frames_need_address(const struct perf_frame *text)
+{
+    return !text->symbol.length || span_is(text->symbol, NAME_UNKNOWN) || lacks_module(text);
+}
+
 static bool is_kernel(const struct perf_frame *text)
 {
     struct span module = text->module;
-    if (!module.length || span_is(module, NAME_UNKNOWN) || span_is(module, "inlined"))
+    if (lacks_module(text))
         return text->address.length == 16 && span_starts(text->address, "ffff") &&
                !span_starts(text->address, "ffffffffff600");
     static const char *const user_regions[] = {"[vdso",  "[vsyscall", "[vectors", "[anon",    "[heap",

@@ -6,3 +6,6 @@
 
 /* Appends at least one frame_id, innermost first. */
 void perf_frames_make(struct profile *profile, const struct perf_frame *text, GArray *frames);
+
+/* Whether the frames depend on the address too, and not only on the text after it. */
+bool perf_frames_need_address(const struct perf_frame *text);

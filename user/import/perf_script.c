@@ -159,8 +159,7 @@ static bool read_frame(struct script *script, const struct perf_frame *frame, bo
         return false;
     if (!add_frames(script, frame, error))
         return false;
-    /* These take their meaning from the address too. */
-    if (remember && frame->symbol.length && !span_is(frame->symbol, NAME_UNKNOWN))
+    if (remember && !perf_frames_need_address(frame))
         memo_add(script->known_frames, (frame_id *)script->new_frames->data, script->new_frames->len);
     return true;
 }

@@ -3,6 +3,7 @@
 #include "import/format.h"
 #include "import/thread_dump.h"
 #include "profile/copier.h"
+#include "profile/outline.h"
 
 struct thread_names {
     GHashTable *by_id; /* both text */
@@ -37,18 +38,9 @@ bool thread_names_read(struct thread_names *names, struct source *source, GError
 struct profile *thread_names_apply(const struct thread_names *names, const struct profile *profile,
                                    size_t *named_samples)
 {
-    struct profile *named = profile_create();
+    struct profile *named = profile_create_like(profile);
     AUTO(copier) copier = copier_create(named, profile);
-    for (event_id id = 0; id < profile_event_count(profile); id++)
-        profile_add_event(named, profile_event(profile, id));
-    for (window_id id = 0; id < profile_window_count(profile); id++)
-        profile_add_window(named, profile_window(profile, id));
     size_t count;
-    const struct label *facts = profile_labels(profile, profile_facts(profile), &count);
-    for (size_t i = 0; i < count; i++)
-        profile_set_fact(named, profile_string(profile, facts[i].key),
-                         profile_string(profile, facts[i].value));
-
     const struct sample *samples = profile_samples(profile, &count);
     *named_samples = 0;
     for (size_t i = 0; i < count; i++) {
