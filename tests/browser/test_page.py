@@ -261,6 +261,12 @@ def test_a_difference_has_the_quality_of_its_worse_side(show, shop, tmp_path):
     assert commands == ["Before: java -jar shop.jar", "After: new"]
 
 
+def test_a_difference_offers_only_the_measures_of_both(show, shop, tmp_path):
+    (tmp_path / "before").write_text("main 5\n")
+    page = show("diff.html", "diff", tmp_path / "before", shop, fragment="measure=time")
+    assert page.text(".total") == "5 samples → 100 samples" and "time" not in page.texts("button")
+
+
 def test_hostile_names_stay_text(show, tmp_path):
     recording = synthetic.write_hostile(tmp_path / "hostile.pb.gz")
     page = show("hostile.html", "report", recording, "--subtitle", synthetic.HOSTILE_NAMES[1])

@@ -51,6 +51,11 @@ def test_search_counts_a_stack_once(show, shop):
     assert page.texts(".match") == []
 
 
+def test_a_count_name_is_no_part_of_a_frames_name(show, shop):
+    page = show("a.svg", "report", shop, "--countname", "time (ms)", fragment="search=handle$")
+    assert page.text("#matched") == "Matched: 70.00%"
+
+
 def test_hostile_names_stay_text(show, tmp_path):
     recording = synthetic.write_hostile(tmp_path / "hostile.pb.gz")
     page = show("a.svg", "report", recording, "--title", synthetic.HOSTILE_NAMES[0], "--countname", "<b>")

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import hearth, synthetic
+from importing import FIXTURES
 
 
 @pytest.fixture
@@ -67,3 +68,9 @@ def test_agrees_with_inferno(corpus):
                                for name in ("before", "after", "results-default"))
     lines = hearth("diff", before, after, "--annotate").stdout.splitlines()
     assert sorted(lines) == sorted(expected.read_text().splitlines())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_calls_are_not_compared_with_samples(order, tmp_path):
+    inputs = [FIXTURES / "hprof/samples.txt", FIXTURES / "hprof/times.txt"][::order]
+    assert "cannot be compared" in hearth("diff", *inputs, "-o", tmp_path / "d.html", status=1).stderr

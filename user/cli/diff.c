@@ -24,6 +24,24 @@ static struct profile *read_input(const char *path, char **events, GError **erro
     return g_steal_pointer(&profile);
 }
 
+/* A NULL event is the default. Events and measures that an input lacks are refused elsewhere. */
+static bool check_units(const struct profile *before, const struct profile *after, const char *event,
+                        const char *measure, GError **error)
+{
+    event = event ? event : selection_shared_default(before, after, NULL);
+    struct selection old, new;
+    enum measure chosen;
+    if (!event || !selection_find(before, event, &old, NULL) || !selection_find(after, event, &new, NULL) ||
+        !selection_measure(&new.event, measure, &chosen, NULL) ||
+        !(old.event.measures & MEASURE_BIT(MEASURE_COUNT)))
+        return true;
+    bool has_only_count = (old.event.measures & new.event.measures) == MEASURE_BIT(MEASURE_COUNT);
+    return (chosen != MEASURE_COUNT && !has_only_count) ||
+           strcmp(old.event.count_unit, new.event.count_unit) == 0 ||
+           fail(error, "%s in %s cannot be compared with %s in %s", event, old.event.count_unit, event,
+                new.event.count_unit);
+}
+
 static int run(int argc, char **argv, GError **error)
 {
     g_auto(GStrv) event_lists = NULL, files = NULL;
@@ -51,6 +69,11 @@ static int run(int argc, char **argv, GError **error)
     AUTO(profile) after = before ? read_input(files[1], events, error) : NULL;
     if (!after)
         return 1;
+    for (size_t i = 0; i < (events ? g_strv_length(events) : 1); i++) {
+        if (!check_units(before, after, events ? events[i] : NULL,
+                         output_export_options(output)->view.measure, error))
+            return 1;
+    }
     output_notice_empty_filter(&(struct export_request){
         .profile = after, .before = before, .options = output_export_options(output)});
     return !output_write_difference(output, before, after, (const char *const *)events, normalize, error);

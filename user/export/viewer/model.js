@@ -164,7 +164,13 @@ export class Model {
         this.after = new Profile(data, this.names);
         this.before = before && new Profile(before, this.names);
         this.profiles = this.before ? [this.after, this.before] : [this.after];
-        const shared = data.events.filter((event) => !this.before || this.before.event(event.name));
+        const shared = data.events.flatMap((event) => {
+            const other = this.before ? this.before.event(event.name) : event;
+            const isAlike = (/** @type {Measure} */ name) => name !== "count" || other?.unit === event.unit;
+            const measures = event.measures.filter((name) => other?.measures.includes(name) && isAlike(name));
+            const measure = measures.includes(event.measure) ? event.measure : measures[0];
+            return measures.length ? [{ ...event, measures, measure }] : [];
+        });
         this.events = shared.length ? shared : data.events;
     }
 }

@@ -19,7 +19,7 @@
     const frames = Array.from(byId("frames").children, (group) => {
         const [level, start, width] = (group.getAttribute("data-at") ?? "").split(" ").map(Number);
         const title = group.children[0].textContent ?? "";
-        const name = title.slice(0, title.lastIndexOf(" ("));
+        const name = /^(.*) \(\d/s.exec(title)?.[1] ?? title;
         return { group, rect: group.children[1], name, level, start, width };
     });
     const root = frames[0];
