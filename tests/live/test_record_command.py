@@ -128,22 +128,22 @@ ON_AN_OLD_KERNEL = ["setarch", "--uname-2.6"]
     (WITHOUT_BTF, [], 1, "BTF"),
     (ON_AN_OLD_KERNEL, [], 1, r"6\.1"),
     ([], ["-e", "cpu,cpus"], 2, "cpus"),
-    ([], ["-e", "tracepoint:no:such"], (1, 2), "such"),
-    ([], ["-e", "uprobe:/bin/sh:no_such_symbol"], (1, 2), "no_such_symbol"),
-    ([], ["-F", "0"], 2, "0"),
-    ([], ["-F", "100000000"], (1, 2), "100000000|Hz"),
+    ([], ["-e", "tracepoint:no:such"], 1, "no:such"),
+    ([], ["-e", "uprobe:/bin/sh:no_such_symbol"], 1, "no_such_symbol"),
+    ([], ["-F", "0"], 2, "from 1 to 20000 Hz"),
+    ([], ["-F", "100000000"], 2, "from 1 to 20000 Hz"),
     ([], ["-d", "soon"], 2, "soon"),
     ([], ["-e", "offcpu", "--state", "sulking"], 2, "sulking"),
     ([], ["--state", "D"], 2, "-e offcpu"),
     ([], ["--min-wait", "1s"], 2, "-e offcpu"),
-    ([], ["--user", "no-such-user"], (1, 2), "no-such-user"),
+    ([], ["--user", "no-such-user"], 1, "no-such-user"),
     ([], ["-o", "/no/such/folder/x.svg"], 1, "/no/such/folder"),
     ([], ["-e", "cpu,offcpu", "-o", "one.svg"], 2, "%e"),
     ([], ["-p", "4194303"], 2, "target"),
 ])
 def test_a_refusal_comes_before_anything_runs(prefix, arguments, status, message, tmp_path):
     result = run(*prefix, HEARTH, "record", *arguments, "--", "touch", "ran", cwd=tmp_path, status=None)
-    assert result.returncode in (status if isinstance(status, tuple) else [status]), result.stderr
+    assert result.returncode == status, result.stderr
     assert re.search(message, result.stderr)
     assert len(result.stderr.splitlines()) <= 2
     assert os.listdir(tmp_path) == []
