@@ -124,12 +124,25 @@ static void follow_gap(struct filler *filler, const struct gap *gap)
         follow_code(&filler->rows, gap->start, reader_over(code, size));
 }
 
+/* x86-64's _start ends in a call, direct or through the GOT, and a hlt. */
+static uint64_t entry_bytes(const struct elf_image *image)
+{
+    uint8_t code[2 * SHORTEST_ENTRY_BYTES];
+    if (image->machine != EM_X86_64 || !elf_image_read_address(image, image->entry, code, sizeof(code)))
+        return SHORTEST_ENTRY_BYTES;
+    for (size_t i = 6; i < sizeof(code); i++) {
+        if (code[i] == 0xf4 && (code[i - 5] == 0xe8 || memcmp(&code[i - 6], "\xff\x15", 2) == 0))
+            return i + 1;
+    }
+    return SHORTEST_ENTRY_BYTES;
+}
+
 static void fill_gap(struct filler *filler, const struct gap *gap)
 {
     struct row_list *rows = &filler->rows;
     uint64_t entry = rows->image->entry;
     if (filler->has_entry && entry >= gap->start && entry < gap->end) {
-        uint64_t end = gap->end - entry <= MAX_ENTRY_BYTES ? gap->end : entry + SHORTEST_ENTRY_BYTES;
+        uint64_t end = gap->end - entry <= MAX_ENTRY_BYTES ? gap->end : entry + entry_bytes(rows->image);
         row_list_add(rows, entry, end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
     } else if (plt_is_section(gap->section)) {
         (rows->image->machine == EM_X86_64 ? fill_x86_64_plt : fill_arm64_plt)(rows, gap);

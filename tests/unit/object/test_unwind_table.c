@@ -183,6 +183,16 @@ static void test_x86_64_code_with_no_description(void **state G_GNUC_UNUSED)
                 "110: outermost, 140: r7+32 ra-8, 150: none");
 }
 
+static void test_a_long_start_with_no_description_is_outermost_to_its_call(void **state G_GNUC_UNUSED)
+{
+    struct frames frames = frames_begin(EM_X86_64);
+    frames_add(frames, 0, 0x10, BYTES(DW_CFA_def_cfa_offset, 32));
+    frames_add(frames, 0x140, 0x10, BYTES(DW_CFA_def_cfa_offset, 32));
+    frames.builder->header.e_entry = TEXT_ADDRESS + 0x10;
+    elf_builder_put_code(frames.builder, 0x34, BYTES(0xe8, 0, 0, 0, 0, 0xf4));
+    assert_rows(frames_finish(frames), "0: r7+32 ra-8, 10: outermost, 3a: none, 140: r7+32 ra-8, 150: none");
+}
+
 static void test_arm64_code_with_no_description(void **state G_GNUC_UNUSED)
 {
     /* stp x29, x30, [sp, #-32]!; mov x29, sp; bl .; ldp x29, x30, [sp], #32; ret. Then the signal trampoline.
@@ -268,6 +278,7 @@ int main(void)
         cmocka_unit_test(test_arm64_with_a_signed_return_address_and_a_large_frame),
         cmocka_unit_test(test_damage_costs_only_its_own_rows),
         cmocka_unit_test(test_x86_64_code_with_no_description),
+        cmocka_unit_test(test_a_long_start_with_no_description_is_outermost_to_its_call),
         cmocka_unit_test(test_arm64_code_with_no_description),
         cmocka_unit_test(test_the_loaded_libraries_agree_with_libdw),
     };
