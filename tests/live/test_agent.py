@@ -199,9 +199,11 @@ def test_an_agent_continues_a_store_of_version_1(store, worker):
 
 
 def test_retention_removes_old_windows(store, worker):
-    with Agent(store, "-p", worker.pid, "-e", "faults", "--retention", "3s"):
+    with Agent(store, "-p", worker.pid, "-e", "faults") as agent:
         worker.do("touch", 10)
-        wait_until(lambda: touched(store) == 10, "the window to be stored")
+        agent.finish()
+    assert touched(store) == 10
+    with Agent(store, "-p", worker.pid, "-e", "faults", "--retention", "1s"):
         wait_until(lambda: touched(store) == 0, "the window to expire")
 
 

@@ -132,16 +132,26 @@ static void write_table(const GPtrArray *rows, FILE *out)
     }
 }
 
-bool export_methods(const struct profile *profile, bool json, FILE *out, GError **error)
+bool export_top_methods(const struct profile *profile, bool json, unsigned limit, FILE *out, GError **error)
 {
     event_id event;
     if (!profile_find_event(profile, EVENT_CALL_FIGURES, &event))
         return fail(error, "the methods table needs timed calls, from 'hearth time' or an -Xtrace method "
                            "trace; for samples use --format top");
     g_autoptr(GPtrArray) rows = call_table_create(profile);
+    g_autoptr(GPtrArray) shown = g_ptr_array_new();
+    for (guint i = 0; i < rows->len && (!limit || i < limit); i++)
+        g_ptr_array_add(shown, rows->pdata[i]);
     if (json)
-        write_json(rows, out);
+        write_json(shown, out);
     else
-        write_table(rows, out);
+        write_table(shown, out);
+    if (!json && shown->len < rows->len)
+        fprintf(out, "the top %u of %u methods; --limit 0 shows all\n", shown->len, rows->len);
     return true;
+}
+
+bool export_methods(const struct profile *profile, bool json, FILE *out, GError **error)
+{
+    return export_top_methods(profile, json, 0, out, error);
 }

@@ -52,6 +52,9 @@ static inline uint32_t skip_identical(const struct path *a, const struct path *b
         return at;
     uint32_t root_count = a->context->root_count, limit = MIN(a->stack_depth, b->stack_depth);
     uint32_t in_stack = MAX(at, root_count) - root_count;
+    while (in_stack + 4 <= limit &&
+           memcmp(a->stack + in_stack, b->stack + in_stack, 4 * sizeof(frame_id)) == 0)
+        in_stack += 4;
     while (in_stack < limit && a->stack[in_stack] == b->stack[in_stack])
         in_stack++;
     return root_count + in_stack;
