@@ -114,6 +114,19 @@ def test_a_launched_java_program_is_named_by_its_main_class(store):
     assert "the target has ended" in agent.stderr
 
 
+def test_a_service_is_named_even_if_its_exec_is_slow(store, cgroup, spawn):
+    """The agent hears of an exec before the arguments are in place, and this many take milliseconds."""
+    command = [orders_program("java"), "Shop", *[""] * 100_000]
+    with Agent(store, "--cgroup", cgroup, "-e", "faults") as agent:
+        for _ in range(40):
+            spawn(*command, cgroup=cgroup).wait_for("ready")
+        agent.settle()
+        agent.finish()
+    started = query(store, "-e", "faults", "--pids", "--where", "process=java")
+    assert started == query(store, "-e", "faults", "--pids", "--where=process=java", "--where=service=Shop")
+    assert started
+
+
 def test_kill_9_loses_only_the_open_window(store, worker):
     for round_number in range(1, 4):
         with Agent(store, "-p", worker.pid, "-e", "faults", interval="100ms") as agent:
