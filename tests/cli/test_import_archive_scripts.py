@@ -45,6 +45,14 @@ def test_the_fullest_text_of_a_recording_is_read(kind, order, tmp_path):
     assert f"{name} is left out, as it repeats samples of full.txt" in result.stderr
 
 
+@pytest.mark.parametrize("name", ["sh", "app", "worker"])
+def test_a_text_of_one_name_of_a_thread_is_a_repeat(name, tmp_path):
+    parts = {each: script(start=100 + 10 * n, threads=(11,)).replace("app 10", f"{each} 10")
+             for n, each in enumerate(["sh", "app", "worker"])}
+    result = report(tmp_path / "a.tar", [("full.txt", "".join(parts.values())), ("one.txt", parts[name])])
+    assert result.stdout == "app-10;main;leaf 6\nsh-10;main;leaf 6\nworker-10;main;leaf 6\n"
+
+
 @pytest.mark.parametrize("other", [script(start=200), script(threads=(13, 14), count=7)],
                          ids=["later", "other threads"])
 def test_different_recordings_add_up(other, tmp_path):

@@ -74,8 +74,14 @@ static void index_threads(struct script *script)
         const char *tid = profile_label(script->profile, labels, LABEL_TID);
         script->has_pids |= g_strcmp0(tid, profile_label(script->profile, labels, LABEL_PID)) != 0;
         /* Every CPU's idle task has the ID 0. */
-        if (tid && strcmp(tid, "0") != 0 && period->last_us)
-            g_hash_table_insert(script->threads, (void *)tid, period);
+        if (!tid || strcmp(tid, "0") == 0 || !period->last_us)
+            continue;
+        /* A thread has a label set for each name that it has had. */
+        const struct perf_period *known = g_hash_table_lookup(script->threads, tid);
+        if (known)
+            *period = (struct perf_period){MIN(period->first_us, known->first_us),
+                                           MAX(period->last_us, known->last_us)};
+        g_hash_table_insert(script->threads, (void *)tid, period);
     }
 }
 
