@@ -218,6 +218,18 @@ def test_an_input_is_not_replaced(tmp_path):
     assert path.read_bytes() == before
 
 
+def test_neither_a_name_with_the_event_nor_a_thread_dump_is_written_over(tmp_path):
+    folded, dump = tmp_path / "app.cpu.folded", tmp_path / "threads.folded"
+    folded.write_text("a;b 1\na;c 2\n")
+    dump.write_bytes((ROOT / "tests/fixtures/thread_dump/hotspot.txt").read_bytes())
+    before = folded.read_bytes(), dump.read_bytes()
+    for arguments in (["report", folded, "--include", "b", "-o", tmp_path / "app.%e.folded"],
+                      ["diff", folded, folded, "-o", tmp_path / "app.%e.folded"],
+                      ["report", folded, "--thread-dump", dump, "-o", dump]):
+        assert "is an input" in hearth(*arguments, status=2).stderr
+    assert (folded.read_bytes(), dump.read_bytes()) == before
+
+
 def test_filters_that_keep_nothing_say_so(shop):
     def notices(*options):
         return hearth("report", shop, "-e", "cpu", *options).stderr

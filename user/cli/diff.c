@@ -61,7 +61,7 @@ static int run(int argc, char **argv, GError **error)
         return fail_usage(error, "diff needs two files: BEFORE and AFTER");
     if (strcmp(files[0], "-") == 0 && strcmp(files[1], "-") == 0)
         return fail_usage(error, "only one of the two files can be standard input");
-    if (!output_check_spares(output, files, error))
+    if (!output_spare_inputs(output, files, error))
         return 1;
 
     g_auto(GStrv) events = output_split_events(event_lists);

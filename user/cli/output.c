@@ -16,6 +16,7 @@
 
 struct output_options {
     GPtrArray *paths;
+    GArray *inputs; /* struct stat, of the files that must not be written over */
     const struct export_format *format;
     const struct export_format *default_format;
     bool has_limit;
@@ -26,6 +27,7 @@ struct output_options *output_options_create(void)
 {
     struct output_options *options = g_new0(struct output_options, 1);
     options->paths = g_ptr_array_new_with_free_func(g_free);
+    options->inputs = g_array_new(FALSE, FALSE, sizeof(struct stat));
     return options;
 }
 
@@ -34,6 +36,7 @@ void output_options_destroy(struct output_options *options)
     if (!options)
         return;
     g_ptr_array_unref(options->paths);
+    g_array_unref(options->inputs);
     export_options_clear(&options->export);
     g_free(options);
 }
@@ -236,18 +239,28 @@ bool output_check(const struct output_options *options, const char *const *event
            fail_usage(error, "--json is for tables; use it with --format top, methods or waits");
 }
 
-bool output_check_spares(const struct output_options *options, char *const *inputs, GError **error)
+static bool check_is_no_input(const struct output_options *options, const char *path, GError **error)
 {
+    struct stat output;
+    if (strcmp(path, STANDARD_OUTPUT) == 0 || stat(path, &output) != 0 || !S_ISREG(output.st_mode))
+        return true;
+    for (guint i = 0; i < options->inputs->len; i++) {
+        const struct stat *input = &g_array_index(options->inputs, struct stat, i);
+        if (input->st_dev == output.st_dev && input->st_ino == output.st_ino)
+            return fail_usage(error, "%s is an input, and would be replaced; give -o another name", path);
+    }
+    return true;
+}
+
+bool output_spare_inputs(struct output_options *options, char *const *inputs, GError **error)
+{
+    for (struct stat input; *inputs; inputs++) {
+        if ((strcmp(*inputs, "-") == 0 ? fstat(STDIN_FILENO, &input) : stat(*inputs, &input)) == 0)
+            g_array_append_val(options->inputs, input);
+    }
     for (guint i = 0; i < options->paths->len; i++) {
-        const char *path = options->paths->pdata[i];
-        struct stat output, input;
-        if (strcmp(path, STANDARD_OUTPUT) == 0 || stat(path, &output) != 0 || !S_ISREG(output.st_mode))
-            continue;
-        for (char *const *name = inputs; *name; name++) {
-            bool found = (strcmp(*name, "-") == 0 ? fstat(STDIN_FILENO, &input) : stat(*name, &input)) == 0;
-            if (found && input.st_dev == output.st_dev && input.st_ino == output.st_ino)
-                return fail_usage(error, "%s is an input, and would be replaced; give -o another name", path);
-        }
+        if (!check_is_no_input(options, options->paths->pdata[i], error))
+            return false;
     }
     return true;
 }
@@ -328,7 +341,8 @@ static bool write_destination(const struct output_options *options, struct expor
     }
     for (; *chosen; chosen++) {
         g_autofree char *expanded = path_for_event(path, *chosen);
-        if (!write_file(format, request, (char *[]){*chosen, NULL}, expanded, error))
+        if (!check_is_no_input(options, expanded, error) ||
+            !write_file(format, request, (char *[]){*chosen, NULL}, expanded, error))
             return false;
     }
     return true;

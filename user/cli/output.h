@@ -34,8 +34,9 @@ char **output_split_events(char *const *lists);
 /* Refuses, before any work is done, what could not be written afterwards. */
 bool output_check(const struct output_options *options, const char *const *events, GError **error);
 
-/* Refuses to write over one of the inputs, a NULL-terminated list. */
-bool output_check_spares(const struct output_options *options, char *const *inputs, GError **error);
+/* Refuses to write over one of the inputs, a NULL-terminated list: now, or for a name with %e when it is
+ * written. */
+bool output_spare_inputs(struct output_options *options, char *const *inputs, GError **error);
 
 /* Writes every file; without any, standard output gets a table if it is a terminal, and else folded text.
  * When one file fails the others are still written. Without `events`, a format that holds one event takes the

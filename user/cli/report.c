@@ -100,7 +100,8 @@ static int run(int argc, char **argv, GError **error)
         return fail_usage(error, "report needs a file to read, or - for standard input");
     /* A file's events may have other measures than hearth's own, so they are checked once it is read. */
     if (!parse_range(from, to, &options->filter, error) || !output_check(output, NULL, error) ||
-        !output_check_spares(output, files, error) || !push_check(pushes, error))
+        !output_spare_inputs(output, files, error) ||
+        !output_spare_inputs(output, (char *[]){thread_dump, NULL}, error) || !push_check(pushes, error))
         return 1;
 
     g_auto(GStrv) events = output_split_events(event_lists);
