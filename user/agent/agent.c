@@ -10,11 +10,6 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "process/container.h"
-#include "process/procfs.h"
-
-enum {
-    LONGEST_EXEC_MS = 250
-};
 
 struct agent {
     const struct agent_settings *settings;
@@ -29,24 +24,8 @@ struct agent {
     int64_t window_end_ns;
 };
 
-/* The kernel reports an exec before it has laid out the arguments, which name the service. Kernel threads and
- * zombies have no arguments either, but nor have they a program. */
-static void wait_for_arguments(pid_t pid)
-{
-    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
-    for (int waited_ms = 0; waited_ms < LONGEST_EXEC_MS; waited_ms++) {
-        g_auto(GStrv) arguments = procfs_read_cmdline(pid, NULL);
-        char first;
-        if (!arguments || arguments[0] || readlink(program, &first, 1) < 0)
-            return;
-        g_usleep(G_TIME_SPAN_MILLISECOND);
-    }
-}
-
 static char **label_process(pid_t pid, bool alive, const char *name, G_GNUC_UNUSED void *data)
 {
-    if (alive)
-        wait_for_arguments(pid);
     return container_labels(pid, alive, name);
 }
 

@@ -150,8 +150,10 @@ static void apply_change(struct collector *collector, const struct change *chang
         break;
     case CHANGE_MAP:
         process = process_table_map(table, change->pid, &change->report);
-        if (process && process->watched)
+        if (process && process->watched) {
+            process_labels_retry(collector->options, table, process);
             java_note_mapping(collector->code.java, process, &change->report);
+        }
         break;
     case CHANGE_EXIT:
         process_table_exit(table, change->pid, change->report.time_ns);
