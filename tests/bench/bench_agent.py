@@ -30,13 +30,13 @@ def read(agent, minute=0):
                    metrics["hearth_store_size_bytes"] / 1e6, metrics["process_cpu_seconds_total"])
 
 
-def cost_of(directory, cgroup, tomcat, *events):
+def cost_of(directory, cgroup, tomcat, *options, connections=11):
     """Over whole windows, after a start in which tables are loaded and Java's methods are first named."""
-    with Agent(tempfile.mkdtemp(dir=directory), "--cgroup", cgroup, *events, interval="10s") as agent:
-        tomcat.load(10, connections=11, pause_ms=10)
+    with Agent(tempfile.mkdtemp(dir=directory), "--cgroup", cgroup, *options, interval="10s") as agent:
+        tomcat.load(10, connections=connections, pause_ms=10)
         with bench.bpf_statistics():
             before = time.monotonic(), bench.cpu_seconds(agent.pid), bench.bpf_seconds(agent.pid)
-            load = tomcat.load(MEASURED_S, connections=11, pause_ms=10)
+            load = tomcat.load(MEASURED_S, connections=connections, pause_ms=10)
             after = time.monotonic(), bench.cpu_seconds(agent.pid), bench.bpf_seconds(agent.pid)
         reading = read(agent)
         assert agent.finish().query().under("OrdersServlet.doGet")
@@ -51,7 +51,9 @@ def cost(directory, cgroup, tomcat):
     costs = bench.alternate({
         "cpu only": lambda: cost_of(directory, cgroup, tomcat, "-e", "cpu"),
         "default events": lambda: cost_of(directory, cgroup, tomcat),
-    }, rounds=1)
+        "the same, ten times the clients": lambda: cost_of(directory, cgroup, tomcat, "--max-cpu", "100%",
+                                                           connections=110),
+    }, rounds=3)
     bench.show("Tomcat's requests", costs, "/s", "per_second")
     bench.show("The agent's share of the machine", costs, "%", "percent", goal="0.25 and 1.5")
     bench.show("Of which BPF programs", costs, "%", "bpf_percent")

@@ -97,7 +97,8 @@ def syscall(scratch):
 
 
 def cost_of_recording(workload, *options):
-    """Records a workload that waits for a line. The cost is hearth's alone, with its BPF programs'."""
+    """Records a workload that waits for a line. The cost is hearth's alone, with its BPF programs', and its
+    wall time is from the workload's end to the written output."""
     # The anchor keeps hearth, and so the programs' statistics, alive after the workload has gone.
     with bench.bpf_statistics(), Process("cat") as anchor, tempfile.NamedTemporaryFile("r") as peak, \
             Process("/usr/bin/time", "-f", "%M", "-o", peak.name,
@@ -106,9 +107,11 @@ def cost_of_recording(workload, *options):
         pid = int(pathlib.Path(f"/proc/{tool.pid}/task/{tool.pid}/children").read_text())
         workload.wait(timeout=600)
         cpu_s = bench.bpf_seconds(pid) - bench.children_cpu_seconds()
+        end = time.perf_counter()
         os.kill(pid, signal.SIGINT)
         assert tool.wait(timeout=600) == 0, tool.stderr
-        return bench.Cost(None, cpu_s + bench.children_cpu_seconds(), int(peak.read()) / 1024)
+        ending_s = time.perf_counter() - end
+        return bench.Cost(ending_s, cpu_s + bench.children_cpu_seconds(), int(peak.read()) / 1024)
 
 
 def python(scratch):
@@ -205,7 +208,7 @@ def latency(scratch):
                                   "six events": lambda: attach_ms("-e", "wall,faults,disk,tcp")})
         bench.show("From the command to sampling", starts, "ms", goal="500 ms")
         bench.show("From Ctrl-C to the written page, after 60 s of Tomcat",
-                   bench.alternate({"hearth": end_ms}, rounds=1), "ms", goal="500 ms")
+                   bench.alternate({"hearth": end_ms}, rounds=3), "ms", goal="500 ms")
 
 
 def scale(scratch):
@@ -225,7 +228,8 @@ def scale(scratch):
     for name, (size, events, command) in works.items():
         results = bench.alternate({f"{count} {name}": lambda count=count: cost(events, command(count))
                                    for count in (size, size * 10)}, rounds=3)
-        for title, field, unit in (("CPU", "cpu_s", "s"), ("Peak memory", "peak_mb", "MB")):
+        for title, field, unit in (("CPU", "cpu_s", "s"), ("Peak memory", "peak_mb", "MB"),
+                                   ("Time to finish", "wall_s", "s")):
             bench.show(f"{title} of hearth", results, unit, field, peer=f"{size} {name}", goal="at most 10 x")
 
 

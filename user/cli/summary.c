@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "export/figures.h"
 #include "profile/quality.h"
 
 /* Below these shares there is advice. */
@@ -22,6 +23,8 @@ static void append_totals(GString *line, const struct profile *profile, event_id
     const struct event *event = profile_event(profile, id);
     append_and_free(line, format_count(profile_total(profile, id, MEASURE_COUNT)));
     g_string_append_printf(line, " %s", event->count_unit);
+    if (profile_total(profile, id, MEASURE_COUNT) == 1)
+        figure_make_singular(line);
     if (event->measures & MEASURE_BIT(MEASURE_TIME))
         append_and_free(g_string_append(line, ", "),
                         format_duration(profile_total(profile, id, MEASURE_TIME)));

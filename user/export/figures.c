@@ -61,7 +61,7 @@ void figure_append(GString *out, const struct view *view, int64_t value)
     g_string_append(out, text);
 }
 
-static void make_singular(GString *text)
+void figure_make_singular(GString *text)
 {
     if (g_str_has_suffix(text->str, "ches") || g_str_has_suffix(text->str, "sses"))
         g_string_truncate(text, text->len - 2);
@@ -79,7 +79,7 @@ void figure_append_with_unit(GString *out, const struct view *view, int64_t valu
     g_string_append_c(out, ' ');
     text_append_printable(out, count_name ? count_name : view->count_unit, -1);
     if (!count_name && value == 1 && view->count_decimals == 0)
-        make_singular(out);
+        figure_make_singular(out);
 }
 
 void figure_append_change(GString *out, const struct view *view, int64_t before, int64_t after)

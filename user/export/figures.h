@@ -15,6 +15,8 @@ const char *figure_plain_unit(const struct view *view);
 void figure_append(GString *out, const struct view *view, int64_t value);
 /* The same with a count's unit. A `count_name` replaces any unit, and follows the plain number. */
 void figure_append_with_unit(GString *out, const struct view *view, int64_t value, const char *count_name);
+/* Turns a count's unit at the end of the text from "switches" into "switch". */
+void figure_make_singular(GString *text);
 /* With its sign. */
 void figure_append_change(GString *out, const struct view *view, int64_t before, int64_t after);
 
