@@ -17,8 +17,9 @@ import types
 from harness import HEARTH, Process, Recorder, Tomcat, bench, hearth, parse_folded, run, wait_until, workloads
 from harness.truth import known
 
-# Many short rounds, so that a drifting machine treats each tool and the untraced run beside it alike.
-SWITCHES, SYSTEM_CALLS, SHORT_ROUNDS = 100_000, 500_000, 15
+# A virtual machine may run a third slower for seconds at a time, which is more than most of these costs. So
+# each tool has many short rounds, and its fastest are compared with the fastest untraced ones.
+SWITCHES, SYSTEM_CALLS, SHORT_ROUNDS, FASTEST_ROUNDS = 50_000, 300_000, 25, 5
 RATE_HZ = 999
 
 
@@ -51,7 +52,8 @@ def show_added(title, kind, count, tools, **options):
     tools = {"untraced": contextlib.nullcontext, **tools}
     results = bench.alternate({name: lambda tool=tool: time_each(kind, count, tool)
                                for name, tool in tools.items()}, rounds=SHORT_ROUNDS)
-    each_ns = {name: [truth["each_ns"] for truth, _ in runs] for name, runs in results.items()}
+    each_ns = {name: sorted(truth["each_ns"] for truth, _ in runs)[:FASTEST_ROUNDS]
+               for name, runs in results.items()}
     untraced = each_ns.pop("untraced")
     bench.show(f"One {kind}", {"untraced": untraced}, "ns")
     added = {name: list(map(operator.sub, runs, untraced)) for name, runs in each_ns.items()}
