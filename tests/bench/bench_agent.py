@@ -51,8 +51,12 @@ def cost(directory, cgroup, tomcat):
     costs = bench.alternate({
         "cpu only": lambda: cost_of(directory, cgroup, tomcat, "-e", "cpu"),
         "default events": lambda: cost_of(directory, cgroup, tomcat),
-        "the same, ten times the clients": lambda: cost_of(directory, cgroup, tomcat, "--max-cpu", "100%",
-                                                           connections=110),
+    }, rounds=3)
+    # These come last, since Tomcat keeps the threads that they make it start. No ceiling may hide the cost.
+    unbounded = directory, cgroup, tomcat, "--max-cpu", "100%"
+    costs |= bench.alternate({
+        "ten times the clients": lambda: cost_of(*unbounded, connections=110),
+        "ten times the threads only": lambda: cost_of(*unbounded),
     }, rounds=3)
     bench.show("Tomcat's requests", costs, "/s", "per_second")
     bench.show("The agent's share of the machine", costs, "%", "percent", goal="0.25 and 1.5")
