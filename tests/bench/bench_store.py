@@ -28,13 +28,13 @@ def record_tomcat(path):
         path.write_bytes(recording.path.read_bytes())
 
 
-def show_queries(title, store, figures, outputs, goal):
+def show_queries(title, store, figures, goal):
     """Checks the answer too: a fast query that loses samples is no result."""
     rows = json.loads(hearth("query", "--store", store, "--json", timeout=600).stdout)
     assert sum(row["self"] for row in rows) == figures["total"]
     costs = bench.alternate({
         name: lambda name=name: bench.measure(HEARTH, "query", "--store", store, *OUTPUTS[name])
-        for name in outputs
+        for name in OUTPUTS
     }, rounds=3)
     bench.show(f"A query over {title}, {figures['stacks']:,} stacks", costs, "s", "wall_s", goal=goal)
     bench.show("Its CPU time", costs, "s", "cpu_s")
@@ -51,11 +51,11 @@ def main(directory, recording=None):
         sizes = {"gzipped pprof": [day["pprof_bytes"] / 1e6], "store": [day["store_bytes"] / 1e6]}
         bench.show("A day of windows", sizes, "MB", peer="gzipped pprof", goal="at most 0.25")
         bench.show("Storing a window", {"CPU time": [day["append_ms"]]}, "ms")
-        show_queries("a day", store, day, OUTPUTS, goal="1 s")
+        show_queries("a day", store, day, goal="1 s")
         replay.send()
         replay.wait(timeout=900)
         ten_days = json.loads(replay.check().stdout.splitlines()[-1])
-    show_queries("ten days", store, ten_days, ["table", "SVG"], goal="3 s")
+    show_queries("ten days", store, ten_days, goal="3 s")
 
 
 if __name__ == "__main__":
