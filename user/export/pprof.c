@@ -2,19 +2,16 @@
 
 #include <stdlib.h>
 #include <string.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
+#include "base/gzip.h"
 #include "base/interner.h"
 #include "base/protobuf.h"
 #include "profile/recording.h"
 #include "profile/selection.h"
 
-#define CHUNK_BYTES 65536
+#define PIECE_BYTES (1 << 20)
 /* Samples are sorted so that repeats lie close; higher levels then gain a tenth for thrice the time. */
 #define GZIP_LEVEL 2
-#define GZIP_WINDOW_BITS (15 + 16)
-#define GZIP_MEMORY_LEVEL 8
 
 /* Each table is numbered in order of first use, so the file holds nothing that no sample needs. */
 struct encoder {
@@ -26,35 +23,18 @@ struct encoder {
     uint32_t *lone_locations;   /* by frame: the ID of the location that has it alone, or 0 */
     uint32_t *first_columns;    /* by event */
     uint32_t column_count;
-    GString *message; /* what is not yet in `file` */
-    GString *file;
-    z_stream *gzip; /* or NULL */
+    GString *message;         /* what `gzip` has not been given yet */
+    struct gzip_stream *gzip; /* or NULL */
 };
 
 struct mapping {
     string_id module, build_id;
 };
 
-static void flush(struct encoder *encoder, int mode)
+static void flush_if_large(struct encoder *encoder)
 {
-    GString *message = encoder->message;
-    if (mode == Z_NO_FLUSH && message->len < CHUNK_BYTES)
-        return;
-    z_stream *gzip = encoder->gzip;
-    if (gzip) {
-        gzip->next_in = (const Bytef *)message->str;
-        gzip->avail_in = message->len;
-        do {
-            size_t used = encoder->file->len;
-            gzip->next_out = (Bytef *)g_string_set_size(encoder->file, used + CHUNK_BYTES)->str + used;
-            gzip->avail_out = CHUNK_BYTES;
-            deflate(gzip, mode);
-            g_string_truncate(encoder->file, used + CHUNK_BYTES - gzip->avail_out);
-        } while (gzip->avail_out == 0);
-    } else {
-        g_string_append_len(encoder->file, message->str, (gssize)message->len);
-    }
-    g_string_truncate(message, 0);
+    if (encoder->gzip && encoder->message->len >= PIECE_BYTES)
+        gzip_stream_add(encoder->gzip, encoder->message);
 }
 
 static void put_text(struct encoder *encoder, unsigned field, const char *text)
@@ -274,7 +254,7 @@ static void put_samples(struct encoder *encoder)
         put_values(encoder, sorted[i]);
         protobuf_put_uint(encoder->message, PPROF_SAMPLE_WINDOW, sorted[i]->window);
         protobuf_end(encoder->message, begun);
-        flush(encoder, Z_NO_FLUSH);
+        flush_if_large(encoder);
     }
 }
 
@@ -346,7 +326,7 @@ static void put_table(struct encoder *encoder, const struct interner *table,
 {
     for (uint32_t number = 0; number < interner_count(table); number++) {
         put(encoder, number);
-        flush(encoder, Z_NO_FLUSH);
+        flush_if_large(encoder);
     }
 }
 
@@ -361,21 +341,11 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
     g_autofree uint32_t *lone_locations = g_new0(uint32_t, profile_frame_count(profile) + 1);
     g_autofree uint32_t *first_columns = g_new0(uint32_t, profile_event_count(profile) + 1);
     g_autoptr(GString) message = g_string_new(NULL);
-    z_stream gzip = {0};
-    struct encoder encoder = {profile,
-                              strings,
-                              mappings,
-                              functions,
-                              locations,
-                              lone_locations,
-                              first_columns,
-                              0,
-                              message,
-                              g_string_new(NULL),
-                              options->uncompressed ? NULL : &gzip};
-    if (encoder.gzip && deflateInit2(&gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
-                                     Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
+    struct encoder encoder = {profile,       strings,
+                              mappings,      functions,
+                              locations,     lone_locations,
+                              first_columns, 0,
+                              message,       options->uncompressed ? NULL : gzip_stream_create(GZIP_LEVEL)};
 
     interner_add(strings, "", 0);
     put_sample_types(&encoder, options);
@@ -387,10 +357,8 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
     put_table(&encoder, functions, put_function);
     put_table(&encoder, mappings, put_mapping);
     put_table(&encoder, strings, put_table_string);
-    flush(&encoder, Z_FINISH);
-    if (encoder.gzip)
-        deflateEnd(&gzip);
-    return g_string_free_to_bytes(encoder.file);
+    return encoder.gzip ? gzip_stream_finish(encoder.gzip, message)
+                        : g_string_free_to_bytes(g_steal_pointer(&message));
 }
 
 void pprof_write(const struct profile *profile, const struct pprof_options *options, FILE *out)
