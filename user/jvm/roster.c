@@ -5,6 +5,8 @@
 
 /* A new thread has no name for a moment, and the collector's threads never have one. */
 #define FIRST_RETRY_NS (20 * NS_PER_MS)
+/* The main thread has none until the JVM has started, however long that takes. */
+#define LONGEST_RETRY_NS (500 * NS_PER_MS)
 #define REREAD_NS (10 * NS_PER_S)
 #define FORGET_NS (120 * NS_PER_S)
 
@@ -85,7 +87,8 @@ static void read_entry(struct roster *roster, pid_t tid, struct entry *entry, in
         g_strlcpy(entry->comm, comm, sizeof entry->comm);
     }
     entry->due_ns = now_ns + entry->retry_ns;
-    entry->retry_ns = MIN(entry->retry_ns * (entry->name ? 8 : 2), REREAD_NS);
+    entry->retry_ns =
+        entry->name ? MIN(entry->retry_ns * 8, REREAD_NS) : MIN(entry->retry_ns * 2, LONGEST_RETRY_NS);
 }
 
 static struct entry *fresh_entry(struct roster *roster, pid_t tid)
