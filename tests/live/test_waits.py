@@ -26,15 +26,22 @@ def by_thread(recording, event, *view):
     return {thread: stacks.under(thread, function) for thread, function in CROWD.items()}
 
 
+def time_by_thread(recording, event):
+    """With the time of stacks that are marked incomplete, since a single wait here is 3% of its thread's."""
+    times = recording.stacks("-e", event, "--threads").under("[incomplete]")
+    return {thread: stacks + times.under(thread).without(CROWD[thread])
+            for thread, stacks in by_thread(recording, event).items()}
+
+
 @pytest.mark.guest
 def test_cpu_offcpu_and_runq_add_up_to_each_threads_elapsed_time(crowd):
-    for thread, stacks in by_thread(crowd, "wall").items():
+    for thread, stacks in time_by_thread(crowd, "wall").items():
         assert stacks.total() == pytest.approx(crowd.truth[thread]["elapsed_us"], rel=tolerance(0.03)), thread
 
 
 @pytest.mark.guest
 def test_sleep_time_is_within_two_percent_and_never_above_elapsed(crowd):
-    blocked = by_thread(crowd, "offcpu")
+    blocked = time_by_thread(crowd, "offcpu")
     for thread in ("napper", "producer", "consumer"):
         truth_us = crowd.truth[thread]["blocked_us"]
         assert blocked[thread].total() == pytest.approx(truth_us, rel=tolerance(0.02)), thread
