@@ -3,11 +3,19 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/interner.h"
 #include "capture/process_labels.h"
 
 /* The kernel's own form of a device number. */
 #define KERNEL_MINOR_BITS 20
+/* A thread may get its Java name later, as main does once its JVM has started. */
+#define KERNEL_NAME_FRESH_NS (500 * NS_PER_MS)
+
+struct kept_set {
+    label_set_id id;
+    int64_t fresh_until_ns;
+};
 
 struct tally_labels {
     const struct capture_options *options;
@@ -15,7 +23,7 @@ struct tally_labels {
     struct known *known;
     struct profile *profile;
     struct interner *keys; /* struct thread_identity and struct detail_key, told apart by their sizes */
-    GArray *sets;          /* by key */
+    GArray *sets;          /* struct kept_set, by key */
 };
 
 struct detail_key {
@@ -28,8 +36,12 @@ struct tally_labels *tally_labels_create(const struct capture_options *options, 
                                          struct known *known, struct profile *profile)
 {
     struct tally_labels *labels = g_new(struct tally_labels, 1);
-    *labels = (struct tally_labels){
-        options, *code, known, profile, interner_create(), g_array_new(FALSE, FALSE, sizeof(label_set_id))};
+    *labels = (struct tally_labels){options,
+                                    *code,
+                                    known,
+                                    profile,
+                                    interner_create(),
+                                    g_array_new(FALSE, FALSE, sizeof(struct kept_set))};
     return labels;
 }
 
@@ -57,11 +69,12 @@ static void append_id(GArray *set, struct profile *profile, const char *key, uin
     append_label(set, profile, key, text);
 }
 
-static label_set_id label_thread(const struct tally_labels *labels, const struct tally *tally)
+static struct kept_set label_thread(const struct tally_labels *labels, const struct tally *tally)
 {
     const struct thread_identity *thread = &tally->key.thread;
     if (!thread->process)
-        return profile_with_label(labels->profile, 0, LABEL_PROCESS, NAME_UNKNOWN);
+        return (struct kept_set){profile_with_label(labels->profile, 0, LABEL_PROCESS, NAME_UNKNOWN),
+                                 INT64_MAX};
     struct process *process =
         process_table_watch(labels->code.processes, (pid_t)thread->pid, (int64_t)tally->value.first_ns);
     g_autofree char *process_name = g_strndup(thread->process_name, TASK_NAME_BYTES);
@@ -77,7 +90,8 @@ static label_set_id label_thread(const struct tally_labels *labels, const struct
     append_label(set, labels->profile, LABEL_THREAD, full_name ? full_name : kernel_name);
     append_id(set, labels->profile, LABEL_PID, thread->pid);
     append_id(set, labels->profile, LABEL_TID, thread->tid);
-    return profile_add_labels(labels->profile, (const struct label *)set->data, set->len);
+    return (struct kept_set){profile_add_labels(labels->profile, (const struct label *)set->data, set->len),
+                             full_name ? INT64_MAX : (int64_t)tally->value.first_ns + KERNEL_NAME_FRESH_NS};
 }
 
 static char *device_name(uint64_t device)
@@ -125,13 +139,16 @@ label_set_id tally_labels_find(struct tally_labels *labels, const struct tally *
     uint32_t event = tally->key.event;
     uint32_t number = interner_add(labels->keys, &tally->key.thread, sizeof(tally->key.thread));
     if (number == labels->sets->len)
-        g_array_append_vals(labels->sets, &(label_set_id){label_thread(labels, tally)}, 1);
-    struct detail_key key = {tally->key.detail, event, g_array_index(labels->sets, label_set_id, number)};
+        g_array_append_vals(labels->sets, &(struct kept_set){.fresh_until_ns = -1}, 1);
+    struct kept_set *thread = &g_array_index(labels->sets, struct kept_set, number);
+    if ((int64_t)tally->value.first_ns > thread->fresh_until_ns)
+        *thread = label_thread(labels, tally);
+    struct detail_key key = {tally->key.detail, event, thread->id};
     if (!tally->key.thread.process ||
         (event != EVENT_OFFCPU && event != EVENT_FAULTS && event != EVENT_DISK && event != EVENT_TCP_CONNECT))
         return key.thread;
     number = interner_add(labels->keys, &key, sizeof(key));
     if (number == labels->sets->len)
-        g_array_append_vals(labels->sets, &(label_set_id){label_detail(labels, key)}, 1);
-    return g_array_index(labels->sets, label_set_id, number);
+        g_array_append_vals(labels->sets, &(struct kept_set){label_detail(labels, key), INT64_MAX}, 1);
+    return g_array_index(labels->sets, struct kept_set, number).id;
 }
