@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import HEARTH, Recorder, java, jdks, run, tolerance, wait_until
+from harness import HEARTH, ROOT, Recorder, java, jdks, run, tolerance, wait_until
 
 SHARES = {("sixty",): 0.6, ("rest", "thirty"): 0.3, ("rest", "ten"): 0.1}
 # The JIT compiles in the foreground, so all is compiled when a workload says that it is warm.
@@ -109,6 +109,7 @@ def start_passages(spawn, jdk, tier):
 @pytest.mark.parametrize("tier", ["-XX:-TieredCompilation", "-XX:TieredStopAtLevel=3"], ids=["c2", "c1"])
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_the_stack_is_right_at_every_instruction(spawn, jdk, tier):
+    run("make", "-s", "-C", ROOT, "build/step_through", timeout=600)
     process = start_passages(spawn, jdk, tier)
     tids = map(int, os.listdir(f"/proc/{process.pid}/task"))
     main_thread = sorted(tids, key=lambda tid: (tid < process.pid, tid))[1]  # IDs wrap around
