@@ -21,13 +21,8 @@ def patience(seconds):
     return seconds * 5 if GUEST else seconds
 
 
-# The tests that have asked for a tolerance, as PYTEST_CURRENT_TEST names them.
-TOLERANT_TESTS = set()
-
-
 def tolerance(on_host, in_guest=None):
     """A limit on the error of a time or a sampled share. Emulation stretches every interrupt and switch."""
-    TOLERANT_TESTS.add(os.environ.get("PYTEST_CURRENT_TEST"))
     if not GUEST:
         return on_host
     return on_host * 4 if in_guest is None else in_guest

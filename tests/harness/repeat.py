@@ -1,18 +1,19 @@
-"""A pytest plug-in that repeats a live test which failed while a hypervisor was taking the CPUs away.
+"""A pytest plug-in that repeats a test which missed a timing tolerance while the CPUs were being taken away.
 
-Stolen time is in a timer's samples but not in a thread's CPU clock, so the truth that such a test compares
-with does not hold. An emulator steals all the time and tells its guest nothing, so there a test of times or
-sampled shares is repeated, and a test of exact counts is not. Every repeat is reported, and a failure on an
-undisturbed machine is final.
+A hypervisor's stolen time is in a timer's samples but not in a thread's CPU clock, so the truth that such a
+test compares with does not hold. An emulator steals all the time and tells its guest nothing. Any other
+failure is final, as is any failure on an undisturbed machine. Each repeated failure is printed in full.
 """
 
 import os
 import pathlib
 import time
 
+import pytest
 from _pytest.runner import runtestprotocol
 
-from .environment import GUEST, TOLERANT_TESTS
+from .environment import GUEST
+from .near import MissedTolerance
 
 DISTURBING_SHARE = 0.02
 MOST_ATTEMPTS = 3
@@ -23,34 +24,42 @@ def stolen_seconds():
 
 
 class RepeatWhenStolen:
-    def __init__(self):
-        # A module's fixtures may have recorded during any of its earlier tests.
+    def __init__(self, read_stolen_seconds=stolen_seconds, emulated=bool(GUEST)):
+        self.read_stolen_seconds = read_stolen_seconds
+        self.emulated = emulated
+        # By file, since a module's fixtures may have recorded during any of its earlier tests.
         self.stolen_share = {}
-        self.repeats = []
+        self.repeated_failures = []
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call):
+        report = (yield).get_result()
+        report.missed_tolerance = bool(call.excinfo) and call.excinfo.errisinstance(MissedTolerance)
 
     def attempt(self, item, nextitem):
-        stolen_s, start = stolen_seconds(), time.monotonic()
+        stolen_s, start = self.read_stolen_seconds(), time.monotonic()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        share = (stolen_seconds() - stolen_s) / max(time.monotonic() - start, 0.5)
+        share = (self.read_stolen_seconds() - stolen_s) / max(time.monotonic() - start, 0.5)
         self.stolen_share[item.path] = max(share, self.stolen_share.get(item.path, 0))
         return reports
 
-    def disturbance(self, item):
+    def take_disturbance(self, item):
         share = self.stolen_share.pop(item.path)
         if share >= DISTURBING_SHARE:
             return f"{share:.0%} of a CPU was stolen"
-        return "its clock is emulated" if GUEST and f"{item.nodeid} (call)" in TOLERANT_TESTS else None
+        return "its clock is emulated" if self.emulated else None
 
     def pytest_runtest_protocol(self, item, nextitem):
-        if item.path.parent.name != "live":
-            return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         reports = self.attempt(item, nextitem)
         for _ in range(MOST_ATTEMPTS - 1):
-            cause = any(report.failed for report in reports) and self.disturbance(item)
+            failures = [report for report in reports if report.failed]
+            if not failures or not all(report.missed_tolerance for report in failures):
+                break
+            cause = self.take_disturbance(item)
             if not cause:
                 break
-            self.repeats.append(f"{item.nodeid}: {cause}")
+            self.repeated_failures += [(cause, report) for report in failures]
             item.session._setupstate.teardown_exact(None)
             reports = self.attempt(item, nextitem)
         for report in reports:
@@ -59,5 +68,6 @@ class RepeatWhenStolen:
         return True
 
     def pytest_terminal_summary(self, terminalreporter):
-        for repeat in self.repeats:
-            terminalreporter.write_line(f"repeated after a failure: {repeat}")
+        for cause, report in self.repeated_failures:
+            terminalreporter.write_sep("_", f"repeated because {cause}: {report.nodeid}")
+            terminalreporter.write_line(report.longreprtext)

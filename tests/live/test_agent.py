@@ -16,7 +16,7 @@ import time
 
 import pytest
 
-from harness import ROOT, hearth, run, wait_until, workloads
+from harness import ROOT, assert_near, hearth, run, wait_until, workloads
 from harness.agents import Agent, Worker, orders_program, query
 from harness.truth import RATE_HZ
 
@@ -60,7 +60,7 @@ def test_windows_add_up_to_the_work_across_restarts(store, worker):
             agent.finish()
     assert touched(store) == 90
     cpu = query(store, "--measure", "time")
-    assert cpu.under("main", "spin_first").total() == pytest.approx(spun_us, rel=0.1)
+    assert_near(cpu.under("main", "spin_first").total(), spun_us, rel=0.1)
     times = windows(store)
     assert len(times) > 6
     assert sum(end != start for (_, end), (start, _) in zip(times, times[1:])) == 2
@@ -72,7 +72,7 @@ def test_a_sleeper_is_charged_every_window_once(store, worker):
         agent.finish()
     recorded_us = sum(end - start for start, end in windows(store)) / 1000
     blocked_us = query(store, "-e", "offcpu").under("echo").total()
-    assert blocked_us == pytest.approx(recorded_us, rel=0.1)
+    assert_near(blocked_us, recorded_us, rel=0.1)
     assert re.search("recording cpu, offcpu, runq, faults, disk, tcp-", agent.stderr)
 
 
@@ -246,7 +246,7 @@ def test_over_its_ceiling_it_thins_then_sheds(store, worker):
     assert (metrics["hearth_thinning_factor"], metrics['hearth_event_shed{event="cpu"}']) == (8, 0)
     assert re.findall("over --max-cpu: (.*)", agent.stderr) == [
         "taking one stack in 8", "taking one stack in 8, and not recording offcpu"]
-    assert query(store, "--measure", "time").under("spin_first").total() == pytest.approx(spun_us, rel=0.25)
+    assert_near(query(store, "--measure", "time").under("spin_first").total(), spun_us, rel=0.25)
     assert "only a part of that time: offcpu" in hearth("query", "--store", store, "-e", "offcpu").stderr
 
 

@@ -14,7 +14,7 @@ import xml.etree.ElementTree
 
 import pytest
 
-from harness import BUILD, free_port, hearth, parse_folded, run, wait_for_port, wait_until
+from harness import BUILD, assert_near, free_port, hearth, parse_folded, run, wait_for_port, wait_until
 from harness.agents import Agent, Worker
 from harness.truth import RATE_HZ
 
@@ -131,7 +131,7 @@ def test_live_profiles_take_nothing_from_the_store_or_each_other(agent, worker, 
         assert parse_folded(hearth("report", tmp_path / "live.pb.gz").stdout).share("spin_first") > 0.8
     agent.settle()
     samples = agent.query().under("spin_first").total() - before
-    assert samples == pytest.approx(spun_us / 1e6 * RATE_HZ, rel=0.15)
+    assert_near(samples, spun_us / 1e6 * RATE_HZ, rel=0.15)
 
 
 def test_metrics_agree_with_the_store(agent):

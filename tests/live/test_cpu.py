@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import GUEST, record, run, tolerance
+from harness import GUEST, assert_near, record, run, tolerance
 from harness.truth import ANY_KERNEL_FRAME, RATE_HZ, known
 
 pytestmark = pytest.mark.usefixtures("steady_clock")
@@ -21,7 +21,7 @@ def shares():
 def test_shares_are_within_three_points(shares):
     stacks = shares.stacks().of("shares").under("main")
     for function, share in {"sixty": 0.6, "thirty": 0.3, "ten": 0.1}.items():
-        assert stacks.share("main", function) == pytest.approx(share, abs=tolerance(0.03, 0.06))
+        assert_near(stacks.share("main", function), share, abs=tolerance(0.03, 0.06))
 
 
 @pytest.mark.guest
@@ -29,8 +29,8 @@ def test_samples_are_rate_times_cpu_time(shares):
     cpu_us = shares.truth["cpu_us"]
     # In a guest, taking the samples is itself a good part of the time, and arm64 leaves it out of CPU time.
     within = tolerance(0.05, 0.3)
-    assert shares.stacks().under("main").total() == pytest.approx(RATE_HZ * cpu_us / 1e6, rel=within)
-    assert shares.stacks("--measure", "time").under("main").total() == pytest.approx(cpu_us, rel=within)
+    assert_near(shares.stacks().under("main").total(), RATE_HZ * cpu_us / 1e6, rel=within)
+    assert_near(shares.stacks("--measure", "time").under("main").total(), cpu_us, rel=within)
 
 
 @pytest.mark.guest
@@ -86,7 +86,7 @@ def test_the_summary_gives_each_events_total(shares):
 def test_the_default_rate_is_99_hz():
     recording = record("--", known("shares"), 1000)
     expected = 99 * recording.truth["cpu_us"] / 1e6
-    assert recording.stacks().under("main").total() == pytest.approx(expected, rel=0.15)
+    assert_near(recording.stacks().under("main").total(), expected, rel=0.15)
 
 
 @pytest.mark.guest("6.1")

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import HEARTH, ROOT, Recorder, java, jdks, run, tolerance, wait_until
+from harness import HEARTH, ROOT, Recorder, assert_near, java, jdks, run, tolerance, wait_until
 
 SHARES = {("sixty",): 0.6, ("rest", "thirty"): 0.3, ("rest", "ten"): 0.1}
 # The JIT compiles in the foreground, so all is compiled when a workload says that it is warm.
@@ -24,7 +24,7 @@ def check_shares(recording, depth=0):
     assert stacks.total() >= tolerance(1500, 200), stacks
     for leaves, share in SHARES.items():
         chain = tuple(f"Shares.{name}" for name in ("main", *["descend"] * (depth + 1), "round", *leaves))
-        assert stacks[chain] / stacks.total() == pytest.approx(share, abs=tolerance(0.04, 0.1)), stacks
+        assert_near(stacks[chain] / stacks.total(), share, stacks, abs=tolerance(0.04, 0.1))
 
 
 @pytest.mark.guest("6.1", "arm64")

@@ -1,7 +1,5 @@
 """More sleepers than fit in one reading of the kernel's task iterator."""
-import pytest
-
-from harness import record
+from harness import assert_near, record
 
 THREADS = 600
 SLEEPERS = f"""
@@ -26,4 +24,4 @@ def test_600_sleepers_are_all_charged_the_whole_recording_under_their_stacks(spa
     pool = recording.stacks().under("start_thread")
     assert pool.whole() == pool
     assert recording.stacks("--measure", "count").under("start_thread").total() == THREADS
-    assert pool.total() / THREADS == pytest.approx(recording.duration_us, rel=0.02)
+    assert_near(pool.total() / THREADS, recording.duration_us, rel=0.02)

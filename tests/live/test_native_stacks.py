@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import GUEST, ROOT, record, tolerance, workloads
+from harness import GUEST, ROOT, assert_near, record, tolerance, workloads
 from harness.native import build_native, debian_program, user_calls, walked
 
 ANY = re.compile("")
@@ -38,7 +38,7 @@ def assert_chain(stacks, *chain):
     busy = stacks.under(re.compile("^(burn|leaf)$"))
     assert_share(starting(stacks, *chain, "burn"), busy)
     assert_share(busy.calling("burn", "leaf"), busy.under("leaf"), share=1)
-    assert_share(busy, stacks, share=1 - tolerance(0.1, in_guest=0.6))
+    assert_near(busy.total(), stacks.total(), stacks - busy, rel=tolerance(0.1, in_guest=0.6))
     return busy
 
 

@@ -8,7 +8,7 @@ import xml.etree.ElementTree
 
 import pytest
 
-from harness import Cgroup, Recorder, record, tolerance
+from harness import Cgroup, Recorder, assert_near, record, tolerance
 from harness.truth import RATE_HZ, known, spinner
 
 SPIN = re.compile("^spin_")
@@ -22,9 +22,9 @@ def spins(recording):
     return {(process, frame): stacks.of(process).under(frame).total() / 1000 for process, frame in pairs}
 
 
-def about(**milliseconds):
-    return {(name, f"spin_{name}"): pytest.approx(value, rel=tolerance(0.15, 0.4))
-            for name, value in milliseconds.items()}
+def assert_spins(recording, **milliseconds):
+    truth = {(name, f"spin_{name}"): value for name, value in milliseconds.items()}
+    assert_near(spins(recording), truth, rel=tolerance(0.15, 0.4))
 
 
 def finish(*processes):
@@ -49,12 +49,12 @@ def test_each_program_of_an_exec_has_its_own_samples_and_names():
     # The arm64 emulator's interrupts favour a workload that takes turns with hearth, so it gets the CPU.
     recording = record("-F", RATE_HZ, "--", "nice", "-n", "-20",
                        spinner("first"), 300, spinner("second"), 500)
-    assert spins(recording) == about(first=300, second=500)
+    assert_spins(recording, first=300, second=500)
 
 
 def test_a_reused_pid_takes_no_name_from_the_earlier_process():
     recording = record("-F", RATE_HZ, "--", known("same_pid"), spinner("first"), spinner("second"), 200)
-    assert spins(recording) == about(first=200, second=200)
+    assert_spins(recording, first=200, second=200)
     pid = recording.truth["reused"]
     assert recording.stacks("--pids").under(SPIN).processes() == {f"first-{pid}", f"second-{pid}"}
 
@@ -68,7 +68,7 @@ def test_a_fork_that_never_execs_is_named_from_its_parents_mappings():
 def test_follow_records_a_server_that_its_start_script_leaves_behind():
     script = "setsid $0 400 & exit 0"
     recording = record("-F", RATE_HZ, "--follow", "--", "sh", "-c", script, spinner("server"))
-    assert spins(recording) == about(server=400)
+    assert_spins(recording, server=400)
 
 
 def test_without_follow_a_notice_says_that_children_live_on():
@@ -83,7 +83,7 @@ def test_pids_take_their_later_children_and_nobody_else(spawn):
     stranger = spawn(spinner("stranger"), "--wait", 200).wait_for("ready")
     with Recorder("-F", RATE_HZ, "-p", f"{one.pid},{two.pid}") as recording:
         finish(stranger, one, two)
-    assert spins(recording) == about(first=200, second=300)
+    assert_spins(recording, first=200, second=300)
 
 
 def test_children_from_before_the_recording_are_not_targets(spawn):
@@ -91,7 +91,7 @@ def test_children_from_before_the_recording_are_not_targets(spawn):
                    spinner("first")).wait_for("ready")
     with Recorder("-F", RATE_HZ, "-p", parent.pid) as recording:
         finish(parent)
-    assert spins(recording) == about(first=200)
+    assert_spins(recording, first=200)
 
 
 @pytest.mark.parametrize("version", [1, pytest.param(2, marks=pytest.mark.guest("6.1"))])
@@ -103,7 +103,7 @@ def test_a_cgroup_takes_those_below_it_and_nobody_else(version, cleanup, spawn):
     with Recorder("-F", RATE_HZ, "--cgroup", target) as recording:
         below = spawn(spinner("second"), "--wait", 300, cgroup=target.child("later"))
         finish(inside, beside, below)
-    assert spins(recording) == about(first=200, second=300)
+    assert_spins(recording, first=200, second=300)
 
 
 def test_a_target_in_other_pid_and_mount_namespaces(tmp_path):
@@ -111,14 +111,14 @@ def test_a_target_in_other_pid_and_mount_namespaces(tmp_path):
     script = 'mount -t tmpfs tmpfs "$1" && cp "$0" "$1" && exec "$1/first" 300'
     recording = record("-F", RATE_HZ, "--", "unshare", "--pid", "--fork", "--mount-proc",
                        "sh", "-c", script, spinner("first"), tmp_path)
-    assert spins(recording) == about(first=300)
+    assert_spins(recording, first=300)
 
 
 @pytest.mark.guest("6.1")
 def test_hearth_in_a_pid_namespace_of_its_own():
     recording = record("-F", RATE_HZ, "--", "sh", "-c", "echo $$; $0 300; exec $1 200", spinner("first"),
                        spinner("second"), prefix=["unshare", "--pid", "--fork", "--mount-proc"])
-    assert spins(recording) == about(first=300, second=200)
+    assert_spins(recording, first=300, second=200)
     assert recording.stacks("--pids").under("spin_second").processes() == {f"second-{int(recording.stdout)}"}
 
 

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 from harness import HEARTH, Recorder, Recording, bench, hearth, parse_folded, record, run, wait_until
+from harness.near import assert_near
 from harness.truth import RATE_HZ, spinner
 
 NOBODY = pwd.getpwnam("nobody")
@@ -52,7 +53,7 @@ def test_every_ending_leaves_complete_output(ending, spawn):
         else:
             recording.signal(ending)
         assert recording.wait() == 0
-    assert recording.stacks("--measure", "time").under("spin_first").total() == pytest.approx(200e3, rel=0.15)
+    assert_near(recording.stacks("--measure", "time").under("spin_first").total(), 200e3, rel=0.15)
     assert ending == "exit" or target.running()
 
 

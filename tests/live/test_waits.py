@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import GUEST, Cgroup, Recorder, record, tolerance, wait_until
+from harness import GUEST, Cgroup, Recorder, assert_near, record, tolerance, wait_until
 from harness.truth import RATE_HZ, known
 
 # Six threads: two spinners and a napper share one CPU, a sleeper moves between CPUs, and one feeds another.
@@ -36,7 +36,7 @@ def time_by_thread(recording, event):
 @pytest.mark.guest
 def test_cpu_offcpu_and_runq_add_up_to_each_threads_elapsed_time(crowd):
     for thread, stacks in time_by_thread(crowd, "wall").items():
-        assert stacks.total() == pytest.approx(crowd.truth[thread]["elapsed_us"], rel=tolerance(0.03)), thread
+        assert_near(stacks.total(), crowd.truth[thread]["elapsed_us"], thread, rel=tolerance(0.03))
 
 
 @pytest.mark.guest
@@ -44,7 +44,7 @@ def test_sleep_time_is_within_two_percent_and_never_above_elapsed(crowd):
     blocked = time_by_thread(crowd, "offcpu")
     for thread in ("napper", "producer", "consumer"):
         truth_us = crowd.truth[thread]["blocked_us"]
-        assert blocked[thread].total() == pytest.approx(truth_us, rel=tolerance(0.02)), thread
+        assert_near(blocked[thread].total(), truth_us, thread, rel=tolerance(0.02))
     assert 0 < blocked["mover"].total() <= crowd.truth["mover"]["elapsed_us"]
     assert blocked["napper"].whole().under("take_naps", re.compile("nanosleep")).total() >= NAPS * 49_000
 
@@ -55,7 +55,7 @@ def test_runnable_and_blocked_are_told_apart(crowd):
     for thread in ("spinner-1", "spinner-2"):
         truth = crowd.truth[thread]
         assert truth["runq_us"] > 0.3 * truth["elapsed_us"]
-        assert runnable[thread].total() == pytest.approx(truth["runq_us"], rel=tolerance(0.05))
+        assert_near(runnable[thread].total(), truth["runq_us"], rel=tolerance(0.05))
         # Moving to its CPU is the one time that a spinner blocks.
         assert blocked[thread].without(re.compile("sched_setaffinity")).total() == 0
     assert crowd.stacks("-e", "wall").processes() == {"scheduler"}
@@ -85,7 +85,7 @@ def test_a_timer_is_the_waker_never_the_spinner_it_interrupted(crowd):
 @pytest.mark.guest
 def test_a_wakers_stack_stands_above_the_sleepers(crowd):
     waits = by_thread(crowd, "wakeup")["consumer"]
-    assert waits.total() == pytest.approx(crowd.truth["consumer"]["blocked_us"], rel=tolerance(0.02))
+    assert_near(waits.total(), crowd.truth["consumer"]["blocked_us"], rel=tolerance(0.02))
     assert waits.share("consume", re.compile("pipe_read"), "--", "produce") > 0.98
 
 
@@ -113,7 +113,7 @@ def test_a_thread_that_sleeps_throughout_is_charged_to_every_window(spawn):
     recording = record("-e", "offcpu", "-d", "3s", "-p", sleeper.pid)
     stacks = recording.stacks()
     for waiting in (stacks.under("perform", "sleep_until_told"), stacks.under("_start", "main")):
-        assert waiting.whole().total() == pytest.approx(recording.duration_us, rel=tolerance(0.02))
+        assert_near(waiting.whole().total(), recording.duration_us, rel=tolerance(0.02))
     for side in ("--to", "--from"):
         half_us = recording.stacks(side, "1500ms").under("sleep_until_told").total()
         assert 0.2 < half_us / recording.duration_us < 0.8
@@ -132,11 +132,11 @@ def stormy():
 def test_one_long_wait_among_many_short_ones_keeps_both_totals(stormy):
     blocked, truth = stormy.stacks("-e", "offcpu"), stormy.truth
     long_us = truth["long_wait"]["blocked_us"]
-    assert blocked.under("ping", "long_wait").total() == pytest.approx(long_us, rel=tolerance(0.02))
+    assert_near(blocked.under("ping", "long_wait").total(), long_us, rel=tolerance(0.02))
     # In a wait of microseconds, the line between blocked and runnable is a matter of definition.
     waiting = (blocked + stormy.stacks("-e", "runq")).under("ping")
     short_us = truth["ping"]["elapsed_us"] - truth["ping"]["cpu_us"] - truth["long_wait"]["elapsed_us"]
-    assert waiting.under("short_wait").total() == pytest.approx(short_us, rel=tolerance(0.15, 0.3))
+    assert_near(waiting.under("short_wait").total(), short_us, rel=tolerance(0.15, 0.3))
 
 
 def test_sampled_stacks_keep_the_count_and_the_summary_says_so(stormy):
@@ -149,7 +149,7 @@ def test_the_longest_wait_is_listed_first_with_its_thread_stack_and_waker(stormy
     waits = json.loads(stormy.report("--format", "waits", "--json", "--where", "thread=ping"))
     assert waits[0]["thread"] == "ping"
     assert "long_wait" in waits[0]["stack"] and waits[0]["waker"][0] == "[interrupt]"
-    assert waits[0]["duration_ms"] == pytest.approx(stormy.truth["long_wait"]["blocked_us"] / 1000, rel=0.02)
+    assert_near(waits[0]["duration_ms"], stormy.truth["long_wait"]["blocked_us"] / 1000, rel=0.02)
 
 
 def test_exact_takes_every_stack():
@@ -169,7 +169,7 @@ def test_narrowing(option, kept, dropped):
     assert stacks.under(dropped, re.compile("nanosleep")) == {}
     for function, thread in kept.items():
         truth_us = recording.truth[thread]["blocked_us"]
-        assert stacks.under(function).total() == pytest.approx(truth_us, rel=0.1)
+        assert_near(stacks.under(function).total(), truth_us, rel=0.1)
 
 
 @pytest.mark.guest("6.1", "6.12")
@@ -180,7 +180,7 @@ def test_waiting_under_a_cpu_limit_is_marked_throttled():
         recording = record("-e", "runq,offcpu", "--", "sh", "-c", enter, known("scheduler"), "spin", 150)
     truth = recording.truth["spinner"]
     waiting = recording.stacks("-e", "runq").under("spin_for_a_while")
-    assert waiting.total() == pytest.approx(truth["elapsed_us"] - truth["cpu_us"], rel=tolerance(0.05))
+    assert_near(waiting.total(), truth["elapsed_us"] - truth["cpu_us"], rel=tolerance(0.05))
     assert waiting.share("[throttled]") > 0.5
     assert recording.stacks("-e", "offcpu").under("spin_for_a_while").total() == 0
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import Recorder, bench, run, tolerance, wait_until
+from harness import Recorder, assert_near, bench, run, tolerance, wait_until
 from harness.truth import RATE_HZ, known, spinner
 
 # The verifier gives up at a million. A program near that passes on one kernel and fails on the next.
@@ -33,10 +33,10 @@ def test_all_takes_old_and_new_processes_and_kernel_threads_but_no_idle_task(spa
         sleeper.wait()
     cpu = recording.stacks("-e", "cpu", "--measure", "time")
     for name in ("first", "second"):
-        assert cpu.of(name).under("main", f"spin_{name}").total() == pytest.approx(500e3, rel=tolerance(0.1))
+        assert_near(cpu.of(name).under("main", f"spin_{name}").total(), 500e3, rel=tolerance(0.1))
     wall = recording.stacks("-e", "wall")
     assert wall.of(re.compile("^swapper")) == {}
-    assert wall.of("kthreadd").whole().total() == pytest.approx(recording.duration_us, rel=0.05)
+    assert_near(wall.of("kthreadd").whole().total(), recording.duration_us, rel=0.05)
     wakers = recording.stacks("-e", "wakeup").under("sleep_until_told", "--", "echo")
     assert wakers.under("--", re.compile("^__libc_start")).total() > 0
 
@@ -57,5 +57,5 @@ def test_sampling_resumes_on_a_cpu_that_comes_back(offline_at_the_start, spawn, 
         wait_until(lambda: bench.bpf_objects(recording.pid, "link").keys() - links, "a new perf event")
         assert target.wait() == 0
     spun = recording.stacks("--measure", "time").of("first")
-    assert spun.total() == pytest.approx(1500e3, rel=0.4)
+    assert_near(spun.total(), 1500e3, rel=0.4)
     assert spun.without("[lost]").share("main", "spin_first") > 0.8
