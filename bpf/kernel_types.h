@@ -144,8 +144,18 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct list_head {
+    struct list_head *next;
+};
+
 struct kernfs_node {
+    const char *name;
     __u64 id;
+};
+
+struct cgroup_root {
+    int hierarchy_id; /* 0 for version 2 */
+    char name[64];
 };
 
 struct cgroup_subsys_state {
@@ -156,11 +166,13 @@ struct cgroup_subsys_state {
 struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
+    struct cgroup_root *root;
 };
 
 struct css_set {
     struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
+    struct list_head cgrp_links;
 };
 
 struct cfs_rq {

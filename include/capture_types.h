@@ -55,6 +55,7 @@ enum walk_end {
 /* PIDs are those of hearth's own namespace, and 0 for a task outside it. */
 struct thread_identity {
     __u64 process; /* a hash of PID, start time and exec count */
+    __u64 cgroups; /* the ID of a RECORD_CGROUPS, if the settings ask for them */
     __u32 pid;
     __u32 tid;
     char process_name[TASK_NAME_BYTES];
@@ -133,6 +134,7 @@ enum record_kind {
     RECORD_KERNEL_STACK, /* return addresses */
     RECORD_WAKER,        /* struct waker */
     RECORD_PEER,         /* struct peer */
+    RECORD_CGROUPS,      /* see CGROUP_PATHS_MAX_BYTES */
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */
     RECORD_WAIT, /* struct tally: one long wait, with its start as the bytes and its waker as the detail */
@@ -160,6 +162,10 @@ struct peer {
     __u8 address[16]; /* IPv4 as ::ffff:a.b.c.d */
     __u64 port;
 };
+
+/* A RECORD_CGROUPS is strings that each end in a zero. For each hierarchy: its version's digit followed by
+ * its name, if it has one; the names on the cgroup's path, innermost first; and an empty string. */
+#define CGROUP_PATHS_MAX_BYTES 8192
 
 /* By DWARF number. */
 struct user_registers {
@@ -240,6 +246,7 @@ struct settings {
     __u32 count_drain_level;
     __u32 record_wake_bytes;
     __u32 lists_waits;
+    __u32 names_cgroups;
     __u32 has_sched_exit;
     struct file_table vdso;
     /* For each tracepoint slot: the one system call that it counts, or NO_SYSTEM_CALL. */

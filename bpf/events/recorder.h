@@ -2,6 +2,7 @@
  * each an ID. */
 #pragma once
 
+#include "bpf/events/cgroups.h"
 #include "bpf/events/counts.h"
 #include "bpf/events/registers.h"
 #include "bpf/events/target.h"
@@ -55,6 +56,10 @@ static __always_inline struct scratch *scratch_acquire(struct task_struct *task)
     if (!scratch)
         return NULL;
     identify_thread(&scratch->tally.key.thread, task);
+    _Static_assert(sizeof(struct cgroup_paths) <= sizeof(scratch->walk.words), "they are written there");
+    if (settings.names_cgroups)
+        scratch->tally.key.thread.cgroups =
+            name_cgroups((struct cgroup_paths *)scratch->walk.words, (__u64)BPF_CORE_READ(task, cgroups));
     scratch->tally.key.user_stack = STACK_NONE;
     scratch->tally.key.kernel_stack = STACK_NONE;
     scratch->tally.value.first_ns = bpf_ktime_get_ns();
@@ -163,7 +168,11 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
 
 static long walk_one_frame(__u64 index, void *context)
 {
-    return walk_step(*(struct walk **)context) != 0;
+    /* The verifier must see that a callback returns 0 or 1, and knows nothing of a global function's result.
+     * The compiler does, and would drop the comparison. */
+    long ended = walk_step(*(struct walk **)context);
+    OPAQUE(ended);
+    return ended != 0;
 }
 
 /* False for a task with no user stack: a kernel thread, one that has given up its memory on the way out, and

@@ -16,7 +16,7 @@ import time
 
 import pytest
 
-from harness import ROOT, assert_near, hearth, run, wait_until, workloads
+from harness import ROOT, Cgroup, assert_near, hearth, run, wait_until, workloads
 from harness.agents import Agent, Worker, orders_program, query
 from harness.truth import RATE_HZ
 
@@ -104,6 +104,41 @@ def test_every_sample_has_its_labels(store, cgroup, cleanup):
     for event in ("cpu", "offcpu"):
         labelled = query(store, "-e", event, "--where=zone=eu 1", f"--where=host={socket.gethostname()}")
         assert labelled == query(store, "-e", event) != {}
+
+
+def faults_by_unit(store, *units):
+    return [touched(store, "--where", f"unit={unit}") for unit in units]
+
+
+@pytest.mark.guest
+def test_a_short_job_has_its_own_cgroups_labels_and_not_its_launchers(store, cgroup, spawn):
+    """Each job's cgroup is made for it, and removed as soon as it has ended."""
+    launch = """read go; for job in 1 2 3 4 5; do
+        mkdir "$0/job-$job.scope"
+        echo touch 7 | sh -c 'echo $$ >"$0/cgroup.procs"; exec "$1"' "$0/job-$job.scope" "$1"
+        rmdir "$0/job-$job.scope"
+    done"""
+    launcher = spawn("sh", "-c", launch, cgroup, orders_program(), cgroup=cgroup.child("launcher.service"))
+    with Agent(store, "--cgroup", cgroup, "-e", "faults") as agent:
+        launcher.wait(input="go\n")
+        agent.settle()
+        agent.finish()
+    jobs = query(store, "-e", "faults", "--pids", "--where", "process=orders")
+    by_unit = [query(store, "-e", "faults", "--pids", "--where=process=orders", f"--where=unit=job-{job}.scope")
+               for job in range(1, 6)]
+    assert [len(stacks.processes()) for stacks in by_unit] == [1] * 5
+    assert sum(stacks.total() for stacks in by_unit) == jobs.total()
+
+
+@pytest.mark.parametrize("hierarchy", [{}, {"controller": "pids", "version": 1}], ids=["v2", "v1"])
+def test_labels_follow_a_process_that_moves(store, worker, hierarchy):
+    with Cgroup(**hierarchy) as group, Agent(store, "-p", worker.pid, "-e", "faults") as agent:
+        for unit, pages in (("first.service", 5), ("second.service", 11)):
+            group.child(unit).add(worker.pid)
+            worker.do("touch", pages)
+        agent.settle()
+        agent.finish()
+    assert faults_by_unit(store, "first.service", "second.service") == [5, 11]
 
 
 def test_a_launched_java_program_is_named_by_its_main_class(store):

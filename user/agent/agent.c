@@ -9,7 +9,6 @@
 #include "agent/writer.h"
 #include "base/clock.h"
 #include "base/notice.h"
-#include "process/container.h"
 
 struct agent {
     const struct agent_settings *settings;
@@ -23,11 +22,6 @@ struct agent {
     int64_t window_start_ns;
     int64_t window_end_ns;
 };
-
-static char **label_process(pid_t pid, bool alive, const char *name, G_GNUC_UNUSED void *data)
-{
-    return container_labels(pid, alive, name);
-}
 
 /* An event that the user did not ask for is no reason not to start. */
 static char **default_events(void)
@@ -58,7 +52,7 @@ static struct capture *create_capture(const struct agent_settings *settings,
         .frequency_hz = settings->frequency_hz,
         .continuous = true,
         .java_perf_map = settings->java_perf_map,
-        .label_process = label_process,
+        .labels_services = true,
     };
     return capture_create(&options, error);
 }

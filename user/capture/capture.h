@@ -38,13 +38,7 @@ struct capture_options {
     bool java_perf_map;
     int64_t min_wait_ns;
     const char *wait_states; /* such as "uninterruptible,stopped"; NULL for all */
-    /* Optional. Returns a process's further labels as key, value, key, value, ..., NULL; capture frees them.
-     * Called on one of capture's threads, once for each program that a process runs, soon after its first
-     * sample, and again if its exec was still under way. If it is gone by then, `alive` is false and `pid` is
-     * that of its nearest living ancestor, or 0.
-     */
-    char **(*label_process)(pid_t pid, bool alive, const char *name, void *data);
-    void *label_data;
+    bool labels_services;    /* adds the labels of process/container.h */
 };
 
 /* Whether this machine and these privileges allow recording at all. */

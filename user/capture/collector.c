@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "capture/assembler.h"
-#include "capture/process_labels.h"
+#include "capture/process_service.h"
 #include "capture/skeleton.h"
 #include "capture/warm_up.h"
 
@@ -41,7 +41,7 @@ static void forget_process(struct process *process, void *data)
     struct collector *collector = data;
     generated_forget_process(collector->generated, process);
     java_forget_process(collector->code.java, process);
-    process_labels_forget(process);
+    process_service_forget(process);
 }
 
 static void begin_profile(struct collector *collector)
@@ -145,13 +145,13 @@ static void apply_change(struct collector *collector, const struct change *chang
     case CHANGE_EXEC:
         process = process_table_exec(table, change->pid, change->report.time_ns);
         /* By its first count, a short process would be gone. */
-        if (process && process->watched && process_still_runs(process))
-            process_labels(collector->options, table, process, change->text);
+        if (collector->options->labels_services && process && process->watched && process_still_runs(process))
+            process_service(process, change->text);
         break;
     case CHANGE_MAP:
         process = process_table_map(table, change->pid, &change->report);
         if (process && process->watched) {
-            process_labels_retry(collector->options, table, process);
+            process_service_retry(process);
             java_note_mapping(collector->code.java, process, &change->report);
         }
         break;
@@ -247,6 +247,7 @@ static void charge_connects(struct collector *collector, bool last)
         known_find(collector->known, key->user_stack, RECORD_USER_STACK);
         known_find(collector->known, key->kernel_stack, RECORD_KERNEL_STACK);
         known_find(collector->known, key->detail, RECORD_PEER);
+        known_find(collector->known, key->thread.cgroups, RECORD_CGROUPS);
     }
 }
 

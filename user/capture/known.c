@@ -26,6 +26,14 @@ struct known {
     size_t live_dictionary_bytes;
 };
 
+static void destroy_item(void *data)
+{
+    struct known_item *item = data;
+    if (item->kind == RECORD_CGROUPS)
+        placement_clear(&item->placement);
+    g_free(item);
+}
+
 struct known *known_create(const struct code_view *code, struct namer *namer, int marks_fd,
                            const struct limits *limits)
 {
@@ -36,7 +44,7 @@ struct known *known_create(const struct code_view *code, struct namer *namer, in
         .walker = user_walker_create(code),
         .marks_fd = marks_fd,
         .limits = *limits,
-        .items = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
+        .items = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy_item),
         .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
         .swept_ns = clock_monotonic_ns(),
     };
@@ -192,6 +200,9 @@ void known_add_record(struct known *known, const struct record *record)
         memcpy(&add_item(known, id, kind, true)->waker, record->body, sizeof(struct waker));
     } else if (kind == RECORD_PEER) {
         memcpy(&add_item(known, id, kind, true)->peer, record->body, sizeof(struct peer));
+    } else if (kind == RECORD_CGROUPS) {
+        add_item(known, id, kind, true)->placement =
+            placement_parse((const char *)record->body, record->size);
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "capture/inbox.h"
 #include "capture/namer.h"
+#include "process/container.h"
 
 struct known_item {
     __u64 id;
@@ -18,6 +19,7 @@ struct known_item {
     union {
         struct waker waker;
         struct peer peer;
+        struct placement placement;
     };
     frame_id frames[]; /* in the namer's dictionary, innermost first */
 };
@@ -29,7 +31,7 @@ struct known *known_create(const struct code_view *code, struct namer *namer, in
                            const struct limits *limits);
 void known_destroy(struct known *known);
 
-/* Takes a stack, a raw stack, a waker or a peer. */
+/* Takes a stack, a raw stack, a waker, a peer or a set of cgroups. */
 void known_add_record(struct known *known, const struct record *record);
 /* Loads the table that a raw stack lacked, which ends the need for more of them. */
 void known_answer_raw_stack(struct known *known, const struct record *record);

@@ -99,6 +99,7 @@ bool settings_fill(struct settings *settings, const struct machine *machine, con
         .count_drain_level = limits->count_entries / 4 * 3,
         .record_wake_bytes = limits->record_ring_bytes / 8,
         .lists_waits = settings_lists_waits(options, choice),
+        .names_cgroups = options->labels_services,
         .has_sched_exit = machine_has_tracepoint(machine, "sched_exit_tp"),
         .vdso = {.file = VDSO_FILE_NUMBER, .levels = 1},
     };

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/interner.h"
-#include "capture/process_labels.h"
+#include "capture/process_service.h"
 
 /* The kernel's own form of a device number. */
 #define KERNEL_MINOR_BITS 20
@@ -69,6 +69,21 @@ static void append_id(GArray *set, struct profile *profile, const char *key, uin
     append_label(set, profile, key, text);
 }
 
+static void append_placement(GArray *set, struct profile *profile, const struct known_item *cgroups)
+{
+    if (!cgroups)
+        return;
+    const struct placement *placement = &cgroups->placement;
+    const char *const pairs[][2] = {{LABEL_CGROUP, placement->cgroup},
+                                    {LABEL_UNIT, placement->unit},
+                                    {LABEL_CONTAINER, placement->container_id},
+                                    {LABEL_POD, placement->pod_uid}};
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
+        if (pairs[i][1])
+            append_label(set, profile, pairs[i][0], pairs[i][1]);
+    }
+}
+
 static struct kept_set label_thread(const struct tally_labels *labels, const struct tally *tally)
 {
     const struct thread_identity *thread = &tally->key.thread;
@@ -83,9 +98,10 @@ static struct kept_set label_thread(const struct tally_labels *labels, const str
         java_thread_name(labels->code.java, process, (pid_t)thread->tid, kernel_name);
 
     g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
-    for (char *const *pair = process_labels(labels->options, labels->code.processes, process, process_name);
-         pair && pair[0] && pair[1]; pair += 2)
-        append_label(set, labels->profile, pair[0], pair[1]);
+    if (labels->options->labels_services) {
+        append_label(set, labels->profile, LABEL_SERVICE, process_service(process, process_name));
+        append_placement(set, labels->profile, known_find(labels->known, thread->cgroups, RECORD_CGROUPS));
+    }
     append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
     append_label(set, labels->profile, LABEL_THREAD, full_name ? full_name : kernel_name);
     append_id(set, labels->profile, LABEL_PID, thread->pid);

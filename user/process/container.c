@@ -1,11 +1,10 @@
 #include "process/container.h"
 
+#include <glib.h>
+#include <stdbool.h>
 #include <string.h>
 
-#include "process/procfs.h"
-
 enum {
-    LARGEST_CGROUP_FILE_BYTES = 65536,
     LONGEST_LABEL_BYTES = 1024,
     CONTAINER_ID_DIGITS = 64,
     UUID_LENGTH = 36,
@@ -61,30 +60,37 @@ static struct placement placement_of_path(const char *path)
 }
 
 /* With both versions mounted, only some hierarchies are in use: the one that says most is taken. */
-static int rank(const struct placement *placement, const char *controllers)
+static int rank(const struct placement *placement, const char *hierarchy)
 {
-    return 16 * !!placement->container_id + 8 * !!placement->unit +
-           4 * (strcmp(placement->cgroup, "/") != 0) + 2 * !*controllers +
-           (strcmp(controllers, "name=systemd") == 0);
+    return 8 * !!placement->container_id + 4 * !!placement->unit + 2 * (hierarchy[0] == '2') +
+           (strcmp(hierarchy, "1systemd") == 0);
 }
 
-struct placement placement_parse(const char *cgroups)
+/* NULL past the last string that has its end. */
+static const char *next_string(const char **at, const char *end)
 {
-    struct placement best = {0};
-    int best_rank = -1;
-    g_auto(GStrv) lines = g_strsplit(cgroups, "\n", -1);
-    for (char **line = lines; *line; line++) {
-        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
-        if (g_strv_length(fields) != 3 || fields[2][0] != '/')
-            continue;
-        struct placement found = placement_of_path(fields[2]);
-        if (rank(&found, fields[1]) <= best_rank) {
+    const char *string = *at, *zero = memchr(string, 0, (size_t)(end - string));
+    *at = zero ? zero + 1 : end;
+    return zero ? string : NULL;
+}
+
+struct placement placement_parse(const char *record, size_t size)
+{
+    struct placement best = placement_of_path("/");
+    int best_rank = 0;
+    const char *end = record + size;
+    for (const char *hierarchy; (hierarchy = next_string(&record, end));) {
+        g_autoptr(GString) path = g_string_new(NULL);
+        for (const char *name; (name = next_string(&record, end)) && *name;)
+            g_string_prepend_c(g_string_prepend(path, name), '/');
+        struct placement found = placement_of_path(path->str);
+        if (!path->len || rank(&found, hierarchy) < best_rank) {
             placement_clear(&found);
             continue;
         }
         placement_clear(&best);
         best = found;
-        best_rank = rank(&best, fields[1]);
+        best_rank = rank(&best, hierarchy);
     }
     return best;
 }
@@ -188,24 +194,4 @@ char *service_name(char *const *argv, const char *process_name)
     else if (argv && argv[0] && is_interpreter(last_part(argv[0])))
         name = script_service(argv + 1);
     return g_strndup(name && *name ? name : process_name, LONGEST_LABEL_BYTES);
-}
-
-char **container_labels(pid_t pid, bool alive, const char *process_name)
-{
-    g_autofree char *cgroups = pid ? procfs_read(pid, "cgroup", LARGEST_CGROUP_FILE_BYTES, NULL, NULL) : NULL;
-    g_auto(GStrv) argv = alive ? procfs_read_cmdline(pid, NULL) : NULL;
-    g_autofree char *service = service_name(argv, process_name);
-    struct placement placement = placement_parse(cgroups ? cgroups : "");
-    const char *const pairs[][2] = {
-        {LABEL_SERVICE, service},       {LABEL_CGROUP, placement.cgroup},
-        {LABEL_UNIT, placement.unit},   {LABEL_CONTAINER, placement.container_id},
-        {LABEL_POD, placement.pod_uid},
-    };
-    g_autoptr(GStrvBuilder) labels = g_strv_builder_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
-        if (pairs[i][1])
-            g_strv_builder_add_many(labels, pairs[i][0], pairs[i][1], NULL);
-    }
-    placement_clear(&placement);
-    return g_strv_builder_end(labels);
 }

@@ -137,7 +137,8 @@ bool process_still_runs(const struct process *process)
     return !process->replaced && !process->ended_ns && exists(process->pid);
 }
 
-pid_t process_table_living_ancestor(const struct process_table *table, const struct process *process)
+/* 0 if there is none. */
+static pid_t living_ancestor(const struct process_table *table, const struct process *process)
 {
     /* After an exec, the same process lives on as another program. */
     pid_t pid = process->replaced ? process->pid : process->parent_pid;
@@ -158,7 +159,7 @@ static void open_file(const struct process_table *table, const struct process *p
         mapped_file_open_mapping(file, process->pid, mapping->start, mapping->end) ||
         mapped_file_open_path(file, process->pid, mapping->since_ns))
         return;
-    pid_t ancestor = process_table_living_ancestor(table, process);
+    pid_t ancestor = living_ancestor(table, process);
     if (!ancestor || !mapped_file_open_path(file, ancestor, mapping->since_ns))
         mapped_file_open_path(file, 0, mapping->since_ns);
 }

@@ -52,8 +52,6 @@ const struct mapping *process_table_mappings(struct process_table *table, struct
                                              size_t *count);
 
 bool process_still_runs(const struct process *process);
-/* 0 if there is none. */
-pid_t process_table_living_ancestor(const struct process_table *table, const struct process *process);
 
 /* Forgets the processes that had ended by that time. */
 void process_table_sweep(struct process_table *table, int64_t time_ns);
