@@ -195,7 +195,7 @@ struct task_struct {
     int pid, tgid;
     struct sched_entity se;
     struct mm_struct *mm;
-    struct task_struct *group_leader;
+    struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;
     unsigned long nvcsw, nivcsw;
     __u64 start_time, self_exec_id;

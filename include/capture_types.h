@@ -245,6 +245,7 @@ struct settings {
     __u32 wait_states; /* a bit for each enum wait_state that counts */
     __u32 count_drain_level;
     __u32 record_wake_bytes;
+    __u32 with_children; /* the descendants that the wanted processes have already */
     __u32 lists_waits;
     __u32 names_cgroups;
     __u32 has_sched_exit;

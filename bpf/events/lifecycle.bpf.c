@@ -9,27 +9,54 @@ struct {
     __type(value, struct wanted_process);
 } wanted SEC(".maps");
 
-static __always_inline void add_target(struct task_struct *leader, __u64 first_exec_id, bool exited)
+static __always_inline void note_exit_if_over(struct task_struct *task)
 {
-    __u32 pid = leader->tgid;
-    ever_targets[pid % PID_FILTER_SIZE] = true;
-    struct target_process process = {leader->start_time, first_exec_id, exited};
-    if (bpf_map_update_elem(&targets, &pid, &process, BPF_ANY))
-        __sync_fetch_and_add(&gauges.untracked_processes, 1);
-    else if (!exited)
-        __sync_fetch_and_add(&gauges.live_processes, 1);
+    struct target_process *process = task->signal->live.counter == 0 ? find_target_process(task) : NULL;
+    if (process && !__sync_lock_test_and_set(&process->exited, 1))
+        __sync_fetch_and_add(&gauges.live_processes, -1);
 }
 
+/* False if it was not added. The iterator may meet a child just before its fork's program does. */
+static __always_inline bool add_target(struct task_struct *leader, __u64 first_exec_id)
+{
+    const long already_there = -17; /* EEXIST */
+    __u32 pid = leader->tgid;
+    ever_targets[pid % PID_FILTER_SIZE] = true;
+    struct target_process process = {.start_time = leader->start_time, .first_exec_id = first_exec_id};
+    long failure = bpf_map_update_elem(&targets, &pid, &process, BPF_NOEXIST);
+    if (failure == already_there && find_target_process(leader))
+        return false;
+    if (failure == already_there)
+        failure = bpf_map_update_elem(&targets, &pid, &process, BPF_ANY);
+    if (failure)
+        __sync_fetch_and_add(&gauges.untracked_processes, 1);
+    else
+        __sync_fetch_and_add(&gauges.live_processes, 1);
+    return !failure;
+}
+
+/* The iterator runs in hearth, which may be a child of its own target. */
+static __always_inline bool is_wanted_child(struct task_struct *task)
+{
+    return settings.with_children && task->tgid != (int)(bpf_get_current_pid_tgid() >> 32) &&
+           find_target_process(task->real_parent);
+}
+
+/* Writes the PID of each process that it adds. That cannot fail: it is read before half the buffer fills. */
 SEC("iter/task")
 int adopt_targets(struct bpf_iter__task *ctx)
 {
     struct task_struct *task = ctx->task;
-    if (!task || task->pid != task->tgid)
+    if (!task || task->pid != task->tgid || find_target_process(task))
         return 0;
     __u32 pid = visible_id(task);
     struct wanted_process *process = bpf_map_lookup_elem(&wanted, &pid);
-    if (process && !find_target_process(task))
-        add_target(task, process->after_exec ? task->self_exec_id + 1 : 0, task->signal->live.counter == 0);
+    if (!process && !is_wanted_child(task))
+        return 0;
+    if (!add_target(task, process && process->after_exec ? task->self_exec_id + 1 : 0))
+        return 0;
+    note_exit_if_over(task);
+    bpf_seq_write(ctx->meta->seq, &pid, sizeof(pid));
     return 0;
 }
 
@@ -39,7 +66,7 @@ int on_new_task(__u64 *ctx)
     struct task_struct *child = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
     if (settings.scope == SCOPE_PROCESSES && !(ctx[1] & CLONE_THREAD) &&
         is_target(bpf_get_current_task_btf()))
-        add_target(child, 0, false);
+        add_target(child, 0);
     if (!counts_any(WAIT_EVENTS) || !is_target(child))
         return 0;
     /* Made here, the state need not be allocated under the scheduler's lock. */
@@ -59,10 +86,7 @@ int on_new_task(__u64 *ctx)
 SEC("tp_btf/sched_process_exit")
 int on_task_exit(__u64 *ctx)
 {
-    struct task_struct *task = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
-    struct target_process *process = task->signal->live.counter == 0 ? find_target_process(task) : NULL;
-    if (process && !__sync_lock_test_and_set(&process->exited, 1))
-        __sync_fetch_and_add(&gauges.live_processes, -1);
+    note_exit_if_over(TRACEPOINT_ARGUMENT(struct task_struct *, 0));
     return 0;
 }
 

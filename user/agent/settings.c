@@ -215,17 +215,27 @@ bool agent_settings_set(struct agent_settings *settings, const char *name, const
     return fail_usage(error, "'%s' is not a setting; 'hearth agent --help' lists them", name);
 }
 
+static bool read_switch(const char *value, bool *is_on, GError **error)
+{
+    *is_on = strcmp(value, "true") == 0;
+    return *is_on || strcmp(value, "false") == 0 ||
+           fail_usage(error, "'%s' is neither true nor false", value);
+}
+
 static bool set_from_file(struct agent_settings *settings, const char *name, const char *value,
                           GError **error)
 {
+    bool all = false;
+    if (strcmp(name, "children") == 0)
+        return read_switch(value, &settings->with_children, error);
     if (strcmp(name, "pid") == 0 || strcmp(name, "cgroup") == 0)
         g_ptr_array_add(settings->target_arguments, g_strdup_printf("--%s=%s", name, value));
     else if (strcmp(name, "all") != 0)
         return agent_settings_set(settings, name, value, error);
-    else if (strcmp(value, "true") == 0)
+    else if (!read_switch(value, &all, error))
+        return false;
+    if (all)
         g_ptr_array_add(settings->target_arguments, g_strdup("--all"));
-    else if (strcmp(value, "false") != 0)
-        return fail_usage(error, "'%s' is neither true nor false", value);
     return true;
 }
 

@@ -28,6 +28,7 @@ struct agent_settings {
     int64_t export_max_bytes;
 
     GPtrArray *target_arguments; /* the config file's pid, cgroup and all, as "--pid=12" */
+    bool with_children;          /* its `children`, which holds for a -p on the command line too */
 };
 
 /* With the defaults. */

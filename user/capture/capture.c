@@ -120,8 +120,13 @@ static bool adopt_targets(struct capture *capture, GError **error)
                                 BPF_ANY) != 0)
             return fail_errno(error, "cannot name process %d as a target", target->pids[i]);
     }
-    g_autoptr(GByteArray) nothing = programs_iterate(capture->skeleton->progs.adopt_targets, error);
-    return nothing != NULL;
+    /* A process can fork before its turn, and its child can have a PID that the round has passed. After a
+     * round that adds none, every parent is followed. */
+    for (;;) {
+        g_autoptr(GByteArray) added = programs_iterate(capture->skeleton->progs.adopt_targets, error);
+        if (!added || !added->len || !target->with_children)
+            return added != NULL;
+    }
 }
 
 static void *work_until_closed(void *data)

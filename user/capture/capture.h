@@ -22,6 +22,7 @@ struct capture_target {
     enum capture_scope scope;
     const pid_t *pids;
     size_t pid_count;
+    bool with_children;      /* CAPTURE_PROCESSES also takes the descendants that exist already */
     const char *program;     /* what the held process will run, so that its tables can be loaded first */
     const char *cgroup_path; /* a directory in a cgroup file system */
 };

@@ -6,6 +6,7 @@
 #include "capture/process_service.h"
 #include "capture/skeleton.h"
 #include "capture/warm_up.h"
+#include "process/members.h"
 
 /* Tallies that come through the ring wait for a drain, so that the stacks they refer to have arrived. */
 #define MAX_WAITING_TALLIES 4096
@@ -116,6 +117,18 @@ void collector_destroy(struct collector *collector)
     g_free(collector);
 }
 
+static void warm_up_chosen(struct collector *collector, const struct capture_target *target)
+{
+    g_autoptr(GArray) family = target->with_children ? members_descendants(target->pids, target->pid_count)
+                                                     : g_array_new(FALSE, FALSE, sizeof(pid_t));
+    const pid_t *pids =
+        (const pid_t *)g_array_prepend_vals(family, target->pids, (guint)target->pid_count)->data;
+    warm_up_processes(collector->code.tables, collector->code.processes, pids, family->len);
+    for (size_t i = 0; i < family->len; i++)
+        java_warm_up(collector->code.java,
+                     process_table_watch(collector->code.processes, pids[i], clock_monotonic_ns()));
+}
+
 void collector_warm_up(struct collector *collector)
 {
     const struct capture_target *target = &collector->options->target;
@@ -123,10 +136,7 @@ void collector_warm_up(struct collector *collector)
         process_table_watch(collector->code.processes, target->pids[0], 0);
         warm_up_program(collector->code.tables, target->program);
     } else {
-        warm_up_processes(collector->code.tables, collector->code.processes, target->pids, target->pid_count);
-        for (size_t i = 0; i < target->pid_count; i++)
-            java_warm_up(collector->code.java, process_table_watch(collector->code.processes, target->pids[i],
-                                                                   clock_monotonic_ns()));
+        warm_up_chosen(collector, target);
     }
     if (!target->pid_count && !collector->options->continuous) {
         warm_up_running(collector->code.processes, target->cgroup_path);

@@ -93,6 +93,7 @@ bool settings_fill(struct settings *settings, const struct machine *machine, con
         .events = choice->codes,
         .min_wait_ns = (uint64_t)options->min_wait_ns,
         .scope = options->target.scope == CAPTURE_MACHINE ? SCOPE_MACHINE : SCOPE_PROCESSES,
+        .with_children = options->target.with_children,
         .pid_namespace =
             pid_namespace.st_ino == FIRST_PID_NAMESPACE_INODE ? 0 : (uint32_t)pid_namespace.st_ino,
         .page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE)),

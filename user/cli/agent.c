@@ -61,6 +61,8 @@ static bool asks_for_the_machine(char **argv)
 static bool resolve_target(struct target *target, const struct agent_settings *settings, char **argv,
                            char **launch, GError **error)
 {
+    if (settings->with_children)
+        target_take_children(target);
     if (!target_resolve(target, launch, true, error))
         return false;
     if (target_for_capture(target)->scope != CAPTURE_MACHINE || asks_for_the_machine(argv) ||

@@ -137,6 +137,7 @@ const struct command record_command = {
                 "Examples:\n"
                 "  sudo hearth record -o profile.svg -- java -jar app.jar\n"
                 "  sudo hearth record -p 1234 -e wall,wakeup -d 30s\n"
+                "  sudo hearth record -p $(cat /run/nginx.pid) --children -d 30s\n"
                 "  sudo hearth record --follow -e cpu,faults -o app.%e.svg -- ./startup.sh\n",
     .run = run,
 };

@@ -67,6 +67,7 @@ static void add_facts(struct profile *profile, const struct target *target)
     struct utsname system;
     uname(&system);
     profile_set_fact(profile, "command", target_description(target));
+    profile_set_fact(profile, FACT_LEFT_OUT, target_left_out(target));
     profile_set_fact(profile, "host", system.nodename);
     profile_set_fact(profile, "kernel", system.release);
     profile_set_fact(profile, "version", HEARTH_VERSION);

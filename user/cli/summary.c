@@ -94,8 +94,11 @@ static void add_once(GPtrArray *texts, const char *text)
 static void advise(struct advice *advice, const struct profile *profile, event_id id, struct quality quality)
 {
     const struct event *event = profile_event(profile, id);
-    if (profile_event_count(profile) == 1 && strcmp(event->name, "cpu") == 0 &&
-        profile_total(profile, id, MEASURE_COUNT) == 0)
+    bool is_empty = profile_total(profile, id, MEASURE_COUNT) == 0;
+    if (is_empty && profile_label(profile, profile_facts(profile), FACT_LEFT_OUT))
+        add_once(advice->sentences, "The target's children, which may be doing its work, were left out; "
+                                    "--children records them too.");
+    else if (is_empty && profile_event_count(profile) == 1 && strcmp(event->name, "cpu") == 0)
         add_once(advice->sentences, "The target used too little CPU for a sample; -e wall shows where it "
                                     "waits, and a higher -F suits a short command.");
     if (event->weighted)

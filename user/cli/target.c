@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "cli/launch.h"
+#include "process/members.h"
 #include "process/procfs.h"
 
 /* How often to look at what cannot be waited for: a cgroup's directory, and followed children. */
@@ -20,10 +21,12 @@ struct target {
     char *cgroup;
     char *user;
     gboolean all;
+    gboolean children;
     gboolean follow;
 
     struct capture_target choice;
     char *description;
+    char *left_out;
     GArray *pids;
     GArray *pidfds; /* of those that still run */
     struct launch *launch;
@@ -58,6 +61,7 @@ void target_destroy(struct target *target)
     g_free(target->cgroup);
     g_free(target->user);
     g_free(target->description);
+    g_free(target->left_out);
     g_free(target);
 }
 
@@ -66,6 +70,8 @@ GOptionGroup *target_options(struct target *target)
     const GOptionEntry entries[] = {
         {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &target->pid_lists,
          "These processes, and the children that they start", "PID[,PID]..."},
+        {"children", 0, 0, G_OPTION_ARG_NONE, &target->children,
+         "With -p, also the descendants that exist already", NULL},
         {"cgroup", 0, 0, G_OPTION_ARG_FILENAME, &target->cgroup, "This cgroup and those below it", "PATH"},
         {"all", 'a', 0, G_OPTION_ARG_NONE, &target->all, "The whole machine", NULL},
         {"user", 0, 0, G_OPTION_ARG_FILENAME, &target->user,
@@ -78,6 +84,11 @@ GOptionGroup *target_options(struct target *target)
         g_option_group_new("target", "Target:", "Show the options that choose a target", NULL, NULL);
     g_option_group_add_entries(group, entries);
     return group;
+}
+
+void target_take_children(struct target *target)
+{
+    target->children = TRUE;
 }
 
 static bool refuse_thread(pid_t tid, GError **error)
@@ -118,10 +129,12 @@ static bool resolve_processes(struct target *target, GError **error)
             return false;
     }
     target->choice.scope = CAPTURE_PROCESSES;
+    target->choice.with_children = target->children;
     g_autofree char *name =
         target->pids->len == 1 ? procfs_read(target->choice.pids[0], "comm", 64, NULL, NULL) : NULL;
-    target->description =
-        name ? g_strdup_printf("PID %s (%s)", joined, g_strchomp(name)) : g_strconcat("PID ", joined, NULL);
+    const char *family = target->children ? " with children" : "";
+    target->description = name ? g_strdup_printf("PID %s (%s)%s", joined, g_strchomp(name), family)
+                               : g_strconcat("PID ", joined, family, NULL);
     return target->pids->len > 0 || fail_usage(error, "-p was given no PID");
 }
 
@@ -181,8 +194,20 @@ bool target_resolve(struct target *target, char *const *launch, bool machine_by_
     return true;
 }
 
+static void tell_of_children(struct target *target)
+{
+    g_autoptr(GArray) children = members_descendants(target->choice.pids, target->choice.pid_count);
+    if (!children->len)
+        return;
+    target->left_out = g_strdup_printf("%u child process%s", children->len, children->len == 1 ? "" : "es");
+    notice("leaving out %s of %s; add --children for those that run already", target->left_out,
+           target->description);
+}
+
 bool target_prepare(struct target *target, GError **error)
 {
+    if (target->choice.scope == CAPTURE_PROCESSES && !target->children)
+        tell_of_children(target);
     sigset_t ending, original;
     struct sigaction hangup;
     sigemptyset(&ending);
@@ -207,6 +232,11 @@ const struct capture_target *target_for_capture(const struct target *target)
 const char *target_description(const struct target *target)
 {
     return target->description;
+}
+
+const char *target_left_out(const struct target *target)
+{
+    return target->left_out;
 }
 
 bool target_follows(const struct target *target)

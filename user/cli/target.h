@@ -1,4 +1,4 @@
-/* TARGET on the command line: -p, --cgroup, -a or `-- COMMAND`, with --user and --follow.
+/* TARGET on the command line: -p, --cgroup, -a or `-- COMMAND`, with --children, --user and --follow.
  *
  *     target_create -> (parse options) -> target_resolve -> target_prepare -> target_release -> target_wait*
  */
@@ -14,6 +14,8 @@ void target_destroy(struct target *target);
 DEFINE_AUTO(target, target_destroy)
 
 GOptionGroup *target_options(struct target *target);
+/* As --children does. */
+void target_take_children(struct target *target);
 
 /* Checks the choice; `launch` is what command_parse gave. Runs nothing. */
 bool target_resolve(struct target *target, char *const *launch, bool machine_by_default, GError **error);
@@ -24,6 +26,8 @@ bool target_prepare(struct target *target, GError **error);
 const struct capture_target *target_for_capture(const struct target *target);
 /* "java -jar app.jar", "PID 12, 34", "cgroup /sys/fs/cgroup/app" or "the whole machine". */
 const char *target_description(const struct target *target);
+/* "4 child processes" that target_prepare found running, and that only --children would take; or NULL. */
+const char *target_left_out(const struct target *target);
 
 bool target_follows(const struct target *target);
 /* Whom a launched command will run as. */

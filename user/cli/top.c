@@ -181,6 +181,16 @@ static bool parse_arguments(struct top *top, int argc, char **argv, int *frequen
            output_check(top->output, (const char *const *)top->events, error);
 }
 
+/* The screen hides the notice that says so. */
+static void tell_of_children(const struct top *top)
+{
+    if (!target_left_out(top->target))
+        return;
+    g_autofree char *message =
+        g_strdup_printf("Leaving out %s; add --children", target_left_out(top->target));
+    top_screen_say(top->screen, message);
+}
+
 static int run(int argc, char **argv, GError **error)
 {
     __attribute__((cleanup(top_clear))) struct top top = {target_create(), .output = output_options_create()};
@@ -201,6 +211,7 @@ static int run(int argc, char **argv, GError **error)
                                        output_export_options(top.output), error);
         if (!top.screen)
             return 1;
+        tell_of_children(&top);
     }
     bool watched =
         capture_start(top.capture, error) && target_release(top.target, error) && watch(&top, error);

@@ -76,14 +76,15 @@ struct members *members_of_cgroup(const char *path)
     return members;
 }
 
-struct members *members_of_processes(const pid_t *pids, size_t count, bool adopt)
+struct members *members_of_processes(const pid_t *pids, size_t count, enum family family)
 {
     struct members *members = members_of_cgroup(NULL);
     members->seen = g_hash_table_new(NULL, NULL);
     members->orphans = g_hash_table_new(NULL, NULL);
-    members->adopts = adopt && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    members->adopts = family == FAMILY_LAUNCHED && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
     g_autoptr(GArray) present = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    list_machine(present);
+    if (family != FAMILY_WHOLE)
+        list_machine(present);
     remember(members, present);
     g_array_append_vals(members->alive, pids, (guint)count);
     g_array_sort(members->alive, compare_pids);
@@ -171,6 +172,19 @@ const GArray *members_list(struct members *members)
 bool members_has(const struct members *members, pid_t pid)
 {
     return holds(members->alive, pid);
+}
+
+GArray *members_descendants(const pid_t *pids, size_t count)
+{
+    AUTO(members) members = members_of_processes(pids, count, FAMILY_WHOLE);
+    g_autoptr(GArray) ancestors = g_array_copy(members->alive);
+    const GArray *family = members_list(members);
+    GArray *descendants = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    for (guint i = 0; i < family->len; i++) {
+        if (!holds(ancestors, g_array_index(family, pid_t, i)))
+            g_array_append_val(descendants, g_array_index(family, pid_t, i));
+    }
+    return descendants;
 }
 
 bool process_is_alive(pid_t pid)

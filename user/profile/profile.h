@@ -142,6 +142,7 @@ void profile_scale(struct profile *profile, event_id event, enum measure measure
 /* Facts about the whole profile, kept as a label set: "command", "host", "kernel", "version". */
 void profile_set_fact(struct profile *profile, const char *key, const char *value);
 label_set_id profile_facts(const struct profile *profile);
+#define FACT_LEFT_OUT "left_out" /* the target's children that were not recorded: "4 child processes" */
 
 static inline int64_t add_saturating(int64_t a, int64_t b)
 {

@@ -67,9 +67,11 @@ struct evidence *evidence_create(const struct capture_target *target)
 {
     struct evidence *evidence = g_new0(struct evidence, 1);
     evidence->held = evidence->launched = target->scope == CAPTURE_COMMAND;
-    evidence->members = target->pid_count
-                            ? members_of_processes(target->pids, target->pid_count, evidence->launched)
-                            : members_of_cgroup(target->cgroup_path);
+    enum family family = evidence->launched      ? FAMILY_LAUNCHED
+                         : target->with_children ? FAMILY_WHOLE
+                                                 : FAMILY_FROM_NOW;
+    evidence->members = target->pid_count ? members_of_processes(target->pids, target->pid_count, family)
+                                          : members_of_cgroup(target->cgroup_path);
     evidence->witnesses = g_tree_new_full(compare_pids, NULL, NULL, destroy_witness);
     evidence->opened = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     evidence->build_ids = g_tree_new_full(compare_texts, NULL, g_free, NULL);

@@ -140,8 +140,17 @@ static bool start_command(struct timing *timing, const struct held_command *comm
         if ((name->obstacle || !may_come) && !check_name(timing, name, error))
             return false;
     }
-    timing->members = members_of_processes(&command->pid, 1, true);
+    timing->members = members_of_processes(&command->pid, 1, FAMILY_LAUNCHED);
     return true;
+}
+
+static bool is_chosen(const struct capture_target *target, pid_t pid)
+{
+    for (size_t i = 0; i < target->pid_count; i++) {
+        if (target->pids[i] == pid)
+            return true;
+    }
+    return false;
 }
 
 static bool add_chosen(struct timing *timing, pid_t pid, GError **error)
@@ -154,12 +163,12 @@ static bool add_chosen(struct timing *timing, pid_t pid, GError **error)
 
 static bool start_running(struct timing *timing, const struct capture_target *target, GError **error)
 {
-    bool chosen = target->scope == CAPTURE_PROCESSES;
-    timing->members = chosen ? members_of_processes(target->pids, target->pid_count, false)
-                             : members_of_cgroup(target->cgroup_path);
+    enum family family = target->with_children ? FAMILY_WHOLE : FAMILY_FROM_NOW;
+    timing->members = target->pid_count ? members_of_processes(target->pids, target->pid_count, family)
+                                        : members_of_cgroup(target->cgroup_path);
     const GArray *pids = members_list(timing->members);
     for (guint i = 0; i < pids->len; i++) {
-        if (!chosen)
+        if (!is_chosen(target, g_array_index(pids, pid_t, i)))
             try_process(timing, g_array_index(pids, pid_t, i), false);
         else if (!add_chosen(timing, g_array_index(pids, pid_t, i), error))
             return false;
