@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from harness import Recorder, record
+from harness import Recorder, assert_near, record
+from harness.agents import Agent
 from harness.native import build_native, user_calls
 
 NOBODY = 65534
@@ -45,6 +46,26 @@ def assert_three_pieces(stacks):
 def test_a_map_that_is_written_while_recording(when, start_jit):
     process, _, _ = start_jit(when, 500)
     assert_three_pieces(user_calls(record_to_exit(process)))
+
+
+def assert_thirds(stacks):
+    names = [f"generated_{index}" for index in range(3)]
+    assert_near({name: stacks.share(name) for name in names}, dict.fromkeys(names, 1 / 3), stacks, abs=0.08)
+
+
+@pytest.mark.parametrize("when", ["reusing", "rewriting"])
+def test_code_that_takes_the_address_of_other_code(when, start_jit):
+    process, _, _ = start_jit(when, 500)
+    assert_thirds(user_calls(record_to_exit(process)))
+
+
+@pytest.mark.parametrize("interval", ["1m", "700ms"])
+def test_the_agent_tells_reused_code_apart_within_and_across_windows(interval, start_jit, tmp_path):
+    process, _, _ = start_jit("reusing", 1000)
+    with Agent(tmp_path / "store", "-e", "cpu", "-F", 199, "-p", process.pid, interval=interval) as agent:
+        process.wait(input="\n")
+        assert agent.wait() == 0
+    assert_thirds(agent.query())
 
 
 def test_two_containers_whose_maps_appear_as_they_end():

@@ -16,6 +16,7 @@ enum {
 
 struct assembler {
     struct known *known;
+    struct generated *generated;
     struct profile *profile;
     struct copier *copier;
     struct tally_labels *labels;
@@ -43,10 +44,11 @@ static void destroy_unwoken_wait(void *wait)
 
 struct assembler *assembler_create(const struct capture_options *options, const struct choice *choice,
                                    const struct code_view *code, struct known *known,
-                                   const struct profile *dictionary)
+                                   struct generated *generated, const struct profile *dictionary)
 {
     struct assembler *assembler = g_new0(struct assembler, 1);
     assembler->known = known;
+    assembler->generated = generated;
     assembler->profile = profile_create();
     assembler->copier = copier_create(assembler->profile, dictionary);
     assembler->labels = tally_labels_create(options, code, known, assembler->profile);
@@ -170,6 +172,8 @@ static struct sample make_sample(struct assembler *assembler, const struct tally
     g_array_set_size(assembler->frames, 0);
     *loss = push_stacks(assembler, key->user_stack, key->kernel_stack, traced);
     push_event_frames(assembler, key);
+    generated_name_reused(assembler->generated, assembler->profile, assembler->frames,
+                          (int64_t)tally->value.first_ns);
     return (struct sample){
         .event = assembler->events[key->event],
         .stack = profile_add_stack(assembler->profile, (const frame_id *)assembler->frames->data,

@@ -9,7 +9,7 @@ struct assembler;
 /* The arguments must outlive the result, which must not outlive the namer's present dictionary. */
 struct assembler *assembler_create(const struct capture_options *options, const struct choice *choice,
                                    const struct code_view *code, struct known *known,
-                                   const struct profile *dictionary);
+                                   struct generated *generated, const struct profile *dictionary);
 void assembler_destroy(struct assembler *assembler);
 
 void assembler_add(struct assembler *assembler, const struct tally *tally);

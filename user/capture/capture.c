@@ -132,11 +132,12 @@ static bool adopt_targets(struct capture *capture, GError **error)
 static void *work_until_closed(void *data)
 {
     struct capture *capture = data;
-    while (inbox_wait(capture->inbox)) {
+    for (int64_t due_ns = INT64_MAX; inbox_wait(capture->inbox, due_ns);) {
         LOCKED(capture);
         GError **error = capture->worker_error ? NULL : &capture->worker_error;
         if (!collector_work(capture->collector, error))
             capture->failed = true;
+        due_ns = collector_due_ns(capture->collector);
     }
     return NULL;
 }
@@ -252,6 +253,8 @@ struct profile *capture_take(struct capture *capture, GError **error)
     LOCKED(capture);
     if (capture->running && !collector_cut(capture->collector, CUT_WINDOW, error))
         return NULL;
+    /* This thread may be the first to meet generated code, whose map the worker must then watch. */
+    inbox_nudge(capture->inbox);
     return catch_up(capture, error) ? collector_take(capture->collector) : NULL;
 }
 

@@ -47,8 +47,9 @@ static void forget_process(struct process *process, void *data)
 
 static void begin_profile(struct collector *collector)
 {
-    collector->assembler = assembler_create(collector->options, collector->choice, &collector->code,
-                                            collector->known, namer_dictionary(collector->namer));
+    collector->assembler =
+        assembler_create(collector->options, collector->choice, &collector->code, collector->known,
+                         collector->generated, namer_dictionary(collector->namer));
     collector->skeleton->bss->controls.long_wait_ns =
         assembler_add_wait(collector->assembler, &(struct tally){0});
 }
@@ -68,7 +69,7 @@ static bool create_parts(struct collector *collector, const struct limits *limit
     });
     code->java =
         java_create(code->tables, code->processes, bpf_map__fd(collector->skeleton->maps.layouts), options);
-    collector->generated = generated_create(code->java, !options->continuous);
+    collector->generated = generated_create(code->java, options->continuous);
     collector->namer = namer_create(code, collector->generated,
                                     kernel_symbols_create(programs_describe_address, collector->programs));
     collector->known =
@@ -318,9 +319,18 @@ bool collector_cut(struct collector *collector, enum cut_kind kind, GError **err
     return cutter_cut(&collector->cutter, kind, error);
 }
 
+int64_t collector_due_ns(const struct collector *collector)
+{
+    return generated_next_look_ns(collector->generated);
+}
+
 bool collector_work(struct collector *collector, GError **error)
 {
-    apply_batch(collector, false);
+    /* A new line is told from the old one only at addresses that are known to have been sampled. */
+    bool looks_at_maps = clock_monotonic_ns() >= collector_due_ns(collector);
+    apply_batch(collector, looks_at_maps);
+    if (looks_at_maps && generated_look(collector->generated) && !collector_cut(collector, CUT_COUNTS, error))
+        return false;
     bool due =
         collector->map_is_filling || collector->tallies->len + collector->waits->len > MAX_WAITING_TALLIES;
     /* A cut that waits has most likely made room already; if not, the next round will. */

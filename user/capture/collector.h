@@ -25,6 +25,8 @@ bool collector_cut(struct collector *collector, enum cut_kind kind, GError **err
 
 /* Works through what the inbox holds, and all the cuts. */
 bool collector_work(struct collector *collector, GError **error);
+/* When to call that again even if nothing arrives, on the monotonic clock; INT64_MAX for never. */
+int64_t collector_due_ns(const struct collector *collector);
 
 /* The windows that have been cut and worked through. */
 struct profile *collector_take(struct collector *collector);

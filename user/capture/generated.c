@@ -1,11 +1,21 @@
 #include "capture/generated.h"
 
+#include "base/clock.h"
 #include "base/notice.h"
 #include "profile/copier.h"
 #include "symbolize/perf_map.h"
+#include "symbolize/perf_map_names.h"
+
+/* The pause between looks at the maps. Samples of new code can get the old name for this long. */
+#define PAUSE_NS (10 * NS_PER_MS)
+#define CONTINUOUS_PAUSE_NS (50 * NS_PER_MS)
+#define LONGEST_PAUSE_NS NS_PER_S
 
 enum {
-    MAX_ADVISED_PROCESSES = 3
+    MAX_ADVISED_PROCESSES = 3,
+    /* With many maps or busy ones, the pause is this many times the CPU time that a look has taken. */
+    PAUSE_PER_COST = 20,
+    CONTINUOUS_PAUSE_PER_COST = 100,
 };
 
 struct owner {
@@ -23,6 +33,8 @@ struct generated {
     GHashTable *by_number; /* owns them */
     uint32_t last_number;
     unsigned advice_left;
+    bool continuous;
+    int64_t next_look_ns;
 };
 
 static void destroy_owner(void *data)
@@ -31,13 +43,14 @@ static void destroy_owner(void *data)
     g_free(data);
 }
 
-struct generated *generated_create(struct java *java, bool advises)
+struct generated *generated_create(struct java *java, bool continuous)
 {
     struct generated *generated = g_new0(struct generated, 1);
     generated->java = java;
     generated->by_process = g_hash_table_new(NULL, NULL);
     generated->by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_owner);
-    generated->advice_left = advises ? MAX_ADVISED_PROCESSES : 0;
+    generated->advice_left = continuous ? 0 : MAX_ADVISED_PROCESSES;
+    generated->continuous = continuous;
     return generated;
 }
 
@@ -51,19 +64,21 @@ void generated_destroy(struct generated *generated)
 }
 
 frame_id generated_stand_in(struct generated *generated, struct process *process, uint64_t address,
-                            const char *name, struct profile *profile)
+                            int64_t time_ns, const char *name, struct profile *profile)
 {
     struct owner *owner = g_hash_table_lookup(generated->by_process, process);
     if (!owner) {
+        bool is_jvm = java_perf_map_advice(generated->java, process) != NULL;
         owner = g_new(struct owner, 1);
-        *owner = (struct owner){
-            .number = ++generated->last_number, .pid = process->pid, .map = perf_map_create(process->pid)};
+        *owner = (struct owner){.number = ++generated->last_number,
+                                .pid = process->pid,
+                                .map = perf_map_create(process->pid, is_jvm)};
         g_hash_table_insert(generated->by_process, process, owner);
         g_hash_table_insert(generated->by_number, GUINT_TO_POINTER(owner->number), owner);
     }
     if (!owner->advice)
         owner->advice = java_perf_map_advice(generated->java, process);
-    perf_map_want(owner->map, address);
+    perf_map_want(owner->map, address, time_ns);
     return profile_add_frame(profile, &(struct frame){.address = address,
                                                       .name = profile_intern(profile, name),
                                                       .line = owner->number,
@@ -98,6 +113,45 @@ static struct owner *owner_of(const struct generated *generated, const struct fr
                               : NULL;
 }
 
+int64_t generated_next_look_ns(const struct generated *generated)
+{
+    return g_hash_table_size(generated->by_process) ? generated->next_look_ns : INT64_MAX;
+}
+
+bool generated_look(struct generated *generated)
+{
+    int64_t start_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool found_reuse = false;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, generated->by_process);
+    for (void *owner; g_hash_table_iter_next(&iterator, NULL, &owner);)
+        found_reuse |= perf_map_look(((struct owner *)owner)->map);
+    int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+    int64_t pause_ns = generated->continuous ? MAX(CONTINUOUS_PAUSE_NS, cost_ns * CONTINUOUS_PAUSE_PER_COST)
+                                             : MAX(PAUSE_NS, cost_ns * PAUSE_PER_COST);
+    generated->next_look_ns = clock_monotonic_ns() + MIN(pause_ns, LONGEST_PAUSE_NS);
+    return found_reuse;
+}
+
+void generated_name_reused(struct generated *generated, struct profile *profile, GArray *frames,
+                           int64_t time_ns)
+{
+    for (guint at = generated_has_stand_ins(generated) ? frames->len : 0; at-- > 0;) {
+        const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, at));
+        const struct owner *owner = owner_of(generated, frame);
+        if (owner && !owner->gone)
+            perf_map_want(owner->map, frame->address, time_ns);
+        const char *name = owner ? perf_map_later_name(owner->map, frame->address, time_ns) : NULL;
+        if (!name)
+            continue;
+        g_autoptr(GArray) innermost_first = g_array_new(FALSE, FALSE, sizeof(frame_id));
+        perf_map_add_frames(profile, name, innermost_first);
+        g_array_remove_index(frames, at);
+        for (guint i = 0; i < innermost_first->len; i++)
+            g_array_insert_val(frames, at, g_array_index(innermost_first, frame_id, i));
+    }
+}
+
 static void refresh(void *number G_GNUC_UNUSED, void *value, void *data)
 {
     struct owner *owner = value;
@@ -125,7 +179,7 @@ static bool read_maps(struct generated *generated, const struct profile *profile
         struct owner *owner = owner_of(generated, frame);
         any |= is_stand_in(frame);
         if (owner && !owner->gone)
-            perf_map_want(owner->map, frame->address);
+            perf_map_want(owner->map, frame->address, clock_monotonic_ns());
         if (owner)
             owner->wanted = true;
     }
@@ -145,8 +199,11 @@ static void rename_frame(struct renaming *renaming, const struct generated *gene
 {
     struct frame frame = *profile_frame(renaming->from, id);
     const struct owner *owner = owner_of(generated, &frame);
-    if (owner && symbolize_perf_map(owner->map, renaming->into, frame.address, renaming->frames))
+    const char *name = owner ? perf_map_first_name(owner->map, frame.address) : NULL;
+    if (name) {
+        perf_map_add_frames(renaming->into, name, renaming->frames);
         return;
+    }
     frame_id copy;
     if (is_stand_in(&frame)) {
         frame.name = copier_string(renaming->copier, frame.name);
@@ -199,8 +256,10 @@ static struct profile *rename_profile(const struct generated *generated, const s
     return into;
 }
 
-static gboolean is_gone(void *number G_GNUC_UNUSED, void *owner, void *unused G_GNUC_UNUSED)
+/* True if it is to be forgotten. */
+static gboolean end_round(void *number G_GNUC_UNUSED, void *owner, void *unused G_GNUC_UNUSED)
 {
+    perf_map_end_round(((struct owner *)owner)->map);
     return ((struct owner *)owner)->gone;
 }
 
@@ -210,6 +269,6 @@ struct profile *generated_name_frames(struct generated *generated, struct profil
         AUTO(profile) with_stand_ins = profile;
         profile = rename_profile(generated, with_stand_ins);
     }
-    g_hash_table_foreach_remove(generated->by_number, is_gone, NULL);
+    g_hash_table_foreach_remove(generated->by_number, end_round, NULL);
     return profile;
 }

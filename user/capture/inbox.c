@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/lock.h"
 
 enum {
@@ -242,11 +243,13 @@ void inbox_remove_sideband(struct inbox *inbox, struct sideband *sideband)
     g_ptr_array_remove_fast(inbox->sidebands, sideband);
 }
 
-bool inbox_wait(struct inbox *inbox)
+bool inbox_wait(struct inbox *inbox, int64_t deadline_ns)
 {
     LOCK_FOR_SCOPE(&inbox->lock);
-    while (!inbox->closed && !inbox->nudged && batch_is_empty(&inbox->batch))
-        g_cond_wait(&inbox->arrived, &inbox->lock);
+    while (!inbox->closed && !inbox->nudged && batch_is_empty(&inbox->batch)) {
+        if (!g_cond_wait_until(&inbox->arrived, &inbox->lock, deadline_ns / NS_PER_US + 1))
+            break;
+    }
     inbox->nudged = false;
     return !inbox->closed;
 }

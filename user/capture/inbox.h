@@ -29,8 +29,8 @@ void inbox_destroy(struct inbox *inbox);
 void inbox_add_sideband(struct inbox *inbox, struct sideband *sideband);
 void inbox_remove_sideband(struct inbox *inbox, struct sideband *sideband);
 
-/* Waits until there is something to take; false once the inbox is closed. */
-bool inbox_wait(struct inbox *inbox);
+/* Waits until there is something to take, or until the monotonic deadline; false once the inbox is closed. */
+bool inbox_wait(struct inbox *inbox, int64_t deadline_ns);
 /* Ends that wait once, with or without anything to take. */
 void inbox_nudge(struct inbox *inbox);
 void inbox_close(struct inbox *inbox);

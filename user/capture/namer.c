@@ -123,7 +123,8 @@ static void append_address(struct namer *namer, struct process *process, int64_t
         append_unnamed(namer, path, file_offset, frames);
     } else {
         g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
-        frame_id id = generated_stand_in(namer->generated, process, address, name, namer->dictionary);
+        frame_id id =
+            generated_stand_in(namer->generated, process, address, time_ns, name, namer->dictionary);
         g_array_append_val(frames, id);
     }
 }

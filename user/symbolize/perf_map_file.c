@@ -7,6 +7,7 @@
 #include "base/notice.h"
 #include "process/procfs.h"
 
+#define MAP_NAME "perf-%d.map"
 /* File times come from a clock that lags by up to a timer tick. */
 #define FILE_TIME_LAG_NS (10 * NS_PER_MS)
 
@@ -70,7 +71,7 @@ int perf_map_file_open(struct perf_map_file *file, struct stat *status)
     follow_process(file);
     if (file->directory_fd < 0)
         return -1;
-    g_autofree char *name = g_strdup_printf("perf-%d.map", file->namespace_pid);
+    g_autofree char *name = g_strdup_printf(MAP_NAME, file->namespace_pid);
     AUTO_FD path_fd = rooted_open_path(file->directory_fd, name, O_NOFOLLOW);
     if (path_fd < 0 || fstat(path_fd, status) != 0)
         return -1;
@@ -81,6 +82,12 @@ int perf_map_file_open(struct perf_map_file *file, struct stat *status)
         perf_map_file_refuse(file, reason ? reason : failure);
     }
     return fd;
+}
+
+bool perf_map_file_glimpse(const struct perf_map_file *file, struct stat *status)
+{
+    g_autofree char *name = g_strdup_printf(MAP_NAME, file->namespace_pid);
+    return fstatat(file->directory_fd, name, status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 bool perf_map_file_is_stale(const struct perf_map_file *file, const struct stat *status)

@@ -24,6 +24,9 @@ void perf_map_file_clear(struct perf_map_file *file);
 /* A descriptor for reading, or -1 when there is no map or it is refused. */
 int perf_map_file_open(struct perf_map_file *file, struct stat *status);
 
+/* What is there under its name, trusted or not. */
+bool perf_map_file_glimpse(const struct perf_map_file *file, struct stat *status);
+
 /* Whether it was last written before the process started. */
 bool perf_map_file_is_stale(const struct perf_map_file *file, const struct stat *status);
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "symbolize/perf_map.h"
 #include "symbolize/perf_map_names.h"
 #include "tests/unit/notices.h"
@@ -77,20 +78,71 @@ static void write_map(const char *path, int flags, const char *text)
     assert_int_equal(write(fd, text, strlen(text)), strlen(text));
 }
 
+static void assert_text(const char *text, const char *expected)
+{
+    assert_string_equal(text ? text : "", expected);
+}
+
 static void assert_name(struct perf_map *map, uint64_t address, const char *expected)
 {
-    AUTO(profile) profile = profile_create();
-    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
-    perf_map_want(map, address);
+    perf_map_want(map, address, clock_monotonic_ns());
     perf_map_refresh(map);
-    assert_int_equal(symbolize_perf_map(map, profile, address, frames), *expected != 0);
-    g_autofree char *text = frames_text(profile, frames);
-    assert_string_equal(text, expected);
+    perf_map_end_round(map);
+    assert_text(perf_map_first_name(map, address), expected);
+}
+
+static void test_an_address_has_the_name_of_its_time(void **state)
+{
+    AUTO(perf_map) map = perf_map_create(getpid(), false);
+    int64_t long_ago_ns = clock_monotonic_ns() - NS_PER_S;
+    perf_map_want(map, 0x1000, long_ago_ns);
+    assert_false(perf_map_look(map));
+    write_map(*state, O_APPEND, "1000 10 never_sampled\n1000 10 first\n");
+    assert_false(perf_map_look(map));
+    write_map(*state, O_APPEND, "1000 10 first\n");
+    int64_t first_ns = clock_monotonic_ns();
+    assert_false(perf_map_look(map));
+
+    /* One is told of only after the next line, and one runs just before its own. */
+    perf_map_want(map, 0x1001, long_ago_ns);
+    perf_map_want(map, 0x1002, clock_monotonic_ns());
+    write_map(*state, O_APPEND, "1000 10 second\n");
+    assert_true(perf_map_look(map));
+    assert_text(perf_map_first_name(map, 0x1001), "first");
+    assert_text(perf_map_first_name(map, 0x1002), "second");
+    assert_null(perf_map_later_name(map, 0x1000, first_ns));
+    int64_t second_ns = clock_monotonic_ns();
+    assert_text(perf_map_later_name(map, 0x1000, second_ns), "second");
+
+    assert_false(perf_map_look(map));
+    write_map(*state, O_TRUNC, "1000 10 third\n");
+    assert_true(perf_map_look(map));
+    assert_text(perf_map_first_name(map, 0x1000), "first");
+    assert_text(perf_map_later_name(map, 0x1000, second_ns), "second");
+    assert_text(perf_map_later_name(map, 0x1000, clock_monotonic_ns()), "third");
+    perf_map_end_round(map);
+    assert_text(perf_map_first_name(map, 0x1000), "third");
+}
+
+static void test_code_is_named_by_the_nearest_dump(void **state)
+{
+    write_map(*state, O_TRUNC, "1000 10 old\n");
+    AUTO(perf_map) map = perf_map_create(getpid(), true);
+    int64_t start_ns = clock_monotonic_ns();
+    perf_map_want(map, 0x1000, start_ns - NS_PER_S);
+    perf_map_look(map);
+    g_usleep(300000);
+    perf_map_want(map, 0x1001, clock_monotonic_ns() - 50 * NS_PER_MS);
+    perf_map_look(map);
+    write_map(*state, O_TRUNC, "1000 10 new\n");
+    assert_true(perf_map_look(map));
+    assert_text(perf_map_first_name(map, 0x1000), "old");
+    assert_text(perf_map_first_name(map, 0x1001), "new");
 }
 
 static void test_a_map_that_appears_grows_and_is_rewritten(void **state)
 {
-    AUTO(perf_map) map = perf_map_create(getpid());
+    AUTO(perf_map) map = perf_map_create(getpid(), false);
     assert_name(map, 0x1000, "");
     assert_false(perf_map_found(map));
 
@@ -121,7 +173,7 @@ static void test_lines_of_an_earlier_process_are_never_used(void **state)
 {
     write_map(*state, O_APPEND, "1000 10 earlier\n");
     assert_int_equal(utimensat(AT_FDCWD, *state, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}}, 0), 0);
-    AUTO(perf_map) map = perf_map_create(getpid());
+    AUTO(perf_map) map = perf_map_create(getpid(), false);
     struct notices notices = notices_catch();
     assert_name(map, 0x1000, "");
     assert_name(map, 0x1001, "");
@@ -147,8 +199,7 @@ static void test_the_last_line_that_covers_an_address_wins(void **state)
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
     g_autofree int *owner = g_new0(int, SPAN + 100);
-    AUTO(perf_map) map = perf_map_create(getpid());
-    AUTO(profile) profile = profile_create();
+    AUTO(perf_map) map = perf_map_create(getpid(), false);
     for (int round = 0, line = 1; round < ROUNDS; round++) {
         g_autoptr(GString) text = g_string_new(NULL);
         for (int i = 0; i < LINES; i++, line++) {
@@ -161,13 +212,13 @@ static void test_the_last_line_that_covers_an_address_wins(void **state)
         write_map(*state, O_APPEND, text->str);
         int wanted[WANTED];
         for (int i = 0; i < WANTED; i++)
-            perf_map_want(map, wanted[i] = g_rand_int_range(random, 0, SPAN));
+            perf_map_want(map, wanted[i] = g_rand_int_range(random, 0, SPAN),
+                          i % 2 ? 0 : clock_monotonic_ns());
         perf_map_refresh(map);
+        perf_map_end_round(map);
         for (int i = 0; i < WANTED; i++) {
-            g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
-            symbolize_perf_map(map, profile, wanted[i], frames);
-            g_autofree char *found = frames_text(profile, frames);
-            assert_int_equal(*found ? g_ascii_strtoll(found + 1, NULL, 10) : 0, owner[wanted[i]]);
+            const char *found = perf_map_first_name(map, wanted[i]);
+            assert_int_equal(found ? g_ascii_strtoll(found + 1, NULL, 10) : 0, owner[wanted[i]]);
         }
     }
 }
@@ -176,6 +227,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_dialects),
+        cmocka_unit_test_setup_teardown(test_an_address_has_the_name_of_its_time, choose_map, remove_map),
+        cmocka_unit_test_setup_teardown(test_code_is_named_by_the_nearest_dump, choose_map, remove_map),
         cmocka_unit_test_setup_teardown(test_a_map_that_appears_grows_and_is_rewritten, choose_map,
                                         remove_map),
         cmocka_unit_test_setup_teardown(test_lines_of_an_earlier_process_are_never_used, choose_map,
