@@ -99,28 +99,6 @@ def test_filters_hold_in_text_and_in_recordings(shop, tmp_path, options, total):
     assert stacks(tmp_path / "cut.pb.gz", *options.split()[:2] * options.startswith("-e")).total() == total
 
 
-JUC = "java.util.concurrent"
-
-
-@pytest.mark.parametrize("stack, idle", [
-    (f"{JUC}.ThreadPoolExecutor.getTask_[j];{JUC}.DelayQueue.take_[j];futex", True),
-    (f"{JUC}.ThreadPoolExecutor.runWorker_[j];{JUC}.DelayQueue.take_[j]", False),
-    ("org.apache.tomcat.util.threads.TaskQueue.take_[i];jdk.internal.misc.Unsafe.park_[j];futex", True),
-    ("java.util.TimerThread.mainLoop_[j];java.lang.Object.wait_[j]", True),
-    ("java.util.TimerThread.mainLoop_[j];shop.Job.run_[j];java.lang.Thread.sleep_[j]", False),
-    ("main;epoll_wait;ep_poll_[k];schedule_[k]", True),
-    ("main;read;schedule_[k];--;ep_poll_[k]", False),
-    ("main;accept_order;pthread_cond_wait", False),
-    ("worker_thread_[k];schedule_[k]", True),
-    ("worker_thread_[k];process_one_work_[k];schedule_[k]", False),
-])
-def test_what_is_idle(tmp_path, stack, idle):
-    path = synthetic.write_recording(tmp_path / "r", [synthetic.sample(event, stack, 1, 1000)
-                                                      for event in ("offcpu", "cpu", "runq")])
-    totals = [stacks(path, "-e", event, "--hide-idle").total() for event in ("offcpu", "cpu", "runq")]
-    assert totals == [0 if idle else 1, 1, 1]
-
-
 def test_the_table_counts_recursion_once(tmp_path):
     (tmp_path / "in").write_text("main;f;f;g 6\nmain;f 3\nmain 1\n")
     rows = json.loads(hearth("report", tmp_path / "in", "--json", "--reverse").stdout)

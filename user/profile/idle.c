@@ -2,201 +2,127 @@
 
 #include <string.h>
 
+#include "profile/idle_rules.h"
+
 /* A stack is judged from its innermost frame outwards, past the frames that only carry out a wait. The first
  * other frame says why the thread waits. So a worker in `getTask > take > park` is idle, and the same worker
- * in `runWorker > handle > take > park` is not. */
+ * in `runWorker > handle > take > park` is not. With no such evidence, a wait is not idle. */
 enum role {
     ROLE_WORK,
+    ROLE_UNKNOWN, /* native code: part of a fetcher, if one called it, and else work */
     ROLE_MECHANISM,
-    ROLE_IDLE,
+    ROLE_SYSTEM_CALL, /* the kernel's entry: all inside it is mechanism */
+    ROLE_FETCHER,
     ROLE_WAKER,
 };
 
-/* A `*` at the end matches any rest. */
-static const char *const idle_names[] = {
-    /* The JDK's pools, timers and housekeeping. */
-    "java.util.concurrent.ThreadPoolExecutor.getTask",
-    "java.util.concurrent.ForkJoinPool.awaitWork",
-    "java.util.TimerThread.mainLoop",
-    "java.lang.ref.ReferenceQueue.remove*",
-    "java.lang.ref.NativeReferenceQueue.*",
-    "java.lang.ref.Reference.waitForReferencePendingList",
-    "java.lang.ref.Reference.tryHandlePending",
-    "JVM_WaitForReferencePendingList",
-    "sun.nio.ch.SelectorImpl.lockAndDoSelect",
-    "sun.nio.ch.EPollSelectorImpl.doSelect",
-    "sun.nio.ch.EPollPort*",
-    "sun.nio.ch.Poller.poll*",
-    "sun.nio.ch.EPollPoller.poll",
-    "sun.nio.fs.LinuxWatchService$Poller.run",
-    "sun.nio.fs.AbstractWatchService.take",
-    /* Java servers. */
-    "org.apache.tomcat.util.threads.TaskQueue.*",
-    "org.apache.tomcat.util.threads.ThreadPoolExecutor.getTask",
-    "org.apache.catalina.core.StandardServer.await",
-    "org.apache.juli.AsyncFileHandler$LoggerThread.run",
-    "org.eclipse.jetty.util.thread.QueuedThreadPool$Runner.idleJobPoll",
-    "org.eclipse.jetty.util.thread.ReservedThreadExecutor$ReservedThread.*",
-    "org.eclipse.jetty.server.Server.join",
-    "io.netty.channel.epoll.Native.epollWait*",
-    "io.netty.util.concurrent.SingleThreadEventExecutor.takeTask",
-    "io.netty.util.HashedWheelTimer$Worker.waitForNextTick",
-    /* HotSpot's own threads, and the launcher that waits for them. */
-    "CompileQueue::get",
-    "GangWorker::loop",
-    "GangWorker::run",
-    "WorkerThread::run",
-    "WorkerTaskDispatcher::*",
-    "GCTaskManager::get_task",
-    "VMThread::wait_for_operation",
-    "VMThread::loop",
-    "WatcherThread::sleep",
-    "ServiceThread::service_thread_entry",
-    "NotificationThread::notification_thread_entry",
-    "MonitorDeflationThread::monitor_deflation_thread_entry",
-    "NMethodSweeper::sweeper_loop",
-    "G1ServiceThread::*",
-    "G1ConcurrentMarkThread::run_service",
-    "G1ConcurrentMarkThread::wait_for_next_cycle",
-    "G1ConcurrentMarkThread::sleep_before_next_cycle",
-    "G1ConcurrentRefineThread::run_service",
-    "G1ConcurrentRefineThread::wait_for_completed_buffers",
-    "G1PrimaryConcurrentRefineThread::*",
-    "G1YoungRemSetSamplingThread::*",
-    "signal_thread_entry",
-    "check_pending_signals",
-    "os::signal_wait",
-    "Threads::destroy_vm",
-    "CallJavaMainInNewThread",
-    "ContinueInNewThread*",
-    /* Other runtimes. */
-    "runtime.stopm",
-    "runtime.mPark",
-    "runtime.findRunnable",
-    "runtime.findrunnable",
-    "runtime.sysmon",
-    "runtime.netpoll",
-    "runtime.templateThread",
-    "uv__io_poll",
-    "node::TaskQueue<*",
-    "gomp_barrier_wait_end",
-    "gomp_team_barrier_wait_end",
-    "g_async_queue_pop_intern_unlocked",
-    "g_main_context_poll*",
-    "tokio::runtime::scheduler::multi_thread::park::*",
-    "rayon_core::sleep::*",
-    "background_thread_entry",
-    /* System calls that wait for the next piece of work, and the kernel's own idle workers. */
-    "ep_poll",
-    "do_epoll_wait",
-    "epoll_wait",
-    "epoll_pwait*",
-    "inet_csk_accept",
-    "unix_accept",
-    "accept",
-    "accept4",
-    "__libc_accept",
-    "sun.nio.ch.Net.accept",
-    "sun.nio.ch.ServerSocketChannelImpl.accept*",
-    "java.net.PlainSocketImpl.socketAccept",
-    "java.net.ServerSocket.accept",
-    "do_sigtimedwait",
-    "sigsuspend",
-    "inotify_read",
-    "worker_thread",
-    "rescuer_thread",
-    "smpboot_thread_fn",
-    "kthread_worker_fn",
-    "kthreadd",
-    "rcu_gp_kthread",
-    "io_wq_worker",
-};
-
-/* Java methods that only carry out a wait. Native code is judged otherwise: see role_of. */
-static const char *const java_mechanisms[] = {
-    "java.util.concurrent.*",
-    "jdk.internal.misc.Unsafe.park",
-    "sun.misc.Unsafe.park",
-    "java.lang.Object.wait*",
-    "java.lang.Thread.sleep*",
-    "java.lang.Thread.join",
-    "sun.nio.ch.*",
-    "sun.nio.fs.*",
-    "java.net.*",
-    "java.lang.ref.ReferenceQueue.await",
-    "org.eclipse.jetty.util.BlockingArrayQueue.*",
-};
-
-/* Frames that run the work, though they look like one of the above; and native waits that are never idle. */
-static const char *const work_names[] = {
-    "java.util.concurrent.ThreadPoolExecutor.runWorker",
-    "java.util.concurrent.FutureTask.*",
-    "handle_mm_fault",
-    "io_schedule*",
-    "process_one_work",
-    "run_ksoftirqd",
-    "ObjectMonitor::enter",
-    "SafepointSynchronize::*",
-    "SafepointMechanism::*",
-    "VMThread::inner_execute",
-    "VMThread::evaluate_operation",
-    "VM_Operation::evaluate",
-    "WorkGang::run_task",
-    "WorkerThreads::run_task",
-    "G1ConcurrentMarkThread::concurrent_*",
-    "__lll_lock_wait*",
-    "__GI___lll_lock_wait*",
-    "pthread_mutex_lock",
-    "__pthread_mutex_lock",
-    "___pthread_mutex_lock",
+struct judged_frame {
+    char *name;
+    enum role role;
+    bool is_managed; /* Java or Python, whose native neighbours are the runtime's own */
+    bool ends_loop;  /* it is the innermost frame of one of idle_loops */
 };
 
 struct idle_judge {
     const struct profile *profile;
-    uint8_t *roles; /* by frame */
+    struct judged_frame *frames;
+    size_t frame_count;
+    GPtrArray *loops; /* the names in each of idle_loops, innermost first */
+};
+
+/* A sleeper's frames from `depth` outwards. */
+struct callers {
+    const struct idle_judge *judge;
+    const frame_id *frames;
+    size_t depth;
 };
 
 bool idle_applies_to(const char *event)
 {
-    static const char *const waits[] = {"offcpu", "wakeup", "wall", "lock", EVENT_LONGEST_WAITS, NULL};
-    return g_strv_contains(waits, event) || !event_kind_find(event);
+    static const char *const waits[] = {"offcpu", "wakeup", "wall",    "lock",      EVENT_LONGEST_WAITS,
+                                        "park",   "wait",   "threads", "goroutine", "native",
+                                        NULL};
+    return g_strv_contains(waits, event);
 }
 
-static bool is_among(const char *name, const char *const *patterns, size_t count)
+static bool matches(const char *name, const char *pattern)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (patterns[i][0] != name[0])
-            continue;
-        size_t length = strcspn(patterns[i], "*");
-        /* A C++ name may still have its parameters. */
-        if (strncmp(name, patterns[i], length) == 0 &&
-            (patterns[i][length] || !name[length] || name[length] == '('))
-            return true;
+    while (*pattern && *pattern != '*' && *pattern == *name) {
+        pattern++;
+        name++;
     }
-    return false;
+    return *pattern == '*' ? g_pattern_match_simple(pattern, name) : *pattern == *name;
 }
 
-static enum role role_of(const struct profile *profile, const struct frame *frame)
+static bool is_among(const char *name, const char *const *patterns)
 {
-    const char *name = profile_string(profile, frame->name);
-    if (strcmp(name, MARKER_WAKER) == 0)
+    while (*patterns && !matches(name, *patterns))
+        patterns++;
+    return *patterns != NULL;
+}
+
+/* Other tools keep a C++ function's parameters, and glibc's aliases and versions: __GI___poll@@GLIBC_2.2. */
+static char *plain_name(const char *name)
+{
+    if (g_str_has_prefix(name, "__GI_"))
+        name += strlen("__GI_");
+    name += strspn(name, "_");
+    const char *parameters = g_str_has_suffix(name, ")") ? strrchr(name, '(') : NULL;
+    return g_strndup(name, parameters ? (size_t)(parameters - name) : strcspn(name, "@"));
+}
+
+static enum role role_of(const struct judged_frame *judged, const char *full_name, enum frame_kind kind)
+{
+    if (strcmp(full_name, MARKER_WAKER) == 0)
         return ROLE_WAKER;
-    if (is_among(name, work_names, G_N_ELEMENTS(work_names)))
+    if (is_among(judged->name, idle_exceptions))
         return ROLE_WORK;
-    if (is_among(name, idle_names, G_N_ELEMENTS(idle_names)))
-        return ROLE_IDLE;
-    /* Native code has too many ways to wait to list them, so there it is the work that is listed. */
-    if (frame->kind != FRAME_JAVA && frame->kind != FRAME_INTERPRETED)
+    if (is_among(judged->name, idle_fetchers))
+        return ROLE_FETCHER;
+    if (g_str_has_prefix(full_name, "entry_SYSCALL") || g_str_has_prefix(full_name, "el0_svc"))
+        return ROLE_SYSTEM_CALL;
+    if (kind == FRAME_KERNEL || kind == FRAME_MARKER || g_str_has_prefix(full_name, "__") ||
+        is_among(judged->name, idle_mechanisms))
         return ROLE_MECHANISM;
-    return is_among(name, java_mechanisms, G_N_ELEMENTS(java_mechanisms)) ? ROLE_MECHANISM : ROLE_WORK;
+    return judged->is_managed ? ROLE_WORK : ROLE_UNKNOWN;
+}
+
+static struct judged_frame judge_frame(const struct idle_judge *judge, const struct frame *frame)
+{
+    const char *name = profile_string(judge->profile, frame->name);
+    struct judged_frame judged = {
+        .name = plain_name(name),
+        .is_managed =
+            frame->kind == FRAME_JAVA || frame->kind == FRAME_INTERPRETED || g_str_has_prefix(name, "py::"),
+    };
+    judged.role = role_of(&judged, name, frame->kind);
+    for (guint i = 0; i < judge->loops->len && !judged.ends_loop; i++)
+        judged.ends_loop = matches(judged.name, *(char **)judge->loops->pdata[i]);
+    return judged;
+}
+
+static char **split_innermost_first(const char *chain)
+{
+    g_auto(GStrv) names = g_strsplit(chain, ";", -1);
+    g_autoptr(GStrvBuilder) reversed = g_strv_builder_new();
+    for (guint i = g_strv_length(names); i > 0; i--)
+        g_strv_builder_add(reversed, names[i - 1]);
+    return g_strv_builder_end(reversed);
 }
 
 struct idle_judge *idle_judge_create(const struct profile *profile)
 {
     struct idle_judge *judge = g_new(struct idle_judge, 1);
-    *judge = (struct idle_judge){profile, g_malloc(profile_frame_count(profile))};
-    for (frame_id id = 0; id < profile_frame_count(profile); id++)
-        judge->roles[id] = role_of(profile, profile_frame(profile, id));
+    *judge = (struct idle_judge){
+        .profile = profile,
+        .frames = g_new(struct judged_frame, profile_frame_count(profile)),
+        .frame_count = profile_frame_count(profile),
+        .loops = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev),
+    };
+    for (const char *const *loop = idle_loops; *loop; loop++)
+        g_ptr_array_add(judge->loops, split_innermost_first(*loop));
+    for (frame_id id = 0; id < judge->frame_count; id++)
+        judge->frames[id] = judge_frame(judge, profile_frame(profile, id));
     return judge;
 }
 
@@ -204,18 +130,61 @@ void idle_judge_destroy(struct idle_judge *judge)
 {
     if (!judge)
         return;
-    g_free(judge->roles);
+    for (frame_id id = 0; id < judge->frame_count; id++)
+        g_free(judge->frames[id].name);
+    g_free(judge->frames);
+    g_ptr_array_unref(judge->loops);
     g_free(judge);
+}
+
+static const struct judged_frame *innermost(struct callers callers)
+{
+    return &callers.judge->frames[callers.frames[callers.depth - 1]];
+}
+
+/* An interpreter's own frames stand between those of the program. */
+static struct callers next_caller(struct callers callers)
+{
+    bool is_managed = innermost(callers)->is_managed;
+    do
+        callers.depth--;
+    while (callers.depth && is_managed && !innermost(callers)->is_managed);
+    return callers;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than a rule is long */
+static bool is_chain(struct callers callers, char *const *names)
+{
+    if (!*names || !callers.depth)
+        return !*names;
+    if (strcmp(*names, "?") == 0)
+        return is_chain(callers, names + 1) || is_chain(next_caller(callers), names + 1);
+    return matches(innermost(callers)->name, *names) && is_chain(next_caller(callers), names + 1);
+}
+
+static bool is_loop(struct callers callers)
+{
+    for (guint i = 0; i < callers.judge->loops->len; i++) {
+        if (is_chain(callers, callers.judge->loops->pdata[i]))
+            return true;
+    }
+    return false;
 }
 
 bool idle_judge_stack(const struct idle_judge *judge, stack_id stack)
 {
     size_t depth;
-    const frame_id *frames = profile_stack(judge->profile, stack, &depth);
-    bool idle = false;
-    for (size_t i = 0; i < depth && judge->roles[frames[i]] != ROLE_WAKER; i++) {
-        if (judge->roles[frames[i]] != ROLE_MECHANISM)
-            idle = judge->roles[frames[i]] == ROLE_IDLE;
+    struct callers callers = {judge, profile_stack(judge->profile, stack, &depth), 0};
+    while (callers.depth < depth && judge->frames[callers.frames[callers.depth]].role != ROLE_WAKER)
+        callers.depth++;
+    for (bool only_mechanisms = true; callers.depth; callers.depth--) {
+        const struct judged_frame *frame = innermost(callers);
+        if (frame->ends_loop && (only_mechanisms || frame->is_managed) && is_loop(callers))
+            return true;
+        if (frame->role == ROLE_FETCHER || frame->role == ROLE_WORK)
+            return frame->role == ROLE_FETCHER;
+        if (frame->role != ROLE_MECHANISM)
+            only_mechanisms = frame->role == ROLE_SYSTEM_CALL;
     }
-    return idle;
+    return false;
 }
