@@ -1,5 +1,5 @@
 /* An ELF file's unwind table and names. The seeds are tests/workloads/native/brief.c, built with -O2 -g for
- * x86-64 and for arm64. */
+ * x86-64 and for arm64, and the Go file that link_with_relocations makes in test_go_table.c. */
 #include "fuzz.h"
 
 #include <stdlib.h>

@@ -9,6 +9,7 @@
 #define MAX_SECTION_BYTES ((size_t)256 << 20)
 #define MAX_COMMON_ENTRY_BYTES 4096
 #define MAX_COMMON_ENTRIES ((guint)1 << 16)
+#define MAX_INDEXED_SECTIONS 8
 #define LENGTH_OF_64_BIT_ENTRY UINT32_MAX
 #define FORMAT_MASK 0x0f
 
@@ -177,27 +178,44 @@ static int compare_functions(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static GArray *list_functions(struct frame_section *section)
+static void list_function(struct frame_section *section, struct entry *entry, GArray *functions)
 {
-    GArray *functions = g_array_new(FALSE, FALSE, sizeof(struct function));
-    struct reader reader = section->bytes;
-    struct entry entry;
-    while (read_entry(section, &reader, &entry)) {
-        struct function function;
-        if (entry.is_common)
-            continue;
-        if (!read_function(section, &entry, &function))
-            section->is_damaged = true;
-        else if (function.start > 0) /* code that the linker discarded stays listed, at 0 */
-            g_array_append_val(functions, function);
-    }
-    section->is_damaged |= reader.failed;
-    g_array_sort(functions, compare_functions);
-    return functions;
+    struct function function;
+    if (!read_function(section, entry, &function))
+        section->is_damaged = true;
+    else if (function.start > 0) /* code that the linker discarded stays listed, at 0 */
+        g_array_append_val(functions, function);
 }
 
-bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,
-                  GError **error)
+static void list_all_functions(struct frame_section *section, GArray *functions)
+{
+    struct reader reader = section->bytes;
+    for (struct entry entry; read_entry(section, &reader, &entry);)
+        if (!entry.is_common)
+            list_function(section, &entry, functions);
+    section->is_damaged |= reader.failed;
+}
+
+/* Takes from `addresses` those that lie in the section. */
+static void list_functions_at(struct frame_section *section, GArray *addresses, GArray *functions)
+{
+    for (guint i = addresses->len; i-- > 0;) {
+        struct reader reader = section->bytes;
+        struct entry entry;
+        if (!reader_seek(&reader, g_array_index(addresses, uint64_t, i) - section->address) ||
+            reader_left(&reader) == 0)
+            continue;
+        g_array_remove_index_fast(addresses, i);
+        if (read_entry(section, &reader, &entry) && !entry.is_common)
+            list_function(section, &entry, functions);
+        else
+            section->is_damaged = true;
+    }
+}
+
+/* With `addresses`, only the entries of .eh_frame's form that lie there. */
+static bool add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,
+                     GArray *addresses, GError **error)
 {
     g_autoptr(GBytes) bytes = elf_contents_read(source, section, MAX_SECTION_BYTES, error);
     if (!bytes)
@@ -206,9 +224,14 @@ bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const s
     struct frame_section frames = {.bytes = reader_over_bytes(bytes),
                                    .address = section->address,
                                    .machine = source->machine,
-                                   .is_eh_frame = strcmp(section->name, ".eh_frame") == 0,
+                                   .is_eh_frame = addresses || strcmp(section->name, ".eh_frame") == 0,
                                    .commons = commons};
-    g_autoptr(GArray) functions = list_functions(&frames);
+    g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function));
+    if (addresses)
+        list_functions_at(&frames, addresses, functions);
+    else
+        list_all_functions(&frames, functions);
+    g_array_sort(functions, compare_functions);
     for (size_t i = 0; i < functions->len; i++) {
         const struct function *function = &g_array_index(functions, struct function, i);
         struct reader program =
@@ -217,4 +240,71 @@ bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const s
             frames.is_damaged = true;
     }
     return !frames.is_damaged || fail(error, "its section %s is damaged", section->name);
+}
+
+static bool has_rule(const struct row_list *rows, uint64_t offset)
+{
+    size_t count = rows_up_to(rows->rows, rows->count, offset);
+    return count > 0 && rows->rows[count - 1].rule != RULE_NONE;
+}
+
+/* The addresses of the entries that the index gives for code that has no rule yet. */
+static GArray *list_unread_entries(const struct row_list *rows)
+{
+    GArray *addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    const struct elf_segment *index = elf_image_segment(rows->image, PT_GNU_EH_FRAME);
+    g_autoptr(GBytes) bytes =
+        index ? elf_image_read_bytes(rows->image, index->offset, index->file_size, MAX_SECTION_BYTES) : NULL;
+    struct reader reader = reader_over_bytes(bytes);
+    uint8_t version = reader_u8(&reader), start_encoding = reader_u8(&reader);
+    uint8_t count_encoding = reader_u8(&reader), encoding = reader_u8(&reader);
+    if (!index || version != 1 || (encoding & ~FORMAT_MASK) != DW_EH_PE_datarel)
+        return addresses;
+    read_number(&reader, start_encoding);
+    for (uint64_t count = read_number(&reader, count_encoding); count > 0 && !reader.failed; count--) {
+        uint64_t code = index->address + read_number(&reader, encoding);
+        uint64_t entry = index->address + read_number(&reader, encoding), offset;
+        if (!reader.failed && elf_image_offset_of(rows->image, code, &offset) && !has_rule(rows, offset) &&
+            elf_image_segment_at(rows->image, entry))
+            g_array_append_val(addresses, entry);
+    }
+    return addresses;
+}
+
+bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,
+                  GError **error)
+{
+    /* Without section headers nothing says where .eh_frame ends, and not every linker marks its end. */
+    g_autoptr(GArray) listed = source->sections_recovered ? list_unread_entries(rows) : NULL;
+    return add_rows(rows, source, section, listed && listed->len ? listed : NULL, error);
+}
+
+/* The section that holds a loaded address, whatever its name, or else the whole segment. */
+static struct elf_section section_around(const struct elf_image *image, uint64_t address)
+{
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct elf_section *section = &image->sections[i];
+        if (section->flags & SHF_ALLOC && section->type != SHT_NOBITS &&
+            address - section->address < section->size)
+            return *section;
+    }
+    const struct elf_segment *segment = elf_image_segment_at(image, address);
+    return (struct elf_section){.name = ".eh_frame",
+                                .address = segment->address,
+                                .offset = segment->offset,
+                                .size = segment->file_size};
+}
+
+bool cfi_fill_from_index(struct row_list *rows, GError **error)
+{
+    g_autoptr(GArray) addresses = list_unread_entries(rows);
+    for (unsigned round = 0; addresses->len > 0 && round < MAX_INDEXED_SECTIONS; round++) {
+        struct elf_section section = section_around(rows->image, g_array_index(addresses, uint64_t, 0));
+        AUTO_ROW_LIST layer = row_list_over(rows->image, rows->rules);
+        bool is_sound = add_rows(&layer, rows->image, &section, addresses, error);
+        row_list_fill(rows, &layer);
+        if (!is_sound)
+            return false;
+    }
+    return addresses->len == 0 || fail(error, "its unwind entries lie in too many sections");
 }

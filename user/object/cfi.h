@@ -10,3 +10,8 @@
  * rows of every entry that was sound. */
 bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,
                   GError **error);
+
+/* Gives code that has no rule yet the entries that .eh_frame_hdr lists for it. That index is all that the
+ * program's own unwinder goes by, so entries may lie anywhere: BOLT keeps those of the functions that it has
+ * not moved in a second section. */
+bool cfi_fill_from_index(struct row_list *rows, GError **error);

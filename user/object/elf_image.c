@@ -147,7 +147,7 @@ GArray *elf_image_dynamic_values(const struct elf_image *image, uint64_t tag)
     }
 }
 
-static uint64_t dynamic_value(const struct elf_image *image, uint64_t tag)
+uint64_t elf_image_dynamic_value(const struct elf_image *image, uint64_t tag)
 {
     g_autoptr(GArray) values = elf_image_dynamic_values(image, tag);
     return values->len ? g_array_index(values, uint64_t, 0) : 0;
@@ -257,61 +257,87 @@ static uint64_t dynamic_symbols_size(const struct elf_image *image, uint64_t sta
     static const uint64_t neighbours[] = {DT_STRTAB, DT_VERSYM, DT_VERNEED, DT_VERDEF, DT_HASH, DT_GNU_HASH};
     uint64_t end = UINT64_MAX;
     for (size_t i = 0; i < G_N_ELEMENTS(neighbours); i++) {
-        uint64_t address = dynamic_value(image, neighbours[i]);
+        uint64_t address = elf_image_dynamic_value(image, neighbours[i]);
         if (address > start)
             end = MIN(end, address);
     }
     return end == UINT64_MAX ? 0 : end - start;
 }
 
+/* The segment that holds the entry point, or else the first with code. */
+static struct elf_section recovered_text(const struct elf_image *image)
+{
+    const struct elf_segment *code = image->entry ? elf_image_segment_at(image, image->entry) : NULL;
+    for (size_t i = 0; !code && i < image->segment_count; i++)
+        if (image->segments[i].type == PT_LOAD && image->segments[i].flags & PF_X)
+            code = &image->segments[i];
+    struct elf_section text =
+        recovered_section(image, ".text", SHT_PROGBITS, code ? MAX(code->address, 1) : 0, UINT64_MAX);
+    text.flags = SHF_ALLOC | SHF_EXECINSTR;
+    return text;
+}
+
 static void recover_sections(struct elf_image *image)
 {
-    uint64_t symbols = dynamic_value(image, DT_SYMTAB);
+    uint64_t symbols = elf_image_dynamic_value(image, DT_SYMTAB);
     /* .dynstr comes first because the link of .dynsym is left at 0. */
     struct elf_section sections[] = {
-        recovered_section(image, ".dynstr", SHT_STRTAB, dynamic_value(image, DT_STRTAB),
-                          dynamic_value(image, DT_STRSZ)),
+        recovered_section(image, ".dynstr", SHT_STRTAB, elf_image_dynamic_value(image, DT_STRTAB),
+                          elf_image_dynamic_value(image, DT_STRSZ)),
         recovered_section(image, ".dynsym", SHT_DYNSYM, symbols, dynamic_symbols_size(image, symbols)),
         recovered_section(image, ".eh_frame", SHT_PROGBITS, find_eh_frame(image), UINT64_MAX),
+        recovered_text(image),
     };
+    image->sections_recovered = true;
     image->sections = g_memdup2(sections, sizeof(sections));
     image->section_count = G_N_ELEMENTS(sections);
 }
 
-static char *build_id_in_notes(const struct elf_image *image, uint64_t offset, uint64_t size, uint64_t align)
+static GBytes *find_note(const struct elf_image *image, struct elf_segment place, const char *owner,
+                         uint32_t wanted_type)
 {
-    g_autoptr(GBytes) bytes = elf_image_read_bytes(image, offset, size, MAX_NOTE_BYTES);
+    g_autoptr(GBytes) bytes = elf_image_read_bytes(image, place.offset, place.file_size, MAX_NOTE_BYTES);
     struct reader notes = reader_over_bytes(bytes);
+    size_t align = place.alignment == 8 ? 8 : 4;
     while (reader_left(&notes) > 0) {
         uint64_t name_size = reader_le(&notes, 4);
-        uint64_t id_size = reader_le(&notes, 4);
+        uint64_t size = reader_le(&notes, 4);
         uint64_t type = reader_le(&notes, 4);
         const uint8_t *name = reader_bytes(&notes, name_size);
         reader_bytes(&notes, -notes.position % align);
-        const uint8_t *id = reader_bytes(&notes, id_size);
-        if (name && id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0 &&
-            id_size <= MAX_BUILD_ID_BYTES) {
-            GString *hex = g_string_new(NULL);
-            for (size_t i = 0; i < id_size; i++)
-                g_string_append_printf(hex, "%02x", id[i]);
-            return g_string_free(hex, FALSE);
-        }
+        const uint8_t *contents = reader_bytes(&notes, size);
+        if (name && contents && type == wanted_type && name_size > strlen(owner) &&
+            memcmp(name, owner, strlen(owner) + 1) == 0)
+            return g_bytes_new(contents, size);
         reader_bytes(&notes, -notes.position % align);
     }
     return NULL;
 }
 
+GBytes *elf_image_note(const struct elf_image *image, const char *owner, uint32_t type)
+{
+    GBytes *note = NULL;
+    for (size_t i = 0; !note && i < image->segment_count; i++)
+        if (image->segments[i].type == PT_NOTE)
+            note = find_note(image, image->segments[i], owner, type);
+    return note;
+}
+
 static char *read_build_id(const struct elf_image *image)
 {
     const struct elf_section *section = elf_image_section(image, ".note.gnu.build-id");
-    char *id = section ? build_id_in_notes(image, section->offset, section->size, 4) : NULL;
-    for (size_t i = 0; !id && i < image->segment_count; i++) {
-        const struct elf_segment *segment = &image->segments[i];
-        if (segment->type == PT_NOTE)
-            id = build_id_in_notes(image, segment->offset, segment->file_size,
-                                   segment->alignment == 8 ? 8 : 4);
-    }
-    return id ? id : g_strdup("");
+    g_autoptr(GBytes) note =
+        section
+            ? find_note(image, (struct elf_segment){.offset = section->offset, .file_size = section->size},
+                        "GNU", NT_GNU_BUILD_ID)
+            : NULL;
+    if (!note)
+        note = elf_image_note(image, "GNU", NT_GNU_BUILD_ID);
+    struct reader id = reader_over_bytes(note);
+    GString *hex = g_string_new(NULL);
+    while (id.size <= MAX_BUILD_ID_BYTES && reader_left(&id) > 0)
+        g_string_append_printf(hex, "%02x", reader_u8(&id));
+    return g_string_free(hex, FALSE);
 }
 
 static bool read_headers(struct elf_image *image, GError **error)

@@ -41,9 +41,11 @@ struct elf_image {
     uint64_t entry;
     struct elf_segment *segments;
     size_t segment_count;
-    /* Without usable section headers, .dynsym, .dynstr and .eh_frame are recovered from the segments. */
+    /* Without usable section headers, .dynsym, .dynstr, .eh_frame and .text are recovered from the segments.
+     */
     struct elf_section *sections;
     size_t section_count;
+    bool sections_recovered;
     bool sections_damaged;
     char *section_names;
     char *build_id; /* in hexadecimal, or "" */
@@ -76,6 +78,11 @@ char *elf_image_read_string(const struct elf_image *image, const struct elf_sect
 
 /* The values of the dynamic section's entries with this tag, as uint64_t. */
 GArray *elf_image_dynamic_values(const struct elf_image *image, uint64_t tag);
+/* The first of them, or 0. */
+uint64_t elf_image_dynamic_value(const struct elf_image *image, uint64_t tag);
+
+/* The contents of a note in the loaded segments, or NULL. */
+GBytes *elf_image_note(const struct elf_image *image, const char *owner, uint32_t type);
 
 static inline struct reader reader_over_bytes(GBytes *bytes)
 {

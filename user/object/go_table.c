@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "object/elf_contents.h"
+#include "object/elf_relocations.h"
 
 /* The layouts are those of pcHeader, _func, inlinedCall and moduledata in Go's runtime package. */
 #define MAGIC_GO_1_16 0xfffffffaU
@@ -11,9 +11,11 @@
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
 #define NO_FUNCDATA UINT32_MAX
+#define NOTE_GO_BUILD_ID 4
 
 #define MAX_TABLE_BYTES ((size_t)256 << 20)
 #define MAX_SEARCHED_BYTES ((size_t)256 << 20)
+#define MAX_SEARCHED_SEGMENTS 16
 
 /* Words of moduledata. Go 1.20 put two more before `rodata` and `gofunc`. */
 enum {
@@ -49,7 +51,8 @@ static const struct elf_section *table_section(const struct elf_image *image)
 
 bool go_table_is_present(const struct elf_image *image)
 {
-    return table_section(image) || elf_image_section(image, ".go.buildinfo");
+    g_autoptr(GBytes) note = image->sections_recovered ? elf_image_note(image, "Go", NOTE_GO_BUILD_ID) : NULL;
+    return note || table_section(image) || elf_image_section(image, ".go.buildinfo");
 }
 
 static struct reader reader_at(const struct go_table *table, uint64_t part, uint64_t offset)
@@ -91,46 +94,85 @@ static bool read_header(struct go_table *table, struct reader header)
            table->function_count < (header.size - table->functions) / 8;
 }
 
+/* Where to search, as struct elf_section: that section, or every segment if the file has no section headers.
+ */
+static GArray *list_places(const struct elf_image *image, const struct elf_section *section)
+{
+    GArray *places = g_array_new(FALSE, FALSE, sizeof(struct elf_section));
+    if (section)
+        g_array_append_vals(places, section, 1);
+    for (size_t i = 0; image->sections_recovered && i < MIN(image->segment_count, MAX_SEARCHED_SEGMENTS);
+         i++) {
+        const struct elf_segment *segment = &image->segments[i];
+        struct elf_section place = {.name = "LOAD",
+                                    .address = segment->address,
+                                    .offset = segment->offset,
+                                    .size = segment->file_size};
+        if (segment->type == PT_LOAD)
+            g_array_append_val(places, place);
+    }
+    return places;
+}
+
+static bool find_header(struct go_table *table, GBytes *bytes, uint64_t address)
+{
+    struct reader all = reader_over_bytes(bytes);
+    for (size_t offset = 0; offset < all.size; offset += 8) {
+        if (read_header(table, reader_over(all.data + offset, all.size - offset))) {
+            table->bytes = g_bytes_new_from_bytes(bytes, offset, all.size - offset);
+            table->address = address + offset;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* An external linker merges the table of a position-independent program into .data.rel.ro. */
 static bool locate(struct go_table *table, GError **error)
 {
     const struct elf_section *own = table_section(table->image);
-    const struct elf_section *section = own ? own : elf_image_section(table->image, ".data.rel.ro");
-    if (!section)
+    g_autoptr(GArray) places =
+        list_places(table->image, own ? own : elf_image_section(table->image, ".data.rel.ro"));
+    if (places->len == 0)
         return fail(error, "it lacks Go's table of functions");
-    g_autoptr(GBytes) bytes = elf_contents_read(table->image, section, MAX_TABLE_BYTES, error);
-    if (!bytes)
-        return false;
-    struct reader all = reader_over_bytes(bytes);
-    for (size_t offset = 0; offset < (own ? 1 : all.size); offset += 8) {
-        if (read_header(table, reader_over(all.data + offset, all.size - offset))) {
-            table->bytes = g_bytes_new_from_bytes(bytes, offset, all.size - offset);
-            table->address = section->address + offset;
+    for (guint i = 0; i < places->len; i++) {
+        const struct elf_section *place = &g_array_index(places, struct elf_section, i);
+        g_autoptr(GBytes) bytes = elf_relocated_contents(table->image, place, MAX_TABLE_BYTES, error);
+        if (!bytes)
+            return false;
+        if (find_header(table, bytes, place->address))
             return true;
-        }
     }
     return fail(error, "its table of Go functions is damaged, or not that of a 64-bit Go 1.16 or later");
 }
 
 /* The runtime's moduledata has no symbol in a stripped program, but it begins with pointers to the table. */
-static void read_module(struct go_table *table)
+static bool read_module_in(struct go_table *table, const struct elf_section *place)
 {
-    const struct elf_section *section = elf_image_section(table->image, ".go.module");
-    if (!section)
-        section = elf_image_section(table->image, ".noptrdata");
-    g_autoptr(GBytes) bytes =
-        section ? elf_contents_read(table->image, section, MAX_SEARCHED_BYTES, NULL) : NULL;
+    g_autoptr(GBytes) bytes = elf_relocated_contents(table->image, place, MAX_SEARCHED_BYTES, NULL);
     if (!bytes)
-        return;
+        return false;
     struct reader data = reader_over_bytes(bytes);
     uint64_t module[MODULE_WORDS] = {table->address, [MODULE_FUNCTION_NAMES] = table->address + table->names};
     const uint8_t *found = memmem(data.data, data.size, module, 2 * sizeof(module[0]));
     if (!found || (size_t)(data.data + data.size - found) < sizeof(module))
-        return;
+        return false;
     memcpy(module, found, sizeof(module));
     table->text_address = module[MODULE_TEXT];
     table->funcdata_address =
         module[table->magic == MAGIC_GO_1_18 ? MODULE_FUNCDATA_1_18 : MODULE_FUNCDATA_1_20];
+    return true;
+}
+
+static void read_module(struct go_table *table)
+{
+    const struct elf_section *own = elf_image_section(table->image, ".go.module");
+    g_autoptr(GArray) places =
+        list_places(table->image, own ? own : elf_image_section(table->image, ".noptrdata"));
+    /* Data comes last. */
+    for (guint i = places->len; i-- > 0;)
+        if (read_module_in(table, &g_array_index(places, struct elf_section, i)))
+            return;
 }
 
 struct go_table *go_table_load(const struct elf_image *image, GError **error)

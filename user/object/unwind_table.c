@@ -39,6 +39,9 @@ static void fill_from_tables(struct row_list *rows, struct object_file *object)
     if (go_table)
         go_add_rows(rows, go_table);
     fill_from_cfi(rows, object, image, elf_image_section(image, ".eh_frame"));
+    g_autoptr(GError) error = NULL;
+    cfi_fill_from_index(rows, &error);
+    object_report(object, error, COST_STACKS);
     if (go_table) {
         /* Go's .debug_frame repeats its table, without the knowledge of which functions switch stacks. */
         if (!had_go_table)
