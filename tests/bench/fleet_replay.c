@@ -45,7 +45,7 @@ static frame_id frame_of(struct host *host, unsigned number)
         g_autofree char *name =
             g_strdup_printf("com.example.module%u.Handler%u.process%u", number / 500, number / 10, number);
         struct frame frame = {
-            .name = profile_intern(host->profile, name), .line = 1 + number % 400, .kind = FRAME_JAVA};
+            .name = profile_intern(host->profile, name), .line = 1 + number % 400, .kind = FRAME_COMPILED};
         host->frames[number] = profile_add_frame(host->profile, &frame) + 1;
     }
     return host->frames[number] - 1;

@@ -282,6 +282,12 @@ def test_tables_of_format_1_are_read_and_added_to(single):
     assert single.count("stacks") == 2 and single.stacks().total() == 3
 
 
+def test_a_runtime_that_a_frame_does_not_show_is_kept(single):
+    single.push([cpu([Frame("handle", kind=3, runtime=6), Frame("a.B.run", kind=3)], 1)])
+    rows = json.loads(single.query("--format", "top", "--json").stdout)
+    assert {row["name"]: row["kind"] for row in rows} == {"handle": "JIT", "a.B.run": "Java"}
+
+
 def documented_sql():
     return re.findall(r"```sql\n(.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.DOTALL)
 

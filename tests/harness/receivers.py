@@ -14,6 +14,7 @@ import threading
 import time
 
 from . import protoc
+from .recording import hearth
 
 MIB = 2**20
 Request = collections.namedtuple("Request", "path headers body time")
@@ -257,3 +258,19 @@ class Otlp(Receiver):
             stacks[frames, tuple(sorted(tables.attributes(sample).items()))] += value
         labels = {**resource, **tables.attributes(profile), "period": profile.period}
         self.series.append(Series(":".join(words), labels, profile.time_ns, stacks))
+
+
+def frame_types(path):
+    """Maps the name of each frame of a file to the `profile.frame.type` that it has in OTLP."""
+    types = {}
+
+    class Keeping(Otlp):
+        def accept(self, request):
+            answer = super().accept(request)
+            types.update({line[0]: location.get("profile.frame.type")
+                          for location in self.locations[1:] for line in location["lines"]})
+            return answer
+
+    with Keeping() as receiver:
+        hearth("report", path, "--push", f"otlp={receiver.url}")
+    return types

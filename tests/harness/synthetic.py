@@ -27,8 +27,8 @@ EVENTS = {
     "instructions": Event(("count",), "count", "instructions", period=1000),
 }
 Sample = collections.namedtuple("Sample", "event frames values window labels")
-Frame = collections.namedtuple("Frame", "name kind flags line file signature module build_id address",
-                               defaults=(0, 0, 0, "", "", "", "", 0))
+Frame = collections.namedtuple("Frame", "name kind flags line file signature module build_id address runtime",
+                               defaults=(0, 0, 0, "", "", "", "", 0, 0))
 HOSTILE_NAMES = [
     "</script><script>window.injected=1</script>", "<img src=x onerror=window.injected=1>", "]]><!--&amp;\"'",
     "esc\x1b[31m\x9b\x07", "line\nbreak", "semi;colon (1)", "é日本😀\uffff", "__proto__",
@@ -84,7 +84,8 @@ def _frame_tables(frames, string):
         line = _message((1, number), (2, frame.line))
         yield 4, _message((1, number), (2, mapping), (3, frame.address), (4, line))
         yield 5, _message((1, number), (2, string(frame.name)), (4, string(frame.file)), (1000, frame.kind),
-                          (1001, frame.flags), (1002, string(frame.signature)))
+                          (1001, frame.flags), (1002, string(frame.signature)),
+                          *[(1003, frame.runtime)] * bool(frame.runtime))
     for (module, build_id), number in modules.items():
         if number:
             yield 3, _message((1, number), (5, string(module)), (6, string(build_id)))

@@ -149,7 +149,7 @@ static void print_stack(struct walk *walk, const struct target *target, struct p
     printf("java%s", walk->end == WALK_WHOLE ? "" : ";" MARKER_INCOMPLETE);
     for (unsigned i = frames->len; i-- > 0;) {
         const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, i));
-        bool is_java = frame->kind == FRAME_JAVA || frame->kind == FRAME_INTERPRETED;
+        bool is_java = frame->kind == FRAME_COMPILED || frame->kind == FRAME_INTERPRETED;
         const char *mark = frame->flags & FRAME_INLINED ? "_[i]" : is_java ? "_[j]" : "";
         printf(";%s%s", profile_string(profile, frame->name), mark);
     }

@@ -8,6 +8,7 @@ import pytest
 
 from harness import GUEST, ROOT, assert_near, record, tolerance, workloads
 from harness.native import build_native, debian_program, user_calls, walked
+from harness.receivers import frame_types
 
 ANY = re.compile("")
 # glibc's frames between the entry point and main, of which one has a name only with libc6-dbg.
@@ -99,7 +100,9 @@ def test_the_vdso():
 @pytest.mark.guest("arm64")
 def test_a_stripped_go_program():
     program = workloads.build("native/chain.go", "-ldflags=-s -w")
-    stacks = walked(record("-F", RATE, "--", program, 3000 if GUEST else 1000)).of("chain")
+    recording = record("-F", RATE, "--", program, 3000 if GUEST else 1000)
+    assert GUEST or frame_types(recording.path)["main.leaf"] == "go"
+    stacks = walked(recording).of("chain")
     chain = ("runtime.goexit", "runtime.main", "main.main", "main.outer", "main.middle", "main.inlined")
     leaf = stacks.under("main.leaf")
     assert_share(starting(leaf, *chain, "main.leaf"), leaf)

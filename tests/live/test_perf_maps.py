@@ -9,6 +9,7 @@ import pytest
 from harness import Recorder, assert_near, record
 from harness.agents import Agent
 from harness.native import build_native, user_calls
+from harness.receivers import frame_types
 
 NOBODY = 65534
 AS_NOBODY = f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups"
@@ -137,3 +138,5 @@ def test_node(tmp_path, cleanup):
     inner = stacks.under("innerLoop")
     assert inner.total() > 0.3 * stacks.total(), stacks
     assert inner.whole().under("node::Start").calling("outerLoop", "innerLoop").total() > 0.95 * inner.total()
+    types = frame_types(recording.path)
+    assert (types["innerLoop"], types["node::Start"]) == ("v8js", "native") and "jvm" not in types.values()

@@ -1,5 +1,7 @@
 """The table that ends a recording of waits."""
 
+import os
+
 from harness import hearth
 
 
@@ -15,3 +17,12 @@ with contextlib.suppress(BlockingIOError):
     assert (first_row[0], first_row[-1]) == ("100.0%", "accept4")
     assert "100% of this is threads waiting for work; --hide-idle leaves that out." in lines
     assert "schedule" in hearth("report", tmp_path / "hearth.pb.gz", "--format", "folded").stdout
+
+
+def test_javascript_is_not_taken_for_a_java_method(tmp_path):
+    script = "function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500) } nap();"
+    result = hearth("record", "-e", "offcpu", "--include", "^nap$", "--", "node", "--perf-basic-prof",
+                    "--interpreted-frames-native-stack", "-p", script + "process.pid", cwd=tmp_path)
+    os.unlink(f"/tmp/perf-{int(result.stdout)}.map")
+    lines = result.stderr.splitlines()
+    assert "futex" in lines[1 + next(at for at, line in enumerate(lines) if "SELF%" in line)].split()[-1]

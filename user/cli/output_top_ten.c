@@ -22,7 +22,7 @@ static size_t depth_to_waiter(const struct profile *profile, const frame_id *fra
             break;
         if (frame->kind != FRAME_KERNEL && frame->kind != FRAME_MARKER)
             user = at + 1;
-        if ((frame->kind == FRAME_JAVA || frame->kind == FRAME_INTERPRETED) && !strstr(name, "Unsafe.park") &&
+        if (frame_is_java_method(frame) && !strstr(name, "Unsafe.park") &&
             !g_str_has_prefix(name, "java.util.concurrent.locks.") &&
             !g_str_has_prefix(name, "java.lang.Object.wait") &&
             !g_str_has_prefix(name, "java.util.concurrent.ForkJoinPool."))

@@ -142,9 +142,10 @@ static uint32_t add_function(struct otlp_dictionary *dictionary, const struct fr
 /* frames[0] is real, and each of the others is inlined into the one before it. */
 static uint32_t add_location(struct otlp_dictionary *dictionary, const frame_id *frames, size_t count)
 {
-    static const char *const types[FRAME_KINDS] = {
-        [FRAME_NATIVE] = "native", [FRAME_CPP] = "native",      [FRAME_KERNEL] = "kernel",
-        [FRAME_JAVA] = "jvm",      [FRAME_INTERPRETED] = "jvm",
+    static const char *const types[RUNTIMES] = {
+        [RUNTIME_NATIVE] = "native", [RUNTIME_KERNEL] = "kernel",  [RUNTIME_JVM] = "jvm",
+        [RUNTIME_GO] = "go",         [RUNTIME_PYTHON] = "cpython", [RUNTIME_V8] = "v8js",
+        [RUNTIME_DOTNET] = "dotnet",
     };
     if (count == 1 && dictionary->lone_locations[frames[0]])
         return dictionary->lone_locations[frames[0]];
@@ -159,10 +160,10 @@ static uint32_t add_location(struct otlp_dictionary *dictionary, const frame_id 
         protobuf_put_uint(entry, LINE_NUMBER, frame->line);
         protobuf_end(entry, line);
     }
-    if (types[real->kind])
+    if (types[real->runtime])
         protobuf_put_uint(
             entry, LOCATION_ATTRIBUTES,
-            otlp_dictionary_attribute(dictionary, "profile.frame.type", types[real->kind], false));
+            otlp_dictionary_attribute(dictionary, "profile.frame.type", types[real->runtime], false));
     uint32_t index = add(dictionary, LOCATIONS, entry);
     if (count == 1)
         dictionary->lone_locations[frames[0]] = index;

@@ -14,7 +14,7 @@ static const struct color_range style_ranges[FRAME_STYLES] = {
     [STYLE_KERNEL] = {0xf09a3e, 0xf8b866},  [STYLE_JAVA] = {0x5cc46a, 0x86dc84},
     [STYLE_INLINED] = {0x5cc8c8, 0x8adfda}, [STYLE_INTERPRETED] = {0xb5e3a1, 0xcdeeba},
     [STYLE_JIT] = {0xb79ce6, 0xcfb9f2},     [STYLE_MARKER] = {0xb9b9c0, 0xb9b9c0},
-    [STYLE_ROOT] = {0xc9cfda, 0xc9cfda},
+    [STYLE_ROOT] = {0xc9cfda, 0xc9cfda},    [STYLE_SCRIPT] = {0xe3b5ea, 0xefcff3},
 };
 
 static const struct palette palettes[] = {

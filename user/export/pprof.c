@@ -264,6 +264,7 @@ static void put_line(struct encoder *encoder, const struct frame *frame)
                              .signature = frame->signature,
                              .file = frame->file,
                              .kind = frame->kind,
+                             .runtime = frame->runtime,
                              .flags = frame->flags};
     size_t begun = protobuf_begin(encoder->message, PPROF_LOCATION_LINE);
     protobuf_put_uint(encoder->message, PPROF_LINE_FUNCTION,
@@ -300,6 +301,7 @@ static void put_function(struct encoder *encoder, uint32_t number)
     protobuf_put_uint(encoder->message, PPROF_FUNCTION_KIND, function->kind);
     protobuf_put_uint(encoder->message, PPROF_FUNCTION_FLAGS, function->flags);
     put_string(encoder, PPROF_FUNCTION_SIGNATURE, function->signature);
+    protobuf_put_uint(encoder->message, PPROF_FUNCTION_RUNTIME, function->runtime);
     protobuf_end(encoder->message, begun);
 }
 

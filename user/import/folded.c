@@ -134,8 +134,8 @@ static frame_id make_frame(struct profile *profile, struct span name)
         enum frame_kind kind;
         enum frame_flag flags;
     } suffixes[] = {
-        {"_[k]", FRAME_KERNEL, 0},      {"_[j]", FRAME_JAVA, 0}, {"_[i]", FRAME_JAVA, FRAME_INLINED},
-        {"_[0]", FRAME_INTERPRETED, 0}, {"_[1]", FRAME_JAVA, 0}, {"_[w]", FRAME_NATIVE, 0},
+        {"_[k]", FRAME_KERNEL, 0},      {"_[j]", FRAME_COMPILED, 0}, {"_[i]", FRAME_COMPILED, FRAME_INLINED},
+        {"_[0]", FRAME_INTERPRETED, 0}, {"_[1]", FRAME_COMPILED, 0}, {"_[w]", FRAME_NATIVE, 0},
     };
     static const char *const markers[] = {MARKER_INCOMPLETE, MARKER_TRUNCATED, MARKER_LOST, MARKER_WAKER,
                                           "-"};

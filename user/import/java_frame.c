@@ -19,7 +19,8 @@ struct frame java_method_frame(struct profile *profile, struct span class, struc
     return (struct frame){
         .name = profile_intern(profile, name),
         .signature = profile_intern(profile, parameters),
-        .kind = FRAME_JAVA,
+        .kind = FRAME_COMPILED,
+        .runtime = RUNTIME_JVM,
     };
 }
 

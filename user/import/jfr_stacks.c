@@ -97,7 +97,7 @@ static frame_id make_frame(struct jfr_stacks *stacks, const struct jfr_record *r
     struct frame frame = method_frame(stacks, record->values[JFR_METHOD]);
     struct span type = jfr_text(stacks->chunk, record->values[JFR_TYPE], stacks->name);
     frame.line = (uint32_t)MAX((int32_t)record->values[JFR_LINE].number, 0);
-    if (span_is(type, "Interpreted") && frame.kind == FRAME_JAVA)
+    if (span_is(type, "Interpreted") && frame.kind == FRAME_COMPILED)
         frame.kind = FRAME_INTERPRETED;
     else if (span_is(type, "Inlined"))
         frame.flags |= FRAME_INLINED;
@@ -105,6 +105,8 @@ static frame_id make_frame(struct jfr_stacks *stacks, const struct jfr_record *r
         frame.kind = FRAME_CPP;
     else if (span_is(type, "Kernel"))
         frame.kind = FRAME_KERNEL;
+    /* It follows from the kind, which is known only now. */
+    frame.runtime = RUNTIME_NONE;
     return profile_add_frame(stacks->profile, &frame);
 }
 

@@ -147,6 +147,8 @@ static bool read_source_line(struct script *script, struct span line)
     struct frame frame = *profile_frame(script->profile, *last);
     frame.file = number ? intern_span(script->profile, span_between(line.text, colon)) : 0;
     frame.line = (uint32_t)number;
+    /* The file may show more than the name did. */
+    frame.runtime = frame.runtime == RUNTIME_NATIVE ? RUNTIME_NONE : frame.runtime;
     frame.flags |= inlined ? FRAME_INLINED : 0;
     *last = profile_add_frame(script->profile, &frame);
     return true;

@@ -135,14 +135,15 @@ static bool read_function(struct pprof *pprof, struct reader message)
     };
     if (pprof->header.is_recording) {
         uint64_t kind = wire_number(message, PPROF_FUNCTION_KIND);
-        frame.kind = kind < FRAME_KINDS ? (uint32_t)kind : FRAME_NATIVE;
+        frame.kind = kind < FRAME_KINDS ? (uint16_t)kind : FRAME_NATIVE;
+        frame.runtime = frame_known_runtime(wire_number(message, PPROF_FUNCTION_RUNTIME));
         frame.flags = (uint32_t)wire_number(message, PPROF_FUNCTION_FLAGS);
         frame.signature = string_field(pprof, message, PPROF_FUNCTION_SIGNATURE);
     } else {
         if (!frame.name)
             frame.name = string_field(pprof, message, PPROF_FUNCTION_SYSTEM_NAME);
         if (g_str_has_suffix(profile_string(pprof->profile, frame.file), ".java"))
-            frame.kind = FRAME_JAVA;
+            frame.kind = FRAME_COMPILED;
         else if (strstr(profile_string(pprof->profile, frame.name), "::"))
             frame.kind = FRAME_CPP;
     }

@@ -19,7 +19,7 @@ enum role {
 struct judged_frame {
     char *name;
     enum role role;
-    bool is_managed; /* Java or Python, whose native neighbours are the runtime's own */
+    bool is_managed; /* Java, Python, JavaScript or .NET, whose native neighbours are the runtime's own */
     bool ends_loop;  /* it is the innermost frame of one of idle_loops */
 };
 
@@ -87,13 +87,18 @@ static enum role role_of(const struct judged_frame *judged, const char *full_nam
     return judged->is_managed ? ROLE_WORK : ROLE_UNKNOWN;
 }
 
+static bool is_managed_function(const struct frame *frame)
+{
+    return frame->kind != FRAME_JIT && (frame->runtime == RUNTIME_JVM || frame->runtime == RUNTIME_PYTHON ||
+                                        frame->runtime == RUNTIME_V8 || frame->runtime == RUNTIME_DOTNET);
+}
+
 static struct judged_frame judge_frame(const struct idle_judge *judge, const struct frame *frame)
 {
     const char *name = profile_string(judge->profile, frame->name);
     struct judged_frame judged = {
         .name = plain_name(name),
-        .is_managed =
-            frame->kind == FRAME_JAVA || frame->kind == FRAME_INTERPRETED || g_str_has_prefix(name, "py::"),
+        .is_managed = is_managed_function(frame),
     };
     judged.role = role_of(&judged, name, frame->kind);
     for (guint i = 0; i < judge->loops->len && !judged.ends_loop; i++)

@@ -2,24 +2,39 @@
 
 #include "base/text.h"
 
+static enum frame_style style_in_jvm(const struct frame *frame)
+{
+    if (frame->kind == FRAME_JIT)
+        return STYLE_JIT;
+    if (frame->kind == FRAME_INTERPRETED)
+        return STYLE_INTERPRETED;
+    return frame->flags & FRAME_INLINED ? STYLE_INLINED : STYLE_JAVA;
+}
+
 enum frame_style frame_style_of(const struct frame *frame)
 {
-    static const enum frame_style of_kind[FRAME_KINDS] = {
-        [FRAME_NATIVE] = STYLE_NATIVE,           [FRAME_CPP] = STYLE_CPP,
-        [FRAME_KERNEL] = STYLE_KERNEL,           [FRAME_JAVA] = STYLE_JAVA,
-        [FRAME_INTERPRETED] = STYLE_INTERPRETED, [FRAME_JIT] = STYLE_JIT,
-        [FRAME_MARKER] = STYLE_MARKER,
-    };
-    enum frame_style style = frame->kind < FRAME_KINDS ? of_kind[frame->kind] : STYLE_NATIVE;
+    switch (frame->runtime) {
+    case RUNTIME_NONE:
+        return STYLE_MARKER;
+    case RUNTIME_KERNEL:
+        return STYLE_KERNEL;
+    case RUNTIME_JVM:
+        return style_in_jvm(frame);
     /* Inlined native code stays native, so that hiding native frames hides it too. */
-    return (frame->flags & FRAME_INLINED) && (style == STYLE_JAVA || style == STYLE_JIT) ? STYLE_INLINED
-                                                                                         : style;
+    case RUNTIME_NATIVE:
+    case RUNTIME_GO:
+        return frame->kind == FRAME_CPP ? STYLE_CPP : STYLE_NATIVE;
+    case RUNTIME_PYTHON:
+        return STYLE_SCRIPT;
+    default:
+        return frame->kind == FRAME_INTERPRETED ? STYLE_SCRIPT : STYLE_JIT;
+    }
 }
 
 const char *frame_style_name(enum frame_style style)
 {
-    static const char *const names[FRAME_STYLES] = {"native",      "C++", "kernel", "Java",   "inlined",
-                                                    "interpreted", "JIT", "marker", "process"};
+    static const char *const names[FRAME_STYLES] = {"native",      "C++", "kernel", "Java",    "inlined",
+                                                    "interpreted", "JIT", "marker", "process", "script"};
     return names[style];
 }
 
@@ -29,7 +44,7 @@ static const char *annotation(const struct frame *frame)
         return "_[k]";
     if (frame->flags & FRAME_INLINED)
         return "_[i]";
-    return frame->kind == FRAME_JAVA || frame->kind == FRAME_JIT ? "_[j]" : "";
+    return frame->kind == FRAME_COMPILED || frame->kind == FRAME_JIT ? "_[j]" : "";
 }
 
 static bool set_name(GString *name, const char *text)

@@ -16,12 +16,13 @@ enum frame_style {
     STYLE_NATIVE,
     STYLE_CPP,
     STYLE_KERNEL,
-    STYLE_JAVA,
+    STYLE_JAVA, /* this and the next two are Java methods alone */
     STYLE_INLINED,
     STYLE_INTERPRETED,
     STYLE_JIT,
     STYLE_MARKER,
-    STYLE_ROOT, /* a process or a thread */
+    STYLE_ROOT,   /* a process or a thread */
+    STYLE_SCRIPT, /* what another runtime interprets */
     FRAME_STYLES,
 };
 

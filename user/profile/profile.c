@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/interner.h"
+#include "profile/runtime.h"
 
 _Static_assert(sizeof(struct frame) == 40, "frames are compared as bytes, so they must have no padding");
 
@@ -102,7 +103,10 @@ uint32_t profile_string_count(const struct profile *profile)
 
 frame_id profile_add_frame(struct profile *profile, const struct frame *frame)
 {
-    return interner_add(profile->frames, frame, sizeof(*frame));
+    struct frame whole = *frame;
+    if (!whole.runtime)
+        whole.runtime = frame_apparent_runtime(profile, frame);
+    return interner_add(profile->frames, &whole, sizeof(whole));
 }
 
 frame_id profile_add_named_frame(struct profile *profile, const char *name, enum frame_kind kind)

@@ -15,16 +15,30 @@ typedef uint32_t label_set_id;
 typedef uint32_t event_id;
 typedef uint32_t window_id;
 
-/* Stored in recordings and databases: add at the end. */
+/* How the code was made. This and the next are stored in recordings and databases: add at the end. */
 enum frame_kind {
     FRAME_NATIVE, /* also where the input does not say */
     FRAME_CPP,
     FRAME_KERNEL,
-    FRAME_JAVA, /* compiled, or not known to be interpreted */
+    FRAME_COMPILED, /* a function that a runtime compiled, or is not known to have interpreted */
     FRAME_INTERPRETED,
-    FRAME_JIT,    /* another runtime's generated code, and a JVM's stubs */
+    FRAME_JIT,    /* other generated code, such as stubs */
     FRAME_MARKER, /* not code: [incomplete], [read], -- */
     FRAME_KINDS,
+};
+
+/* Whose code it is. */
+enum frame_runtime {
+    RUNTIME_NONE, /* a marker; or not said, and then profile_add_frame goes by what the frame shows */
+    RUNTIME_NATIVE,
+    RUNTIME_KERNEL,
+    RUNTIME_JVM,
+    RUNTIME_GO,
+    RUNTIME_PYTHON,
+    RUNTIME_V8,
+    RUNTIME_DOTNET,
+    RUNTIME_GENERATED, /* by some other runtime */
+    RUNTIMES,
 };
 
 enum frame_flag {
@@ -41,9 +55,38 @@ struct frame {
     string_id module;    /* the binary's path, or the kernel module */
     string_id build_id;  /* in hexadecimal */
     uint32_t line;
-    uint32_t kind;  /* enum frame_kind */
-    uint32_t flags; /* enum frame_flag */
+    uint16_t kind;    /* enum frame_kind */
+    uint16_t runtime; /* enum frame_runtime */
+    uint32_t flags;   /* enum frame_flag */
 };
+
+static inline bool frame_is_java_method(const struct frame *frame)
+{
+    return frame->runtime == RUNTIME_JVM && frame->kind != FRAME_JIT;
+}
+
+/* A later release may add runtimes. */
+static inline uint16_t frame_known_runtime(uint64_t stored)
+{
+    return stored < RUNTIMES ? (uint16_t)stored : RUNTIME_NONE;
+}
+
+/* The store and ClickHouse keep the runtime in one byte with the flags, above them, so that agents of
+ * different releases can share tables. */
+#define STORED_RUNTIME_SHIFT 4
+_Static_assert(RUNTIMES << STORED_RUNTIME_SHIFT <= 256, "a runtime is stored in four bits");
+
+static inline uint8_t frame_stored_bits(const struct frame *frame)
+{
+    return (uint8_t)(frame->runtime << STORED_RUNTIME_SHIFT |
+                     (frame->flags & (FRAME_INLINED | FRAME_UNNAMED)));
+}
+
+static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
+{
+    frame->flags = bits & (FRAME_INLINED | FRAME_UNNAMED);
+    frame->runtime = frame_known_runtime(bits >> STORED_RUNTIME_SHIFT);
+}
 
 #define MARKER_INCOMPLETE "[incomplete]"
 #define MARKER_TRUNCATED "[truncated]"

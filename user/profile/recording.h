@@ -80,6 +80,7 @@ enum pprof_function_field {
     PPROF_FUNCTION_KIND = 1000,      /* enum frame_kind */
     PPROF_FUNCTION_FLAGS = 1001,     /* enum frame_flag */
     PPROF_FUNCTION_SIGNATURE = 1002, /* string */
+    PPROF_FUNCTION_RUNTIME = 1003,   /* enum frame_runtime */
 };
 
 enum recording_field {

@@ -143,7 +143,7 @@ static uint64_t add_frame(struct dictionary *dictionary, frame_id number)
     varint_append(entry, frame->address);
     varint_append(entry, frame->line);
     varint_append(entry, frame->kind);
-    varint_append(entry, frame->flags);
+    varint_append(entry, frame_stored_bits(frame));
     *id = add_entry(dictionary, DICTIONARY_FRAMES, entry->str, entry->len);
     return *id;
 }

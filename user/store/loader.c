@@ -116,9 +116,10 @@ static frame_id load_frame(struct loader *loader, uint64_t id)
     frame.build_id = load_string(loader, reader_varint(&entry));
     frame.address = reader_varint(&entry);
     frame.line = (uint32_t)reader_varint(&entry);
-    frame.kind = (uint32_t)reader_varint(&entry);
-    frame.flags = (uint32_t)reader_varint(&entry);
-    entry.failed |= frame.kind >= FRAME_KINDS;
+    uint64_t kind = reader_varint(&entry);
+    frame.kind = (uint16_t)kind;
+    frame_set_stored_bits(&frame, reader_varint(&entry));
+    entry.failed |= kind >= FRAME_KINDS;
     if (!check_entry(loader, &entry, "a frame"))
         return 0;
     return remember(loader, DICTIONARY_FRAMES, id, profile_add_frame(loader->profile, &frame));

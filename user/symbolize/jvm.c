@@ -8,6 +8,7 @@
 
 static void append(struct profile *profile, struct frame frame, GArray *frames)
 {
+    frame.runtime = RUNTIME_JVM;
     if (!frame.name) {
         frame.name = profile_intern(profile, NAME_UNKNOWN);
         frame.flags |= FRAME_UNNAMED;
@@ -30,16 +31,16 @@ static void append_method(struct profile *profile, const struct method *method, 
 static void append_compiled(struct profile *profile, const struct site *site, GArray *frames)
 {
     if (!site) {
-        append(profile, (struct frame){.kind = FRAME_JAVA}, frames);
+        append(profile, (struct frame){.kind = FRAME_COMPILED}, frames);
         return;
     }
     for (size_t i = 0; i < site->count; i++) {
         const struct method *method = site->frames[i].method;
         uint32_t flags = i + 1 < site->count ? FRAME_INLINED : 0;
         if (!method || !g_str_equal(method->name, CONTINUATION_ENTRY))
-            append_method(profile, method,
-                          (struct frame){.kind = FRAME_JAVA, .line = site->frames[i].line, .flags = flags},
-                          frames);
+            append_method(
+                profile, method,
+                (struct frame){.kind = FRAME_COMPILED, .line = site->frames[i].line, .flags = flags}, frames);
     }
 }
 
@@ -69,6 +70,6 @@ size_t symbolize_jvm(struct jvm *jvm, struct profile *profile, const __u64 *word
                (struct frame){.kind = FRAME_JIT, .name = profile_intern(profile, sites_stub(sites, payload))},
                frames);
     else
-        append(profile, (struct frame){.kind = FRAME_JAVA}, frames);
+        append(profile, (struct frame){.kind = FRAME_COMPILED}, frames);
     return is_pair ? 2 : 1;
 }

@@ -6,6 +6,7 @@ struct destination {
     struct profile *profile;
     struct frame shared; /* what all frames of the object have in common */
     GArray *frames;
+    bool is_go;
 };
 
 static void append_frame(const struct source_frame *source, void *data)
@@ -17,6 +18,10 @@ static void append_frame(const struct source_frame *source, void *data)
     frame.file = profile_intern(destination->profile, source->file);
     frame.line = source->line;
     frame.kind = source->is_cpp ? FRAME_CPP : FRAME_NATIVE;
+    /* A Go program may also hold C. */
+    bool is_go = destination->is_go && source->file &&
+                 (g_str_has_suffix(source->file, ".go") || g_str_has_suffix(source->file, ".s"));
+    frame.runtime = is_go ? RUNTIME_GO : RUNTIME_NATIVE;
     frame.flags = source->inlined ? FRAME_INLINED : 0;
     frame_id id = profile_add_frame(destination->profile, &frame);
     g_array_append_val(destination->frames, id);
@@ -35,7 +40,7 @@ void symbolize_native(struct profile *profile, struct object_file *object, uint6
     struct frame frame = {.module = profile_intern(profile, path),
                           .build_id = profile_intern(profile, object_file_build_id(object))};
     if (object_file_describe(object, file_offset, append_frame,
-                             &(struct destination){profile, frame, frames}))
+                             &(struct destination){profile, frame, frames, object_file_is_go(object)}))
         return;
 
     g_autofree char *name = bracketed_name(path);

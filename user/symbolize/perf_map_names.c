@@ -33,7 +33,8 @@ static void set_java_name(struct profile *profile, struct frame *frame, char *cl
 {
     g_autofree char *name = java_method_name(class_name, method);
     frame->name = profile_intern(profile, name);
-    frame->kind = FRAME_JAVA;
+    frame->kind = FRAME_COMPILED;
+    frame->runtime = RUNTIME_JVM;
 }
 
 static void set_java_descriptor(struct profile *profile, struct frame *frame, const char *descriptor)
@@ -51,6 +52,7 @@ static bool read_python(struct profile *profile, char *text, struct frame *frame
     frame->file = profile_intern(profile, cut(colon, 1));
     frame->name = profile_intern(profile, text);
     frame->kind = FRAME_INTERPRETED;
+    frame->runtime = RUNTIME_PYTHON;
     return true;
 }
 
@@ -71,8 +73,8 @@ static bool read_node(struct profile *profile, char *text, struct frame *frame)
     char *name = after_node_tag(text);
     if (!name)
         return false;
-    if (*name == '~')
-        frame->kind = FRAME_INTERPRETED;
+    frame->kind = *name == '~' ? FRAME_INTERPRETED : FRAME_COMPILED;
+    frame->runtime = RUNTIME_V8;
     name += *name && strchr("~^+*", *name);
     if (cut_number(name, &frame->line))
         cut_number(name, &frame->line);
@@ -103,6 +105,8 @@ static bool read_dotnet(struct profile *profile, char *text, struct frame *frame
     cut(open, 1);
     frame->name = profile_intern(profile, cut(name, 2));
     frame->module = profile_intern(profile, assembly + 2);
+    frame->kind = FRAME_COMPILED;
+    frame->runtime = RUNTIME_DOTNET;
     return true;
 }
 

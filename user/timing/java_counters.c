@@ -171,7 +171,8 @@ static void add_method(struct intake *intake, const struct record *record)
     struct frame frame = {
         .name = profile_intern_bytes(intake->profile, text, name_length),
         .signature = profile_intern(intake->profile, text + name_length),
-        .kind = FRAME_JAVA,
+        .kind = FRAME_COMPILED,
+        .runtime = RUNTIME_JVM,
     };
     g_hash_table_insert(intake->methods, GSIZE_TO_POINTER(record->offset),
                         GUINT_TO_POINTER(profile_add_frame(intake->profile, &frame)));

@@ -137,7 +137,7 @@ bool timed_name_was_called(const struct timed_name *name, const struct profile *
         if (!depth || !g_hash_table_add(called, GUINT_TO_POINTER(frames[depth - 1])))
             continue;
         const struct frame *frame = profile_frame(profile, frames[depth - 1]);
-        if (frame->kind == FRAME_JAVA && names_method(name, profile_string(profile, frame->name)))
+        if (frame_is_java_method(frame) && names_method(name, profile_string(profile, frame->name)))
             return true;
     }
     for (guint i = 0; i < name->functions->len; i++) {

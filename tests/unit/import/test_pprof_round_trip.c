@@ -23,6 +23,7 @@ static stack_id random_stack(GRand *rand, struct profile *profile)
     size_t depth = (size_t)g_rand_int_range(rand, 0, G_N_ELEMENTS(frames));
     for (size_t i = 0; i < depth; i++) {
         struct frame frame = {.kind = g_rand_int(rand) % FRAME_KINDS};
+        frame.runtime = g_rand_int(rand) % RUNTIMES;
         frame.flags = g_rand_int(rand) % 4;
         frame.address = frame.flags & FRAME_UNNAMED ? (uint64_t)g_rand_int(rand) << 32 : 0;
         frame.line = g_rand_boolean(rand) ? g_rand_int(rand) : 0;
@@ -86,8 +87,8 @@ static char *describe_sample(const struct profile *profile, const struct sample 
     const frame_id *frames = profile_stack(profile, sample->stack, &depth);
     for (size_t i = 0; i < depth; i++) {
         const struct frame *frame = profile_frame(profile, frames[i]);
-        g_string_append_printf(out, " {%" PRIx64 " %u %u %u", frame->address, frame->line, frame->kind,
-                               frame->flags);
+        g_string_append_printf(out, " {%" PRIx64 " %u %u %u %u", frame->address, frame->line, frame->kind,
+                               frame->runtime, frame->flags);
         const string_id strings[] = {frame->name, frame->signature, frame->file, frame->module,
                                      frame->build_id};
         for (size_t k = 0; k < G_N_ELEMENTS(strings); k++)

@@ -11,7 +11,11 @@ static void every_part_of_a_sample_survives(void **state)
 {
     AUTO(store) store = open_store(*state, no_limits);
     AUTO(profile) window = window_create(MIDNIGHT_NS, NS_PER_S);
-    struct frame frame = {.address = UINT64_MAX, .line = 375, .kind = FRAME_JAVA, .flags = FRAME_INLINED};
+    struct frame frame = {.address = UINT64_MAX,
+                          .line = 375,
+                          .kind = FRAME_COMPILED,
+                          .runtime = RUNTIME_DOTNET,
+                          .flags = FRAME_INLINED};
     frame.name = profile_intern(window, "a;b\n<script>");
     frame.signature = profile_intern(window, "(int)");
     frame.file = profile_intern(window, "A.java");
@@ -37,8 +41,8 @@ static void every_part_of_a_sample_survives(void **state)
                   profile_string(read, found->file), profile_string(read, found->module),
                   profile_string(read, found->build_id), NULL);
     assert_string_equal(text, "a;b\n<script>|(int)|A.java|/lib/a.so|abcd");
-    assert_true(found->address == UINT64_MAX && found->line == 375 && found->kind == FRAME_JAVA &&
-                found->flags == FRAME_INLINED);
+    assert_true(found->address == UINT64_MAX && found->line == 375 && found->kind == FRAME_COMPILED &&
+                found->runtime == RUNTIME_DOTNET && found->flags == FRAME_INLINED);
     assert_int_equal(profile_event(read, samples->event)->lost[LOSS_RING_FULL], 3);
     assert_int_equal(profile_event(read, samples->event)->period, 1000);
     assert_int_equal(profile_event_count(read), 2);

@@ -11,8 +11,11 @@
 
 static char *frames_text(const struct profile *profile, const GArray *frames)
 {
-    static const char *const kinds[] = {
-        [FRAME_JAVA] = " java", [FRAME_INTERPRETED] = " interpreted", [FRAME_JIT] = ""};
+    static const char *const runtimes[] = {[RUNTIME_JVM] = " java",
+                                           [RUNTIME_PYTHON] = " python",
+                                           [RUNTIME_V8] = " v8",
+                                           [RUNTIME_DOTNET] = " dotnet",
+                                           [RUNTIME_GENERATED] = ""};
     GString *text = g_string_new(NULL);
     for (size_t i = 0; i < frames->len; i++) {
         const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, i));
@@ -21,7 +24,9 @@ static char *frames_text(const struct profile *profile, const GArray *frames)
             g_string_append_printf(text, "|%s", profile_string(profile, frame->signature));
         if (frame->file)
             g_string_append_printf(text, "|%s:%u", profile_string(profile, frame->file), frame->line);
-        g_string_append_printf(text, "%s%s", kinds[frame->kind], frame->flags & FRAME_INLINED ? " in " : "");
+        g_string_append_printf(text, "%s%s%s", runtimes[frame->runtime],
+                               frame->kind == FRAME_INTERPRETED ? " interpreted" : "",
+                               frame->flags & FRAME_INLINED ? " in " : "");
     }
     return g_string_free(text, FALSE);
 }
@@ -31,8 +36,8 @@ static void test_dialects(void **state G_GNUC_UNUSED)
     static const char *const cases[][2] = {
         {"double Spin.f(int, java.lang.String[])", "Spin.f|(int, java.lang.String[]) java"},
         {"void Shop$$Lambda$14/0x0000000800c01000.run()", "Shop$$Lambda.run|() java"},
-        {"StubRoutines (1)", "StubRoutines (1)"},
-        {"I2C/C2I adapters(0xbb)", "I2C/C2I adapters(0xbb)"},
+        {"StubRoutines (1)", "StubRoutines (1) java"},
+        {"I2C/C2I adapters(0xbb)", "I2C/C2I adapters(0xbb) java"},
         {"Ljava/util/HashMap;::get", "java.util.HashMap.get java"},
         {"java.util.HashMap::get(HashMap.java:556)", "java.util.HashMap.get|HashMap.java:556 java"},
         {"LA;::a(I)V->Lp/B;::<init>->LC;::c", "C.c java in p.B.<init> java in A.a|(int) java"},
@@ -40,14 +45,16 @@ static void test_dialects(void **state G_GNUC_UNUSED)
         {"java/util/Map.get(Ljava/lang/Object;)La/b_c;_very-hot_fsd",
          "java.util.Map.get|(java.lang.Object) java"},
         {"Spin.f([I)[J_warm", "Spin.f|(int[]) java"},
-        {"instance bool [System.Runtime] A.B`1[T]::Has(char&,int32)[Tier1]", "A.B`1[T]::Has|(char&,int32)"},
+        {"instance bool [System.Runtime] A.B`1[T]::Has(char&,int32)[Tier1]",
+         "A.B`1[T]::Has|(char&,int32) dotnet"},
         {"stub<1> AllocateTemporaryEntryPoints<PRECODE_FIXUP>",
-         "stub<1> AllocateTemporaryEntryPoints<PRECODE_FIXUP>"},
-        {"JS:*get size /my app/a.js:12:7", "get size|/my app/a.js:12"},
-        {"LazyCompile:~Domain.exit domain.js:284", "Domain.exit|domain.js:284 interpreted"},
-        {"JS:^ node:internal/timers:5:1", "<anonymous> timers:5|node:internal/timers:5"},
-        {"RegExp:a->b in c", "RegExp:a->b in c"},
-        {"py::Cart.add:<frozen shop>", "py::Cart.add|<frozen shop>:0 interpreted"},
+         "stub<1> AllocateTemporaryEntryPoints<PRECODE_FIXUP> dotnet"},
+        {"JS:*get size /my app/a.js:12:7", "get size|/my app/a.js:12 v8"},
+        {"LazyCompile:~Domain.exit domain.js:284", "Domain.exit|domain.js:284 v8 interpreted"},
+        {"JS:^ node:internal/timers:5:1", "<anonymous> timers:5|node:internal/timers:5 v8"},
+        {"RegExp:a->b in c", "RegExp:a->b in c v8"},
+        {"generated_1", "generated_1"},
+        {"py::Cart.add:<frozen shop>", "py::Cart.add|<frozen shop>:0 python interpreted"},
     };
     AUTO(profile) profile = profile_create();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "profile/naming.h"
 
+/* All but its flags. */
 static void put_frame_content(GString *row, const struct profile *profile, frame_id id)
 {
     const struct frame *frame = profile_frame(profile, id);
@@ -16,7 +17,6 @@ static void put_frame_content(GString *row, const struct profile *profile, frame
     row_put_integer(row, frame->address, 8);
     row_put_integer(row, frame->line, 4);
     row_put_integer(row, frame->kind, 1);
-    row_put_integer(row, frame->flags, 1);
 }
 
 static void put_stack_content(GString *row, const struct fleet_ids *ids, stack_id id)
@@ -37,6 +37,8 @@ struct fleet_ids *fleet_ids_create(const struct profile *profile)
     g_autoptr(GString) content = g_string_new(NULL);
     for (frame_id id = 0; id < profile_frame_count(profile); id++) {
         put_frame_content(g_string_truncate(content, 0), profile, id);
+        /* The runtime is no part of the ID, which stays the same from an agent that stores none. */
+        row_put_integer(content, profile_frame(profile, id)->flags, 1);
         ids->frames[id] = XXH3_64bits(content->str, content->len);
     }
     for (stack_id id = 0; id < profile_stack_count(profile); id++) {
@@ -64,6 +66,7 @@ void rows_put_frame(GString *rows, const struct fleet_ids *ids, frame_id id)
 {
     row_put_integer(rows, ids->frames[id], 8);
     put_frame_content(rows, ids->profile, id);
+    row_put_integer(rows, frame_stored_bits(profile_frame(ids->profile, id)), 1);
 }
 
 void rows_put_stack(GString *rows, const struct fleet_ids *ids, stack_id id)

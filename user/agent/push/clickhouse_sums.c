@@ -227,7 +227,7 @@ static void read_frame(struct sums *sums, struct reader *rows)
     frame.address = reader_le(rows, 8);
     frame.line = reader_le(rows, 4);
     frame.kind = reader_u8(rows);
-    frame.flags = reader_u8(rows) & (FRAME_INLINED | FRAME_UNNAMED);
+    frame_set_stored_bits(&frame, reader_u8(rows));
     /* A later release may add kinds. */
     frame.kind = frame.kind < FRAME_KINDS ? frame.kind : FRAME_NATIVE;
     *value_of(&sums->frames, number) = profile_add_frame(sums->profile, &frame);

@@ -68,7 +68,7 @@ export class Colors {
         /** @type {Map<number, string>} */
         const meanings = new Map();
         const isShaded = this.ofFrame(STYLES.indexOf("Java"), 50) !== this.ofFrame(STYLES.indexOf("native"), 50);
-        for (const name of ["Java", "inlined", "interpreted", "JIT", "native", "C++", "kernel"]) {
+        for (const name of ["Java", "inlined", "interpreted", "JIT", "script", "native", "C++", "kernel"]) {
             const color = this.ofFrame(STYLES.indexOf(name), 50);
             if (!(present & (1 << STYLES.indexOf(name))) || meanings.has(color)) continue;
             meanings.set(color, isShaded || name === "kernel" ? name : "user code");

@@ -51,7 +51,9 @@
 export const STYLE_BITS = 4;
 export const STYLE_MASK = (1 << STYLE_BITS) - 1;
 /** Numbered as in profile/naming.h. */
-export const STYLES = ["native", "C++", "kernel", "Java", "inlined", "interpreted", "JIT", "marker", "process"];
+export const STYLES = [
+    "native", "C++", "kernel", "Java", "inlined", "interpreted", "JIT", "marker", "process", "script",
+];
 export const STYLE = { native: 0, cpp: 1, kernel: 2, marker: 7, root: 8 };
 
 /** The names of one or two profiles, each kept once. */
