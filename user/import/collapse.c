@@ -160,7 +160,9 @@ static bool read_line(struct collapse *collapse, struct source *source, struct s
         perf_callers_interrupt(&collapse->callers);
         return end_sample(collapse, error);
     }
-    if (line.text[0] == '#')
+    struct perf_header strict;
+    /* A command's name may begin as a comment does. */
+    if (line.text[0] == '#' && !(perf_header_parse(line, &strict) && strict.is_certain))
         return true;
     struct collapse_header header;
     if (!is_blank(line.text[0]) && collapse_parse_header(line, &header))

@@ -1,5 +1,6 @@
 #include "import/collapse_sums.h"
 
+#include "import/folded_line.h"
 #include "import/memo.h"
 #include "profile/profile.h"
 
@@ -91,7 +92,7 @@ struct group {
 struct writing {
     struct span *names;
     GArray *groups; /* yet to be written, the next one last; each is sorted by `name` */
-    GString *line;
+    GString *line, *guarded;
     FILE *out;
 };
 
@@ -146,8 +147,15 @@ static void finish_line(struct writing *writing, const struct row *row)
     GString *line = writing->line;
     for (uint32_t left = row->left; left--;)
         append_name(line, writing->names[row->stack[left]], left ? ';' : ' ');
-    fwrite_unlocked(line->str, 1, line->len, writing->out);
-    fprintf(writing->out, "%" G_GINT64_FORMAT "\n", row->weight);
+    size_t stack_end = line->len - 1;
+    char weight[sizeof("-9223372036854775808")];
+    g_string_append_len(line, weight, g_snprintf(weight, sizeof(weight), "%" G_GINT64_FORMAT, row->weight));
+    /* The next line reuses the start of this one, so the guards go on a copy. */
+    GString *guarded =
+        g_string_append_len(g_string_truncate(writing->guarded, 0), line->str, (gssize)line->len);
+    folded_guard(guarded, 0, stack_end, FOLDED_KEEP_LINE);
+    g_string_append_c(guarded, '\n');
+    fwrite_unlocked(guarded->str, 1, guarded->len, writing->out);
 }
 
 /* Takes the rows that share the first frame of the next group. */
@@ -186,7 +194,8 @@ void collapse_sums_write(struct collapse_sums *sums, const struct interner *name
     }
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(struct group));
     g_autoptr(GString) line = g_string_new(NULL);
-    struct writing writing = {texts, groups, line, out};
+    g_autoptr(GString) guarded = g_string_new(NULL);
+    struct writing writing = {texts, groups, line, guarded, out};
     descend(&writing, rows, rows + count);
     while (groups->len)
         write_step(&writing);

@@ -1,5 +1,7 @@
 #include "import/decode.h"
 
+#include <inttypes.h>
+
 #include "base/notice.h"
 
 #define ZLIB_CONST
@@ -9,7 +11,7 @@ enum {
     MAX_GZIP_LAYERS = 3,
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     HEAD_BYTES = 64 << 10,
-    LONGEST_UTF8_BYTES = 4,
+    LONGEST_UTF16_BYTES = 4,
 };
 
 struct gunzip {
@@ -98,38 +100,28 @@ void decode_gzip(struct source *source)
 
 struct text_filter {
     struct source *inner;
-    bool big_endian;
+    const char *encoding;
 };
 
-static gunichar utf16_unit(const struct text_filter *filter, const char *at)
-{
-    const uint8_t *bytes = (const uint8_t *)at;
-    return (gunichar)(filter->big_endian ? bytes[0] << 8 | bytes[1] : bytes[1] << 8 | bytes[0]);
-}
-
-/* By hand because iconv stops at half a surrogate pair, which a log that was cut or joined may well hold. */
 static ssize_t read_utf16(void *context, void *buffer, size_t size, GError **error)
 {
     struct text_filter *filter = context;
-    struct span ahead = source_peek(filter->inner, 4);
-    size_t used = 0, written = 0;
-    while (used + 2 <= ahead.length && written + LONGEST_UTF8_BYTES <= size) {
-        gunichar character = utf16_unit(filter, ahead.text + used);
-        bool whole_pair = used + 4 <= ahead.length;
-        if (!whole_pair && used)
-            break;
-        gunichar next = whole_pair ? utf16_unit(filter, ahead.text + used + 2) : 0;
-        used += 2;
-        if ((character & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            character = 0x10000 + ((character & 0x3ff) << 10 | (next & 0x3ff));
-            used += 2;
-        } else if ((character & 0xf800) == 0xd800) {
-            character = 0xfffd;
-        }
-        written += (size_t)g_unichar_to_utf8(character, (char *)buffer + written);
+    struct span ahead = source_peek(filter->inner, LONGEST_UTF16_BYTES);
+    if (!source_check(filter->inner, error))
+        return -1;
+    /* UTF-8 takes at most three bytes for two. */
+    gsize offered = MIN(ahead.length, size / 3 * 2), used = 0, written = 0;
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *text =
+        g_convert(ahead.text, (gssize)offered, "UTF-8", filter->encoding, &used, &written, &cause);
+    if (!text || (offered && !used)) {
+        error_set(error, HEARTH_ERROR_FAILED, "its UTF-16 text cannot be read at byte %" PRIu64 ": %s",
+                  source_offset(filter->inner) + used, cause ? cause->message : "it ends within a character");
+        return -1;
     }
+    memcpy(buffer, text, written);
     source_consume(filter->inner, used, 0);
-    return written || source_check(filter->inner, error) ? (ssize_t)written : -1;
+    return (ssize_t)written;
 }
 
 static ssize_t read_cr_lines(void *context, void *buffer, size_t size, GError **error)
@@ -157,10 +149,10 @@ static bool is_utf16(struct span head, bool *big_endian)
     return MAX(zeros[0], zeros[1]) > units * 3 / 4 && MIN(zeros[0], zeros[1]) <= units / 16;
 }
 
-static void push_text_filter(struct source *source, source_read_fn read, bool big_endian)
+static void push_text_filter(struct source *source, source_read_fn read, const char *encoding)
 {
     struct text_filter *filter = g_new0(struct text_filter, 1);
-    filter->big_endian = big_endian;
+    filter->encoding = encoding;
     source_push_filter(source, &filter->inner, read, filter, g_free);
 }
 
@@ -168,10 +160,10 @@ void decode_text(struct source *source)
 {
     bool big_endian;
     if (is_utf16(source_peek(source, HEAD_BYTES), &big_endian))
-        push_text_filter(source, read_utf16, big_endian);
+        push_text_filter(source, read_utf16, big_endian ? "UTF-16BE" : "UTF-16LE");
     struct span head = span_trim_end(source_peek(source, HEAD_BYTES));
     if (span_first(head, '\r') && !span_first(head, '\n'))
-        push_text_filter(source, read_cr_lines, false);
+        push_text_filter(source, read_cr_lines, NULL);
     if (span_starts(source_peek(source, 3), "\xef\xbb\xbf"))
         source_consume(source, 3, 0);
 }

@@ -1,17 +1,14 @@
-/* Folded text: "outermost;...;innermost VALUE". */
+#include "import/folded.h"
+
 #include "base/clock.h"
 #include "base/notice.h"
+#include "import/folded_line.h"
 #include "import/format.h"
 #include "import/memo.h"
 
 enum {
-    MAX_DECIMALS = 6
-};
-
-enum comma_role {
-    COMMA_UNKNOWN,
-    COMMA_DECIMAL,
-    COMMA_THOUSANDS,
+    MAX_DECIMALS = 6,
+    MAX_TITLE_LINES = 3,
 };
 
 struct folded {
@@ -23,108 +20,83 @@ struct folded {
     struct frame_list *stack;
 };
 
-struct value {
-    int64_t whole;
-    int64_t billionths;
-};
-
-/* What a word shows of the meaning of commas in its file: "1,234" shows nothing. */
-static enum comma_role comma_role_in(struct span word)
-{
-    const char *first = span_first(word, ','), *last = span_last(word, ','), *point = span_last(word, '.');
-    if (!first)
-        return COMMA_UNKNOWN;
-    if (point)
-        return point > last ? COMMA_THOUSANDS : COMMA_DECIMAL;
-    if (first != last)
-        return COMMA_THOUSANDS;
-    bool could_group = span_end(word) - last == 4 && first - word.text <= 3 && word.text[0] != '0';
-    return could_group ? COMMA_UNKNOWN : COMMA_DECIMAL;
-}
-
-static bool parse_value(struct span word, enum comma_role comma, struct value *value)
-{
-    bool comma_is_decimal = comma == COMMA_DECIMAL && span_first(word, ',');
-    *value = (struct value){0};
-    if (!span_take_number(&word, &value->whole))
-        return false;
-    while (span_take_prefix(&word, comma_is_decimal ? "." : ",")) {
-        const char *start = word.text;
-        int64_t group;
-        if (!span_take_number(&word, &group) || word.text - start != 3)
-            return false;
-        value->whole = add_saturating(multiply_saturating(value->whole, 1000), group);
-    }
-    if (span_take_prefix(&word, comma_is_decimal ? "," : "."))
-        value->billionths = span_take_billionths(&word);
-    return word.length == 0;
-}
-
-/* Takes the last word if it is a number and something precedes it. */
-static bool take_number_word(struct span *line, struct span *word)
-{
-    struct span rest = *line;
-    struct value value;
-    *word = span_take_last_word(&rest);
-    rest = span_trim_end(rest);
-    if (!rest.length || !parse_value(*word, comma_role_in(*word), &value))
-        return false;
-    *line = rest;
-    return true;
-}
-
-static bool is_comment(struct span line)
-{
-    return !line.length || span_starts(line, "# ") || span_starts(line, "// ") ||
-           (line.text[0] == '#' && !span_first(line, ';'));
-}
-
-/* A title or a total may end in a number too: "CPU profile of 3 May 2026", "Total samples: 312". A stack of
- * one frame is a process's name, which is short, or a function's, which is one word or has punctuation. */
-static bool is_prose(struct span stack)
-{
-    enum {
-        LONGEST_PROCESS_NAME = 15
-    };
-    if (span_first(stack, ';'))
-        return false;
-    return span_ends(stack, ":") ||
-           (stack.length > LONGEST_PROCESS_NAME && span_first(stack, ' ') && !span_first(stack, '(') &&
-            !span_first(stack, '[') && !span_find(stack, "::"));
-}
-
+/* Of the lines that are no comments. */
 struct survey {
-    size_t lines, with_value, with_two_values, like_stacks;
+    size_t lines, title_lines, with_two_values, with_zero;
+    size_t shaped[FOLDED_FRAMES + 1];
     enum comma_role comma;
 };
+
+static size_t at_least(const struct survey *survey, enum folded_shape least)
+{
+    size_t count = 0;
+    for (enum folded_shape shape = least; shape <= FOLDED_FRAMES; shape++)
+        count += survey->shaped[shape];
+    return count;
+}
 
 static struct survey survey_lines(struct span head)
 {
     struct survey survey = {0};
+    span_take_prefix(&head, "\xef\xbb\xbf");
     while (head.length) {
         struct span line = span_trim(span_take_field(&head, '\n')), word;
-        if (is_comment(line))
+        if (!line.length && survey.lines <= MAX_TITLE_LINES && !at_least(&survey, FOLDED_WORD))
+            survey.title_lines = survey.lines - survey.shaped[FOLDED_PHRASE];
+        if (folded_is_comment(line))
             continue;
         survey.lines++;
-        if (!take_number_word(&line, &word) || span_first(line, '\0') || is_prose(line))
+        enum folded_shape shape = folded_shape_of(line);
+        if (!folded_take_value(&line, &word))
             continue;
-        survey.with_value++;
-        if (survey.comma == COMMA_UNKNOWN)
-            survey.comma = comma_role_in(word);
-        survey.with_two_values += take_number_word(&line, &word);
-        const char *separator = span_first(line, ';');
-        survey.like_stacks +=
-            separator ? separator + 1 < span_end(line) && separator[1] != ' ' : !span_first(line, ' ');
+        if (survey.comma == COMMA_UNKNOWN && !folded_is_prose(line))
+            survey.comma = folded_comma_role(word);
+        bool is_zero = span_is(word, "0"), has_two = folded_take_value(&line, &word);
+        if (shape == FOLDED_DOUBTFUL && folded_is_prose(line))
+            continue;
+        survey.shaped[shape]++;
+        survey.with_two_values += has_two;
+        survey.with_zero += is_zero && (!has_two || span_is(word, "0"));
     }
     return survey;
 }
 
-/* Many a log has lines that end in a number; few have frames before it. */
+static bool all_lines_fit(const struct survey *survey)
+{
+    return at_least(survey, FOLDED_PHRASE) + survey->title_lines == survey->lines;
+}
+
+bool folded_is_certain(struct span head)
+{
+    struct survey survey = survey_lines(head);
+    return at_least(&survey, FOLDED_GUARDED) && all_lines_fit(&survey);
+}
+
+/* A name may end in a number too, but not every name. */
+static bool has_two_columns(const struct survey *survey)
+{
+    return survey->with_two_values && survey->with_two_values == at_least(survey, FOLDED_DOUBTFUL);
+}
+
+bool folded_is_read_back(struct span head, bool is_difference)
+{
+    AUTO(source) source = source_over("", head.text, head.length);
+    struct survey survey = survey_lines(format_peek_lines(source));
+    return has_two_columns(&survey) == is_difference && format_detect(source, NULL) == &folded_format &&
+           source_offset(source) == 0;
+}
+
+/* Many a log has lines that end in a number; few have frames before it. Where no stack has two frames, a
+ * table of counters looks much the same, but it has other lines too, or zeros, which no profiler prints. */
 static bool folded_matches(struct span head)
 {
     struct survey survey = survey_lines(head);
-    return survey.like_stacks && survey.like_stacks * 2 >= survey.with_value &&
-           survey.like_stacks * 20 >= survey.lines;
+    size_t stacks = survey.shaped[FOLDED_FRAMES], like_stacks = at_least(&survey, FOLDED_WORD);
+    if (!like_stacks || like_stacks * 2 < at_least(&survey, FOLDED_DOUBTFUL))
+        return false;
+    if (stacks)
+        return stacks * 20 >= survey.lines || like_stacks * 10 >= survey.lines * 9;
+    return all_lines_fit(&survey) && (survey.with_zero < 2 || survey.with_zero * 10 < survey.lines);
 }
 
 static frame_id make_frame(struct profile *profile, struct span name)
@@ -174,7 +146,7 @@ static bool read_stack(struct folded *folded, struct span text, stack_id *stack,
 }
 
 /* The value in the event's unit. A count gains decimals as the file turns out to need them. */
-static bool scale_value(struct folded *folded, struct value value, int64_t *scaled)
+static bool scale_value(struct folded *folded, struct folded_value value, int64_t *scaled)
 {
     struct event *event = profile_edit_event(folded->profile, folded->event);
     int64_t factor = event->default_measure == MEASURE_TIME ? NS_PER_US : 1;
@@ -194,16 +166,16 @@ static bool scale_value(struct folded *folded, struct value value, int64_t *scal
 static bool read_line(struct folded *folded, struct source *source, struct span line, GError **error)
 {
     struct span word, before;
-    struct value value;
-    if (!take_number_word(&line, &word) || (folded->two_columns && !take_number_word(&line, &before)) ||
-        is_prose(line)) {
+    struct folded_value value;
+    if (!folded_take_value(&line, &word) || (folded->two_columns && !folded_take_value(&line, &before)) ||
+        folded_is_prose(line)) {
         source_skip_line(source, source_line_number(source));
         return true;
     }
     if (folded->comma == COMMA_UNKNOWN)
-        folded->comma = comma_role_in(word);
+        folded->comma = folded_comma_role(word);
     if ((folded->comma == COMMA_UNKNOWN && span_first(word, ',')) ||
-        !parse_value(word, folded->comma, &value))
+        !folded_parse_value(word, folded->comma, &value))
         return fail(error, "the comma in %.*s may mark decimals or thousands; write a point, or nothing",
                     (int)word.length, word.text);
     struct sample sample = {.event = folded->event};
@@ -221,9 +193,7 @@ static bool read_line(struct folded *folded, struct source *source, struct span 
 static bool folded_read(struct source *source, const struct import_options *options, struct profile *profile,
                         GError **error)
 {
-    struct span head = source_peek(source, IMPORT_HEAD_BYTES), line;
-    const char *last_newline = head.length >= IMPORT_HEAD_BYTES ? span_last(head, '\n') : NULL;
-    struct survey survey = survey_lines(last_newline ? span_between(head.text, last_newline) : head);
+    struct survey survey = survey_lines(format_peek_lines(source));
     struct event event = event_describe(options->event ? options->event : "cpu");
     event.measures = MEASURE_BIT(event.default_measure);
 
@@ -232,17 +202,16 @@ static bool folded_read(struct source *source, const struct import_options *opti
     struct folded folded = {
         .profile = profile,
         .event = profile_add_event(profile, &event),
-        /* A name may end in a number too, but not every name. */
-        .two_columns = survey.with_value && survey.with_two_values == survey.with_value,
+        .two_columns = has_two_columns(&survey),
         .comma = survey.comma,
         .known_frames = known_frames,
         .stack = stack,
     };
     if (folded.two_columns)
         notice("%s: each line has two values, as in a difference; the second is used", source_name(source));
-    while (source_line(source, &line)) {
+    for (struct span line; source_line(source, &line);) {
         line = span_trim(line);
-        if (!is_comment(line) && !read_line(&folded, source, line, error))
+        if (!folded_is_comment(line) && !read_line(&folded, source, line, error))
             return fail_at_line(source, error);
     }
     return true;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "import/decode.h"
+#include "import/folded.h"
 
 static const struct import_format *const formats[] = {
     &bundle_format, &jfr_format,         &perf_data_format,   &pprof_format,  &hprof_format,
@@ -24,6 +25,11 @@ static const struct {
     {"\xfd\x37zXZ", "this is compressed with xz; use 'xz -dc FILE | hearth report -'"},
     {"BZh91AY", "this is compressed with bzip2; use 'bzip2 -dc FILE | hearth report -'"},
     {"\177ELF", "this is a program or a core dump, not a profile"},
+    {"# callgrind format", "this is Callgrind's output, which has calls but no stacks"},
+    {"desc: I1 cache:", "this is Cachegrind's output, which has no stacks"},
+    {"Flat profile:", "this is gprof's output, which has calls but no stacks"},
+    {"# HELP ", "these are Prometheus metrics, not a profile"},
+    {"# TYPE ", "these are Prometheus metrics, not a profile"},
 };
 
 static bool check_readable(struct span head, GError **error)
@@ -39,11 +45,11 @@ static bool check_readable(struct span head, GError **error)
     return true;
 }
 
-/* The whole lines ahead: about IMPORT_HEAD_BYTES of them, or one long one. */
-static struct span peek_lines(struct source *source)
+struct span format_peek_lines(struct source *source)
 {
     for (size_t wanted = IMPORT_HEAD_BYTES;; wanted *= 2) {
         struct span ahead = source_peek(source, wanted);
+        ahead.length = MIN(ahead.length, wanted);
         const char *newline = span_last(ahead, '\n');
         if (ahead.length < wanted || (!newline && wanted > SOURCE_MAX_LINE_BYTES))
             return ahead;
@@ -54,6 +60,8 @@ static struct span peek_lines(struct source *source)
 
 static const struct import_format *match_text(struct span head)
 {
+    if (folded_is_certain(head))
+        return &folded_format;
     for (struct span rest = head; rest.length;) {
         struct span line = span_trim_end(span_take_field(&rest, '\n'));
         for (size_t i = 0; line.length && i < G_N_ELEMENTS(formats); i++) {
@@ -72,7 +80,7 @@ static const struct import_format *match_text(struct span head)
  * the next, for they may be the header of what follows. */
 static const struct import_format *search_text(struct source *source, bool *blank)
 {
-    for (struct span head = peek_lines(source); head.length; head = peek_lines(source)) {
+    for (struct span head = format_peek_lines(source); head.length; head = format_peek_lines(source)) {
         const struct import_format *format = match_text(head);
         if (format)
             return format;
@@ -91,6 +99,8 @@ static const struct import_format *search_text(struct source *source, bool *blan
 const struct import_format *format_detect(struct source *source, GError **error)
 {
     decode_gzip(source);
+    if (folded_is_certain(format_peek_lines(source)))
+        return &folded_format;
     struct span head = source_peek(source, IMPORT_HEAD_BYTES);
     if (!check_readable(head, error))
         return NULL;

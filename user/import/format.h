@@ -34,6 +34,9 @@ extern const struct import_format folded_format, pprof_format, jfr_format, perf_
 /* Undoes compression and encoding, and passes over leading text of no known format. */
 const struct import_format *format_detect(struct source *source, GError **error);
 
+/* The whole lines ahead: up to IMPORT_HEAD_BYTES of them, or one long one. */
+struct span format_peek_lines(struct source *source);
+
 /* Puts the number of the line last read before the error's message, and is false. */
 bool fail_at_line(const struct source *source, GError **error);
 

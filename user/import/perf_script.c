@@ -258,8 +258,6 @@ static bool script_matches(struct span line)
 {
     struct perf_header header;
     struct perf_frame frame;
-    if (span_starts(line, "# perf version :") || span_starts(line, "# captured on"))
-        return true;
     if (perf_header_parse(line, &header) && header.is_certain && header.event.length)
         return true;
     if (!perf_after_address(line).length || !perf_frame_parse(line, &frame))

@@ -348,25 +348,55 @@ static bool pprof_read(struct source *source, const struct import_options *optio
     return succeeded;
 }
 
-/* pprof has no magic number. Its first fields must be a profile's, one of which holds a byte that text lacks.
- */
+static bool is_message(uint64_t number)
+{
+    return number <= PPROF_PROFILE_FUNCTION || number == PPROF_PROFILE_PERIOD_TYPE ||
+           number == PPROF_PROFILE_RECORDING;
+}
+
+/* Two indexes into the strings, and in OpenTelemetry's early variant a third number. */
+static bool is_value_type(struct reader message)
+{
+    for (struct wire_field field; wire_next(&message, &field);) {
+        if (field.type != WIRE_VARINT || !field.number || field.number > 3)
+            return false;
+    }
+    return !message.failed;
+}
+
+static bool is_profile_field(struct wire_field field)
+{
+    if (!field.number || (field.number > LAST_PROFILE_FIELD && !is_message(field.number)))
+        return false;
+    if (field.number == PPROF_PROFILE_SAMPLE_TYPE || field.number == PPROF_PROFILE_PERIOD_TYPE)
+        return field.type == WIRE_BYTES && is_value_type(field.bytes);
+    if (is_message(field.number))
+        return field.type == WIRE_BYTES && wire_is_whole(field.bytes);
+    if (field.number == PPROF_PROFILE_COMMENT && field.type == WIRE_BYTES)
+        return true;
+    return field.type == (field.number == PPROF_PROFILE_STRING ? WIRE_BYTES : WIRE_VARINT);
+}
+
+/* pprof has no magic number. Its first fields must be a profile's, and hold what text does not: a message
+ * that begins with a control character, or a long table of strings of which only the first is empty. */
 static bool pprof_matches(struct span head)
 {
+    enum {
+        ENOUGH_FIELDS = 16
+    };
     struct reader file = reader_over(head.text, head.length);
-    size_t whole_fields = 0;
-    bool binary = false;
-    for (struct wire_field field; whole_fields < 16 && wire_next(&file, &field); whole_fields++) {
-        bool is_message = field.number <= PPROF_PROFILE_FUNCTION ||
-                          field.number == PPROF_PROFILE_PERIOD_TYPE ||
-                          field.number == PPROF_PROFILE_RECORDING;
-        bool is_known = field.number && (field.number <= LAST_PROFILE_FIELD || is_message);
-        if (!is_known || (is_message && (field.type != WIRE_BYTES || !wire_is_whole(field.bytes))))
+    size_t fields = 0, empty_strings = 0;
+    bool has_message = false;
+    for (struct wire_field field; fields < ENOUGH_FIELDS && wire_next(&file, &field); fields++) {
+        if (!is_profile_field(field))
             return false;
-        binary |= is_message && field.bytes.size && field.bytes.data[0] == '\x08';
-        binary |= field.number == PPROF_PROFILE_STRING && field.type == WIRE_BYTES && !field.bytes.size;
-        binary |= field.number == PPROF_PROFILE_SAMPLE && field.bytes.size && field.bytes.data[0] < ' ';
+        has_message |= is_message(field.number) && field.bytes.size && field.bytes.data[0] < ' ' &&
+                       !g_ascii_isspace(field.bytes.data[0]);
+        has_message |=
+            field.number == PPROF_PROFILE_SAMPLE && field.bytes.size && field.bytes.data[0] == '\n';
+        empty_strings += field.number == PPROF_PROFILE_STRING && !field.bytes.size;
     }
-    return binary && whole_fields >= 2;
+    return (has_message && fields >= 2) || (fields == ENOUGH_FIELDS && empty_strings == 1);
 }
 
 const struct import_format pprof_format = {

@@ -77,8 +77,8 @@ bool dump_read_frame(struct dump *dump, struct span text, bool *understood, GErr
 bool dump_split_header(struct span line, struct span *name, struct span *fields)
 {
     static const char *const first_fields[] = {
-        " #",    " daemon ",     " prio=",       " os_prio=", " tid=", " nid=", " Id=",
-        " cpu=", " - Thread t@", " J9VMThread:", " (TID:",    " TID:", NULL};
+        " #",           " daemon ",     " prio=", " os_prio=", " tid=", " nid=",   " Id=", " cpu=",
+        " - Thread t@", " J9VMThread:", " (TID:", " TID:",     " id=",  " state=", NULL};
     if (!span_take_through(&line, "\""))
         return false;
     for (*fields = line; span_take_through(fields, "\"");) {

@@ -217,6 +217,7 @@ const char *const idle_mechanisms[] = {
     "std::sys::*",
     "std::sync::*ondvar*",
     "rayon_core::sleep::*",
+    "runtime.*",
     /* The kernel, in folded text that does not mark its frames. */
     "schedule*",
     "finish_task_switch*",
