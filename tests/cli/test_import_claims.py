@@ -14,7 +14,7 @@ NO_PROFILES = {
     "massif": "desc: (none)\ncmd: ./cart\ntime_unit: i\n#-----\nsnapshot=0\n#-----\ntime=0\nmem_heap_B=0\n",
     "gprof": "Flat profile:\n\n %  self  calls  name\n 100.0  0.25  12  total\n",
     "strace -c": "% time  seconds  calls errors syscall\n 60.00  0.03  5  read\n100.00  0.05  7  total\n",
-    "perf report": "# captured on    : Fri\n# Overhead  Command  Symbol\n  99.0%  cart  [.] total\n   |\n"
+    "perf report": "#\n# captured on : Fri\n# Overhead  Command  Symbol\n  99.0%  cart  [.] total\n   |\n"
                    "   ---main\n      total\n",
     "/proc/vmstat": "nr_free_pages 81234\nnr_mlock 0\nnr_bounce 0\npgfault 99120\n",
     "/proc/stat": "cpu  12 0 7 900 1 0\ncpu0 12 0 7 900 1 0\nctxt 3868\nbtime 17987\nprocesses 330\n",

@@ -13,9 +13,9 @@ struct import_format {
     const char *name;
     bool may_be_empty; /* the reader itself judges a file without samples */
 
-    /* One of these three tells the format. A binary one knows its first bytes. A text one knows a line that
-     * no other has, which may stand anywhere. A text one without such lines judges many lines at once, and
-     * is asked last. */
+    /* These tell the format. A binary one knows its first bytes. A text one knows a line that
+     * no other has, which may stand anywhere. Where there is no such line, a text one judges many
+     * lines at once. */
     bool (*matches_bytes)(struct span head);
     bool (*matches_line)(struct span line);
     bool (*matches_text)(struct span head);

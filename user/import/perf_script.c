@@ -267,8 +267,18 @@ static bool script_matches(struct span line)
                          (span_starts(frame.module, "/") || span_starts(frame.module, "[")));
 }
 
+/* With few fields, only --header shows whose text it is. perf report prints the same header over its table.
+ */
+static bool header_matches(struct span head)
+{
+    return (span_find(head, "\n# perf version :") || span_find(head, "\n# captured on")) &&
+           !span_find(head, "\n# Total Lost Samples") && !span_find(head, "\n# Overhead") &&
+           !span_find(head, "\n# Children");
+}
+
 const struct import_format perf_script_format = {
     .name = "perf script text",
     .matches_line = script_matches,
+    .matches_text = header_matches,
     .read = script_read,
 };
