@@ -76,6 +76,7 @@ struct maple_arange_64 {
 struct mm_struct {
     struct maple_tree mm_mt;
     unsigned long start_code, start_stack;
+    atomic_t tlb_flush_pending;
     mm_context_t context;
 };
 
@@ -181,8 +182,15 @@ struct cfs_rq {
 };
 
 struct sched_entity {
+    __u64 sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
+
+typedef struct {
+    struct {
+        atomic_t val;
+    } raw_lock;
+} raw_spinlock_t;
 
 struct signal_struct {
     atomic_t live;
@@ -197,7 +205,8 @@ struct task_struct {
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;
-    unsigned long nvcsw, nivcsw;
+    unsigned long nvcsw, nivcsw, min_flt, maj_flt;
+    raw_spinlock_t pi_lock;
     __u64 start_time, self_exec_id;
     char comm[16];
     struct files_struct *files;

@@ -29,6 +29,7 @@ enum event_code {
 };
 #define EVENT_BIT(code) (1ULL << (code))
 #define WAIT_EVENTS (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP))
+#define SCHEDULER_EVENTS (WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES))
 #define TRANSFER_EVENTS                                                                                      \
     (EVENT_BIT(EVENT_TCP_ACCEPT) | EVENT_BIT(EVENT_TCP_SEND) | EVENT_BIT(EVENT_TCP_RECEIVE))
 
@@ -187,6 +188,11 @@ struct raw_stack {
     struct file_identity missing; /* its file; all zero for generated code */
 };
 
+/* Waits are reported singly if they are among the longest of all, or of their stack in their thread. */
+#define LISTED_WAITS_OF_ALL 100
+#define LISTED_WAITS_BY_STACK 10
+#define SHORTEST_LISTED_WAIT_NS 10000
+
 /* What the task iterator writes for each thread that is off the CPU. */
 struct sleeper {
     struct tally tally; /* for thread, stacks and time */
@@ -280,13 +286,15 @@ struct controls {
     struct budget budgets[BUDGET_KINDS];
     __u64 wait_stride_ns;     /* past the budget, one stack for this much waiting */
     __u64 undeferred_stride;  /* or one for this many waits, where the choice cannot wait for the length */
-    __u64 long_wait_ns;       /* waits from this long on are reported singly */
+    __u64 long_wait_ns;       /* waits from this long on are among the longest of all */
     __u64 youngest_walked_ns; /* the sleeper scan leaves a deferred wait younger than this to its own end */
+    __u64 is_last_scan;
 };
 
 enum lost_place {
     LOST_NO_SCRATCH,
     LOST_NO_ROOM,
+    LOST_SKIPPED, /* the kernel did not run a program */
     LOST_PLACES,
 };
 
@@ -297,6 +305,9 @@ struct gauges {
     __u64 untracked_processes;
     /* Occurrences that could not be kept even under their thread. */
     struct count_value lost[EVENT_CODES][LOST_PLACES];
+    /* Occurrences that are counted under their stacks, but whose time or bytes are not. */
+    __u64 unmeasured[EVENT_CODES][LOST_PLACES];
+    __u64 unsent_waits; /* RECORD_WAIT, for which the ring had no room */
 };
 
 struct fault_cpu {

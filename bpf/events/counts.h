@@ -58,6 +58,7 @@ static __always_inline bool send_once(struct record_header *header, __u64 size)
         return true;
     if (bpf_ringbuf_output(&records, header, size, wake_policy()))
         return false;
+    /* Without its mark, it is only sent again. */
     bpf_map_update_elem(&known_ids, &id, &mark, BPF_ANY);
     return true;
 }
@@ -89,6 +90,14 @@ __noinline int count_as_lost(__u64 event, __u64 place, __u64 count, __u64 time_n
     return 0;
 }
 
+__noinline int count_as_unmeasured(__u64 event, __u64 place, __u64 count)
+{
+    if (event < EVENT_CODES && place < LOST_PLACES)
+        __sync_fetch_and_add(&gauges.unmeasured[event][place], count);
+    return 0;
+}
+
+/* If the request finds no room, the ring is full, and that wakes the reader too. */
 static __always_inline void note_new_entry(void)
 {
     if (__sync_fetch_and_add(&gauges.counts_added, 1) != settings.count_drain_level)

@@ -9,7 +9,10 @@ struct bpf_perf_event_data {
 struct cpu_clock {
     __u64 due_ns;
     __u64 period_ns;
-    __u64 was_target;
+    /* Of the last tick; `thread` is 0 if that was no target's. */
+    __u64 thread;
+    __u64 switches;
+    __u64 ran_ns;
 };
 
 struct {
@@ -39,6 +42,24 @@ static __always_inline __u64 count_missed_ticks(struct cpu_clock *clock, __u64 p
     return on_grid || counts(EVENT_FAULTS) ? missed : 0;
 }
 
+/* A gap is the target's when the target ran on both sides of it. But a thread that left the CPU meanwhile
+ * can have missed no more ticks than its CPU time holds. */
+static __always_inline __u64 share_missed_ticks(struct cpu_clock *clock, const struct task_struct *task,
+                                                __u64 missed)
+{
+    __u64 switches = task->nvcsw + task->nivcsw, ran_ns = task->se.sum_exec_runtime;
+    if (!clock->thread) {
+        missed = 0;
+    } else if (missed && clock->thread == (__u64)task->pid && clock->switches != switches) {
+        __u64 ticks = (ran_ns - clock->ran_ns) / clock->period_ns;
+        missed = missed < ticks ? missed : ticks - (ticks > 0);
+    }
+    clock->thread = task->pid;
+    clock->switches = switches;
+    clock->ran_ns = ran_ns;
+    return missed;
+}
+
 SEC("perf_event")
 int on_cpu_tick(struct bpf_perf_event_data *ctx)
 {
@@ -49,12 +70,11 @@ int on_cpu_tick(struct bpf_perf_event_data *ctx)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 missed = count_missed_ticks(clock, period_ns);
-    /* A gap is the target's when the target ran on both sides of it. */
-    if (!clock->was_target)
-        missed = 0;
-    clock->was_target = counts(EVENT_CPU) && is_target(task);
-    if (!clock->was_target)
+    if (!counts(EVENT_CPU) || !is_target(task)) {
+        clock->thread = 0;
         return 0;
+    }
+    missed = share_missed_ticks(clock, task, missed);
 
     /* A thinned tick stands for several, so that counts of all windows can be added. */
     __u64 weight = controls.cpu_weight;
@@ -62,7 +82,7 @@ int on_cpu_tick(struct bpf_perf_event_data *ctx)
         .event = EVENT_CPU, .count = weight, .time_ns = period_ns, .weighted = weight > 1};
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
-        lose_amount(amount);
+        count_as_lost(EVENT_CPU, LOST_NO_SCRATCH, weight * (1 + missed), period_ns * (1 + missed), 0);
         return 0;
     }
     take_stacks(ctx, scratch);

@@ -33,7 +33,8 @@ struct request {
 /* By the address of the struct bio. The tally's count is the weight, and its first_ns the time of submission.
  */
 struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 1); /* set by the loader */
     __type(key, __u64);
     __type(value, struct tally);
@@ -71,12 +72,23 @@ int on_bio_remap(__u64 *ctx)
     return 0;
 }
 
+/* A bio is queued once in its life. So an entry at its address is of an earlier one whose end went unseen,
+ * and must not be given this one's. */
+static __always_inline void drop_earlier_bio(__u64 address)
+{
+    const struct tally *earlier = bpf_map_lookup_elem(&disk_in_flight, &address);
+    __u64 count = earlier ? earlier->value.count : 0;
+    if (earlier && bpf_map_delete_elem(&disk_in_flight, &address) == 0)
+        count_as_unmeasured(EVENT_DISK, LOST_SKIPPED, count);
+}
+
 SEC("tp_btf/block_bio_queue")
 int on_bio_queue(__u64 *ctx)
 {
     const struct bio *bio = TRACEPOINT_ARGUMENT(const struct bio *, 0);
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 address = (__u64)bio;
+    drop_earlier_bio(address);
     /* With a list, the task is inside a driver that is passing down an I/O already counted. */
     if (!counts(EVENT_DISK) || task->bio_list || !is_target(task))
         return 0;
@@ -104,7 +116,8 @@ int on_bio_queue(__u64 *ctx)
     take_stacks(ctx, scratch);
     add_amount(&scratch->tally, amount);
     scratch->tally.value.first_ns = bpf_ktime_get_ns();
-    bpf_map_update_elem(&disk_in_flight, &address, &scratch->tally, BPF_ANY);
+    if (bpf_map_update_elem(&disk_in_flight, &address, &scratch->tally, BPF_ANY))
+        count_as_unmeasured(EVENT_DISK, LOST_NO_ROOM, weight);
     scratch_release(scratch);
     return 0;
 }

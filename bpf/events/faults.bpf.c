@@ -150,6 +150,26 @@ __noinline int note_memory(__u64 mm)
     return 0;
 }
 
+/* The kernel skips a perf event's program while a map's system call is under way on that CPU, and counts only
+ * for the whole machine. Whose faults they were shows in each thread's own total, which `explained` of them
+ * have just raised. The loader believes no more of these than the machine did skip. */
+static __always_inline void count_unseen_faults(struct thread_state *thread, struct task_struct *task,
+                                                __u64 explained)
+{
+    __u64 total = faults_so_far(task), before = thread->fault.accounted, accounted = before + explained;
+    thread->fault.accounted = total;
+    if (!before || total <= accounted)
+        return;
+    struct scratch *scratch = scratch_acquire(task);
+    if (!scratch) {
+        count_as_lost(EVENT_FAULTS, LOST_NO_SCRATCH, total - accounted, 0, 0);
+        return;
+    }
+    scratch->tally.key.user_stack = STACK_LOST_RECURSION;
+    add_amount(&scratch->tally, (struct amount){.event = EVENT_FAULTS, .count = total - accounted});
+    scratch_release(scratch);
+}
+
 SEC("perf_event")
 int on_fault_start(struct bpf_perf_event_data *ctx)
 {
@@ -166,25 +186,38 @@ int on_fault_start(struct bpf_perf_event_data *ctx)
     return 0;
 }
 
+/* A page that a system call maps, as mlock and exec do, adds to the thread's total of faults too. A call that
+ * is taking pages away has a flush of the TLB pending. */
+static __always_inline bool maps_without_fault(struct task_struct *task)
+{
+    return system_call_number(task_registers(task)) >= 0 &&
+           !BPF_CORE_READ(task, mm, tlb_flush_pending.counter);
+}
+
 SEC("tp_btf/rss_stat")
 int on_memory_change(__u64 *ctx)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *thread = find_thread(task);
     __u64 mm = (__u64)BPF_CORE_READ(task, mm), counter = (__u32)ctx[1], changed_mm = 0;
+    if (thread && !thread->fault.chosen && counts(EVENT_FAULTS) && maps_without_fault(task) &&
+        is_target(task)) {
+        count_unseen_faults(thread, task, 0);
+        thread->fault.accounted++;
+    }
     if (!thread || !thread->fault.weight || counter >= MEMORY_COUNTERS || counter == SWAP_COUNTER)
         return 0;
     /* A fault that has to reclaim memory changes other address spaces too. */
     bpf_probe_read_kernel(&changed_mm, sizeof(changed_mm), ctx);
     struct memory_seen *total = changed_mm == mm ? get_memory_seen(mm, SHARED_TOTAL, false) : NULL;
     if (!total)
-        return 0;
+        return changed_mm == mm ? count_as_unmeasured(EVENT_FAULTS, LOST_NO_ROOM, 1) : 0;
     OPAQUE(counter);
     counter &= MEMORY_COUNTERS - 1;
     if (counts_memory_by_cpu()) {
         struct memory_seen *part = get_memory_seen(mm, bpf_get_smp_processor_id(), true);
         if (!part)
-            return 0;
+            return count_as_unmeasured(EVENT_FAULTS, LOST_NO_ROOM, 1);
         __s64 pages = cpu_part(mm, counter);
         thread->fault.pages += pages - part->pages[counter];
         part->pages[counter] = pages;
@@ -205,10 +238,15 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
     if (cpu)
         cpu->finished++;
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!counts(EVENT_FAULTS) || !is_target(task))
+    if (!is_target(task))
         return 0;
-    struct amount amount = {.event = EVENT_FAULTS, .detail = bpf_get_attach_cookie(ctx), .count = 1};
     struct thread_state *thread = find_thread(task);
+    if (!counts(EVENT_FAULTS)) {
+        if (thread)
+            thread->fault.accounted = faults_so_far(task);
+        return 0;
+    }
+    struct amount amount = {.event = EVENT_FAULTS, .detail = bpf_get_attach_cookie(ctx), .count = 1};
     if (thread && thread->fault.chosen) {
         amount.count = thread->fault.weight;
         __s64 pages = amount.count ? thread->fault.pages + thread_part(task) : 0;
@@ -216,7 +254,35 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
         amount.weighted = amount.count > 1;
         thread->fault.chosen = thread->fault.weight = 0;
     }
+    if (thread)
+        count_unseen_faults(thread, task, 1);
+    else
+        count_as_unmeasured(EVENT_FAULTS, LOST_NO_SCRATCH, 1);
     if (amount.count)
         record_here(ctx, task, amount);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_faulting_task_exit(__u64 *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *thread = counts(EVENT_FAULTS) && is_target(task) ? find_thread(task) : NULL;
+    if (thread)
+        count_unseen_faults(thread, task, 0);
+    return 0;
+}
+
+/* Run just before counting begins, to note each thread's total, and just before it ends. A thread that is on
+ * a CPU is left to its own programs. */
+SEC("iter/task")
+int scan_faults(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    struct thread_state *thread = task && is_target(task) ? get_thread(task) : NULL;
+    if (thread && !counts(EVENT_FAULTS))
+        thread->fault.accounted = task->on_cpu ? 0 : faults_so_far(task);
+    else if (thread && !task->on_cpu && !thread->fault.chosen)
+        count_unseen_faults(thread, task, 0);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Keeps the set of target processes. */
+/* Keeps the set of target processes, and gives their threads a state. */
 #include "bpf/events/waits.h"
 
 /* By PID in hearth's namespace. */
@@ -60,6 +60,24 @@ int adopt_targets(struct bpf_iter__task *ctx)
     return 0;
 }
 
+/* Any task may be moved into a cgroup, and a launched command becomes a target at its exec. */
+static __always_inline bool needs_state(struct task_struct *task)
+{
+    if (!(settings.events & SCHEDULER_EVENTS))
+        return counts(EVENT_FAULTS) && is_target(task);
+    return may_be_target(task) && (settings.scope != SCOPE_PROCESSES || find_target_process(task));
+}
+
+/* For the threads that are older than on_new_task. One that gets none has its switches counted as lost. */
+SEC("iter/task")
+int make_thread_states(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    if (task && needs_state(task))
+        get_thread(task);
+    return 0;
+}
+
 SEC("tp_btf/task_newtask")
 int on_new_task(__u64 *ctx)
 {
@@ -67,11 +85,11 @@ int on_new_task(__u64 *ctx)
     if (settings.scope == SCOPE_PROCESSES && !(ctx[1] & CLONE_THREAD) &&
         is_target(bpf_get_current_task_btf()))
         add_target(child, 0);
-    if (!counts_any(WAIT_EVENTS) || !is_target(child))
+    struct thread_state *thread = needs_state(child) ? get_thread(child) : NULL;
+    if (!thread || !is_target(child))
         return 0;
-    /* Made here, the state need not be allocated under the scheduler's lock. */
-    struct thread_state *thread = get_thread(child);
-    if (!thread)
+    thread->fault.accounted = faults_so_far(child);
+    if (!counts_any(WAIT_EVENTS))
         return 0;
     __u64 now_ns = wait_clock_ns();
     thread->wait.mode = WAIT_HAS_STACK;

@@ -2,6 +2,7 @@
  * taken as it leaves the CPU. Past the budget the choice waits until the length is known, and the stack is
  * taken when the thread runs again: short waits are then sampled, and a long one still keeps its own stack.
  */
+#include "bpf/events/longest_waits.h"
 #include "bpf/events/waits.h"
 
 /* What a wait that has ended adds to each event. */
@@ -52,13 +53,17 @@ __noinline int add_charge(struct scratch *scratch, const struct charge *charge)
     if (counts(EVENT_WAKEUP))
         add_amount(tally, (struct amount){charge->waker, charge->blocked_count, charge->blocked_ns, 0,
                                           EVENT_WAKEUP, weighted});
-    if ((settings.lists_waits && charge->length_ns >= controls.long_wait_ns) ||
-        (counts(EVENT_WAKEUP) && charge->was_scanned)) {
-        tally->key.detail = charge->waker;
-        tally->value.time_ns = charge->length_ns;
-        tally->value.bytes = charge->started_ns;
-        send_tally(tally, RECORD_WAIT);
-    }
+    __u64 place = wait_place(tally->key.thread.tid, tally->key.user_stack, tally->key.kernel_stack);
+    bool listed = may_be_listed(charge->length_ns) && is_among_longest(place, charge->length_ns);
+    if (!listed && !(counts(EVENT_WAKEUP) && charge->was_scanned))
+        return 0;
+    tally->key.detail = charge->waker;
+    tally->value.time_ns = charge->length_ns;
+    tally->value.bytes = charge->started_ns;
+    if (!send_tally(tally, RECORD_WAIT))
+        __sync_fetch_and_add(&gauges.unsent_waits, 1);
+    else if (listed)
+        note_long_wait(place, charge->length_ns);
     return 0;
 }
 
@@ -124,17 +129,28 @@ static __always_inline void take_leaving_stacks(void *ctx, struct task_struct *t
     scratch_release(scratch);
 }
 
+/* A waker holds the thread's pi_lock from before sched_waking until it has changed the thread's state. */
+static __always_inline bool is_being_woken(const struct task_struct *task)
+{
+    return task->pi_lock.raw_lock.val.counter || task->__state == TASK_WAKING;
+}
+
 static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struct thread_state *thread,
                                       bool preempted, __u32 state, __u64 now_ns)
 {
     struct amount switched = {
         .event = EVENT_SWITCHES, .detail = !preempted && state, .count = counts(EVENT_SWITCHES)};
-    if (!thread && !(thread = get_thread(task))) {
+    if (!thread) {
         lose_amount(switched);
-        count_as_lost(preempted || !state ? EVENT_RUNQ : EVENT_OFFCPU, LOST_NO_SCRATCH, 1, 0, 0);
+        count_as_lost(EVENT_RUNQ, LOST_NO_SCRATCH, 1, 0, 0);
+        count_as_lost(EVENT_OFFCPU, LOST_NO_SCRATCH, switched.detail, 0, 0);
+        count_as_lost(EVENT_WAKEUP, LOST_NO_SCRATCH, switched.detail, 0, 0);
         return;
     }
     struct wait *wait = &thread->wait;
+    /* Else it was woken from some sleep that never came to a switch. */
+    if (wait->woken_early && !is_being_woken(task))
+        wait->woken_early = false;
     /* A thread that meant to sleep and found a signal pending is running again by now. */
     wait->blocks = !preempted && task->__state != 0;
     wait->state = classify_state(state);
@@ -156,6 +172,7 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     }
     wait->waker = WAKER_UNKNOWN;
     wait->runq = 0;
+    wait->ran_ns = task->se.sum_exec_runtime;
     if (!wait->blocks)
         note_run_queue(wait, task);
     barrier();
@@ -220,7 +237,9 @@ static __always_inline bool end_wait(struct wait *wait, struct charge *charge, _
     return true;
 }
 
-static __always_inline void enter_cpu(struct task_struct *task, struct thread_state *thread, __u64 now_ns)
+/* `unseen` is for a wait that ended earlier, after which the thread has run on. */
+static __always_inline void enter_cpu(struct task_struct *task, struct thread_state *thread, __u64 now_ns,
+                                      bool unseen)
 {
     struct charge *charge = cpu_charge();
     struct wait *wait = &thread->wait;
@@ -229,6 +248,11 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
     __u32 mode = wait->mode;
     if (mode == WAIT_SAMPLED)
         sample_charge(thread, charge);
+    if (unseen && mode != WAIT_HAS_STACK) {
+        mode = WAIT_HAS_STACK;
+        wait->user_stack = STACK_LOST_RECURSION;
+        wait->kernel_stack = STACK_NONE;
+    }
     if (!(charge->blocked_ns | charge->blocked_count | charge->runq_ns | charge->runq_count))
         return;
     charge->runq = runq_detail(wait);
@@ -261,17 +285,23 @@ int on_switch(__u64 *ctx)
     struct task_struct *next = TRACEPOINT_ARGUMENT(struct task_struct *, 2);
     if (!settings.has_sched_exit)
         settle_pending_charge(NULL);
-    /* Only targets have a state, and only a cgroup's can cease to be one. */
+    /* Of processes, only targets have a state. A launched command has its own before it is one. */
     struct thread_state *leaving = settings.scope == SCOPE_PROCESSES ? find_thread(previous) : NULL;
-    bool leaves = counts_any(WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES)) && (leaving || is_target(previous));
+    bool leaves =
+        counts_any(SCHEDULER_EVENTS) && ((leaving && leaving->wait.started_ns) || is_target(previous));
+    if (leaves && settings.scope != SCOPE_PROCESSES)
+        leaving = find_thread(previous);
     struct thread_state *entering = find_thread(next);
-    if (!leaves && !entering)
+    bool enters = entering && entering->wait.mark != PHASE_RUNNING;
+    if (!leaves && !enters)
         return 0;
     __u64 now_ns = wait_clock_ns();
+    if (leaves && leaving && leaving->wait.mark != PHASE_RUNNING)
+        enter_cpu(previous, leaving, unseen_end_ns(&leaving->wait, previous, now_ns), true);
     if (leaves)
         leave_cpu(ctx, previous, leaving, (bool)ctx[0], (__u32)ctx[3], now_ns);
-    if (entering)
-        enter_cpu(next, entering, now_ns);
+    if (enters)
+        enter_cpu(next, entering, now_ns, false);
     return 0;
 }
 
@@ -289,12 +319,16 @@ int on_waiting_call_exit(__u64 *ctx)
     return 0;
 }
 
-static __always_inline bool wants_waker(struct thread_state *thread, __u64 length_ns)
+static __always_inline bool wants_waker(struct thread_state *thread, struct task_struct *task,
+                                        __u64 length_ns)
 {
-    if (!blocking_counts(&thread->wait, length_ns))
+    const struct wait *wait = &thread->wait;
+    if (!blocking_counts(wait, length_ns))
         return false;
-    bool taken = thread->wait.mode != WAIT_SAMPLED || length_ns >= controls.wait_stride_ns;
-    if (settings.lists_waits && taken && length_ns >= controls.long_wait_ns)
+    bool taken = wait->mode != WAIT_SAMPLED || length_ns >= controls.wait_stride_ns;
+    if (taken && may_be_listed(length_ns) &&
+        (wait->mode != WAIT_HAS_STACK ||
+         is_among_longest(wait_place(visible_id(task), wait->user_stack, wait->kernel_stack), length_ns)))
         return true;
     return counts(EVENT_WAKEUP) &&
            (taken || sampler_reaches(&thread->blocked_time, length_ns, controls.wait_stride_ns) ||
@@ -337,7 +371,7 @@ int on_waking(__u64 *ctx)
     note_run_queue(wait, task);
     __u64 mark = __sync_lock_test_and_set(&wait->mark, now_ns | PHASE_RUNNABLE);
     wait->blocked_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
-    if (wants_waker(thread, elapsed_ns(wait->started_ns, now_ns)))
+    if (wants_waker(thread, task, elapsed_ns(wait->started_ns, now_ns)))
         wait->waker = take_waker(ctx);
     return 0;
 }

@@ -9,8 +9,10 @@ struct sleeper sleeper;
 static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct *task, __u64 now_ns)
 {
     __u64 stale = wait->mark;
-    wait->blocks = task->__state != 0;
-    wait->state = classify_state(task->__state);
+    __u32 state = task->__state;
+    wait->blocks = state && state != TASK_WAKING;
+    wait->state = classify_state(state);
+    wait->ran_ns = task->se.sum_exec_runtime;
     wait->started_ns = wait->woken_ns = now_ns;
     wait->blocked_ns = wait->waker = wait->runq = 0;
     wait->woken_early = false;
@@ -69,11 +71,16 @@ static __always_inline bool claim_wait(struct wait *wait, __u64 mark, __u64 now_
 static __always_inline bool describe_sleeper(struct scratch *scratch, struct task_struct *task,
                                              struct wait *wait)
 {
-    __u64 now_ns = wait_clock_ns();
     if (wait->started_ns < controls.waits_since_ns)
-        adopt_sleeper(wait, task, now_ns);
+        adopt_sleeper(wait, task, wait_clock_ns());
     __u64 mark = wait->mark;
     barrier();
+    /* Read after the mark, which must never move backwards. */
+    __u64 now_ns = wait_clock_ns();
+    /* The freezer changes a sleeper's state without waking it. */
+    __u32 state = task->__state;
+    if ((mark & PHASE_MASK) == PHASE_BLOCKED && state && state != TASK_WAKING)
+        wait->state = classify_state(state);
     bool deferred = wait->mode != WAIT_HAS_STACK;
     /* A young wait is likely to end before a walk from outside could. */
     if (mark == PHASE_RUNNING ||
@@ -98,16 +105,43 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
     return claim_wait(wait, mark, now_ns) || deferred;
 }
 
+/* Any earlier and the thread's next switch would charge the wait, with its stack. */
+static __always_inline void lose_unseen_wait(struct wait *wait, struct task_struct *task)
+{
+    __u64 mark = wait->mark;
+    if (!controls.is_last_scan || mark == PHASE_RUNNING || wait->started_ns < controls.waits_since_ns ||
+        task->se.sum_exec_runtime == wait->ran_ns)
+        return;
+    __u64 time_ns = elapsed_ns(mark & ~PHASE_MASK, unseen_end_ns(wait, task, wait_clock_ns()));
+    if (__sync_val_compare_and_swap(&wait->mark, mark, PHASE_RUNNING) != mark)
+        return;
+    bool blocked = (mark & PHASE_MASK) == PHASE_BLOCKED;
+    __u64 blocked_ns = blocked ? time_ns : wait->blocked_ns;
+    count_as_lost(EVENT_OFFCPU, LOST_SKIPPED, wait->blocks, blocked_ns, 0);
+    count_as_lost(EVENT_WAKEUP, LOST_SKIPPED, wait->blocks, blocked_ns, 0);
+    count_as_lost(EVENT_RUNQ, LOST_SKIPPED, 1, blocked ? 0 : time_ns, 0);
+}
+
+/* The loader reads half a buffer at a time, so a write always has room. */
 SEC("iter/task")
 int scan_sleepers(struct bpf_iter__task *ctx)
 {
     struct task_struct *task = ctx->task;
-    if (!task || task->on_cpu || task->__state & TASK_DEAD || !is_target(task))
+    if (!task || task->__state & TASK_DEAD || !is_target(task))
         return 0;
     struct thread_state *thread = get_thread(task);
-    struct scratch *scratch = thread ? scratch_acquire(task) : NULL;
-    if (!scratch)
+    if (task->on_cpu) {
+        if (thread)
+            lose_unseen_wait(&thread->wait, task);
         return 0;
+    }
+    struct scratch *scratch = thread ? scratch_acquire(task) : NULL;
+    /* The time stays with the wait for the next scan, if there is one. */
+    if (!scratch) {
+        count_as_lost(task->__state ? EVENT_OFFCPU : EVENT_RUNQ, LOST_NO_SCRATCH, controls.is_last_scan, 0,
+                      0);
+        return 0;
+    }
     if (describe_sleeper(scratch, task, &thread->wait))
         bpf_seq_write(ctx->meta->seq, &sleeper,
                       sleeper.needs_walk ? sizeof(sleeper) : offsetof(struct sleeper, switches));

@@ -10,6 +10,7 @@
 #define AF_INET 2
 #define AF_INET6 10
 #define IPPROTO_TCP 6
+#define IPPROTO_MPTCP 262
 #define SOCK_STREAM 1
 #define TCP_SYN_SENT 2
 #define TCP_CLOSE 7
@@ -56,11 +57,18 @@ struct {
     __type(value, struct tally);
 } connects_in_flight SEC(".maps");
 
-static __always_inline bool is_tcp(const struct sock *sock)
+/* 0 for what is no Internet stream. */
+static __always_inline __u16 stream_protocol(const struct sock *sock)
 {
     unsigned short family = BPF_CORE_READ(sock, __sk_common.skc_family);
-    return (family == AF_INET || family == AF_INET6) && BPF_CORE_READ(sock, sk_protocol) == IPPROTO_TCP &&
-           BPF_CORE_READ(sock, sk_type) == SOCK_STREAM;
+    bool is_stream = (family == AF_INET || family == AF_INET6) && BPF_CORE_READ(sock, sk_type) == SOCK_STREAM;
+    return is_stream ? BPF_CORE_READ(sock, sk_protocol) : 0;
+}
+
+static __always_inline bool is_tcp(const struct sock *sock)
+{
+    __u16 protocol = stream_protocol(sock);
+    return protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP;
 }
 
 static __always_inline __u64 name_peer(struct scratch *scratch, const struct sock *sock)
@@ -81,7 +89,9 @@ int on_connect(__u64 *ctx)
 {
     const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
     struct task_struct *task = bpf_get_current_task_btf();
-    if ((int)ctx[2] != TCP_SYN_SENT || !counts(EVENT_TCP_CONNECT) || !is_target(task) || !is_tcp(sock))
+    /* A Multipath TCP socket connects through a plain one of its own, which alone knows the peer. */
+    if ((int)ctx[2] != TCP_SYN_SENT || !counts(EVENT_TCP_CONNECT) || !is_target(task) ||
+        stream_protocol(sock) != IPPROTO_TCP)
         return 0;
     __u64 weight = task_weight(task, BUDGET_TCP, EVENT_TCP_CONNECT), address = (__u64)sock;
     if (!weight)
@@ -95,8 +105,10 @@ int on_connect(__u64 *ctx)
     tally->key.detail = name_peer(scratch, sock);
     tally->key.weighted = weight > 1;
     tally->value = (struct count_value){.count = weight, .first_ns = bpf_ktime_get_ns()};
-    if (bpf_map_update_elem(&connects_in_flight, &address, tally, BPF_NOEXIST))
+    if (bpf_map_update_elem(&connects_in_flight, &address, tally, BPF_NOEXIST)) {
         add_tally(tally);
+        count_as_unmeasured(EVENT_TCP_CONNECT, LOST_NO_ROOM, weight);
+    }
     scratch_release(scratch);
     return 0;
 }
@@ -118,6 +130,8 @@ int on_connect_outcome(__u64 *ctx)
     tally.key.detail += is_outcome && (int)ctx[2] == TCP_CLOSE ? CONNECT_FAILED : CONNECT_ESTABLISHED;
     if (is_outcome)
         tally.value.time_ns = (bpf_ktime_get_ns() - tally.value.first_ns) * tally.value.count;
+    else
+        count_as_unmeasured(EVENT_TCP_CONNECT, LOST_SKIPPED, tally.value.count);
     add_tally(&tally);
     return 0;
 }
@@ -139,22 +153,26 @@ __noinline int descriptor_is_tcp(__u32 descriptor)
 struct message_sum {
     __u64 address;
     __u64 bytes;
+    __u64 unread;
 };
 
 static long add_message_length(__u64 index, void *context)
 {
     struct message_sum *sum = context;
     __u32 length = 0;
-    bpf_probe_read_user(&length, sizeof(length),
-                        (const void *)(sum->address + index * MESSAGE_BYTES + MESSAGE_LENGTH_OFFSET));
+    if (bpf_probe_read_user(&length, sizeof(length),
+                            (const void *)(sum->address + index * MESSAGE_BYTES + MESSAGE_LENGTH_OFFSET)))
+        sum->unread = true;
     sum->bytes += length;
     return 0;
 }
 
-__noinline __u64 sum_message_lengths(__u64 address, __u32 count)
+__noinline __u64 sum_message_lengths(__u64 address, __u32 count, __u32 event)
 {
-    struct message_sum sum = {address, 0};
+    struct message_sum sum = {.address = address};
     bpf_loop(count < MAX_MESSAGES ? count : MAX_MESSAGES, add_message_length, &sum, 0);
+    if (sum.unread)
+        count_as_unmeasured(event, LOST_NO_SCRATCH, 1);
     return sum.bytes;
 }
 
@@ -207,7 +225,7 @@ int on_socket_call_exit(__u64 *ctx)
     else if (call != CALL_SPLICE && !takes_data(call, arguments))
         return 0;
     __u64 bytes = call == CALL_SEND_MANY || call == CALL_RECEIVE_MANY
-                      ? sum_message_lengths(arguments[1], (__u32)result)
+                      ? sum_message_lengths(arguments[1], (__u32)result, event)
                       : (__u64)result;
     if (call == CALL_ACCEPT || bytes)
         count_transfer(NULL, task, event, call == CALL_ACCEPT ? 0 : bytes);

@@ -26,6 +26,7 @@ struct wait {
     __u64 blocked_ns; /* over, but not yet charged */
     __u64 started_ns;
     __u64 woken_ns;
+    __u64 ran_ns; /* the kernel's total of the thread's CPU time, as the wait began */
     __u64 user_stack;
     __u64 kernel_stack;
     __u64 waker;
@@ -40,6 +41,7 @@ struct wait {
 };
 
 struct fault {
+    __u64 accounted; /* the kernel's total of the thread's faults, as far as it is explained */
     __s64 pages;
     __u32 weight; /* 0 outside a fault that counts */
     __u32 chosen; /* the weight is that of the fault under way */
@@ -67,9 +69,17 @@ static __always_inline struct thread_state *find_thread(struct task_struct *task
     return may_be_target(task) ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
 }
 
+/* Never under the run queue's lock: before Linux 6.4 the allocation may wake kswapd, which takes that lock.
+ * So a thread that the scheduler's programs may meet gets its state beforehand, in lifecycle.bpf.c. */
 static __always_inline struct thread_state *get_thread(struct task_struct *task)
 {
     return bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+/* One more than the kernel's total, so that 0 can mean a thread not met before. */
+static __always_inline __u64 faults_so_far(const struct task_struct *task)
+{
+    return 1 + task->min_flt + task->maj_flt;
 }
 
 /* Takes a stack's cost from the thread's budget, if that much is left. */

@@ -2,11 +2,8 @@
 #pragma once
 
 #include "bpf/events/recorder.h"
+#include "bpf/events/task_state.h"
 #include "bpf/events/thread.h"
-
-#define TASK_UNINTERRUPTIBLE 0x2
-#define TASK_STOPPED_OR_TRACED 0xc
-#define TASK_NOLOAD 0x400
 
 static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
 {
@@ -18,13 +15,14 @@ static __always_inline __u64 wait_clock_ns(void)
     return bpf_ktime_get_ns() & ~PHASE_MASK;
 }
 
-static __always_inline enum wait_state classify_state(__u32 state)
+/* The kernel does not always run a tracepoint's program, and may not count what it skips. So a thread can be
+ * found on a CPU with its last wait still open. Its CPU time tells when that ended. */
+static __always_inline __u64 unseen_end_ns(const struct wait *wait, const struct task_struct *task,
+                                           __u64 now_ns)
 {
-    if (state & TASK_STOPPED_OR_TRACED)
-        return WAIT_STOPPED;
-    if (state & TASK_UNINTERRUPTIBLE)
-        return state & TASK_NOLOAD ? WAIT_IDLE : WAIT_UNINTERRUPTIBLE;
-    return WAIT_INTERRUPTIBLE;
+    __u64 open_ns = elapsed_ns(wait->mark & ~PHASE_MASK, now_ns);
+    __u64 ran_ns = elapsed_ns(wait->ran_ns, task->se.sum_exec_runtime);
+    return now_ns - (ran_ns < open_ns ? ran_ns : open_ns);
 }
 
 static __always_inline bool blocking_counts(const struct wait *wait, __u64 length_ns)

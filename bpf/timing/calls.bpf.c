@@ -255,12 +255,19 @@ static __always_inline void begin_call(const struct hit *hit)
         .function = hit->meaning.function,
         .flags = hit->meaning.flags,
     };
-    if (!flow || !call.path)
+    if (!call.path)
         return;
-    struct call_key key = {hit->flow, flow->depth + 1};
+    struct call_key key = {hit->flow, flow ? flow->depth + 1 : 0};
     call.start_ns = bpf_ktime_get_ns();
-    if (bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY) == 0)
+    if (flow && bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY) == 0) {
         flow->depth++;
+        return;
+    }
+    /* Its end will not be known, and it must not pass for a call that never returned. */
+    struct timed_path *path = bpf_map_lookup_elem(&paths, &call.path);
+    if (path)
+        __sync_fetch_and_add(&path->entered, -1);
+    __sync_fetch_and_add(&lost_calls, 1);
 }
 
 SEC("uprobe")

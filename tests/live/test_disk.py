@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import time
 
 import pytest
 
@@ -36,11 +37,36 @@ def test_direct_io_has_exact_counts_bytes_and_device(disk_path):
     check_direct_io(recording, device_of(disk_path))
 
 
-@pytest.mark.guest_only("6.1", "6.12")
-def test_a_stack_of_devices_counts_once_at_the_top(cleanup):
+@pytest.fixture
+def upper_device(cleanup):
     run("dmsetup", "create", "upper", "--noudevsync", "--table", "0 65536 linear /dev/vdb 0")
-    cleanup.callback(run, "dmsetup", "remove", "--noudevsync", "upper")
-    recording = record("-e", "disk", "--", known("disk"), "/dev/dm-0", WRITES, READS)
+    cleanup.callback(run, "dmsetup", "remove", "--noudevsync", "--retry", "upper")
+    return "/dev/dm-0"
+
+
+@pytest.mark.guest_only("6.1", "6.12")
+@pytest.mark.parametrize("count, completes", [(20_000, True), (10, False)], ids=["many", "unfinished"])
+def test_ios_that_a_stalled_device_holds_keep_their_time(upper_device, spawn, cleanup, count, completes):
+    reader = spawn(known("queued_reads"), upper_device, count).wait_for("ready")
+    run("dmsetup", "suspend", "--noudevsync", "--nolockfs", "upper")
+    cleanup.callback(run, "dmsetup", "resume", "--noudevsync", "upper")
+    with Recorder("-e", "disk", "-p", f"{reader.pid},{spawn('cat').pid}") as recording:
+        started = time.monotonic()
+        reader.send("go")
+        reader.wait_for("queued")
+        queued = time.monotonic()
+        time.sleep(max(3 * (queued - started), 0.5))
+        held_us = (time.monotonic() - queued) * 1e6
+        if completes:
+            run("dmsetup", "resume", "--noudevsync", "upper")
+            reader.wait()
+    assert recording.stacks().under("submit_reads").total() == count and "; 0 lost" in recording.stderr
+    assert recording.stacks("--measure", "time").under("submit_reads").total() >= count * held_us
+
+
+@pytest.mark.guest_only("6.1", "6.12")
+def test_a_stack_of_devices_counts_once_at_the_top(upper_device):
+    recording = record("-e", "disk", "--", known("disk"), upper_device, WRITES, READS)
     check_direct_io(recording, "dm-0")
     stacks = recording.stacks()
     assert stacks.under("write_direct").total() == WRITES

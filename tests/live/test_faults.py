@@ -18,3 +18,4 @@ def test_counts_kinds_and_bytes_equal_the_kernels(disk_path):
     assert measured == {kind: recording.truth[kind] for kind in KINDS}
     assert measured["write_small_pages"]["minor"] == 2048
     assert measured["read_cold_file"]["major"] > 0
+    assert "; 0 lost" in recording.stderr

@@ -20,9 +20,13 @@ def address(request):
     return request.param
 
 
-@pytest.fixture(scope="module")
-def traffic(address):
-    return record("-e", "tcp", "--", known("tcp"), address, CONNECTIONS)
+@pytest.fixture(scope="module", params=[socket.IPPROTO_TCP, socket.IPPROTO_MPTCP], ids=["tcp", "mptcp"])
+def traffic(address, request):
+    try:
+        socket.socket(proto=request.param).close()
+    except OSError:
+        pytest.skip("this kernel has no Multipath TCP")
+    return record("-e", "tcp", "--", known("tcp"), address, CONNECTIONS, int(request.param))
 
 
 def test_connects_have_their_peer_result_and_time(traffic, address):

@@ -1,12 +1,15 @@
 """offcpu, runq, wall, wakeup and switches, against the kernel's own account of each thread."""
 
 import json
+import os
 import pathlib
 import re
+import time
 
 import pytest
 
 from harness import GUEST, Cgroup, Recorder, assert_near, record, tolerance, wait_until
+from harness.agents import Worker
 from harness.truth import RATE_HZ, known
 
 # Six threads: two spinners and a napper share one CPU, a sleeper moves between CPUs, and one feeds another.
@@ -26,22 +29,15 @@ def by_thread(recording, event, *view):
     return {thread: stacks.under(thread, function) for thread, function in CROWD.items()}
 
 
-def time_by_thread(recording, event):
-    """With the time of stacks that are marked incomplete, since a single wait here is 3% of its thread's."""
-    times = recording.stacks("-e", event, "--threads").under("[incomplete]")
-    return {thread: stacks + times.under(thread).without(CROWD[thread])
-            for thread, stacks in by_thread(recording, event).items()}
-
-
 @pytest.mark.guest
 def test_cpu_offcpu_and_runq_add_up_to_each_threads_elapsed_time(crowd):
-    for thread, stacks in time_by_thread(crowd, "wall").items():
+    for thread, stacks in by_thread(crowd, "wall").items():
         assert_near(stacks.total(), crowd.truth[thread]["elapsed_us"], thread, rel=tolerance(0.03))
 
 
 @pytest.mark.guest
 def test_sleep_time_is_within_two_percent_and_never_above_elapsed(crowd):
-    blocked = time_by_thread(crowd, "offcpu")
+    blocked = by_thread(crowd, "offcpu")
     for thread in ("napper", "producer", "consumer"):
         truth_us = crowd.truth[thread]["blocked_us"]
         assert_near(blocked[thread].total(), truth_us, thread, rel=tolerance(0.02))
@@ -135,8 +131,7 @@ def test_one_long_wait_among_many_short_ones_keeps_both_totals(stormy):
     assert_near(blocked.under("ping", "long_wait").total(), long_us, rel=tolerance(0.02))
     # In a wait of microseconds, the line between blocked and runnable is a matter of definition.
     waiting = (blocked + stormy.stacks("-e", "runq")).under("ping")
-    short_us = truth["ping"]["elapsed_us"] - truth["ping"]["cpu_us"] - truth["long_wait"]["elapsed_us"]
-    assert_near(waiting.under("short_wait").total(), short_us, rel=tolerance(0.15, 0.3))
+    assert_near(waiting.under("short_wait").total(), truth["short_waits_us"], rel=tolerance(0.15, 0.3))
 
 
 def test_sampled_stacks_keep_the_count_and_the_summary_says_so(stormy):
@@ -150,6 +145,42 @@ def test_the_longest_wait_is_listed_first_with_its_thread_stack_and_waker(stormy
     assert waits[0]["thread"] == "ping"
     assert "long_wait" in waits[0]["stack"] and waits[0]["waker"][0] == "[interrupt]"
     assert_near(waits[0]["duration_ms"], stormy.truth["long_wait"]["blocked_us"] / 1000, rel=0.02)
+
+
+def test_a_filter_finds_the_longest_waits_of_a_stack_whose_waits_are_the_shortest():
+    recording = record("-e", "offcpu", "--", known("pool"))
+    stalls = json.loads(recording.report("--format", "waits", "--json", "--include", "^stall$"))
+    assert len(stalls) == 5
+    assert all(wait["duration_ms"] > 79 and "stall" in wait["stack"] for wait in stalls)
+    assert sum(wait["waker"][0] == "[interrupt]" for wait in stalls) >= 3
+
+
+def test_a_frozen_thread_is_in_the_state_that_the_kernel_shows(spawn):
+    sleeper, spinner = spawn(known("scheduler"), "sleep").wait_for("ready"), spawn(known("scheduler"), "spin", 60_000)
+    with Cgroup("freezer", version=1) as group:
+        group.add(sleeper.pid)
+        group.add(spinner.pid)
+        wait_until(lambda: asleep(sleeper) and len(os.listdir(f"/proc/{spinner.pid}/task")) == 2)
+        state = group.path / "freezer.state"
+        try:
+            with Recorder("-e", "offcpu", "-p", f"{sleeper.pid},{spinner.pid}") as recording:
+                state.write_text("FROZEN")
+                wait_until(lambda: state.read_text() == "FROZEN\n")
+                time.sleep(0.1)
+        finally:
+            state.write_text("THAWED")
+    frozen = recording.stacks("--where", "state=uninterruptible")
+    assert frozen.under("spin_for_a_while").total() >= 100_000
+    assert frozen.under("sleep_until_told").total() >= 100_000
+
+
+@pytest.mark.guest("6.1")
+def test_the_threads_of_a_process_that_is_moved_into_the_cgroup_lose_nothing(cgroup):
+    with Worker() as worker, Recorder("-e", "offcpu,switches", "--exact", "--cgroup", cgroup) as recording:
+        cgroup.add(worker.pid)
+        rounds = worker.do("switch", 50)
+    assert recording.stacks("-e", "switches").under("echo").total() > 0 < rounds
+    assert recording.stacks("-e", "switches").under("[lost]") == {}
 
 
 def test_exact_takes_every_stack():

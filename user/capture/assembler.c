@@ -1,18 +1,12 @@
 #include "capture/assembler.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
+#include "capture/longest_waits.h"
 #include "capture/settings.h"
 #include "capture/tally_labels.h"
 #include "profile/copier.h"
 
-#define SHORTEST_LISTED_WAIT_NS (10 * NS_PER_US)
 #define NOT_LOST LOSS_CAUSES
-
-enum {
-    LISTED_WAITS = 100
-};
 
 struct assembler {
     struct known *known;
@@ -22,10 +16,10 @@ struct assembler {
     struct tally_labels *labels;
     uint64_t codes;
     event_id events[EVENT_CODES];
-    GArray *frames;  /* of the stack being put together, outermost first */
-    GArray *samples; /* of the open window */
-    GArray *waits;   /* struct sample, the longest first */
-    bool lists_waits;
+    GArray *frames;              /* of the stack being put together, outermost first */
+    GArray *samples;             /* of the open window */
+    struct longest_waits *waits; /* NULL unless they are listed */
+    int64_t unsent_waits;
     GHashTable *unwoken; /* struct unwoken_wait */
 };
 
@@ -55,8 +49,7 @@ struct assembler *assembler_create(const struct capture_options *options, const 
     assembler->codes = choice->codes;
     assembler->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     assembler->samples = g_array_new(FALSE, FALSE, sizeof(struct sample));
-    assembler->waits = g_array_new(FALSE, FALSE, sizeof(struct sample));
-    assembler->lists_waits = settings_lists_waits(options, choice);
+    assembler->waits = settings_lists_waits(options, choice) ? longest_waits_create() : NULL;
     assembler->unwoken = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_unwoken_wait, NULL);
     enum event_code event_code;
     for (const char *const *name = choice->names; *name && choice_find(choice, *name, &event_code); name++) {
@@ -76,7 +69,7 @@ void assembler_destroy(struct assembler *assembler)
     profile_destroy(assembler->profile);
     g_array_unref(assembler->frames);
     g_array_unref(assembler->samples);
-    g_array_unref(assembler->waits);
+    longest_waits_destroy(assembler->waits);
     g_hash_table_unref(assembler->unwoken);
     g_free(assembler);
 }
@@ -183,6 +176,17 @@ static struct sample make_sample(struct assembler *assembler, const struct tally
     };
 }
 
+/* Of the wake-up that make_sample has just put together. */
+static stack_id stack_before_waker(struct assembler *assembler)
+{
+    const frame_id *frames = (const frame_id *)assembler->frames->data;
+    frame_id marker = profile_add_named_frame(assembler->profile, MARKER_WAKER, FRAME_MARKER);
+    guint depth = 0;
+    while (frames[depth] != marker)
+        depth++;
+    return profile_add_stack(assembler->profile, frames, depth);
+}
+
 static uint64_t wait_key(const struct tally *wait)
 {
     return hash_word(wait->key.thread.tid, wait->value.bytes);
@@ -192,9 +196,7 @@ static void hold_unwoken_part(struct assembler *assembler, const struct tally *t
 {
     struct unwoken_wait *wait = g_hash_table_lookup(assembler->unwoken, &(uint64_t){wait_key(tally)});
     if (!wait) {
-        /* It ends with "--" and the stand-in for the waker. */
-        stack_id stack = profile_add_stack(assembler->profile, (const frame_id *)assembler->frames->data,
-                                           assembler->frames->len - 2);
+        stack_id stack = stack_before_waker(assembler);
         wait = g_new(struct unwoken_wait, 1);
         *wait =
             (struct unwoken_wait){wait_key(tally), stack, g_array_new(FALSE, FALSE, sizeof(struct sample))};
@@ -237,12 +239,31 @@ void assembler_add(struct assembler *assembler, const struct tally *tally)
         event->lost[loss] += sample.values[MEASURE_COUNT];
 }
 
-static uint64_t shortest_listed_wait_ns(const struct assembler *assembler)
+void assembler_add_unmeasured(struct assembler *assembler, enum event_code event, enum stack_id cause,
+                              uint64_t count)
 {
-    if (assembler->waits->len < LISTED_WAITS)
-        return SHORTEST_LISTED_WAIT_NS;
-    return (uint64_t)g_array_index(assembler->waits, struct sample, LISTED_WAITS - 1).values[MEASURE_TIME] +
-           1;
+    profile_edit_event(assembler->profile, assembler->events[event])->lost[cause - STACK_LOST_MAP_FULL] +=
+        (int64_t)count;
+}
+
+void assembler_add_unsent_waits(struct assembler *assembler, uint64_t count)
+{
+    assembler->unsent_waits += (int64_t)count;
+}
+
+static void list_wait(struct assembler *assembler, const struct tally *wait)
+{
+    struct tally tally = {wait->key,
+                          {.count = 1, .time_ns = wait->value.time_ns, .first_ns = wait->value.first_ns}};
+    tally.key.event = EVENT_WAKEUP;
+    enum loss_cause loss;
+    struct single_wait single = {
+        .sample = make_sample(assembler, &tally, &loss),
+        .start_unix_ns = clock_unix_ns() - clock_monotonic_ns() + (int64_t)wait->value.bytes,
+    };
+    single.sample.window = profile_window_count(assembler->profile);
+    single.waiting_stack = stack_before_waker(assembler);
+    longest_waits_add(assembler->waits, &single);
 }
 
 uint64_t assembler_add_wait(struct assembler *assembler, const struct tally *wait)
@@ -252,25 +273,11 @@ uint64_t assembler_add_wait(struct assembler *assembler, const struct tally *wai
         add_unwoken_parts(assembler, earlier, wait->key.detail);
         g_hash_table_remove(assembler->unwoken, earlier);
     }
-    if (!assembler->lists_waits || wait->value.time_ns < shortest_listed_wait_ns(assembler))
-        return shortest_listed_wait_ns(assembler);
-    struct tally tally = {wait->key,
-                          {.count = 1, .time_ns = wait->value.time_ns, .first_ns = wait->value.first_ns}};
-    tally.key.event = EVENT_WAKEUP;
-    enum loss_cause loss;
-    struct sample sample = make_sample(assembler, &tally, &loss);
-    g_autofree char *start =
-        g_strdup_printf("%" PRId64, clock_unix_ns() - clock_monotonic_ns() + (int64_t)wait->value.bytes);
-    sample.labels = profile_with_label(assembler->profile, sample.labels, LABEL_WAIT_START, start);
-    sample.window = profile_window_count(assembler->profile);
-
-    guint place = assembler->waits->len;
-    while (place > 0 && g_array_index(assembler->waits, struct sample, place - 1).values[MEASURE_TIME] <
-                            sample.values[MEASURE_TIME])
-        place--;
-    g_array_insert_val(assembler->waits, place, sample);
-    g_array_set_size(assembler->waits, MIN(assembler->waits->len, LISTED_WAITS));
-    return shortest_listed_wait_ns(assembler);
+    if (!assembler->waits)
+        return 0;
+    if (wait->value.time_ns >= SHORTEST_LISTED_WAIT_NS)
+        list_wait(assembler, wait);
+    return longest_waits_threshold_ns(assembler->waits);
 }
 
 void assembler_end_window(struct assembler *assembler, struct window window)
@@ -288,13 +295,14 @@ struct profile *assembler_finish(struct assembler *assembler)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, assembler->unwoken);
-    for (void *wait; g_hash_table_iter_next(&iterator, &wait, NULL);)
-        add_unwoken_parts(assembler, wait, WAKER_NOT_YET);
-    struct event longest = event_describe(EVENT_LONGEST_WAITS);
-    for (guint i = 0; i < assembler->waits->len; i++) {
-        struct sample *sample = &g_array_index(assembler->waits, struct sample, i);
-        sample->event = profile_add_event(assembler->profile, &longest);
-        profile_add_sample(assembler->profile, sample);
+    for (void *wait; g_hash_table_iter_next(&iterator, &wait, NULL);) {
+        /* One that the last window has no part of is over, and the news of its end was lost. */
+        const GArray *parts = ((const struct unwoken_wait *)wait)->parts;
+        bool goes_on = g_array_index(parts, struct sample, parts->len - 1).window + 1 >=
+                       profile_window_count(assembler->profile);
+        add_unwoken_parts(assembler, wait, goes_on ? WAKER_NOT_YET : WAKER_UNKNOWN);
     }
+    if (assembler->waits)
+        longest_waits_finish(assembler->waits, assembler->unsent_waits, assembler->profile);
     return g_steal_pointer(&assembler->profile);
 }

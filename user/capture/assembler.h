@@ -13,9 +13,13 @@ struct assembler *assembler_create(const struct capture_options *options, const 
 void assembler_destroy(struct assembler *assembler);
 
 void assembler_add(struct assembler *assembler, const struct tally *tally);
+/* Counts as lost what has a sample, but not its time or its bytes. */
+void assembler_add_unmeasured(struct assembler *assembler, enum event_code event, enum stack_id cause,
+                              uint64_t count);
+void assembler_add_unsent_waits(struct assembler *assembler, uint64_t count);
 
 /* Takes a RECORD_WAIT, which names the waker for the parts of that wait in earlier windows. Returns how long
- * a wait must now be to be among the longest. */
+ * a wait must now be to be among the longest of all. */
 uint64_t assembler_add_wait(struct assembler *assembler, const struct tally *wait);
 
 /* What was added since the last call belongs to this window. */

@@ -154,12 +154,12 @@ bool call_probes_attach(struct call_probes *probes, pid_t pid, int file_fd, cons
     bool attached = probes->has_multi_links ? attach_together(probes, pid, path, list, count, false) &&
                                                   attach_together(probes, pid, path, list, count, true)
                                             : attach_singly(probes, pid, path, list, count);
-    if (!attached) {
+    if (!attached ||
+        bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.probed_pids), &pid, &(uint8_t){1}, BPF_ANY) != 0) {
         error_set_errno(error, "cannot place probes in %s for process %d", name, pid);
         g_array_set_size(probes->attachments, before);
         return false;
     }
-    bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.probed_pids), &pid, &(uint8_t){1}, BPF_ANY);
     return true;
 }
 

@@ -81,7 +81,6 @@ static bool load(struct capture *capture, GError **error)
         !(capture->choice->codes & WAIT_EVENTS))
         return fail_usage(error,
                           "--min-wait and --state narrow waits, and none is being recorded; add -e offcpu");
-    machine_warn();
     allow_many_descriptors();
     capture->limits = limits_choose(&capture->options, capture->choice->codes,
                                     (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
@@ -189,6 +188,15 @@ const char *const *capture_events(const struct capture *capture)
     return capture->choice->names;
 }
 
+/* For the events that are about to begin. */
+static bool prepare_threads(const struct capture *capture, uint64_t events, GError **error)
+{
+    const struct capture_bpf *skeleton = capture->skeleton;
+    return (!(events & SCHEDULER_EVENTS) ||
+            programs_visit_tasks(skeleton->progs.make_thread_states, error)) &&
+           (!(events & EVENT_BIT(EVENT_FAULTS)) || programs_visit_tasks(skeleton->progs.scan_faults, error));
+}
+
 /* Brings the kernel into line with the enabled events and the thinning. */
 static bool apply(struct capture *capture, GError **error)
 {
@@ -200,6 +208,8 @@ static bool apply(struct capture *capture, GError **error)
     limits_set_budgets(controls, &capture->options, capture->thinning);
     if (!programs_attach(capture->programs, events, error) ||
         !cpus_attach(capture->cpus, events, MAX(capture->options.frequency_hz / capture->thinning, 1), error))
+        return false;
+    if (!prepare_threads(capture, events & ~controls->events, error))
         return false;
     collector_abandon(capture->collector, shed);
     if (!capture->running) {

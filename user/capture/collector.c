@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "capture/assembler.h"
+#include "capture/losses.h"
 #include "capture/process_service.h"
 #include "capture/skeleton.h"
 #include "capture/warm_up.h"
@@ -20,6 +21,7 @@ struct collector {
     struct cpus *cpus;
     struct count_maps count_maps;
     struct cutter cutter;
+    struct losses losses;
 
     struct code_view code;
     struct generated *generated;
@@ -30,7 +32,6 @@ struct collector {
     GArray *tallies;
     GArray *waits;
     bool map_is_filling;
-    bool told_of_untracked;
     int64_t window_start_ns;
 
     int64_t unix_offset_ns; /* from the monotonic clock */
@@ -50,8 +51,7 @@ static void begin_profile(struct collector *collector)
     collector->assembler =
         assembler_create(collector->options, collector->choice, &collector->code, collector->known,
                          collector->generated, namer_dictionary(collector->namer));
-    collector->skeleton->bss->controls.long_wait_ns =
-        assembler_add_wait(collector->assembler, &(struct tally){0});
+    collector->skeleton->bss->controls.long_wait_ns = 0;
 }
 
 static bool create_parts(struct collector *collector, const struct limits *limits, GError **error)
@@ -90,6 +90,7 @@ struct collector *collector_create(const struct capture_options *options, const 
         .skeleton = programs_skeleton(programs),
         .inbox = inbox,
         .cpus = cpus,
+        .losses = {.programs = programs, .cpus = cpus},
         .count_maps.skeleton = programs_skeleton(programs),
         .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally)),
         .waits = g_array_new(FALSE, FALSE, sizeof(struct tally)),
@@ -217,11 +218,12 @@ static void assemble(struct collector *collector, int64_t until_ns)
     GArray *tallies = collector->tallies, *waits = collector->waits;
     guint kept = 0;
     for (guint i = 0; i < tallies->len; i++) {
-        const struct tally *tally = &g_array_index(tallies, struct tally, i);
+        struct tally *tally = &g_array_index(tallies, struct tally, i);
         if ((int64_t)tally->value.first_ns > until_ns) {
             g_array_index(tallies, struct tally, kept++) = *tally;
             continue;
         }
+        losses_confirm(&collector->losses, tally);
         assembler_add(collector->assembler, tally);
         collector->occurrences += (int64_t)tally->value.count;
     }
@@ -248,11 +250,12 @@ void collector_abandon(struct collector *collector, uint64_t events)
     count_maps_abandon(&collector->count_maps, events, collector->tallies);
 }
 
-static void charge_connects(struct collector *collector, bool last)
+/* They will need their stacks when they end. */
+static void keep_pending_connects(struct collector *collector)
 {
     g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(struct tally));
     if (choice_has(collector->choice, EVENT_TCP_CONNECT))
-        count_maps_list_connects(&collector->count_maps, last ? collector->tallies : pending);
+        count_maps_list_connects(&collector->count_maps, pending);
     for (guint i = 0; i < pending->len; i++) {
         const struct count_key *key = &g_array_index(pending, struct tally, i).key;
         known_find(collector->known, key->user_stack, RECORD_USER_STACK);
@@ -271,19 +274,10 @@ static struct window close_window(struct collector *collector, int64_t end_ns)
     return window;
 }
 
-static void tell_of_untracked_processes(struct collector *collector)
-{
-    if (!collector->skeleton->bss->gauges.untracked_processes || collector->told_of_untracked)
-        return;
-    collector->told_of_untracked = true;
-    notice("the target has more processes than can be followed, so some go unprofiled; use --cgroup");
-}
-
 static void end_window(struct collector *collector, const struct cut *cut)
 {
     int64_t start_ns = collector->window_start_ns;
     assembler_end_window(collector->assembler, close_window(collector, cut->time_ns));
-    tell_of_untracked_processes(collector);
     if (cut->kind == CUT_LAST_WINDOW)
         return;
     refresh_cpus(collector);
@@ -304,9 +298,8 @@ static bool settle(struct collector *collector, const struct cut *cut, GError **
     if (cut->sleepers)
         sleepers_tally(cut->sleepers, collector->known, last, collector->tallies, collector->waits);
     if (ends_window) {
-        charge_connects(collector, last);
-        count_maps_list_losses(&collector->count_maps, collector->programs, collector->cpus, last,
-                               collector->tallies);
+        keep_pending_connects(collector);
+        losses_report(&collector->losses, collector->assembler);
     }
     assemble(collector, last ? INT64_MAX : cut->time_ns);
     if (ends_window)

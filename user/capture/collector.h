@@ -1,6 +1,7 @@
 /* Turns all that the kernel sends into profiles, window by window. For one thread at a time. */
 #pragma once
 
+#include "capture/cpus.h"
 #include "capture/cutter.h"
 
 struct collector;

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/clock.h"
 #include "capture/skeleton.h"
 #include "capture/undisturbed.h"
 
@@ -42,7 +43,7 @@ bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error)
     return drain_map(fds[!maps->second_in_use], tallies, error);
 }
 
-/* For the maps of struct tally by address. `tallies` may be NULL. */
+/* For the maps of struct tally by address. */
 static void list_in_flight(const struct bpf_map *map, bool remove, GArray *tallies)
 {
     g_autofree uint64_t *keys = g_new0(uint64_t, BATCH_ENTRIES);
@@ -53,7 +54,7 @@ static void list_in_flight(const struct bpf_map *map, bool remove, GArray *talli
         uint32_t count = BATCH_ENTRIES;
         more = (remove ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
                    bpf_map__fd(map), &cursor, &cursor, keys, values, &count, NULL) == 0;
-        if (tallies && (more || errno == ENOENT))
+        if (more || errno == ENOENT)
             g_array_append_vals(tallies, values, count);
     }
 }
@@ -63,43 +64,22 @@ void count_maps_list_connects(const struct count_maps *maps, GArray *tallies)
     list_in_flight(maps->skeleton->maps.connects_in_flight, false, tallies);
 }
 
+static void abandon_disk(const struct count_maps *maps, GArray *tallies)
+{
+    int64_t end_ns = clock_monotonic_ns();
+    guint first = tallies->len;
+    list_in_flight(maps->skeleton->maps.disk_in_flight, true, tallies);
+    for (guint i = first; i < tallies->len; i++) {
+        struct count_value *value = &g_array_index(tallies, struct tally, i).value;
+        uint64_t time_ns = (uint64_t)MAX(end_ns - (int64_t)value->first_ns, 0);
+        *value = (struct count_value){.time_ns = time_ns * value->count, .first_ns = value->first_ns};
+    }
+}
+
 void count_maps_abandon(const struct count_maps *maps, uint64_t events, GArray *tallies)
 {
     if (events & EVENT_BIT(EVENT_DISK))
-        list_in_flight(maps->skeleton->maps.disk_in_flight, true, NULL);
+        abandon_disk(maps, tallies);
     if (events & EVENT_BIT(EVENT_TCP_CONNECT))
         list_in_flight(maps->skeleton->maps.connects_in_flight, true, tallies);
-}
-
-static void append_loss(GArray *tallies, enum event_code event, enum stack_id cause, struct count_value value)
-{
-    struct tally tally = {{.event = event, .user_stack = cause}, value};
-    if (value.count | value.time_ns | value.bytes)
-        g_array_append_val(tallies, tally);
-}
-
-void count_maps_list_losses(struct count_maps *maps, const struct programs *programs, struct cpus *cpus,
-                            bool last, GArray *tallies)
-{
-    static const enum stack_id causes[LOST_PLACES] = {
-        [LOST_NO_SCRATCH] = STACK_LOST_MAP_BUSY, [LOST_NO_ROOM] = STACK_LOST_MAP_FULL};
-    for (enum event_code event = 0; event < EVENT_CODES; event++) {
-        if (!(maps->skeleton->rodata->settings.events & EVENT_BIT(event)))
-            continue;
-        for (enum lost_place place = 0; place < LOST_PLACES; place++) {
-            struct count_value now = maps->skeleton->bss->gauges.lost[event][place],
-                               before = maps->lost[event][place];
-            append_loss(tallies, event, causes[place],
-                        (struct count_value){now.count - before.count, now.time_ns - before.time_ns,
-                                             now.bytes - before.bytes, 0});
-            maps->lost[event][place] = now;
-        }
-        uint64_t skipped =
-            event == EVENT_FAULTS ? cpus_skipped_faults(cpus, last) : programs_skipped_runs(programs, event);
-        if (skipped > maps->skipped[event]) {
-            append_loss(tallies, event, STACK_LOST_RECURSION,
-                        (struct count_value){.count = skipped - maps->skipped[event]});
-            maps->skipped[event] = skipped;
-        }
-    }
 }

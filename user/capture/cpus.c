@@ -1,7 +1,6 @@
 #include "capture/cpus.h"
 
 #include <bpf/bpf.h>
-#include <sys/ioctl.h>
 
 #include "base/notice.h"
 #include "capture/perf_event.h"
@@ -56,20 +55,18 @@ static uint64_t wanted_rate(const struct cpus *cpus, enum trigger trigger)
     return trigger == TRIGGER_TIMER ? cpus->skeleton->bss->controls.cpu_period_ns : 1;
 }
 
-static uint64_t read_fault_count(const struct cpu *cpu, enum trigger trigger, bool stop)
+static uint64_t read_fault_count(const struct cpu *cpu, enum trigger trigger)
 {
     const struct attachment *attachment = &cpu->attachments[trigger];
     uint64_t count = 0;
     if (!attachment->link || (trigger != TRIGGER_MINOR_FAULT && trigger != TRIGGER_MAJOR_FAULT))
         return 0;
-    if (stop)
-        ioctl(attachment->fd, PERF_EVENT_IOC_DISABLE, 0);
     return read(attachment->fd, &count, sizeof(count)) == sizeof(count) ? count : 0;
 }
 
 static void detach(struct cpus *cpus, struct cpu *cpu, enum trigger trigger)
 {
-    cpus->faults_of_closed_events += read_fault_count(cpu, trigger, true);
+    cpus->faults_of_closed_events += read_fault_count(cpu, trigger);
     bpf_link__destroy(cpu->attachments[trigger].link);
     cpu->attachments[trigger] = (struct attachment){0};
 }
@@ -193,19 +190,18 @@ bool cpus_refresh(struct cpus *cpus)
     return opened;
 }
 
-uint64_t cpus_skipped_faults(struct cpus *cpus, bool stop)
+uint64_t cpus_skipped_faults(const struct cpus *cpus)
 {
-    uint64_t happened = cpus->faults_of_closed_events, seen = stop ? 0 : cpus->count;
-    for (unsigned number = 0; number < cpus->count; number++) {
-        for (enum trigger trigger = 0; trigger < TRIGGERS; trigger++)
-            happened += read_fault_count(&cpus->cpus[number], trigger, stop);
-    }
     const uint32_t zero = 0;
     g_autofree struct fault_cpu *counts = g_new0(struct fault_cpu, cpus->count);
     if (bpf_map_lookup_elem(bpf_map__fd(cpus->skeleton->maps.fault_cpus), &zero, counts) != 0)
-        return 0;
-    for (unsigned number = 0; number < cpus->count; number++)
+        return UINT64_MAX;
+    uint64_t happened = cpus->faults_of_closed_events, seen = 0;
+    for (unsigned number = 0; number < cpus->count; number++) {
         seen += counts[number].finished;
+        for (enum trigger trigger = 0; trigger < TRIGGERS; trigger++)
+            happened += read_fault_count(&cpus->cpus[number], trigger);
+    }
     return happened > seen ? happened - seen : 0;
 }
 

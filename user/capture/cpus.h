@@ -18,8 +18,7 @@ bool cpus_attach(struct cpus *cpus, uint64_t events, unsigned counter_frequency_
 /* Catches up with CPUs that have come online. True if there were any, whose reports were then missed. */
 bool cpus_refresh(struct cpus *cpus);
 
-/* Page faults, of any task, for which the kernel has skipped the program. `stop` ends their counting, which
- * makes the figure exact; otherwise it may be short by one for each CPU. */
-uint64_t cpus_skipped_faults(struct cpus *cpus, bool stop);
+/* The most page faults, of any task, for which the kernel can have skipped the program. */
+uint64_t cpus_skipped_faults(const struct cpus *cpus);
 
 int64_t cpus_buffer_bytes(const struct cpus *cpus);

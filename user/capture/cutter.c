@@ -35,14 +35,22 @@ bool cutter_cut(struct cutter *cutter, enum cut_kind kind, GError **error)
     volatile struct controls *controls = &skeleton->bss->controls;
     AUTO(cut) cut = g_new(struct cut, 1);
     *cut = (struct cut){.kind = kind, .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally))};
+    controls->is_last_scan = kind == CUT_LAST_WINDOW;
+    if (kind == CUT_LAST_WINDOW && controls->events & EVENT_BIT(EVENT_FAULTS) &&
+        !programs_visit_tasks(skeleton->progs.scan_faults, error))
+        return false;
     if (kind != CUT_COUNTS && controls->events & WAIT_EVENTS) {
         controls->youngest_walked_ns =
             kind == CUT_LAST_WINDOW ? YOUNGEST_WALKED_LAST_WAIT_NS : YOUNGEST_WALKED_WAIT_NS;
         if (!(cut->sleepers = sleepers_scan(skeleton, error)))
             return false;
     }
-    if (kind == CUT_LAST_WINDOW)
+    if (kind == CUT_LAST_WINDOW) {
+        uint64_t events = controls->events;
         controls->events = 0;
+        /* Before the drain, or what ended in between would be in neither. */
+        count_maps_abandon(cutter->count_maps, events, cut->tallies);
+    }
     cut->time_ns = clock_monotonic_ns();
     if ((cut->sleepers && !sleepers_copy(cut->sleepers, error)) ||
         (kind != CUT_SLEEPERS && !count_maps_drain(cutter->count_maps, cut->tallies, error)))

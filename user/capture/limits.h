@@ -9,7 +9,8 @@ struct limits {
     uint32_t known_ids;
     uint32_t kept_ids; /* in user space, before unused ones are dropped early */
     uint32_t targets;
-    uint32_t in_flight; /* disk I/Os, and again connects */
+    uint32_t in_flight;      /* of each: connects, address spaces that fault, and stacks that wait */
+    uint32_t disk_in_flight; /* which take memory only while they are */
     uint32_t unwind_nodes;
     uint32_t record_ring_bytes;
     uint32_t raw_ring_bytes;

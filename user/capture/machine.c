@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "base/notice.h"
 #include "capture/capture.h"
 #include "capture/libbpf_log.h"
 
@@ -36,14 +35,48 @@ static uint64_t kernel_version(const struct utsname *kernel)
     return packaged / VERSION(0, 1, 0) == version / VERSION(0, 1, 0) ? packaged : version;
 }
 
-enum kernel_fitness machine_kernel_fitness(const struct utsname *kernel)
+bool machine_kernel_is_too_old(const struct utsname *kernel)
 {
-    uint64_t version = kernel_version(kernel);
-    if (version < VERSION(6, 1, 0))
-        return KERNEL_TOO_OLD;
-    if (version < VERSION(6, 1, 36) || (version >= VERSION(6, 2, 0) && version < VERSION(6, 3, 10)))
-        return KERNEL_CAN_LOCK_UP;
-    return KERNEL_FIT;
+    return kernel_version(kernel) < VERSION(6, 1, 0);
+}
+
+/* The last setting wins, and what follows "--" is for init. */
+static bool boots_without_hardened_usercopy(void)
+{
+    g_autofree char *line = NULL;
+    g_auto(GStrv) words =
+        g_strsplit(g_file_get_contents("/proc/cmdline", &line, NULL, NULL) ? g_strchomp(line) : "", " ", -1);
+    bool is_off = false;
+    for (char **word = words; *word && strcmp(*word, "--") != 0; word++) {
+        if (g_str_has_prefix(*word, "hardened_usercopy="))
+            is_off = g_strv_contains((const char *[]){"off", "0", "n", "N", NULL}, strchr(*word, '=') + 1);
+    }
+    return is_off;
+}
+
+/* True too if the kernel's BTF cannot be read. */
+static bool may_have_hardened_usercopy(void)
+{
+    struct btf *btf = btf__parse_raw(BTF_DIRECTORY "/vmlinux");
+    bool has = !btf || btf__find_by_name_kind(btf, "__check_object_size", BTF_KIND_FUNC) > 0;
+    btf__free(btf);
+    return has;
+}
+
+/* Hardened usercopy checks the buffer of each read of user memory under vmap_area_lock, which the code that
+ * was interrupted may hold. Linux 6.1.36 and 6.3.10 leave that check out when page faults are disabled. */
+bool machine_check_safe(GError **error)
+{
+    struct utsname kernel;
+    uname(&kernel);
+    uint64_t version = kernel_version(&kernel);
+    if (version >= VERSION(6, 3, 10) || (version >= VERSION(6, 1, 36) && version < VERSION(6, 2, 0)) ||
+        !may_have_hardened_usercopy() || boots_without_hardened_usercopy())
+        return true;
+    return fail(error,
+                "Linux %s can lock up when stacks are read, as it has CONFIG_HARDENED_USERCOPY; update to "
+                "6.1.36, 6.3.10 or newer, or boot with hardened_usercopy=off",
+                kernel.release);
 }
 
 bool machine_has_capability(unsigned capability)
@@ -64,7 +97,7 @@ bool capture_check_machine(GError **error)
 {
     struct utsname kernel;
     uname(&kernel);
-    if (machine_kernel_fitness(&kernel) == KERNEL_TOO_OLD)
+    if (machine_kernel_is_too_old(&kernel))
         return fail(error, "this kernel is too old: it is Linux %s, and recording needs 6.1 or newer",
                     kernel.release);
     if (access(BTF_DIRECTORY "/vmlinux", F_OK) != 0)
@@ -75,18 +108,7 @@ bool capture_check_machine(GError **error)
         return fail(error,
                     "recording needs the capabilities CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, "
                     "CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE; run hearth with sudo");
-    return true;
-}
-
-void machine_warn(void)
-{
-    struct utsname kernel;
-    uname(&kernel);
-    if (machine_kernel_fitness(&kernel) == KERNEL_CAN_LOCK_UP)
-        notice(
-            "Linux %s can lock up when a profiler reads user memory from an interrupt, if it was built with "
-            "CONFIG_HARDENED_USERCOPY; 6.1.36 and 6.3.10 mend that",
-            kernel.release);
+    return machine_check_safe(error);
 }
 
 struct machine *machine_open(GError **error)

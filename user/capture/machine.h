@@ -9,7 +9,7 @@
 
 struct machine;
 
-/* Fails for a kernel that is too old or has no BTF, and without the privileges to profile. */
+/* Fails for a kernel that is too old, is not safe or has no BTF, and without the privileges to profile. */
 struct machine *machine_open(GError **error);
 void machine_destroy(struct machine *machine);
 DEFINE_AUTO(machine, machine_destroy)
@@ -22,21 +22,14 @@ bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *
 /* The kernel's index for a cgroup controller such as "cpu", or -1. */
 int machine_cgroup_subsystem(const struct machine *machine, const char *controller);
 
-enum kernel_fitness {
-    KERNEL_FIT,
-    KERNEL_CAN_LOCK_UP, /* when a profiler reads user memory from an interrupt */
-    KERNEL_TOO_OLD,
-};
-
-enum kernel_fitness machine_kernel_fitness(const struct utsname *kernel);
+bool machine_kernel_is_too_old(const struct utsname *kernel);
+/* Fails unless the kernel is shown to survive reads of user memory from an interrupt. */
+bool machine_check_safe(GError **error);
 
 /* Whether hearth has this capability in effect. */
 bool machine_has_capability(unsigned capability);
 /* Whether it has those that loading its BPF programs takes. */
 bool machine_may_load_programs(void);
-
-/* Warns of a kernel that profiling can lock up. */
-void machine_warn(void);
 
 /* Whether a list of CPUs in the form "0-3,8" holds this one. */
 bool cpu_list_holds(const char *list, unsigned cpu);

@@ -39,6 +39,7 @@ static const struct source {
     {"on_task_free", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
     {"on_task_exit", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
     {"on_new_task", .events = ALL_EVENTS},
+    {"make_thread_states", .events = SCHEDULER_EVENTS},
     {"on_cpu_tick", .events = EVENT_BIT(EVENT_CPU)},
     {"on_counter_overflow", .events = COUNTER_EVENTS},
     {"scan_sleepers", .events = WAIT_EVENTS},
@@ -46,7 +47,9 @@ static const struct source {
     {"on_scheduler_exit", .events = WAIT_EVENTS},
     {"on_waiting_call_exit", WAIT_EVENTS, .condition = WITHOUT_SCHED_EXIT},
     {"on_waking", .events = WAIT_EVENTS},
-    {"on_switch", .events = WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES)},
+    {"on_switch", .events = SCHEDULER_EVENTS},
+    {"scan_faults", .events = EVENT_BIT(EVENT_FAULTS)},
+    {"on_faulting_task_exit", .events = EVENT_BIT(EVENT_FAULTS)},
     {"on_memory_change", .events = EVENT_BIT(EVENT_FAULTS)},
     {"on_fault_start", .events = EVENT_BIT(EVENT_FAULTS)},
     {"on_fault_end", .events = EVENT_BIT(EVENT_FAULTS)},
@@ -118,8 +121,9 @@ static void size_maps(struct programs *programs, const struct capture_options *o
         {skeleton->maps.unwind_nodes, limits->unwind_nodes, true},
         {skeleton->maps.targets, limits->targets, options->target.pid_count > 0},
         {skeleton->maps.wanted, (uint32_t)options->target.pid_count, options->target.pid_count > 0},
+        {skeleton->maps.longest_waits, limits->in_flight, settings_lists_waits(options, choice)},
         {skeleton->maps.memory_seen, limits->in_flight, choice_has(choice, EVENT_FAULTS)},
-        {skeleton->maps.disk_in_flight, limits->in_flight, choice_has(choice, EVENT_DISK)},
+        {skeleton->maps.disk_in_flight, limits->disk_in_flight, choice_has(choice, EVENT_DISK)},
         {skeleton->maps.connects_in_flight, limits->in_flight, choice_has(choice, EVENT_TCP_CONNECT)},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
@@ -239,6 +243,12 @@ GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
     return NULL;
 }
 
+bool programs_visit_tasks(const struct bpf_program *program, GError **error)
+{
+    g_autoptr(GByteArray) nothing = programs_iterate(program, error);
+    return nothing != NULL;
+}
+
 const char *programs_describe_address(uint64_t address, void *programs)
 {
     struct capture_bpf *skeleton = programs_skeleton(programs);
@@ -266,6 +276,11 @@ uint64_t programs_skipped_runs(const struct programs *programs, enum event_code 
             skipped += program_info(programs->loaded[i]).recursion_misses;
     }
     return skipped;
+}
+
+const char *programs_event_name(const struct programs *programs, enum event_code code)
+{
+    return programs->choice->events[code].name;
 }
 
 uint64_t programs_run_ns(const struct programs *programs)

@@ -25,12 +25,15 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
 
 /* Runs a task iterator, and gives all that it wrote. */
 GByteArray *programs_iterate(const struct bpf_program *program, GError **error);
+/* The same for one that writes nothing. */
+bool programs_visit_tasks(const struct bpf_program *program, GError **error);
 
 /* A kernel_describer, as in symbolize/kernel.h. */
 const char *programs_describe_address(uint64_t address, void *programs);
 
 /* How often the kernel has skipped a program that counts this event because it was running already. */
 uint64_t programs_skipped_runs(const struct programs *programs, enum event_code code);
+const char *programs_event_name(const struct programs *programs, enum event_code code);
 
 uint64_t programs_run_ns(const struct programs *programs);
 int64_t programs_map_bytes(const struct programs *programs);

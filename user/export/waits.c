@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/escape.h"
@@ -122,6 +123,10 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
     if (!profile_find_event(request->profile, EVENT_LONGEST_WAITS, &event))
         return fail(error, "the profile holds no single waits; record with -e offcpu, wall or wakeup, as the "
                            "agent keeps none");
+    int64_t missing = profile_event(request->profile, event)->lost[LOSS_RING_FULL];
+    if (missing)
+        notice("%" PRId64 " long waits are not in this list, as they came faster than they could be read",
+               missing);
     g_autoptr(GArray) waits = g_array_new(FALSE, FALSE, sizeof(struct wait));
     size_t count;
     const struct sample *samples = profile_samples(request->profile, &count);
@@ -135,7 +140,9 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
 
     bool json = request->options->json;
     count = request->options->limit ? MIN(request->options->limit, waits->len) : waits->len;
-    g_autoptr(GString) text = g_string_new(json ? "[\n" : count ? "" : "No waits were recorded.\n");
+    g_autoptr(GString) text = g_string_new(json    ? "[\n"
+                                           : count ? ""
+                                                   : "No recorded wait passes the filters.\n");
     for (size_t i = 0; i < count; i++) {
         if (i)
             g_string_append(text, json ? ",\n" : "\n");

@@ -37,13 +37,11 @@ static void examine_kernel(GString *out)
 {
     struct utsname system;
     uname(&system);
-    enum kernel_fitness fitness = machine_kernel_fitness(&system);
-    if (fitness == KERNEL_TOO_OLD)
+    g_autoptr(GError) danger = NULL;
+    if (machine_kernel_is_too_old(&system))
         doctor_say(out, VERDICT_NO, "kernel", "Linux %s; hearth needs 6.1 or newer", system.release);
-    else if (fitness == KERNEL_CAN_LOCK_UP)
-        doctor_say(out, VERDICT_HINT, "kernel",
-                   "Linux %s can lock up when stacks are read; update to 6.1.36, 6.3.10 or newer",
-                   system.release);
+    else if (!machine_check_safe(&danger))
+        doctor_say(out, VERDICT_NO, "kernel", "%s", danger->message);
     else
         doctor_say(out, VERDICT_OK, "kernel", "Linux %s on %s", system.release, system.machine);
 

@@ -277,8 +277,9 @@ static void report_gaps(const struct native_timing *timing, const struct call_re
 {
     g_autofree char *lost = format_count((int64_t)results->lost_calls);
     if (results->lost_calls)
-        notice("%s calls are not counted, because there were more than %d call paths; name fewer functions",
-               lost, TIMING_MAX_PATHS);
+        notice("%s calls are not counted, because there were more than %d call paths, or %d calls open at "
+               "once; name fewer functions",
+               lost, TIMING_MAX_PATHS, TIMING_MAX_OPEN_CALLS);
     if (results->lost_durations)
         notice(
             "the percentiles are incomplete, because there were too many call paths; name fewer functions");

@@ -1,9 +1,11 @@
 /* scheduler SCENE [NUMBER]: threads that wait in known ways. Each reports the kernel's account of it. */
 #include "truth.h"
 
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 struct actor {
@@ -18,6 +20,7 @@ static long number;
 static atomic_bool finished;
 static int there[2], back[2];
 static struct account long_wait_spent;
+static long short_waits_ns;
 
 FRAME void spin_until_finished(void)
 {
@@ -80,13 +83,29 @@ FRAME void long_wait(void)
     long_wait_spent = account_since(start);
 }
 
+/* A clock that runs while the thread is off the CPU. The thread's CPU clock cannot give that: the scheduler
+ * starts it at a wake-up, some microseconds before an idle CPU switches to the thread. perf starts its own at
+ * the switch. */
+INLINE long off_cpu_ns(int task_clock)
+{
+    long on_cpu_ns;
+    MUST(read(task_clock, &on_cpu_ns, sizeof on_cpu_ns));
+    return clock_ns(CLOCK_MONOTONIC) - on_cpu_ns;
+}
+
 /* The long wait comes when the thread has long been past any budget of stacks. */
 FRAME void ping(void)
 {
-    for (int i = 0; i < number; i++) {
-        short_wait();
-        if (i == number / 2)
+    struct perf_event_attr attributes = {
+        .size = sizeof attributes, .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK};
+    int task_clock = MUST(syscall(SYS_perf_event_open, &attributes, 0, -1, -1, 0));
+    for (int half = 0; half < 2; half++) {
+        if (half)
             long_wait();
+        short_waits_ns -= off_cpu_ns(task_clock);
+        for (int i = 0; i < number / 2; i++)
+            short_wait();
+        short_waits_ns += off_cpu_ns(task_clock);
     }
 }
 
@@ -185,5 +204,6 @@ int main(int argc, char **argv)
     for (struct actor *actor = actors; actor->name; actor++)
         print_account(actor->name, actor->spent);
     print_account("long_wait", long_wait_spent);
+    printf("\"short_waits_us\": %ld, ", short_waits_ns / 1000);
     end_truth();
 }

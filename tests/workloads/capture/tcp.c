@@ -1,5 +1,6 @@
-/* tcp ADDRESS CONNECTIONS: opens loopback connections and moves data by every system call, each in a function
- * of its own, beside a spinning thread and traffic that is not TCP. Reports calls and bytes by function.
+/* tcp ADDRESS CONNECTIONS PROTOCOL: opens loopback connections and moves data by every system call, each in a
+ * function of its own, beside a spinning thread and traffic that is not TCP. Reports calls and bytes by
+ * function.
  */
 #include "truth.h"
 
@@ -120,12 +121,15 @@ static void transfer_in_bulk(const int pair[2])
     print_moved("bulk_in", "tcp-receive", receives, received);
 }
 
+static int protocol;
+
 static struct endpoint bind_any_port(const char *address, int type)
 {
     struct addrinfo *found;
     if (getaddrinfo(address, "0", &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found))
         errx(1, "bad address %s", address);
-    struct endpoint bound = {.socket = MUST(socket(found->ai_family, type, 0)),
+    struct endpoint bound = {.socket =
+                                 MUST(socket(found->ai_family, type, type == SOCK_STREAM ? protocol : 0)),
                              .length = sizeof bound.address};
     MUST(bind(bound.socket, found->ai_addr, found->ai_addrlen));
     MUST(getsockname(bound.socket, (struct sockaddr *)&bound.address, &bound.length));
@@ -140,7 +144,8 @@ INLINE int port_of(const struct endpoint *endpoint)
 
 INLINE int dial(const struct endpoint *to, int type)
 {
-    int client = MUST(socket(to->address.ss_family, type, 0));
+    bool is_stream = type == SOCK_STREAM && to->address.ss_family != AF_UNIX;
+    int client = MUST(socket(to->address.ss_family, type, is_stream ? protocol : 0));
     return connect(client, (const struct sockaddr *)&to->address, to->length) == 0 ? client : -1;
 }
 
@@ -200,8 +205,9 @@ FRAME void *bystander(void *unused)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
-        errx(2, "usage: tcp ADDRESS CONNECTIONS");
+    if (argc != 4)
+        errx(2, "usage: tcp ADDRESS CONNECTIONS PROTOCOL");
+    protocol = atoi(argv[3]);
     pthread_t spinner;
     pthread_create(&spinner, NULL, bystander, NULL);
     MUST(write(file = MUST(memfd_create("payload", 0)), buffer, sizeof buffer));
