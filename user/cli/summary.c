@@ -11,6 +11,8 @@
 /* Below these shares there is advice. */
 #define POOR_WHOLE_SHARE 0.95
 #define POOR_NAMED_SHARE 0.9
+/* Stacks that are not whole are of three kinds, so one of them has this much. */
+#define CAUSE_SHARE ((1 - POOR_WHOLE_SHARE) / 3)
 
 static void append_and_free(GString *line, char *text)
 {
@@ -91,6 +93,29 @@ static void add_once(GPtrArray *texts, const char *text)
         g_ptr_array_add(texts, (char *)text);
 }
 
+static void advise_on_losses(struct advice *advice, const struct event *event, struct quality quality)
+{
+    static const char too_fast[] =
+        "Events came faster than their stacks could be read; lower -F, or record fewer events at once.";
+    static const char *const remedies[LOSS_CAUSES] = {
+        [LOSS_MAP_FULL] = too_fast,
+        [LOSS_RING_FULL] = too_fast,
+        [LOSS_MAP_BUSY] =
+            "The kernel had no memory or scratch space free for some events; record fewer at once.",
+        [LOSS_WALK_FAILED] =
+            "Some threads woke, or their files were written over, before their stacks were walked.",
+        [LOSS_RECURSION] = "The kernel skipped hearth's programs while other BPF work was under way; record "
+                           "faults apart from cpu, and pause other BPF tools.",
+        [LOSS_THROTTLED] = "Timer ticks never came; lower -F, or raise kernel.perf_event_max_sample_rate.",
+    };
+    double lost_share = 1 - quality.whole_stacks - quality.incomplete_stacks - quality.truncated_stacks;
+    bool matters = quality.whole_stacks < POOR_WHOLE_SHARE && lost_share >= CAUSE_SHARE;
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++) {
+        if (event->lost[cause] && (matters || remedies[cause] == too_fast))
+            add_once(advice->sentences, remedies[cause]);
+    }
+}
+
 static void advise(struct advice *advice, const struct profile *profile, event_id id, struct quality quality)
 {
     const struct event *event = profile_event(profile, id);
@@ -104,16 +129,17 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
     if (event->weighted)
         add_once(advice->sentences, "Busy threads had their stacks sampled, with weights that keep the "
                                     "totals right; --exact takes every one.");
-    if (event->lost[LOSS_MAP_FULL] || event->lost[LOSS_RING_FULL])
-        add_once(advice->sentences, "Events came faster than their stacks could be read; lower -F, or record "
-                                    "fewer events at once.");
-    if (quality.whole_stacks < POOR_WHOLE_SHARE) {
+    advise_on_losses(advice, event, quality);
+    if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.truncated_stacks >= CAUSE_SHARE)
+        add_once(advice->sentences, "Stacks that begin with [truncated] are deeper than hearth walks, and "
+                                    "lack their outermost frames.");
+    if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.incomplete_stacks >= CAUSE_SHARE) {
         const char *file = find_culprit(profile, id, false);
         if (file)
             add_once(advice->incomplete_in, file);
         else
             add_once(advice->sentences,
-                     "Stacks that are not whole are too deep, or end in generated code that keeps no "
+                     "Most stacks that are not whole end in generated code that keeps no "
                      "frame pointer; 'hearth doctor -p PID' names any flag that would help.");
     }
     if (quality.named_frames < POOR_NAMED_SHARE) {

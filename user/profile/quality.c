@@ -5,7 +5,9 @@
 enum trait {
     TRAIT_NAMED,
     TRAIT_UNNAMED,
-    TRAIT_BREAK,
+    TRAIT_INCOMPLETE,
+    TRAIT_TRUNCATED,
+    TRAIT_LOST,
     TRAIT_WAKER,
     TRAIT_OTHER_MARKER,
     TRAITS,
@@ -13,10 +15,13 @@ enum trait {
 
 static enum trait trait_of(const struct profile *profile, const struct frame *frame)
 {
-    static const char *const breaks[] = {MARKER_INCOMPLETE, MARKER_TRUNCATED, MARKER_LOST, NULL};
     const char *name = profile_string(profile, frame->name);
-    if (g_strv_contains(breaks, name))
-        return TRAIT_BREAK;
+    if (strcmp(name, MARKER_INCOMPLETE) == 0)
+        return TRAIT_INCOMPLETE;
+    if (strcmp(name, MARKER_TRUNCATED) == 0)
+        return TRAIT_TRUNCATED;
+    if (strcmp(name, MARKER_LOST) == 0)
+        return TRAIT_LOST;
     if ((frame->flags & FRAME_UNNAMED) || strcmp(name, NAME_UNKNOWN) == 0)
         return TRAIT_UNNAMED;
     if (frame->kind != FRAME_MARKER)
@@ -45,7 +50,7 @@ struct quality quality_of(const struct profile *profile, const struct selection 
     for (frame_id id = 0; id < profile_frame_count(profile); id++)
         traits[id] = trait_of(profile, profile_frame(profile, id));
     g_autofree double *weights = weigh_stacks(profile, selection);
-    double stacks = 0, whole = 0, code = 0, named = 0;
+    double stacks = 0, whole = 0, incomplete = 0, truncated = 0, code = 0, named = 0;
     for (stack_id id = 0; id < profile_stack_count(profile); id++) {
         if (weights[id] <= 0)
             continue;
@@ -54,11 +59,19 @@ struct quality quality_of(const struct profile *profile, const struct selection 
         for (size_t i = 0; i < depth && !counts[TRAIT_WAKER]; i++)
             counts[traits[frames[i]]]++;
         stacks += weights[id];
-        whole += counts[TRAIT_BREAK] ? 0 : weights[id];
+        if (counts[TRAIT_INCOMPLETE])
+            incomplete += weights[id];
+        else if (counts[TRAIT_TRUNCATED])
+            truncated += weights[id];
+        else if (!counts[TRAIT_LOST])
+            whole += weights[id];
         code += weights[id] * (double)(counts[TRAIT_NAMED] + counts[TRAIT_UNNAMED]);
         named += weights[id] * (double)counts[TRAIT_NAMED];
     }
-    struct quality quality = {0, stacks > 0 ? whole / stacks : 1, code > 0 ? named / code : 1};
+    struct quality quality = {.whole_stacks = stacks > 0 ? whole / stacks : 1,
+                              .incomplete_stacks = stacks > 0 ? incomplete / stacks : 0,
+                              .truncated_stacks = stacks > 0 ? truncated / stacks : 0,
+                              .named_frames = code > 0 ? named / code : 1};
     for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
         quality.lost = add_saturating(quality.lost, selection->event.lost[cause]);
     return quality;

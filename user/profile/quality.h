@@ -7,7 +7,9 @@
 struct quality {
     int64_t lost;        /* occurrences, of every cause */
     double whole_stacks; /* without [incomplete], [truncated] or [lost] before any waker's frames */
-    double named_frames; /* of the frames that are code */
+    double incomplete_stacks;
+    double truncated_stacks; /* the rest are lost */
+    double named_frames;     /* of the frames that are code */
 };
 
 struct quality quality_of(const struct profile *profile, const struct selection *selection);
