@@ -15,7 +15,8 @@ pytestmark = pytest.mark.usefixtures("steady_clock")
 
 @pytest.mark.guest
 def test_every_program_is_far_from_the_verifiers_limit(spawn):
-    with Recorder("-e", "all", "-p", spawn("cat").pid) as recording:
+    with Recorder("-e", "all,tracepoint:sched:sched_process_exec,uprobe:libc.so.6:getpid", "-p",
+                  spawn("cat").pid) as recording:
         programs = bench.bpf_objects(recording.pid, "prog").values()
     counts = sorted(int(program["verified_insns"]) for program in programs)
     assert len(counts) > 8
