@@ -28,6 +28,10 @@ def faults_of(process):
     return int(status_of(process)[7]) + int(status_of(process)[9])
 
 
+def cpu_ticks_of(process):
+    return int(status_of(process)[11]) + int(status_of(process)[12])
+
+
 def lost(recording, event):
     return int(re.search(rf"^{event}: .*?; ([\d,]+) lost", recording.stderr, re.MULTILINE)[1].replace(",", ""))
 
@@ -65,15 +69,19 @@ def overlooking(recording, process):
         memory[place] = 1
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the test must run while its workload does")
 def test_a_wait_whose_end_went_unseen_keeps_its_time_and_its_stack():
     with Worker() as worker:
+        # Nothing preempts it, so the one switch to it is the one that goes unseen.
+        os.sched_setscheduler(worker.pid, os.SCHED_FIFO, os.sched_param(2))
         wait_until(lambda: status_of(worker)[0] == "S")
+        ticks = cpu_ticks_of(worker)
         with Recorder("-e", "offcpu,runq,wakeup", "-p", worker.pid) as recording:
             # So that a window has ended, and has had its part of the wait.
             time.sleep(1.5)
             with overlooking(recording, worker):
-                worker.send("spin 1000")
-                wait_until(lambda: status_of(worker)[0] == "R")
+                worker.send("spin 800")
+                wait_until(lambda: cpu_ticks_of(worker) > ticks + 2)
             worker.wait_for("done 1 ")
             wait_until(lambda: status_of(worker)[0] == "S")
             spun_us = int(worker.stdout.split()[-1])

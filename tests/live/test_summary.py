@@ -22,3 +22,9 @@ def test_a_script_without_its_interpreter(tmp_path):
     script.write_text("#!/no/such/shell\n")
     script.chmod(0o755)
     assert "its interpreter" in hearth("record", "--", script, cwd=tmp_path, status=1).stderr
+
+
+def test_stacks_that_are_too_deep_get_no_advice_on_frame_pointers(tmp_path):
+    program = workloads.build("capture/flood.c", "-fno-optimize-sibling-calls", "-DDEPTH=2000", "-DPATHS=50")
+    result = hearth("record", "-e", "switches", "-o", tmp_path / "r.pb.gz", "--", program, input="go\n")
+    assert "deeper than hearth walks" in result.stderr and "frame pointer" not in result.stderr

@@ -2,6 +2,11 @@
  * which fill what room those have left. */
 #include "truth.h"
 
+#ifndef DEPTH
+#define DEPTH 1000
+#define PATHS 4096
+#endif
+
 FRAME void descend(int depth, unsigned path);
 
 FRAME void turn_left(int depth, unsigned path)
@@ -25,8 +30,8 @@ FRAME void descend(int depth, unsigned path)
 int main(void)
 {
     wait_for_go();
-    for (unsigned path = 0; path < 4096; path++)
-        descend(1000, path);
+    for (unsigned path = 0; path < PATHS; path++)
+        descend(DEPTH, path);
     for (unsigned path = 0; path < 256; path++)
         descend(8, path);
     puts("flooded");
