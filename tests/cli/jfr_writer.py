@@ -47,6 +47,11 @@ TYPES = {
     "jdk.JavaMonitorEnter": "duration:long stackTrace:*Trace monitorClass:*Class",
     "jdk.ObjectAllocationSample": "startTime:long eventThread:*Thread stackTrace:*Trace weight:long",
     "jdk.ThreadStart": "eventThread:*Thread",
+    "jdk.ThreadSleep": "duration:long stackTrace:*Trace",
+    "profiler.WallClockSleeping": "duration:long samplesCount:int stackTrace:*Trace",
+    "datadog.ExecutionSample": "eventThread:*Thread stackTrace:*Trace state:*State weight:long",
+    "datadog.MethodSample": "eventThread:*Thread stackTrace:*Trace state:*State weight:long",
+    "acme.Tick": "duration:long stackTrace:*Trace",
 }
 WIDE = 2**64 - 5
 JAVA, NATIVE, TRUNCATED = 1, WIDE, 3

@@ -7,7 +7,7 @@ import re
 
 import pytest
 from harness import hearth, jdks, run
-from importing import fold, refusal, saved
+from importing import fold, refusal, saved, total
 from jfr_writer import JAVA, NATIVE, RUNNING, SLEEPING, TICKS_PER_S, TRUNCATED, chunk, old_chunk
 
 # hearth's event: the JDK's, and the field that holds its bytes.
@@ -64,9 +64,9 @@ def test_a_fresh_recording_agrees_with_jfr_print(jdk, tmp_path):
 def test_frames_of_every_kind(tmp_path):
     path = saved(tmp_path, chunk([("jdk.ExecutionSample", 0, 1, trace, RUNNING)
                                   for trace in (JAVA, NATIVE, NATIVE, TRUNCATED, 99)]))
-    total = "shop.Cart.total(int, long[])"
+    method = "shop.Cart.total(int, long[])"
     assert fold(path, "--lines", "--signatures", "--where", "tid=4117") == {
-        f"{total}:30;{total}:31": 1, f"{total}:30;read;vfs_read": 2, f"[truncated];{total}:30": 1,
+        f"{method}:30;{method}:31": 1, f"{method}:30;read;vfs_read": 2, f"[truncated];{method}:30": 1,
         "[lost]": 1}
     annotated = hearth("report", path, "--annotate", "--threads").stdout
     assert "total_[i] 1" in annotated and "vfs_read_[k] 2" in annotated
@@ -98,6 +98,33 @@ def test_sleeping_threads_are_not_cpu(tmp_path):
     events = [("jdk.ActiveSetting", "event", "wall"), *CPU, ("jdk.ExecutionSample", 0, 1, NATIVE, SLEEPING)]
     path = saved(tmp_path, chunk(events))
     assert (sum(fold(path, "-e", "cpu").values()), sum(fold(path, "-e", "wall").values())) == (1, 2)
+
+
+def test_a_file_of_sleeping_threads_shows_wall(tmp_path):
+    events = [("jdk.ActiveSetting", "event", "wall"), ("jdk.ExecutionSample", 0, 1, NATIVE, SLEEPING),
+              ("jdk.ObjectAllocationInNewTLAB", JAVA, 3, 24, 4096),
+              ("profiler.WallClockSleeping", 0, 8, NATIVE)]
+    assert fold(saved(tmp_path, chunk(events))) == {"shop.Cart.total;read;vfs_read": 9}
+
+
+def test_datadogs_samples_are_cpu_and_wall_but_not_added_to_the_jdks(tmp_path):
+    events = [("datadog.ExecutionSample", 1, TRUNCATED, RUNNING, 2),
+              ("datadog.MethodSample", 1, NATIVE, SLEEPING, 3)]
+    path = saved(tmp_path, chunk(events))
+    assert fold(path, "-e", "cpu") == {"[truncated];shop.Cart.total": 2}
+    assert fold(path, "-e", "wall", "--where", "state=SLEEPING") == {"shop.Cart.total;read;vfs_read": 3}
+    path = saved(tmp_path, chunk(events + CPU))
+    assert (total(path, "-e", "cpu"), total(path, "-e", "datadog.ExecutionSample")) == (1, 2)
+
+
+def test_an_unknown_event_with_a_stack_is_read_under_its_own_name(tmp_path):
+    ticks = [("acme.Tick", TICKS_PER_S, NATIVE)] * 2 + [("acme.Tick", 5, 0)]
+    assert fold(saved(tmp_path, chunk(ticks))) == {"shop.Cart.total;read;vfs_read": 2}
+    path = saved(tmp_path, chunk([*ticks, *CPU, ("jdk.ThreadSleep", 7, JAVA)]))
+    assert hearth("report", path).stderr.endswith("other events: acme.Tick\n")
+    assert total(path, "-e", "acme.Tick", "--measure", "time") == 2_000_000
+    assert total(path, "-e", "jdk.ThreadSleep", "--measure", "time") == 7
+    assert "1 events of types" in hearth("report", saved(tmp_path, chunk([*CPU, ("acme.Tick", 5)]))).stderr
 
 
 def test_allocations_and_locks(tmp_path):

@@ -111,7 +111,8 @@ static int run(int argc, char **argv, GError **error)
         {"from", 0, 0, G_OPTION_ARG_FILENAME, &from,
          "RFC 3339, Unix seconds, now, or a time ago such as -15m", "TIME"},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &to, "Likewise", "TIME"},
-        {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists, "The event to show (cpu)", "EVENT"},
+        {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
+         "The event to show (cpu, or else the first with samples)", "EVENT"},
         G_OPTION_ENTRY_NULL,
     };
     AUTO(output_options) output = output_options_create();

@@ -81,7 +81,7 @@ static int run(int argc, char **argv, GError **error)
     g_autofree char *thread_dump = NULL, *from = NULL, *to = NULL;
     const GOptionEntry entries[] = {
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
-         "The event to show (cpu, or else the first)", "EVENT"},
+         "The event to show (cpu, or else the first with samples)", "EVENT"},
         {"thread-dump", 0, 0, G_OPTION_ARG_FILENAME, &thread_dump, "Take thread names from this thread dump",
          "FILE"},
         {"from", 0, 0, G_OPTION_ARG_FILENAME, &from, "Skip this much of the recording, such as 10s",

@@ -6,6 +6,7 @@
 #include "export/methods.h"
 #include "export/pprof.h"
 #include "export/writers.h"
+#include "profile/selection.h"
 
 static bool write_pprof(const struct export_request *request, FILE *out, G_GNUC_UNUSED GError **error)
 {
@@ -67,6 +68,14 @@ struct view *export_view(const struct export_request *request, GError **error)
                                   request->normalize, error);
 }
 
+static const char *default_event(const struct export_request *request)
+{
+    struct selection selection;
+    if (request->before)
+        return selection_shared_default(request->before, request->profile, NULL);
+    return selection_find(request->profile, NULL, &selection, NULL) ? selection.event.name : NULL;
+}
+
 bool export_write(const struct export_format *format, const struct export_request *request, FILE *out,
                   GError **error)
 {
@@ -81,6 +90,10 @@ bool export_write(const struct export_format *format, const struct export_reques
     struct export_request filtered = *request;
     filtered.profile = profile;
     filtered.before = before;
+    /* A filter that empties the default event must not make another the default. */
+    const char *usual = request->event ? NULL : default_event(request);
+    if (usual && g_strcmp0(usual, default_event(&filtered)) != 0)
+        filtered.event = usual;
     return format->write(&filtered, out, error);
 }
 

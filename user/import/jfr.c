@@ -67,6 +67,10 @@ static void notice_flaws(const struct jfr_import *import, const char *name)
 {
     if (import->data_losses)
         notice("%s: the JVM dropped events %" PRId64 " times while recording", name, import->data_losses);
+    if (import->unread_events)
+        notice("%s: %" PRId64
+               " events of types that hearth does not know are left out, being damaged or of too many types",
+               name, import->unread_events);
     g_autofree char *capped = format_size(import->capped_bytes);
     if (import->capped_bytes)
         notice("%s: alloc leaves out %s that threads seem to have allocated before the recording", name,
@@ -77,7 +81,8 @@ static bool jfr_read(struct source *source, const struct import_options *options
                      GError **error)
 {
     AUTO(jfr_weights) weights = jfr_weights_create();
-    struct jfr_import import = {.profile = profile, .by_time = options->by_time, .weights = weights};
+    struct jfr_import import = {
+        .profile = profile, .by_time = options->by_time, .wanted_event = options->event, .weights = weights};
     struct window whole = {0};
     unsigned chunks = 0;
     for (struct span bytes; source_peek(source, 1).length; chunks++) {

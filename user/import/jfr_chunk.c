@@ -86,7 +86,7 @@ enum jfr_role jfr_role_of(struct span field_name)
         [JFR_CLASS] = {"objectClass", "monitorClass", "parkedClass", "class", "klass"},
         [JFR_BYTES] = {"weight", "allocationSize", "bytesRead", "bytesWritten", "size"},
         [JFR_TLAB_BYTES] = {"tlabSize"},
-        [JFR_SAMPLES] = {"samples", "lostSamples"},
+        [JFR_SAMPLES] = {"samples", "lostSamples", "samplesCount"},
         [JFR_NAME] = {"name", "javaName", "string", "description", "utf8", "desc"},
         [JFR_OS_NAME] = {"osName"},
         [JFR_OS_THREAD_ID] = {"osThreadId"},

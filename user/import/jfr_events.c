@@ -28,6 +28,11 @@ enum kind {
     KIND_SETTING = KINDS,
     KIND_DATA_LOSS,
     KIND_THREAD_START,
+    KIND_FOREIGN, /* an event of hearth's for each type, under that type's name */
+};
+
+enum {
+    MAX_FOREIGN_EVENTS = 64
 };
 
 static const struct {
@@ -61,6 +66,9 @@ static const struct source_event {
     {"jdk.CPUTimeSample", NULL, KIND_CPU_TIME},
     {"jdk.CPUTimeSamplesLost", NULL, KIND_CPU_TIME},
     {"profiler.WallClockSample", NULL, KIND_WALL},
+    {"profiler.WallClockSleeping", NULL, KIND_WALL},
+    {"datadog.ExecutionSample", NULL, KIND_CPU},
+    {"datadog.MethodSample", NULL, KIND_WALL},
     {"jdk.ObjectAllocationSample", NULL, KIND_ALLOC},
     {"jdk.ObjectAllocationInNewTLAB", "java/object_alloc_in_new_TLAB", KIND_ALLOC_TLAB},
     {"jdk.ObjectAllocationOutsideTLAB", "java/object_alloc_outside_TLAB", KIND_ALLOC_TLAB},
@@ -79,6 +87,8 @@ static const struct source_event {
     {"jdk.ThreadStart", NULL, KIND_THREAD_START},
 };
 
+static const struct source_event foreign_event = {.kind = KIND_FOREIGN};
+
 struct pass {
     struct jfr_import *import;
     struct jfr_chunk *chunk;
@@ -96,12 +106,33 @@ struct pass {
     int64_t interval_ns, wall_interval_ns;
 };
 
-static void mark_wanted_types(struct jfr_chunk *chunk)
+static bool has_field(const struct jfr_type *type, enum jfr_role role)
 {
+    for (guint i = 0; type->fields && i < type->fields->len; i++) {
+        if (g_array_index(type->fields, struct jfr_field, i).role == role)
+            return true;
+    }
+    return false;
+}
+
+/* Most of the JDK's own events have a stack too, but tell of the JVM's housekeeping: they must be asked for.
+ */
+static bool is_foreign_sample(const struct pass *pass, const struct jfr_type *type, struct span name)
+{
+    bool is_the_jdks = pass->chunk->is_old || span_starts(name, "jdk.");
+    return name.length && has_field(type, JFR_STACK) &&
+           (!is_the_jdks || span_find(name, "Sample") ||
+            g_strcmp0(type->name, pass->import->wanted_event) == 0);
+}
+
+static void mark_wanted_types(const struct pass *pass)
+{
+    struct jfr_chunk *chunk = pass->chunk;
     for (guint i = 0; i < chunk->types->len; i++) {
         struct jfr_type *type = chunk->types->pdata[i];
         struct span name = span_of(type->name ? type->name : "");
         span_take_prefix(&name, "com.oracle.");
+        type->use = is_foreign_sample(pass, type, name) ? &foreign_event : NULL;
         for (size_t k = 0; k < G_N_ELEMENTS(source_events); k++) {
             const char *wanted = chunk->is_old ? source_events[k].old_path : source_events[k].name;
             if (wanted && span_is(name, wanted))
@@ -126,6 +157,17 @@ static void read_setting(struct pass *pass, const struct jfr_record *setting)
     }
 }
 
+static bool is_datadogs(const struct source_event *event)
+{
+    return event->name && g_str_has_prefix(event->name, "datadog.");
+}
+
+static void note_presence(struct pass *pass, const struct source_event *event)
+{
+    pass->present[event->kind] = true;
+    pass->import->has_jdk_cpu_samples |= event->kind == KIND_CPU && !is_datadogs(event);
+}
+
 /* Constants and settings may follow the events that need them, so they have a pass of their own. */
 static bool survey(struct pass *pass, struct reader *events)
 {
@@ -140,8 +182,8 @@ static bool survey(struct pass *pass, struct reader *events)
         if (pass->chunk->is_old ? id == old_data_loss : event && event->kind == KIND_DATA_LOSS)
             pass->import->data_losses++;
         else if (event && event->kind < KINDS)
-            pass->present[event->kind] = true;
-        else if (!event || !jfr_read_record(pass->chunk, &body, type, &record))
+            note_presence(pass, event);
+        else if (!event || event == &foreign_event || !jfr_read_record(pass->chunk, &body, type, &record))
             continue;
         else if (event->kind == KIND_THREAD_START)
             jfr_weights_note_thread_start(pass->import->weights, record.values[JFR_THREAD].number);
@@ -200,6 +242,14 @@ static event_id event_of(struct pass *pass, enum kind kind)
     return pass->events[kind];
 }
 
+static event_id foreign_event_of(const struct pass *pass, const struct jfr_type *type)
+{
+    bool is_timed = has_field(type, JFR_DURATION);
+    struct event event = {
+        .name = type->name, .measures = is_timed ? COUNT | TIME : COUNT, .count_unit = "events"};
+    return profile_add_event(pass->import->profile, &event);
+}
+
 static int64_t number_in(const struct jfr_record *record, enum jfr_role role)
 {
     return MAX((int64_t)record->values[role].number, 0);
@@ -209,7 +259,9 @@ static void set_values(const struct pass *pass, enum kind kind, const struct jfr
                        struct sample *sample)
 {
     unsigned measures = profile_event(pass->import->profile, sample->event)->measures;
-    int64_t count = record->values[JFR_SAMPLES].field ? number_in(record, JFR_SAMPLES) : 1;
+    /* The weight of Datadog's CPU and wall-clock samples is a number of samples, not of bytes. */
+    enum jfr_role counted = is_datadogs(record->type->use) ? JFR_BYTES : JFR_SAMPLES;
+    int64_t count = record->values[counted].field ? number_in(record, counted) : 1;
     int64_t ticks = pass->chunk->is_old ? number_in(record, JFR_END_TIME) - number_in(record, JFR_START_TIME)
                                         : number_in(record, JFR_DURATION);
     sample->values[MEASURE_COUNT] = count;
@@ -248,8 +300,11 @@ static struct sample *find_sum(struct pass *pass, enum kind kind, const struct j
     if (known)
         return &g_array_index(pass->sums, struct sample, *known);
 
-    struct sample sample = {.event = event_of(pass, kind), .window = window};
-    bool allocates = kind >= KIND_ALLOC && kind <= KIND_LIVE, locks = kind >= KIND_LOCK && kind <= KIND_WAIT;
+    struct sample sample = {.event = kind == KIND_FOREIGN ? foreign_event_of(pass, record->type)
+                                                          : event_of(pass, kind),
+                            .window = window};
+    bool allocates = (kind >= KIND_ALLOC && kind <= KIND_LIVE) || kind == KIND_FOREIGN;
+    bool locks = kind >= KIND_LOCK && kind <= KIND_WAIT;
     if (!jfr_event_stack(pass->stacks, record, allocates, &sample.stack, error))
         return NULL;
     sample.labels = kind == KIND_WALL
@@ -288,6 +343,39 @@ static bool add_execution_sample(struct pass *pass, const struct jfr_record *rec
            (!(wall_alone || samples_wall(pass)) || add_sample(pass, KIND_WALL, record, error));
 }
 
+/* hearth cannot know these to be whole or to matter, so one that is damaged does not refuse the file. */
+static bool add_foreign_sample(struct pass *pass, const struct jfr_type *type, struct reader *body,
+                               struct jfr_record *record, GError **error)
+{
+    const struct profile *profile = pass->import->profile;
+    event_id known;
+    bool has_room = profile_event_count(profile) < KINDS + MAX_FOREIGN_EVENTS ||
+                    profile_find_event(profile, type->name, &known);
+    if (!has_room || !jfr_read_record(pass->chunk, body, type, record)) {
+        pass->import->unread_events++;
+        return true;
+    }
+    return !jfr_find_constant(pass->chunk, record->values[JFR_STACK]) ||
+           add_sample(pass, KIND_FOREIGN, record, error);
+}
+
+static bool add_event(struct pass *pass, const struct jfr_type *type, struct reader *body,
+                      struct jfr_record *record, GError **error)
+{
+    const struct source_event *event = type->use;
+    /* Two samplers of the same CPU time must not be added. */
+    bool is_second_sampler =
+        event->kind == KIND_CPU && is_datadogs(event) && pass->import->has_jdk_cpu_samples;
+    if (event == &foreign_event || is_second_sampler)
+        return add_foreign_sample(pass, type, body, record, error);
+    if (event->kind >= KINDS)
+        return true;
+    if (!jfr_read_record(pass->chunk, body, type, record))
+        return fail(error, "a %s event is damaged", event->name);
+    return event->kind == KIND_CPU ? add_execution_sample(pass, record, error)
+                                   : add_sample(pass, actual_kind(pass, event->kind), record, error);
+}
+
 bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError **error)
 {
     AUTO(jfr_stacks) stacks = jfr_stacks_create(chunk, import->profile);
@@ -295,11 +383,15 @@ bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError *
     g_autoptr(GArray) sums = g_array_new(FALSE, FALSE, sizeof(struct sample));
     struct pass pass = {
         .import = import, .chunk = chunk, .stacks = stacks, .known_sums = known_sums, .sums = sums};
-    mark_wanted_types(chunk);
+    mark_wanted_types(&pass);
     struct reader events = jfr_reader_at(chunk, chunk->events_position);
     if (!survey(&pass, &events))
         return fail(error, "an event or a constant pool is damaged near its byte %zu", events.position);
     import->has_allocation_samples |= pass.present[KIND_ALLOC];
+    if (samples_wall(&pass) && pass.present[KIND_CPU]) {
+        pass.present[KIND_WALL] = true;
+        pass.present[KIND_CPU] = false; /* until a running thread is found */
+    }
     for (enum kind kind = 0; kind < KINDS; kind++) {
         if (pass.present[kind])
             event_of(&pass, actual_kind(&pass, kind));
@@ -310,14 +402,10 @@ bool jfr_add_events(struct jfr_import *import, struct jfr_chunk *chunk, GError *
     struct jfr_record record = {0};
     for (struct reader body; jfr_next_event(chunk, &events, &id, &body);) {
         const struct jfr_type *type = jfr_find_type(chunk, JFR_EVENT_TYPES, id);
-        const struct source_event *event = type ? type->use : NULL;
-        if (!event || event->kind >= KINDS)
-            continue;
-        if (!jfr_read_record(chunk, &body, type, &record))
-            return fail(error, "a %s event is damaged before its byte %zu", event->name, events.position);
-        if (event->kind == KIND_CPU ? !add_execution_sample(&pass, &record, error)
-                                    : !add_sample(&pass, actual_kind(&pass, event->kind), &record, error))
+        if (type && type->use && !add_event(&pass, type, &body, &record, error)) {
+            g_prefix_error(error, "before its byte %zu: ", events.position);
             return false;
+        }
     }
     import->capped_bytes =
         add_saturating(import->capped_bytes, jfr_weights_cap(import->weights, (struct sample *)sums->data));

@@ -52,12 +52,36 @@ static bool select_parts(const struct profile *profile, const struct event_kind 
     return selection->part_count > 0;
 }
 
+static bool can_be_chosen(const char *name)
+{
+    return strcmp(name, EVENT_LONGEST_WAITS) != 0 && strcmp(name, EVENT_CALL_FIGURES) != 0;
+}
+
+/* The events that can be chosen and have a sample of some weight, cpu first. The names are the profile's. */
+static GPtrArray *events_with_samples(const struct profile *profile)
+{
+    g_autofree bool *has_samples = g_new0(bool, profile_event_count(profile));
+    size_t count;
+    const struct sample *samples = profile_samples(profile, &count);
+    for (size_t i = 0; i < count; i++) {
+        for (enum measure measure = 0; measure < MEASURE_KINDS; measure++)
+            has_samples[samples[i].event] |= samples[i].values[measure] != 0;
+    }
+    GPtrArray *names = g_ptr_array_new();
+    for (event_id id = 0; id < profile_event_count(profile); id++) {
+        const char *name = profile_event(profile, id)->name;
+        if (has_samples[id] && can_be_chosen(name))
+            g_ptr_array_insert(names, strcmp(name, "cpu") == 0 ? 0 : -1, (void *)name);
+    }
+    return names;
+}
+
 char **selection_names(const struct profile *profile)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     for (event_id id = 0; id < profile_event_count(profile); id++) {
         const char *name = profile_event(profile, id)->name;
-        if (strcmp(name, EVENT_LONGEST_WAITS) != 0 && strcmp(name, EVENT_CALL_FIGURES) != 0)
+        if (can_be_chosen(name))
             g_strv_builder_add(names, name);
     }
     size_t count;
@@ -80,8 +104,11 @@ bool selection_find(const struct profile *profile, const char *name, struct sele
             (struct selection){.event = event_describe("cpu"), .title = event_kind_find("cpu")->title};
         return true;
     }
-    if (!name)
-        return select_event(profile, "cpu", selection) || select_event(profile, names[0], selection);
+    if (!name) {
+        g_autoptr(GPtrArray) sampled = events_with_samples(profile);
+        return select_event(profile, sampled->len ? sampled->pdata[0] : "cpu", selection) ||
+               select_event(profile, names[0], selection);
+    }
     const struct event_kind *kind = event_kind_find(name);
     if (select_event(profile, name, selection) || (kind && select_parts(profile, kind, selection)))
         return true;
@@ -97,6 +124,17 @@ const char *selection_shared_default(const struct profile *before, const struct 
 {
     g_auto(GStrv) old_names = selection_names(before), new_names = selection_names(after);
     struct selection usual, found;
+    g_autoptr(GPtrArray) old_sampled = events_with_samples(before), new_sampled = events_with_samples(after);
+    for (guint i = 0; i < new_sampled->len; i++) {
+        if (g_ptr_array_find_with_equal_func(old_sampled, new_sampled->pdata[i], g_str_equal, NULL))
+            return new_sampled->pdata[i];
+    }
+    g_ptr_array_extend(new_sampled, old_sampled, NULL, NULL);
+    for (guint i = 0; i < new_sampled->len; i++) {
+        if (selection_find(before, new_sampled->pdata[i], &found, NULL) &&
+            selection_find(after, new_sampled->pdata[i], &found, NULL))
+            return found.event.name;
+    }
     if (selection_find(after, NULL, &usual, NULL) && selection_find(before, usual.event.name, &found, NULL))
         return usual.event.name;
     for (char **name = new_names; *name; name++) {

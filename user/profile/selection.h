@@ -19,13 +19,13 @@ struct selection {
     struct selection_part parts[SELECTION_MAX_PARTS];
 };
 
-/* A NULL name is the default: cpu if there is one, else the first. The error lists what the profile has. The
- * selection points into the profile. */
+/* A NULL name is the default: cpu if it has samples, else the first event that has; with no samples at all,
+ * cpu or the first. The error lists what the profile has. The selection points into the profile. */
 bool selection_find(const struct profile *profile, const char *name, struct selection *selection,
                     GError **error);
 
-/* The default event of a comparison: that of `after` if `before` has it too, or else the first that both
- * have. The name points into `after`. */
+/* The default event of a comparison: one that both have, and preferably with samples in both, or else in
+ * either. The name points into `after`. */
 const char *selection_shared_default(const struct profile *before, const struct profile *after,
                                      GError **error);
 

@@ -187,6 +187,17 @@ static void describe_wanted_events(struct load *load)
     }
 }
 
+/* Labels that leave cpu without samples do not make another event the default. */
+static bool load_cpu_if_default(struct load *load, const GArray *spans, GPtrArray *events)
+{
+    if (!g_ptr_array_find_with_equal_func(events, "cpu", g_str_equal, NULL))
+        return false;
+    load_event(load, spans, "cpu");
+    size_t count;
+    profile_samples(load->profile, &count);
+    return count || load->query->where;
+}
+
 struct profile *store_load(struct database *database, const GArray *spans, const struct store_query *query)
 {
     struct load load = load_start(database, query);
@@ -198,13 +209,12 @@ struct profile *store_load(struct database *database, const GArray *spans, const
     load_facts(&load, &g_array_index(spans, struct span, spans->len - 1));
     g_autoptr(GPtrArray) events = spans_events(database, spans);
     note_partly_recorded(&load, spans, events);
-    bool only_cpu =
-        query->default_event_only && g_ptr_array_find_with_equal_func(events, "cpu", g_str_equal, NULL);
+    bool only_cpu = query->default_event_only && load_cpu_if_default(&load, spans, events);
     bool any_wanted = false;
     for (guint i = 0; i < events->len; i++)
         any_wanted |= wants_event(query->events, events->pdata[i]);
     for (guint i = 0; i < events->len; i++) {
-        if (!any_wanted || (only_cpu && strcmp(events->pdata[i], "cpu") != 0)) {
+        if (!any_wanted || only_cpu) {
             struct event described = event_describe(events->pdata[i]);
             profile_add_event(load.profile, &described);
         } else if (wants_event(query->events, events->pdata[i])) {

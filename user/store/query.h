@@ -18,7 +18,7 @@ struct store_query {
     /* For the result and the blocks that it is added up from. Needing more is a usage error; 0 for no limit.
      */
     size_t max_memory_bytes;
-    /* If the range has cpu, the other events are only described, and have no samples. */
+    /* If the range has samples of cpu, the other events are only described, and have no samples. */
     bool default_event_only;
 };
 

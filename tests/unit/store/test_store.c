@@ -139,6 +139,18 @@ static void labels_and_events_narrow_a_query_and_its_timeline(void **state)
     assert_null(store_query(*state, &query, NULL));
 }
 
+static void the_default_event_has_samples(void **state)
+{
+    AUTO(store) store = open_store(*state, no_limits);
+    AUTO(profile) window = window_create(MIDNIGHT_NS, NS_PER_S);
+    window_add(window, "offcpu", "app", "nap", 3);
+    append_window(store, window);
+    struct store_query query = {0, INT64_MAX, .default_event_only = true};
+    AUTO(profile) usual = store_query(*state, &query, NULL);
+    assert_string_equal(profile_event(usual, 1)->name, "offcpu");
+    assert_int_equal(profile_total(usual, 1, MEASURE_COUNT), 3);
+}
+
 static void an_event_that_was_shed_for_a_while_is_named(void **state)
 {
     AUTO(store) store = open_store(*state, no_limits);
@@ -233,6 +245,7 @@ int main(void)
         DIRECTORY_TEST(any_range_equals_the_sum_of_its_windows),
         DIRECTORY_TEST(a_range_inside_a_window_gives_that_window),
         DIRECTORY_TEST(labels_and_events_narrow_a_query_and_its_timeline),
+        DIRECTORY_TEST(the_default_event_has_samples),
         DIRECTORY_TEST(an_event_that_was_shed_for_a_while_is_named),
         DIRECTORY_TEST(a_store_has_one_writer_and_is_private),
         DIRECTORY_TEST(a_write_that_fails_leaves_nothing_and_the_next_succeeds),
