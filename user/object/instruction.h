@@ -1,5 +1,6 @@
 /* What one instruction does to the stack and to the flow of control. Only the plain instructions of start-up
- * code are known; any other, and any that moves the stack pointer in another way, is INSTRUCTION_UNKNOWN. */
+ * code and of HotSpot's copying loops are known; any other, and any that moves the stack pointer in another
+ * way, is INSTRUCTION_UNKNOWN. */
 #pragma once
 
 #include <elf.h>

@@ -111,6 +111,14 @@ static struct instruction with_constant(struct reader *code, uint8_t rex, size_t
     return plain_unless(writes_sp);
 }
 
+/* test, which has a constant, and not, neg, mul and div. */
+static struct instruction test_or_unary(struct reader *code, uint8_t rex, size_t constant_width)
+{
+    struct operands operands = read_operands(code, rex);
+    reader_bytes(code, operands.operation < 2 ? constant_width : 0);
+    return plain_unless(operands.other_is_sp);
+}
+
 static struct instruction decode(struct reader *code, uint8_t opcode, uint8_t rex)
 {
     switch (opcode) {
@@ -121,10 +129,12 @@ static struct instruction decode(struct reader *code, uint8_t opcode, uint8_t re
     case 0x31:
     case 0x39:
     case 0x85:
+    case 0x88:
     case 0x89:
     case 0xd1: /* a shift by one */
         return with_constant(code, rex, 0);
-    case 0x8b: /* mov and lea, to the register */
+    case 0x8a: /* mov and lea, to the register */
+    case 0x8b:
     case 0x8d:
         return plain_unless(read_operands(code, rex).register_is_sp);
     case 0x80: /* byte arithmetic, a shift, and a byte mov */
@@ -136,6 +146,9 @@ static struct instruction decode(struct reader *code, uint8_t opcode, uint8_t re
     case 0x81:
     case 0x83:
         return arithmetic(code, rex, opcode == 0x81 ? 4 : 1);
+    case 0xf6:
+    case 0xf7:
+        return test_or_unary(code, rex, opcode == 0xf7 ? 4 : 1);
     case 0x3d: /* cmp with rax, and call */
     case 0xe8:
         reader_bytes(code, 4);
@@ -175,8 +188,9 @@ struct instruction instruction_decode_x86_64(struct reader code)
     }
     struct instruction instruction = decode(&code, opcode, rex);
     instruction.length = code.position;
-    /* The operand-size prefix changes the length of constants, and is expected only in padding. */
-    if (code.failed || (is_narrow && instruction.kind != INSTRUCTION_PADDING))
+    /* The operand-size prefix changes the length of constants, and is expected only in padding and moves. */
+    bool is_move = opcode == 0x89 || opcode == 0x8b;
+    if (code.failed || (is_narrow && !is_move && instruction.kind != INSTRUCTION_PADDING))
         instruction.kind = INSTRUCTION_UNKNOWN;
     return instruction;
 }
