@@ -201,10 +201,26 @@ static struct site *read_site(struct sites *sites, const struct compilation *com
     return site->frames[site->count - 1].method == compilation->root ? g_steal_pointer(&site) : NULL;
 }
 
+/* From JDK 26 the JVM can copy compiled code to another place, where it keeps its compile ID. */
+static void follow_move(struct sites *sites, struct compilation *compilation, uint64_t compiled_site)
+{
+    uint64_t pc = pc_of(sites, compiled_site);
+    const struct nmethod *known = compilation->nmethod;
+    if (known && pc - known->code <= known->code_bytes)
+        return;
+    struct nmethod *found = nmethod_read(sites->vm, sites->layout, pc, jvm_site_compile_id(compiled_site));
+    if (!found)
+        return;
+    sites->bytes += nmethod_memory_bytes(found) - (known ? nmethod_memory_bytes(known) : 0);
+    g_free(compilation->nmethod);
+    compilation->nmethod = found;
+}
+
 static struct site *name_site(struct sites *sites, struct compilation *compilation, uint64_t compiled_site)
 {
     if (compiled_site & JVM_OUTSIDE_BODY)
         return root_site(compilation, method_line(compilation->root, 0));
+    follow_move(sites, compilation, compiled_site);
     if (!compilation->nmethod)
         return NULL;
     g_autofree struct site *site = read_site(sites, compilation, compiled_site);

@@ -67,7 +67,10 @@ static const struct binding bindings[] = {
     WANT(nmethod.scopes_offset, "nmethod::_scopes_data_offset"),
     NEED(nmethod.pcs, "nmethod::_scopes_pcs_offset"),
     WANT(nmethod.deopt_begin, "CompiledMethod::_deopt_handler_begin"),
-    WANT(nmethod.deopt_offset, "nmethod::_deopt_handler_offset|nmethod::_deoptimize_offset"),
+    /* Each is where a deoptimized frame returns to. From JDK 26 that is not the handler's first instruction.
+     */
+    WANT(nmethod.deopt_offset, "nmethod::_deopt_handler_entry_offset|nmethod::_deopt_handler_offset|"
+                               "nmethod::_deoptimize_offset"),
     WANT(nmethod.handle_deopt, "CompiledMethod::_deopt_mh_handler_begin|nmethod::_deopt_mh_handler_offset|"
                                "nmethod::_deoptimize_mh_offset"),
     NEED(nmethod.osr_entry, "nmethod::_osr_entry_point"),
