@@ -1,6 +1,6 @@
 #include "jvm/jvm.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -141,17 +141,20 @@ bool jvm_is_settled(const struct jvm *jvm)
 static struct object_file *open_library(pid_t pid, const char *range, const char *path, GError **error)
 {
     g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files/%s", pid, range);
-    int fd = open(mapped, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = rooted_open_file(-1, mapped, 0);
+    if (fd < 0 && errno != EINVAL) {
+        AUTO_FD root = procfs_open_root(pid, error);
+        if (root < 0)
+            return NULL;
+        fd = rooted_open_file(root, path, 0);
+    }
     if (fd >= 0)
         return object_file_open(fd, path, -1, error);
-    AUTO_FD root = procfs_open_root(pid, error);
-    if (root < 0)
-        return NULL;
-    if ((fd = rooted_open_file(root, path, 0)) < 0) {
+    if (errno == EINVAL)
+        error_set(error, HEARTH_ERROR_FAILED, "%s of process %d is not a regular file", path, pid);
+    else
         error_set_errno(error, "cannot open %s of process %d", path, pid);
-        return NULL;
-    }
-    return object_file_open(fd, path, -1, error);
+    return NULL;
 }
 
 static struct jvm *open_mapped(pid_t pid, const char *line, GError **error)
