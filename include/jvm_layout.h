@@ -11,8 +11,9 @@ enum jvm_walk {
     /* The frame pointer register may point at any older frame, so the walk ends at the first generated code.
      */
     JVM_WALK_INNERMOST,
-    /* A copy of a stack that is so old that its addresses may now be other methods'. */
-    JVM_WALK_TOO_LATE,
+    /* HotSpot's code, which cannot be told from its address: the JVM has not set up its tables yet, or a copy
+     * of a stack is so old that its addresses may now be other methods'. */
+    JVM_WALK_UNKNOWN_CODE,
 };
 
 /* How a field of a Java object points to another. */

@@ -55,8 +55,8 @@ WALK_INLINE void generated_step(struct walk *walk, __u64 address)
         hotspot_step(walk, layout);
         return;
     }
-    bool too_late = layout && layout->walk == JVM_WALK_TOO_LATE;
-    walk_push_private(walk, too_late ? word_make(WORD_JAVA_STUB, 0) : word_make(WORD_ADDRESS, address));
+    bool is_unknown = layout && layout->walk == JVM_WALK_UNKNOWN_CODE;
+    walk_push_private(walk, is_unknown ? word_make(WORD_JAVA_STUB, 0) : word_make(WORD_ADDRESS, address));
     if (!layout)
         walk_stop(walk, WALK_NEEDS_HELP);
     else if (layout->walk != JVM_WALK_FRAME_POINTER)

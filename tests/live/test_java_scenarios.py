@@ -1,15 +1,20 @@
 """JVMs that start, die, churn, hide in containers or are not what hearth knows; and real programs."""
 
+import contextlib
+import ctypes
 import os
 import pathlib
 import re
 import shutil
 import signal
+import stat
+import sys
 
 import pytest
 
-from harness import ROOT, Recorder, Recording, Tomcat, java, jdks, record, run, wait_until, workloads
-from harness.bench import cpu_seconds
+from harness import (ROOT, Cgroup, Recorder, Recording, Tomcat, hearth, java, jdks, record, run, wait_until,
+                     workloads)
+from harness.bench import bpf_objects, cpu_seconds
 
 NOBODY = 65534
 GUEST_CLASS = re.compile(r"^Guest(\d+)\.")
@@ -177,3 +182,66 @@ def test_openj9_gets_its_innermost_method_only(spawn, cleanup, has_map):
     stacks = java.walked(recording)
     assert stacks.calling("other_jvm", "[incomplete]", leaf).total() > 0.95 * stacks.total(), stacks
     assert recording.stderr.count("-Xjit:perfTool") == (0 if has_map else 1)
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_stubs_that_run_before_the_interpreter_get_no_advice_on_perf_maps(jdk):
+    # The stub that examines the CPU is slow under a hypervisor. Touching the heap delays the interpreter.
+    flags = ["-XX:+UseSerialGC", "-Xms200m", "-XX:+AlwaysPreTouch"]
+    recording = record("-F", 9999, "--", jdk.java, *flags, "-version")
+    assert java.walked(recording).under("Threads::create_vm")
+    assert "perf map" not in recording.stderr
+
+
+def test_code_that_a_library_of_a_jvm_generated_is_not_blamed_on_the_jvm(spawn):
+    library = workloads.build("java/generating_agent.c", "-shared", "-fPIC")
+    process = spawn(*jdks.system().command("Blocked", f"-agentpath:{library}")).wait_for("started")
+    recording = java.record_busy([process.pid], 100)
+    assert "a library such as JNA" in recording.stderr and "jcmd" not in recording.stderr
+
+
+def test_a_device_that_is_mapped_as_libjvm_is_not_opened(spawn, tmp_path):
+    device = tmp_path / "libjvm.so"
+    os.mknod(device, stat.S_IFCHR | 0o600, os.stat("/dev/zero").st_rdev)
+    script = ("import mmap, sys, time; file = open(sys.argv[1]); "
+              "kept = mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC); "
+              "print('mapped', flush=True); time.sleep(600)")
+    process = spawn(sys.executable, "-c", script, device).wait_for("mapped")
+    libc, in_open = ctypes.CDLL(None), 0x20
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as opens:
+        assert libc.inotify_add_watch(opens.fileno(), bytes(device), in_open) > 0
+        report = hearth("doctor", "-p", process.pid, status=None)
+        assert not opens.read(4096)
+        device.open().close()
+        assert opens.read(4096)
+    assert "is not a regular file" in report.stdout
+
+
+@contextlib.contextmanager
+def layouts_filled(recording):
+    """Leaves no room in the recording's map of layouts."""
+    libbpf = ctypes.CDLL("libbpf.so.1")
+    for map_id, fields in bpf_objects(recording.pid, "map").items():
+        fd, info = libbpf.bpf_map_get_fd_by_id(map_id), ctypes.create_string_buffer(40)
+        assert libbpf.bpf_obj_get_info_by_fd(fd, info, ctypes.byref(ctypes.c_uint32(len(info)))) == 0
+        if info[24:32] == b"layouts\0":
+            break
+        os.close(fd)
+    keys = [ctypes.byref(ctypes.c_uint64(2**62 + i)) for i in range(int(fields["max_entries"]))]
+    for key in keys:
+        assert libbpf.bpf_map_update_elem(fd, key, bytes(int(fields["value_size"])), ctypes.c_uint64(0)) == 0
+    yield
+    for key in keys:
+        libbpf.bpf_map_delete_elem(fd, key)
+    stored = ctypes.c_uint64()
+    wait_until(lambda: libbpf.bpf_map_get_next_key(fd, None, ctypes.byref(stored)) == 0, "another try", 10)
+    os.close(fd)
+
+
+def test_a_layout_that_finds_no_room_is_reported_and_stored_later(spawn):
+    with Cgroup() as cgroup, Recorder("--cgroup", cgroup.path, "-F", 199) as recording:
+        with layouts_filled(recording):
+            process = spawn(*jdks.system().command("Shares", "-Xint"), 0, cgroup=cgroup).wait_for("warm")
+            recording.wait_for("too many processes run such code")
+        java.wait_for_cpu(process.pid, 0.5)
+    assert java.walked(recording).whole().under("Shares.main", "Shares.round").total() > 50

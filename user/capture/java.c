@@ -1,6 +1,7 @@
 #include "capture/java.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 
 #include "base/clock.h"
 #include "base/notice.h"
@@ -34,13 +35,14 @@ struct runtime {
     struct jvm *jvm;
     struct roster *roster;
     int64_t found_ns;
-    const struct jvm_layout *published;
+    const struct jvm_layout *published; /* what the map holds for it */
 };
 
 struct java {
     struct code_tables *tables;
     struct process_table *processes;
     int layouts_fd;
+    bool has_failed_to_publish;
     bool wants_perf_map;
     size_t name_budget_bytes;
     size_t name_bytes;
@@ -48,7 +50,7 @@ struct java {
     GHashTable *said;     /* the notices given so far */
     struct jvm_layout frame_pointer;
     struct jvm_layout innermost;
-    struct jvm_layout too_late;
+    struct jvm_layout unknown_code;
 };
 
 static void destroy_runtime(void *data)
@@ -73,7 +75,7 @@ struct java *java_create(struct code_tables *tables, struct process_table *proce
         .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .frame_pointer.walk = JVM_WALK_FRAME_POINTER,
         .innermost.walk = JVM_WALK_INNERMOST,
-        .too_late.walk = JVM_WALK_TOO_LATE,
+        .unknown_code.walk = JVM_WALK_UNKNOWN_CODE,
     };
     return java;
 }
@@ -193,14 +195,29 @@ static const struct jvm_layout *choose_layout(struct java *java, const struct pr
     return jvm_layout(runtime->jvm);
 }
 
-static void publish(struct java *java, struct runtime *runtime, const struct jvm_layout *layout)
+/* Returns 0 or an errno. A layout that cannot be stored takes the one before it away too. */
+static int store_layout(int layouts_fd, uint64_t id, const struct jvm_layout *layout)
 {
     UNDISTURBED;
-    runtime->published = layout;
-    if (layout)
-        bpf_map_update_elem(java->layouts_fd, &runtime->id, layout, BPF_ANY);
-    else
-        bpf_map_delete_elem(java->layouts_fd, &runtime->id);
+    int failure = layout ? -bpf_map_update_elem(layouts_fd, &id, layout, BPF_ANY) : 0;
+    if (layout && !failure)
+        return 0;
+    int deletion = -bpf_map_delete_elem(layouts_fd, &id);
+    return failure ? failure : deletion == ENOENT ? 0 : deletion;
+}
+
+/* While a process has no layout, the programs send its stacks here, and each of them leads to another try. */
+static void publish(struct java *java, struct runtime *runtime, const struct jvm_layout *layout)
+{
+    int failure = store_layout(java->layouts_fd, runtime->id, layout);
+    runtime->published = failure ? NULL : layout;
+    if (!failure || java->has_failed_to_publish)
+        return;
+    java->has_failed_to_publish = true;
+    notice(
+        "cannot tell the kernel how to walk a process's generated code (%s); until that succeeds, its stacks "
+        "are walked late and may be incomplete",
+        failure == E2BIG ? "too many processes run such code" : g_strerror(failure));
 }
 
 static struct runtime *runtime_of(struct java *java, struct process *process)
@@ -270,7 +287,7 @@ const struct jvm_layout *java_layout_for_past(struct java *java, const struct jv
     bool is_recent = clock_monotonic_ns() - time_ns < REUSE_NS;
     if (layout->walk != JVM_WALK_HOTSPOT || is_recent || was_young(java, process, time_ns))
         return layout;
-    return &java->too_late;
+    return &java->unknown_code;
 }
 
 const struct jvm_layout *java_layout(struct java *java, struct process *process, uint64_t id)
@@ -281,12 +298,13 @@ const struct jvm_layout *java_layout(struct java *java, struct process *process,
     runtime->id = id;
     if (!runtime->is_searched)
         search(java, process, runtime);
-    /* With nothing published, the programs go on sending this process's stacks here. */
     const struct jvm_layout *layout = choose_layout(java, process, runtime);
+    /* Before it has an interpreter, a JVM runs a few stubs, such as the one that examines the CPU. No perf
+     * map would name them. */
     if (!layout)
-        return &java->innermost;
+        return jvm_is_alive(runtime->jvm) ? &java->unknown_code : &java->innermost;
     publish(java, runtime, layout);
-    if (layout->walk == JVM_WALK_HOTSPOT)
+    if (layout->walk == JVM_WALK_HOTSPOT && runtime->published)
         load_tables(java, process);
     return layout;
 }
@@ -377,8 +395,10 @@ const char *java_perf_map_advice(struct java *java, struct process *process)
         return NULL;
     if (runtime->jvm && jvm_state(runtime->jvm) == JVM_OPENJ9)
         return "OpenJ9 writes one when it is started with -Xjit:perfTool";
-    if (!java->wants_perf_map && (!runtime->jvm || jvm_state(runtime->jvm) == JVM_STARTING))
-        return "it is a JVM that had no interpreter yet, or had gone, when hearth came to read it";
+    if (!java->wants_perf_map && runtime->jvm && jvm_state(runtime->jvm) == JVM_RECOGNISED)
+        return "it is a JVM, but this code is not Java's: a library such as JNA or libffi made it";
+    if (!java->wants_perf_map && (runtime->jvm ? !jvm_is_alive(runtime->jvm) : !process_still_runs(process)))
+        return "it is a JVM that had ended when hearth came to read it";
     return "from JDK 17, `jcmd PID Compiler.perfmap` writes one, and so does -XX:+UnlockDiagnosticVMOptions "
            "-XX:+DumpPerfMapAtExit";
 }
