@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 
+from . import native
 from .bench import cpu_seconds
 from .environment import GUEST
 from .folded import Stacks
@@ -25,8 +26,11 @@ def is_method(frame):
 
 
 def walked(recording, *arguments):
-    """Its stacks but for [lost] ones, which on a busy machine are timer ticks that the kernel skipped."""
-    return recording.stacks(*arguments).without("[lost]")
+    """Its stacks but for timer ticks that a busy machine never delivered. Tests pick the stacks under some
+    Java frame, which a lost sample lacks, so any other loss fails here."""
+    stacks = native.walked(recording, *arguments)
+    assert not stacks.under("[lost]"), recording.stderr
+    return stacks
 
 
 def methods(stacks):
