@@ -5,44 +5,27 @@
  * it often still points at an older interpreted frame. Believing it then would skip frames. */
 #pragma once
 
-#include "bpf/unwind/hotspot_code.h"
+#include "bpf/unwind/hotspot_ahead_arm64.h"
 
 #define REGISTER_BYTECODE 22
 #define INTERPRETER_SP 20 /* the operand stack's top; the caller's sp on the way out, until JDK 19 */
 #define SECOND_SCRATCH 9  /* the caller's sp on the way out, from JDK 20 */
 
-#define PUSH_FRAME_RECORD 0xa9bf7bfd /* stp x29, x30, [sp, #-16]! */
-#define POP_FRAME_RECORD 0xa8c17bfd  /* ldp x29, x30, [sp], #16 */
-#define SUB_SP_SCRATCH 0xcb2863ff    /* sub sp, sp, x8 */
-#define MOV_SP_SCRATCH 0x9100011f    /* mov sp, x8 */
+#define SUB_SP_SCRATCH 0xcb2863ff /* sub sp, sp, x8 */
+#define MOV_SP_SCRATCH 0x9100011f /* mov sp, x8 */
 #define RET 0xd65f03c0
+#define BR_X19 0xd61f0260
+#define BR_X23 0xd61f02e0
 
 /* A prologue has a class check, stack probes and an entry barrier; an epilogue only a safepoint poll. */
 #define LONGEST_PROLOGUE 32
 #define LONGEST_EPILOGUE 6
 #define OSR_PROLOGUE_BYTES 48
-
-WALK_INLINE __u32 instruction_at(struct walk *walk, __u64 address)
-{
-    return (__u32)jvm_word(walk, address);
-}
+#define MOST_ROUTINE_BYTES 768
 
 WALK_INLINE bool stores_frame_record(__u32 instruction)
 {
     return (instruction & 0xffc07fff) == 0xa9007bfd; /* stp x29, x30, [sp, #N] */
-}
-
-WALK_INLINE bool is_jump(__u32 instruction)
-{
-    return instruction >> 26 == 0x05 || instruction >> 25 == 0x6b; /* b; br, blr, ret */
-}
-
-/* The N of `add sp, sp, #N` or `sub sp, sp, #N`, or 0. */
-WALK_INLINE __u64 sp_immediate(__u32 instruction, bool subtracts)
-{
-    if ((instruction & 0xff8003ff) != (subtracts ? 0xd10003ff : 0x910003ff))
-        return 0;
-    return (__u64)(instruction >> 10 & 0xfff) << (instruction >> 22 & 1) * 12;
 }
 
 WALK_INLINE bool arch_is_return_barrier(__u64 instructions)
@@ -84,6 +67,11 @@ WALK_FUNCTION int arch_leave_interpreter_gap(struct walk *walk)
     if (!walk)
         return 0;
     __u64 sp = walk->sp, link = link_register(walk);
+    /* An entry such as that of Math.sin builds no frame, and keeps its return address in a register that the
+     * routine which it calls preserves. If that is using it, the value is no caller's. */
+    __u32 instruction = instruction_at(walk, walk->pc);
+    if (instruction == BR_X19 || instruction == BR_X23)
+        return try_return(walk, instruction == BR_X19 ? walk->base : walk->registers.general[23], sp);
     /* An exception has left a frame, and it and the return address are pushed while the handler is sought. */
     if (!walk->interrupted)
         return try_return(walk, walk_stack_word(walk, sp + 24), sp + 32);
@@ -155,7 +143,7 @@ WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
                        ? LEFT_OUTSIDE_BODY
                        : 0;
     }
-    return frame_bytes && try_frame_ending_from(walk, walk->sp + frame_bytes) ? LEFT_BODY : 0;
+    return frame_bytes && try_frame_ending(walk, compiled_frame_start(walk) + frame_bytes) ? LEFT_BODY : 0;
 }
 
 WALK_INLINE bool arch_leave_dispatch_stub(struct walk *walk)
@@ -184,6 +172,22 @@ WALK_INLINE bool arch_leave_field_getter(struct walk *walk)
     return !in_code_cache(walk, link_register(walk)) && leave_before_any_call(walk, link_register(walk));
 }
 
+WALK_INLINE bool near_call_stub(struct walk *walk)
+{
+    const __u64 reach = 256;
+    return walk->pc - (walk->hotspot.layout.call_stub_return - reach) < 2 * reach &&
+           in_libjvm(walk, arch_code_address(walk_stack_word(walk, walk->fp + 8)));
+}
+
+/* Any library may call it, and it keeps a frame pointer from its second instruction on. */
+WALK_INLINE bool leave_upcall_stub(struct walk *walk)
+{
+    bool has_just_pushed = walk->interrupted && instruction_at(walk, walk->pc - 4) == PUSH_FRAME_RECORD;
+    __u64 record = has_just_pushed ? walk->sp : walk->fp;
+    walk->base = 0;
+    return within(walk, record, LARGEST_JAVA_FRAME_BYTES) && leave_frame_ending(walk, record + 16);
+}
+
 WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)
@@ -196,17 +200,19 @@ WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
             return leave_frameless(walk, link, sp);
         if (instruction == POP_FRAME_RECORD)
             return leave_frame_ending(walk, sp + 16);
-        bool from_elsewhere = link < blob->code || link >= blob->end;
-        if (from_elsewhere && (in_code_cache(walk, link) || in_libjvm(walk, link)))
-            return leave_before_any_call(walk, link);
     }
+    if (jvm_word(walk, blob->name) == NAME_UPCALL)
+        return leave_upcall_stub(walk);
+    bool from_elsewhere = link < blob->code || link >= blob->end;
+    if (from_elsewhere && (in_code_cache(walk, link) || in_libjvm(walk, link)))
+        return leave_before_any_call(walk, link);
     if (frame_bytes)
         return in_code_cache(walk, arch_code_address(walk_stack_word(walk, sp + frame_bytes - 8))) &&
                leave_frame_ending(walk, sp + frame_bytes);
     /* Without a frame of its own fp is an older frame's, which called Java and not a stub. */
     __u64 caller = arch_code_address(walk_stack_word(walk, walk->fp + 8));
     bool is_own = near_call_stub(walk) ||
-                  (within(walk, walk->fp, MOST_PUSHED_BYTES) &&
+                  (within(walk, walk->fp, MOST_ROUTINE_BYTES) &&
                    !within(walk, walk_stack_word(walk, walk->fp - SLOT_LAST_SP), walk->fp - sp) &&
                    (in_code_cache(walk, caller) || in_libjvm(walk, caller)));
     return is_own && leave_frame_ending(walk, walk->fp + 16);

@@ -18,6 +18,7 @@
 #define NAME_VTABLE_STUBS 0x6320656c62617476ULL    /* "vtable c" */
 #define NAME_INLINE_CACHES 0x6143656e696c6e49ULL   /* "InlineCa" */
 #define NAME_FIELD_GETTER 0x747361665f696e6aULL    /* "jni_fast" */
+#define NAME_UPCALL 0x735f6c6c61637075ULL          /* "upcall_s" */
 #define NAME_DEOPTIMIZATION 0x696d6974706f6544ULL  /* "Deoptimi" */
 #define NAME_UNCOMMON_TRAP 0x6e6f6d6d6f636e55ULL   /* "Uncommon" */
 
@@ -166,19 +167,21 @@ WALK_INLINE bool is_return_barrier(struct walk *walk, __u64 address)
     return walk->hotspot.layout.continuation_tail && arch_is_return_barrier(jvm_word(walk, address));
 }
 
-/* Whether a frame of Java's, with these registers, could be the caller. The interpreter's and the call stub's
- * frames rest on fp alone and compiled ones on sp alone, so the other may be anything. Replaces hotspot.blob.
- */
+/* Whether a frame of Java's, with these registers, could be the caller. The frames of the interpreter and of
+ * the stubs that call Java rest on fp alone and compiled ones on sp alone, so the other may be anything.
+ * Replaces hotspot.blob. */
 WALK_INLINE bool is_java_caller(struct walk *walk, __u64 pc, __u64 sp, __u64 fp)
 {
     if (!in_code_cache(walk, pc))
         return false;
+    bool could_be_frame = within(walk, fp, LARGEST_JAVA_FRAME_BYTES) && fp % 8 == 0;
     if (in_interpreter(walk, pc) || pc == walk->hotspot.layout.call_stub_return)
-        return within(walk, fp, LARGEST_JAVA_FRAME_BYTES) && fp % 8 == 0;
+        return could_be_frame;
     if (!within(walk, sp, LARGEST_JAVA_FRAME_BYTES) || !hotspot_find_blob(walk, pc))
         return false;
     if (!walk->hotspot.blob.is_nmethod)
-        return is_return_barrier(walk, pc);
+        return jvm_word(walk, walk->hotspot.blob.name) == NAME_UPCALL ? could_be_frame
+                                                                      : is_return_barrier(walk, pc);
     __u64 next = walk_stack_word(walk, sp + walk->hotspot.blob.frame_bytes - 8);
     return sp % 16 == 0 && walk->hotspot.blob.frame_bytes && in_code_cache(walk, arch_code_address(next));
 }
@@ -225,23 +228,4 @@ WALK_INLINE bool leave_frameless(struct walk *walk, __u64 return_address, __u64 
 {
     walk_return_to(walk, return_address, sp);
     return true;
-}
-
-/* Where a frame's size is off by what was pushed around a call to the runtime. */
-#define MOST_PUSHED_BYTES 768
-
-WALK_INLINE bool try_frame_ending_from(struct walk *walk, __u64 sp)
-{
-    for (__u64 pushed = 0; pushed < MOST_PUSHED_BYTES; pushed += 16) {
-        if (try_frame_ending(walk, sp + pushed))
-            return true;
-    }
-    return false;
-}
-
-WALK_INLINE bool near_call_stub(struct walk *walk)
-{
-    const __u64 reach = 256;
-    return walk->pc - (walk->hotspot.layout.call_stub_return - reach) < 2 * reach &&
-           in_libjvm(walk, arch_code_address(walk_stack_word(walk, walk->fp + 8)));
 }

@@ -20,12 +20,56 @@ struct hotspot_blob {
     __u64 original_pc_slot; /* bytes above sp */
 };
 
+#if defined(__TARGET_ARCH_arm64) || (!defined(__bpf__) && defined(__aarch64__))
+/* The thread as it will be some instructions from now. */
+struct hotspot_ahead {
+    __u64 pc;
+    __u64 sp;
+    __u64 fp;
+    __u64 highest_sp;
+};
+#else
+#include "include/x86_instruction.h"
+
+#define AHEAD_COPY_BYTES 256
+#define AHEAD_WRITTEN_WORDS 64
+
+/* Why a look ahead has ended. */
+enum ahead_end {
+    AHEAD_RUNNING,
+    AHEAD_RETURNED,
+    AHEAD_JUMPED, /* to other code, or through a register */
+    AHEAD_LOST,
+};
+
+/* The thread as it will be some instructions from now. A value of 0 is not known. */
+struct hotspot_ahead {
+    __u64 pc;
+    __u64 registers[16]; /* by DWARF number */
+    __u64 end;           /* enum ahead_end */
+    __u64 code_low;      /* the code to stay in */
+    __u64 code_high;
+    __u64 loop_end; /* the furthest place from which it has jumped back */
+    __u64 highest_sp;
+    __u64 frame_record; /* the first value that rbp has been given from rsp */
+    struct x86_instruction instruction;
+    __u64 copy_start;
+    __u8 copy[AHEAD_COPY_BYTES + 8]; /* of the code, so that a word may be read at any offset */
+
+    /* What it will have written to the stack, by the address's low bits. */
+    __u64 written_mask;
+    __u32 written_addresses[AHEAD_WRITTEN_WORDS];
+    __u64 written_values[AHEAD_WRITTEN_WORDS];
+};
+#endif
+
 struct hotspot_state {
     /* Zero this to begin a walk; the rest is set up when the walk first meets the JVM. */
     __u64 is_ready;
     struct jvm_layout layout;
     struct hotspot_blob blob; /* the last one found */
     __u64 header[JVM_MAX_HEADER_BYTES / 8];
+    struct hotspot_ahead ahead;
 
     /* While walk->sp equals this, the current frame is known to be in the middle of a call to Java. */
     __u64 calling_sp;

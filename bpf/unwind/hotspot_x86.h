@@ -2,34 +2,18 @@
  * and stubs. Each function moves to the caller and returns nonzero, or returns 0 if it cannot be sure.
  *
  * Compiled code keeps rsp a multiple of 16 and uses rbp for anything, so rbp often still points at an older
- * interpreted frame. Believing it then would skip frames. */
+ * interpreted frame. Believing it then would skip frames. Frames are not cleared, so they hold the return
+ * addresses of finished calls, and a word that looks like one proves nothing: the code has to say where it
+ * is. */
 #pragma once
 
-#include "bpf/unwind/hotspot_code.h"
+#include "bpf/unwind/hotspot_ahead_x86.h"
 
-#define RAX 0
-#define RDX 1
-#define RBX 3
-#define RDI 5
-#define R11 11
-#define R13 13
 #define REGISTER_BYTECODE R13
 
 /* Instructions, or their first bytes, as little-endian words. */
 #define PUSH_RAX 0x50
 #define PUSH_RBP 0x55
-#define POP_RAX 0x58
-#define POP_RDX 0x5a
-#define POP_RBP 0x5d
-#define POP_RDI 0x5f
-#define POP_MEMORY 0x8f
-#define RET 0xc3
-#define CALL_RELATIVE 0xe8
-#define REX_B 0x41
-#define POP_MEMORY_WIDE 0x8f48
-#define POP_R13 0x5d41
-#define JMP_RAX 0xe0ff
-#define JMP_RDI 0xe7ff
 #define MOV_R10_IMMEDIATE 0xba49
 #define CALL_R10 0xd2ff41
 #define MOV_RBP_RSP 0xec8b48
@@ -37,9 +21,6 @@
 #define MOV_R13_RSP 0xec8b4c
 #define LEA_R13_RSP 0x246c8d4c
 #define MOV_RSP_R13 0xe58b49
-#define STORE_THREAD_BYTE 0x87c641
-#define MOV_RSP_RBX 0xe38b48
-#define MOV_RSP_R11 0xe38b49
 #define MOV_RSP_THREAD_FIELD 0xa78b49
 #define LOAD_LAST_SP 0xf0658b48       /* mov rsp, [rbp - 16] */
 #define LOAD_LAST_SP_INDEX 0xf04d8b48 /* mov rcx, [rbp - 16] */
@@ -47,11 +28,19 @@
 #define SUB_RSP_BYTE 0xec8348
 #define SUB_RSP_WORD 0xec8148
 #define AND_RSP 0xe48348
-#define ADD_RSP_8 0x08c48348
 #define STORE_RAX_AT_RSP 0x24048948
 #define STORE_RBP_AT_RSP 0x242c8948
 #define STORE_RBP_NEAR 0x246c8948
 #define STORE_RBP_FAR 0x24ac8948
+
+/* In instructions. The longest stretch with words below a compiled frame saves and restores every register.
+ */
+#define LONGEST_LOOK 192
+#define LONGEST_EPILOGUE 8
+
+#define MOST_ROUTINE_BYTES 2048
+/* From the sp of an interpreter's entry that builds no frame to its caller's. */
+#define MOST_ENTRY_BYTES 96
 
 WALK_INLINE bool starts(__u64 code, __u64 instruction)
 {
@@ -96,21 +85,6 @@ WALK_INLINE bool arch_is_at_last_sp(struct walk *walk, __u64 last_sp)
     return starts(code, LOAD_LAST_SP) || starts(code, LOAD_LAST_SP_INDEX) || starts(code, LEA_RSP_INDEXED);
 }
 
-/* After `leave`, the return address is popped into a register, and another holds the caller's sp. */
-WALK_INLINE bool leave_interpreter_exit(struct walk *walk, __u64 top)
-{
-    __u64 code = jvm_word(walk, walk->pc);
-    if (starts(code, STORE_THREAD_BYTE)) /* JDK 25 clears a flag on the way */
-        code = jvm_word(walk, walk->pc + 8);
-    if (starts(code, POP_R13) || starts(code, POP_RDX) || starts(code, POP_RDI))
-        return try_return(walk, top, live(walk, starts(code, POP_RDI) ? R11 : RBX));
-    if (starts(code, MOV_RSP_R11) || starts(code, JMP_RDI))
-        return try_return(walk, live(walk, RDI), live(walk, R11));
-    __u64 rbx = live(walk, RBX);
-    bool restores_rsp = starts(code, MOV_RSP_RBX) || walk->sp == rbx;
-    return try_return(walk, live(walk, R13), rbx) || (restores_rsp && try_return(walk, live(walk, RDX), rbx));
-}
-
 /* Until a method's frame is built, r13 holds the caller's sp, and the return address is on top or in rax. */
 WALK_INLINE bool leave_interpreter_entry(struct walk *walk, __u64 top)
 {
@@ -125,16 +99,46 @@ WALK_INLINE bool leave_interpreter_entry(struct walk *walk, __u64 top)
     return (walk->sp < r13 && try_return(walk, top, r13)) || try_return(walk, live(walk, RAX), r13);
 }
 
+/* A stub that passes an exception on jumps to the handler with the return address in rdx, and any other jumps
+ * with it on top. */
+WALK_INLINE bool leave_after_jump(struct walk *walk)
+{
+    const __u64 *registers = walk->hotspot.ahead.registers;
+    __u64 sp = registers[REGISTER_SP], fp = registers[REGISTER_FP];
+    if (sp % 16 == 0 && hotspot_try_caller(walk, registers[RDX], sp, fp))
+        return true;
+    __u64 top = ahead_stack_word(walk, sp);
+    return hotspot_try_caller(walk, top, sp + 8, fp) || hotspot_try_caller(walk, registers[RDX], sp, fp);
+}
+
+/* The interpreter returns by a jump, from a method's frame and from the entries that compute a result with
+ * none, as that of Math.sin does. */
+WALK_INLINE bool leave_interpreter_exit(struct walk *walk)
+{
+    struct hotspot_ahead *ahead = &walk->hotspot.ahead;
+    ahead_begin(walk, walk->hotspot.layout.interpreter_low, walk->hotspot.layout.interpreter_high);
+    /* What such an entry calls keeps the caller's sp in r13, but a walk does not carry that register along.
+     */
+    if (!walk->interrupted && within(walk, live(walk, R13), MOST_ENTRY_BYTES))
+        ahead->registers[R13] = live(walk, R13);
+    ahead_run(walk, LONGEST_LOOK);
+    if (ahead->end != AHEAD_RETURNED && ahead->end != AHEAD_JUMPED)
+        return false;
+    __u64 sp = ahead->registers[REGISTER_SP];
+    if (!sp && in_interpreter(walk, ahead->pc))
+        sp = ahead->highest_sp;
+    return hotspot_try_caller(walk, ahead->pc, sp, ahead->registers[REGISTER_FP]) ||
+           (ahead->end == AHEAD_JUMPED && leave_after_jump(walk));
+}
+
 /* In the interpreter, but between two frames. */
 WALK_FUNCTION int arch_leave_interpreter_gap(struct walk *walk)
 {
     if (!walk)
         return 0;
-    __u64 sp = walk->sp, top = walk_stack_word(walk, sp);
-    if (walk->interrupted && (leave_interpreter_exit(walk, top) || leave_interpreter_entry(walk, top)))
-        return true;
-    /* An exception has left a frame, and it and the return address are pushed while the handler is sought. */
-    return try_return(walk, top, sp + 16) || try_return(walk, walk_stack_word(walk, sp + 8), sp + 24);
+    if (in_interpreter(walk, walk->pc) && leave_interpreter_exit(walk))
+        return 1;
+    return walk->interrupted && leave_interpreter_entry(walk, walk_stack_word(walk, walk->sp));
 }
 
 /* An adapter that has the caller's call patched saves all registers, with the return address's place in r13.
@@ -194,10 +198,10 @@ WALK_FUNCTION int arch_leave_adapter(struct walk *walk)
     return try_return(walk, in_rax ? rax : walk_stack_word(walk, walk->sp), r13);
 }
 
-/* Only the saved rbp and the return address are on the stack. */
+/* In a prologue, with only the saved rbp and the return address on the stack. */
 WALK_INLINE bool is_frame_edge(struct walk *walk, __u64 code, __u64 frame_bytes)
 {
-    if (starts(code, POP_RBP) || sets_rbp_to_rsp(code))
+    if (sets_rbp_to_rsp(code))
         return true;
     if (frame_bytes <= 16 || rsp_decrement(code) != frame_bytes - 16)
         return false;
@@ -213,28 +217,6 @@ WALK_INLINE bool is_saving_rbp(__u64 code, __u64 frame_bytes)
            (starts(code, STORE_RBP_FAR) && code >> 32 == frame_bytes - 16);
 }
 
-/* One word lies below the frame, for alignment or on its way from one slot to another. */
-WALK_INLINE bool drops_word(__u64 code)
-{
-    return starts(code, ADD_RSP_8) || starts(code, POP_MEMORY) || starts(code, POP_MEMORY_WIDE);
-}
-
-/* How much the next instructions pop, up to two words. */
-WALK_INLINE __u64 bytes_to_pop(__u64 code)
-{
-    if (drops_word(code))
-        return 8;
-    __u64 bytes = 0;
-    for (__u32 i = 0; i < 2; i++) {
-        code >>= starts(code, REX_B) ? 8 : 0;
-        if ((code & 0xf8) != POP_RAX)
-            break;
-        code >>= 8;
-        bytes += 8;
-    }
-    return bytes;
-}
-
 /* A method calls the interpreter through a trampoline of its own, which is no second frame of that method. */
 WALK_INLINE bool arch_leave_trampoline(struct walk *walk)
 {
@@ -243,79 +225,104 @@ WALK_INLINE bool arch_leave_trampoline(struct walk *walk)
            try_return(walk, top, walk->sp + 8);
 }
 
-WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
-{
-    if (!walk)
-        return 0;
-    __u64 code = jvm_word(walk, walk->pc), sp = walk->sp;
-    if (walk->interrupted) {
-        if (sp % 16 && !drops_word(code) && try_return(walk, walk_stack_word(walk, sp), sp + 8))
-            return LEFT_OUTSIDE_BODY;
-        if (sp % 16 == 0 && is_frame_edge(walk, code, frame_bytes))
-            return try_frame_ending(walk, sp + 16) ? LEFT_OUTSIDE_BODY : 0;
-        if (is_saving_rbp(code, frame_bytes))
-            return try_return(walk, walk_stack_word(walk, sp + frame_bytes - 8), sp + frame_bytes)
-                       ? LEFT_OUTSIDE_BODY
-                       : 0;
-    }
-    if (!frame_bytes)
-        return 0;
-    return try_frame_ending_from(walk, (sp + bytes_to_pop(code) + frame_bytes + 8) & ~15ULL) ? LEFT_BODY : 0;
-}
-
-/* Whether the address follows a call to the blob that hotspot.blob describes. */
-WALK_FUNCTION int returns_from_blob(struct walk *walk, __u64 address)
+/* Where the call that returns to the address went, if it names a place in the blob that hotspot.blob
+ * describes; otherwise 0. */
+WALK_FUNCTION __u64 entry_called_before(struct walk *walk, __u64 address)
 {
     if (!walk || !in_code_cache(walk, address))
         return 0;
     __u64 call = jvm_word(walk, address - 5), target = 0;
     if (starts(call >> 16, CALL_R10) && starts(jvm_word(walk, address - 13), MOV_R10_IMMEDIATE))
         target = jvm_word(walk, address - 11);
-    else if (starts(call, CALL_RELATIVE))
+    else if (starts(call, X86_CALL))
         target = address + (__u64)(__s32)(call >> 8);
-    return target >= walk->hotspot.blob.code && target < walk->hotspot.blob.end;
+    return target >= walk->hotspot.blob.code && target < walk->hotspot.blob.end ? target : 0;
 }
 
-/* A routine such as an array copy, whose frame has no recorded size. Most set up rbp; some only push. */
-WALK_INLINE bool leave_routine(struct walk *walk)
+/* The code ahead pops nothing, so the frame is whole or is still being built. */
+WALK_INLINE int leave_compiled_as_it_is(struct walk *walk, __u64 frame_bytes)
 {
-    const __u64 most_frame_bytes = 4096, most_searched_bytes = 1024;
-    __u64 sp = walk->sp, fp = walk->fp, top = walk_stack_word(walk, sp);
-    __u64 framed_return = within(walk, fp, most_frame_bytes) ? walk_stack_word(walk, fp + 8) : 0;
-    if (returns_from_blob(walk, framed_return) || near_call_stub(walk))
-        return leave_frame_ending(walk, fp + 16);
-    if (walk->interrupted && sp % 16 && in_libjvm(walk, top))
-        return leave_frameless(walk, top, sp + 8);
-    if (fp == sp && (in_libjvm(walk, framed_return) || in_code_cache(walk, framed_return)))
-        return leave_frame_ending(walk, fp + 16);
-
-    for (__u64 offset = 0; offset < most_searched_bytes; offset += 8) {
-        __u64 candidate = walk_stack_word(walk, sp + offset);
-        if (returns_from_blob(walk, candidate))
-            return leave_frameless(walk, candidate, sp + offset + 8);
-    }
-    /* Stubs that pass an exception on are jumped to rather than called. */
-    if (leave_few_pushes(walk))
-        return true;
-    return within(walk, fp, 128) && in_libjvm(walk, framed_return) && leave_frame_ending(walk, fp + 16);
+    __u64 code = jvm_word(walk, walk->pc), sp = walk->sp;
+    bool left;
+    if (sp % 16)
+        left = try_return(walk, walk_stack_word(walk, sp), sp + 8);
+    else if (walk->interrupted && is_frame_edge(walk, code, frame_bytes))
+        left = try_frame_ending(walk, sp + 16);
+    else if (walk->interrupted && is_saving_rbp(code, frame_bytes))
+        left = try_return(walk, walk_stack_word(walk, sp + frame_bytes - 8), sp + frame_bytes);
+    else
+        return frame_bytes && try_frame_ending(walk, sp + frame_bytes) ? LEFT_BODY : 0;
+    return left ? LEFT_OUTSIDE_BODY : 0;
 }
 
-/* A stub that calls the runtime. Most save registers a few at a time, after setting up rbp. */
-WALK_INLINE bool leave_runtime_stub(struct walk *walk, __u64 code, __u64 frame_bytes)
+/* Intrinsics and the collectors' barriers push words below a compiled frame, so its size alone does not tell
+ * where it ends. */
+WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
 {
+    if (!walk)
+        return 0;
+    const struct hotspot_ahead *ahead = &walk->hotspot.ahead;
     __u64 sp = walk->sp;
-    if (walk->interrupted) {
-        bool made_room = rsp_decrement(jvm_word(walk, walk->pc - 4)) || drops_word(code);
-        if (sp % 16 && !made_room && try_return(walk, walk_stack_word(walk, sp), sp + 8))
-            return true;
-        if (is_saving_rbp(code, frame_bytes))
-            return try_return(walk, walk_stack_word(walk, sp + frame_bytes - 8), sp + frame_bytes);
+    if (!frame_bytes || walk->pc < walk->hotspot.blob.body)
+        return leave_compiled_as_it_is(walk, frame_bytes);
+    ahead_begin(walk, walk->hotspot.blob.code, walk->hotspot.blob.stubs);
+    ahead_run(walk, LONGEST_LOOK);
+    __u64 frame_start = ahead->highest_sp;
+    ahead_run(walk, LONGEST_EPILOGUE);
+
+    __u64 end = ahead->registers[REGISTER_SP], return_address = ahead->pc;
+    bool jumped_frameless = ahead->end == AHEAD_JUMPED && end % 16 && end >= sp;
+    if (jumped_frameless) {
+        return_address = ahead_stack_word(walk, end);
+        end += 8;
     }
-    /* A caller that has pushed arguments leaves sp where no compiled frame ends, so only its PC is checked.
-     */
-    if (within(walk, walk->fp, frame_bytes - 16) && in_code_cache(walk, walk_stack_word(walk, walk->fp + 8)))
-        return leave_frame_ending(walk, walk->fp + 16);
-    __u64 end = sp + frame_bytes + (sp % 16 && drops_word(code) ? 8 : 0);
+    if (jumped_frameless || (ahead->end == AHEAD_RETURNED && end)) {
+        int left = end - sp < frame_bytes ? LEFT_OUTSIDE_BODY : LEFT_BODY;
+        return hotspot_try_caller(walk, return_address, end, ahead->registers[REGISTER_FP]) ? left : 0;
+    }
+    if (frame_start == sp)
+        return leave_compiled_as_it_is(walk, frame_bytes);
+    return try_frame_ending(walk, frame_start + frame_bytes) ? LEFT_BODY : 0;
+}
+
+/* The first slot from this one up that holds the return address of a call to hotspot.blob, or 0. */
+WALK_FUNCTION __u64 find_call_to_blob(struct walk *walk, __u64 slot)
+{
+    for (__u32 i = 0; walk && i < MOST_ROUTINE_BYTES / 8; i++) {
+        if (entry_called_before(walk, walk_stack_word(walk, slot + 8ULL * i)))
+            return slot + 8ULL * i;
+    }
+    return 0;
+}
+
+/* For a long routine that uses rbp for its data, as SHA-512's does. Its caller is the one whose call,
+ * followed through the routine's prologue, brings rsp to where it is. */
+WALK_FUNCTION int leave_routine_by_prologue(struct walk *walk)
+{
+    const __u32 most_calls = 4, longest_prologue = 32;
+    if (!walk)
+        return 0;
+    struct hotspot_ahead *ahead = &walk->hotspot.ahead;
+    __u64 slot = walk->sp - 8;
+    for (__u32 i = 0; i < most_calls && (slot = find_call_to_blob(walk, slot + 8)); i++) {
+        __u64 return_address = walk_stack_word(walk, slot);
+        ahead_begin(walk, walk->hotspot.blob.code, walk->hotspot.blob.end);
+        ahead->pc = entry_called_before(walk, return_address);
+        ahead->registers[REGISTER_SP] = slot;
+        bool saves_rbp = starts(jvm_word(walk, ahead->pc), PUSH_RBP), is_before = ahead->pc <= walk->pc;
+        ahead_run(walk, longest_prologue);
+        if (is_before && ahead->end == AHEAD_RUNNING && ahead->registers[REGISTER_SP] == walk->sp)
+            return saves_rbp ? leave_frame_ending(walk, slot + 8)
+                             : leave_frameless(walk, return_address, slot + 8);
+    }
+    return 0;
+}
+
+/* A stub that has called the runtime. A caller that has pushed arguments leaves sp where no compiled frame
+ * ends, so only its PC is checked. */
+WALK_INLINE bool leave_calling_stub(struct walk *walk, __u64 frame_bytes)
+{
+    __u64 end = within(walk, walk->fp, frame_bytes - 16) ? walk->fp + 16 : walk->sp + frame_bytes;
     return in_code_cache(walk, walk_stack_word(walk, end - 8)) && leave_frame_ending(walk, end);
 }
 
@@ -330,22 +337,46 @@ WALK_INLINE bool arch_leave_field_getter(struct walk *walk)
     return walk->interrupted && leave_frameless(walk, walk_stack_word(walk, walk->sp), walk->sp + 8);
 }
 
-WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
+WALK_INLINE bool leave_stub_ahead(struct walk *walk, __u64 return_address, __u64 sp, __u64 fp)
+{
+    walk->fp = fp;
+    walk->base = walk->hotspot.ahead.end == AHEAD_RETURNED ? walk->hotspot.ahead.registers[REGISTER_BASE] : 0;
+    return leave_frameless(walk, return_address, sp);
+}
+
+WALK_INLINE bool leave_by_frame_record(struct walk *walk, __u64 fp, __u64 frame_bytes)
+{
+    if (fp - (walk->sp - 8) > MOST_ROUTINE_BYTES)
+        return false;
+    __u64 return_address = ahead_stack_word(walk, fp + 8);
+    bool fits_frame = fp + 16 <= walk->sp + frame_bytes && in_code_cache(walk, return_address);
+    return (fits_frame || entry_called_before(walk, return_address)) &&
+           leave_stub_ahead(walk, return_address, fp + 16, ahead_stack_word(walk, fp));
+}
+
+WALK_FUNCTION int leave_stub_by_its_code(struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)
         return 0;
-    __u64 code = jvm_word(walk, walk->pc), top = walk_stack_word(walk, walk->sp);
-    if (walk->interrupted) {
-        bool is_first = starts(code, PUSH_RBP) && sets_rbp_to_rsp(code >> 8);
-        if (starts(code, RET) || (is_first && (in_code_cache(walk, top) || in_libjvm(walk, top))))
-            return leave_frameless(walk, top, walk->sp + 8);
-        if (sets_rbp_to_rsp(code) && starts(jvm_word(walk, walk->pc - 1), PUSH_RBP))
-            return leave_frame_ending(walk, walk->sp + 16);
-        if (starts(code, POP_RBP) && try_frame_ending(walk, walk->sp + 16))
-            return true;
-        /* The frame is gone: the jump is to a callee, or to the caller's exception handler. */
-        if (frame_bytes && ((starts(code, REX_B) ? code >> 8 : code) & 0xf8ff) == JMP_RAX)
-            return try_return(walk, top, walk->sp + 8) || try_return(walk, live(walk, RDX), walk->sp);
-    }
-    return frame_bytes >= 16 ? leave_runtime_stub(walk, code, frame_bytes) : leave_routine(walk);
+    const struct hotspot_ahead *ahead = &walk->hotspot.ahead;
+    ahead_begin(walk, walk->hotspot.blob.code, walk->hotspot.blob.end);
+    ahead_run(walk, LONGEST_LOOK);
+    if (ahead->end == AHEAD_RETURNED && ahead->pc)
+        return leave_stub_ahead(walk, ahead->pc, ahead->registers[REGISTER_SP],
+                                ahead->registers[REGISTER_FP]);
+    /* C1's stubs pass an exception on with their frame in place. */
+    bool keeps_frame = ahead->registers[REGISTER_SP] + frame_bytes == ahead->registers[REGISTER_FP] + 16;
+    if (ahead->end == AHEAD_JUMPED && !(frame_bytes && keeps_frame))
+        return leave_after_jump(walk);
+    /* The end is too far ahead to see, but rbp may be set up on the way there, or be so now. */
+    return leave_by_frame_record(walk, ahead->frame_record, frame_bytes) ||
+           leave_by_frame_record(walk, walk->fp, frame_bytes);
+}
+
+WALK_INLINE bool arch_leave_stub(struct walk *walk, __u64 frame_bytes)
+{
+    if (!walk->interrupted && frame_bytes >= 16 && leave_calling_stub(walk, frame_bytes))
+        return true;
+    return leave_stub_by_its_code(walk, frame_bytes) ||
+           (hotspot_find_blob(walk, walk->pc) && leave_routine_by_prologue(walk));
 }

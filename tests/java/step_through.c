@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/elf.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
@@ -166,6 +167,16 @@ static long await_stop(pid_t tid)
     return WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
 }
 
+/* The two take turns, and waking another CPU for each would take most of the time. */
+static void share_cpu_with(pid_t tid)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    sched_setaffinity(tid, sizeof one, &one);
+}
+
 int main(int argc, char **argv)
 {
     g_assert(argc == 5);
@@ -176,6 +187,7 @@ int main(int argc, char **argv)
     g_autofree struct walk *walk = g_new(struct walk, 1);
     if (ptrace(PTRACE_SEIZE, tid, 0, 0) != 0)
         g_error("cannot trace thread %d: %s", tid, g_strerror(errno));
+    share_cpu_with(tid);
 
     for (long bursts = strtol(argv[3], NULL, 10); bursts > 0; bursts--) {
         ptrace(PTRACE_INTERRUPT, tid, 0, 0);

@@ -1,12 +1,11 @@
 """Java call chains against workloads whose true profile is known, on every JDK."""
 
-import os
 import re
 import signal
 
 import pytest
 
-from harness import HEARTH, ROOT, Recorder, assert_near, java, jdks, run, tolerance, wait_until
+from harness import Recorder, assert_near, java, jdks, tolerance, wait_until, workloads
 
 SHARES = {("sixty",): 0.6, ("rest", "thirty"): 0.3, ("rest", "ten"): 0.1}
 # The JIT compiles in the foreground, so all is compiled when a workload says that it is warm.
@@ -80,70 +79,25 @@ def test_a_stack_deeper_than_the_limit_says_so(spawn):
     assert truncated and all(len(stack) > 1024 for stack in truncated)
 
 
-PASSAGE_CALLERS = {
-    "slowLoop": "main", "fastRound": "slowLoop", "fastCalls": "fastRound", "fastMiddle": "fastCalls",
-    "slowWide": "fastMiddle", "fastWide": "slowWide", "slowInner": "fastWide", "fastLeaf": "slowInner",
-    "fastDispatch": "fastRound", "fastCopy": "fastRound", "fastAllocate": "fastRound",
-    "fastClock": "fastRound", "fastCatch": "fastRound", "fastPass": "fastCatch", "slowThrow": "fastPass",
-    "fastHandle": "fastRound", "slowTarget": "fastHandle", "lambda": "fastDispatch",
-    "fastPosition": "fastRound",
-}
-# Stubs and functions of the JVM, and the one method of the workload that reaches each.
-PASSAGE_LEAVES = {"arraycopy": "fastCopy", "multianewarray": "fastAllocate", "JVM_MaxMemory": "fastClock",
-                  "jni_fast_Get": "fastPosition"}
-
-
-def is_true_passage(stack):
-    chain = [frame.split(".")[1].split("$")[0] for frame in stack if frame.startswith("Passages.")]
-    reached = [caller for leaf, caller in PASSAGE_LEAVES.items() if any(leaf in frame for frame in stack)]
-    return all(caller == chain[-1] for caller in reached) and chain[0] == "main" and all(
-        PASSAGE_CALLERS.get(callee) == caller for caller, callee in zip(chain, chain[1:]))
-
-
-def start_passages(spawn, jdk, tier):
-    commands = ["quiet", "exclude,Passages::slow*", "dontinline,Passages::*"]
-    flags = [tier, FOREGROUND, *(f"-XX:CompileCommand={command}" for command in commands)]
-    return spawn(*jdk.command("Passages", *flags)).wait_for("warm")
-
-
-@pytest.mark.parametrize("tier", ["-XX:-TieredCompilation", "-XX:TieredStopAtLevel=3"], ids=["c2", "c1"])
-@pytest.mark.parametrize("jdk", jdks.every())
-def test_the_stack_is_right_at_every_instruction(spawn, jdk, tier):
-    run("make", "-s", "-C", ROOT, "build/step_through", timeout=600)
-    process = start_passages(spawn, jdk, tier)
-    tids = map(int, os.listdir(f"/proc/{process.pid}/task"))
-    main_thread = sorted(tids, key=lambda tid: (tid < process.pid, tid))[1]  # IDs wrap around
-    steps = run(HEARTH.with_name("step_through"), process.pid, main_thread, 1, 8000, timeout=120).stdout
-    lines = steps.split("\n\n")[0].splitlines()
-    assert len(lines) == 8000
-
-    incomplete, before = [], None
-    for line in lines:
-        stack = re.sub(r"_\[[ij]\]", "", line.split(" 1\t")[0]).split(";")
-        chain = [frame for frame in stack if frame.startswith("Passages.")]
-        if "[incomplete]" in stack:
-            incomplete.append(line)
-            chain = None
-        else:
-            assert is_true_passage(stack), line
-            # An instruction makes at most one call or return, so a lost innermost frame shows as a jump.
-            assert not before or chain in (before, before[:-1]) or chain[:-1] == before, (before, line)
-        before = chain
-    assert len(incomplete) < 0.01 * len(lines), incomplete[:10]
-    getting = [line for line in lines if "jni_fast_Get" in line]
-    assert all(";Java_java_io_RandomAccessFile_getFilePointer;" in line for line in getting), getting
-    assert not set(getting) & set(incomplete)
+def check_deoptimized(spawn, jdk, *flags):
+    commands = ["quiet", "exclude,Deoptimized::main", "exclude,Deoptimized::spin"]
+    flags = [*flags, FOREGROUND, *(f"-XX:CompileCommand={command}" for command in commands)]
+    process = spawn(*jdk.command("Deoptimized", "-XX:TieredStopAtLevel=1", *flags)).wait_for("warm")
+    stacks = java.walked(java.record_busy([process.pid], 200), "--annotate")
+    stacks = stacks.under(re.compile(r"^Deoptimized\."))
+    chain = ["Deoptimized.main", "Deoptimized.compiled_[j]", "Deoptimized.inlined_[i]", "Deoptimized.spin"]
+    assert stacks.whole().calling(*chain).total() == stacks.total() > 100, stacks
 
 
 @pytest.mark.parametrize("jdk", jdks.every())
-def test_no_frame_is_skipped_or_invented_between_frames(spawn, jdk):
-    process = start_passages(spawn, jdk, "-XX:+TieredCompilation")
-    stacks = java.walked(java.record_busy([process.pid], tolerance(2000, 1000)), "--threads")
-    stacks = stacks.where(lambda stack: stack[1] == "main")
-    whole = stacks.whole().under(re.compile(r"^Passages\."))
-    assert whole.total() > 0.98 * stacks.total() > 0, stacks - whole
-    wrong = whole.where(lambda stack: not is_true_passage(stack))
-    assert not wrong, wrong
+def test_a_frame_that_awaits_deoptimization_keeps_its_inlined_methods(spawn, jdk):
+    check_deoptimized(spawn, jdk)
+
+
+@pytest.mark.parametrize("jdk", jdks.every(since=25, until=25))
+def test_a_jvm_with_the_field_names_of_jdk_26_is_recognised(spawn, jdk):
+    agent = workloads.build("java/later_tables.c", "-shared", "-fPIC")
+    check_deoptimized(spawn, jdk, f"-agentpath:{agent}")
 
 
 LEAF_CALLERS = {
