@@ -196,6 +196,10 @@ struct signal_struct {
     atomic_t live;
 };
 
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state, flags;
@@ -213,6 +217,7 @@ struct task_struct {
     struct signal_struct *signal;
     struct bio_list *bio_list;
     struct css_set *cgroups;
+    struct uprobe_task *utask;
     struct thread_struct thread;
 };
 

@@ -42,7 +42,7 @@ static __always_inline void system_call_arguments(const struct pt_regs *register
     arguments[3] = registers->r10;
 }
 
-static __always_inline void copy_registers(struct user_registers *to, struct task_struct *task)
+static __always_inline void copy_saved_registers(struct user_registers *to, struct task_struct *task)
 {
     const struct pt_regs *from = task_registers(task);
     to->general[0] = from->ax;
@@ -94,7 +94,7 @@ static __always_inline void system_call_arguments(const struct pt_regs *register
     arguments[3] = registers->regs[3];
 }
 
-static __always_inline void copy_registers(struct user_registers *to, struct task_struct *task)
+static __always_inline void copy_saved_registers(struct user_registers *to, struct task_struct *task)
 {
     const struct pt_regs *from = task_registers(task);
     /* x0 to x30, sp and pc lie in the same order in both. */
@@ -104,3 +104,16 @@ static __always_inline void copy_registers(struct user_registers *to, struct tas
 }
 
 #endif
+
+/* The instruction that a uprobe's breakpoint has replaced runs in a slot of the kernel's, and belongs where it
+ * came from. */
+static __always_inline void copy_registers(struct user_registers *to, struct task_struct *task)
+{
+    const __u64 slot_bytes = 128;
+    copy_saved_registers(to, task);
+    if (!bpf_core_field_exists(task->utask) || !task->utask)
+        return;
+    const struct uprobe_task *probing = task->utask;
+    if (probing->xol_vaddr && to->pc - probing->xol_vaddr < slot_bytes)
+        to->pc += probing->vaddr - probing->xol_vaddr;
+}

@@ -25,3 +25,12 @@ def test_a_uprobe_counts_only_the_target(spawn):
     program = known("calls")
     spawn(program, 10**12)
     assert record("-e", f"uprobe:{program}:probed", "--", program, 500).stacks().total() == 550
+
+
+def test_samples_of_a_probed_instruction_belong_to_its_function():
+    """The kernel runs that instruction in a page of its own, which is no generated code."""
+    program = known("calls")
+    recording = record("-F", 4999, "-e", f"cpu,uprobe:{program}:probed", "--", program, 50_000)
+    samples = recording.stacks("-e", "cpu")
+    assert samples.calling("main", "often", "probed").total() > 100
+    assert samples.under("[unknown]") == {} and "generated code" not in recording.stderr
