@@ -10,6 +10,8 @@ enum unwind_kind {
     UNWIND_REGISTER,
     /* CFA = *(cfa_register + cfa_offset) + addend. */
     UNWIND_DEREFERENCE,
+    /* CFA = *(cfa_register + cfa_offset + 8 * index_register) + addend. */
+    UNWIND_INDEXED,
     /* An x86-64 PLT: CFA = sp + cfa_offset, and 8 more when (pc & 15) >= addend. */
     UNWIND_PLT,
     /* The kernel's signal frame lies at sp, and holds the interrupted registers. */
@@ -28,22 +30,62 @@ enum unwind_flag {
     UNWIND_RA_IN_REGISTER = 2,
     /* Both sides of x86-64's clone return here. In the new thread, where rax is 0, it is the first frame. */
     UNWIND_AFTER_CLONE = 4,
-    /* The function has left a goroutine's stack for the thread's, and the rule applies to the former. */
-    UNWIND_ON_GOROUTINE = 8,
+    /* fp_offset counts from the stack pointer. */
+    UNWIND_FP_FROM_SP = 8,
+    /* The caller's frame pointer is in the register whose number is fp_offset. */
+    UNWIND_FP_IN_REGISTER = 16,
+    /* The saved_words count from saved_base, not from the CFA. */
+    UNWIND_SAVED_FROM_BASE = 32,
+    /* The rule rests on registers that a call may overwrite, but no function that is called here does. */
+    UNWIND_CALLS_SPARE_REGISTERS = 64,
+    /* Go's code preserves no register but the one that holds the goroutine. */
+    UNWIND_GO = 128,
+    /* With these three the function has left the stack that holds its frame, and the rule applies there. It
+     * is Go's systemstack, which runs Go code on the thread's stack; */
+    UNWIND_GO_SYSTEM_STACK = 256,
+    /* asmcgocall, which runs C there and keeps the goroutine at sp + addend; */
+    UNWIND_GO_CALLS_C = 512,
+    /* or cgocallback, by which C runs Go code on a goroutine's stack. */
+    UNWIND_GO_CALLED_BY_C = 1024,
 };
 
+#define UNWIND_GO_SWITCHES (UNWIND_GO_SYSTEM_STACK | UNWIND_GO_CALLS_C | UNWIND_GO_CALLED_BY_C)
+
+/* The registers that a function must preserve, besides the stack and frame pointers: rbx and r12 to r15, or
+ * x19 to x28. A register's place in that list is its index. */
+#define UNWIND_PRESERVED_REGISTERS 10
+#define UNWIND_NOT_PRESERVED UNWIND_PRESERVED_REGISTERS
+
+static inline __u64 unwind_preserved_index_x86_64(__u64 number)
+{
+    return number == 3 ? 0 : number - 12 < 4 ? number - 11 : UNWIND_NOT_PRESERVED;
+}
+
+static inline __u64 unwind_preserved_index_arm64(__u64 number)
+{
+    return number - 19 < UNWIND_PRESERVED_REGISTERS ? number - 19 : UNWIND_NOT_PRESERVED;
+}
+
+/* In place of a register's number: one whose value is never known. */
+#define UNWIND_NO_REGISTER 255
+
 /* Registers go by DWARF number. All are known in an interrupted frame; in its callers only the stack pointer,
- * the frame pointer and the base register: rbx on x86-64, on which ld.so's resolver rests, and x19 on arm64.
- */
+ * the frame pointer and the preserved registers. Rules are compared as bytes, so there is no padding. */
 struct unwind_rule {
     __s32 cfa_offset;
-    __s32 ra_offset;   /* the return address is saved at CFA + ra_offset */
-    __s32 fp_offset;   /* likewise the caller's frame pointer; 0 when this frame has not changed it */
-    __s32 base_offset; /* likewise the caller's base register */
+    __s32 ra_offset; /* the return address is saved at CFA + ra_offset */
+    __s32 fp_offset; /* likewise the caller's frame pointer; 0 when this frame has not changed it */
     __s32 addend;
     __u8 kind; /* enum unwind_kind */
     __u8 cfa_register;
-    __u16 flags; /* enum unwind_flag */
+    __u8 index_register;
+    __u8 saved_base;
+    __u32 flags; /* enum unwind_flag */
+    /* A bit for each preserved register: the caller's value is at CFA + 8 * saved_words[index], or nowhere.
+     */
+    __u16 saved;
+    __u16 lost;
+    __s16 saved_words[UNWIND_PRESERVED_REGISTERS];
 };
 
 struct unwind_row {

@@ -1,4 +1,4 @@
-/* arm64: register numbers, pointer authentication and the signal frame. */
+/* arm64: register numbers, pointer authentication, call instructions and the signal frame. */
 #pragma once
 
 #include "bpf/unwind/state.h"
@@ -9,6 +9,16 @@
 #define REGISTER_LINK 30
 #define REGISTER_SP 31
 #define REGISTER_COUNT 32
+#define PRESERVED_COUNT 10
+#define arch_preserved_index unwind_preserved_index_arm64
+
+/* The size of a frame that holds only what the call put there. */
+#define BARE_FRAME_BYTES 0
+
+/* Where Go's asmcgocall keeps the depth of the stack that it left, from where it keeps the goroutine; and
+ * where in its frame cgocallback keeps the place of the callback before it. */
+#define GO_DEPTH_FROM_GOROUTINE 8
+#define GO_OUTER_CALLBACK 16
 
 /* The saved frame pointer and link register may lie anywhere in a frame. */
 #define FRAME_RECORD_IS_ON_TOP false
@@ -17,6 +27,19 @@
 WALK_INLINE __u64 arch_code_address(__u64 return_address)
 {
     return return_address & ((1ULL << 48) - 1);
+}
+
+/* Whether the later of these two instructions is bl, or blr with or without authentication. */
+WALK_INLINE bool arch_ends_in_call(__u64 code)
+{
+    __u32 last = code >> 32;
+    return (last & 0xfc000000) == 0x94000000 || (last & 0xfefff000) == 0xd63f0000;
+}
+
+/* Go's code never takes the goroutine out of its register here. */
+WALK_INLINE __u64 arch_thread_local_goroutine(struct walk *walk __attribute__((unused)))
+{
+    return 0;
 }
 
 /* At `sp` lie a siginfo of 128 bytes and the ucontext, whose sigcontext opens with the fault's address. */

@@ -1,47 +1,11 @@
 /* Leaves a native frame, by its file's table or by the frame pointer. */
 #pragma once
 
-#if defined(__TARGET_ARCH_arm64) || (!defined(__bpf__) && defined(__aarch64__))
-#include "bpf/unwind/arch_arm64.h"
-#else
-#include "bpf/unwind/arch_x86.h"
-#endif
+#include "bpf/unwind/first_frame.h"
+#include "bpf/unwind/go.h"
 
 /* No frame is this large, so a frame pointer further away than this is some other value. */
 #define LARGEST_FRAME_BYTES (8 << 20)
-
-/* Makes walk->registers the current frame. */
-WALK_INLINE void walk_enter_registers(struct walk *walk)
-{
-    walk->pc = walk->registers.pc;
-    walk->sp = walk->registers.general[REGISTER_SP];
-    walk->fp = walk->registers.general[REGISTER_FP];
-    walk->base = walk->registers.general[REGISTER_BASE];
-    walk->guessed_sp = 0;
-    walk->interrupted = true;
-}
-
-WALK_INLINE void walk_return_to(struct walk *walk, __u64 return_address, __u64 sp)
-{
-    walk->pc = arch_code_address(return_address);
-    walk->sp = sp;
-    walk->interrupted = false;
-    if (!walk->pc)
-        walk_stop(walk, WALK_INCOMPLETE);
-}
-
-/* 0 when the register's value in this frame is not known. */
-WALK_INLINE __u64 register_value(const struct walk *walk, __u64 number)
-{
-    if (number == REGISTER_SP)
-        return walk->sp;
-    if (number == REGISTER_FP)
-        return walk->fp;
-    if (number == REGISTER_BASE)
-        return walk->base;
-    OPAQUE(number);
-    return walk->interrupted && number < REGISTER_COUNT ? walk->registers.general[number] : 0;
-}
 
 WALK_FUNCTION int frame_pointer_step(struct walk *walk)
 {
@@ -53,6 +17,7 @@ WALK_FUNCTION int frame_pointer_step(struct walk *walk)
         return 0;
     }
     walk->fp = walk_stack_word(walk, frame);
+    walk->base = 0;
     walk_return_to(walk, walk_stack_word(walk, frame + 8), frame + 16);
     if (!FRAME_RECORD_IS_ON_TOP)
         walk->guessed_sp = walk->sp;
@@ -84,9 +49,7 @@ WALK_FUNCTION __u32 find_rule_number(struct walk *walk, __u64 word)
 {
     if (!walk)
         return 0;
-    __u64 slot = word * 0x9e3779b97f4a7c15ULL >> 40;
-    OPAQUE(slot);
-    slot &= WALK_RULE_CACHE - 1;
+    __u64 slot = walk_cache_slot(word);
     if (walk->cached_words[slot] == word)
         return walk->cached_rules[slot];
 
@@ -98,13 +61,15 @@ WALK_FUNCTION __u32 find_rule_number(struct walk *walk, __u64 word)
     }
     walk->cached_words[slot] = word;
     walk->cached_rules[slot] = (__u16)found;
+    walk->cached_calls[slot] = false;
     return found;
 }
 
 /* 0 when it cannot be computed. */
 WALK_INLINE __u64 frame_address(struct walk *walk, const struct unwind_rule *rule)
 {
-    __u64 from = register_value(walk, rule->kind == UNWIND_PLT ? REGISTER_SP : rule->cfa_register);
+    __u64 from =
+        rule->cfa_register == REGISTER_SP ? walk->sp : rule_register(walk, rule->cfa_register, rule->flags);
     if (!from)
         return 0;
     __u64 address = from + (__u64)(__s64)rule->cfa_offset;
@@ -114,10 +79,24 @@ WALK_INLINE __u64 frame_address(struct walk *walk, const struct unwind_rule *rul
         return walk->fp - rule->fp_offset;
     if (rule->kind == UNWIND_PLT)
         return address + ((walk->pc & 15) >= (__u64)rule->addend ? 8 : 0);
-    if (rule->kind != UNWIND_DEREFERENCE)
+    if (rule->kind == UNWIND_REGISTER)
         return address;
+    if (rule->kind == UNWIND_INDEXED) {
+        __u64 index = rule_register(walk, rule->index_register, rule->flags);
+        address = index ? address + 8 * index : 0;
+    }
     address = walk_stack_word(walk, address);
     return address ? address + (__u64)(__s64)rule->addend : 0;
+}
+
+WALK_INLINE __u64 caller_frame_pointer(struct walk *walk, const struct unwind_rule *rule, __u64 cfa)
+{
+    if (rule->flags & UNWIND_FP_IN_REGISTER)
+        return rule_register(walk, (__u32)rule->fp_offset, rule->flags);
+    if (rule->flags & (UNWIND_FP_FROM_FP | UNWIND_FP_FROM_SP))
+        return walk_stack_word(walk,
+                               (rule->flags & UNWIND_FP_FROM_FP ? walk->fp : walk->sp) + rule->fp_offset);
+    return rule->fp_offset ? walk_stack_word(walk, cfa + rule->fp_offset) : walk->fp;
 }
 
 WALK_INLINE void apply_rule(struct walk *walk, const struct unwind_rule *rule)
@@ -127,15 +106,21 @@ WALK_INLINE void apply_rule(struct walk *walk, const struct unwind_rule *rule)
         walk_stop(walk, WALK_INCOMPLETE);
         return;
     }
-    __u64 return_address = rule->flags & UNWIND_RA_IN_REGISTER ? register_value(walk, (__u16)rule->ra_offset)
-                                                               : walk_stack_word(walk, cfa + rule->ra_offset);
-    if (rule->base_offset)
-        walk->base = walk_stack_word(walk, cfa + rule->base_offset);
-    if (rule->flags & UNWIND_FP_FROM_FP)
-        walk->fp = walk_stack_word(walk, walk->fp + rule->fp_offset);
-    else if (rule->fp_offset)
-        walk->fp = walk_stack_word(walk, cfa + rule->fp_offset);
-    walk_return_to(walk, return_address, cfa);
+    __u64 return_address = rule->flags & UNWIND_RA_IN_REGISTER
+                               ? rule_register(walk, (__u32)rule->ra_offset, rule->flags)
+                               : walk_stack_word(walk, cfa + rule->ra_offset);
+    __u64 fp = caller_frame_pointer(walk, rule, cfa);
+    if (rule->saved || rule->lost || rule->flags & UNWIND_GO)
+        note_saved_registers(walk, rule,
+                             rule->flags & UNWIND_SAVED_FROM_BASE ? rule_register(walk, rule->saved_base, 0)
+                                                                  : cfa);
+    walk->fp = fp;
+    walk->exact_frames = rule->flags & UNWIND_GO ? 0 : walk->exact_frames + 1;
+    /* What holds at every function's entry is also what assembly with a forgotten description says. */
+    if (is_no_address(return_address) && cfa - walk->sp > BARE_FRAME_BYTES &&
+        !(rule->flags & UNWIND_RA_IN_REGISTER) && was_never_called(walk, cfa, cfa + rule->ra_offset))
+        walk_stop(walk, WALK_WHOLE);
+    walk_enter_caller(walk, return_address, cfa);
 }
 
 WALK_FUNCTION int signal_step(struct walk *walk)
@@ -146,30 +131,6 @@ WALK_FUNCTION int signal_step(struct walk *walk)
     walk->registers.in_system_call = false;
     walk_enter_registers(walk);
     return 0;
-}
-
-/* Before Go 1.21, systemstack leaves no frame pointer behind on the goroutine's stack. Its place there is in
- * g.m.curg.sched.sp, at offsets that held through all those versions. Nonzero if `sp` was moved there. */
-WALK_FUNCTION int enter_goroutine_stack(struct walk *walk)
-{
-    enum {
-        G_STACK_LOW = 0,
-        G_STACK_HIGH = 8,
-        G_THREAD = 48,
-        G_SAVED_SP = 56,
-        THREAD_GOROUTINE = 192
-    };
-    if (!walk || walk->interrupted)
-        return 0;
-    __u64 thread = walk_stack_word(walk, walk->registers.general[REGISTER_GOROUTINE] + G_THREAD);
-    __u64 goroutine = walk_stack_word(walk, thread + THREAD_GOROUTINE);
-    __u64 sp = walk_stack_word(walk, goroutine + G_SAVED_SP);
-    if (!thread || walk_stack_word(walk, goroutine + G_THREAD) != thread ||
-        sp <= walk_stack_word(walk, goroutine + G_STACK_LOW) ||
-        sp >= walk_stack_word(walk, goroutine + G_STACK_HIGH))
-        return 0;
-    walk->sp = sp;
-    return 1;
 }
 
 WALK_INLINE bool is_first_frame(const struct walk *walk, const struct unwind_rule *rule)
@@ -186,15 +147,18 @@ WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
     __u64 word = word_native(walk->region.table.file,
                              (__u32)(address - walk->region.start + walk->region.file_offset));
     const struct unwind_rule *rule = walk_find_rule(walk, find_rule_number(walk, word));
+    if (rule && stop_if_planted(walk, rule, word))
+        return 0;
     /* No call precedes a signal trampoline: the return address is its first instruction. */
     walk_push(walk, word + (rule && rule->kind == UNWIND_SIGNAL && !walk->interrupted));
-    if (!rule || rule->kind == UNWIND_UNSUPPORTED)
+    if (!rule || rule->kind == UNWIND_UNSUPPORTED ||
+        (rule->flags & UNWIND_GO_SWITCHES && !go_return_to_frame(walk, rule)))
         walk_stop(walk, WALK_INCOMPLETE);
     else if (is_first_frame(walk, rule))
         walk_stop(walk, WALK_WHOLE);
     else if (rule->kind == UNWIND_SIGNAL)
         signal_step(walk);
-    else if (rule->kind == UNWIND_NONE || (rule->flags & UNWIND_ON_GOROUTINE && !enter_goroutine_stack(walk)))
+    else if (rule->kind == UNWIND_NONE)
         frame_pointer_step(walk);
     else
         apply_rule(walk, rule);

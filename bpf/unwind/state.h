@@ -13,11 +13,13 @@
 #include "include/jvm_layout.h"
 
 #ifdef __bpf__
+#define WALK_IS_IN_KERNEL true
 #define WALK_FUNCTION __attribute__((noinline))
 #define WALK_INLINE static __attribute__((always_inline, unused)) inline
 /* Keeps the compiler from reasoning away a bound that the verifier needs to see. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
 #else
+#define WALK_IS_IN_KERNEL false
 #define WALK_FUNCTION static __attribute__((unused))
 #define WALK_INLINE static __attribute__((unused)) inline
 #define OPAQUE(variable) ((void)0)
@@ -49,6 +51,13 @@ struct walk {
     __u64 fp;
     __u64 base;
     __u64 guessed_sp; /* while `sp` equals this, it is only a lower bound */
+    /* The preserved registers after `base`, by index. One whose bit is in `saved` lies at saved_at[index];
+     * one whose bit is in `lost` is not known; any other is still as in `registers`. */
+    __u64 saved_at[UNWIND_PRESERVED_REGISTERS];
+    __u32 saved;
+    __u32 lost;
+    /* How many of the latest frames were known exactly: interrupted, or reached by a rule outside Go. */
+    __u32 exact_frames;
     /* The frame was stopped by an interrupt, a fault, a system call or a signal: `pc` is not a return
      * address, and `registers` holds. */
     __u32 interrupted;
@@ -66,12 +75,19 @@ struct walk {
 
     struct hotspot_state hotspot;
 
+    /* In Go: where on the thread's stack the walk last left C, and the next callback's frame there, or 0. */
+    __u64 go_call_sp;
+    __u64 go_callback_sp;
+
+    __u64 code_before; /* the eight bytes before a return address */
+
     __u64 window_start;
     __u64 window[WALK_WINDOW_BYTES / 8];
 
     /* Kept from walk to walk: a file's number is never used again, so entries cannot go stale. */
     __u64 cached_words[WALK_RULE_CACHE];
     __u16 cached_rules[WALK_RULE_CACHE];
+    __u8 cached_calls[WALK_RULE_CACHE]; /* the word was seen to end a call instruction */
 
 #ifdef __bpf__
     __u64 mm;
@@ -100,6 +116,13 @@ WALK_INLINE void walk_stop(struct walk *walk, enum walk_end end)
 {
     if (walk->end == WALK_RUNNING)
         walk->end = end;
+}
+
+WALK_INLINE __u64 walk_cache_slot(__u64 word)
+{
+    __u64 slot = word * 0x9e3779b97f4a7c15ULL >> 40;
+    OPAQUE(slot);
+    return slot & (WALK_RULE_CACHE - 1);
 }
 
 WALK_INLINE void walk_push(struct walk *walk, __u64 word)

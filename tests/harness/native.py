@@ -4,8 +4,13 @@ import random
 import re
 
 from . import workloads
+from .environment import GUEST
 from .folded import Stacks
 
+ANY = re.compile("")
+# glibc's frames between the entry point and main, of which one has a name only with libc6-dbg.
+START = ("_start", "__libc_start_main", ANY, "main")
+RATE = "199" if GUEST else "1999"
 NO_FRAME_POINTERS = ("-fomit-frame-pointer", "-fno-optimize-sibling-calls")
 
 PYTHON = """
@@ -64,3 +69,16 @@ def user_calls(recording, *arguments):
         frames = (frame.removesuffix("_[j]") for frame in stack if not frame.endswith(("_[k]", "_[i]")))
         stacks[tuple(frames)] += value
     return stacks
+
+
+def starting(stacks, *chain):
+    """The stacks whose outermost frames are exactly these."""
+    return stacks.where(lambda stack: len(stack) > len(chain) and all(
+        frame == wanted or (wanted is ANY and frame != "[incomplete]")
+        for frame, wanted in zip(stack[1:], chain)
+    ))
+
+
+def assert_share(part, whole, share=0.99, at_least=30):
+    assert whole.total() >= at_least, whole
+    assert part.total() >= share * whole.total(), whole - part

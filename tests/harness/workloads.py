@@ -12,7 +12,7 @@ import pathlib
 import shutil
 import subprocess
 
-from .environment import ARCH, BUILD, GUEST, ROOT
+from .environment import ARCH, BUILD, CACHE, GUEST, ROOT
 from .processes import wait_until
 
 SOURCES = ROOT / "tests/workloads"
@@ -24,7 +24,8 @@ def build(source, *flags, name=None, compiler=None):
     """Returns the path of the program made from tests/workloads/SOURCE, a .c, .cpp, .S, .go or .java file.
 
     C and C++ get `-O2 -g -pthread` and then `flags`, which may name libraries and further sources. The file
-    is called `name`, by default the source's stem. For Java the result is the class path.
+    is called `name`, by default the source's stem. For Java the result is the class path. For Go,
+    `compiler` is a folder of the cache.
     """
     request = {"source": str(source), "flags": list(map(str, flags)), "name": name, "compiler": compiler}
     directory = _ask_host(request) if GUEST else compile_request(request, ARCH)
@@ -55,8 +56,12 @@ def _command(request, directory, sysroot):
     if source.endswith(".java"):
         return ["javac", "-g", "-encoding", "UTF-8", "-d", directory, *flags, source]
     if source.endswith(".go"):
-        architecture = ["GOARCH=arm64"] if sysroot else []
-        return ["env", f"GOCACHE={BUILD}/go", *architecture, "go", "build", "-o", output, *flags, source]
+        settings = [f"GOCACHE={BUILD}/go", *(["GOARCH=arm64"] if sysroot else [])]
+        if 'import "C"' in pathlib.Path(source).read_text():
+            cross = f"clang --target=aarch64-linux-gnu --sysroot={sysroot} -fuse-ld=lld -Qunused-arguments"
+            settings += ["CGO_ENABLED=1", f"CC={cross if sysroot else 'gcc'}"]
+        go = CACHE / request["compiler"] / "bin/go" if request["compiler"] else "go"
+        return ["env", *settings, go, "build", "-o", output, *flags, source]
     is_cpp = source.endswith((".cpp", ".cc"))
     compiler = [request["compiler"] or ("g++" if is_cpp else "gcc")]
     if sysroot:

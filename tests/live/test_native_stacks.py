@@ -7,26 +7,9 @@ import shutil
 import pytest
 
 from harness import GUEST, ROOT, assert_near, record, tolerance, workloads
-from harness.native import build_native, debian_program, user_calls, walked
+from harness.native import (ANY, RATE, START, assert_share, build_native, debian_program, starting, user_calls,
+                            walked)
 from harness.receivers import frame_types
-
-ANY = re.compile("")
-# glibc's frames between the entry point and main, of which one has a name only with libc6-dbg.
-START = ("_start", "__libc_start_main", ANY, "main")
-RATE = "199" if GUEST else "1999"
-
-
-def starting(stacks, *chain):
-    """The stacks whose outermost frames are exactly these."""
-    return stacks.where(lambda stack: len(stack) > len(chain) and all(
-        frame == wanted or (wanted is ANY and frame != "[incomplete]")
-        for frame, wanted in zip(stack[1:], chain)
-    ))
-
-
-def assert_share(part, whole, share=0.99, at_least=30):
-    assert whole.total() >= at_least, whole
-    assert part.total() >= share * whole.total(), whole - part
 
 
 def record_chains(mode, *arguments, flags=(), compiler=None):
@@ -87,6 +70,46 @@ def test_large_realigned_and_variable_frames():
 def test_other_ways_to_build(compiler, flags):
     stacks = record_chains("frames", flags=flags, compiler=compiler)
     assert_chain(stacks, *START, "run_frames", "large_frame", "realigned_frame", "variable_frame")
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["shared", "static"])
+@pytest.mark.parametrize("mode, chain", [
+    ("qsort", ["main", "run_qsort", "qsort_r", "compare"]),
+    ("signal", ["main", "run_signal", "interrupted", "handler"]),
+    ("thread", ["thread_main"]),
+])
+def test_musl_which_has_no_tables(mode, chain, flags):
+    busy = record_chains(mode, flags=flags, compiler="musl-gcc").under("burn")
+    assert_share(busy.whole().under(*chain, "burn"), busy)
+
+
+def record_assembly(mode):
+    return user_calls(record("-F", RATE, "--", build_native("assembly.c"), mode, 1000 if GUEST else 200))
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("mode, chain", [
+    ("preserved", ["in_preserved_register", "overwriting", "leaf"]),
+    ("undescribed", ["in_preserved_register", "through_undescribed", "with_no_description", "leaf"]),
+    ("scratch", ["in_scratch_register", "careful_helper"]),
+])
+def test_assembly_that_keeps_its_frame_in_another_register(mode, chain):
+    busy = record_assembly(mode).ending(chain[-1])
+    assert_share(starting(busy, *START, *chain), busy)
+
+
+@pytest.mark.guest("arm64")
+def test_a_register_that_the_callee_borrows_is_not_believed():
+    busy = record_assembly("overwritten").ending("borrowing_helper")
+    assert_share(busy.calling("[incomplete]", "borrowed_from", "borrowing_helper"), busy, share=1)
+
+
+@pytest.mark.parametrize("algorithm", [["-evp", "aes-128-gcm"], ["dsa2048"]], ids=["aes-gcm", "dsa"])
+def test_openssl(algorithm):
+    speed = ["openssl", "speed", "-elapsed", "-seconds", 1, "-bytes", 16384, *algorithm]
+    stacks = user_calls(record("-F", RATE, "--", *speed))
+    assert_share(stacks.whole(), stacks, at_least=100)
+    assert_share(stacks.under("__libc_start_main"), stacks, share=0.9)
 
 
 @pytest.mark.guest("arm64")

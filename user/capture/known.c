@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "capture/undisturbed.h"
+#include "process/memory.h"
 #include "profile/copier.h"
 
 #define UNUSED_LIFE_NS (300 * NS_PER_S)
@@ -122,11 +123,21 @@ void known_add_copy(struct known *known, uint64_t id, const struct stack_copy *c
     add_item(known, id, RECORD_USER_STACK, false);
 }
 
+/* BPF cannot read a page that the process has not touched, but it can once that has been read from here. */
+static void bring_in_page(const struct process *process, uint64_t address)
+{
+    uint64_t code;
+    AUTO(process_memory) memory = process_memory_open(process->pid, NULL);
+    if (memory)
+        process_memory_read(memory, address + 1 - sizeof(code), &code, sizeof(code));
+}
+
 void known_answer_raw_stack(struct known *known, const struct record *record)
 {
     const struct raw_stack *raw = (const void *)record->body;
     struct process *process = process_of(known, record);
     if (!raw->missing.inode) {
+        bring_in_page(process, raw->missing_address);
         java_layout(known->code.java, process, record->header.process);
         return;
     }

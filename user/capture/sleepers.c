@@ -110,6 +110,8 @@ static void walk_copy(const struct copied_sleeper *copied, const struct code_vie
         .process = process_table_watch(code->processes, (pid_t)tally->key.thread.pid, time_ns),
         .process_id = tally->key.thread.process,
         .time_ns = time_ns,
+        .sleeper = (pid_t)tally->key.thread.tid,
+        .switches = copied->sleeper->switches,
         .registers = &copied->sleeper->registers,
         .start = copied->start,
         .bytes = copied->bytes,

@@ -1,7 +1,10 @@
 #include "capture/user_walk.h"
 
+#include <unistd.h>
+
 #include "bpf/unwind/walk.h"
 #include "process/memory.h"
+#include "process/procfs.h"
 
 struct user_walker {
     struct code_view code;
@@ -17,17 +20,47 @@ static bool read_live(struct user_walker *walker, uint64_t address, void *buffer
     return walker->memory && process_memory_read(walker->memory, address, buffer, size);
 }
 
+static bool has_slept_since(const struct stack_copy *copy)
+{
+    struct procfs_status status;
+    return procfs_read_status(copy->sleeper, &status, NULL) && status.state != 'R' &&
+           status.switches == copy->switches;
+}
+
+/* From its file, since the process may have gone or become another program. */
+static bool read_code(struct user_walker *walker, uint64_t address, void *buffer, size_t size)
+{
+    struct process *process = walker->copy->process;
+    const struct mapping *mapping =
+        process_table_find_mapping(walker->code.processes, process, address, walker->copy->time_ns);
+    const struct code_file *file =
+        mapping ? code_tables_for_mapping(walker->code.tables, process->pid, mapping) : NULL;
+    return file && file->object &&
+           pread(object_file_fd(file->object), buffer, size,
+                 (off_t)(mapping->file_offset + (address - mapping->start))) == (ssize_t)size;
+}
+
+static bool is_all_zero(const char *bytes, size_t size)
+{
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
 {
     struct user_walker *walker = walk->environment;
     const struct stack_copy *copy = walker->copy;
+    if (buffer == &walk->code_before)
+        return read_code(walker, address, buffer, size);
     uint64_t offset = address - copy->start;
     if (offset < copy->size && size <= copy->size - offset) {
         memcpy(buffer, (const char *)copy->bytes + offset, size);
-        return true;
+        /* What could not be copied was left as zeroes, which must not pass for the end of a stack. */
+        return buffer != walk->window || !is_all_zero(buffer, size);
     }
+    if (buffer != walk->window)
+        return read_live(walker, address, buffer, size);
     /* The walker's window is for stacks alone, and a stack is never read after its moment. */
-    return buffer != walk->window && read_live(walker, address, buffer, size);
+    return copy->sleeper && read_live(walker, address, buffer, size) && has_slept_since(copy);
 }
 
 WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)

@@ -9,6 +9,9 @@ struct stack_copy {
     uint64_t process_id; /* as BPF knows it */
     int64_t time_ns;
     bool has_run_on; /* the thread was not asleep, so the code in its stack may have been freed since */
+    /* Of a thread that was asleep, and how often it had left a CPU by then. */
+    pid_t sleeper;
+    uint64_t switches;
     const struct user_registers *registers;
     uint64_t start;
     const void *bytes;
@@ -26,8 +29,8 @@ struct user_walker;
 struct user_walker *user_walker_create(const struct code_view *code);
 void user_walker_destroy(struct user_walker *walker);
 
-/* Loads the tables of the files that it meets. Memory that is not the thread's stack is read from the
- * process. */
+/* Loads the tables of the files that it meets. Memory that is no stack is read from the process, and so
+ * is a stack outside the copy if the thread has slept ever since. */
 struct walked_stack user_walker_walk(struct user_walker *walker, const struct stack_copy *copy);
 
 uint64_t user_stack_pointer(const struct user_registers *registers);

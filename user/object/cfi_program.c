@@ -3,6 +3,11 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "object/code_flow.h"
+
+#define OPENING_BYTES 24
+/* Shorter leaves are many, and each would cost a read. */
+#define MIN_DOUBTED_BYTES 128
 #define MAX_REMEMBERED_STATES 16
 #define OPERAND_MASK 0x3f
 /* Where x86-64's signal frame keeps the interrupted stack pointer. */
@@ -37,29 +42,24 @@ static int64_t read_factored(struct machine *machine, bool is_signed)
                     is_signed ? (uint64_t)cfi_read_signed(&machine->code) : reader_varint(&machine->code));
 }
 
-static uint64_t frame_pointer_of(const struct cfi_common *common)
-{
-    return common->machine == EM_X86_64 ? X86_64_RBP : ARM64_FP;
-}
-
 /* CFI_TRACKED_REGISTERS for any other. */
 static enum cfi_tracked tracked(const struct cfi_common *common, uint64_t number)
 {
-    bool is_x86 = common->machine == EM_X86_64;
     if (number == common->return_register)
         return CFI_RETURN_ADDRESS;
-    if (number == frame_pointer_of(common))
+    if (number == frame_pointer_of(common->machine))
         return CFI_FRAME_POINTER;
-    if (number == (is_x86 ? X86_64_RBX : ARM64_X19))
-        return CFI_BASE_REGISTER;
-    return number == (is_x86 ? X86_64_RSP : ARM64_SP) ? CFI_STACK_POINTER : CFI_TRACKED_REGISTERS;
+    if (number == stack_pointer_of(common->machine))
+        return CFI_STACK_POINTER;
+    uint64_t index = preserved_index_of(common->machine, number);
+    return index == UNWIND_NOT_PRESERVED ? CFI_TRACKED_REGISTERS : (enum cfi_tracked)index;
 }
 
 static void set_saved(struct machine *machine, uint64_t number, enum cfi_location location, int64_t value)
 {
     enum cfi_tracked which = tracked(machine->common, number);
     if (which != CFI_TRACKED_REGISTERS)
-        machine->state.saved[which] = (struct cfi_saved){location, value};
+        machine->state.saved[which] = (struct cfi_saved){.location = location, .value = value};
 }
 
 static void restore_saved(struct machine *machine, uint64_t number)
@@ -90,6 +90,24 @@ static bool read_plt_tail(struct reader expression, uint64_t *threshold)
            memcmp(start, before, sizeof(before)) == 0 && memcmp(end, after, sizeof(after)) == 0;
 }
 
+/* Passes over "+ register * 8", if that comes next. OpenSSL's multiplications keep the old stack pointer past
+ * an array of variable length. */
+static bool read_index_term(struct reader *expression, uint8_t *index_register)
+{
+    static const uint8_t scale[] = {DW_OP_lit8, DW_OP_mul, DW_OP_plus};
+    struct reader rest = *expression;
+    uint64_t number = 0;
+    int64_t offset = 0;
+    if (!read_register_term(&rest, &number, &offset) || offset != 0)
+        return false;
+    const uint8_t *operations = reader_bytes(&rest, sizeof(scale));
+    if (!operations || memcmp(operations, scale, sizeof(scale)) != 0)
+        return false;
+    *index_register = (uint8_t)number;
+    *expression = rest;
+    return true;
+}
+
 static enum unwind_kind read_cfa_expression(struct reader expression, struct cfi_state *state)
 {
     if (!read_register_term(&expression, &state->cfa_register, &state->cfa_offset))
@@ -99,6 +117,7 @@ static enum unwind_kind read_cfa_expression(struct reader expression, struct cfi
     if (read_plt_tail(expression, &state->cfa_addend))
         return UNWIND_PLT;
     state->cfa_addend = 0;
+    bool is_indexed = read_index_term(&expression, &state->cfa_index_register);
     if (reader_u8(&expression) != DW_OP_deref)
         return UNWIND_UNSUPPORTED;
     if (reader_left(&expression) > 0) {
@@ -107,7 +126,7 @@ static enum unwind_kind read_cfa_expression(struct reader expression, struct cfi
         state->cfa_addend = reader_varint(&expression);
     }
     bool is_whole = !expression.failed && reader_left(&expression) == 0 && state->cfa_addend <= INT32_MAX;
-    return is_whole ? UNWIND_DEREFERENCE : UNWIND_UNSUPPORTED;
+    return !is_whole ? UNWIND_UNSUPPORTED : is_indexed ? UNWIND_INDEXED : UNWIND_DEREFERENCE;
 }
 
 static struct reader read_block(struct reader *code)
@@ -121,9 +140,11 @@ static void save_by_expression(struct machine *machine, uint64_t number)
     struct reader expression = read_block(&machine->code);
     uint64_t base = 0;
     int64_t offset = 0;
-    bool at_frame_pointer = read_register_term(&expression, &base, &offset) &&
-                            reader_left(&expression) == 0 && base == frame_pointer_of(machine->common);
-    set_saved(machine, number, at_frame_pointer ? CFI_AT_FRAME_POINTER : CFI_ELSEWHERE, offset);
+    bool is_plain = read_register_term(&expression, &base, &offset) && reader_left(&expression) == 0;
+    enum cfi_tracked which = tracked(machine->common, number);
+    if (which != CFI_TRACKED_REGISTERS)
+        machine->state.saved[which] =
+            (struct cfi_saved){is_plain ? CFI_AT_REGISTER : CFI_ELSEWHERE, (uint8_t)base, offset};
 }
 
 /* The instructions whose first operand is the register that they describe. */
@@ -254,41 +275,95 @@ static int64_t offset_from_cfa(struct cfi_saved saved)
 static int64_t return_address_register(const struct cfi_common *common, struct cfi_saved saved)
 {
     if (saved.location == CFI_UNCHANGED && common->machine == EM_AARCH64)
-        saved = (struct cfi_saved){CFI_IN_REGISTER, (int64_t)common->return_register};
+        saved = (struct cfi_saved){.location = CFI_IN_REGISTER, .value = (int64_t)common->return_register};
     return saved.location == CFI_IN_REGISTER && saved.value >= 0 && saved.value < ARM64_SP ? saved.value : -1;
+}
+
+static void describe_frame_pointer(struct unwind_rule *rule, uint16_t machine, struct cfi_saved fp)
+{
+    if (fp.location == CFI_UNCHANGED)
+        return;
+    bool fits = fp.value >= INT32_MIN && fp.value <= INT32_MAX;
+    rule->fp_offset = (int32_t)fp.value;
+    if (fits && fp.location == CFI_AT_CFA)
+        return;
+    if (fits && fp.location == CFI_AT_REGISTER && fp.base == frame_pointer_of(machine)) {
+        rule->flags |= UNWIND_FP_FROM_FP;
+    } else if (fits && fp.location == CFI_AT_REGISTER && fp.base == stack_pointer_of(machine)) {
+        rule->flags |= UNWIND_FP_FROM_SP;
+    } else {
+        rule->flags |= UNWIND_FP_IN_REGISTER;
+        if (fp.location != CFI_IN_REGISTER || fp.value < 0 || fp.value > ARM64_SP)
+            rule->fp_offset = UNWIND_NO_REGISTER;
+    }
+}
+
+/* A rule has one origin for all their slots, which the first of them decides. */
+static void describe_preserved(struct unwind_rule *rule, const struct cfi_state *state)
+{
+    const struct cfi_saved *first = NULL;
+    for (unsigned i = 0; i < UNWIND_PRESERVED_REGISTERS; i++) {
+        const struct cfi_saved *saved = &state->saved[i];
+        if (saved->location == CFI_UNCHANGED)
+            continue;
+        if (!first && (saved->location == CFI_AT_CFA || saved->location == CFI_AT_REGISTER))
+            first = saved;
+        if (first && saved->location == first->location && saved->base == first->base)
+            rule_save_register(rule, i, saved->value);
+        else
+            rule->lost |= 1U << i;
+    }
+    if (first && first->location == CFI_AT_REGISTER) {
+        rule->flags |= UNWIND_SAVED_FROM_BASE;
+        rule->saved_base = first->base;
+    }
+}
+
+/* longjmp calls its buffer the frame, and has the stack pointer that it will go on with in a register. */
+static struct unwind_rule rule_of_jump(uint16_t machine, const struct cfi_state *state, int64_t ra_register)
+{
+    struct cfi_saved sp = state->saved[CFI_STACK_POINTER];
+    struct cfi_saved fp = state->saved[CFI_FRAME_POINTER];
+    if (sp.location != CFI_IN_REGISTER || sp.value < 0 || sp.value > ARM64_SP || ra_register < 0 ||
+        fp.location != CFI_IN_REGISTER)
+        return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
+    struct unwind_rule rule = {.kind = UNWIND_REGISTER,
+                               .cfa_register = (uint8_t)sp.value,
+                               .ra_offset = (int32_t)ra_register,
+                               .flags = UNWIND_RA_IN_REGISTER,
+                               .lost = (1U << UNWIND_PRESERVED_REGISTERS) - 1};
+    describe_frame_pointer(&rule, machine, fp);
+    return rule;
 }
 
 static struct unwind_rule rule_of(const struct cfi_common *common, const struct cfi_state *state)
 {
     struct cfi_saved ra = state->saved[CFI_RETURN_ADDRESS];
-    struct cfi_saved fp = state->saved[CFI_FRAME_POINTER];
     if (is_kernel_signal_frame(common, state))
         return (struct unwind_rule){.kind = UNWIND_SIGNAL};
     if (ra.location == CFI_UNDEFINED)
         return (struct unwind_rule){.kind = UNWIND_OUTERMOST};
     int64_t ra_register = return_address_register(common, ra);
-    if (state->cfa_kind == UNWIND_UNSUPPORTED || (offset_from_cfa(ra) == 0 && ra_register < 0) ||
-        fp.location == CFI_IN_REGISTER || fp.location == CFI_ELSEWHERE ||
-        state->saved[CFI_STACK_POINTER].location != CFI_UNCHANGED)
+    if (state->saved[CFI_STACK_POINTER].location != CFI_UNCHANGED)
+        return rule_of_jump(common->machine, state, ra_register);
+    if (state->cfa_kind == UNWIND_UNSUPPORTED || (offset_from_cfa(ra) == 0 && ra_register < 0))
         return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
 
-    struct unwind_rule rule = rule_from_layout(&(struct frame_layout){
-        .cfa_register = state->cfa_register,
-        .cfa_offset = state->cfa_offset,
-        .ra_offset = offset_from_cfa(ra),
-        .fp_offset = fp.location == CFI_AT_FRAME_POINTER ? fp.value : offset_from_cfa(fp),
-        .base_offset = offset_from_cfa(state->saved[CFI_BASE_REGISTER]),
-    });
+    struct unwind_rule rule = rule_from_layout(&(struct frame_layout){.cfa_register = state->cfa_register,
+                                                                      .cfa_offset = state->cfa_offset,
+                                                                      .ra_offset = offset_from_cfa(ra)});
     if (rule.kind == UNWIND_UNSUPPORTED)
         return rule;
     if (state->cfa_kind != UNWIND_REGISTER) {
         rule.kind = (uint8_t)state->cfa_kind;
         rule.addend = (int32_t)state->cfa_addend;
     }
+    if (state->cfa_kind == UNWIND_INDEXED)
+        rule.index_register = state->cfa_index_register;
     if (ra_register >= 0)
         rule.ra_offset = (int32_t)ra_register;
-    if (fp.location == CFI_AT_FRAME_POINTER)
-        rule.flags |= UNWIND_FP_FROM_FP;
+    describe_frame_pointer(&rule, common->machine, state->saved[CFI_FRAME_POINTER]);
+    describe_preserved(&rule, state);
     return rule;
 }
 
@@ -314,9 +389,26 @@ bool cfi_run_initial(struct cfi_common *common, struct reader instructions)
     return !machine.code.failed;
 }
 
+/* Assembly often has only the directives that open and close a description, which then says that the function
+ * never moves the stack pointer. Its first instructions tell when that is false. */
+static bool is_forgotten_description(const struct elf_image *image, struct reader instructions,
+                                     uint64_t start, uint64_t end)
+{
+    uint8_t code[OPENING_BYTES];
+    while (reader_left(&instructions) > 0)
+        if (reader_u8(&instructions) != DW_CFA_nop)
+            return false;
+    return end - start >= MIN_DOUBTED_BYTES && elf_image_read_address(image, start, code, sizeof(code)) &&
+           code_flow_opens_frame(image->machine, reader_over(code, sizeof(code)));
+}
+
 bool cfi_run(const struct cfi_common *common, struct reader instructions, uint64_t start, uint64_t end,
              struct row_list *rows)
 {
+    if (!common->is_signal_frame && common->initial.cfa_offset <= 8 &&
+        common->initial.saved[CFI_RETURN_ADDRESS].location != CFI_UNDEFINED &&
+        is_forgotten_description(rows->image, instructions, start, end))
+        return true;
     struct machine machine;
     start_machine(&machine, common, instructions);
     uint64_t at = start;

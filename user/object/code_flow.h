@@ -1,10 +1,11 @@
-/* Rows for small functions that have no call frame information, found by following their instructions. */
+/* Rows for code that has no call frame information, found by following its instructions. */
 #pragma once
 
 #include "object/row_list.h"
 
-#define CODE_FLOW_MAX_BYTES 8192
-
-/* `code`, which lies at `address`, must begin with a function or with padding. Functions are taken in turn up
- * to the first whose instructions are not all known, or whose stack does not balance on every path. */
+/* `code` lies at `address`, and may have data among its functions. A function gets rows only if all paths to
+ * an instruction agree on the frame, and something proves that its start was rightly chosen. */
 void code_flow_add_rows(struct row_list *rows, uint64_t address, struct reader code);
+
+/* Whether these instructions move the stack pointer before their first branch. */
+bool code_flow_opens_frame(uint16_t machine, struct reader code);

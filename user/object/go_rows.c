@@ -2,11 +2,19 @@
 
 #include <string.h>
 
+#include "object/go_switches.h"
+
+/* A sound program has a few dozen. */
+#define MAX_SWITCHING_FUNCTIONS 256
+
 enum go_role {
     GO_ORDINARY,
     GO_OUTERMOST,
     GO_SWITCHES_STACK,
     GO_SYSTEM_STACK,
+    GO_CALLS_C,
+    GO_CALLED_BY_C,
+    GO_KEEPS_C_CONVENTION,
     GO_RETURNS_FROM_SIGNAL,
 };
 
@@ -23,8 +31,10 @@ static enum go_role role_of(const struct go_function *function)
         {"runtime.mcall", GO_OUTERMOST},
         {"runtime.morestack", GO_OUTERMOST},
         {"runtime.systemstack", GO_SYSTEM_STACK},
-        /* Go 1.16 has no flags. */
-        {"runtime.asmcgocall", GO_SWITCHES_STACK},
+        {"runtime.asmcgocall", GO_CALLS_C},
+        {"runtime.cgocallback", GO_CALLED_BY_C},
+        /* It saves registers as C does, and not where Go would. So it is left to be followed as C is. */
+        {"crosscall2", GO_KEEPS_C_CONVENTION},
         /* Go's own tracebacks end here, but the kernel's frame leads on to the interrupted code. */
         {"runtime.sigtramp", GO_ORDINARY},
         {"runtime.sigreturn", GO_RETURNS_FROM_SIGNAL},
@@ -53,29 +63,72 @@ static struct frame_layout layout_at_depth(uint16_t machine, int64_t depth)
                                  .fp_offset = depth ? -depth - 8 : 0};
 }
 
-static struct unwind_rule rule_at_depth(const struct go_table *table, uint16_t machine, enum go_role role,
-                                        int64_t depth)
+static struct unwind_rule go_rule(struct frame_layout layout, uint32_t flags)
 {
-    struct frame_layout layout = layout_at_depth(machine, depth);
     struct unwind_rule rule = rule_from_layout(&layout);
-    if (role == GO_ORDINARY)
-        return rule;
-    /* Go 1.21 gave systemstack a frame on x86-64, and made it keep the frame pointer on arm64. */
-    if (role == GO_SYSTEM_STACK && (machine == EM_X86_64 ? depth == 0 : go_table_predates_1_20(table))) {
-        rule.flags |= UNWIND_ON_GOROUTINE;
-        return rule;
-    }
+    rule.flags |= UNWIND_GO | flags;
+    return rule;
+}
+
+/* The frame pointer still points into the stack that was left. */
+static struct unwind_rule rule_by_frame_pointer(uint16_t machine, int64_t depth)
+{
     if (depth == 0)
-        return (struct unwind_rule){.kind = UNWIND_NONE};
-    /* The frame pointer still points into the stack that was left. */
-    layout.cfa_register = machine == EM_X86_64 ? X86_64_RBP : ARM64_FP;
+        return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
+    struct frame_layout layout = layout_at_depth(machine, depth);
+    layout.cfa_register = frame_pointer_of(machine);
     layout.cfa_offset = -layout.fp_offset;
-    return rule_from_layout(&layout);
+    return go_rule(layout, 0);
+}
+
+static struct unwind_rule rule_in_c_call(uint16_t machine, const struct go_switches *switches,
+                                         const struct go_step *step)
+{
+    struct frame_layout layout = layout_at_depth(machine, step->depth);
+    if (step->phase == GO_LEAVING) {
+        /* The old stack pointer waits there until it is stored. */
+        layout.cfa_register = machine == EM_X86_64 ? X86_64_RDX : ARM64_X2;
+        return go_rule(layout, 0);
+    }
+    struct unwind_rule rule = go_rule(layout, UNWIND_GO_CALLS_C);
+    rule.addend = switches->first_store;
+    return switches->first_store < 0 ? (struct unwind_rule){.kind = UNWIND_UNSUPPORTED} : rule;
+}
+
+static struct unwind_rule rule_of_step(uint16_t machine, enum go_role role,
+                                       const struct go_switches *switches, const struct go_step *step)
+{
+    struct frame_layout layout = layout_at_depth(machine, step->depth);
+    if (step->phase == GO_AT_HOME)
+        return go_rule(layout, 0);
+    if (role == GO_CALLS_C)
+        return rule_in_c_call(machine, switches, step);
+    if (role == GO_CALLED_BY_C)
+        return go_rule(layout, UNWIND_GO_CALLED_BY_C);
+    /* Go 1.21 gave systemstack a frame on x86-64, and made it keep the frame pointer on arm64. */
+    if (role == GO_SYSTEM_STACK && (step->depth == 0 || !switches->keeps_frame_pointer))
+        return go_rule(layout, UNWIND_GO_SYSTEM_STACK);
+    return rule_by_frame_pointer(machine, step->depth);
+}
+
+static bool add_switching_rows(struct row_list *rows, const struct go_table *table,
+                               const struct go_function *function, enum go_role role)
+{
+    struct go_switches switches;
+    if (!go_switches_read(&switches, rows->image, table, function))
+        return false;
+    for (guint i = 0; i < switches.steps->len; i++) {
+        const struct go_step *step = &g_array_index(switches.steps, struct go_step, i);
+        row_list_add(rows, step->start, step->end, rule_of_step(rows->image->machine, role, &switches, step));
+    }
+    g_array_unref(switches.steps);
+    return true;
 }
 
 static void add_depth_rows(struct row_list *rows, const struct go_table *table,
                            const struct go_function *function, enum go_role role, size_t *steps_left)
 {
+    uint16_t machine = rows->image->machine;
     struct go_values depths = go_table_values(table, function, function->depth_table);
     while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end) {
         if (*steps_left == 0) {
@@ -84,7 +137,8 @@ static void add_depth_rows(struct row_list *rows, const struct go_table *table,
         }
         --*steps_left;
         row_list_add(rows, depths.start, depths.end,
-                     rule_at_depth(table, rows->image->machine, role, depths.value));
+                     role == GO_ORDINARY ? go_rule(layout_at_depth(machine, depths.value), 0)
+                                         : rule_by_frame_pointer(machine, depths.value));
     }
 }
 
@@ -93,17 +147,21 @@ void go_add_rows(struct row_list *rows, const struct go_table *table)
     /* Each step of a sound table covers code of its own. A forged one can give all functions one long list.
      */
     size_t steps_left = MIN(rows->image->size, ROW_LIST_MAX_ROWS);
+    size_t switching = 0;
     for (size_t i = 0; i < go_table_function_count(table) && !rows->overflowed; i++) {
         struct go_function function;
         if (!go_table_function(table, i, &function))
             continue;
         enum go_role role = role_of(&function);
+        if (role == GO_KEEPS_C_CONVENTION)
+            continue;
         /* A signal handler returns to the very start of its trampoline, and is looked up one byte before. */
         if (role == GO_RETURNS_FROM_SIGNAL)
             row_list_add(rows, function.start - 1, function.end, (struct unwind_rule){.kind = UNWIND_SIGNAL});
         else if (role == GO_OUTERMOST)
             row_list_add(rows, function.start, function.end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
-        else
+        else if (role == GO_ORDINARY || switching++ >= MAX_SWITCHING_FUNCTIONS ||
+                 !add_switching_rows(rows, table, &function, role))
             add_depth_rows(rows, table, &function, role, &steps_left);
     }
 }

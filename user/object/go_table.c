@@ -203,11 +203,6 @@ size_t go_table_memory_bytes(const struct go_table *table)
     return table ? sizeof(*table) + g_bytes_get_size(table->bytes) : 0;
 }
 
-bool go_table_predates_1_20(const struct go_table *table)
-{
-    return table->magic != MAGIC_GO_1_20;
-}
-
 size_t go_table_function_count(const struct go_table *table)
 {
     return table->function_count;

@@ -43,8 +43,6 @@ void go_table_destroy(struct go_table *table);
 DEFINE_AUTO(go_table, go_table_destroy)
 size_t go_table_memory_bytes(const struct go_table *table);
 
-bool go_table_predates_1_20(const struct go_table *table);
-
 /* Functions are in order of address. A damaged one is false. */
 size_t go_table_function_count(const struct go_table *table);
 bool go_table_function(const struct go_table *table, size_t index, struct go_function *function);

@@ -1,196 +1,162 @@
+#include <Zydis/Zydis.h>
+
 #include "object/instruction.h"
+#include "object/row_list.h"
 
-/* Registers as instructions number them. */
-enum {
-    ENCODED_RSP = 4,
-    ENCODED_RBP = 5,
-};
+#define NOT_GENERAL (-1)
+/* rax, rcx and r11 */
+#define WRITTEN_BY_SYSTEM_CALL 0x805
 
-enum {
-    REX_BASE = 1,
-    REX_REGISTER = 4,
-    REX_WIDE = 8,
-};
-
-/* The ModRM byte and what follows it. */
-struct operands {
-    unsigned operation; /* the middle field, where it extends the opcode */
-    bool register_is_sp;
-    bool other_is_sp;
-};
-
-static int64_t read_signed(struct reader *code, size_t width)
+/* Of a 64-bit general register. */
+static int dwarf_number(ZydisRegister name)
 {
-    uint64_t value = reader_le(code, width);
-    return width == 1 ? (int8_t)value : (int32_t)value;
+    static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    return name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15 ? numbers[name - ZYDIS_REGISTER_RAX]
+                                                                    : NOT_GENERAL;
 }
 
-static struct operands read_operands(struct reader *code, uint8_t rex)
+static int whole_register(const ZydisDecodedOperand *operand)
 {
-    uint8_t byte = reader_u8(code);
-    unsigned mode = byte >> 6;
-    unsigned base = byte & 7;
-    struct operands operands = {.operation = byte >> 3 & 7};
-    operands.register_is_sp = operands.operation == ENCODED_RSP && !(rex & REX_REGISTER);
-    operands.other_is_sp = mode == 3 && base == ENCODED_RSP && !(rex & REX_BASE);
-    if (mode != 3 && base == ENCODED_RSP)
-        base = reader_u8(code) & 7;
-    if (mode == 1)
-        reader_bytes(code, 1);
-    else if (mode == 2 || (mode == 0 && base == ENCODED_RBP))
-        reader_bytes(code, 4);
-    return operands;
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? dwarf_number(operand->reg.value) : NOT_GENERAL;
 }
 
-static struct instruction plain_unless(bool writes_sp)
+/* Of a memory operand that is one register plus a constant. */
+static int base_register(const ZydisDecodedOperand *operand)
 {
-    return (struct instruction){.kind = writes_sp ? INSTRUCTION_UNKNOWN : INSTRUCTION_PLAIN};
+    bool is_plain = operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.index == ZYDIS_REGISTER_NONE &&
+                    operand->mem.segment != ZYDIS_REGISTER_FS && operand->mem.segment != ZYDIS_REGISTER_GS;
+    return is_plain ? dwarf_number(operand->mem.base) : NOT_GENERAL;
 }
 
-static struct instruction push_or_pop(uint8_t opcode, uint8_t rex)
+static struct sum sum_of(int to, int from, int64_t addend)
 {
-    bool is_push = opcode < 0x58;
-    unsigned number = (opcode & 7U) | (rex & REX_BASE ? 8U : 0U);
-    struct instruction instruction = plain_unless(number == ENCODED_RSP);
-    instruction.stack_growth = is_push ? 8 : -8;
-    if (number == ENCODED_RBP)
-        instruction.frame_pointer.direction = is_push ? TRANSFER_SAVE : TRANSFER_RESTORE;
-    return instruction;
+    if (to == NOT_GENERAL || from == NOT_GENERAL || addend < INT32_MIN || addend > INT32_MAX)
+        return (struct sum){0};
+    return (struct sum){true, (uint8_t)to, (uint8_t)from, (int32_t)addend};
 }
 
-/* add, sub, cmp and the like, with a constant. */
-static struct instruction arithmetic(struct reader *code, uint8_t rex, size_t constant_width)
+static struct transfer transfer_of(bool is_load, int number, int base, int64_t offset)
 {
-    enum {
-        ADD = 0,
-        SUBTRACT = 5
-    };
-    struct operands operands = read_operands(code, rex);
-    int64_t constant = read_signed(code, constant_width);
-    if (!operands.other_is_sp)
-        return plain_unless(false);
-    bool is_known = (operands.operation == ADD || operands.operation == SUBTRACT) && constant != INT32_MIN;
-    struct instruction instruction = plain_unless(!is_known);
-    instruction.stack_growth = is_known ? (int32_t)(operands.operation == ADD ? -constant : constant) : 0;
-    return instruction;
+    if (number == NOT_GENERAL || base == NOT_GENERAL)
+        return (struct transfer){0};
+    return (struct transfer){is_load ? TRANSFER_LOAD : TRANSFER_STORE, (uint8_t)number, (uint8_t)base,
+                             (int32_t)offset};
 }
 
-static struct instruction transfer_to(enum instruction_kind kind, struct reader *code, size_t width)
+static void describe_move(struct instruction *instruction, const ZydisDecodedOperand *to,
+                          const ZydisDecodedOperand *from)
 {
-    int64_t distance = read_signed(code, width);
-    return (struct instruction){.kind = kind, .target = distance + (int64_t)code->position};
+    bool is_load = from->type == ZYDIS_OPERAND_TYPE_MEMORY;
+    const ZydisDecodedOperand *memory = is_load ? from : to;
+    if (memory->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        instruction->transfers[0] = transfer_of(is_load, whole_register(is_load ? to : from),
+                                                base_register(memory), memory->mem.disp.value);
+    else
+        instruction->sum = sum_of(whole_register(to), whole_register(from), 0);
 }
 
-static struct instruction two_byte_opcode(struct reader *code, uint8_t rex)
+static void describe_data(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                          const ZydisDecodedOperand *operands)
 {
-    uint8_t opcode = reader_u8(code);
-    if (opcode >= 0x80 && opcode <= 0x8f)
-        return transfer_to(INSTRUCTION_BRANCH, code, 4);
-    if (opcode == 0x1e || opcode == 0x1f) { /* endbr64, and the long nops */
-        read_operands(code, rex);
-        return (struct instruction){.kind = opcode == 0x1f ? INSTRUCTION_PADDING : INSTRUCTION_PLAIN};
-    }
-    return plain_unless(true);
-}
-
-static struct instruction through_pointer(struct reader *code, uint8_t rex)
-{
-    enum {
-        CALL = 2,
-        JUMP = 4
-    };
-    unsigned operation = read_operands(code, rex).operation;
-    return operation == JUMP ? (struct instruction){.kind = INSTRUCTION_LEAVE}
-                             : plain_unless(operation != CALL);
-}
-
-static struct instruction with_constant(struct reader *code, uint8_t rex, size_t constant_width)
-{
-    bool writes_sp = read_operands(code, rex).other_is_sp;
-    reader_bytes(code, constant_width);
-    return plain_unless(writes_sp);
-}
-
-/* test, which has a constant, and not, neg, mul and div. */
-static struct instruction test_or_unary(struct reader *code, uint8_t rex, size_t constant_width)
-{
-    struct operands operands = read_operands(code, rex);
-    reader_bytes(code, operands.operation < 2 ? constant_width : 0);
-    return plain_unless(operands.other_is_sp);
-}
-
-static struct instruction decode(struct reader *code, uint8_t opcode, uint8_t rex)
-{
-    switch (opcode) {
-    case 0x0f:
-        return two_byte_opcode(code, rex);
-    case 0x01: /* add, sub, xor, cmp, test and mov, to the other operand */
-    case 0x29:
-    case 0x31:
-    case 0x39:
-    case 0x85:
-    case 0x88:
-    case 0x89:
-    case 0xd1: /* a shift by one */
-        return with_constant(code, rex, 0);
-    case 0x8a: /* mov and lea, to the register */
-    case 0x8b:
-    case 0x8d:
-        return plain_unless(read_operands(code, rex).register_is_sp);
-    case 0x80: /* byte arithmetic, a shift, and a byte mov */
-    case 0xc1:
-    case 0xc6:
-        return with_constant(code, rex, 1);
-    case 0xc7:
-        return with_constant(code, rex, 4);
-    case 0x81:
-    case 0x83:
-        return arithmetic(code, rex, opcode == 0x81 ? 4 : 1);
-    case 0xf6:
-    case 0xf7:
-        return test_or_unary(code, rex, opcode == 0xf7 ? 4 : 1);
-    case 0x3d: /* cmp with rax, and call */
-    case 0xe8:
-        reader_bytes(code, 4);
-        return plain_unless(false);
-    case 0x50 ... 0x5f:
-        return push_or_pop(opcode, rex);
-    case 0xb8 ... 0xbf:
-        reader_bytes(code, rex & REX_WIDE ? 8 : 4);
-        return plain_unless((opcode & 7) == ENCODED_RSP);
-    case 0x70 ... 0x7f:
-        return transfer_to(INSTRUCTION_BRANCH, code, 1);
-    case 0xe9:
-    case 0xeb:
-        return transfer_to(INSTRUCTION_JUMP, code, opcode == 0xe9 ? 4 : 1);
-    case 0xff:
-        return through_pointer(code, rex);
-    case 0xc3:
-        return (struct instruction){.kind = INSTRUCTION_LEAVE};
-    case 0x90: /* nop, and the int3 that lld pads with */
-    case 0xcc:
-        return (struct instruction){.kind = INSTRUCTION_PADDING};
+    int first = decoded->operand_count_visible ? whole_register(&operands[0]) : NOT_GENERAL;
+    int bytes = decoded->operand_width / 8;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+        instruction->sum = sum_of(X86_64_RSP, X86_64_RSP, -bytes);
+        instruction->transfers[0] = transfer_of(false, first, X86_64_RSP, -bytes);
+        break;
+    case ZYDIS_MNEMONIC_POP:
+    case ZYDIS_MNEMONIC_POPFQ:
+        instruction->sum = sum_of(first == X86_64_RSP ? NOT_GENERAL : X86_64_RSP, X86_64_RSP, bytes);
+        instruction->transfers[0] = transfer_of(true, first, X86_64_RSP, 0);
+        break;
+    case ZYDIS_MNEMONIC_LEAVE:
+        instruction->sum = sum_of(X86_64_RSP, X86_64_RBP, 8);
+        instruction->transfers[0] = transfer_of(true, X86_64_RBP, X86_64_RBP, 0);
+        break;
+    case ZYDIS_MNEMONIC_MOV:
+        describe_move(instruction, &operands[0], &operands[1]);
+        break;
+    case ZYDIS_MNEMONIC_LEA:
+        instruction->sum = sum_of(first, base_register(&operands[1]), operands[1].mem.disp.value);
+        break;
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_SUB:
+        if (operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+            instruction->sum = sum_of(
+                first, first, operands[1].imm.value.s * (decoded->mnemonic == ZYDIS_MNEMONIC_ADD ? 1 : -1));
+        break;
     default:
-        return plain_unless(true);
+        break;
     }
+}
+
+static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded)
+{
+    bool is_direct = decoded->raw.imm[0].is_relative;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_HLT || decoded->mnemonic == ZYDIS_MNEMONIC_UD2 ||
+        decoded->mnemonic == ZYDIS_MNEMONIC_UD1 || decoded->mnemonic == ZYDIS_MNEMONIC_INT3)
+        return INSTRUCTION_TRAP;
+    if (decoded->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED ||
+        decoded->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR)
+        return INSTRUCTION_UNKNOWN;
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_IO:
+    case ZYDIS_CATEGORY_IOSTRINGOP:
+        return INSTRUCTION_UNKNOWN;
+    case ZYDIS_CATEGORY_NOP:
+    case ZYDIS_CATEGORY_WIDENOP:
+        return INSTRUCTION_PADDING;
+    case ZYDIS_CATEGORY_COND_BR:
+        return is_direct ? INSTRUCTION_BRANCH : INSTRUCTION_PLAIN;
+    case ZYDIS_CATEGORY_UNCOND_BR:
+        return is_direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
+    case ZYDIS_CATEGORY_CALL:
+        return is_direct ? INSTRUCTION_CALL : INSTRUCTION_INDIRECT_CALL;
+    case ZYDIS_CATEGORY_RET:
+        return decoded->mnemonic == ZYDIS_MNEMONIC_RET ? INSTRUCTION_RETURN : INSTRUCTION_UNKNOWN;
+    case ZYDIS_CATEGORY_SYSCALL:
+        return INSTRUCTION_SYSTEM_CALL;
+    default:
+        return INSTRUCTION_PLAIN;
+    }
+}
+
+static uint32_t written_registers(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands)
+{
+    uint32_t written = 0;
+    for (size_t i = 0; i < decoded->operand_count; i++) {
+        if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER ||
+            !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+            continue;
+        int number =
+            dwarf_number(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value));
+        if (number != NOT_GENERAL)
+            written |= 1U << number;
+    }
+    return written;
 }
 
 struct instruction instruction_decode_x86_64(struct reader code)
 {
-    bool is_narrow = false;
-    uint8_t opcode = reader_u8(&code);
-    for (; opcode == 0x66 || opcode == 0x2e || opcode == 0xf2 || opcode == 0xf3; opcode = reader_u8(&code))
-        is_narrow |= opcode == 0x66;
-    uint8_t rex = 0;
-    if ((opcode & 0xf0) == 0x40) {
-        rex = opcode;
-        opcode = reader_u8(&code);
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (reader_left(&code) == 0 ||
+        !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data + code.position, reader_left(&code),
+                                             &decoded, operands)))
+        return (struct instruction){.kind = INSTRUCTION_UNKNOWN, .length = 1};
+
+    struct instruction instruction = {.kind = kind_of(&decoded), .length = decoded.length};
+    if (decoded.raw.imm[0].is_relative)
+        instruction.target = decoded.length + decoded.raw.imm[0].value.s;
+    if (instruction.kind == INSTRUCTION_SYSTEM_CALL)
+        instruction.written = WRITTEN_BY_SYSTEM_CALL;
+    if (instruction.kind == INSTRUCTION_PLAIN || instruction.kind == INSTRUCTION_BRANCH) {
+        instruction.written = written_registers(&decoded, operands);
+        describe_data(&instruction, &decoded, operands);
     }
-    struct instruction instruction = decode(&code, opcode, rex);
-    instruction.length = code.position;
-    /* The operand-size prefix changes the length of constants, and is expected only in padding and moves. */
-    bool is_move = opcode == 0x89 || opcode == 0x8b;
-    if (code.failed || (is_narrow && !is_move && instruction.kind != INSTRUCTION_PADDING))
-        instruction.kind = INSTRUCTION_UNKNOWN;
     return instruction;
 }

@@ -11,8 +11,7 @@ static bool fits_32_bits(int64_t value)
 struct unwind_rule rule_from_layout(const struct frame_layout *layout)
 {
     if (layout->cfa_register > ARM64_SP || !fits_32_bits(layout->cfa_offset) ||
-        !fits_32_bits(layout->ra_offset) || !fits_32_bits(layout->fp_offset) ||
-        !fits_32_bits(layout->base_offset))
+        !fits_32_bits(layout->ra_offset) || !fits_32_bits(layout->fp_offset))
         return (struct unwind_rule){.kind = UNWIND_UNSUPPORTED};
     return (struct unwind_rule){
         .kind = UNWIND_REGISTER,
@@ -20,9 +19,18 @@ struct unwind_rule rule_from_layout(const struct frame_layout *layout)
         .cfa_offset = (int32_t)layout->cfa_offset,
         .ra_offset = (int32_t)(layout->ra_offset ? layout->ra_offset : ARM64_LR),
         .fp_offset = (int32_t)layout->fp_offset,
-        .base_offset = (int32_t)layout->base_offset,
         .flags = layout->ra_offset ? 0 : UNWIND_RA_IN_REGISTER,
     };
+}
+
+void rule_save_register(struct unwind_rule *rule, uint64_t index, int64_t offset)
+{
+    if (offset % 8 || offset / 8 < INT16_MIN || offset / 8 > INT16_MAX) {
+        rule->lost |= 1U << index;
+        return;
+    }
+    rule->saved |= 1U << index;
+    rule->saved_words[index] = (int16_t)(offset / 8);
 }
 
 struct row_list row_list_over(const struct elf_image *image, struct interner *rules)

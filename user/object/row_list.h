@@ -8,15 +8,33 @@
 
 /* DWARF register numbers. */
 enum {
+    X86_64_RDX = 1,
     X86_64_RBX = 3,
     X86_64_RBP = 6,
     X86_64_RSP = 7,
     X86_64_RIP = 16,
+    ARM64_X2 = 2,
     ARM64_X19 = 19,
     ARM64_FP = 29,
     ARM64_LR = 30,
     ARM64_SP = 31,
 };
+
+static inline unsigned stack_pointer_of(uint16_t machine)
+{
+    return machine == EM_X86_64 ? X86_64_RSP : ARM64_SP;
+}
+
+static inline unsigned frame_pointer_of(uint16_t machine)
+{
+    return machine == EM_X86_64 ? X86_64_RBP : ARM64_FP;
+}
+
+static inline uint64_t preserved_index_of(uint16_t machine, uint64_t number)
+{
+    return machine == EM_X86_64 ? unwind_preserved_index_x86_64(number)
+                                : unwind_preserved_index_arm64(number);
+}
 
 #define RULE_NONE 0
 #define ROW_LIST_MAX_ROWS ((size_t)16 << 20)
@@ -38,11 +56,13 @@ struct frame_layout {
     /* From the CFA; 0 for a register that is not saved, and so a return address in arm64's link register. */
     int64_t ra_offset;
     int64_t fp_offset;
-    int64_t base_offset;
 };
 
 /* UNWIND_REGISTER, or UNWIND_UNSUPPORTED if the layout does not fit. */
 struct unwind_rule rule_from_layout(const struct frame_layout *layout);
+/* Says where the preserved register with this index is saved, or that it is lost if the rule cannot say so.
+ */
+void rule_save_register(struct unwind_rule *rule, uint64_t index, int64_t offset);
 
 struct row_list row_list_over(const struct elf_image *image, struct interner *rules);
 void row_list_clear(struct row_list *list);

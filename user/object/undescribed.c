@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "object/code_flow.h"
-#include "object/go_table.h"
 #include "object/plt.h"
 
 #define PLT_STUB_BYTES 16
@@ -13,8 +12,11 @@
 #define MAX_CLONE_TAIL_BYTES 32
 /* In a large section, shorter gaps are nearly all padding, and reading each would cost a system call. */
 #define SMALL_SECTION_BYTES 8192
-#define MIN_FOLLOWED_GAP_BYTES 64
-#define MAX_FOLLOWED_GAPS 64
+#define MIN_FOLLOWED_GAP_BYTES 32
+/* Of one file. Following takes a tenth of a second for each megabyte, and eight times its size in memory. */
+#define MAX_FOLLOWED_BYTES ((uint64_t)4 << 20)
+#define LARGE_GAP_BYTES (1 << 20)
+#define BYTES_PER_FRAME_POINTER 4096
 
 /* Addresses with no rule, within one section. */
 struct gap {
@@ -26,9 +28,9 @@ struct gap {
 
 struct filler {
     struct row_list rows;
+    struct row_list trampolines;
     bool has_entry;
-    bool is_go; /* its gaps are padding, or functions that switch stacks */
-    size_t gaps_followed;
+    uint64_t bytes_followed;
 };
 
 static struct unwind_rule leaf_rule(uint16_t machine, int64_t pushed_bytes)
@@ -96,32 +98,46 @@ static bool fill_clone_tail(struct row_list *rows, const struct gap *gap)
     return true;
 }
 
-/* arm64's trampoline from a signal handler, `mov x8, #139; svc 0`, has a nop before it for the sake of the
- * look-up at the return address less one. A thread within that system call is just past its end. */
-static void follow_code(struct row_list *rows, uint64_t address, struct reader code)
+/* The trampoline from a signal handler is the system call rt_sigreturn. Its rule begins early, for the sake
+ * of the look-up at the return address less one, and a thread within that call is just past its end. */
+static void add_signal_trampolines(struct row_list *rows, uint64_t address, const uint8_t *code, size_t size)
 {
-    static const uint32_t trampoline[] = {0xd503201f, 0xd2801168, 0xd4000001};
-    const uint8_t *found = rows->image->machine == EM_AARCH64
-                               ? memmem(code.data, code.size, trampoline, sizeof(trampoline))
-                               : NULL;
-    size_t before = found ? (size_t)(found - code.data) : code.size;
-    code_flow_add_rows(rows, address, reader_slice(&code, before));
-    if (!reader_bytes(&code, sizeof(trampoline)))
-        return;
-    uint64_t after = address + code.position;
-    row_list_add(rows, address + before, after + 1, (struct unwind_rule){.kind = UNWIND_SIGNAL});
-    code_flow_add_rows(rows, after, reader_slice(&code, reader_left(&code)));
+    bool is_x86 = rows->image->machine == EM_X86_64;
+    const char *trampoline =
+        is_x86 ? "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" : "\x68\x11\x80\xd2\x01\x00\x00\xd4";
+    size_t length = is_x86 ? 9 : 8;
+    for (const uint8_t *at = code; (at = memmem(at, size - (size_t)(at - code), trampoline, length));
+         at += length) {
+        uint64_t start = address + (uint64_t)(at - code);
+        row_list_add(rows, start - 1, start + length + 1, (struct unwind_rule){.kind = UNWIND_SIGNAL});
+    }
 }
 
+/* Whether this is much code in which functions commonly set up a frame pointer, as V8's built-in ones do. */
+static bool is_left_to_frame_pointers(uint16_t machine, const uint8_t *code, size_t size)
+{
+    const char *setup = machine == EM_X86_64 ? "\x55\x48\x89\xe5" : "\xfd\x03\x00\x91";
+    size_t count = 0;
+    for (const uint8_t *at = code;
+         size > LARGE_GAP_BYTES && (at = memmem(at, size - (size_t)(at - code), setup, 4)); at += 4)
+        count++;
+    return count > size / BYTES_PER_FRAME_POINTER;
+}
+
+/* A gap that is too large is a program with no tables at all, and is left to its frame pointers. */
 static void follow_gap(struct filler *filler, const struct gap *gap)
 {
-    size_t size = MIN(gap->end - gap->start, CODE_FLOW_MAX_BYTES);
-    if (gap->section->size > SMALL_SECTION_BYTES &&
-        (size < MIN_FOLLOWED_GAP_BYTES || filler->gaps_followed++ >= MAX_FOLLOWED_GAPS))
+    size_t size = gap->end - gap->start;
+    if ((gap->section->size > SMALL_SECTION_BYTES && size < MIN_FOLLOWED_GAP_BYTES) ||
+        size > MAX_FOLLOWED_BYTES - filler->bytes_followed)
         return;
-    uint8_t code[CODE_FLOW_MAX_BYTES];
-    if (elf_image_read_address(filler->rows.image, gap->start, code, size))
-        follow_code(&filler->rows, gap->start, reader_over(code, size));
+    filler->bytes_followed += size;
+    g_autofree uint8_t *code = g_malloc(size);
+    if (size == 0 || !elf_image_read_address(filler->rows.image, gap->start, code, size))
+        return;
+    add_signal_trampolines(&filler->trampolines, gap->start, code, size);
+    if (!is_left_to_frame_pointers(filler->rows.image->machine, code, size))
+        code_flow_add_rows(&filler->rows, gap->start, reader_over(code, size));
 }
 
 /* x86-64's _start ends in a call, direct or through the GOT, and a hlt. */
@@ -143,10 +159,12 @@ static void fill_gap(struct filler *filler, const struct gap *gap)
     uint64_t entry = rows->image->entry;
     if (filler->has_entry && entry >= gap->start && entry < gap->end) {
         uint64_t end = gap->end - entry <= MAX_ENTRY_BYTES ? gap->end : entry + entry_bytes(rows->image);
+        follow_gap(filler, &(struct gap){gap->section, gap->start, entry, true});
         row_list_add(rows, entry, end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
+        follow_gap(filler, &(struct gap){gap->section, MIN(end, gap->end), gap->end, false});
     } else if (plt_is_section(gap->section)) {
         (rows->image->machine == EM_X86_64 ? fill_x86_64_plt : fill_arm64_plt)(rows, gap);
-    } else if (!fill_clone_tail(rows, gap) && !filler->is_go) {
+    } else if (!fill_clone_tail(rows, gap)) {
         follow_gap(filler, gap);
     }
 }
@@ -195,7 +213,7 @@ void undescribed_fill(struct row_list *rows)
     const struct elf_image *image = rows->image;
     struct filler filler = {.rows = row_list_over(image, rows->rules),
                             .has_entry = is_entered_by_kernel(image),
-                            .is_go = go_table_is_present(image)};
+                            .trampolines = row_list_over(image, rows->rules)};
     uint64_t reached = 0;
     for (size_t i = 0; i < image->section_count; i++) {
         const struct elf_section *section = &image->sections[i];
@@ -205,5 +223,6 @@ void undescribed_fill(struct row_list *rows)
         fill_section(&filler, rows, section);
         reached = section->offset + section->size;
     }
+    row_list_fill(rows, &filler.trampolines);
     row_list_fill(rows, &filler.rows);
 }

@@ -1,6 +1,5 @@
-/* Rows for the code that toolchains leave without call frame information: entry points, PLTs, _init and
- * _fini, the C runtime's constructors, the end of clone, and arm64's vDSO. It runs for only moments, but its
- * first instruction is where a new process takes many of its page faults. */
+/* Rows for the code that has no call frame information: entry points, PLTs, _init and _fini, the C runtime's
+ * constructors, the end of clone, signal trampolines, hand-written assembly and all of musl. */
 #pragma once
 
 #include "object/row_list.h"

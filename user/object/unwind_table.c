@@ -4,6 +4,7 @@
 #include "object/elf_contents.h"
 #include "object/go_rows.h"
 #include "object/object_parts.h"
+#include "object/spared_registers.h"
 #include "object/undescribed.h"
 
 #define COST_STACKS "stacks through it may be incomplete"
@@ -68,6 +69,7 @@ struct unwind_table *unwind_table_build(struct object_file *object, GError **err
         fill_from_tables(&rows, object);
         undescribed_fill(&rows);
         undescribed_mark_entry(&rows);
+        spared_registers_mark(&rows);
     }
     g_autoptr(GError) overflow = NULL;
     if (rows.overflowed)

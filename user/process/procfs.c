@@ -79,7 +79,9 @@ bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
     const char *gids = status_field(text, "Gid");
     const char *caught = status_field(text, "SigCgt");
     const char *nested = status_field(text, "NStgid"); /* absent in a kernel without PID namespaces */
-    if (!state || !tgid || !parent || !uids || !gids || !caught)
+    const char *voluntary = status_field(text, "voluntary_ctxt_switches");
+    const char *involuntary = status_field(text, "nonvoluntary_ctxt_switches");
+    if (!state || !voluntary || !involuntary || !tgid || !parent || !uids || !gids || !caught)
         return fail(error, "/proc/%d/status lacks a field that Linux always gives", pid);
 
     *status = (struct procfs_status){
@@ -91,6 +93,7 @@ bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
         .real_gid = status_number(gids, 0),
         .gid = status_number(gids, 1),
         .caught_signals = g_ascii_strtoull(caught, NULL, 16),
+        .switches = g_ascii_strtoull(voluntary, NULL, 10) + g_ascii_strtoull(involuntary, NULL, 10),
         .state = *state,
     };
     return true;

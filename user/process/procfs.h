@@ -24,6 +24,7 @@ struct procfs_status {
     gid_t real_gid;
     gid_t gid;               /* effective */
     uint64_t caught_signals; /* bit N - 1 for signal N */
+    uint64_t switches;       /* how often the thread has left a CPU */
     char state;              /* R, S, D, T, Z... */
 };
 

@@ -22,6 +22,3 @@ $(BUILD)/gen/timing/jars.c: $(BUILD)/gen/timing/launcher.jar $(BUILD)/gen/timing
 	@printf '%s\n' '#include "base/embed.h"' '/* $(shell cat $^ | cksum) */' \
 		$(foreach jar,$^,'EMBED(timing_$(basename $(notdir $(jar)))_jar, "$(jar)");') > $@
 GENERATED_SOURCES += $(BUILD)/gen/timing/jars.c
-
-# Finding a function's returns needs a decoder only where instructions vary in length.
-LIBS += $(if $(findstring x86_64,$(shell $(CC) $(CFLAGS) -dumpmachine)),-lZydis)

@@ -68,21 +68,40 @@ static struct unwind_table *frames_finish(struct frames frames)
     return unwind_table_build(object, NULL);
 }
 
+static void append_preserved(GString *text, const struct unwind_rule *rule)
+{
+    if (rule->flags & UNWIND_SAVED_FROM_BASE)
+        g_string_append_printf(text, " from r%d", rule->saved_base);
+    for (int i = 0; i < UNWIND_PRESERVED_REGISTERS; i++) {
+        if (rule->saved >> i & 1)
+            g_string_append_printf(text, " p%d%+d", i, 8 * rule->saved_words[i]);
+        if (rule->lost >> i & 1)
+            g_string_append_printf(text, " p%d?", i);
+    }
+}
+
 static void append_rule(GString *text, const struct unwind_rule *rule)
 {
-    static const char *const kinds[] = {"none", "", "*", "plt ", "signal", "outermost", "unsupported"};
+    static const char *const kinds[] = {"none", "", "*", "*", "plt ", "signal", "outermost", "unsupported"};
     g_string_append(text, kinds[rule->kind]);
     if (rule->kind < UNWIND_REGISTER || rule->kind > UNWIND_PLT)
         return;
     g_string_append_printf(text, "r%d%+d", rule->cfa_register, rule->cfa_offset);
+    if (rule->kind == UNWIND_INDEXED)
+        g_string_append_printf(text, "+8*r%d", rule->index_register);
     if (rule->addend)
         g_string_append_printf(text, " and %d", rule->addend);
     g_string_append_printf(text, rule->flags & UNWIND_RA_IN_REGISTER ? " ra=r%d" : " ra%+d", rule->ra_offset);
-    if (rule->fp_offset || rule->flags & UNWIND_FP_FROM_FP)
-        g_string_append_printf(text, rule->flags & UNWIND_FP_FROM_FP ? " fp=*fp%+d" : " fp%+d",
-                               rule->fp_offset);
-    if (rule->base_offset)
-        g_string_append_printf(text, " base%+d", rule->base_offset);
+    const char *fp_origin = rule->flags & UNWIND_FP_FROM_FP   ? "=*fp"
+                            : rule->flags & UNWIND_FP_FROM_SP ? "=*sp"
+                                                              : "";
+    if (rule->flags & UNWIND_FP_IN_REGISTER)
+        g_string_append_printf(text, " fp=r%d", rule->fp_offset);
+    else if (rule->fp_offset || *fp_origin)
+        g_string_append_printf(text, " fp%s%+d", fp_origin, rule->fp_offset);
+    append_preserved(text, rule);
+    if (rule->flags & UNWIND_CALLS_SPARE_REGISTERS)
+        g_string_append(text, " spared");
 }
 
 /* Destroys the table. Offsets count from the start of .text. */
@@ -109,8 +128,9 @@ static void test_rows_are_sorted_and_merged(void **state G_GNUC_UNUSED)
                      DW_CFA_restore_state));
     frames_add(frames, 0x10, 0x0c, BYTES(DW_CFA_nop));
     assert_rows(frames_finish(frames),
-                "10: r7+8 ra-8, 21: r7+16 ra-8 fp-16, 24: r6+16 ra-8 fp-16 base-24, "
-                "28: r7+8 ra-8, 29: r6+16 ra-8 fp-16 base-24, 40: none, 100: r7+8 ra-8, 110: none");
+                "10: r7+8 ra-8, 21: r7+16 ra-8 fp-16, 24: r6+16 ra-8 fp-16 p0-24, "
+                "26: r6+16 ra-8 fp-16 p0-24 p1-32, 28: r7+8 ra-8 p1-32, 29: r6+16 ra-8 fp-16 p0-24 p1-32, "
+                "40: none, 100: r7+8 ra-8, 110: none");
 }
 
 static void test_expressions_and_odd_registers(void **state G_GNUC_UNUSED)
@@ -130,6 +150,41 @@ static void test_expressions_and_odd_registers(void **state G_GNUC_UNUSED)
     assert_rows(frames_finish(frames),
                 "0: plt r7+8 and 11 ra-8, 10: *r6-8 ra-8 fp=*fp+0, 20: *r7+40 and 8 ra-8, "
                 "30: r7+0 ra=r5, 40: unsupported, 50: outermost, 60: none");
+}
+
+static void test_registers_that_are_saved_in_odd_places(void **state G_GNUC_UNUSED)
+{
+    struct frames frames = frames_begin(EM_X86_64);
+    frames_add(frames, 0x00, 0x10,
+               BYTES(DW_CFA_def_cfa_expression, 10, DW_OP_breg7, 8, DW_OP_breg9, 0, DW_OP_lit8, DW_OP_mul,
+                     DW_OP_plus, DW_OP_deref, DW_OP_plus_uconst, 8));
+    frames_add(frames, 0x10, 0x10,
+               BYTES(DW_CFA_expression, X86_64_RBP, 2, DW_OP_breg7, 16, DW_CFA_expression, X86_64_RBX, 2,
+                     DW_OP_breg7, 24, SAVED(12, 2), DW_CFA_register, 13, 8));
+    frames_add(frames, 0x20, 0x10, BYTES(DW_CFA_register, X86_64_RBP, 11));
+    assert_rows(frames_finish(frames),
+                "0: *r7+8+8*r9 and 8 ra-8, 10: r7+8 ra-8 fp=*sp+16 from r7 p0+24 p1? p2?, "
+                "20: r7+8 ra-8 fp=r11, 30: none");
+}
+
+static void test_a_scratch_register_is_spared_only_if_no_callee_writes_it(void **state G_GNUC_UNUSED)
+{
+    struct frames frames = frames_begin(EM_X86_64);
+    /* Two callers of 40 and 50, and one through a pointer. At 40: inc ecx; ret. At 50: jmp 60. At 60: mul
+     * ecx; ret. */
+    g_autofree char *nops = g_strnfill(0x70, '\x90');
+    elf_builder_put_code(frames.builder, 0, nops, 0x70);
+    elf_builder_put_code(frames.builder, 0x00, BYTES(0xe8, 0x3b, 0, 0, 0, 0xc3));
+    elf_builder_put_code(frames.builder, 0x10, BYTES(0xe8, 0x3b, 0, 0, 0, 0xc3));
+    elf_builder_put_code(frames.builder, 0x20, BYTES(0xe8, 0x1b, 0, 0, 0, 0xff, 0xd1, 0xc3));
+    elf_builder_put_code(frames.builder, 0x40, BYTES(0xff, 0xc1, 0xc3));
+    elf_builder_put_code(frames.builder, 0x50, BYTES(0xeb, 0x0e));
+    elf_builder_put_code(frames.builder, 0x60, BYTES(0xf7, 0xe1, 0xc3));
+    for (uint8_t i = 0; i < 3; i++)
+        frames_add(frames, 0x10ULL * i, 0x10, BYTES(DW_CFA_def_cfa, 0, 8 * (i + 1)));
+    frames_add(frames, 0x30, 0x40, BYTES(DW_CFA_nop));
+    assert_rows(frames_finish(frames),
+                "0: r0+8 ra-8 spared, 10: r0+16 ra-8, 20: r0+24 ra-8, 30: r7+8 ra-8, 70: none");
 }
 
 /* As in libgcrypt's assembly. DWARF forbids it, but libgcc keeps the offset from before the expression. */
@@ -183,6 +238,42 @@ static void test_x86_64_code_with_no_description(void **state G_GNUC_UNUSED)
                 "110: outermost, 140: r7+32 ra-8, 150: none");
 }
 
+static void assert_followed(const uint8_t *code, size_t size, const char *expected)
+{
+    struct frames frames = frames_begin(EM_X86_64);
+    elf_builder_put_code(frames.builder, 0, code, size);
+    assert_rows(frames_finish(frames), expected);
+}
+
+static void test_an_aligned_stack_with_no_description(void **state G_GNUC_UNUSED)
+{
+    /* mov rax, rsp; and rsp, -32; push rax; xor eax, eax; pop rsp; ret */
+    assert_followed(BYTES(0x48, 0x89, 0xe0, 0x48, 0x83, 0xe4, 0xe0, 0x50, 0x31, 0xc0, 0x5c, 0xc3),
+                    "0: r7+8 ra-8, 7: r0+8 ra-8, 8: *r7+0 and 8 ra-8, b: r7+8 ra-8, c: none");
+}
+
+static void test_a_jump_through_a_table_with_no_description(void **state G_GNUC_UNUSED)
+{
+    /* push rbx; jmp rax; and the case: xor ebx, ebx; pop rbx; ret */
+    assert_followed(BYTES(0x53, 0xff, 0xe0, 0x31, 0xdb, 0x5b, 0xc3),
+                    "0: r7+8 ra-8, 1: r7+16 ra-8 p0-16, 6: r7+8 ra-8, 7: none");
+}
+
+static void test_a_call_that_never_returns_ends_its_function(void **state G_GNUC_UNUSED)
+{
+    /* push rax; call rax. Then xor ebx, ebx; ret, which does not keep rbx. */
+    assert_followed(BYTES(0x50, 0xff, 0xd0, 0x31, 0xdb, 0xc3),
+                    "0: r7+8 ra-8, 1: r7+16 ra-8, 3: r7+8 ra-8 p0?, 6: none");
+}
+
+static void test_a_description_that_the_code_belies(void **state G_GNUC_UNUSED)
+{
+    struct frames frames = frames_begin(EM_X86_64);
+    elf_builder_put_code(frames.builder, 0, BYTES(0x53, 0x5b, 0xc3)); /* push rbx; pop rbx; ret */
+    frames_add(frames, 0, 0x100, BYTES(DW_CFA_nop));
+    assert_rows(frames_finish(frames), "0: r7+8 ra-8, 1: r7+16 ra-8 p0-16, 2: r7+8 ra-8, 3: none");
+}
+
 static void test_a_long_start_with_no_description_is_outermost_to_its_call(void **state G_GNUC_UNUSED)
 {
     struct frames frames = frames_begin(EM_X86_64);
@@ -202,7 +293,8 @@ static void test_arm64_code_with_no_description(void **state G_GNUC_UNUSED)
     struct frames frames = frames_begin(EM_AARCH64);
     elf_builder_put_code(frames.builder, 0, code, sizeof(code));
     assert_rows(frames_finish(frames),
-                "0: r31+0 ra=r30, 4: r31+32 ra-24 fp-32, 10: r31+0 ra=r30, 14: signal, 21: none");
+                "0: r31+0 ra=r30, 4: r31+32 ra-24 fp-32, 8: r29+32 ra-24 fp-32, 10: r31+0 ra=r30, 14: none, "
+                "17: signal, 21: none");
 }
 
 /* Where libdw says that a register is saved, from the CFA; 0 if it says anything else. */
@@ -216,6 +308,15 @@ static int64_t libdw_slot(Dwarf_Frame *frame, int number)
     return is_slot ? (int64_t)operations[1].number : 0;
 }
 
+/* Whether libdw's rule is the one for a function's entry, and holds so far that the code may belie it. */
+static bool may_be_forgotten(Dwarf_Frame *frame, const Dwarf_Op *cfa)
+{
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    dwarf_frame_info(frame, &start, &end, NULL);
+    return cfa->number2 <= 8 && end - start >= 128;
+}
+
 /* False where libdw has no plain rule to compare with. */
 static bool compare_with_libdw(Dwarf_CFI *cfi, uint64_t address, const struct unwind_rule *rule)
 {
@@ -224,7 +325,10 @@ static bool compare_with_libdw(Dwarf_CFI *cfi, uint64_t address, const struct un
     size_t count = 0;
     if (dwarf_cfi_addrframe(cfi, address, &frame) != 0 || dwarf_frame_cfa(frame, &cfa, &count) != 0 ||
         count != 1 || cfa->atom != DW_OP_bregx || rule->kind == UNWIND_OUTERMOST ||
-        rule->kind == UNWIND_UNSUPPORTED)
+        rule->kind == UNWIND_UNSUPPORTED || (may_be_forgotten(frame, cfa) && rule->cfa_offset > 8))
+        return false;
+    /* longjmp's rule is for where it is going. */
+    if (rule->flags & UNWIND_RA_IN_REGISTER && rule->flags & UNWIND_FP_IN_REGISTER)
         return false;
     int return_register = dwarf_frame_info(frame, NULL, NULL, NULL);
     bool is_x86 = return_register == X86_64_RIP;
@@ -233,9 +337,13 @@ static bool compare_with_libdw(Dwarf_CFI *cfi, uint64_t address, const struct un
     assert_int_equal(rule->cfa_offset, cfa->number2);
     assert_int_equal(rule->flags & UNWIND_RA_IN_REGISTER ? 0 : rule->ra_offset,
                      libdw_slot(frame, return_register));
-    if (!(rule->flags & UNWIND_FP_FROM_FP))
+    if (!(rule->flags & (UNWIND_FP_FROM_FP | UNWIND_FP_FROM_SP | UNWIND_FP_IN_REGISTER)))
         assert_int_equal(rule->fp_offset, libdw_slot(frame, is_x86 ? X86_64_RBP : ARM64_FP));
-    assert_int_equal(rule->base_offset, libdw_slot(frame, is_x86 ? X86_64_RBX : ARM64_X19));
+    for (int number = 0; number < ARM64_SP && !(rule->flags & UNWIND_SAVED_FROM_BASE); number++) {
+        uint64_t index = preserved_index_of(is_x86 ? EM_X86_64 : EM_AARCH64, number);
+        if (index != UNWIND_NOT_PRESERVED)
+            assert_int_equal(8 * rule->saved_words[index], libdw_slot(frame, number));
+    }
     return true;
 }
 
@@ -278,6 +386,12 @@ int main(void)
         cmocka_unit_test(test_arm64_with_a_signed_return_address_and_a_large_frame),
         cmocka_unit_test(test_damage_costs_only_its_own_rows),
         cmocka_unit_test(test_x86_64_code_with_no_description),
+        cmocka_unit_test(test_registers_that_are_saved_in_odd_places),
+        cmocka_unit_test(test_a_scratch_register_is_spared_only_if_no_callee_writes_it),
+        cmocka_unit_test(test_an_aligned_stack_with_no_description),
+        cmocka_unit_test(test_a_jump_through_a_table_with_no_description),
+        cmocka_unit_test(test_a_call_that_never_returns_ends_its_function),
+        cmocka_unit_test(test_a_description_that_the_code_belies),
         cmocka_unit_test(test_a_long_start_with_no_description_is_outermost_to_its_call),
         cmocka_unit_test(test_arm64_code_with_no_description),
         cmocka_unit_test(test_the_loaded_libraries_agree_with_libdw),

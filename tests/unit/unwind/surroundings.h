@@ -4,6 +4,7 @@
 #include "tests/unit/checks.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "bpf/unwind/walk.h"
 #include "object/unwind_table.h"
@@ -20,6 +21,7 @@ struct surroundings {
     uint64_t saved_address;
     uint8_t saved[SAVED_BYTES];
     size_t saved_size;
+    int memory; /* where to read all that is not saved, or -1 */
     struct walk walk;
 };
 
@@ -28,7 +30,7 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
     const struct surroundings *around = walk->environment;
     uint64_t offset = address - around->saved_address;
     if (offset >= around->saved_size || size > SAVED_BYTES - offset)
-        return false;
+        return around->memory >= 0 && pread(around->memory, buffer, size, (off_t)address) == size;
     memcpy(buffer, around->saved + offset, size);
     return true;
 }
@@ -66,6 +68,7 @@ static inline int surroundings_create(void **state)
 {
     struct surroundings *around = g_new0(struct surroundings, 1);
     around->rules = g_array_new(FALSE, TRUE, sizeof(struct unwind_rule));
+    around->memory = -1;
     around->walk.environment = around;
     *state = around;
     return 0;

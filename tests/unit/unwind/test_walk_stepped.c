@@ -77,7 +77,7 @@ static void follow_calls(uint64_t pc, uint64_t sp)
 {
     while (stepping.call_count > 0 && stepping.calls[stepping.call_count - 1].slot < sp)
         stepping.call_count--;
-    if (sp == stepping.last_sp - 8 && word_at(sp) - stepping.last_pc <= LONGEST_CALL_BYTES &&
+    if (sp == stepping.last_sp - 8 && word_at(sp) - stepping.last_pc - 1 < LONGEST_CALL_BYTES &&
         word_at(sp) != pc && stepping.call_count < MAX_CALLS)
         stepping.calls[stepping.call_count++] = (struct call){sp, word_at(sp)};
     stepping.last_pc = pc;
@@ -104,17 +104,75 @@ static int compare_texts(const void *a, const void *b)
     return g_ascii_strcasecmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* Lazy binding through the PLT, callbacks, large frames, variable frames and the vDSO. Floating-point text is
- * left out: glibc 2.36 describes the frame of __mpn_addmul_1 wrongly. */
-static void work(void)
+/* Lazy binding through the PLT, callbacks, large frames, variable frames and the vDSO. Long numbers go
+ * through
+ * __mpn_addmul_1, whose frame glibc 2.36 describes wrongly. */
+static void work_in_libc(void)
 {
     const char *texts[] = {"pear", "Apple", "fig", "quince", "Date"};
     char line[128];
     struct timespec now;
     qsort(texts, G_N_ELEMENTS(texts), sizeof(texts[0]), compare_texts);
     (void)snprintf(line, sizeof(line), "%2$s %1$40ld", strtol("-2500", NULL, 10), texts[0]);
+    (void)snprintf(line, sizeof(line), "%g", strtod("1.234567890123456789012345678901234567890e-200", NULL));
     /* Stepping is so slow that a precise clock would be updated during every read, and try for ever. */
     clock_getres(CLOCK_MONOTONIC, &now);
+}
+
+/* The libraries are opened by name, so that building needs none of their headers. */
+static struct {
+    void (*read_number)(void *number, const char *digits, int base);
+    void (*power_modulo)(void *result, const void *base, const void *exponent, const void *modulus);
+    void (*digest)(int algorithm, void *digest, const void *bytes, size_t size);
+    void (*start_sha3)(void *context);
+    void (*add_to_sha3)(void *context, size_t size, const void *bytes);
+    int (*encrypt)(void *context, void *out, int *out_size, const void *in, int size);
+    void *cipher;
+    uint64_t numbers[3][2];
+    uint64_t bytes[2][128];
+} crypto;
+
+static void *function_of(const char *library, const char *name)
+{
+    void *function = dlsym(dlopen(library, RTLD_NOW), name);
+    if (!function)
+        print_error("%s, which scripts/setup installs, is missing or has no %s\n", library, name);
+    assert_non_null(function);
+    return function;
+}
+
+static void prepare_crypto(void)
+{
+    const char *ssl = "libcrypto.so.3", *gmp = "libgmp.so.10", *gcrypt = "libgcrypt.so.20";
+    crypto.read_number = function_of(gmp, "__gmpz_init_set_str");
+    crypto.power_modulo = function_of(gmp, "__gmpz_powm");
+    crypto.digest = function_of(gcrypt, "gcry_md_hash_buffer");
+    crypto.start_sha3 = function_of("libnettle.so.8", "nettle_sha3_256_init");
+    crypto.add_to_sha3 = function_of("libnettle.so.8", "nettle_sha3_256_update");
+    crypto.encrypt = function_of(ssl, "EVP_EncryptUpdate");
+    ((const char *(*)(const char *))function_of(gcrypt, "gcry_check_version"))(NULL);
+    crypto.cipher = ((void *(*)(void))function_of(ssl, "EVP_CIPHER_CTX_new"))();
+    const void *method = ((const void *(*)(void))function_of(ssl, "EVP_aes_128_gcm"))();
+    int (*begin)(void *, const void *, const void *, const void *) = function_of(ssl, "EVP_EncryptInit");
+    assert_int_equal(begin(crypto.cipher, method, crypto.bytes[0], crypto.bytes[0]), 1);
+    g_autofree char *digits = g_strnfill(150, '7');
+    crypto.read_number(crypto.numbers[0], digits + 1, 10);
+    crypto.read_number(crypto.numbers[1], "5", 10);
+    crypto.read_number(crypto.numbers[2], digits, 10);
+}
+
+/* GMP and Nettle have no descriptions of their assembly, and those of the other two rest on odd registers. */
+static void work_in_crypto(void)
+{
+    enum {
+        GCRYPT_SHA512 = 10
+    };
+    int size = 0;
+    crypto.encrypt(crypto.cipher, crypto.bytes[1], &size, crypto.bytes[0], sizeof(crypto.bytes[0]));
+    crypto.digest(GCRYPT_SHA512, crypto.bytes[1], crypto.bytes[0], 128);
+    crypto.start_sha3(crypto.bytes[1]);
+    crypto.add_to_sha3(crypto.bytes[1], 136, crypto.bytes[0]);
+    crypto.power_modulo(crypto.numbers[0], crypto.numbers[0], crypto.numbers[1], crypto.numbers[2]);
 }
 
 /* The two instructions that use the stack here have no call frame information, but no step falls between. */
@@ -125,8 +183,10 @@ static void stop_stepping(int number G_GNUC_UNUSED, siginfo_t *info G_GNUC_UNUSE
     ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
 }
 
-static void test_every_instruction_has_its_true_stack(void **state)
+static void assert_every_instruction_has_its_true_stack(void **state, void (*work)(void))
 {
+    AUTO_FD memory = open("/proc/self/mem", O_RDONLY);
+    ((struct surroundings *)*state)->memory = memory;
     stepping = (struct stepping){.around = *state, .stack_top = (uintptr_t)environ};
     dl_iterate_phdr(add_library, *state);
     assert_int_equal(
@@ -145,10 +205,23 @@ static void test_every_instruction_has_its_true_stack(void **state)
     assert_int_equal(stepping.wrong_steps, 0);
 }
 
+static void test_glibc(void **state)
+{
+    assert_every_instruction_has_its_true_stack(state, work_in_libc);
+}
+
+static void test_hand_written_cryptography(void **state)
+{
+    prepare_crypto();
+    work_in_crypto(); /* so that nothing is allocated or set up between steps */
+    assert_every_instruction_has_its_true_stack(state, work_in_crypto);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(test_every_instruction_has_its_true_stack, surroundings_create,
+        cmocka_unit_test_setup_teardown(test_glibc, surroundings_create, surroundings_destroy),
+        cmocka_unit_test_setup_teardown(test_hand_written_cryptography, surroundings_create,
                                         surroundings_destroy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,9 +24,10 @@ static void test_tables_and_frame_pointers_in_one_stack(void **state)
 
 static void test_a_plt_stub_before_and_after_its_push(void **state)
 {
-    struct unwind_rule rules[] = {{.kind = UNWIND_PLT, .cfa_offset = 8, .ra_offset = -8, .addend = 11},
-                                  {.kind = UNWIND_OUTERMOST},
-                                  {.kind = UNWIND_OUTERMOST}};
+    struct unwind_rule rules[] = {
+        {.kind = UNWIND_PLT, .cfa_register = REGISTER_SP, .cfa_offset = 8, .ra_offset = -8, .addend = 11},
+        {.kind = UNWIND_OUTERMOST},
+        {.kind = UNWIND_OUTERMOST}};
     struct surroundings *around = draw(state, rules, G_N_ELEMENTS(rules));
     put(around, 0, RETURN(1));
     put(around, 8, RETURN(2));

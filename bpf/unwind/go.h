@@ -1,0 +1,86 @@
+/* Crosses between a goroutine's stack and its thread's, on which run C and parts of Go's runtime. A frame
+ * pointer does not serve: before Go 1.21 it is not kept, and one that C has saved goes stale when a callback
+ * makes the goroutine's stack move. */
+#pragma once
+
+#include "bpf/unwind/frame.h"
+
+/* Offsets in the runtime's g and m. All but the last are the same in every version, and that one in all that
+ * need it. */
+enum {
+    GO_STACK_LOW = 0,
+    GO_STACK_HIGH = 8,
+    GO_THREAD = 48,
+    GO_SAVED_SP = 56,
+    GO_THREAD_SYSTEM_GOROUTINE = 0,
+    GO_THREAD_GOROUTINE = 192,
+};
+
+/* 0 if this is no goroutine that has a thread. */
+WALK_FUNCTION __u64 go_thread_of(struct walk *walk, __u64 goroutine)
+{
+    __u64 thread = walk_stack_word(walk, goroutine + GO_THREAD);
+    __u64 system_goroutine = walk_stack_word(walk, thread + GO_THREAD_SYSTEM_GOROUTINE);
+    return walk_stack_word(walk, system_goroutine + GO_THREAD) == thread ? thread : 0;
+}
+
+/* Assembly may use the goroutine's register for other things. */
+WALK_INLINE __u64 go_thread(struct walk *walk)
+{
+    __u64 thread = go_thread_of(walk, rule_register(walk, REGISTER_GOROUTINE, 0));
+    return thread ? thread : go_thread_of(walk, arch_thread_local_goroutine(walk));
+}
+
+WALK_FUNCTION __u64 go_system_stack_frame(struct walk *walk, __u64 thread)
+{
+    __u64 goroutine = walk_stack_word(walk, thread + GO_THREAD_GOROUTINE);
+    __u64 sp = walk_stack_word(walk, goroutine + GO_SAVED_SP);
+    return walk_stack_word(walk, goroutine + GO_THREAD) == thread &&
+                   sp > walk_stack_word(walk, goroutine + GO_STACK_LOW) &&
+                   sp < walk_stack_word(walk, goroutine + GO_STACK_HIGH)
+               ? sp
+               : 0;
+}
+
+/* asmcgocall keeps the goroutine at `slot`, and beside it the frame's distance from the top of that stack.
+ * When it was on the thread's stack already, it keeps 0 and the frame's address. */
+WALK_FUNCTION __u64 go_c_call_frame(struct walk *walk, __u64 slot)
+{
+    if (!walk)
+        return 0;
+    walk->go_call_sp = walk->sp;
+    __u64 goroutine = walk_stack_word(walk, slot);
+    __u64 depth = walk_stack_word(walk, slot + GO_DEPTH_FROM_GOROUTINE);
+    if (!goroutine)
+        return depth;
+    __u64 top = walk_stack_word(walk, goroutine + GO_STACK_HIGH);
+    return top > depth ? top - depth : 0;
+}
+
+/* The frames of cgocallback form a list on the thread's stack, headed by the innermost. */
+WALK_FUNCTION __u64 go_callback_frame(struct walk *walk, __u64 thread)
+{
+    if (!walk)
+        return 0;
+    __u64 sp = walk->go_callback_sp;
+    if (!sp)
+        sp = walk_stack_word(walk, walk_stack_word(walk, thread + GO_THREAD_SYSTEM_GOROUTINE) + GO_SAVED_SP);
+    /* The head is a callback that has not changed stacks yet, and which the walk has passed. */
+    if (sp < walk->go_call_sp)
+        sp = walk_stack_word(walk, sp + GO_OUTER_CALLBACK);
+    walk->go_callback_sp = walk_stack_word(walk, sp + GO_OUTER_CALLBACK);
+    return sp;
+}
+
+/* Moves `sp` to the frame that the rule's function left behind on another stack. */
+WALK_INLINE bool go_return_to_frame(struct walk *walk, const struct unwind_rule *rule)
+{
+    if (rule->flags & UNWIND_GO_CALLS_C) {
+        walk->sp = go_c_call_frame(walk, walk->sp + (__u64)(__s64)rule->addend);
+    } else {
+        __u64 thread = go_thread(walk);
+        walk->sp = rule->flags & UNWIND_GO_CALLED_BY_C ? go_callback_frame(walk, thread)
+                                                       : go_system_stack_frame(walk, thread);
+    }
+    return walk->sp != 0;
+}

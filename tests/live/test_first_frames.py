@@ -1,0 +1,61 @@
+"""A stack that a program made itself is whole at its first frame, and a damaged one is not."""
+
+import re
+
+import pytest
+
+from harness import GUEST, record
+from harness.native import ANY, RATE, assert_share, build_native, starting, user_calls
+
+MILLISECONDS = 1000 if GUEST else 200
+TRAMPOLINE = re.compile(r"^__start_?context$|^\[libc\.so|^\[own_stacks\]$")
+
+
+def burning(mode, *flags):
+    program = build_native("own_stacks.c", *flags)
+    return user_calls(record("-F", RATE, "--", program, mode, MILLISECONDS)).under("burn")
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("mode", ["context", "context-in-frame"])
+def test_makecontext(mode):
+    busy = burning(mode)
+    assert_share(starting(busy, ANY, "coroutine", "burn").calling(TRAMPOLINE, "coroutine"), busy, share=1)
+
+
+def test_makecontext_in_a_stripped_static_program():
+    program = build_native("own_stacks.c", "-static", "-s")
+    stacks = user_calls(record("-F", RATE, "--", program, "context", MILLISECONDS))
+    assert_share(stacks.whole(), stacks, share=1)
+    assert len(stacks.most_common(1)[0][0]) == len(("process", "trampoline", "coroutine", "burn"))
+
+
+@pytest.mark.guest("arm64")
+@pytest.mark.parametrize("mode", ["zero", "filler"])
+def test_a_first_frame_with_no_return_address(mode):
+    busy = burning(mode)
+    assert_share(starting(busy, "coroutine", "burn"), busy, share=1)
+
+
+@pytest.mark.guest("arm64")
+def test_an_overwritten_return_address_is_no_first_frame():
+    busy = burning("overwritten")
+    assert_share(starting(busy, "[incomplete]", "overwritten", "burn"), busy, share=1)
+
+
+def test_a_child_of_clone():
+    busy = burning("clone")
+    assert_share(starting(busy, ANY, "child_main", "burn"), busy, share=1)
+
+
+def test_a_fiber_of_boost():
+    program = build_native("fiber.cpp", "-lboost_context")
+    busy = user_calls(record("-F", RATE, "--", program, MILLISECONDS)).under("burn")
+    assert_share(starting(busy, "make_fcontext"), busy, share=1)
+
+
+def test_a_fiber_of_ruby():
+    script = "Fiber.new { 5_000_000.times { |i| i.to_s } }.resume"
+    stacks = user_calls(record("-F", RATE, "--", "ruby", "-e", script))
+    in_fiber = stacks.under("rb_vm_invoke_proc").without("__libc_start_main")
+    assert_share(in_fiber.whole(), in_fiber, at_least=100)

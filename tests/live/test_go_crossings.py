@@ -1,0 +1,65 @@
+"""Stacks that cross between a goroutine's stack and its thread's, in several versions of Go."""
+
+import re
+
+import pytest
+
+from harness import CACHE, GUEST, record, workloads
+from harness.native import RATE, assert_share, starting, user_calls
+
+OTHER_VERSIONS = () if GUEST else ("go-1.20", "go-1.22", "go-1.26")
+INTO_C = ("main.cross", re.compile(r"^main\._Cfunc_"), "runtime.cgocall", "runtime.asmcgocall")
+INTO_GO = ("c_call_back", "goCallback", "crosscall2", "runtime.cgocallback", "runtime.cgocallbackg")
+
+
+@pytest.fixture(scope="module", params=[
+    pytest.param(None, id="system"),
+    *(pytest.param(name, marks=pytest.mark.full) for name in OTHER_VERSIONS),
+])
+def program(request):
+    if request.param and not (CACHE / request.param).exists():
+        pytest.skip(f"{request.param} is not installed; scripts/setup --full does that")
+    return workloads.build("native/crossings.go", compiler=request.param)
+
+
+def record_mode(program, mode):
+    return user_calls(record("-F", RATE, "--", program, mode, 2000 if GUEST else 300))
+
+
+@pytest.mark.guest("6.1", "arm64")
+@pytest.mark.parametrize("mode, chain", [("call", ["c_leaf"]), ("moved", ["c_after_callback", "c_leaf"])])
+def test_c_keeps_its_go_callers(program, mode, chain):
+    """In the second mode a callback has made the goroutine's stack move."""
+    busy = record_mode(program, mode).ending("c_leaf")
+    assert_share(starting(busy, "runtime.goexit").calling(*INTO_C, *chain), busy)
+
+
+@pytest.mark.guest("arm64")
+def test_callbacks_keep_the_c_between(program):
+    busy = record_mode(program, "callbacks").ending("main.goLeaf")
+    right = starting(busy, "runtime.goexit").calling(*INTO_C, *INTO_GO)
+    right = right.calling("main.goCallback", *INTO_C[1:], *INTO_GO)
+    assert_share(right.where(lambda stack: stack.count("c_call_back") == 2), busy)
+
+
+@pytest.mark.guest("arm64")
+def test_a_callback_from_a_thread_of_c(program):
+    busy = record_mode(program, "thread").ending("main.goLeaf")
+    assert_share(busy.whole().calling("c_thread_main", *INTO_GO), busy)
+
+
+@pytest.mark.guest("arm64")
+@pytest.mark.parametrize("mode, busy_in, chain", [
+    ("clock", re.compile("clock_gettime$"), ["main.cross", "time.Now"]),
+    ("system", "runtime.Stack.func1", ["main.cross", "runtime.Stack", "runtime.systemstack"]),
+], ids=["vdso", "systemstack"])
+def test_the_runtime_on_the_threads_stack(program, mode, busy_in, chain):
+    busy = record_mode(program, mode).under(busy_in)
+    assert_share(starting(busy, "runtime.goexit").calling(*chain), busy, share=0.97)
+
+
+def test_a_call_that_blocked_before_the_recording(program, spawn):
+    sleeper = spawn(program, "sleep", 600000)
+    sleeper.wait_for("ready")
+    asleep = user_calls(record("-e", "offcpu", "-d", "300ms", "-p", sleeper.pid)).under("c_sleep")
+    assert asleep and starting(asleep, "runtime.goexit").calling(*INTO_C, "c_sleep") == asleep
