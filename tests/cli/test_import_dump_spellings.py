@@ -57,3 +57,8 @@ def test_hadoop(tmp_path):
 def test_prefixes(log, tmp_path):
     lines = [PREFIXES[log](number, line) for number, line in enumerate(dump(JSTACK).split("\n"))]
     check(saved(tmp_path, "\n".join(lines)))
+
+
+def test_a_dump_copied_from_a_web_page(tmp_path):
+    first, rest = dump(JSTACK, "    at {}").split("\n", 1)
+    check(saved(tmp_path, first + "\n" + rest.replace(" ", "\N{NO-BREAK SPACE}")))

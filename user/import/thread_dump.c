@@ -90,6 +90,21 @@ bool dump_split_header(struct span line, struct span *name, struct span *fields)
     return false;
 }
 
+/* A dump that was copied from a web page or a mail has no-break spaces. */
+static struct span with_plain_spaces(struct span line, GString *copy)
+{
+    static const char no_break_space[] = "\xc2\xa0";
+    if (!span_find(line, no_break_space))
+        return line;
+    g_string_truncate(copy, 0);
+    for (const char *start = line.text; span_take_through(&line, no_break_space); start = line.text) {
+        g_string_append_len(copy, start, line.text - start - (gssize)strlen(no_break_space));
+        g_string_append_c(copy, ' ');
+    }
+    g_string_append_len(copy, line.text, (gssize)line.length);
+    return (struct span){copy->str, copy->len};
+}
+
 static bool read_line(struct dump *dump, struct span line, GError **error)
 {
     struct span rest = line, tag = span_take_word(&rest), name, fields;
@@ -118,8 +133,9 @@ bool thread_dump_read(struct source *source, struct profile *profile, GHashTable
         .current_thread = UINT64_MAX,
         .stack = stack,
     };
+    g_autoptr(GString) copy = g_string_new(NULL);
     for (struct span line; source_line(source, &line);) {
-        if (!read_line(&dump, line, error))
+        if (!read_line(&dump, with_plain_spaces(line, copy), error))
             return fail_at_line(source, error);
     }
     dump_end_thread(&dump);
