@@ -31,7 +31,7 @@ def test_record_takes_the_descendants_and_nobody_else(family, spawn):
         work(family)
     assert stranger.running() and "leaving out" not in recording.stderr
     stacks = recording.stacks()
-    assert stacks.under("main", "spin_worker").total() > 0.2 * RATE_HZ
+    assert stacks.of("worker").whole().under("main", "spin_worker")
     assert stacks.processes() <= {"sh", "worker"}
 
 

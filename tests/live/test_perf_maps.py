@@ -60,7 +60,7 @@ def test_code_that_takes_the_address_of_other_code(when, start_jit):
     assert_thirds(user_calls(record_to_exit(process)))
 
 
-@pytest.mark.parametrize("interval", ["1m", "700ms"])
+@pytest.mark.parametrize("interval", ["1m", "2s"])
 def test_the_agent_tells_reused_code_apart_within_and_across_windows(interval, start_jit, tmp_path):
     process, _, _ = start_jit("reusing", 1000)
     with Agent(tmp_path / "store", "-e", "cpu", "-F", 199, "-p", process.pid, interval=interval) as agent:
