@@ -136,10 +136,18 @@ enum record_kind {
     RECORD_WAKER,        /* struct waker */
     RECORD_PEER,         /* struct peer */
     RECORD_CGROUPS,      /* see CGROUP_PATHS_MAX_BYTES */
+    RECORD_THREAD_NAME,  /* see include/jvm_name_place.h */
+    RECORD_NAME_WANTED,  /* nothing: the programs cannot read the name of this JVM's thread */
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */
     RECORD_WAIT, /* struct tally: one long wait, with its start as the bytes and its waker as the detail */
     RECORD_MAP_FILLING, /* nothing: asks for a drain */
+};
+
+/* What a user stack says of its thread's Java name: one of these, or the ID of a RECORD_THREAD_NAME. */
+enum stack_thread_name {
+    THREAD_NAME_UNREAD,
+    THREAD_NAME_FIRST, /* the one that user space read; so threads that keep theirs share their stacks */
 };
 
 /* Opens every record in the rings. */
@@ -147,6 +155,7 @@ struct record_header {
     __u64 id;
     __u64 time_ns;
     __u64 process;
+    __u64 thread_name; /* for a user stack, raw or not */
     __u32 pid;
     __u32 tid;
     __u32 kind;

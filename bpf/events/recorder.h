@@ -6,11 +6,14 @@
 #include "bpf/events/counts.h"
 #include "bpf/events/registers.h"
 #include "bpf/events/target.h"
+#include "bpf/events/thread_names.h"
 #include "bpf/unwind/in_kernel.h"
 #include "bpf/unwind/walk.h"
 
 /* Programs interrupt and preempt one another, so each CPU has several. */
 #define SCRATCH_SLOTS 6
+/* A thread asks for the place of its name once in 2^28 ns, a quarter of a second. */
+#define NAME_REQUEST_SHIFT 28
 
 struct scratch {
     __u64 busy;
@@ -93,15 +96,38 @@ __noinline __u64 send_words(struct scratch *scratch, __u32 kind, __u64 hash, __u
     return send_once(header, sizeof(*header) + depth * 8) ? header->id : STACK_LOST_RING_FULL;
 }
 
-/* The same for words that have no hash yet. */
-__noinline __u64 send_short_record(struct scratch *scratch, __u32 kind, __u64 depth)
+__noinline __u64 hash_short_record(struct scratch *scratch, __u64 depth)
 {
     if (!scratch)
-        return STACK_LOST_WALK_FAILED;
+        return 0;
     __u64 hash = 0;
     for (__u64 i = 0; i < KERNEL_STACK_MAX_WORDS && i < depth; i++)
         hash = hash_word(hash, scratch->walk.words[i]);
-    return send_words(scratch, kind, hash, depth);
+    return hash;
+}
+
+/* The same for words that have no hash yet. */
+static __always_inline __u64 send_short_record(struct scratch *scratch, __u32 kind, __u64 depth)
+{
+    return send_words(scratch, kind, hash_short_record(scratch, depth), depth);
+}
+
+/* An enum stack_thread_name or an ID. */
+__noinline __u64 take_thread_name(struct scratch *scratch)
+{
+    struct thread_name name = {0};
+    if (!scratch || !read_thread_name(&scratch->walk, scratch->tally.key.thread.tid, &name))
+        return THREAD_NAME_UNREAD;
+    if (!name.word_count) {
+        __u64 moment = scratch->tally.value.first_ns >> NAME_REQUEST_SHIFT;
+        send_words(scratch, RECORD_NAME_WANTED, hash_word(moment << 32, scratch->tally.key.thread.tid), 0);
+        return THREAD_NAME_UNREAD;
+    }
+    __u64 hash = hash_short_record(scratch, name.word_count);
+    if (hash == name.first_hash)
+        return THREAD_NAME_FIRST;
+    __u64 id = send_words(scratch, RECORD_THREAD_NAME, hash, name.word_count);
+    return id >= STACK_FIRST_HASH ? id : THREAD_NAME_UNREAD;
 }
 
 /* The outermost byte that can belong to the stack: glibc keeps a thread's own data just above it. */
@@ -155,6 +181,7 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
                           (__u64)bpf_get_prandom_u32() << 32 | bpf_get_smp_processor_id()));
     bpf_probe_read_kernel(&record->stack.registers, sizeof(record->stack.registers),
                           &scratch->walk.registers);
+    record->header.thread_name = scratch->walk.header.thread_name;
     record->stack.start = start;
     record->stack.missing_address = missing_address;
     record->stack.missing = scratch->walk.identity;
@@ -197,6 +224,8 @@ __noinline __u64 take_user_stack(struct scratch *scratch)
         return STACK_NONE;
     struct walk *walk = &scratch->walk;
     walk_begin(walk, scratch->tally.key.thread.process);
+    /* As part of the stack, it stays with a wait or an I/O that is counted later. */
+    walk->header.thread_name = take_thread_name(scratch);
     if (is_64_bit(task_registers(task))) {
         struct walk *context = walk;
         bpf_loop(WALK_MAX_STEPS, walk_one_frame, &context, 0);
@@ -212,7 +241,7 @@ __noinline __u64 take_user_stack(struct scratch *scratch)
     }
     walk->header.end = walk->end == WALK_WHOLE || walk->end == WALK_TRUNCATED ? walk->end : WALK_INCOMPLETE;
     __u64 hash = hash_word(walk->hash, walk->header.end + (walk->is_private ? walk->process : 0));
-    return send_words(scratch, RECORD_USER_STACK, hash, walk->depth);
+    return send_words(scratch, RECORD_USER_STACK, hash_word(hash, walk->header.thread_name), walk->depth);
 }
 
 /* `size` is what a helper returned that wrote a kernel stack to the walk's words. */

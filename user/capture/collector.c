@@ -67,8 +67,8 @@ static bool create_parts(struct collector *collector, const struct limits *limit
         .on_forget = forget_process,
         .data = collector,
     });
-    code->java =
-        java_create(code->tables, code->processes, bpf_map__fd(collector->skeleton->maps.layouts), options);
+    code->java = java_create(code->tables, code->processes, bpf_map__fd(collector->skeleton->maps.layouts),
+                             bpf_map__fd(collector->skeleton->maps.name_places), options);
     collector->generated = generated_create(code->java, options->continuous);
     collector->namer = namer_create(code, collector->generated,
                                     kernel_symbols_create(programs_describe_address, collector->programs));

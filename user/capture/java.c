@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "capture/undisturbed.h"
-#include "jvm/roster.h"
 #include "symbolize/jvm.h"
 
 /* A JVM has its interpreter within moments of running its first generated code. */
@@ -42,6 +41,7 @@ struct java {
     struct code_tables *tables;
     struct process_table *processes;
     int layouts_fd;
+    int name_places_fd;
     bool has_failed_to_publish;
     bool wants_perf_map;
     size_t name_budget_bytes;
@@ -62,13 +62,14 @@ static void destroy_runtime(void *data)
 }
 
 struct java *java_create(struct code_tables *tables, struct process_table *processes, int layouts_fd,
-                         const struct capture_options *options)
+                         int name_places_fd, const struct capture_options *options)
 {
     struct java *java = g_new(struct java, 1);
     *java = (struct java){
         .tables = tables,
         .processes = processes,
         .layouts_fd = layouts_fd,
+        .name_places_fd = name_places_fd,
         .wants_perf_map = options->java_perf_map,
         .name_budget_bytes = options->continuous ? CONTINUOUS_NAME_BYTES : NAME_BYTES,
         .runtimes = g_hash_table_new_full(NULL, NULL, NULL, destroy_runtime),
@@ -148,6 +149,13 @@ static struct jvm *open_jvm(struct java *java, const struct process *process, co
     return jvm;
 }
 
+/* If that fails, the programs go on asking, and the name is read here each time. */
+static void publish_name_place(struct jvm_name_key key, const struct jvm_name_place *place, void *java)
+{
+    UNDISTURBED;
+    bpf_map_update_elem(((struct java *)java)->name_places_fd, &key, place, BPF_ANY);
+}
+
 static void search(struct java *java, struct process *process, struct runtime *runtime)
 {
     const struct mapping *library = find_library(java, process);
@@ -155,7 +163,8 @@ static void search(struct java *java, struct process *process, struct runtime *r
     runtime->has_library = library != NULL;
     runtime->found_ns = clock_monotonic_ns();
     runtime->jvm = library ? open_jvm(java, process, library) : NULL;
-    runtime->roster = runtime->jvm ? roster_create(runtime->jvm, process->pid) : NULL;
+    runtime->roster =
+        runtime->jvm ? roster_create(runtime->jvm, process->pid, publish_name_place, java) : NULL;
 }
 
 /* Without that flag the register may point at any older frame, and a walk by it would skip frames unseen. */
@@ -333,10 +342,10 @@ void java_note_thread(struct java *java, struct process *process, pid_t tid)
         roster_note(runtime->roster, tid);
 }
 
-char *java_thread_name(struct java *java, struct process *process, pid_t tid, const char *kernel_name)
+const char *java_thread_name(struct java *java, struct process *process, const struct sampled_thread *thread)
 {
     const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
-    return runtime && runtime->roster ? g_strdup(roster_find(runtime->roster, tid, kernel_name)) : NULL;
+    return runtime && runtime->roster ? roster_find(runtime->roster, thread) : NULL;
 }
 
 static size_t name_bytes_of(const struct runtime *runtime)

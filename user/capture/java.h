@@ -3,12 +3,14 @@
 
 #include "capture/code_tables.h"
 #include "include/jvm_layout.h"
+#include "jvm/roster.h"
 
 struct java;
 
-/* `layouts_fd` is the BPF map of struct jvm_layout by process. */
+/* `layouts_fd` is the BPF map of struct jvm_layout by process, and `name_places_fd` that of struct
+ * jvm_name_place. */
 struct java *java_create(struct code_tables *tables, struct process_table *processes, int layouts_fd,
-                         const struct capture_options *options);
+                         int name_places_fd, const struct capture_options *options);
 void java_destroy(struct java *java);
 
 /* A walk has met generated code in the process, which BPF knows as `id`: decides how that code is walked, and
@@ -28,7 +30,7 @@ void java_warm_up_running(struct java *java);
 /* A watched process has mapped more code. A JVM's gets its table now, rather than when it is first sampled.
  */
 void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report);
-/* A thread has sent a stack not seen before, so it lived a moment ago. */
+/* A thread has run a moment ago, and the programs have not read its name. */
 void java_note_thread(struct java *java, struct process *process, pid_t tid);
 void java_forget_process(struct java *java, struct process *process);
 
@@ -37,8 +39,8 @@ void java_forget_process(struct java *java, struct process *process);
 size_t java_name_words(struct java *java, struct process *process, const __u64 *words, size_t count,
                        struct profile *dictionary, GArray *frames);
 
-/* The thread's full name, for g_free, or NULL to keep the kernel's. */
-char *java_thread_name(struct java *java, struct process *process, pid_t tid, const char *kernel_name);
+/* The thread's full name, until the next call, or NULL to keep the kernel's. */
+const char *java_thread_name(struct java *java, struct process *process, const struct sampled_thread *thread);
 
 /* For a process with generated code that no perf map names: what would give it one, or NULL if it is no JVM.
  */

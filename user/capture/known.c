@@ -32,6 +32,8 @@ static void destroy_item(void *data)
     struct known_item *item = data;
     if (item->kind == RECORD_CGROUPS)
         placement_clear(&item->placement);
+    if (item->kind == RECORD_THREAD_NAME)
+        g_free(item->text);
     g_free(item);
 }
 
@@ -161,6 +163,15 @@ static bool has_wrong_file(const struct known *known, const struct record *recor
     return file && memcmp(&file->identity, &raw->missing, sizeof(raw->missing)) != 0;
 }
 
+/* The record's stack has just been added. */
+static void keep_thread_name(struct known *known, struct process *process, const struct record *record)
+{
+    struct known_item *stack = g_hash_table_lookup(known->items, &record->header.id);
+    stack->thread_name = record->header.thread_name;
+    if (stack->thread_name == THREAD_NAME_UNREAD)
+        java_note_thread(known->code.java, process, (pid_t)record->header.tid);
+}
+
 static void add_raw_stack(struct known *known, const struct record *record)
 {
     const struct raw_stack *raw = (const void *)record->body;
@@ -177,7 +188,7 @@ static void add_raw_stack(struct known *known, const struct record *record)
         .size = record->size - sizeof(*raw),
     };
     known_add_copy(known, record->header.id, &copy);
-    java_note_thread(known->code.java, copy.process, (pid_t)record->header.tid);
+    keep_thread_name(known, copy.process, record);
 }
 
 static void add_user_stack(struct known *known, const struct record *record)
@@ -187,7 +198,7 @@ static void add_user_stack(struct known *known, const struct record *record)
                                  record->header.end};
     namer_user_stack(known->namer, process, (int64_t)record->header.time_ns, stack, known->frames);
     add_item(known, record->header.id, RECORD_USER_STACK, true);
-    java_note_thread(known->code.java, process, (pid_t)record->header.tid);
+    keep_thread_name(known, process, record);
 }
 
 void known_add_record(struct known *known, const struct record *record)
@@ -207,6 +218,11 @@ void known_add_record(struct known *known, const struct record *record)
         namer_kernel_stack(known->namer, (const __u64 *)record->body, record->size / sizeof(__u64),
                            known->frames);
         measure_kernel_stack(add_item(known, id, kind, true), namer_dictionary(known->namer));
+    } else if (kind == RECORD_THREAD_NAME) {
+        add_item(known, id, kind, true)->text =
+            thread_name_text((const __u64 *)record->body, record->size / sizeof(__u64));
+    } else if (kind == RECORD_NAME_WANTED) {
+        java_note_thread(known->code.java, process_of(known, record), (pid_t)record->header.tid);
     } else if (kind == RECORD_WAKER) {
         memcpy(&add_item(known, id, kind, true)->waker, record->body, sizeof(struct waker));
     } else if (kind == RECORD_PEER) {

@@ -17,6 +17,8 @@ struct known_item {
     uint8_t interrupt_depth;
     uint32_t depth;
     union {
+        __u64 thread_name; /* of a user stack: an enum stack_thread_name or an ID */
+        char *text;        /* of a thread's name; may be NULL */
         struct waker waker;
         struct peer peer;
         struct placement placement;
@@ -31,7 +33,7 @@ struct known *known_create(const struct code_view *code, struct namer *namer, in
                            const struct limits *limits);
 void known_destroy(struct known *known);
 
-/* Takes a stack, a raw stack, a waker, a peer or a set of cgroups. */
+/* Takes a stack, a raw stack, a waker, a peer, a thread's name or a set of cgroups. */
 void known_add_record(struct known *known, const struct record *record);
 /* Loads the table that a raw stack lacked, which ends the need for more of them. */
 void known_answer_raw_stack(struct known *known, const struct record *record);

@@ -118,6 +118,7 @@ static void walk_copy(const struct copied_sleeper *copied, const struct code_vie
         .size = copied->size,
     };
     known_add_copy(known, tally->key.user_stack, &copy);
+    java_note_thread(code->java, copy.process, (pid_t)tally->key.thread.tid);
 }
 
 bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct known *known,

@@ -3,27 +3,24 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "base/interner.h"
 #include "capture/process_service.h"
 
 /* The kernel's own form of a device number. */
 #define KERNEL_MINOR_BITS 20
-/* A thread may get its Java name later, as main does once its JVM has started. */
-#define KERNEL_NAME_FRESH_NS (500 * NS_PER_MS)
-
-struct kept_set {
-    label_set_id id;
-    int64_t fresh_until_ns;
-};
 
 struct tally_labels {
     const struct capture_options *options;
     struct code_view code;
     struct known *known;
     struct profile *profile;
-    struct interner *keys; /* struct thread_identity and struct detail_key, told apart by their sizes */
-    GArray *sets;          /* struct kept_set, by key */
+    struct interner *keys; /* struct thread_key and struct detail_key, told apart by their sizes */
+    GArray *sets;          /* label_set_id, by key */
+};
+
+struct thread_key {
+    struct thread_identity identity;
+    uint64_t java_name; /* a string_id, widened so that there is no padding */
 };
 
 struct detail_key {
@@ -36,12 +33,8 @@ struct tally_labels *tally_labels_create(const struct capture_options *options, 
                                          struct known *known, struct profile *profile)
 {
     struct tally_labels *labels = g_new(struct tally_labels, 1);
-    *labels = (struct tally_labels){options,
-                                    *code,
-                                    known,
-                                    profile,
-                                    interner_create(),
-                                    g_array_new(FALSE, FALSE, sizeof(struct kept_set))};
+    *labels = (struct tally_labels){
+        options, *code, known, profile, interner_create(), g_array_new(FALSE, FALSE, sizeof(label_set_id))};
     return labels;
 }
 
@@ -84,18 +77,33 @@ static void append_placement(GArray *set, struct profile *profile, const struct 
     }
 }
 
-static struct kept_set label_thread(const struct tally_labels *labels, const struct tally *tally)
+/* 0 for a thread that has none. */
+static string_id java_name_of(const struct tally_labels *labels, struct process *process,
+                              const struct tally *tally)
 {
-    const struct thread_identity *thread = &tally->key.thread;
-    if (!thread->process)
-        return (struct kept_set){profile_with_label(labels->profile, 0, LABEL_PROCESS, NAME_UNKNOWN),
-                                 INT64_MAX};
-    struct process *process =
-        process_table_watch(labels->code.processes, (pid_t)thread->pid, (int64_t)tally->value.first_ns);
+    const struct known_item *stack = known_find(labels->known, tally->key.user_stack, RECORD_USER_STACK);
+    uint64_t name_id = stack ? stack->thread_name : THREAD_NAME_UNREAD;
+    const struct known_item *name = name_id ? known_find(labels->known, name_id, RECORD_THREAD_NAME) : NULL;
+    char comm[TASK_NAME_BYTES + 1] = "";
+    memcpy(comm, tally->key.thread.thread_name, TASK_NAME_BYTES);
+    struct sampled_thread thread = {
+        .tid = (pid_t)tally->key.thread.tid,
+        .time_ns = (int64_t)tally->value.first_ns,
+        .comm = comm,
+        .has_first_name = name_id == THREAD_NAME_FIRST,
+        .other_name = name ? name->text : NULL,
+    };
+    return profile_intern(labels->profile, java_thread_name(labels->code.java, process, &thread));
+}
+
+static label_set_id label_thread(const struct tally_labels *labels, struct process *process,
+                                 const struct thread_key *key)
+{
+    const struct thread_identity *thread = &key->identity;
+    if (!process)
+        return profile_with_label(labels->profile, 0, LABEL_PROCESS, NAME_UNKNOWN);
     g_autofree char *process_name = g_strndup(thread->process_name, TASK_NAME_BYTES);
     g_autofree char *kernel_name = g_strndup(thread->thread_name, TASK_NAME_BYTES);
-    g_autofree char *full_name =
-        java_thread_name(labels->code.java, process, (pid_t)thread->tid, kernel_name);
 
     g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
     if (labels->options->labels_services) {
@@ -103,11 +111,11 @@ static struct kept_set label_thread(const struct tally_labels *labels, const str
         append_placement(set, labels->profile, known_find(labels->known, thread->cgroups, RECORD_CGROUPS));
     }
     append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
-    append_label(set, labels->profile, LABEL_THREAD, full_name ? full_name : kernel_name);
+    append_label(set, labels->profile, LABEL_THREAD,
+                 key->java_name ? profile_string(labels->profile, (string_id)key->java_name) : kernel_name);
     append_id(set, labels->profile, LABEL_PID, thread->pid);
     append_id(set, labels->profile, LABEL_TID, thread->tid);
-    return (struct kept_set){profile_add_labels(labels->profile, (const struct label *)set->data, set->len),
-                             full_name ? INT64_MAX : (int64_t)tally->value.first_ns + KERNEL_NAME_FRESH_NS};
+    return profile_add_labels(labels->profile, (const struct label *)set->data, set->len);
 }
 
 static char *device_name(uint64_t device)
@@ -150,21 +158,29 @@ static label_set_id label_detail(const struct tally_labels *labels, struct detai
     return profile_with_label(labels->profile, set, "result", results[key.detail & ID_SPARE_BITS]);
 }
 
+static label_set_id find_thread(struct tally_labels *labels, const struct tally *tally)
+{
+    const struct thread_identity *thread = &tally->key.thread;
+    struct process *process =
+        thread->process
+            ? process_table_watch(labels->code.processes, (pid_t)thread->pid, (int64_t)tally->value.first_ns)
+            : NULL;
+    struct thread_key key = {*thread, process ? java_name_of(labels, process, tally) : 0};
+    uint32_t number = interner_add(labels->keys, &key, sizeof(key));
+    if (number == labels->sets->len)
+        g_array_append_vals(labels->sets, &(label_set_id){label_thread(labels, process, &key)}, 1);
+    return g_array_index(labels->sets, label_set_id, number);
+}
+
 label_set_id tally_labels_find(struct tally_labels *labels, const struct tally *tally)
 {
     uint32_t event = tally->key.event;
-    uint32_t number = interner_add(labels->keys, &tally->key.thread, sizeof(tally->key.thread));
-    if (number == labels->sets->len)
-        g_array_append_vals(labels->sets, &(struct kept_set){.fresh_until_ns = -1}, 1);
-    struct kept_set *thread = &g_array_index(labels->sets, struct kept_set, number);
-    if ((int64_t)tally->value.first_ns > thread->fresh_until_ns)
-        *thread = label_thread(labels, tally);
-    struct detail_key key = {tally->key.detail, event, thread->id};
+    struct detail_key key = {tally->key.detail, event, find_thread(labels, tally)};
     if (!tally->key.thread.process ||
         (event != EVENT_OFFCPU && event != EVENT_FAULTS && event != EVENT_DISK && event != EVENT_TCP_CONNECT))
         return key.thread;
-    number = interner_add(labels->keys, &key, sizeof(key));
+    uint32_t number = interner_add(labels->keys, &key, sizeof(key));
     if (number == labels->sets->len)
-        g_array_append_vals(labels->sets, &(struct kept_set){label_detail(labels, key), INT64_MAX}, 1);
-    return g_array_index(labels->sets, struct kept_set, number).id;
+        g_array_append_vals(labels->sets, &(label_set_id){label_detail(labels, key)}, 1);
+    return g_array_index(labels->sets, label_set_id, number);
 }

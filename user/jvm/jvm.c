@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "jvm/layout.h"
-#include "jvm/threads.h"
 #include "process/procfs.h"
 
 enum {
@@ -271,8 +270,8 @@ static pid_t namespace_tid(pid_t pid, pid_t tid)
     return (pid_t)g_ascii_strtoll(strrchr(line, '\t') + 1, NULL, 10);
 }
 
-char *jvm_thread_name(struct jvm *jvm, pid_t tid, const char *comm)
+bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading)
 {
     pid_t own_tid = jvm->threads ? namespace_tid(jvm->pid, tid) : 0;
-    return own_tid ? threads_name(jvm->threads, own_tid, comm) : NULL;
+    return own_tid && threads_read_name(jvm->threads, own_tid, reading);
 }

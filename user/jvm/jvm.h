@@ -4,6 +4,7 @@
 
 #include "include/jvm_layout.h"
 #include "jvm/sites.h"
+#include "jvm/threads.h"
 #include "object/object_file.h"
 
 enum jvm_state {
@@ -64,6 +65,5 @@ bool jvm_has_collected(const struct jvm *jvm);
  * its tables cannot be read. Takes a few milliseconds. */
 bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value);
 
-/* The name that Java knows the thread by, or NULL. `tid` is as hearth sees it, and `comm` is the kernel's
- * name for the thread. */
-char *jvm_thread_name(struct jvm *jvm, pid_t tid, const char *comm);
+/* The name that Java knows the thread by, if it has one. `tid` is as hearth sees it. */
+bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading);

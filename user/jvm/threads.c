@@ -1,21 +1,19 @@
 #include "jvm/threads.h"
 
+#include <string.h>
+
+#include "include/jvm_name_reader.h"
 #include "jvm/fields.h"
 
 enum {
-    MAX_THREADS = 1 << 16,
-    MAX_NAME_UNITS = 512,
-    LATIN1 = 0
+    MAX_THREADS = 1 << 16
 };
 
 struct threads {
     const struct vm *vm;
     const struct jvm_layout *layout;
-    GHashTable *by_tid; /* to the address of a JavaThread, which is checked before each use */
-    uint32_t name_field;
-    uint32_t owner_field; /* Thread.eetop, which points back at the JavaThread */
-    uint32_t value_field;
-    uint32_t coder_field; /* 0 in JDK 8, whose strings are always UTF-16 */
+    GHashTable *by_tid;           /* to the address of a JavaThread, which is checked before each use */
+    struct jvm_name_place shared; /* the offsets, once they are known */
 };
 
 struct threads *threads_create(const struct vm *vm, const struct jvm_layout *layout)
@@ -80,93 +78,86 @@ static uint64_t find_thread(struct threads *threads, pid_t tid)
     return thread && tid_of(threads->vm, thread) == tid ? thread : search_threads(threads, tid);
 }
 
-static bool find_fields(struct threads *threads)
-{
-    const struct vm *vm = threads->vm;
-    if (!threads->name_field || !threads->value_field) {
-        uint64_t thread = vm_pointer(vm, vm->schema.klass.thread),
-                 string = vm_pointer(vm, vm->schema.klass.string);
-        threads->name_field = field_offset(vm, thread, "name");
-        threads->owner_field = field_offset(vm, thread, "eetop");
-        threads->value_field = field_offset(vm, string, "value");
-        threads->coder_field = field_offset(vm, string, "coder");
-    }
-    return threads->name_field && threads->owner_field && threads->value_field;
-}
-
-static uint64_t reference_at(const struct threads *threads, uint64_t address)
-{
-    size_t width = threads->layout->reference == JVM_REFERENCE_COMPRESSED ? 4 : 8;
-    return jvm_decode_reference(threads->layout, vm_integer(threads->vm, address, width));
-}
-
-static uint64_t thread_object(const struct threads *threads, uint64_t thread)
-{
-    const struct vm_schema *s = &threads->vm->schema;
-    uint64_t object = vm_pointer(threads->vm, thread + s->thread.object);
-    if (!vm_has(s->thread.handle))
-        return object;
-    /* A handle's slot is never compressed. */
-    object = vm_pointer(threads->vm, object + s->thread.handle);
-    return threads->layout->reference == JVM_REFERENCE_COLORED ? jvm_decode_reference(threads->layout, object)
-                                                               : object;
-}
-
-/* An array's length follows the object's header. From JDK 23 small elements follow that with no padding. */
-static void array_offsets(const struct vm *vm, uint64_t *length, uint64_t *elements)
+/* A class pointer follows the mark word, or in a compact header is that word's top 22 bits. An array's length
+ * follows the header. From JDK 23 small elements follow that with no padding. */
+static void find_header_offsets(const struct vm *vm, struct jvm_name_place *place)
 {
     const struct vm_schema *s = &vm->schema;
     bool wide_class = vm_has(s->flag.compressed_classes) && !vm_integer(vm, s->flag.compressed_classes, 1);
-    *length = vm_integer(vm, s->flag.compact_headers, 1) ? 8 : wide_class ? 16 : 12;
-    *elements = *length + (wide_class && vm->version < 23 ? 8 : 4);
+    bool compact = vm_integer(vm, s->flag.compact_headers, 1);
+    place->class_bits = compact ? 4 : 8;
+    place->class_mask = compact ? UINT32_MAX << 10 : UINT32_MAX;
+    place->length = compact ? 8 : wide_class ? 16 : 12;
+    place->elements = (uint16_t)(place->length + (wide_class && vm->version < 23 ? 8 : 4));
 }
 
-static char *read_string(const struct threads *threads, uint64_t string)
+static bool find_fields(struct threads *threads)
 {
     const struct vm *vm = threads->vm;
-    uint64_t array = reference_at(threads, string + threads->value_field), length_offset, elements_offset;
-    array_offsets(vm, &length_offset, &elements_offset);
-    bool narrow = threads->coder_field && vm_integer(vm, string + threads->coder_field, 1) == LATIN1;
-    uint64_t length = vm_integer(vm, array + length_offset, 4);
-    uint64_t count = MIN(threads->coder_field && !narrow ? length / 2 : length, MAX_NAME_UNITS);
+    struct jvm_name_place *place = &threads->shared;
+    if (!place->name || !place->value) {
+        uint64_t thread = vm_pointer(vm, vm->schema.klass.thread),
+                 string = vm_pointer(vm, vm->schema.klass.string);
+        place->name = (uint16_t)field_offset(vm, thread, "name");
+        place->owner = (uint16_t)field_offset(vm, thread, "eetop");
+        place->value = (uint16_t)field_offset(vm, string, "value");
+        place->coder = (uint16_t)field_offset(vm, string, "coder");
+        find_header_offsets(vm, place);
+    }
+    return place->name && place->owner && place->value;
+}
 
-    gunichar2 units[MAX_NAME_UNITS];
-    if (!count || !process_memory_read(vm->memory, array + elements_offset, units, count * (narrow ? 1 : 2)))
+NAME_INLINE bool jvm_name_read(const void *memory, __u64 address, void *buffer, __u32 size)
+{
+    return process_memory_read(((const struct vm *)memory)->memory, address, buffer, size);
+}
+
+static struct jvm_name_place place_of(const struct threads *threads, uint64_t thread)
+{
+    const struct vm *vm = threads->vm;
+    struct jvm_name_place place = threads->shared;
+    place.thread = thread;
+    place.object_slot = thread + vm->schema.thread.object;
+    if (vm_has(vm->schema.thread.handle))
+        place.object_slot = vm_pointer(vm, place.object_slot + vm->schema.thread.handle);
+    place.string_class = jvm_name_class(vm, &place, jvm_name_string(vm, threads->layout, &place));
+    return place;
+}
+
+char *thread_name_text(const __u64 *words, size_t count)
+{
+    size_t bytes = count ? (uint32_t)words[0] : 0;
+    if (!bytes || bytes > (count - 1) * sizeof(*words))
         return NULL;
-    /* Widened in place, from the end. */
-    for (size_t i = count; narrow && i-- > 0;)
-        units[i] = ((const uint8_t *)units)[i];
     glong whole_units;
-    return g_utf16_to_utf8(units, (glong)count, &whole_units, NULL, NULL);
+    if (words[0] & JVM_NAME_IS_UTF16)
+        return g_utf16_to_utf8((const gunichar2 *)(words + 1), (glong)bytes / 2, &whole_units, NULL, NULL);
+    GString *text = g_string_sized_new(bytes);
+    for (size_t i = 0; i < bytes; i++)
+        g_string_append_unichar(text, ((const uint8_t *)(words + 1))[i]);
+    return g_string_free(text, FALSE);
 }
 
-static char *read_name(const struct threads *threads, uint64_t thread)
+bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading)
 {
-    uint64_t object = thread_object(threads, thread);
-    if (!object || vm_pointer(threads->vm, object + threads->owner_field) != thread)
-        return NULL;
-    return read_string(threads, reference_at(threads, object + threads->name_field));
-}
-
-/* These collectors leave references to an object's old place until the program next uses them. What lies
- * there may be anything, so only a name that goes on from the kernel's is believed. */
-static bool may_be_stale(const struct vm *vm)
-{
-    return vm_integer(vm, vm->schema.flag.zgc, 1) || vm_integer(vm, vm->schema.flag.shenandoah, 1);
-}
-
-char *threads_name(struct threads *threads, pid_t namespace_tid, const char *comm)
-{
+    const struct vm *vm = threads->vm;
     uint64_t thread = find_fields(threads) ? find_thread(threads, namespace_tid) : 0;
     if (!thread)
-        return NULL;
+        return false;
+    struct jvm_name_place place = place_of(threads, thread);
     /* Read twice, in case a collection was moving the objects. */
-    g_autofree char *name = read_name(threads, thread);
-    g_autofree char *again = read_name(threads, thread);
-    if (!name || g_strcmp0(name, again) != 0)
-        return NULL;
-    /* The launcher's thread keeps the process's name in the kernel. */
-    if (may_be_stale(threads->vm) && !g_str_has_prefix(name, comm) && !g_str_equal(name, "main"))
-        return NULL;
-    return g_steal_pointer(&name);
+    __u64 words[JVM_NAME_MAX_WORDS], again[JVM_NAME_MAX_WORDS];
+    size_t count = jvm_name_words(vm, threads->layout, &place, words);
+    if (!count || jvm_name_words(vm, threads->layout, &place, again) != count ||
+        memcmp(words, again, count * sizeof(*words)) != 0)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        place.first_hash = hash_word(place.first_hash, words[i]);
+    *reading = (struct name_reading){
+        .text = thread_name_text(words, count),
+        .place = place,
+        .may_be_stale =
+            vm_integer(vm, vm->schema.flag.zgc, 1) || vm_integer(vm, vm->schema.flag.shenandoah, 1),
+    };
+    return reading->text != NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "include/jvm_layout.h"
+#include "include/jvm_name_place.h"
 #include "jvm/vm.h"
 
 struct threads;
@@ -10,6 +11,15 @@ struct threads;
 struct threads *threads_create(const struct vm *vm, const struct jvm_layout *layout);
 void threads_destroy(struct threads *threads);
 
-/* In UTF-8; NULL for a thread that runs no Java. `namespace_tid` is what the thread itself gets from gettid,
- * and `comm` is the kernel's name for it. */
-char *threads_name(struct threads *threads, pid_t namespace_tid, const char *comm);
+struct name_reading {
+    char *text;                  /* in UTF-8, for g_free */
+    struct jvm_name_place place; /* with this name as the first */
+    /* ZGC and Shenandoah leave references to an object's old place until the program next uses them. */
+    bool may_be_stale;
+};
+
+/* False for a thread that runs no Java. `namespace_tid` is what the thread itself gets from gettid. */
+bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading);
+
+/* From the words that include/jvm_name_place.h describes, for g_free; NULL if they are not text. */
+char *thread_name_text(const __u64 *words, size_t count);

@@ -121,7 +121,7 @@ static void garbage_is_survived(void **state G_GNUC_UNUSED)
         read_scopes_of_garbage(random, &vm, start);
         assert_int_equal(field_offset(&vm, start, "name"), 0);
         struct threads *threads = threads_create(&vm, &layout);
-        assert_null(threads_name(threads, 1, "main"));
+        assert_false(threads_read_name(threads, 1, &(struct name_reading){0}));
         threads_destroy(threads);
         assert_false(layout_build(&vm, &layout, NULL));
     }
