@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import GUEST, Recorder, java, jdks
+from harness import GUEST, Recorder, java, jdks, wait_until
 from harness.agents import Agent
 
 NAMES = {"Renaming.bake": "bake", "Renaming.brew": "brew-é", "Renaming.boil": "boil-日本"}
@@ -47,3 +47,18 @@ def test_the_agent_within_one_window(spawn, tmp_path):
     with Agent(tmp_path / "store", "-e", "cpu", "-F", 199, "-p", process.pid, interval="10m") as agent:
         java.wait_for_cpu(process.pid, 6 if GUEST else 2)
         assert_named_by_job(agent.finish().query("--threads"))
+
+
+@pytest.mark.full
+def test_a_thread_that_is_renamed_while_it_sleeps(spawn, tmp_path):
+    process = spawn(*jdks.system().command("RenamedAsleep")).wait_for("started")
+    with Agent(tmp_path / "store", "-e", "offcpu", "-p", process.pid, interval="1s") as agent:
+        def names():
+            stacks = agent.query("-e", "offcpu", "--threads").under("RenamedAsleep.lastNap")
+            return {stack[1] for stack in stacks}
+
+        agent.settle()
+        process.send()
+        assert wait_until(names, "the last nap") == {"a-sleeper-with-its-old-name"}
+        process.send()
+        wait_until(lambda: "a-sleeper-with-its-new-name" in names(), "the new name")

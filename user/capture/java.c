@@ -342,6 +342,14 @@ void java_note_thread(struct java *java, struct process *process, pid_t tid)
         roster_note(runtime->roster, tid);
 }
 
+void java_note_sleeper(struct java *java, struct process *process, pid_t tid, int64_t since_ns,
+                       int64_t seen_ns)
+{
+    const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
+    if (runtime && runtime->roster)
+        roster_note_sleeper(runtime->roster, tid, since_ns, seen_ns);
+}
+
 const char *java_thread_name(struct java *java, struct process *process, const struct sampled_thread *thread)
 {
     const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);

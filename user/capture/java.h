@@ -32,6 +32,9 @@ void java_warm_up_running(struct java *java);
 void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report);
 /* A thread has run a moment ago, and the programs have not read its name. */
 void java_note_thread(struct java *java, struct process *process, pid_t tid);
+/* See roster_note_sleeper. */
+void java_note_sleeper(struct java *java, struct process *process, pid_t tid, int64_t since_ns,
+                       int64_t seen_ns);
 void java_forget_process(struct java *java, struct process *process);
 
 /* `words` begins with a word of one of HotSpot's kinds. Appends its frames, innermost first, and returns how

@@ -24,12 +24,14 @@ enum {
 struct name {
     char *text;
     char comm[COMM_BYTES]; /* when it was read */
+    int64_t since_ns;      /* when it was first read */
     int64_t read_ns;
 };
 
 struct entry {
     struct name first, latest;
     struct jvm_name_place place;
+    int64_t outdated_sample_ns; /* that sample's stack is older than the latest name */
     int64_t met_ns;
     int64_t used_ns;
     int64_t tried_ns;
@@ -105,8 +107,9 @@ static bool is_believable(const struct roster *roster, const char *name, const c
 
 static void set_name(struct name *name, const char *text, const char *comm, int64_t now_ns)
 {
+    int64_t since_ns = g_strcmp0(name->text, text) == 0 ? name->since_ns : now_ns;
     g_free(name->text);
-    *name = (struct name){g_strdup(text), .read_ns = now_ns};
+    *name = (struct name){g_strdup(text), .since_ns = since_ns, .read_ns = now_ns};
     g_strlcpy(name->comm, comm, sizeof(name->comm));
 }
 
@@ -155,6 +158,17 @@ void roster_note(struct roster *roster, pid_t tid)
     read_if_due(roster, tid, entry, now_ns);
 }
 
+void roster_note_sleeper(struct roster *roster, pid_t tid, int64_t since_ns, int64_t seen_ns)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    struct entry *entry = entry_of(roster, tid, now_ns);
+    if (seen_ns - since_ns > REREAD_NS / 2)
+        read_if_due(roster, tid, entry, now_ns);
+    /* A name that was read just now may be that of a job for which it has woken since. */
+    if (entry->latest.since_ns < seen_ns && entry->latest.read_ns > since_ns)
+        entry->outdated_sample_ns = seen_ns;
+}
+
 /* A thread that renames itself tells the kernel, so what it did under an earlier name keeps that name. */
 static bool goes_with(const struct name *name, const char *comm)
 {
@@ -165,6 +179,8 @@ const char *roster_find(struct roster *roster, const struct sampled_thread *thre
 {
     int64_t now_ns = clock_monotonic_ns();
     struct entry *entry = entry_of(roster, thread->tid, now_ns);
+    if (thread->time_ns == entry->outdated_sample_ns)
+        return entry->latest.text;
     const char *seen = thread->has_first_name ? entry->first.text : thread->other_name;
     if (seen && is_believable(roster, seen, thread->comm))
         return seen;

@@ -16,6 +16,10 @@ void roster_destroy(struct roster *roster);
 /* The thread has just run, and its name was not read. */
 void roster_note(struct roster *roster, pid_t tid);
 
+/* At `seen_ns`, the time of a sample that is to be labelled, the thread had slept since `since_ns`. Its stack
+ * is that old, and another thread may have renamed it meanwhile. */
+void roster_note_sleeper(struct roster *roster, pid_t tid, int64_t since_ns, int64_t seen_ns);
+
 /* What a sample says of its thread. */
 struct sampled_thread {
     pid_t tid;
