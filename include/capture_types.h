@@ -185,6 +185,8 @@ struct user_registers {
     __u64 in_system_call;
 };
 
+/* Of a stack that is larger, the middle is left out after this much. It is often one huge frame. */
+#define RAW_STACK_INNER_BYTES (96 * 1024)
 #define RAW_STACK_CHUNK_BYTES 2048
 #define RAW_STACK_MAX_BYTES (128 * 1024)
 /* Below the stack pointer, x86-64 code may still keep saved registers. */
@@ -192,9 +194,10 @@ struct user_registers {
 
 struct raw_stack {
     struct user_registers registers;
-    __u64 start;                  /* the address of the first byte */
-    __u64 missing_address;        /* the code at which the walk stopped */
-    struct file_identity missing; /* its file; all zero for generated code */
+    __u64 start;           /* the address of the first byte */
+    __u64 skipped_bytes;   /* after RAW_STACK_INNER_BYTES */
+    __u64 missing_address; /* the code at which the walk stopped */
+    struct missing_code missing;
 };
 
 /* Waits are reported singly if they are among the longest of all, or of their stack in their thread. */

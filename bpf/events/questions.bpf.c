@@ -14,9 +14,9 @@ int identify_mapped_file(void *ctx)
     if (!scratch)
         return 0;
     scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);
-    const struct vm_area_struct *mapping = find_mapping(&scratch->walk, identify_request.address);
+    const struct vm_area_struct *mapping = mapping_at(&scratch->walk, identify_request.address);
     if (mapping)
-        identify_file(&identify_request.identity, BPF_CORE_READ(mapping, vm_file));
+        identify_file(&identify_request.identity, BPF_CORE_READ(mapping, vm_file, f_inode));
     scratch_release(scratch);
     return mapping != NULL;
 }

@@ -146,12 +146,14 @@ __noinline __u64 find_stack_top(struct scratch *scratch)
 }
 
 /* A page that fails to be read is left as zeroes: the pages beyond it may well be there. */
-static __always_inline void copy_raw_chunks(struct bpf_dynptr *record, __u64 start)
+static __always_inline void copy_raw_chunks(struct bpf_dynptr *record, __u64 start, __u64 skipped_bytes)
 {
     for (__u32 offset = 0; offset < RAW_STACK_MAX_BYTES; offset += RAW_STACK_CHUNK_BYTES) {
         void *chunk = bpf_dynptr_data(record, sizeof(struct raw_record) + offset, RAW_STACK_CHUNK_BYTES);
         if (!chunk)
             break;
+        if (offset == RAW_STACK_INNER_BYTES)
+            start += skipped_bytes;
         bpf_probe_read_user(chunk, RAW_STACK_CHUNK_BYTES, (const void *)(start + offset));
     }
 }
@@ -165,6 +167,7 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
         (scratch->walk.registers.general[REGISTER_SP] - RED_ZONE_BYTES) & ~(RAW_STACK_CHUNK_BYTES - 1ULL);
     __u64 size =
         (find_stack_top(scratch) - start + RAW_STACK_CHUNK_BYTES - 1) & ~(RAW_STACK_CHUNK_BYTES - 1ULL);
+    __u64 whole_size = size;
     if (size > RAW_STACK_MAX_BYTES)
         size = RAW_STACK_MAX_BYTES;
     /* Only the first of a burst wakes the reader. */
@@ -183,12 +186,13 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
                           &scratch->walk.registers);
     record->header.thread_name = scratch->walk.header.thread_name;
     record->stack.start = start;
+    record->stack.skipped_bytes = whole_size - size;
     record->stack.missing_address = missing_address;
-    record->stack.missing = scratch->walk.identity;
+    record->stack.missing = scratch->walk.missing;
     if (!missing_file)
-        record->stack.missing = (struct file_identity){0};
+        record->stack.missing.kind = MISSING_LAYOUT;
     __u64 id = record->header.id;
-    copy_raw_chunks(&reserved, start);
+    copy_raw_chunks(&reserved, start, whole_size - size);
     bpf_ringbuf_submit_dynptr(&reserved, wake);
     return id;
 }

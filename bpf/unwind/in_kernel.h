@@ -4,9 +4,11 @@
 
 #include "bpf/kernel_types.h"
 #include "bpf/settings.h"
+#include "bpf/unwind/inode_types.h"
 #include "bpf/unwind/state.h"
 
-#define VM_MAYSHARE 0x80
+/* How many mappings may lie between moved code and the rest of its file. */
+#define MAX_MOVED_PIECES 4
 
 /* A pointer to a maple tree's node carries the node's type in its low bits. */
 #define MAPLE_NODE_MASK 255ULL
@@ -20,8 +22,17 @@ struct {
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 16384);
     __type(key, struct file_identity);
-    __type(value, struct file_table);
+    __type(value, struct file_image);
 } file_tables SEC(".maps");
+
+/* An entry that is pushed out is asked for again, so nobody needs to remove those of processes that have
+ * gone. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 2048);
+    __type(key, struct mapping_key);
+    __type(value, struct code_copy);
+} code_copies SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -102,7 +113,7 @@ WALK_FUNCTION __u64 maple_descend(struct walk *walk, __u64 pointer, __u64 addres
 }
 
 /* The tree is read without its lock, so what it gives is checked against the mapping's own bounds. */
-WALK_INLINE const struct vm_area_struct *find_mapping(struct walk *walk, __u64 address)
+WALK_INLINE const struct vm_area_struct *mapping_at(struct walk *walk, __u64 address)
 {
     const struct mm_struct *mm = (const void *)walk->mm;
     __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
@@ -115,9 +126,8 @@ WALK_INLINE const struct vm_area_struct *find_mapping(struct walk *walk, __u64 a
     const struct vm_area_struct *mapping = (const void *)entry;
     if (!mapping || (__u64)BPF_CORE_READ(mapping, vm_mm) != walk->mm)
         return NULL;
-    walk->region.start = BPF_CORE_READ(mapping, vm_start);
-    walk->region.end = BPF_CORE_READ(mapping, vm_end);
-    return address >= walk->region.start && address < walk->region.end ? mapping : NULL;
+    return address >= BPF_CORE_READ(mapping, vm_start) && address < BPF_CORE_READ(mapping, vm_end) ? mapping
+                                                                                                   : NULL;
 }
 
 WALK_INLINE __u64 modified_ns(const struct inode *inode)
@@ -132,14 +142,40 @@ WALK_INLINE __u64 modified_ns(const struct inode *inode)
     return BPF_CORE_READ(inode, i_mtime_sec) * 1000000000ULL + BPF_CORE_READ(inode, i_mtime_nsec);
 }
 
-WALK_INLINE void identify_file(struct file_identity *identity, const struct file *file)
+WALK_INLINE __u64 changed_ns(const struct inode *inode)
 {
-    const struct inode *inode = BPF_CORE_READ(file, f_inode);
+    const struct inode___changed_6_1 *early = (const void *)inode;
+    const struct inode___changed_6_6 *middle = (const void *)inode;
+    const struct inode___changed_6_11 *late = (const void *)inode;
+    if (bpf_core_field_exists(early->i_ctime))
+        return BPF_CORE_READ(early, i_ctime.tv_sec) * 1000000000ULL + BPF_CORE_READ(early, i_ctime.tv_nsec);
+    if (bpf_core_field_exists(middle->__i_ctime))
+        return BPF_CORE_READ(middle, __i_ctime.tv_sec) * 1000000000ULL +
+               BPF_CORE_READ(middle, __i_ctime.tv_nsec);
+    return BPF_CORE_READ(late, i_ctime_sec) * 1000000000ULL +
+           (BPF_CORE_READ(late, i_ctime_nsec) & ~I_CTIME_QUERIED);
+}
+
+WALK_INLINE void identify_file(struct file_identity *identity, const struct inode *inode)
+{
+    identity->inode_address = (__u64)inode;
     identity->inode = BPF_CORE_READ(inode, i_ino);
     identity->size = BPF_CORE_READ(inode, i_size);
     identity->modified_ns = modified_ns(inode);
+    identity->changed_ns = changed_ns(inode);
+    identity->mapped_offset = 0;
     identity->device = BPF_CORE_READ(inode, i_sb, s_dev);
     identity->generation = BPF_CORE_READ(inode, i_generation);
+}
+
+/* NULL for anonymous memory, which may also come from /dev/zero. Programs are mapped privately, so shared
+ * memory counts as anonymous: its code is a JIT's, mapped twice so as never to be writable. */
+WALK_INLINE const struct inode *private_inode(const struct vm_area_struct *mapping, __u64 flags)
+{
+    const struct file *file = flags & VM_MAYSHARE ? NULL : BPF_CORE_READ(mapping, vm_file);
+    const struct inode *inode = file ? BPF_CORE_READ(file, f_inode) : NULL;
+    return inode && (BPF_CORE_READ(inode, i_mode) & FILE_TYPE_MASK) != FILE_TYPE_CHARACTER_DEVICE ? inode
+                                                                                                  : NULL;
 }
 
 WALK_INLINE void describe_anonymous_region(struct walk *walk)
@@ -152,36 +188,129 @@ WALK_INLINE void describe_anonymous_region(struct walk *walk)
     walk->region.table.levels = settings.vdso.levels;
 }
 
+/* Linux 6.1 takes a map's key from the stack, but not from the walk. */
+union lookup_key {
+    struct file_identity file;
+    struct mapping_key mapping;
+};
+
+WALK_INLINE void describe_file_region(struct walk *walk, __u64 offset, union lookup_key *key)
+{
+    key->file = walk->missing.file;
+    const struct file_image *image = bpf_map_lookup_elem(&file_tables, key);
+    if (image && !image_has_code_in(image, offset, walk->region.end - walk->region.start)) {
+        key->file.mapped_offset = walk->missing.file.mapped_offset = offset;
+        image = bpf_map_lookup_elem(&file_tables, key);
+    }
+    walk->region.kind = REGION_UNLOADED;
+    if (image) {
+        walk->region.kind = image->table.file ? REGION_FILE : REGION_GENERATED;
+        walk->region.table = image->table;
+        walk->region.file_offset = offset - image->start;
+    }
+}
+
+/* Whether the region lies where another file's code would: within the program's, or just before the later
+ * segments of some file. A JIT's memory may touch a library too, but only its first segment. */
+WALK_INLINE bool is_among_segments(struct walk *walk, const struct inode *own)
+{
+    const struct mm_struct___program *mm = (const void *)walk->mm;
+    __u64 end = walk->region.end;
+    if (walk->region.start < BPF_CORE_READ(mm, end_code) && end > BPF_CORE_READ(mm, start_code))
+        return own != BPF_CORE_READ(mm, exe_file, f_inode);
+    for (__u32 piece = 0; piece < MAX_MOVED_PIECES; piece++) {
+        const struct vm_area_struct *next = mapping_at(walk, end);
+        if (!next)
+            break;
+        __u64 flags = BPF_CORE_READ(next, vm_flags);
+        const struct inode *inode = private_inode(next, flags);
+        if (inode)
+            return inode != own && BPF_CORE_READ(next, vm_pgoff);
+        if (!(flags & VM_EXEC) && (flags & (VM_READ | VM_WRITE)) != VM_READ)
+            break;
+        end = BPF_CORE_READ(next, vm_end);
+    }
+    return false;
+}
+
+WALK_INLINE bool read_sample(struct walk *walk, __u64 address)
+{
+    return walk_read(walk, address & ~(CODE_SAMPLE_BYTES - 1), walk->missing.sample, CODE_SAMPLE_BYTES);
+}
+
+WALK_INLINE bool still_holds(struct walk *walk, const struct code_copy *copy)
+{
+    if (!read_sample(walk, copy->sample_address))
+        return true;
+    __u64 difference = 0;
+    for (__u32 i = 0; i < CODE_SAMPLE_WORDS; i++)
+        difference |= walk->missing.sample[i] ^ copy->sample[i];
+    return difference == 0;
+}
+
+/* False if user space has yet to say whether the region holds a copy. */
+WALK_INLINE bool describe_copy(struct walk *walk, __u64 address, union lookup_key *key)
+{
+    key->mapping = walk->missing.mapping;
+    const struct code_copy *copy = bpf_map_lookup_elem(&code_copies, key);
+    if (!copy || !still_holds(walk, copy))
+        return false;
+    if (address >= copy->start && address < copy->end) {
+        const struct file_image *image = bpf_map_lookup_elem(&file_tables, &copy->identity);
+        if (!image)
+            return false;
+        walk->region.start = copy->start;
+        walk->region.end = copy->end;
+        walk->region.file_offset = copy->image_offset;
+        walk->region.table = image->table;
+        walk->region.kind = REGION_FILE;
+    } else if (address < copy->start) {
+        walk->region.end = copy->start;
+    } else if (copy->end) {
+        walk->region.file_offset += copy->end - walk->region.start;
+        walk->region.start = copy->end;
+    }
+    return true;
+}
+
 WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
 {
     if (!walk)
         return 0;
-    const struct vm_area_struct *mapping = find_mapping(walk, address);
+    const struct vm_area_struct *mapping = mapping_at(walk, address);
     __u64 flags = mapping ? BPF_CORE_READ(mapping, vm_flags) : 0;
     if (!(flags & VM_EXEC)) {
         walk->region.end = 0;
         return 0;
     }
-    const struct file *file = BPF_CORE_READ(mapping, vm_file);
-    /* Programs are mapped privately. Shared code is a JIT's, mapped twice so as never to be writable. */
-    if (!file || flags & VM_MAYSHARE) {
+    const struct inode *inode = private_inode(mapping, flags);
+    walk->missing.kind = MISSING_FILE;
+    walk->missing.mapping.process = walk->process;
+    walk->missing.mapping.start = walk->region.start = BPF_CORE_READ(mapping, vm_start);
+    walk->missing.mapping.end = walk->region.end = BPF_CORE_READ(mapping, vm_end);
+    walk->missing.mapping.inode_address = (__u64)inode;
+    union lookup_key key;
+    if (inode) {
+        identify_file(&walk->missing.file, inode);
+        describe_file_region(walk, BPF_CORE_READ(mapping, vm_pgoff) << settings.page_shift, &key);
+    } else {
         describe_anonymous_region(walk);
-        return 1;
     }
-    identify_file(&walk->identity, file);
-    struct file_identity identity = walk->identity;
-    const struct file_table *table = bpf_map_lookup_elem(&file_tables, &identity);
-    walk->region.kind = REGION_UNLOADED;
-    if (table) {
-        walk->region.kind = table->file ? REGION_FILE : REGION_GENERATED;
-        walk->region.table = *table;
-        walk->region.file_offset = BPF_CORE_READ(mapping, vm_pgoff) << settings.page_shift;
+    /* A copy in a file with no name, such as a memfd, may well begin with the ELF header. */
+    bool is_nameless = inode && !BPF_CORE_READ((const struct inode___links *)inode, i_nlink);
+    if ((walk->region.kind == REGION_GENERATED || is_nameless) && is_among_segments(walk, inode) &&
+        !describe_copy(walk, address, &key)) {
+        walk->region.kind = REGION_UNLOADED;
+        walk->missing.kind = MISSING_COPY;
     }
+    if (walk->region.kind == REGION_UNLOADED)
+        read_sample(walk, address);
     return 1;
 }
 
 /* The end of the mapping that holds the address, or 0. */
 WALK_FUNCTION __u64 find_mapping_end(struct walk *walk, __u64 address)
 {
-    return walk && find_mapping(walk, address) ? walk->region.end : 0;
+    const struct vm_area_struct *mapping = walk ? mapping_at(walk, address) : NULL;
+    return mapping ? BPF_CORE_READ(mapping, vm_end) : 0;
 }

@@ -93,7 +93,7 @@ struct walk {
     __u64 mm;
     __u64 pid;
     __u64 pivots[15];
-    struct file_identity identity; /* of the file last looked up */
+    struct missing_code missing; /* of the mapping last looked up */
 #else
     void *environment;
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "object/elf_search.h"
 #include "object/unwind_table.h"
 #include "symbolize/native.h"
 
@@ -22,7 +23,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int fd = memfd_create("input", 0);
     if (write(fd, data, size) != (ssize_t)size)
         abort();
-    AUTO(object_file) object = object_file_open(fd, "/input", -1, NULL);
+    /* As if the last page were mapped, which leads to an image further in if there is one. */
+    uint64_t start = 0;
+    elf_search_before(fd, size & ~(size_t)4095, 4096, &start);
+    AUTO(object_file) object = object_file_open_at(fd, start, "/input", -1, NULL);
     if (!object)
         return 0;
     object_file_limit_dwarf(object, (size_t)1 << 20);

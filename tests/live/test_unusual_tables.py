@@ -74,6 +74,16 @@ def test_a_program_without_section_headers(layout, tmp_path):
     assert "damaged" not in recording.stderr
 
 
+def test_a_huge_frame_before_its_table_is_loaded(tmp_path):
+    """The first samples are walked from a copy of the stack, which is smaller than the frame."""
+    program = build_native("twin.c", "-DWORK=huge_frame", "-DFRAME_BYTES=600000")
+    for number in range(10):
+        shutil.copy(program, tmp_path / f"twin{number}")
+    script = f'for program in {tmp_path}/twin*; do "$program" 10 </dev/null; done'
+    stacks = user_calls(record("-F", 1999, "--", "sh", "-c", script)).under("burn")
+    assert stacks.whole().calling("main", "huge_frame", "burn").total() == stacks.total() >= 100, stacks
+
+
 def test_a_go_program_without_section_headers(tmp_path):
     assert_go_chain(without_section_headers(workloads.build("native/chain.go", "-ldflags=-s -w"), tmp_path))
 

@@ -16,6 +16,7 @@ from harness import BUILD, CACHE, HEARTH, ROOT, workloads
 
 HERE = pathlib.Path(__file__).parent
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "ext4", "overlay", "dm_mod"]
+X86_64_MODULES = ["btrfs"]
 # With a host thread for each CPU, x86 guests crash when programs attach under load.
 X86_64 = ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "Nehalem"]
 # -icount is what gives the guest an instruction counter.
@@ -60,7 +61,7 @@ class Guest:
                     visit(needed.replace("-", "_"))
                 ordered[name] = data
 
-        for name in MODULES:
+        for name in MODULES + ([] if self.is_arm64 else X86_64_MODULES):
             visit(name)
         return ordered
 

@@ -1,25 +1,37 @@
 #include "capture/code_tables.h"
 
 #include <bpf/bpf.h>
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/notice.h"
 #include "capture/skeleton.h"
-#include "capture/undisturbed.h"
 #include "capture/unwind_store.h"
+#include "object/elf_search.h"
 #include "process/procfs.h"
 
 #define UNUSED_LIFE_NS (120 * NS_PER_S)
 #define EVICTED_LIFE_NS (5 * NS_PER_S)
 #define NODE_COPY_LIFE_NS (20 * NS_PER_S)
 
-/* Each holds a descriptor, and with it perhaps a deleted file's space. */
+/* How the kernel packs a device's numbers for its own use. */
+#define KERNEL_MINOR_BITS 20
+
 enum {
-    MAX_UNUSED_FILES = 512
+    /* Each holds a descriptor, and with it perhaps a deleted file's space. */
+    MAX_UNUSED_FILES = 512,
+    MAX_NOTICES = 64,
+};
+
+/* What an image is loaded from. */
+struct source {
+    int fd;
+    const char *path;
+    pid_t pid; /* under whose root its debug file may be; or 0 */
+    uint64_t mapped_size;
 };
 
 struct code_tables {
@@ -28,8 +40,20 @@ struct code_tables {
     struct limits limits;
     GHashTable *by_number; /* owns them */
     GHashTable *by_identity;
+    GHashTable *said; /* the notices given so far */
     uint32_t last_number;
 };
+
+/* Takes over the text. A machine that builds and deletes programs all day would otherwise fill the agent's
+ * log. */
+static void say_once(struct code_tables *tables, char *text)
+{
+    guint count = g_hash_table_size(tables->said);
+    if (count > MAX_NOTICES)
+        g_free(text);
+    else if (g_hash_table_add(tables->said, text))
+        notice("%s", count < MAX_NOTICES ? text : "more files cannot be used, and will not be named here");
+}
 
 static guint hash_identity(const void *identity)
 {
@@ -71,10 +95,9 @@ static GPtrArray *list_loaded(const struct code_tables *tables)
 
 static void evict(struct code_tables *tables, struct code_file *file)
 {
-    UNDISTURBED;
-    bpf_map_delete_elem(bpf_map__fd(tables->skeleton->maps.file_tables), &file->identity);
+    unwind_store_withdraw(tables->store, &file->identity);
     g_hash_table_remove(tables->by_identity, &file->identity);
-    unwind_store_remove(tables->store, file->table.file, file->nodes->len);
+    unwind_store_remove(tables->store, file->image.table.file, file->nodes->len);
     file->evicted_ns = clock_monotonic_ns();
 }
 
@@ -91,10 +114,10 @@ static bool put_table(struct code_tables *tables, struct code_file *file, const 
                       GError **error)
 {
     g_ptr_array_unref(file->nodes);
-    file->nodes =
-        unwind_store_build_tree(tables->store, file->table.file, file->path, table, &file->table.levels);
+    file->nodes = unwind_store_build_tree(tables->store, file->image.table.file, file->path, table,
+                                          &file->image.table.levels);
     make_room(tables, file->nodes->len);
-    return unwind_store_put(tables->store, file->table.file, file->nodes, error);
+    return unwind_store_put(tables->store, file->image.table.file, file->nodes, error);
 }
 
 /* Without its table, a frame pointer might skip frames unnoticed, so walks end in such a file. */
@@ -119,7 +142,8 @@ static struct code_file *add_file(struct code_tables *tables, const char *path, 
         tables->last_number = tables->last_number % WORD_FILE_MASK + 1;
     while (g_hash_table_contains(tables->by_number, GUINT_TO_POINTER(tables->last_number)));
     g_hash_table_insert(tables->by_number, GUINT_TO_POINTER(tables->last_number), file);
-    file->table.file = is_code ? tables->last_number : 0;
+    file->image.table.file = is_code ? tables->last_number : 0;
+    file->image.code_end = is_code ? UINT64_MAX : 0;
     file->number = tables->last_number;
     file->path = g_strdup(path);
     file->object = object;
@@ -130,12 +154,27 @@ static struct code_file *add_file(struct code_tables *tables, const char *path, 
     return file;
 }
 
-static void publish(struct code_tables *tables, struct code_file *file, const struct file_identity *identity)
+/* Until that succeeds, each sample in the file sends its stack to be walked here, and leads to another try.
+ */
+static void publish(struct code_tables *tables, struct code_file *file)
 {
-    UNDISTURBED;
+    g_autoptr(GError) error = NULL;
+    file->is_published =
+        file->is_published || unwind_store_publish(tables->store, &file->identity, &file->image, &error);
+    if (error)
+        say_once(tables, g_strdup_printf("stacks through %s cost more, and may end incomplete: %s",
+                                         file->path, error->message));
+}
+
+static void enter(struct code_tables *tables, struct code_file *file, const struct file_identity *identity)
+{
+    if (g_hash_table_size(tables->by_identity) >= bpf_map__max_entries(tables->skeleton->maps.file_tables)) {
+        g_autoptr(GPtrArray) files = list_loaded(tables);
+        evict(tables, files->pdata[0]);
+    }
     file->identity = *identity;
     g_hash_table_insert(tables->by_identity, &file->identity, file);
-    bpf_map_update_elem(bpf_map__fd(tables->skeleton->maps.file_tables), identity, &file->table, BPF_ANY);
+    publish(tables, file);
 }
 
 struct code_tables *code_tables_create(struct capture_bpf *skeleton, const struct limits *limits,
@@ -151,11 +190,12 @@ struct code_tables *code_tables_create(struct capture_bpf *skeleton, const struc
         .limits = *limits,
         .by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_file),
         .by_identity = g_hash_table_new(hash_identity, same_identity),
+        .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .last_number = VDSO_FILE_NUMBER - 1,
     };
     struct code_file *vdso = add_file(tables, "[vdso]", object_file_open_vdso(NULL), true);
     /* The programs were told of one level. */
-    if (vdso->table.levels != 1) {
+    if (vdso->image.table.levels != 1) {
         unwind_store_remove(store, VDSO_FILE_NUMBER, vdso->nodes->len);
         put_table(tables, vdso,
                   &(struct unwind_table){&(struct unwind_row){0}, 1, &(struct unwind_rule){0}, 1}, NULL);
@@ -167,15 +207,19 @@ void code_tables_destroy(struct code_tables *tables)
 {
     if (!tables)
         return;
+    g_hash_table_unref(tables->said);
     g_hash_table_unref(tables->by_identity);
     g_hash_table_unref(tables->by_number);
     unwind_store_destroy(tables->store);
     g_free(tables);
 }
 
-static bool identify(const struct code_tables *tables, int fd, struct file_identity *identity)
+bool code_tables_identify(const struct code_tables *tables, int fd, struct file_identity *identity)
 {
-    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    /* hugetlbfs unmaps only whole pages of its own size, and would reserve one. */
+    struct stat status;
+    size_t size = fstat(fd, &status) == 0 ? (size_t)status.st_blksize : 1;
+    void *page = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
     if (page == MAP_FAILED)
         return false;
     struct identify_request *request = &tables->skeleton->bss->identify_request;
@@ -184,39 +228,87 @@ static bool identify(const struct code_tables *tables, int fd, struct file_ident
     bool found =
         bpf_prog_test_run_opts(bpf_program__fd(tables->skeleton->progs.identify_mapped_file), &run) == 0 &&
         run.retval;
-    munmap(page, 1);
+    munmap(page, size);
     *identity = request->identity;
     return found;
 }
 
-static bool is_elf(int fd)
-{
-    char magic[SELFMAG];
-    return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
-}
-
-static struct code_file *load(struct code_tables *tables, int fd, const char *path, pid_t pid)
+bool code_tables_is_backed_by(const struct code_tables *tables, int fd,
+                              const struct file_reference *reference)
 {
     struct file_identity identity;
-    if (!identify(tables, fd, &identity))
-        return NULL;
-    struct code_file *file = g_hash_table_lookup(tables->by_identity, &identity);
-    if (file && !file->is_stand_in)
+    return code_tables_identify(tables, fd, &identity) && identity.inode == reference->inode &&
+           makedev(identity.device >> KERNEL_MINOR_BITS, identity.device & ((1U << KERNEL_MINOR_BITS) - 1)) ==
+               reference->device;
+}
+
+static bool lacks_contents(const struct code_file *file)
+{
+    return file->is_stand_in || (file->object && object_file_was_overwritten(file->object));
+}
+
+static struct object_file *open_object(const struct code_tables *tables, const struct source *source,
+                                       uint64_t start)
+{
+    g_autoptr(GError) error = NULL;
+    AUTO_FD root = source->pid ? procfs_open_root(source->pid, NULL) : -1;
+    struct object_file *object =
+        object_file_open_at(fcntl(source->fd, F_DUPFD_CLOEXEC, 0), start, source->path, root, &error);
+    if (object)
+        object_file_limit_dwarf(object, tables->limits.dwarf_bytes);
+    else
+        notice("%s", error->message);
+    return object;
+}
+
+static struct code_file *load_as(struct code_tables *tables, const struct source *source,
+                                 const struct file_identity *identity)
+{
+    struct code_file *file = g_hash_table_lookup(tables->by_identity, identity);
+    if (file && !lacks_contents(file))
         return file;
     if (file)
         evict(tables, file);
-    bool is_code = is_elf(fd);
-    g_autoptr(GError) error = NULL;
-    AUTO_FD root = is_code && pid ? procfs_open_root(pid, NULL) : -1;
-    struct object_file *object =
-        is_code ? object_file_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, root, &error) : NULL;
-    if (object)
-        object_file_limit_dwarf(object, tables->limits.dwarf_bytes);
-    else if (error)
-        notice("%s", error->message);
-    file = add_file(tables, path, object, is_code);
-    publish(tables, file, &identity);
+    uint64_t start = 0;
+    bool is_code = identity->mapped_offset
+                       ? elf_search_before(source->fd, identity->mapped_offset, source->mapped_size, &start)
+                       : elf_begins_at(source->fd, 0);
+    file = add_file(tables, source->path, is_code ? open_object(tables, source, start) : NULL, is_code);
+    file->image.start = start;
+    if (file->object) {
+        uint64_t code_start, code_end;
+        object_file_code_range(file->object, &code_start, &code_end);
+        file->image.code_start = start + code_start;
+        file->image.code_end = start + code_end;
+    }
+    enter(tables, file, identity);
     return file;
+}
+
+/* Once an overlay has copied a file up, an older descriptor reads the copy but still maps the original. */
+static int reopen(int fd)
+{
+    int fresh = rooted_reopen_file(fd);
+    return fresh >= 0 ? fresh : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* With `expected`, NULL for a file of any other identity. */
+static struct code_file *load(struct code_tables *tables, struct source source,
+                              const struct file_identity *expected)
+{
+    AUTO_FD fd = source.fd < 0 ? -1 : reopen(source.fd);
+    struct file_identity identity;
+    if (fd < 0 || !code_tables_identify(tables, fd, &identity) ||
+        (expected && !same_identity(&identity, expected)))
+        return NULL;
+    source.fd = fd;
+    return load_as(tables, &source, &identity);
+}
+
+static struct source source_of(pid_t pid, const struct mapping *mapping)
+{
+    return (struct source){mapping->file->fd, mapping->file->reference.path, pid,
+                           mapping->end - mapping->start};
 }
 
 struct code_file *code_tables_by_number(struct code_tables *tables, uint32_t number)
@@ -227,51 +319,108 @@ struct code_file *code_tables_by_number(struct code_tables *tables, uint32_t num
     return file;
 }
 
+/* The image at the start of the mapping's file. */
+static struct code_file *first_image(struct code_tables *tables, pid_t pid, const struct mapping *mapping)
+{
+    struct code_file *file = code_tables_by_number(tables, mapping->file->code_number);
+    if (file && !file->evicted_ns && !(file->is_stand_in && mapping->file->fd >= 0))
+        return file;
+    file = load(tables, source_of(pid, mapping), NULL);
+    mapping->file->code_number = file ? file->number : 0;
+    return file;
+}
+
+/* Of the image whose code the mapping holds. */
+static struct file_identity mapped_identity(const struct code_file *first, const struct mapping *mapping)
+{
+    struct file_identity identity = first->identity;
+    if (!image_has_code_in(&first->image, mapping->file_offset, mapping->end - mapping->start))
+        identity.mapped_offset = mapping->file_offset;
+    return identity;
+}
+
 struct code_file *code_tables_for_mapping(struct code_tables *tables, pid_t pid,
                                           const struct mapping *mapping)
 {
     if (!mapping->file)
         return mapping->is_vdso ? code_tables_by_number(tables, VDSO_FILE_NUMBER) : NULL;
-    struct code_file *file = code_tables_by_number(tables, mapping->file->code_number);
-    if (file && !file->evicted_ns && !(file->is_stand_in && mapping->file->fd >= 0))
-        return file;
-    file = mapping->file->fd < 0 ? NULL : load(tables, mapping->file->fd, mapping->file->reference.path, pid);
-    mapping->file->code_number = file ? file->number : 0;
-    return file;
+    struct code_file *first = first_image(tables, pid, mapping);
+    if (!first)
+        return NULL;
+    struct file_identity identity = mapped_identity(first, mapping);
+    if (!identity.mapped_offset)
+        return first;
+    struct code_file *inner = g_hash_table_lookup(tables->by_identity, &identity);
+    struct source source = source_of(pid, mapping);
+    return inner || source.fd < 0 ? inner : load_as(tables, &source, &identity);
 }
 
 struct code_file *code_tables_for_path(struct code_tables *tables, const char *path)
 {
     g_autofree char *real_path = realpath(path, NULL);
     AUTO_FD fd = real_path ? rooted_open_file(-1, real_path, 0) : -1;
-    return fd < 0 ? NULL : load(tables, fd, real_path, 0);
+    return load(tables, (struct source){.fd = fd, .path = real_path}, NULL);
 }
 
-void code_tables_answer(struct code_tables *tables, const struct process *process,
-                        const struct mapping *mapping, const struct file_identity *identity)
+static bool assign(struct code_tables *tables, pid_t pid, const struct mapping *mapping,
+                   struct code_file *first)
 {
-    if (!mapping->file)
-        return;
+    if (!first)
+        return false;
+    mapping->file->code_number = first->number;
+    publish(tables, first);
+    struct code_file *file = code_tables_for_mapping(tables, pid, mapping);
+    if (file)
+        publish(tables, file);
+    return true;
+}
+
+bool code_tables_confirm(struct code_tables *tables, pid_t pid, const struct mapping *mapping,
+                         const struct file_identity *identity)
+{
     struct code_file *file = g_hash_table_lookup(tables->by_identity, identity);
-    if (!file) {
-        /* The file may have been touched since it was last identified. */
-        mapping->file->code_number = 0;
-        code_tables_for_mapping(tables, process->pid, mapping);
-        file = g_hash_table_lookup(tables->by_identity, identity);
-    }
-    /* The mapping on record may be stale, and that of another file than the walker met. */
-    if ((uint32_t)identity->inode != (uint32_t)mapping->file->reference.inode)
-        return;
-    /* Where the process has merely gone, the next one to map the file may do better. */
-    if (!file && mapping->file->fd < 0 && process_still_runs(process)) {
-        notice("cannot open %s, so its code has no names and stacks end there",
-               mapping->file->reference.path);
+    /* The file may have been touched since it was last identified. */
+    if (!file || file->number != mapping->file->code_number)
+        file = load(tables, source_of(pid, mapping), identity);
+    return assign(tables, pid, mapping, file);
+}
+
+bool code_tables_identify_as(struct code_tables *tables, pid_t pid, const struct mapping *mapping,
+                             const struct file_identity *identity)
+{
+    struct source source = source_of(pid, mapping);
+    return assign(tables, pid, mapping, load_as(tables, &source, identity));
+}
+
+void code_tables_do_without(struct code_tables *tables, const struct mapping *mapping,
+                            const struct file_identity *identity, bool for_good)
+{
+    struct code_file *file = g_hash_table_lookup(tables->by_identity, identity);
+    if (!file)
+        code_tables_tell_of_unread(tables, mapping->file);
+    if (!file && for_good) {
         file = add_file(tables, mapping->file->reference.path, NULL, true);
         file->is_stand_in = true;
-        publish(tables, file, identity);
+        enter(tables, file, identity);
     }
-    if (file)
-        mapping->file->code_number = file->number;
+    assign(tables, 0, mapping, file);
+}
+
+void code_tables_tell_of_unread(struct code_tables *tables, const struct mapped_file *file)
+{
+    say_once(tables, g_strdup_printf("cannot read %s: %s; so its code has no names, and stacks end there",
+                                     file->reference.path, mapped_file_trouble(file)));
+}
+
+void code_tables_put_copy(struct code_tables *tables, const struct mapping_key *key,
+                          const struct code_copy *copy)
+{
+    g_autoptr(GError) error = NULL;
+    if (!unwind_store_put_copy(tables->store, key, copy, &error))
+        say_once(tables,
+                 g_strdup_printf("stacks through code that a program has moved cost more, and may end "
+                                 "incomplete: %s",
+                                 error->message));
 }
 
 const struct unwind_node *code_tables_node(struct code_tables *tables, uint32_t number, uint32_t node)
@@ -290,13 +439,38 @@ const struct unwind_rule *code_tables_rule(const struct code_tables *tables, uin
     return unwind_store_rule(tables->store, rule);
 }
 
-static void note_mapped_files(struct process *process, void *mapped)
+struct census {
+    struct code_tables *tables;
+    GHashTable *mapped; /* of struct code_file */
+};
+
+static void note_mapped_file(struct census *census, pid_t pid, const struct mapping *mapping)
+{
+    struct code_tables *tables = census->tables;
+    struct code_file *first =
+        g_hash_table_lookup(tables->by_number, GUINT_TO_POINTER(mapping->file->code_number));
+    if (!first)
+        return;
+    /* Containers share the files of an image, and one of them can take a file away only from itself. */
+    struct code_file *better =
+        lacks_contents(first) ? load(tables, source_of(pid, mapping), &first->identity) : NULL;
+    if (better) {
+        first = better;
+        mapping->file->code_number = first->number;
+    }
+    struct file_identity identity = mapped_identity(first, mapping);
+    g_hash_table_add(census->mapped, first);
+    if (identity.mapped_offset)
+        g_hash_table_add(census->mapped, g_hash_table_lookup(tables->by_identity, &identity));
+}
+
+static void note_mapped_files(struct process *process, void *census)
 {
     size_t count;
     const struct mapping *mappings = address_space_mappings(process->space, &count);
     for (size_t i = 0; i < count; i++) {
-        if (mappings[i].file && mappings[i].file->code_number)
-            g_hash_table_add(mapped, GUINT_TO_POINTER(mappings[i].file->code_number));
+        if (mappings[i].file)
+            note_mapped_file(census, process->pid, &mappings[i]);
     }
 }
 
@@ -311,12 +485,12 @@ void code_tables_sweep(struct code_tables *tables, struct process_table *process
     int64_t now_ns = clock_monotonic_ns();
     g_hash_table_foreach_remove(tables->by_number, is_long_evicted, &now_ns);
     g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
-    process_table_for_each(processes, note_mapped_files, mapped);
+    process_table_for_each(processes, note_mapped_files, &(struct census){tables, mapped});
     g_autoptr(GPtrArray) files = list_loaded(tables);
     size_t symbol_bytes = 0, unused = 0;
     for (guint i = files->len; i-- > 0;) {
         struct code_file *file = files->pdata[i];
-        if (!g_hash_table_contains(mapped, GUINT_TO_POINTER(file->number)) &&
+        if (!g_hash_table_contains(mapped, file) &&
             (now_ns - file->used_ns > UNUSED_LIFE_NS || ++unused > MAX_UNUSED_FILES))
             evict(tables, file);
         for (guint node = 0; now_ns - file->walked_ns > NODE_COPY_LIFE_NS && node < file->nodes->len; node++)

@@ -8,16 +8,24 @@
 
 struct code_file {
     uint32_t number;
-    struct file_table table;
+    struct file_image image;
     struct file_identity identity;
     char *path;
     struct object_file *object; /* NULL if it could not be read, or is no ELF file */
     GPtrArray *nodes;           /* copies of the nodes in the kernel; any may be NULL */
     bool is_stand_in;           /* for a file that could not be opened, until one can */
+    bool is_published;          /* the kernel has taken its entry */
     int64_t used_ns;
     int64_t walked_ns;  /* in user space */
     int64_t evicted_ns; /* it is kept a little longer, for the records that are on their way */
 };
+
+/* Where an address of a mapping lies in the file's image. */
+static inline uint64_t code_file_offset(const struct code_file *file, const struct mapping *mapping,
+                                        uint64_t address)
+{
+    return address - mapping->start + mapping->file_offset - file->image.start;
+}
 
 struct code_tables;
 
@@ -31,9 +39,29 @@ struct code_file *code_tables_for_mapping(struct code_tables *tables, pid_t pid,
 struct code_file *code_tables_for_path(struct code_tables *tables, const char *path);
 struct code_file *code_tables_by_number(struct code_tables *tables, uint32_t number);
 
-/* Sees to it that the walker will not ask again about the file that it met in this mapping. */
-void code_tables_answer(struct code_tables *tables, const struct process *process,
-                        const struct mapping *mapping, const struct file_identity *identity);
+/* Three ways to see to it that the walker will not ask again about a file that it met in this mapping. The
+ * first is false if the mapping's file has another identity, or is not open. */
+bool code_tables_confirm(struct code_tables *tables, pid_t pid, const struct mapping *mapping,
+                         const struct file_identity *identity);
+/* For an open file that is known to hold the same as the one that was met. */
+bool code_tables_identify_as(struct code_tables *tables, pid_t pid, const struct mapping *mapping,
+                             const struct file_identity *identity);
+/* For one that is not open. Unless its table is there already, the user is told why; and with `for_good`,
+ * walks end in it from now on. */
+void code_tables_do_without(struct code_tables *tables, const struct mapping *mapping,
+                            const struct file_identity *identity, bool for_good);
+
+/* Gives the notice for a file that is not open. */
+void code_tables_tell_of_unread(struct code_tables *tables, const struct mapped_file *file);
+
+void code_tables_put_copy(struct code_tables *tables, const struct mapping_key *key,
+                          const struct code_copy *copy);
+
+/* What the walker would know a mapping of the descriptor by. */
+bool code_tables_identify(const struct code_tables *tables, int fd, struct file_identity *identity);
+/* As backing_file_test. */
+bool code_tables_is_backed_by(const struct code_tables *tables, int fd,
+                              const struct file_reference *reference);
 
 const struct unwind_node *code_tables_node(struct code_tables *tables, uint32_t file, uint32_t node);
 const struct unwind_rule *code_tables_rule(const struct code_tables *tables, uint32_t rule);

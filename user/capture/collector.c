@@ -46,6 +46,11 @@ static void forget_process(struct process *process, void *data)
     process_service_forget(process);
 }
 
+static bool is_backed_by(int fd, const struct file_reference *reference, void *data)
+{
+    return code_tables_is_backed_by(((struct collector *)data)->code.tables, fd, reference);
+}
+
 static void begin_profile(struct collector *collector)
 {
     collector->assembler =
@@ -65,6 +70,7 @@ static bool create_parts(struct collector *collector, const struct limits *limit
         .watch_all = options->target.scope == CAPTURE_MACHINE,
         .keep_unwatched = options->target.scope == CAPTURE_CGROUP,
         .on_forget = forget_process,
+        .is_backed_by = is_backed_by,
         .data = collector,
     });
     code->java = java_create(code->tables, code->processes, bpf_map__fd(collector->skeleton->maps.layouts),
@@ -165,6 +171,8 @@ static void apply_change(struct collector *collector, const struct change *chang
         if (process && process->watched) {
             process_service_retry(process);
             java_note_mapping(collector->code.java, process, &change->report);
+            if (collector->options->target.pid_count)
+                warm_up_mapping(collector->code.tables, table, process, &change->report);
         }
         break;
     case CHANGE_EXIT:

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
+#include "capture/missing_code.h"
 #include "capture/undisturbed.h"
 #include "process/memory.h"
 #include "profile/copier.h"
@@ -138,29 +139,12 @@ void known_answer_raw_stack(struct known *known, const struct record *record)
 {
     const struct raw_stack *raw = (const void *)record->body;
     struct process *process = process_of(known, record);
-    if (!raw->missing.inode) {
+    if (raw->missing.kind == MISSING_LAYOUT) {
         bring_in_page(process, raw->missing_address);
         java_layout(known->code.java, process, record->header.process);
         return;
     }
-    const struct mapping *mapping = process_table_find_mapping(
-        known->code.processes, process, raw->missing_address, (int64_t)record->header.time_ns);
-    if (mapping)
-        code_tables_answer(known->code.tables, process, mapping, &raw->missing);
-}
-
-/* The file that was opened may not be the one that ran: it can have been written over since, or the process
- * can have become another program before /proc was read. */
-static bool has_wrong_file(const struct known *known, const struct record *record)
-{
-    const struct raw_stack *raw = (const void *)record->body;
-    struct process *process = process_of(known, record);
-    const struct mapping *mapping = process_table_find_mapping(
-        known->code.processes, process, raw->missing_address, (int64_t)record->header.time_ns);
-    const struct code_file *file = mapping && raw->missing.inode
-                                       ? code_tables_for_mapping(known->code.tables, process->pid, mapping)
-                                       : NULL;
-    return file && memcmp(&file->identity, &raw->missing, sizeof(raw->missing)) != 0;
+    missing_code_supply(&known->code, process, raw, (int64_t)record->header.time_ns);
 }
 
 /* The record's stack has just been added. */
@@ -175,7 +159,8 @@ static void keep_thread_name(struct known *known, struct process *process, const
 static void add_raw_stack(struct known *known, const struct record *record)
 {
     const struct raw_stack *raw = (const void *)record->body;
-    if (has_wrong_file(known, record))
+    if (!missing_code_is_at_hand(&known->code, process_of(known, record), raw,
+                                 (int64_t)record->header.time_ns))
         return;
     struct stack_copy copy = {
         .process = process_of(known, record),
@@ -184,6 +169,7 @@ static void add_raw_stack(struct known *known, const struct record *record)
         .has_run_on = true,
         .registers = &raw->registers,
         .start = raw->start,
+        .skipped_bytes = raw->skipped_bytes,
         .bytes = raw + 1,
         .size = record->size - sizeof(*raw),
     };

@@ -62,12 +62,13 @@ struct profile *namer_replace_dictionary(struct namer *namer)
     return old;
 }
 
-/* `path` is NULL outside any known file. */
+/* In a file that could not be read, or outside any known file, where `path` is NULL. */
 static void append_unnamed(struct namer *namer, const char *path, uint64_t address, GArray *frames)
 {
     g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
-    struct frame frame = {
-        .address = address, .name = profile_intern(namer->dictionary, name), .flags = FRAME_UNNAMED};
+    struct frame frame = {.address = address,
+                          .name = profile_intern(namer->dictionary, name),
+                          .flags = FRAME_UNNAMED | (path ? FRAME_UNREAD : 0)};
     frame.module = profile_intern(namer->dictionary, path);
     frame_id id = profile_add_frame(namer->dictionary, &frame);
     g_array_append_val(frames, id);
@@ -116,11 +117,12 @@ static void append_address(struct namer *namer, struct process *process, int64_t
     }
     const struct code_file *file = code_tables_for_mapping(namer->code.tables, process->pid, mapping);
     const char *path = mapping->file ? mapping->file->reference.path : NULL;
-    uint64_t file_offset = address - mapping->start + mapping->file_offset;
-    if (file && file->table.file) {
-        append_native(namer, word_native(file->table.file, (uint32_t)file_offset), frames);
+    if (file && file->image.table.file) {
+        append_native(namer, word_native(file->number, (uint32_t)code_file_offset(file, mapping, address)),
+                      frames);
     } else if (path && !file) {
-        append_unnamed(namer, path, file_offset, frames);
+        code_tables_tell_of_unread(namer->code.tables, mapping->file);
+        append_unnamed(namer, path, address - mapping->start + mapping->file_offset, frames);
     } else {
         g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
         frame_id id =

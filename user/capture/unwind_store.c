@@ -12,6 +12,8 @@
 
 struct unwind_store {
     int nodes_fd;
+    int images_fd;
+    int copies_fd;
     size_t free_nodes;
     struct unwind_rule *rules; /* the kernel's array */
     struct rule_pool *pool;
@@ -27,6 +29,8 @@ struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t 
     }
     struct unwind_store *store = g_new0(struct unwind_store, 1);
     store->nodes_fd = bpf_map__fd(skeleton->maps.unwind_nodes);
+    store->images_fd = bpf_map__fd(skeleton->maps.file_tables);
+    store->copies_fd = bpf_map__fd(skeleton->maps.code_copies);
     store->free_nodes = node_limit;
     store->rules = rules;
     store->pool = rule_pool_create(rules);
@@ -81,29 +85,52 @@ bool unwind_store_has_room(const struct unwind_store *store, size_t node_count)
 }
 
 /* The kernel takes the memory from a small reserve that it refills in the background. */
-static bool put_node(const struct unwind_store *store, struct unwind_node_key key,
-                     const struct unwind_node *node)
+static bool put_element(int map_fd, const void *key, const void *value, GError **error)
 {
-    for (int attempt = 0; attempt < ALLOCATION_ATTEMPTS; attempt++) {
-        if (bpf_map_update_elem(store->nodes_fd, &key, node, BPF_ANY) == 0)
-            return true;
-        if (errno != ENOMEM)
-            break;
+    for (int attempt = 1; bpf_map_update_elem(map_fd, key, value, BPF_ANY) != 0; attempt++) {
+        if (errno != ENOMEM || attempt == ALLOCATION_ATTEMPTS) {
+            error_set_errno(error, "the kernel did not take its unwind table");
+            return false;
+        }
         g_usleep(500);
     }
-    return false;
+    return true;
 }
 
 bool unwind_store_put(struct unwind_store *store, uint32_t file, const GPtrArray *nodes, GError **error)
 {
     UNDISTURBED;
+    if (!unwind_store_has_room(store, nodes->len)) {
+        unwind_store_remove(store, file, 0);
+        return fail(error, "there is no room for its unwind table");
+    }
     for (guint i = 0; i < nodes->len; i++, store->free_nodes--) {
-        if (!store->free_nodes || !put_node(store, (struct unwind_node_key){file, i}, nodes->pdata[i])) {
+        if (!put_element(store->nodes_fd, &(struct unwind_node_key){file, i}, nodes->pdata[i], error)) {
             unwind_store_remove(store, file, i);
-            return fail(error, "there is no room for its unwind table");
+            return false;
         }
     }
     return true;
+}
+
+bool unwind_store_publish(struct unwind_store *store, const struct file_identity *identity,
+                          const struct file_image *image, GError **error)
+{
+    UNDISTURBED;
+    return put_element(store->images_fd, identity, image, error);
+}
+
+void unwind_store_withdraw(struct unwind_store *store, const struct file_identity *identity)
+{
+    UNDISTURBED;
+    bpf_map_delete_elem(store->images_fd, identity);
+}
+
+bool unwind_store_put_copy(struct unwind_store *store, const struct mapping_key *key,
+                           const struct code_copy *copy, GError **error)
+{
+    UNDISTURBED;
+    return put_element(store->copies_fd, key, copy, error);
 }
 
 void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_count)

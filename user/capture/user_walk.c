@@ -45,15 +45,27 @@ static bool is_all_zero(const char *bytes, size_t size)
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
+/* NULL unless all the bytes were copied. */
+static const void *find_in_copy(const struct stack_copy *copy, uint64_t address, size_t size)
+{
+    uint64_t offset = address - copy->start;
+    if (copy->skipped_bytes && offset + size > RAW_STACK_INNER_BYTES) {
+        if (offset < RAW_STACK_INNER_BYTES + copy->skipped_bytes)
+            return NULL;
+        offset -= copy->skipped_bytes;
+    }
+    return offset < copy->size && size <= copy->size - offset ? (const char *)copy->bytes + offset : NULL;
+}
+
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
 {
     struct user_walker *walker = walk->environment;
     const struct stack_copy *copy = walker->copy;
     if (buffer == &walk->code_before)
         return read_code(walker, address, buffer, size);
-    uint64_t offset = address - copy->start;
-    if (offset < copy->size && size <= copy->size - offset) {
-        memcpy(buffer, (const char *)copy->bytes + offset, size);
+    const void *copied = find_in_copy(copy, address, size);
+    if (copied) {
+        memcpy(buffer, copied, size);
         /* What could not be copied was left as zeroes, which must not pass for the end of a stack. */
         return buffer != walk->window || !is_all_zero(buffer, size);
     }
@@ -76,9 +88,10 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
     /* A later mapping may cover part of this one, so the answer holds for this page only. */
     walk->region.start = address & ~4095ULL;
     walk->region.end = walk->region.start + 4096;
-    walk->region.file_offset = mapping->file_offset + (walk->region.start - mapping->start);
-    if (file)
-        walk->region.table = file->table;
+    if (file) {
+        walk->region.file_offset = code_file_offset(file, mapping, walk->region.start);
+        walk->region.table = file->image.table;
+    }
     walk->region.kind = walk->region.table.file  ? REGION_FILE
                         : mapping->file && !file ? REGION_UNLOADED
                                                  : REGION_GENERATED;

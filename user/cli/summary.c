@@ -56,13 +56,13 @@ static double percent(double share)
     return floor(share * 1000 + 1e-9) / 10;
 }
 
-/* The file that holds most of the unnamed frames of an event, or else the outermost frames of its stacks that
- * are incomplete; NULL if those are in no file. */
-static const char *find_culprit(const struct profile *profile, event_id event, bool unnamed)
+/* A frame of the file that holds most of the unnamed frames of an event, or else the outermost frames of its
+ * stacks that are incomplete; NULL if those are in no file. */
+static const struct frame *find_culprit(const struct profile *profile, event_id event, bool unnamed)
 {
     g_autofree double *weights = g_new0(double, profile_string_count(profile));
     enum measure measure = profile_event(profile, event)->default_measure;
-    string_id worst = 0;
+    const struct frame *worst = NULL;
     size_t count, depth;
     const struct sample *samples = profile_samples(profile, &count);
     for (const struct sample *sample = samples; sample < samples + count; sample++) {
@@ -74,23 +74,31 @@ static const char *find_culprit(const struct profile *profile, event_id event, b
                                            MARKER_INCOMPLETE) != 0)
                 continue;
             weights[frame->module] += (double)sample->values[measure];
-            if (weights[frame->module] > weights[worst])
-                worst = frame->module;
+            if (weights[frame->module] > weights[worst ? worst->module : 0])
+                worst = frame;
         }
     }
-    return worst ? profile_string(profile, worst) : NULL;
+    return worst && worst->module ? worst : NULL;
 }
 
 /* What there is to say, once, about all events together. */
 struct advice {
     GPtrArray *sentences;
-    GPtrArray *incomplete_in, *unnamed_in; /* paths in the profile */
+    GPtrArray *incomplete_in, *unnamed_in, *unread; /* paths in the profile */
 };
 
 static void add_once(GPtrArray *texts, const char *text)
 {
     if (!g_ptr_array_find_with_equal_func(texts, text, g_str_equal, NULL))
         g_ptr_array_add(texts, (char *)text);
+}
+
+/* No way to build a file, and no symbols, would help with one that could not be read. */
+static void blame(struct advice *advice, GPtrArray *files, const struct profile *profile,
+                  const struct frame *culprit)
+{
+    add_once(culprit->flags & FRAME_UNREAD ? advice->unread : files,
+             profile_string(profile, culprit->module));
 }
 
 static void advise_on_losses(struct advice *advice, const struct event *event, struct quality quality)
@@ -134,18 +142,18 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
         add_once(advice->sentences, "Stacks that begin with [truncated] are deeper than hearth walks, and "
                                     "lack their outermost frames.");
     if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.incomplete_stacks >= CAUSE_SHARE) {
-        const char *file = find_culprit(profile, id, false);
-        if (file)
-            add_once(advice->incomplete_in, file);
+        const struct frame *culprit = find_culprit(profile, id, false);
+        if (culprit)
+            blame(advice, advice->incomplete_in, profile, culprit);
         else
             add_once(advice->sentences,
                      "Most stacks that are not whole end in generated code that keeps no "
                      "frame pointer; 'hearth doctor -p PID' names any flag that would help.");
     }
     if (quality.named_frames < POOR_NAMED_SHARE) {
-        const char *file = find_culprit(profile, id, true);
-        if (file)
-            add_once(advice->unnamed_in, file);
+        const struct frame *culprit = find_culprit(profile, id, true);
+        if (culprit)
+            blame(advice, advice->unnamed_in, profile, culprit);
         else
             add_once(advice->sentences,
                      "Most frames with no name are in generated code, which needs a perf map.");
@@ -175,13 +183,15 @@ static void print_advice(FILE *out, const struct advice *advice)
                 "; build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer.");
     print_files(out, "Most frames with no name are in ", advice->unnamed_in,
                 "; install debug symbols, or set DEBUGINFOD_URLS.");
+    print_files(out, "Names and callers are missing because the code of ", advice->unread,
+                " could not be read.");
 }
 
 void summary_print(const struct profile *profile, FILE *out)
 {
     g_autoptr(GPtrArray) sentences = g_ptr_array_new(), incomplete_in = g_ptr_array_new(),
-                         unnamed_in = g_ptr_array_new();
-    struct advice advice = {sentences, incomplete_in, unnamed_in};
+                         unnamed_in = g_ptr_array_new(), unread = g_ptr_array_new();
+    struct advice advice = {sentences, incomplete_in, unnamed_in, unread};
     for (event_id id = 0; id < profile_event_count(profile); id++) {
         const struct event *event = profile_event(profile, id);
         struct selection selection;

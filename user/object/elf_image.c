@@ -27,7 +27,8 @@ bool elf_image_read(const struct elf_image *image, uint64_t offset, void *buffer
         return true;
     }
     for (size_t done = 0; done < size;) {
-        ssize_t count = pread(image->fd, (char *)buffer + done, size - done, (off_t)(offset + done));
+        ssize_t count =
+            pread(image->fd, (char *)buffer + done, size - done, (off_t)(image->start + offset + done));
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || errno != EINTR)
@@ -126,6 +127,18 @@ bool elf_image_address_of(const struct elf_image *image, uint64_t offset, uint64
         }
     }
     return false;
+}
+
+void elf_image_code_range(const struct elf_image *image, uint64_t *start, uint64_t *end)
+{
+    *start = *end = 0;
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const struct elf_segment *segment = &image->segments[i];
+        if (!elf_segment_is_code(segment) || segment->offset >= image->size)
+            continue;
+        *start = *end ? MIN(*start, segment->offset) : segment->offset;
+        *end = MAX(*end, segment->offset + MIN(segment->file_size, image->size - segment->offset));
+    }
 }
 
 GArray *elf_image_dynamic_values(const struct elf_image *image, uint64_t tag)
@@ -269,7 +282,7 @@ static struct elf_section recovered_text(const struct elf_image *image)
 {
     const struct elf_segment *code = image->entry ? elf_image_segment_at(image, image->entry) : NULL;
     for (size_t i = 0; !code && i < image->segment_count; i++)
-        if (image->segments[i].type == PT_LOAD && image->segments[i].flags & PF_X)
+        if (elf_segment_is_code(&image->segments[i]))
             code = &image->segments[i];
     struct elf_section text =
         recovered_section(image, ".text", SHT_PROGBITS, code ? MAX(code->address, 1) : 0, UINT64_MAX);
@@ -377,6 +390,11 @@ static bool read_headers(struct elf_image *image, GError **error)
 
 struct elf_image *elf_image_open(int fd, GError **error)
 {
+    return elf_image_open_at(fd, 0, error);
+}
+
+struct elf_image *elf_image_open_at(int fd, uint64_t start, GError **error)
+{
     AUTO(elf_image) image = g_new0(struct elf_image, 1);
     image->fd = fd;
     struct stat status;
@@ -384,7 +402,8 @@ struct elf_image *elf_image_open(int fd, GError **error)
         error_set(error, HEARTH_ERROR_FAILED, "it is not a regular file");
         return NULL;
     }
-    image->size = (uint64_t)status.st_size;
+    image->start = MIN(start, (uint64_t)status.st_size);
+    image->size = (uint64_t)status.st_size - image->start;
     return read_headers(image, error) ? g_steal_pointer(&image) : NULL;
 }
 

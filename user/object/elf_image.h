@@ -32,9 +32,10 @@ struct elf_segment {
 };
 
 struct elf_image {
-    int fd;         /* -1 for an image in memory */
-    GBytes *memory; /* NULL for one in a file */
-    uint64_t size;
+    int fd;           /* -1 for an image in memory */
+    GBytes *memory;   /* NULL for one in a file */
+    uint64_t start;   /* in the file; every other offset counts from here */
+    uint64_t size;    /* to the end of the file */
     size_t word_size; /* 4 or 8 */
     uint16_t type;
     uint16_t machine;
@@ -53,6 +54,7 @@ struct elf_image {
 
 /* Each takes over its argument, also on failure. */
 struct elf_image *elf_image_open(int fd, GError **error);
+struct elf_image *elf_image_open_at(int fd, uint64_t start, GError **error);
 struct elf_image *elf_image_open_memory(GBytes *memory, GError **error);
 void elf_image_destroy(struct elf_image *image);
 DEFINE_AUTO(elf_image, elf_image_destroy)
@@ -67,6 +69,14 @@ const struct elf_segment *elf_image_segment(const struct elf_image *image, uint3
 const struct elf_segment *elf_image_segment_at(const struct elf_image *image, uint64_t address);
 bool elf_image_offset_of(const struct elf_image *image, uint64_t address, uint64_t *offset);
 bool elf_image_address_of(const struct elf_image *image, uint64_t offset, uint64_t *address);
+
+static inline bool elf_segment_is_code(const struct elf_segment *segment)
+{
+    return segment->type == PT_LOAD && segment->flags & PF_X;
+}
+
+/* The offsets from the first byte of its code to after the last; both 0 if it has none. */
+void elf_image_code_range(const struct elf_image *image, uint64_t *start, uint64_t *end);
 
 /* All of the bytes, or false. */
 bool elf_image_read(const struct elf_image *image, uint64_t offset, void *buffer, size_t size);

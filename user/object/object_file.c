@@ -29,15 +29,18 @@ static bool is_own_root(int root_fd)
 
 struct object_file *object_file_open(int fd, const char *path, int root_fd, GError **error)
 {
-    struct elf_image *image = elf_image_open(fd, error);
+    return object_file_open_at(fd, 0, path, root_fd, error);
+}
+
+struct object_file *object_file_open_at(int fd, uint64_t start, const char *path, int root_fd, GError **error)
+{
+    struct elf_image *image = elf_image_open_at(fd, start, error);
     if (!image) {
         g_prefix_error(error, "cannot use %s: ", path);
         return NULL;
     }
     struct object_file *object = create(image, path);
-    struct stat status;
-    if (fstat(fd, &status) == 0)
-        object->modified = status.st_mtim;
+    object_note_contents(object);
     if (root_fd >= 0 && !is_own_root(root_fd))
         object->root_fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
     return object;
@@ -92,6 +95,16 @@ int object_file_fd(const struct object_file *object)
 bool object_file_is_go(const struct object_file *object)
 {
     return go_table_is_present(object->image);
+}
+
+void object_file_code_range(const struct object_file *object, uint64_t *start, uint64_t *end)
+{
+    elf_image_code_range(object->image, start, end);
+}
+
+bool object_file_was_overwritten(const struct object_file *object)
+{
+    return object->is_overwritten;
 }
 
 void object_file_limit_dwarf(struct object_file *object, size_t max_bytes)

@@ -17,6 +17,10 @@ struct object_file;
  * process's root, where debug files are looked for as well as in hearth's own; it may be -1. */
 struct object_file *object_file_open(int fd, const char *path, int root_fd, GError **error);
 
+/* The same for an image that begins at `start` in the file. Its offsets count from there. */
+struct object_file *object_file_open_at(int fd, uint64_t start, const char *path, int root_fd,
+                                        GError **error);
+
 /* hearth's own vDSO, which is that of every 64-bit process. Its path is "[vdso]" and its descriptor -1. */
 struct object_file *object_file_open_vdso(GError **error);
 
@@ -28,6 +32,10 @@ const char *object_file_build_id(const struct object_file *object);
 const char *object_file_path(const struct object_file *object);
 int object_file_fd(const struct object_file *object);
 bool object_file_is_go(const struct object_file *object);
+/* The offsets from the first byte of its code to after the last. */
+void object_file_code_range(const struct object_file *object, uint64_t *start, uint64_t *end);
+/* True once the file has been found to hold something other than it did, after which nothing has a name. */
+bool object_file_was_overwritten(const struct object_file *object);
 
 /* The dynamic linker that a program asks for, or NULL. It lives as long as the object. */
 const char *object_file_interpreter(struct object_file *object);

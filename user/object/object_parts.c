@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/notice.h"
 #include "object/debug_file.h"
 #include "object/dwarf_copy.h"
 #include "object/elf_contents.h"
 
+#define DIGEST_BLOCKS 64
+#define DIGEST_BLOCK_BYTES 4096
 #define COST_NAMES "some of its code has no name"
 #define COST_LINES "its frames lack lines and inlined functions"
 
@@ -20,10 +23,39 @@ void object_report(struct object_file *object, const GError *error, const char *
     notice("%s: %s, so %s", object->path, error->message, cost);
 }
 
-static bool has_same_build(const struct elf_image *image)
+/* Of blocks that are spread evenly, which are all of a small file. */
+static uint64_t digest_of(const struct elf_image *image)
 {
-    AUTO(elf_image) now = elf_image_open(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), NULL);
-    return now && now->size == image->size && strcmp(now->build_id, image->build_id) == 0 && *now->build_id;
+    uint8_t block[DIGEST_BLOCK_BYTES];
+    uint64_t digest = 0, step = MAX(image->size / DIGEST_BLOCKS, sizeof(block));
+    for (uint64_t offset = 0; offset < image->size; offset += step) {
+        size_t size = MIN(sizeof(block), image->size - offset);
+        if (elf_image_read(image, offset, block, size))
+            digest = XXH3_64bits_withSeed(block, size, digest);
+    }
+    return digest;
+}
+
+void object_note_contents(struct object_file *object)
+{
+    fstat(object->image->fd, &object->status);
+    object->digest = *object->image->build_id ? 0 : digest_of(object->image);
+}
+
+static bool is_same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* The time of change also moves when a file is only renamed, deleted or given another mode. */
+static bool has_same_contents(const struct object_file *object, const struct stat *status)
+{
+    const struct elf_image *image = object->image;
+    AUTO(elf_image) now = elf_image_open_at(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), image->start, NULL);
+    if (!now || now->size != image->size || strcmp(now->build_id, image->build_id) != 0)
+        return false;
+    return *now->build_id ||
+           (is_same_time(status->st_mtim, object->status.st_mtim) && digest_of(now) == object->digest);
 }
 
 bool object_is_intact(struct object_file *object)
@@ -31,12 +63,13 @@ bool object_is_intact(struct object_file *object)
     struct stat status;
     if (object->is_overwritten || object->image->fd < 0 || fstat(object->image->fd, &status) != 0)
         return !object->is_overwritten;
-    if ((uint64_t)status.st_size == object->image->size && status.st_mtim.tv_sec == object->modified.tv_sec &&
-        status.st_mtim.tv_nsec == object->modified.tv_nsec)
+    if (status.st_size == object->status.st_size && is_same_time(status.st_mtim, object->status.st_mtim) &&
+        is_same_time(status.st_ctim, object->status.st_ctim))
         return true;
-    object->modified = status.st_mtim;
-    if (has_same_build(object->image))
+    if (has_same_contents(object, &status)) {
+        object->status = status;
         return true;
+    }
     object->is_overwritten = true;
     g_autoptr(GError) error = NULL;
     error_set(&error, HEARTH_ERROR_FAILED, "it was overwritten while in use");

@@ -2,7 +2,7 @@
  * that is missing or damaged is NULL. */
 #pragma once
 
-#include <time.h>
+#include <sys/stat.h>
 
 #include "object/debug_info.h"
 #include "object/go_table.h"
@@ -22,7 +22,8 @@ struct object_file {
     char *path;
     int root_fd; /* -1 when the process shares hearth's root */
     struct elf_image *image;
-    struct timespec modified;
+    struct stat status; /* when it was last found intact */
+    uint64_t digest;    /* of some of its bytes, if it has no build ID */
     size_t dwarf_limit_bytes;
     bool is_overwritten;
     bool has_had_notice;
@@ -41,6 +42,8 @@ struct object_file {
 /* Gives the object's one notice, unless `error` is NULL. `cost` says what the user goes without. */
 void object_report(struct object_file *object, const GError *error, const char *cost);
 
+/* Notes what object_is_intact will compare with. */
+void object_note_contents(struct object_file *object);
 /* False once the file has been overwritten in place: what it holds now is not what the process ran. */
 bool object_is_intact(struct object_file *object);
 

@@ -1,7 +1,6 @@
 #include "process/address_space.h"
 
 #include <string.h>
-#include <sys/sysmacros.h>
 
 /* Beyond this, the oldest are forgotten: /proc still has those that matter. */
 enum {
@@ -61,21 +60,15 @@ static struct mapping mapping_from_report(struct address_space *space, const str
         .since_ns = report->time_ns,
         .is_vdso = strcmp(report->file.path, "[vdso]") == 0,
     };
-    if (report->file.inode && !report->shared) {
-        static const char deleted[] = " (deleted)";
-        g_autofree char *path = g_strdup(report->file.path);
-        if (g_str_has_suffix(path, deleted))
-            path[strlen(path) - strlen(deleted)] = '\0';
-        mapping.file = mapped_files_acquire(
-            space->files, &(struct file_reference){report->file.device, report->file.inode, path});
-    }
+    if (maps_a_private_file(report))
+        mapping.file = mapped_files_acquire(space->files, &report->file);
     return mapping;
 }
 
 static bool says_the_same(const struct mapping *known, const struct mapping *fresh)
 {
-    return known->file == fresh->file && known->is_vdso == fresh->is_vdso && known->start <= fresh->start &&
-           known->end >= fresh->end &&
+    return known->file == fresh->file && known->is_vdso == fresh->is_vdso &&
+           known->is_copy == fresh->is_copy && known->start <= fresh->start && known->end >= fresh->end &&
            (!known->file || known->start - known->file_offset == fresh->start - fresh->file_offset);
 }
 
@@ -88,7 +81,7 @@ static struct mapping *latest_overlapping(const struct address_space *space, con
     return NULL;
 }
 
-static const struct mapping *add_mapping(struct address_space *space, struct mapping mapping, bool from_proc)
+static struct mapping *add_mapping(struct address_space *space, struct mapping mapping, bool from_proc)
 {
     struct mapping *known = latest_overlapping(space, &mapping);
     /* JITs report the same memory again whenever they make it executable. */
@@ -101,6 +94,7 @@ static const struct mapping *add_mapping(struct address_space *space, struct map
     }
     if (from_proc && !known)
         mapping.since_ns = 0;
+    mapping.covers_file = known && (known->file || known->covers_file);
     if (space->mappings->len == MAX_MAPPINGS)
         g_array_remove_range(space->mappings, 0, MAX_MAPPINGS / 2);
     g_array_append_val(space->mappings, mapping);
@@ -108,47 +102,28 @@ static const struct mapping *add_mapping(struct address_space *space, struct map
     return mapping_at(space, space->mappings->len - 1);
 }
 
-const struct mapping *address_space_add(struct address_space *space, const struct mapping_report *report)
+struct mapping *address_space_add(struct address_space *space, const struct mapping_report *report)
 {
     return add_mapping(space, mapping_from_report(space, report), false);
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH"; false for anything but an executable mapping. */
-static bool parse_maps_line(char *line, struct mapping_report *report)
+struct mapping *address_space_add_found(struct address_space *space, const struct mapping_report *line)
 {
-    char *at;
-    report->start = g_ascii_strtoull(line, &at, 16);
-    if (*at != '-')
-        return false;
-    report->end = g_ascii_strtoull(at + 1, &at, 16);
-    if (strnlen(at, 6) < 6 || at[3] != 'x' || report->end <= report->start)
-        return false;
-    report->shared = at[4] == 's';
-    report->file_offset = g_ascii_strtoull(at + 6, &at, 16);
-    unsigned major = (unsigned)g_ascii_strtoull(at, &at, 16);
-    if (*at != ':')
-        return false;
-    unsigned minor = (unsigned)g_ascii_strtoull(at + 1, &at, 16);
-    report->file.device = makedev(major, minor);
-    report->file.inode = g_ascii_strtoull(at, &at, 10);
-    report->file.path = at + strspn(at, " ");
-    return true;
+    return add_mapping(space, mapping_from_report(space, line), true);
 }
 
-void address_space_add_maps(struct address_space *space, char *maps, int64_t now_ns)
+const struct mapping *address_space_add_copy(struct address_space *space, struct mapping copy)
 {
-    for (char *line; (line = strsep(&maps, "\n"));) {
-        struct mapping_report report = {.time_ns = now_ns};
-        if (parse_maps_line(line, &report))
-            add_mapping(space, mapping_from_report(space, &report), true);
-    }
+    struct mapping *added = add_mapping(space, copy, false);
+    added->covers_file = false;
+    return added;
 }
 
-const struct mapping *address_space_find(const struct address_space *space, uint64_t address, int64_t time_ns)
+struct mapping *address_space_find(const struct address_space *space, uint64_t address, int64_t time_ns)
 {
-    const struct mapping *found = NULL;
+    struct mapping *found = NULL;
     for (guint i = space->mappings->len; i-- > 0;) {
-        const struct mapping *mapping = mapping_at(space, i);
+        struct mapping *mapping = mapping_at(space, i);
         /* A scan of /proc may have run ahead of the records, so the order of arrival is not that of time. */
         if (address >= mapping->start && address < mapping->end && mapping->since_ns <= time_ns &&
             (!found || mapping->since_ns > found->since_ns))
@@ -157,10 +132,18 @@ const struct mapping *address_space_find(const struct address_space *space, uint
     return found;
 }
 
-const struct mapping *address_space_mappings(const struct address_space *space, size_t *count)
+struct mapping *address_space_mappings(const struct address_space *space, size_t *count)
 {
     *count = space->mappings->len;
-    return (const struct mapping *)space->mappings->data;
+    return (struct mapping *)space->mappings->data;
+}
+
+bool address_space_has_copies(const struct address_space *space)
+{
+    for (guint i = 0; i < space->mappings->len; i++)
+        if (mapping_at(space, i)->is_copy)
+            return true;
+    return false;
 }
 
 bool address_space_has_grown(const struct address_space *space)
@@ -168,17 +151,29 @@ bool address_space_has_grown(const struct address_space *space)
     return space->mappings->len > space->count_when_checked + space->count_when_checked / 4 + 32;
 }
 
-void address_space_check_maps(struct address_space *space, char *maps, int64_t now_ns)
+static bool shows(const struct address_space *present, const struct mapping *mapping)
+{
+    for (guint i = 0; i < present->mappings->len; i++) {
+        const struct mapping *there = mapping_at(present, i);
+        if (there->start < mapping->end && there->end > mapping->start &&
+            (mapping->is_copy ||
+             (there->file && there->file->reference.inode == mapping->file->reference.inode)))
+            return true;
+    }
+    return false;
+}
+
+void address_space_check_maps(struct address_space *space, const struct maps *maps, int64_t now_ns)
 {
     AUTO(address_space) present = address_space_create(space->files);
-    address_space_add_maps(present, maps, now_ns);
+    for (size_t i = 0; i < maps->count; i++)
+        if (!maps->lines[i].is_data)
+            address_space_add_found(present, &maps->lines[i]);
     space->count_when_checked = 0;
     for (guint i = 0; i < space->mappings->len; i++) {
         struct mapping *mapping = mapping_at(space, i);
         /* A JIT's memory may be writable for the moment, and costs nothing to keep. */
-        const struct mapping *there = mapping->file ? latest_overlapping(present, mapping) : mapping;
-        bool absent = mapping->file && (!there || !there->file ||
-                                        there->file->reference.inode != mapping->file->reference.inode);
+        bool absent = mapping->file && !shows(present, mapping);
         if (absent && !mapping->absent_ns)
             mapping->absent_ns = now_ns;
         space->has_absent |= absent;

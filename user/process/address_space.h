@@ -2,7 +2,7 @@
  * ran at some moment lay in the latest mapping that had covered its address by then. */
 #pragma once
 
-#include "process/mapped_file.h"
+#include "process/maps.h"
 
 struct mapping {
     uint64_t start;
@@ -12,16 +12,9 @@ struct mapping {
     int64_t absent_ns;        /* when /proc was found not to show it; 0 until then */
     struct mapped_file *file; /* NULL for anonymous and shared memory */
     bool is_vdso;
-};
-
-/* A mapping as the kernel describes it, in perf's records or in /proc/PID/maps. */
-struct mapping_report {
-    uint64_t start;
-    uint64_t end;
-    uint64_t file_offset;
-    int64_t time_ns;
-    bool shared;
-    struct file_reference file;
+    bool has_right_file; /* no namesake of `file` is left to look for */
+    bool covers_file;    /* it has taken the place of a file's code, and may be a copy of that */
+    bool is_copy;        /* the memory is a copy of this part of `file`, and no mapping of it */
 };
 
 struct address_space;
@@ -32,21 +25,24 @@ void address_space_destroy(struct address_space *space);
 DEFINE_AUTO(address_space, address_space_destroy)
 
 /* The result, like every pointer to a mapping, lasts until the space next changes. */
-const struct mapping *address_space_add(struct address_space *space, const struct mapping_report *report);
+struct mapping *address_space_add(struct address_space *space, const struct mapping_report *report);
 
-/* Adds what the text of /proc/PID/maps shows and the space lacks. Changes the text. */
-void address_space_add_maps(struct address_space *space, char *maps, int64_t now_ns);
+/* Adds a line of /proc/PID/maps, unless the space has it. */
+struct mapping *address_space_add_found(struct address_space *space, const struct mapping_report *line);
+/* Takes over the mapping's share of its file. */
+const struct mapping *address_space_add_copy(struct address_space *space, struct mapping copy);
 
-const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
-                                         int64_t time_ns);
+struct mapping *address_space_find(const struct address_space *space, uint64_t address, int64_t time_ns);
+
+bool address_space_has_copies(const struct address_space *space);
 
 /* Oldest first. */
-const struct mapping *address_space_mappings(const struct address_space *space, size_t *count);
+struct mapping *address_space_mappings(const struct address_space *space, size_t *count);
 
 /* Whether so much has been added that some of it has probably been unmapped. */
 bool address_space_has_grown(const struct address_space *space);
-/* Notes which mappings the text of /proc/PID/maps no longer shows. Changes the text. */
-void address_space_check_maps(struct address_space *space, char *maps, int64_t now_ns);
+/* Notes which mappings /proc/PID/maps no longer shows. */
+void address_space_check_maps(struct address_space *space, const struct maps *maps, int64_t now_ns);
 
 /* Forgets the mappings that had been wholly replaced, or found absent, by that time. */
 void address_space_prune(struct address_space *space, int64_t time_ns);

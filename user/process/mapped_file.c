@@ -10,27 +10,38 @@
 #include "base/clock.h"
 #include "process/procfs.h"
 
+#define DELETED " (deleted)"
+
 struct mapped_files {
-    GHashTable *by_reference;
+    GHashTable *all;
+    backing_file_test *is_backed_by;
+    void *data;
 };
 
-static guint hash_reference(const void *key)
+static bool is_same_inode(const struct stat *a, const struct stat *b)
 {
-    const struct file_reference *reference = key;
-    return (guint)(reference->inode * 31 + reference->device);
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* The path is compared too, since the subvolumes of a btrfs share a device and repeat inode numbers. */
-static gboolean same_reference(const void *first, const void *second)
+static guint hash_file(const void *key)
 {
-    const struct file_reference *a = first, *b = second;
-    return a->device == b->device && a->inode == b->inode && strcmp(a->path, b->path) == 0;
+    const struct mapped_file *file = key;
+    return (guint)(file->reference.inode * 31 + file->reference.device +
+                   (file->is_namesake ? file->status.st_dev : 0));
 }
 
-struct mapped_files *mapped_files_create(void)
+static gboolean same_file(const void *first, const void *second)
+{
+    const struct mapped_file *a = first, *b = second;
+    return a->reference.device == b->reference.device && a->reference.inode == b->reference.inode &&
+           strcmp(a->reference.path, b->reference.path) == 0 && a->is_namesake == b->is_namesake &&
+           (!a->is_namesake || is_same_inode(&a->status, &b->status));
+}
+
+struct mapped_files *mapped_files_create(backing_file_test *is_backed_by, void *data)
 {
     struct mapped_files *files = g_new(struct mapped_files, 1);
-    files->by_reference = g_hash_table_new(hash_reference, same_reference);
+    *files = (struct mapped_files){g_hash_table_new(hash_file, same_file), is_backed_by, data};
     return files;
 }
 
@@ -38,32 +49,54 @@ void mapped_files_destroy(struct mapped_files *files)
 {
     if (!files)
         return;
-    g_hash_table_unref(files->by_reference);
+    g_hash_table_unref(files->all);
     g_free(files);
 }
 
-static int64_t modified_unix_ns(const struct stat *status)
+static int64_t unix_ns_of(struct timespec time)
 {
-    return (int64_t)((uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec);
+    return (int64_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
 }
 
-static bool was_rewritten(const struct mapped_file *file)
+static bool was_changed(const struct mapped_file *file)
 {
     struct stat now;
     return file->fd >= 0 && fstat(file->fd, &now) == 0 &&
-           (now.st_size != file->status.st_size || modified_unix_ns(&now) != modified_unix_ns(&file->status));
+           (now.st_size != file->status.st_size ||
+            unix_ns_of(now.st_mtim) != unix_ns_of(file->status.st_mtim) ||
+            unix_ns_of(now.st_ctim) != unix_ns_of(file->status.st_ctim));
+}
+
+static struct mapped_file *create(struct mapped_files *files, const struct file_reference *reference)
+{
+    struct mapped_file *file = g_new(struct mapped_file, 1);
+    *file = (struct mapped_file){.reference = *reference, .fd = -1, .users = 1, .owner = files};
+    file->reference.path = g_strdup(reference->path);
+    return file;
+}
+
+static struct mapped_file *acquire(struct mapped_files *files, const struct mapped_file *wanted)
+{
+    struct mapped_file *known = g_hash_table_lookup(files->all, wanted);
+    if (known && !was_changed(known))
+        return mapped_file_share(known);
+    struct mapped_file *file = create(files, &wanted->reference);
+    file->is_namesake = wanted->is_namesake;
+    file->status = wanted->status;
+    /* The change may have been its deletion, after which there is no other way to it. */
+    file->fd = known ? rooted_reopen_file(known->fd) : -1;
+    if (file->fd >= 0 && fstat(file->fd, &file->status) != 0)
+        fd_close(&file->fd);
+    g_hash_table_add(files->all, file);
+    return file;
 }
 
 struct mapped_file *mapped_files_acquire(struct mapped_files *files, const struct file_reference *reference)
 {
-    struct mapped_file *file = g_hash_table_lookup(files->by_reference, reference);
-    if (file && !was_rewritten(file))
-        return mapped_file_share(file);
-    file = g_new(struct mapped_file, 1);
-    *file = (struct mapped_file){.reference = *reference, .fd = -1, .users = 1, .owner = files};
-    file->reference.path = g_strdup(reference->path);
-    g_hash_table_replace(files->by_reference, &file->reference, file);
-    return file;
+    size_t length = strlen(reference->path);
+    g_autofree char *path = g_strndup(
+        reference->path, length - (g_str_has_suffix(reference->path, DELETED) ? strlen(DELETED) : 0));
+    return acquire(files, &(struct mapped_file){.reference = {reference->device, reference->inode, path}});
 }
 
 struct mapped_file *mapped_file_share(struct mapped_file *file)
@@ -77,47 +110,151 @@ void mapped_file_release(struct mapped_file *file)
 {
     if (!file || --file->users > 0)
         return;
-    if (g_hash_table_lookup(file->owner->by_reference, &file->reference) == file)
-        g_hash_table_remove(file->owner->by_reference, &file->reference);
+    if (g_hash_table_lookup(file->owner->all, file) == file)
+        g_hash_table_remove(file->owner->all, file);
     fd_close(&file->fd);
     g_free((char *)file->reference.path);
     g_free(file);
 }
 
-/* On these two file systems, stat gives another device than the mapping does; an overlay may also put its
- * layer's number in the inode's upper bits. */
-static bool is_referenced_file(const struct file_reference *reference, int fd, const struct stat *status)
+static void exchange(struct mapped_file **file, struct mapped_file *other)
 {
-    struct statfs filesystem;
-    if (status->st_dev == reference->device)
-        return status->st_ino == reference->inode;
-    return (uint32_t)status->st_ino == (uint32_t)reference->inode && fstatfs(fd, &filesystem) == 0 &&
-           (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC);
+    mapped_file_release(*file);
+    *file = other;
 }
 
-bool mapped_file_open_mapping(struct mapped_file *file, pid_t pid, uint64_t start, uint64_t end)
+void mapped_file_disown(struct mapped_file **file)
+{
+    exchange(file, create((*file)->owner, &(*file)->reference));
+    (*file)->error = ESTALE;
+}
+
+bool mapped_file_is_certain(const struct mapped_file *file)
+{
+    return file->fd >= 0 && file->status.st_dev == file->reference.device;
+}
+
+static bool is_on(int fd, unsigned long filesystem_type)
+{
+    struct statfs filesystem;
+    return fstatfs(fd, &filesystem) == 0 && (unsigned long)filesystem.f_type == filesystem_type;
+}
+
+bool mapped_file_may_be_newer(const struct mapped_file *file, int64_t started_unix_ns)
+{
+    return file->fd >= 0 && unix_ns_of(file->status.st_ctim) >= started_unix_ns &&
+           is_on(file->fd, OVERLAYFS_SUPER_MAGIC);
+}
+
+/* On these two file systems, stat gives another device than the mapping does. An overlay may also put its
+ * layer's number in the inode's upper bits, and keeps the lower inode's number for a file that was copied up.
+ */
+static bool is_referenced_file(const struct mapped_file *file, int fd, const struct stat *status)
+{
+    const struct file_reference *reference = &file->reference;
+    if (status->st_dev == reference->device && status->st_ino == reference->inode)
+        return true;
+    if ((uint32_t)status->st_ino == (uint32_t)reference->inode &&
+        (is_on(fd, OVERLAYFS_SUPER_MAGIC) || is_on(fd, BTRFS_SUPER_MAGIC)))
+        return true;
+    return file->owner->is_backed_by && file->owner->is_backed_by(fd, reference, file->owner->data);
+}
+
+/* A file that is copied up after it was mapped may have no number left that the mapping knows it by. */
+static bool is_overlays_copy(const struct mapped_file *file, int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    return path && g_str_has_suffix(path, file->reference.path) && is_on(fd, OVERLAYFS_SUPER_MAGIC);
+}
+
+/* A file that is deleted and made again often gets the same inode number. */
+static bool was_written_since(const struct stat *status, int64_t time_ns)
+{
+    int64_t now_unix_ns = clock_unix_ns(), written_unix_ns = unix_ns_of(status->st_mtim);
+    return time_ns && written_unix_ns <= now_unix_ns &&
+           written_unix_ns > now_unix_ns - (clock_monotonic_ns() - time_ns);
+}
+
+static bool note_error(struct mapped_file *file, int error)
+{
+    file->error = error;
+    return false;
+}
+
+/* `found` is an O_PATH descriptor, or -1 with errno set. */
+static bool adopt(struct mapped_file **file, int found, bool is_the_mapping, int64_t mapped_ns)
+{
+    struct mapped_file wanted = {.reference = (*file)->reference, .is_namesake = true};
+    if (found < 0 || fstat(found, &wanted.status) != 0)
+        return note_error(*file, errno);
+    if ((*file)->fd >= 0 && is_same_inode(&(*file)->status, &wanted.status))
+        return true;
+    AUTO_FD fd = -1;
+    if ((*file)->fd < 0 || !g_hash_table_contains((*file)->owner->all, &wanted)) {
+        fd = rooted_reopen_file(found);
+        if (fd < 0)
+            return note_error(*file, errno);
+        if (was_written_since(&wanted.status, mapped_ns) ||
+            !(is_referenced_file(*file, fd, &wanted.status) ||
+              (is_the_mapping && is_overlays_copy(*file, fd))))
+            return note_error(*file, ESTALE);
+    }
+    if ((*file)->fd >= 0)
+        exchange(file, acquire((*file)->owner, &wanted));
+    if ((*file)->fd < 0) {
+        (*file)->fd = fd_steal(&fd);
+        (*file)->status = wanted.status;
+    }
+    return (*file)->fd >= 0;
+}
+
+bool mapped_file_open_mapping(struct mapped_file **file, pid_t pid, uint64_t start, uint64_t end)
 {
     char path[96];
     snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
-    AUTO_FD link = open(path, O_PATH | O_CLOEXEC);
-    AUTO_FD fd = link < 0 ? -1 : rooted_reopen_file(link);
-    if (fd < 0 || fstat(fd, &file->status) != 0 || !is_referenced_file(&file->reference, fd, &file->status))
-        return false;
-    file->fd = fd_steal(&fd);
-    return true;
+    AUTO_FD found = open(path, O_PATH | O_CLOEXEC);
+    return adopt(file, found, true, 0);
 }
 
-bool mapped_file_open_path(struct mapped_file *file, pid_t pid, int64_t mapped_ns)
+bool mapped_file_open_path(struct mapped_file **file, pid_t pid, int64_t mapped_ns)
 {
     AUTO_FD root = pid ? procfs_open_root(pid, NULL) : -1;
-    AUTO_FD fd = pid && root < 0 ? -1 : rooted_open_file(root, file->reference.path, 0);
-    if (fd < 0 || fstat(fd, &file->status) != 0 || !is_referenced_file(&file->reference, fd, &file->status))
-        return false;
-    /* A file that is deleted and made again often gets the same inode number. */
-    int64_t now_unix_ns = clock_unix_ns(), written_unix_ns = modified_unix_ns(&file->status);
-    if (mapped_ns && written_unix_ns <= now_unix_ns &&
-        written_unix_ns > now_unix_ns - (clock_monotonic_ns() - mapped_ns))
-        return false;
-    file->fd = fd_steal(&fd);
-    return true;
+    if (pid && root < 0)
+        return note_error(*file, errno == ENOENT ? ESRCH : errno);
+    AUTO_FD found = rooted_open_path(root, (*file)->reference.path, 0);
+    return adopt(file, found, false, mapped_ns);
+}
+
+struct mapped_file *mapped_files_acquire_program(struct mapped_files *files, pid_t pid)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    AUTO_FD found = open(link, O_PATH | O_CLOEXEC);
+    struct stat status;
+    if (!path || found < 0 || fstat(found, &status) != 0)
+        return NULL;
+    struct mapped_file *file =
+        mapped_files_acquire(files, &(struct file_reference){status.st_dev, status.st_ino, path});
+    if (!adopt(&file, found, true, 0))
+        exchange(&file, NULL);
+    return file;
+}
+
+const char *mapped_file_trouble(const struct mapped_file *file)
+{
+    if (file->fd >= 0)
+        return "its file system does not let hearth map it";
+    switch (file->error) {
+    case ENOENT:
+        return "it has been deleted";
+    case ESRCH:
+        return "its process had gone, and the file cannot be found without it";
+    case ESTALE:
+        return "it has been changed or replaced since it was mapped";
+    case EINVAL:
+        return "it is not a regular file";
+    default:
+        return g_strerror(file->error);
+    }
 }

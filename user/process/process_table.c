@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "process/code_origin.h"
 #include "process/procfs.h"
 
 #define RESCAN_INTERVAL_NS (200 * NS_PER_MS)
 
 enum {
-    MAX_MAPS_BYTES = 64 << 20,
     MAX_ANCESTORS = 64,
 };
 
@@ -24,7 +24,7 @@ struct process_table *process_table_create(const struct process_table_options *o
     struct process_table *table = g_new0(struct process_table, 1);
     table->options = *options;
     table->latest = g_hash_table_new(NULL, NULL);
-    table->files = mapped_files_create();
+    table->files = mapped_files_create(options->is_backed_by, options->data);
     return table;
 }
 
@@ -151,23 +151,29 @@ static pid_t living_ancestor(const struct process_table *table, const struct pro
     return 0;
 }
 
+/* Where the process itself does not lead to the file, what that attempt found stays the cause to tell. */
 static void open_file(const struct process_table *table, const struct process *process,
-                      const struct mapping *mapping)
+                      struct mapping *mapping)
 {
-    struct mapped_file *file = mapping->file;
-    if (!file || file->fd >= 0 ||
-        mapped_file_open_mapping(file, process->pid, mapping->start, mapping->end) ||
-        mapped_file_open_path(file, process->pid, mapping->since_ns))
+    struct mapped_file **file = &mapping->file;
+    if (!*file || mapping->has_right_file)
         return;
-    pid_t ancestor = living_ancestor(table, process);
-    if (!ancestor || !mapped_file_open_path(file, ancestor, mapping->since_ns))
-        mapped_file_open_path(file, 0, mapping->since_ns);
+    if (!mapped_file_is_certain(*file) &&
+        !mapped_file_open_mapping(file, process->pid, mapping->start, mapping->end) &&
+        !mapped_file_open_path(file, process->pid, mapping->since_ns)) {
+        int error = (*file)->error;
+        pid_t ancestor = living_ancestor(table, process);
+        if ((!ancestor || !mapped_file_open_path(file, ancestor, mapping->since_ns)) && (*file)->fd < 0)
+            mapped_file_open_path(file, 0, mapping->since_ns);
+        (*file)->error = error;
+    }
+    mapping->has_right_file = (*file)->fd >= 0;
 }
 
 static void open_files(const struct process_table *table, const struct process *process)
 {
     size_t count;
-    const struct mapping *mappings = address_space_mappings(process->space, &count);
+    struct mapping *mappings = address_space_mappings(process->space, &count);
     for (size_t i = 0; i < count; i++)
         open_file(table, process, &mappings[i]);
 }
@@ -179,7 +185,7 @@ struct process *process_table_map(struct process_table *table, pid_t pid, const 
         process = keeps_all(table) ? begin(table, pid, process ? report->time_ns : 0, NULL) : NULL;
     if (!process)
         return NULL;
-    const struct mapping *mapping = address_space_add(process->space, report);
+    struct mapping *mapping = address_space_add(process->space, report);
     if (process->watched)
         open_file(table, process, mapping);
     return process;
@@ -220,18 +226,54 @@ struct process *process_table_watch(struct process_table *table, pid_t pid, int6
     return process;
 }
 
-/* Once the first thread has exited, only the others still show the mappings. */
-static char *read_maps(pid_t pid)
+static struct origin_search begin_search(const struct process_table *table, const struct process *process,
+                                         uint64_t start, uint64_t end)
 {
-    g_autofree char *maps = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, NULL);
-    g_autofree char *tasks = maps && !*maps ? g_strdup_printf("/proc/%d/task", pid) : NULL;
-    g_autoptr(GDir) threads = tasks ? g_dir_open(tasks, 0, NULL) : NULL;
-    if (threads && g_dir_read_name(threads)) {
-        const char *second = g_dir_read_name(threads);
-        if (second)
-            return procfs_read((pid_t)g_ascii_strtoll(second, NULL, 10), "maps", MAX_MAPS_BYTES, NULL, NULL);
-    }
-    return g_steal_pointer(&maps);
+    return (struct origin_search){
+        .files = table->files, .pid = process->replaced ? 0 : process->pid, .start = start, .end = end};
+}
+
+/* A whole ELF file is its own origin, whatever it has taken the place of. */
+static bool may_be_copy(const struct mapping *mapping)
+{
+    return !mapping->is_vdso && !(mapping->file && code_origin_is_whole(mapping->file));
+}
+
+static void disown_file(struct mapping *mapping)
+{
+    mapped_file_disown(&mapping->file);
+    mapping->has_right_file = true;
+}
+
+static int64_t find_start_unix_ns(pid_t pid)
+{
+    int64_t boot_ns = 0;
+    procfs_read_start_time(pid, &boot_ns, NULL);
+    return clock_unix_ns() - clock_read_ns(CLOCK_BOOTTIME) + boot_ns;
+}
+
+static bool is_outdated(pid_t pid, const struct mapping *mapping, const struct mapping_report *line,
+                        int64_t start_unix_ns)
+{
+    struct mapping shown = {
+        .start = line->start, .end = line->end, .file_offset = line->file_offset, .file = mapping->file};
+    return mapping->file && mapped_file_may_be_newer(mapping->file, start_unix_ns) &&
+           code_likeness(&shown, pid, NULL).different > 0;
+}
+
+static void add_line(struct process_table *table, struct process *process, const struct maps *maps,
+                     const struct mapping_report *line, int64_t start_unix_ns)
+{
+    struct mapping *mapping = address_space_add_found(process->space, line), copy;
+    open_file(table, process, mapping);
+    if (is_outdated(process->pid, mapping, line, start_unix_ns))
+        disown_file(mapping);
+    struct origin_search search = begin_search(table, process, line->start, line->end);
+    if (!code_origin_is_likely(&search, maps) || !may_be_copy(mapping) ||
+        !code_origin_in_maps(&search, maps, &copy))
+        return;
+    copy.since_ns = mapping->since_ns;
+    address_space_add_copy(process->space, copy);
 }
 
 static void scan(struct process_table *table, struct process *process)
@@ -240,10 +282,13 @@ static void scan(struct process_table *table, struct process *process)
     if (process->replaced || (process->scanned_ns && now_ns - process->scanned_ns < RESCAN_INTERVAL_NS))
         return;
     process->scanned_ns = now_ns;
-    g_autofree char *maps = read_maps(process->pid);
+    AUTO(maps) maps = maps_read(process->pid);
     if (!maps)
         return;
-    address_space_add_maps(process->space, maps, now_ns);
+    int64_t start_unix_ns = find_start_unix_ns(process->pid);
+    for (size_t i = 0; i < maps->count; i++)
+        if (!maps->lines[i].is_data)
+            add_line(table, process, maps, &maps->lines[i], start_unix_ns);
     process->complete = true;
     open_files(table, process);
 }
@@ -256,25 +301,74 @@ const struct mapping *process_table_mappings(struct process_table *table, struct
     return address_space_mappings(process->space, count);
 }
 
+static void check_what_covers_file(struct process_table *table, struct process *process,
+                                   struct mapping *mapping)
+{
+    struct origin_search search = begin_search(table, process, mapping->start, mapping->end);
+    struct mapping copy;
+    mapping->covers_file = false;
+    search.is_proven_mover = address_space_has_copies(process->space);
+    if (!may_be_copy(mapping) || !code_origin_in_history(&search, process->space, &copy))
+        return;
+    copy.since_ns = mapping->since_ns;
+    address_space_add_copy(process->space, copy);
+}
+
 const struct mapping *process_table_find_mapping(struct process_table *table, struct process *process,
                                                  uint64_t address, int64_t time_ns)
 {
     /* Code that was moved with mremap has had no report. */
     if (!process->complete || !address_space_find(process->space, address, time_ns))
         scan(table, process);
-    const struct mapping *mapping = address_space_find(process->space, address, time_ns);
-    if (mapping)
-        open_file(table, process, mapping);
-    return mapping;
+    struct mapping *mapping = address_space_find(process->space, address, time_ns);
+    if (!mapping)
+        return NULL;
+    open_file(table, process, mapping);
+    if (!mapping->covers_file)
+        return mapping;
+    check_what_covers_file(table, process, mapping);
+    return address_space_find(process->space, address, time_ns);
+}
+
+const struct mapping *process_table_find_copy(struct process_table *table, struct process *process,
+                                              uint64_t start, uint64_t end, const struct code_sample *sample,
+                                              int64_t time_ns)
+{
+    const struct mapping *known = process_table_find_mapping(table, process, sample->address, time_ns);
+    bool has_origin = known && !may_be_copy(known);
+    int64_t since_ns = known && !has_origin ? known->since_ns : time_ns;
+    struct origin_search search = begin_search(table, process, start, end);
+    search.sample = sample;
+    struct mapping copy;
+    open_files(table, process);
+    bool found = code_origin_in_history(&search, process->space, &copy);
+    AUTO(maps) maps = !found && search.pid ? maps_read(search.pid) : NULL;
+    if (found || (maps && code_origin_in_maps(&search, maps, &copy))) {
+        copy.since_ns = since_ns;
+        return address_space_add_copy(process->space, copy);
+    }
+    /* Other code has come there with no report, as it does with mremap. */
+    if (has_origin)
+        address_space_add(
+            process->space,
+            &(struct mapping_report){.start = start, .end = end, .time_ns = time_ns, .file.path = ""})
+            ->covers_file = false;
+    return NULL;
+}
+
+void process_table_disown_file(struct process *process, uint64_t address, int64_t time_ns)
+{
+    struct mapping *mapping = address_space_find(process->space, address, time_ns);
+    if (mapping && mapping->file)
+        disown_file(mapping);
 }
 
 /* Unmapping is not reported, and a file that is held keeps its space on the disk. */
 static void check_for_unmapped(struct process *process)
 {
-    g_autofree char *maps = address_space_has_grown(process->space) && process_still_runs(process)
-                                ? read_maps(process->pid)
-                                : NULL;
-    if (maps && *maps)
+    bool is_due = address_space_has_grown(process->space) && process_still_runs(process);
+    AUTO(maps) maps = is_due ? maps_read(process->pid) : NULL;
+    if (maps && maps->count)
         address_space_check_maps(process->space, maps, clock_monotonic_ns());
 }
 

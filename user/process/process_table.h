@@ -3,7 +3,7 @@
  * another. Times are on the monotonic clock, and reports must come in their order. */
 #pragma once
 
-#include "process/address_space.h"
+#include "process/code_likeness.h"
 
 struct process {
     pid_t pid;
@@ -26,6 +26,7 @@ struct process_table_options {
     /* Keeps the reports of other processes too, since any of them may come to be profiled. */
     bool keep_unwatched;
     void (*on_forget)(struct process *process, void *data);
+    backing_file_test *is_backed_by; /* may be NULL */
     void *data;
 };
 
@@ -47,6 +48,13 @@ struct process *process_table_watch(struct process_table *table, pid_t pid, int6
 /* The mapping that held the code, with its file opened if that can be done. */
 const struct mapping *process_table_find_mapping(struct process_table *table, struct process *process,
                                                  uint64_t address, int64_t time_ns);
+/* For memory that held code at that time and may be a copy of a file's: makes that part a mapping of the
+ * file, and returns it. NULL if it is no copy. */
+const struct mapping *process_table_find_copy(struct process_table *table, struct process *process,
+                                              uint64_t start, uint64_t end, const struct code_sample *sample,
+                                              int64_t time_ns);
+/* For a mapping whose file, as opened, turns out not to be what ran. Gives it one that is not open. */
+void process_table_disown_file(struct process *process, uint64_t address, int64_t time_ns);
 /* All its mappings, read from /proc first if some may be missing. */
 const struct mapping *process_table_mappings(struct process_table *table, struct process *process,
                                              size_t *count);

@@ -13,6 +13,7 @@
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 #define STAT_FIELD_NAME 2
 #define STAT_FIELD_START_TIME 22
+#define STAT_FIELD_START_CODE 26
 
 int procfs_open_root(pid_t pid, GError **error)
 {
@@ -112,15 +113,30 @@ char **procfs_read_cmdline(pid_t pid, GError **error)
     return (char **)g_ptr_array_free(arguments, FALSE);
 }
 
+/* The name may hold spaces and parentheses; nothing after it does. */
+static const char *stat_field(const char *text, int number)
+{
+    const char *at = strrchr(text, ')');
+    for (int field = STAT_FIELD_NAME; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at;
+}
+
+void procfs_read_code_range(pid_t pid, uint64_t *start, uint64_t *end)
+{
+    g_autofree char *text = procfs_read(pid, "stat", STAT_MAX_BYTES, NULL, NULL);
+    const char *at = text ? stat_field(text, STAT_FIELD_START_CODE) : NULL;
+    char *next;
+    *start = g_ascii_strtoull(at ? at : "", &next, 10);
+    *end = g_ascii_strtoull(next, NULL, 10);
+}
+
 bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error)
 {
     g_autofree char *text = procfs_read(pid, "stat", STAT_MAX_BYTES, NULL, error);
     if (!text)
         return false;
-    /* The name may hold spaces and parentheses; nothing after it does. */
-    const char *at = strrchr(text, ')');
-    for (int field = STAT_FIELD_NAME; at && field < STAT_FIELD_START_TIME; field++)
-        at = strchr(at + 1, ' ');
+    const char *at = stat_field(text, STAT_FIELD_START_TIME);
     if (!at)
         return fail(error, "/proc/%d/stat has no start time", pid);
     *boot_ns = g_ascii_strtoll(at, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));

@@ -35,3 +35,6 @@ char **procfs_read_cmdline(pid_t pid, GError **error);
 
 /* When the process was forked, on CLOCK_BOOTTIME, rounded down to a clock tick. */
 bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error);
+
+/* Where the kernel loaded the code of the process's program; both 0 if that cannot be read. */
+void procfs_read_code_range(pid_t pid, uint64_t *start, uint64_t *end);

@@ -46,7 +46,7 @@ void symbolize_native(struct profile *profile, struct object_file *object, uint6
     g_autofree char *name = bracketed_name(path);
     frame.name = profile_intern(profile, name);
     frame.address = file_offset;
-    frame.flags = FRAME_UNNAMED;
+    frame.flags = FRAME_UNNAMED | (object_file_was_overwritten(object) ? FRAME_UNREAD : 0);
     frame_id id = profile_add_frame(profile, &frame);
     g_array_append_val(frames, id);
 }

@@ -1,0 +1,11 @@
+/* Finds an ELF image inside another file: a library that is stored uncompressed in an archive, or appended to
+ * its launcher, and mapped from there. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+bool elf_begins_at(int fd, uint64_t offset);
+
+/* The start of the nearest image before a mapping's offset that has code in the mapping. */
+bool elf_search_before(int fd, uint64_t mapped_offset, uint64_t mapped_size, uint64_t *start);
