@@ -36,7 +36,7 @@
 /* In instructions. The longest stretch with words below a compiled frame saves and restores every register.
  */
 #define LONGEST_LOOK 192
-#define LONGEST_EPILOGUE 8
+#define LONGEST_EPILOGUE 16
 
 #define MOST_ROUTINE_BYTES 2048
 /* From the sp of an interpreter's entry that builds no frame to its caller's. */

@@ -140,9 +140,9 @@ def is_true_round(frames, name):
 
 
 def real_frames(line):
-    """Not inlined ones, nor those that a signal and its handler put under the frame that is running."""
+    """Not inlined ones, nor the one that comes with a signal's handler, for it to return to."""
     frames = line.split(" 1\t")[0].split(";")
-    by_signal = ("__restore_rt", "[libc.so.6]", "SafepointBlob")
+    by_signal = ("__restore_rt", "[libc.so.6]")
     return [frame for frame in frames if not frame.endswith("_[i]") and frame not in by_signal]
 
 
@@ -157,8 +157,10 @@ def check_round(process, name):
     with stepping(process) as steps:
         for line in steps:
             frames = real_frames(line)
-            # Stopped at a loop's poll, a thread has its return address in no frame or register at first.
-            if line.startswith("java;[incomplete];SafepointBlob"):
+            # A poll's signal handler rewrites the frame under it. If the poll is a loop's, the return address
+            # is at first in no frame or register.
+            if "SafepointBlob" in frames:
+                assert frames[1:3] == ["[incomplete]", "SafepointBlob"] or is_true_round(frames, name), line
                 before = None
                 continue
             assert "[incomplete]" not in frames and is_true_round(frames, name), line

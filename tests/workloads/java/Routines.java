@@ -17,7 +17,7 @@ import javax.crypto.spec.SecretKeySpec;
 /**
  * Goes through the code that HotSpot writes by hand, which moves the stack pointer as it likes. A round does each
  * task once, and before each leaves return addresses of finished calls in the stack that the task will use.
- * The argument names the round.
+ * The argument names the round. None reads the clock, which starts again at each tick if it is single-stepped.
  */
 public class Routines {
     interface Litter {
@@ -49,7 +49,7 @@ public class Routines {
     static int litterNear(int depth) {
         if (depth > 0) return LITTER[depth % 3].drop(depth - 1) + 1;
         System.arraycopy(BYTES, 0, OUT, 0, 100 + (sink & 1));
-        return (int) System.nanoTime();
+        return (int) Runtime.getRuntime().maxMemory();
     }
 
     static int litterFar(int depth) {
@@ -70,7 +70,7 @@ public class Routines {
 
     static void remainder() {
         sum += angle % 7.5 + (float) angle % 3.5f + Math.tanh(1 / angle) + Math.cbrt(angle);
-        sink += (int) (angle * 1e30) + (long) (float) (angle * 1e30) + System.nanoTime();
+        sink += (int) (angle * 1e30) + (long) (float) (angle * 1e30);
     }
 
     /** Brings compiled code to the interpreter's entry for Math.sin. */

@@ -25,7 +25,7 @@ public class Foreign {
     }
 
     static int litter(int depth) {
-        return depth > 0 ? litter(depth - 1) + 1 : (int) System.nanoTime();
+        return depth > 0 ? litter(depth - 1) + 1 : (int) Runtime.getRuntime().maxMemory();
     }
 
     static int compare(long key, long element) {
