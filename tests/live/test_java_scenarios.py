@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import mmap
 import os
 import pathlib
 import re
@@ -185,10 +186,16 @@ def test_openj9_gets_its_innermost_method_only(spawn, cleanup, has_map):
 
 
 @pytest.mark.parametrize("jdk", jdks.every())
-def test_stubs_that_run_before_the_interpreter_get_no_advice_on_perf_maps(jdk):
-    # The stub that examines the CPU is slow under a hypervisor. Touching the heap delays the interpreter.
-    flags = ["-XX:+UseSerialGC", "-Xms200m", "-XX:+AlwaysPreTouch"]
-    recording = record("-F", 9999, "--", jdk.java, *flags, "-version")
+def test_stubs_that_run_before_the_interpreter_get_no_advice_on_perf_maps(spawn, jdk):
+    # The stub that examines the CPU is slow under a hypervisor. The heap is touched next, and the JVM is
+    # stopped in that, before it has an interpreter.
+    flags = ["-XX:+UseSerialGC", "-Xms2g", "-XX:+AlwaysPreTouch"]
+    with Cgroup() as cgroup, Recorder("--cgroup", cgroup.path, "-F", 9999) as recording:
+        process = spawn(jdk.java, *flags, "-version", cgroup=cgroup)
+        memory = pathlib.Path(f"/proc/{process.pid}/statm")
+        wait_until(lambda: int(memory.read_text().split()[1]) * mmap.PAGESIZE > 60 << 20, "the heap")
+        process.signal(signal.SIGSTOP)
+        java.wait_until_taken_in(recording, "/libjvm.so")
     assert java.walked(recording).under("Threads::create_vm")
     assert "perf map" not in recording.stderr
 
