@@ -202,10 +202,10 @@ def test_the_stack_is_right_at_every_instruction_of_downcalls_and_upcalls(spawn,
 
 
 @pytest.mark.guest("6.1", "arm64")
-@pytest.mark.parametrize("name", ["math", "array"])
+@pytest.mark.parametrize("name, tier", [("math", "c1"), ("math", "interpreted"), ("array", "c2")])
 @pytest.mark.parametrize("jdk", jdks.every())
-def test_samples_in_routines_have_their_true_callers(spawn, jdk, name):
-    process = start_round(spawn, jdk, name, "c1" if name == "math" else "c2")
+def test_samples_in_routines_have_their_true_callers(spawn, jdk, name, tier):
+    process = start_round(spawn, jdk, name, tier)
     stacks = java.walked(java.record_busy([process.pid], tolerance(1500, 300)), "--threads")
     stacks = stacks.where(lambda stack: stack[1] == "main")
     assert stacks.whole().total() > 0.995 * stacks.total() > 0, stacks - stacks.whole()
