@@ -185,8 +185,11 @@ struct user_registers {
     __u64 in_system_call;
 };
 
-/* Of a stack that is larger, the middle is left out after this much. It is often one huge frame. */
-#define RAW_STACK_INNER_BYTES (96 * 1024)
+/* A stack of more than RAW_STACK_MAX_BYTES is sent as this much of its inner end and the rest of its outer
+ * end. The middle follows if it can be afforded, in larger chunks. */
+#define RAW_STACK_INNER_BYTES (96ULL * 1024)
+#define RAW_STACK_MIDDLE_CHUNK_BYTES (32ULL * 1024)
+#define RAW_STACK_MAX_MIDDLE_BYTES (2ULL << 20)
 #define RAW_STACK_CHUNK_BYTES 2048
 #define RAW_STACK_MAX_BYTES (128 * 1024)
 /* Below the stack pointer, x86-64 code may still keep saved registers. */
@@ -195,7 +198,7 @@ struct user_registers {
 struct raw_stack {
     struct user_registers registers;
     __u64 start;           /* the address of the first byte */
-    __u64 skipped_bytes;   /* after RAW_STACK_INNER_BYTES */
+    __u64 middle_bytes;    /* between the two ends */
     __u64 missing_address; /* the code at which the walk stopped */
     struct missing_code missing;
 };

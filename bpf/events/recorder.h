@@ -12,13 +12,17 @@
 
 /* Programs interrupt and preempt one another, so each CPU has several. */
 #define SCRATCH_SLOTS 6
+/* How often a CPU may copy all of a large stack: on average, and at once. */
+#define MIDDLE_INTERVAL_NS 500000ULL
+#define MIDDLE_BURST 8
 /* A thread asks for the place of its name once in 2^28 ns, a quarter of a second. */
 #define NAME_REQUEST_SHIFT 28
 
 struct scratch {
     __u64 busy;
     struct tally tally;
-    __u64 stack_limit; /* the main thread's stack ends here */
+    __u64 stack_limit;     /* the main thread's stack ends here */
+    __u64 middles_paid_ns; /* by then the copies of large stacks will have been within their rate */
     struct walk walk;
 };
 
@@ -146,16 +150,43 @@ __noinline __u64 find_stack_top(struct scratch *scratch)
 }
 
 /* A page that fails to be read is left as zeroes: the pages beyond it may well be there. */
-static __always_inline void copy_raw_chunks(struct bpf_dynptr *record, __u64 start, __u64 skipped_bytes)
+static __always_inline void copy_raw_chunks(struct bpf_dynptr *record, __u64 start, __u64 middle_bytes)
 {
     for (__u32 offset = 0; offset < RAW_STACK_MAX_BYTES; offset += RAW_STACK_CHUNK_BYTES) {
         void *chunk = bpf_dynptr_data(record, sizeof(struct raw_record) + offset, RAW_STACK_CHUNK_BYTES);
         if (!chunk)
             break;
         if (offset == RAW_STACK_INNER_BYTES)
-            start += skipped_bytes;
+            start += middle_bytes;
         bpf_probe_read_user(chunk, RAW_STACK_CHUNK_BYTES, (const void *)(start + offset));
     }
+}
+
+static __always_inline void copy_raw_middle(struct bpf_dynptr *record, __u64 start)
+{
+    for (__u32 offset = 0; offset < RAW_STACK_MAX_MIDDLE_BYTES; offset += RAW_STACK_MIDDLE_CHUNK_BYTES) {
+        void *chunk = bpf_dynptr_data(record, sizeof(struct raw_record) + RAW_STACK_MAX_BYTES + offset,
+                                      RAW_STACK_MIDDLE_CHUNK_BYTES);
+        if (!chunk)
+            break;
+        bpf_probe_read_user(chunk, RAW_STACK_MIDDLE_CHUNK_BYTES,
+                            (const void *)(start + RAW_STACK_INNER_BYTES + offset));
+    }
+}
+
+/* The room to give a large stack's middle, or 0. Half of the ring stays for ordinary stacks, and a storm of
+ * events is not slowed by a large copy for each. */
+__noinline __u64 afford_middle(struct scratch *scratch, __u64 bytes)
+{
+    __u64 ring_bytes = bpf_ringbuf_query(&raw_stacks, BPF_RB_RING_SIZE);
+    if (!scratch || !bytes || bytes > RAW_STACK_MAX_MIDDLE_BYTES ||
+        bpf_ringbuf_query(&raw_stacks, BPF_RB_AVAIL_DATA) + bytes > ring_bytes / 2)
+        return 0;
+    __u64 now_ns = scratch->tally.value.first_ns, paid_ns = scratch->middles_paid_ns;
+    if (paid_ns > now_ns + MIDDLE_BURST * MIDDLE_INTERVAL_NS)
+        return 0;
+    scratch->middles_paid_ns = (paid_ns > now_ns ? paid_ns : now_ns) + MIDDLE_INTERVAL_NS;
+    return (bytes + RAW_STACK_MIDDLE_CHUNK_BYTES - 1) & ~(RAW_STACK_MIDDLE_CHUNK_BYTES - 1);
 }
 
 /* Hands the stack to user space to walk, under an ID of its own; 0 if the ring has no room. */
@@ -167,9 +198,8 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
         (scratch->walk.registers.general[REGISTER_SP] - RED_ZONE_BYTES) & ~(RAW_STACK_CHUNK_BYTES - 1ULL);
     __u64 size =
         (find_stack_top(scratch) - start + RAW_STACK_CHUNK_BYTES - 1) & ~(RAW_STACK_CHUNK_BYTES - 1ULL);
-    __u64 whole_size = size;
-    if (size > RAW_STACK_MAX_BYTES)
-        size = RAW_STACK_MAX_BYTES;
+    __u64 middle_bytes = size > RAW_STACK_MAX_BYTES ? size - RAW_STACK_MAX_BYTES : 0;
+    size += afford_middle(scratch, middle_bytes) - middle_bytes;
     /* Only the first of a burst wakes the reader. */
     __u64 wake = bpf_ringbuf_query(&raw_stacks, BPF_RB_AVAIL_DATA) ? 0 : BPF_RB_FORCE_WAKEUP;
     struct bpf_dynptr reserved;
@@ -186,13 +216,14 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
                           &scratch->walk.registers);
     record->header.thread_name = scratch->walk.header.thread_name;
     record->stack.start = start;
-    record->stack.skipped_bytes = whole_size - size;
+    record->stack.middle_bytes = middle_bytes;
     record->stack.missing_address = missing_address;
     record->stack.missing = scratch->walk.missing;
     if (!missing_file)
         record->stack.missing.kind = MISSING_LAYOUT;
     __u64 id = record->header.id;
-    copy_raw_chunks(&reserved, start, whole_size - size);
+    copy_raw_chunks(&reserved, start, middle_bytes);
+    copy_raw_middle(&reserved, start);
     bpf_ringbuf_submit_dynptr(&reserved, wake);
     return id;
 }

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from harness import CACHE, record, run, workloads
+from harness import CACHE, GUEST, record, run, workloads
 from harness.native import build_native, user_calls, walked
 
 BOLT = pathlib.Path("/usr/lib/llvm-16/bin/llvm-bolt")
@@ -74,14 +74,15 @@ def test_a_program_without_section_headers(layout, tmp_path):
     assert "damaged" not in recording.stderr
 
 
-def test_a_huge_frame_before_its_table_is_loaded(tmp_path):
-    """The first samples are walked from a copy of the stack, which is smaller than the frame."""
-    program = build_native("twin.c", "-DWORK=huge_frame", "-DFRAME_BYTES=600000")
+@pytest.mark.parametrize("count, kibibytes", [(1, 4000), pytest.param(3, 400, marks=pytest.mark.guest("6.1"))])
+@pytest.mark.usefixtures("steady_clock")
+def test_huge_frames_before_their_table_is_loaded(count, kibibytes, tmp_path):
+    """Each program's first samples are walked from a copy of its stack."""
     for number in range(10):
-        shutil.copy(program, tmp_path / f"twin{number}")
-    script = f'for program in {tmp_path}/twin*; do "$program" 10 </dev/null; done'
-    stacks = user_calls(record("-F", 1999, "--", "sh", "-c", script)).under("burn")
-    assert stacks.whole().calling("main", "huge_frame", "burn").total() == stacks.total() >= 100, stacks
+        shutil.copy(build_native("huge_frames.c"), tmp_path / f"huge{number}")
+    script = f'for program in {tmp_path}/huge*; do "$program" {count} {kibibytes} {200 if GUEST else 60}; done'
+    stacks = user_calls(record("-F", 99 if GUEST else 149, "--", "sh", "-c", script)).under("burn")
+    assert stacks.whole().calling("main", *["huge_frame"] * count, "burn").total() == stacks.total() >= 40, stacks
 
 
 def test_a_go_program_without_section_headers(tmp_path):

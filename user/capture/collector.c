@@ -171,8 +171,6 @@ static void apply_change(struct collector *collector, const struct change *chang
         if (process && process->watched) {
             process_service_retry(process);
             java_note_mapping(collector->code.java, process, &change->report);
-            if (collector->options->target.pid_count)
-                warm_up_mapping(collector->code.tables, table, process, &change->report);
         }
         break;
     case CHANGE_EXIT:

@@ -169,7 +169,7 @@ static void add_raw_stack(struct known *known, const struct record *record)
         .has_run_on = true,
         .registers = &raw->registers,
         .start = raw->start,
-        .skipped_bytes = raw->skipped_bytes,
+        .middle_bytes = raw->middle_bytes,
         .bytes = raw + 1,
         .size = record->size - sizeof(*raw),
     };

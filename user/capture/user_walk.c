@@ -45,16 +45,19 @@ static bool is_all_zero(const char *bytes, size_t size)
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-/* NULL unless all the bytes were copied. */
+/* NULL unless all the bytes were copied, within one part of the stack. */
 static const void *find_in_copy(const struct stack_copy *copy, uint64_t address, size_t size)
 {
-    uint64_t offset = address - copy->start;
-    if (copy->skipped_bytes && offset + size > RAW_STACK_INNER_BYTES) {
-        if (offset < RAW_STACK_INNER_BYTES + copy->skipped_bytes)
-            return NULL;
-        offset -= copy->skipped_bytes;
+    uint64_t offset = address - copy->start, part_end = copy->size;
+    if (copy->middle_bytes && offset < RAW_STACK_INNER_BYTES) {
+        part_end = RAW_STACK_INNER_BYTES;
+    } else if (copy->middle_bytes && offset - RAW_STACK_INNER_BYTES < copy->middle_bytes) {
+        offset += RAW_STACK_MAX_BYTES - RAW_STACK_INNER_BYTES;
+    } else if (copy->middle_bytes) {
+        offset -= copy->middle_bytes;
+        part_end = RAW_STACK_MAX_BYTES;
     }
-    return offset < copy->size && size <= copy->size - offset ? (const char *)copy->bytes + offset : NULL;
+    return offset < part_end && size <= part_end - offset ? (const char *)copy->bytes + offset : NULL;
 }
 
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)

@@ -14,7 +14,7 @@ struct stack_copy {
     uint64_t switches;
     const struct user_registers *registers;
     uint64_t start;
-    uint64_t skipped_bytes; /* of the stack, that `bytes` lacks after its first RAW_STACK_INNER_BYTES */
+    uint64_t middle_bytes; /* if not 0, `bytes` is in the order of a raw stack */
     const void *bytes;
     size_t size;
 };

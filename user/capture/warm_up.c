@@ -6,7 +6,6 @@
 /* Enough for a few thousand processes. The rest are read when they are first sampled. */
 #define LONGEST_SCAN_NS (2 * NS_PER_S)
 #define PATIENCE_NS (100 * NS_PER_MS)
-#define LARGE_CODE_BYTES ((uint64_t)8 << 20)
 
 #ifdef __aarch64__
 #define MULTIARCH "aarch64-linux-gnu"
@@ -73,17 +72,6 @@ void warm_up_processes(struct code_tables *tables, struct process_table *process
         for (size_t j = 0; j < mapping_count && clock_monotonic_ns() < now_ns + PATIENCE_NS; j++)
             code_tables_for_mapping(tables, pids[i], &mappings[j]);
     }
-}
-
-void warm_up_mapping(struct code_tables *tables, struct process_table *processes, struct process *process,
-                     const struct mapping_report *report)
-{
-    if (!maps_a_private_file(report) || report->end - report->start < LARGE_CODE_BYTES)
-        return;
-    const struct mapping *mapping =
-        process_table_find_mapping(processes, process, report->start, report->time_ns);
-    if (mapping)
-        code_tables_for_mapping(tables, process->pid, mapping);
 }
 
 static void note_running(struct process_table *processes, const char *pid_text, int64_t deadline_ns)

@@ -9,11 +9,6 @@ void warm_up_program(struct code_tables *tables, const char *path);
 void warm_up_processes(struct code_tables *tables, struct process_table *processes, const pid_t *pids,
                        size_t count);
 
-/* For a file that a target has just mapped. A large one's table takes long enough to build that many samples
- * would otherwise have to wait for it. */
-void warm_up_mapping(struct code_tables *tables, struct process_table *processes, struct process *process,
-                     const struct mapping_report *report);
-
 /* Notes the mappings of the processes that run now in a cgroup and below it, or with NULL on the whole
  * machine. One that exits before its first sample is named could not be read by then. */
 void warm_up_running(struct process_table *processes, const char *cgroup_path);
