@@ -1,4 +1,4 @@
-"""Files that the kernel's numbers do not tell apart, or that it knows by several, and files that cannot be read."""
+"""Files that share the kernel's numbers or have several, and files that cannot be read."""
 
 import os
 import re
@@ -70,20 +70,23 @@ def overlay(mount, disk_path):
     def overlay(name, lower, options=""):
         upper, work = disk_path / f"{name}-upper", disk_path / f"{name}-work"
         upper.mkdir(), work.mkdir()
-        return mount(name, "-t", "overlay", "-o", f"lowerdir={lower},upperdir={upper},workdir={work}{options}", "none")
+        layers = f"lowerdir={lower},upperdir={upper},workdir={work}"
+        return mount(name, "-t", "overlay", "-o", layers + options, "none")
     return overlay
 
 
 @pytest.fixture(params=["plain", "metacopy", "two file systems", "nested", "hard link"])
 def layered(request, overlay, mount, disk_path):
     """The path of a twin in the lowest layer of an overlay."""
-    lower = mount("memory", "-t", "tmpfs", "none") if request.param == "two file systems" else disk_path / "lower"
+    lower = disk_path / "lower"
+    if request.param == "two file systems":
+        lower = mount("memory", "-t", "tmpfs", "none")
     install(twin("first"), lower / "twin")
     if request.param == "hard link":
         os.link(lower / "twin", lower / "link")
     if request.param == "nested":
         lower = overlay("inner", lower)
-    return overlay("merged", lower, ",metacopy=on" if request.param == "metacopy" else ",metacopy=off") / "twin"
+    return overlay("merged", lower, f",metacopy={'on' if request.param == 'metacopy' else 'off'}") / "twin"
 
 
 @pytest.mark.guest_only("6.1", "6.12")
@@ -129,19 +132,22 @@ def test_two_programs_at_one_path_in_sibling_snapshots(mount, spawn):
         parent.wait_for("ready\n" * 4)
     assert_own_stacks(recording, "first", "other")
     # As in containers, each has its snapshot at the same place.
-    mounted = [f"mount --bind {top / name} {top} && exec {top}/twin {MILLISECONDS}" for name in ("first", "other")]
+    mounted = [f"mount --bind {top / name} {top} && exec {top}/twin {MILLISECONDS}"
+               for name in ("first", "other")]
     targets = [spawn("unshare", "--mount", "sh", "-c", script).wait_for("ready") for script in mounted]
     assert_own_stacks(attached(targets), "first", "other")
 
 
-@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.guest), ["-Wl,--build-id=none"]], ids=str)
+@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.guest("6.1")), ["-Wl,--build-id=none"]],
+                         ids=["build ID", "no build ID"])
 @pytest.mark.parametrize("how", ["in place", "deleted first"])
 def test_a_program_that_is_replaced_by_one_of_its_size_and_time(how, flags, disk_path):
     path, successor = install(twin("first", *flags), disk_path / "twin"), twin("other", *flags)
     assert path.stat().st_size == successor.stat().st_size
     replace = f"{f'rm {path};' if how == 'deleted first' else ''} cp {successor} {path}; touch -d @1 {path}"
     # Stacks are named soon after they are taken, and a program that is written over has no names left.
-    recording = launched(f"{path} {MILLISECONDS}; sleep {3 if GUEST else 0.5}; {replace}; {path} {MILLISECONDS}")
+    work = f"{path} {MILLISECONDS}"
+    recording = launched(f"{work}; sleep {3 if GUEST else 0.5}; {replace}; {work}")
     assert_own_stacks(recording, "first", "other")
 
 
@@ -153,10 +159,12 @@ def test_a_program_with_no_build_id_keeps_its_names_when_only_its_inode_changes(
 
 def test_programs_that_are_deleted_as_they_end(tmp_path):
     path = tmp_path / "twin"
-    assert_own_stacks(launched(f"for i in 1 2 3; do cp {twin('first')} {path}; {path} 150; rm {path}; done"), "first")
+    script = f"for i in 1 2 3; do cp {twin('first')} {path}; {path} 150; rm {path}; done"
+    assert_own_stacks(launched(script), "first")
 
 
-@pytest.mark.parametrize("successor, cause", [(None, "it has been deleted"), (os.mkfifo, "it is not a regular file")])
+@pytest.mark.parametrize("successor, cause", [(None, "it has been deleted"),
+                                              (os.mkfifo, "it is not a regular file")])
 def test_a_file_that_cannot_be_read_is_told_of_with_its_cause(successor, cause, spawn, tmp_path):
     path = install(plugin("first"), tmp_path / "plugin.so")
     target = spawn(twin("first"), MILLISECONDS, path).wait_for("ready")
@@ -184,7 +192,8 @@ def test_no_path_that_a_program_names_is_opened_unless_it_is_a_regular_file(spaw
     assert len(writers) == 2 and all(writer.running() for writer in writers)
 
 
-@pytest.mark.parametrize("table, outcome", [("file_tables", "cost more"), ("unwind_nodes", "will end incomplete")])
+@pytest.mark.parametrize("table, outcome", [("file_tables", "cost more"),
+                                            ("unwind_nodes", "will end incomplete")])
 def test_a_table_that_the_kernel_refuses_is_told_of(table, outcome, spawn):
     refuser = build_native("refuse_updates.c", "-shared", "-fPIC", f'-DREFUSED="{table}"', name="refuser.so")
     target = spawn(twin("first"), MILLISECONDS).wait_for("ready")

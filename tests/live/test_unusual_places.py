@@ -33,9 +33,9 @@ def assert_all_at_work(stacks, *chains):
     assert stacks.whole().without("[unknown]").total() >= (0.9 if GUEST else 0.98) * stacks.total(), stacks
 
 
-def attached(spawn, command, *options):
+def attached(spawn, command):
     target = spawn(*command).wait_for("ready")
-    with Recorder("-F", RATE, "-p", target.pid, *options) as recording:
+    with Recorder("-F", RATE, "-p", target.pid) as recording:
         target.send("")
         target.wait(60)
     return recording
@@ -50,6 +50,15 @@ def test_code_that_a_launched_program_moves(how, extent):
 @pytest.mark.parametrize("how, extent", [pytest.param(*WAYS[0], marks=pytest.mark.guest), *WAYS[1:]])
 def test_code_that_was_moved_before_the_recording(how, extent, spawn):
     assert_all_at_work(user_calls(attached(spawn, moved(how, extent, "move", "wait", "work"))), CHAIN)
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_moved_code_with_gaps_between_the_segments(linker, spawn):
+    if not shutil.which(f"ld.{linker}"):
+        pytest.skip(f"{linker} is not installed")
+    flags = (f"-fuse-ld={linker}", "-Wl,-z,max-page-size=0x10000")
+    command = moved("mremap", "segment", "move", "wait", "work", flags=flags)
+    assert_all_at_work(user_calls(attached(spawn, command)), CHAIN)
 
 
 @pytest.mark.parametrize("how", ["mremap", "overwrite"])
@@ -73,8 +82,8 @@ def test_brief_processes_that_move_their_code():
 
 
 def test_moved_code_in_the_agent(spawn, tmp_path):
-    target = spawn(*moved("mremap", "segment", "move", "wait", "work", "move", "fork", "wait", milliseconds=500))
-    target.wait_for("ready")
+    steps = ("move", "wait", "work", "move", "fork", "wait")
+    target = spawn(*moved("mremap", "segment", *steps, milliseconds=500)).wait_for("ready")
     with Agent(tmp_path, "-p", target.pid, "-F", 499) as agent:
         target.send("")
         target.wait_for("ready\nready")
@@ -151,7 +160,8 @@ def append_to(path, libraries, first_offset=0):
     return offsets
 
 
-@pytest.mark.parametrize("container", [pytest.param("archive", marks=pytest.mark.guest), "launcher", "beyond 4 GiB"])
+@pytest.mark.parametrize("container", [pytest.param("archive", marks=pytest.mark.guest),
+                                       "launcher", "beyond 4 GiB"])
 def test_libraries_inside_another_file(container, spawn, tmp_path):
     libraries = [entered_library("first_entry"), entered_library("second_entry")]
     program, path = build_native("unpacked.c"), tmp_path / "container"
@@ -162,4 +172,5 @@ def test_libraries_inside_another_file(container, spawn, tmp_path):
         offsets = append_to(path, libraries, 0 if container == "launcher" else 5 << 30)
     command = [program, path, MILLISECONDS, *offsets]
     for recording in record("-F", RATE, "--", *command, stdin=subprocess.DEVNULL), attached(spawn, command):
-        assert_all_at_work(user_calls(recording), ("main", "first_entry", "burn"), ("main", "second_entry", "burn"))
+        assert_all_at_work(user_calls(recording), ("main", "first_entry", "burn"),
+                           ("main", "second_entry", "burn"))

@@ -74,15 +74,18 @@ def test_a_program_without_section_headers(layout, tmp_path):
     assert "damaged" not in recording.stderr
 
 
-@pytest.mark.parametrize("count, kibibytes", [(1, 4000), pytest.param(3, 400, marks=pytest.mark.guest("6.1"))])
+@pytest.mark.parametrize("count, kibibytes", [(1, 4000),
+                                              pytest.param(3, 400, marks=pytest.mark.guest("6.1"))])
 @pytest.mark.usefixtures("steady_clock")
 def test_huge_frames_before_their_table_is_loaded(count, kibibytes, tmp_path):
     """Each program's first samples are walked from a copy of its stack."""
     for number in range(10):
         shutil.copy(build_native("huge_frames.c"), tmp_path / f"huge{number}")
-    script = f'for program in {tmp_path}/huge*; do "$program" {count} {kibibytes} {200 if GUEST else 60}; done'
+    milliseconds = 200 if GUEST else 60
+    script = f'for program in {tmp_path}/huge*; do "$program" {count} {kibibytes} {milliseconds}; done'
     stacks = user_calls(record("-F", 99 if GUEST else 149, "--", "sh", "-c", script)).under("burn")
-    assert stacks.whole().calling("main", *["huge_frame"] * count, "burn").total() == stacks.total() >= 40, stacks
+    right = stacks.whole().calling("main", *["huge_frame"] * count, "burn")
+    assert right.total() == stacks.total() >= 40, stacks
 
 
 def test_a_go_program_without_section_headers(tmp_path):

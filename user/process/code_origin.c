@@ -90,15 +90,16 @@ static bool try_bias(const struct origin_search *search, struct mapped_file *fil
     return accept_if_alike(search, claim, copy);
 }
 
-/* Segments may share a page of the file, so a mapping's offset can fit more than one. */
+/* Segments may share a page of the file, so a mapping's offset can fit more than one. The gaps between them
+ * are what is left of the dynamic linker's first mapping, which went by the first segment. */
 static bool try_mapped_file(const struct origin_search *search, struct mapped_file *file, uint64_t address,
                             uint64_t offset, struct mapping *copy)
 {
     AUTO(elf_image) image = open_whole(file);
     for (size_t i = 0; image && i < image->segment_count; i++) {
         const struct elf_segment *segment = &image->segments[i];
-        if (segment->type == PT_LOAD && offset >= page_start(segment->offset) &&
-            offset < segment->offset + segment->file_size &&
+        bool fits = offset >= page_start(segment->offset) && offset < segment->offset + segment->file_size;
+        if (segment->type == PT_LOAD && (fits || segment == elf_image_segment(image, PT_LOAD)) &&
             try_bias(search, file, image, address - offset - (segment->address - segment->offset), copy))
             return true;
     }
