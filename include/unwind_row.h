@@ -47,6 +47,10 @@ enum unwind_flag {
     UNWIND_GO_CALLS_C = 512,
     /* or cgocallback, by which C runs Go code on a goroutine's stack. */
     UNWIND_GO_CALLED_BY_C = 1024,
+    /* Go's copystack. While it runs, morestack is at work for the thread's present goroutine; */
+    UNWIND_GO_COPIES_STACK = 2048,
+    /* and this is morestack, which at other times is a first frame. */
+    UNWIND_GO_GROWS_STACK = 4096,
 };
 
 #define UNWIND_GO_SWITCHES (UNWIND_GO_SYSTEM_STACK | UNWIND_GO_CALLS_C | UNWIND_GO_CALLED_BY_C)

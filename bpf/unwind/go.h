@@ -5,14 +5,16 @@
 
 #include "bpf/unwind/frame.h"
 
-/* Offsets in the runtime's g and m. All but the last are the same in every version, and that one in all that
- * need it. */
+/* Offsets in the runtime's g and m. */
 enum {
     GO_STACK_LOW = 0,
     GO_STACK_HIGH = 8,
     GO_THREAD = 48,
     GO_SAVED_SP = 56,
+    GO_SAVED_PC = 64,
     GO_THREAD_SYSTEM_GOROUTINE = 0,
+    /* These two lie a word lower in later versions, whose record of saved registers is that much shorter. */
+    GO_SAVED_LINK = 96,
     GO_THREAD_GOROUTINE = 192,
 };
 
@@ -31,15 +33,24 @@ WALK_INLINE __u64 go_thread(struct walk *walk)
     return thread ? thread : go_thread_of(walk, arch_thread_local_goroutine(walk));
 }
 
-WALK_FUNCTION __u64 go_system_stack_frame(struct walk *walk, __u64 thread)
+/* By how many bytes this version's later fields lie lower. */
+WALK_FUNCTION __u64 go_shortening(struct walk *walk, __u64 thread)
 {
-    __u64 goroutine = walk_stack_word(walk, thread + GO_THREAD_GOROUTINE);
+    return walk_stack_word(walk, walk_stack_word(walk, thread + GO_THREAD_GOROUTINE) + GO_THREAD) == thread ? 0 : 8;
+}
+
+/* The goroutine that the thread is running, or working for; 0 if there is none. */
+WALK_INLINE __u64 go_present_goroutine(struct walk *walk, __u64 thread)
+{
+    __u64 goroutine = walk_stack_word(walk, thread + GO_THREAD_GOROUTINE - go_shortening(walk, thread));
+    return thread && walk_stack_word(walk, goroutine + GO_THREAD) == thread ? goroutine : 0;
+}
+
+/* Where the goroutine left its stack, or 0. */
+WALK_FUNCTION __u64 go_saved_sp(struct walk *walk, __u64 goroutine)
+{
     __u64 sp = walk_stack_word(walk, goroutine + GO_SAVED_SP);
-    return walk_stack_word(walk, goroutine + GO_THREAD) == thread &&
-                   sp > walk_stack_word(walk, goroutine + GO_STACK_LOW) &&
-                   sp < walk_stack_word(walk, goroutine + GO_STACK_HIGH)
-               ? sp
-               : 0;
+    return sp > walk_stack_word(walk, goroutine + GO_STACK_LOW) && sp < walk_stack_word(walk, goroutine + GO_STACK_HIGH) ? sp : 0;
 }
 
 /* asmcgocall keeps the goroutine at `slot`, and beside it the frame's distance from the top of that stack.
@@ -80,7 +91,28 @@ WALK_INLINE bool go_return_to_frame(struct walk *walk, const struct unwind_rule 
     } else {
         __u64 thread = go_thread(walk);
         walk->sp = rule->flags & UNWIND_GO_CALLED_BY_C ? go_callback_frame(walk, thread)
-                                                       : go_system_stack_frame(walk, thread);
+                                                       : go_saved_sp(walk, go_present_goroutine(walk, thread));
     }
     return walk->sp != 0;
+}
+
+/* Moves from morestack to the function that needs a larger stack. That has no frame yet, so it is taken as
+ * interrupted: on arm64 its return address is still in a register. */
+WALK_INLINE void go_enter_growing_function(struct walk *walk)
+{
+    __u64 thread = go_thread(walk);
+    __u64 goroutine = go_present_goroutine(walk, thread);
+    __u64 sp = go_saved_sp(walk, goroutine);
+    if (!sp) {
+        walk_stop(walk, WALK_INCOMPLETE);
+        return;
+    }
+    walk->registers.general[REGISTER_SP] = sp;
+    walk->registers.general[REGISTER_FP] = 0;
+    walk->registers.general[REGISTER_GOROUTINE] = goroutine;
+#ifdef REGISTER_LINK
+    walk->registers.general[REGISTER_LINK] = walk_stack_word(walk, goroutine + GO_SAVED_LINK - go_shortening(walk, thread));
+#endif
+    walk->registers.pc = walk_stack_word(walk, goroutine + GO_SAVED_PC);
+    walk_enter_registers(walk);
 }

@@ -78,6 +78,7 @@ struct walk {
     /* In Go: where on the thread's stack the walk last left C, and the next callback's frame there, or 0. */
     __u64 go_call_sp;
     __u64 go_callback_sp;
+    __u64 go_copies_stack; /* the walk has passed copystack */
 
     __u64 code_before; /* the eight bytes before a return address */
 

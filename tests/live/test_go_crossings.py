@@ -58,6 +58,14 @@ def test_the_runtime_on_the_threads_stack(program, mode, busy_in, chain):
     assert_share(starting(busy, "runtime.goexit").calling(*chain), busy, share=0.97)
 
 
+@pytest.mark.guest("arm64")
+def test_growing_a_stack_is_charged_to_the_function_that_needs_it(program):
+    busy = record_mode(program, "grow").under("runtime.morestack", "runtime.copystack")
+    right = starting(busy, "runtime.goexit").calling("main.cross", "main.growStack")
+    # For a few instructions the goroutine's record is between the two stacks.
+    assert_share(right.calling("main.growStack", "runtime.morestack", "runtime.newstack"), busy, share=0.97)
+
+
 def test_a_call_that_blocked_before_the_recording(program, spawn):
     sleeper = spawn(program, "sleep", 600000)
     sleeper.wait_for("ready")

@@ -10,6 +10,8 @@
 enum go_role {
     GO_ORDINARY,
     GO_OUTERMOST,
+    GO_GROWS_STACK,
+    GO_COPIES_STACK,
     GO_SWITCHES_STACK,
     GO_SYSTEM_STACK,
     GO_CALLS_C,
@@ -29,7 +31,8 @@ static enum go_role role_of(const struct go_function *function)
         {"runtime.rt0_go", GO_OUTERMOST},
         /* Below these two runs the scheduler, and the goroutine that called them may be running elsewhere. */
         {"runtime.mcall", GO_OUTERMOST},
-        {"runtime.morestack", GO_OUTERMOST},
+        {"runtime.morestack", GO_GROWS_STACK},
+        {"runtime.copystack", GO_COPIES_STACK},
         {"runtime.systemstack", GO_SYSTEM_STACK},
         {"runtime.asmcgocall", GO_CALLS_C},
         {"runtime.cgocallback", GO_CALLED_BY_C},
@@ -125,10 +128,17 @@ static bool add_switching_rows(struct row_list *rows, const struct go_table *tab
     return true;
 }
 
+/* Whether the table's depths tell all that the function does to the stack pointer. */
+static bool stays_on_its_stack(enum go_role role)
+{
+    return role == GO_ORDINARY || role == GO_COPIES_STACK;
+}
+
 static void add_depth_rows(struct row_list *rows, const struct go_table *table,
                            const struct go_function *function, enum go_role role, size_t *steps_left)
 {
     uint16_t machine = rows->image->machine;
+    uint32_t flags = role == GO_COPIES_STACK ? UNWIND_GO_COPIES_STACK : 0;
     struct go_values depths = go_table_values(table, function, function->depth_table);
     while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end) {
         if (*steps_left == 0) {
@@ -137,7 +147,7 @@ static void add_depth_rows(struct row_list *rows, const struct go_table *table,
         }
         --*steps_left;
         row_list_add(rows, depths.start, depths.end,
-                     role == GO_ORDINARY ? go_rule(layout_at_depth(machine, depths.value), 0)
+                     stays_on_its_stack(role) ? go_rule(layout_at_depth(machine, depths.value), flags)
                                          : rule_by_frame_pointer(machine, depths.value));
     }
 }
@@ -160,7 +170,10 @@ void go_add_rows(struct row_list *rows, const struct go_table *table)
             row_list_add(rows, function.start - 1, function.end, (struct unwind_rule){.kind = UNWIND_SIGNAL});
         else if (role == GO_OUTERMOST)
             row_list_add(rows, function.start, function.end, (struct unwind_rule){.kind = UNWIND_OUTERMOST});
-        else if (role == GO_ORDINARY || switching++ >= MAX_SWITCHING_FUNCTIONS ||
+        else if (role == GO_GROWS_STACK)
+            row_list_add(rows, function.start, function.end,
+                         (struct unwind_rule){.kind = UNWIND_OUTERMOST, .flags = UNWIND_GO_GROWS_STACK});
+        else if (stays_on_its_stack(role) || switching++ >= MAX_SWITCHING_FUNCTIONS ||
                  !add_switching_rows(rows, table, &function, role))
             add_depth_rows(rows, table, &function, role, &steps_left);
     }

@@ -103,6 +103,8 @@ func cross(mode string) {
 		C.c_after_callback()
 	case "thread":
 		C.c_run_thread()
+	case "grow":
+		sink += growStack(200)
 	case "clock":
 		for i := 0; i < 10000; i++ {
 			sink += time.Now().Nanosecond()
