@@ -36,7 +36,9 @@ WALK_INLINE __u64 go_thread(struct walk *walk)
 /* By how many bytes this version's later fields lie lower. */
 WALK_FUNCTION __u64 go_shortening(struct walk *walk, __u64 thread)
 {
-    return walk_stack_word(walk, walk_stack_word(walk, thread + GO_THREAD_GOROUTINE) + GO_THREAD) == thread ? 0 : 8;
+    return walk_stack_word(walk, walk_stack_word(walk, thread + GO_THREAD_GOROUTINE) + GO_THREAD) == thread
+               ? 0
+               : 8;
 }
 
 /* The goroutine that the thread is running, or working for; 0 if there is none. */
@@ -50,7 +52,10 @@ WALK_INLINE __u64 go_present_goroutine(struct walk *walk, __u64 thread)
 WALK_FUNCTION __u64 go_saved_sp(struct walk *walk, __u64 goroutine)
 {
     __u64 sp = walk_stack_word(walk, goroutine + GO_SAVED_SP);
-    return sp > walk_stack_word(walk, goroutine + GO_STACK_LOW) && sp < walk_stack_word(walk, goroutine + GO_STACK_HIGH) ? sp : 0;
+    return sp > walk_stack_word(walk, goroutine + GO_STACK_LOW) &&
+                   sp < walk_stack_word(walk, goroutine + GO_STACK_HIGH)
+               ? sp
+               : 0;
 }
 
 /* asmcgocall keeps the goroutine at `slot`, and beside it the frame's distance from the top of that stack.
@@ -90,8 +95,9 @@ WALK_INLINE bool go_return_to_frame(struct walk *walk, const struct unwind_rule 
         walk->sp = go_c_call_frame(walk, walk->sp + (__u64)(__s64)rule->addend);
     } else {
         __u64 thread = go_thread(walk);
-        walk->sp = rule->flags & UNWIND_GO_CALLED_BY_C ? go_callback_frame(walk, thread)
-                                                       : go_saved_sp(walk, go_present_goroutine(walk, thread));
+        walk->sp = rule->flags & UNWIND_GO_CALLED_BY_C
+                       ? go_callback_frame(walk, thread)
+                       : go_saved_sp(walk, go_present_goroutine(walk, thread));
     }
     return walk->sp != 0;
 }
@@ -111,7 +117,8 @@ WALK_INLINE void go_enter_growing_function(struct walk *walk)
     walk->registers.general[REGISTER_FP] = 0;
     walk->registers.general[REGISTER_GOROUTINE] = goroutine;
 #ifdef REGISTER_LINK
-    walk->registers.general[REGISTER_LINK] = walk_stack_word(walk, goroutine + GO_SAVED_LINK - go_shortening(walk, thread));
+    walk->registers.general[REGISTER_LINK] =
+        walk_stack_word(walk, goroutine + GO_SAVED_LINK - go_shortening(walk, thread));
 #endif
     walk->registers.pc = walk_stack_word(walk, goroutine + GO_SAVED_PC);
     walk_enter_registers(walk);

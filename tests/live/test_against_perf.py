@@ -101,7 +101,7 @@ def stop_at_random(pid, is_running):
 
 
 @pytest.mark.parametrize("name", [
-    "python3", "sqlite3", "xz", pytest.param("clang", marks=pytest.mark.full),
+    "python3", "sqlite3", "xz", "openssl", pytest.param("clang", marks=pytest.mark.full),
 ])
 def test_the_same_frames_as_perf(name, tmp_path, spawn):
     perf = ["perf", "record", "-q", "-N", "-B", "-m", "64M", "-e", "context-switches", "-c", 1,

@@ -79,7 +79,7 @@ static bool is_aligned_for_call(const struct frame_state *state)
 }
 
 /* A call that never returns may be a function's last instruction. What follows is then a function by its own
- * evidence: it returns at once, or builds a frame that is not just the arguments of a call. */
+ * evidence: it returns or jumps away at once, or builds a frame that is not just the arguments of a call. */
 static bool starts_function(struct flow *flow, size_t offset)
 {
     struct frame_state state = frame_state_at_entry(flow->machine);
@@ -96,6 +96,8 @@ static bool starts_function(struct flow *flow, size_t offset)
         if (!frame_state_growth(&state, &growth) || growth < 0)
             return false;
         offset += instruction.kind == INSTRUCTION_JUMP ? (size_t)instruction.target : instruction.length;
+        if (offset >= flow->code.size)
+            return frame_state_is_unwound(&state);
     }
     return growth > 0;
 }

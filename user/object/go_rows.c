@@ -148,7 +148,7 @@ static void add_depth_rows(struct row_list *rows, const struct go_table *table,
         --*steps_left;
         row_list_add(rows, depths.start, depths.end,
                      stays_on_its_stack(role) ? go_rule(layout_at_depth(machine, depths.value), flags)
-                                         : rule_by_frame_pointer(machine, depths.value));
+                                              : rule_by_frame_pointer(machine, depths.value));
     }
 }
 

@@ -1,13 +1,15 @@
 /* Unwind rows from generated call frame information and code, and from real libraries beside libdw's. */
 #include "tests/unit/object/elf_builder.h"
 
+#include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 #include <link.h>
 #include <stdlib.h>
 
-#include "object/row_list.h"
+#include "object/code_flow.h"
+#include "object/object_parts.h"
 #include "object/unwind_table.h"
 #include "tests/unit/notices.h"
 
@@ -377,6 +379,31 @@ static void test_the_loaded_libraries_agree_with_libdw(void **state G_GNUC_UNUSE
     assert_true(compared > 20000);
 }
 
+/* A compiler's descriptions are the truth for code that is followed as if it had none. */
+static void test_following_a_real_library_agrees_with_its_descriptions(void **state G_GNUC_UNUSED)
+{
+    Dl_info glib;
+    assert_true(dladdr(g_get_prgname, &glib));
+    AUTO(object_file) object = object_file_open(open(glib.dli_fname, O_RDONLY), glib.dli_fname, -1, NULL);
+    AUTO(unwind_table) table = unwind_table_build(object, NULL);
+    const struct elf_section *text = elf_image_section(object->image, ".text");
+    g_autoptr(GBytes) code = elf_image_read_bytes(object->image, text->offset, text->size, SIZE_MAX);
+    AUTO(interner) rules = interner_create();
+    AUTO_ROW_LIST rows = row_list_over(object->image, rules);
+    code_flow_add_rows(&rows, text->address, reader_over_bytes(code));
+
+    size_t agreeing = 0;
+    size_t differing = 0;
+    for (size_t i = 0; i + 1 < rows.count; i++) {
+        const struct unwind_rule *followed = interner_get(rules, rows.rows[i].rule, NULL);
+        const struct unwind_rule *described = unwind_table_find(table, rows.rows[i].file_offset);
+        if (followed->kind == described->kind && followed->cfa_register == described->cfa_register)
+            *(followed->cfa_offset == described->cfa_offset ? &agreeing : &differing) += 1;
+    }
+    print_message("%zu rows agree and %zu differ\n", agreeing, differing);
+    assert_true(agreeing > 5000 && differing < agreeing / 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -395,6 +422,7 @@ int main(void)
         cmocka_unit_test(test_a_long_start_with_no_description_is_outermost_to_its_call),
         cmocka_unit_test(test_arm64_code_with_no_description),
         cmocka_unit_test(test_the_loaded_libraries_agree_with_libdw),
+        cmocka_unit_test(test_following_a_real_library_agrees_with_its_descriptions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
