@@ -195,10 +195,18 @@ struct user_registers {
 /* Below the stack pointer, x86-64 code may still keep saved registers. */
 #define RED_ZONE_BYTES 128
 
+/* A piece of memory outside the stack, copied at the same moment. */
+struct far_window {
+    __u64 start; /* 0 if it could not be read */
+    __u8 bytes[1024];
+};
+
+/* The stack's bytes follow, and then the far windows. */
 struct raw_stack {
     struct user_registers registers;
-    __u64 start;           /* the address of the first byte */
-    __u64 middle_bytes;    /* between the two ends */
+    __u64 start;        /* the address of the first byte */
+    __u64 middle_bytes; /* between the two ends */
+    __u64 far_window_count;
     __u64 missing_address; /* the code at which the walk stopped */
     struct missing_code missing;
 };

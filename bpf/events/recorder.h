@@ -4,6 +4,7 @@
 
 #include "bpf/events/cgroups.h"
 #include "bpf/events/counts.h"
+#include "bpf/events/go_windows.h"
 #include "bpf/events/registers.h"
 #include "bpf/events/target.h"
 #include "bpf/events/thread_names.h"
@@ -23,6 +24,7 @@ struct scratch {
     struct tally tally;
     __u64 stack_limit;     /* the main thread's stack ends here */
     __u64 middles_paid_ns; /* by then the copies of large stacks will have been within their rate */
+    struct go_windows go_windows;
     struct walk walk;
 };
 
@@ -200,10 +202,13 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
         (find_stack_top(scratch) - start + RAW_STACK_CHUNK_BYTES - 1) & ~(RAW_STACK_CHUNK_BYTES - 1ULL);
     __u64 middle_bytes = size > RAW_STACK_MAX_BYTES ? size - RAW_STACK_MAX_BYTES : 0;
     size += afford_middle(scratch, middle_bytes) - middle_bytes;
+    __u64 far_window_count = find_go_windows(&scratch->walk, &scratch->go_windows) ? GO_WINDOWS : 0;
     /* Only the first of a burst wakes the reader. */
     __u64 wake = bpf_ringbuf_query(&raw_stacks, BPF_RB_AVAIL_DATA) ? 0 : BPF_RB_FORCE_WAKEUP;
     struct bpf_dynptr reserved;
-    bpf_ringbuf_reserve_dynptr(&raw_stacks, sizeof(struct raw_record) + size, 0, &reserved);
+    bpf_ringbuf_reserve_dynptr(
+        &raw_stacks, sizeof(struct raw_record) + size + far_window_count * sizeof(struct far_window), 0,
+        &reserved);
     struct raw_record *record = bpf_dynptr_data(&reserved, 0, sizeof(*record));
     if (!record) {
         bpf_ringbuf_discard_dynptr(&reserved, BPF_RB_NO_WAKEUP);
@@ -217,6 +222,7 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
     record->header.thread_name = scratch->walk.header.thread_name;
     record->stack.start = start;
     record->stack.middle_bytes = middle_bytes;
+    record->stack.far_window_count = far_window_count;
     record->stack.missing_address = missing_address;
     record->stack.missing = scratch->walk.missing;
     if (!missing_file)
@@ -224,6 +230,7 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
     __u64 id = record->header.id;
     copy_raw_chunks(&reserved, start, middle_bytes);
     copy_raw_middle(&reserved, start);
+    copy_go_windows(&reserved, sizeof(struct raw_record) + size, &scratch->go_windows);
     bpf_ringbuf_submit_dynptr(&reserved, wake);
     return id;
 }

@@ -1,6 +1,7 @@
 """Stacks that cross between a goroutine's stack and its thread's, in several versions of Go."""
 
 import re
+import shutil
 
 import pytest
 
@@ -64,6 +65,17 @@ def test_growing_a_stack_is_charged_to_the_function_that_needs_it(program):
     right = starting(busy, "runtime.goexit").calling("main.cross", "main.growStack")
     # For a few instructions the goroutine's record is between the two stacks.
     assert_share(right.calling("main.growStack", "runtime.morestack", "runtime.newstack"), busy, share=0.97)
+
+
+@pytest.mark.guest("6.1")
+@pytest.mark.parametrize("mode, leaf", [("call", "c_leaf"), ("callbacks", "main.goLeaf")])
+def test_samples_from_before_the_table_is_loaded(program, mode, leaf, tmp_path):
+    """Each copy is a file that hearth has not seen, so its first stacks are copied and walked later."""
+    for number in range(8):
+        shutil.copy(program, tmp_path / f"copy{number}")
+    script = f'for program in {tmp_path}/copy*; do "$program" {mode} {300 if GUEST else 20}; done'
+    busy = user_calls(record("-F", 199 if GUEST else 999, "--", "sh", "-c", script)).ending(leaf)
+    assert_share(starting(busy, "runtime.goexit").calling(*INTO_C), busy)
 
 
 def test_a_call_that_blocked_before_the_recording(program, spawn):

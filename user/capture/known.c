@@ -162,6 +162,7 @@ static void add_raw_stack(struct known *known, const struct record *record)
     if (!missing_code_is_at_hand(&known->code, process_of(known, record), raw,
                                  (int64_t)record->header.time_ns))
         return;
+    size_t stack_bytes = record->size - sizeof(*raw) - raw->far_window_count * sizeof(struct far_window);
     struct stack_copy copy = {
         .process = process_of(known, record),
         .process_id = record->header.process,
@@ -171,7 +172,9 @@ static void add_raw_stack(struct known *known, const struct record *record)
         .start = raw->start,
         .middle_bytes = raw->middle_bytes,
         .bytes = raw + 1,
-        .size = record->size - sizeof(*raw),
+        .size = stack_bytes,
+        .far_windows = (const void *)((const char *)(raw + 1) + stack_bytes),
+        .far_window_count = raw->far_window_count,
     };
     known_add_copy(known, record->header.id, &copy);
     keep_thread_name(known, copy.process, record);

@@ -60,6 +60,14 @@ static const void *find_in_copy(const struct stack_copy *copy, uint64_t address,
     return offset < part_end && size <= part_end - offset ? (const char *)copy->bytes + offset : NULL;
 }
 
+static const void *find_far_window(const struct stack_copy *copy, uint64_t start)
+{
+    for (size_t i = 0; i < copy->far_window_count; i++)
+        if (copy->far_windows[i].start == start)
+            return copy->far_windows[i].bytes;
+    return NULL;
+}
+
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
 {
     struct user_walker *walker = walk->environment;
@@ -67,6 +75,8 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
     if (buffer == &walk->code_before)
         return read_code(walker, address, buffer, size);
     const void *copied = find_in_copy(copy, address, size);
+    if (!copied && buffer == walk->window)
+        copied = find_far_window(copy, address);
     if (copied) {
         memcpy(buffer, copied, size);
         /* What could not be copied was left as zeroes, which must not pass for the end of a stack. */

@@ -17,6 +17,8 @@ struct stack_copy {
     uint64_t middle_bytes; /* if not 0, `bytes` is in the order of a raw stack */
     const void *bytes;
     size_t size;
+    const struct far_window *far_windows;
+    size_t far_window_count;
 };
 
 struct walked_stack {
