@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from harness import GUEST, ROOT, assert_near, record, tolerance, workloads
-from harness.native import (ANY, RATE, START, assert_share, build_native, debian_program, starting, user_calls,
-                            walked)
+from harness.native import (ANY, RATE, START, assert_share, build_native, debian_program, starting,
+                            user_calls, walked)
 from harness.receivers import frame_types
 
 

@@ -276,6 +276,22 @@ static void test_a_description_that_the_code_belies(void **state G_GNUC_UNUSED)
     assert_rows(frames_finish(frames), "0: r7+8 ra-8, 1: r7+16 ra-8 p0-16, 2: r7+8 ra-8, 3: none");
 }
 
+static void test_random_code_gives_ordered_rows_within_its_section(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GRand) numbers = g_rand_new_with_seed(1);
+    for (int round = 0; round < 200; round++) {
+        struct frames frames = frames_begin(round % 2 ? EM_X86_64 : EM_AARCH64);
+        uint32_t code[TEXT_BYTES / 4];
+        for (size_t i = 0; i < G_N_ELEMENTS(code); i++)
+            code[i] = g_rand_int(numbers);
+        elf_builder_put_code(frames.builder, 0, code, sizeof(code));
+        AUTO(unwind_table) table = frames_finish(frames);
+        for (size_t i = 1; i < table->row_count; i++)
+            assert_in_range(table->rows[i].file_offset, MAX(TEXT_OFFSET, table->rows[i - 1].file_offset + 1),
+                            TEXT_OFFSET + TEXT_BYTES);
+    }
+}
+
 static void test_a_long_start_with_no_description_is_outermost_to_its_call(void **state G_GNUC_UNUSED)
 {
     struct frames frames = frames_begin(EM_X86_64);
@@ -419,6 +435,7 @@ int main(void)
         cmocka_unit_test(test_a_jump_through_a_table_with_no_description),
         cmocka_unit_test(test_a_call_that_never_returns_ends_its_function),
         cmocka_unit_test(test_a_description_that_the_code_belies),
+        cmocka_unit_test(test_random_code_gives_ordered_rows_within_its_section),
         cmocka_unit_test(test_a_long_start_with_no_description_is_outermost_to_its_call),
         cmocka_unit_test(test_arm64_code_with_no_description),
         cmocka_unit_test(test_the_loaded_libraries_agree_with_libdw),

@@ -136,7 +136,7 @@ func cpuTime() time.Duration {
 func main() {
 	milliseconds, _ = strconv.Atoi(os.Args[2])
 	done := make(chan bool)
-	for cpuTime() < time.Duration(milliseconds)*time.Millisecond {
+	for start := cpuTime(); cpuTime()-start < time.Duration(milliseconds)*time.Millisecond; {
 		go turn(os.Args[1], done)
 		<-done
 	}
