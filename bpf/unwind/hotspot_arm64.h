@@ -71,7 +71,7 @@ WALK_FUNCTION int arch_leave_interpreter_gap(struct walk *walk)
      * routine which it calls preserves. If that is using it, the value is no caller's. */
     __u32 instruction = instruction_at(walk, walk->pc);
     if (instruction == BR_X19 || instruction == BR_X23)
-        return try_return(walk, instruction == BR_X19 ? walk->base : walk->registers.general[23], sp);
+        return try_return(walk, instruction == BR_X19 ? walk->base : preserved_register(walk, 23), sp);
     /* An exception has left a frame, and it and the return address are pushed while the handler is sought. */
     if (!walk->interrupted)
         return try_return(walk, walk_stack_word(walk, sp + 24), sp + 32);

@@ -80,6 +80,14 @@ WALK_INLINE bool within(const struct walk *walk, __u64 address, __u64 bytes)
     return address - walk->sp <= bytes;
 }
 
+/* A register that calls preserve. Nothing says where a stub has saved one, so under a stub this is the
+ * thread's present value, which the caller must check. */
+WALK_INLINE __u64 preserved_register(struct walk *walk, __u64 number)
+{
+    __u64 value = rule_register(walk, number, 0);
+    return value ? value : walk->registers.general[number];
+}
+
 WALK_INLINE bool is_calling_java(const struct walk *walk)
 {
     return !walk->interrupted && walk->sp == walk->hotspot.calling_sp;

@@ -117,10 +117,9 @@ WALK_INLINE bool leave_interpreter_exit(struct walk *walk)
 {
     struct hotspot_ahead *ahead = &walk->hotspot.ahead;
     ahead_begin(walk, walk->hotspot.layout.interpreter_low, walk->hotspot.layout.interpreter_high);
-    /* What such an entry calls keeps the caller's sp in r13, but a walk does not carry that register along.
-     */
-    if (!walk->interrupted && within(walk, live(walk, R13), MOST_ENTRY_BYTES))
-        ahead->registers[R13] = live(walk, R13);
+    __u64 r13 = walk->interrupted ? 0 : preserved_register(walk, R13);
+    if (within(walk, r13, MOST_ENTRY_BYTES))
+        ahead->registers[R13] = r13;
     ahead_run(walk, LONGEST_LOOK);
     if (ahead->end != AHEAD_RETURNED && ahead->end != AHEAD_JUMPED)
         return false;
