@@ -85,6 +85,7 @@ struct jvm_layout {
     __u16 pool_holder;
     __u16 class_name;
     __u16 symbol_hash;
+    __u16 thread_poll_pc; /* where a thread that stops at a safepoint notes its PC; 0 if not known */
 
     /* Where a virtual thread keeps the frames that are not on its carrier's stack. 0 in a JVM with none. */
     __u16 continuation_tail;

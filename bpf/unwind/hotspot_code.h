@@ -19,6 +19,7 @@
 #define NAME_INLINE_CACHES 0x6143656e696c6e49ULL   /* "InlineCa" */
 #define NAME_FIELD_GETTER 0x747361665f696e6aULL    /* "jni_fast" */
 #define NAME_UPCALL 0x735f6c6c61637075ULL          /* "upcall_s" */
+#define NAME_SAFEPOINT 0x6e696f7065666153ULL       /* "Safepoin" */
 #define NAME_DEOPTIMIZATION 0x696d6974706f6544ULL  /* "Deoptimi" */
 #define NAME_UNCOMMON_TRAP 0x6e6f6d6d6f636e55ULL   /* "Uncommon" */
 

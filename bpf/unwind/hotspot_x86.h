@@ -10,9 +10,11 @@
 #include "bpf/unwind/hotspot_ahead_x86.h"
 
 #define REGISTER_BYTECODE R13
+#define REGISTER_THREAD 15
 
 /* Instructions, or their first bytes, as little-endian words. */
 #define PUSH_RAX 0x50
+#define PUSH_RBX 0x53
 #define PUSH_RBP 0x55
 #define MOV_R10_IMMEDIATE 0xba49
 #define CALL_R10 0xd2ff41
@@ -372,8 +374,21 @@ WALK_FUNCTION int leave_stub_by_its_code(struct walk *walk, __u64 frame_bytes)
            leave_by_frame_record(walk, walk->fp, frame_bytes);
 }
 
+/* A signal handler sends a thread here from a loop's poll. The stub begins with a push of any value in place
+ * of a return address, and the true one is in the JavaThread. */
+WALK_INLINE bool is_entering_safepoint(struct walk *walk)
+{
+    return walk->interrupted && walk->pc == walk->hotspot.blob.code && walk->hotspot.layout.thread_poll_pc &&
+           jvm_word(walk, walk->hotspot.blob.name) == NAME_SAFEPOINT &&
+           starts(jvm_word(walk, walk->pc), PUSH_RBX);
+}
+
 WALK_INLINE bool arch_leave_stub(struct walk *walk, __u64 frame_bytes)
 {
+    if (is_entering_safepoint(walk))
+        return try_return(walk,
+                          jvm_word(walk, live(walk, REGISTER_THREAD) + walk->hotspot.layout.thread_poll_pc),
+                          walk->sp);
     if (!walk->interrupted && frame_bytes >= 16 && leave_calling_stub(walk, frame_bytes))
         return true;
     return leave_stub_by_its_code(walk, frame_bytes) ||

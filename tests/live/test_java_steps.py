@@ -157,10 +157,10 @@ def check_round(process, name):
     with stepping(process) as steps:
         for line in steps:
             frames = real_frames(line)
-            # A poll's signal handler rewrites the frame under it. If the poll is a loop's, the return address
-            # is at first in no frame or register.
+            # A poll's signal handler rewrites the frame under it. If the poll is a loop's, the stub has no
+            # return address while it saves the registers.
             if "SafepointBlob" in frames:
-                assert frames[1:3] == ["[incomplete]", "SafepointBlob"] or is_true_round(frames, name), line
+                assert frames[1:] == ["[incomplete]", "SafepointBlob"] or is_true_round(frames, name), line
                 before = None
                 continue
             assert "[incomplete]" not in frames and is_true_round(frames, name), line
@@ -211,3 +211,13 @@ def test_samples_in_routines_have_their_true_callers(spawn, jdk, name, tier):
     assert stacks.whole().total() > 0.995 * stacks.total() > 0, stacks - stacks.whole()
     wrong = stacks.whole().where(lambda stack: not is_true_round(stack, name))
     assert not wrong, wrong
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_a_thread_that_a_signal_stops_in_a_loop_keeps_its_callers(spawn, jdk):
+    process = spawn(*jdk.command("Polls", *compiler_flags("exclude,Polls::main"))).wait_for("warm")
+    with stepping(process) as steps:
+        polled = (line for line in steps if re.search(r"SafepointBlob;.*(ignal|__restore_rt)", line))
+        lines = list(itertools.islice(polled, 10))
+    assert len(lines) == 10
+    assert all(re.search(r"Polls\.main_.*Polls\.spin_.*Safepoint", line) for line in lines), lines

@@ -120,6 +120,7 @@ static void add_offsets(const struct vm_schema *s, struct jvm_layout *layout)
     layout->body_signature = s->method.signature;
     layout->pool_holder = s->pool.holder;
     layout->class_name = s->klass.name;
+    layout->thread_poll_pc = vm_has(s->thread.poll_pc) ? s->thread.poll_pc : 0;
     /* The reference count, which changes, is the lower half. */
     layout->symbol_hash = vm_has(s->symbol.hash) ? s->symbol.hash : s->symbol.hash_and_count + 2;
 }

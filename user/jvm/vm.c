@@ -124,6 +124,7 @@ static const struct binding bindings[] = {
     WANT(thread.object, "JavaThread::_threadObj"),
     WANT(thread.handle, "OopHandle::_obj"),
     WANT(thread.os_thread, "JavaThread::_osthread|Thread::_osthread"),
+    WANT(thread.poll_pc, "JavaThread::_saved_exception_pc"),
     WANT(thread.id, "OSThread::_thread_id"),
 
     WANT(oop.base, "CompressedOops::_base|CompressedOops::_narrow_oop._base|Universe::_narrow_oop._base"),

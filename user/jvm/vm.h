@@ -46,7 +46,7 @@ struct vm_schema {
         uint64_t length, body, hash, hash_and_count, well_known;
     } symbol;
     struct {
-        uint64_t first, next, list, list_length, list_array, object, handle, os_thread, id;
+        uint64_t first, next, list, list_length, list_array, object, handle, os_thread, id, poll_pc;
     } thread;
     struct {
         uint64_t base, shift, z_generational, z_load_shift;
