@@ -179,8 +179,10 @@ def check_round(process, name):
     return seen
 
 
-@pytest.mark.parametrize("name", ["math", "array"])
-@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("tier, name", [
+    *((tier, "math") for tier in TIERS), ("c2", "array"),
+    *(pytest.param(tier, "array", marks=pytest.mark.full) for tier in ("c1", "interpreted")),
+])
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_the_stack_is_right_at_every_instruction_of_the_routines(spawn, jdk, tier, name):
     check_round(start_round(spawn, jdk, name, tier), name)
