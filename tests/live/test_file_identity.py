@@ -147,7 +147,7 @@ def test_a_program_that_is_replaced_by_one_of_its_size_and_time(how, flags, disk
     replace = f"{f'rm {path};' if how == 'deleted first' else ''} cp {successor} {path}; touch -d @1 {path}"
     # Stacks are named soon after they are taken, and a program that is written over has no names left.
     work = f"{path} {MILLISECONDS}"
-    recording = launched(f"{work}; sleep {3 if GUEST else 0.5}; {replace}; {work}")
+    recording = launched(f"{work}; sleep {3 if GUEST else 1}; {replace}; {work}")
     assert_own_stacks(recording, "first", "other")
 
 

@@ -50,7 +50,7 @@ def test_a_program_of_which_bolt_moved_some_functions(has_section_headers, tmp_p
     if not BOLT.exists():
         pytest.skip("BOLT is not installed")
     before, after = build_native("chains.c", "-no-pie", "-Wl,-q"), tmp_path / "bolted"
-    run(BOLT, before, "-o", after, "-funcs=large_frame,burn")
+    run(BOLT, before, "-o", after, "-funcs=main,large_frame")
     if has_section_headers:
         assert_chain_of_frames(after)
     else:
