@@ -10,6 +10,7 @@
 #include "bpf/events/scheduler.bpf.c"
 #include "bpf/events/sleepers.bpf.c"
 #include "bpf/events/tcp.bpf.c"
+#include "bpf/record/walkers.bpf.c"
 // NOLINTEND(bugprone-suspicious-include)
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -1,33 +1,12 @@
 /* What the BPF programs and their loader say to each other. */
 #pragma once
 
+#include "include/events.h"
 #include "include/stack_word.h"
 #include "include/unwind_tree.h"
 
 #define TASK_NAME_BYTES 16
-#define TRACEPOINT_SLOTS 8
 
-enum event_code {
-    EVENT_CPU,
-    EVENT_OFFCPU,
-    EVENT_RUNQ,
-    EVENT_WAKEUP,
-    EVENT_SWITCHES,
-    EVENT_FAULTS,
-    EVENT_DISK,
-    EVENT_TCP_CONNECT,
-    EVENT_TCP_ACCEPT,
-    EVENT_TCP_SEND,
-    EVENT_TCP_RECEIVE,
-    EVENT_LLC_MISSES,
-    EVENT_STALLS,
-    EVENT_CYCLES,
-    EVENT_INSTRUCTIONS,
-    EVENT_FIRST_TRACEPOINT,
-    EVENT_FIRST_UPROBE = EVENT_FIRST_TRACEPOINT + TRACEPOINT_SLOTS,
-    EVENT_CODES = 40,
-};
-#define EVENT_BIT(code) (1ULL << (code))
 #define WAIT_EVENTS (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP))
 #define SCHEDULER_EVENTS (WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES))
 #define TRANSFER_EVENTS                                                                                      \
@@ -128,6 +107,7 @@ struct count_value {
 struct tally {
     struct count_key key;
     struct count_value value;
+    __u64 started_ns; /* of a wait, an I/O or a connect that is told of singly; else 0 */
 };
 
 enum record_kind {
@@ -140,8 +120,8 @@ enum record_kind {
     RECORD_NAME_WANTED,  /* nothing: the programs cannot read the name of this JVM's thread */
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */
-    RECORD_WAIT, /* struct tally: one long wait, with its start as the bytes and its waker as the detail */
-    RECORD_MAP_FILLING, /* nothing: asks for a drain */
+    RECORD_WAIT,         /* struct tally: one whole wait, as a wakeup */
+    RECORD_MAP_FILLING,  /* nothing: asks for a drain */
 };
 
 /* What a user stack says of its thread's Java name: one of these, or the ID of a RECORD_THREAD_NAME. */

@@ -85,7 +85,7 @@ int on_cpu_tick(struct bpf_perf_event_data *ctx)
         count_as_lost(EVENT_CPU, LOST_NO_SCRATCH, weight * (1 + missed), period_ns * (1 + missed), 0);
         return 0;
     }
-    take_stacks(ctx, scratch);
+    take_stacks(HOOK(perf), scratch, BOTH_STACKS);
     add_amount(&scratch->tally, amount);
     if (missed) {
         scratch->tally.key.user_stack = counts(EVENT_FAULTS) ? STACK_LOST_RECURSION : STACK_LOST_THROTTLED;
@@ -115,7 +115,7 @@ int on_counter_overflow(struct bpf_perf_event_data *ctx)
     __u32 event = (__u32)bpf_get_attach_cookie(ctx);
     if (counts(event) && is_target(task))
         record_here(
-            ctx, task,
+            HOOK(perf), task, BOTH_STACKS,
             (struct amount){.event = event, .count = scale_for_multiplexing(ctx, ctx->sample_period)});
     return 0;
 }

@@ -30,8 +30,7 @@ struct request {
 };
 #pragma clang attribute pop
 
-/* By the address of the struct bio. The tally's count is the weight, and its first_ns the time of submission.
- */
+/* By the address of the struct bio. The tally has what the I/O added when it was submitted. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -40,14 +39,14 @@ struct {
     __type(value, struct tally);
 } disk_in_flight SEC(".maps");
 
-static __always_inline enum disk_operation classify_bio(const struct bio *bio)
+static __always_inline enum disk_operation classify_bio(const struct bio *bio, __u64 bytes)
 {
-    switch (bio->bi_opf & REQ_OP_MASK) {
+    switch (BPF_CORE_READ(bio, bi_opf) & REQ_OP_MASK) {
     case REQ_OP_READ:
         return DISK_READ;
     case REQ_OP_WRITE:
         /* A flush is asked for as an empty write. */
-        return bio->bi_iter.bi_size ? DISK_WRITE : DISK_FLUSH;
+        return bytes ? DISK_WRITE : DISK_FLUSH;
     case REQ_OP_FLUSH:
         return DISK_FLUSH;
     case REQ_OP_DISCARD:
@@ -82,7 +81,7 @@ static __always_inline void drop_earlier_bio(__u64 address)
         count_as_unmeasured(EVENT_DISK, LOST_SKIPPED, count);
 }
 
-SEC("tp_btf/block_bio_queue")
+SEC("raw_tp/block_bio_queue")
 int on_bio_queue(__u64 *ctx)
 {
     const struct bio *bio = TRACEPOINT_ARGUMENT(const struct bio *, 0);
@@ -100,12 +99,13 @@ int on_bio_queue(__u64 *ctx)
     __u64 weight = task_weight(task, BUDGET_DISK, EVENT_DISK);
     if (!weight)
         return 0;
-    enum disk_operation operation = classify_bio(bio);
+    __u64 bytes = BPF_CORE_READ(bio, bi_iter.bi_size);
+    enum disk_operation operation = classify_bio(bio, bytes);
     struct amount amount = {
         .event = EVENT_DISK,
-        .detail = (__u64)bio->bi_bdev->bd_dev << DISK_DEVICE_SHIFT | operation,
+        .detail = (__u64)BPF_CORE_READ(bio, bi_bdev, bd_dev) << DISK_DEVICE_SHIFT | operation,
         .count = weight,
-        .bytes = operation == DISK_READ || operation == DISK_WRITE ? bio->bi_iter.bi_size * weight : 0,
+        .bytes = operation == DISK_READ || operation == DISK_WRITE ? bytes * weight : 0,
         .weighted = weight > 1,
     };
     struct scratch *scratch = scratch_acquire(task);
@@ -113,9 +113,9 @@ int on_bio_queue(__u64 *ctx)
         lose_amount(amount);
         return 0;
     }
-    take_stacks(ctx, scratch);
+    take_stacks(HOOK(raw), scratch, BOTH_STACKS);
     add_amount(&scratch->tally, amount);
-    scratch->tally.value.first_ns = bpf_ktime_get_ns();
+    scratch->tally.started_ns = bpf_ktime_get_ns();
     if (bpf_map_update_elem(&disk_in_flight, &address, &scratch->tally, BPF_ANY))
         count_as_unmeasured(EVENT_DISK, LOST_NO_ROOM, weight);
     scratch_release(scratch);
@@ -130,7 +130,7 @@ __noinline int complete_bio(__u64 address)
     struct tally tally = *submitted;
     if (bpf_map_delete_elem(&disk_in_flight, &address))
         return 0;
-    tally.value.time_ns = (bpf_ktime_get_ns() - tally.value.first_ns) * tally.value.count;
+    tally.value.time_ns = (bpf_ktime_get_ns() - tally.started_ns) * tally.value.count;
     tally.value.count = tally.value.bytes = 0;
     return add_tally(&tally);
 }

@@ -6,6 +6,7 @@
  * change of the total when it was the one to spill. */
 #include "bpf/events/recorder.h"
 #include "bpf/events/thread.h"
+#include "bpf/unwind/in_kernel.h"
 
 /* File, anonymous, swapped-out and shared-memory pages. */
 #define MEMORY_COUNTERS 4
@@ -259,7 +260,7 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
     else
         count_as_unmeasured(EVENT_FAULTS, LOST_NO_SCRATCH, 1);
     if (amount.count)
-        record_here(ctx, task, amount);
+        record_here(HOOK(perf), task, BOTH_STACKS, amount);
     return 0;
 }
 

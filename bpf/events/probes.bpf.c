@@ -9,7 +9,8 @@ static __always_inline int count_tracepoint(void *ctx, __u32 slot)
         (system_call_number(task_registers(task)) != call || in_32_bit_system_call(task)))
         return 0;
     if (counts(EVENT_FIRST_TRACEPOINT + slot) && is_target(task))
-        record_here(ctx, task, (struct amount){.event = EVENT_FIRST_TRACEPOINT + slot, .count = 1});
+        record_here(HOOK(raw), task, BOTH_STACKS,
+                    (struct amount){.event = EVENT_FIRST_TRACEPOINT + slot, .count = 1});
     return 0;
 }
 
@@ -36,6 +37,6 @@ int on_uprobe(void *ctx)
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 event = (__u32)bpf_get_attach_cookie(ctx);
     if (counts(event) && is_target(task))
-        record_here(NULL, task, (struct amount){.event = event, .count = 1});
+        record_here(HOOK(uprobe), task, USER_STACK_ONLY, (struct amount){.event = event, .count = 1});
     return 0;
 }

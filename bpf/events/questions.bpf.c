@@ -1,5 +1,6 @@
 /* Programs that the loader runs, to ask what only the kernel knows. */
-#include "bpf/events/recorder.h"
+#include "bpf/record/scratch.h"
+#include "bpf/unwind/in_kernel.h"
 
 struct identify_request identify_request;
 struct describe_request describe_request;

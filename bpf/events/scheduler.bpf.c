@@ -57,9 +57,12 @@ __noinline int add_charge(struct scratch *scratch, const struct charge *charge)
     bool listed = may_be_listed(charge->length_ns) && is_among_longest(place, charge->length_ns);
     if (!listed && !(counts(EVENT_WAKEUP) && charge->was_scanned))
         return 0;
+    tally->key.event = EVENT_WAKEUP;
     tally->key.detail = charge->waker;
+    tally->value.count = 1;
     tally->value.time_ns = charge->length_ns;
-    tally->value.bytes = charge->started_ns;
+    tally->value.bytes = 0;
+    tally->started_ns = charge->started_ns;
     if (!send_tally(tally, RECORD_WAIT))
         __sync_fetch_and_add(&gauges.unsent_waits, 1);
     else if (listed)
@@ -77,7 +80,7 @@ __noinline int lose_charge(const struct charge *charge)
 }
 
 /* Runs in the thread that waited, before it is back in user space. */
-static __always_inline void settle_pending_charge(void *ctx)
+static __always_inline void settle_pending_charge(struct hook hook, enum stacks stacks)
 {
     struct charge *charge = cpu_charge();
     if (!charge || !charge->pending)
@@ -89,7 +92,7 @@ static __always_inline void settle_pending_charge(void *ctx)
         return;
     }
     scratch->tally.key.kernel_stack = charge->kernel_stack;
-    take_stacks(ctx, scratch);
+    take_stacks(hook, scratch, stacks);
     add_charge(scratch, charge);
     scratch_release(scratch);
 }
@@ -121,7 +124,7 @@ static __always_inline void take_leaving_stacks(void *ctx, struct task_struct *t
         lose_amount(switched);
         return;
     }
-    take_stacks(ctx, scratch);
+    take_stacks(HOOK(switch), scratch, BOTH_STACKS);
     wait->user_stack = scratch->tally.key.user_stack;
     wait->kernel_stack = scratch->tally.key.kernel_stack;
     if (switched.count)
@@ -284,7 +287,7 @@ int on_switch(__u64 *ctx)
     struct task_struct *previous = TRACEPOINT_ARGUMENT(struct task_struct *, 1);
     struct task_struct *next = TRACEPOINT_ARGUMENT(struct task_struct *, 2);
     if (!settings.has_sched_exit)
-        settle_pending_charge(NULL);
+        settle_pending_charge(HOOK(switch), USER_STACK_ONLY);
     /* Of processes, only targets have a state. A launched command has its own before it is one. */
     struct thread_state *leaving = settings.scope == SCOPE_PROCESSES ? find_thread(previous) : NULL;
     bool leaves =
@@ -305,17 +308,17 @@ int on_switch(__u64 *ctx)
     return 0;
 }
 
-SEC("tp_btf/sched_exit_tp")
+SEC("raw_tp/sched_exit_tp")
 int on_scheduler_exit(__u64 *ctx)
 {
-    settle_pending_charge(ctx);
+    settle_pending_charge(HOOK(raw), BOTH_STACKS);
     return 0;
 }
 
-SEC("tp_btf/sys_exit")
+SEC("raw_tp/sys_exit")
 int on_waiting_call_exit(__u64 *ctx)
 {
-    settle_pending_charge(NULL);
+    settle_pending_charge(HOOK(raw), USER_STACK_ONLY);
     return 0;
 }
 
@@ -343,11 +346,12 @@ static __always_inline __u64 take_waker(void *ctx)
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch)
         return WAKER_UNKNOWN;
-    __u64 kernel_stack = take_kernel_stack(ctx, scratch);
-    __u64 user_stack = is_target(task) ? take_user_stack(scratch) : STACK_NONE;
+    take_kernel_stack(HOOK(waking), scratch);
+    if (is_target(task))
+        take_user_stack(HOOK(waking), scratch);
     struct waker *waker = (struct waker *)scratch->walk.words;
-    waker->user_stack = user_stack;
-    waker->kernel_stack = kernel_stack;
+    waker->user_stack = scratch->tally.key.user_stack;
+    waker->kernel_stack = scratch->tally.key.kernel_stack;
     copy_task_name(waker->name, task->group_leader);
     __u64 id = send_short_record(scratch, RECORD_WAKER, sizeof(*waker) / 8);
     scratch_release(scratch);

@@ -1,6 +1,7 @@
 /* At the start and at the end of each window, finds the threads that are off the CPU and charges them for the
  * time so far. One whose stack was never taken gets IDs for it here, and user space walks it. */
 #include "bpf/events/waits.h"
+#include "bpf/record/stack_start.h"
 
 /* Only the loader reads the iterator, one thread at a time. */
 struct sleeper sleeper;

@@ -48,8 +48,7 @@ struct socket {
 };
 #pragma clang attribute pop
 
-/* By the address of the struct sock. The tally's count is the weight, and its first_ns the time of the call.
- */
+/* By the address of the struct sock. The tally is what the connect adds if it has no outcome. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1); /* set by the loader */
@@ -73,10 +72,10 @@ static __always_inline bool is_tcp(const struct sock *sock)
 
 static __always_inline __u64 name_peer(struct scratch *scratch, const struct sock *sock)
 {
+    __be16 port = BPF_CORE_READ(sock, __sk_common.skc_dport);
     struct peer *peer = (struct peer *)scratch->walk.words;
-    *peer =
-        (struct peer){.address = {[10] = 0xff, [11] = 0xff}, .port = bpf_ntohs(sock->__sk_common.skc_dport)};
-    if (sock->__sk_common.skc_family == AF_INET)
+    *peer = (struct peer){.address = {[10] = 0xff, [11] = 0xff}, .port = bpf_ntohs(port)};
+    if (BPF_CORE_READ(sock, __sk_common.skc_family) == AF_INET)
         bpf_core_read(&peer->address[12], 4, &sock->__sk_common.skc_daddr);
     else if (bpf_core_field_exists(sock->__sk_common.skc_v6_daddr))
         bpf_core_read(peer->address, 16, &sock->__sk_common.skc_v6_daddr);
@@ -84,7 +83,7 @@ static __always_inline __u64 name_peer(struct scratch *scratch, const struct soc
     return id < STACK_FIRST_HASH ? 0 : id;
 }
 
-SEC("tp_btf/inet_sock_set_state")
+SEC("raw_tp/inet_sock_set_state")
 int on_connect(__u64 *ctx)
 {
     const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
@@ -99,12 +98,13 @@ int on_connect(__u64 *ctx)
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch)
         return count_as_lost(EVENT_TCP_CONNECT, LOST_NO_SCRATCH, weight, 0, 0);
-    take_stacks(ctx, scratch);
+    take_stacks(HOOK(raw), scratch, BOTH_STACKS);
     struct tally *tally = &scratch->tally;
     tally->key.event = EVENT_TCP_CONNECT;
     tally->key.detail = name_peer(scratch, sock);
     tally->key.weighted = weight > 1;
-    tally->value = (struct count_value){.count = weight, .first_ns = bpf_ktime_get_ns()};
+    tally->value = (struct count_value){.count = weight, .first_ns = tally->value.first_ns};
+    tally->started_ns = bpf_ktime_get_ns();
     if (bpf_map_update_elem(&connects_in_flight, &address, tally, BPF_NOEXIST)) {
         add_tally(tally);
         count_as_unmeasured(EVENT_TCP_CONNECT, LOST_NO_ROOM, weight);
@@ -129,7 +129,7 @@ int on_connect_outcome(__u64 *ctx)
     bool is_outcome = (int)ctx[1] == TCP_SYN_SENT;
     tally.key.detail += is_outcome && (int)ctx[2] == TCP_CLOSE ? CONNECT_FAILED : CONNECT_ESTABLISHED;
     if (is_outcome)
-        tally.value.time_ns = (bpf_ktime_get_ns() - tally.value.first_ns) * tally.value.count;
+        tally.value.time_ns = (bpf_ktime_get_ns() - tally.started_ns) * tally.value.count;
     else
         count_as_unmeasured(EVENT_TCP_CONNECT, LOST_SKIPPED, tally.value.count);
     add_tally(&tally);
@@ -176,12 +176,12 @@ __noinline __u64 sum_message_lengths(__u64 address, __u32 count, __u32 event)
     return sum.bytes;
 }
 
-static __always_inline void count_transfer(void *ctx, struct task_struct *task, enum event_code event,
-                                           __u64 bytes)
+static __always_inline void count_transfer(void *ctx, struct task_struct *task, enum stacks stacks,
+                                           enum event_code event, __u64 bytes)
 {
     __u64 weight = counts(event) ? task_weight(task, BUDGET_TCP, event) : 0;
     if (weight)
-        record_here(ctx, task,
+        record_here(HOOK(raw), task, stacks,
                     (struct amount){
                         .event = event, .count = weight, .bytes = bytes * weight, .weighted = weight > 1});
 }
@@ -199,16 +199,17 @@ static __always_inline bool takes_data(enum socket_call call, const __u64 argume
     return !(flags & (MSG_PEEK | MSG_ERRQUEUE));
 }
 
-SEC("tp_btf/sys_exit")
+SEC("raw_tp/sys_exit")
 int on_socket_call_exit(__u64 *ctx)
 {
-    const struct pt_regs *registers = TRACEPOINT_ARGUMENT(const struct pt_regs *, 0);
-    enum socket_call call = classify_call(registers);
     long result = (long)ctx[1];
-    if (call == CALL_OTHER || result < (call == CALL_ACCEPT ? 0 : 1) || !counts_any(TRANSFER_EVENTS))
-        return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!is_target(task) || in_32_bit_system_call(task))
+    if (result < 0 || !may_be_target(task))
+        return 0;
+    const struct pt_regs *registers = task_registers(task);
+    enum socket_call call = classify_call(registers);
+    if (call == CALL_OTHER || (!result && call != CALL_ACCEPT) || !counts_any(TRANSFER_EVENTS) ||
+        !is_target(task) || in_32_bit_system_call(task))
         return 0;
     __u64 arguments[4];
     system_call_arguments(registers, arguments);
@@ -228,7 +229,7 @@ int on_socket_call_exit(__u64 *ctx)
                       ? sum_message_lengths(arguments[1], (__u32)result, event)
                       : (__u64)result;
     if (call == CALL_ACCEPT || bytes)
-        count_transfer(NULL, task, event, call == CALL_ACCEPT ? 0 : bytes);
+        count_transfer(ctx, task, USER_STACK_ONLY, event, call == CALL_ACCEPT ? 0 : bytes);
     return 0;
 }
 
@@ -240,17 +241,17 @@ static __always_inline void count_outside_calls(__u64 *ctx, enum event_code even
     bool in_counted_call = !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && !in_32_bit_system_call(task) &&
                            classify_call(task_registers(task)) != CALL_OTHER;
     if (bytes > 0 && !in_counted_call && is_target(task) && is_tcp(sock))
-        count_transfer(ctx, task, event, (__u64)bytes);
+        count_transfer(ctx, task, BOTH_STACKS, event, (__u64)bytes);
 }
 
-SEC("tp_btf/sock_send_length")
+SEC("raw_tp/sock_send_length")
 int on_socket_send(__u64 *ctx)
 {
     count_outside_calls(ctx, EVENT_TCP_SEND);
     return 0;
 }
 
-SEC("tp_btf/sock_recv_length")
+SEC("raw_tp/sock_recv_length")
 int on_socket_receive(__u64 *ctx)
 {
     if (!((int)ctx[2] & (MSG_PEEK | MSG_ERRQUEUE)))

@@ -2,7 +2,7 @@
  * Java is in its settled shape and is left here; any other may be half built, and goes to the architecture's
  * rules.
  *
- * These are inlined into walk_step, and what they call nests three deep, which is all that BPF has left. */
+ * These are inlined into the walker's step, and what they call may nest five deep. */
 #pragma once
 
 #include "bpf/unwind/hotspot_virtual.h"
@@ -170,10 +170,15 @@ WALK_INLINE bool leave_generated_frame(struct walk *walk)
     return is_call_stub || is_calling_java(walk) ? entry_step(walk) : stub_step(walk);
 }
 
-WALK_INLINE void hotspot_step(struct walk *walk, const struct jvm_layout *layout)
+WALK_INLINE void hotspot_step(struct walk *walk)
 {
     struct hotspot_state *state = &walk->hotspot;
     if (!state->is_ready) {
+        const struct jvm_layout *layout = walk_find_layout(walk);
+        if (!layout || layout->walk != JVM_WALK_HOTSPOT) {
+            walk_stop(walk, WALK_INCOMPLETE);
+            return;
+        }
         state->is_ready = true;
         state->layout = *layout;
         state->blob.end = state->calling_sp = state->method = state->pool = state->chunk = 0;

@@ -11,6 +11,7 @@
 #include "bpf/unwind/hotspot_state.h"
 #include "include/capture_types.h"
 #include "include/jvm_layout.h"
+#include "include/walkers.h"
 
 #ifdef __bpf__
 #define WALK_IS_IN_KERNEL true
@@ -61,7 +62,8 @@ struct walk {
     /* The frame was stopped by an interrupt, a fault, a system call or a signal: `pc` is not a return
      * address, and `registers` holds. */
     __u32 interrupted;
-    __u32 end; /* enum walk_end */
+    __u32 end;       /* enum walk_end */
+    __u32 handed_to; /* enum walker: the one that must leave this frame */
     struct user_registers registers;
 
     __u64 process;

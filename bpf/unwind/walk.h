@@ -1,8 +1,7 @@
 /* The walker: from a thread's user registers to the words of its stack. Fill walk->registers, call
- * walk_begin, then walk_step until it returns 1. */
+ * walk_begin, then walk_step until it returns 1. A runtime's frames are left by bpf/runtime/dispatch.h. */
 #pragma once
 
-#include "bpf/unwind/hotspot.h"
 #include "bpf/unwind/native.h"
 
 /* A step that pushes no word must not let a walk go on for ever. */
@@ -12,6 +11,7 @@ WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
 {
     walk_enter_registers(walk);
     walk->end = WALK_RUNNING;
+    walk->handed_to = WALKER_NATIVE;
     walk->process = process;
     walk->hash = 0;
     walk->depth = 0;
@@ -48,13 +48,18 @@ WALK_FUNCTION int walk_locate(struct walk *walk, __u64 address)
     return 1;
 }
 
+/* The one that can leave the process's generated code. */
+WALK_INLINE enum walker walker_of(const struct jvm_layout *layout)
+{
+    return layout && layout->walk == JVM_WALK_HOTSPOT ? WALKER_HOTSPOT : WALKER_NATIVE;
+}
+
 WALK_INLINE void generated_step(struct walk *walk, __u64 address)
 {
     const struct jvm_layout *layout = walk_find_layout(walk);
-    if (layout && layout->walk == JVM_WALK_HOTSPOT) {
-        hotspot_step(walk, layout);
+    walk->handed_to = walker_of(layout);
+    if (walk->handed_to != WALKER_NATIVE)
         return;
-    }
     bool is_unknown = layout && layout->walk == JVM_WALK_UNKNOWN_CODE;
     walk_push_private(walk, is_unknown ? word_make(WORD_JAVA_STUB, 0) : word_make(WORD_ADDRESS, address));
     if (!layout)
@@ -63,6 +68,11 @@ WALK_INLINE void generated_step(struct walk *walk, __u64 address)
         walk_stop(walk, WALK_INCOMPLETE);
     else
         frame_pointer_step(walk);
+}
+
+WALK_INLINE bool walk_is_stopped(const struct walk *walk)
+{
+    return walk->end != WALK_RUNNING || walk->handed_to != WALKER_NATIVE;
 }
 
 WALK_FUNCTION int walk_step(struct walk *walk)
@@ -83,5 +93,5 @@ WALK_FUNCTION int walk_step(struct walk *walk)
         walk_push_private(walk, word_make(WORD_ADDRESS, address));
         walk_stop(walk, WALK_NEEDS_HELP);
     }
-    return walk->end != WALK_RUNNING;
+    return walk_is_stopped(walk);
 }

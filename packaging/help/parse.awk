@@ -3,15 +3,21 @@
 #   name[c], usage[c], summary[c], closing[c]      for each command c from 1 to commands
 #   short[c, o], long[c, o], value[c, o], help[c, o]      for each of its options o from 1 to options[c]
 
-BEGIN {
-    events = "cpu offcpu runq wall wakeup switches faults disk tcp tcp-connect tcp-accept tcp-send " \
-        "tcp-receive llc-misses stalls cycles instructions cpi all"
+# The names under "Events:" in record's help, less the probes.
+function event_names(    c, list) {
+    for (c = 1; name[c] != "record"; c++)
+        continue
+    list = substr(closing[c], length("Events:") + 1, index(closing[c], "Examples:") - length("Events:") - 1)
+    gsub(/\([^)]*\)|[a-z]+:[A-Z:]+/, "", list)
+    gsub(/[ ,\n]+/, " ", list)
+    gsub(/^ | $/, "", list)
+    return list
 }
 
 # The words that an option takes, or "" if they are not known.
 function choices(c, o,    words) {
     if (value[c, o] ~ /^EVENT/)
-        return events
+        return event_names()
     if (value[c, o] ~ /^[a-z]+(\|[a-z]+)+$/)
         words = value[c, o]
     else if (value[c, o] == "FORMAT")

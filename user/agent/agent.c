@@ -26,19 +26,19 @@ struct agent {
 /* An event that the user did not ask for is no reason not to start. */
 static char **default_events(void)
 {
-    static const char *const usual[] = {"offcpu", "runq", "faults", "disk", "tcp"};
     g_autoptr(GStrvBuilder) events = g_strv_builder_new();
     AUTO(machine) machine = NULL;
-    g_strv_builder_add(events, "cpu");
-    for (size_t i = 0; i < G_N_ELEMENTS(usual); i++) {
+    size_t count;
+    const struct event_kind *kinds = event_kinds(&count);
+    for (const struct event_kind *kind = kinds; kind < kinds + count; kind++) {
         g_autoptr(GError) cause = NULL;
-        if (capture_check_event(&machine, usual[i], &cause))
-            g_strv_builder_add(events, usual[i]);
-        else
-            notice("not recording %s: %s", usual[i], cause->message);
+        if (!(kind->traits & EVENT_IN_AGENT))
+            continue;
+        if (capture_check_event(&machine, kind->event.name, &cause))
+            g_strv_builder_add(events, kind->event.name);
+        else if (!(kind->traits & EVENT_IS_COUNTER))
+            notice("not recording %s: %s", kind->event.name, cause->message);
     }
-    if (capture_check_event(&machine, "llc-misses", NULL))
-        g_strv_builder_add(events, "llc-misses");
     return g_strv_builder_end(events);
 }
 

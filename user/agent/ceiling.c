@@ -152,11 +152,10 @@ bool ceiling_tick(struct ceiling *ceiling, int64_t now_ns)
  * count is of the hardware's events. Its samples are few, so its distinct stacks stand for them. */
 static int64_t occurrences(const struct profile *window, const char *name)
 {
-    static const char *const counters[] = {"llc-misses", "stalls", "cycles", "instructions", NULL};
     event_id id;
     if (!profile_find_event(window, name, &id))
         return 0;
-    if (!g_strv_contains(counters, name))
+    if (!event_has_trait(name, EVENT_IS_COUNTER))
         return profile_total(window, id, MEASURE_COUNT);
     size_t count;
     const struct sample *samples = profile_samples(window, &count);

@@ -144,24 +144,20 @@ static void push_waker(struct assembler *assembler, uint64_t id)
 
 static void push_event_frames(struct assembler *assembler, const struct count_key *key)
 {
-    static const char *const disk_operations[] = {"[read]", "[write]", "[flush]", "[discard]", "[other]"};
+    const struct event_source *source = event_source_of(key->event);
+    /* A loss that has no thread has no detail either. */
+    const char *last_frame = source->last_frame && key->thread.process ? source->last_frame(key) : NULL;
+    if (last_frame)
+        push_marker(assembler, last_frame);
     if (key->event == EVENT_WAKEUP)
         push_waker(assembler, key->detail);
-    else if (key->event == EVENT_RUNQ && key->detail)
-        push_marker(assembler, key->detail & RUNQ_THROTTLED ? "[throttled]" : "[new thread]");
-    else if (key->event == EVENT_SWITCHES && key->thread.process)
-        push_marker(assembler, key->detail == SWITCH_VOLUNTARY ? "[voluntary]" : "[involuntary]");
-    else if (key->event == EVENT_DISK && key->thread.process)
-        push_marker(assembler, disk_operations[MIN((uint8_t)key->detail, DISK_OTHER)]);
 }
 
 static struct sample make_sample(struct assembler *assembler, const struct tally *tally,
                                  enum loss_cause *loss)
 {
     const struct count_key *key = &tally->key;
-    /* A timer or a counter may catch a BPF program at work, and that is the truth. */
-    bool traced =
-        key->event != EVENT_CPU && (key->event < EVENT_LLC_MISSES || key->event > EVENT_INSTRUCTIONS);
+    bool traced = !event_source_of(key->event)->interrupts;
     g_array_set_size(assembler->frames, 0);
     *loss = push_stacks(assembler, key->user_stack, key->kernel_stack, traced);
     push_event_frames(assembler, key);
@@ -189,7 +185,7 @@ static stack_id stack_before_waker(struct assembler *assembler)
 
 static uint64_t wait_key(const struct tally *wait)
 {
-    return hash_word(wait->key.thread.tid, wait->value.bytes);
+    return hash_word(wait->key.thread.tid, wait->started_ns);
 }
 
 static void hold_unwoken_part(struct assembler *assembler, const struct tally *tally, struct sample part)
@@ -202,7 +198,6 @@ static void hold_unwoken_part(struct assembler *assembler, const struct tally *t
             (struct unwoken_wait){wait_key(tally), stack, g_array_new(FALSE, FALSE, sizeof(struct sample))};
         g_hash_table_add(assembler->unwoken, wait);
     }
-    part.values[MEASURE_BYTES] = 0;
     part.window = profile_window_count(assembler->profile);
     g_array_append_val(wait->parts, part);
 }
@@ -229,7 +224,7 @@ void assembler_add(struct assembler *assembler, const struct tally *tally)
         return;
     enum loss_cause loss;
     struct sample sample = make_sample(assembler, tally, &loss);
-    if (tally->key.event == EVENT_WAKEUP && tally->value.bytes)
+    if (tally->key.event == EVENT_WAKEUP && tally->started_ns)
         hold_unwoken_part(assembler, tally, sample);
     else
         g_array_append_val(assembler->samples, sample);
@@ -253,13 +248,10 @@ void assembler_add_unsent_waits(struct assembler *assembler, uint64_t count)
 
 static void list_wait(struct assembler *assembler, const struct tally *wait)
 {
-    struct tally tally = {wait->key,
-                          {.count = 1, .time_ns = wait->value.time_ns, .first_ns = wait->value.first_ns}};
-    tally.key.event = EVENT_WAKEUP;
     enum loss_cause loss;
     struct single_wait single = {
-        .sample = make_sample(assembler, &tally, &loss),
-        .start_unix_ns = clock_unix_ns() - clock_monotonic_ns() + (int64_t)wait->value.bytes,
+        .sample = make_sample(assembler, wait, &loss),
+        .start_unix_ns = clock_unix_ns() - clock_monotonic_ns() + (int64_t)wait->started_ns,
     };
     single.sample.window = profile_window_count(assembler->profile);
     single.waiting_stack = stack_before_waker(assembler);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "capture/collector.h"
 #include "capture/skeleton.h"
+#include "capture/wait_states.h"
 
 enum {
     MAX_FREQUENCY_HZ = 20000
@@ -97,7 +98,7 @@ static bool listen_to_kernel(struct capture *capture, GError **error)
     capture->inbox = inbox_create(bpf_map__fd(capture->skeleton->maps.records),
                                   bpf_map__fd(capture->skeleton->maps.raw_stacks), &capture->limits, error);
     if (capture->inbox)
-        capture->cpus = cpus_create(capture->skeleton, capture->inbox, &capture->limits,
+        capture->cpus = cpus_create(capture->programs, capture->inbox, &capture->limits,
                                     !capture->options.continuous, error);
     if (capture->cpus)
         capture->collector = collector_create(&capture->options, capture->choice, &capture->limits,
@@ -188,15 +189,6 @@ const char *const *capture_events(const struct capture *capture)
     return capture->choice->names;
 }
 
-/* For the events that are about to begin. */
-static bool prepare_threads(const struct capture *capture, uint64_t events, GError **error)
-{
-    const struct capture_bpf *skeleton = capture->skeleton;
-    return (!(events & SCHEDULER_EVENTS) ||
-            programs_visit_tasks(skeleton->progs.make_thread_states, error)) &&
-           (!(events & EVENT_BIT(EVENT_FAULTS)) || programs_visit_tasks(skeleton->progs.scan_faults, error));
-}
-
 /* Brings the kernel into line with the enabled events and the thinning. */
 static bool apply(struct capture *capture, GError **error)
 {
@@ -209,7 +201,7 @@ static bool apply(struct capture *capture, GError **error)
     if (!programs_attach(capture->programs, events, error) ||
         !cpus_attach(capture->cpus, events, MAX(capture->options.frequency_hz / capture->thinning, 1), error))
         return false;
-    if (!prepare_threads(capture, events & ~controls->events, error))
+    if (!programs_prepare(capture->programs, events & ~controls->events, 0, error))
         return false;
     collector_abandon(capture->collector, shed);
     if (!capture->running) {

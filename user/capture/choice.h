@@ -20,6 +20,9 @@ struct choice {
 /* Tells an unknown name from a known one, with no need for privileges. */
 bool choice_check_name(const char *name, GError **error);
 
+/* The two parts after a probe's prefix, of which the second may hold more colons; NULL if one is missing. */
+char **choice_split_probe(const char *name);
+
 /* Fails for an event that this machine lacks, but `all` skips those with a notice. */
 struct choice *choice_create(const struct machine *machine, const char *const *names, GError **error);
 void choice_destroy(struct choice *choice);
@@ -31,7 +34,3 @@ static inline bool choice_has(const struct choice *choice, unsigned code)
 }
 
 bool choice_find(const struct choice *choice, const char *name, enum event_code *code);
-
-/* "uninterruptible,stopped" and the like, as a bit for each enum wait_state. NULL is all of them. */
-bool wait_states_parse(const char *text, uint32_t *states, GError **error);
-const char *wait_state_name(uint64_t state);

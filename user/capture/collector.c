@@ -73,8 +73,7 @@ static bool create_parts(struct collector *collector, const struct limits *limit
         .is_backed_by = is_backed_by,
         .data = collector,
     });
-    code->java = java_create(code->tables, code->processes, bpf_map__fd(collector->skeleton->maps.layouts),
-                             bpf_map__fd(collector->skeleton->maps.name_places), options);
+    code->java = java_create(code->tables, code->processes, collector->programs, options);
     collector->generated = generated_create(code->java, options->continuous);
     collector->namer = namer_create(code, collector->generated,
                                     kernel_symbols_create(programs_describe_address, collector->programs));
@@ -101,7 +100,7 @@ struct collector *collector_create(const struct capture_options *options, const 
         .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally)),
         .waits = g_array_new(FALSE, FALSE, sizeof(struct tally)),
     };
-    cutter_init(&collector->cutter, &collector->count_maps);
+    cutter_init(&collector->cutter, programs, &collector->count_maps);
     if (create_parts(collector, limits, error))
         return collector;
     collector_destroy(collector);
@@ -140,9 +139,12 @@ static void warm_up_chosen(struct collector *collector, const struct capture_tar
 void collector_warm_up(struct collector *collector)
 {
     const struct capture_target *target = &collector->options->target;
+    /* In a run of months one may turn up that is too old for a late walk. */
+    if (collector->options->continuous)
+        java_expect(collector->code.java);
     if (target->scope == CAPTURE_COMMAND) {
         process_table_watch(collector->code.processes, target->pids[0], 0);
-        warm_up_program(collector->code.tables, target->program);
+        warm_up_program(collector->code.tables, collector->code.java, target->program);
     } else {
         warm_up_chosen(collector, target);
     }
@@ -150,6 +152,7 @@ void collector_warm_up(struct collector *collector)
         warm_up_running(collector->code.processes, target->cgroup_path);
         java_warm_up_running(collector->code.java);
     }
+    walkers_wait(programs_walkers(collector->programs));
 }
 
 static void apply_change(struct collector *collector, const struct change *change)
@@ -257,11 +260,10 @@ void collector_abandon(struct collector *collector, uint64_t events)
 }
 
 /* They will need their stacks when they end. */
-static void keep_pending_connects(struct collector *collector)
+static void keep_what_is_under_way(struct collector *collector)
 {
     g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(struct tally));
-    if (choice_has(collector->choice, EVENT_TCP_CONNECT))
-        count_maps_list_connects(&collector->count_maps, pending);
+    count_maps_list_lasting(&collector->count_maps, collector->choice->codes, pending);
     for (guint i = 0; i < pending->len; i++) {
         const struct count_key *key = &g_array_index(pending, struct tally, i).key;
         known_find(collector->known, key->user_stack, RECORD_USER_STACK);
@@ -304,7 +306,7 @@ static bool settle(struct collector *collector, const struct cut *cut, GError **
     if (cut->sleepers)
         sleepers_tally(cut->sleepers, collector->known, last, collector->tallies, collector->waits);
     if (ends_window) {
-        keep_pending_connects(collector);
+        keep_what_is_under_way(collector);
         losses_report(&collector->losses, collector->assembler);
     }
     assemble(collector, last ? INT64_MAX : cut->time_ns);

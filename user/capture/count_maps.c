@@ -24,7 +24,7 @@ static bool drain_map(int fd, GArray *tallies, GError **error)
         if (!more && errno != ENOENT)
             return fail_errno(error, "cannot read the counts from the kernel");
         for (uint32_t i = 0; i < count; i++)
-            g_array_append_vals(tallies, &(struct tally){keys[i], values[i]}, 1);
+            g_array_append_vals(tallies, &(struct tally){.key = keys[i], .value = values[i]}, 1);
     }
     return true;
 }
@@ -43,43 +43,44 @@ bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error)
     return drain_map(fds[!maps->second_in_use], tallies, error);
 }
 
-/* For the maps of struct tally by address. */
-static void list_in_flight(const struct bpf_map *map, bool remove, GArray *tallies)
+static void list_under_way(const struct count_maps *maps, const struct source_under_way *under_way,
+                           bool remove, GArray *tallies)
 {
+    int fd = bpf_object__find_map_fd_by_name(maps->skeleton->obj, under_way->map);
     g_autofree uint64_t *keys = g_new0(uint64_t, BATCH_ENTRIES);
     g_autofree struct tally *values = g_new0(struct tally, BATCH_ENTRIES);
     UNDISTURBED;
     uint32_t cursor = 0;
     for (bool more = true; more;) {
         uint32_t count = BATCH_ENTRIES;
-        more = (remove ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
-                   bpf_map__fd(map), &cursor, &cursor, keys, values, &count, NULL) == 0;
+        more = (remove ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(fd, &cursor, &cursor, keys,
+                                                                                 values, &count, NULL) == 0;
         if (more || errno == ENOENT)
             g_array_append_vals(tallies, values, count);
     }
 }
 
-void count_maps_list_connects(const struct count_maps *maps, GArray *tallies)
+void count_maps_list_lasting(const struct count_maps *maps, uint64_t events, GArray *tallies)
 {
-    list_in_flight(maps->skeleton->maps.connects_in_flight, false, tallies);
-}
-
-static void abandon_disk(const struct count_maps *maps, GArray *tallies)
-{
-    int64_t end_ns = clock_monotonic_ns();
-    guint first = tallies->len;
-    list_in_flight(maps->skeleton->maps.disk_in_flight, true, tallies);
-    for (guint i = first; i < tallies->len; i++) {
-        struct count_value *value = &g_array_index(tallies, struct tally, i).value;
-        uint64_t time_ns = (uint64_t)MAX(end_ns - (int64_t)value->first_ns, 0);
-        *value = (struct count_value){.time_ns = time_ns * value->count, .first_ns = value->first_ns};
+    struct source_list list = event_sources_of(events);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        const struct source_under_way *under_way = (*source)->under_way;
+        if (under_way && under_way->outlasts_windows && events & EVENT_BIT(under_way->event))
+            list_under_way(maps, under_way, false, tallies);
     }
 }
 
 void count_maps_abandon(const struct count_maps *maps, uint64_t events, GArray *tallies)
 {
-    if (events & EVENT_BIT(EVENT_DISK))
-        abandon_disk(maps, tallies);
-    if (events & EVENT_BIT(EVENT_TCP_CONNECT))
-        list_in_flight(maps->skeleton->maps.connects_in_flight, true, tallies);
+    int64_t now_ns = clock_monotonic_ns();
+    struct source_list list = event_sources_of(events);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        const struct source_under_way *under_way = (*source)->under_way;
+        if (!under_way || !(events & EVENT_BIT(under_way->event)))
+            continue;
+        guint first = tallies->len;
+        list_under_way(maps, under_way, true, tallies);
+        for (guint i = first; under_way->give_up && i < tallies->len; i++)
+            under_way->give_up(&g_array_index(tallies, struct tally, i), now_ns);
+    }
 }

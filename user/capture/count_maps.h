@@ -11,8 +11,8 @@ struct count_maps {
 /* Gives the programs the other map, waits for those that are running, and empties the one that they had. */
 bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error);
 
-/* The connects that have no outcome yet, which stay where they are. */
-void count_maps_list_connects(const struct count_maps *maps, GArray *tallies);
+/* What is under way and may well outlast a window, such as a connect. It stays where it is. */
+void count_maps_list_lasting(const struct count_maps *maps, uint64_t events, GArray *tallies);
 
 /* Ends the I/Os and connects under way, for events that are no longer counted. An I/O has its time so far,
  * and a connect stays pending. */

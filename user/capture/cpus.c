@@ -1,19 +1,8 @@
 #include "capture/cpus.h"
 
-#include <bpf/bpf.h>
-
 #include "base/notice.h"
 #include "capture/perf_event.h"
 #include "capture/skeleton.h"
-
-enum trigger {
-    TRIGGER_TIMER,
-    TRIGGER_MINOR_FAULT,
-    TRIGGER_MAJOR_FAULT,
-    TRIGGER_FAULT_START,
-    TRIGGER_FIRST_COUNTER,
-    TRIGGERS = TRIGGER_FIRST_COUNTER + EVENT_INSTRUCTIONS - EVENT_LLC_MISSES + 1,
-};
 
 struct attachment {
     struct bpf_link *link;
@@ -22,94 +11,82 @@ struct attachment {
 };
 
 struct cpu {
-    struct sideband *sideband; /* NULL while the CPU is offline */
-    struct attachment attachments[TRIGGERS];
+    struct sideband *sideband;      /* NULL while the CPU is offline */
+    struct attachment *attachments; /* by trigger */
 };
 
 struct cpus {
-    struct capture_bpf *skeleton;
+    const struct programs *programs;
     struct inbox *inbox;
     size_t sideband_bytes;
     bool eager;
+    GArray *triggers; /* struct perf_trigger, of all sources */
     uint64_t events;
     unsigned counter_frequency_hz;
-    uint64_t faults_of_closed_events;
+    uint64_t fired_when_closed[EVENT_CODES];
     unsigned count;
     struct cpu cpus[];
 };
 
-static enum event_code event_of(enum trigger trigger)
+static const struct perf_trigger *trigger_at(const struct cpus *cpus, guint index)
 {
-    if (trigger >= TRIGGER_FIRST_COUNTER)
-        return EVENT_LLC_MISSES + (trigger - TRIGGER_FIRST_COUNTER);
-    return trigger == TRIGGER_TIMER ? EVENT_CPU : EVENT_FAULTS;
+    return &g_array_index(cpus->triggers, struct perf_trigger, index);
 }
 
 /* 0 for a trigger that is not wanted. */
-static uint64_t wanted_rate(const struct cpus *cpus, enum trigger trigger)
+static uint64_t wanted_rate(const struct cpus *cpus, const struct perf_trigger *trigger)
 {
-    if (!(cpus->events & EVENT_BIT(event_of(trigger))))
+    if (!(cpus->events & EVENT_BIT(trigger->event)))
         return 0;
-    if (trigger >= TRIGGER_FIRST_COUNTER)
-        return cpus->counter_frequency_hz;
-    return trigger == TRIGGER_TIMER ? cpus->skeleton->bss->controls.cpu_period_ns : 1;
+    if (trigger->rate == TRIGGER_AT_TIMER_PERIOD)
+        return programs_skeleton(cpus->programs)->bss->controls.cpu_period_ns;
+    return trigger->rate == TRIGGER_AT_FREQUENCY ? cpus->counter_frequency_hz : 1;
 }
 
-static uint64_t read_fault_count(const struct cpu *cpu, enum trigger trigger)
+static uint64_t read_occurrences(const struct attachment *attachment, const struct perf_trigger *trigger)
 {
-    const struct attachment *attachment = &cpu->attachments[trigger];
     uint64_t count = 0;
-    if (!attachment->link || (trigger != TRIGGER_MINOR_FAULT && trigger != TRIGGER_MAJOR_FAULT))
+    if (!attachment->link || !trigger->is_occurrence)
         return 0;
     return read(attachment->fd, &count, sizeof(count)) == sizeof(count) ? count : 0;
 }
 
-static void detach(struct cpus *cpus, struct cpu *cpu, enum trigger trigger)
+static void detach(struct cpus *cpus, struct attachment *attachment, const struct perf_trigger *trigger)
 {
-    cpus->faults_of_closed_events += read_fault_count(cpu, trigger);
-    bpf_link__destroy(cpu->attachments[trigger].link);
-    cpu->attachments[trigger] = (struct attachment){0};
+    cpus->fired_when_closed[trigger->event] += read_occurrences(attachment, trigger);
+    bpf_link__destroy(attachment->link);
+    *attachment = (struct attachment){0};
 }
 
-static bool attach(struct cpus *cpus, unsigned number, enum trigger trigger, uint64_t rate)
+/* It has no link on failure, with errno. */
+static struct attachment attach(const struct cpus *cpus, unsigned number, const struct perf_trigger *trigger,
+                                uint64_t rate)
 {
-    const struct {
-        const struct bpf_program *program;
-        enum perf_sw_ids id;
-        uint64_t cookie;
-    } software[TRIGGER_FIRST_COUNTER] = {
-        [TRIGGER_TIMER] = {cpus->skeleton->progs.on_cpu_tick, PERF_COUNT_SW_CPU_CLOCK, 0},
-        [TRIGGER_MINOR_FAULT] = {cpus->skeleton->progs.on_fault_end, PERF_COUNT_SW_PAGE_FAULTS_MIN,
-                                 FAULT_MINOR},
-        [TRIGGER_MAJOR_FAULT] = {cpus->skeleton->progs.on_fault_end, PERF_COUNT_SW_PAGE_FAULTS_MAJ,
-                                 FAULT_MAJOR},
-        [TRIGGER_FAULT_START] = {cpus->skeleton->progs.on_fault_start, PERF_COUNT_SW_PAGE_FAULTS, 0},
-    };
-    bool is_counter = trigger >= TRIGGER_FIRST_COUNTER;
-    AUTO_FD fd = is_counter ? perf_event_open_counter(event_of(trigger), number, (unsigned)rate)
-                            : perf_event_open_software(software[trigger].id, number, rate);
-    LIBBPF_OPTS(bpf_perf_event_opts, options,
-                .bpf_cookie = is_counter ? event_of(trigger) : software[trigger].cookie);
-    const struct bpf_program *program =
-        is_counter ? cpus->skeleton->progs.on_counter_overflow : software[trigger].program;
+    AUTO_FD fd = trigger->type == PERF_TYPE_HARDWARE
+                     ? perf_event_open_counter(trigger->config, number, (unsigned)rate)
+                     : perf_event_open_software(trigger->config, number, rate);
+    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = trigger->cookie);
+    const struct bpf_program *program = programs_find(cpus->programs, trigger->program);
     struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event_opts(program, fd, &options);
-    if (link)
-        cpus->cpus[number].attachments[trigger] = (struct attachment){link, fd_steal(&fd), rate};
-    return link != NULL;
+    return link ? (struct attachment){link, fd_steal(&fd), rate} : (struct attachment){0};
 }
 
 static bool update_cpu(struct cpus *cpus, unsigned number, GError **error)
 {
     struct cpu *cpu = &cpus->cpus[number];
-    for (enum trigger trigger = 0; cpu->sideband && trigger < TRIGGERS; trigger++) {
+    for (guint i = 0; cpu->sideband && i < cpus->triggers->len; i++) {
+        const struct perf_trigger *trigger = trigger_at(cpus, i);
         uint64_t rate = wanted_rate(cpus, trigger);
-        if (rate == cpu->attachments[trigger].rate)
+        if (rate == cpu->attachments[i].rate)
             continue;
-        detach(cpus, cpu, trigger);
+        detach(cpus, &cpu->attachments[i], trigger);
+        if (!rate)
+            continue;
+        cpu->attachments[i] = attach(cpus, number, trigger, rate);
         /* ENODEV is a CPU that has just gone offline. */
-        if (rate && !attach(cpus, number, trigger, rate) && errno != ENODEV)
+        if (!cpu->attachments[i].link && errno != ENODEV)
             return fail_errno(error, "cannot open a perf event on CPU %u%s", number,
-                              trigger >= TRIGGER_FIRST_COUNTER
+                              trigger->type == PERF_TYPE_HARDWARE
                                   ? " for a hardware counter (is -F above kernel.perf_event_max_sample_rate?)"
                                   : "");
     }
@@ -118,8 +95,8 @@ static bool update_cpu(struct cpus *cpus, unsigned number, GError **error)
 
 static void close_cpu(struct cpus *cpus, struct cpu *cpu)
 {
-    for (enum trigger trigger = 0; trigger < TRIGGERS; trigger++)
-        detach(cpus, cpu, trigger);
+    for (guint i = 0; i < cpus->triggers->len; i++)
+        detach(cpus, &cpu->attachments[i], trigger_at(cpus, i));
     if (cpu->sideband)
         inbox_remove_sideband(cpus->inbox, cpu->sideband);
     g_clear_pointer(&cpu->sideband, sideband_destroy);
@@ -135,16 +112,30 @@ static bool open_cpu(struct cpus *cpus, unsigned number, GError **error)
     return update_cpu(cpus, number, error);
 }
 
-struct cpus *cpus_create(struct capture_bpf *skeleton, struct inbox *inbox, const struct limits *limits,
+static GArray *list_triggers(void)
+{
+    GArray *triggers = g_array_new(FALSE, FALSE, sizeof(struct perf_trigger));
+    struct source_list list = event_sources_of(ALL_EVENTS);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        for (const struct perf_trigger *trigger = (*source)->triggers; trigger && trigger->program; trigger++)
+            g_array_append_val(triggers, *trigger);
+    }
+    return triggers;
+}
+
+struct cpus *cpus_create(const struct programs *programs, struct inbox *inbox, const struct limits *limits,
                          bool eager, GError **error)
 {
     unsigned count = (unsigned)MAX(libbpf_num_possible_cpus(), 1);
     struct cpus *cpus = g_malloc0(sizeof(*cpus) + count * sizeof(struct cpu));
-    *cpus = (struct cpus){.skeleton = skeleton,
+    *cpus = (struct cpus){.programs = programs,
                           .inbox = inbox,
                           .sideband_bytes = limits->sideband_bytes,
                           .eager = eager,
+                          .triggers = list_triggers(),
                           .count = count};
+    for (unsigned number = 0; number < count; number++)
+        cpus->cpus[number].attachments = g_new0(struct attachment, cpus->triggers->len);
     for (unsigned number = 0; number < count; number++) {
         if (!open_cpu(cpus, number, error)) {
             cpus_destroy(cpus);
@@ -156,8 +147,13 @@ struct cpus *cpus_create(struct capture_bpf *skeleton, struct inbox *inbox, cons
 
 void cpus_destroy(struct cpus *cpus)
 {
-    for (unsigned number = 0; cpus && number < cpus->count; number++)
+    if (!cpus)
+        return;
+    for (unsigned number = 0; number < cpus->count; number++) {
         close_cpu(cpus, &cpus->cpus[number]);
+        g_free(cpus->cpus[number].attachments);
+    }
+    g_array_unref(cpus->triggers);
     g_free(cpus);
 }
 
@@ -190,19 +186,14 @@ bool cpus_refresh(struct cpus *cpus)
     return opened;
 }
 
-uint64_t cpus_skipped_faults(const struct cpus *cpus)
+uint64_t cpus_count_occurrences(const struct cpus *cpus, enum event_code event)
 {
-    const uint32_t zero = 0;
-    g_autofree struct fault_cpu *counts = g_new0(struct fault_cpu, cpus->count);
-    if (bpf_map_lookup_elem(bpf_map__fd(cpus->skeleton->maps.fault_cpus), &zero, counts) != 0)
-        return UINT64_MAX;
-    uint64_t happened = cpus->faults_of_closed_events, seen = 0;
-    for (unsigned number = 0; number < cpus->count; number++) {
-        seen += counts[number].finished;
-        for (enum trigger trigger = 0; trigger < TRIGGERS; trigger++)
-            happened += read_fault_count(&cpus->cpus[number], trigger);
+    uint64_t count = cpus->fired_when_closed[event];
+    for (guint i = 0; i < cpus->triggers->len; i++) {
+        for (unsigned number = 0; trigger_at(cpus, i)->event == event && number < cpus->count; number++)
+            count += read_occurrences(&cpus->cpus[number].attachments[i], trigger_at(cpus, i));
     }
-    return happened > seen ? happened - seen : 0;
+    return count;
 }
 
 int64_t cpus_buffer_bytes(const struct cpus *cpus)

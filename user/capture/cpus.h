@@ -8,7 +8,7 @@
 struct cpus;
 
 /* Starts the reports of processes. The first two must outlive the result. */
-struct cpus *cpus_create(struct capture_bpf *skeleton, struct inbox *inbox, const struct limits *limits,
+struct cpus *cpus_create(const struct programs *programs, struct inbox *inbox, const struct limits *limits,
                          bool eager, GError **error);
 void cpus_destroy(struct cpus *cpus);
 
@@ -18,7 +18,7 @@ bool cpus_attach(struct cpus *cpus, uint64_t events, unsigned counter_frequency_
 /* Catches up with CPUs that have come online. True if there were any, whose reports were then missed. */
 bool cpus_refresh(struct cpus *cpus);
 
-/* The most page faults, of any task, for which the kernel can have skipped the program. */
-uint64_t cpus_skipped_faults(const struct cpus *cpus);
+/* How often the kernel has fired the event's triggers that are occurrences, in any task. */
+uint64_t cpus_count_occurrences(const struct cpus *cpus, enum event_code event);
 
 int64_t cpus_buffer_bytes(const struct cpus *cpus);

@@ -16,9 +16,9 @@ void cut_destroy(struct cut *cut)
     g_free(cut);
 }
 
-void cutter_init(struct cutter *cutter, struct count_maps *count_maps)
+void cutter_init(struct cutter *cutter, const struct programs *programs, struct count_maps *count_maps)
 {
-    *cutter = (struct cutter){.count_maps = count_maps};
+    *cutter = (struct cutter){.programs = programs, .count_maps = count_maps};
     g_mutex_init(&cutter->lock);
 }
 
@@ -36,8 +36,7 @@ bool cutter_cut(struct cutter *cutter, enum cut_kind kind, GError **error)
     AUTO(cut) cut = g_new(struct cut, 1);
     *cut = (struct cut){.kind = kind, .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally))};
     controls->is_last_scan = kind == CUT_LAST_WINDOW;
-    if (kind == CUT_LAST_WINDOW && controls->events & EVENT_BIT(EVENT_FAULTS) &&
-        !programs_visit_tasks(skeleton->progs.scan_faults, error))
+    if (kind == CUT_LAST_WINDOW && !programs_prepare(cutter->programs, 0, controls->events, error))
         return false;
     if (kind != CUT_COUNTS && controls->events & WAIT_EVENTS) {
         controls->youngest_walked_ns =

@@ -24,11 +24,12 @@ DEFINE_AUTO(cut, cut_destroy)
 
 struct cutter {
     GMutex lock;
+    const struct programs *programs;
     struct count_maps *count_maps;
     GQueue cuts;
 };
 
-void cutter_init(struct cutter *cutter, struct count_maps *count_maps);
+void cutter_init(struct cutter *cutter, const struct programs *programs, struct count_maps *count_maps);
 void cutter_clear(struct cutter *cutter);
 
 bool cutter_cut(struct cutter *cutter, enum cut_kind kind, GError **error);

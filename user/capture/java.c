@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
+#include "capture/skeleton.h"
 #include "capture/undisturbed.h"
 #include "symbolize/jvm.h"
 
@@ -40,6 +41,7 @@ struct runtime {
 struct java {
     struct code_tables *tables;
     struct process_table *processes;
+    struct walkers *walkers;
     int layouts_fd;
     int name_places_fd;
     bool has_failed_to_publish;
@@ -61,15 +63,16 @@ static void destroy_runtime(void *data)
     g_free(runtime);
 }
 
-struct java *java_create(struct code_tables *tables, struct process_table *processes, int layouts_fd,
-                         int name_places_fd, const struct capture_options *options)
+struct java *java_create(struct code_tables *tables, struct process_table *processes,
+                         const struct programs *programs, const struct capture_options *options)
 {
     struct java *java = g_new(struct java, 1);
     *java = (struct java){
         .tables = tables,
         .processes = processes,
-        .layouts_fd = layouts_fd,
-        .name_places_fd = name_places_fd,
+        .walkers = programs_walkers(programs),
+        .layouts_fd = bpf_map__fd(programs_skeleton(programs)->maps.layouts),
+        .name_places_fd = bpf_map__fd(programs_skeleton(programs)->maps.name_places),
         .wants_perf_map = options->java_perf_map,
         .name_budget_bytes = options->continuous ? CONTINUOUS_NAME_BYTES : NAME_BYTES,
         .runtimes = g_hash_table_new_full(NULL, NULL, NULL, destroy_runtime),
@@ -88,6 +91,12 @@ void java_destroy(struct java *java)
     g_hash_table_unref(java->runtimes);
     g_hash_table_unref(java->said);
     g_free(java);
+}
+
+void java_expect(struct java *java)
+{
+    if (!java->wants_perf_map)
+        walkers_request(java->walkers, WALKER_HOTSPOT);
 }
 
 /* Once for each kind of trouble, however many JVMs have it. Takes over `trouble`. */
@@ -159,6 +168,8 @@ static void publish_name_place(struct jvm_name_key key, const struct jvm_name_pl
 static void search(struct java *java, struct process *process, struct runtime *runtime)
 {
     const struct mapping *library = find_library(java, process);
+    if (library)
+        java_expect(java);
     runtime->is_searched = true;
     runtime->has_library = library != NULL;
     runtime->found_ns = clock_monotonic_ns();
@@ -324,6 +335,7 @@ void java_note_mapping(struct java *java, struct process *process, const struct 
     bool is_jvm = runtime && runtime->jvm;
     if (!report->file.path || (!is_jvm && jvm_library_at(report->file.path) == JVM_LIBRARY_NONE))
         return;
+    java_expect(java);
     /* A program that has run other generated code may load a JVM later. */
     if (runtime && !is_jvm) {
         runtime->is_searched = false;

@@ -7,11 +7,12 @@
 
 struct java;
 
-/* `layouts_fd` is the BPF map of struct jvm_layout by process, and `name_places_fd` that of struct
- * jvm_name_place. */
-struct java *java_create(struct code_tables *tables, struct process_table *processes, int layouts_fd,
-                         int name_places_fd, const struct capture_options *options);
+struct java *java_create(struct code_tables *tables, struct process_table *processes,
+                         const struct programs *programs, const struct capture_options *options);
 void java_destroy(struct java *java);
+
+/* A JVM is likely to be met, so the kernel will need its walker. */
+void java_expect(struct java *java);
 
 /* A walk has met generated code in the process, which BPF knows as `id`: decides how that code is walked, and
  * tells the programs. Called for every walk in user space that meets such code. Never NULL. */

@@ -1,27 +1,11 @@
 #include "capture/limits.h"
 
 #include "base/clock.h"
+#include "capture/events/source.h"
 #include "object/object_file.h"
 
 #define KIB 1024U
 #define MIB (1024U * KIB)
-
-struct allowance {
-    uint64_t per_second; /* 0 for no limit */
-    uint64_t burst;
-    uint64_t stride;
-};
-
-static const struct allowance record_allowances[BUDGET_KINDS] = {
-    [BUDGET_SWITCHES] = {.per_second = 500, .burst = 5000, .stride = 256},
-};
-
-static const struct allowance continuous_allowances[BUDGET_KINDS] = {
-    [BUDGET_SWITCHES] = {.per_second = 2, .burst = 20, .stride = 512},
-    [BUDGET_FAULTS] = {.per_second = 10, .burst = 50, .stride = 128},
-    [BUDGET_DISK] = {.per_second = 10, .burst = 100, .stride = 64},
-    [BUDGET_TCP] = {.per_second = 2, .burst = 50, .stride = 64},
-};
 
 #define RECORD_WAIT_STRIDE_NS NS_PER_MS
 #define CONTINUOUS_WAIT_STRIDE_NS (200 * NS_PER_MS)
@@ -94,16 +78,24 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
     return limits;
 }
 
+static void set_budget(volatile struct budget *budget, struct allowance allowance, bool exact,
+                       unsigned thinning)
+{
+    uint64_t cost_ns = exact || !allowance.per_second ? 0 : NS_PER_S / allowance.per_second;
+    budget->cost_ns = cost_ns * thinning;
+    budget->burst_ns = cost_ns * allowance.burst;
+    budget->stride = allowance.stride * thinning;
+}
+
 void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
                         unsigned thinning)
 {
-    const struct allowance *allowances = options->continuous ? continuous_allowances : record_allowances;
-    for (enum budget_kind kind = 0; kind < BUDGET_KINDS; kind++) {
-        struct allowance allowance = allowances[kind];
-        uint64_t cost_ns = options->exact || !allowance.per_second ? 0 : NS_PER_S / allowance.per_second;
-        controls->budgets[kind].cost_ns = cost_ns * thinning;
-        controls->budgets[kind].burst_ns = cost_ns * allowance.burst;
-        controls->budgets[kind].stride = allowance.stride * thinning;
+    struct source_list list = event_sources_of(ALL_EVENTS);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        const struct source_budget *budget = (*source)->budget;
+        if (budget)
+            set_budget(&controls->budgets[budget->kind],
+                       options->continuous ? budget->of_agent : budget->of_record, options->exact, thinning);
     }
     int64_t wait_stride_ns = options->continuous ? CONTINUOUS_WAIT_STRIDE_NS : RECORD_WAIT_STRIDE_NS;
     /* A sampler draws its points from 32 bits. */

@@ -12,19 +12,19 @@ static const enum stack_id causes[LOST_PLACES] = {
 static void add_lost(struct assembler *assembler, enum event_code event, enum stack_id cause,
                      struct count_value value)
 {
-    assembler_add(assembler, &(struct tally){{.event = event, .user_stack = cause}, value});
+    assembler_add(assembler, &(struct tally){.key = {.event = event, .user_stack = cause}, .value = value});
 }
 
 /* The kernel counts a program's skipped runs for the whole machine, whatever task they would have met. */
 static void report_skipped_runs(struct losses *losses, struct assembler *assembler, enum event_code event)
 {
-    uint64_t skipped = programs_skipped_runs(losses->programs, event), before = losses->skipped[event];
+    uint64_t sure = programs_skipped_runs(losses->programs, event, PROGRAM_SKIPS_LOSE);
+    uint64_t skipped = sure + programs_skipped_runs(losses->programs, event, PROGRAM_SKIPS_MAY_LOSE);
+    uint64_t before = losses->skipped[event];
     if (skipped <= before)
         return;
     losses->skipped[event] = skipped;
-    /* TCP's program runs for system calls of every kind. */
-    if (programs_skeleton(losses->programs)->rodata->settings.scope == SCOPE_MACHINE &&
-        !(EVENT_BIT(event) & TRANSFER_EVENTS))
+    if (skipped == sure && programs_skeleton(losses->programs)->rodata->settings.scope == SCOPE_MACHINE)
         add_lost(assembler, event, STACK_LOST_RECURSION, (struct count_value){.count = skipped - before});
     else if (!before)
         notice("the kernel has skipped the program that counts %s, for tasks that it does not name; if they "
@@ -58,9 +58,14 @@ void losses_report(struct losses *losses, struct assembler *assembler)
 
 void losses_confirm(struct losses *losses, struct tally *tally)
 {
-    if (tally->key.event != EVENT_FAULTS || tally->key.user_stack != STACK_LOST_RECURSION)
+    enum event_code event = tally->key.event;
+    if (tally->key.user_stack != STACK_LOST_RECURSION || event >= EVENT_CODES ||
+        !event_source_of(event)->count_runs)
         return;
-    uint64_t skipped = cpus_skipped_faults(losses->cpus), *confirmed = &losses->skipped[EVENT_FAULTS];
+    /* In this order, so that what happens in between can hide no loss. */
+    uint64_t runs = event_source_of(event)->count_runs(programs_skeleton(losses->programs));
+    uint64_t occurrences = cpus_count_occurrences(losses->cpus, event);
+    uint64_t skipped = occurrences > runs ? occurrences - runs : 0, *confirmed = &losses->skipped[event];
     tally->value.count = MIN(tally->value.count, skipped > *confirmed ? skipped - *confirmed : 0);
     *confirmed += tally->value.count;
 }

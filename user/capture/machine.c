@@ -13,6 +13,7 @@
 
 struct machine {
     struct btf *btf;
+    GHashTable *tracepoints; /* their names, which point into the BTF */
 };
 
 static uint64_t parse_version(const char *text)
@@ -111,6 +112,19 @@ bool capture_check_machine(GError **error)
     return machine_check_safe(error);
 }
 
+static GHashTable *list_tracepoints(const struct btf *btf, uint32_t first_type)
+{
+    static const char prefix[] = "btf_trace_";
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (uint32_t id = first_type, count = btf__type_cnt(btf); id < count; id++) {
+        const struct btf_type *type = btf__type_by_id(btf, id);
+        const char *name = btf_is_typedef(type) ? btf__name_by_offset(btf, type->name_off) : "";
+        if (g_str_has_prefix(name, prefix))
+            g_hash_table_add(names, (char *)name + strlen(prefix));
+    }
+    return names;
+}
+
 struct machine *machine_open(GError **error)
 {
     if (!capture_check_machine(error))
@@ -121,13 +135,14 @@ struct machine *machine_open(GError **error)
         error_set_errno(error, "cannot read the kernel's BTF from " BTF_DIRECTORY "/vmlinux");
         return NULL;
     }
-    return g_memdup2(&(struct machine){btf}, sizeof(struct machine));
+    return g_memdup2(&(struct machine){btf, list_tracepoints(btf, 1)}, sizeof(struct machine));
 }
 
 void machine_destroy(struct machine *machine)
 {
     if (!machine)
         return;
+    g_hash_table_unref(machine->tracepoints);
     btf__free(machine->btf);
     g_free(machine);
 }
@@ -137,20 +152,9 @@ const struct btf *machine_btf(const struct machine *machine)
     return machine->btf;
 }
 
-static bool declares_tracepoint(const struct btf *btf, uint32_t first_type, const char *name)
-{
-    g_autofree char *wanted = g_strconcat("btf_trace_", name, NULL);
-    for (uint32_t id = first_type, count = btf__type_cnt(btf); id < count; id++) {
-        const struct btf_type *type = btf__type_by_id(btf, id);
-        if (btf_is_typedef(type) && strcmp(btf__name_by_offset(btf, type->name_off), wanted) == 0)
-            return true;
-    }
-    return false;
-}
-
 bool machine_has_tracepoint(const struct machine *machine, const char *name)
 {
-    return declares_tracepoint(machine->btf, 1, name);
+    return g_hash_table_contains(machine->tracepoints, name);
 }
 
 bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *name)
@@ -160,7 +164,8 @@ bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *
     for (const char *module; !found && modules && (module = g_dir_read_name(modules));) {
         g_autofree char *path = g_build_filename(BTF_DIRECTORY, module, NULL);
         struct btf *btf = strcmp(module, "vmlinux") == 0 ? NULL : btf__parse_raw_split(path, machine->btf);
-        found = btf && declares_tracepoint(btf, btf__type_cnt(machine->btf), name);
+        g_autoptr(GHashTable) names = btf ? list_tracepoints(btf, btf__type_cnt(machine->btf)) : NULL;
+        found = names && g_hash_table_contains(names, name);
         btf__free(btf);
     }
     return found;

@@ -6,22 +6,10 @@
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
 
-static const uint64_t counter_configs[] = {
-    [EVENT_LLC_MISSES] = PERF_COUNT_HW_CACHE_MISSES,
-    [EVENT_STALLS] = PERF_COUNT_HW_STALLED_CYCLES_BACKEND,
-    [EVENT_CYCLES] = PERF_COUNT_HW_CPU_CYCLES,
-    [EVENT_INSTRUCTIONS] = PERF_COUNT_HW_INSTRUCTIONS,
-};
-
 int perf_event_open_cpu(struct perf_event_attr *attributes, unsigned cpu)
 {
     attributes->size = sizeof(*attributes);
     return (int)syscall(SYS_perf_event_open, attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-}
-
-bool event_is_counter(enum event_code code)
-{
-    return code >= EVENT_LLC_MISSES && code <= EVENT_INSTRUCTIONS;
 }
 
 static char *read_pmu_file(const char *pmu, const char *name)
@@ -45,11 +33,11 @@ static uint64_t pmu_type_of_cpu(unsigned cpu)
     return 0;
 }
 
-int perf_event_open_counter(enum event_code code, unsigned cpu, unsigned frequency_hz)
+int perf_event_open_counter(enum perf_hw_id id, unsigned cpu, unsigned frequency_hz)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_HARDWARE,
-        .config = counter_configs[code],
+        .config = id,
         .sample_freq = frequency_hz,
         .freq = 1,
         .sample_type = PERF_SAMPLE_PERIOD,

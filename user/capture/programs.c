@@ -7,149 +7,120 @@
 #include "capture/btf_subset.h"
 #include "capture/settings.h"
 #include "capture/skeleton.h"
-#include "process/procfs.h"
+#include "capture/walkers.h"
 
-#define ALL_EVENTS UINT64_MAX
-#define COUNTER_EVENTS                                                                                       \
-    (EVENT_BIT(EVENT_LLC_MISSES) | EVENT_BIT(EVENT_STALLS) | EVENT_BIT(EVENT_CYCLES) |                       \
-     EVENT_BIT(EVENT_INSTRUCTIONS))
-#define UPROBE_EVENTS (ALL_EVENTS << EVENT_FIRST_UPROBE)
-#define TRACEPOINT(slot)                                                                                     \
-    {                                                                                                        \
-        "on_tracepoint_" #slot, EVENT_BIT(EVENT_FIRST_TRACEPOINT + (slot)), .skips_lose = true               \
-    }
+static bool has_process_targets(const volatile struct settings *settings)
+{
+    return settings->scope == SCOPE_PROCESSES;
+}
 
-enum condition {
-    ALWAYS,
-    FOR_PROCESS_TARGETS,
-    WITHOUT_SCHED_EXIT,
-};
-
-/* In the order of attaching: what ends a wait or an I/O comes before what begins it. A program whose
- * tracepoint the kernel lacks is left out. */
-static const struct source {
-    const char *program;
-    uint64_t events; /* any of these needs it */
-    enum condition condition;
-    bool skips_lose; /* a skipped run may have been an occurrence */
-} sources[] = {
+/* Those that every recording has, before its sources' own. */
+static const struct source_program common_programs[] = {
     {"identify_mapped_file", .events = ALL_EVENTS},
     {"describe_kernel_address", .events = ALL_EVENTS},
-    {"adopt_targets", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
-    {"on_task_free", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
-    {"on_task_exit", ALL_EVENTS, .condition = FOR_PROCESS_TARGETS},
+    {"adopt_targets", ALL_EVENTS, .is_needed = has_process_targets},
+    {"on_task_free", ALL_EVENTS, .is_needed = has_process_targets},
+    {"on_task_exit", ALL_EVENTS, .is_needed = has_process_targets},
     {"on_new_task", .events = ALL_EVENTS},
-    {"make_thread_states", .events = SCHEDULER_EVENTS},
-    {"on_cpu_tick", .events = EVENT_BIT(EVENT_CPU)},
-    {"on_counter_overflow", .events = COUNTER_EVENTS},
-    {"scan_sleepers", .events = WAIT_EVENTS},
-    {"recheck_sleepers", .events = WAIT_EVENTS},
-    {"on_scheduler_exit", .events = WAIT_EVENTS},
-    {"on_waiting_call_exit", WAIT_EVENTS, .condition = WITHOUT_SCHED_EXIT},
-    {"on_waking", .events = WAIT_EVENTS},
-    {"on_switch", .events = SCHEDULER_EVENTS},
-    {"scan_faults", .events = EVENT_BIT(EVENT_FAULTS)},
-    {"on_faulting_task_exit", .events = EVENT_BIT(EVENT_FAULTS)},
-    {"on_memory_change", .events = EVENT_BIT(EVENT_FAULTS)},
-    {"on_fault_start", .events = EVENT_BIT(EVENT_FAULTS)},
-    {"on_fault_end", .events = EVENT_BIT(EVENT_FAULTS)},
-    {"on_request_complete", .events = EVENT_BIT(EVENT_DISK)},
-    {"on_bio_complete", .events = EVENT_BIT(EVENT_DISK)},
-    {"on_bio_remap", .events = EVENT_BIT(EVENT_DISK)},
-    {"on_bio_queue", EVENT_BIT(EVENT_DISK), .skips_lose = true},
-    {"on_connect_outcome", .events = EVENT_BIT(EVENT_TCP_CONNECT)},
-    {"on_connect", .events = EVENT_BIT(EVENT_TCP_CONNECT)},
-    {"on_socket_call_exit", TRANSFER_EVENTS, .skips_lose = true},
-    {"on_socket_send", .events = EVENT_BIT(EVENT_TCP_SEND)},
-    {"on_socket_receive", .events = EVENT_BIT(EVENT_TCP_RECEIVE)},
-    TRACEPOINT(0),
-    TRACEPOINT(1),
-    TRACEPOINT(2),
-    TRACEPOINT(3),
-    TRACEPOINT(4),
-    TRACEPOINT(5),
-    TRACEPOINT(6),
-    TRACEPOINT(7),
-    {"on_uprobe", .events = UPROBE_EVENTS},
+    {0},
+};
+
+struct loaded_program {
+    const struct source_program *row;
+    struct bpf_program *program;
+    struct bpf_link *link; /* to its tracepoint */
 };
 
 struct programs {
     struct capture_bpf *skeleton;
     const struct choice *choice;
-    struct bpf_program *loaded[G_N_ELEMENTS(sources)];
-    struct bpf_link *links[G_N_ELEMENTS(sources)];
+    int types_fd; /* the part of the kernel's BTF that the programs name */
+    char *types_path;
+    struct walkers *walkers;
+    GArray *loaded; /* struct loaded_program, in the order of attaching */
     struct bpf_link *probe_links[EVENT_CODES];
 };
 
-/* NULL for a program of another kind. */
+#define FOR_EACH_LOADED(each, programs)                                                                      \
+    for (struct loaded_program *each = (struct loaded_program *)(programs)->loaded->data,                    \
+                               *end = (each) + (programs)->loaded->len;                                      \
+         (each) < end; (each)++)
+
+/* NULL for a program that is attached in another way. */
 static const char *tracepoint_of(const struct bpf_program *program)
 {
     const char *section = bpf_program__section_name(program);
-    return g_str_has_prefix(section, "tp_btf/") ? section + strlen("tp_btf/") : NULL;
+    bool is_tracepoint = g_str_has_prefix(section, "tp_btf/") || g_str_has_prefix(section, "raw_tp/");
+    return is_tracepoint ? strchr(section, '/') + 1 : NULL;
 }
 
-static void choose_programs(struct programs *programs, const struct machine *machine)
+static void choose_programs(struct programs *programs, const struct machine *machine,
+                            const struct source_program *rows)
 {
-    const volatile struct settings *settings = &programs->skeleton->rodata->settings;
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        struct bpf_program *program =
-            bpf_object__find_program_by_name(programs->skeleton->obj, sources[i].program);
-        bool needed = sources[i].events & programs->choice->codes &&
-                      (sources[i].condition != FOR_PROCESS_TARGETS || settings->scope == SCOPE_PROCESSES) &&
-                      (sources[i].condition != WITHOUT_SCHED_EXIT || !settings->has_sched_exit) &&
-                      (!tracepoint_of(program) || machine_has_tracepoint(machine, tracepoint_of(program)));
-        bpf_program__set_autoload(program, needed);
-        programs->loaded[i] = needed ? program : NULL;
+    for (const struct source_program *row = rows; row->name; row++) {
+        struct bpf_program *program = programs_find(programs, row->name);
+        if (!(row->events & programs->choice->codes) ||
+            (row->is_needed && !row->is_needed(&programs->skeleton->rodata->settings)) ||
+            (tracepoint_of(program) && !machine_has_tracepoint(machine, tracepoint_of(program))))
+            continue;
+        bpf_program__set_autoload(program, true);
+        if (row->traits & PROGRAM_WALKS)
+            walkers_serve(programs->walkers, program);
+        g_array_append_vals(programs->loaded, &(struct loaded_program){.row = row, .program = program}, 1);
     }
 }
 
-static void size_maps(struct programs *programs, const struct capture_options *options,
-                      const struct limits *limits)
+static void size_common_maps(const struct source_setup *setup)
 {
-    struct capture_bpf *skeleton = programs->skeleton;
-    const struct choice *choice = programs->choice;
-    const struct {
-        struct bpf_map *map;
-        uint32_t entries;
-        bool needed;
-    } sizes[] = {
-        {skeleton->maps.counts_a, limits->count_entries, true},
-        {skeleton->maps.counts_b, limits->count_entries, true},
-        {skeleton->maps.known_ids, limits->known_ids, true},
-        {skeleton->maps.records, limits->record_ring_bytes, true},
-        {skeleton->maps.raw_stacks, limits->raw_ring_bytes, true},
-        {skeleton->maps.unwind_nodes, limits->unwind_nodes, true},
-        {skeleton->maps.targets, limits->targets, options->target.pid_count > 0},
-        {skeleton->maps.wanted, (uint32_t)options->target.pid_count, options->target.pid_count > 0},
-        {skeleton->maps.longest_waits, limits->in_flight, settings_lists_waits(options, choice)},
-        {skeleton->maps.memory_seen, limits->in_flight, choice_has(choice, EVENT_FAULTS)},
-        {skeleton->maps.disk_in_flight, limits->disk_in_flight, choice_has(choice, EVENT_DISK)},
-        {skeleton->maps.connects_in_flight, limits->in_flight, choice_has(choice, EVENT_TCP_CONNECT)},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
-        if (sizes[i].needed)
-            bpf_map__set_max_entries(sizes[i].map, sizes[i].entries);
-    }
+    const struct capture_bpf *skeleton = setup->skeleton;
+    const struct limits *limits = setup->limits;
+    bpf_map__set_max_entries(skeleton->maps.counts_a, limits->count_entries);
+    bpf_map__set_max_entries(skeleton->maps.counts_b, limits->count_entries);
+    bpf_map__set_max_entries(skeleton->maps.known_ids, limits->known_ids);
+    bpf_map__set_max_entries(skeleton->maps.records, limits->record_ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.raw_stacks, limits->raw_ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.unwind_nodes, limits->unwind_nodes);
+    if (!setup->options->target.pid_count)
+        return;
+    bpf_map__set_max_entries(skeleton->maps.targets, limits->targets);
+    bpf_map__set_max_entries(skeleton->maps.wanted, (uint32_t)setup->options->target.pid_count);
 }
 
-static bool open_and_load(struct programs *programs, const struct machine *machine,
-                          const struct capture_options *options, const struct limits *limits, GError **error)
+static bool configure(struct programs *programs, const struct source_setup *setup, GError **error)
+{
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, programs->skeleton->obj) bpf_program__set_autoload(program, false);
+    if (!settings_fill(setup, error))
+        return false;
+    size_common_maps(setup);
+    choose_programs(programs, setup->machine, common_programs);
+    struct source_list list = event_sources_of(programs->choice->codes);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        if ((*source)->configure && !(*source)->configure(setup, error))
+            return false;
+        choose_programs(programs, setup->machine, (*source)->programs);
+    }
+    return true;
+}
+
+static bool open_object(struct programs *programs, const struct machine *machine, GError **error)
 {
     /* Given a path, libbpf does not search the modules for missing types, which needs CAP_SYS_ADMIN. */
-    AUTO_FD types = memfd_create("types", MFD_CLOEXEC);
-    g_autofree char *types_path = g_strdup_printf("/proc/self/fd/%d", types);
-    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = types_path);
-    programs->skeleton = types < 0 ? NULL : capture_bpf__open_opts(&open_options);
+    programs->types_fd = memfd_create("types", MFD_CLOEXEC);
+    programs->types_path = g_strdup_printf("/proc/self/fd/%d", programs->types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = programs->types_path);
+    programs->skeleton = programs->types_fd < 0 ? NULL : capture_bpf__open_opts(&open_options);
     if (!programs->skeleton)
         return fail_errno(error, "cannot open the BPF programs");
-    if (!btf_subset_write(machine_btf(machine), bpf_object__btf(programs->skeleton->obj), types, error) ||
-        !settings_fill((struct settings *)&programs->skeleton->rodata->settings, machine, programs->choice,
-                       options, limits, error))
-        return false;
-    choose_programs(programs, machine);
-    size_maps(programs, options, limits);
+    programs->walkers = walkers_create(programs->skeleton->obj, programs->types_path);
+    return btf_subset_write(machine_btf(machine), bpf_object__btf(programs->skeleton->obj),
+                            programs->types_fd, error);
+}
+
+static bool load_object(struct programs *programs, GError **error)
+{
     if (capture_bpf__load(programs->skeleton) == 0)
-        return true;
+        return walkers_install_native(programs->walkers, error);
     if (errno == EPERM)
         return fail(error,
                     "the kernel does not allow BPF here: CAP_BPF and CAP_PERFMON must hold outside any user "
@@ -161,23 +132,31 @@ struct programs *programs_load(const struct machine *machine, const struct choic
                                const struct capture_options *options, const struct limits *limits,
                                GError **error)
 {
-    struct programs *programs = g_new0(struct programs, 1);
+    AUTO(programs) programs = g_new0(struct programs, 1);
     programs->choice = choice;
-    if (open_and_load(programs, machine, options, limits, error))
-        return programs;
-    programs_destroy(programs);
-    return NULL;
+    programs->loaded = g_array_new(FALSE, FALSE, sizeof(struct loaded_program));
+    if (!open_object(programs, machine, error))
+        return NULL;
+    struct capture_bpf *skeleton = programs->skeleton;
+    struct source_setup setup = {
+        skeleton, (struct settings *)&skeleton->rodata->settings, machine, choice, options, limits};
+    return configure(programs, &setup, error) && load_object(programs, error) ? g_steal_pointer(&programs)
+                                                                              : NULL;
 }
 
 void programs_destroy(struct programs *programs)
 {
     if (!programs)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
-        bpf_link__destroy(programs->links[i]);
+    FOR_EACH_LOADED(loaded, programs)
+    bpf_link__destroy(loaded->link);
     for (size_t code = 0; code < EVENT_CODES; code++)
         bpf_link__destroy(programs->probe_links[code]);
+    walkers_destroy(programs->walkers);
     capture_bpf__destroy(programs->skeleton);
+    fd_close(&programs->types_fd);
+    g_free(programs->types_path);
+    g_array_unref(programs->loaded);
     g_free(programs);
 }
 
@@ -186,37 +165,36 @@ struct capture_bpf *programs_skeleton(const struct programs *programs)
     return programs->skeleton;
 }
 
-static struct bpf_link *attach_probe(const struct programs *programs, enum event_code code)
+struct bpf_program *programs_find(const struct programs *programs, const char *name)
 {
-    const struct chosen_event *event = &programs->choice->events[code];
-    if (code >= EVENT_FIRST_UPROBE) {
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = code);
-        return bpf_program__attach_uprobe_opts(programs->skeleton->progs.on_uprobe, -1, event->probe,
-                                               event->file_offset, &options);
-    }
-    size_t i = 0;
-    while (sources[i].events != EVENT_BIT(code))
-        i++;
-    return bpf_program__attach_raw_tracepoint(programs->loaded[i], event->probe);
+    return bpf_object__find_program_by_name(programs->skeleton->obj, name);
+}
+
+struct walkers *programs_walkers(const struct programs *programs)
+{
+    return programs->walkers;
 }
 
 bool programs_attach(struct programs *programs, uint64_t events, GError **error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        const struct bpf_program *program = programs->loaded[i];
-        if (!program || !tracepoint_of(program))
+    FOR_EACH_LOADED(loaded, programs)
+    {
+        const char *tracepoint = tracepoint_of(loaded->program);
+        if (!tracepoint)
             continue;
-        if (sources[i].events != ALL_EVENTS && !(sources[i].events & events))
-            bpf_link__destroy(g_steal_pointer(&programs->links[i]));
-        else if (!programs->links[i] && !(programs->links[i] = bpf_program__attach(program)))
-            return fail_errno(error, "cannot attach to the tracepoint %s", tracepoint_of(program));
+        if (loaded->row->events != ALL_EVENTS && !(loaded->row->events & events))
+            bpf_link__destroy(g_steal_pointer(&loaded->link));
+        else if (!loaded->link && !(loaded->link = bpf_program__attach(loaded->program)))
+            return fail_errno(error, "cannot attach to the tracepoint %s", tracepoint);
     }
-    for (enum event_code code = EVENT_FIRST_TRACEPOINT; code < EVENT_CODES; code++) {
+    for (enum event_code code = 0; code < EVENT_CODES; code++) {
+        const struct chosen_event *event = &programs->choice->events[code];
+        const struct event_source *source = event_source_of(code);
+        struct bpf_link **link = &programs->probe_links[code];
         if (!(events & EVENT_BIT(code)))
-            bpf_link__destroy(g_steal_pointer(&programs->probe_links[code]));
-        else if (!programs->probe_links[code] &&
-                 !(programs->probe_links[code] = attach_probe(programs, code)))
-            return fail_errno(error, "cannot attach %s", programs->choice->events[code].name);
+            bpf_link__destroy(g_steal_pointer(link));
+        else if (source->attach && !*link && !(*link = source->attach(programs->skeleton, event, code)))
+            return fail_errno(error, "cannot attach %s", event->name);
     }
     return true;
 }
@@ -243,10 +221,21 @@ GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
     return NULL;
 }
 
-bool programs_visit_tasks(const struct bpf_program *program, GError **error)
+static bool visit_tasks(const struct programs *programs, const char *name, GError **error)
 {
-    g_autoptr(GByteArray) nothing = programs_iterate(program, error);
-    return nothing != NULL;
+    g_autoptr(GByteArray) nothing = name ? programs_iterate(programs_find(programs, name), error) : NULL;
+    return !name || nothing;
+}
+
+bool programs_prepare(const struct programs *programs, uint64_t starting, uint64_t ending, GError **error)
+{
+    struct source_list starters = event_sources_of(starting), enders = event_sources_of(ending);
+    bool visited = true;
+    for (size_t i = 0; visited && starters.sources[i]; i++)
+        visited = visit_tasks(programs, starters.sources[i]->before_start, error);
+    for (size_t i = 0; visited && enders.sources[i]; i++)
+        visited = visit_tasks(programs, enders.sources[i]->before_end, error);
+    return visited;
 }
 
 const char *programs_describe_address(uint64_t address, void *programs)
@@ -263,17 +252,18 @@ static struct bpf_prog_info program_info(const struct bpf_program *program)
     struct bpf_prog_info info;
     uint32_t size = sizeof(info);
     memset(&info, 0, sizeof(info));
-    if (program)
-        bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
+    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
     return info;
 }
 
-uint64_t programs_skipped_runs(const struct programs *programs, enum event_code code)
+uint64_t programs_skipped_runs(const struct programs *programs, enum event_code code,
+                               enum program_trait trait)
 {
     uint64_t skipped = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        if (sources[i].skips_lose && sources[i].events & EVENT_BIT(code))
-            skipped += program_info(programs->loaded[i]).recursion_misses;
+    FOR_EACH_LOADED(loaded, programs)
+    {
+        if (loaded->row->traits & trait && loaded->row->events & EVENT_BIT(code))
+            skipped += program_info(loaded->program).recursion_misses;
     }
     return skipped;
 }
@@ -286,8 +276,8 @@ const char *programs_event_name(const struct programs *programs, enum event_code
 uint64_t programs_run_ns(const struct programs *programs)
 {
     uint64_t run_ns = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
-        run_ns += program_info(programs->loaded[i]).run_time_ns;
+    FOR_EACH_LOADED(loaded, programs)
+    run_ns += program_info(loaded->program).run_time_ns;
     return run_ns;
 }
 

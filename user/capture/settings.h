@@ -1,11 +1,10 @@
 /* The settings that are fixed before the programs are loaded. */
 #pragma once
 
-#include "capture/choice.h"
-#include "capture/limits.h"
+#include "capture/events/source.h"
 
 /* Whether the longest single waits are kept. */
 bool settings_lists_waits(const struct capture_options *options, const struct choice *choice);
 
-bool settings_fill(struct settings *settings, const struct machine *machine, const struct choice *choice,
-                   const struct capture_options *options, const struct limits *limits, GError **error);
+/* Those that belong to no event source. */
+bool settings_fill(const struct source_setup *setup, GError **error);

@@ -147,16 +147,23 @@ bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, stru
     return false;
 }
 
-static void append_tally(GArray *tallies, const struct sleeper *sleeper, enum event_code event,
-                         uint64_t detail, bool counted, uint64_t time_ns)
+static struct tally make_tally(const struct sleeper *sleeper, enum event_code event, uint64_t detail,
+                               uint64_t count, uint64_t time_ns)
 {
     struct tally tally = {
-        sleeper->tally.key,
-        {(uint64_t)counted * sleeper->weight, time_ns * sleeper->weight, 0, sleeper->tally.value.first_ns}};
+        .key = sleeper->tally.key,
+        .value = {.count = count, .time_ns = time_ns, .first_ns = sleeper->tally.value.first_ns}};
     tally.key.event = event;
     tally.key.detail = detail;
     tally.key.weighted = sleeper->weight > 1;
-    if (time_ns || counted)
+    return tally;
+}
+
+static void append_weighted(GArray *tallies, const struct sleeper *sleeper, struct tally tally)
+{
+    tally.value.count *= sleeper->weight;
+    tally.value.time_ns *= sleeper->weight;
+    if (tally.value.count || tally.value.time_ns)
         g_array_append_val(tallies, tally);
 }
 
@@ -169,18 +176,19 @@ void sleepers_tally(const struct sleeper_scan *scan, struct known *known, bool l
         known_find(known, sleeper->tally.key.user_stack, RECORD_USER_STACK);
         known_find(known, sleeper->tally.key.kernel_stack, RECORD_KERNEL_STACK);
         bool counted = last && sleeper->whole_blocked_ns;
-        append_tally(tallies, sleeper, EVENT_OFFCPU, sleeper->state, counted, sleeper->blocked_ns);
-        append_tally(tallies, sleeper, EVENT_RUNQ, sleeper->runq, last && sleeper->runq_ns, sleeper->runq_ns);
-        guint before = tallies->len;
-        append_tally(tallies, sleeper, EVENT_WAKEUP, sleeper->waker, counted, sleeper->blocked_ns);
-        if (tallies->len > before && sleeper->waker == WAKER_NOT_YET && !last)
-            g_array_index(tallies, struct tally, before).value.bytes = sleeper->started_ns;
+        struct tally wakeup = make_tally(sleeper, EVENT_WAKEUP, sleeper->waker, counted, sleeper->blocked_ns);
+        if (sleeper->waker == WAKER_NOT_YET && !last)
+            wakeup.started_ns = sleeper->started_ns;
+        append_weighted(tallies, sleeper,
+                        make_tally(sleeper, EVENT_OFFCPU, sleeper->state, counted, sleeper->blocked_ns));
+        append_weighted(
+            tallies, sleeper,
+            make_tally(sleeper, EVENT_RUNQ, sleeper->runq, last && sleeper->runq_ns, sleeper->runq_ns));
+        append_weighted(tallies, sleeper, wakeup);
         if (!counted)
             continue;
-        struct tally wait = {
-            sleeper->tally.key,
-            {1, sleeper->whole_blocked_ns, sleeper->started_ns, sleeper->tally.value.first_ns}};
-        wait.key.detail = sleeper->waker;
+        struct tally wait = make_tally(sleeper, EVENT_WAKEUP, sleeper->waker, 1, sleeper->whole_blocked_ns);
+        wait.started_ns = sleeper->started_ns;
         g_array_append_val(waits, wait);
     }
 }

@@ -16,7 +16,7 @@ bool sleepers_copy(struct sleeper_scan *scan, GError **error);
 bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct known *known,
                    GError **error);
 
-/* Appends struct tally. A wakeup that is still to come has the start of its wait as its bytes.
+/* Appends struct tally. A wakeup that is still to come has the start of its wait.
  * At the `last` scan the waits are counted too, and go to `waits` as for RECORD_WAIT.
  */
 void sleepers_tally(const struct sleeper_scan *scan, struct known *known, bool last, GArray *tallies,

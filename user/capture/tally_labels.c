@@ -1,13 +1,9 @@
 #include "capture/tally_labels.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 
 #include "base/interner.h"
 #include "capture/process_service.h"
-
-/* The kernel's own form of a device number. */
-#define KERNEL_MINOR_BITS 20
 
 struct tally_labels {
     const struct capture_options *options;
@@ -118,46 +114,6 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
     return profile_add_labels(labels->profile, (const struct label *)set->data, set->len);
 }
 
-static char *device_name(uint64_t device)
-{
-    g_autofree char *number = g_strdup_printf("%u:%u", (unsigned)(device >> KERNEL_MINOR_BITS),
-                                              (unsigned)(device & ((1U << KERNEL_MINOR_BITS) - 1)));
-    g_autofree char *link = g_strconcat("/sys/dev/block/", number, NULL);
-    g_autofree char *target = g_file_read_link(link, NULL);
-    return target ? g_path_get_basename(target) : g_steal_pointer(&number);
-}
-
-static char *peer_name(const struct known_item *item)
-{
-    if (!item)
-        return g_strdup(NAME_UNKNOWN);
-    struct in6_addr address;
-    memcpy(&address, item->peer.address, sizeof(address));
-    char text[INET6_ADDRSTRLEN];
-    if (IN6_IS_ADDR_V4MAPPED(&address))
-        return g_strdup_printf("%s:%u", inet_ntop(AF_INET, &address.s6_addr[12], text, sizeof(text)),
-                               (unsigned)item->peer.port);
-    return g_strdup_printf("[%s]:%u", inet_ntop(AF_INET6, &address, text, sizeof(text)),
-                           (unsigned)item->peer.port);
-}
-
-static label_set_id label_detail(const struct tally_labels *labels, struct detail_key key)
-{
-    static const char *const results[ID_SPARE_BITS + 1] = {"pending", "established", "failed"};
-    if (key.event == EVENT_OFFCPU)
-        return profile_with_label(labels->profile, key.thread, LABEL_STATE, wait_state_name(key.detail));
-    if (key.event == EVENT_FAULTS)
-        return profile_with_label(labels->profile, key.thread, "fault",
-                                  key.detail == FAULT_MAJOR ? "major" : "minor");
-    if (key.event == EVENT_DISK) {
-        g_autofree char *device = device_name(key.detail >> DISK_DEVICE_SHIFT);
-        return profile_with_label(labels->profile, key.thread, "device", device);
-    }
-    g_autofree char *peer = peer_name(known_find(labels->known, key.detail & ~ID_SPARE_BITS, RECORD_PEER));
-    label_set_id set = profile_with_label(labels->profile, key.thread, "peer", peer);
-    return profile_with_label(labels->profile, set, "result", results[key.detail & ID_SPARE_BITS]);
-}
-
 static label_set_id find_thread(struct tally_labels *labels, const struct tally *tally)
 {
     const struct thread_identity *thread = &tally->key.thread;
@@ -176,11 +132,13 @@ label_set_id tally_labels_find(struct tally_labels *labels, const struct tally *
 {
     uint32_t event = tally->key.event;
     struct detail_key key = {tally->key.detail, event, find_thread(labels, tally)};
-    if (!tally->key.thread.process ||
-        (event != EVENT_OFFCPU && event != EVENT_FAULTS && event != EVENT_DISK && event != EVENT_TCP_CONNECT))
+    const struct event_source *source = event_source_of(event);
+    if (!tally->key.thread.process || !source->label)
         return key.thread;
     uint32_t number = interner_add(labels->keys, &key, sizeof(key));
-    if (number == labels->sets->len)
-        g_array_append_vals(labels->sets, &(label_set_id){label_detail(labels, key)}, 1);
+    if (number == labels->sets->len) {
+        label_set_id set = source->label(labels->profile, key.thread, &tally->key, labels->known);
+        g_array_append_val(labels->sets, set);
+    }
     return g_array_index(labels->sets, label_set_id, number);
 }

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "bpf/unwind/walk.h"
+#include "bpf/runtime/dispatch.h"
 #include "process/memory.h"
 #include "process/procfs.h"
 
@@ -151,8 +151,7 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
     walker->copy = copy;
     walk->registers = *copy->registers;
     walk_begin(walk, copy->process_id);
-    for (unsigned step = 0; step < WALK_MAX_STEPS && !walk_step(walk); step++)
-        continue;
+    walk_to_end(walk);
     g_clear_pointer(&walker->memory, process_memory_destroy);
     return (struct walked_stack){walk->words, walk->depth, walk->end};
 }

@@ -151,6 +151,7 @@ const struct command agent_command = {
     .name = "agent",
     .summary = "Record all the time, into a store that can be queried, served and pushed",
     .usage = "[TARGET] [OPTION]...",
+    .event_list = EVENTS_LISTED_WITH_DEFAULTS,
     .examples =
         "Examples:\n"
         "  sudo hearth agent --listen 127.0.0.1:7070\n"

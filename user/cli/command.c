@@ -4,6 +4,36 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "profile/event.h"
+
+#define HELP_COLUMNS 78
+
+static void append_wrapped(GString *text, const char *item)
+{
+    size_t column = (size_t)(text->str + text->len - strrchr(text->str, '\n'));
+    g_string_append(text, column + strlen(item) < HELP_COLUMNS ? " " : "\n  ");
+    g_string_append(text, item);
+}
+
+/* The shells' completions are made from this list. */
+static void append_events(GString *text, enum event_list list)
+{
+    size_t count;
+    const struct event_kind *kinds = event_kinds(&count);
+    g_string_append(text, "Events:\n ");
+    for (const struct event_kind *kind = kinds; kind < kinds + count; kind++) {
+        if (kind->origin != EVENT_RECORDED && kind->origin != EVENT_COMBINED)
+            continue;
+        bool is_marked = list == EVENTS_LISTED_WITH_DEFAULTS && kind->traits & EVENT_IN_AGENT;
+        g_autofree char *parts = g_strjoinv(" ", (char **)kind->parts);
+        g_autofree char *item =
+            g_strdup_printf(*parts ? "%s%s (%s)," : "%s%s%s,", kind->event.name, is_marked ? "*" : "", parts);
+        append_wrapped(text, item);
+    }
+    append_wrapped(text, "all (every one on offer),");
+    append_wrapped(text, "tracepoint:CATEGORY:NAME,");
+    append_wrapped(text, "uprobe:FILE:SYMBOL\n\n");
+}
 
 GOptionContext *command_options(const struct command *command, const GOptionEntry *entries)
 {
@@ -11,7 +41,10 @@ GOptionContext *command_options(const struct command *command, const GOptionEntr
     /* GLib's own --help leaves out the groups of options. */
     g_option_context_set_help_enabled(context, FALSE);
     g_option_context_set_summary(context, command->summary);
-    g_option_context_set_description(context, command->examples);
+    g_autoptr(GString) closing = g_string_new(NULL);
+    if (command->event_list != EVENTS_NOT_LISTED)
+        append_events(closing, command->event_list);
+    g_option_context_set_description(context, g_string_append(closing, command->examples)->str);
     g_option_context_add_main_entries(context, entries, NULL);
     return context;
 }

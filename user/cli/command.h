@@ -5,10 +5,17 @@
 
 #include "base/error.h"
 
+enum event_list {
+    EVENTS_NOT_LISTED,
+    EVENTS_LISTED,
+    EVENTS_LISTED_WITH_DEFAULTS, /* the agent's */
+};
+
 struct command {
     const char *name;
-    const char *summary;  /* one line, for `hearth --help` */
-    const char *usage;    /* what follows the name: "FILE... [OPTION]..." */
+    const char *summary; /* one line, for `hearth --help` */
+    const char *usage;   /* what follows the name: "FILE... [OPTION]..." */
+    enum event_list event_list;
     const char *examples; /* closes `hearth NAME --help` */
     /* argv[0] is the command's name. Returns the exit status; a set error decides the status instead. */
     int (*run)(int argc, char **argv, GError **error);

@@ -216,8 +216,10 @@ static bool check_measure(const char *measure, const char *const *events, GError
 
 static bool check_waits_recorded(const char *const *events, GError **error)
 {
-    return !events || has_all(events) || g_strv_contains(events, "offcpu") ||
-           g_strv_contains(events, "wall") || g_strv_contains(events, "wakeup") ||
+    const char *const *event = events;
+    while (event && *event && !event_has_trait(*event, EVENT_HAS_SINGLE_WAITS))
+        event++;
+    return !events || has_all(events) || *event ||
            fail_usage(error, "--format waits needs -e offcpu, wall or wakeup");
 }
 

@@ -44,7 +44,8 @@ static double cut_waits(const struct profile *profile, const struct selection *s
     size_t count, depth;
     const struct sample *samples = profile_samples(profile, &count);
     for (size_t part = 0; part < selection->part_count; part++) {
-        bool is_wait = idle_applies_to(profile_event(profile, selection->parts[part].event)->name);
+        bool is_wait =
+            event_has_trait(profile_event(profile, selection->parts[part].event)->name, EVENT_IS_WAIT);
         for (const struct sample *sample = samples; sample < samples + count; sample++) {
             if (sample->event != selection->parts[part].event)
                 continue;
@@ -97,8 +98,7 @@ bool output_top_ten_print(const struct export_options *options, const struct pro
         export.view.measure = NULL;
     struct export_request request = {profile, selection.part_count ? selection.event.name : NULL,
                                      .options = &export};
-    static const char *const waits[] = {"offcpu", "wakeup", "wall", NULL};
-    if (request.event && g_strv_contains(waits, request.event))
+    if (request.event && event_has_trait(request.event, EVENT_HAS_SINGLE_WAITS))
         return print_waiters(request, &selection, out, error);
     return export_write(export_format_find("top", NULL), &request, out, error);
 }

@@ -129,12 +129,8 @@ const struct command record_command = {
     .name = "record",
     .summary = "Profile a command, processes, a cgroup or the whole machine",
     .usage = "(-p PID | --cgroup PATH | -a) [OPTION]... | [OPTION]... -- COMMAND [ARG]...",
-    .examples = "Events:\n"
-                "  cpu, offcpu, runq, wall (those three), wakeup, switches, faults, disk,\n"
-                "  tcp-connect, tcp-accept, tcp-send, tcp-receive, tcp (those four),\n"
-                "  llc-misses, stalls, cycles, instructions, cpi, all (every one on offer),\n"
-                "  tracepoint:CATEGORY:NAME, uprobe:FILE:SYMBOL\n\n"
-                "Examples:\n"
+    .event_list = EVENTS_LISTED,
+    .examples = "Examples:\n"
                 "  sudo hearth record -o profile.svg -- java -jar app.jar\n"
                 "  sudo hearth record -p 1234 -e wall,wakeup -d 30s\n"
                 "  sudo hearth record -p $(cat /run/nginx.pid) --children -d 30s\n"

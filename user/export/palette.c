@@ -54,13 +54,8 @@ const struct palette *palette_find(const char *name, GError **error)
 
 const struct palette *palette_of_event(const char *event)
 {
-    static const char *const waits[] = {"offcpu", "runq", "switches", "disk", "lock", NULL};
-    static const char *const memory[] = {"faults", "alloc", "llc-misses", NULL};
-    if (g_strv_contains(waits, event) || g_str_has_prefix(event, "tcp"))
-        return palette_find("io", NULL);
-    if (strcmp(event, "wakeup") == 0)
-        return palette_find("chain", NULL);
-    return palette_find(g_strv_contains(memory, event) ? "mem" : "java", NULL);
+    const struct event_kind *kind = event_kind_find(event);
+    return kind ? palette_find(kind->palette, NULL) : &palettes[0];
 }
 
 static uint32_t mix(uint32_t from, uint32_t to, double share)

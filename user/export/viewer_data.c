@@ -339,7 +339,8 @@ static void append_source(struct document *document, event_id id)
         append_packed(text, samples[i]->window);
         writer_flush_if_large(text, document->out);
     }
-    g_string_append_printf(text, "\",\"canIdle\":%s,", idle_applies_to(event->name) ? "true" : "false");
+    g_string_append_printf(text, "\",\"canIdle\":%s,",
+                           event_has_trait(event->name, EVENT_IS_WAIT) ? "true" : "false");
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
         if (!(event->measures & MEASURE_BIT(measure)))
             continue;

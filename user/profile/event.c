@@ -6,52 +6,49 @@
 #define COUNT MEASURE_BIT(MEASURE_COUNT)
 #define TIME MEASURE_BIT(MEASURE_TIME)
 #define BYTES MEASURE_BIT(MEASURE_BYTES)
-#define KIND(event_name, all, first, unit, ...)                                                              \
-    {                                                                                                        \
-        .event = {.name = (event_name),                                                                      \
-                  .measures = (all),                                                                         \
-                  .default_measure = (first),                                                                \
-                  .count_unit = (unit)},                                                                     \
-        .title = __VA_ARGS__                                                                                 \
-    }
+#define IN_AGENT EVENT_IN_AGENT
+#define IS_WAIT EVENT_IS_WAIT
+#define HAS_SINGLE_WAITS EVENT_HAS_SINGLE_WAITS
+#define IS_COUNTER EVENT_IS_COUNTER
+#define IS_DIVISOR EVENT_IS_DIVISOR
+#define MARKS_ITS_PART EVENT_MARKS_ITS_PART
 
-static const struct event_kind kinds[] = {
-    KIND("cpu", COUNT | TIME, MEASURE_COUNT, "samples", "CPU"),
-    KIND("offcpu", COUNT | TIME, MEASURE_TIME, "waits", "Off-CPU time"),
-    KIND("runq", COUNT | TIME, MEASURE_TIME, "waits", "Run-queue time"),
-    KIND("wall", TIME, MEASURE_TIME, "samples", "Wall-clock time", .parts = {"cpu", "offcpu", "runq"}),
-    KIND("wakeup", COUNT | TIME, MEASURE_TIME, "wake-ups", "Waits and their wakers"),
-    KIND("switches", COUNT, MEASURE_COUNT, "switches", "Context switches"),
-    KIND("faults", COUNT | BYTES, MEASURE_COUNT, "faults", "Page faults"),
-    KIND("disk", COUNT | TIME | BYTES, MEASURE_COUNT, "I/Os", "Disk I/O"),
-    KIND("tcp-connect", COUNT | TIME, MEASURE_COUNT, "connections", "TCP connections opened"),
-    KIND("tcp-accept", COUNT, MEASURE_COUNT, "connections", "TCP connections accepted"),
-    KIND("tcp-send", COUNT | BYTES, MEASURE_COUNT, "calls", "TCP sends"),
-    KIND("tcp-receive", COUNT | BYTES, MEASURE_COUNT, "calls", "TCP receives"),
-    KIND("tcp", COUNT | BYTES, MEASURE_COUNT, "calls", "TCP",
-         .parts = {"tcp-connect", "tcp-accept", "tcp-send", "tcp-receive"}),
-    KIND("llc-misses", COUNT, MEASURE_COUNT, "misses", "Last-level cache misses"),
-    KIND("stalls", COUNT, MEASURE_COUNT, "cycles", "Stalled cycles"),
-    KIND("cycles", COUNT, MEASURE_COUNT, "cycles", "CPU cycles"),
-    KIND("instructions", COUNT, MEASURE_COUNT, "instructions", "Instructions"),
-    KIND("cpi", COUNT, MEASURE_COUNT, "cycles", "Cycles per instruction",
-         .parts = {"cycles", "instructions"}),
-    KIND("tracepoint:", COUNT, MEASURE_COUNT, "hits", "Tracepoint hits"),
-    KIND("uprobe:", COUNT, MEASURE_COUNT, "hits", "Function calls"),
-    KIND(EVENT_LONGEST_WAITS, COUNT | TIME, MEASURE_TIME, "waits", "Longest waits"),
-    KIND("alloc", COUNT | BYTES, MEASURE_BYTES, "allocations", "Allocations"),
-    KIND("lock", COUNT | TIME, MEASURE_TIME, "waits", "Lock waits"),
-    KIND("calls", COUNT | TIME, MEASURE_TIME, "calls", "Method time"),
-};
+#define KIND(event_name, its_title, all, first, unit, its_palette, its_traits)                               \
+    .event = {.name = (event_name),                                                                          \
+              .measures = (all),                                                                             \
+              .default_measure = __builtin_ctz(first),                                                       \
+              .count_unit = (unit)},                                                                         \
+    .title = (its_title), .palette = (its_palette), .traits = (its_traits)
+#define LIST(...)                                                                                            \
+    {                                                                                                        \
+        __VA_ARGS__                                                                                          \
+    }
+#define RECORDED(its_code, source, ...)                                                                      \
+    {KIND(__VA_ARGS__), .origin = EVENT_RECORDED, .code = EVENT_##its_code},
+#define PROBE(its_code, source, ...) {KIND(__VA_ARGS__), .origin = EVENT_PROBE, .code = EVENT_##its_code},
+#define COMBINED(its_parts, ...) {KIND(__VA_ARGS__), .origin = EVENT_COMBINED, .parts = LIST its_parts},
+#define OTHER(...) {KIND(__VA_ARGS__), .origin = EVENT_FROM_ELSEWHERE},
+
+static const struct event_kind kinds[] = {EVENT_TABLE(RECORDED, PROBE, COMBINED, OTHER)};
 
 /* What these measure depends on the file that they come from, so they are no kinds. */
-static const char *const imported_titles[][2] = {
-    {"cpu-time", "CPU time"},        {"native", "Threads in native code"},
-    {"threads", "Threads"},          {"alloc-tlab", "Allocations (TLAB events)"},
-    {"inuse", "Memory in use"},      {"malloc", "Native allocations"},
-    {"park", "Parked threads"},      {"wait", "Monitor waits"},
-    {"file-read", "File reads"},     {"file-write", "File writes"},
-    {"socket-read", "Socket reads"}, {"socket-write", "Socket writes"},
+static const struct imported_event {
+    const char *name, *title;
+    unsigned traits;
+} imported_events[] = {
+    {"cpu-time", "CPU time", 0},
+    {"native", "Threads in native code", IS_WAIT},
+    {"threads", "Threads", IS_WAIT},
+    {"goroutine", "goroutine", IS_WAIT},
+    {"alloc-tlab", "Allocations (TLAB events)", 0},
+    {"inuse", "Memory in use", 0},
+    {"malloc", "Native allocations", 0},
+    {"park", "Parked threads", IS_WAIT},
+    {"wait", "Monitor waits", IS_WAIT},
+    {"file-read", "File reads", 0},
+    {"file-write", "File writes", 0},
+    {"socket-read", "Socket reads", 0},
+    {"socket-write", "Socket writes", 0},
 };
 
 static const char *const measure_names[MEASURE_KINDS] = {"count", "time", "bytes"};
@@ -66,18 +63,43 @@ const struct event_kind *event_kind_find(const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         const char *known = kinds[i].event.name;
-        if (g_str_has_suffix(known, ":") ? g_str_has_prefix(name, known) : strcmp(name, known) == 0)
+        if (kinds[i].origin == EVENT_PROBE ? g_str_has_prefix(name, known) : strcmp(name, known) == 0)
             return &kinds[i];
     }
     return NULL;
 }
 
+char *event_names(enum event_origin origin)
+{
+    GString *names = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        if (kinds[i].origin == origin)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", kinds[i].event.name);
+    }
+    return g_string_free(names, FALSE);
+}
+
+static const struct imported_event *find_imported(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(imported_events); i++) {
+        if (strcmp(name, imported_events[i].name) == 0)
+            return &imported_events[i];
+    }
+    return NULL;
+}
+
+bool event_has_trait(const char *name, enum event_trait trait)
+{
+    const struct event_kind *kind = event_kind_find(name);
+    const struct imported_event *imported = find_imported(name);
+    return (kind ? kind->traits : imported ? imported->traits : 0) & trait;
+}
+
 const char *event_title(const char *name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(imported_titles); i++) {
-        if (strcmp(name, imported_titles[i][0]) == 0)
-            return imported_titles[i][1];
-    }
+    const struct imported_event *imported = find_imported(name);
+    if (imported)
+        return imported->title;
     /* A probe's own name says more than the title of its kind. */
     const struct event_kind *kind = event_kind_find(name);
     return kind && strcmp(kind->event.name, name) == 0 ? kind->title : name;

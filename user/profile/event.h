@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "include/events.h"
+
 enum measure {
     MEASURE_COUNT,
     MEASURE_TIME, /* nanoseconds */
@@ -13,7 +15,8 @@ enum measure {
 };
 #define MEASURE_BIT(measure) (1u << (measure))
 
-/* Every lost occurrence is also in the samples, under a `[lost]` frame. */
+/* A lost occurrence is also in the samples: under a `[lost]` frame, or under its stack with a measure
+ * missing. */
 enum loss_cause {
     LOSS_MAP_FULL,
     LOSS_MAP_BUSY,
@@ -39,16 +42,41 @@ struct event {
  * and the waker's stack where that is known, with the label LABEL_WAIT_START. It is no choice for -e. */
 #define EVENT_LONGEST_WAITS "longest-waits"
 
+enum event_trait {
+    EVENT_IN_AGENT = 1,         /* by default */
+    EVENT_IS_WAIT = 2,          /* its threads may be idle, and --hide-idle applies */
+    EVENT_HAS_SINGLE_WAITS = 4, /* it is or holds blocked time, and comes with EVENT_LONGEST_WAITS */
+    EVENT_IS_COUNTER = 8,       /* of the hardware's, which many machines lack */
+    EVENT_IS_DIVISOR = 16,      /* as a part, it divides the others */
+    EVENT_MARKS_ITS_PART = 32,  /* as a part, it ends in a frame with the last word of its name */
+};
+
+enum event_origin {
+    EVENT_RECORDED,
+    EVENT_PROBE,
+    EVENT_COMBINED,
+    EVENT_FROM_ELSEWHERE,
+};
+
+/* A row of include/events.h. */
 struct event_kind {
     struct event event;
     const char *title;
-    /* For an event that is a view of others (wall, tcp, cpi): their names, NULL-terminated. */
-    const char *parts[5];
+    const char *palette;
+    unsigned traits; /* enum event_trait */
+    enum event_origin origin;
+    enum event_code code; /* if it is recorded; of a kind of probe, the first */
+    const char *parts[5]; /* if it is combined; NULL-terminated */
 };
 
 /* The events that hearth knows by name, recorded or imported. Probes match by their prefix. */
 const struct event_kind *event_kinds(size_t *count);
 const struct event_kind *event_kind_find(const char *name);
+/* Those of one origin, as "cpu, offcpu"; for g_free. */
+char *event_names(enum event_origin origin);
+
+/* Also for what only other tools record. False for an unknown event. */
+bool event_has_trait(const char *name, enum event_trait trait);
 
 /* What a graph of the event is called: its kind's title, one for what only other tools record, or `name`. */
 const char *event_title(const char *name);

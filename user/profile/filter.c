@@ -160,7 +160,8 @@ static bool passes(struct sieve *sieve, const struct sample *sample)
     unsigned verdict = judge_stack(sieve, sample->stack) | judge_labels(sieve, sample->labels);
     if (sieve->tries_whole_stacks && !(verdict & EXCLUDED))
         verdict |= judge_whole_stack(sieve, sample);
-    if ((verdict & IDLE) && idle_applies_to(profile_event(sieve->profile, sample->event)->name))
+    if ((verdict & IDLE) &&
+        event_has_trait(profile_event(sieve->profile, sample->event)->name, EVENT_IS_WAIT))
         return false;
     return !(verdict & EXCLUDED) && (!sieve->filter->include || (verdict & INCLUDED));
 }

@@ -37,14 +37,6 @@ struct callers {
     size_t depth;
 };
 
-bool idle_applies_to(const char *event)
-{
-    static const char *const waits[] = {"offcpu", "wakeup", "wall",    "lock",      EVENT_LONGEST_WAITS,
-                                        "park",   "wait",   "threads", "goroutine", "native",
-                                        NULL};
-    return g_strv_contains(waits, event);
-}
-
 static bool matches(const char *name, const char *pattern)
 {
     while (*pattern && *pattern != '*' && *pattern == *name) {

@@ -3,9 +3,6 @@
 
 #include "profile/profile.h"
 
-/* Whether samples of this event can be waits at all. Time on a CPU or in the run queue is never idle. */
-bool idle_applies_to(const char *event);
-
 struct idle_judge;
 
 /* The profile must outlive the judge, and gain no frames meanwhile. */

@@ -4,19 +4,13 @@
 
 #include "profile/calls.h"
 
+/* "[send]" for tcp-send. */
 static const char *last_frame_of(const char *part)
 {
-    static const char *const frames[][2] = {
-        {"tcp-connect", "[connect]"},
-        {"tcp-accept", "[accept]"},
-        {"tcp-send", "[send]"},
-        {"tcp-receive", "[receive]"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(frames); i++) {
-        if (strcmp(part, frames[i][0]) == 0)
-            return frames[i][1];
-    }
-    return NULL;
+    if (!event_has_trait(part, EVENT_MARKS_ITS_PART))
+        return NULL;
+    g_autofree char *frame = g_strdup_printf("[%s]", strrchr(part, '-') + 1);
+    return g_intern_string(frame);
 }
 
 static bool select_event(const struct profile *profile, const char *name, struct selection *selection)
@@ -36,7 +30,7 @@ static bool select_parts(const struct profile *profile, const struct event_kind 
     *selection = (struct selection){.event = kind->event, .title = kind->title};
     for (const char *const *name = kind->parts; *name; name++) {
         struct selection_part part = {.last_frame = last_frame_of(*name),
-                                      .is_divisor = strcmp(*name, "instructions") == 0};
+                                      .is_divisor = event_has_trait(*name, EVENT_IS_DIVISOR)};
         if (!profile_find_event(profile, *name, &part.event) ||
             !(profile_event(profile, part.event)->measures & MEASURE_BIT(kind->event.default_measure))) {
             if (part.last_frame)

@@ -115,11 +115,11 @@ static void examine_events(GString *out)
     for (size_t i = 0; i < count; i++) {
         const char *name = kinds[i].event.name;
         g_autoptr(GError) cause = NULL;
-        if (g_str_has_suffix(name, ":"))
+        if (kinds[i].origin == EVENT_PROBE || kinds[i].origin == EVENT_FROM_ELSEWHERE)
             continue;
         if (capture_check_event(&machine, name, &cause))
             doctor_say(out, VERDICT_OK, name, "%s", kinds[i].title);
-        else if (cause->code != HEARTH_ERROR_USAGE) /* those come only from other tools' files */
+        else
             doctor_say(out, VERDICT_NO, name, "%s", cause->message);
     }
     g_autoptr(GError) cause = NULL;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bpf/unwind/walk.h"
+#include "bpf/runtime/dispatch.h"
 #include "object/unwind_table.h"
 
 #define MAX_FILES 128
@@ -110,8 +110,7 @@ static inline void surroundings_add(struct surroundings *around, struct code_reg
 static inline enum walk_end surroundings_walk(struct surroundings *around)
 {
     walk_begin(&around->walk, 1);
-    for (int step = 0; step < WALK_MAX_STEPS && !walk_step(&around->walk); step++)
-        continue;
+    walk_to_end(&around->walk);
     return around->walk.end;
 }
 

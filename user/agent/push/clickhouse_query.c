@@ -76,11 +76,10 @@ static void append_bound(GString *sql, const char *comparison, int64_t bound_ns,
 
 static void append_events(GString *sql, char *const *events)
 {
-    static const char *const waits[] = {"offcpu", "wall", "wakeup", NULL};
     g_string_append(sql, " AND event IN (''");
     for (char *const *event = events; *event; event++) {
         sql_append_string(g_string_append(sql, ", "), *event);
-        if (g_strv_contains(waits, *event))
+        if (event_has_trait(*event, EVENT_HAS_SINGLE_WAITS))
             g_string_append(sql, ", '" EVENT_LONGEST_WAITS "'");
         if (g_str_equal(*event, EVENT_CALLS))
             g_string_append(sql, ", '" EVENT_CALL_FIGURES "'");

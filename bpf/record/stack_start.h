@@ -1,0 +1,36 @@
+/* Where a walk of a task's user stack begins, and how far the stack can reach. */
+#pragma once
+
+#include "bpf/events/registers.h"
+#include "bpf/record/scratch.h"
+#include "bpf/unwind/in_kernel.h"
+#include "bpf/unwind/native.h"
+
+/* False for a task with no user stack: a kernel thread, one that has given up its memory on the way out, and
+ * one between the two programs of an exec. */
+static __always_inline bool prepare_walk(struct scratch *scratch, struct task_struct *task)
+{
+    const struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !BPF_CORE_READ(mm, start_code))
+        return false;
+    scratch->walk.mm = (__u64)mm;
+    scratch->walk.pid = scratch->tally.key.thread.pid;
+    scratch->stack_limit = BPF_CORE_READ(mm, start_stack);
+    copy_registers(&scratch->walk.registers, task);
+    return scratch->walk.registers.pc != 0;
+}
+
+/* The outermost byte that can belong to the stack: glibc keeps a thread's own data just above it. */
+__noinline __u64 find_stack_top(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+    __u64 sp = scratch->walk.registers.general[REGISTER_SP];
+    __u64 thread_pointer = scratch->walk.registers.thread_pointer;
+    __u64 top = find_mapping_end(&scratch->walk, sp);
+    if (thread_pointer > sp && thread_pointer < top)
+        top = thread_pointer;
+    if (scratch->stack_limit >= sp && scratch->stack_limit < top)
+        top = scratch->stack_limit + 8;
+    return top;
+}

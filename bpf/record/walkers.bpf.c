@@ -1,0 +1,114 @@
+/* The programs that walk the current thread's user stack, and leave its ID in the caller's scratch. There is
+ * one for each walker and hook. The native one is called first, and passes a runtime's process on to that
+ * runtime's. */
+#include "bpf/events/recorder.h"
+#include "bpf/events/thread_names.h"
+#include "bpf/record/raw_stacks.h"
+#include "bpf/runtime/dispatch.h"
+
+static __always_inline struct scratch *find_callers_scratch(void *ctx)
+{
+    for (__u32 slot = 0; slot < SCRATCH_SLOTS; slot++) {
+        __u32 key = slot;
+        struct scratch *scratch = bpf_map_lookup_elem(&scratches, &key);
+        if (scratch && scratch->walk_for == (__u64)ctx)
+            return scratch;
+    }
+    return NULL;
+}
+
+/* The walker that the process needs, or WALKERS if the thread has no user stack. */
+__noinline __u32 begin_walk(struct scratch *scratch)
+{
+    if (!scratch || !prepare_walk(scratch, bpf_get_current_task_btf()))
+        return WALKERS;
+    walk_begin(&scratch->walk, scratch->tally.key.thread.process);
+    scratch->walk.header.thread_name = THREAD_NAME_UNREAD;
+    return walker_of(walk_find_layout(&scratch->walk));
+}
+
+/* Sends the stack, or a copy of it for user space to walk, and notes its ID. */
+__noinline int end_walk(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+    struct walk *walk = &scratch->walk;
+    /* That walker is not loaded yet. */
+    if (walk->handed_to != WALKER_NATIVE) {
+        walk_push_private(walk, word_make(WORD_ADDRESS, walk->pc - !walk->interrupted));
+        walk_stop(walk, WALK_NEEDS_HELP);
+    }
+    __u64 id = 0;
+    /* User space cannot look into a process that has no PID in its namespace. */
+    if (walk->end == WALK_NEEDS_HELP && scratch->tally.key.thread.pid) {
+        /* A signal frame on the way may have replaced the registers. */
+        copy_registers(&walk->registers, bpf_get_current_task_btf());
+        id = send_raw_stack(scratch, walk->pc - !walk->interrupted, walk->region.kind == REGION_UNLOADED);
+    }
+    if (!id) {
+        walk->header.end =
+            walk->end == WALK_WHOLE || walk->end == WALK_TRUNCATED ? walk->end : WALK_INCOMPLETE;
+        __u64 hash = hash_word(walk->hash, walk->header.end + (walk->is_private ? walk->process : 0));
+        id = send_words(scratch, RECORD_USER_STACK, hash_word(hash, walk->header.thread_name), walk->depth);
+    }
+    scratch->tally.key.user_stack = id;
+    return 0;
+}
+
+/* The verifier must see that a callback returns 0 or 1, and knows nothing of a global function's result. The
+ * compiler does, and would drop the comparison. */
+#define DEFINE_CALLBACK(callback, step)                                                                      \
+    static long callback(__u64 index, void *context)                                                         \
+    {                                                                                                        \
+        long stopped = step(*(struct walk **)context);                                                       \
+        OPAQUE(stopped);                                                                                     \
+        return stopped != 0;                                                                                 \
+    }
+
+static __always_inline int finish_walk(struct scratch *scratch, long (*callback)(__u64, void *))
+{
+    struct walk *context = &scratch->walk;
+    if (is_64_bit(task_registers(bpf_get_current_task_btf())))
+        bpf_loop(WALK_MAX_STEPS, callback, &context, 0);
+    end_walk(scratch);
+    return 0;
+}
+
+DEFINE_CALLBACK(native_callback, walk_step)
+
+static __always_inline int walk_native(struct hook hook)
+{
+    struct scratch *scratch = find_callers_scratch(hook.ctx);
+    if (!scratch)
+        return 0;
+    __u32 walker = begin_walk(scratch);
+    if (walker == WALKERS) {
+        scratch->tally.key.user_stack = STACK_NONE;
+        return 0;
+    }
+    if (walker != WALKER_NATIVE)
+        bpf_tail_call(hook.ctx, hook.walkers, walker);
+    return finish_walk(scratch, native_callback);
+}
+
+/* As part of the stack, the thread's name stays with a wait or an I/O that is counted later. */
+#define DEFINE_RUNTIME_WALK(NAME, name)                                                                      \
+    DEFINE_CALLBACK(name##_callback, walk_step_with_##name)                                                  \
+    static __always_inline int walk_##name(struct hook hook)                                                 \
+    {                                                                                                        \
+        struct scratch *scratch = find_callers_scratch(hook.ctx);                                            \
+        if (!scratch)                                                                                        \
+            return 0;                                                                                        \
+        scratch->walk.header.thread_name = name##_thread_name(scratch);                                      \
+        return finish_walk(scratch, name##_callback);                                                        \
+    }
+RUNTIME_WALKERS(DEFINE_RUNTIME_WALK)
+
+#define DEFINE_PROGRAM(hook, section, name)                                                                  \
+    SEC(section) int walk_##name##_##hook(void *ctx)                                                         \
+    {                                                                                                        \
+        return walk_##name(HOOK(hook));                                                                      \
+    }
+#define DEFINE_PROGRAMS(NAME, name) WALKER_HOOKS(DEFINE_PROGRAM, name)
+DEFINE_PROGRAMS(NATIVE, native)
+RUNTIME_WALKERS(DEFINE_PROGRAMS)

@@ -1,0 +1,22 @@
+/* The walkers that the kernel can run, and the hooks that they can be called from. */
+#pragma once
+
+/* The runtimes whose code needs steps of its own. A row (NAME, name) stands for the functions name_step and
+ * name_thread_name in bpf/. */
+#define RUNTIME_WALKERS(ROW) ROW(HOTSPOT, hotspot)
+
+#define WALKER_NUMBER(NAME, name) WALKER_##NAME,
+enum walker {
+    WALKER_NATIVE,
+    RUNTIME_WALKERS(WALKER_NUMBER) WALKERS,
+};
+
+/* A tail call stays within one type of program, and for tp_btf within one tracepoint. Each row costs a
+ * verified copy of every walker in use, so a program that takes stacks is a raw_tp unless it needs typed
+ * arguments. */
+#define WALKER_HOOKS(ROW, argument)                                                                          \
+    ROW(perf, "perf_event", argument)                                                                        \
+    ROW(raw, "raw_tp", argument)                                                                             \
+    ROW(uprobe, "uprobe", argument)                                                                          \
+    ROW(switch, "tp_btf/sched_switch", argument)                                                             \
+    ROW(waking, "tp_btf/sched_waking", argument)

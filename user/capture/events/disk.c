@@ -1,0 +1,65 @@
+/* disk: block I/O as it is submitted, and its time when it completes. */
+#include "capture/events/source.h"
+#include "capture/skeleton.h"
+
+#define DISK EVENT_BIT(EVENT_DISK)
+/* The kernel's own form of a device number. */
+#define KERNEL_MINOR_BITS 20
+
+static const struct source_program programs[] = {
+    {"on_request_complete", .events = DISK},
+    {"on_bio_complete", .events = DISK},
+    {"on_bio_remap", .events = DISK},
+    {"on_bio_queue", DISK, PROGRAM_WALKS | PROGRAM_SKIPS_LOSE, .essential = "block_bio_queue"},
+    {0},
+};
+
+static const struct source_budget budget = {BUDGET_DISK,
+                                            .of_agent = {.per_second = 10, .burst = 100, .stride = 64}};
+
+/* Its count and bytes were added when it was submitted. */
+static void give_up(struct tally *tally, int64_t now_ns)
+{
+    uint64_t time_ns = (uint64_t)MAX(now_ns - (int64_t)tally->started_ns, 0);
+    tally->value =
+        (struct count_value){.time_ns = time_ns * tally->value.count, .first_ns = tally->value.first_ns};
+}
+
+static const struct source_under_way under_way = {EVENT_DISK, "disk_in_flight", .give_up = give_up};
+
+static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
+{
+    bpf_map__set_max_entries(setup->skeleton->maps.disk_in_flight, setup->limits->disk_in_flight);
+    return true;
+}
+
+static const char *last_frame(const struct count_key *key)
+{
+    static const char *const operations[] = {"[read]", "[write]", "[flush]", "[discard]", "[other]"};
+    return operations[MIN((uint8_t)key->detail, DISK_OTHER)];
+}
+
+static char *device_name(uint64_t device)
+{
+    g_autofree char *number = g_strdup_printf("%u:%u", (unsigned)(device >> KERNEL_MINOR_BITS),
+                                              (unsigned)(device & ((1U << KERNEL_MINOR_BITS) - 1)));
+    g_autofree char *link = g_strconcat("/sys/dev/block/", number, NULL);
+    g_autofree char *target = g_file_read_link(link, NULL);
+    return target ? g_path_get_basename(target) : g_steal_pointer(&number);
+}
+
+static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
+                          struct known *known G_GNUC_UNUSED)
+{
+    g_autofree char *device = device_name(key->detail >> DISK_DEVICE_SHIFT);
+    return profile_with_label(profile, set, "device", device);
+}
+
+const struct event_source disk_source = {
+    .programs = programs,
+    .budget = &budget,
+    .under_way = &under_way,
+    .configure = configure,
+    .last_frame = last_frame,
+    .label = label,
+};

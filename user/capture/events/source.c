@@ -1,0 +1,25 @@
+#include "capture/events/source.h"
+
+#define SOURCE_AT_CODE(code, source, ...) [EVENT_##code] = &(source),
+static const struct event_source *const sources[] = {
+    EVENT_TABLE(SOURCE_AT_CODE, SOURCE_AT_CODE, EVENT_ROW_IGNORED, EVENT_ROW_IGNORED)};
+
+const struct event_source *event_source_of(enum event_code code)
+{
+    if (code >= EVENT_FIRST_UPROBE)
+        return sources[EVENT_FIRST_UPROBE];
+    return sources[MIN(code, EVENT_FIRST_TRACEPOINT)];
+}
+
+struct source_list event_sources_of(uint64_t events)
+{
+    struct source_list list = {0};
+    for (enum event_code code = 0; code < EVENT_CODES; code++) {
+        const struct event_source **place = list.sources;
+        while (*place && *place != event_source_of(code))
+            place++;
+        if (events & EVENT_BIT(code))
+            *place = event_source_of(code);
+    }
+    return list;
+}

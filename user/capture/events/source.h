@@ -1,0 +1,119 @@
+/* An event source: all that capture must know to count some events. Each is a file of this folder, beside its
+ * programs' file in bpf/events, and is named by its events' rows in include/events.h. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "capture/choice.h"
+#include "capture/limits.h"
+
+struct bpf_link;
+struct bpf_map;
+struct capture_bpf;
+struct known;
+
+enum program_trait {
+    PROGRAM_WALKS = 1,          /* it takes user stacks, so its hook needs walkers */
+    PROGRAM_SKIPS_MAY_LOSE = 2, /* a run that the kernel skips may have been an occurrence */
+    PROGRAM_SKIPS_LOSE = 4,     /* it surely was one, of some task's */
+};
+
+struct source_program {
+    const char *name;
+    uint64_t events; /* any of these needs it */
+    unsigned traits; /* enum program_trait */
+    /* The tracepoint, if its events are refused without it. Any other program is left out where its own is
+     * missing. */
+    const char *essential;
+    bool (*is_needed)(const volatile struct settings *settings); /* optional */
+};
+
+enum trigger_rate {
+    TRIGGER_AT_TIMER_PERIOD,
+    TRIGGER_EVERY_TIME,
+    TRIGGER_AT_FREQUENCY, /* about -F times a second */
+};
+
+/* A perf event that is opened on each CPU, and runs a program. */
+struct perf_trigger {
+    enum event_code event;
+    const char *program;
+    uint64_t cookie;
+    enum perf_type_id type;
+    uint64_t config;
+    enum trigger_rate rate;
+    bool is_occurrence; /* each firing is one of the event's, in some task */
+};
+
+/* How many stacks a thread may take, as in struct budget. */
+struct allowance {
+    uint64_t per_second; /* 0 for no limit */
+    uint64_t burst;
+    uint64_t stride;
+};
+
+struct source_budget {
+    enum budget_kind kind;
+    struct allowance of_record, of_agent;
+};
+
+/* Occurrences that have begun and not ended, in a map of struct tally by address. */
+struct source_under_way {
+    enum event_code event;
+    const char *map;
+    bool outlasts_windows; /* so often that their stacks must be kept for them */
+    /* Optional. Makes an entry into what it adds if it is given up at that time; else it counts as it stands.
+     */
+    void (*give_up)(struct tally *tally, int64_t now_ns);
+};
+
+struct source_setup {
+    struct capture_bpf *skeleton; /* open, and not yet loaded */
+    struct settings *settings;
+    const struct machine *machine;
+    const struct choice *choice;
+    const struct capture_options *options;
+    const struct limits *limits;
+};
+
+/* Every member but `programs` is optional. */
+struct event_source {
+    /* In the order of attaching: what ends a wait or an I/O comes before what begins it. The last has no
+     * name. */
+    const struct source_program *programs;
+    const struct perf_trigger *triggers; /* the last has no program */
+    const struct source_budget *budget;
+    const struct source_under_way *under_way;
+    /* It interrupts whatever runs, so frames of BPF programs in its stacks are no artefact of tracing. */
+    bool interrupts;
+
+    /* Fails if the machine lacks what the event needs, and works out where a probe goes. */
+    bool (*resolve)(struct chosen_event *event, enum event_code code, const struct machine *machine,
+                    GError **error);
+    /* Sets its settings and the sizes of its maps. Called only if one of its events was chosen. */
+    bool (*configure)(const struct source_setup *setup, GError **error);
+    /* For an event whose place the user names. NULL with errno on failure. */
+    struct bpf_link *(*attach)(struct capture_bpf *skeleton, const struct chosen_event *event,
+                               enum event_code code);
+    /* Task iterators to run just before its events begin to count, and just before they end for good. */
+    const char *before_start, *before_end;
+
+    /* What follows the stack, or NULL. */
+    const char *(*last_frame)(const struct count_key *key);
+    /* Adds the labels that the key's detail stands for. */
+    label_set_id (*label)(struct profile *profile, label_set_id set, const struct count_key *key,
+                          struct known *known);
+    /* For a source whose programs can only suspect that they were skipped: how often they have run for its
+     * triggers that are occurrences, in any task. */
+    uint64_t (*count_runs)(const struct capture_bpf *skeleton);
+};
+
+#define DECLARE_SOURCE(code, source, ...) extern const struct event_source source;
+EVENT_TABLE(DECLARE_SOURCE, DECLARE_SOURCE, EVENT_ROW_IGNORED, EVENT_ROW_IGNORED)
+
+const struct event_source *event_source_of(enum event_code code);
+/* The sources of these events, each once; NULL-terminated. */
+struct source_list {
+    const struct event_source *sources[EVENT_CODES + 1];
+};
+struct source_list event_sources_of(uint64_t events);

@@ -1,0 +1,92 @@
+/* tcp-connect, tcp-accept, tcp-send and tcp-receive. */
+#include <arpa/inet.h>
+#include <sys/syscall.h>
+
+#include "capture/events/source.h"
+#include "capture/known.h"
+#include "capture/skeleton.h"
+
+#define CONNECT EVENT_BIT(EVENT_TCP_CONNECT)
+
+static const struct source_program programs[] = {
+    {"on_connect_outcome", .events = CONNECT},
+    {"on_connect", CONNECT, PROGRAM_WALKS, .essential = "inet_sock_set_state"},
+    {"on_socket_call_exit", TRANSFER_EVENTS, PROGRAM_WALKS | PROGRAM_SKIPS_MAY_LOSE, .essential = "sys_exit"},
+    {"on_socket_send", EVENT_BIT(EVENT_TCP_SEND), .traits = PROGRAM_WALKS},
+    {"on_socket_receive", EVENT_BIT(EVENT_TCP_RECEIVE), .traits = PROGRAM_WALKS},
+    {0},
+};
+
+static const struct source_budget budget = {BUDGET_TCP,
+                                            .of_agent = {.per_second = 2, .burst = 50, .stride = 64}};
+
+static const struct source_under_way under_way = {EVENT_TCP_CONNECT, "connects_in_flight",
+                                                  .outlasts_windows = true};
+
+static void fill_socket_calls(struct settings *settings)
+{
+    static const struct {
+        int number;
+        enum socket_call call;
+    } calls[] = {
+        {SYS_accept, CALL_ACCEPT},
+        {SYS_accept4, CALL_ACCEPT},
+        {SYS_write, CALL_SEND},
+        {SYS_writev, CALL_SEND},
+        {SYS_pwritev2, CALL_SEND},
+        {SYS_sendto, CALL_SEND},
+        {SYS_sendmsg, CALL_SEND},
+        {SYS_sendfile, CALL_SEND},
+        {SYS_sendmmsg, CALL_SEND_MANY},
+        {SYS_read, CALL_RECEIVE},
+        {SYS_readv, CALL_RECEIVE},
+        {SYS_preadv2, CALL_RECEIVE},
+        {SYS_recvfrom, CALL_RECEIVE_FROM},
+        {SYS_recvmsg, CALL_RECEIVE_MESSAGE},
+        {SYS_recvmmsg, CALL_RECEIVE_MANY},
+        {SYS_splice, CALL_SPLICE},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
+        settings->socket_calls[calls[i].number] = (uint8_t)calls[i].call;
+}
+
+static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
+{
+    fill_socket_calls(setup->settings);
+    if (choice_has(setup->choice, EVENT_TCP_CONNECT))
+        bpf_map__set_max_entries(setup->skeleton->maps.connects_in_flight, setup->limits->in_flight);
+    return true;
+}
+
+static char *peer_name(const struct known_item *item)
+{
+    if (!item)
+        return g_strdup(NAME_UNKNOWN);
+    struct in6_addr address;
+    memcpy(&address, item->peer.address, sizeof(address));
+    char text[INET6_ADDRSTRLEN];
+    if (IN6_IS_ADDR_V4MAPPED(&address))
+        return g_strdup_printf("%s:%u", inet_ntop(AF_INET, &address.s6_addr[12], text, sizeof(text)),
+                               (unsigned)item->peer.port);
+    return g_strdup_printf("[%s]:%u", inet_ntop(AF_INET6, &address, text, sizeof(text)),
+                           (unsigned)item->peer.port);
+}
+
+static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
+                          struct known *known)
+{
+    static const char *const results[ID_SPARE_BITS + 1] = {"pending", "established", "failed"};
+    if (key->event != EVENT_TCP_CONNECT)
+        return set;
+    g_autofree char *peer = peer_name(known_find(known, key->detail & ~ID_SPARE_BITS, RECORD_PEER));
+    set = profile_with_label(profile, set, "peer", peer);
+    return profile_with_label(profile, set, "result", results[key->detail & ID_SPARE_BITS]);
+}
+
+const struct event_source tcp_source = {
+    .programs = programs,
+    .budget = &budget,
+    .under_way = &under_way,
+    .configure = configure,
+    .label = label,
+};
