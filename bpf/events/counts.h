@@ -139,8 +139,7 @@ struct amount {
     __u32 weighted;
 };
 
-/* Adds under the thread and stacks that the tally already names. */
-static __always_inline void add_amount(struct tally *tally, struct amount amount)
+static __always_inline void set_amount(struct tally *tally, struct amount amount)
 {
     tally->key.event = amount.event;
     tally->key.detail = amount.detail;
@@ -148,5 +147,11 @@ static __always_inline void add_amount(struct tally *tally, struct amount amount
     tally->value.count = amount.count;
     tally->value.time_ns = amount.time_ns;
     tally->value.bytes = amount.bytes;
+}
+
+/* Adds under the thread and stacks that the tally already names. */
+static __always_inline void add_amount(struct tally *tally, struct amount amount)
+{
+    set_amount(tally, amount);
     add_tally(tally);
 }

@@ -172,3 +172,22 @@ int on_bio_complete(__u64 *ctx)
     complete_bio(address);
     return 0;
 }
+
+/* The kernel takes off a bio's size what has been done of it. */
+static long drop_if_done(void *map, const __u64 *address, const struct tally *submitted, void *context)
+{
+    const struct bio *bio = (const void *)*address;
+    if (submitted->value.bytes && !BPF_CORE_READ(bio, bi_iter.bi_size))
+        drop_earlier_bio(*address);
+    return 0;
+}
+
+/* Before the I/Os under way are given their time so far, drops those whose end went unseen. A task iterator,
+ * as the loader runs those, which has work only at its end. */
+SEC("iter/task")
+int drop_done_bios(struct bpf_iter__task *ctx)
+{
+    if (!ctx->task)
+        bpf_for_each_map_elem(&disk_in_flight, drop_if_done, NULL, 0);
+    return 0;
+}

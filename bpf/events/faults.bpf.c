@@ -151,23 +151,30 @@ __noinline int note_memory(__u64 mm)
     return 0;
 }
 
-/* The kernel skips a perf event's program while a map's system call is under way on that CPU, and counts only
- * for the whole machine. Whose faults they were shows in each thread's own total, which `explained` of them
- * have just raised. The loader believes no more of these than the machine did skip. */
+/* The kernel skips a perf event's program while a task that was preempted on that CPU is in a map's system
+ * call, and counts that only for the whole machine. Whose faults they were shows in each thread's own total,
+ * which `explained` of them have just raised. Pages that were mapped with no fault are in that total too. So
+ * a gap counts only if the thread has left the CPU meanwhile, and the loader judges each one against the
+ * machine's count. */
 static __always_inline void count_unseen_faults(struct thread_state *thread, struct task_struct *task,
                                                 __u64 explained)
 {
     __u64 total = faults_so_far(task), before = thread->fault.accounted, accounted = before + explained;
+    __u64 runs = 1 + task->nvcsw + task->nivcsw, runs_before = thread->fault.runs;
     thread->fault.accounted = total;
-    if (!before || total <= accounted)
+    thread->fault.runs = runs;
+    if (!before || total <= accounted || runs == runs_before)
         return;
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
         count_as_lost(EVENT_FAULTS, LOST_NO_SCRATCH, total - accounted, 0, 0);
         return;
     }
-    scratch->tally.key.user_stack = STACK_LOST_RECURSION;
-    add_amount(&scratch->tally, (struct amount){.event = EVENT_FAULTS, .count = total - accounted});
+    struct tally *tally = &scratch->tally;
+    tally->key.user_stack = STACK_LOST_RECURSION;
+    set_amount(tally, (struct amount){.event = EVENT_FAULTS, .count = total - accounted});
+    if (!send_tally(tally, RECORD_TALLY))
+        add_tally(tally);
     scratch_release(scratch);
 }
 

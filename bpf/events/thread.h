@@ -42,6 +42,7 @@ struct wait {
 
 struct fault {
     __u64 accounted; /* the kernel's total of the thread's faults, as far as it is explained */
+    __u64 runs;      /* how often it had been given a CPU by then */
     __s64 pages;
     __u32 weight; /* 0 outside a fault that counts */
     __u32 chosen; /* the weight is that of the fault under way */

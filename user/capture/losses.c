@@ -66,6 +66,7 @@ void losses_confirm(struct losses *losses, struct tally *tally)
     uint64_t runs = event_source_of(event)->count_runs(programs_skeleton(losses->programs));
     uint64_t occurrences = cpus_count_occurrences(losses->cpus, event);
     uint64_t skipped = occurrences > runs ? occurrences - runs : 0, *confirmed = &losses->skipped[event];
-    tally->value.count = MIN(tally->value.count, skipped > *confirmed ? skipped - *confirmed : 0);
+    if (*confirmed + tally->value.count > skipped)
+        tally->value.count = 0;
     *confirmed += tally->value.count;
 }

@@ -16,5 +16,5 @@ struct losses {
 void losses_report(struct losses *losses, struct assembler *assembler);
 
 /* A tally of faults that went unseen is only a suspicion, since the kernel's total for a thread also has
- * pages that it mapped with no fault. This lowers its count to what the machine has really skipped. */
+ * pages that it mapped with no fault. This empties one that has more than the machine has really skipped. */
 void losses_confirm(struct losses *losses, struct tally *tally);

@@ -7,6 +7,7 @@
 #define KERNEL_MINOR_BITS 20
 
 static const struct source_program programs[] = {
+    {"drop_done_bios", .events = DISK},
     {"on_request_complete", .events = DISK},
     {"on_bio_complete", .events = DISK},
     {"on_bio_remap", .events = DISK},
@@ -60,6 +61,7 @@ const struct event_source disk_source = {
     .budget = &budget,
     .under_way = &under_way,
     .configure = configure,
+    .before_end = "drop_done_bios",
     .last_frame = last_frame,
     .label = label,
 };
