@@ -105,8 +105,8 @@ static __always_inline void copy_saved_registers(struct user_registers *to, stru
 
 #endif
 
-/* The instruction that a uprobe's breakpoint has replaced runs in a slot of the kernel's, and belongs where it
- * came from. */
+/* The instruction that a uprobe's breakpoint has replaced runs in a slot of the kernel's, and belongs where
+ * it came from. */
 static __always_inline void copy_registers(struct user_registers *to, struct task_struct *task)
 {
     const __u64 slot_bytes = 128;
