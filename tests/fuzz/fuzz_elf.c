@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     /* As if the last page were mapped, which leads to an image further in if there is one. */
     uint64_t start = 0;
-    elf_search_before(fd, size & ~(size_t)4095, 4096, &start);
+    elf_search_before(fd, size & ~(size_t)4095, 4096, &(struct elf_free_range){0}, &start);
     AUTO(object_file) object = object_file_open_at(fd, start, "/input", -1, NULL);
     if (!object)
         return 0;

@@ -261,6 +261,16 @@ static struct object_file *open_object(const struct code_tables *tables, const s
     return object;
 }
 
+static bool search_for_image(const struct code_tables *tables, const struct source *source,
+                             const struct file_identity *identity, uint64_t *start)
+{
+    struct file_identity of_whole = *identity;
+    of_whole.mapped_offset = 0;
+    struct code_file *whole = g_hash_table_lookup(tables->by_identity, &of_whole);
+    return elf_search_before(source->fd, identity->mapped_offset, source->mapped_size,
+                             whole ? &whole->searched : &(struct elf_free_range){0}, start);
+}
+
 static struct code_file *load_as(struct code_tables *tables, const struct source *source,
                                  const struct file_identity *identity)
 {
@@ -270,9 +280,8 @@ static struct code_file *load_as(struct code_tables *tables, const struct source
     if (file)
         evict(tables, file);
     uint64_t start = 0;
-    bool is_code = identity->mapped_offset
-                       ? elf_search_before(source->fd, identity->mapped_offset, source->mapped_size, &start)
-                       : elf_begins_at(source->fd, 0);
+    bool is_code = identity->mapped_offset ? search_for_image(tables, source, identity, &start)
+                                           : elf_begins_at(source->fd, 0);
     file = add_file(tables, source->path, is_code ? open_object(tables, source, start) : NULL, is_code);
     file->image.start = start;
     if (file->object) {

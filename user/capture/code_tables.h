@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/programs.h"
+#include "object/elf_search.h"
 #include "object/object_file.h"
 #include "process/process_table.h"
 
@@ -11,10 +12,11 @@ struct code_file {
     struct file_image image;
     struct file_identity identity;
     char *path;
-    struct object_file *object; /* NULL if it could not be read, or is no ELF file */
-    GPtrArray *nodes;           /* copies of the nodes in the kernel; any may be NULL */
-    bool is_stand_in;           /* for a file that could not be opened, until one can */
-    bool is_published;          /* the kernel has taken its entry */
+    struct object_file *object;     /* NULL if it could not be read, or is no ELF file */
+    GPtrArray *nodes;               /* copies of the nodes in the kernel; any may be NULL */
+    bool is_stand_in;               /* for a file that could not be opened, until one can */
+    bool is_published;              /* the kernel has taken its entry */
+    struct elf_free_range searched; /* of a file's first image: for those further in */
     int64_t used_ns;
     int64_t walked_ns;  /* in user space */
     int64_t evicted_ns; /* it is kept a little longer, for the records that are on their way */

@@ -26,8 +26,8 @@ static void append_events(GString *text, enum event_list list)
             continue;
         bool is_marked = list == EVENTS_LISTED_WITH_DEFAULTS && kind->traits & EVENT_IN_AGENT;
         g_autofree char *parts = g_strjoinv(" ", (char **)kind->parts);
-        g_autofree char *item =
-            g_strdup_printf(*parts ? "%s%s (%s)," : "%s%s%s,", kind->event.name, is_marked ? "*" : "", parts);
+        g_autofree char *made_of = *parts ? g_strdup_printf(" (%s)", parts) : g_strdup("");
+        g_autofree char *item = g_strconcat(kind->event.name, is_marked ? "*" : "", made_of, ",", NULL);
         append_wrapped(text, item);
     }
     append_wrapped(text, "all (every one on offer),");

@@ -26,19 +26,39 @@ static bool has_code_in(int fd, uint64_t start, uint64_t offset, uint64_t size)
     return offset < code_end && offset + size > code_start;
 }
 
-bool elf_search_before(int fd, uint64_t mapped_offset, uint64_t mapped_size, uint64_t *start)
+/* The greatest multiple of a page, from `lowest` to `offset`, at which an image begins. */
+static bool find_magic(int fd, uint64_t lowest, uint64_t *offset, struct elf_free_range *free_range)
 {
-    unsigned tried = 0;
-    for (uint64_t distance = 0;
-         distance <= MIN(mapped_offset, MAX_DISTANCE_BYTES) && tried < MAX_IMAGES_TRIED;
-         distance += SMALLEST_PAGE_BYTES) {
-        if (!elf_begins_at(fd, mapped_offset - distance))
-            continue;
-        tried++;
-        if (has_code_in(fd, mapped_offset - distance, distance, mapped_size)) {
-            *start = mapped_offset - distance;
+    uint64_t at = *offset, end = at + SMALLEST_PAGE_BYTES;
+    for (;; at -= SMALLEST_PAGE_BYTES) {
+        if (at >= free_range->start && at < free_range->end) {
+            at = free_range->start;
+            end = MAX(end, free_range->end);
+        } else if (elf_begins_at(fd, at)) {
+            *offset = at;
+            *free_range = (struct elf_free_range){at + SMALLEST_PAGE_BYTES, end};
             return true;
         }
+        if (at <= lowest)
+            break;
+    }
+    *free_range = (struct elf_free_range){at, end};
+    return false;
+}
+
+bool elf_search_before(int fd, uint64_t mapped_offset, uint64_t mapped_size,
+                       struct elf_free_range *free_range, uint64_t *start)
+{
+    uint64_t at = mapped_offset & ~(uint64_t)(SMALLEST_PAGE_BYTES - 1),
+             lowest = at - MIN(at, MAX_DISTANCE_BYTES);
+    for (unsigned tried = 0; tried < MAX_IMAGES_TRIED && find_magic(fd, lowest, &at, free_range); tried++) {
+        if (has_code_in(fd, at, mapped_offset - at, mapped_size)) {
+            *start = at;
+            return true;
+        }
+        if (at <= lowest)
+            break;
+        at -= SMALLEST_PAGE_BYTES;
     }
     return false;
 }
