@@ -14,7 +14,7 @@ NOTICES ?= /usr/share/doc/libasm-java/copyright /usr/share/doc/libiberty-dev/cop
 
 SHARE := $(BUILD)/share
 HELP_FILES := $(addprefix $(SHARE)/hearth.,man bash zsh fish)
-MANUAL := $(wildcard README.md docs/*.md docs/*.svg)
+MANUAL := $(wildcard README.md CHANGELOG.md docs/*.md docs/*.svg)
 # Each is SOURCE:DESTINATION.
 INSTALLED_DATA = \
 	$(SHARE)/hearth.man:$(DATADIR)/man/man1/hearth.1 \
