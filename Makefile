@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	$(if $(WERROR),-Werror)
 
-PACKAGES := glib-2.0 libbpf libelf libdw libxxhash zlib libdeflate libzstd liblzma libprotobuf-c sqlite3 \
+PACKAGES := glib-2.0 libbpf libelf libdw libxxhash zlib libdeflate libzstd liblzma sqlite3 \
 	libmicrohttpd libcurl jansson libarchive ncursesw
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm -pthread

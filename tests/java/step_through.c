@@ -16,10 +16,10 @@
 #include <sys/wait.h>
 
 #include "bpf/unwind/hotspot.h"
-#include "object/unwind_table.h"
 #include "process/procfs.h"
 #include "symbolize/jvm.h"
 #include "symbolize/native.h"
+#include "tests/unit/find_rule.h"
 
 enum {
     PAUSE_US = 500

@@ -150,8 +150,3 @@ bool export_top_methods(const struct profile *profile, bool json, unsigned limit
         fprintf(out, "the top %u of %u methods; --limit 0 shows all\n", shown->len, rows->len);
     return true;
 }
-
-bool export_methods(const struct profile *profile, bool json, FILE *out, GError **error)
-{
-    return export_top_methods(profile, json, 0, out, error);
-}

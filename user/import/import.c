@@ -67,12 +67,6 @@ struct profile *import_source(struct source *source, const struct import_options
     return read_as(format_detect(source, error), source, options ? options : &default_options, error);
 }
 
-struct profile *import_bytes(const char *name, const void *bytes, size_t size, GError **error)
-{
-    AUTO(source) source = source_over(name, bytes, size);
-    return import_source(source, NULL, error);
-}
-
 static bool share_an_event(const struct profile *a, const struct profile *b)
 {
     event_id found;

@@ -22,5 +22,3 @@ struct profile *import_files(const char *const *paths, const struct import_optio
 
 /* The same for one source, such as a member of an archive. */
 struct profile *import_source(struct source *source, const struct import_options *options, GError **error);
-/* The same for bytes in memory. */
-struct profile *import_bytes(const char *name, const void *bytes, size_t size, GError **error);

@@ -94,9 +94,3 @@ void unwind_table_destroy(struct unwind_table *table)
     g_free(table->rules);
     g_free(table);
 }
-
-const struct unwind_rule *unwind_table_find(const struct unwind_table *table, uint64_t file_offset)
-{
-    size_t count = rows_up_to(table->rows, table->row_count, file_offset);
-    return &table->rules[count ? table->rows[count - 1].rule : RULE_NONE];
-}

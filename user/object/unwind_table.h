@@ -19,6 +19,3 @@ struct unwind_table {
 struct unwind_table *unwind_table_build(struct object_file *object, GError **error);
 void unwind_table_destroy(struct unwind_table *table);
 DEFINE_AUTO(unwind_table, unwind_table_destroy)
-
-/* Never NULL. */
-const struct unwind_rule *unwind_table_find(const struct unwind_table *table, uint64_t file_offset);

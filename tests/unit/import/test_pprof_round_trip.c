@@ -5,6 +5,12 @@
 #include "export/pprof.h"
 #include "import/import.h"
 
+static struct profile *import_bytes(const char *name, const void *bytes, size_t size, GError **error)
+{
+    AUTO(source) source = source_over(name, bytes, size);
+    return import_source(source, NULL, error);
+}
+
 static const char *pick_text(GRand *rand)
 {
     static const char *const texts[] = {"",   "main",        "a;b",         "é漢\n",

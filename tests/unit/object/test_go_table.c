@@ -1,7 +1,7 @@
 /* Go's table of functions, sound and made to be endless. */
 #include "tests/unit/object/elf_builder.h"
 
-#include "object/unwind_table.h"
+#include "tests/unit/find_rule.h"
 #include "tests/unit/notices.h"
 
 #define NAMES "\0main.spin"

@@ -10,7 +10,7 @@
 
 #include "object/code_flow.h"
 #include "object/object_parts.h"
-#include "object/unwind_table.h"
+#include "tests/unit/find_rule.h"
 #include "tests/unit/notices.h"
 
 #define BYTES(...) (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__})
