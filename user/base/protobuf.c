@@ -10,16 +10,9 @@ enum wire_type {
 
 #define VARINT_MAX_BYTES 10
 
-void protobuf_put_varint(GString *out, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        g_string_append_c(out, (char)(value | 0x80));
-    g_string_append_c(out, (char)value);
-}
-
 static void put_tag(GString *out, unsigned field, enum wire_type type)
 {
-    protobuf_put_varint(out, (uint64_t)field << 3 | type);
+    varint_append(out, (uint64_t)field << 3 | type);
 }
 
 void protobuf_put_uint(GString *out, unsigned field, uint64_t value)
@@ -27,7 +20,7 @@ void protobuf_put_uint(GString *out, unsigned field, uint64_t value)
     if (!value)
         return;
     put_tag(out, field, WIRE_VARINT);
-    protobuf_put_varint(out, value);
+    varint_append(out, value);
 }
 
 void protobuf_put_fixed64(GString *out, unsigned field, uint64_t value)
@@ -42,7 +35,7 @@ void protobuf_put_fixed64(GString *out, unsigned field, uint64_t value)
 void protobuf_put_bytes(GString *out, unsigned field, const void *bytes, size_t size)
 {
     put_tag(out, field, WIRE_BYTES);
-    protobuf_put_varint(out, size);
+    varint_append(out, size);
     g_string_append_len(out, bytes, (gssize)size);
 }
 

@@ -1,12 +1,9 @@
 /* Writes protobuf's wire format into a GString. A field whose value is the default (zero) is left out, except
- * for strings and messages, whose place in a repeated field matters. */
+ * for strings and messages, whose place in a repeated field matters. The values of a packed field are bare
+ * varints. */
 #pragma once
 
-#include <glib.h>
-#include <stdint.h>
-
-/* A bare value, as inside a packed field. */
-void protobuf_put_varint(GString *out, uint64_t value);
+#include "base/varint.h"
 
 /* For int64, uint64, uint32, bool and enum fields. */
 void protobuf_put_uint(GString *out, unsigned field, uint64_t value);

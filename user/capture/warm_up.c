@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "jvm/jvm.h"
+#include "process/members.h"
 
 /* Enough for a few thousand processes. The rest are read when they are first sampled. */
 #define LONGEST_SCAN_NS (2 * NS_PER_S)
@@ -76,37 +77,12 @@ void warm_up_processes(struct code_tables *tables, struct process_table *process
     }
 }
 
-static void note_running(struct process_table *processes, const char *pid_text, int64_t deadline_ns)
-{
-    guint64 pid;
-    size_t count;
-    if (clock_monotonic_ns() < deadline_ns &&
-        g_ascii_string_to_unsigned(pid_text, 10, 1, G_MAXINT32, &pid, NULL))
-        process_table_mappings(processes, process_table_watch(processes, (pid_t)pid, 0), &count);
-}
-
-static void note_cgroup(struct process_table *processes, const char *path, int64_t deadline_ns)
-{
-    g_autofree char *list_path = g_build_filename(path, "cgroup.procs", NULL), *list = NULL;
-    g_auto(GStrv) pids =
-        g_file_get_contents(list_path, &list, NULL, NULL) ? g_strsplit(list, "\n", -1) : NULL;
-    for (char **pid = pids; pid && *pid; pid++)
-        note_running(processes, *pid, deadline_ns);
-    g_autoptr(GDir) entries = pids && clock_monotonic_ns() < deadline_ns ? g_dir_open(path, 0, NULL) : NULL;
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *child = g_build_filename(path, name, NULL);
-        note_cgroup(processes, child, deadline_ns);
-    }
-}
-
 void warm_up_running(struct process_table *processes, const char *cgroup_path)
 {
     int64_t deadline_ns = clock_monotonic_ns() + LONGEST_SCAN_NS;
-    if (cgroup_path) {
-        note_cgroup(processes, cgroup_path, deadline_ns);
-        return;
-    }
-    g_autoptr(GDir) entries = g_dir_open("/proc", 0, NULL);
-    for (const char *name; entries && (name = g_dir_read_name(entries));)
-        note_running(processes, name, deadline_ns);
+    g_autoptr(GArray) pids = members_list_all(cgroup_path);
+    size_t count;
+    for (guint i = 0; i < pids->len && clock_monotonic_ns() < deadline_ns; i++)
+        process_table_mappings(processes, process_table_watch(processes, g_array_index(pids, pid_t, i), 0),
+                               &count);
 }

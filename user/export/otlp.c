@@ -115,7 +115,7 @@ static void put_sample(struct encoder *encoder, const struct sample *sample, enu
                                                         attribute.is_number));
     }
     size_t values = protobuf_begin(out, SAMPLE_VALUES);
-    protobuf_put_varint(out, (uint64_t)sample->values[measure]);
+    varint_append(out, (uint64_t)sample->values[measure]);
     protobuf_end(out, values);
     protobuf_end(out, message);
 }

@@ -182,7 +182,7 @@ uint32_t otlp_dictionary_stack(struct otlp_dictionary *dictionary, stack_id id)
         size_t start = end - 1;
         while (start && profile_frame(dictionary->profile, frames[start])->flags & FRAME_INLINED)
             start--;
-        protobuf_put_varint(entry, add_location(dictionary, frames + start, end - start));
+        varint_append(entry, add_location(dictionary, frames + start, end - start));
         end = start;
     }
     protobuf_end(entry, locations);

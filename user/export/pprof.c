@@ -144,7 +144,7 @@ static void put_event(struct encoder *encoder, event_id id)
     protobuf_put_uint(out, RECORDING_EVENT_WEIGHTED, event->weighted);
     size_t losses = protobuf_begin(out, RECORDING_EVENT_LOST);
     for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
-        protobuf_put_varint(out, event->lost[cause]);
+        varint_append(out, event->lost[cause]);
     protobuf_end(out, losses);
     protobuf_end(out, begun);
 }
@@ -194,7 +194,7 @@ static void encode_stack(struct encoder *encoder, stack_id stack, GString *out)
         while (start > 0 && shares_location(profile_frame(encoder->profile, frames[start - 1]),
                                             profile_frame(encoder->profile, frames[start])))
             start--;
-        protobuf_put_varint(out, location_id(encoder, frames + start, end - start));
+        varint_append(out, location_id(encoder, frames + start, end - start));
         end = start;
     }
 }
@@ -208,7 +208,7 @@ static void put_values(struct encoder *encoder, const struct sample *sample)
         g_string_append_c(out, 0);
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
         if (profile_event(encoder->profile, sample->event)->measures & MEASURE_BIT(measure)) {
-            protobuf_put_varint(out, sample->values[measure]);
+            varint_append(out, sample->values[measure]);
             column++;
         }
     }

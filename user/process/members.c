@@ -61,6 +61,16 @@ static void list_cgroup(GArray *pids, const char *top)
     }
 }
 
+GArray *members_list_all(const char *cgroup_path)
+{
+    GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    if (cgroup_path)
+        list_cgroup(pids, cgroup_path);
+    else
+        list_machine(pids);
+    return pids;
+}
+
 static void remember(struct members *members, const GArray *pids)
 {
     g_hash_table_remove_all(members->seen);
@@ -152,13 +162,10 @@ static bool is_running_program(pid_t pid)
 
 const GArray *members_list(struct members *members)
 {
-    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GArray) pids =
+        members->seen ? g_array_new(FALSE, FALSE, sizeof(pid_t)) : members_list_all(members->cgroup);
     if (members->seen)
         list_family(members, pids);
-    else if (members->cgroup)
-        list_cgroup(pids, members->cgroup);
-    else
-        list_machine(pids);
     g_array_sort(pids, compare_pids);
     g_array_set_size(members->alive, 0);
     for (guint i = 0; i < pids->len; i++) {

@@ -27,6 +27,9 @@ DEFINE_AUTO(members, members_destroy)
 const GArray *members_list(struct members *members);
 bool members_has(const struct members *members, pid_t pid);
 
+/* Every PID of a cgroup and those below it, or with NULL of the machine: unsorted, and with none left out. */
+GArray *members_list_all(const char *cgroup_path);
+
 /* The PIDs of the living descendants of these processes, without themselves, in order. */
 GArray *members_descendants(const pid_t *pids, size_t count);
 

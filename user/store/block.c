@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "base/reader.h"
-#include "store/varint.h"
+#include "base/varint.h"
 
 enum {
     COMPRESSION_LEVEL = 1,

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "base/reader.h"
-#include "store/varint.h"
+#include "base/varint.h"
 
 enum {
     RECENT_SETS = 1 << 14,

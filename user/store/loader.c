@@ -1,7 +1,7 @@
 #include "store/loader.h"
 
 #include "base/reader.h"
-#include "store/varint.h"
+#include "base/varint.h"
 
 enum {
     /* Stepping over this many rows costs about as much as one search. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/protobuf.h"
+#include "base/varint.h"
 
 /* An error after the first rows would otherwise come under the status 200. */
 #define SELECT_PATH "/?wait_end_of_query=1"
@@ -142,7 +142,7 @@ void row_put_integer(GString *row, uint64_t value, size_t width)
 
 void row_put_length(GString *row, size_t length)
 {
-    protobuf_put_varint(row, length);
+    varint_append(row, length);
 }
 
 void row_put_string(GString *row, const char *text)
