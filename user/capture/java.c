@@ -123,32 +123,18 @@ static const struct mapping *find_library(struct java *java, struct process *pro
     size_t count;
     const struct mapping *mappings = process_table_mappings(java->processes, process, &count), *found = NULL;
     for (size_t i = 0; i < count; i++) {
-        if (library_of(&mappings[i]) == JVM_LIBRARY_OPENJ9)
-            return &mappings[i];
-        if (library_of(&mappings[i]) == JVM_LIBRARY_LIBJVM)
+        if (library_of(&mappings[i]) >= (found ? library_of(found) : JVM_LIBRARY_LIBJVM))
             found = &mappings[i];
     }
     return found;
-}
-
-/* A mapping starts on a page, and its segment may start later in that page. */
-static bool find_load_bias(const struct object_file *object, const struct mapping *mapping, uint64_t *bias)
-{
-    uint64_t address, into = 0;
-    if (!object_file_address_of(object, mapping->file_offset, &address)) {
-        into = (uint64_t)getpagesize() - 1;
-        if (!object_file_address_of(object, mapping->file_offset + into, &address))
-            return false;
-    }
-    *bias = mapping->start + into - address;
-    return true;
 }
 
 static struct jvm *open_jvm(struct java *java, const struct process *process, const struct mapping *library)
 {
     const struct code_file *file = code_tables_for_mapping(java->tables, process->pid, library);
     uint64_t load_bias;
-    if (process->replaced || !file || !file->object || !find_load_bias(file->object, library, &load_bias))
+    if (process->replaced || !file || !file->object ||
+        !object_file_load_bias(file->object, library->start, library->file_offset, &load_bias))
         return NULL;
     struct jvm *jvm = jvm_open(process->pid, file->object, load_bias, NULL);
     if (!jvm && process_still_runs(process))

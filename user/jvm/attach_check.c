@@ -17,14 +17,10 @@ enum jvm_vendor jvm_vendor_of(pid_t pid)
     g_auto(MappedCode) code = {0};
     if (!mapped_code_read(pid, &code, NULL))
         return JVM_VENDOR_NONE;
-    enum jvm_library found = JVM_LIBRARY_NONE;
-    for (guint i = 0; i < code.files->len && found != JVM_LIBRARY_OPENJ9; i++) {
-        enum jvm_library library = jvm_library_at(((struct mapped_code_file *)code.files->pdata[i])->path);
-        found = library == JVM_LIBRARY_NONE ? found : library;
-    }
-    if (found == JVM_LIBRARY_NONE)
+    const struct mapped_code_file *library = jvm_library_among(&code);
+    if (!library)
         return JVM_VENDOR_NONE;
-    return found == JVM_LIBRARY_OPENJ9 ? JVM_VENDOR_OPENJ9 : JVM_VENDOR_HOTSPOT;
+    return jvm_library_at(library->path) == JVM_LIBRARY_OPENJ9 ? JVM_VENDOR_OPENJ9 : JVM_VENDOR_HOTSPOT;
 }
 
 bool jvm_has_thread(pid_t pid, const char *name)

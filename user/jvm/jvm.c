@@ -1,8 +1,6 @@
 #include "jvm/jvm.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -136,69 +134,43 @@ bool jvm_is_settled(const struct jvm *jvm)
     return jvm->state != JVM_STARTING && !jvm->awaits_continuations;
 }
 
-/* Through map_files, which needs root, or else by its path. */
-static struct object_file *open_library(pid_t pid, const char *range, const char *path, GError **error)
+const struct mapped_code_file *jvm_library_among(const struct mapped_code *code)
 {
-    g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files/%s", pid, range);
-    int fd = rooted_open_file(-1, mapped, 0);
-    if (fd < 0 && errno != EINVAL) {
-        AUTO_FD root = procfs_open_root(pid, error);
-        if (root < 0)
-            return NULL;
-        fd = rooted_open_file(root, path, 0);
-    }
-    if (fd >= 0)
-        return object_file_open(fd, path, -1, error);
-    if (errno == EINVAL)
-        error_set(error, HEARTH_ERROR_FAILED, "%s of process %d is not a regular file", path, pid);
-    else
-        error_set_errno(error, "cannot open %s of process %d", path, pid);
-    return NULL;
-}
-
-static struct jvm *open_mapped(pid_t pid, const char *line, GError **error)
-{
-    char *rest;
-    uint64_t start = g_ascii_strtoull(line, &rest, 16), end = g_ascii_strtoull(rest + 1, NULL, 16),
-             first_address;
-    g_autofree char *range = g_strdup_printf("%" PRIx64 "-%" PRIx64, start, end);
-    AUTO(object_file) libjvm = open_library(pid, range, strchr(line, '/'), error);
-    if (!libjvm)
-        return NULL;
-    if (!object_file_address_of(libjvm, 0, &first_address))
-        first_address = 0;
-    return jvm_open(pid, libjvm, start - first_address, error);
-}
-
-/* The line of the library's first mapping, which is that of its first byte. Splits `maps`. */
-static const char *find_library(char *maps)
-{
-    const char *found = NULL;
-    for (const char *line; (line = strsep(&maps, "\n"));) {
-        enum jvm_library library = jvm_library_at(line);
-        if (library == JVM_LIBRARY_OPENJ9)
-            return line;
-        if (library == JVM_LIBRARY_LIBJVM && !found)
-            found = line;
+    const struct mapped_code_file *found = NULL;
+    for (guint i = 0; i < code->files->len; i++) {
+        const struct mapped_code_file *file = code->files->pdata[i];
+        if (jvm_library_at(file->path) > (found ? jvm_library_at(found->path) : JVM_LIBRARY_NONE))
+            found = file;
     }
     return found;
 }
 
+static struct jvm *open_mapped(pid_t pid, const struct mapped_code_file *library, GError **error)
+{
+    int fd = mapped_code_open(pid, library);
+    if (fd < 0 && errno == EINVAL)
+        error_set(error, HEARTH_ERROR_FAILED, "%s of process %d is not a regular file", library->path, pid);
+    else if (fd < 0)
+        error_set_errno(error, "cannot open %s of process %d", library->path, pid);
+    AUTO(object_file) libjvm = fd < 0 ? NULL : object_file_open(fd, library->path, -1, error);
+    uint64_t load_bias = library->start;
+    if (libjvm)
+        object_file_load_bias(libjvm, library->start, library->file_offset, &load_bias);
+    return libjvm ? jvm_open(pid, libjvm, load_bias, error) : NULL;
+}
+
 struct jvm *jvm_find(pid_t pid, GError **error)
 {
-    enum {
-        MAX_MAPS_BYTES = 256 << 20
-    };
-    g_autofree char *maps = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, error);
+    g_auto(MappedCode) code = {0};
     int64_t start_ns;
-    if (!maps || !procfs_read_start_time(pid, &start_ns, error))
+    if (!mapped_code_read(pid, &code, error) || !procfs_read_start_time(pid, &start_ns, error))
         return NULL;
-    const char *line = find_library(maps);
-    if (!line) {
+    const struct mapped_code_file *library = jvm_library_among(&code);
+    if (!library) {
         error_set(error, HEARTH_ERROR_FAILED, "process %d is not a JVM: it has not loaded libjvm.so", pid);
         return NULL;
     }
-    struct jvm *jvm = open_mapped(pid, line, error);
+    struct jvm *jvm = open_mapped(pid, library, error);
     if (jvm)
         jvm_refresh(jvm, clock_read_ns(CLOCK_BOOTTIME) - start_ns > START_UP_NS);
     return jvm;

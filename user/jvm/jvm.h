@@ -6,6 +6,7 @@
 #include "jvm/sites.h"
 #include "jvm/threads.h"
 #include "object/object_file.h"
+#include "process/mapped_code.h"
 
 enum jvm_state {
     JVM_STARTING, /* it has no interpreter yet, and so has run no Java */
@@ -16,7 +17,8 @@ enum jvm_state {
 
 struct jvm;
 
-/* OpenJ9 has a libjvm.so too, with no tables, and then loads libj9vm29.so. */
+/* OpenJ9 has a libjvm.so too, with no tables, and then loads libj9vm29.so. So the greatest tells which it is.
+ */
 enum jvm_library {
     JVM_LIBRARY_NONE,
     JVM_LIBRARY_LIBJVM,
@@ -24,6 +26,8 @@ enum jvm_library {
 };
 
 enum jvm_library jvm_library_at(const char *path);
+/* The greatest, or NULL. */
+const struct mapped_code_file *jvm_library_among(const struct mapped_code *code);
 
 /* The libjvm that a JDK's `java`, `javac` or the like will load, for g_free; NULL for any other program. */
 char *jvm_library_of_launcher(const char *program_path);

@@ -117,6 +117,20 @@ bool object_file_address_of(const struct object_file *object, uint64_t file_offs
     return elf_image_address_of(object->image, file_offset, address);
 }
 
+/* A mapping starts on a page, and its segment may start later in that page. */
+bool object_file_load_bias(const struct object_file *object, uint64_t start, uint64_t file_offset,
+                           uint64_t *bias)
+{
+    uint64_t address, into = 0;
+    if (!object_file_address_of(object, file_offset, &address)) {
+        into = (uint64_t)getpagesize() - 1;
+        if (!object_file_address_of(object, file_offset + into, &address))
+            return false;
+    }
+    *bias = start + into - address;
+    return true;
+}
+
 const char *object_file_interpreter(struct object_file *object)
 {
     const struct elf_segment *segment = elf_image_segment(object->image, PT_INTERP);

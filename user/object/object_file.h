@@ -53,6 +53,9 @@ void object_file_limit_dwarf(struct object_file *object, size_t max_bytes);
 
 /* The address that the linker gave to the byte at this offset. */
 bool object_file_address_of(const struct object_file *object, uint64_t file_offset, uint64_t *address);
+/* What the dynamic linker added to the file's addresses, given one mapping's start and offset. */
+bool object_file_load_bias(const struct object_file *object, uint64_t start, uint64_t file_offset,
+                           uint64_t *bias);
 
 /* A defined function or variable, by its name in the file. Either result may be NULL. A variable that takes
  * no room in the file has the offset 0. */

@@ -1,24 +1,13 @@
 #include "process/mapped_code.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "process/maps.h"
 #include "process/procfs.h"
 
-#define MAX_MAPS_BYTES ((size_t)256 << 20)
 #define DELETED " (deleted)"
-
-enum field {
-    FIELD_RANGE,
-    FIELD_PERMISSIONS,
-    FIELD_OFFSET,
-    FIELD_DEVICE,
-    FIELD_INODE,
-    FIELD_PATH,
-    FIELDS,
-};
 
 static void destroy_file(void *data)
 {
@@ -28,20 +17,13 @@ static void destroy_file(void *data)
     g_free(file);
 }
 
-static void add_line(struct mapped_code *code, GHashTable *seen, const char *line)
+static void add_line(struct mapped_code *code, GHashTable *seen, const struct mapping_report *line)
 {
-    const char *permissions = strchr(line, ' ');
-    if (!permissions || strnlen(permissions, 4) < 4 || permissions[3] != 'x')
-        return;
-    g_auto(GStrv) fields = g_strsplit(line, " ", FIELDS);
-    if (g_strv_length(fields) < FIELD_PATH)
-        return;
-    char *dash, *path = fields[FIELD_PATH] ? g_strchug(fields[FIELD_PATH]) : "";
-    struct mapped_code_file file = {.start = g_ascii_strtoull(line, &dash, 16)};
-    file.end = g_ascii_strtoull(dash + 1, NULL, 16);
+    const char *path = line->file.path;
+    struct mapped_code_file file = {.start = line->start, .end = line->end, .file_offset = line->file_offset};
     if (!*path || g_str_has_prefix(path, "[anon"))
         code->anonymous_bytes += file.end - file.start;
-    g_autofree char *identity = g_strconcat(fields[FIELD_DEVICE], " ", fields[FIELD_INODE], NULL);
+    g_autofree char *identity = g_strdup_printf("%" PRIx64 ":%" PRIu64, line->file.device, line->file.inode);
     if (*path != '/' || g_hash_table_contains(seen, identity))
         return;
     file.deleted = g_str_has_suffix(path, DELETED);
@@ -53,13 +35,15 @@ static void add_line(struct mapped_code *code, GHashTable *seen, const char *lin
 
 bool mapped_code_read(pid_t pid, struct mapped_code *code, GError **error)
 {
-    g_autofree char *maps = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, error);
+    AUTO(maps) maps = maps_read(pid, error);
     if (!maps)
         return false;
     *code = (struct mapped_code){.files = g_ptr_array_new_with_free_func(destroy_file)};
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (char *rest = maps; rest;)
-        add_line(code, seen, strsep(&rest, "\n"));
+    for (size_t i = 0; i < maps->count; i++) {
+        if (!maps->lines[i].is_data)
+            add_line(code, seen, &maps->lines[i]);
+    }
     return true;
 }
 
@@ -70,9 +54,7 @@ void mapped_code_clear(struct mapped_code *code)
 
 int mapped_code_open(pid_t pid, const struct mapped_code_file *file)
 {
-    g_autofree char *link =
-        g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, file->start, file->end);
-    AUTO_FD path_fd = open(link, O_PATH | O_CLOEXEC);
+    AUTO_FD path_fd = procfs_find_mapping(pid, file->start, file->end);
     if (path_fd >= 0)
         return rooted_reopen_file(path_fd);
     AUTO_FD root_fd = file->deleted ? -1 : procfs_open_root(pid, NULL);

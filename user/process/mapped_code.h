@@ -7,9 +7,10 @@
 #include "base/error.h"
 
 struct mapped_code_file {
-    char *path;          /* as the process sees it, without " (deleted)" */
-    char *identity;      /* device and inode */
-    uint64_t start, end; /* of its first executable mapping */
+    char *path;           /* as the process sees it, without " (deleted)" */
+    char *identity;       /* device and inode */
+    uint64_t start, end;  /* of its first executable mapping */
+    uint64_t file_offset; /* of `start` */
     bool deleted;
 };
 

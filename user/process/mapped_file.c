@@ -211,9 +211,7 @@ static bool adopt(struct mapped_file **file, int found, bool is_the_mapping, int
 
 bool mapped_file_open_mapping(struct mapped_file **file, pid_t pid, uint64_t start, uint64_t end)
 {
-    char path[96];
-    snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
-    AUTO_FD found = open(path, O_PATH | O_CLOEXEC);
+    AUTO_FD found = procfs_find_mapping(pid, start, end);
     return adopt(file, found, true, 0);
 }
 

@@ -11,15 +11,15 @@ enum {
 };
 
 /* Once the first thread has exited, only the others still show the mappings. */
-static char *read_text(pid_t pid)
+static char *read_text(pid_t pid, GError **error)
 {
-    g_autofree char *text = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, NULL);
+    g_autofree char *text = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, error);
     g_autofree char *tasks = text && !*text ? g_strdup_printf("/proc/%d/task", pid) : NULL;
     g_autoptr(GDir) threads = tasks ? g_dir_open(tasks, 0, NULL) : NULL;
     if (threads && g_dir_read_name(threads)) {
         const char *second = g_dir_read_name(threads);
         if (second)
-            return procfs_read((pid_t)g_ascii_strtoll(second, NULL, 10), "maps", MAX_MAPS_BYTES, NULL, NULL);
+            return procfs_read((pid_t)g_ascii_strtoll(second, NULL, 10), "maps", MAX_MAPS_BYTES, NULL, error);
     }
     return g_steal_pointer(&text);
 }
@@ -54,10 +54,10 @@ static bool is_nameless_code(const struct mapping_report *report)
            (!maps_a_private_file(report) || g_str_has_suffix(path, " (deleted)"));
 }
 
-struct maps *maps_read(pid_t pid)
+struct maps *maps_read(pid_t pid, GError **error)
 {
     int64_t now_ns = clock_monotonic_ns();
-    char *text = read_text(pid);
+    char *text = read_text(pid, error);
     if (!text)
         return NULL;
     GArray *lines = g_array_new(FALSE, FALSE, sizeof(struct mapping_report));

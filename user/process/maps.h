@@ -25,7 +25,7 @@ struct maps {
 };
 
 /* NULL if the process has gone. */
-struct maps *maps_read(pid_t pid);
+struct maps *maps_read(pid_t pid, GError **error);
 void maps_destroy(struct maps *maps);
 DEFINE_AUTO(maps, maps_destroy)
 

@@ -282,7 +282,7 @@ static void scan(struct process_table *table, struct process *process)
     if (process->replaced || (process->scanned_ns && now_ns - process->scanned_ns < RESCAN_INTERVAL_NS))
         return;
     process->scanned_ns = now_ns;
-    AUTO(maps) maps = maps_read(process->pid);
+    AUTO(maps) maps = maps_read(process->pid, NULL);
     if (!maps)
         return;
     int64_t start_unix_ns = find_start_unix_ns(process->pid);
@@ -342,7 +342,7 @@ const struct mapping *process_table_find_copy(struct process_table *table, struc
     struct mapping copy;
     open_files(table, process);
     bool found = code_origin_in_history(&search, process->space, &copy);
-    AUTO(maps) maps = !found && search.pid ? maps_read(search.pid) : NULL;
+    AUTO(maps) maps = !found && search.pid ? maps_read(search.pid, NULL) : NULL;
     if (found || (maps && code_origin_in_maps(&search, maps, &copy))) {
         copy.since_ns = since_ns;
         return address_space_add_copy(process->space, copy);
@@ -367,7 +367,7 @@ void process_table_disown_file(struct process *process, uint64_t address, int64_
 static void check_for_unmapped(struct process *process)
 {
     bool is_due = address_space_has_grown(process->space) && process_still_runs(process);
-    AUTO(maps) maps = is_due ? maps_read(process->pid) : NULL;
+    AUTO(maps) maps = is_due ? maps_read(process->pid, NULL) : NULL;
     if (maps && maps->count)
         address_space_check_maps(process->space, maps, clock_monotonic_ns());
 }
