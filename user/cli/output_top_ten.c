@@ -1,67 +1,10 @@
 #include "cli/output_top_ten.h"
 
-#include <string.h>
-
-#include "profile/copier.h"
-#include "profile/idle.h"
-#include "profile/selection.h"
+#include "profile/waiters.h"
 
 enum {
     ROWS = 10
 };
-
-/* Every wait ends in the same few frames of the scheduler. What tells them apart is the sleeper's innermost
- * Java method outside the JDK's own locks, or else its innermost frame outside the kernel. */
-static size_t depth_to_waiter(const struct profile *profile, const frame_id *frames, size_t depth)
-{
-    size_t java = 0, user = 0, at = 0;
-    for (; at < depth; at++) {
-        const struct frame *frame = profile_frame(profile, frames[at]);
-        const char *name = profile_string(profile, frame->name);
-        if (frame->kind == FRAME_MARKER && strcmp(name, MARKER_WAKER) == 0)
-            break;
-        if (frame->kind != FRAME_KERNEL && frame->kind != FRAME_MARKER)
-            user = at + 1;
-        if (frame_is_java_method(frame) && !strstr(name, "Unsafe.park") &&
-            !g_str_has_prefix(name, "java.util.concurrent.locks.") &&
-            !g_str_has_prefix(name, "java.lang.Object.wait") &&
-            !g_str_has_prefix(name, "java.util.concurrent.ForkJoinPool."))
-            java = at + 1;
-    }
-    return java ? java : user ? user : at;
-}
-
-/* Adds the profile's samples to `into`, each wait cut off at its waiter. Returns the share of the selection's
- * time that was spent waiting for work. */
-static double cut_waits(const struct profile *profile, const struct selection *selection,
-                        struct profile *into)
-{
-    AUTO(copier) copier = copier_create(into, profile);
-    AUTO(idle_judge) judge = idle_judge_create(profile);
-    for (event_id id = 0; id < profile_event_count(profile); id++)
-        profile_add_event(into, profile_event(profile, id));
-    double all_ns = 0, idle_ns = 0;
-    size_t count, depth;
-    const struct sample *samples = profile_samples(profile, &count);
-    for (size_t part = 0; part < selection->part_count; part++) {
-        bool is_wait =
-            event_has_trait(profile_event(profile, selection->parts[part].event)->name, EVENT_IS_WAIT);
-        for (const struct sample *sample = samples; sample < samples + count; sample++) {
-            if (sample->event != selection->parts[part].event)
-                continue;
-            all_ns += (double)sample->values[MEASURE_TIME];
-            idle_ns +=
-                is_wait && idle_judge_stack(judge, sample->stack) ? (double)sample->values[MEASURE_TIME] : 0;
-            const frame_id *frames = profile_stack(into, copier_stack(copier, sample->stack), &depth);
-            struct sample cut = *sample;
-            cut.stack = profile_add_stack(into, frames, depth_to_waiter(into, frames, depth));
-            cut.labels = copier_labels(copier, sample->labels);
-            cut.window = 0;
-            profile_add_sample(into, &cut);
-        }
-    }
-    return idle_ns / MAX(all_ns, 1);
-}
 
 static bool print_waiters(struct export_request request, const struct selection *selection, FILE *out,
                           GError **error)
@@ -70,7 +13,7 @@ static bool print_waiters(struct export_request request, const struct selection 
     unfiltered.filter = (struct filter){0};
     AUTO(profile) kept = filter_apply(&request.options->filter, request.profile, &unfiltered.view.naming);
     AUTO(profile) cut = profile_create();
-    double idle_share = cut_waits(kept, selection, cut);
+    double idle_share = waiters_find(kept, selection, cut);
     request.profile = cut;
     request.options = &unfiltered;
     if (!export_write(export_format_find("top", NULL), &request, out, error))

@@ -56,31 +56,6 @@ static double percent(double share)
     return floor(share * 1000 + 1e-9) / 10;
 }
 
-/* A frame of the file that holds most of the unnamed frames of an event, or else the outermost frames of its
- * stacks that are incomplete; NULL if those are in no file. */
-static const struct frame *find_culprit(const struct profile *profile, event_id event, bool unnamed)
-{
-    g_autofree double *weights = g_new0(double, profile_string_count(profile));
-    enum measure measure = profile_event(profile, event)->default_measure;
-    const struct frame *worst = NULL;
-    size_t count, depth;
-    const struct sample *samples = profile_samples(profile, &count);
-    for (const struct sample *sample = samples; sample < samples + count; sample++) {
-        const frame_id *frames = profile_stack(profile, sample->stack, &depth);
-        for (size_t i = 0; sample->event == event && i < (unnamed ? depth : MIN(depth, 2)); i++) {
-            const struct frame *frame = profile_frame(profile, frames[i]);
-            if (unnamed ? !(frame->flags & FRAME_UNNAMED)
-                        : i == 0 || strcmp(profile_string(profile, profile_frame(profile, frames[0])->name),
-                                           MARKER_INCOMPLETE) != 0)
-                continue;
-            weights[frame->module] += (double)sample->values[measure];
-            if (weights[frame->module] > weights[worst ? worst->module : 0])
-                worst = frame;
-        }
-    }
-    return worst && worst->module ? worst : NULL;
-}
-
 /* What there is to say, once, about all events together. */
 struct advice {
     GPtrArray *sentences;
@@ -142,7 +117,7 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
         add_once(advice->sentences, "Stacks that begin with [truncated] are deeper than hearth walks, and "
                                     "lack their outermost frames.");
     if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.incomplete_stacks >= CAUSE_SHARE) {
-        const struct frame *culprit = find_culprit(profile, id, false);
+        const struct frame *culprit = quality_culprit(profile, id, false);
         if (culprit)
             blame(advice, advice->incomplete_in, profile, culprit);
         else
@@ -151,7 +126,7 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
                      "frame pointer; 'hearth doctor -p PID' names any flag that would help.");
     }
     if (quality.named_frames < POOR_NAMED_SHARE) {
-        const struct frame *culprit = find_culprit(profile, id, true);
+        const struct frame *culprit = quality_culprit(profile, id, true);
         if (culprit)
             blame(advice, advice->unnamed_in, profile, culprit);
         else

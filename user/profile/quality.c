@@ -76,3 +76,26 @@ struct quality quality_of(const struct profile *profile, const struct selection 
         quality.lost = add_saturating(quality.lost, selection->event.lost[cause]);
     return quality;
 }
+
+const struct frame *quality_culprit(const struct profile *profile, event_id event, bool unnamed)
+{
+    g_autofree double *weights = g_new0(double, profile_string_count(profile));
+    enum measure measure = profile_event(profile, event)->default_measure;
+    const struct frame *worst = NULL;
+    size_t count, depth;
+    const struct sample *samples = profile_samples(profile, &count);
+    for (const struct sample *sample = samples; sample < samples + count; sample++) {
+        const frame_id *frames = profile_stack(profile, sample->stack, &depth);
+        for (size_t i = 0; sample->event == event && i < (unnamed ? depth : MIN(depth, 2)); i++) {
+            const struct frame *frame = profile_frame(profile, frames[i]);
+            if (unnamed ? !(frame->flags & FRAME_UNNAMED)
+                        : i == 0 || strcmp(profile_string(profile, profile_frame(profile, frames[0])->name),
+                                           MARKER_INCOMPLETE) != 0)
+                continue;
+            weights[frame->module] += (double)sample->values[measure];
+            if (weights[frame->module] > weights[worst ? worst->module : 0])
+                worst = frame;
+        }
+    }
+    return worst && worst->module ? worst : NULL;
+}

@@ -13,3 +13,7 @@ struct quality {
 };
 
 struct quality quality_of(const struct profile *profile, const struct selection *selection);
+
+/* A frame of the file that holds most of the unnamed frames of an event, or else the outermost frames of its
+ * stacks that are incomplete; NULL if those are in no file. */
+const struct frame *quality_culprit(const struct profile *profile, event_id event, bool unnamed);
