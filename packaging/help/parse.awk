@@ -7,8 +7,8 @@
 function event_names(    c, list) {
     for (c = 1; name[c] != "record"; c++)
         continue
-    list = substr(closing[c], length("Events:") + 1, index(closing[c], "Examples:") - length("Events:") - 1)
-    gsub(/\([^)]*\)|[a-z]+:[A-Z:]+/, "", list)
+    list = substr(closing[c], 1, index(closing[c], "Examples:") - 1)
+    gsub(/Events:|\([^)]*\)|[a-z]+:[A-Z:]+/, "", list)
     gsub(/[ ,\n]+/, " ", list)
     gsub(/^ | $/, "", list)
     return list

@@ -4,9 +4,9 @@
  * a blank line and a short free run after each burst of steps. Timer samples seldom land on the few
  * instructions at which a frame is half built; this lands on all of them. A second column, after a tab, gives
  * the PC and the bytes there. Java methods that have a frame end in _[j]. */
+#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/elf.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -129,7 +129,7 @@ static void take_stack(struct walk *walk, const struct target *target)
     walk_enter_registers(walk);
     while (walk->end == WALK_RUNNING) {
         if (walk->pc >= layout->code_low && walk->pc < layout->code_high)
-            hotspot_step(walk, layout);
+            hotspot_step(walk);
         else
             step_native(walk, target->libraries);
     }
