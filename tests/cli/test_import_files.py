@@ -95,7 +95,6 @@ def test_folded_text_is_the_event_that_was_asked_for(tmp_path):
     (b"a;b 1,250\n", "decimals or thousands"),
     (b"UTTH" + bytes(60), "TraceFormat"),
     ("a;b 1\n".encode("utf-16") + b"\x00\xd8a\x00", "UTF-16 text cannot be read at byte 14"),
-    ("a;b 1\n".encode("utf-16") + b"a", "UTF-16 text cannot be read at byte 14"),
     (b"JAVA PROFILE 1.0.2\0\0\0\0\x08", "binary HPROF"),
     (gzip.compress(b"a;b 1\n" * 1000)[:-12], "cut short"),
     (b"a;b 1\n" + b"a;" * 70000 + b"b 1\n", "line 2: a stack is deeper than the limit"),
@@ -126,3 +125,11 @@ def test_inputs_of_different_formats_add_up():
 def test_unlike_units_are_refused_with_both_named(other):
     message = refusal(FOLDED, FIXTURES / other)
     assert all(word in message for word in ("shop.folded", other, "samples", "nanoseconds"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+@pytest.mark.parametrize("last, cut_bytes", [("", 1), ("😀", 1), ("😀", 2), ("😀", 3)])
+def test_utf16_that_is_cut_within_a_character_is_read_up_to_there(encoding, last, cut_bytes, tmp_path):
+    result = hearth("report", saved(tmp_path, f"a;b 1\na;c 2\n{last}".encode(encoding)[:-cut_bytes]))
+    assert result.stdout == "a;b 1\na;c 2\n"
+    assert result.stderr.count("cut short") == 1

@@ -114,11 +114,14 @@ static ssize_t read_utf16(void *context, void *buffer, size_t size, GError **err
     g_autoptr(GError) cause = NULL;
     g_autofree char *text =
         g_convert(ahead.text, (gssize)offered, "UTF-8", filter->encoding, &used, &written, &cause);
-    if (!text || (offered && !used)) {
+    if (!text) {
         error_set(error, HEARTH_ERROR_FAILED, "its UTF-16 text cannot be read at byte %" PRIu64 ": %s",
-                  source_offset(filter->inner) + used, cause ? cause->message : "it ends within a character");
+                  source_offset(filter->inner) + used, cause->message);
         return -1;
     }
+    if (offered && !used)
+        notice("%s: it is cut short within a character; what precedes that is read",
+               source_name(filter->inner));
     memcpy(buffer, text, written);
     source_consume(filter->inner, used, 0);
     return (ssize_t)written;

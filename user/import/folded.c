@@ -87,13 +87,17 @@ bool folded_is_read_back(struct span head, bool is_difference)
 }
 
 /* Many a log has lines that end in a number; few have frames before it. Where no stack has two frames, a
- * table of counters looks much the same, but it has other lines too, or zeros, which no profiler prints. */
+ * table of counters looks much the same, but it has other lines too, or zeros, which no profiler prints.
+ * Stacks that begin with a date could be a log's lines, so nearly all the others must have a value too. */
 static bool folded_matches(struct span head)
 {
     struct survey survey = survey_lines(head);
     size_t stacks = survey.shaped[FOLDED_FRAMES], like_stacks = at_least(&survey, FOLDED_WORD);
     if (!like_stacks || like_stacks * 2 < at_least(&survey, FOLDED_DOUBTFUL))
         return false;
+    if (survey.shaped[FOLDED_DATED] &&
+        (at_least(&survey, FOLDED_DOUBTFUL) + survey.title_lines) * 10 >= survey.lines * 9)
+        return true;
     if (stacks)
         return stacks * 20 >= survey.lines || like_stacks * 10 >= survey.lines * 9;
     return all_lines_fit(&survey) && (survey.with_zero < 2 || survey.with_zero * 10 < survey.lines);

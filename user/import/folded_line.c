@@ -96,10 +96,21 @@ static enum folded_shape shape_of_lone_frame(struct span name)
         has_spaces |= name.text[i] == ' ';
     }
     bool assigns = span_first(name, '=') && !span_find(name, "operator");
+    bool is_stamp = has_date_or_time(name) && (has_spaces || g_ascii_isdigit(name.text[0]));
     if (!has_letter || assigns || span_ends(name, ",") || span_first(name, '"') || span_first(name, '\t') ||
-        span_find(name, "  ") || folded_is_prose(name) || has_date_or_time(name))
+        span_find(name, "  ") || folded_is_prose(name) || is_stamp)
         return FOLDED_DOUBTFUL;
     return has_spaces && !span_find(name, "::") && !span_ends(name, ")") ? FOLDED_PHRASE : FOLDED_WORD;
+}
+
+static bool has_name_of_code(struct span frames)
+{
+    while (frames.length) {
+        struct span name = span_take_field(&frames, ';');
+        if ((span_starts(name, "[") && span_ends(name, "]")) || shape_of_lone_frame(name) == FOLDED_WORD)
+            return true;
+    }
+    return false;
 }
 
 static bool has_comment_mark(struct span line)
@@ -120,8 +131,11 @@ enum folded_shape folded_shape_of(struct span line)
     struct span root = span_take_field(&line, ';');
     if (!root.length || !line.length)
         return FOLDED_GUARDED;
-    bool is_sentence = is_blank(line.text[0]) || (has_comment_mark(root) && folded_is_prose(root));
-    return is_sentence || has_date_or_time(root) ? FOLDED_DOUBTFUL : FOLDED_FRAMES;
+    if (is_blank(line.text[0]) || (has_comment_mark(root) && folded_is_prose(root)))
+        return FOLDED_DOUBTFUL;
+    if (!has_date_or_time(root))
+        return FOLDED_FRAMES;
+    return has_name_of_code(line) ? FOLDED_DATED : FOLDED_DOUBTFUL;
 }
 
 bool folded_is_comment(struct span line)

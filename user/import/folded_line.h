@@ -28,6 +28,7 @@ enum folded_shape {
     FOLDED_DOUBTFUL, /* it ends in a number, as many a log's line does */
     FOLDED_PHRASE,   /* one frame, with spaces, such as a thread's name */
     FOLDED_WORD,     /* one frame that could be a function's name */
+    FOLDED_DATED,    /* frames, the first with a date or a time, as a log's first field has */
     FOLDED_GUARDED,
     FOLDED_FRAMES,
 };
