@@ -69,6 +69,16 @@ def test_the_agent_tells_reused_code_apart_within_and_across_windows(interval, s
     assert_thirds(agent.query())
 
 
+def test_the_agent_keeps_up_with_code_that_is_soon_replaced(start_jit, tmp_path):
+    """Looks that are 50 ms apart would find at most half of these 80 pieces."""
+    process, _, _ = start_jit("churning", 25)
+    with Agent(tmp_path / "store", "-e", "cpu", "-F", 499, "-p", process.pid, interval="1m") as agent:
+        process.wait(input="\n")
+        assert agent.wait() == 0
+    stacks = agent.query()
+    assert sum(stacks.share(f"generated_{index}") > 0 for index in range(80)) >= 64, stacks
+
+
 def test_two_containers_whose_maps_appear_as_they_end():
     """Both are PID 1, not root, and have a /tmp that is gone when they exit."""
     program = build_native("jit.c")

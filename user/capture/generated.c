@@ -6,14 +6,17 @@
 #include "symbolize/perf_map.h"
 #include "symbolize/perf_map_names.h"
 
-/* The pause between looks at the maps. Samples of new code can get the old name for this long. */
+/* The pause between looks at the maps. Samples of new code can get the old name for this long, so the longer
+ * one holds only while no living process has been seen to replace its code. */
 #define PAUSE_NS (10 * NS_PER_MS)
 #define CONTINUOUS_PAUSE_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS NS_PER_S
+/* Cheap looks save up for this long, so that the look that finds a change does not put off the next. */
+#define SAVING_NS NS_PER_S
 
 enum {
     MAX_ADVISED_PROCESSES = 3,
-    /* With many maps or busy ones, the pause is this many times the CPU time that a look has taken. */
+    /* With many maps or busy ones, the pauses come to this many times the CPU time of the looks. */
     PAUSE_PER_COST = 20,
     CONTINUOUS_PAUSE_PER_COST = 100,
 };
@@ -25,6 +28,7 @@ struct owner {
     const char *advice;
     bool gone;
     bool wanted;
+    bool reuses_addresses;
 };
 
 struct generated {
@@ -35,6 +39,7 @@ struct generated {
     unsigned advice_left;
     bool continuous;
     int64_t next_look_ns;
+    int64_t paid_off_ns; /* when the pauses will have made up for the cost of the looks so far */
 };
 
 static void destroy_owner(void *data)
@@ -118,18 +123,29 @@ int64_t generated_next_look_ns(const struct generated *generated)
     return g_hash_table_size(generated->by_process) ? generated->next_look_ns : INT64_MAX;
 }
 
+static void plan_next_look(struct generated *generated, int64_t cost_ns, bool expects_reuse)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t owed_ns = cost_ns * (generated->continuous ? CONTINUOUS_PAUSE_PER_COST : PAUSE_PER_COST);
+    int64_t pause_ns = generated->continuous && !expects_reuse ? CONTINUOUS_PAUSE_NS : PAUSE_NS;
+    generated->paid_off_ns =
+        MIN(MAX(generated->paid_off_ns, now_ns - SAVING_NS) + owed_ns, now_ns + LONGEST_PAUSE_NS);
+    generated->next_look_ns = MAX(now_ns + pause_ns, generated->paid_off_ns);
+}
+
 bool generated_look(struct generated *generated)
 {
     int64_t start_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool found_reuse = false;
+    bool found_reuse = false, expects_reuse = false;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, generated->by_process);
-    for (void *owner; g_hash_table_iter_next(&iterator, NULL, &owner);)
-        found_reuse |= perf_map_look(((struct owner *)owner)->map);
-    int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
-    int64_t pause_ns = generated->continuous ? MAX(CONTINUOUS_PAUSE_NS, cost_ns * CONTINUOUS_PAUSE_PER_COST)
-                                             : MAX(PAUSE_NS, cost_ns * PAUSE_PER_COST);
-    generated->next_look_ns = clock_monotonic_ns() + MIN(pause_ns, LONGEST_PAUSE_NS);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct owner *owner = value;
+        if (perf_map_look(owner->map))
+            found_reuse = owner->reuses_addresses = true;
+        expects_reuse |= owner->reuses_addresses;
+    }
+    plan_next_look(generated, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns, expects_reuse);
     return found_reuse;
 }
 

@@ -1,6 +1,7 @@
 /* jit WHEN MILLISECONDS: runs three pieces of generated code in turn, and names them in its perf map as each
  * is made (WHEN is "growing"), only at exit ("exit") or not at all ("never"). It starts on a line of input.
  * With "reusing" they all have one address, and with "rewriting" the map also holds only the latest.
+ * With "churning" there are many more at that address.
  */
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include "capture/truth.h"
 
 #define PIECES 3
+#define CHURNED_PIECES 80
 #define PIECE_BYTES 64
 
 /* A function with a frame pointer that counts its argument down. */
@@ -42,8 +44,9 @@ int main(int argc, char **argv)
     char *pieces = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     printf("%lx\n", (unsigned long)pieces);
     wait_for_go();
-    bool rewrites = strcmp(argv[1], "rewriting") == 0, reuses = rewrites || strcmp(argv[1], "reusing") == 0;
-    for (long i = 0; i < PIECES; i++) {
+    bool rewrites = strcmp(argv[1], "rewriting") == 0, churns = strcmp(argv[1], "churning") == 0;
+    bool reuses = rewrites || churns || strcmp(argv[1], "reusing") == 0;
+    for (long i = 0; i < (churns ? CHURNED_PIECES : PIECES); i++) {
         char *piece = memcpy(pieces + (reuses ? 0 : i * PIECE_BYTES), code, sizeof(code));
         __builtin___clear_cache(piece, piece + PIECE_BYTES);
         if (reuses || strcmp(argv[1], "growing") == 0)
