@@ -10,6 +10,9 @@ EPOLL = "epoll_wait;do_epoll_wait_[k];schedule_[k]"
 SELECT = f"sun.nio.ch.SelectorImpl.select_[j];sun.nio.ch.SelectorImpl.lockAndDoSelect_[j];Java_wait;{EPOLL}"
 LATCH = f"WaitLatch;WaitEventSetWait;{EPOLL}"
 CLIENT = f"pq_getbyte;[postgres];secure_read;WaitEventSetWait;{EPOLL}"
+ACCEPT = "accept;inet_csk_accept_[k];schedule_[k]"
+JAVA_ACCEPT = f"sun.nio.ch.ServerSocketChannelImpl.accept_[j];sun.nio.ch.Net.accept_[j];Java_accept;{ACCEPT}"
+PHP_FPM = "__libc_start_main;[libc.so.6];[php-fpm8.2];[php-fpm8.2]"
 GO_PARK = "runtime.mPark;runtime.notesleep;runtime.futex"
 ASYNCIO = ";_PyEval_EvalFrameDefault;".join(f"py::{name}" for name in (
     "run", "Runner.run", "BaseEventLoop.run_until_complete", "BaseEventLoop.run_forever",
@@ -31,8 +34,14 @@ IDLE = [
     "bioProcessBackgroundJobs;pthread_cond_wait@@GLIBC_2.3.2",
     f"node::SpinEventLoop;uv_run;[libuv.so.1.0.0];{EPOLL}",
     f"runtime.schedule;runtime.findRunnable;runtime.stopm;{GO_PARK}",
-    f"py::<module>;{ASYNCIO};py::EpollSelector.select;select_epoll_poll;{EPOLL}",
-    "main;serve;accept4;inet_csk_accept_[k];schedule_[k]",
+    f"py::Server.run;{ASYNCIO};py::EpollSelector.select;select_epoll_poll;{EPOLL}",
+    f"org.apache.tomcat.util.net.NioEndpoint.serverSocketAccept_[j];{JAVA_ACCEPT}",
+    f"org.apache.tomcat.util.net.NioEndpoint$Acceptor.run_[j];{JAVA_ACCEPT}",
+    f"org.eclipse.jetty.server.ServerConnector.accept_[j];{JAVA_ACCEPT}",
+    f"main;fcgi_accept_request;__libc_{ACCEPT}",
+    f"{PHP_FPM};{ACCEPT}",
+    "ap_run_mpm;[mod_mpm_prefork.so];ap_unixd_accept;apr_socket_accept;accept4;schedule_[k]",
+    "start_thread;[libglib-2.0.so.0];[libgio-2.0.so.0];g_main_loop_run;[libglib-2.0.so.0];poll",
     "worker_thread_[k];schedule_[k]",
 ]
 
@@ -45,6 +54,16 @@ HELD_UP = [
     "WorkerThread::run;G1EvacuateRegionsTask::work;Mutex::lock;pthread_cond_wait",
     f"main;{EPOLL}",
     f"main;handle;await_reply;{EPOLL}",
+    f"main;uv_run;uv__io_poll;{EPOLL}",
+    f"start_thread;fetch_prices;uv_run;uv__io_poll;{EPOLL}",
+    "start_thread;await_reply;uv_cond_wait;pthread_cond_wait",
+    "main;g_main_loop_run;g_main_context_poll;poll",
+    "start_thread;fetch_prices;g_main_loop_run;g_main_context_poll;poll",
+    f"py::<module>;{ASYNCIO};py::EpollSelector.select;select_epoll_poll;{EPOLL}",
+    "py::Thread.run;_PyEval_EvalFrameDefault;py::_worker;PyThread_acquire_lock_timed;sem_wait",
+    f"main;fetch_file;{ACCEPT}",
+    f"app.Ftp.dataTransfer_[j];java.net.ServerSocket.accept_[j];{JAVA_ACCEPT}",
+    f"{PHP_FPM};php_execute_script;execute_ex;[php-fpm8.2];{ACCEPT}",
     "main;run_child;sigsuspend",
     "main;accept_order;pthread_cond_wait",
     "main;read;schedule_[k];--;main;accept4",

@@ -15,8 +15,14 @@ with contextlib.suppress(BlockingIOError):
                    script, cwd=tmp_path).stderr.splitlines()
     first_row = lines[1 + next(at for at, line in enumerate(lines) if "SELF%" in line)].split()
     assert (first_row[0], first_row[-1]) == ("100.0%", "accept4")
-    assert "100% of this is threads waiting for work; --hide-idle leaves that out." in lines
+    assert not any("waiting for work" in line for line in lines)
     assert "schedule" in hearth("report", tmp_path / "hearth.pb.gz", "--format", "folded").stdout
+
+
+def test_waits_for_work_are_pointed_out(tmp_path):
+    result = hearth("record", "-e", "offcpu", "--include", "^epoll_p?wait$", "--", "node", "-e",
+                    "setTimeout(() => {}, 1000)", cwd=tmp_path)
+    assert "100% of this is threads waiting for work; --hide-idle leaves that out." in result.stderr
 
 
 def test_javascript_is_not_taken_for_a_java_method(tmp_path):

@@ -53,16 +53,13 @@ const char *const idle_fetchers[] = {
     "g_thread_pool_wait_for_new_*",
     "tokio::runtime::scheduler::multi_thread::park::Parker::park*",
     "tokio::runtime::scheduler::multi_thread::worker::Context::park*",
-    /* Unlike epoll, poll and read, which may wait for a reply, accept waits only for the next client. */
-    "accept",
-    "accept4",
-    "libc_accept",
-    "inet_csk_accept",
-    "unix_accept",
-    "sun.nio.ch.Net.accept",
-    "sun.nio.ch.ServerSocketChannelImpl.accept*",
-    "java.net.PlainSocketImpl.socketAccept",
-    "java.net.ServerSocket.accept",
+    /* Acceptors. The call alone shows nothing: an FTP client accepts the connection that brings its reply. */
+    "org.apache.tomcat.util.net.*Endpoint.serverSocketAccept",
+    "org.apache.tomcat.util.net.DefaultServerSocketFactory.acceptSocket",
+    "sun.management.jmxremote.LocalRMIServerSocketFactory$*.accept",
+    "*AttachListener::dequeue",
+    "socketTransport_accept",
+    "ap_unixd_accept",
     NULL,
 };
 
@@ -76,6 +73,9 @@ const char *const idle_loops[] = {
     "jdk.internal.net.http.HttpClientImpl$SelectorManager.run",
     "org.apache.tomcat.util.net.NioEndpoint$Poller.run",
     "org.apache.tomcat.util.net.NioBlockingSelector$BlockPoller.run",
+    "org.apache.tomcat.util.net.*Acceptor.run;sun.nio.ch.ServerSocketChannelImpl.accept",
+    "org.eclipse.jetty.*ServerConnector.accept",
+    "sun.rmi.transport.tcp.TCPTransport$AcceptLoop.executeAcceptLoop",
     "org.apache.juli.AsyncFileHandler$LoggerThread.run",
     "org.apache.http.impl.nio.reactor.Abstract*IOReactor.execute",
     "org.apache.hc.core5.reactor.SingleCoreIOReactor.doExecute",
@@ -126,6 +126,9 @@ const char *const idle_loops[] = {
     "start_thread;?;ngx_thread_cond_wait",
     "aeMain;?;?;epoll_wait",
     "bioProcessBackgroundJobs;pthread_cond_wait",
+    /* php-fpm, in which a script's own accept lies far deeper. */
+    "fcgi_accept_request;*accept",
+    "libc_start_main*;?;?;[php-fpm*;*accept",
     /* Node, which also runs a loop of its own within a synchronous call such as execSync. */
     "node::SpinEventLoop*;uv_run",
     "node::NodeMainInstance::Run;uv_run",
@@ -133,22 +136,25 @@ const char *const idle_loops[] = {
     "node::*DelayedTaskScheduler*",
     "node::*PlatformWorkerThread",
     "node::inspector::*StartIoThreadMain",
-    "main;uv_run",
-    "start_thread;?;uv_run",
-    "start_thread;?;uv_cond_wait",
-    /* Python, where a perf map names its frames. asyncio.run within a request waits for that request. */
-    "py::<module>;?;?;?;py::BaseEventLoop.run_forever;py::BaseEventLoop._run_once",
-    "py::Thread.run;?;py::BaseEventLoop.run_forever;py::BaseEventLoop._run_once",
+    "start_thread;[libnode.so*;uv_run",
+    "start_thread;[libnode.so*;uv_cond_wait",
+    "start_thread;[node];uv_run",
+    "start_thread;[node];uv_cond_wait",
+    /* libuv's pool. */
+    "start_thread;[libuv.so*;uv_cond_wait",
+    "start_thread;worker;uv_cond_wait",
+    /* Python, where a perf map names its frames. A client runs the same loop, so a server must own it. */
+    "py::run_app;?;py::BaseEventLoop.run_forever;py::BaseEventLoop._run_once",
     "py::Server.run;?;?;?;py::BaseEventLoop.run_forever;py::BaseEventLoop._run_once",
     "py::BaseServer.serve_forever",
-    "py::Thread.run;py::_worker",
     /* Libraries. A barrier or a join within a task is no part of these. */
     "gomp_thread_start;?;gomp_barrier_wait_end",
     "rayon_core::registry::ThreadBuilder::run;?;?;?;?;rayon_core::sleep::Sleep::*",
-    "main;g_main_loop_run;?;?;?;poll",
     "g_application_run;?;?;?;?;poll",
-    "start_thread;?;?;g_main_loop_run;?;?;?;poll",
-    "start_thread;?;?;g_main_context_iteration;?;?;?;poll",
+    "gdbus_shared_thread_func;g_main_loop_run;?;?;?;poll",
+    "start_thread;?;[libgio-*;g_main_loop_run;?;?;?;poll",
+    "glib_worker_main;g_main_context_iteration;?;?;?;poll",
+    "start_thread;?;[libglib-*;g_main_context_iteration;?;?;?;poll",
     "background_thread_entry;?;?;?;pthread_cond_*",
     "start_thread;[libjemalloc.so*;?;pthread_cond_*",
     /* The kernel's workers. */
@@ -176,6 +182,7 @@ const char *const idle_mechanisms[] = {
     "java.net.*",
     "java.lang.ref.*ReferenceQueue.await",
     "org.eclipse.jetty.util.BlockingArrayQueue.*",
+    "org.apache.tomcat.jni.Socket.accept",
     "io.netty.channel.nio.SelectedSelectionKeySetSelector.select",
     "py::*Selector.select",
     /* HotSpot. */
