@@ -163,6 +163,9 @@ struct user_registers {
     __u64 pc;
     __u64 thread_pointer;
     __u64 in_system_call;
+    /* The stack that the thread began on, wherever it runs now. */
+    __u64 own_stack_start;
+    __u64 own_stack_end;
 };
 
 /* A stack of more than RAW_STACK_MAX_BYTES is sent as this much of its inner end and the rest of its outer

@@ -6,6 +6,17 @@
 #include "bpf/unwind/in_kernel.h"
 #include "bpf/unwind/native.h"
 
+/* A thread's stack ends at its thread pointer, and a program's first where the kernel began it. A child of
+ * fork keeps that of the thread that forked. */
+static __always_inline void find_own_stack(struct scratch *scratch, struct task_struct *task)
+{
+    struct user_registers *registers = &scratch->walk.registers;
+    bool is_first =
+        !(task->flags & PF_FORKNOEXEC) || registers->general[REGISTER_SP] > registers->thread_pointer;
+    registers->own_stack_end = is_first ? scratch->stack_limit : registers->thread_pointer;
+    registers->own_stack_start = find_mapping_start(&scratch->walk, registers->own_stack_end);
+}
+
 /* False for a task with no user stack: a kernel thread, one that has given up its memory on the way out, and
  * one between the two programs of an exec. */
 static __always_inline bool prepare_walk(struct scratch *scratch, struct task_struct *task)
@@ -17,6 +28,7 @@ static __always_inline bool prepare_walk(struct scratch *scratch, struct task_st
     scratch->walk.pid = scratch->tally.key.thread.pid;
     scratch->stack_limit = BPF_CORE_READ(mm, start_stack);
     copy_registers(&scratch->walk.registers, task);
+    find_own_stack(scratch, task);
     return scratch->walk.registers.pc != 0;
 }
 

@@ -29,11 +29,26 @@ WALK_INLINE __u64 arch_code_address(__u64 return_address)
     return return_address & ((1ULL << 48) - 1);
 }
 
-/* Whether the later of these two instructions is bl, or blr with or without authentication. */
+/* Whether the later of these two instructions is bl, blr with or without authentication, or a brk that may
+ * hide either. */
 WALK_INLINE bool arch_ends_in_call(__u64 code)
 {
     __u32 last = code >> 32;
-    return (last & 0xfc000000) == 0x94000000 || (last & 0xfefff000) == 0xd63f0000;
+    return (last & 0xfc000000) == 0x94000000 || (last & 0xfefff000) == 0xd63f0000 ||
+           (last & 0xffe0001f) == 0xd4200000;
+}
+
+/* bti, or the nop that stands in for it. */
+WALK_INLINE bool arch_is_landing_pad(__u32 code)
+{
+    return (code & 0xffffff3f) == 0xd503241f || code == 0xd503201f;
+}
+
+/* glibc's is `mov x0, x19` and a cbz or cbnz of x0, and Boost's `mov x0, #0; bl`. */
+WALK_INLINE bool arch_begins_coroutine_exit(__u64 code)
+{
+    return (code & 0xfe00001fffffffff) == 0xb4000000aa1303e0 ||
+           (code & 0xfc000000ffffffff) == 0x94000000d2800000;
 }
 
 /* Go's code never takes the goroutine out of its register here. */

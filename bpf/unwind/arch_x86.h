@@ -27,10 +27,13 @@ WALK_INLINE __u64 arch_code_address(__u64 return_address)
     return return_address;
 }
 
+/* What a debugger or a uprobe writes over an instruction's first byte. */
+#define BREAKPOINT 0xcc
+
 /* Of `ff /2`, a call through a register or memory, at the low end of `code`; 0 for anything else. */
 WALK_INLINE __u64 indirect_call_length(__u64 code)
 {
-    if ((code & 0x38ff) != 0x10ff)
+    if ((code & 0x38ff) != 0x10ff && (code & 0x38ff) != (0x1000 | BREAKPOINT))
         return 0;
     __u64 mode = code >> 14 & 3;
     bool has_index = mode != 3 && (code >> 8 & 7) == 4;
@@ -44,7 +47,21 @@ WALK_INLINE bool arch_ends_in_call(__u64 code)
     for (__u64 length = 2; length < 8; length++)
         if (indirect_call_length(code >> (64 - 8 * length)) == length)
             return true;
-    return (code >> 24 & 0xff) == 0xe8;
+    /* Linkers pad with breakpoints too, but a call that reaches less than 16 MiB ends in 00 or ff. */
+    __u8 opcode = code >> 24, last = code >> 56;
+    return opcode == 0xe8 || (opcode == BREAKPOINT && (last == 0 || last == 0xff));
+}
+
+/* endbr64 */
+WALK_INLINE bool arch_is_landing_pad(__u32 code)
+{
+    return code == 0xfa1e0ff3;
+}
+
+/* glibc's is `mov %rbx, %rsp; mov (%rsp), %rdi`, and Boost's `xor %rdi, %rdi; call`. */
+WALK_INLINE bool arch_begins_coroutine_exit(__u64 code)
+{
+    return code << 8 == 0x243c8b48dc894800 || (__u32)code == 0xe8ff3148;
 }
 
 /* Where Go keeps the running goroutine besides its register, in a program with no other thread-local data. */

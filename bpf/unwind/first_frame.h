@@ -1,12 +1,18 @@
 /* Tells the first frame of a stack that a program made itself, as for a coroutine. No table marks it. But no
  * call entered its function, so the slot for the return address holds whatever the stack's maker put there:
- * the address of code that ends the coroutine, or no address at all. A walk that has lost its way finds such
- * words too, so the slot must have been reached exactly. */
+ * the address of code that ends the coroutine, or no address at all. A walk that has lost its way finds odd
+ * words too, so each of the two needs evidence that such a walk lacks. */
 #pragma once
 
 #include "bpf/unwind/frame.h"
 
 #define WORDS_SEARCHED_FOR_CALLERS 64
+
+/* A stack is made of whole pages. Its maker may keep a little at the top, and malloc shifts it by a header.
+ */
+#define STACK_PAGE_BYTES 4096
+#define MOST_BYTES_KEPT_AT_TOP 256
+#define MALLOC_HEADER_BYTES 16
 
 enum code_before {
     CODE_UNREADABLE,
@@ -19,6 +25,17 @@ WALK_FUNCTION int read_code_before(struct walk *walk, __u64 address)
     if (!walk || !walk_read(walk, address - 8, &walk->code_before, sizeof(walk->code_before)))
         return CODE_UNREADABLE;
     return arch_ends_in_call(walk->code_before) ? CODE_IS_CALL : CODE_IS_NO_CALL;
+}
+
+/* Whether the code is what makecontext or Boost.Context has a coroutine return to. */
+WALK_FUNCTION int is_coroutine_exit(struct walk *walk, __u64 address)
+{
+    if (!walk || read_code_before(walk, address + 8) == CODE_UNREADABLE)
+        return 0;
+    if (arch_is_landing_pad((__u32)walk->code_before) &&
+        read_code_before(walk, address + 12) == CODE_UNREADABLE)
+        return 0;
+    return arch_begins_coroutine_exit(walk->code_before);
 }
 
 /* Whether the frame just left, which ends at `cfa`, was itself known exactly and is aligned as a function may
@@ -48,7 +65,8 @@ WALK_INLINE bool stop_if_planted(struct walk *walk, const struct unwind_rule *ru
     enum code_before before = read_code_before(walk, walk->pc);
     if (before == CODE_IS_CALL) {
         walk->cached_calls[slot] |= is_cached;
-    } else if (before == CODE_IS_NO_CALL && was_left_exactly(walk, walk->sp)) {
+    } else if (before == CODE_IS_NO_CALL && was_left_exactly(walk, walk->sp) &&
+               is_coroutine_exit(walk, walk->pc)) {
         walk_push(walk, word + 1);
         walk_stop(walk, WALK_WHOLE);
     } else if (before == CODE_IS_NO_CALL) {
@@ -73,11 +91,18 @@ WALK_FUNCTION int is_in_recent_region(struct walk *walk, __u64 address)
     return 0;
 }
 
+WALK_INLINE bool may_top_a_made_stack(const struct walk *walk, __u64 cfa)
+{
+    bool is_on_own_stack = cfa >= walk->registers.own_stack_start && cfa <= walk->registers.own_stack_end;
+    return !is_on_own_stack &&
+           (cfa + MOST_BYTES_KEPT_AT_TOP) % STACK_PAGE_BYTES <= MOST_BYTES_KEPT_AT_TOP + MALLOC_HEADER_BYTES;
+}
+
 /* For a frame whose `slot` holds no address. One that was overwritten differs from one that was never called
- * in that its callers' frames still lie above it. */
+ * in where it lies, and in that its callers' frames are still above it. */
 WALK_FUNCTION int was_never_called(struct walk *walk, __u64 cfa, __u64 slot)
 {
-    if (!walk || !was_left_exactly(walk, cfa))
+    if (!walk || !was_left_exactly(walk, cfa) || !may_top_a_made_stack(walk, cfa))
         return 0;
     walk_stack_word(walk, slot);
     if (slot - walk->window_start >= WALK_WINDOW_BYTES)

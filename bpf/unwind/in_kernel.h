@@ -308,6 +308,13 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
     return 1;
 }
 
+/* The start of the mapping that holds the address, or 0. */
+WALK_FUNCTION __u64 find_mapping_start(struct walk *walk, __u64 address)
+{
+    const struct vm_area_struct *mapping = walk ? mapping_at(walk, address) : NULL;
+    return mapping ? BPF_CORE_READ(mapping, vm_start) : 0;
+}
+
 /* The end of the mapping that holds the address, or 0. */
 WALK_FUNCTION __u64 find_mapping_end(struct walk *walk, __u64 address)
 {

@@ -5,14 +5,16 @@ import re
 import pytest
 
 from harness import GUEST, record
-from harness.native import ANY, RATE, assert_share, build_native, starting, user_calls
+from harness.environment import ARCH
+from harness.native import ANY, RATE, START, assert_share, build_native, starting, user_calls
 
 MILLISECONDS = 1000 if GUEST else 200
 TRAMPOLINE = re.compile(r"^__start_?context$|^\[libc\.so|^\[own_stacks\]$")
+x86_only = pytest.mark.skipif(ARCH != "x86_64", reason="the workload is x86-64 assembly")
 
 
-def burning(mode, *flags):
-    program = build_native("own_stacks.c", *flags)
+def burning(mode, source="own_stacks.c"):
+    program = build_native(source)
     return user_calls(record("-F", RATE, "--", program, mode, MILLISECONDS)).under("burn")
 
 
@@ -41,6 +43,34 @@ def test_a_first_frame_with_no_return_address(mode):
 def test_an_overwritten_return_address_is_no_first_frame():
     busy = burning("overwritten")
     assert_share(starting(busy, "[incomplete]", "overwritten", "burn"), busy, share=1)
+
+
+@pytest.mark.parametrize("place", ["in-main", "in-thread", "after-fork", "in-coroutine"])
+def test_a_zeroed_return_address_under_a_large_frame_is_no_first_frame(place):
+    busy = burning(f"zeroed-{place}", "false_starts.c")
+    assert_share(starting(busy, "[incomplete]", "zeroed", "burn"), busy, share=1)
+
+
+@x86_only
+@pytest.mark.parametrize("function", ["stray_pointer", "replaced"])
+def test_a_pointer_to_other_code_is_no_first_frame(function):
+    busy = burning(function, "false_starts.c")
+    assert_share(starting(busy, "[incomplete]", function, "burn"), busy, share=1)
+
+
+@x86_only
+def test_a_handler_with_a_restorer_of_its_own_is_no_coroutine():
+    busy = burning("signalled", "false_starts.c")
+    assert_share(starting(busy, *START, "signalled").under("handler"), busy, share=1)
+
+
+@x86_only
+def test_a_breakpoint_on_a_call_hides_no_caller():
+    commands = ["break *direct_call", "break *indirect_call", "run", "continue", "continue"]
+    gdb = ["gdb", "-nx", "-batch", *(f"-ex={command}" for command in commands), "--args"]
+    recording = record("-F", RATE, "--", *gdb, build_native("false_starts.c"), "probed", MILLISECONDS)
+    busy = user_calls(recording).under("burn")
+    assert_share(starting(busy, *START, "probed", "burn"), busy, share=1)
 
 
 def test_a_child_of_clone():

@@ -98,14 +98,21 @@ static bool fill_clone_tail(struct row_list *rows, const struct gap *gap)
     return true;
 }
 
+static const struct {
+    uint16_t machine;
+    const char *code;
+    size_t length;
+} SIGNAL_RETURNS[] = {
+    {EM_X86_64, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9}, /* mov $15, %rax; syscall */
+    {EM_X86_64, "\xb8\x0f\x00\x00\x00\x0f\x05", 7},         /* mov $15, %eax; syscall */
+    {EM_AARCH64, "\x68\x11\x80\xd2\x01\x00\x00\xd4", 8},    /* mov x8, #139; svc #0 */
+};
+
 /* The trampoline from a signal handler is the system call rt_sigreturn. Its rule begins early, for the sake
  * of the look-up at the return address less one, and a thread within that call is just past its end. */
-static void add_signal_trampolines(struct row_list *rows, uint64_t address, const uint8_t *code, size_t size)
+static void add_signal_trampolines(struct row_list *rows, uint64_t address, const uint8_t *code, size_t size,
+                                   const char *trampoline, size_t length)
 {
-    bool is_x86 = rows->image->machine == EM_X86_64;
-    const char *trampoline =
-        is_x86 ? "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05" : "\x68\x11\x80\xd2\x01\x00\x00\xd4";
-    size_t length = is_x86 ? 9 : 8;
     for (const uint8_t *at = code; (at = memmem(at, size - (size_t)(at - code), trampoline, length));
          at += length) {
         uint64_t start = address + (uint64_t)(at - code);
@@ -135,7 +142,10 @@ static void follow_gap(struct filler *filler, const struct gap *gap)
     g_autofree uint8_t *code = g_malloc(size);
     if (size == 0 || !elf_image_read_address(filler->rows.image, gap->start, code, size))
         return;
-    add_signal_trampolines(&filler->trampolines, gap->start, code, size);
+    for (size_t i = 0; i < G_N_ELEMENTS(SIGNAL_RETURNS); i++)
+        if (SIGNAL_RETURNS[i].machine == filler->rows.image->machine)
+            add_signal_trampolines(&filler->trampolines, gap->start, code, size, SIGNAL_RETURNS[i].code,
+                                   SIGNAL_RETURNS[i].length);
     if (!is_left_to_frame_pointers(filler->rows.image->machine, code, size))
         code_flow_add_rows(&filler->rows, gap->start, reader_over(code, size));
 }
