@@ -6,21 +6,29 @@ import re
 import pytest
 
 from harness import Recorder, assert_near, bench, run, tolerance, wait_until
+from harness.agents import Agent
 from harness.truth import RATE_HZ, known, spinner
 
 # The verifier gives up at a million. A program near that passes on one kernel and fails on the next.
 MOST_VERIFIED_INSTRUCTIONS = 250_000
+# All programs together, which is what the time to start follows. A copy of the walker in each would pass it.
+MOST_VERIFIED_IN_ALL = 1_500_000
 pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
 @pytest.mark.guest
-def test_every_program_is_far_from_the_verifiers_limit(spawn):
-    with Recorder("-e", "all,tracepoint:sched:sched_process_exec,uprobe:libc.so.6:getpid", "-p",
-                  spawn("cat").pid) as recording:
-        programs = bench.bpf_objects(recording.pid, "prog").values()
+def test_every_program_is_far_from_the_verifiers_limit(spawn, tmp_path):
+    """The agent loads every runtime's walker, and probes need a hook that nothing else does."""
+    tracepoints = [f"tracepoint:syscalls:sys_enter_{call}"
+                   for call in ("sync", "chroot", "acct", "swapon", "reboot", "mount", "setns", "fsync")]
+    events = ",".join(["all", *tracepoints, "uprobe:libc.so.6:getpid"])
+    with Agent(tmp_path / "store", "-e", events, "-p", spawn("cat").pid, listen=False) as agent:
+        programs = bench.bpf_objects(agent.pid, "prog").values()
     counts = sorted(int(program["verified_insns"]) for program in programs)
-    assert len(counts) > 8
+    print(f"{len(counts)} programs, {sum(counts):,} verified instructions, the largest {counts[-1]:,}")
+    assert len(counts) > 8 and "walker" not in agent.stderr
     assert counts[-1] < MOST_VERIFIED_INSTRUCTIONS, counts
+    assert sum(counts) < MOST_VERIFIED_IN_ALL, counts
 
 
 @pytest.mark.guest_only
