@@ -14,7 +14,7 @@ PACKAGES := glib-2.0 libbpf libelf libdw libxxhash zlib libdeflate libzstd liblz
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm -pthread
 
-SOURCES := $(sort $(wildcard user/*/*.c user/*/*/*.c))
+SOURCES := $(sort $(shell find user -name '*.c'))
 # C files that the build writes under $(BUILD)/gen, and the headers that must exist before any compiling.
 GENERATED_SOURCES :=
 GENERATED_HEADERS :=
@@ -22,7 +22,7 @@ GENERATED_HEADERS :=
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-include $(wildcard bpf/build.mk user/*/build.mk)
+include bpf/build.mk $(sort $(shell find user -name build.mk))
 
 COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DHEARTH_VERSION='"$(VERSION)"' -I. -Iuser -isystem $(BUILD)/gen \
 	$(PACKAGE_CFLAGS) $(CPPFLAGS) $(WARNINGS)

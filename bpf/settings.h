@@ -1,7 +1,7 @@
 /* The variables that the loader shares with all programs. */
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/kernel/types.h"
 #include "include/capture_types.h"
 
 const volatile struct settings settings;

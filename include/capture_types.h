@@ -116,7 +116,7 @@ enum record_kind {
     RECORD_WAKER,        /* struct waker */
     RECORD_PEER,         /* struct peer */
     RECORD_CGROUPS,      /* see CGROUP_PATHS_MAX_BYTES */
-    RECORD_THREAD_NAME,  /* see include/jvm_name_place.h */
+    RECORD_THREAD_NAME,  /* see include/runtime/hotspot/name_place.h */
     RECORD_NAME_WANTED,  /* nothing: the programs cannot read the name of this JVM's thread */
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */

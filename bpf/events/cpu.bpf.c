@@ -1,5 +1,5 @@
 /* cpu, from a timer on each CPU, and the hardware counters. */
-#include "bpf/events/recorder.h"
+#include "bpf/record/recorder.h"
 
 /* CO-RE finds the field, behind the registers of whichever architecture. */
 struct bpf_perf_event_data {

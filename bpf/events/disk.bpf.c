@@ -1,6 +1,6 @@
 /* disk: a block I/O is counted where it is submitted, and its time is added when it completes. */
-#include "bpf/events/recorder.h"
-#include "bpf/events/thread.h"
+#include "bpf/record/recorder.h"
+#include "bpf/record/thread.h"
 
 #define REQ_OP_MASK 0xff
 #define REQ_OP_READ 0

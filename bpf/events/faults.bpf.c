@@ -4,8 +4,8 @@
  * Each counter is a shared total plus a part kept apart, by each CPU or (in Linux 6.1) by each thread, that
  * now and then spills into the total. A fault is credited with the change of its own part, and with the
  * change of the total when it was the one to spill. */
-#include "bpf/events/recorder.h"
-#include "bpf/events/thread.h"
+#include "bpf/record/recorder.h"
+#include "bpf/record/thread.h"
 #include "bpf/unwind/in_kernel.h"
 
 /* File, anonymous, swapped-out and shared-memory pages. */

@@ -1,5 +1,5 @@
 /* tracepoint: and uprobe: events, which count hits. */
-#include "bpf/events/recorder.h"
+#include "bpf/record/recorder.h"
 
 static __always_inline int count_tracepoint(void *ctx, __u32 slot)
 {

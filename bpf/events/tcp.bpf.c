@@ -4,8 +4,8 @@
  */
 #include <bpf/bpf_endian.h>
 
-#include "bpf/events/recorder.h"
-#include "bpf/events/thread.h"
+#include "bpf/record/recorder.h"
+#include "bpf/record/thread.h"
 
 #define AF_INET 2
 #define AF_INET6 10

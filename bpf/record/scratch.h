@@ -1,10 +1,10 @@
 /* The room in which an event's program puts a sample together, and the records that it sends from there. */
 #pragma once
 
-#include "bpf/events/cgroups.h"
-#include "bpf/events/counts.h"
-#include "bpf/events/go_windows.h"
-#include "bpf/events/target.h"
+#include "bpf/record/cgroups.h"
+#include "bpf/record/counts.h"
+#include "bpf/record/target.h"
+#include "bpf/runtime/go/windows.h"
 #include "bpf/unwind/state.h"
 
 /* Programs interrupt and preempt one another, so each CPU has several. */

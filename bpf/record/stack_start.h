@@ -1,7 +1,7 @@
 /* Where a walk of a task's user stack begins, and how far the stack can reach. */
 #pragma once
 
-#include "bpf/events/registers.h"
+#include "bpf/kernel/registers.h"
 #include "bpf/record/scratch.h"
 #include "bpf/unwind/in_kernel.h"
 #include "bpf/unwind/native.h"

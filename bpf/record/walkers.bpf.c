@@ -1,10 +1,10 @@
 /* The programs that walk the current thread's user stack, and leave its ID in the caller's scratch. There is
  * one for each walker and hook. The native one is called first, and passes a runtime's process on to that
  * runtime's. */
-#include "bpf/events/recorder.h"
-#include "bpf/events/thread_names.h"
 #include "bpf/record/raw_stacks.h"
+#include "bpf/record/recorder.h"
 #include "bpf/runtime/dispatch.h"
+#include "bpf/runtime/hotspot/thread_names.h"
 
 static __always_inline struct scratch *find_callers_scratch(void *ctx)
 {

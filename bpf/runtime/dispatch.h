@@ -2,7 +2,7 @@
  * to their runtime's step, which runs beside it and not under it: BPF's calls nest only 8 deep. */
 #pragma once
 
-#include "bpf/unwind/hotspot.h"
+#include "bpf/runtime/hotspot/step.h"
 #include "bpf/unwind/walk.h"
 
 /* Defines walk_step_with_NAME, which is like walk_step. It also returns nonzero at another runtime's frame.

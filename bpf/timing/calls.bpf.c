@@ -1,7 +1,7 @@
 /* Times native calls. Each thread, or in Go each goroutine, has a stack of open calls. An exit is matched to
  * its entry by how deep the real stack is, so it need not say which function it leaves: that is what makes
  * tail calls, exceptions and longjmp come out right. */
-#include "bpf/kernel_types.h"
+#include "bpf/kernel/types.h"
 #include "include/call_timing.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

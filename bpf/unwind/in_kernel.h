@@ -2,9 +2,9 @@
  * the sample, so there is no copy of an address space that could be out of date. */
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/kernel/inode_types.h"
+#include "bpf/kernel/types.h"
 #include "bpf/settings.h"
-#include "bpf/unwind/inode_types.h"
 #include "bpf/unwind/state.h"
 
 /* How many mappings may lie between moved code and the rest of its file. */

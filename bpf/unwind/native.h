@@ -1,8 +1,8 @@
 /* Leaves a native frame, by its file's table or by the frame pointer. */
 #pragma once
 
+#include "bpf/runtime/go/step.h"
 #include "bpf/unwind/first_frame.h"
-#include "bpf/unwind/go.h"
 
 /* No frame is this large, so a frame pointer further away than this is some other value. */
 #define LARGEST_FRAME_BYTES (8 << 20)

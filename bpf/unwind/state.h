@@ -8,10 +8,10 @@
 
 #include <stdbool.h>
 
-#include "bpf/unwind/hotspot_state.h"
+#include "bpf/runtime/hotspot/state.h"
 #include "include/capture_types.h"
-#include "include/jvm_layout.h"
-#include "include/walkers.h"
+#include "include/runtime/hotspot/layout.h"
+#include "include/runtime/walkers.h"
 
 #ifdef __bpf__
 #define WALK_IS_IN_KERNEL true

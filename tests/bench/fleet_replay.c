@@ -10,8 +10,8 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "agent/push/sink.h"
 #include "base/clock.h"
+#include "push/sink.h"
 
 enum {
     SERVICES = 50,

@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "export/pprof.h"
 #include "import/import.h"
-#include "profile/copier.h"
+#include "profile/model/copier.h"
 #include "store/store.h"
 
 enum {

@@ -11,7 +11,7 @@ FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 $(eval $(call flavour,fuzzing,$$(FUZZ_CC) $$(SANITIZERS) -gline-tables-only -fsanitize=fuzzer-no-link))
 
 # Compiling takes longer than fuzzing, so these folders are left out unless a target includes one of them.
-FUZZ_OUTER := capture agent support cli
+FUZZ_OUTER := capture push agent support cli
 FUZZ_SKIPPED := $(if $(shell grep -l $(FUZZ_OUTER:%=-e 'include "%/') tests/fuzz/*.[ch]),,$(FUZZ_OUTER:%=user/%/%))
 $(BUILD)/fuzzing/libfuzzed.a: $(call objects,fuzzing,$(filter-out $(FUZZ_SKIPPED),$(LIBRARY_SOURCES)))
 	@rm -f $@

@@ -4,7 +4,7 @@
 #include "export/methods.h"
 #include "fuzz.h"
 #include "import/format.h"
-#include "profile/merge.h"
+#include "profile/model/merge.h"
 
 static inline int fuzz_format(const struct import_format *format, const uint8_t *data, size_t size)
 {

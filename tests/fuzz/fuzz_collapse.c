@@ -1,6 +1,6 @@
 #include "fuzz.h"
-#include "import/collapse.h"
-#include "import/perf_data.h"
+#include "import/collapse/collapse.h"
+#include "import/perf/data.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "object/elf_search.h"
-#include "object/unwind_table.h"
+#include "object/elf/search.h"
+#include "object/unwind/unwind_table.h"
 #include "symbolize/native.h"
 
 #define MAX_NAMED_ROWS 64

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "symbolize/perf_map_lines.h"
-#include "symbolize/perf_map_names.h"
+#include "runtime/perf_map/lines.h"
+#include "runtime/perf_map/names.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -15,9 +15,9 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#include "bpf/unwind/hotspot.h"
+#include "bpf/runtime/hotspot/step.h"
 #include "process/procfs.h"
-#include "symbolize/jvm.h"
+#include "runtime/hotspot/frames.h"
 #include "symbolize/native.h"
 #include "tests/unit/find_rule.h"
 

@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "agent/ceiling.h"
-#include "agent/routes.h"
+#include "agent/routes/routes.h"
 #include "agent/slice.h"
 #include "agent/writer.h"
 #include "base/clock.h"

@@ -2,7 +2,7 @@
  * governor decides. For the recording thread. */
 #pragma once
 
-#include "agent/metrics.h"
+#include "agent/routes/metrics.h"
 
 #include "capture/capture.h"
 

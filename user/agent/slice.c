@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "profile/copier.h"
+#include "profile/model/copier.h"
 
 #define NOT_CHOSEN UINT32_MAX
 /* The two clocks are slewed alike, so they part only by a step or a suspend. */

@@ -1,7 +1,7 @@
 /* A slice is what capture counted between two cuts. Windows and live profiles are sums of slices. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* Adds the samples and losses of `event`, or with NULL of all but the `skipped` events, to a profile that has
  * no window yet. Each of the "KEY=VALUE" `labels` is set on every sample. */

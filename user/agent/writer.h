@@ -2,7 +2,7 @@
  * that cannot be written wait in bounded memory, and are tried again as each new one comes. */
 #pragma once
 
-#include "agent/metrics.h"
+#include "agent/routes/metrics.h"
 #include "store/store.h"
 
 struct writer;

@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "capture/collector.h"
-#include "capture/skeleton.h"
-#include "capture/wait_states.h"
+#include "capture/events/wait_states.h"
+#include "capture/load/skeleton.h"
 
 enum {
     MAX_FREQUENCY_HZ = 20000

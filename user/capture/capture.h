@@ -8,8 +8,8 @@
 
 #include <sys/types.h>
 
-#include "capture/machine.h"
-#include "profile/profile.h"
+#include "capture/load/machine.h"
+#include "profile/model/profile.h"
 
 enum capture_scope {
     CAPTURE_MACHINE,

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
-#include "capture/assembler.h"
-#include "capture/losses.h"
-#include "capture/process_service.h"
-#include "capture/skeleton.h"
-#include "capture/warm_up.h"
+#include "capture/assemble/assembler.h"
+#include "capture/assemble/process_service.h"
+#include "capture/drain/losses.h"
+#include "capture/load/skeleton.h"
+#include "capture/tables/warm_up.h"
 #include "process/members.h"
 
 /* Tallies that come through the ring wait for a drain, so that the stacks they refer to have arrived. */

@@ -1,8 +1,8 @@
 /* Turns all that the kernel sends into profiles, window by window. For one thread at a time. */
 #pragma once
 
-#include "capture/cpus.h"
-#include "capture/cutter.h"
+#include "capture/drain/cutter.h"
+#include "capture/load/cpus.h"
 
 struct collector;
 

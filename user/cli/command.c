@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "profile/event.h"
+#include "profile/model/event.h"
 
 #define HELP_COLUMNS 78
 

@@ -6,7 +6,7 @@
 #include "export/methods.h"
 #include "export/pprof.h"
 #include "export/writers.h"
-#include "profile/selection.h"
+#include "profile/views/selection.h"
 
 static bool write_pprof(const struct export_request *request, FILE *out, G_GNUC_UNUSED GError **error)
 {

@@ -1,10 +1,10 @@
-/* Writes a profile in any format, to any stream. For the command line see cli/output.h. */
+/* Writes a profile in any format, to any stream. For the command line see cli/output/output.h. */
 #pragma once
 
 #include <stdio.h>
 
-#include "profile/filter.h"
-#include "profile/view.h"
+#include "profile/views/filter.h"
+#include "profile/views/view.h"
 
 /* How a graph looks. Zero and NULL leave the choice to the event. */
 struct graph_options {
@@ -76,5 +76,6 @@ bool export_write(const struct export_format *format, const struct export_reques
 GBytes *export_to_bytes(const struct export_format *format, const struct export_request *request,
                         GError **error);
 
-/* The view that the request asks for, without its filter. For the call tree pass it to profile/tree.h. */
+/* The view that the request asks for, without its filter. For the call tree pass it to profile/views/tree.h.
+ */
 struct view *export_view(const struct export_request *request, GError **error);

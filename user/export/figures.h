@@ -1,7 +1,7 @@
 /* A view's values as text. Each function that takes a GString appends to it. */
 #pragma once
 
-#include "profile/view.h"
+#include "profile/views/view.h"
 
 /* `value` divided by ten to the power of `decimals`, without needless zeros. */
 void figure_append_decimal(GString *out, int64_t value, unsigned decimals);

@@ -3,8 +3,8 @@
 
 #include "export/figures.h"
 #include "export/writers.h"
-#include "import/folded.h"
-#include "import/folded_line.h"
+#include "import/folded/folded.h"
+#include "import/folded/line.h"
 #include "import/format.h"
 
 /* `plain_size` keeps the name's length plus one, if it has been seen to hold no semicolon; else 0. */

@@ -6,7 +6,7 @@
 #include "base/embed.h"
 #include "export/escape.h"
 #include "export/writers.h"
-#include "profile/selection.h"
+#include "profile/views/selection.h"
 
 EMBED(viewer_style, "user/export/viewer/viewer.css");
 EMBED(viewer_dom, "user/export/viewer/dom.js");

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "profile/call_table.h"
+#include "profile/views/call_table.h"
 
 static const int percentiles[] = {50, 90, 99};
 

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
-/* Needs both events of profile/calls.h, and fails if the profile has no timed calls. Only the first `limit`
- * methods; 0 is all. */
+/* Needs both events of profile/model/calls.h, and fails if the profile has no timed calls. Only the first
+ * `limit` methods; 0 is all. */
 bool export_top_methods(const struct profile *profile, bool json, unsigned limit, FILE *out, GError **error);

@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "base/interner.h"
-#include "base/protobuf.h"
+#include "base/protobuf_writer.h"
 #include "export/otlp_dictionary.h"
 #include "export/pprof.h"
 

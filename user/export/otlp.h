@@ -1,7 +1,7 @@
 /* Writes a profile as an OTLP ExportProfilesServiceRequest, in the schema of opentelemetry-proto 1.11. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* A resource for each process, and in it a profile for each window, event and measure. Labels become
  * attributes, under the names of the semantic conventions where there are such. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/interner.h"
-#include "base/protobuf.h"
+#include "base/protobuf_writer.h"
 
 /* Also their field numbers in ProfilesDictionary. */
 enum table {

@@ -2,7 +2,7 @@
  * asked for; index 0 is its zero value. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 struct otlp_dictionary;
 

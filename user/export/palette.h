@@ -2,7 +2,7 @@
  * viewer is given these tables, and mixes its colours in the same way (viewer/colors.js). */
 #pragma once
 
-#include "profile/view.h"
+#include "profile/views/view.h"
 
 /* 0xRRGGBB. A frame's name picks a point between the two. */
 struct color_range {

@@ -5,9 +5,9 @@
 
 #include "base/gzip.h"
 #include "base/interner.h"
-#include "base/protobuf.h"
-#include "profile/recording.h"
-#include "profile/selection.h"
+#include "base/protobuf_writer.h"
+#include "profile/model/recording.h"
+#include "profile/views/selection.h"
 
 #define PIECE_BYTES (1 << 20)
 /* Samples are sorted so that repeats lie close; higher levels then gain a tenth for thrice the time. */

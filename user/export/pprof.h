@@ -1,9 +1,10 @@
-/* Writes a profile as a recording: gzipped pprof with nothing lost (profile/recording.h, docs/format.md). */
+/* Writes a profile as a recording: gzipped pprof with nothing lost (profile/model/recording.h,
+ * docs/format.md). */
 #pragma once
 
 #include <stdio.h>
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 struct pprof_options {
     /* What `go tool pprof` shows first. NULL, or an event that the profile lacks, means the usual choice. */

@@ -8,7 +8,7 @@
 #include "export/figures.h"
 #include "export/palette.h"
 #include "export/writers.h"
-#include "profile/tree.h"
+#include "profile/views/tree.h"
 
 EMBED(svg_script, "user/export/viewer/svg.js");
 

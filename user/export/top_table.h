@@ -1,7 +1,7 @@
 /* The table of a view's hottest frames, line by line. Each function appends one line, without its end. */
 #pragma once
 
-#include "profile/tally.h"
+#include "profile/views/tally.h"
 
 void top_table_append_summary(GString *line, const struct view *view, const char *count_name);
 void top_table_append_heading(GString *line, const struct view *view, const char *name_heading);

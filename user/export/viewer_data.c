@@ -11,9 +11,9 @@
 #include "export/figures.h"
 #include "export/palette.h"
 #include "export/writers.h"
-#include "profile/idle.h"
-#include "profile/quality.h"
-#include "profile/rows.h"
+#include "profile/analysis/idle.h"
+#include "profile/analysis/quality.h"
+#include "profile/views/rows.h"
 
 #define UNUSED UINT32_MAX
 /* In sorted order, stacks and samples lie all over memory, so they are fetched this far ahead. */

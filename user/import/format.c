@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "import/decode.h"
-#include "import/folded.h"
+#include "import/folded/folded.h"
+#include "import/source/decode.h"
 
 static const struct import_format *const formats[] = {
     &bundle_format, &jfr_format,         &perf_data_format,   &pprof_format,  &hprof_format,

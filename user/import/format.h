@@ -1,8 +1,8 @@
 /* What a reader of one file format provides. The table of them is in format.c. */
 #pragma once
 
-#include "import/frame_list.h"
 #include "import/import.h"
+#include "import/samples/frame_list.h"
 
 /* What a format may look at before it reads. */
 enum {

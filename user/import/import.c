@@ -2,8 +2,8 @@
 
 #include "base/notice.h"
 #include "import/format.h"
-#include "import/thread_names.h"
-#include "profile/merge.h"
+#include "import/samples/thread_names.h"
+#include "profile/model/merge.h"
 
 struct import {
     const struct import_options *options;

@@ -2,8 +2,8 @@
  * gzipped. What was skipped or left out is said in notices. Error messages name the input. */
 #pragma once
 
-#include "import/source.h"
-#include "profile/profile.h"
+#include "import/source/source.h"
+#include "profile/model/profile.h"
 
 struct import_options {
     /* What -e asked for, or NULL. Every event is read all the same, but folded text, which does not say

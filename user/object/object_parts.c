@@ -6,9 +6,9 @@
 #include <xxhash.h>
 
 #include "base/notice.h"
-#include "object/debug_file.h"
-#include "object/dwarf_copy.h"
-#include "object/elf_contents.h"
+#include "object/elf/contents.h"
+#include "object/symbols/debug_file.h"
+#include "object/symbols/dwarf_copy.h"
 
 #define DIGEST_BLOCKS 64
 #define DIGEST_BLOCK_BYTES 4096

@@ -4,10 +4,10 @@
 
 #include <sys/stat.h>
 
-#include "object/debug_info.h"
-#include "object/go_table.h"
+#include "object/go/table.h"
 #include "object/object_file.h"
-#include "object/symbol_table.h"
+#include "object/symbols/debug_info.h"
+#include "object/symbols/symbol_table.h"
 
 enum object_part {
     PART_DEBUG_FILE = 1 << 0,

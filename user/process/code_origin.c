@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "object/elf_image.h"
+#include "object/elf/image.h"
 
 #define FEWEST_SAME_BYTES 16
 /* Text relocations and patches made at run time change a few. */

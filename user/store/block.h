@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 struct block_row {
     uint64_t labels; /* IDs in the store's dictionary */

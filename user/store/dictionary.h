@@ -3,7 +3,7 @@
  * followed by its address, line, kind and flags. ID 0 is the empty entry, and is not stored. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 #include "store/database.h"
 #include "store/id_map.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "profile/filter.h"
+#include "profile/views/filter.h"
 #include "store/loader.h"
 #include "store/private.h"
 

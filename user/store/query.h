@@ -2,7 +2,7 @@
  * state of it, so any thread may make one. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* A fact of a query's result, when some of its events were recorded for only a part of the time, as when the
  * agent shed them: "offcpu 40%, runq 40%". */

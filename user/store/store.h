@@ -2,7 +2,7 @@
  * of what is still to be pushed. store/query.h reads it, and docs/store.md describes the format. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 struct store_limits {
     int64_t retention_ns; /* 0 in any of these means no limit */

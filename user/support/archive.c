@@ -10,7 +10,7 @@
 #include "base/notice.h"
 #include "base/rooted.h"
 #include "base/text.h"
-#include "import/bundle.h"
+#include "import/bundle/bundle.h"
 
 enum {
     CHUNK_BYTES = 256 << 10,

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "export/export.h"
-#include "import/bundle.h"
-#include "profile/selection.h"
+#include "import/bundle/bundle.h"
+#include "profile/views/selection.h"
 #include "support/doctor.h"
 
 static bool add_export(struct bundle_archive *archive, const char *name, const char *what, const char *format,

@@ -1,7 +1,7 @@
 /* What a bundle holds of the recording and of the machine. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 #include "support/archive.h"
 
 /* The recording, its page, and each event's graphs and top ten. Fails only without the recording. */

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "capture/capture.h"
-#include "capture/machine.h"
+#include "capture/load/machine.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "jvm/attach.h"
-#include "jvm/jvm.h"
-#include "object/unwind_table.h"
+#include "object/unwind/unwind_table.h"
 #include "process/mapped_code.h"
-#include "symbolize/perf_map_file.h"
+#include "runtime/hotspot/attach/attach.h"
+#include "runtime/hotspot/jvm.h"
+#include "runtime/perf_map/file.h"
 
 enum {
     COMM_BYTES = 16,

@@ -4,13 +4,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "import/thread_names.h"
-#include "jvm/attach.h"
+#include "import/samples/thread_names.h"
 #include "object/object_file.h"
 #include "process/mapped_code.h"
 #include "process/members.h"
+#include "runtime/hotspot/attach/attach.h"
+#include "runtime/perf_map/file.h"
 #include "support/core_dump.h"
-#include "symbolize/perf_map_file.h"
 
 /* By then a new process has loaded its libraries, and a JVM has some threads to show. */
 #define SETTLED_NS NS_PER_S

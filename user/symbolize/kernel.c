@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "object/demangle.h"
+#include "object/symbols/demangle.h"
 
 #define KERNEL_IMAGE "vmlinux"
 #define BPF_MODULE "bpf"

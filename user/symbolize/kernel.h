@@ -2,7 +2,7 @@
  * which costs far less than reading /proc/kallsyms, and follows code that is loaded later. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* What printk's %pS makes of an address, as "name+0x1f/0x40 [module]"; or NULL. Valid until the next call. */
 typedef const char *kernel_describer(uint64_t address, void *data);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "object/object_file.h"
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* Appends at least one frame_id to `frames`, innermost first. Code with no name is "[libfoo.so]", with the
  * build ID and the offset. For a return address, pass its offset less one. Nothing is cached here. */

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
-#include "jvm/attach.h"
-#include "jvm/jvm.h"
 #include "process/members.h"
+#include "runtime/hotspot/attach/attach.h"
+#include "runtime/hotspot/jvm.h"
 #include "timing/java_counters.h"
 #include "timing/mailbox.h"
 #include "timing/path_tally.h"

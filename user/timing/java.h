@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 struct java_timing;
 

@@ -6,7 +6,7 @@
 #include "base/reader.h"
 #include "base/units.h"
 #include "include/call_timing.h"
-#include "profile/calls.h"
+#include "profile/model/calls.h"
 #include "timing/names.h"
 #include "timing/path_tally.h"
 

@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 enum agent_state {
     AGENT_STARTING,

@@ -1,7 +1,7 @@
 /* The names that -m gives, what became of each, and what to suggest for one that matches nothing. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 enum {
     NAME_SUGGESTIONS = 3

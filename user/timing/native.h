@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* A process that is held before its exec, and who it will be. */
 struct held_command {

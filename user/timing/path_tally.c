@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "include/call_timing.h"
-#include "profile/calls.h"
+#include "profile/model/calls.h"
 
 struct path {
     uint64_t key, parent_key;

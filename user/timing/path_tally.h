@@ -1,7 +1,7 @@
 /* The figures of one process's call paths, on their way from the kernel or the Java agent into a profile. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/model/profile.h"
 
 /* The fields that struct timed_path and the Java agent's records have in common. */
 struct path_counts {

@@ -1,8 +1,8 @@
 /* Decides where the probes go in one program or library. */
 #pragma once
 
-#include "capture/call_probes.h"
-#include "profile/profile.h"
+#include "capture/load/call_probes.h"
+#include "profile/model/profile.h"
 #include "timing/names.h"
 
 struct probe_plan;

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
-#include "jvm/attach_check.h"
 #include "process/members.h"
 #include "process/procfs.h"
-#include "profile/calls.h"
+#include "profile/model/calls.h"
+#include "runtime/hotspot/attach/check.h"
 #include "timing/java.h"
 #include "timing/names.h"
 #include "timing/native.h"

@@ -24,7 +24,7 @@ bool timing_start(struct timing *timing, const struct capture_target *target, ui
 /* Takes in new processes and libraries. Returns how many of the target's processes are alive. */
 size_t timing_look_again(struct timing *timing);
 
-/* Restores the code. The profile, as profile/calls.h describes it, lives as long as `timing`. */
+/* Restores the code. The profile, as profile/model/calls.h describes it, lives as long as `timing`. */
 struct profile *timing_finish(struct timing *timing);
 /* After timing_finish: fails if a name has never matched. */
 bool timing_check_names(struct timing *timing, GError **error);

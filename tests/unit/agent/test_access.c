@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "agent/access.h"
+#include "agent/http/access.h"
 
 #undef fail
 #include <cmocka.h>

@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "agent/deadlines.h"
-#include "agent/stored.h"
+#include "agent/http/deadlines.h"
+#include "agent/routes/stored.h"
 #include "store/store.h"
 #include "tests/unit/directory.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "agent/work_slots.h"
+#include "agent/http/work_slots.h"
 #include "agent/writer.h"
 #include "store/query.h"
 #include "tests/unit/directory.h"

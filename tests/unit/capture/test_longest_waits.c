@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "capture/longest_waits.h"
+#include "capture/assemble/longest_waits.h"
 #include "include/capture_types.h"
 
 /* Stack N has waits of N * 1000 + 1 to N * 1000 + `each` nanoseconds, in a shuffled order. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "capture/rule_pool.h"
+#include "capture/tables/rule_pool.h"
 #include "tests/unit/notices.h"
 
 #define RULES_OF_A_FILE 5000

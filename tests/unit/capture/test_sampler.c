@@ -7,7 +7,7 @@
 
 #define bpf_get_prandom_u32 g_random_int
 #define __noinline static // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-#include "bpf/events/sampler.h"
+#include "bpf/record/sampler.h"
 
 static void the_total_stays_within_one_stride(void **state G_GNUC_UNUSED)
 {

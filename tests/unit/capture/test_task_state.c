@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "bpf/events/task_state.h"
+#include "bpf/kernel/task_state.h"
 
 static void states_have_the_kernels_letters(void **state)
 {

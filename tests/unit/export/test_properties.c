@@ -5,12 +5,12 @@
 
 #include <jansson.h>
 
-#include "base/protobuf.h"
+#include "base/protobuf_writer.h"
 #include "base/reader.h"
 #include "export/export.h"
 #include "export/figures.h"
-#include "profile/tally.h"
-#include "profile/tree.h"
+#include "profile/views/tally.h"
+#include "profile/views/tree.h"
 
 #define SEEDS 40
 

@@ -1,7 +1,7 @@
 /* C++ and Rust symbols, and the copies that compilers make. */
 #include "tests/unit/checks.h"
 
-#include "object/demangle.h"
+#include "object/symbols/demangle.h"
 
 static void test_symbols(void **state G_GNUC_UNUSED)
 {

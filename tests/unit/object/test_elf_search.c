@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "object/elf_search.h"
+#include "object/elf/search.h"
 
 #define MIB (UINT64_C(1) << 20)
 

@@ -8,8 +8,8 @@
 #include <link.h>
 #include <stdlib.h>
 
-#include "object/code_flow.h"
 #include "object/object_parts.h"
+#include "object/unwind/code_flow.h"
 #include "tests/unit/find_rule.h"
 #include "tests/unit/notices.h"
 

@@ -1,6 +1,6 @@
 #include "tests/unit/checks.h"
 
-#include "profile/merge.h"
+#include "profile/model/merge.h"
 
 /* One sample, of one frame, with 5 of every measure that the event has. */
 static struct profile *profile_of(struct event event, const char *frame_name)

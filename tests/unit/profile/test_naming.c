@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "profile/java_name.h"
-#include "profile/selection.h"
+#include "profile/model/java_name.h"
+#include "profile/views/selection.h"
 
 static void java_types_read_as_in_source(void **state G_GNUC_UNUSED)
 {

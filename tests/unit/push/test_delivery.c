@@ -5,9 +5,9 @@
 #include <string.h>
 #include <utime.h>
 
-#include "agent/push/push.h"
-#include "agent/push/sink.h"
 #include "base/clock.h"
+#include "push/push.h"
+#include "push/sink.h"
 
 #define START_S INT64_C(1700000000)
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "symbolize/perf_map.h"
-#include "symbolize/perf_map_names.h"
+#include "runtime/perf_map/names.h"
+#include "runtime/perf_map/perf_map.h"
 #include "tests/unit/notices.h"
 
 static char *frames_text(const struct profile *profile, const GArray *frames)

@@ -2,7 +2,7 @@
 #include <sched.h>
 
 #include "capture/events/source.h"
-#include "capture/perf_event.h"
+#include "capture/load/perf_event.h"
 
 #define COUNTER(code, counter)                                                                               \
     {                                                                                                        \

@@ -1,6 +1,6 @@
 /* disk: block I/O as it is submitted, and its time when it completes. */
 #include "capture/events/source.h"
-#include "capture/skeleton.h"
+#include "capture/load/skeleton.h"
 
 #define DISK EVENT_BIT(EVENT_DISK)
 /* The kernel's own form of a device number. */

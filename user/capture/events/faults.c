@@ -2,7 +2,7 @@
 #include <bpf/bpf.h>
 
 #include "capture/events/source.h"
-#include "capture/skeleton.h"
+#include "capture/load/skeleton.h"
 
 #define FAULTS EVENT_BIT(EVENT_FAULTS)
 

@@ -4,8 +4,8 @@
 
 #include <linux/perf_event.h>
 
-#include "capture/choice.h"
-#include "capture/limits.h"
+#include "capture/events/choice.h"
+#include "capture/load/limits.h"
 
 struct bpf_link;
 struct bpf_map;

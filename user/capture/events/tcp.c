@@ -3,8 +3,8 @@
 #include <sys/syscall.h>
 
 #include "capture/events/source.h"
-#include "capture/known.h"
-#include "capture/skeleton.h"
+#include "capture/load/skeleton.h"
+#include "capture/stacks/known.h"
 
 #define CONNECT EVENT_BIT(EVENT_TCP_CONNECT)
 

@@ -2,7 +2,7 @@
 #include <sys/syscall.h>
 
 #include "capture/events/source.h"
-#include "capture/skeleton.h"
+#include "capture/load/skeleton.h"
 
 #define SLOT(slot)                                                                                           \
     {                                                                                                        \

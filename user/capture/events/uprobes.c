@@ -1,8 +1,8 @@
 /* uprobe:FILE:SYMBOL, which counts calls. */
 #include "base/rooted.h"
 #include "capture/events/source.h"
-#include "capture/skeleton.h"
-#include "capture/warm_up.h"
+#include "capture/load/skeleton.h"
+#include "capture/tables/warm_up.h"
 #include "object/object_file.h"
 
 static const struct source_program programs[] = {

@@ -50,7 +50,7 @@
 
 export const STYLE_BITS = 4;
 export const STYLE_MASK = (1 << STYLE_BITS) - 1;
-/** Numbered as in profile/naming.h. */
+/** Numbered as in profile/views/naming.h. */
 export const STYLES = [
     "native", "C++", "kernel", "Java", "inlined", "interpreted", "JIT", "marker", "process", "script",
 ];

@@ -1,0 +1,163 @@
+/* At the start and at the end of each window, finds the threads that are off the CPU and charges them for the
+ * time so far. One whose stack was never taken gets IDs for it here, and user space walks it. */
+#include "bpf/events/scheduler/waits.h"
+#include "bpf/record/stack_start.h"
+
+/* Only the loader reads the iterator, one thread at a time. */
+struct sleeper sleeper;
+
+/* A thread that has not been on a CPU since recording began. */
+static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct *task, __u64 now_ns)
+{
+    __u64 stale = wait->mark;
+    __u32 state = task->__state;
+    wait->blocks = state && state != TASK_WAKING;
+    wait->state = classify_state(state);
+    wait->ran_ns = task->se.sum_exec_runtime;
+    wait->started_ns = wait->woken_ns = now_ns;
+    wait->blocked_ns = wait->waker = wait->runq = 0;
+    wait->woken_early = false;
+    wait->weight = 1;
+    wait->mode = WAIT_DEFERRED;
+    __u64 mark = now_ns | (wait->blocks ? PHASE_BLOCKED : PHASE_RUNNABLE);
+    __sync_val_compare_and_swap(&wait->mark, stale, mark);
+    /* If it began to run meanwhile, the switch may have come too early to see the mark. */
+    if (task->on_cpu)
+        __sync_val_compare_and_swap(&wait->mark, mark, PHASE_RUNNING);
+}
+
+static __always_inline void ask_for_walk(struct scratch *scratch, struct task_struct *task, __u64 now_ns)
+{
+    __u64 hash = hash_word(hash_word(scratch->tally.key.thread.process, task->pid), now_ns);
+    sleeper.needs_walk = true;
+    sleeper.switches = task->nvcsw + task->nivcsw;
+    long size = bpf_get_task_stack(task, scratch->walk.words, KERNEL_STACK_MAX_WORDS * 8, 0);
+    sleeper.tally.key.kernel_stack = name_kernel_stack(scratch, size);
+    sleeper.tally.key.user_stack = STACK_NONE;
+    if (!prepare_walk(scratch, task))
+        return;
+    sleeper.tally.key.user_stack = id_from_hash(hash);
+    sleeper.stack_top = is_64_bit(task_registers(task)) ? find_stack_top(scratch) : 0;
+    bpf_probe_read_kernel(&sleeper.registers, sizeof(sleeper.registers), &scratch->walk.registers);
+}
+
+/* Takes the time since the mark, unless the thread's state has changed since the mark was read. */
+static __always_inline bool claim_wait(struct wait *wait, __u64 mark, __u64 now_ns)
+{
+    bool blocked = (mark & PHASE_MASK) == PHASE_BLOCKED;
+    __u64 since_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
+    sleeper.started_ns = wait->started_ns;
+    sleeper.whole_blocked_ns = elapsed_ns(wait->started_ns, blocked ? now_ns : wait->woken_ns);
+    sleeper.waker = blocked ? WAKER_NOT_YET : wait->waker;
+    sleeper.state = wait->state;
+    sleeper.runq = runq_detail(wait);
+    sleeper.weight = wait->weight;
+    bool blocking = blocking_counts(wait, sleeper.whole_blocked_ns);
+    if (!blocking)
+        sleeper.whole_blocked_ns = 0;
+    /* A wait that is still too short to count keeps its time, for when it has grown. */
+    if (blocked ? !blocking : elapsed_ns(wait->woken_ns, now_ns) < settings.min_wait_ns)
+        return wait->mark == mark;
+    if (__sync_val_compare_and_swap(&wait->mark, mark, now_ns | (mark & PHASE_MASK)) != mark)
+        return false;
+    if (blocked)
+        sleeper.blocked_ns = since_ns;
+    else
+        sleeper.runq_ns = since_ns;
+    if (!blocked && blocking)
+        sleeper.blocked_ns = __sync_lock_test_and_set(&wait->blocked_ns, 0);
+    return true;
+}
+
+static __always_inline bool describe_sleeper(struct scratch *scratch, struct task_struct *task,
+                                             struct wait *wait)
+{
+    if (wait->started_ns < controls.waits_since_ns)
+        adopt_sleeper(wait, task, wait_clock_ns());
+    __u64 mark = wait->mark;
+    barrier();
+    /* Read after the mark, which must never move backwards. */
+    __u64 now_ns = wait_clock_ns();
+    /* The freezer changes a sleeper's state without waking it. */
+    __u32 state = task->__state;
+    if ((mark & PHASE_MASK) == PHASE_BLOCKED && state && state != TASK_WAKING)
+        wait->state = classify_state(state);
+    bool deferred = wait->mode != WAIT_HAS_STACK;
+    /* A young wait is likely to end before a walk from outside could. */
+    if (mark == PHASE_RUNNING ||
+        (deferred && can_defer(task) && elapsed_ns(wait->started_ns, now_ns) < controls.youngest_walked_ns))
+        return false;
+
+    sleeper.tally = scratch->tally;
+    sleeper.tally.key.user_stack = wait->user_stack;
+    sleeper.tally.key.kernel_stack = wait->kernel_stack;
+    sleeper.blocked_ns = sleeper.runq_ns = 0;
+    sleeper.needs_walk = false;
+    if (deferred) {
+        ask_for_walk(scratch, task, now_ns);
+        wait->user_stack = sleeper.tally.key.user_stack;
+        wait->kernel_stack = sleeper.tally.key.kernel_stack;
+        barrier();
+        if (wait->mark != mark)
+            return false;
+        wait->mode = WAIT_HAS_STACK;
+    }
+    /* Once the thread may use the new ID, user space must hear of it whatever became of the time. */
+    return claim_wait(wait, mark, now_ns) || deferred;
+}
+
+/* Any earlier and the thread's next switch would charge the wait, with its stack. */
+static __always_inline void lose_unseen_wait(struct wait *wait, struct task_struct *task)
+{
+    __u64 mark = wait->mark;
+    if (!controls.is_last_scan || mark == PHASE_RUNNING || wait->started_ns < controls.waits_since_ns ||
+        task->se.sum_exec_runtime == wait->ran_ns)
+        return;
+    __u64 time_ns = elapsed_ns(mark & ~PHASE_MASK, unseen_end_ns(wait, task, wait_clock_ns()));
+    if (__sync_val_compare_and_swap(&wait->mark, mark, PHASE_RUNNING) != mark)
+        return;
+    bool blocked = (mark & PHASE_MASK) == PHASE_BLOCKED;
+    __u64 blocked_ns = blocked ? time_ns : wait->blocked_ns;
+    count_as_lost(EVENT_OFFCPU, LOST_SKIPPED, wait->blocks, blocked_ns, 0);
+    count_as_lost(EVENT_WAKEUP, LOST_SKIPPED, wait->blocks, blocked_ns, 0);
+    count_as_lost(EVENT_RUNQ, LOST_SKIPPED, 1, blocked ? 0 : time_ns, 0);
+}
+
+/* The loader reads half a buffer at a time, so a write always has room. */
+SEC("iter/task")
+int scan_sleepers(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    if (!task || task->__state & TASK_DEAD || !is_target(task))
+        return 0;
+    struct thread_state *thread = get_thread(task);
+    if (task->on_cpu) {
+        if (thread)
+            lose_unseen_wait(&thread->wait, task);
+        return 0;
+    }
+    struct scratch *scratch = thread ? scratch_acquire(task) : NULL;
+    /* The time stays with the wait for the next scan, if there is one. */
+    if (!scratch) {
+        count_as_lost(task->__state ? EVENT_OFFCPU : EVENT_RUNQ, LOST_NO_SCRATCH, controls.is_last_scan, 0,
+                      0);
+        return 0;
+    }
+    if (describe_sleeper(scratch, task, &thread->wait))
+        bpf_seq_write(ctx->meta->seq, &sleeper,
+                      sleeper.needs_walk ? sizeof(sleeper) : offsetof(struct sleeper, switches));
+    scratch_release(scratch);
+    return 0;
+}
+
+/* Run after user space has copied the sleepers' stacks, to show which have not run since. */
+SEC("iter/task")
+int recheck_sleepers(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    if (!task || task->on_cpu || !find_thread(task))
+        return 0;
+    struct still_asleep thread = {visible_id(task), task->nvcsw + task->nivcsw};
+    bpf_seq_write(ctx->meta->seq, &thread, sizeof(thread));
+    return 0;
+}

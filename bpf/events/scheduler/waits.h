@@ -1,0 +1,65 @@
+/* What the scheduler's programs and the sleeper scan both need to know about a wait. */
+#pragma once
+
+#include "bpf/kernel/task_state.h"
+#include "bpf/record/recorder.h"
+#include "bpf/record/thread.h"
+
+static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
+{
+    return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+static __always_inline __u64 wait_clock_ns(void)
+{
+    return bpf_ktime_get_ns() & ~PHASE_MASK;
+}
+
+/* The kernel does not always run a tracepoint's program, and may not count what it skips. So a thread can be
+ * found on a CPU with its last wait still open. Its CPU time tells when that ended. */
+static __always_inline __u64 unseen_end_ns(const struct wait *wait, const struct task_struct *task,
+                                           __u64 now_ns)
+{
+    __u64 open_ns = elapsed_ns(wait->mark & ~PHASE_MASK, now_ns);
+    __u64 ran_ns = elapsed_ns(wait->ran_ns, task->se.sum_exec_runtime);
+    return now_ns - (ran_ns < open_ns ? ran_ns : open_ns);
+}
+
+static __always_inline bool blocking_counts(const struct wait *wait, __u64 length_ns)
+{
+    return wait->blocks && settings.wait_states >> wait->state & 1 && length_ns >= settings.min_wait_ns;
+}
+
+static __always_inline bool knows_throttling(void)
+{
+    return counts(EVENT_RUNQ) && bpf_core_field_exists(struct cfs_rq, throttle_count);
+}
+
+static __always_inline void note_run_queue(struct wait *wait, struct task_struct *task)
+{
+    if (!knows_throttling())
+        return;
+    const struct cfs_rq *queue = task->se.cfs_rq;
+    wait->run_queue = (__u64)queue;
+    wait->throttled_ns = queue->throttled_clock_pelt_time;
+    wait->runq = queue->throttle_count ? RUNQ_THROTTLED : 0;
+}
+
+/* The limit may also have been reached after the thread began to wait. */
+static __always_inline __u32 runq_detail(const struct wait *wait)
+{
+    const struct cfs_rq *queue = (const void *)wait->run_queue;
+    if (!knows_throttling() || !queue || wait->runq)
+        return wait->runq;
+    return BPF_CORE_READ(queue, throttle_count) ||
+                   BPF_CORE_READ(queue, throttled_clock_pelt_time) != wait->throttled_ns
+               ? RUNQ_THROTTLED
+               : 0;
+}
+
+/* Before Linux 6.16 the only hook in a thread that has just woken is the end of its system call. */
+static __always_inline bool can_defer(struct task_struct *task)
+{
+    return settings.has_sched_exit || (!(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
+                                       system_call_number(task_registers(task)) >= 0);
+}

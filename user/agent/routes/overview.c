@@ -1,0 +1,111 @@
+#include "agent/routes/overview.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "profile/views/selection.h"
+
+enum {
+    FEWEST_TIMELINE_WINDOWS = 48,
+    MOST_VALUES_OF_A_LABEL = 500,
+};
+
+/* Takes the value over. */
+static GBytes *to_bytes(json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT);
+    json_decref(value);
+    if (!text)
+        g_error("out of memory");
+    return g_bytes_new_with_free_func(text, strlen(text), free, text);
+}
+
+static json_t *event_values(const struct profile *totals, const struct selection *selection)
+{
+    json_t *values = json_array();
+    for (window_id window = 0; window < profile_window_count(totals); window++)
+        json_array_append_new(values, json_null());
+    size_t count;
+    const struct sample *samples = profile_samples(totals, &count);
+    for (size_t part = 0; part < selection->part_count; part++) {
+        for (size_t i = 0; i < count && !selection->parts[part].is_divisor; i++) {
+            if (samples[i].event != selection->parts[part].event)
+                continue;
+            int64_t sum = json_integer_value(json_array_get(values, samples[i].window));
+            sum = add_saturating(sum, samples[i].values[selection->event.default_measure]);
+            json_array_set_new(values, samples[i].window, json_integer(sum));
+        }
+    }
+    return values;
+}
+
+/* In the order in which hearth lists events everywhere, which puts cpu first. */
+static int compare_events(const void *a, const void *b)
+{
+    const char *left = *(char *const *)a, *right = *(char *const *)b;
+    uintptr_t left_kind = (uintptr_t)event_kind_find(left), right_kind = (uintptr_t)event_kind_find(right);
+    return left_kind == right_kind ? strcmp(left, right) : left_kind < right_kind ? -1 : 1;
+}
+
+GBytes *overview_timeline(const char *store_directory, const struct question *question, GError **error)
+{
+    struct store_query query = question_query(question, question->range);
+    AUTO(profile) totals = store_query_timeline(store_directory, &query, FEWEST_TIMELINE_WINDOWS, error);
+    if (!totals)
+        return NULL;
+    json_t *windows = json_array(), *events = json_array();
+    for (window_id id = 0; id < profile_window_count(totals); id++) {
+        struct window window = profile_window(totals, id);
+        json_array_append_new(
+            windows, json_pack("[II]", (json_int_t)(window.start_unix_ns / NS_PER_MS),
+                               (json_int_t)((window.start_unix_ns + window.duration_ns) / NS_PER_MS)));
+    }
+    g_auto(GStrv) names = selection_names(totals);
+    qsort((void *)names, g_strv_length(names), sizeof(*names), compare_events);
+    for (char **name = names; *name; name++) {
+        struct selection chosen;
+        if (selection_find(totals, *name, &chosen, NULL))
+            json_array_append_new(events, json_pack("{ss ss ss ss so}", "name", *name, "title", chosen.title,
+                                                    "measure", measure_name(chosen.event.default_measure),
+                                                    "unit", chosen.event.count_unit, "values",
+                                                    event_values(totals, &chosen)));
+    }
+    return to_bytes(json_pack("{sI so so}", "now", (json_int_t)(clock_unix_ns() / NS_PER_MS), "windows",
+                              windows, "events", events));
+}
+
+static void note_label(json_t *sets, const char *key, const char *value)
+{
+    if (!json_object_get(sets, key))
+        json_object_set_new(sets, key, json_object());
+    json_t *values = json_object_get(sets, key);
+    if (json_object_size(values) < MOST_VALUES_OF_A_LABEL)
+        json_object_set_new(values, value, json_null());
+}
+
+GBytes *overview_labels(const char *store_directory, const struct question *question, GError **error)
+{
+    struct store_query query = question_query(question, question->range);
+    AUTO(profile) found = store_query_labels(store_directory, &query, error);
+    if (!found)
+        return NULL;
+    json_t *sets = json_object(), *lists = json_object(), *set, *unused;
+    for (label_set_id id = 0; id < profile_label_set_count(found); id++) {
+        size_t count;
+        const struct label *labels = profile_labels(found, id, &count);
+        if (!filter_labels_match(query.where, found, id))
+            continue;
+        for (size_t i = 0; i < count; i++)
+            note_label(sets, profile_string(found, labels[i].key), profile_string(found, labels[i].value));
+    }
+    const char *key, *value;
+    json_object_foreach(sets, key, set)
+    {
+        json_t *list = json_array();
+        json_object_foreach(set, value, unused) json_array_append_new(list, json_string(value));
+        json_object_set_new(lists, key, list);
+    }
+    json_decref(sets);
+    return to_bytes(lists);
+}

@@ -1,0 +1,58 @@
+#include "agent/routes/page.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/embed.h"
+#include "export/html.h"
+
+EMBED(page_html, "user/agent/page/page.html");
+EMBED(page_css, "user/agent/page/page.css");
+EMBED(page_main_js, "user/agent/page/main.js");
+EMBED(page_choice_js, "user/agent/page/choice.js");
+EMBED(page_filter_js, "user/agent/page/filter.js");
+EMBED(page_timeline_js, "user/agent/page/timeline.js");
+
+#define SCRIPT_TYPE "text/javascript; charset=utf-8"
+#define STYLE_TYPE "text/css; charset=utf-8"
+
+static const struct {
+    const char *path;
+    const char *content_type;
+    const char *text;
+    void (*write)(FILE *out); /* in place of the text */
+} files[] = {
+    {"/", "text/html; charset=utf-8", page_html, NULL},
+    {"/assets/page.css", STYLE_TYPE, page_css, NULL},
+    {"/assets/main.js", SCRIPT_TYPE, page_main_js, NULL},
+    {"/assets/choice.js", SCRIPT_TYPE, page_choice_js, NULL},
+    {"/assets/filter.js", SCRIPT_TYPE, page_filter_js, NULL},
+    {"/assets/timeline.js", SCRIPT_TYPE, page_timeline_js, NULL},
+    {"/assets/viewer.css", STYLE_TYPE, NULL, html_write_style},
+    {"/assets/viewer.js", SCRIPT_TYPE, NULL, html_write_script},
+};
+
+static GBytes *capture_writing(void (*write)(FILE *out))
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        g_error("out of memory");
+    write(out);
+    fclose(out);
+    return g_bytes_new_with_free_func(text, size, free, text);
+}
+
+bool page_answer(const char *path, struct http_answer *answer)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        if (strcmp(path, files[i].path) != 0)
+            continue;
+        GBytes *body = files[i].write ? capture_writing(files[i].write)
+                                      : g_bytes_new_static(files[i].text, strlen(files[i].text));
+        *answer = (struct http_answer){HTTP_OK, files[i].content_type, body, .is_own_page = true};
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,83 @@
+#include "agent/routes/routes.h"
+
+#include <string.h>
+
+#include "agent/routes/page.h"
+#include "agent/routes/stored.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "export/pprof.h"
+
+#define USUAL_LIVE_NS (30 * NS_PER_S)
+#define SHORTEST_LIVE_NS (100 * NS_PER_MS)
+#define LONGEST_LIVE_NS (300 * NS_PER_S)
+
+static struct http_answer answer_health(const struct services *services)
+{
+    if (!metrics_is_recording(services->metrics))
+        return http_answer_text(HTTP_UNAVAILABLE, "windows have stopped coming");
+    return http_answer_text(HTTP_OK, "ok");
+}
+
+static struct http_answer answer_metrics(const struct services *services)
+{
+    struct metrics_readings readings = {
+        .store_bytes = store_size_bytes(services->store),
+        .bpf_map_bytes = capture_status(services->capture).map_bytes,
+        .request_cpu_ns = work_slots_cpu_ns(services->work_slots),
+    };
+    GString *text = g_string_new(NULL);
+    metrics_append(services->metrics, &readings, text);
+    delivery_append_metrics(services->delivery, text);
+    return (struct http_answer){HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+                                .body = g_string_free_to_bytes(text)};
+}
+
+/* Scrapers add parameters of their own, so the others are ignored. */
+static struct http_answer answer_live(const struct services *services, const struct http_request *request)
+{
+    int64_t duration_ns = USUAL_LIVE_NS;
+    for (size_t i = 0; i < request->parameter_count; i++) {
+        if (strcmp(request->parameters[i].name, "seconds") == 0 &&
+            (!parse_duration(request->parameters[i].value, &duration_ns, NULL) ||
+             duration_ns < SHORTEST_LIVE_NS || duration_ns > LONGEST_LIVE_NS))
+            return http_answer_text(HTTP_BAD_REQUEST, "seconds must be a number from 0.1 to 300");
+    }
+    if (!g_strv_contains(capture_events(services->capture), "cpu"))
+        return http_answer_text(HTTP_NOT_FOUND, "the agent does not record the event cpu");
+    g_autoptr(GError) error = NULL;
+    AUTO(profile) profile = live_record(services->live, duration_ns, request->client_fd, &error);
+    if (!profile)
+        return http_answer_text(HTTP_UNAVAILABLE, "%s", error->message);
+    /* Go's own CPU profiles show time first. */
+    struct pprof_options options = {"cpu", .has_default_measure = true, .default_measure = MEASURE_TIME};
+    return (struct http_answer){HTTP_OK, "application/octet-stream", pprof_encode(profile, &options),
+                                .file_name = "profile.pb.gz"};
+}
+
+static struct http_answer answer_from_store(const struct services *services,
+                                            const struct http_request *request)
+{
+    if (!work_slots_enter(services->work_slots))
+        return http_answer_text(HTTP_UNAVAILABLE, "the agent is busy with other queries; try again");
+    struct http_answer answer = stored_answer(services->settings->store_directory, request);
+    work_slots_leave(services->work_slots);
+    return answer;
+}
+
+struct http_answer routes_answer(void *services, const struct http_request *request)
+{
+    struct http_answer answer;
+    if (strcmp(request->path, HTTP_HEALTH_PATH) == 0)
+        return answer_health(services);
+    if (strcmp(request->path, "/metrics") == 0)
+        return answer_metrics(services);
+    if (strcmp(request->path, "/debug/pprof/profile") == 0)
+        return answer_live(services, request);
+    if (stored_has_route(request->path))
+        return answer_from_store(services, request);
+    if (page_answer(request->path, &answer))
+        return answer;
+    return http_answer_text(HTTP_NOT_FOUND, "there is nothing here; try /, /folded, /svg, /pprof, /grafana, "
+                                            "/debug/pprof/profile or /metrics");
+}

@@ -1,0 +1,23 @@
+/* What the agent serves. */
+#pragma once
+
+#include "agent/http/http.h"
+#include "agent/http/work_slots.h"
+#include "agent/routes/live.h"
+#include "agent/routes/metrics.h"
+#include "capture/capture.h"
+#include "push/push.h"
+
+/* The parts of the agent that requests use, all of which are safe from any thread. */
+struct services {
+    const struct agent_settings *settings;
+    struct store *store;
+    struct capture *capture;
+    struct delivery *delivery;
+    struct metrics *metrics;
+    struct live *live;
+    struct work_slots *work_slots;
+};
+
+/* An http_handler whose data is the services. */
+struct http_answer routes_answer(void *services, const struct http_request *request);

@@ -1,0 +1,144 @@
+#include "capture/assemble/tally_labels.h"
+
+#include <stdio.h>
+
+#include "base/interner.h"
+#include "capture/assemble/process_service.h"
+
+struct tally_labels {
+    const struct capture_options *options;
+    struct code_view code;
+    struct known *known;
+    struct profile *profile;
+    struct interner *keys; /* struct thread_key and struct detail_key, told apart by their sizes */
+    GArray *sets;          /* label_set_id, by key */
+};
+
+struct thread_key {
+    struct thread_identity identity;
+    uint64_t java_name; /* a string_id, widened so that there is no padding */
+};
+
+struct detail_key {
+    uint64_t detail;
+    uint32_t event;
+    label_set_id thread;
+};
+
+struct tally_labels *tally_labels_create(const struct capture_options *options, const struct code_view *code,
+                                         struct known *known, struct profile *profile)
+{
+    struct tally_labels *labels = g_new(struct tally_labels, 1);
+    *labels = (struct tally_labels){
+        options, *code, known, profile, interner_create(), g_array_new(FALSE, FALSE, sizeof(label_set_id))};
+    return labels;
+}
+
+void tally_labels_destroy(struct tally_labels *labels)
+{
+    if (!labels)
+        return;
+    interner_destroy(labels->keys);
+    g_array_unref(labels->sets);
+    g_free(labels);
+}
+
+static void append_label(GArray *set, struct profile *profile, const char *key, const char *value)
+{
+    struct label label;
+    label.key = profile_intern(profile, key);
+    label.value = profile_intern(profile, value);
+    g_array_append_val(set, label);
+}
+
+static void append_id(GArray *set, struct profile *profile, const char *key, uint32_t id)
+{
+    char text[16];
+    snprintf(text, sizeof(text), "%u", id);
+    append_label(set, profile, key, text);
+}
+
+static void append_placement(GArray *set, struct profile *profile, const struct known_item *cgroups)
+{
+    if (!cgroups)
+        return;
+    const struct placement *placement = &cgroups->placement;
+    const char *const pairs[][2] = {{LABEL_CGROUP, placement->cgroup},
+                                    {LABEL_UNIT, placement->unit},
+                                    {LABEL_CONTAINER, placement->container_id},
+                                    {LABEL_POD, placement->pod_uid}};
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
+        if (pairs[i][1])
+            append_label(set, profile, pairs[i][0], pairs[i][1]);
+    }
+}
+
+/* 0 for a thread that has none. */
+static string_id java_name_of(const struct tally_labels *labels, struct process *process,
+                              const struct tally *tally)
+{
+    const struct known_item *stack = known_find(labels->known, tally->key.user_stack, RECORD_USER_STACK);
+    uint64_t name_id = stack ? stack->thread_name : THREAD_NAME_UNREAD;
+    const struct known_item *name = name_id ? known_find(labels->known, name_id, RECORD_THREAD_NAME) : NULL;
+    char comm[TASK_NAME_BYTES + 1] = "";
+    memcpy(comm, tally->key.thread.thread_name, TASK_NAME_BYTES);
+    struct sampled_thread thread = {
+        .tid = (pid_t)tally->key.thread.tid,
+        .time_ns = (int64_t)tally->value.first_ns,
+        .comm = comm,
+        .has_first_name = name_id == THREAD_NAME_FIRST,
+        .other_name = name ? name->text : NULL,
+    };
+    return profile_intern(labels->profile, java_thread_name(labels->code.java, process, &thread));
+}
+
+static label_set_id label_thread(const struct tally_labels *labels, struct process *process,
+                                 const struct thread_key *key)
+{
+    const struct thread_identity *thread = &key->identity;
+    if (!process)
+        return profile_with_label(labels->profile, 0, LABEL_PROCESS, NAME_UNKNOWN);
+    g_autofree char *process_name = g_strndup(thread->process_name, TASK_NAME_BYTES);
+    g_autofree char *kernel_name = g_strndup(thread->thread_name, TASK_NAME_BYTES);
+
+    g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
+    if (labels->options->labels_services) {
+        append_label(set, labels->profile, LABEL_SERVICE, process_service(process, process_name));
+        append_placement(set, labels->profile, known_find(labels->known, thread->cgroups, RECORD_CGROUPS));
+    }
+    append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
+    append_label(set, labels->profile, LABEL_THREAD,
+                 key->java_name ? profile_string(labels->profile, (string_id)key->java_name) : kernel_name);
+    append_id(set, labels->profile, LABEL_PID, thread->pid);
+    append_id(set, labels->profile, LABEL_TID, thread->tid);
+    return profile_add_labels(labels->profile, (const struct label *)set->data, set->len);
+}
+
+static label_set_id find_thread(struct tally_labels *labels, const struct tally *tally)
+{
+    const struct thread_identity *thread = &tally->key.thread;
+    struct process *process =
+        thread->process
+            ? process_table_watch(labels->code.processes, (pid_t)thread->pid, (int64_t)tally->value.first_ns)
+            : NULL;
+    struct thread_key key = {*thread, process ? java_name_of(labels, process, tally) : 0};
+    uint32_t number = interner_add(labels->keys, &key, sizeof(key));
+    if (number == labels->sets->len)
+        g_array_append_vals(labels->sets, &(label_set_id){label_thread(labels, process, &key)}, 1);
+    return g_array_index(labels->sets, label_set_id, number);
+}
+
+label_set_id tally_labels_find(struct tally_labels *labels, const struct tally *tally)
+{
+    uint32_t event = tally->key.event;
+    struct detail_key key = {tally->key.detail, event, find_thread(labels, tally)};
+    const struct event_source *source = event_source_of(event);
+    if (!tally->key.thread.process || !source->label)
+        return key.thread;
+    uint32_t number = interner_add(labels->keys, &key, sizeof(key));
+    if (number == labels->sets->len) {
+        label_set_id set = source->label(labels->profile, key.thread, &tally->key, labels->known);
+        g_array_append_val(labels->sets, set);
+    }
+    return g_array_index(labels->sets, label_set_id, number);
+}

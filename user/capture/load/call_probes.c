@@ -1,0 +1,209 @@
+#include "capture/load/call_probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+
+#include "calls.skel.h"
+#include "capture/load/libbpf_log.h"
+
+/* From the UAPI of Linux 6.6, which is newer than the headers and the libbpf that hearth is built with. */
+enum {
+    ATTACH_UPROBE_MULTI = 48,
+    UPROBE_MULTI_RETURN = 1,
+    KERNEL_MINOR_BITS = 20,
+};
+
+struct multi_link_request {
+    uint32_t program_fd, target_fd, attach_type, link_flags;
+    uint64_t path, offsets, counter_offsets, cookies;
+    uint32_t count, flags, pid, padding;
+};
+
+struct attachment {
+    pid_t pid;
+    struct bpf_link *link; /* or, for many probes at once: */
+    int multi_fd;
+};
+
+struct call_probes {
+    struct calls_bpf *bpf;
+    bool has_multi_links;
+    GArray *attachments;
+};
+
+/* Removing a link waits for a grace period, so one link for a file's probes saves seconds. Before 6.10 such
+ * a link fired in one thread of its process only. */
+static bool kernel_has_multi_links(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "6.10") >= 0;
+}
+
+static void clear_attachment(void *data)
+{
+    struct attachment *attachment = data;
+    bpf_link__destroy(attachment->link);
+    fd_close(&attachment->multi_fd);
+}
+
+static bool load(struct call_probes *probes, GError **error)
+{
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) != 0)
+        return fail_errno(error, "cannot read /proc/self/ns/pid");
+    probes->bpf = calls_bpf__open();
+    if (!probes->bpf)
+        return fail_errno(error, "cannot open the BPF program that times calls");
+    probes->bpf->rodata->pid_namespace_device =
+        (uint64_t)major(namespace.st_dev) << KERNEL_MINOR_BITS | minor(namespace.st_dev);
+    probes->bpf->rodata->pid_namespace_inode = namespace.st_ino;
+    if (probes->has_multi_links)
+        bpf_program__set_expected_attach_type(probes->bpf->progs.on_probe,
+                                              (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+    if (calls_bpf__load(probes->bpf) == 0 && calls_bpf__attach(probes->bpf) == 0)
+        return true;
+    if (errno == EPERM)
+        return fail(error, "timing native functions needs root; run it with sudo, or see 'hearth doctor'");
+    return fail_errno(error, "cannot load the BPF program that times calls");
+}
+
+struct call_probes *call_probes_create(GError **error)
+{
+    struct call_probes *probes = g_new0(struct call_probes, 1);
+    probes->has_multi_links = kernel_has_multi_links();
+    probes->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
+    g_array_set_clear_func(probes->attachments, clear_attachment);
+    libbpf_log_only_when_asked();
+    if (load(probes, error))
+        return probes;
+    call_probes_destroy(probes);
+    return NULL;
+}
+
+void call_probes_destroy(struct call_probes *probes)
+{
+    if (!probes)
+        return;
+    g_array_unref(probes->attachments);
+    calls_bpf__destroy(probes->bpf);
+    g_free(probes);
+}
+
+static uint64_t cookie_of(const struct call_probe *probe, pid_t pid)
+{
+    union probe_meaning meaning = {.flags = probe->flags, .function = probe->function, .pid = (uint32_t)pid};
+    return meaning.cookie;
+}
+
+static bool attach_singly(struct call_probes *probes, pid_t pid, const char *path,
+                          const struct call_probe *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie_of(&list[i], pid),
+                    .retprobe = list[i].flags & PROBE_RETURNED);
+        struct attachment attachment = {.pid = pid, .multi_fd = -1};
+        attachment.link = bpf_program__attach_uprobe_opts(probes->bpf->progs.on_probe, pid, path,
+                                                          list[i].file_offset, &options);
+        if (!attachment.link)
+            return false;
+        g_array_append_val(probes->attachments, attachment);
+    }
+    return true;
+}
+
+/* Attaches either the return probes of the list, or the others. */
+static bool attach_together(struct call_probes *probes, pid_t pid, const char *path,
+                            const struct call_probe *list, size_t count, bool returns)
+{
+    g_autofree uint64_t *offsets = g_new(uint64_t, count), *cookies = g_new(uint64_t, count);
+    struct multi_link_request request = {
+        .program_fd = (uint32_t)bpf_program__fd(probes->bpf->progs.on_probe),
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)offsets,
+        .cookies = (uintptr_t)cookies,
+        .flags = returns ? UPROBE_MULTI_RETURN : 0,
+        .pid = (uint32_t)pid,
+    };
+    for (size_t i = 0; i < count; i++) {
+        if (!!(list[i].flags & PROBE_RETURNED) == returns) {
+            offsets[request.count] = list[i].file_offset;
+            cookies[request.count++] = cookie_of(&list[i], pid);
+        }
+    }
+    if (request.count == 0)
+        return true;
+    struct attachment attachment = {.pid = pid};
+    attachment.multi_fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+    if (attachment.multi_fd < 0)
+        return false;
+    g_array_append_val(probes->attachments, attachment);
+    return true;
+}
+
+bool call_probes_attach(struct call_probes *probes, pid_t pid, int file_fd, const char *name,
+                        const struct call_probe *list, size_t count, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
+    guint before = probes->attachments->len;
+    bool attached = probes->has_multi_links ? attach_together(probes, pid, path, list, count, false) &&
+                                                  attach_together(probes, pid, path, list, count, true)
+                                            : attach_singly(probes, pid, path, list, count);
+    if (!attached ||
+        bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.probed_pids), &pid, &(uint8_t){1}, BPF_ANY) != 0) {
+        error_set_errno(error, "cannot place probes in %s for process %d", name, pid);
+        g_array_set_size(probes->attachments, before);
+        return false;
+    }
+    return true;
+}
+
+void call_probes_detach(struct call_probes *probes, pid_t pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.probed_pids), &pid);
+    for (guint i = probes->attachments->len; i > 0; i--) {
+        if (g_array_index(probes->attachments, struct attachment, i - 1).pid == pid)
+            g_array_remove_index_fast(probes->attachments, i - 1);
+    }
+}
+
+void call_probes_start(struct call_probes *probes, pid_t held_pid)
+{
+    probes->bpf->bss->enable_at_exec_of = (uint32_t)held_pid;
+    probes->bpf->bss->enabled = held_pid == 0;
+}
+
+void call_probes_stop(struct call_probes *probes)
+{
+    probes->bpf->bss->enabled = 0;
+    g_array_set_size(probes->attachments, 0);
+}
+
+static GHashTable *read_map(const struct bpf_map *map, GHashFunc hash, GEqualFunc equal)
+{
+    GHashTable *table = g_hash_table_new_full(hash, equal, g_free, g_free);
+    for (const void *previous = NULL;;) {
+        g_autofree void *key = g_malloc(bpf_map__key_size(map)), *value = g_malloc(bpf_map__value_size(map));
+        if (bpf_map_get_next_key(bpf_map__fd(map), previous, key) != 0 ||
+            bpf_map_lookup_elem(bpf_map__fd(map), key, value) != 0)
+            return table;
+        previous = key;
+        g_hash_table_insert(table, g_steal_pointer(&key), g_steal_pointer(&value));
+    }
+}
+
+struct call_results call_probes_read(struct call_probes *probes)
+{
+    return (struct call_results){
+        .paths = read_map(probes->bpf->maps.paths, g_int64_hash, g_int64_equal),
+        .buckets = read_map(probes->bpf->maps.buckets, NULL, NULL),
+        .lost_calls = probes->bpf->bss->lost_calls,
+        .lost_durations = probes->bpf->bss->lost_durations,
+        .forks = probes->bpf->bss->forks,
+    };
+}

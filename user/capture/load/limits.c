@@ -1,0 +1,106 @@
+#include "capture/load/limits.h"
+
+#include "base/clock.h"
+#include "capture/events/source.h"
+#include "object/object_file.h"
+
+#define KIB 1024U
+#define MIB (1024U * KIB)
+
+#define RECORD_WAIT_STRIDE_NS NS_PER_MS
+#define CONTINUOUS_WAIT_STRIDE_NS (200 * NS_PER_MS)
+#define UNDEFERRED_STRIDE 16
+
+static struct limits for_any_events(bool continuous, unsigned cpu_count)
+{
+    /* Work comes in proportion to the CPUs, from 8 to 128 of them. Rings must be powers of two. */
+    uint32_t scale = 1;
+    while (scale < 16 && scale * 8 < cpu_count)
+        scale *= 2;
+    if (continuous)
+        return (struct limits){
+            .count_entries = 4096 * scale,
+            .known_ids = 16384 * scale,
+            .kept_ids = 16384 * scale,
+            .targets = 8192 * scale,
+            .in_flight = 2048 * scale,
+            .disk_in_flight = 16384 * scale,
+            .unwind_nodes = 6144 * MIN(scale, 4),
+            .record_ring_bytes = MIB * scale,
+            .raw_ring_bytes = 2 * MIB * scale,
+            .sideband_bytes = 256 * KIB,
+            .queue_bytes = (size_t)4 * MIB * scale,
+            .symbol_bytes = (size_t)12 * MIB * scale,
+            .dwarf_bytes = (size_t)4 * MIB,
+            .dictionary_bytes = (size_t)4 * MIB * scale,
+        };
+    return (struct limits){
+        .count_entries = 32768 * MIN(scale, 8),
+        .known_ids = 32768 * MIN(scale, 8),
+        .kept_ids = 1000000,
+        .targets = 32768 * MIN(scale, 4),
+        .in_flight = 16384 * MIN(scale, 4),
+        .disk_in_flight = 262144 * MIN(scale, 4),
+        .unwind_nodes = 65536,
+        .record_ring_bytes = 32 * MIB * MIN(scale, 4),
+        .raw_ring_bytes = 32 * MIB * MIN(scale, 4),
+        .sideband_bytes = 512 * KIB,
+        .queue_bytes = (size_t)1024 * MIB,
+        .symbol_bytes = (size_t)1024 * MIB,
+        .dwarf_bytes = OBJECT_DEFAULT_DWARF_LIMIT_BYTES,
+        .dictionary_bytes = (size_t)256 * MIB,
+    };
+}
+
+/* The least power of two, from `least` to `most`, that holds `needed`. */
+static uint32_t fit(uint64_t needed, uint32_t least, uint32_t most)
+{
+    uint32_t size = least;
+    while (size < needed && size < most)
+        size *= 2;
+    return size;
+}
+
+struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count)
+{
+    struct limits limits = for_any_events(options->continuous, cpu_count);
+    /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
+    limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
+    if (events != EVENT_BIT(EVENT_CPU) || options->continuous)
+        return limits;
+    /* A timer makes no storms, so half a second of its worst is enough, and less has to be zeroed at the
+     * start. */
+    uint64_t ticks = (uint64_t)options->frequency_hz * cpu_count / 2;
+    limits.count_entries = fit(8 * ticks, 4096, limits.count_entries);
+    limits.record_ring_bytes =
+        fit(ticks * (STACK_MAX_WORDS + KERNEL_STACK_MAX_WORDS) * 8, MIB, limits.record_ring_bytes);
+    limits.raw_ring_bytes = fit(ticks * RAW_STACK_MAX_BYTES, 2 * MIB, limits.raw_ring_bytes);
+    return limits;
+}
+
+static void set_budget(volatile struct budget *budget, struct allowance allowance, bool exact,
+                       unsigned thinning)
+{
+    uint64_t cost_ns = exact || !allowance.per_second ? 0 : NS_PER_S / allowance.per_second;
+    budget->cost_ns = cost_ns * thinning;
+    budget->burst_ns = cost_ns * allowance.burst;
+    budget->stride = allowance.stride * thinning;
+}
+
+void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
+                        unsigned thinning)
+{
+    struct source_list list = event_sources_of(ALL_EVENTS);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        const struct source_budget *budget = (*source)->budget;
+        if (budget)
+            set_budget(&controls->budgets[budget->kind],
+                       options->continuous ? budget->of_agent : budget->of_record, options->exact, thinning);
+    }
+    int64_t wait_stride_ns = options->continuous ? CONTINUOUS_WAIT_STRIDE_NS : RECORD_WAIT_STRIDE_NS;
+    /* A sampler draws its points from 32 bits. */
+    controls->wait_stride_ns = (uint64_t)MIN(wait_stride_ns * thinning, 2 * NS_PER_S);
+    controls->undeferred_stride = (uint64_t)UNDEFERRED_STRIDE * thinning;
+    controls->cpu_period_ns = (uint64_t)(NS_PER_S / options->frequency_hz) * thinning;
+    controls->cpu_weight = thinning;
+}

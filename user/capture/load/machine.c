@@ -1,0 +1,198 @@
+#include "capture/load/machine.h"
+
+#include <bpf/btf.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "capture/capture.h"
+#include "capture/load/libbpf_log.h"
+
+#define BTF_DIRECTORY "/sys/kernel/btf"
+#define VERSION(major, minor, patch) ((major)*UINT64_C(1000000000) + (minor)*UINT64_C(1000000) + (patch))
+
+struct machine {
+    struct btf *btf;
+    GHashTable *tracepoints; /* their names, which point into the BTF */
+};
+
+static uint64_t parse_version(const char *text)
+{
+    uint64_t parts[3] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts) && g_ascii_isdigit(*text); i++) {
+        char *end;
+        parts[i] = g_ascii_strtoull(text, &end, 10);
+        text = end + (*end == '.');
+    }
+    return VERSION(parts[0], parts[1], parts[2]);
+}
+
+static uint64_t kernel_version(const struct utsname *kernel)
+{
+    /* Debian's release stays at 6.1.0, and its real version is in the other string. */
+    const char *debian = strstr(kernel->version, "Debian ");
+    uint64_t version = parse_version(kernel->release);
+    uint64_t packaged = debian ? parse_version(debian + strlen("Debian ")) : 0;
+    return packaged / VERSION(0, 1, 0) == version / VERSION(0, 1, 0) ? packaged : version;
+}
+
+bool machine_kernel_is_too_old(const struct utsname *kernel)
+{
+    return kernel_version(kernel) < VERSION(6, 1, 0);
+}
+
+/* The last setting wins, and what follows "--" is for init. */
+static bool boots_without_hardened_usercopy(void)
+{
+    g_autofree char *line = NULL;
+    g_auto(GStrv) words =
+        g_strsplit(g_file_get_contents("/proc/cmdline", &line, NULL, NULL) ? g_strchomp(line) : "", " ", -1);
+    bool is_off = false;
+    for (char **word = words; *word && strcmp(*word, "--") != 0; word++) {
+        if (g_str_has_prefix(*word, "hardened_usercopy="))
+            is_off = g_strv_contains((const char *[]){"off", "0", "n", "N", NULL}, strchr(*word, '=') + 1);
+    }
+    return is_off;
+}
+
+/* True too if the kernel's BTF cannot be read. */
+static bool may_have_hardened_usercopy(void)
+{
+    struct btf *btf = btf__parse_raw(BTF_DIRECTORY "/vmlinux");
+    bool has = !btf || btf__find_by_name_kind(btf, "__check_object_size", BTF_KIND_FUNC) > 0;
+    btf__free(btf);
+    return has;
+}
+
+/* Hardened usercopy checks the buffer of each read of user memory under vmap_area_lock, which the code that
+ * was interrupted may hold. Linux 6.1.36 and 6.3.10 leave that check out when page faults are disabled. */
+bool machine_check_safe(GError **error)
+{
+    struct utsname kernel;
+    uname(&kernel);
+    uint64_t version = kernel_version(&kernel);
+    if (version >= VERSION(6, 3, 10) || (version >= VERSION(6, 1, 36) && version < VERSION(6, 2, 0)) ||
+        !may_have_hardened_usercopy() || boots_without_hardened_usercopy())
+        return true;
+    return fail(error,
+                "Linux %s can lock up when stacks are read, as it has CONFIG_HARDENED_USERCOPY; update to "
+                "6.1.36, 6.3.10 or newer, or boot with hardened_usercopy=off",
+                kernel.release);
+}
+
+bool machine_has_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+bool machine_may_load_programs(void)
+{
+    return machine_has_capability(CAP_SYS_ADMIN) ||
+           (machine_has_capability(CAP_BPF) && machine_has_capability(CAP_PERFMON));
+}
+
+bool capture_check_machine(GError **error)
+{
+    struct utsname kernel;
+    uname(&kernel);
+    if (machine_kernel_is_too_old(&kernel))
+        return fail(error, "this kernel is too old: it is Linux %s, and recording needs 6.1 or newer",
+                    kernel.release);
+    if (access(BTF_DIRECTORY "/vmlinux", F_OK) != 0)
+        return fail(error,
+                    "the kernel shows no BTF at " BTF_DIRECTORY "/vmlinux; mount /sys, or boot a kernel "
+                    "built with CONFIG_DEBUG_INFO_BTF");
+    if (!machine_may_load_programs())
+        return fail(error,
+                    "recording needs the capabilities CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, "
+                    "CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE; run hearth with sudo");
+    return machine_check_safe(error);
+}
+
+static GHashTable *list_tracepoints(const struct btf *btf, uint32_t first_type)
+{
+    static const char prefix[] = "btf_trace_";
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (uint32_t id = first_type, count = btf__type_cnt(btf); id < count; id++) {
+        const struct btf_type *type = btf__type_by_id(btf, id);
+        const char *name = btf_is_typedef(type) ? btf__name_by_offset(btf, type->name_off) : "";
+        if (g_str_has_prefix(name, prefix))
+            g_hash_table_add(names, (char *)name + strlen(prefix));
+    }
+    return names;
+}
+
+struct machine *machine_open(GError **error)
+{
+    if (!capture_check_machine(error))
+        return NULL;
+    libbpf_log_only_when_asked();
+    struct btf *btf = btf__parse_raw(BTF_DIRECTORY "/vmlinux");
+    if (!btf) {
+        error_set_errno(error, "cannot read the kernel's BTF from " BTF_DIRECTORY "/vmlinux");
+        return NULL;
+    }
+    return g_memdup2(&(struct machine){btf, list_tracepoints(btf, 1)}, sizeof(struct machine));
+}
+
+void machine_destroy(struct machine *machine)
+{
+    if (!machine)
+        return;
+    g_hash_table_unref(machine->tracepoints);
+    btf__free(machine->btf);
+    g_free(machine);
+}
+
+const struct btf *machine_btf(const struct machine *machine)
+{
+    return machine->btf;
+}
+
+bool machine_has_tracepoint(const struct machine *machine, const char *name)
+{
+    return g_hash_table_contains(machine->tracepoints, name);
+}
+
+bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *name)
+{
+    bool found = machine_has_tracepoint(machine, name);
+    g_autoptr(GDir) modules = g_dir_open(BTF_DIRECTORY, 0, NULL);
+    for (const char *module; !found && modules && (module = g_dir_read_name(modules));) {
+        g_autofree char *path = g_build_filename(BTF_DIRECTORY, module, NULL);
+        struct btf *btf = strcmp(module, "vmlinux") == 0 ? NULL : btf__parse_raw_split(path, machine->btf);
+        g_autoptr(GHashTable) names = btf ? list_tracepoints(btf, btf__type_cnt(machine->btf)) : NULL;
+        found = names && g_hash_table_contains(names, name);
+        btf__free(btf);
+    }
+    return found;
+}
+
+int machine_cgroup_subsystem(const struct machine *machine, const char *controller)
+{
+    g_autofree char *wanted =
+        g_strconcat(strcmp(controller, "blkio") == 0 ? "io" : controller, "_cgrp_id", NULL);
+    int id = btf__find_by_name_kind(machine->btf, "cgroup_subsys_id", BTF_KIND_ENUM);
+    const struct btf_type *type = id > 0 ? btf__type_by_id(machine->btf, (uint32_t)id) : NULL;
+    for (int i = 0; type && i < btf_vlen(type); i++) {
+        if (strcmp(btf__name_by_offset(machine->btf, btf_enum(type)[i].name_off), wanted) == 0)
+            return btf_enum(type)[i].val;
+    }
+    return -1;
+}
+
+bool cpu_list_holds(const char *list, unsigned cpu)
+{
+    while (g_ascii_isdigit(*list)) {
+        char *end;
+        uint64_t first = g_ascii_strtoull(list, &end, 10);
+        uint64_t last = *end == '-' ? g_ascii_strtoull(end + 1, &end, 10) : first;
+        if (cpu >= first && cpu <= last)
+            return true;
+        list = end + (*end == ',');
+    }
+    return false;
+}

@@ -1,0 +1,297 @@
+#include "capture/load/programs.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "capture/load/btf_subset.h"
+#include "capture/load/settings.h"
+#include "capture/load/skeleton.h"
+#include "capture/load/walkers.h"
+
+static bool has_process_targets(const volatile struct settings *settings)
+{
+    return settings->scope == SCOPE_PROCESSES;
+}
+
+/* Those that every recording has, before its sources' own. */
+static const struct source_program common_programs[] = {
+    {"identify_mapped_file", .events = ALL_EVENTS},
+    {"describe_kernel_address", .events = ALL_EVENTS},
+    {"adopt_targets", ALL_EVENTS, .is_needed = has_process_targets},
+    {"on_task_free", ALL_EVENTS, .is_needed = has_process_targets},
+    {"on_task_exit", ALL_EVENTS, .is_needed = has_process_targets},
+    {"on_new_task", .events = ALL_EVENTS},
+    {0},
+};
+
+struct loaded_program {
+    const struct source_program *row;
+    struct bpf_program *program;
+    struct bpf_link *link; /* to its tracepoint */
+};
+
+struct programs {
+    struct capture_bpf *skeleton;
+    const struct choice *choice;
+    int types_fd; /* the part of the kernel's BTF that the programs name */
+    char *types_path;
+    struct walkers *walkers;
+    GArray *loaded; /* struct loaded_program, in the order of attaching */
+    struct bpf_link *probe_links[EVENT_CODES];
+};
+
+#define FOR_EACH_LOADED(each, programs)                                                                      \
+    for (struct loaded_program *each = (struct loaded_program *)(programs)->loaded->data,                    \
+                               *end = (each) + (programs)->loaded->len;                                      \
+         (each) < end; (each)++)
+
+/* NULL for a program that is attached in another way. */
+static const char *tracepoint_of(const struct bpf_program *program)
+{
+    const char *section = bpf_program__section_name(program);
+    bool is_tracepoint = g_str_has_prefix(section, "tp_btf/") || g_str_has_prefix(section, "raw_tp/");
+    return is_tracepoint ? strchr(section, '/') + 1 : NULL;
+}
+
+static void choose_programs(struct programs *programs, const struct machine *machine,
+                            const struct source_program *rows)
+{
+    for (const struct source_program *row = rows; row->name; row++) {
+        struct bpf_program *program = programs_find(programs, row->name);
+        if (!(row->events & programs->choice->codes) ||
+            (row->is_needed && !row->is_needed(&programs->skeleton->rodata->settings)) ||
+            (tracepoint_of(program) && !machine_has_tracepoint(machine, tracepoint_of(program))))
+            continue;
+        bpf_program__set_autoload(program, true);
+        if (row->traits & PROGRAM_WALKS)
+            walkers_serve(programs->walkers, program);
+        g_array_append_vals(programs->loaded, &(struct loaded_program){.row = row, .program = program}, 1);
+    }
+}
+
+static void size_common_maps(const struct source_setup *setup)
+{
+    const struct capture_bpf *skeleton = setup->skeleton;
+    const struct limits *limits = setup->limits;
+    bpf_map__set_max_entries(skeleton->maps.counts_a, limits->count_entries);
+    bpf_map__set_max_entries(skeleton->maps.counts_b, limits->count_entries);
+    bpf_map__set_max_entries(skeleton->maps.known_ids, limits->known_ids);
+    bpf_map__set_max_entries(skeleton->maps.records, limits->record_ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.raw_stacks, limits->raw_ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.unwind_nodes, limits->unwind_nodes);
+    if (!setup->options->target.pid_count)
+        return;
+    bpf_map__set_max_entries(skeleton->maps.targets, limits->targets);
+    bpf_map__set_max_entries(skeleton->maps.wanted, (uint32_t)setup->options->target.pid_count);
+}
+
+static bool configure(struct programs *programs, const struct source_setup *setup, GError **error)
+{
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, programs->skeleton->obj) bpf_program__set_autoload(program, false);
+    if (!settings_fill(setup, error))
+        return false;
+    size_common_maps(setup);
+    choose_programs(programs, setup->machine, common_programs);
+    struct source_list list = event_sources_of(programs->choice->codes);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        if ((*source)->configure && !(*source)->configure(setup, error))
+            return false;
+        choose_programs(programs, setup->machine, (*source)->programs);
+    }
+    return true;
+}
+
+static bool open_object(struct programs *programs, const struct machine *machine, GError **error)
+{
+    /* Given a path, libbpf does not search the modules for missing types, which needs CAP_SYS_ADMIN. */
+    programs->types_fd = memfd_create("types", MFD_CLOEXEC);
+    programs->types_path = g_strdup_printf("/proc/self/fd/%d", programs->types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = programs->types_path);
+    programs->skeleton = programs->types_fd < 0 ? NULL : capture_bpf__open_opts(&open_options);
+    if (!programs->skeleton)
+        return fail_errno(error, "cannot open the BPF programs");
+    programs->walkers = walkers_create(programs->skeleton->obj, programs->types_path);
+    return btf_subset_write(machine_btf(machine), bpf_object__btf(programs->skeleton->obj),
+                            programs->types_fd, error);
+}
+
+static bool load_object(struct programs *programs, GError **error)
+{
+    if (capture_bpf__load(programs->skeleton) == 0)
+        return walkers_install_native(programs->walkers, error);
+    if (errno == EPERM)
+        return fail(error,
+                    "the kernel does not allow BPF here: CAP_BPF and CAP_PERFMON must hold outside any user "
+                    "namespace, and neither seccomp nor lockdown may forbid it");
+    return fail_errno(error, "the kernel refused the BPF programs (HEARTH_DEBUG=1 shows its reasons)");
+}
+
+struct programs *programs_load(const struct machine *machine, const struct choice *choice,
+                               const struct capture_options *options, const struct limits *limits,
+                               GError **error)
+{
+    AUTO(programs) programs = g_new0(struct programs, 1);
+    programs->choice = choice;
+    programs->loaded = g_array_new(FALSE, FALSE, sizeof(struct loaded_program));
+    if (!open_object(programs, machine, error))
+        return NULL;
+    struct capture_bpf *skeleton = programs->skeleton;
+    struct source_setup setup = {
+        skeleton, (struct settings *)&skeleton->rodata->settings, machine, choice, options, limits};
+    return configure(programs, &setup, error) && load_object(programs, error) ? g_steal_pointer(&programs)
+                                                                              : NULL;
+}
+
+void programs_destroy(struct programs *programs)
+{
+    if (!programs)
+        return;
+    FOR_EACH_LOADED(loaded, programs)
+    bpf_link__destroy(loaded->link);
+    for (size_t code = 0; code < EVENT_CODES; code++)
+        bpf_link__destroy(programs->probe_links[code]);
+    walkers_destroy(programs->walkers);
+    capture_bpf__destroy(programs->skeleton);
+    fd_close(&programs->types_fd);
+    g_free(programs->types_path);
+    g_array_unref(programs->loaded);
+    g_free(programs);
+}
+
+struct capture_bpf *programs_skeleton(const struct programs *programs)
+{
+    return programs->skeleton;
+}
+
+struct bpf_program *programs_find(const struct programs *programs, const char *name)
+{
+    return bpf_object__find_program_by_name(programs->skeleton->obj, name);
+}
+
+struct walkers *programs_walkers(const struct programs *programs)
+{
+    return programs->walkers;
+}
+
+bool programs_attach(struct programs *programs, uint64_t events, GError **error)
+{
+    FOR_EACH_LOADED(loaded, programs)
+    {
+        const char *tracepoint = tracepoint_of(loaded->program);
+        if (!tracepoint)
+            continue;
+        if (loaded->row->events != ALL_EVENTS && !(loaded->row->events & events))
+            bpf_link__destroy(g_steal_pointer(&loaded->link));
+        else if (!loaded->link && !(loaded->link = bpf_program__attach(loaded->program)))
+            return fail_errno(error, "cannot attach to the tracepoint %s", tracepoint);
+    }
+    for (enum event_code code = 0; code < EVENT_CODES; code++) {
+        const struct chosen_event *event = &programs->choice->events[code];
+        const struct event_source *source = event_source_of(code);
+        struct bpf_link **link = &programs->probe_links[code];
+        if (!(events & EVENT_BIT(code)))
+            bpf_link__destroy(g_steal_pointer(link));
+        else if (source->attach && !*link && !(*link = source->attach(programs->skeleton, event, code)))
+            return fail_errno(error, "cannot attach %s", event->name);
+    }
+    return true;
+}
+
+GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
+{
+    AUTO_FD link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
+    AUTO_FD iterator = link < 0 ? -1 : bpf_iter_create(link);
+    g_autoptr(GByteArray) output = g_byte_array_new();
+    /* Half the kernel's own buffer. It stops filling once it has what was asked for; were its buffer to
+     * overflow, it would discard that task's record and run the program for the task again. */
+    uint8_t buffer[16384];
+    ssize_t size = -1;
+    /* EAGAIN comes after a million tasks with nothing to say. */
+    while (iterator >= 0 && (size = read(iterator, buffer, sizeof(buffer))) != 0) {
+        if (size > 0)
+            g_byte_array_append(output, buffer, (guint)size);
+        else if (errno != EAGAIN && errno != EINTR)
+            break;
+    }
+    if (size == 0)
+        return g_steal_pointer(&output);
+    error_set_errno(error, "cannot list the machine's threads");
+    return NULL;
+}
+
+static bool visit_tasks(const struct programs *programs, const char *name, GError **error)
+{
+    g_autoptr(GByteArray) nothing = name ? programs_iterate(programs_find(programs, name), error) : NULL;
+    return !name || nothing;
+}
+
+bool programs_prepare(const struct programs *programs, uint64_t starting, uint64_t ending, GError **error)
+{
+    struct source_list starters = event_sources_of(starting), enders = event_sources_of(ending);
+    bool visited = true;
+    for (size_t i = 0; visited && starters.sources[i]; i++)
+        visited = visit_tasks(programs, starters.sources[i]->before_start, error);
+    for (size_t i = 0; visited && enders.sources[i]; i++)
+        visited = visit_tasks(programs, enders.sources[i]->before_end, error);
+    return visited;
+}
+
+const char *programs_describe_address(uint64_t address, void *programs)
+{
+    struct capture_bpf *skeleton = programs_skeleton(programs);
+    LIBBPF_OPTS(bpf_test_run_opts, run);
+    skeleton->bss->describe_request.address = address;
+    bool ran = bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.describe_kernel_address), &run) == 0;
+    return ran && run.retval ? skeleton->bss->describe_request.text : NULL;
+}
+
+static struct bpf_prog_info program_info(const struct bpf_program *program)
+{
+    struct bpf_prog_info info;
+    uint32_t size = sizeof(info);
+    memset(&info, 0, sizeof(info));
+    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
+    return info;
+}
+
+uint64_t programs_skipped_runs(const struct programs *programs, enum event_code code,
+                               enum program_trait trait)
+{
+    uint64_t skipped = 0;
+    FOR_EACH_LOADED(loaded, programs)
+    {
+        if (loaded->row->traits & trait && loaded->row->events & EVENT_BIT(code))
+            skipped += program_info(loaded->program).recursion_misses;
+    }
+    return skipped;
+}
+
+const char *programs_event_name(const struct programs *programs, enum event_code code)
+{
+    return programs->choice->events[code].name;
+}
+
+uint64_t programs_run_ns(const struct programs *programs)
+{
+    uint64_t run_ns = 0;
+    FOR_EACH_LOADED(loaded, programs)
+    run_ns += program_info(loaded->program).run_time_ns;
+    return run_ns;
+}
+
+int64_t programs_map_bytes(const struct programs *programs)
+{
+    int64_t bytes = 0;
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, programs->skeleton->obj)
+    {
+        g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+        g_autofree char *text = NULL;
+        const char *field = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "memlock:") : NULL;
+        if (field)
+            bytes += g_ascii_strtoll(field + strlen("memlock:"), NULL, 10);
+    }
+    return bytes;
+}

@@ -1,0 +1,170 @@
+#include "capture/stacks/namer.h"
+
+#include "base/interner.h"
+#include "symbolize/native.h"
+
+struct namer {
+    struct code_view code;
+    struct generated *generated;
+    struct kernel_symbols *kernel;
+    struct profile *dictionary;
+    /* Native words and kernel addresses, which cannot be mistaken for each other, and the frames of each. */
+    struct interner *words;
+    GArray *starts; /* by word, and one more: where its frames begin */
+    GArray *frames;
+};
+
+static void begin_dictionary(struct namer *namer)
+{
+    interner_destroy(namer->words);
+    namer->words = interner_create();
+    namer->dictionary = profile_create();
+    g_array_set_size(namer->starts, 1);
+    g_array_set_size(namer->frames, 0);
+}
+
+struct namer *namer_create(const struct code_view *code, struct generated *generated,
+                           struct kernel_symbols *kernel)
+{
+    struct namer *namer = g_new(struct namer, 1);
+    *namer = (struct namer){
+        .code = *code,
+        .generated = generated,
+        .kernel = kernel,
+        .starts = g_array_new(FALSE, TRUE, sizeof(guint)),
+        .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
+    };
+    begin_dictionary(namer);
+    return namer;
+}
+
+void namer_destroy(struct namer *namer)
+{
+    if (!namer)
+        return;
+    kernel_symbols_destroy(namer->kernel);
+    profile_destroy(namer->dictionary);
+    interner_destroy(namer->words);
+    g_array_unref(namer->starts);
+    g_array_unref(namer->frames);
+    g_free(namer);
+}
+
+struct profile *namer_dictionary(const struct namer *namer)
+{
+    return namer->dictionary;
+}
+
+struct profile *namer_replace_dictionary(struct namer *namer)
+{
+    struct profile *old = namer->dictionary;
+    begin_dictionary(namer);
+    return old;
+}
+
+/* In a file that could not be read, or outside any known file, where `path` is NULL. */
+static void append_unnamed(struct namer *namer, const char *path, uint64_t address, GArray *frames)
+{
+    g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
+    struct frame frame = {.address = address,
+                          .name = profile_intern(namer->dictionary, name),
+                          .flags = FRAME_UNNAMED | (path ? FRAME_UNREAD : 0)};
+    frame.module = profile_intern(namer->dictionary, path);
+    frame_id id = profile_add_frame(namer->dictionary, &frame);
+    g_array_append_val(frames, id);
+}
+
+static bool append_remembered(const struct namer *namer, uint64_t word, GArray *frames)
+{
+    uint32_t number;
+    if (!interner_find(namer->words, &word, sizeof(word), &number))
+        return false;
+    const guint *start = &g_array_index(namer->starts, guint, number);
+    g_array_append_vals(frames, &g_array_index(namer->frames, frame_id, start[0]), start[1] - start[0]);
+    return true;
+}
+
+/* The word's frames are those from `first` on. */
+static void remember(struct namer *namer, uint64_t word, const GArray *frames, guint first)
+{
+    interner_add(namer->words, &word, sizeof(word));
+    g_array_append_vals(namer->frames, &g_array_index(frames, frame_id, first), frames->len - first);
+    g_array_append_val(namer->starts, namer->frames->len);
+}
+
+static void append_native(struct namer *namer, uint64_t word, GArray *frames)
+{
+    if (append_remembered(namer, word, frames))
+        return;
+    guint first = frames->len;
+    const struct code_file *file = code_tables_by_number(namer->code.tables, word_file(word));
+    if (file && file->object)
+        symbolize_native(namer->dictionary, file->object, (uint32_t)word, frames);
+    else
+        append_unnamed(namer, file ? file->path : NULL, (uint32_t)word, frames);
+    remember(namer, word, frames, first);
+}
+
+/* Generated code; or a file that had no table, when there was no room to send the raw stack. */
+static void append_address(struct namer *namer, struct process *process, int64_t time_ns, uint64_t address,
+                           GArray *frames)
+{
+    const struct mapping *mapping =
+        process_table_find_mapping(namer->code.processes, process, address, time_ns);
+    if (!mapping) {
+        append_unnamed(namer, NULL, address, frames);
+        return;
+    }
+    const struct code_file *file = code_tables_for_mapping(namer->code.tables, process->pid, mapping);
+    const char *path = mapping->file ? mapping->file->reference.path : NULL;
+    if (file && file->image.table.file) {
+        append_native(namer, word_native(file->number, (uint32_t)code_file_offset(file, mapping, address)),
+                      frames);
+    } else if (path && !file) {
+        code_tables_tell_of_unread(namer->code.tables, mapping->file);
+        append_unnamed(namer, path, address - mapping->start + mapping->file_offset, frames);
+    } else {
+        g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
+        frame_id id =
+            generated_stand_in(namer->generated, process, address, time_ns, name, namer->dictionary);
+        g_array_append_val(frames, id);
+    }
+}
+
+void namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
+                      struct walked_stack stack, GArray *frames)
+{
+    for (size_t i = 0; i < stack.depth;) {
+        uint64_t word = stack.words[i];
+        if (word_kind(word) >= WORD_JAVA_FIRST) {
+            i += java_name_words(namer->code.java, process, stack.words + i, stack.depth - i,
+                                 namer->dictionary, frames);
+            continue;
+        }
+        if (word_kind(word) == WORD_NATIVE)
+            append_native(namer, word, frames);
+        else
+            append_address(namer, process, time_ns, word, frames);
+        i++;
+    }
+    if (stack.end == WALK_WHOLE)
+        return;
+    frame_id marker = profile_add_named_frame(
+        namer->dictionary, stack.end == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_INCOMPLETE, FRAME_MARKER);
+    g_array_append_val(frames, marker);
+}
+
+void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t depth, GArray *frames)
+{
+    for (size_t i = 0; i < depth; i++) {
+        /* All but the first are return addresses. */
+        uint64_t address = addresses[i] - (i > 0);
+        if (append_remembered(namer, address, frames))
+            continue;
+        bool lasting;
+        frame_id id = symbolize_kernel(namer->kernel, namer->dictionary, address, &lasting);
+        g_array_append_val(frames, id);
+        if (lasting)
+            remember(namer, address, frames, frames->len - 1);
+    }
+}

@@ -1,0 +1,22 @@
+/* From the words of a stack to frames in a dictionary, which is a profile that holds nothing else. */
+#pragma once
+
+#include "capture/stacks/generated.h"
+#include "capture/stacks/user_walk.h"
+#include "symbolize/kernel.h"
+
+struct namer;
+
+/* Takes over `kernel`. */
+struct namer *namer_create(const struct code_view *code, struct generated *generated,
+                           struct kernel_symbols *kernel);
+void namer_destroy(struct namer *namer);
+
+struct profile *namer_dictionary(const struct namer *namer);
+/* Begins an empty dictionary, and gives up the old one. */
+struct profile *namer_replace_dictionary(struct namer *namer);
+
+/* Both append frames, innermost first. A stack that is not whole ends with the marker that says so. */
+void namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
+                      struct walked_stack stack, GArray *frames);
+void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t depth, GArray *frames);

@@ -1,0 +1,162 @@
+#include "capture/stacks/user_walk.h"
+
+#include <unistd.h>
+
+#include "bpf/runtime/dispatch.h"
+#include "process/memory.h"
+#include "process/procfs.h"
+
+struct user_walker {
+    struct code_view code;
+    const struct stack_copy *copy;
+    struct process_memory *memory; /* opened on need, for one walk */
+    struct walk walk;
+};
+
+static bool read_live(struct user_walker *walker, uint64_t address, void *buffer, size_t size)
+{
+    if (!walker->memory && !walker->copy->process->replaced)
+        walker->memory = process_memory_open(walker->copy->process->pid, NULL);
+    return walker->memory && process_memory_read(walker->memory, address, buffer, size);
+}
+
+static bool has_slept_since(const struct stack_copy *copy)
+{
+    struct procfs_status status;
+    return procfs_read_status(copy->sleeper, &status, NULL) && status.state != 'R' &&
+           status.switches == copy->switches;
+}
+
+/* From its file, since the process may have gone or become another program. */
+static bool read_code(struct user_walker *walker, uint64_t address, void *buffer, size_t size)
+{
+    struct process *process = walker->copy->process;
+    const struct mapping *mapping =
+        process_table_find_mapping(walker->code.processes, process, address, walker->copy->time_ns);
+    const struct code_file *file =
+        mapping ? code_tables_for_mapping(walker->code.tables, process->pid, mapping) : NULL;
+    return file && file->object &&
+           pread(object_file_fd(file->object), buffer, size,
+                 (off_t)(mapping->file_offset + (address - mapping->start))) == (ssize_t)size;
+}
+
+static bool is_all_zero(const char *bytes, size_t size)
+{
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+/* NULL unless all the bytes were copied, within one part of the stack. */
+static const void *find_in_copy(const struct stack_copy *copy, uint64_t address, size_t size)
+{
+    uint64_t offset = address - copy->start, part_end = copy->size;
+    if (copy->middle_bytes && offset < RAW_STACK_INNER_BYTES) {
+        part_end = RAW_STACK_INNER_BYTES;
+    } else if (copy->middle_bytes && offset - RAW_STACK_INNER_BYTES < copy->middle_bytes) {
+        offset += RAW_STACK_MAX_BYTES - RAW_STACK_INNER_BYTES;
+    } else if (copy->middle_bytes) {
+        offset -= copy->middle_bytes;
+        part_end = RAW_STACK_MAX_BYTES;
+    }
+    return offset < part_end && size <= part_end - offset ? (const char *)copy->bytes + offset : NULL;
+}
+
+static const void *find_far_window(const struct stack_copy *copy, uint64_t start)
+{
+    for (size_t i = 0; i < copy->far_window_count; i++)
+        if (copy->far_windows[i].start == start)
+            return copy->far_windows[i].bytes;
+    return NULL;
+}
+
+WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
+{
+    struct user_walker *walker = walk->environment;
+    const struct stack_copy *copy = walker->copy;
+    if (buffer == &walk->code_before)
+        return read_code(walker, address, buffer, size);
+    const void *copied = find_in_copy(copy, address, size);
+    if (!copied && buffer == walk->window)
+        copied = find_far_window(copy, address);
+    if (copied) {
+        memcpy(buffer, copied, size);
+        /* What could not be copied was left as zeroes, which must not pass for the end of a stack. */
+        return buffer != walk->window || !is_all_zero(buffer, size);
+    }
+    if (buffer != walk->window)
+        return read_live(walker, address, buffer, size);
+    /* The walker's window is for stacks alone, and a stack is never read after its moment. */
+    return copy->sleeper && read_live(walker, address, buffer, size) && has_slept_since(copy);
+}
+
+WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
+{
+    struct user_walker *walker = walk->environment;
+    struct process *process = walker->copy->process;
+    const struct mapping *mapping =
+        process_table_find_mapping(walker->code.processes, process, address, walker->copy->time_ns);
+    walk->region = (struct code_region){0};
+    if (!mapping)
+        return 0;
+    const struct code_file *file = code_tables_for_mapping(walker->code.tables, process->pid, mapping);
+    /* A later mapping may cover part of this one, so the answer holds for this page only. */
+    walk->region.start = address & ~4095ULL;
+    walk->region.end = walk->region.start + 4096;
+    if (file) {
+        walk->region.file_offset = code_file_offset(file, mapping, walk->region.start);
+        walk->region.table = file->image.table;
+    }
+    walk->region.kind = walk->region.table.file  ? REGION_FILE
+                        : mapping->file && !file ? REGION_UNLOADED
+                                                 : REGION_GENERATED;
+    return 1;
+}
+
+WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node)
+{
+    return code_tables_node(((struct user_walker *)walk->environment)->code.tables, file, node);
+}
+
+WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule)
+{
+    return code_tables_rule(((struct user_walker *)walk->environment)->code.tables, rule);
+}
+
+WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
+{
+    struct user_walker *walker = walk->environment;
+    const struct stack_copy *copy = walker->copy;
+    const struct jvm_layout *layout = java_layout(walker->code.java, copy->process, walk->process);
+    /* Judged once, at the first Java frame. */
+    if (!copy->has_run_on || walk->hotspot.is_ready)
+        return layout;
+    return java_layout_for_past(walker->code.java, layout, copy->process, copy->time_ns);
+}
+
+struct user_walker *user_walker_create(const struct code_view *code)
+{
+    struct user_walker *walker = g_new0(struct user_walker, 1);
+    walker->code = *code;
+    walker->walk.environment = walker;
+    return walker;
+}
+
+void user_walker_destroy(struct user_walker *walker)
+{
+    g_free(walker);
+}
+
+struct walked_stack user_walker_walk(struct user_walker *walker, const struct stack_copy *copy)
+{
+    struct walk *walk = &walker->walk;
+    walker->copy = copy;
+    walk->registers = *copy->registers;
+    walk_begin(walk, copy->process_id);
+    walk_to_end(walk);
+    g_clear_pointer(&walker->memory, process_memory_destroy);
+    return (struct walked_stack){walk->words, walk->depth, walk->end};
+}
+
+uint64_t user_stack_pointer(const struct user_registers *registers)
+{
+    return registers->general[REGISTER_SP];
+}

@@ -1,0 +1,10 @@
+/* All that is known of the targets' code, for those who walk and name stacks. */
+#pragma once
+
+#include "capture/tables/java.h"
+
+struct code_view {
+    struct process_table *processes;
+    struct code_tables *tables;
+    struct java *java;
+};

@@ -1,0 +1,91 @@
+/* hearth diff: what changed between two profiles. */
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/output/notices.h"
+#include "cli/output/output.h"
+#include "import/import.h"
+#include "profile/views/selection.h"
+
+extern const struct command diff_command;
+
+static struct profile *read_input(const char *path, char **events, GError **error)
+{
+    bool names_one = events && !events[1] && strcmp(events[0], "all") != 0;
+    struct import_options import = {.event = names_one ? events[0] : NULL};
+    AUTO(profile) profile = import_files((const char *[]){path, NULL}, &import, error);
+    struct selection selection;
+    for (; profile && events && *events; events++) {
+        if (strcmp(*events, "all") != 0 && !selection_find(profile, *events, &selection, error)) {
+            g_prefix_error(error, "%s: ", path);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&profile);
+}
+
+/* A NULL event is the default. Events and measures that an input lacks are refused elsewhere. */
+static bool check_units(const struct profile *before, const struct profile *after, const char *event,
+                        const char *measure, GError **error)
+{
+    event = event ? event : selection_shared_default(before, after, NULL);
+    struct selection old, new;
+    enum measure chosen;
+    if (!event || !selection_find(before, event, &old, NULL) || !selection_find(after, event, &new, NULL) ||
+        !selection_measure(&new.event, measure, &chosen, NULL) ||
+        !(old.event.measures & MEASURE_BIT(MEASURE_COUNT)))
+        return true;
+    bool has_only_count = (old.event.measures & new.event.measures) == MEASURE_BIT(MEASURE_COUNT);
+    return (chosen != MEASURE_COUNT && !has_only_count) ||
+           strcmp(old.event.count_unit, new.event.count_unit) == 0 ||
+           fail(error, "%s in %s cannot be compared with %s in %s", event, old.event.count_unit, event,
+                new.event.count_unit);
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+    g_auto(GStrv) event_lists = NULL, files = NULL;
+    gboolean normalize = FALSE;
+    const GOptionEntry entries[] = {
+        {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
+         "The event to compare (cpu, or else the first that both have)", "EVENT"},
+        {"normalize", 'n', 0, G_OPTION_ARG_NONE, &normalize, "Scale BEFORE to the total of AFTER", NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+    AUTO(output_options) output = output_options_create();
+    g_autoptr(GOptionContext) context = command_options(&diff_command, entries);
+    g_option_context_add_group(context, output_options_group(output));
+    if (!command_parse(context, argc, argv, &files, NULL, error) || !output_check(output, NULL, error))
+        return 1;
+    if (g_strv_length(files) != 2)
+        return fail_usage(error, "diff needs two files: BEFORE and AFTER");
+    if (strcmp(files[0], "-") == 0 && strcmp(files[1], "-") == 0)
+        return fail_usage(error, "only one of the two files can be standard input");
+    if (!output_spare_inputs(output, files, error))
+        return 1;
+
+    g_auto(GStrv) events = output_split_events(event_lists);
+    AUTO(profile) before = read_input(files[0], events, error);
+    AUTO(profile) after = before ? read_input(files[1], events, error) : NULL;
+    if (!after)
+        return 1;
+    for (size_t i = 0; i < (events ? g_strv_length(events) : 1); i++) {
+        if (!check_units(before, after, events ? events[i] : NULL,
+                         output_export_options(output)->view.measure, error))
+            return 1;
+    }
+    output_notice_empty_filter(&(struct export_request){
+        .profile = after, .before = before, .options = output_export_options(output)});
+    return !output_write_difference(output, before, after, (const char *const *)events, normalize, error);
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "Show what changed between two profiles",
+    .usage = "BEFORE AFTER [OPTION]...",
+    .examples = "Examples:\n"
+                "  hearth diff old.pb.gz new.pb.gz\n"
+                "  hearth diff old.pb.gz new.pb.gz --normalize -o change.html\n"
+                "  hearth diff old.jfr new.pb.gz -e cpu -o change.svg\n",
+    .run = run,
+};

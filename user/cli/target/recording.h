@@ -1,0 +1,18 @@
+/* One recording of a target, from its start to its profile, with a progress line on a terminal. */
+#pragma once
+
+#include "cli/target/target.h"
+
+/* For a caller that gathers more than the profile. */
+struct recording_observer {
+    void (*tick)(void *data);    /* at the start, while a command is still held, and after each window */
+    void (*stopped)(void *data); /* at the end, before hearth ends any command */
+    void *data;
+};
+
+/* `observer` may be NULL. `options` lacks only its target, which has been resolved. A duration of 0 is no
+ * limit. The capture is handed back so that the caller can write its output before the slow business of
+ * unloading. */
+struct profile *recording_run(struct target *target, struct capture_options options, int64_t duration_ns,
+                              const struct recording_observer *observer, struct capture **capture,
+                              GError **error);

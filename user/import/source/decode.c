@@ -1,0 +1,172 @@
+#include "import/source/decode.h"
+
+#include <inttypes.h>
+
+#include "base/notice.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum {
+    MAX_GZIP_LAYERS = 3,
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    HEAD_BYTES = 64 << 10,
+    LONGEST_UTF16_BYTES = 4,
+};
+
+struct gunzip {
+    struct source *inner;
+    z_stream stream;
+    bool between_members;
+    uint64_t expanded_bytes;
+};
+
+static bool at_gzip(struct source *source)
+{
+    return span_starts(source_peek(source, 3), "\x1f\x8b\x08");
+}
+
+static bool inflate_some(struct gunzip *gunzip, GError **error)
+{
+    struct span ahead = source_peek(gunzip->inner, 1);
+    z_stream *stream = &gunzip->stream;
+    uInt offered = (uInt)MIN(ahead.length, UINT_MAX);
+    stream->next_in = (const Bytef *)ahead.text;
+    stream->avail_in = offered;
+    int status = inflate(stream, Z_NO_FLUSH);
+    source_consume(gunzip->inner, offered - stream->avail_in, 0);
+    gunzip->between_members = status == Z_STREAM_END;
+    if (status == Z_STREAM_END)
+        inflateReset(stream);
+    else if (status == Z_BUF_ERROR)
+        return source_check(gunzip->inner, error) && fail(error, "the gzip data is cut short");
+    else if (status != Z_OK)
+        return fail(error, "the gzip data is damaged (%s)", stream->msg ? stream->msg : zError(status));
+    return true;
+}
+
+/* Zeros are a tape's padding. */
+static bool pass_trailer(struct source *source, GError **error)
+{
+    for (struct span ahead; (ahead = source_peek(source, 1)).length;
+         source_consume(source, ahead.length, 0)) {
+        if (ahead.text[0] || memcmp(ahead.text, ahead.text + 1, ahead.length - 1) != 0) {
+            notice("%s: what follows its gzip data is not gzip, and is left out", source_name(source));
+            break;
+        }
+    }
+    return source_check(source, error);
+}
+
+static ssize_t read_gzip(void *context, void *buffer, size_t size, GError **error)
+{
+    struct gunzip *gunzip = context;
+    gunzip->stream.next_out = buffer;
+    gunzip->stream.avail_out = (uInt)size;
+    while (gunzip->stream.avail_out == size) {
+        if (gunzip->between_members && !at_gzip(gunzip->inner))
+            return pass_trailer(gunzip->inner, error) ? 0 : -1;
+        if (!inflate_some(gunzip, error))
+            return -1;
+    }
+    size -= gunzip->stream.avail_out;
+    gunzip->expanded_bytes += size;
+    if (gunzip->expanded_bytes > SOURCE_FREE_EXPANSION_BYTES &&
+        gunzip->expanded_bytes / SOURCE_MAX_EXPANSION_FACTOR > source_raw_bytes(gunzip->inner)) {
+        error_set(error, HEARTH_ERROR_FAILED,
+                  "it expands past the limit of %d times its size; if that is right, unpack it first",
+                  SOURCE_MAX_EXPANSION_FACTOR);
+        return -1;
+    }
+    return (ssize_t)size;
+}
+
+static void release_gzip(void *context)
+{
+    struct gunzip *gunzip = context;
+    inflateEnd(&gunzip->stream);
+    g_free(gunzip);
+}
+
+void decode_gzip(struct source *source)
+{
+    for (int layer = 0; layer < MAX_GZIP_LAYERS && at_gzip(source); layer++) {
+        struct gunzip *gunzip = g_new0(struct gunzip, 1);
+        if (inflateInit2(&gunzip->stream, GZIP_WINDOW_BITS) != Z_OK)
+            g_error("out of memory for zlib");
+        source_push_filter(source, &gunzip->inner, read_gzip, gunzip, release_gzip);
+    }
+}
+
+struct text_filter {
+    struct source *inner;
+    const char *encoding;
+};
+
+static ssize_t read_utf16(void *context, void *buffer, size_t size, GError **error)
+{
+    struct text_filter *filter = context;
+    struct span ahead = source_peek(filter->inner, LONGEST_UTF16_BYTES);
+    if (!source_check(filter->inner, error))
+        return -1;
+    /* UTF-8 takes at most three bytes for two. */
+    gsize offered = MIN(ahead.length, size / 3 * 2), used = 0, written = 0;
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *text =
+        g_convert(ahead.text, (gssize)offered, "UTF-8", filter->encoding, &used, &written, &cause);
+    if (!text) {
+        error_set(error, HEARTH_ERROR_FAILED, "its UTF-16 text cannot be read at byte %" PRIu64 ": %s",
+                  source_offset(filter->inner) + used, cause->message);
+        return -1;
+    }
+    if (offered && !used)
+        notice("%s: it is cut short within a character; what precedes that is read",
+               source_name(filter->inner));
+    memcpy(buffer, text, written);
+    source_consume(filter->inner, used, 0);
+    return (ssize_t)written;
+}
+
+static ssize_t read_cr_lines(void *context, void *buffer, size_t size, GError **error)
+{
+    struct text_filter *filter = context;
+    char *text = buffer;
+    size = source_read(filter->inner, text, size);
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '\r')
+            text[i] = '\n';
+    }
+    return size || source_check(filter->inner, error) ? (ssize_t)size : -1;
+}
+
+/* Without a byte order mark, UTF-16 shows as a NUL beside nearly every character. */
+static bool is_utf16(struct span head, bool *big_endian)
+{
+    *big_endian = span_starts(head, "\xfe\xff");
+    if (*big_endian || span_starts(head, "\xff\xfe"))
+        return true;
+    size_t units = MIN(head.length / 2, 256), zeros[2] = {0, 0};
+    for (size_t i = 0; i < units * 2; i++)
+        zeros[i % 2] += head.text[i] == '\0';
+    *big_endian = zeros[0] > zeros[1];
+    return MAX(zeros[0], zeros[1]) > units * 3 / 4 && MIN(zeros[0], zeros[1]) <= units / 16;
+}
+
+static void push_text_filter(struct source *source, source_read_fn read, const char *encoding)
+{
+    struct text_filter *filter = g_new0(struct text_filter, 1);
+    filter->encoding = encoding;
+    source_push_filter(source, &filter->inner, read, filter, g_free);
+}
+
+void decode_text(struct source *source)
+{
+    bool big_endian;
+    if (is_utf16(source_peek(source, HEAD_BYTES), &big_endian))
+        push_text_filter(source, read_utf16, big_endian ? "UTF-16BE" : "UTF-16LE");
+    struct span head = span_trim_end(source_peek(source, HEAD_BYTES));
+    if (span_first(head, '\r') && !span_first(head, '\n'))
+        push_text_filter(source, read_cr_lines, NULL);
+    if (span_starts(source_peek(source, 3), "\xef\xbb\xbf"))
+        source_consume(source, 3, 0);
+}

@@ -1,0 +1,56 @@
+#include "profile/analysis/waiters.h"
+
+#include <string.h>
+
+#include "profile/analysis/idle.h"
+#include "profile/model/copier.h"
+
+/* Every wait ends in the same few frames of the scheduler. What tells them apart is the sleeper's innermost
+ * Java method outside the JDK's own locks, or else its innermost frame outside the kernel. */
+static size_t depth_to_waiter(const struct profile *profile, const frame_id *frames, size_t depth)
+{
+    size_t java = 0, user = 0, at = 0;
+    for (; at < depth; at++) {
+        const struct frame *frame = profile_frame(profile, frames[at]);
+        const char *name = profile_string(profile, frame->name);
+        if (frame->kind == FRAME_MARKER && strcmp(name, MARKER_WAKER) == 0)
+            break;
+        if (frame->kind != FRAME_KERNEL && frame->kind != FRAME_MARKER)
+            user = at + 1;
+        if (frame_is_java_method(frame) && !strstr(name, "Unsafe.park") &&
+            !g_str_has_prefix(name, "java.util.concurrent.locks.") &&
+            !g_str_has_prefix(name, "java.lang.Object.wait") &&
+            !g_str_has_prefix(name, "java.util.concurrent.ForkJoinPool."))
+            java = at + 1;
+    }
+    return java ? java : user ? user : at;
+}
+
+double waiters_find(const struct profile *profile, const struct selection *selection, struct profile *into)
+{
+    AUTO(copier) copier = copier_create(into, profile);
+    AUTO(idle_judge) judge = idle_judge_create(profile);
+    for (event_id id = 0; id < profile_event_count(profile); id++)
+        profile_add_event(into, profile_event(profile, id));
+    double all_ns = 0, idle_ns = 0;
+    size_t count, depth;
+    const struct sample *samples = profile_samples(profile, &count);
+    for (size_t part = 0; part < selection->part_count; part++) {
+        bool is_wait =
+            event_has_trait(profile_event(profile, selection->parts[part].event)->name, EVENT_IS_WAIT);
+        for (const struct sample *sample = samples; sample < samples + count; sample++) {
+            if (sample->event != selection->parts[part].event)
+                continue;
+            all_ns += (double)sample->values[MEASURE_TIME];
+            idle_ns +=
+                is_wait && idle_judge_stack(judge, sample->stack) ? (double)sample->values[MEASURE_TIME] : 0;
+            const frame_id *frames = profile_stack(into, copier_stack(copier, sample->stack), &depth);
+            struct sample cut = *sample;
+            cut.stack = profile_add_stack(into, frames, depth_to_waiter(into, frames, depth));
+            cut.labels = copier_labels(copier, sample->labels);
+            cut.window = 0;
+            profile_add_sample(into, &cut);
+        }
+    }
+    return idle_ns / MAX(all_ns, 1);
+}

@@ -1,0 +1,16 @@
+/* Carries strings, frames, stacks and label sets from one profile to another, each at most once. */
+#pragma once
+
+#include "profile/model/profile.h"
+
+struct copier;
+
+/* Both profiles must outlive the copier, and both may grow meanwhile. */
+struct copier *copier_create(struct profile *into, const struct profile *from);
+void copier_destroy(struct copier *copier);
+DEFINE_AUTO(copier, copier_destroy)
+
+string_id copier_string(struct copier *copier, string_id id);
+frame_id copier_frame(struct copier *copier, frame_id id);
+stack_id copier_stack(struct copier *copier, stack_id id);
+label_set_id copier_labels(struct copier *copier, label_set_id id);

@@ -1,0 +1,201 @@
+/* The profile: what every source makes and every writer takes. Strings, frames, stacks and label sets are
+ * kept once and named by small numbers that mean something only within their profile. A profile may be read
+ * by several threads, or changed by one. */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "profile/model/event.h"
+
+/* 0 is the empty string, the empty stack and the empty label set. Frames, events and windows count from 0. */
+typedef uint32_t string_id;
+typedef uint32_t frame_id;
+typedef uint32_t stack_id;
+typedef uint32_t label_set_id;
+typedef uint32_t event_id;
+typedef uint32_t window_id;
+
+/* How the code was made. This and the next are stored in recordings and databases: add at the end. */
+enum frame_kind {
+    FRAME_NATIVE, /* also where the input does not say */
+    FRAME_CPP,
+    FRAME_KERNEL,
+    FRAME_COMPILED, /* a function that a runtime compiled, or is not known to have interpreted */
+    FRAME_INTERPRETED,
+    FRAME_JIT,    /* other generated code, such as stubs */
+    FRAME_MARKER, /* not code: [incomplete], [read], -- */
+    FRAME_KINDS,
+};
+
+/* Whose code it is. */
+enum frame_runtime {
+    RUNTIME_NONE, /* a marker; or not said, and then profile_add_frame goes by what the frame shows */
+    RUNTIME_NATIVE,
+    RUNTIME_KERNEL,
+    RUNTIME_JVM,
+    RUNTIME_GO,
+    RUNTIME_PYTHON,
+    RUNTIME_V8,
+    RUNTIME_DOTNET,
+    RUNTIME_GENERATED, /* by some other runtime */
+    RUNTIMES,
+};
+
+enum frame_flag {
+    FRAME_INLINED = 1, /* into the frame before it */
+    FRAME_UNNAMED = 2, /* the name is a stand-in such as [libfoo.so]; build ID and address say what it was */
+    FRAME_UNREAD = 4,  /* unnamed because its file could not be read, and not for want of symbols */
+};
+
+/* Compared as bytes, so it has no padding. */
+struct frame {
+    uint64_t address; /* for an unnamed frame only: the offset in its file, or the address if it has none */
+    string_id name;   /* as shown by default: java.util.UUID.toString */
+    string_id signature; /* what --signatures appends: (int, java.lang.String) */
+    string_id file;      /* source file */
+    string_id module;    /* the binary's path, or the kernel module */
+    string_id build_id;  /* in hexadecimal */
+    uint32_t line;
+    uint16_t kind;    /* enum frame_kind */
+    uint16_t runtime; /* enum frame_runtime */
+    uint32_t flags;   /* enum frame_flag */
+};
+
+static inline bool frame_is_java_method(const struct frame *frame)
+{
+    return frame->runtime == RUNTIME_JVM && frame->kind != FRAME_JIT;
+}
+
+/* A later release may add runtimes. */
+static inline uint16_t frame_known_runtime(uint64_t stored)
+{
+    return stored < RUNTIMES ? (uint16_t)stored : RUNTIME_NONE;
+}
+
+/* The store and ClickHouse keep the runtime in one byte with the flags, above them, so that agents of
+ * different releases can share tables. */
+#define STORED_RUNTIME_SHIFT 4
+_Static_assert(RUNTIMES << STORED_RUNTIME_SHIFT <= 256, "a runtime is stored in four bits");
+
+static inline uint8_t frame_stored_bits(const struct frame *frame)
+{
+    return (uint8_t)(frame->runtime << STORED_RUNTIME_SHIFT |
+                     (frame->flags & (FRAME_INLINED | FRAME_UNNAMED)));
+}
+
+static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
+{
+    frame->flags = bits & (FRAME_INLINED | FRAME_UNNAMED);
+    frame->runtime = frame_known_runtime(bits >> STORED_RUNTIME_SHIFT);
+}
+
+#define MARKER_INCOMPLETE "[incomplete]"
+#define MARKER_TRUNCATED "[truncated]"
+#define MARKER_LOST "[lost]"
+#define MARKER_WAKER "--"
+#define NAME_UNKNOWN "[unknown]"
+
+struct label {
+    string_id key;
+    string_id value;
+};
+
+/* The process and the thread are labels, not frames: views put them at the root. */
+#define LABEL_PROCESS "process"
+#define LABEL_PID "pid"
+#define LABEL_THREAD "thread"
+#define LABEL_TID "tid"
+#define LABEL_STATE "state"
+#define LABEL_WAIT_START "wait_start" /* Unix nanoseconds */
+
+struct window {
+    int64_t start_unix_ns;
+    int64_t duration_ns;
+};
+
+struct sample {
+    event_id event;
+    stack_id stack;
+    label_set_id labels;
+    window_id window; /* 0 in a profile without windows */
+    int64_t values[MEASURE_KINDS];
+};
+
+struct profile;
+
+struct profile *profile_create(void);
+void profile_destroy(struct profile *profile);
+DEFINE_AUTO(profile, profile_destroy)
+size_t profile_memory_bytes(const struct profile *profile);
+
+/* Strings are always valid UTF-8 with no NUL: other bytes are kept as \xNN. They may still hold any other
+ * character, so each writer escapes for its own medium. NULL is the empty string. */
+string_id profile_intern(struct profile *profile, const char *text);
+string_id profile_intern_bytes(struct profile *profile, const char *text, size_t length);
+bool profile_find_string(const struct profile *profile, const char *text, string_id *id);
+const char *profile_string(const struct profile *profile, string_id id);
+uint32_t profile_string_count(const struct profile *profile);
+
+frame_id profile_add_frame(struct profile *profile, const struct frame *frame);
+frame_id profile_add_named_frame(struct profile *profile, const char *name, enum frame_kind kind);
+const struct frame *profile_frame(const struct profile *profile, frame_id id);
+uint32_t profile_frame_count(const struct profile *profile);
+
+/* Outermost frame first. */
+stack_id profile_add_stack(struct profile *profile, const frame_id *frames, size_t depth);
+/* Much quicker, for a source that keeps each stack once itself. The stack must not be empty. */
+stack_id profile_append_stack(struct profile *profile, const frame_id *frames, size_t depth);
+const frame_id *profile_stack(const struct profile *profile, stack_id id, size_t *depth);
+uint32_t profile_stack_count(const struct profile *profile);
+
+/* The set `base` with `key` set to `value`; an empty value removes the key. */
+label_set_id profile_with_label(struct profile *profile, label_set_id base, const char *key,
+                                const char *value);
+/* In any order; of two with one key the later wins. */
+label_set_id profile_add_labels(struct profile *profile, const struct label *labels, size_t count);
+/* Ordered by the keys' text. */
+const struct label *profile_labels(const struct profile *profile, label_set_id id, size_t *count);
+/* NULL when the set lacks the key. */
+const char *profile_label(const struct profile *profile, label_set_id id, const char *key);
+uint32_t profile_label_set_count(const struct profile *profile);
+
+/* Copies the description; if there is an event of that name already, that one stays as it is. Pointers to
+ * events stay valid. */
+event_id profile_add_event(struct profile *profile, const struct event *event);
+bool profile_find_event(const struct profile *profile, const char *name, event_id *id);
+const struct event *profile_event(const struct profile *profile, event_id id);
+struct event *profile_edit_event(struct profile *profile, event_id id);
+uint32_t profile_event_count(const struct profile *profile);
+
+/* Windows are kept once too, in order of arrival. */
+window_id profile_add_window(struct profile *profile, struct window window);
+struct window profile_window(const struct profile *profile, window_id id);
+uint32_t profile_window_count(const struct profile *profile);
+/* From the earliest window's start to the latest one's end; zero without windows. */
+struct window profile_span(const struct profile *profile);
+
+/* Adds to the sample with the same event, stack, labels and window. Sums saturate. */
+void profile_add_sample(struct profile *profile, const struct sample *sample);
+/* Much quicker, for a source that knows that there is no such sample yet. */
+void profile_append_sample(struct profile *profile, const struct sample *sample);
+const struct sample *profile_samples(const struct profile *profile, size_t *count);
+int64_t profile_total(const struct profile *profile, event_id event, enum measure measure);
+/* Multiplies one measure of an event's samples. */
+void profile_scale(struct profile *profile, event_id event, enum measure measure, int64_t factor);
+
+/* Facts about the whole profile, kept as a label set: "command", "host", "kernel", "version". */
+void profile_set_fact(struct profile *profile, const char *key, const char *value);
+label_set_id profile_facts(const struct profile *profile);
+#define FACT_LEFT_OUT "left_out" /* the target's children that were not recorded: "4 child processes" */
+
+static inline int64_t add_saturating(int64_t a, int64_t b)
+{
+    int64_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? INT64_MIN : INT64_MAX) : sum;
+}
+
+static inline int64_t multiply_saturating(int64_t a, int64_t b)
+{
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? ((a < 0) != (b < 0) ? INT64_MIN : INT64_MAX) : product;
+}

@@ -1,0 +1,231 @@
+#include "profile/views/filter.h"
+
+#include <string.h>
+
+#include "profile/analysis/idle.h"
+#include "profile/model/copier.h"
+
+/* What is known of a frame, a stack or a label set; each is judged once. */
+enum verdict {
+    JUDGED = 1,
+    INCLUDED = 2,
+    EXCLUDED = 4,
+    IDLE = 8,
+};
+
+struct sieve {
+    const struct filter *filter;
+    const struct profile *profile;
+    const struct naming *naming;
+    struct idle_judge *idle;
+    bool tries_whole_stacks;
+    GString *name;
+    uint8_t *frames, *stacks, *label_sets;
+};
+
+bool filter_add_pattern(GPtrArray **patterns, const char *pattern, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    GRegex *regex = g_utf8_validate(pattern, -1, NULL) ? g_regex_new(pattern, 0, 0, &cause) : NULL;
+    if (!regex)
+        return fail_usage(error, "'%s' is not a regular expression (%s)", pattern,
+                          cause ? cause->message : "it is not UTF-8");
+    if (!*patterns)
+        *patterns = g_ptr_array_new_with_free_func((GDestroyNotify)g_regex_unref);
+    g_ptr_array_add(*patterns, regex);
+    return true;
+}
+
+bool filter_add_where(struct filter *filter, const char *condition, GError **error)
+{
+    if (condition[0] == '=' || !strchr(condition, '='))
+        return fail_usage(error, "'%s' is not a condition; write it like thread=main", condition);
+    if (!filter->where)
+        filter->where = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(filter->where, g_strdup(condition));
+    return true;
+}
+
+void filter_clear(struct filter *filter)
+{
+    g_clear_pointer(&filter->include, g_ptr_array_unref);
+    g_clear_pointer(&filter->exclude, g_ptr_array_unref);
+    g_clear_pointer(&filter->where, g_ptr_array_unref);
+}
+
+bool filter_keeps_all(const struct filter *filter)
+{
+    return !filter->include && !filter->exclude && !filter->where && !filter->hide_idle && !filter->from_ns &&
+           !filter->to_ns;
+}
+
+static bool spans_frames(const GRegex *regex)
+{
+    return strchr(g_regex_get_pattern(regex), ';') != NULL;
+}
+
+static bool any_spans_frames(const GPtrArray *patterns)
+{
+    for (guint i = 0; patterns && i < patterns->len; i++) {
+        if (spans_frames(patterns->pdata[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool any_matches(const GPtrArray *patterns, const char *text, bool is_whole_stack)
+{
+    for (guint i = 0; patterns && i < patterns->len; i++) {
+        if ((!is_whole_stack || spans_frames(patterns->pdata[i])) &&
+            g_regex_match(patterns->pdata[i], text, 0, NULL))
+            return true;
+    }
+    return false;
+}
+
+static unsigned judge_text(const struct sieve *sieve, const char *text, bool is_whole_stack)
+{
+    return (any_matches(sieve->filter->include, text, is_whole_stack) ? INCLUDED : 0) |
+           (any_matches(sieve->filter->exclude, text, is_whole_stack) ? EXCLUDED : 0);
+}
+
+static unsigned judge_stack(struct sieve *sieve, stack_id id)
+{
+    if (sieve->stacks[id])
+        return sieve->stacks[id];
+    unsigned verdict = JUDGED | (sieve->idle && idle_judge_stack(sieve->idle, id) ? IDLE : 0);
+    size_t depth;
+    const frame_id *frames = profile_stack(sieve->profile, id, &depth);
+    for (size_t i = 0; i < depth; i++) {
+        if (!sieve->frames[frames[i]]) {
+            name_frame(sieve->name, sieve->profile, frames[i], sieve->naming);
+            sieve->frames[frames[i]] = JUDGED | judge_text(sieve, sieve->name->str, false);
+        }
+        verdict |= sieve->frames[frames[i]];
+    }
+    return sieve->stacks[id] = verdict;
+}
+
+bool filter_labels_match(const GPtrArray *where, const struct profile *profile, label_set_id id)
+{
+    for (guint i = 0; where && i < where->len; i++) {
+        const char *condition = where->pdata[i];
+        g_autofree char *key = g_strndup(condition, strcspn(condition, "="));
+        const char *value = profile_label(profile, id, key);
+        g_autofree char *met = g_strconcat(key, "=", value, NULL);
+        if (!g_ptr_array_find_with_equal_func((GPtrArray *)where, met, g_str_equal, NULL))
+            return false;
+    }
+    return true;
+}
+
+static unsigned judge_labels(struct sieve *sieve, label_set_id id)
+{
+    if (sieve->label_sets[id])
+        return sieve->label_sets[id];
+    unsigned verdict =
+        JUDGED | (filter_labels_match(sieve->filter->where, sieve->profile, id) ? 0 : EXCLUDED);
+    if (name_process(sieve->name, sieve->profile, id, sieve->naming))
+        verdict |= judge_text(sieve, sieve->name->str, false);
+    if (name_thread(sieve->name, sieve->profile, id, sieve->naming))
+        verdict |= judge_text(sieve, sieve->name->str, false);
+    return sieve->label_sets[id] = verdict;
+}
+
+static void join_name(GString *line, const GString *name)
+{
+    if (line->len)
+        g_string_append_c(line, ';');
+    g_string_append_len(line, name->str, (gssize)name->len);
+}
+
+static unsigned judge_whole_stack(struct sieve *sieve, const struct sample *sample)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    if (name_process(sieve->name, sieve->profile, sample->labels, sieve->naming))
+        join_name(line, sieve->name);
+    if (name_thread(sieve->name, sieve->profile, sample->labels, sieve->naming))
+        join_name(line, sieve->name);
+    size_t depth;
+    const frame_id *frames = profile_stack(sieve->profile, sample->stack, &depth);
+    for (size_t i = 0; i < depth; i++) {
+        name_frame(sieve->name, sieve->profile, frames[i], sieve->naming);
+        join_name(line, sieve->name);
+    }
+    return judge_text(sieve, line->str, true);
+}
+
+static bool passes(struct sieve *sieve, const struct sample *sample)
+{
+    unsigned verdict = judge_stack(sieve, sample->stack) | judge_labels(sieve, sample->labels);
+    if (sieve->tries_whole_stacks && !(verdict & EXCLUDED))
+        verdict |= judge_whole_stack(sieve, sample);
+    if ((verdict & IDLE) &&
+        event_has_trait(profile_event(sieve->profile, sample->event)->name, EVENT_IS_WAIT))
+        return false;
+    return !(verdict & EXCLUDED) && (!sieve->filter->include || (verdict & INCLUDED));
+}
+
+#define WINDOW_DROPPED UINT32_MAX
+
+/* The number in `into` of each window of `from`. */
+static window_id *copy_windows(const struct filter *filter, struct profile *into, const struct profile *from)
+{
+    window_id *numbers = g_new0(window_id, profile_window_count(from) + 1);
+    int64_t start_ns = profile_span(from).start_unix_ns;
+    for (window_id id = 0; id < profile_window_count(from); id++) {
+        struct window window = profile_window(from, id);
+        int64_t middle_ns = add_saturating(window.start_unix_ns, window.duration_ns / 2);
+        bool kept = (!filter->from_ns || middle_ns >= add_saturating(start_ns, filter->from_ns)) &&
+                    (!filter->to_ns || middle_ns < add_saturating(start_ns, filter->to_ns));
+        numbers[id] = kept ? profile_add_window(into, window) : WINDOW_DROPPED;
+    }
+    return numbers;
+}
+
+struct window filter_span(const struct filter *filter, const struct profile *profile)
+{
+    AUTO(profile) kept = profile_create();
+    g_free(copy_windows(filter, kept, profile));
+    return profile_span(kept);
+}
+
+static void copy_description(struct profile *into, const struct profile *from)
+{
+    for (event_id id = 0; id < profile_event_count(from); id++)
+        profile_add_event(into, profile_event(from, id));
+    size_t count;
+    const struct label *facts = profile_labels(from, profile_facts(from), &count);
+    for (size_t i = 0; i < count; i++)
+        profile_set_fact(into, profile_string(from, facts[i].key), profile_string(from, facts[i].value));
+}
+
+struct profile *filter_apply(const struct filter *filter, const struct profile *profile,
+                             const struct naming *naming)
+{
+    struct profile *kept = profile_create();
+    copy_description(kept, profile);
+    g_autofree window_id *windows = copy_windows(filter, kept, profile);
+    AUTO(copier) copier = copier_create(kept, profile);
+    AUTO(idle_judge) idle = filter->hide_idle ? idle_judge_create(profile) : NULL;
+    g_autoptr(GString) name = g_string_new(NULL);
+    g_autofree uint8_t *frames = g_malloc0(profile_frame_count(profile));
+    g_autofree uint8_t *stacks = g_malloc0(profile_stack_count(profile));
+    g_autofree uint8_t *label_sets = g_malloc0(profile_label_set_count(profile));
+    bool tries_whole_stacks = any_spans_frames(filter->include) || any_spans_frames(filter->exclude);
+    struct sieve sieve = {filter, profile, naming, idle,      tries_whole_stacks,
+                          name,   frames,  stacks, label_sets};
+
+    size_t count;
+    const struct sample *samples = profile_samples(profile, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct sample sample = samples[i];
+        if (windows[sample.window] == WINDOW_DROPPED || !passes(&sieve, &sample))
+            continue;
+        sample.stack = copier_stack(copier, sample.stack);
+        sample.labels = copier_labels(copier, sample.labels);
+        sample.window = windows[sample.window];
+        profile_add_sample(kept, &sample);
+    }
+    return kept;
+}

@@ -1,0 +1,49 @@
+/* A ClickHouse server over HTTP, and its RowBinary format. All SQL suits both 18.16 and current versions. */
+#pragma once
+
+#include "base/reader.h"
+#include "push/endpoint.h"
+
+#define CLICKHOUSE_DEFAULT_DATABASE "hearth"
+#define SECONDS_PER_DAY 86400
+
+struct clickhouse {
+    struct endpoint *endpoint;
+    const char *database;     /* needs no quoting */
+    struct response response; /* to the latest request */
+    bool is_query;            /* as in struct request */
+};
+
+/* The URL may end in ?database=NAME. Nothing is sent yet. */
+struct clickhouse *clickhouse_create(const char *url, bool is_query, const atomic_bool *cancel,
+                                     GError **error);
+void clickhouse_destroy(struct clickhouse *server);
+DEFINE_AUTO(clickhouse, clickhouse_destroy)
+
+bool clickhouse_check_name(const char *what, const char *name, GError **error);
+
+bool clickhouse_run(struct clickhouse *server, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Runs a SELECT. `rows` reads its answer, until the next request. */
+bool clickhouse_select(struct clickhouse *server, struct reader *rows, GError **error, const char *format,
+                       ...) G_GNUC_PRINTF(4, 5);
+
+/* Selects `columns` of the rows of `table` that meet `condition` and whose `id` is one of `ids` (uint64_t).
+ */
+bool clickhouse_look_up(struct clickhouse *server, const char *table, const char *columns,
+                        const char *condition, const GArray *ids, struct reader *rows, GError **error);
+
+/* Returns once the rows are in their shard's table. No rows, no request. */
+bool clickhouse_insert(struct clickhouse *server, const char *table, const char *columns, const GString *rows,
+                       GError **error);
+
+/* After reading an answer: fails if it was not what was asked for. */
+bool clickhouse_check_rows(const struct clickhouse *server, const struct reader *rows, GError **error);
+
+void sql_append_string(GString *sql, const char *text);
+
+/* An array is its length, then its elements. */
+void row_put_integer(GString *row, uint64_t value, size_t width);
+void row_put_length(GString *row, size_t length);
+void row_put_string(GString *row, const char *text);
+char *row_read_string(struct reader *row);

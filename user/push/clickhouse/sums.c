@@ -1,0 +1,296 @@
+#include "push/clickhouse/sums.h"
+
+#include "base/interner.h"
+#include "base/notice.h"
+#include "push/clickhouse/rows.h"
+
+#define ABSENT UINT32_MAX
+/* Bounds one answer, however many stacks there are. */
+#define IDS_PER_LOOK_UP 500000
+#define MAX_RANGES 8
+#define RANGE_MIN_ROWS 10000
+
+/* Numbers the server's 64-bit IDs, and holds what each stands for in the profile. */
+struct id_map {
+    struct interner *numbers;
+    GArray *ids;    /* uint64_t, by number */
+    GArray *values; /* uint32_t, by number: ABSENT until it is read */
+};
+
+struct sums {
+    struct clickhouse *server;
+    struct profile *profile;
+    GArray *samples; /* whose stack and labels are still numbers in the maps */
+    struct id_map groups, frames;
+    struct id_map stacks; /* the values are places in `stack_frames` */
+    GArray *stack_frames; /* uint32_t: each stack's depth, then the numbers of its frames */
+};
+
+static struct id_map id_map_create(void)
+{
+    return (struct id_map){interner_create(), g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+                           g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+}
+
+static void id_map_clear(struct id_map *map)
+{
+    interner_destroy(map->numbers);
+    g_array_unref(map->ids);
+    g_array_unref(map->values);
+}
+
+static uint32_t read_number(struct id_map *map, struct reader *rows)
+{
+    uint64_t id = reader_le(rows, sizeof(id));
+    uint32_t number = interner_add(map->numbers, &id, sizeof(id)), absent = ABSENT;
+    if (number == map->ids->len) {
+        g_array_append_val(map->ids, id);
+        g_array_append_val(map->values, absent);
+    }
+    return number;
+}
+
+static uint32_t *value_of(const struct id_map *map, uint32_t number)
+{
+    return &g_array_index(map->values, uint32_t, number);
+}
+
+struct sums *sums_create(struct clickhouse *server, struct profile *profile)
+{
+    struct sums *sums = g_new(struct sums, 1);
+    *sums = (struct sums){.server = server,
+                          .profile = profile,
+                          .samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
+                          .groups = id_map_create(),
+                          .frames = id_map_create(),
+                          .stacks = id_map_create(),
+                          .stack_frames = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+    return sums;
+}
+
+void sums_destroy(struct sums *sums)
+{
+    if (!sums)
+        return;
+    g_array_unref(sums->samples);
+    id_map_clear(&sums->groups);
+    id_map_clear(&sums->frames);
+    id_map_clear(&sums->stacks);
+    g_array_unref(sums->stack_frames);
+    g_free(sums);
+}
+
+static string_id read_text(struct profile *profile, struct reader *rows)
+{
+    uint64_t length = reader_varint(rows);
+    const uint8_t *bytes = reader_bytes(rows, length);
+    return bytes ? profile_intern_bytes(profile, (const char *)bytes, length) : 0;
+}
+
+static label_set_id read_labels(struct profile *profile, struct reader *rows)
+{
+    g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct label));
+    for (uint64_t left = reader_varint(rows); left && !rows->failed; left--) {
+        struct label label = {.key = read_text(profile, rows)};
+        g_array_append_val(labels, label);
+    }
+    rows->failed |= reader_varint(rows) != labels->len;
+    size_t kept = 0;
+    for (guint i = 0; i < labels->len; i++) {
+        struct label label = {g_array_index(labels, struct label, i).key, read_text(profile, rows)};
+        if (label.value)
+            g_array_index(labels, struct label, kept++) = label;
+    }
+    return kept ? profile_add_labels(profile, &g_array_index(labels, struct label, 0), kept) : 0;
+}
+
+/* After the sums, so that it also finds the groups of rows that arrived meanwhile. */
+static bool read_groups(struct sums *sums, const char *condition, struct grouping grouping, GError **error)
+{
+    struct reader rows;
+    if (!clickhouse_select(sums->server, &rows, error,
+                           "SELECT cityHash64(%s) AS group_id, any(%s), any(%s) FROM %s.windows WHERE %s "
+                           "GROUP BY group_id",
+                           grouping.values, grouping.keys, grouping.values, sums->server->database,
+                           condition))
+        return false;
+    while (reader_left(&rows)) {
+        uint32_t number = read_number(&sums->groups, &rows);
+        *value_of(&sums->groups, number) = read_labels(sums->profile, &rows);
+    }
+    return clickhouse_check_rows(sums->server, &rows, error);
+}
+
+/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. A row
+ * holds many samples, so blocks are small, to stay in the cache. With FINAL the server does not move
+ * conditions to PREWHERE by itself; it is safe here, since copies of a row are alike. */
+static char *sums_sql(const struct sums *sums, const struct event *event, const char *condition,
+                      struct grouping grouping, bool rescale)
+{
+    static const char *const columns[MEASURE_KINDS] = {"counts", "times_ns", "bytes"};
+    g_autoptr(GString) totals = g_string_new(NULL), arrays = g_string_new(NULL);
+    for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
+        if (!(event->measures & MEASURE_BIT(measure)))
+            continue;
+        g_string_append_printf(totals, ", sum(value%u", measure);
+        if (measure == MEASURE_COUNT && rescale)
+            g_string_append_printf(totals, " * toInt64(intExp10(%u - count_decimals))",
+                                   event->count_decimals);
+        g_string_append_c(totals, ')');
+        g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
+    }
+    return g_strdup_printf("SELECT cityHash64(%s) AS group_id, stack_id%s FROM %s.windows FINAL "
+                           "ARRAY JOIN stack_ids AS stack_id%s PREWHERE %s GROUP BY group_id, stack_id "
+                           "SETTINGS max_block_size = 512",
+                           grouping.values, totals->str, sums->server->database, arrays->str, condition);
+}
+
+/* ClickHouse 18.16 reads FINAL on one thread, but runs the branches of a UNION ALL side by side. So a large
+ * sum is cut into ranges of services, which the index finds. Each range is appended as a condition. */
+static bool find_ranges(struct sums *sums, const char *condition, GPtrArray *ranges, GError **error)
+{
+    struct reader rows;
+    if (!clickhouse_select(
+            sums->server, &rows, error,
+            "SELECT service, count() FROM %s.windows WHERE %s GROUP BY service ORDER BY service",
+            sums->server->database, condition))
+        return false;
+    uint64_t total = 0, in_range = 0;
+    for (struct reader ahead = rows; reader_left(&ahead); total += reader_le(&ahead, 8))
+        reader_bytes(&ahead, reader_varint(&ahead));
+    g_autoptr(GString) start = g_string_new("''"), end = g_string_new(NULL);
+    while (reader_left(&rows)) {
+        g_autofree char *service = row_read_string(&rows);
+        if (in_range >= MAX(total / MAX_RANGES, RANGE_MIN_ROWS)) {
+            sql_append_string(g_string_truncate(end, 0), service);
+            g_ptr_array_add(ranges, g_strdup_printf("%s AND service >= %s AND service < %s", condition,
+                                                    start->str, end->str));
+            g_string_assign(start, end->str);
+            in_range = 0;
+        }
+        in_range += reader_le(&rows, 8);
+    }
+    g_ptr_array_add(ranges, g_strdup_printf("%s AND service >= %s", condition, start->str));
+    return clickhouse_check_rows(sums->server, &rows, error);
+}
+
+bool sums_read(struct sums *sums, event_id event, const char *condition, struct grouping grouping,
+               bool rescale, GError **error)
+{
+    const struct event *description = profile_event(sums->profile, event);
+    g_autoptr(GPtrArray) ranges = g_ptr_array_new_with_free_func(g_free);
+    if (!find_ranges(sums, condition, ranges, error))
+        return false;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    for (guint i = 0; i < ranges->len; i++) {
+        g_autofree char *branch = sums_sql(sums, description, ranges->pdata[i], grouping, rescale);
+        g_string_append_printf(sql, "%s%s", i ? " UNION ALL " : "", branch);
+    }
+    struct reader rows;
+    if (!clickhouse_select(sums->server, &rows, error, "%s", sql->str))
+        return false;
+    while (reader_left(&rows)) {
+        struct sample sample = {.event = event, .labels = read_number(&sums->groups, &rows)};
+        sample.stack = read_number(&sums->stacks, &rows);
+        for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
+            if (description->measures & MEASURE_BIT(measure))
+                sample.values[measure] = (int64_t)reader_le(&rows, 8);
+        }
+        g_array_append_val(sums->samples, sample);
+    }
+    return clickhouse_check_rows(sums->server, &rows, error) && read_groups(sums, condition, grouping, error);
+}
+
+static void read_stack(struct sums *sums, struct reader *rows)
+{
+    uint32_t number = read_number(&sums->stacks, rows), place = sums->stack_frames->len;
+    uint64_t depth = reader_varint(rows);
+    rows->failed |= depth > reader_left(rows) / 8 || depth >= ABSENT - place;
+    struct reader ids = reader_slice(rows, depth * 8);
+    if (rows->failed || *value_of(&sums->stacks, number) != ABSENT)
+        return;
+    *value_of(&sums->stacks, number) = place;
+    g_array_set_size(sums->stack_frames, place + 1 + depth);
+    uint32_t *stack = &g_array_index(sums->stack_frames, uint32_t, place);
+    stack[0] = depth;
+    for (uint64_t i = 1; i <= depth; i++)
+        stack[i] = read_number(&sums->frames, &ids);
+}
+
+static void read_frame(struct sums *sums, struct reader *rows)
+{
+    uint32_t number = read_number(&sums->frames, rows);
+    struct frame frame = {0};
+    string_id *texts[] = {&frame.name, &frame.signature, &frame.file, &frame.module, &frame.build_id};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        *texts[i] = read_text(sums->profile, rows);
+    frame.address = reader_le(rows, 8);
+    frame.line = reader_le(rows, 4);
+    frame.kind = reader_u8(rows);
+    frame_set_stored_bits(&frame, reader_u8(rows));
+    /* A later release may add kinds. */
+    frame.kind = frame.kind < FRAME_KINDS ? frame.kind : FRAME_NATIVE;
+    *value_of(&sums->frames, number) = profile_add_frame(sums->profile, &frame);
+}
+
+static bool look_up_all(struct sums *sums, const struct id_map *map, const char *table, const char *columns,
+                        void (*read_row)(struct sums *, struct reader *), GError **error)
+{
+    for (size_t done = 0, count = map->ids->len; done < count; done += IDS_PER_LOOK_UP) {
+        g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        g_array_append_vals(ids, &g_array_index(map->ids, uint64_t, done),
+                            MIN(count - done, IDS_PER_LOOK_UP));
+        struct reader rows;
+        if (!clickhouse_look_up(sums->server, table, columns, "1", ids, &rows, error))
+            return false;
+        while (reader_left(&rows))
+            read_row(sums, &rows);
+        if (!clickhouse_check_rows(sums->server, &rows, error))
+            return false;
+    }
+    return true;
+}
+
+/* False if the stack, or a frame of it, was not there. */
+static bool add_stack(struct sums *sums, uint32_t number, stack_id *id)
+{
+    uint32_t place = *value_of(&sums->stacks, number);
+    if (place == ABSENT)
+        return false;
+    uint32_t *stack = &g_array_index(sums->stack_frames, uint32_t, place);
+    for (uint32_t i = 1; i <= stack[0]; i++) {
+        stack[i] = *value_of(&sums->frames, stack[i]);
+        if (stack[i] == ABSENT)
+            return false;
+    }
+    *id = profile_add_stack(sums->profile, stack + 1, stack[0]);
+    return true;
+}
+
+bool sums_finish(struct sums *sums, GError **error)
+{
+    if (!look_up_all(sums, &sums->stacks, "stacks", "id, frame_ids", read_stack, error) ||
+        !look_up_all(sums, &sums->frames, "frames", FRAME_COLUMNS, read_frame, error))
+        return false;
+    g_autofree stack_id *stacks = g_new0(stack_id, sums->stacks.ids->len + 1);
+    unsigned missing = 0;
+    for (uint32_t number = 0; number < sums->stacks.ids->len; number++) {
+        if (!add_stack(sums, number, &stacks[number])) {
+            frame_id lost = profile_add_named_frame(sums->profile, MARKER_LOST, FRAME_MARKER);
+            stacks[number] = profile_add_stack(sums->profile, &lost, 1);
+            missing++;
+        }
+    }
+    if (missing)
+        notice("the server lacks the frames of %u of the stacks, which are shown as %s", missing,
+               MARKER_LOST);
+    for (guint i = 0; i < sums->samples->len; i++) {
+        struct sample sample = g_array_index(sums->samples, struct sample, i);
+        sample.stack = stacks[sample.stack];
+        sample.labels = *value_of(&sums->groups, sample.labels);
+        if (sample.labels == ABSENT)
+            return fail(error, "windows were dropped while they were being read; ask again");
+        profile_add_sample(sums->profile, &sample);
+    }
+    return true;
+}

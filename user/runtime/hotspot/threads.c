@@ -1,0 +1,163 @@
+#include "runtime/hotspot/threads.h"
+
+#include <string.h>
+
+#include "include/runtime/hotspot/name_reader.h"
+#include "runtime/hotspot/fields.h"
+
+enum {
+    MAX_THREADS = 1 << 16
+};
+
+struct threads {
+    const struct vm *vm;
+    const struct jvm_layout *layout;
+    GHashTable *by_tid;           /* to the address of a JavaThread, which is checked before each use */
+    struct jvm_name_place shared; /* the offsets, once they are known */
+};
+
+struct threads *threads_create(const struct vm *vm, const struct jvm_layout *layout)
+{
+    struct threads *threads = g_new0(struct threads, 1);
+    threads->vm = vm;
+    threads->layout = layout;
+    threads->by_tid = g_hash_table_new(NULL, NULL);
+    return threads;
+}
+
+void threads_destroy(struct threads *threads)
+{
+    if (!threads)
+        return;
+    g_hash_table_unref(threads->by_tid);
+    g_free(threads);
+}
+
+static pid_t tid_of(const struct vm *vm, uint64_t thread)
+{
+    return vm_int(vm, vm_pointer(vm, thread + vm->schema.thread.os_thread) + vm->schema.thread.id);
+}
+
+static bool note_thread(struct threads *threads, uint64_t thread, pid_t wanted)
+{
+    pid_t tid = tid_of(threads->vm, thread);
+    if (g_hash_table_size(threads->by_tid) >= MAX_THREADS)
+        g_hash_table_remove_all(threads->by_tid);
+    g_hash_table_insert(threads->by_tid, GINT_TO_POINTER(tid), GSIZE_TO_POINTER(thread));
+    return tid == wanted;
+}
+
+/* Newest first, since the thread that is asked for has usually just started. */
+static uint64_t search_threads(struct threads *threads, pid_t tid)
+{
+    const struct vm *vm = threads->vm;
+    const struct vm_schema *s = &vm->schema;
+    uint64_t thread = vm_pointer(vm, s->thread.first);
+    for (int i = 0; thread && i < MAX_THREADS; i++) {
+        if (note_thread(threads, thread, tid))
+            return thread;
+        thread = vm_pointer(vm, thread + s->thread.next);
+    }
+
+    /* The JVM replaces this array whenever a thread starts or ends, so it is copied in one go. */
+    uint64_t list = vm_pointer(vm, s->thread.list);
+    uint64_t length = vm_integer(vm, list + s->thread.list_length, 4), count = MIN(length, MAX_THREADS);
+    g_autofree uint64_t *array = g_new(uint64_t, count);
+    if (!process_memory_read(vm->memory, vm_pointer(vm, list + s->thread.list_array), array, count * 8))
+        return 0;
+    while (count--) {
+        if (note_thread(threads, array[count], tid))
+            return array[count];
+    }
+    return 0;
+}
+
+static uint64_t find_thread(struct threads *threads, pid_t tid)
+{
+    uint64_t thread = GPOINTER_TO_SIZE(g_hash_table_lookup(threads->by_tid, GINT_TO_POINTER(tid)));
+    return thread && tid_of(threads->vm, thread) == tid ? thread : search_threads(threads, tid);
+}
+
+/* A class pointer follows the mark word, or in a compact header is that word's top 22 bits. An array's length
+ * follows the header. From JDK 23 small elements follow that with no padding. */
+static void find_header_offsets(const struct vm *vm, struct jvm_name_place *place)
+{
+    const struct vm_schema *s = &vm->schema;
+    bool wide_class = vm_has(s->flag.compressed_classes) && !vm_integer(vm, s->flag.compressed_classes, 1);
+    bool compact = vm_integer(vm, s->flag.compact_headers, 1);
+    place->class_bits = compact ? 4 : 8;
+    place->class_mask = compact ? UINT32_MAX << 10 : UINT32_MAX;
+    place->length = compact ? 8 : wide_class ? 16 : 12;
+    place->elements = (uint16_t)(place->length + (wide_class && vm->version < 23 ? 8 : 4));
+}
+
+static bool find_fields(struct threads *threads)
+{
+    const struct vm *vm = threads->vm;
+    struct jvm_name_place *place = &threads->shared;
+    if (!place->name || !place->value) {
+        uint64_t thread = vm_pointer(vm, vm->schema.klass.thread),
+                 string = vm_pointer(vm, vm->schema.klass.string);
+        place->name = (uint16_t)field_offset(vm, thread, "name");
+        place->owner = (uint16_t)field_offset(vm, thread, "eetop");
+        place->value = (uint16_t)field_offset(vm, string, "value");
+        place->coder = (uint16_t)field_offset(vm, string, "coder");
+        find_header_offsets(vm, place);
+    }
+    return place->name && place->owner && place->value;
+}
+
+NAME_INLINE bool jvm_name_read(const void *memory, __u64 address, void *buffer, __u32 size)
+{
+    return process_memory_read(((const struct vm *)memory)->memory, address, buffer, size);
+}
+
+static struct jvm_name_place place_of(const struct threads *threads, uint64_t thread)
+{
+    const struct vm *vm = threads->vm;
+    struct jvm_name_place place = threads->shared;
+    place.thread = thread;
+    place.object_slot = thread + vm->schema.thread.object;
+    if (vm_has(vm->schema.thread.handle))
+        place.object_slot = vm_pointer(vm, place.object_slot + vm->schema.thread.handle);
+    place.string_class = jvm_name_class(vm, &place, jvm_name_string(vm, threads->layout, &place));
+    return place;
+}
+
+char *thread_name_text(const __u64 *words, size_t count)
+{
+    size_t bytes = count ? (uint32_t)words[0] : 0;
+    if (!bytes || bytes > (count - 1) * sizeof(*words))
+        return NULL;
+    glong whole_units;
+    if (words[0] & JVM_NAME_IS_UTF16)
+        return g_utf16_to_utf8((const gunichar2 *)(words + 1), (glong)bytes / 2, &whole_units, NULL, NULL);
+    GString *text = g_string_sized_new(bytes);
+    for (size_t i = 0; i < bytes; i++)
+        g_string_append_unichar(text, ((const uint8_t *)(words + 1))[i]);
+    return g_string_free(text, FALSE);
+}
+
+bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading)
+{
+    const struct vm *vm = threads->vm;
+    uint64_t thread = find_fields(threads) ? find_thread(threads, namespace_tid) : 0;
+    if (!thread)
+        return false;
+    struct jvm_name_place place = place_of(threads, thread);
+    /* Read twice, in case a collection was moving the objects. */
+    __u64 words[JVM_NAME_MAX_WORDS], again[JVM_NAME_MAX_WORDS];
+    size_t count = jvm_name_words(vm, threads->layout, &place, words);
+    if (!count || jvm_name_words(vm, threads->layout, &place, again) != count ||
+        memcmp(words, again, count * sizeof(*words)) != 0)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        place.first_hash = hash_word(place.first_hash, words[i]);
+    *reading = (struct name_reading){
+        .text = thread_name_text(words, count),
+        .place = place,
+        .may_be_stale =
+            vm_integer(vm, vm->schema.flag.zgc, 1) || vm_integer(vm, vm->schema.flag.shenandoah, 1),
+    };
+    return reading->text != NULL;
+}

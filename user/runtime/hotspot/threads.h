@@ -1,0 +1,26 @@
+/* The full names of a JVM's threads, from their java.lang.Thread objects. */
+#pragma once
+
+#include "include/runtime/hotspot/layout.h"
+#include "include/runtime/hotspot/name_place.h"
+#include "runtime/hotspot/vm.h"
+
+struct threads;
+
+/* Both arguments must outlive the result. */
+struct threads *threads_create(const struct vm *vm, const struct jvm_layout *layout);
+void threads_destroy(struct threads *threads);
+
+struct name_reading {
+    char *text;                  /* in UTF-8, for g_free */
+    struct jvm_name_place place; /* with this name as the first */
+    /* ZGC and Shenandoah leave references to an object's old place until the program next uses them. */
+    bool may_be_stale;
+};
+
+/* False for a thread that runs no Java. `namespace_tid` is what the thread itself gets from gettid. */
+bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading);
+
+/* From the words that include/runtime/hotspot/name_place.h describes, for g_free; NULL if they are not text.
+ */
+char *thread_name_text(const __u64 *words, size_t count);
