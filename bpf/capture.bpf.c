@@ -9,7 +9,7 @@
 #include "bpf/events/scheduler/sleepers.bpf.c"
 #include "bpf/events/tcp.bpf.c"
 #include "bpf/record/lifecycle.bpf.c"
-#include "bpf/record/questions.bpf.c"
+#include "bpf/record/loader_requests.bpf.c"
 #include "bpf/record/walkers.bpf.c"
 // NOLINTEND(bugprone-suspicious-include)
 

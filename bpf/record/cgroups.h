@@ -91,7 +91,7 @@ __noinline int append_cgroup_path(struct cgroup_paths *paths, __u64 address)
 __noinline __u64 name_cgroups(struct cgroup_paths *paths, __u64 set)
 {
     __u64 id = id_from_hash(hash_word(hash_cgroups(set), RECORD_CGROUPS));
-    if (!paths || bpf_map_lookup_elem(&known_ids, &id))
+    if (!paths || bpf_map_lookup_elem(&sent_ids, &id))
         return id;
     paths->size = 0;
     const struct list_head *entry = links_of(set);

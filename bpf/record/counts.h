@@ -30,7 +30,7 @@ struct {
     __uint(max_entries, 1); /* set by the loader */
     __type(key, __u64);
     __type(value, __u8);
-} known_ids SEC(".maps");
+} sent_ids SEC(".maps");
 
 struct tally_record {
     struct record_header header;
@@ -54,12 +54,12 @@ static __always_inline bool send_once(struct record_header *header, __u64 size)
 {
     const __u8 mark = 1;
     __u64 id = header->id;
-    if (bpf_map_lookup_elem(&known_ids, &id))
+    if (bpf_map_lookup_elem(&sent_ids, &id))
         return true;
     if (bpf_ringbuf_output(&records, header, size, wake_policy()))
         return false;
     /* Without its mark, it is only sent again. */
-    bpf_map_update_elem(&known_ids, &id, &mark, BPF_ANY);
+    bpf_map_update_elem(&sent_ids, &id, &mark, BPF_ANY);
     return true;
 }
 

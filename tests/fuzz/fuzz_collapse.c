@@ -4,7 +4,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (perf_data_matches((struct span){(const char *)data, size}))
+    if (perf_data_matches((struct substring){(const char *)data, size}))
         return -1;
     struct collapse_options options = {
         .kernel = size & 1, .jit = size & 1, .tid = size & 2, .addresses = size & 4};

@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(GError) error = NULL;
     const struct import_format *format = format_detect(source, &error);
     g_assert(!format != !error);
-    for (struct span line; source_line(source, &line);)
-        g_assert(!span_first(line, '\n'));
+    for (struct substring line; source_line(source, &line);)
+        g_assert(!substring_first(line, '\n'));
     return 0;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "agent/ceiling.h"
+#include "agent/cpu_limit.h"
 #include "agent/routes/routes.h"
 #include "agent/slice.h"
 #include "agent/writer.h"
@@ -15,7 +15,7 @@ struct agent {
     struct services services;
     struct http_server *server;
     struct writer *writer;
-    struct ceiling *ceiling;
+    struct cpu_limit *cpu_limit;
 
     struct calendar calendar;
     struct profile *window; /* the slices of the open window so far */
@@ -117,7 +117,7 @@ void agent_destroy(struct agent *agent)
         live_close(services->live);
     http_server_destroy(agent->server);
     writer_stop(agent->writer, NULL);
-    ceiling_destroy(agent->ceiling);
+    cpu_limit_destroy(agent->cpu_limit);
     capture_destroy(services->capture);
     if (services->delivery)
         delivery_stop(services->delivery);
@@ -177,15 +177,15 @@ bool agent_start(struct agent *agent, GError **error)
         return false;
     open_window(agent, clock_monotonic_ns());
     agent->writer = writer_start(services->store, services->metrics);
-    agent->ceiling = ceiling_create(agent->settings, services->capture, services->metrics);
+    agent->cpu_limit = cpu_limit_create(agent->settings, services->capture, services->metrics);
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }
 
 int64_t agent_deadline_ns(struct agent *agent)
 {
     int64_t live_ns = live_deadline_ns(agent->services.live),
-            ceiling_ns = ceiling_deadline_ns(agent->ceiling);
-    return MIN(agent->window_end_ns, MIN(live_ns, ceiling_ns));
+            cpu_limit_ns = cpu_limit_deadline_ns(agent->cpu_limit);
+    return MIN(agent->window_end_ns, MIN(live_ns, cpu_limit_ns));
 }
 
 int agent_fd(const struct agent *agent)
@@ -198,7 +198,7 @@ static bool cut_slice(struct agent *agent, int64_t now_ns, GError **error)
     AUTO(profile) slice = capture_take(agent->services.capture, error);
     if (!slice)
         return false;
-    struct slice_choice choice = {.skipped = ceiling_shed_events(agent->ceiling),
+    struct slice_choice choice = {.skipped = cpu_limit_shed_events(agent->cpu_limit),
                                   .labels = agent->settings->labels};
     slice_add(agent->window, slice, &choice);
     live_add_slice(agent->services.live, slice, now_ns);
@@ -207,14 +207,14 @@ static bool cut_slice(struct agent *agent, int64_t now_ns, GError **error)
 
 bool agent_step(struct agent *agent, GError **error)
 {
-    bool restraint_changes = ceiling_tick(agent->ceiling, clock_monotonic_ns());
+    bool restraint_changes = cpu_limit_tick(agent->cpu_limit, clock_monotonic_ns());
     int64_t now_ns = clock_monotonic_ns();
     bool window_ends = restraint_changes || now_ns >= agent->window_end_ns;
     if ((window_ends || now_ns >= live_deadline_ns(agent->services.live)) && !cut_slice(agent, now_ns, error))
         return false;
     if (window_ends) {
         struct profile *window = close_window(agent, now_ns);
-        ceiling_apply(agent->ceiling, window);
+        cpu_limit_apply(agent->cpu_limit, window);
         writer_add(agent->writer, window);
         open_window(agent, now_ns);
     }

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "capture/collector.h"
 #include "capture/events/wait_states.h"
 #include "capture/load/skeleton.h"
+#include "capture/worker.h"
 
 enum {
     MAX_FREQUENCY_HZ = 20000
@@ -17,19 +17,19 @@ enum {
 struct capture {
     struct capture_options options;
     pid_t *pids;
-    struct choice *choice;
+    struct event_set *event_set;
     struct limits limits;
     struct programs *programs;
     struct capture_bpf *skeleton;
     struct inbox *inbox;
-    GThread *worker;
+    GThread *worker_thread;
     atomic_bool running;
     atomic_bool failed;
 
     GMutex turnstile; /* held while waiting for the lock */
     GMutex lock;      /* of all below */
     struct cpus *cpus;
-    struct collector *collector;
+    struct worker *worker;
     uint64_t enabled_events;
     unsigned thinning;
     int timing_fd;
@@ -52,7 +52,7 @@ bool capture_check_options(const struct capture_options *options, GError **error
 {
     uint32_t states;
     for (const char *const *name = options->events; *name; name++) {
-        if (!choice_check_name(*name, error))
+        if (!event_set_check_name(*name, error))
             return false;
     }
     if (!options->events[0])
@@ -75,21 +75,22 @@ static void allow_many_descriptors(void)
 static bool load(struct capture *capture, GError **error)
 {
     AUTO(machine) machine = machine_open(error);
-    capture->choice = machine ? choice_create(machine, capture->options.events, error) : NULL;
-    if (!capture->choice)
+    capture->event_set = machine ? event_set_create(machine, capture->options.events, error) : NULL;
+    if (!capture->event_set)
         return false;
     if ((capture->options.min_wait_ns || capture->options.wait_states) &&
-        !(capture->choice->codes & WAIT_EVENTS))
+        !(capture->event_set->codes & WAIT_EVENTS))
         return fail_usage(error,
                           "--min-wait and --state narrow waits, and none is being recorded; add -e offcpu");
     allow_many_descriptors();
-    capture->limits = limits_choose(&capture->options, capture->choice->codes,
+    capture->limits = limits_choose(&capture->options, capture->event_set->codes,
                                     (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
-    capture->programs = programs_load(machine, capture->choice, &capture->options, &capture->limits, error);
+    capture->programs =
+        programs_load(machine, capture->event_set, &capture->options, &capture->limits, error);
     if (!capture->programs)
         return false;
     capture->skeleton = programs_skeleton(capture->programs);
-    capture->enabled_events = capture->choice->codes;
+    capture->enabled_events = capture->event_set->codes;
     return true;
 }
 
@@ -101,9 +102,9 @@ static bool listen_to_kernel(struct capture *capture, GError **error)
         capture->cpus = cpus_create(capture->programs, capture->inbox, &capture->limits,
                                     !capture->options.continuous, error);
     if (capture->cpus)
-        capture->collector = collector_create(&capture->options, capture->choice, &capture->limits,
-                                              capture->programs, capture->inbox, capture->cpus, error);
-    return capture->collector != NULL;
+        capture->worker = worker_create(&capture->options, capture->event_set, &capture->limits,
+                                        capture->programs, capture->inbox, capture->cpus, error);
+    return capture->worker != NULL;
 }
 
 /* From here on their children are followed. */
@@ -135,9 +136,9 @@ static void *work_until_closed(void *data)
     for (int64_t due_ns = INT64_MAX; inbox_wait(capture->inbox, due_ns);) {
         LOCKED(capture);
         GError **error = capture->worker_error ? NULL : &capture->worker_error;
-        if (!collector_work(capture->collector, error))
+        if (!worker_work(capture->worker, error))
             capture->failed = true;
-        due_ns = collector_due_ns(capture->collector);
+        due_ns = worker_due_ns(capture->worker);
     }
     return NULL;
 }
@@ -156,10 +157,10 @@ struct capture *capture_create(const struct capture_options *options, GError **e
     capture->timing_fd = -1;
     if (!load(capture, error) || !listen_to_kernel(capture, error) || !adopt_targets(capture, error))
         return NULL;
-    collector_warm_up(capture->collector);
+    worker_warm_up(capture->worker);
     /* The kernel's BTF, now freed, was a good part of the heap. */
     malloc_trim(0);
-    capture->worker = thread_start_without_signals("hearth-worker", work_until_closed, capture);
+    capture->worker_thread = thread_start_without_signals("hearth-worker", work_until_closed, capture);
     return g_steal_pointer(&capture);
 }
 
@@ -167,15 +168,15 @@ void capture_destroy(struct capture *capture)
 {
     if (!capture)
         return;
-    if (capture->worker) {
+    if (capture->worker_thread) {
         inbox_close(capture->inbox);
-        g_thread_join(capture->worker);
+        g_thread_join(capture->worker_thread);
     }
     cpus_destroy(capture->cpus);
     inbox_destroy(capture->inbox);
-    collector_destroy(capture->collector);
+    worker_destroy(capture->worker);
     programs_destroy(capture->programs);
-    choice_destroy(capture->choice);
+    event_set_destroy(capture->event_set);
     fd_close(&capture->timing_fd);
     g_clear_error(&capture->worker_error);
     g_mutex_clear(&capture->lock);
@@ -186,7 +187,7 @@ void capture_destroy(struct capture *capture)
 
 const char *const *capture_events(const struct capture *capture)
 {
-    return capture->choice->names;
+    return capture->event_set->names;
 }
 
 /* Brings the kernel into line with the enabled events and the thinning. */
@@ -203,16 +204,16 @@ static bool apply(struct capture *capture, GError **error)
         return false;
     if (!programs_prepare(capture->programs, events & ~controls->events, 0, error))
         return false;
-    collector_abandon(capture->collector, shed);
+    worker_abandon(capture->worker, shed);
     if (!capture->running) {
-        collector_start(capture->collector);
+        worker_start(capture->worker);
         capture->started_ns = clock_monotonic_ns();
     }
     capture->running = true;
     if (waits_begin)
         controls->waits_since_ns = (uint64_t)clock_monotonic_ns();
     controls->events = events;
-    return !waits_begin || collector_cut(capture->collector, CUT_SLEEPERS, error);
+    return !waits_begin || worker_drain(capture->worker, DRAIN_SLEEPERS, error);
 }
 
 bool capture_start(struct capture *capture, GError **error)
@@ -224,14 +225,14 @@ bool capture_start(struct capture *capture, GError **error)
 static bool catch_up(struct capture *capture, GError **error)
 {
     if (!capture->worker_error)
-        return collector_work(capture->collector, error);
+        return worker_work(capture->worker, error);
     g_propagate_error(error, g_steal_pointer(&capture->worker_error));
     return false;
 }
 
 bool capture_end_window(struct capture *capture, GError **error)
 {
-    if (capture->running && !collector_cut(capture->collector, CUT_WINDOW, error))
+    if (capture->running && !worker_drain(capture->worker, DRAIN_WINDOW, error))
         return false;
     inbox_nudge(capture->inbox);
     if (!capture->failed)
@@ -242,8 +243,7 @@ bool capture_end_window(struct capture *capture, GError **error)
 
 bool capture_stop(struct capture *capture, GError **error)
 {
-    if (atomic_exchange(&capture->running, false) &&
-        !collector_cut(capture->collector, CUT_LAST_WINDOW, error))
+    if (atomic_exchange(&capture->running, false) && !worker_drain(capture->worker, DRAIN_LAST_WINDOW, error))
         return false;
     LOCKED(capture);
     return catch_up(capture, error);
@@ -251,19 +251,19 @@ bool capture_stop(struct capture *capture, GError **error)
 
 struct profile *capture_take(struct capture *capture, GError **error)
 {
-    /* Under the lock, so that no later cut can put samples into a window that this profile lacks. */
+    /* Under the lock, so that no later drain can put samples into a window that this profile lacks. */
     LOCKED(capture);
-    if (capture->running && !collector_cut(capture->collector, CUT_WINDOW, error))
+    if (capture->running && !worker_drain(capture->worker, DRAIN_WINDOW, error))
         return NULL;
     /* This thread may be the first to meet generated code, whose map the worker must then watch. */
     inbox_nudge(capture->inbox);
-    return catch_up(capture, error) ? collector_take(capture->collector) : NULL;
+    return catch_up(capture, error) ? worker_take(capture->worker) : NULL;
 }
 
 bool capture_needs_perf_maps(struct capture *capture)
 {
     LOCKED(capture);
-    return collector_needs_perf_maps(capture->collector);
+    return worker_needs_perf_maps(capture->worker);
 }
 
 bool capture_set_thinning(struct capture *capture, unsigned factor, GError **error)
@@ -277,7 +277,7 @@ bool capture_set_enabled(struct capture *capture, const char *event, bool enable
 {
     LOCKED(capture);
     enum event_code code;
-    if (!choice_find(capture->choice, event, &code))
+    if (!event_set_find(capture->event_set, event, &code))
         return fail(error, "%s is not being recorded", event);
     capture->enabled_events =
         enabled ? capture->enabled_events | EVENT_BIT(code) : capture->enabled_events & ~EVENT_BIT(code);
@@ -311,7 +311,7 @@ int64_t capture_started_ns(const struct capture *capture)
 
 int64_t capture_occurrences(const struct capture *capture)
 {
-    return collector_occurrences(capture->collector);
+    return worker_occurrences(capture->worker);
 }
 
 int64_t capture_live_processes(const struct capture *capture)

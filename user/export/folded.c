@@ -58,7 +58,7 @@ static bool is_read_back(struct writer *writer)
     for (const struct view_row *row; text->len <= IMPORT_HEAD_BYTES && (row = view_reader_next(&reader));)
         append_line(writer, row, reader.frames);
     bool is_read =
-        folded_is_read_back((struct span){text->str, text->len}, writer->view->kind == VIEW_DIFFERENCE);
+        folded_is_read_back((struct substring){text->str, text->len}, writer->view->kind == VIEW_DIFFERENCE);
     g_string_truncate(text, 0);
     return is_read;
 }

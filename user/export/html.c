@@ -15,7 +15,7 @@ EMBED(viewer_model, "user/export/viewer/model.js");
 EMBED(viewer_state, "user/export/viewer/state.js");
 EMBED(viewer_rows, "user/export/viewer/rows.js");
 EMBED(viewer_tree, "user/export/viewer/tree.js");
-EMBED(viewer_tally, "user/export/viewer/tally.js");
+EMBED(viewer_totals, "user/export/viewer/tally.js");
 EMBED(viewer_colors, "user/export/viewer/colors.js");
 EMBED(viewer_scene, "user/export/viewer/scene.js");
 EMBED(viewer_painter, "user/export/viewer/painter.js");
@@ -44,7 +44,7 @@ void html_write_script(FILE *out)
 {
     /* Each comes after those that it imports. */
     const char *const modules[] = {viewer_dom,    viewer_format, viewer_model,  viewer_state, viewer_rows,
-                                   viewer_tree,   viewer_tally,  viewer_colors, viewer_scene, viewer_painter,
+                                   viewer_tree,   viewer_totals, viewer_colors, viewer_scene, viewer_painter,
                                    viewer_chrome, viewer_graph,  viewer_table,  viewer_strip, viewer_toolbar,
                                    viewer_keys,   viewer_mount};
     /* In a strict block, a name that two modules declare is an error and not a silent replacement. */

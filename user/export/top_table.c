@@ -44,25 +44,25 @@ void top_table_append_heading(GString *line, const struct view *view, const char
     g_string_append_printf(line, "%s %s", view->kind == VIEW_CPI ? "   CPI " : "", name_heading);
 }
 
-void top_table_append_row(GString *line, const struct view *view, const struct tally *tally)
+void top_table_append_row(GString *line, const struct view *view, const struct name_totals *name_totals)
 {
     if (view->kind == VIEW_DIFFERENCE) {
-        append_figure(line, view, tally->other_self);
-        append_figure(line, view, tally->self);
-        append_change(line, view, tally->other_self, tally->self);
-        append_change(line, view, tally->other_total, tally->total);
+        append_figure(line, view, name_totals->other_self);
+        append_figure(line, view, name_totals->self);
+        append_change(line, view, name_totals->other_self, name_totals->self);
+        append_change(line, view, name_totals->other_total, name_totals->total);
     } else {
-        g_string_append_printf(line, "%5.1f%% ", figure_percent(tally->self, view->total));
-        append_figure(line, view, tally->self);
-        g_string_append_printf(line, "%6.1f%% ", figure_percent(tally->total, view->total));
-        append_figure(line, view, tally->total);
+        g_string_append_printf(line, "%5.1f%% ", figure_percent(name_totals->self, view->total));
+        append_figure(line, view, name_totals->self);
+        g_string_append_printf(line, "%6.1f%% ", figure_percent(name_totals->total, view->total));
+        append_figure(line, view, name_totals->total);
     }
     double cpi;
-    if (view->kind == VIEW_CPI && figure_cpi(view, tally->total, tally->other_total, &cpi))
+    if (view->kind == VIEW_CPI && figure_cpi(view, name_totals->total, name_totals->other_total, &cpi))
         g_string_append_printf(line, "%6.2f ", cpi);
     else if (view->kind == VIEW_CPI)
         g_string_append(line, "     - ");
-    g_string_append_printf(line, " %s", tally->name);
+    g_string_append_printf(line, " %s", name_totals->name);
 }
 
 static void append_member(GString *text, const struct view *view, const char *key, int64_t value)
@@ -71,42 +71,44 @@ static void append_member(GString *text, const struct view *view, const char *ke
     figure_append_plain(text, view, value);
 }
 
-static void append_json_row(GString *text, const struct view *view, const struct tally *tally)
+static void append_json_row(GString *text, const struct view *view, const struct name_totals *name_totals)
 {
     g_string_append(text, "{\"name\": ");
-    escape_json(text, tally->name);
-    g_string_append_printf(text, ", \"kind\": \"%s\", \"unit\": ", frame_style_name(tally->style));
+    escape_json(text, name_totals->name);
+    g_string_append_printf(text, ", \"kind\": \"%s\", \"unit\": ", frame_style_name(name_totals->style));
     escape_json(text, figure_plain_unit(view));
-    append_member(text, view, "self", tally->self);
-    append_member(text, view, "total", tally->total);
+    append_member(text, view, "self", name_totals->self);
+    append_member(text, view, "total", name_totals->total);
     g_string_append_printf(text, ", \"self_percent\": %.2f, \"total_percent\": %.2f",
-                           figure_percent(tally->self, view->total),
-                           figure_percent(tally->total, view->total));
+                           figure_percent(name_totals->self, view->total),
+                           figure_percent(name_totals->total, view->total));
     double cpi;
-    if (view->kind == VIEW_CPI && figure_cpi(view, tally->total, tally->other_total, &cpi))
+    if (view->kind == VIEW_CPI && figure_cpi(view, name_totals->total, name_totals->other_total, &cpi))
         g_string_append_printf(text, ", \"cpi\": %.3f", cpi);
     if (view->kind == VIEW_DIFFERENCE) {
-        append_member(text, view, "self_before", tally->other_self);
-        append_member(text, view, "total_before", tally->other_total);
+        append_member(text, view, "self_before", name_totals->other_self);
+        append_member(text, view, "total_before", name_totals->other_total);
     }
     g_string_append_c(text, '}');
 }
 
-static void append_json(GString *text, const struct view *view, const struct tally *tallies, size_t count)
+static void append_json(GString *text, const struct view *view, const struct name_totals *totals_by_name,
+                        size_t count)
 {
     g_string_append_c(text, '[');
     for (size_t i = 0; i < count; i++) {
         g_string_append(text, i ? ",\n  " : "\n  ");
-        append_json_row(text, view, &tallies[i]);
+        append_json_row(text, view, &totals_by_name[i]);
     }
     g_string_append(text, count ? "\n]\n" : "]\n");
 }
 
-static void append_rows(GString *text, const struct view *view, const struct tally *tallies, size_t count)
+static void append_rows(GString *text, const struct view *view, const struct name_totals *totals_by_name,
+                        size_t count)
 {
     top_table_append_heading(text, view, "NAME");
     for (size_t i = 0; i < count; i++)
-        top_table_append_row(g_string_append_c(text, '\n'), view, &tallies[i]);
+        top_table_append_row(g_string_append_c(text, '\n'), view, &totals_by_name[i]);
     g_string_append_c(text, '\n');
 }
 
@@ -119,16 +121,18 @@ bool top_table_write(const struct export_request *request, FILE *out, GError **e
     AUTO(view) view = export_view(&upright, error);
     if (!view)
         return false;
-    g_autoptr(GArray) tallies = tally_frames(view, request->before ? TALLY_BY_CHANGE : TALLY_BY_SELF);
-    size_t count = options.limit ? MIN(options.limit, tallies->len) : tallies->len;
+    g_autoptr(GArray) totals_by_name =
+        name_totals_frames(view, request->before ? TOTALS_BY_CHANGE : TOTALS_BY_SELF);
+    size_t count = options.limit ? MIN(options.limit, totals_by_name->len) : totals_by_name->len;
     g_autoptr(GString) text = g_string_new(NULL);
     if (options.json) {
-        append_json(text, view, (const struct tally *)tallies->data, count);
+        append_json(text, view, (const struct name_totals *)totals_by_name->data, count);
     } else {
         top_table_append_summary(text, view, options.graph.count_name);
-        if (count < tallies->len)
-            g_string_append_printf(text, "; the top %zu of %u frames", count, tallies->len);
-        append_rows(g_string_append_c(text, '\n'), view, (const struct tally *)tallies->data, count);
+        if (count < totals_by_name->len)
+            g_string_append_printf(text, "; the top %zu of %u frames", count, totals_by_name->len);
+        append_rows(g_string_append_c(text, '\n'), view, (const struct name_totals *)totals_by_name->data,
+                    count);
     }
     writer_flush(text, out);
     return true;

@@ -32,38 +32,38 @@ static const struct {
     {"# TYPE ", "these are Prometheus metrics, not a profile"},
 };
 
-static bool check_readable(struct span head, GError **error)
+static bool check_readable(struct substring head, GError **error)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(unreadable); i++) {
-        if (span_starts(head, unreadable[i].magic))
+        if (substring_starts(head, unreadable[i].magic))
             return fail(error, "%s", unreadable[i].advice);
     }
-    struct span first_line = span_take_field(&head, '\n');
-    if (span_starts(first_line, "JAVA PROFILE 1.0.") && span_first(first_line, '\0'))
+    struct substring first_line = substring_take_field(&head, '\n');
+    if (substring_starts(first_line, "JAVA PROFILE 1.0.") && substring_first(first_line, '\0'))
         return fail(error, "this is a binary HPROF file, such as a heap dump; hearth reads the text that "
                            "-agentlib:hprof writes with format=a");
     return true;
 }
 
-struct span format_peek_lines(struct source *source)
+struct substring format_peek_lines(struct source *source)
 {
     for (size_t wanted = IMPORT_HEAD_BYTES;; wanted *= 2) {
-        struct span ahead = source_peek(source, wanted);
+        struct substring ahead = source_peek(source, wanted);
         ahead.length = MIN(ahead.length, wanted);
-        const char *newline = span_last(ahead, '\n');
+        const char *newline = substring_last(ahead, '\n');
         if (ahead.length < wanted || (!newline && wanted > SOURCE_MAX_LINE_BYTES))
             return ahead;
         if (newline)
-            return span_between(ahead.text, newline + 1);
+            return substring_between(ahead.text, newline + 1);
     }
 }
 
-static const struct import_format *match_text(struct span head)
+static const struct import_format *match_text(struct substring head)
 {
     if (folded_is_certain(head))
         return &folded_format;
-    for (struct span rest = head; rest.length;) {
-        struct span line = span_trim_end(span_take_field(&rest, '\n'));
+    for (struct substring rest = head; rest.length;) {
+        struct substring line = substring_trim_end(substring_take_field(&rest, '\n'));
         for (size_t i = 0; line.length && i < G_N_ELEMENTS(formats); i++) {
             if (formats[i]->matches_line && formats[i]->matches_line(line))
                 return formats[i];
@@ -80,14 +80,14 @@ static const struct import_format *match_text(struct span head)
  * the next, for they may be the header of what follows. */
 static const struct import_format *search_text(struct source *source, bool *blank)
 {
-    for (struct span head = format_peek_lines(source); head.length; head = format_peek_lines(source)) {
+    for (struct substring head = format_peek_lines(source); head.length; head = format_peek_lines(source)) {
         const struct import_format *format = match_text(head);
         if (format)
             return format;
         size_t stretch = head.length < IMPORT_HEAD_BYTES / 2 ? head.length : head.length * 3 / 4;
-        struct span line;
+        struct substring line;
         for (size_t passed = 0; passed < stretch && source_line(source, &line); passed += line.length + 1) {
-            if (span_trim(line).length) {
+            if (substring_trim(line).length) {
                 source_skip_line(source, source_line_number(source));
                 *blank = false;
             }
@@ -101,7 +101,7 @@ const struct import_format *format_detect(struct source *source, GError **error)
     decode_gzip(source);
     if (folded_is_certain(format_peek_lines(source)))
         return &folded_format;
-    struct span head = source_peek(source, IMPORT_HEAD_BYTES);
+    struct substring head = source_peek(source, IMPORT_HEAD_BYTES);
     if (!check_readable(head, error))
         return NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
@@ -133,15 +133,15 @@ window_id add_time_slice(struct profile *profile, int64_t start_unix_ns, int64_t
     return profile_add_window(profile, (struct window){slice_start_ns, slice_ns});
 }
 
-string_id intern_stand_in(struct profile *profile, struct span module)
+string_id intern_stand_in(struct profile *profile, struct substring module)
 {
-    const char *slash = span_last(module, '/');
+    const char *slash = substring_last(module, '/');
     if (slash)
-        module = span_between(slash + 1, span_end(module));
+        module = substring_between(slash + 1, substring_end(module));
     if (!module.length)
         return profile_intern(profile, NAME_UNKNOWN);
-    if (module.text[0] == '[' && span_ends(module, "]"))
-        return intern_span(profile, module);
+    if (module.text[0] == '[' && substring_ends(module, "]"))
+        return intern_substring(profile, module);
     g_autofree char *name = g_strdup_printf("[%.*s]", (int)module.length, module.text);
     return profile_intern(profile, name);
 }

@@ -16,9 +16,9 @@ struct import_format {
     /* These tell the format. A binary one knows its first bytes. A text one knows a line that
      * no other has, which may stand anywhere. Where there is no such line, a text one judges many
      * lines at once. */
-    bool (*matches_bytes)(struct span head);
-    bool (*matches_line)(struct span line);
-    bool (*matches_text)(struct span head);
+    bool (*matches_bytes)(struct substring head);
+    bool (*matches_line)(struct substring line);
+    bool (*matches_text)(struct substring head);
 
     /* Fills an empty profile. The caller names the source in errors, reports its skipped lines, checks it for
      * read errors, and refuses a profile without samples. `options` is never NULL. */
@@ -35,7 +35,7 @@ extern const struct import_format folded_format, pprof_format, jfr_format, perf_
 const struct import_format *format_detect(struct source *source, GError **error);
 
 /* The whole lines ahead: up to IMPORT_HEAD_BYTES of them, or one long one. */
-struct span format_peek_lines(struct source *source);
+struct substring format_peek_lines(struct source *source);
 
 /* Puts the number of the line last read before the error's message, and is false. */
 bool fail_at_line(const struct source *source, GError **error);
@@ -44,9 +44,9 @@ bool fail_at_line(const struct source *source, GError **error);
 window_id add_time_slice(struct profile *profile, int64_t start_unix_ns, int64_t offset_ns);
 
 /* The name of a frame that has none: "[libfoo.so]" for /usr/lib/libfoo.so, "[unknown]" for no module. */
-string_id intern_stand_in(struct profile *profile, struct span module);
+string_id intern_stand_in(struct profile *profile, struct substring module);
 
-static inline string_id intern_span(struct profile *profile, struct span text)
+static inline string_id intern_substring(struct profile *profile, struct substring text)
 {
     return text.length ? profile_intern_bytes(profile, text.text, text.length) : 0;
 }

@@ -11,7 +11,7 @@ struct entry {
     uint64_t group;
 };
 
-struct cutter {
+struct splitter {
     const struct profile *profile;
     const struct part_rules *rules;
     void *data;
@@ -49,15 +49,15 @@ static int compare_entries(const void *left, const void *right)
     return order ? order : COMPARE(a->sample, b->sample);
 }
 
-static struct profile *copy_part(const struct cutter *cutter, const struct entry *entries, size_t count)
+static struct profile *copy_part(const struct splitter *splitter, const struct entry *entries, size_t count)
 {
     struct profile *part = profile_create();
-    AUTO(copier) copier = copier_create(part, cutter->profile);
-    window_id window = profile_add_window(part, profile_window(cutter->profile, entries[0].sample->window));
+    AUTO(copier) copier = copier_create(part, splitter->profile);
+    window_id window = profile_add_window(part, profile_window(splitter->profile, entries[0].sample->window));
     for (size_t i = 0; i < count; i++) {
         struct sample sample = *entries[i].sample;
-        struct event event = *profile_event(cutter->profile, sample.event);
-        if (cutter->losses_told[sample.event])
+        struct event event = *profile_event(splitter->profile, sample.event);
+        if (splitter->losses_told[sample.event])
             memset(event.lost, 0, sizeof(event.lost));
         sample.event = profile_add_event(part, &event);
         sample.stack = copier_stack(copier, sample.stack);
@@ -69,30 +69,30 @@ static struct profile *copy_part(const struct cutter *cutter, const struct entry
 }
 
 /* Takes as many of the entries as fit, halving until they do, and leaves their number in `*count`. */
-static bool take_some(struct cutter *cutter, const struct entry *entries, size_t *count, GError **error)
+static bool take_some(struct splitter *splitter, const struct entry *entries, size_t *count, GError **error)
 {
     for (;; *count = (*count + 1) / 2) {
-        AUTO(profile) part = copy_part(cutter, entries, *count);
-        g_autoptr(GBytes) encoded = cutter->rules->encode(part);
-        if (g_bytes_get_size(encoded) > cutter->rules->max_bytes && *count > 1)
+        AUTO(profile) part = copy_part(splitter, entries, *count);
+        g_autoptr(GBytes) encoded = splitter->rules->encode(part);
+        if (g_bytes_get_size(encoded) > splitter->rules->max_bytes && *count > 1)
             continue;
         for (size_t i = 0; i < *count; i++)
-            cutter->losses_told[entries[i].sample->event] = true;
-        return cutter->rules->take(part, encoded, cutter->ordinal++, cutter->data, error);
+            splitter->losses_told[entries[i].sample->event] = true;
+        return splitter->rules->take(part, encoded, splitter->ordinal++, splitter->data, error);
     }
 }
 
-static bool take_group(struct cutter *cutter, const struct entry *entries, size_t count, GError **error)
+static bool take_group(struct splitter *splitter, const struct entry *entries, size_t count, GError **error)
 {
-    cutter->ordinal = 0;
-    size_t step = cutter->rules->max_samples;
+    splitter->ordinal = 0;
+    size_t step = splitter->rules->max_samples;
     for (size_t done = 0; done < count;) {
         step = MIN(step, count - done);
-        if (!take_some(cutter, entries + done, &step, error))
+        if (!take_some(splitter, entries + done, &step, error))
             return false;
         done += step;
         /* Growing again keeps one huge stack from making every later part tiny. */
-        step = MIN(step + step / 4 + 1, cutter->rules->max_samples);
+        step = MIN(step + step / 4 + 1, splitter->rules->max_samples);
     }
     return true;
 }
@@ -109,11 +109,11 @@ bool parts_for_each(const struct profile *profile, const struct part_rules *rule
     qsort(entries, count, sizeof(*entries), compare_entries);
 
     g_autofree bool *losses_told = g_new0(bool, profile_event_count(profile));
-    struct cutter cutter = {.profile = profile, .rules = rules, .data = data, .losses_told = losses_told};
+    struct splitter splitter = {.profile = profile, .rules = rules, .data = data, .losses_told = losses_told};
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && compare_groups(&entries[start], &entries[end]) == 0)
             end++;
-        if (!take_group(&cutter, entries + start, end - start, error))
+        if (!take_group(&splitter, entries + start, end - start, error))
             return false;
     }
     return true;

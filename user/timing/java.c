@@ -9,7 +9,7 @@
 #include "runtime/hotspot/jvm.h"
 #include "timing/java_counters.h"
 #include "timing/mailbox.h"
-#include "timing/path_tally.h"
+#include "timing/path_totals.h"
 
 enum {
     RESTORE_PATIENCE_S = 20,
@@ -173,7 +173,7 @@ static void collect(struct java_timing *timing, const struct contact *contact, i
     timing->met_jvm = true;
     if (java_counters_check(counters, timing->names, &failure))
         java_counters_add(counters, timing->profile,
-                          path_tally_labels(timing->profile, contact->process, pid), &timing->room_bytes);
+                          path_totals_labels(timing->profile, contact->process, pid), &timing->room_bytes);
     else
         notice("cannot time methods in process %d: %s", pid, failure->message);
 }

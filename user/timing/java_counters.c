@@ -8,7 +8,7 @@
 #include "include/call_timing.h"
 #include "profile/model/calls.h"
 #include "timing/names.h"
-#include "timing/path_tally.h"
+#include "timing/path_totals.h"
 
 #define MAGIC UINT64_C(0x3168747261656821)
 
@@ -146,7 +146,7 @@ bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error)
 struct intake {
     struct profile *profile;
     label_set_id labels;
-    struct path_tally *tally;
+    struct path_totals *totals;
     GHashTable *methods; /* a record's offset to its frame */
     GHashTable *depths;  /* a record's offset to its path's depth */
     size_t room_bytes;
@@ -201,8 +201,8 @@ static void add_path(struct intake *intake, struct record *record)
         return;
     }
     g_hash_table_insert(intake->depths, GSIZE_TO_POINTER(record->offset), GSIZE_TO_POINTER(depth));
-    path_tally_add_path(intake->tally, record->offset, parent, GPOINTER_TO_UINT(frame), intake->labels,
-                        &counts);
+    path_totals_add_path(intake->totals, record->offset, parent, GPOINTER_TO_UINT(frame), intake->labels,
+                         &counts);
 }
 
 static void count_buckets(struct intake *intake, struct record *record)
@@ -226,7 +226,8 @@ static void add_buckets(struct intake *intake, GBytes *counters)
             continue;
         uint64_t first = reader_le(&record.rest, WORD) * DURATION_STEPS;
         for (uint64_t step = 0; step < DURATION_STEPS; step++)
-            path_tally_add_bucket(intake->tally, record.subject, first + step, reader_le(&record.rest, WORD));
+            path_totals_add_bucket(intake->totals, record.subject, first + step,
+                                   reader_le(&record.rest, WORD));
     }
 }
 
@@ -241,8 +242,8 @@ void java_counters_add(GBytes *counters, struct profile *profile, label_set_id l
 {
     g_autoptr(GHashTable) methods = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) depths = g_hash_table_new(NULL, NULL);
-    AUTO(path_tally) tally = path_tally_create(profile);
-    struct intake intake = {profile, labels, tally, methods, depths, .room_bytes = *room_bytes};
+    AUTO(path_totals) totals = path_totals_create(profile);
+    struct intake intake = {profile, labels, totals, methods, depths, .room_bytes = *room_bytes};
     struct header header;
     struct record record = {0};
     unsigned notices = 0;
@@ -259,7 +260,7 @@ void java_counters_add(GBytes *counters, struct profile *profile, label_set_id l
         }
     }
     add_buckets(&intake, counters);
-    path_tally_finish(tally);
+    path_totals_finish(totals);
     *room_bytes = intake.room_bytes;
     if (notices > MAX_NOTICES)
         notice("%u more methods could not be timed", notices - MAX_NOTICES);

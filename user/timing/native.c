@@ -11,7 +11,7 @@
 #include "object/object_file.h"
 #include "process/mapped_code.h"
 #include "process/procfs.h"
-#include "timing/path_tally.h"
+#include "timing/path_totals.h"
 #include "timing/probe_plan.h"
 
 enum {
@@ -250,7 +250,7 @@ void native_timing_start(struct native_timing *timing, pid_t held_pid)
         call_probes_start(timing->probes, held_pid);
 }
 
-static void add_paths(struct native_timing *timing, struct path_tally *tally, GHashTable *paths)
+static void add_paths(struct native_timing *timing, struct path_totals *totals, GHashTable *paths)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, paths);
@@ -261,16 +261,16 @@ static void add_paths(struct native_timing *timing, struct path_tally *tally, GH
         struct path_counts counts = {path->entered,  path->timed,   path->thrown,
                                      path->total_ns, path->self_ns, path->max_ns};
         label_set_id labels =
-            path_tally_labels(timing->profile, process_of(timing, (pid_t)path->pid)->name, path->pid);
-        path_tally_add_path(tally, *(uint64_t *)key, path->parent,
-                            g_array_index(timing->functions, frame_id, path->function), labels, &counts);
+            path_totals_labels(timing->profile, process_of(timing, (pid_t)path->pid)->name, path->pid);
+        path_totals_add_path(totals, *(uint64_t *)key, path->parent,
+                             g_array_index(timing->functions, frame_id, path->function), labels, &counts);
     }
 }
 
-static void add_bucket(void *key, void *count, void *tally)
+static void add_bucket(void *key, void *count, void *totals)
 {
     const struct timed_bucket *bucket = key;
-    path_tally_add_bucket(tally, bucket->path, bucket->bucket, *(uint64_t *)count);
+    path_totals_add_bucket(totals, bucket->path, bucket->bucket, *(uint64_t *)count);
 }
 
 static void report_gaps(const struct native_timing *timing, const struct call_results *results)
@@ -299,10 +299,10 @@ void native_timing_finish(struct native_timing *timing)
         return;
     call_probes_stop(timing->probes);
     struct call_results results = call_probes_read(timing->probes);
-    AUTO(path_tally) tally = path_tally_create(timing->profile);
-    add_paths(timing, tally, results.paths);
-    g_hash_table_foreach(results.buckets, add_bucket, tally);
-    path_tally_finish(tally);
+    AUTO(path_totals) totals = path_totals_create(timing->profile);
+    add_paths(timing, totals, results.paths);
+    g_hash_table_foreach(results.buckets, add_bucket, totals);
+    path_totals_finish(totals);
     report_gaps(timing, &results);
     g_hash_table_unref(results.paths);
     g_hash_table_unref(results.buckets);

@@ -9,7 +9,7 @@
 #include "base/reader.h"
 #include "export/export.h"
 #include "export/figures.h"
-#include "profile/views/tally.h"
+#include "profile/views/name_totals.h"
 #include "profile/views/tree.h"
 
 #define SEEDS 40
@@ -126,11 +126,11 @@ static void views_keep_the_total(G_GNUC_UNUSED void **state)
         assert_int_equal(view->total, expected);
         check_tree(view);
         check_pruning(view);
-        g_autoptr(GArray) tallies = tally_frames(view, TALLY_BY_SELF);
-        for (guint i = 0; i < tallies->len; i++) {
-            const struct tally *tally = &g_array_index(tallies, struct tally, i);
-            assert_in_range(tally->total, tally->self, expected);
-            self += tally->self;
+        g_autoptr(GArray) totals_by_name = name_totals_frames(view, TOTALS_BY_SELF);
+        for (guint i = 0; i < totals_by_name->len; i++) {
+            const struct name_totals *name_totals = &g_array_index(totals_by_name, struct name_totals, i);
+            assert_in_range(name_totals->total, name_totals->self, expected);
+            self += name_totals->self;
         }
         assert_int_equal(self, expected);
     }

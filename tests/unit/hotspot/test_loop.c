@@ -5,7 +5,7 @@
 
 #include "runtime/hotspot/code/flow.h"
 #include "runtime/hotspot/code/loop.h"
-#include "runtime/hotspot/code/neighbours.h"
+#include "runtime/hotspot/code/nearby_records.h"
 
 #undef fail
 #include <cmocka.h>
@@ -69,10 +69,10 @@ static void the_neighbours_of_a_call_are_the_checks_around_it(void **state G_GNU
     const size_t returns_to = 5, second_fails = 13, first_fails = 18;
 #endif
     bool has_record[sizeof code] = {false};
-    struct neighbours near;
-    assert_false(neighbours_find((const uint8_t *)code, has_record, sizeof code, returns_to, &near));
+    struct nearby_records near;
+    assert_false(nearby_records_find((const uint8_t *)code, has_record, sizeof code, returns_to, &near));
     has_record[first_fails] = has_record[second_fails] = true;
-    assert_true(neighbours_find((const uint8_t *)code, has_record, sizeof code, returns_to, &near));
+    assert_true(nearby_records_find((const uint8_t *)code, has_record, sizeof code, returns_to, &near));
     assert_int_equal(near.before.count, 1);
     assert_int_equal(near.before.at[0], first_fails);
     assert_int_equal(near.after.count, 1);

@@ -48,9 +48,10 @@ static int compare_events(const void *a, const void *b)
     return left_kind == right_kind ? strcmp(left, right) : left_kind < right_kind ? -1 : 1;
 }
 
-GBytes *overview_timeline(const char *store_directory, const struct question *question, GError **error)
+GBytes *overview_timeline(const char *store_directory, const struct store_request *store_request,
+                          GError **error)
 {
-    struct store_query query = question_query(question, question->range);
+    struct store_query query = store_request_query(store_request, store_request->range);
     AUTO(profile) totals = store_query_timeline(store_directory, &query, FEWEST_TIMELINE_WINDOWS, error);
     if (!totals)
         return NULL;
@@ -84,9 +85,10 @@ static void note_label(json_t *sets, const char *key, const char *value)
         json_object_set_new(values, value, json_null());
 }
 
-GBytes *overview_labels(const char *store_directory, const struct question *question, GError **error)
+GBytes *overview_labels(const char *store_directory, const struct store_request *store_request,
+                        GError **error)
 {
-    struct store_query query = question_query(question, question->range);
+    struct store_query query = store_request_query(store_request, store_request->range);
     AUTO(profile) found = store_query_labels(store_directory, &query, error);
     if (!found)
         return NULL;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "agent/routes/page.h"
-#include "agent/routes/stored.h"
+#include "agent/routes/store_routes.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "export/pprof.h"
@@ -60,7 +60,7 @@ static struct http_answer answer_from_store(const struct services *services,
 {
     if (!work_slots_enter(services->work_slots))
         return http_answer_text(HTTP_UNAVAILABLE, "the agent is busy with other queries; try again");
-    struct http_answer answer = stored_answer(services->settings->store_directory, request);
+    struct http_answer answer = store_routes_answer(services->settings->store_directory, request);
     work_slots_leave(services->work_slots);
     return answer;
 }
@@ -74,7 +74,7 @@ struct http_answer routes_answer(void *services, const struct http_request *requ
         return answer_metrics(services);
     if (strcmp(request->path, "/debug/pprof/profile") == 0)
         return answer_live(services, request);
-    if (stored_has_route(request->path))
+    if (store_routes_has(request->path))
         return answer_from_store(services, request);
     if (page_answer(request->path, &answer))
         return answer;

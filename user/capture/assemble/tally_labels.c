@@ -8,7 +8,7 @@
 struct tally_labels {
     const struct capture_options *options;
     struct code_view code;
-    struct known *known;
+    struct stack_table *stack_table;
     struct profile *profile;
     struct interner *keys; /* struct thread_key and struct detail_key, told apart by their sizes */
     GArray *sets;          /* label_set_id, by key */
@@ -26,11 +26,12 @@ struct detail_key {
 };
 
 struct tally_labels *tally_labels_create(const struct capture_options *options, const struct code_view *code,
-                                         struct known *known, struct profile *profile)
+                                         struct stack_table *stack_table, struct profile *profile)
 {
     struct tally_labels *labels = g_new(struct tally_labels, 1);
-    *labels = (struct tally_labels){
-        options, *code, known, profile, interner_create(), g_array_new(FALSE, FALSE, sizeof(label_set_id))};
+    *labels = (struct tally_labels){options,           *code,
+                                    stack_table,       profile,
+                                    interner_create(), g_array_new(FALSE, FALSE, sizeof(label_set_id))};
     return labels;
 }
 
@@ -58,7 +59,7 @@ static void append_id(GArray *set, struct profile *profile, const char *key, uin
     append_label(set, profile, key, text);
 }
 
-static void append_placement(GArray *set, struct profile *profile, const struct known_item *cgroups)
+static void append_placement(GArray *set, struct profile *profile, const struct stack_entry *cgroups)
 {
     if (!cgroups)
         return;
@@ -77,9 +78,11 @@ static void append_placement(GArray *set, struct profile *profile, const struct 
 static string_id java_name_of(const struct tally_labels *labels, struct process *process,
                               const struct tally *tally)
 {
-    const struct known_item *stack = known_find(labels->known, tally->key.user_stack, RECORD_USER_STACK);
+    const struct stack_entry *stack =
+        stack_table_find(labels->stack_table, tally->key.user_stack, RECORD_USER_STACK);
     uint64_t name_id = stack ? stack->thread_name : THREAD_NAME_UNREAD;
-    const struct known_item *name = name_id ? known_find(labels->known, name_id, RECORD_THREAD_NAME) : NULL;
+    const struct stack_entry *name =
+        name_id ? stack_table_find(labels->stack_table, name_id, RECORD_THREAD_NAME) : NULL;
     char comm[TASK_NAME_BYTES + 1] = "";
     memcpy(comm, tally->key.thread.thread_name, TASK_NAME_BYTES);
     struct sampled_thread thread = {
@@ -104,7 +107,8 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
     g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
     if (labels->options->labels_services) {
         append_label(set, labels->profile, LABEL_SERVICE, process_service(process, process_name));
-        append_placement(set, labels->profile, known_find(labels->known, thread->cgroups, RECORD_CGROUPS));
+        append_placement(set, labels->profile,
+                         stack_table_find(labels->stack_table, thread->cgroups, RECORD_CGROUPS));
     }
     append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
     append_label(set, labels->profile, LABEL_THREAD,
@@ -137,7 +141,7 @@ label_set_id tally_labels_find(struct tally_labels *labels, const struct tally *
         return key.thread;
     uint32_t number = interner_add(labels->keys, &key, sizeof(key));
     if (number == labels->sets->len) {
-        label_set_id set = source->label(labels->profile, key.thread, &tally->key, labels->known);
+        label_set_id set = source->label(labels->profile, key.thread, &tally->key, labels->stack_table);
         g_array_append_val(labels->sets, set);
     }
     return g_array_index(labels->sets, label_set_id, number);

@@ -9,14 +9,15 @@ static const enum stack_id causes[LOST_PLACES] = {
     [LOST_SKIPPED] = STACK_LOST_RECURSION,
 };
 
-static void add_lost(struct assembler *assembler, enum event_code event, enum stack_id cause,
+static void add_lost(struct profile_builder *builder, enum event_code event, enum stack_id cause,
                      struct count_value value)
 {
-    assembler_add(assembler, &(struct tally){.key = {.event = event, .user_stack = cause}, .value = value});
+    profile_builder_add(builder,
+                        &(struct tally){.key = {.event = event, .user_stack = cause}, .value = value});
 }
 
 /* The kernel counts a program's skipped runs for the whole machine, whatever task they would have met. */
-static void report_skipped_runs(struct losses *losses, struct assembler *assembler, enum event_code event)
+static void report_skipped_runs(struct losses *losses, struct profile_builder *builder, enum event_code event)
 {
     uint64_t sure = programs_skipped_runs(losses->programs, event, PROGRAM_SKIPS_LOSE);
     uint64_t skipped = sure + programs_skipped_runs(losses->programs, event, PROGRAM_SKIPS_MAY_LOSE);
@@ -25,14 +26,14 @@ static void report_skipped_runs(struct losses *losses, struct assembler *assembl
         return;
     losses->skipped[event] = skipped;
     if (skipped == sure && programs_skeleton(losses->programs)->rodata->settings.scope == SCOPE_MACHINE)
-        add_lost(assembler, event, STACK_LOST_RECURSION, (struct count_value){.count = skipped - before});
+        add_lost(builder, event, STACK_LOST_RECURSION, (struct count_value){.count = skipped - before});
     else if (!before)
         notice("the kernel has skipped the program that counts %s, for tasks that it does not name; if they "
                "were the target's, that total is too low",
                programs_event_name(losses->programs, event));
 }
 
-void losses_report(struct losses *losses, struct assembler *assembler)
+void losses_report(struct losses *losses, struct profile_builder *builder)
 {
     const struct capture_bpf *skeleton = programs_skeleton(losses->programs);
     const struct gauges now = skeleton->bss->gauges, *before = &losses->reported;
@@ -41,16 +42,16 @@ void losses_report(struct losses *losses, struct assembler *assembler)
             continue;
         for (enum lost_place place = 0; place < LOST_PLACES; place++) {
             const struct count_value *to = &now.lost[event][place], *from = &before->lost[event][place];
-            add_lost(assembler, event, causes[place],
+            add_lost(builder, event, causes[place],
                      (struct count_value){.count = to->count - from->count,
                                           .time_ns = to->time_ns - from->time_ns,
                                           .bytes = to->bytes - from->bytes});
-            assembler_add_unmeasured(assembler, event, causes[place],
-                                     now.unmeasured[event][place] - before->unmeasured[event][place]);
+            profile_builder_add_unmeasured(builder, event, causes[place],
+                                           now.unmeasured[event][place] - before->unmeasured[event][place]);
         }
-        report_skipped_runs(losses, assembler, event);
+        report_skipped_runs(losses, builder, event);
     }
-    assembler_add_unsent_waits(assembler, now.unsent_waits - before->unsent_waits);
+    profile_builder_add_unsent_waits(builder, now.unsent_waits - before->unsent_waits);
     if (now.untracked_processes && !before->untracked_processes)
         notice("the target has more processes than can be followed, so some go unprofiled; use --cgroup");
     losses->reported = now;

@@ -1,7 +1,7 @@
 /* What the programs and the kernel could not count, turned into what a profile says of it. */
 #pragma once
 
-#include "capture/assemble/assembler.h"
+#include "capture/assemble/profile_builder.h"
 #include "capture/load/cpus.h"
 
 struct losses {
@@ -13,7 +13,7 @@ struct losses {
 };
 
 /* Adds what has been lost since the last call with not even its thread known. */
-void losses_report(struct losses *losses, struct assembler *assembler);
+void losses_report(struct losses *losses, struct profile_builder *builder);
 
 /* A tally of faults that went unseen is only a suspicion, since the kernel's total for a thread also has
  * pages that it mapped with no fault. This empties one that has more than the machine has really skipped. */

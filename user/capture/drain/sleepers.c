@@ -102,7 +102,8 @@ bool sleepers_copy(struct sleeper_scan *scan, GError **error)
     return !scan->copies->len || drop_those_that_ran(scan, error);
 }
 
-static void walk_copy(const struct copied_sleeper *copied, const struct code_view *code, struct known *known)
+static void walk_copy(const struct copied_sleeper *copied, const struct code_view *code,
+                      struct stack_table *stack_table)
 {
     const struct tally *tally = &copied->sleeper->tally;
     int64_t time_ns = (int64_t)tally->value.first_ns;
@@ -117,7 +118,7 @@ static void walk_copy(const struct copied_sleeper *copied, const struct code_vie
         .bytes = copied->bytes,
         .size = copied->size,
     };
-    known_add_copy(known, tally->key.user_stack, &copy);
+    stack_table_add_copy(stack_table, tally->key.user_stack, &copy);
     java_note_thread(code->java, copy.process, (pid_t)tally->key.thread.tid);
 }
 
@@ -133,13 +134,13 @@ static void note_java_sleepers(const struct sleeper_scan *scan, const struct cod
     }
 }
 
-bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct known *known,
+bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct stack_table *stack_table,
                    GError **error)
 {
     note_java_sleepers(scan, code);
     do {
         for (guint i = 0; i < scan->copies->len; i++)
-            walk_copy(scan->copies->pdata[i], code, known);
+            walk_copy(scan->copies->pdata[i], code, stack_table);
         g_ptr_array_set_size(scan->copies, 0);
         if (scan->copied_to + offsetof(struct sleeper, switches) > scan->records->len)
             return true;
@@ -167,14 +168,14 @@ static void append_weighted(GArray *tallies, const struct sleeper *sleeper, stru
         g_array_append_val(tallies, tally);
 }
 
-void sleepers_tally(const struct sleeper_scan *scan, struct known *known, bool last, GArray *tallies,
-                    GArray *waits)
+void sleepers_tally(const struct sleeper_scan *scan, struct stack_table *stack_table, bool last,
+                    GArray *tallies, GArray *waits)
 {
     size_t offset = 0;
     for (const struct sleeper *sleeper; (sleeper = next_sleeper(scan->records, &offset));) {
         /* Its stacks are in use, whether or not it has time to charge. */
-        known_find(known, sleeper->tally.key.user_stack, RECORD_USER_STACK);
-        known_find(known, sleeper->tally.key.kernel_stack, RECORD_KERNEL_STACK);
+        stack_table_find(stack_table, sleeper->tally.key.user_stack, RECORD_USER_STACK);
+        stack_table_find(stack_table, sleeper->tally.key.kernel_stack, RECORD_KERNEL_STACK);
         bool counted = last && sleeper->whole_blocked_ns;
         struct tally wakeup = make_tally(sleeper, EVENT_WAKEUP, sleeper->waker, counted, sleeper->blocked_ns);
         if (sleeper->waker == WAKER_NOT_YET && !last)

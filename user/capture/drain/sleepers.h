@@ -2,7 +2,7 @@
  * the scan has claimed into tallies. */
 #pragma once
 
-#include "capture/stacks/known.h"
+#include "capture/stacks/stack_table.h"
 
 struct sleeper_scan;
 
@@ -13,11 +13,11 @@ void sleeper_scan_destroy(struct sleeper_scan *scan);
  * its stack. */
 bool sleepers_copy(struct sleeper_scan *scan, GError **error);
 /* Walks those, then copies and walks any others. */
-bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct known *known,
+bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct stack_table *stack_table,
                    GError **error);
 
 /* Appends struct tally. A wakeup that is still to come has the start of its wait.
  * At the `last` scan the waits are counted too, and go to `waits` as for RECORD_WAIT.
  */
-void sleepers_tally(const struct sleeper_scan *scan, struct known *known, bool last, GArray *tallies,
-                    GArray *waits);
+void sleepers_tally(const struct sleeper_scan *scan, struct stack_table *stack_table, bool last,
+                    GArray *tallies, GArray *waits);

@@ -50,7 +50,7 @@ static char *device_name(uint64_t device)
 }
 
 static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
-                          struct known *known G_GNUC_UNUSED)
+                          struct stack_table *stack_table G_GNUC_UNUSED)
 {
     g_autofree char *device = device_name(key->detail >> DISK_DEVICE_SHIFT);
     return profile_with_label(profile, set, "device", device);

@@ -35,7 +35,7 @@ static bool configure(const struct source_setup *setup, GError **error G_GNUC_UN
 }
 
 static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
-                          struct known *known G_GNUC_UNUSED)
+                          struct stack_table *stack_table G_GNUC_UNUSED)
 {
     return profile_with_label(profile, set, "fault", key->detail == FAULT_MAJOR ? "major" : "minor");
 }

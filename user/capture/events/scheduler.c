@@ -30,7 +30,7 @@ static bool configure(const struct source_setup *setup, GError **error)
 {
     struct settings *settings = setup->settings;
     settings->min_wait_ns = (uint64_t)setup->options->min_wait_ns;
-    settings->lists_waits = settings_lists_waits(setup->options, setup->choice);
+    settings->lists_waits = settings_lists_waits(setup->options, setup->event_set);
     settings->has_sched_exit = machine_has_tracepoint(setup->machine, "sched_exit_tp");
     if (settings->lists_waits)
         bpf_map__set_max_entries(setup->skeleton->maps.longest_waits, setup->limits->in_flight);
@@ -47,7 +47,7 @@ static const char *last_frame(const struct count_key *key)
 }
 
 static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
-                          struct known *known G_GNUC_UNUSED)
+                          struct stack_table *stack_table G_GNUC_UNUSED)
 {
     if (key->event != EVENT_OFFCPU)
         return set;

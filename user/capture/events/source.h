@@ -4,13 +4,13 @@
 
 #include <linux/perf_event.h>
 
-#include "capture/events/choice.h"
+#include "capture/events/event_set.h"
 #include "capture/load/limits.h"
 
 struct bpf_link;
 struct bpf_map;
 struct capture_bpf;
-struct known;
+struct stack_table;
 
 enum program_trait {
     PROGRAM_WALKS = 1,          /* it takes user stacks, so its hook needs walkers */
@@ -71,7 +71,7 @@ struct source_setup {
     struct capture_bpf *skeleton; /* open, and not yet loaded */
     struct settings *settings;
     const struct machine *machine;
-    const struct choice *choice;
+    const struct event_set *event_set;
     const struct capture_options *options;
     const struct limits *limits;
 };
@@ -102,7 +102,7 @@ struct event_source {
     const char *(*last_frame)(const struct count_key *key);
     /* Adds the labels that the key's detail stands for. */
     label_set_id (*label)(struct profile *profile, label_set_id set, const struct count_key *key,
-                          struct known *known);
+                          struct stack_table *stack_table);
     /* For a source whose programs can only suspect that they were skipped: how often they have run for its
      * triggers that are occurrences, in any task. */
     uint64_t (*count_runs)(const struct capture_bpf *skeleton);

@@ -4,7 +4,7 @@
 
 #include "capture/events/source.h"
 #include "capture/load/skeleton.h"
-#include "capture/stacks/known.h"
+#include "capture/stacks/stack_table.h"
 
 #define CONNECT EVENT_BIT(EVENT_TCP_CONNECT)
 
@@ -53,12 +53,12 @@ static void fill_socket_calls(struct settings *settings)
 static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
 {
     fill_socket_calls(setup->settings);
-    if (choice_has(setup->choice, EVENT_TCP_CONNECT))
+    if (event_set_has(setup->event_set, EVENT_TCP_CONNECT))
         bpf_map__set_max_entries(setup->skeleton->maps.connects_in_flight, setup->limits->in_flight);
     return true;
 }
 
-static char *peer_name(const struct known_item *item)
+static char *peer_name(const struct stack_entry *item)
 {
     if (!item)
         return g_strdup(NAME_UNKNOWN);
@@ -73,12 +73,13 @@ static char *peer_name(const struct known_item *item)
 }
 
 static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
-                          struct known *known)
+                          struct stack_table *stack_table)
 {
     static const char *const results[ID_SPARE_BITS + 1] = {"pending", "established", "failed"};
     if (key->event != EVENT_TCP_CONNECT)
         return set;
-    g_autofree char *peer = peer_name(known_find(known, key->detail & ~ID_SPARE_BITS, RECORD_PEER));
+    g_autofree char *peer =
+        peer_name(stack_table_find(stack_table, key->detail & ~ID_SPARE_BITS, RECORD_PEER));
     set = profile_with_label(profile, set, "peer", peer);
     return profile_with_label(profile, set, "result", results[key->detail & ID_SPARE_BITS]);
 }

@@ -38,7 +38,7 @@ static int find_system_call(const char *name)
 static bool resolve(struct chosen_event *event, enum event_code code G_GNUC_UNUSED,
                     const struct machine *machine, GError **error)
 {
-    g_auto(GStrv) parts = choice_split_probe(event->name);
+    g_auto(GStrv) parts = event_set_split_probe(event->name);
     static const char *const shared[] = {"sys_enter", "sys_exit"};
     const char *name = parts[1];
     event->system_call = NO_SYSTEM_CALL;
@@ -58,7 +58,7 @@ static bool configure(const struct source_setup *setup, GError **error G_GNUC_UN
 {
     for (size_t slot = 0; slot < TRACEPOINT_SLOTS; slot++)
         setup->settings->tracepoint_calls[slot] =
-            setup->choice->events[EVENT_FIRST_TRACEPOINT + slot].system_call;
+            setup->event_set->events[EVENT_FIRST_TRACEPOINT + slot].system_call;
     return true;
 }
 

@@ -30,7 +30,7 @@ static void match_function(const char *name, const char *demangled, uint64_t fil
 static bool resolve(struct chosen_event *event, enum event_code code G_GNUC_UNUSED,
                     const struct machine *machine G_GNUC_UNUSED, GError **error)
 {
-    g_auto(GStrv) parts = choice_split_probe(event->name);
+    g_auto(GStrv) parts = event_set_split_probe(event->name);
     g_autofree char *soname = g_strconcat(parts[0], ".so.6", NULL); /* as of libc, libm and libstdc++ */
     if (strchr(parts[0], '/') || g_file_test(parts[0], G_FILE_TEST_IS_REGULAR))
         event->probe = g_canonicalize_filename(parts[0], NULL);

@@ -20,7 +20,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
     if (continuous)
         return (struct limits){
             .count_entries = 4096 * scale,
-            .known_ids = 16384 * scale,
+            .sent_ids = 16384 * scale,
             .kept_ids = 16384 * scale,
             .targets = 8192 * scale,
             .in_flight = 2048 * scale,
@@ -36,7 +36,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
         };
     return (struct limits){
         .count_entries = 32768 * MIN(scale, 8),
-        .known_ids = 32768 * MIN(scale, 8),
+        .sent_ids = 32768 * MIN(scale, 8),
         .kept_ids = 1000000,
         .targets = 32768 * MIN(scale, 4),
         .in_flight = 16384 * MIN(scale, 4),

@@ -6,7 +6,7 @@
 
 struct limits {
     uint32_t count_entries; /* in each of the two count maps */
-    uint32_t known_ids;
+    uint32_t sent_ids;
     uint32_t kept_ids; /* in user space, before unused ones are dropped early */
     uint32_t targets;
     uint32_t in_flight;      /* of each: connects, address spaces that fault, and stacks that wait */

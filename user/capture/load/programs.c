@@ -33,7 +33,7 @@ struct loaded_program {
 
 struct programs {
     struct capture_bpf *skeleton;
-    const struct choice *choice;
+    const struct event_set *event_set;
     int types_fd; /* the part of the kernel's BTF that the programs name */
     char *types_path;
     struct walkers *walkers;
@@ -59,7 +59,7 @@ static void choose_programs(struct programs *programs, const struct machine *mac
 {
     for (const struct source_program *row = rows; row->name; row++) {
         struct bpf_program *program = programs_find(programs, row->name);
-        if (!(row->events & programs->choice->codes) ||
+        if (!(row->events & programs->event_set->codes) ||
             (row->is_needed && !row->is_needed(&programs->skeleton->rodata->settings)) ||
             (tracepoint_of(program) && !machine_has_tracepoint(machine, tracepoint_of(program))))
             continue;
@@ -76,7 +76,7 @@ static void size_common_maps(const struct source_setup *setup)
     const struct limits *limits = setup->limits;
     bpf_map__set_max_entries(skeleton->maps.counts_a, limits->count_entries);
     bpf_map__set_max_entries(skeleton->maps.counts_b, limits->count_entries);
-    bpf_map__set_max_entries(skeleton->maps.known_ids, limits->known_ids);
+    bpf_map__set_max_entries(skeleton->maps.sent_ids, limits->sent_ids);
     bpf_map__set_max_entries(skeleton->maps.records, limits->record_ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.raw_stacks, limits->raw_ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.unwind_nodes, limits->unwind_nodes);
@@ -94,7 +94,7 @@ static bool configure(struct programs *programs, const struct source_setup *setu
         return false;
     size_common_maps(setup);
     choose_programs(programs, setup->machine, common_programs);
-    struct source_list list = event_sources_of(programs->choice->codes);
+    struct source_list list = event_sources_of(programs->event_set->codes);
     for (const struct event_source *const *source = list.sources; *source; source++) {
         if ((*source)->configure && !(*source)->configure(setup, error))
             return false;
@@ -128,18 +128,18 @@ static bool load_object(struct programs *programs, GError **error)
     return fail_errno(error, "the kernel refused the BPF programs (HEARTH_DEBUG=1 shows its reasons)");
 }
 
-struct programs *programs_load(const struct machine *machine, const struct choice *choice,
+struct programs *programs_load(const struct machine *machine, const struct event_set *event_set,
                                const struct capture_options *options, const struct limits *limits,
                                GError **error)
 {
     AUTO(programs) programs = g_new0(struct programs, 1);
-    programs->choice = choice;
+    programs->event_set = event_set;
     programs->loaded = g_array_new(FALSE, FALSE, sizeof(struct loaded_program));
     if (!open_object(programs, machine, error))
         return NULL;
     struct capture_bpf *skeleton = programs->skeleton;
     struct source_setup setup = {
-        skeleton, (struct settings *)&skeleton->rodata->settings, machine, choice, options, limits};
+        skeleton, (struct settings *)&skeleton->rodata->settings, machine, event_set, options, limits};
     return configure(programs, &setup, error) && load_object(programs, error) ? g_steal_pointer(&programs)
                                                                               : NULL;
 }
@@ -188,7 +188,7 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
             return fail_errno(error, "cannot attach to the tracepoint %s", tracepoint);
     }
     for (enum event_code code = 0; code < EVENT_CODES; code++) {
-        const struct chosen_event *event = &programs->choice->events[code];
+        const struct chosen_event *event = &programs->event_set->events[code];
         const struct event_source *source = event_source_of(code);
         struct bpf_link **link = &programs->probe_links[code];
         if (!(events & EVENT_BIT(code)))
@@ -270,7 +270,7 @@ uint64_t programs_skipped_runs(const struct programs *programs, enum event_code 
 
 const char *programs_event_name(const struct programs *programs, enum event_code code)
 {
-    return programs->choice->events[code].name;
+    return programs->event_set->events[code].name;
 }
 
 uint64_t programs_run_ns(const struct programs *programs)

@@ -13,7 +13,7 @@ struct capture_bpf;
 struct programs;
 
 /* `choice` must outlive the result. */
-struct programs *programs_load(const struct machine *machine, const struct choice *choice,
+struct programs *programs_load(const struct machine *machine, const struct event_set *event_set,
                                const struct capture_options *options, const struct limits *limits,
                                GError **error);
 void programs_destroy(struct programs *programs);

@@ -50,9 +50,10 @@ static bool fill_cgroup(struct settings *settings, const struct machine *machine
                                                    path);
 }
 
-bool settings_lists_waits(const struct capture_options *options, const struct choice *choice)
+bool settings_lists_waits(const struct capture_options *options, const struct event_set *event_set)
 {
-    return !options->continuous && (choice_has(choice, EVENT_OFFCPU) || choice_has(choice, EVENT_WAKEUP));
+    return !options->continuous &&
+           (event_set_has(event_set, EVENT_OFFCPU) || event_set_has(event_set, EVENT_WAKEUP));
 }
 
 bool settings_fill(const struct source_setup *setup, GError **error)
@@ -62,7 +63,7 @@ bool settings_fill(const struct source_setup *setup, GError **error)
     if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
         return fail_errno(error, "cannot read /proc/self; mount the /proc of hearth's own PID namespace");
     *setup->settings = (struct settings){
-        .events = setup->choice->codes,
+        .events = setup->event_set->codes,
         .scope = options->target.scope == CAPTURE_MACHINE ? SCOPE_MACHINE : SCOPE_PROCESSES,
         .with_children = options->target.with_children,
         .pid_namespace =

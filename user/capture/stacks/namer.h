@@ -1,14 +1,14 @@
 /* From the words of a stack to frames in a dictionary, which is a profile that holds nothing else. */
 #pragma once
 
-#include "capture/stacks/generated.h"
+#include "capture/stacks/perf_map_frames.h"
 #include "capture/stacks/user_walk.h"
 #include "symbolize/kernel.h"
 
 struct namer;
 
 /* Takes over `kernel`. */
-struct namer *namer_create(const struct code_view *code, struct generated *generated,
+struct namer *namer_create(const struct code_view *code, struct perf_map_frames *perf_map_frames,
                            struct kernel_symbols *kernel);
 void namer_destroy(struct namer *namer);
 

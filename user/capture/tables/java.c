@@ -33,7 +33,7 @@ struct runtime {
     bool is_searched; /* for a JVM's library, among the mappings that it has now */
     bool has_library;
     struct jvm *jvm;
-    struct roster *roster;
+    struct thread_name_cache *thread_name_cache;
     int64_t found_ns;
     const struct jvm_layout *published; /* what the map holds for it */
 };
@@ -58,7 +58,7 @@ struct java {
 static void destroy_runtime(void *data)
 {
     struct runtime *runtime = data;
-    roster_destroy(runtime->roster);
+    thread_name_cache_destroy(runtime->thread_name_cache);
     jvm_destroy(runtime->jvm);
     g_free(runtime);
 }
@@ -160,8 +160,8 @@ static void search(struct java *java, struct process *process, struct runtime *r
     runtime->has_library = library != NULL;
     runtime->found_ns = clock_monotonic_ns();
     runtime->jvm = library ? open_jvm(java, process, library) : NULL;
-    runtime->roster =
-        runtime->jvm ? roster_create(runtime->jvm, process->pid, publish_name_place, java) : NULL;
+    runtime->thread_name_cache =
+        runtime->jvm ? thread_name_cache_create(runtime->jvm, process->pid, publish_name_place, java) : NULL;
 }
 
 /* Without that flag the register may point at any older frame, and a walk by it would skip frames unseen. */
@@ -336,22 +336,23 @@ void java_note_mapping(struct java *java, struct process *process, const struct 
 void java_note_thread(struct java *java, struct process *process, pid_t tid)
 {
     const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
-    if (runtime && runtime->roster)
-        roster_note(runtime->roster, tid);
+    if (runtime && runtime->thread_name_cache)
+        thread_name_cache_note(runtime->thread_name_cache, tid);
 }
 
 void java_note_sleeper(struct java *java, struct process *process, pid_t tid, int64_t since_ns,
                        int64_t seen_ns)
 {
     const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
-    if (runtime && runtime->roster)
-        roster_note_sleeper(runtime->roster, tid, since_ns, seen_ns);
+    if (runtime && runtime->thread_name_cache)
+        thread_name_cache_note_sleeper(runtime->thread_name_cache, tid, since_ns, seen_ns);
 }
 
 const char *java_thread_name(struct java *java, struct process *process, const struct sampled_thread *thread)
 {
     const struct runtime *runtime = g_hash_table_lookup(java->runtimes, process);
-    return runtime && runtime->roster ? roster_find(runtime->roster, thread) : NULL;
+    return runtime && runtime->thread_name_cache ? thread_name_cache_find(runtime->thread_name_cache, thread)
+                                                 : NULL;
 }
 
 static size_t name_bytes_of(const struct runtime *runtime)

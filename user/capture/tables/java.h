@@ -3,7 +3,7 @@
 
 #include "capture/tables/code_tables.h"
 #include "include/runtime/hotspot/layout.h"
-#include "runtime/hotspot/roster.h"
+#include "runtime/hotspot/thread_name_cache.h"
 
 struct java;
 
@@ -33,7 +33,7 @@ void java_warm_up_running(struct java *java);
 void java_note_mapping(struct java *java, struct process *process, const struct mapping_report *report);
 /* A thread has run a moment ago, and the programs have not read its name. */
 void java_note_thread(struct java *java, struct process *process, pid_t tid);
-/* See roster_note_sleeper. */
+/* See thread_name_cache_note_sleeper. */
 void java_note_sleeper(struct java *java, struct process *process, pid_t tid, int64_t since_ns,
                        int64_t seen_ns);
 void java_forget_process(struct java *java, struct process *process);

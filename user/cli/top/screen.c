@@ -23,7 +23,7 @@ struct top_screen {
     struct profile *profile;
     struct profile *pending; /* the latest offer during a pause */
     char *event;
-    enum tally_order order;
+    enum name_totals_order order;
     bool paused;
     bool java_only;
     GPtrArray *callees; /* the names that were opened; the last one's callers are shown */
@@ -33,7 +33,7 @@ struct top_screen {
     /* Made from the above. */
     struct view *view;
     struct quality quality;
-    GArray *tallies;
+    GArray *totals_by_name;
 };
 
 static void hold_back_notices(struct top_screen *screen)
@@ -88,7 +88,7 @@ struct top_screen *top_screen_create(const char *heading, const char *first_even
 
 static void forget_rows(struct top_screen *screen)
 {
-    g_clear_pointer(&screen->tallies, g_array_unref);
+    g_clear_pointer(&screen->totals_by_name, g_array_unref);
     g_clear_pointer(&screen->view, view_destroy);
 }
 
@@ -120,21 +120,23 @@ static const char *callee(const struct top_screen *screen)
     return screen->callees->len ? screen->callees->pdata[screen->callees->len - 1] : NULL;
 }
 
-static const struct tally *tally_at(const struct top_screen *screen, size_t row)
+static const struct name_totals *name_totals_at(const struct top_screen *screen, size_t row)
 {
-    return screen->tallies && row < screen->tallies->len ? &g_array_index(screen->tallies, struct tally, row)
-                                                         : NULL;
+    return screen->totals_by_name && row < screen->totals_by_name->len
+               ? &g_array_index(screen->totals_by_name, struct name_totals, row)
+               : NULL;
 }
 
-static void keep_java(GArray *tallies)
+static void keep_java(GArray *totals_by_name)
 {
     guint kept = 0;
-    for (guint i = 0; i < tallies->len; i++) {
-        struct tally tally = g_array_index(tallies, struct tally, i);
-        if (tally.style == STYLE_JAVA || tally.style == STYLE_INLINED || tally.style == STYLE_INTERPRETED)
-            g_array_index(tallies, struct tally, kept++) = tally;
+    for (guint i = 0; i < totals_by_name->len; i++) {
+        struct name_totals name_totals = g_array_index(totals_by_name, struct name_totals, i);
+        if (name_totals.style == STYLE_JAVA || name_totals.style == STYLE_INLINED ||
+            name_totals.style == STYLE_INTERPRETED)
+            g_array_index(totals_by_name, struct name_totals, kept++) = name_totals;
     }
-    g_array_set_size(tallies, kept);
+    g_array_set_size(totals_by_name, kept);
 }
 
 static void make_rows(struct top_screen *screen)
@@ -153,13 +155,14 @@ static void make_rows(struct top_screen *screen)
     if (!screen->view)
         return;
     screen->quality = quality_of(screen->profile, &selection);
-    screen->tallies = callee(screen) ? tally_callers(screen->view, callee(screen), TALLY_BY_TOTAL)
-                                     : tally_frames(screen->view, screen->order);
+    screen->totals_by_name = callee(screen)
+                                 ? name_totals_callers(screen->view, callee(screen), TOTALS_BY_TOTAL)
+                                 : name_totals_frames(screen->view, screen->order);
     if (screen->java_only && !callee(screen))
-        keep_java(screen->tallies);
+        keep_java(screen->totals_by_name);
     screen->row = 0;
-    for (size_t row = 0; screen->selected && tally_at(screen, row); row++) {
-        if (strcmp(tally_at(screen, row)->name, screen->selected) == 0)
+    for (size_t row = 0; screen->selected && name_totals_at(screen, row); row++) {
+        if (strcmp(name_totals_at(screen, row)->name, screen->selected) == 0)
             screen->row = row;
     }
 }
@@ -218,7 +221,7 @@ static void draw_header(const struct top_screen *screen, GString *line)
         g_string_printf(line, "Callers of %s", callee(screen));
     else
         g_string_printf(line, "%s by %s", screen->java_only ? "Java methods" : "Frames",
-                        screen->order == TALLY_BY_SELF ? "self" : "total");
+                        screen->order == TOTALS_BY_SELF ? "self" : "total");
     put_line(2, A_NORMAL, line->str);
     top_table_append_heading(g_string_truncate(line, 0), screen->view, callee(screen) ? "CALLER" : "NAME");
     put_line(3, A_BOLD | A_UNDERLINE, line->str);
@@ -232,8 +235,9 @@ static void draw(struct top_screen *screen)
     size_t page = page_rows();
     screen->first_row =
         CLAMP(screen->first_row, screen->row >= page ? screen->row - page + 1 : 0, screen->row);
-    for (size_t row = screen->first_row; row < screen->first_row + page && tally_at(screen, row); row++) {
-        top_table_append_row(g_string_truncate(line, 0), screen->view, tally_at(screen, row));
+    for (size_t row = screen->first_row; row < screen->first_row + page && name_totals_at(screen, row);
+         row++) {
+        top_table_append_row(g_string_truncate(line, 0), screen->view, name_totals_at(screen, row));
         put_line(FIRST_ROW_LINE + (int)(row - screen->first_row), row == screen->row ? A_REVERSE : A_NORMAL,
                  line->str);
     }
@@ -251,10 +255,10 @@ static void select_name(struct top_screen *screen, char *name)
 
 static void move_selection(struct top_screen *screen, int64_t rows)
 {
-    if (!tally_at(screen, 0))
+    if (!name_totals_at(screen, 0))
         return;
-    screen->row = CLAMP((int64_t)screen->row + rows, 0, (int64_t)screen->tallies->len - 1);
-    select_name(screen, screen->row ? g_strdup(tally_at(screen, screen->row)->name) : NULL);
+    screen->row = CLAMP((int64_t)screen->row + rows, 0, (int64_t)screen->totals_by_name->len - 1);
+    select_name(screen, screen->row ? g_strdup(name_totals_at(screen, screen->row)->name) : NULL);
 }
 
 static void next_event(struct top_screen *screen)
@@ -272,8 +276,8 @@ static void next_event(struct top_screen *screen)
 
 static void open_callers(struct top_screen *screen)
 {
-    if (tally_at(screen, screen->row))
-        g_ptr_array_add(screen->callees, g_strdup(tally_at(screen, screen->row)->name));
+    if (name_totals_at(screen, screen->row))
+        g_ptr_array_add(screen->callees, g_strdup(name_totals_at(screen, screen->row)->name));
     select_name(screen, NULL);
 }
 
@@ -308,7 +312,7 @@ static void handle_key(struct top_screen *screen, int key)
         next_event(screen);
         break;
     case 's':
-        screen->order = screen->order == TALLY_BY_SELF ? TALLY_BY_TOTAL : TALLY_BY_SELF;
+        screen->order = screen->order == TOTALS_BY_SELF ? TOTALS_BY_TOTAL : TOTALS_BY_SELF;
         select_name(screen, NULL);
         break;
     case 'j':

@@ -31,7 +31,7 @@ struct reading {
     bool is_own, has_samples, has_perf_data;
 };
 
-static bool matches(struct span head)
+static bool matches(struct substring head)
 {
     /* POSIX's and GNU's marks, with what follows each. */
     return head.length >= TAR_MAGIC_OFFSET + 8 && (memcmp(head.text + TAR_MAGIC_OFFSET,
@@ -63,9 +63,9 @@ static ssize_t read_member(void *tar, void *buffer, size_t size, GError **error)
 
 static bool check_version(struct source *member, GError **error)
 {
-    struct span text = source_peek(member, VERSION_BYTES);
+    struct substring text = source_peek(member, VERSION_BYTES);
     int64_t version;
-    if (!span_take_number(&text, &version))
+    if (!substring_take_number(&text, &version))
         return fail(error, "the bundle's version cannot be read");
     return version <= BUNDLE_VERSION ||
            fail(error, "this bundle has format %" G_GINT64_FORMAT ", and needs a newer hearth", version);
@@ -84,8 +84,8 @@ static bool read_classic_member(struct reading *reading, struct source *member, 
 {
     if (g_pattern_match_simple("perf-*.map", base))
         return bundle_maps_add(reading->maps, base, member, error);
-    struct span head = source_peek(member, IMPORT_HEAD_BYTES);
-    reading->has_perf_data |= span_starts(head, "PERFILE2");
+    struct substring head = source_peek(member, IMPORT_HEAD_BYTES);
+    reading->has_perf_data |= substring_starts(head, "PERFILE2");
     const struct import_format *format = format_detect(member, NULL);
     if (format == &perf_script_format)
         return bundle_scripts_add(reading->scripts, member, reading->options, error);

@@ -40,7 +40,7 @@ bool bundle_maps_add(struct bundle_maps *maps, const char *name, struct source *
 {
     GByteArray *text = g_byte_array_new();
     g_hash_table_insert(maps->texts, g_strdup(name), text);
-    for (struct span ahead; (ahead = source_peek(source, CHUNK_BYTES)).length;) {
+    for (struct substring ahead; (ahead = source_peek(source, CHUNK_BYTES)).length;) {
         if (maps->kept_bytes + ahead.length > MAX_KEPT_BYTES) {
             notice("%s is not used, since the archive's perf maps pass the limit of 1 GiB", name);
             g_hash_table_remove(maps->texts, name);
@@ -76,7 +76,7 @@ static GHashTable *list_wanted(const struct profile *profile)
 }
 
 /* Sets `names[frame]` for each wanted address that a line covers. A later line wins. */
-static void look_up(const GByteArray *text, GArray *list, struct span *names)
+static void look_up(const GByteArray *text, GArray *list, struct substring *names)
 {
     g_array_sort(list, compare_wanted);
     const struct wanted *wanted = (const struct wanted *)list->data;
@@ -91,16 +91,16 @@ static void look_up(const GByteArray *text, GArray *list, struct span *names)
             count = is_below ? count - half - 1 : half;
         }
         for (; first < list->len && wanted[first].address < line.end; first++)
-            names[wanted[first].frame] = (struct span){line.name, line.name_length};
+            names[wanted[first].frame] = (struct substring){line.name, line.name_length};
     }
 }
 
 static stack_id rename_stack(struct profile *into, struct copier *copier, const frame_id *frames,
-                             size_t depth, const struct span *names)
+                             size_t depth, const struct substring *names)
 {
     g_autoptr(GArray) renamed = g_array_new(FALSE, FALSE, sizeof(frame_id));
     for (size_t i = depth; i > 0; i--) {
-        struct span name = names[frames[i - 1]];
+        struct substring name = names[frames[i - 1]];
         g_autofree char *text = name.length ? g_strndup(name.text, name.length) : NULL;
         if (text)
             perf_map_add_frames(into, text, renamed);
@@ -115,7 +115,7 @@ static stack_id rename_stack(struct profile *into, struct copier *copier, const 
 
 struct profile *bundle_maps_apply(const struct bundle_maps *maps, const struct profile *profile)
 {
-    g_autofree struct span *names = g_new0(struct span, profile_frame_count(profile) + 1);
+    g_autofree struct substring *names = g_new0(struct substring, profile_frame_count(profile) + 1);
     g_autoptr(GHashTable) by_map = list_wanted(profile);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, by_map);

@@ -71,9 +71,10 @@ void collapse_destroy(struct collapse *collapse)
 static const uint32_t *intern_names(struct collapse *collapse, struct memo *memo, size_t *count)
 {
     g_array_set_size(collapse->new_names, 0);
-    for (struct span rest = {collapse->text->str, collapse->text->len}; span_take_suffix(&rest, ";");) {
-        const char *separator = span_last(rest, ';');
-        struct span name = span_between(separator ? separator + 1 : rest.text, span_end(rest));
+    for (struct substring rest = {collapse->text->str, collapse->text->len};
+         substring_take_suffix(&rest, ";");) {
+        const char *separator = substring_last(rest, ';');
+        struct substring name = substring_between(separator ? separator + 1 : rest.text, substring_end(rest));
         uint32_t number = interner_add(collapse->names, name.text, name.length);
         g_array_append_val(collapse->new_names, number);
         rest.length -= name.length;
@@ -84,11 +85,12 @@ static const uint32_t *intern_names(struct collapse *collapse, struct memo *memo
     return (uint32_t *)collapse->new_names->data;
 }
 
-static bool keeps_event(struct collapse *collapse, struct span event)
+static bool keeps_event(struct collapse *collapse, struct substring event)
 {
     if (event.length && !collapse->event->len)
         g_string_append_len(collapse->event, event.text, (gssize)event.length);
-    if (!event.length || span_equal(event, (struct span){collapse->event->str, collapse->event->len}))
+    if (!event.length ||
+        substring_equal(event, (struct substring){collapse->event->str, collapse->event->len}))
         return true;
     if (!collapse->options.event && !collapse->told_of_other_events)
         notice("keeping the first event, %s, and leaving out others such as %.*s; choose with --event-filter",
@@ -108,7 +110,7 @@ static bool start_sample(struct collapse *collapse, const struct collapse_header
         g_string_append_c(collapse->text, ';');
         names = intern_names(collapse, collapse->known_threads, &count);
     }
-    collapse->in_java = span_starts(header->command, "java");
+    collapse->in_java = substring_starts(header->command, "java");
     collapse->callers.context = collapse->in_java;
     collapse->period = header->period;
     collapse->root->depth = 0;
@@ -128,11 +130,12 @@ static bool end_sample(struct collapse *collapse, GError **error)
     return true;
 }
 
-static bool read_frame(struct collapse *collapse, struct source *source, struct span line, GError **error)
+static bool read_frame(struct collapse *collapse, struct source *source, struct substring line,
+                       GError **error)
 {
     struct memo *memo = collapse->known_frames;
     struct perf_callers *callers = &collapse->callers;
-    struct span key = perf_after_address(line);
+    struct substring key = perf_after_address(line);
     size_t count;
     const uint32_t *names =
         key.length ? memo_find_key(memo, memo_key_in(memo_key_of(key), collapse->in_java), &count) : NULL;
@@ -144,8 +147,8 @@ static bool read_frame(struct collapse *collapse, struct source *source, struct 
             return true;
         }
         /* With no symbol, the script names the frame after the end of its address. */
-        bool needs_address = !key.length || span_starts(key, " (") ||
-                             (collapse->options.addresses && span_find(key, "[unknown]"));
+        bool needs_address = !key.length || substring_starts(key, " (") ||
+                             (collapse->options.addresses && substring_find(key, "[unknown]"));
         names = intern_names(collapse, needs_address ? NULL : memo, &count);
     }
     bool is_first = !collapse->stack->depth;
@@ -154,9 +157,9 @@ static bool read_frame(struct collapse *collapse, struct source *source, struct 
             perf_callers_advance(callers, source, collapse->stack, is_first && count, error));
 }
 
-static bool read_line(struct collapse *collapse, struct source *source, struct span line, GError **error)
+static bool read_line(struct collapse *collapse, struct source *source, struct substring line, GError **error)
 {
-    if (!span_trim_end(line).length) {
+    if (!substring_trim_end(line).length) {
         perf_callers_interrupt(&collapse->callers);
         return end_sample(collapse, error);
     }
@@ -175,7 +178,7 @@ static bool read_lines(struct collapse *collapse, struct source *source, GError 
     uint64_t samples_before = collapse->samples;
     collapse->callers =
         (struct perf_callers){.known = collapse->known_callers, .known_frames = collapse->known_frames};
-    for (struct span line; source_line(source, &line);) {
+    for (struct substring line; source_line(source, &line);) {
         if (!read_line(collapse, source, line, error))
             return fail_at_line(source, error);
     }

@@ -5,16 +5,16 @@
 #include "import/collapse/collapse.h"
 
 struct collapse_header {
-    struct span thread; /* the line up to the end of the IDs */
-    struct span command, pid, tid;
-    struct span event; /* empty if anything follows it, as a tracepoint's payload does */
+    struct substring thread; /* the line up to the end of the IDs */
+    struct substring command, pid, tid;
+    struct substring event; /* empty if anything follows it, as a tracepoint's payload does */
     int64_t period;
 };
 
-bool collapse_parse_header(struct span line, struct collapse_header *header);
+bool collapse_parse_header(struct substring line, struct collapse_header *header);
 void collapse_append_root(GString *out, const struct collapse_header *header,
                           const struct collapse_options *options);
 
 /* Appends the line's frames, outermost first, each followed by ';'. False if it is no frame line. */
-bool collapse_append_frames(GString *out, struct span line, bool in_java,
+bool collapse_append_frames(GString *out, struct substring line, bool in_java,
                             const struct collapse_options *options);

@@ -69,7 +69,7 @@ void collapse_sums_add(struct collapse_sums *sums, const uint32_t *stack, size_t
 {
     settle(sums);
     sums->pending = (struct sum){sums->frames->len, (uint32_t)depth, weight};
-    sums->pending_key = memo_key_of((struct span){(const char *)stack, depth * sizeof(*stack)});
+    sums->pending_key = memo_key_of((struct substring){(const char *)stack, depth * sizeof(*stack)});
     memo_prefetch(sums->numbers, sums->pending_key);
     g_array_append_vals(sums->frames, stack, (guint)depth);
 }
@@ -90,14 +90,14 @@ struct group {
 };
 
 struct writing {
-    struct span *names;
+    struct substring *names;
     GArray *groups; /* yet to be written, the next one last; each is sorted by `name` */
     GString *line, *guarded;
     FILE *out;
 };
 
 /* The byte at that place in the name, or what follows the name in the line: -1 for the end. */
-static int byte_at(const struct row *row, struct span name, size_t place)
+static int byte_at(const struct row *row, struct substring name, size_t place)
 {
     if (place < name.length)
         return (unsigned char)name.text[place];
@@ -114,7 +114,8 @@ static int compare_frames(const void *left, const void *right, void *names)
     const struct row *a = left, *b = right;
     if (share_frame(a, b))
         return 0;
-    struct span first = ((struct span *)names)[a->name], second = ((struct span *)names)[b->name];
+    struct substring first = ((struct substring *)names)[a->name],
+                     second = ((struct substring *)names)[b->name];
     size_t common = MIN(first.length, second.length);
     int order = memcmp(first.text, second.text, common);
     return order ? order : byte_at(a, first, common) - byte_at(b, second, common);
@@ -134,7 +135,7 @@ static void descend(struct writing *writing, struct row *first, struct row *end)
     g_array_append_val(writing->groups, group);
 }
 
-static void append_name(GString *line, struct span name, char separator)
+static void append_name(GString *line, struct substring name, char separator)
 {
     size_t start = line->len;
     g_string_set_size(line, start + name.length + 1);
@@ -184,7 +185,7 @@ void collapse_sums_write(struct collapse_sums *sums, const struct interner *name
     uint32_t name_count = interner_count(names);
     if (count == 0 || name_count == 0)
         return;
-    g_autofree struct span *texts = g_new(struct span, name_count);
+    g_autofree struct substring *texts = g_new(struct substring, name_count);
     for (uint32_t i = 0; i < name_count; i++)
         texts[i].text = interner_get(names, i, &texts[i].length);
     g_autofree struct row *rows = g_new(struct row, count);

@@ -35,12 +35,12 @@ static size_t at_least(const struct survey *survey, enum folded_shape least)
     return count;
 }
 
-static struct survey survey_lines(struct span head)
+static struct survey survey_lines(struct substring head)
 {
     struct survey survey = {0};
-    span_take_prefix(&head, "\xef\xbb\xbf");
+    substring_take_prefix(&head, "\xef\xbb\xbf");
     while (head.length) {
-        struct span line = span_trim(span_take_field(&head, '\n')), word;
+        struct substring line = substring_trim(substring_take_field(&head, '\n')), word;
         if (!line.length && survey.lines <= MAX_TITLE_LINES && !at_least(&survey, FOLDED_WORD))
             survey.title_lines = survey.lines - survey.shaped[FOLDED_PHRASE];
         if (folded_is_comment(line))
@@ -51,12 +51,12 @@ static struct survey survey_lines(struct span head)
             continue;
         if (survey.comma == COMMA_UNKNOWN && !folded_is_prose(line))
             survey.comma = folded_comma_role(word);
-        bool is_zero = span_is(word, "0"), has_two = folded_take_value(&line, &word);
+        bool is_zero = substring_is(word, "0"), has_two = folded_take_value(&line, &word);
         if (shape == FOLDED_DOUBTFUL && folded_is_prose(line))
             continue;
         survey.shaped[shape]++;
         survey.with_two_values += has_two;
-        survey.with_zero += is_zero && (!has_two || span_is(word, "0"));
+        survey.with_zero += is_zero && (!has_two || substring_is(word, "0"));
     }
     return survey;
 }
@@ -66,7 +66,7 @@ static bool all_lines_fit(const struct survey *survey)
     return at_least(survey, FOLDED_PHRASE) + survey->title_lines == survey->lines;
 }
 
-bool folded_is_certain(struct span head)
+bool folded_is_certain(struct substring head)
 {
     struct survey survey = survey_lines(head);
     return at_least(&survey, FOLDED_GUARDED) && all_lines_fit(&survey);
@@ -78,7 +78,7 @@ static bool has_two_columns(const struct survey *survey)
     return survey->with_two_values && survey->with_two_values == at_least(survey, FOLDED_DOUBTFUL);
 }
 
-bool folded_is_read_back(struct span head, bool is_difference)
+bool folded_is_read_back(struct substring head, bool is_difference)
 {
     AUTO(source) source = source_over("", head.text, head.length);
     struct survey survey = survey_lines(format_peek_lines(source));
@@ -89,7 +89,7 @@ bool folded_is_read_back(struct span head, bool is_difference)
 /* Many a log has lines that end in a number; few have frames before it. Where no stack has two frames, a
  * table of counters looks much the same, but it has other lines too, or zeros, which no profiler prints.
  * Stacks that begin with a date could be a log's lines, so nearly all the others must have a value too. */
-static bool folded_matches(struct span head)
+static bool folded_matches(struct substring head)
 {
     struct survey survey = survey_lines(head);
     size_t stacks = survey.shaped[FOLDED_FRAMES], like_stacks = at_least(&survey, FOLDED_WORD);
@@ -103,7 +103,7 @@ static bool folded_matches(struct span head)
     return all_lines_fit(&survey) && (survey.with_zero < 2 || survey.with_zero * 10 < survey.lines);
 }
 
-static frame_id make_frame(struct profile *profile, struct span name)
+static frame_id make_frame(struct profile *profile, struct substring name)
 {
     static const struct {
         const char *suffix;
@@ -115,26 +115,26 @@ static frame_id make_frame(struct profile *profile, struct span name)
     };
     static const char *const markers[] = {MARKER_INCOMPLETE, MARKER_TRUNCATED, MARKER_LOST, MARKER_WAKER,
                                           "-"};
-    struct frame frame = {.kind = span_find(name, "::") ? FRAME_CPP : FRAME_NATIVE};
+    struct frame frame = {.kind = substring_find(name, "::") ? FRAME_CPP : FRAME_NATIVE};
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-        if (name.length > strlen(suffixes[i].suffix) && span_take_suffix(&name, suffixes[i].suffix)) {
+        if (name.length > strlen(suffixes[i].suffix) && substring_take_suffix(&name, suffixes[i].suffix)) {
             frame = (struct frame){.kind = suffixes[i].kind, .flags = suffixes[i].flags};
             break;
         }
     }
     for (size_t i = 0; i < G_N_ELEMENTS(markers); i++) {
-        if (span_is(name, markers[i]))
+        if (substring_is(name, markers[i]))
             frame.kind = FRAME_MARKER;
     }
-    frame.name = intern_span(profile, name);
+    frame.name = intern_substring(profile, name);
     return profile_add_frame(profile, &frame);
 }
 
-static bool read_stack(struct folded *folded, struct span text, stack_id *stack, GError **error)
+static bool read_stack(struct folded *folded, struct substring text, stack_id *stack, GError **error)
 {
     folded->stack->depth = 0;
     while (text.length) {
-        struct span name = span_take_field(&text, ';');
+        struct substring name = substring_take_field(&text, ';');
         if (!name.length)
             continue;
         size_t count;
@@ -167,9 +167,9 @@ static bool scale_value(struct folded *folded, struct folded_value value, int64_
     return *scaled != INT64_MAX;
 }
 
-static bool read_line(struct folded *folded, struct source *source, struct span line, GError **error)
+static bool read_line(struct folded *folded, struct source *source, struct substring line, GError **error)
 {
-    struct span word, before;
+    struct substring word, before;
     struct folded_value value;
     if (!folded_take_value(&line, &word) || (folded->two_columns && !folded_take_value(&line, &before)) ||
         folded_is_prose(line)) {
@@ -178,7 +178,7 @@ static bool read_line(struct folded *folded, struct source *source, struct span 
     }
     if (folded->comma == COMMA_UNKNOWN)
         folded->comma = folded_comma_role(word);
-    if ((folded->comma == COMMA_UNKNOWN && span_first(word, ',')) ||
+    if ((folded->comma == COMMA_UNKNOWN && substring_first(word, ',')) ||
         !folded_parse_value(word, folded->comma, &value))
         return fail(error, "the comma in %.*s may mark decimals or thousands; write a point, or nothing",
                     (int)word.length, word.text);
@@ -213,8 +213,8 @@ static bool folded_read(struct source *source, const struct import_options *opti
     };
     if (folded.two_columns)
         notice("%s: each line has two values, as in a difference; the second is used", source_name(source));
-    for (struct span line; source_line(source, &line);) {
-        line = span_trim(line);
+    for (struct substring line; source_line(source, &line);) {
+        line = substring_trim(line);
         if (!folded_is_comment(line) && !read_line(&folded, source, line, error))
             return fail_at_line(source, error);
     }

@@ -2,10 +2,10 @@
  * taken for something else. */
 #pragma once
 
-#include "import/source/span.h"
+#include "import/source/substring.h"
 
 /* Whether all lines are stacks. Names can then imitate another format's mark without harm. */
-bool folded_is_certain(struct span head);
+bool folded_is_certain(struct substring head);
 
 /* Whether a file that begins so is read as folded text, and with the right number of values. */
-bool folded_is_read_back(struct span head, bool is_difference);
+bool folded_is_read_back(struct substring head, bool is_difference);

@@ -3,7 +3,7 @@
  * before or after a stack, called a guard here, shows where the stack begins and ends. */
 #pragma once
 
-#include "import/source/span.h"
+#include "import/source/substring.h"
 
 enum comma_role {
     COMMA_UNKNOWN,
@@ -17,10 +17,10 @@ struct folded_value {
 };
 
 /* What a word shows of the meaning of commas in its file: "1,234" shows nothing. */
-enum comma_role folded_comma_role(struct span word);
-bool folded_parse_value(struct span word, enum comma_role comma, struct folded_value *value);
+enum comma_role folded_comma_role(struct substring word);
+bool folded_parse_value(struct substring word, enum comma_role comma, struct folded_value *value);
 /* Takes the last word if it is a number and something precedes it. */
-bool folded_take_value(struct span *line, struct span *word);
+bool folded_take_value(struct substring *line, struct substring *word);
 
 /* How far a line shows that it is folded text. */
 enum folded_shape {
@@ -34,11 +34,11 @@ enum folded_shape {
 };
 
 /* These two take a trimmed line. A blank one is a comment. */
-enum folded_shape folded_shape_of(struct span line);
-bool folded_is_comment(struct span line);
+enum folded_shape folded_shape_of(struct substring line);
+bool folded_is_comment(struct substring line);
 
 /* Whether the text before a value is rather a title or a total: "Total samples: 312". */
-bool folded_is_prose(struct span stack);
+bool folded_is_prose(struct substring stack);
 
 enum folded_care {
     FOLDED_KEEP_LINE,  /* the reader must not drop the line */

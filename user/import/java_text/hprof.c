@@ -68,15 +68,15 @@ static void end_trace(struct hprof *hprof)
 }
 
 /* TRACE 300160: (thread=200004) */
-static bool begin_trace(struct hprof *hprof, struct span line)
+static bool begin_trace(struct hprof *hprof, struct substring line)
 {
     struct trace trace = {0};
-    if (!span_take_prefix(&line, "TRACE ") || !span_take_number(&line, &trace.number) ||
-        !span_starts(line, ":"))
+    if (!substring_take_prefix(&line, "TRACE ") || !substring_take_number(&line, &trace.number) ||
+        !substring_starts(line, ":"))
         return false;
     end_trace(hprof);
     int64_t number;
-    if (span_take_through(&line, "thread=") && span_take_number(&line, &number)) {
+    if (substring_take_through(&line, "thread=") && substring_take_number(&line, &number)) {
         const struct thread *thread = g_hash_table_lookup(hprof->threads, &number);
         trace.labels = thread ? thread->labels : 0;
     }
@@ -86,17 +86,17 @@ static bool begin_trace(struct hprof *hprof, struct span line)
 }
 
 /* THREAD START (obj=5000013b, id = 200001, name="main", group="main") */
-static bool read_thread(struct hprof *hprof, struct span line)
+static bool read_thread(struct hprof *hprof, struct substring line)
 {
-    if (!span_take_prefix(&line, "THREAD START ("))
-        return span_starts(line, "THREAD END (");
+    if (!substring_take_prefix(&line, "THREAD START ("))
+        return substring_starts(line, "THREAD END (");
     struct thread thread;
-    if (!span_take_through(&line, "id = ") || !span_take_number(&line, &thread.number) ||
-        !span_take_through(&line, "name=\""))
+    if (!substring_take_through(&line, "id = ") || !substring_take_number(&line, &thread.number) ||
+        !substring_take_through(&line, "name=\""))
         return false;
-    const char *end = span_find(line, "\", group=");
+    const char *end = substring_find(line, "\", group=");
     struct label name = {profile_intern(hprof->profile, LABEL_THREAD),
-                         intern_span(hprof->profile, end ? span_between(line.text, end) : line)};
+                         intern_substring(hprof->profile, end ? substring_between(line.text, end) : line)};
     thread.labels = profile_add_labels(hprof->profile, &name, 1);
     g_hash_table_add(hprof->threads, g_memdup2(&thread, sizeof(thread)));
     return true;
@@ -122,17 +122,17 @@ static event_id add_live_event(struct profile *profile)
     return profile_add_event(profile, &event);
 }
 
-static const struct table *table_begun_by(struct span line)
+static const struct table *table_begun_by(struct substring line)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-        struct span rest = line;
-        if (span_take_prefix(&rest, tables[i].title) && span_starts(rest, "BEGIN"))
+        struct substring rest = line;
+        if (substring_take_prefix(&rest, tables[i].title) && substring_starts(rest, "BEGIN"))
             return &tables[i];
     }
     return NULL;
 }
 
-static bool begin_table(struct hprof *hprof, const struct table *table, struct span line, GError **error)
+static bool begin_table(struct hprof *hprof, const struct table *table, struct substring line, GError **error)
 {
     end_trace(hprof);
     hprof->table = table;
@@ -153,7 +153,7 @@ static bool begin_table(struct hprof *hprof, const struct table *table, struct s
     bool in_time = profile_event(hprof->profile, hprof->event)->default_measure == MEASURE_TIME;
     if (in_time != (table->kind != TABLE_SAMPLES))
         return fail(error, "the file has both CPU SAMPLES and CPU TIME tables, which cannot be added");
-    if (!span_take_through(&line, "total = ") || !span_take_number(&line, &hprof->total))
+    if (!substring_take_through(&line, "total = ") || !substring_take_number(&line, &hprof->total))
         return fail(error, "the table has no total");
     hprof->total = multiply_saturating(hprof->total, in_time ? NS_PER_MS : 1);
     hprof->has_cpu |= table->kind != TABLE_MONITORS;
@@ -174,22 +174,22 @@ static void end_table(struct hprof *hprof)
 }
 
 /* 45.49% or 45,49%, in millionths. */
-static bool parse_share(struct span word, int64_t *millionths)
+static bool parse_share(struct substring word, int64_t *millionths)
 {
     int64_t percent;
-    if (!span_take_number(&word, &percent) || percent > 100)
+    if (!substring_take_number(&word, &percent) || percent > 100)
         return false;
-    bool has_point = span_take_prefix(&word, ".") || span_take_prefix(&word, ",");
-    *millionths = percent * 10000 + (has_point ? span_take_billionths(&word) / 100000 : 0);
-    return span_is(word, "%");
+    bool has_point = substring_take_prefix(&word, ".") || substring_take_prefix(&word, ",");
+    *millionths = percent * 10000 + (has_point ? substring_take_billionths(&word) / 100000 : 0);
+    return substring_is(word, "%");
 }
 
-static bool add_site(struct hprof *hprof, struct sample sample, const int64_t *columns, struct span class,
-                     GError **error)
+static bool add_site(struct hprof *hprof, struct sample sample, const int64_t *columns,
+                     struct substring class, GError **error)
 {
     size_t depth;
     const frame_id *frames = profile_stack(hprof->profile, sample.stack, &depth);
-    struct frame leaf = {.name = intern_span(hprof->profile, class), .kind = FRAME_MARKER};
+    struct frame leaf = {.name = intern_substring(hprof->profile, class), .kind = FRAME_MARKER};
     if (!frame_list_append(hprof->stack, frames, depth, error) ||
         (leaf.name && !frame_list_add(hprof->stack, profile_add_frame(hprof->profile, &leaf), error)))
         return false;
@@ -207,17 +207,17 @@ static bool add_site(struct hprof *hprof, struct sample sample, const int64_t *c
 }
 
 /* RANK SELF ACCUM, then COUNT or a site's live and allocated BYTES OBJECTS, then TRACE NAME */
-static bool read_row(struct hprof *hprof, struct span line, GError **error)
+static bool read_row(struct hprof *hprof, struct substring line, GError **error)
 {
-    if (span_starts(line, "rank ") || span_starts(line, "percent "))
+    if (substring_starts(line, "rank ") || substring_starts(line, "percent "))
         return true;
     int64_t rank, share, accumulated, columns[5];
     size_t count = hprof->table->kind == TABLE_SITES ? 5 : 2;
-    bool parsed = span_to_number(span_take_word(&line), &rank) &&
-                  parse_share(span_take_word(&line), &share) &&
-                  parse_share(span_take_word(&line), &accumulated);
+    bool parsed = substring_to_number(substring_take_word(&line), &rank) &&
+                  parse_share(substring_take_word(&line), &share) &&
+                  parse_share(substring_take_word(&line), &accumulated);
     for (size_t i = 0; parsed && i < count; i++)
-        parsed = span_to_number(span_take_word(&line), &columns[i]);
+        parsed = substring_to_number(substring_take_word(&line), &columns[i]);
     if (!parsed) {
         source_skip_line(hprof->source, source_line_number(hprof->source));
         return true;
@@ -230,7 +230,7 @@ static bool read_row(struct hprof *hprof, struct span line, GError **error)
                     columns[count - 1]);
     struct sample sample = {.event = hprof->event, .stack = trace->stack, .labels = trace->labels};
     if (hprof->table->kind == TABLE_SITES)
-        return add_site(hprof, sample, columns, span_trim(line), error);
+        return add_site(hprof, sample, columns, substring_trim(line), error);
     sample.values[MEASURE_COUNT] = columns[0];
     bool in_time = hprof->table->kind != TABLE_SAMPLES;
     if (in_time)
@@ -241,25 +241,25 @@ static bool read_row(struct hprof *hprof, struct span line, GError **error)
     return true;
 }
 
-static bool read_line(struct hprof *hprof, struct span line, GError **error)
+static bool read_line(struct hprof *hprof, struct substring line, GError **error)
 {
-    struct span rest = line;
-    if (hprof->table && span_take_prefix(&rest, hprof->table->title) && span_starts(rest, "END")) {
+    struct substring rest = line;
+    if (hprof->table && substring_take_prefix(&rest, hprof->table->title) && substring_starts(rest, "END")) {
         end_table(hprof);
         return true;
     }
     if (hprof->table)
         return hprof->table->kind == TABLE_DUMP || read_row(hprof, line, error);
     const struct table *table = table_begun_by(line);
-    if (table || begin_trace(hprof, line) || read_thread(hprof, line) || span_is(line, "--------")) {
+    if (table || begin_trace(hprof, line) || read_thread(hprof, line) || substring_is(line, "--------")) {
         hprof->in_preamble = false;
         return !table || begin_table(hprof, table, line, error);
     }
     frame_id frame;
     if (hprof->trace && java_frame_parse(hprof->profile, line, &frame))
         return frame_list_add(hprof->stack, frame, error);
-    hprof->in_preamble |= span_starts(line, "JAVA PROFILE ");
-    if (!hprof->in_preamble && !span_is(line, "<empty>"))
+    hprof->in_preamble |= substring_starts(line, "JAVA PROFILE ");
+    if (!hprof->in_preamble && !substring_is(line, "<empty>"))
         source_skip_line(hprof->source, source_line_number(hprof->source));
     return true;
 }
@@ -292,22 +292,22 @@ static bool hprof_read(struct source *source, G_GNUC_UNUSED const struct import_
     g_autofree struct frame_list *stack = frame_list_create();
     struct hprof hprof = {
         .source = source, .profile = profile, .traces = traces, .threads = threads, .stack = stack};
-    for (struct span line; source_line(source, &line);) {
-        line = span_trim(line);
+    for (struct substring line; source_line(source, &line);) {
+        line = substring_trim(line);
         if (line.length && !read_line(&hprof, line, error))
             return fail_at_line(source, error);
     }
     return check_complete(&hprof, error);
 }
 
-static bool hprof_matches(struct span line)
+static bool hprof_matches(struct substring line)
 {
     int64_t number;
-    line = span_trim_start(line);
-    return span_starts(line, "JAVA PROFILE 1.0.") || span_starts(line, "THREAD START (obj=") ||
-           (table_begun_by(line) && span_first(line, '(')) ||
-           (span_take_prefix(&line, "TRACE ") && span_take_number(&line, &number) &&
-            (span_is(line, ":") || span_starts(line, ": (thread=")));
+    line = substring_trim_start(line);
+    return substring_starts(line, "JAVA PROFILE 1.0.") || substring_starts(line, "THREAD START (obj=") ||
+           (table_begun_by(line) && substring_first(line, '(')) ||
+           (substring_take_prefix(&line, "TRACE ") && substring_take_number(&line, &number) &&
+            (substring_is(line, ":") || substring_starts(line, ": (thread=")));
 }
 
 const struct import_format hprof_format = {

@@ -44,25 +44,26 @@ bool dump_end_thread_early(struct dump *dump, const char *marker, GError **error
     return true;
 }
 
-void dump_begin_thread(struct dump *dump, struct span name)
+void dump_begin_thread(struct dump *dump, struct substring name)
 {
     dump_end_thread(dump);
     dump->is_open = true;
     dump->in_report = false;
-    dump->name = intern_span(dump->profile, name);
+    dump->name = intern_substring(dump->profile, name);
 }
 
-void dump_read_tid(struct dump *dump, struct span text)
+void dump_read_tid(struct dump *dump, struct substring text)
 {
     uint64_t hex = 0;
     int64_t decimal = 0;
-    if (span_starts(text, "0x") ? span_take_hex(&text, &hex) : span_take_number(&text, &decimal)) {
+    if (substring_starts(text, "0x") ? substring_take_hex(&text, &hex)
+                                     : substring_take_number(&text, &decimal)) {
         g_autofree char *tid = g_strdup_printf("%" PRIu64, hex + (uint64_t)decimal);
         dump->tid = profile_intern(dump->profile, tid);
     }
 }
 
-bool dump_read_frame(struct dump *dump, struct span text, bool *understood, GError **error)
+bool dump_read_frame(struct dump *dump, struct substring text, bool *understood, GError **error)
 {
     size_t count;
     const frame_id *known = memo_find(dump->known_frames, text, &count);
@@ -74,16 +75,16 @@ bool dump_read_frame(struct dump *dump, struct span text, bool *understood, GErr
 }
 
 /* Names hold unescaped quotes, so one ends at the first quote that a known field follows. */
-bool dump_split_header(struct span line, struct span *name, struct span *fields)
+bool dump_split_header(struct substring line, struct substring *name, struct substring *fields)
 {
     static const char *const first_fields[] = {
         " #",           " daemon ",     " prio=", " os_prio=", " tid=", " nid=",   " Id=", " cpu=",
         " - Thread t@", " J9VMThread:", " (TID:", " TID:",     " id=",  " state=", NULL};
-    if (!span_take_through(&line, "\""))
+    if (!substring_take_through(&line, "\""))
         return false;
-    for (*fields = line; span_take_through(fields, "\"");) {
-        if (span_starts_any(*fields, first_fields)) {
-            *name = span_between(line.text, fields->text - 1);
+    for (*fields = line; substring_take_through(fields, "\"");) {
+        if (substring_starts_any(*fields, first_fields)) {
+            *name = substring_between(line.text, fields->text - 1);
             return true;
         }
     }
@@ -91,23 +92,23 @@ bool dump_split_header(struct span line, struct span *name, struct span *fields)
 }
 
 /* A dump that was copied from a web page or a mail has no-break spaces. */
-static struct span with_plain_spaces(struct span line, GString *copy)
+static struct substring with_plain_spaces(struct substring line, GString *copy)
 {
     static const char no_break_space[] = "\xc2\xa0";
-    if (!span_find(line, no_break_space))
+    if (!substring_find(line, no_break_space))
         return line;
     g_string_truncate(copy, 0);
-    for (const char *start = line.text; span_take_through(&line, no_break_space); start = line.text) {
+    for (const char *start = line.text; substring_take_through(&line, no_break_space); start = line.text) {
         g_string_append_len(copy, start, line.text - start - (gssize)strlen(no_break_space));
         g_string_append_c(copy, ' ');
     }
     g_string_append_len(copy, line.text, (gssize)line.length);
-    return (struct span){copy->str, copy->len};
+    return (struct substring){copy->str, copy->len};
 }
 
-static bool read_line(struct dump *dump, struct span line, GError **error)
+static bool read_line(struct dump *dump, struct substring line, GError **error)
 {
-    struct span rest = line, tag = span_take_word(&rest), name, fields;
+    struct substring rest = line, tag = substring_take_word(&rest), name, fields;
     if (javacore_is_tag(tag))
         return javacore_read_line(dump, tag, rest, error);
     if (dump->in_javacore && !dump_split_header(line, &name, &fields)) {
@@ -134,7 +135,7 @@ bool thread_dump_read(struct source *source, struct profile *profile, GHashTable
         .stack = stack,
     };
     g_autoptr(GString) copy = g_string_new(NULL);
-    for (struct span line; source_line(source, &line);) {
+    for (struct substring line; source_line(source, &line);) {
         if (!read_line(&dump, with_plain_spaces(line, copy), error))
             return fail_at_line(source, error);
     }
@@ -148,10 +149,10 @@ static bool dump_read(struct source *source, G_GNUC_UNUSED const struct import_o
     return thread_dump_read(source, profile, NULL, error);
 }
 
-static bool dump_matches(struct span line)
+static bool dump_matches(struct substring line)
 {
-    struct span rest = line, tag = span_take_word(&rest);
-    return span_is(tag, "0SECTION") || span_is(tag, "3XMTHREADINFO") || hotspot_dump_matches(line);
+    struct substring rest = line, tag = substring_take_word(&rest);
+    return substring_is(tag, "0SECTION") || substring_is(tag, "3XMTHREADINFO") || hotspot_dump_matches(line);
 }
 
 const struct import_format thread_dump_format = {

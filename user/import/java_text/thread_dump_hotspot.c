@@ -3,15 +3,15 @@
 #include "import/java_text/thread_dump_state.h"
 
 /* The first word that names a Thread.State, as in "Id=7 in BLOCKED on" or "state=WAITING"; or nothing. */
-static struct span find_state(struct span fields)
+static struct substring find_state(struct substring fields)
 {
     static const char *const states[] = {"NEW",     "RUNNABLE",      "BLOCKED",
                                          "WAITING", "TIMED_WAITING", "TERMINATED"};
     while (fields.length) {
-        struct span word = span_take_word(&fields);
-        span_take_prefix(&word, "state=");
+        struct substring word = substring_take_word(&fields);
+        substring_take_prefix(&word, "state=");
         for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
-            if (span_is(word, states[i]))
+            if (substring_is(word, states[i]))
                 return word;
         }
     }
@@ -19,52 +19,53 @@ static struct span find_state(struct span fields)
 }
 
 /* A log's `user "ann" id=7` has the form of a header, but none of these. */
-static bool are_thread_fields(struct span fields)
+static bool are_thread_fields(struct substring fields)
 {
-    return span_find(fields, " nid=") || span_find(fields, " tid=") || span_find(fields, " Thread t@") ||
-           span_find(fields, " prio=") || find_state(fields).length;
+    return substring_find(fields, " nid=") || substring_find(fields, " tid=") ||
+           substring_find(fields, " Thread t@") || substring_find(fields, " prio=") ||
+           find_state(fields).length;
 }
 
 /* Programs that list their own threads often print just "NAME", or "NAME" STATE. */
-static bool split_plain_header(struct span line, struct span *name, struct span *fields)
+static bool split_plain_header(struct substring line, struct substring *name, struct substring *fields)
 {
-    const char *quote = span_take_prefix(&line, "\"") ? span_last(line, '"') : NULL;
+    const char *quote = substring_take_prefix(&line, "\"") ? substring_last(line, '"') : NULL;
     if (!quote)
         return false;
-    *name = span_between(line.text, quote);
-    *fields = span_trim(span_between(quote + 1, span_end(line)));
+    *name = substring_between(line.text, quote);
+    *fields = substring_trim(substring_between(quote + 1, substring_end(line)));
     return !fields->length || find_state(*fields).length;
 }
 
 /* jstack's "NAME" ... nid=ID, VisualVM's "NAME" - Thread t@N, and ThreadMXBean's "NAME" Id=N STATE, which
  * every library that prints it spells a little differently. */
-static bool read_quoted_header(struct dump *dump, struct span line)
+static bool read_quoted_header(struct dump *dump, struct substring line)
 {
-    struct span name, fields;
+    struct substring name, fields;
     if (!(dump_split_header(line, &name, &fields) &&
-          (are_thread_fields(fields) || span_starts(fields, " Id="))) &&
+          (are_thread_fields(fields) || substring_starts(fields, " Id="))) &&
         !split_plain_header(line, &name, &fields))
         return false;
     dump_begin_thread(dump, name);
-    dump->prefix_length = span_trim_end(span_between(line.text, name.text - 1)).length;
-    dump->state = intern_span(dump->profile, find_state(fields));
-    if (span_take_through(&fields, " nid="))
+    dump->prefix_length = substring_trim_end(substring_between(line.text, name.text - 1)).length;
+    dump->state = intern_substring(dump->profile, find_state(fields));
+    if (substring_take_through(&fields, " nid="))
         dump_read_tid(dump, fields);
     return true;
 }
 
 /* Hadoop's and HBase's Thread N (NAME): */
-static bool split_hadoop_header(struct span line, struct span *name)
+static bool split_hadoop_header(struct substring line, struct substring *name)
 {
     int64_t number;
     *name = line;
-    return span_take_prefix(name, "Thread ") && span_take_number(name, &number) &&
-           span_take_prefix(name, " (") && span_take_suffix(name, "):");
+    return substring_take_prefix(name, "Thread ") && substring_take_number(name, &number) &&
+           substring_take_prefix(name, " (") && substring_take_suffix(name, "):");
 }
 
-static bool read_hadoop_header(struct dump *dump, struct span line)
+static bool read_hadoop_header(struct dump *dump, struct substring line)
 {
-    struct span name;
+    struct substring name;
     if (!split_hadoop_header(line, &name))
         return false;
     dump_begin_thread(dump, name);
@@ -72,46 +73,46 @@ static bool read_hadoop_header(struct dump *dump, struct span line)
 }
 
 /* jcmd Thread.dump_to_file's #N "NAME" [virtual] [STATE TIME] */
-static bool read_numbered_header(struct dump *dump, struct span line)
+static bool read_numbered_header(struct dump *dump, struct substring line)
 {
     int64_t number;
-    const char *quote = span_last(line, '"');
-    if (!span_take_prefix(&line, "#") || !span_take_number(&line, &number) ||
-        !span_take_prefix(&line, " \"") || quote < line.text)
+    const char *quote = substring_last(line, '"');
+    if (!substring_take_prefix(&line, "#") || !substring_take_number(&line, &number) ||
+        !substring_take_prefix(&line, " \"") || quote < line.text)
         return false;
-    dump_begin_thread(dump, span_between(line.text, quote));
+    dump_begin_thread(dump, substring_between(line.text, quote));
     dump->prefix_length = 0;
     dump->frames_are_bare = true;
-    line = span_between(quote + 1, span_end(line));
-    span_take_prefix(&line, " virtual");
-    dump->state = intern_span(dump->profile, span_take_word(&line));
+    line = substring_between(quote + 1, substring_end(line));
+    substring_take_prefix(&line, " virtual");
+    dump->state = intern_substring(dump->profile, substring_take_word(&line));
     return true;
 }
 
 /* jstack -F's Thread ID: (state = STATE) */
-static bool split_forced_header(struct span line, struct span *tid, struct span *state)
+static bool split_forced_header(struct substring line, struct substring *tid, struct substring *state)
 {
-    if (!span_take_prefix(&line, "Thread "))
+    if (!substring_take_prefix(&line, "Thread "))
         return false;
-    *tid = span_take_field(&line, ':');
-    if (!span_take_prefix(&line, " (state = "))
+    *tid = substring_take_field(&line, ':');
+    if (!substring_take_prefix(&line, " (state = "))
         return false;
-    *state = span_take_field(&line, ')');
+    *state = substring_take_field(&line, ')');
     return true;
 }
 
-static bool read_forced_header(struct dump *dump, struct span line)
+static bool read_forced_header(struct dump *dump, struct substring line)
 {
-    struct span tid, state;
+    struct substring tid, state;
     if (!split_forced_header(line, &tid, &state))
         return false;
-    dump_begin_thread(dump, span_of(""));
+    dump_begin_thread(dump, substring_of(""));
     dump_read_tid(dump, tid);
-    dump->state = intern_span(dump->profile, state);
+    dump->state = intern_substring(dump->profile, state);
     return true;
 }
 
-static bool is_stack_remark(struct span line)
+static bool is_stack_remark(struct substring line)
 {
     static const char *const remarks[] = {"- ",
                                           "-\t",
@@ -131,10 +132,10 @@ static bool is_stack_remark(struct span line)
                                           "Waiting on ",
                                           "Locked synchronizers",
                                           NULL};
-    return span_starts_any(line, remarks);
+    return substring_starts_any(line, remarks);
 }
 
-static bool is_between_threads(struct span line)
+static bool is_between_threads(struct substring line)
 {
     static const char *const parts[] = {"Full thread dump",
                                         "Threads class SMR",
@@ -147,37 +148,37 @@ static bool is_between_threads(struct span line)
                                         NULL};
     int64_t number;
     /* jstack begins with the date and time, and jcmd with the PID. */
-    return span_starts_any(line, parts) ||
-           (span_take_number(&line, &number) &&
-            (span_is(line, ":") || (line.length == 15 && line.text[0] == '-')));
+    return substring_starts_any(line, parts) ||
+           (substring_take_number(&line, &number) &&
+            (substring_is(line, ":") || (line.length == 15 && line.text[0] == '-')));
 }
 
-static bool begins_report(struct span line)
+static bool begins_report(struct substring line)
 {
-    return span_starts(line, "Found one Java-level deadlock") || span_is(line, "Heap");
+    return substring_starts(line, "Found one Java-level deadlock") || substring_is(line, "Heap");
 }
 
 /* A logged exception has frames too, which are no part of the thread before it. */
-static bool begins_exception(struct span line)
+static bool begins_exception(struct substring line)
 {
-    return span_find(line, "Exception") || span_find(line, "Error") || span_find(line, "Throwable") ||
-           span_starts(line, "Caused by");
+    return substring_find(line, "Exception") || substring_find(line, "Error") ||
+           substring_find(line, "Throwable") || substring_starts(line, "Caused by");
 }
 
-static bool read_within_thread(struct dump *dump, struct span line, bool *understood, GError **error)
+static bool read_within_thread(struct dump *dump, struct substring line, bool *understood, GError **error)
 {
     *understood = true;
-    if (span_take_prefix(&line, "java.lang.Thread.State: ") ||
-        (!dump->state && span_take_prefix(&line, "State: ")))
-        dump->state = intern_span(dump->profile, span_take_word(&line));
-    else if (span_is(line, "Stack:"))
+    if (substring_take_prefix(&line, "java.lang.Thread.State: ") ||
+        (!dump->state && substring_take_prefix(&line, "State: ")))
+        dump->state = intern_substring(dump->profile, substring_take_word(&line));
+    else if (substring_is(line, "Stack:"))
         dump->frames_are_bare = true;
-    else if (span_starts(line, "Mounted virtual thread"))
+    else if (substring_starts(line, "Mounted virtual thread"))
         dump->carrier_depth = dump->stack->depth;
-    else if (span_is(line, "..."))
+    else if (substring_is(line, "..."))
         return dump_end_thread_early(dump, MARKER_TRUNCATED, error);
-    else if ((span_find(line, " @bci=") && span_take_prefix(&line, "- ")) ||
-             (!is_stack_remark(line) && (span_take_prefix(&line, "at ") || dump->frames_are_bare)))
+    else if ((substring_find(line, " @bci=") && substring_take_prefix(&line, "- ")) ||
+             (!is_stack_remark(line) && (substring_take_prefix(&line, "at ") || dump->frames_are_bare)))
         return dump_read_frame(dump, line, understood, error);
     else if (!is_stack_remark(line))
         *understood = false;
@@ -187,29 +188,30 @@ static bool read_within_thread(struct dump *dump, struct span line, bool *unders
 /* The line without what a log put before it. That is mostly as long as it was before the header, but a time
  * or a level may vary in width, so a stack's line is rather found by its indentation. syslog writes a tab as
  * #011. */
-static struct span without_prefix(const struct dump *dump, struct span whole)
+static struct substring without_prefix(const struct dump *dump, struct substring whole)
 {
     static const char *const starts[] = {"at ", "- ", "java.lang.Thread.State", NULL};
     static const char *const indents[] = {"\t", "#011", "  "};
     /* What stood before the header may have been a log's unfinished line, and no prefix. */
-    if (!dump->prefix_length || span_starts_any(span_trim_start(whole), starts))
-        return span_trim(whole);
+    if (!dump->prefix_length || substring_starts_any(substring_trim_start(whole), starts))
+        return substring_trim(whole);
     for (size_t i = 0; i < G_N_ELEMENTS(indents); i++) {
-        for (struct span rest = whole; span_take_through(&rest, indents[i]);) {
-            rest = span_trim_start(rest);
+        for (struct substring rest = whole; substring_take_through(&rest, indents[i]);) {
+            rest = substring_trim_start(rest);
             /* A prefix may hold padding and a dash itself. */
             bool is_in_prefix =
-                span_starts(rest, "- ") && (size_t)(rest.text - whole.text) < dump->prefix_length;
-            if (span_starts_any(rest, starts) && !is_in_prefix)
-                return span_trim_end(rest);
+                substring_starts(rest, "- ") && (size_t)(rest.text - whole.text) < dump->prefix_length;
+            if (substring_starts_any(rest, starts) && !is_in_prefix)
+                return substring_trim_end(rest);
         }
     }
-    return span_trim(span_between(whole.text + MIN(dump->prefix_length, whole.length), span_end(whole)));
+    return substring_trim(
+        substring_between(whole.text + MIN(dump->prefix_length, whole.length), substring_end(whole)));
 }
 
-bool hotspot_dump_read_line(struct dump *dump, struct span whole, GError **error)
+bool hotspot_dump_read_line(struct dump *dump, struct substring whole, GError **error)
 {
-    struct span line = without_prefix(dump, whole);
+    struct substring line = without_prefix(dump, whole);
     if (read_quoted_header(dump, whole) || read_numbered_header(dump, whole) ||
         read_forced_header(dump, line) || read_hadoop_header(dump, line))
         return true;
@@ -230,24 +232,25 @@ bool hotspot_dump_read_line(struct dump *dump, struct span whole, GError **error
     else if (begins_exception(line) && !dump_end_thread_early(dump, MARKER_INCOMPLETE, error))
         return false;
     dump->in_report |= begins_report(line);
-    if (!is_known && !dump->in_report && !span_find(whole, "Full thread dump"))
+    if (!is_known && !dump->in_report && !substring_find(whole, "Full thread dump"))
         source_skip_line(dump->source, source_line_number(dump->source));
-    if (span_starts(line, "Found ") && !begins_report(line))
+    if (substring_starts(line, "Found ") && !begins_report(line))
         dump->in_report = false;
     return true;
 }
 
-bool hotspot_dump_matches(struct span line)
+bool hotspot_dump_matches(struct substring line)
 {
-    struct span name, fields, state = span_trim_start(line);
-    if (span_find(line, "Full thread dump ") || split_forced_header(line, &name, &fields) ||
+    struct substring name, fields, state = substring_trim_start(line);
+    if (substring_find(line, "Full thread dump ") || split_forced_header(line, &name, &fields) ||
         split_hadoop_header(line, &name) ||
-        (span_take_prefix(&state, "java.lang.Thread.State: ") && find_state(state).length))
+        (substring_take_prefix(&state, "java.lang.Thread.State: ") && find_state(state).length))
         return true;
     if (dump_split_header(line, &name, &fields))
         return are_thread_fields(fields);
     if (split_plain_header(line, &name, &fields))
         return fields.length;
     int64_t number;
-    return span_take_prefix(&line, "#") && span_take_number(&line, &number) && span_starts(line, " \"");
+    return substring_take_prefix(&line, "#") && substring_take_number(&line, &number) &&
+           substring_starts(line, " \"");
 }

@@ -24,17 +24,17 @@ struct dump {
     size_t carrier_depth; /* frames that were listed before those of a mounted virtual thread */
 };
 
-bool dump_split_header(struct span line, struct span *name, struct span *fields);
-void dump_begin_thread(struct dump *dump, struct span name);
+bool dump_split_header(struct substring line, struct substring *name, struct substring *fields);
+void dump_begin_thread(struct dump *dump, struct substring name);
 /* Decimal, or hexadecimal after 0x. */
-void dump_read_tid(struct dump *dump, struct span text);
-bool dump_read_frame(struct dump *dump, struct span text, bool *understood, GError **error);
+void dump_read_tid(struct dump *dump, struct substring text);
+bool dump_read_frame(struct dump *dump, struct substring text, bool *understood, GError **error);
 void dump_end_thread(struct dump *dump);
 /* The outer frames of the stack in hand are missing, or cannot be told from other text. */
 bool dump_end_thread_early(struct dump *dump, const char *marker, GError **error);
 
-bool hotspot_dump_matches(struct span line);
-bool hotspot_dump_read_line(struct dump *dump, struct span whole, GError **error);
+bool hotspot_dump_matches(struct substring line);
+bool hotspot_dump_read_line(struct dump *dump, struct substring whole, GError **error);
 
-bool javacore_is_tag(struct span word);
-bool javacore_read_line(struct dump *dump, struct span tag, struct span rest, GError **error);
+bool javacore_is_tag(struct substring word);
+bool javacore_read_line(struct dump *dump, struct substring tag, struct substring rest, GError **error);

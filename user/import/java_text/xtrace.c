@@ -29,7 +29,7 @@ struct point {
     enum point_kind kind;
     int64_t time_of_day_ns;
     uint64_t thread;
-    struct span method; /* with its descriptor */
+    struct substring method; /* with its descriptor */
 };
 
 struct file {
@@ -53,15 +53,15 @@ struct xtrace {
     struct memo *known_methods;
 };
 
-static bool parse_time_of_day(struct span word, int64_t *time_ns)
+static bool parse_time_of_day(struct substring word, int64_t *time_ns)
 {
     int64_t hours, minutes, seconds;
-    if (!span_take_number(&word, &hours) || !span_take_prefix(&word, ":") ||
-        !span_take_number(&word, &minutes) || !span_take_prefix(&word, ":") ||
-        !span_take_number(&word, &seconds) || hours > 23 || minutes > 59 || seconds > 60 ||
-        !(span_take_prefix(&word, ".") || span_take_prefix(&word, ",")))
+    if (!substring_take_number(&word, &hours) || !substring_take_prefix(&word, ":") ||
+        !substring_take_number(&word, &minutes) || !substring_take_prefix(&word, ":") ||
+        !substring_take_number(&word, &seconds) || hours > 23 || minutes > 59 || seconds > 60 ||
+        !(substring_take_prefix(&word, ".") || substring_take_prefix(&word, ",")))
         return false;
-    *time_ns = ((hours * 60 + minutes) * 60 + seconds) * NS_PER_S + span_take_billionths(&word);
+    *time_ns = ((hours * 60 + minutes) * 60 + seconds) * NS_PER_S + substring_take_billionths(&word);
     return word.length == 0;
 }
 
@@ -75,39 +75,39 @@ static enum point_kind method_point_kind(int64_t number)
 }
 
 /* A log may have put words of its own before the time. */
-static bool take_time_and_thread(struct span *line, struct point *point)
+static bool take_time_and_thread(struct substring *line, struct point *point)
 {
-    for (const char *hex; (hex = span_find(*line, "0x"));) {
-        struct span before = span_trim_end(span_between(line->text, hex));
-        span_take_suffix(&before, "*");
-        *line = span_between(hex + 2, span_end(*line));
-        if (parse_time_of_day(span_take_last_word(&before), &point->time_of_day_ns))
-            return span_take_hex(line, &point->thread);
+    for (const char *hex; (hex = substring_find(*line, "0x"));) {
+        struct substring before = substring_trim_end(substring_between(line->text, hex));
+        substring_take_suffix(&before, "*");
+        *line = substring_between(hex + 2, substring_end(*line));
+        if (parse_time_of_day(substring_take_last_word(&before), &point->time_of_day_ns))
+            return substring_take_hex(line, &point->thread);
     }
     return false;
 }
 
-static bool parse_point(struct span line, struct point *point)
+static bool parse_point(struct substring line, struct point *point)
 {
     *point = (struct point){0};
     if (!take_time_and_thread(&line, point))
         return false;
-    struct span id = span_take_word(&line), component = span_take_field(&id, '.');
+    struct substring id = substring_take_word(&line), component = substring_take_field(&id, '.');
     int64_t number;
-    if (!component.length || !span_take_number(&id, &number))
+    if (!component.length || !substring_take_number(&id, &number))
         return false;
-    if (span_is(component, "dg") &&
-        (span_find(line, "termination") || span_find(line, "lost") || span_find(line, "discarded")))
+    if (substring_is(component, "dg") && (substring_find(line, "termination") ||
+                                          substring_find(line, "lost") || substring_find(line, "discarded")))
         point->kind = POINT_GAP;
-    else if (span_is(component, "mt"))
+    else if (substring_is(component, "mt"))
         point->kind = method_point_kind(number);
     if (point->kind == POINT_OTHER || point->kind == POINT_GAP)
         return true;
-    if (!span_take_through(&line, point->kind == POINT_ENTRY ? ">" : "<"))
+    if (!substring_take_through(&line, point->kind == POINT_ENTRY ? ">" : "<"))
         return false;
-    point->method = span_take_word(&line);
+    point->method = substring_take_word(&line);
     /* A line that was cut within the name would pair with nothing, or with the wrong call. */
-    return span_first(point->method, ')') && !span_ends(point->method, ")");
+    return substring_first(point->method, ')') && !substring_ends(point->method, ")");
 }
 
 static struct thread *thread_at(struct xtrace *xtrace, uint64_t address)
@@ -122,23 +122,23 @@ static struct thread *thread_at(struct xtrace *xtrace, uint64_t address)
     return &g_array_index(xtrace->threads, struct thread, number);
 }
 
-static bool is_header_start(struct span line)
+static bool is_header_start(struct substring line)
 {
-    return span_is(line, "Trace Summary");
+    return substring_is(line, "Trace Summary");
 }
 
-static void read_header_line(struct xtrace *xtrace, struct file *file, struct span line)
+static void read_header_line(struct xtrace *xtrace, struct file *file, struct substring line)
 {
     uint64_t address;
     if (is_header_start(line)) {
         file->in_header = true;
-    } else if (span_starts(line, "Active Threads") || span_starts(line, "Active threads")) {
+    } else if (substring_starts(line, "Active Threads") || substring_starts(line, "Active threads")) {
         file->in_header = file->in_thread_list = true;
-    } else if (file->in_thread_list && span_starts(line, "0x") && span_take_hex(&line, &address)) {
-        if (span_trim(line).length)
-            thread_at(xtrace, address)->name = intern_span(xtrace->profile, span_trim(line));
-    } else if (span_take_prefix(&line, "JVM started")) {
-        file->jvm_started = intern_span(xtrace->profile, line);
+    } else if (file->in_thread_list && substring_starts(line, "0x") && substring_take_hex(&line, &address)) {
+        if (substring_trim(line).length)
+            thread_at(xtrace, address)->name = intern_substring(xtrace->profile, substring_trim(line));
+    } else if (substring_take_prefix(&line, "JVM started")) {
+        file->jvm_started = intern_substring(xtrace->profile, line);
     } else if (!file->in_header) {
         source_skip_line(file->source, source_line_number(file->source));
     }
@@ -146,27 +146,27 @@ static void read_header_line(struct xtrace *xtrace, struct file *file, struct sp
 
 static bool next_point(struct xtrace *xtrace, struct file *file)
 {
-    for (struct span line; source_line(file->source, &line);) {
+    for (struct substring line; source_line(file->source, &line);) {
         if (parse_point(line, &file->point)) {
             file->in_header = file->in_thread_list = false;
             if (file->point.kind != POINT_OTHER)
                 return true;
-        } else if (span_trim(line).length) {
-            read_header_line(xtrace, file, span_trim(line));
+        } else if (substring_trim(line).length) {
+            read_header_line(xtrace, file, substring_trim(line));
         }
     }
     return false;
 }
 
-static frame_id method_frame(struct xtrace *xtrace, struct span method)
+static frame_id method_frame(struct xtrace *xtrace, struct substring method)
 {
     size_t count;
     const frame_id *known = memo_find(xtrace->known_methods, method, &count);
     if (known)
         return *known;
-    struct span descriptor = method, name = span_take_field(&descriptor, '(');
-    struct frame frame =
-        java_method_frame(xtrace->profile, span_of(""), name, span_between(span_end(name), span_end(method)));
+    struct substring descriptor = method, name = substring_take_field(&descriptor, '(');
+    struct frame frame = java_method_frame(xtrace->profile, substring_of(""), name,
+                                           substring_between(substring_end(name), substring_end(method)));
     frame_id id = profile_add_frame(xtrace->profile, &frame);
     memo_add(xtrace->known_methods, &id, 1);
     return id;
@@ -300,10 +300,11 @@ static bool xtrace_read(struct source **sources, size_t count, struct profile *p
            report_unpaired(profile, count == 1 ? source_name(sources[0]) : "the -Xtrace files", error);
 }
 
-static bool xtrace_matches(struct span line)
+static bool xtrace_matches(struct substring line)
 {
     struct point point;
-    return is_header_start(span_trim(line)) || (span_find(line, "mt.") && parse_point(line, &point));
+    return is_header_start(substring_trim(line)) ||
+           (substring_find(line, "mt.") && parse_point(line, &point));
 }
 
 const struct import_format xtrace_format = {

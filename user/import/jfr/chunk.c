@@ -75,7 +75,7 @@ const struct jfr_type *jfr_find_type(const struct jfr_chunk *chunk, enum jfr_spa
     return interner_find(chunk->type_ids, key, sizeof(key), &number) ? chunk->types->pdata[number] : NULL;
 }
 
-enum jfr_role jfr_role_of(struct span field_name)
+enum jfr_role jfr_role_of(struct substring field_name)
 {
     static const char *const names[JFR_ROLES][7] = {
         [JFR_START_TIME] = {"startTime"},
@@ -100,7 +100,7 @@ enum jfr_role jfr_role_of(struct span field_name)
     };
     for (enum jfr_role role = 0; role < JFR_ROLES; role++) {
         for (const char *const *name = names[role]; *name; name++) {
-            if (span_is(field_name, *name))
+            if (substring_is(field_name, *name))
                 return role;
         }
     }
@@ -319,7 +319,7 @@ void jfr_constant_record(const struct jfr_chunk *chunk, const struct jfr_constan
     read_fields(chunk, &reader, constant->type, record, 0);
 }
 
-struct span jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out)
+struct substring jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out)
 {
     g_string_truncate(out, 0);
     struct jfr_field plain = {.encoding = JFR_STRING};
@@ -334,7 +334,7 @@ struct span jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GStr
         struct reader reader = jfr_reader_at(chunk, value.number);
         jfr_read_string(chunk, &reader, value.field->encoding, out);
     }
-    return (struct span){out->str, out->len};
+    return (struct substring){out->str, out->len};
 }
 
 int64_t jfr_ticks_to_ns(const struct jfr_chunk *chunk, int64_t ticks)

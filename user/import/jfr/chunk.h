@@ -5,7 +5,7 @@
 
 #include "base/interner.h"
 #include "base/reader.h"
-#include "import/source/span.h"
+#include "import/source/substring.h"
 
 enum {
     JFR_HEADER_BYTES = 68,
@@ -121,7 +121,7 @@ bool jfr_read_old_metadata(struct jfr_chunk *chunk);
 
 /* For those two. A type is made when it is first mentioned. */
 struct jfr_type *jfr_mention_type(struct jfr_chunk *chunk, enum jfr_space space, uint64_t id);
-enum jfr_role jfr_role_of(struct span field_name);
+enum jfr_role jfr_role_of(struct substring field_name);
 
 /* Appends the text as UTF-8 unless `out` is NULL. */
 void jfr_read_string(const struct jfr_chunk *chunk, struct reader *reader, enum jfr_encoding encoding,
@@ -140,7 +140,7 @@ struct jfr_constant *jfr_find_constant(const struct jfr_chunk *chunk, struct jfr
 void jfr_constant_record(const struct jfr_chunk *chunk, const struct jfr_constant *constant,
                          struct jfr_record *record);
 /* Replaces `out` with a string, or with the name of what a constant refers to, and returns its text. */
-struct span jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out);
+struct substring jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out);
 struct reader jfr_reader_at(const struct jfr_chunk *chunk, uint64_t position);
 int64_t jfr_ticks_to_ns(const struct jfr_chunk *chunk, int64_t ticks);
 

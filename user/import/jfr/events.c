@@ -117,11 +117,11 @@ static bool has_field(const struct jfr_type *type, enum jfr_role role)
 
 /* Most of the JDK's own events have a stack too, but tell of the JVM's housekeeping: they must be asked for.
  */
-static bool is_foreign_sample(const struct pass *pass, const struct jfr_type *type, struct span name)
+static bool is_foreign_sample(const struct pass *pass, const struct jfr_type *type, struct substring name)
 {
-    bool is_the_jdks = pass->chunk->is_old || span_starts(name, "jdk.");
+    bool is_the_jdks = pass->chunk->is_old || substring_starts(name, "jdk.");
     return name.length && has_field(type, JFR_STACK) &&
-           (!is_the_jdks || span_find(name, "Sample") ||
+           (!is_the_jdks || substring_find(name, "Sample") ||
             g_strcmp0(type->name, pass->import->wanted_event) == 0);
 }
 
@@ -130,12 +130,12 @@ static void mark_wanted_types(const struct pass *pass)
     struct jfr_chunk *chunk = pass->chunk;
     for (guint i = 0; i < chunk->types->len; i++) {
         struct jfr_type *type = chunk->types->pdata[i];
-        struct span name = span_of(type->name ? type->name : "");
-        span_take_prefix(&name, "com.oracle.");
+        struct substring name = substring_of(type->name ? type->name : "");
+        substring_take_prefix(&name, "com.oracle.");
         type->use = is_foreign_sample(pass, type, name) ? &foreign_event : NULL;
         for (size_t k = 0; k < G_N_ELEMENTS(source_events); k++) {
             const char *wanted = chunk->is_old ? source_events[k].old_path : source_events[k].name;
-            if (wanted && span_is(name, wanted))
+            if (wanted && substring_is(name, wanted))
                 type->use = &source_events[k];
         }
     }
@@ -145,15 +145,15 @@ static void read_setting(struct pass *pass, const struct jfr_record *setting)
 {
     g_autoptr(GString) name_text = g_string_new(NULL);
     g_autoptr(GString) value_text = g_string_new(NULL);
-    struct span name = jfr_text(pass->chunk, setting->values[JFR_NAME], name_text);
-    struct span value = jfr_text(pass->chunk, setting->values[JFR_VALUE], value_text);
-    if (span_is(name, "event")) {
+    struct substring name = jfr_text(pass->chunk, setting->values[JFR_NAME], name_text);
+    struct substring value = jfr_text(pass->chunk, setting->values[JFR_VALUE], value_text);
+    if (substring_is(name, "event")) {
         pass->is_async_profiler = true;
-        pass->sampled = profile_string(pass->import->profile, intern_span(pass->import->profile, value));
-    } else if (span_is(name, "interval")) {
-        span_to_number(value, &pass->interval_ns);
-    } else if (span_is(name, "wall")) {
-        pass->wall_as_well = span_to_number(value, &pass->wall_interval_ns);
+        pass->sampled = profile_string(pass->import->profile, intern_substring(pass->import->profile, value));
+    } else if (substring_is(name, "interval")) {
+        substring_to_number(value, &pass->interval_ns);
+    } else if (substring_is(name, "wall")) {
+        pass->wall_as_well = substring_to_number(value, &pass->wall_interval_ns);
     }
 }
 
@@ -296,7 +296,7 @@ static struct sample *find_sum(struct pass *pass, enum kind kind, const struct j
                             record->values[JFR_STATE].number};
     size_t count;
     const uint32_t *known =
-        memo_find(pass->known_sums, (struct span){(const char *)key, sizeof(key)}, &count);
+        memo_find(pass->known_sums, (struct substring){(const char *)key, sizeof(key)}, &count);
     if (known)
         return &g_array_index(pass->sums, struct sample, *known);
 

@@ -11,20 +11,20 @@ enum {
     OLD_HEADER_BYTES = 16,
 };
 
-static bool jfr_matches(struct span head)
+static bool jfr_matches(struct substring head)
 {
     return head.length >= 4 && memcmp(head.text, "FLR", 4) == 0;
 }
 
 /* The chunk ahead, or nothing if it has not been finished. Until then the JVM leaves zeros in the header. */
-static bool peek_chunk(struct source *source, struct span *chunk, bool *is_old, GError **error)
+static bool peek_chunk(struct source *source, struct substring *chunk, bool *is_old, GError **error)
 {
-    struct span ahead = source_peek(source, JFR_HEADER_BYTES);
+    struct substring ahead = source_peek(source, JFR_HEADER_BYTES);
     struct reader header = reader_over(ahead.text, ahead.length);
     reader_bytes(&header, 4);
     uint64_t major = reader_be(&header, 2), minor = reader_be(&header, 2), size = reader_be(&header, 8);
     bool has_pools = reader_be(&header, 8), has_metadata = reader_be(&header, 8);
-    *chunk = (struct span){0};
+    *chunk = (struct substring){0};
     *is_old = major == 0;
     if (header.failed || !jfr_matches(ahead))
         return true;
@@ -44,11 +44,11 @@ static bool peek_chunk(struct source *source, struct span *chunk, bool *is_old, 
         return fail(error, "it is larger than the limit of %d MiB", MAX_CHUNK_BYTES >> 20);
     ahead = source_peek(source, size);
     if (!header.failed && ahead.length >= size)
-        *chunk = (struct span){ahead.text, size};
+        *chunk = (struct substring){ahead.text, size};
     return true;
 }
 
-static bool read_chunk(struct jfr_import *import, struct span bytes, bool is_old, struct window *whole,
+static bool read_chunk(struct jfr_import *import, struct substring bytes, bool is_old, struct window *whole,
                        GError **error)
 {
     AUTO(jfr_chunk) chunk = jfr_chunk_create(bytes.text, bytes.length, is_old);
@@ -85,7 +85,7 @@ static bool jfr_read(struct source *source, const struct import_options *options
         .profile = profile, .by_time = options->by_time, .wanted_event = options->event, .weights = weights};
     struct window whole = {0};
     unsigned chunks = 0;
-    for (struct span bytes; source_peek(source, 1).length; chunks++) {
+    for (struct substring bytes; source_peek(source, 1).length; chunks++) {
         bool is_old;
         if (!peek_chunk(source, &bytes, &is_old, error) ||
             (bytes.length && !read_chunk(&import, bytes, is_old, &whole, error))) {

@@ -82,7 +82,7 @@ static void read_element(struct metadata *metadata, struct jfr_type *parent, uns
         strcmp(element.tag, "class") == 0 ? define_class(metadata->chunk, &element) : NULL;
     if (parent && strcmp(element.tag, "field") == 0) {
         struct jfr_field field = {
-            .role = jfr_role_of(span_of(element.name)),
+            .role = jfr_role_of(substring_of(element.name)),
             .is_array = element.is_array,
             .is_constant = element.is_constant,
             .type = jfr_mention_type(metadata->chunk, JFR_POOL_TYPES, element.class_id),

@@ -33,10 +33,10 @@ static uint64_t read_count(struct reader *reader)
     return reader->failed ? 0 : count;
 }
 
-static struct span read_text(struct reader *reader)
+static struct substring read_text(struct reader *reader)
 {
     struct reader text = reader_slice(reader, reader_be(reader, 2));
-    return text.failed ? span_of("") : (struct span){(const char *)text.data, text.size};
+    return text.failed ? substring_of("") : (struct substring){(const char *)text.data, text.size};
 }
 
 static void skip_texts(struct reader *reader, uint64_t count)
@@ -95,7 +95,7 @@ static void read_event_type(const struct producer *producer)
     struct reader *reader = producer->reader;
     struct jfr_type *type = jfr_mention_type(producer->chunk, JFR_EVENT_TYPES, reader_be(reader, 4));
     skip_texts(reader, 2);
-    struct span path = read_text(reader);
+    struct substring path = read_text(reader);
     g_free(type->name);
     type->name = g_strndup(path.text, path.length);
     /* Every event begins with its end time, and a flag says whether each of the others follows. */

@@ -50,7 +50,7 @@ static const uint32_t *recall(struct memo *memo, uint64_t first, uint64_t second
 {
     const uint64_t key[] = {first, second, third};
     size_t count;
-    return memo_find(memo, (struct span){(const char *)key, sizeof(key)}, &count);
+    return memo_find(memo, (struct substring){(const char *)key, sizeof(key)}, &count);
 }
 
 static uint32_t remember(struct memo *memo, uint32_t number)
@@ -76,17 +76,17 @@ static struct frame method_frame(struct jfr_stacks *stacks, struct jfr_value val
         return *profile_frame(profile, constant->made);
     struct jfr_record method;
     jfr_constant_record(stacks->chunk, constant, &method);
-    struct span class =
+    struct substring class =
         jfr_text(stacks->chunk, method.values[stacks->chunk->is_old ? JFR_CLASS : JFR_TYPE], stacks->class);
-    struct span name = jfr_text(stacks->chunk, method.values[JFR_NAME], stacks->name);
-    struct span descriptor = jfr_text(stacks->chunk, method.values[JFR_DESCRIPTOR], stacks->descriptor);
+    struct substring name = jfr_text(stacks->chunk, method.values[JFR_NAME], stacks->name);
+    struct substring descriptor = jfr_text(stacks->chunk, method.values[JFR_DESCRIPTOR], stacks->descriptor);
     /* async-profiler writes a native function as a method of its library, with one of these descriptors. */
     struct frame frame = {.kind = FRAME_NATIVE};
-    if (class.length && !span_is(descriptor, "()L;") && !span_is(descriptor, "(Lk;)L;")) {
+    if (class.length && !substring_is(descriptor, "()L;") && !substring_is(descriptor, "(Lk;)L;")) {
         frame = java_method_frame(profile, class, name, descriptor);
     } else {
-        frame.name = name.length ? intern_span(profile, name) : intern_stand_in(profile, class);
-        frame.module = intern_span(profile, class);
+        frame.name = name.length ? intern_substring(profile, name) : intern_stand_in(profile, class);
+        frame.module = intern_substring(profile, class);
     }
     keep(constant, JFR_METHOD, profile_add_frame(profile, &frame));
     return frame;
@@ -95,15 +95,15 @@ static struct frame method_frame(struct jfr_stacks *stacks, struct jfr_value val
 static frame_id make_frame(struct jfr_stacks *stacks, const struct jfr_record *record)
 {
     struct frame frame = method_frame(stacks, record->values[JFR_METHOD]);
-    struct span type = jfr_text(stacks->chunk, record->values[JFR_TYPE], stacks->name);
+    struct substring type = jfr_text(stacks->chunk, record->values[JFR_TYPE], stacks->name);
     frame.line = (uint32_t)MAX((int32_t)record->values[JFR_LINE].number, 0);
-    if (span_is(type, "Interpreted") && frame.kind == FRAME_COMPILED)
+    if (substring_is(type, "Interpreted") && frame.kind == FRAME_COMPILED)
         frame.kind = FRAME_INTERPRETED;
-    else if (span_is(type, "Inlined"))
+    else if (substring_is(type, "Inlined"))
         frame.flags |= FRAME_INLINED;
-    else if (span_is(type, "C++"))
+    else if (substring_is(type, "C++"))
         frame.kind = FRAME_CPP;
-    else if (span_is(type, "Kernel"))
+    else if (substring_is(type, "Kernel"))
         frame.kind = FRAME_KERNEL;
     /* It follows from the kind, which is known only now. */
     frame.runtime = RUNTIME_NONE;
@@ -157,9 +157,9 @@ string_id jfr_event_name(struct jfr_stacks *stacks, const struct jfr_record *eve
     struct jfr_constant *constant = jfr_find_constant(stacks->chunk, event->values[role]);
     if (!constant || constant->made_as == role)
         return constant ? constant->made : 0;
-    struct span text = jfr_text(stacks->chunk, event->values[role], stacks->name);
+    struct substring text = jfr_text(stacks->chunk, event->values[role], stacks->name);
     if (role == JFR_STATE)
-        span_take_prefix(&text, "STATE_");
+        substring_take_prefix(&text, "STATE_");
     java_append_class(g_string_truncate(stacks->class, 0), text.text, text.length);
     return keep(constant, role,
                 profile_intern_bytes(stacks->profile, stacks->class->str, stacks->class->len));

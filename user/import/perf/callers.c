@@ -30,21 +30,21 @@ static bool stride_ends_indentation(const char *at)
 }
 
 /* The whole lines at the start of `ahead` that begin with a tab; none if the last may go on beyond it. */
-static struct span indented_lines(struct span ahead)
+static struct substring indented_lines(struct substring ahead)
 {
-    if (!span_starts(ahead, "\t"))
-        return (struct span){ahead.text, 0};
+    if (!substring_starts(ahead, "\t"))
+        return (struct substring){ahead.text, 0};
     size_t at = 0;
     while (at + STRIDE_BYTES < ahead.length && !stride_ends_indentation(ahead.text + at))
         at += STRIDE_BYTES;
-    struct span rest = {ahead.text + at, ahead.length - at};
+    struct substring rest = {ahead.text + at, ahead.length - at};
     do
-        span_take_field(&rest, '\n');
-    while (span_starts(rest, "\t"));
-    return span_between(ahead.text, rest.length ? rest.text : ahead.text);
+        substring_take_field(&rest, '\n');
+    while (substring_starts(rest, "\t"));
+    return substring_between(ahead.text, rest.length ? rest.text : ahead.text);
 }
 
-static void prefetch_frame(const struct perf_callers *callers, struct span line)
+static void prefetch_frame(const struct perf_callers *callers, struct substring line)
 {
     memo_prefetch(callers->known_frames, memo_key_of(perf_after_address(line)));
 }
@@ -53,7 +53,7 @@ static void prefetch_frame(const struct perf_callers *callers, struct span line)
  * blank line, a header, a first frame. */
 static void look_ahead(struct perf_callers *callers, struct source *source)
 {
-    struct span all = source_peek(source, 0), lines = indented_lines(all);
+    struct substring all = source_peek(source, 0), lines = indented_lines(all);
     if (!lines.length && all.length < LONGEST_AWAITED_RUN_BYTES) {
         all = source_peek(source, all.length + 1);
         lines = indented_lines(all);
@@ -66,12 +66,13 @@ static void look_ahead(struct perf_callers *callers, struct source *source)
                                        memo_key_of(lines)};
             memo_prefetch(callers->known, run->key);
         }
-        struct span rest = span_between(span_end(lines), span_end(all));
-        if (samples == PERF_RUNS_AHEAD || !(span_take_prefix(&rest, "\n") || span_take_prefix(&rest, "\r\n")))
+        struct substring rest = substring_between(substring_end(lines), substring_end(all));
+        if (samples == PERF_RUNS_AHEAD ||
+            !(substring_take_prefix(&rest, "\n") || substring_take_prefix(&rest, "\r\n")))
             break;
-        span_take_field(&rest, '\n');
-        if (span_starts(rest, "\t"))
-            prefetch_frame(callers, span_take_field(&rest, '\n'));
+        substring_take_field(&rest, '\n');
+        if (substring_starts(rest, "\t"))
+            prefetch_frame(callers, substring_take_field(&rest, '\n'));
         lines = indented_lines(rest);
     }
     for (size_t i = 0; i < callers->ahead_count; i++)
@@ -81,7 +82,7 @@ static void look_ahead(struct perf_callers *callers, struct source *source)
 /* The run that begins where the source is, or NULL. */
 static const struct caller_run *run_here(struct perf_callers *callers, struct source *source)
 {
-    if (!span_starts(source_peek(source, 1), "\t"))
+    if (!substring_starts(source_peek(source, 1), "\t"))
         return NULL;
     uint64_t offset = source_offset(source);
     while (callers->ahead_next < callers->ahead_count && callers->ahead[callers->ahead_next].offset < offset)
@@ -120,11 +121,11 @@ bool perf_callers_advance(struct perf_callers *callers, struct source *source, s
         source_consume(source, run->length, known[count - 1]);
         return frame_list_append(stack, known, count - 1, error);
     }
-    struct span lines = {source_peek(source, 0).text, run->length};
-    callers->end = span_end(lines);
+    struct substring lines = {source_peek(source, 0).text, run->length};
+    callers->end = substring_end(lines);
     callers->first_depth = stack->depth;
     callers->first_line = source_line_number(source);
     while (lines.length)
-        prefetch_frame(callers, span_take_field(&lines, '\n'));
+        prefetch_frame(callers, substring_take_field(&lines, '\n'));
     return true;
 }

@@ -13,9 +13,9 @@ struct perf_run {
     int output;
 };
 
-bool perf_data_matches(struct span head)
+bool perf_data_matches(struct substring head)
 {
-    return span_starts(head, "PERFILE2") || span_starts(head, "2ELIFREP");
+    return substring_starts(head, "PERFILE2") || substring_starts(head, "2ELIFREP");
 }
 
 static ssize_t read_output(void *context, void *buffer, size_t size, GError **error)
@@ -53,7 +53,7 @@ static int open_seekable(struct source *source, GError **error)
     AUTO_FD fd =
         path ? open(path, O_RDONLY | O_CLOEXEC) : open(g_get_tmp_dir(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     bool written = fd >= 0;
-    for (struct span ahead; written && !path && (ahead = source_peek(source, 1)).length;) {
+    for (struct substring ahead; written && !path && (ahead = source_peek(source, 1)).length;) {
         ssize_t count = TEMP_FAILURE_RETRY(write(fd, ahead.text, ahead.length));
         written = count > 0;
         source_consume(source, written ? (size_t)count : 0, 0);

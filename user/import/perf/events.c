@@ -33,24 +33,25 @@ void perf_events_destroy(struct perf_events *events)
 }
 
 /* "cpu/cycles/P" and "cycles:uppp" are both "cycles". */
-static struct span plain_event_name(struct span name)
+static struct substring plain_event_name(struct substring name)
 {
-    const char *colon = span_last(name, ':');
-    struct span modifiers = colon ? span_between(colon + 1, span_end(name)) : span_of("-");
-    while (modifiers.length && span_first(span_of("ukhpPGHISDWeb"), modifiers.text[0]))
-        modifiers = span_between(modifiers.text + 1, span_end(modifiers));
+    const char *colon = substring_last(name, ':');
+    struct substring modifiers =
+        colon ? substring_between(colon + 1, substring_end(name)) : substring_of("-");
+    while (modifiers.length && substring_first(substring_of("ukhpPGHISDWeb"), modifiers.text[0]))
+        modifiers = substring_between(modifiers.text + 1, substring_end(modifiers));
     if (colon && !modifiers.length)
-        name = span_between(name.text, colon);
-    struct span inner = name;
-    bool of_cpu = span_take_prefix(&inner, "cpu/");
-    inner = span_take_field(&inner, '/');
+        name = substring_between(name.text, colon);
+    struct substring inner = name;
+    bool of_cpu = substring_take_prefix(&inner, "cpu/");
+    inner = substring_take_field(&inner, '/');
     if (of_cpu)
-        return span_first(inner, '=') ? name : inner;
+        return substring_first(inner, '=') ? name : inner;
     /* Terms such as cpu-clock/freq=99/ follow the event's name; any other first part is a PMU's. */
-    return span_ends(inner, "-clock") || span_is(inner, "cycles") ? inner : name;
+    return substring_ends(inner, "-clock") || substring_is(inner, "cycles") ? inner : name;
 }
 
-static char *usual_event_name(struct span plain)
+static char *usual_event_name(struct substring plain)
 {
     static const char *const names[][2] = {
         {"", "cpu"},
@@ -64,10 +65,10 @@ static char *usual_event_name(struct span plain)
         {"offcpu-time", "offcpu"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (span_is(plain, names[i][0]))
+        if (substring_is(plain, names[i][0]))
             return g_strdup(names[i][1]);
     }
-    return g_strdup_printf("%s%.*s", span_first(plain, ':') ? "tracepoint:" : "", (int)plain.length,
+    return g_strdup_printf("%s%.*s", substring_first(plain, ':') ? "tracepoint:" : "", (int)plain.length,
                            plain.text);
 }
 
@@ -75,7 +76,7 @@ static char *usual_event_name(struct span plain)
 static struct event describe(struct perf_events *events, const struct perf_header *header)
 {
     g_autofree char *usual =
-        usual_event_name(header->event.length ? plain_event_name(header->event) : span_of(""));
+        usual_event_name(header->event.length ? plain_event_name(header->event) : substring_of(""));
     struct event event = event_describe(g_string_chunk_insert_const(events->names, usual));
     bool counts_time =
         header->event.length && header->period > 0 && (event.measures & MEASURE_BIT(MEASURE_TIME));
@@ -124,11 +125,11 @@ void perf_events_add_to(const struct perf_events *events, const char *wanted, st
 {
     for (guint i = 0; i < events->events->len; i++) {
         struct event event = g_array_index(events->events, struct event, i);
-        struct span spelling;
+        struct substring spelling;
         spelling.text = interner_get(events->spellings, i, &spelling.length);
         if (spelling.length && (shares_name(events, i) || g_strcmp0(spelling.text, wanted) == 0))
             event.name = spelling.text;
-        else if (spelling.length && wanted && span_is(plain_event_name(spelling), wanted))
+        else if (spelling.length && wanted && substring_is(plain_event_name(spelling), wanted))
             event.name = wanted;
         /* Samples know their event by its number, so two must never become one. */
         g_autoptr(GString) name = g_string_new(event.name);

@@ -4,69 +4,72 @@
 #include "runtime/perf_map/names.h"
 
 /* Takes a C++ parameter list, and a `const` after it, off the name. */
-static struct span take_parameters(struct span *name)
+static struct substring take_parameters(struct substring *name)
 {
-    struct span rest = *name;
-    span_take_suffix(&rest, " const");
+    struct substring rest = *name;
+    substring_take_suffix(&rest, " const");
     size_t depth = 0;
-    for (size_t i = span_ends(rest, ")") ? rest.length : 0; i > 1; i--) {
+    for (size_t i = substring_ends(rest, ")") ? rest.length : 0; i > 1; i--) {
         depth += rest.text[i - 1] == ')';
         if (rest.text[i - 1] != '(' || --depth)
             continue;
         rest.length = i - 1;
-        if (span_ends(rest, "operator") || span_ends(rest, " "))
+        if (substring_ends(rest, "operator") || substring_ends(rest, " "))
             break;
-        struct span parameters = span_between(span_end(rest), span_end(*name));
+        struct substring parameters = substring_between(substring_end(rest), substring_end(*name));
         *name = rest;
         return parameters;
     }
-    return (struct span){0};
+    return (struct substring){0};
 }
 
 static bool lacks_module(const struct perf_frame *text)
 {
-    return !text->module.length || span_is(text->module, NAME_UNKNOWN) || span_is(text->module, "inlined");
+    return !text->module.length || substring_is(text->module, NAME_UNKNOWN) ||
+           substring_is(text->module, "inlined");
 }
 
 bool perf_frames_need_address(const struct perf_frame *text)
 {
-    return !text->symbol.length || span_is(text->symbol, NAME_UNKNOWN) || lacks_module(text);
+    return !text->symbol.length || substring_is(text->symbol, NAME_UNKNOWN) || lacks_module(text);
 }
 
 static bool is_kernel(const struct perf_frame *text)
 {
-    struct span module = text->module;
+    struct substring module = text->module;
     if (lacks_module(text))
-        return text->address.length == 16 && span_starts(text->address, "ffff") &&
-               !span_starts(text->address, "ffffffffff600");
+        return text->address.length == 16 && substring_starts(text->address, "ffff") &&
+               !substring_starts(text->address, "ffffffffff600");
     static const char *const user_regions[] = {"[vdso",  "[vsyscall", "[vectors", "[anon",    "[heap",
                                                "[stack", "[JIT",      "[uprobes", "[sigpage", NULL};
-    if (span_starts_any(module, user_regions))
+    if (substring_starts_any(module, user_regions))
         return false;
-    return span_starts(module, "[") || span_find(module, "vmlinux") || span_ends(module, ".ko") ||
-           span_find(module, ".ko.") || span_starts(module, "bpf_prog_");
+    return substring_starts(module, "[") || substring_find(module, "vmlinux") ||
+           substring_ends(module, ".ko") || substring_find(module, ".ko.") ||
+           substring_starts(module, "bpf_prog_");
 }
 
 void perf_frames_make(struct profile *profile, const struct perf_frame *text, GArray *frames)
 {
-    struct span symbol = text->symbol, digits = text->address;
-    bool inlined = span_is(text->module, "inlined");
-    struct span module = inlined || span_is(text->module, NAME_UNKNOWN) ? (struct span){0} : text->module;
-    bool generated = span_find(module, "/perf-") && span_ends(module, ".map");
-    struct frame frame = {.module = intern_span(profile, module), .flags = inlined ? FRAME_INLINED : 0};
-    if (!symbol.length || span_is(symbol, NAME_UNKNOWN)) {
+    struct substring symbol = text->symbol, digits = text->address;
+    bool inlined = substring_is(text->module, "inlined");
+    struct substring module =
+        inlined || substring_is(text->module, NAME_UNKNOWN) ? (struct substring){0} : text->module;
+    bool generated = substring_find(module, "/perf-") && substring_ends(module, ".map");
+    struct frame frame = {.module = intern_substring(profile, module), .flags = inlined ? FRAME_INLINED : 0};
+    if (!symbol.length || substring_is(symbol, NAME_UNKNOWN)) {
         frame.name = intern_stand_in(profile, module);
         frame.flags |= FRAME_UNNAMED;
         frame.kind = generated ? FRAME_JIT : FRAME_NATIVE;
-        span_take_hex(&digits, &frame.address);
-    } else if (generated || span_find(module, "/jitted-")) {
+        substring_take_hex(&digits, &frame.address);
+    } else if (generated || substring_find(module, "/jitted-")) {
         g_autofree char *name = g_strndup(symbol.text, symbol.length);
         perf_map_add_frames(profile, name, frames);
         return;
     } else {
-        frame.signature = intern_span(profile, take_parameters(&symbol));
-        frame.name = intern_span(profile, symbol);
-        frame.kind = span_find(symbol, "::") ? FRAME_CPP : FRAME_NATIVE;
+        frame.signature = intern_substring(profile, take_parameters(&symbol));
+        frame.name = intern_substring(profile, symbol);
+        frame.kind = substring_find(symbol, "::") ? FRAME_CPP : FRAME_NATIVE;
     }
     if (is_kernel(text))
         frame.kind = FRAME_KERNEL;

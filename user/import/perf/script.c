@@ -34,21 +34,21 @@ struct script {
 
 static label_set_id thread_labels(struct script *script, const struct perf_header *header)
 {
-    struct span ids = header->ids;
+    struct substring ids = header->ids;
     size_t count;
-    const uint32_t *known =
-        memo_find(script->known_threads,
-                  ids.length ? span_between(header->command.text, span_end(ids)) : header->command, &count);
+    const uint32_t *known = memo_find(
+        script->known_threads,
+        ids.length ? substring_between(header->command.text, substring_end(ids)) : header->command, &count);
     if (known)
         return *known;
     struct profile *profile = script->profile;
-    struct span pid = ids.length ? span_take_field(&ids, '/') : ids;
+    struct substring pid = ids.length ? substring_take_field(&ids, '/') : ids;
     /* perf prints the thread's name, which is the process's unless the thread has changed it. */
     const struct label labels[] = {
-        {profile_intern(profile, LABEL_PROCESS), intern_span(profile, header->command)},
-        {profile_intern(profile, LABEL_THREAD), intern_span(profile, header->command)},
-        {profile_intern(profile, LABEL_PID), intern_span(profile, pid)},
-        {profile_intern(profile, LABEL_TID), intern_span(profile, ids.length ? ids : pid)},
+        {profile_intern(profile, LABEL_PROCESS), intern_substring(profile, header->command)},
+        {profile_intern(profile, LABEL_THREAD), intern_substring(profile, header->command)},
+        {profile_intern(profile, LABEL_PID), intern_substring(profile, pid)},
+        {profile_intern(profile, LABEL_TID), intern_substring(profile, ids.length ? ids : pid)},
     };
     label_set_id id = profile_add_labels(profile, labels, G_N_ELEMENTS(labels));
     memo_add(script->known_threads, &id, 1);
@@ -100,12 +100,12 @@ static bool close_sample(struct script *script, GError **error)
     if (!script->is_open)
         return true;
     script->is_open = false;
-    struct span kept = {script->kept->str, script->kept->len};
+    struct substring kept = {script->kept->str, script->kept->len};
     struct perf_header header = {.payload = kept, .time_ns = -1, .period = -1};
     if (script->doubtful_line && kept.length)
         perf_header_parse(kept, &header);
     struct perf_frame frame;
-    struct span text = script->stack->depth ? (struct span){0} : perf_payload_frame(header.payload);
+    struct substring text = script->stack->depth ? (struct substring){0} : perf_payload_frame(header.payload);
     if (text.length && perf_frame_parse(text, &frame) && !add_frames(script, &frame, error))
         return false;
     if (script->doubtful_line && !script->stack->depth) {
@@ -119,7 +119,7 @@ static bool close_sample(struct script *script, GError **error)
 }
 
 /* `header` is NULL for a line that only frames can show to be a header. */
-static bool open_sample(struct script *script, struct span line, const struct perf_header *header,
+static bool open_sample(struct script *script, struct substring line, const struct perf_header *header,
                         GError **error)
 {
     if (!close_sample(script, error))
@@ -127,25 +127,25 @@ static bool open_sample(struct script *script, struct span line, const struct pe
     script->is_open = true;
     script->saw_header |= header != NULL;
     script->doubtful_line = header ? 0 : source_line_number(script->source);
-    struct span kept = header ? header->payload : line;
+    struct substring kept = header ? header->payload : line;
     g_string_append_len(g_string_truncate(script->kept, 0), kept.text, (gssize)kept.length);
     return !header || describe_sample(script, header, error);
 }
 
 /* -F +srcline puts "  FILE:LINE" or "  MODULE[ADDRESS]" under each frame. */
-static bool read_source_line(struct script *script, struct span line)
+static bool read_source_line(struct script *script, struct substring line)
 {
-    const char *colon = span_last(line, ':');
-    if (!script->stack->depth || !span_take_prefix(&line, "  ") || is_blank(line.text[0]))
+    const char *colon = substring_last(line, ':');
+    if (!script->stack->depth || !substring_take_prefix(&line, "  ") || is_blank(line.text[0]))
         return false;
-    bool inlined = span_take_suffix(&line, " (inlined)");
+    bool inlined = substring_take_suffix(&line, " (inlined)");
     int64_t number;
-    if (!colon || colon >= span_end(line) ||
-        !span_to_number(span_between(colon + 1, span_end(line)), &number))
-        return span_ends(line, "]") && !span_first(line, ' ');
+    if (!colon || colon >= substring_end(line) ||
+        !substring_to_number(substring_between(colon + 1, substring_end(line)), &number))
+        return substring_ends(line, "]") && !substring_first(line, ' ');
     frame_id *last = &script->stack->frames[script->stack->depth - 1];
     struct frame frame = *profile_frame(script->profile, *last);
-    frame.file = number ? intern_span(script->profile, span_between(line.text, colon)) : 0;
+    frame.file = number ? intern_substring(script->profile, substring_between(line.text, colon)) : 0;
     frame.line = (uint32_t)number;
     /* The file may show more than the name did. */
     frame.runtime = frame.runtime == RUNTIME_NATIVE ? RUNTIME_NONE : frame.runtime;
@@ -157,7 +157,7 @@ static bool read_source_line(struct script *script, struct span line)
 static bool read_frame(struct script *script, const struct perf_frame *frame, bool remember, GError **error)
 {
     /* -F ip,sym gives stacks with no header at all. */
-    if (!script->is_open && !open_sample(script, span_of(""), NULL, error))
+    if (!script->is_open && !open_sample(script, substring_of(""), NULL, error))
         return false;
     if (!add_frames(script, frame, error))
         return false;
@@ -166,20 +166,20 @@ static bool read_frame(struct script *script, const struct perf_frame *frame, bo
     return true;
 }
 
-static bool read_line(struct script *script, struct span line, GError **error)
+static bool read_line(struct script *script, struct substring line, GError **error)
 {
-    struct span key = script->is_open ? perf_after_address(line) : (struct span){0};
+    struct substring key = script->is_open ? perf_after_address(line) : (struct substring){0};
     size_t count;
     const frame_id *known = key.length ? memo_find(script->known_frames, key, &count) : NULL;
     if (known)
         return frame_list_append(script->stack, known, count, error);
-    if (!span_trim(line).length)
+    if (!substring_trim(line).length)
         return close_sample(script, error);
 
     struct perf_header header;
     bool is_header = line.text[0] != '\t' && perf_header_parse(line, &header);
-    if (is_header && span_starts(header.payload, " PERF_RECORD_")) {
-        script->lost_records += span_starts(header.payload, " PERF_RECORD_LOST");
+    if (is_header && substring_starts(header.payload, " PERF_RECORD_")) {
+        script->lost_records += substring_starts(header.payload, " PERF_RECORD_LOST");
         return close_sample(script, error);
     }
     if (is_header && header.is_certain)
@@ -197,7 +197,7 @@ static bool read_line(struct script *script, struct span line, GError **error)
     return true;
 }
 
-static bool read_line_and_callers(struct script *script, struct span line, GError **error)
+static bool read_line_and_callers(struct script *script, struct substring line, GError **error)
 {
     size_t depth = script->stack->depth;
     if (!read_line(script, line, error))
@@ -234,7 +234,7 @@ bool perf_script_read(struct source *source, const struct import_options *option
         .first_time_ns = -1,
         .kept = kept,
     };
-    for (struct span line; source_line(source, &line);) {
+    for (struct substring line; source_line(source, &line);) {
         if (!read_line_and_callers(&script, line, error))
             return fail_at_line(source, error);
     }
@@ -254,7 +254,7 @@ static bool script_read(struct source *source, const struct import_options *opti
     return perf_script_read(source, options, profile, NULL, error);
 }
 
-static bool script_matches(struct span line)
+static bool script_matches(struct substring line)
 {
     struct perf_header header;
     struct perf_frame frame;
@@ -262,18 +262,18 @@ static bool script_matches(struct span line)
         return true;
     if (!perf_after_address(line).length || !perf_frame_parse(line, &frame))
         return false;
-    bool is_padded = line.text[0] == '\t' && span_end(frame.address) == line.text + 17;
+    bool is_padded = line.text[0] == '\t' && substring_end(frame.address) == line.text + 17;
     return is_padded || (frame.symbol.length && frame.address.length >= 3 &&
-                         (span_starts(frame.module, "/") || span_starts(frame.module, "[")));
+                         (substring_starts(frame.module, "/") || substring_starts(frame.module, "[")));
 }
 
 /* With few fields, only --header shows whose text it is. perf report prints the same header over its table.
  */
-static bool header_matches(struct span head)
+static bool header_matches(struct substring head)
 {
-    return (span_find(head, "\n# perf version :") || span_find(head, "\n# captured on")) &&
-           !span_find(head, "\n# Total Lost Samples") && !span_find(head, "\n# Overhead") &&
-           !span_find(head, "\n# Children");
+    return (substring_find(head, "\n# perf version :") || substring_find(head, "\n# captured on")) &&
+           !substring_find(head, "\n# Total Lost Samples") && !substring_find(head, "\n# Overhead") &&
+           !substring_find(head, "\n# Children");
 }
 
 const struct import_format perf_script_format = {

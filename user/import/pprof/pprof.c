@@ -85,8 +85,8 @@ static bool read_header(struct pprof *pprof, struct reader file, GError **error)
     struct pprof_header *header = &pprof->header;
     for (struct wire_field field; wire_next(&file, &field);) {
         if (field.number == PPROF_PROFILE_STRING) {
-            string_id id =
-                intern_span(pprof->profile, (struct span){(const char *)field.bytes.data, field.bytes.size});
+            string_id id = intern_substring(
+                pprof->profile, (struct substring){(const char *)field.bytes.data, field.bytes.size});
             g_array_append_val(header->strings, id);
         } else if (field.number == PPROF_PROFILE_TIME_NS) {
             header->time_ns = (int64_t)field.value;
@@ -155,11 +155,11 @@ static void add_location_frame(struct pprof *pprof, struct frame frame, uint64_t
 {
     frame.module = mapping->file;
     frame.build_id = mapping->build_id;
-    struct span module = span_of(profile_string(pprof->profile, mapping->file));
+    struct substring module = substring_of(profile_string(pprof->profile, mapping->file));
     if (pprof->header.is_recording) {
         frame.address = address;
     } else {
-        if (span_starts(module, "[kernel") || span_ends(module, "vmlinux"))
+        if (substring_starts(module, "[kernel") || substring_ends(module, "vmlinux"))
             frame.kind = FRAME_KERNEL;
         if (!frame.name) {
             frame.name = intern_stand_in(pprof->profile, module);
@@ -319,7 +319,7 @@ static bool read_parts(struct pprof *pprof, struct reader file, const char *want
 static bool pprof_read(struct source *source, const struct import_options *options, struct profile *profile,
                        GError **error)
 {
-    struct span all = source_peek(source, MAX_FILE_BYTES + 1);
+    struct substring all = source_peek(source, MAX_FILE_BYTES + 1);
     if (all.length > MAX_FILE_BYTES)
         return fail(error, "the pprof profile is larger than the limit of %d MiB", MAX_FILE_BYTES >> 20);
     struct pprof pprof = {
@@ -379,7 +379,7 @@ static bool is_profile_field(struct wire_field field)
 
 /* pprof has no magic number. Its first fields must be a profile's, and hold what text does not: a message
  * that begins with a control character, or a long table of strings of which only the first is empty. */
-static bool pprof_matches(struct span head)
+static bool pprof_matches(struct substring head)
 {
     enum {
         ENOUGH_FIELDS = 16

@@ -66,7 +66,7 @@ void memo_destroy(struct memo *memo)
     g_free(memo);
 }
 
-struct memo_key memo_key_of(struct span text)
+struct memo_key memo_key_of(struct substring text)
 {
     XXH128_hash_t hash = XXH3_128bits(text.text, text.length);
     return (struct memo_key){hash.low64, hash.high64};

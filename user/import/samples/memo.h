@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/cleanup.h"
-#include "import/source/span.h"
+#include "import/source/substring.h"
 
 struct memo;
 
@@ -17,7 +17,7 @@ struct memo *memo_create_unbounded(void);
 void memo_destroy(struct memo *memo);
 DEFINE_AUTO(memo, memo_destroy)
 
-struct memo_key memo_key_of(struct span text);
+struct memo_key memo_key_of(struct substring text);
 
 /* For a text whose meaning depends on where it stands. A prefetch serves every context of its key. */
 static inline struct memo_key memo_key_in(struct memo_key key, unsigned context)
@@ -28,7 +28,7 @@ static inline struct memo_key memo_key_in(struct memo_key key, unsigned context)
 /* NULL if the text is not known. The numbers stay until the next memo_add. */
 const uint32_t *memo_find_key(struct memo *memo, struct memo_key key, size_t *count);
 
-static inline const uint32_t *memo_find(struct memo *memo, struct span text, size_t *count)
+static inline const uint32_t *memo_find(struct memo *memo, struct substring text, size_t *count)
 {
     return memo_find_key(memo, memo_key_of(text), count);
 }

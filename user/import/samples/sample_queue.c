@@ -76,9 +76,9 @@ void sample_queue_add(struct sample_queue *queue, const struct sample *sample, s
     struct {
         struct memo_key stack;
         uint32_t event, labels, window, padding;
-    } key = {memo_key_of((struct span){(const char *)frames->frames, bytes}), sample->event, sample->labels,
-             sample->window, 0};
-    queue->latest_key = memo_key_of((struct span){(const char *)&key, sizeof(key)});
+    } key = {memo_key_of((struct substring){(const char *)frames->frames, bytes}), sample->event,
+             sample->labels, sample->window, 0};
+    queue->latest_key = memo_key_of((struct substring){(const char *)&key, sizeof(key)});
     memo_prefetch(queue->numbers, queue->latest_key);
     queue->latest = *sample;
     queue->has_latest = true;

@@ -23,12 +23,12 @@ struct gunzip {
 
 static bool at_gzip(struct source *source)
 {
-    return span_starts(source_peek(source, 3), "\x1f\x8b\x08");
+    return substring_starts(source_peek(source, 3), "\x1f\x8b\x08");
 }
 
 static bool inflate_some(struct gunzip *gunzip, GError **error)
 {
-    struct span ahead = source_peek(gunzip->inner, 1);
+    struct substring ahead = source_peek(gunzip->inner, 1);
     z_stream *stream = &gunzip->stream;
     uInt offered = (uInt)MIN(ahead.length, UINT_MAX);
     stream->next_in = (const Bytef *)ahead.text;
@@ -48,7 +48,7 @@ static bool inflate_some(struct gunzip *gunzip, GError **error)
 /* Zeros are a tape's padding. */
 static bool pass_trailer(struct source *source, GError **error)
 {
-    for (struct span ahead; (ahead = source_peek(source, 1)).length;
+    for (struct substring ahead; (ahead = source_peek(source, 1)).length;
          source_consume(source, ahead.length, 0)) {
         if (ahead.text[0] || memcmp(ahead.text, ahead.text + 1, ahead.length - 1) != 0) {
             notice("%s: what follows its gzip data is not gzip, and is left out", source_name(source));
@@ -106,7 +106,7 @@ struct text_filter {
 static ssize_t read_utf16(void *context, void *buffer, size_t size, GError **error)
 {
     struct text_filter *filter = context;
-    struct span ahead = source_peek(filter->inner, LONGEST_UTF16_BYTES);
+    struct substring ahead = source_peek(filter->inner, LONGEST_UTF16_BYTES);
     if (!source_check(filter->inner, error))
         return -1;
     /* UTF-8 takes at most three bytes for two. */
@@ -140,10 +140,10 @@ static ssize_t read_cr_lines(void *context, void *buffer, size_t size, GError **
 }
 
 /* Without a byte order mark, UTF-16 shows as a NUL beside nearly every character. */
-static bool is_utf16(struct span head, bool *big_endian)
+static bool is_utf16(struct substring head, bool *big_endian)
 {
-    *big_endian = span_starts(head, "\xfe\xff");
-    if (*big_endian || span_starts(head, "\xff\xfe"))
+    *big_endian = substring_starts(head, "\xfe\xff");
+    if (*big_endian || substring_starts(head, "\xff\xfe"))
         return true;
     size_t units = MIN(head.length / 2, 256), zeros[2] = {0, 0};
     for (size_t i = 0; i < units * 2; i++)
@@ -164,9 +164,9 @@ void decode_text(struct source *source)
     bool big_endian;
     if (is_utf16(source_peek(source, HEAD_BYTES), &big_endian))
         push_text_filter(source, read_utf16, big_endian ? "UTF-16BE" : "UTF-16LE");
-    struct span head = span_trim_end(source_peek(source, HEAD_BYTES));
-    if (span_first(head, '\r') && !span_first(head, '\n'))
+    struct substring head = substring_trim_end(source_peek(source, HEAD_BYTES));
+    if (substring_first(head, '\r') && !substring_first(head, '\n'))
         push_text_filter(source, read_cr_lines, NULL);
-    if (span_starts(source_peek(source, 3), "\xef\xbb\xbf"))
+    if (substring_starts(source_peek(source, 3), "\xef\xbb\xbf"))
         source_consume(source, 3, 0);
 }

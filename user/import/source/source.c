@@ -79,18 +79,18 @@ struct source *source_open(const char *path, GError **error)
 
 static ssize_t read_memory(void *context, void *buffer, size_t size, G_GNUC_UNUSED GError **error)
 {
-    struct span *left = context;
+    struct substring *left = context;
     size = MIN(size, left->length);
     if (size) {
         memcpy(buffer, left->text, size);
-        *left = span_between(left->text + size, span_end(*left));
+        *left = substring_between(left->text + size, substring_end(*left));
     }
     return (ssize_t)size;
 }
 
 struct source *source_over(const char *name, const void *bytes, size_t size)
 {
-    struct span all = {bytes, size};
+    struct substring all = {bytes, size};
     return source_create(name, read_memory, g_memdup2(&all, sizeof(all)), g_free);
 }
 
@@ -144,7 +144,7 @@ static void make_room(struct source *source)
     }
 }
 
-struct span source_peek(struct source *source, size_t wanted)
+struct substring source_peek(struct source *source, size_t wanted)
 {
     while (source->end - source->start < wanted && !source->ended) {
         make_room(source);
@@ -154,7 +154,7 @@ struct span source_peek(struct source *source, size_t wanted)
         source->end += (size_t)MAX(count, 0);
         source->bytes_read += (size_t)MAX(count, 0);
     }
-    return (struct span){source->buffer + source->start, source->end - source->start};
+    return (struct substring){source->buffer + source->start, source->end - source->start};
 }
 
 void source_consume(struct source *source, size_t bytes, uint64_t lines)
@@ -171,7 +171,7 @@ uint64_t source_offset(const struct source *source)
 
 size_t source_read(struct source *source, void *buffer, size_t size)
 {
-    struct span ahead = source_peek(source, 1);
+    struct substring ahead = source_peek(source, 1);
     size = MIN(size, ahead.length);
     memcpy(buffer, ahead.text, size);
     source->start += size;
@@ -187,9 +187,9 @@ static bool refuse_long_line(struct source *source)
                 source->line_number + 1, SOURCE_MAX_LINE_BYTES >> 20);
 }
 
-bool source_line(struct source *source, struct span *line)
+bool source_line(struct source *source, struct substring *line)
 {
-    struct span ahead;
+    struct substring ahead;
     const char *newline = NULL;
     for (size_t searched = 0; !newline; searched = ahead.length) {
         ahead = source_peek(source, searched + 1);
@@ -199,14 +199,14 @@ bool source_line(struct source *source, struct span *line)
     }
     if (ahead.length == 0)
         return false;
-    *line = newline ? span_between(ahead.text, newline) : ahead;
+    *line = newline ? substring_between(ahead.text, newline) : ahead;
     if (line->length > SOURCE_MAX_LINE_BYTES)
         return refuse_long_line(source);
     source_consume(source, line->length + (newline != NULL), 1);
-    while (span_take_suffix(line, "\r"))
+    while (substring_take_suffix(line, "\r"))
         continue;
     /* Files that were joined with cat have their marks in the middle. */
-    span_take_prefix(line, "\xef\xbb\xbf");
+    substring_take_prefix(line, "\xef\xbb\xbf");
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "import/source/span.h"
+#include "import/source/substring.h"
 
 enum {
     SOURCE_MAX_LINE_BYTES = 16 << 20,
@@ -38,7 +38,7 @@ uid_t source_owner(const struct source *source);
 bool source_check(const struct source *source, GError **error);
 
 /* The bytes ahead: at least `wanted`, unless the source ends first. They stay until the next peek or read. */
-struct span source_peek(struct source *source, size_t wanted);
+struct substring source_peek(struct source *source, size_t wanted);
 /* Passes over bytes that were peeked at, which held that many lines. */
 void source_consume(struct source *source, size_t bytes, uint64_t lines);
 /* How many bytes have been passed. */
@@ -47,7 +47,7 @@ uint64_t source_offset(const struct source *source);
 size_t source_read(struct source *source, void *buffer, size_t size);
 
 /* The next line, without its LF or CRLF and without a byte order mark. */
-bool source_line(struct source *source, struct span *line);
+bool source_line(struct source *source, struct substring *line);
 /* Of the line last given, from 1. */
 uint64_t source_line_number(const struct source *source);
 

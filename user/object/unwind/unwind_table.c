@@ -4,8 +4,8 @@
 #include "object/go/rows.h"
 #include "object/object_parts.h"
 #include "object/unwind/cfi.h"
+#include "object/unwind/inferred_rows.h"
 #include "object/unwind/spared_registers.h"
-#include "object/unwind/undescribed.h"
 
 #define COST_STACKS "stacks through it may be incomplete"
 
@@ -67,8 +67,8 @@ struct unwind_table *unwind_table_build(struct object_file *object, GError **err
     AUTO_ROW_LIST rows = row_list_over(image, rules);
     if (object_is_intact(object)) {
         fill_from_tables(&rows, object);
-        undescribed_fill(&rows);
-        undescribed_mark_entry(&rows);
+        inferred_rows_fill(&rows);
+        inferred_rows_mark_entry(&rows);
         spared_registers_mark(&rows);
     }
     g_autoptr(GError) overflow = NULL;

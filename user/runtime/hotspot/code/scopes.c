@@ -1,7 +1,7 @@
 #include "runtime/hotspot/code/scopes.h"
 
 #include "runtime/hotspot/code/loop.h"
-#include "runtime/hotspot/code/neighbours.h"
+#include "runtime/hotspot/code/nearby_records.h"
 
 enum {
     /* Three integers of at most five bytes: the caller's scope, the method, the bytecode index. */
@@ -117,7 +117,7 @@ static bool read_place(const struct vm *vm, const struct nmethod *nmethod, size_
 /* A method that is running both before and after a call is running during it, unless a loop left the method
  * and entered it anew. So a record counts as after the call only if it is later in the bytecodes than all
  * those before, and the earliest such one shares the most with them. */
-static bool read_shared(const struct vm *vm, const struct nmethod *nmethod, const struct neighbours *near,
+static bool read_shared(const struct vm *vm, const struct nmethod *nmethod, const struct nearby_records *near,
                         struct scopes *shared)
 {
     g_autofree struct scopes *before = g_new0(struct scopes, near->before.count);
@@ -158,6 +158,7 @@ bool scopes_calling(const struct vm *vm, const struct nmethod *nmethod, uint64_t
     if (!process_memory_read(vm->memory, nmethod->code, code, size))
         return false;
     mark_records(nmethod, 0, size, has_record);
-    struct neighbours near;
-    return !neighbours_find(code, has_record, size, offset, &near) || read_shared(vm, nmethod, &near, scopes);
+    struct nearby_records near;
+    return !nearby_records_find(code, has_record, size, offset, &near) ||
+           read_shared(vm, nmethod, &near, scopes);
 }

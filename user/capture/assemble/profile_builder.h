@@ -1,0 +1,31 @@
+/* Puts a profile together from the programs' tallies: each gets its stack, with the frames that its event
+ * adds, and its labels. */
+#pragma once
+
+#include "capture/stacks/stack_table.h"
+
+struct profile_builder;
+
+/* The arguments must outlive the result, which must not outlive the namer's present dictionary. */
+struct profile_builder *profile_builder_create(const struct capture_options *options,
+                                               const struct event_set *event_set,
+                                               const struct code_view *code, struct stack_table *stack_table,
+                                               struct perf_map_frames *perf_map_frames,
+                                               const struct profile *dictionary);
+void profile_builder_destroy(struct profile_builder *builder);
+
+void profile_builder_add(struct profile_builder *builder, const struct tally *tally);
+/* Counts as lost what has a sample, but not its time or its bytes. */
+void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,
+                                    enum stack_id cause, uint64_t count);
+void profile_builder_add_unsent_waits(struct profile_builder *builder, uint64_t count);
+
+/* Takes a RECORD_WAIT, which names the waker for the parts of that wait in earlier windows. Returns how long
+ * a wait must now be to be among the longest of all. */
+uint64_t profile_builder_add_wait(struct profile_builder *builder, const struct tally *wait);
+
+/* What was added since the last call belongs to this window. */
+void profile_builder_end_window(struct profile_builder *builder, struct window window);
+
+/* The builder can only be destroyed afterwards. */
+struct profile *profile_builder_finish(struct profile_builder *builder);

@@ -1,0 +1,38 @@
+/* Takes from the kernel what it has counted up to now. That needs no table and no name, so a window ends on
+ * time however far behind the naming is. Any thread may drain; the drains queue up in order. */
+#pragma once
+
+#include "capture/drain/count_maps.h"
+#include "capture/drain/sleepers.h"
+
+enum drain_kind {
+    DRAIN_COUNTS,   /* only to make room */
+    DRAIN_SLEEPERS, /* only to begin timing those that are off the CPU */
+    DRAIN_WINDOW,
+    DRAIN_LAST_WINDOW, /* nothing is counted afterwards */
+};
+
+struct drain {
+    enum drain_kind kind;
+    int64_t time_ns;
+    GArray *tallies;
+    struct sleeper_scan *sleepers; /* or NULL */
+};
+
+void drain_destroy(struct drain *drain);
+DEFINE_AUTO(drain, drain_destroy)
+
+struct drainer {
+    GMutex lock;
+    const struct programs *programs;
+    struct count_maps *count_maps;
+    GQueue drains;
+};
+
+void drainer_init(struct drainer *drainer, const struct programs *programs, struct count_maps *count_maps);
+void drainer_clear(struct drainer *drainer);
+
+bool drainer_drain(struct drainer *drainer, enum drain_kind kind, GError **error);
+/* The oldest, or NULL. */
+struct drain *drainer_next(struct drainer *drainer);
+bool drainer_has_drains(struct drainer *drainer);

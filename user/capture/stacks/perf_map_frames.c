@@ -1,0 +1,293 @@
+#include "capture/stacks/perf_map_frames.h"
+
+#include "base/clock.h"
+#include "base/notice.h"
+#include "profile/model/copier.h"
+#include "runtime/perf_map/names.h"
+#include "runtime/perf_map/perf_map.h"
+
+/* The pause between looks at the maps. Samples of new code can get the old name for this long, so the longer
+ * one holds only while no living process has been seen to replace its code. */
+#define PAUSE_NS (10 * NS_PER_MS)
+#define CONTINUOUS_PAUSE_NS (50 * NS_PER_MS)
+#define LONGEST_PAUSE_NS NS_PER_S
+/* Cheap looks save up for this long, so that the look that finds a change does not put off the next. */
+#define SAVING_NS NS_PER_S
+
+enum {
+    MAX_ADVISED_PROCESSES = 3,
+    /* With many maps or busy ones, the pauses come to this many times the CPU time of the looks. */
+    PAUSE_PER_COST = 20,
+    CONTINUOUS_PAUSE_PER_COST = 100,
+};
+
+struct owner {
+    uint32_t number; /* which its stand-ins carry as their line */
+    pid_t pid;
+    struct perf_map *map;
+    const char *advice;
+    bool gone;
+    bool wanted;
+    bool reuses_addresses;
+};
+
+struct perf_map_frames {
+    struct java *java;
+    GHashTable *by_process;
+    GHashTable *by_number; /* owns them */
+    uint32_t last_number;
+    unsigned advice_left;
+    bool continuous;
+    int64_t next_look_ns;
+    int64_t paid_off_ns; /* when the pauses will have made up for the cost of the looks so far */
+};
+
+static void destroy_owner(void *data)
+{
+    perf_map_destroy(((struct owner *)data)->map);
+    g_free(data);
+}
+
+struct perf_map_frames *perf_map_frames_create(struct java *java, bool continuous)
+{
+    struct perf_map_frames *perf_map_frames = g_new0(struct perf_map_frames, 1);
+    perf_map_frames->java = java;
+    perf_map_frames->by_process = g_hash_table_new(NULL, NULL);
+    perf_map_frames->by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_owner);
+    perf_map_frames->advice_left = continuous ? 0 : MAX_ADVISED_PROCESSES;
+    perf_map_frames->continuous = continuous;
+    return perf_map_frames;
+}
+
+void perf_map_frames_destroy(struct perf_map_frames *perf_map_frames)
+{
+    if (!perf_map_frames)
+        return;
+    g_hash_table_unref(perf_map_frames->by_process);
+    g_hash_table_unref(perf_map_frames->by_number);
+    g_free(perf_map_frames);
+}
+
+frame_id perf_map_frames_stand_in(struct perf_map_frames *perf_map_frames, struct process *process,
+                                  uint64_t address, int64_t time_ns, const char *name,
+                                  struct profile *profile)
+{
+    struct owner *owner = g_hash_table_lookup(perf_map_frames->by_process, process);
+    if (!owner) {
+        bool is_jvm = java_perf_map_advice(perf_map_frames->java, process) != NULL;
+        owner = g_new(struct owner, 1);
+        *owner = (struct owner){.number = ++perf_map_frames->last_number,
+                                .pid = process->pid,
+                                .map = perf_map_create(process->pid, is_jvm)};
+        g_hash_table_insert(perf_map_frames->by_process, process, owner);
+        g_hash_table_insert(perf_map_frames->by_number, GUINT_TO_POINTER(owner->number), owner);
+    }
+    if (!owner->advice)
+        owner->advice = java_perf_map_advice(perf_map_frames->java, process);
+    perf_map_want(owner->map, address, time_ns);
+    return profile_add_frame(profile, &(struct frame){.address = address,
+                                                      .name = profile_intern(profile, name),
+                                                      .line = owner->number,
+                                                      .kind = FRAME_JIT,
+                                                      .flags = FRAME_UNNAMED});
+}
+
+bool perf_map_frames_has_stand_ins(const struct perf_map_frames *perf_map_frames)
+{
+    return g_hash_table_size(perf_map_frames->by_number) > 0;
+}
+
+void perf_map_frames_forget_process(struct perf_map_frames *perf_map_frames, struct process *process)
+{
+    struct owner *owner = g_hash_table_lookup(perf_map_frames->by_process, process);
+    if (!owner)
+        return;
+    /* Now, before another process with its PID can write to the same file. */
+    perf_map_refresh(owner->map);
+    owner->gone = true;
+    g_hash_table_remove(perf_map_frames->by_process, process);
+}
+
+static bool is_stand_in(const struct frame *frame)
+{
+    return frame->kind == FRAME_JIT && frame->flags & FRAME_UNNAMED && frame->line;
+}
+
+static struct owner *owner_of(const struct perf_map_frames *perf_map_frames, const struct frame *frame)
+{
+    return is_stand_in(frame) ? g_hash_table_lookup(perf_map_frames->by_number, GUINT_TO_POINTER(frame->line))
+                              : NULL;
+}
+
+int64_t perf_map_frames_next_look_ns(const struct perf_map_frames *perf_map_frames)
+{
+    return g_hash_table_size(perf_map_frames->by_process) ? perf_map_frames->next_look_ns : INT64_MAX;
+}
+
+static void plan_next_look(struct perf_map_frames *perf_map_frames, int64_t cost_ns, bool expects_reuse)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t owed_ns = cost_ns * (perf_map_frames->continuous ? CONTINUOUS_PAUSE_PER_COST : PAUSE_PER_COST);
+    int64_t pause_ns = perf_map_frames->continuous && !expects_reuse ? CONTINUOUS_PAUSE_NS : PAUSE_NS;
+    perf_map_frames->paid_off_ns =
+        MIN(MAX(perf_map_frames->paid_off_ns, now_ns - SAVING_NS) + owed_ns, now_ns + LONGEST_PAUSE_NS);
+    perf_map_frames->next_look_ns = MAX(now_ns + pause_ns, perf_map_frames->paid_off_ns);
+}
+
+bool perf_map_frames_look(struct perf_map_frames *perf_map_frames)
+{
+    int64_t start_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool found_reuse = false, expects_reuse = false;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, perf_map_frames->by_process);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct owner *owner = value;
+        if (perf_map_look(owner->map))
+            found_reuse = owner->reuses_addresses = true;
+        expects_reuse |= owner->reuses_addresses;
+    }
+    plan_next_look(perf_map_frames, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns, expects_reuse);
+    return found_reuse;
+}
+
+void perf_map_frames_name_reused(struct perf_map_frames *perf_map_frames, struct profile *profile,
+                                 GArray *frames, int64_t time_ns)
+{
+    for (guint at = perf_map_frames_has_stand_ins(perf_map_frames) ? frames->len : 0; at-- > 0;) {
+        const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, at));
+        const struct owner *owner = owner_of(perf_map_frames, frame);
+        if (owner && !owner->gone)
+            perf_map_want(owner->map, frame->address, time_ns);
+        const char *name = owner ? perf_map_later_name(owner->map, frame->address, time_ns) : NULL;
+        if (!name)
+            continue;
+        g_autoptr(GArray) innermost_first = g_array_new(FALSE, FALSE, sizeof(frame_id));
+        perf_map_add_frames(profile, name, innermost_first);
+        g_array_remove_index(frames, at);
+        for (guint i = 0; i < innermost_first->len; i++)
+            g_array_insert_val(frames, at, g_array_index(innermost_first, frame_id, i));
+    }
+}
+
+static void refresh(void *number G_GNUC_UNUSED, void *value, void *data)
+{
+    struct owner *owner = value;
+    struct perf_map_frames *perf_map_frames = data;
+    if (!owner->wanted)
+        return;
+    owner->wanted = false;
+    if (!owner->gone)
+        perf_map_refresh(owner->map);
+    if (perf_map_found(owner->map) || !perf_map_frames->advice_left)
+        return;
+    perf_map_frames->advice_left--;
+    notice("process %d ran generated code that no perf map names; %s", owner->pid,
+           owner->advice ? owner->advice
+                         : "Node writes one with --perf-basic-prof, .NET with DOTNET_PerfMapEnabled=1 and "
+                           "Python with -X perf");
+}
+
+/* False if the profile has no stand-ins. */
+static bool read_maps(struct perf_map_frames *perf_map_frames, const struct profile *profile)
+{
+    bool any = false;
+    for (frame_id id = 0; id < profile_frame_count(profile); id++) {
+        const struct frame *frame = profile_frame(profile, id);
+        struct owner *owner = owner_of(perf_map_frames, frame);
+        any |= is_stand_in(frame);
+        if (owner && !owner->gone)
+            perf_map_want(owner->map, frame->address, clock_monotonic_ns());
+        if (owner)
+            owner->wanted = true;
+    }
+    g_hash_table_foreach(perf_map_frames->by_number, refresh, perf_map_frames);
+    return any;
+}
+
+struct renaming {
+    const struct profile *from;
+    struct profile *into;
+    struct copier *copier;
+    GArray *frames; /* what each old frame becomes, innermost first, one after the other */
+    guint *starts;  /* by old frame, and one more */
+};
+
+static void rename_frame(struct renaming *renaming, const struct perf_map_frames *perf_map_frames,
+                         frame_id id)
+{
+    struct frame frame = *profile_frame(renaming->from, id);
+    const struct owner *owner = owner_of(perf_map_frames, &frame);
+    const char *name = owner ? perf_map_first_name(owner->map, frame.address) : NULL;
+    if (name) {
+        perf_map_add_frames(renaming->into, name, renaming->frames);
+        return;
+    }
+    frame_id copy;
+    if (is_stand_in(&frame)) {
+        frame.name = copier_string(renaming->copier, frame.name);
+        frame.line = 0;
+        copy = profile_add_frame(renaming->into, &frame);
+    } else {
+        copy = copier_frame(renaming->copier, id);
+    }
+    g_array_append_val(renaming->frames, copy);
+}
+
+static stack_id rename_stack(const struct renaming *renaming, stack_id id)
+{
+    size_t depth;
+    const frame_id *old = profile_stack(renaming->from, id, &depth);
+    g_autoptr(GArray) frames = g_array_sized_new(FALSE, FALSE, sizeof(frame_id), (guint)depth);
+    for (size_t i = 0; i < depth; i++) {
+        for (guint at = renaming->starts[old[i] + 1]; at-- > renaming->starts[old[i]];)
+            g_array_append_val(frames, g_array_index(renaming->frames, frame_id, at));
+    }
+    return profile_add_stack(renaming->into, (const frame_id *)frames->data, frames->len);
+}
+
+static struct profile *rename_profile(const struct perf_map_frames *perf_map_frames,
+                                      const struct profile *from)
+{
+    struct profile *into = profile_create();
+    AUTO(copier) copier = copier_create(into, from);
+    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    g_autofree guint *starts = g_new0(guint, profile_frame_count(from) + 1);
+    struct renaming renaming = {from, into, copier, frames, starts};
+    for (frame_id id = 0; id < profile_frame_count(from); id++) {
+        rename_frame(&renaming, perf_map_frames, id);
+        starts[id + 1] = frames->len;
+    }
+    g_autofree stack_id *stacks = g_new0(stack_id, profile_stack_count(from));
+    for (stack_id id = 0; id < profile_stack_count(from); id++)
+        stacks[id] = rename_stack(&renaming, id);
+    for (event_id id = 0; id < profile_event_count(from); id++)
+        profile_add_event(into, profile_event(from, id));
+    for (window_id id = 0; id < profile_window_count(from); id++)
+        profile_add_window(into, profile_window(from, id));
+    size_t count;
+    const struct sample *samples = profile_samples(from, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct sample sample = samples[i];
+        sample.stack = stacks[sample.stack];
+        sample.labels = copier_labels(copier, sample.labels);
+        profile_add_sample(into, &sample);
+    }
+    return into;
+}
+
+/* True if it is to be forgotten. */
+static gboolean end_round(void *number G_GNUC_UNUSED, void *owner, void *unused G_GNUC_UNUSED)
+{
+    perf_map_end_round(((struct owner *)owner)->map);
+    return ((struct owner *)owner)->gone;
+}
+
+struct profile *perf_map_frames_name_frames(struct perf_map_frames *perf_map_frames, struct profile *profile)
+{
+    if (read_maps(perf_map_frames, profile)) {
+        AUTO(profile) with_stand_ins = profile;
+        profile = rename_profile(perf_map_frames, with_stand_ins);
+    }
+    g_hash_table_foreach_remove(perf_map_frames->by_number, end_round, NULL);
+    return profile;
+}

@@ -1,0 +1,288 @@
+#include "capture/stacks/stack_table.h"
+
+#include <bpf/bpf.h>
+
+#include "base/clock.h"
+#include "capture/load/undisturbed.h"
+#include "capture/tables/missing_code.h"
+#include "process/memory.h"
+#include "profile/model/copier.h"
+
+#define UNUSED_LIFE_NS (300 * NS_PER_S)
+/* An I/O that is under way refers to a stack that no count has shown for some time. */
+#define SHORTEST_LIFE_NS (5 * NS_PER_S)
+
+enum {
+    DEEPEST_TRACING_FRAME = 8
+};
+
+struct stack_table {
+    struct code_view code;
+    struct namer *namer;
+    struct user_walker *walker;
+    int marks_fd;
+    struct limits limits;
+    GHashTable *items;
+    GArray *frames;   /* scratch */
+    int64_t swept_ns; /* stands for the present in `used_ns` */
+    size_t live_dictionary_bytes;
+};
+
+static void destroy_item(void *data)
+{
+    struct stack_entry *item = data;
+    if (item->kind == RECORD_CGROUPS)
+        placement_clear(&item->placement);
+    if (item->kind == RECORD_THREAD_NAME)
+        g_free(item->text);
+    g_free(item);
+}
+
+struct stack_table *stack_table_create(const struct code_view *code, struct namer *namer, int marks_fd,
+                                       const struct limits *limits)
+{
+    struct stack_table *stack_table = g_new(struct stack_table, 1);
+    *stack_table = (struct stack_table){
+        .code = *code,
+        .namer = namer,
+        .walker = user_walker_create(code),
+        .marks_fd = marks_fd,
+        .limits = *limits,
+        .items = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy_item),
+        .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
+        .swept_ns = clock_monotonic_ns(),
+    };
+    return stack_table;
+}
+
+void stack_table_destroy(struct stack_table *stack_table)
+{
+    if (!stack_table)
+        return;
+    user_walker_destroy(stack_table->walker);
+    g_hash_table_unref(stack_table->items);
+    g_array_unref(stack_table->frames);
+    g_free(stack_table);
+}
+
+/* Its frames are those in the scratch array. */
+static struct stack_entry *add_item(struct stack_table *stack_table, uint64_t id, enum record_kind kind,
+                                    bool marked)
+{
+    size_t frame_bytes = stack_table->frames->len * sizeof(frame_id);
+    struct stack_entry *item = g_malloc(sizeof(*item) + frame_bytes);
+    *item = (struct stack_entry){.id = id,
+                                 .used_ns = stack_table->swept_ns,
+                                 .kind = kind,
+                                 .marked = marked,
+                                 .depth = stack_table->frames->len};
+    if (frame_bytes)
+        memcpy(item->frames, stack_table->frames->data, frame_bytes);
+    g_array_set_size(stack_table->frames, 0);
+    g_hash_table_replace(stack_table->items, &item->id, item);
+    return item;
+}
+
+static bool has_any_prefix(const char *name, const char *const *prefixes)
+{
+    while (*prefixes && !g_str_has_prefix(name, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+static void measure_kernel_stack(struct stack_entry *item, const struct profile *dictionary)
+{
+    static const char *const tracing[] = {"bpf_prog_",    "bpf_trace_run", "__bpf_trace_",
+                                          "__traceiter_", "bpf_get_stack", NULL};
+    /* Handlers, and not the entry code, through which a task also does its own work on the way back. */
+    static const char *const handlers[] = {
+        "__sysvec_",
+        "__common_interrupt",
+        "gic_handle_irq",
+        "do_interrupt_handler",
+        "handle_irq_event",
+        "hrtimer_interrupt",
+        "__do_softirq",
+        "handle_softirqs",
+        "irq_work_run",
+        "__flush_smp_call_function_queue",
+        NULL,
+    };
+    for (uint32_t i = 0; i < item->depth; i++) {
+        const char *name = profile_string(dictionary, profile_frame(dictionary, item->frames[i])->name);
+        if (i < DEEPEST_TRACING_FRAME && has_any_prefix(name, tracing))
+            item->tracing_depth = (uint8_t)(i + 1);
+        if (has_any_prefix(name, handlers))
+            item->interrupt_depth = (uint8_t)(i + 1);
+    }
+}
+
+static struct process *process_of(const struct stack_table *stack_table, const struct record *record)
+{
+    return process_table_watch(stack_table->code.processes, (pid_t)record->header.pid,
+                               (int64_t)record->header.time_ns);
+}
+
+void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy)
+{
+    namer_user_stack(stack_table->namer, copy->process, copy->time_ns,
+                     user_walker_walk(stack_table->walker, copy), stack_table->frames);
+    add_item(stack_table, id, RECORD_USER_STACK, false);
+}
+
+/* BPF cannot read a page that the process has not touched, but it can once that has been read from here. */
+static void bring_in_page(const struct process *process, uint64_t address)
+{
+    uint64_t code;
+    AUTO(process_memory) memory = process_memory_open(process->pid, NULL);
+    if (memory)
+        process_memory_read(memory, address + 1 - sizeof(code), &code, sizeof(code));
+}
+
+void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct record *record)
+{
+    const struct raw_stack *raw = (const void *)record->body;
+    struct process *process = process_of(stack_table, record);
+    if (raw->missing.kind == MISSING_LAYOUT) {
+        bring_in_page(process, raw->missing_address);
+        java_layout(stack_table->code.java, process, record->header.process);
+        return;
+    }
+    missing_code_supply(&stack_table->code, process, raw, (int64_t)record->header.time_ns);
+}
+
+/* The record's stack has just been added. */
+static void keep_thread_name(struct stack_table *stack_table, struct process *process,
+                             const struct record *record)
+{
+    struct stack_entry *stack = g_hash_table_lookup(stack_table->items, &record->header.id);
+    stack->thread_name = record->header.thread_name;
+    if (stack->thread_name == THREAD_NAME_UNREAD)
+        java_note_thread(stack_table->code.java, process, (pid_t)record->header.tid);
+}
+
+static void add_raw_stack(struct stack_table *stack_table, const struct record *record)
+{
+    const struct raw_stack *raw = (const void *)record->body;
+    if (!missing_code_is_at_hand(&stack_table->code, process_of(stack_table, record), raw,
+                                 (int64_t)record->header.time_ns))
+        return;
+    size_t stack_bytes = record->size - sizeof(*raw) - raw->far_window_count * sizeof(struct far_window);
+    struct stack_copy copy = {
+        .process = process_of(stack_table, record),
+        .process_id = record->header.process,
+        .time_ns = (int64_t)record->header.time_ns,
+        .has_run_on = true,
+        .registers = &raw->registers,
+        .start = raw->start,
+        .middle_bytes = raw->middle_bytes,
+        .bytes = raw + 1,
+        .size = stack_bytes,
+        .far_windows = (const void *)((const char *)(raw + 1) + stack_bytes),
+        .far_window_count = raw->far_window_count,
+    };
+    stack_table_add_copy(stack_table, record->header.id, &copy);
+    keep_thread_name(stack_table, copy.process, record);
+}
+
+static void add_user_stack(struct stack_table *stack_table, const struct record *record)
+{
+    struct process *process = process_of(stack_table, record);
+    struct walked_stack stack = {(const __u64 *)record->body, record->size / sizeof(__u64),
+                                 record->header.end};
+    namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
+                     stack_table->frames);
+    add_item(stack_table, record->header.id, RECORD_USER_STACK, true);
+    keep_thread_name(stack_table, process, record);
+}
+
+void stack_table_add_record(struct stack_table *stack_table, const struct record *record)
+{
+    uint64_t id = record->header.id;
+    enum record_kind kind = record->header.kind;
+    /* Sent again by another CPU, or after its mark was pushed out. */
+    struct stack_entry *item = g_hash_table_lookup(stack_table->items, &id);
+    if (item) {
+        item->marked = true;
+        item->used_ns = stack_table->swept_ns;
+    } else if (kind == RECORD_RAW_STACK) {
+        add_raw_stack(stack_table, record);
+    } else if (kind == RECORD_USER_STACK) {
+        add_user_stack(stack_table, record);
+    } else if (kind == RECORD_KERNEL_STACK) {
+        namer_kernel_stack(stack_table->namer, (const __u64 *)record->body, record->size / sizeof(__u64),
+                           stack_table->frames);
+        measure_kernel_stack(add_item(stack_table, id, kind, true), namer_dictionary(stack_table->namer));
+    } else if (kind == RECORD_THREAD_NAME) {
+        add_item(stack_table, id, kind, true)->text =
+            thread_name_text((const __u64 *)record->body, record->size / sizeof(__u64));
+    } else if (kind == RECORD_NAME_WANTED) {
+        java_note_thread(stack_table->code.java, process_of(stack_table, record), (pid_t)record->header.tid);
+    } else if (kind == RECORD_WAKER) {
+        memcpy(&add_item(stack_table, id, kind, true)->waker, record->body, sizeof(struct waker));
+    } else if (kind == RECORD_PEER) {
+        memcpy(&add_item(stack_table, id, kind, true)->peer, record->body, sizeof(struct peer));
+    } else if (kind == RECORD_CGROUPS) {
+        add_item(stack_table, id, kind, true)->placement =
+            placement_parse((const char *)record->body, record->size);
+    }
+}
+
+const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint64_t id,
+                                           enum record_kind kind)
+{
+    struct stack_entry *item = g_hash_table_lookup(stack_table->items, &id);
+    if (!item || item->kind != kind)
+        return NULL;
+    item->used_ns = stack_table->swept_ns;
+    return item;
+}
+
+void stack_table_shrink_dictionary(struct stack_table *stack_table)
+{
+    if (profile_memory_bytes(namer_dictionary(stack_table->namer)) <
+        stack_table->live_dictionary_bytes + stack_table->limits.dictionary_bytes)
+        return;
+    AUTO(profile) old = namer_replace_dictionary(stack_table->namer);
+    AUTO(copier) copier = copier_create(namer_dictionary(stack_table->namer), old);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, stack_table->items);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct stack_entry *item = value;
+        for (uint32_t i = 0; i < item->depth; i++)
+            item->frames[i] = copier_frame(copier, item->frames[i]);
+    }
+    stack_table->live_dictionary_bytes = profile_memory_bytes(namer_dictionary(stack_table->namer));
+}
+
+static void clear_marks(const struct stack_table *stack_table, const GArray *ids)
+{
+    UNDISTURBED;
+    for (guint i = 0; i < ids->len; i++)
+        bpf_map_delete_elem(stack_table->marks_fd, &g_array_index(ids, __u64, i));
+}
+
+/* An item goes in two steps. First its mark is cleared, so that the programs send it again if they meet it;
+ * only when a later window has not used it either can no count still refer to it. */
+void stack_table_sweep(struct stack_table *stack_table)
+{
+    bool crowded = g_hash_table_size(stack_table->items) > stack_table->limits.kept_ids;
+    g_autoptr(GArray) unmarked = g_array_new(FALSE, FALSE, sizeof(__u64));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, stack_table->items);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct stack_entry *item = value;
+        if (stack_table->swept_ns - item->used_ns < (crowded ? SHORTEST_LIFE_NS : UNUSED_LIFE_NS))
+            continue;
+        if (!item->marked) {
+            g_hash_table_iter_remove(&iterator);
+            continue;
+        }
+        item->marked = false;
+        item->used_ns = stack_table->swept_ns;
+        g_array_append_val(unmarked, item->id);
+    }
+    if (unmarked->len)
+        clear_marks(stack_table, unmarked);
+    stack_table->swept_ns = clock_monotonic_ns();
+}

@@ -1,0 +1,49 @@
+/* What each ID in the counts stands for. The programs send it once, and it is kept for as long as it is used.
+ */
+#pragma once
+
+#include "capture/drain/inbox.h"
+#include "capture/stacks/namer.h"
+#include "process/container.h"
+
+struct stack_entry {
+    __u64 id;
+    int64_t used_ns;
+    enum record_kind kind;
+    bool marked; /* the programs may still take it as sent */
+    /* Of a kernel stack's innermost frames: how many are the tracing machinery, and how many an interrupt's
+     * handler and all that it called; 0 if it was in none. */
+    uint8_t tracing_depth;
+    uint8_t interrupt_depth;
+    uint32_t depth;
+    union {
+        __u64 thread_name; /* of a user stack: an enum stack_thread_name or an ID */
+        char *text;        /* of a thread's name; may be NULL */
+        struct waker waker;
+        struct peer peer;
+        struct placement placement;
+    };
+    frame_id frames[]; /* in the namer's dictionary, innermost first */
+};
+
+struct stack_table;
+
+/* `marks_fd` is the programs' map of the IDs that they have sent. */
+struct stack_table *stack_table_create(const struct code_view *code, struct namer *namer, int marks_fd,
+                                       const struct limits *limits);
+void stack_table_destroy(struct stack_table *stack_table);
+
+/* Takes a stack, a raw stack, a waker, a peer, a thread's name or a set of cgroups. */
+void stack_table_add_record(struct stack_table *stack_table, const struct record *record);
+/* Loads the table that a raw stack lacked, which ends the need for more of them. */
+void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct record *record);
+void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy);
+
+/* Counts as a use. NULL if there is no such item of that kind. */
+const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint64_t id,
+                                           enum record_kind kind);
+
+/* Forgets what has gone unused; sooner when there is too much. Call after each window. */
+void stack_table_sweep(struct stack_table *stack_table);
+/* If the namer's dictionary has grown much, replaces it by one with only the frames still in use. */
+void stack_table_shrink_dictionary(struct stack_table *stack_table);

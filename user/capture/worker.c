@@ -1,0 +1,371 @@
+#include "capture/worker.h"
+
+#include "base/clock.h"
+#include "base/notice.h"
+#include "capture/assemble/process_service.h"
+#include "capture/assemble/profile_builder.h"
+#include "capture/drain/losses.h"
+#include "capture/load/skeleton.h"
+#include "capture/tables/warm_up.h"
+#include "process/members.h"
+
+/* Tallies that come through the ring wait for a drain, so that the stacks they refer to have arrived. */
+#define MAX_WAITING_TALLIES 4096
+
+struct worker {
+    const struct capture_options *options;
+    const struct event_set *event_set;
+    struct programs *programs;
+    struct capture_bpf *skeleton;
+    struct inbox *inbox;
+    struct cpus *cpus;
+    struct count_maps count_maps;
+    struct drainer drainer;
+    struct losses losses;
+
+    struct code_view code;
+    struct perf_map_frames *perf_map_frames;
+    struct namer *namer;
+    struct stack_table *stack_table;
+    struct profile_builder *builder;
+
+    GArray *tallies;
+    GArray *waits;
+    bool map_is_filling;
+    int64_t window_start_ns;
+
+    int64_t unix_offset_ns; /* from the monotonic clock */
+    _Atomic int64_t occurrences;
+};
+
+static void forget_process(struct process *process, void *data)
+{
+    struct worker *worker = data;
+    perf_map_frames_forget_process(worker->perf_map_frames, process);
+    java_forget_process(worker->code.java, process);
+    process_service_forget(process);
+}
+
+static bool is_backed_by(int fd, const struct file_reference *reference, void *data)
+{
+    return code_tables_is_backed_by(((struct worker *)data)->code.tables, fd, reference);
+}
+
+static void begin_profile(struct worker *worker)
+{
+    worker->builder =
+        profile_builder_create(worker->options, worker->event_set, &worker->code, worker->stack_table,
+                               worker->perf_map_frames, namer_dictionary(worker->namer));
+    worker->skeleton->bss->controls.long_wait_ns = 0;
+}
+
+static bool create_parts(struct worker *worker, const struct limits *limits, GError **error)
+{
+    const struct capture_options *options = worker->options;
+    struct code_view *code = &worker->code;
+    code->tables = code_tables_create(worker->skeleton, limits, error);
+    if (!code->tables)
+        return false;
+    code->processes = process_table_create(&(struct process_table_options){
+        .watch_all = options->target.scope == CAPTURE_MACHINE,
+        .keep_unwatched = options->target.scope == CAPTURE_CGROUP,
+        .on_forget = forget_process,
+        .is_backed_by = is_backed_by,
+        .data = worker,
+    });
+    code->java = java_create(code->tables, code->processes, worker->programs, options);
+    worker->perf_map_frames = perf_map_frames_create(code->java, options->continuous);
+    worker->namer = namer_create(code, worker->perf_map_frames,
+                                 kernel_symbols_create(programs_describe_address, worker->programs));
+    worker->stack_table =
+        stack_table_create(code, worker->namer, bpf_map__fd(worker->skeleton->maps.sent_ids), limits);
+    begin_profile(worker);
+    return true;
+}
+
+struct worker *worker_create(const struct capture_options *options, const struct event_set *event_set,
+                             const struct limits *limits, struct programs *programs, struct inbox *inbox,
+                             struct cpus *cpus, GError **error)
+{
+    struct worker *worker = g_new(struct worker, 1);
+    *worker = (struct worker){
+        .options = options,
+        .event_set = event_set,
+        .programs = programs,
+        .skeleton = programs_skeleton(programs),
+        .inbox = inbox,
+        .cpus = cpus,
+        .losses = {.programs = programs, .cpus = cpus},
+        .count_maps.skeleton = programs_skeleton(programs),
+        .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally)),
+        .waits = g_array_new(FALSE, FALSE, sizeof(struct tally)),
+    };
+    drainer_init(&worker->drainer, programs, &worker->count_maps);
+    if (create_parts(worker, limits, error))
+        return worker;
+    worker_destroy(worker);
+    return NULL;
+}
+
+void worker_destroy(struct worker *worker)
+{
+    if (!worker)
+        return;
+    drainer_clear(&worker->drainer);
+    process_table_destroy(worker->code.processes);
+    profile_builder_destroy(worker->builder);
+    stack_table_destroy(worker->stack_table);
+    namer_destroy(worker->namer);
+    perf_map_frames_destroy(worker->perf_map_frames);
+    java_destroy(worker->code.java);
+    code_tables_destroy(worker->code.tables);
+    g_array_unref(worker->tallies);
+    g_array_unref(worker->waits);
+    g_free(worker);
+}
+
+static void warm_up_chosen(struct worker *worker, const struct capture_target *target)
+{
+    g_autoptr(GArray) family = target->with_children ? members_descendants(target->pids, target->pid_count)
+                                                     : g_array_new(FALSE, FALSE, sizeof(pid_t));
+    const pid_t *pids =
+        (const pid_t *)g_array_prepend_vals(family, target->pids, (guint)target->pid_count)->data;
+    warm_up_processes(worker->code.tables, worker->code.processes, pids, family->len);
+    for (size_t i = 0; i < family->len; i++)
+        java_warm_up(worker->code.java,
+                     process_table_watch(worker->code.processes, pids[i], clock_monotonic_ns()));
+}
+
+void worker_warm_up(struct worker *worker)
+{
+    const struct capture_target *target = &worker->options->target;
+    /* In a run of months one may turn up that is too old for a late walk. */
+    if (worker->options->continuous)
+        java_expect(worker->code.java);
+    if (target->scope == CAPTURE_COMMAND) {
+        process_table_watch(worker->code.processes, target->pids[0], 0);
+        warm_up_program(worker->code.tables, worker->code.java, target->program);
+    } else {
+        warm_up_chosen(worker, target);
+    }
+    if (!target->pid_count && !worker->options->continuous) {
+        warm_up_running(worker->code.processes, target->cgroup_path);
+        java_warm_up_running(worker->code.java);
+    }
+    walkers_wait(programs_walkers(worker->programs));
+}
+
+static void apply_change(struct worker *worker, const struct change *change)
+{
+    struct process_table *table = worker->code.processes;
+    struct process *process;
+    switch (change->kind) {
+    case CHANGE_FORK:
+        process_table_fork(table, change->parent_pid, change->pid, change->report.time_ns);
+        break;
+    case CHANGE_EXEC:
+        process = process_table_exec(table, change->pid, change->report.time_ns);
+        /* By its first count, a short process would be gone. */
+        if (worker->options->labels_services && process && process->watched && process_still_runs(process))
+            process_service(process, change->text);
+        break;
+    case CHANGE_MAP:
+        process = process_table_map(table, change->pid, &change->report);
+        if (process && process->watched) {
+            process_service_retry(process);
+            java_note_mapping(worker->code.java, process, &change->report);
+        }
+        break;
+    case CHANGE_EXIT:
+        process_table_exit(table, change->pid, change->report.time_ns);
+        break;
+    case CHANGE_LOST:
+        process_table_reports_lost(table);
+        break;
+    }
+}
+
+static void apply_record(struct worker *worker, const struct record *record)
+{
+    if (record->header.kind == RECORD_MAP_FILLING)
+        worker->map_is_filling = true;
+    else if (record->header.kind == RECORD_TALLY)
+        g_array_append_vals(worker->tallies, record->body, 1);
+    else if (record->header.kind == RECORD_WAIT)
+        g_array_append_vals(worker->waits, record->body, 1);
+    else
+        stack_table_add_record(worker->stack_table, record);
+}
+
+static void refresh_cpus(struct worker *worker)
+{
+    if (cpus_refresh(worker->cpus))
+        process_table_reports_lost(worker->code.processes);
+}
+
+static void apply_batch(struct worker *worker, bool flush)
+{
+    struct batch batch = inbox_take(worker->inbox, flush);
+    if (batch.cpus_changed)
+        refresh_cpus(worker);
+    for (guint i = 0; i < batch.changes->len; i++)
+        apply_change(worker, batch.changes->pdata[i]);
+    /* Tables before names: until a table is there, every sample that needs it costs a copy of its stack. */
+    for (guint i = 0; i < batch.records->len; i++) {
+        const struct record *record = batch.records->pdata[i];
+        if (record->header.kind == RECORD_RAW_STACK)
+            stack_table_answer_raw_stack(worker->stack_table, record);
+    }
+    for (guint i = 0; i < batch.records->len; i++)
+        apply_record(worker, batch.records->pdata[i]);
+    batch_clear(&batch);
+}
+
+/* What came through the ring from after `until_ns` stays for a later drain, whose sleepers it may refer to.
+ */
+static void assemble(struct worker *worker, int64_t until_ns)
+{
+    GArray *tallies = worker->tallies, *waits = worker->waits;
+    guint kept = 0;
+    for (guint i = 0; i < tallies->len; i++) {
+        struct tally *tally = &g_array_index(tallies, struct tally, i);
+        if ((int64_t)tally->value.first_ns > until_ns) {
+            g_array_index(tallies, struct tally, kept++) = *tally;
+            continue;
+        }
+        losses_confirm(&worker->losses, tally);
+        profile_builder_add(worker->builder, tally);
+        worker->occurrences += (int64_t)tally->value.count;
+    }
+    g_array_set_size(tallies, kept);
+    kept = 0;
+    for (guint i = 0; i < waits->len; i++) {
+        const struct tally *wait = &g_array_index(waits, struct tally, i);
+        if ((int64_t)wait->value.first_ns > until_ns)
+            g_array_index(waits, struct tally, kept++) = *wait;
+        else
+            worker->skeleton->bss->controls.long_wait_ns = profile_builder_add_wait(worker->builder, wait);
+    }
+    g_array_set_size(waits, kept);
+}
+
+void worker_start(struct worker *worker)
+{
+    worker->window_start_ns = clock_monotonic_ns();
+    worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
+}
+
+void worker_abandon(struct worker *worker, uint64_t events)
+{
+    count_maps_abandon(&worker->count_maps, events, worker->tallies);
+}
+
+/* They will need their stacks when they end. */
+static void keep_what_is_under_way(struct worker *worker)
+{
+    g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(struct tally));
+    count_maps_list_lasting(&worker->count_maps, worker->event_set->codes, pending);
+    for (guint i = 0; i < pending->len; i++) {
+        const struct count_key *key = &g_array_index(pending, struct tally, i).key;
+        stack_table_find(worker->stack_table, key->user_stack, RECORD_USER_STACK);
+        stack_table_find(worker->stack_table, key->kernel_stack, RECORD_KERNEL_STACK);
+        stack_table_find(worker->stack_table, key->detail, RECORD_PEER);
+        stack_table_find(worker->stack_table, key->thread.cgroups, RECORD_CGROUPS);
+    }
+}
+
+/* Each window starts where the last one ended, even if the wall clock has been set meanwhile. */
+static struct window close_window(struct worker *worker, int64_t end_ns)
+{
+    struct window window = {worker->window_start_ns + worker->unix_offset_ns,
+                            end_ns - worker->window_start_ns};
+    worker->window_start_ns = end_ns;
+    return window;
+}
+
+static void end_window(struct worker *worker, const struct drain *drain)
+{
+    int64_t start_ns = worker->window_start_ns;
+    profile_builder_end_window(worker->builder, close_window(worker, drain->time_ns));
+    if (drain->kind == DRAIN_LAST_WINDOW)
+        return;
+    refresh_cpus(worker);
+    /* What ended before this window began can have left nothing that is still to be counted. */
+    process_table_sweep(worker->code.processes, start_ns);
+    code_tables_sweep(worker->code.tables, worker->code.processes);
+    stack_table_sweep(worker->stack_table);
+}
+
+/* Every stack that a drain's counts refer to was sent before it was made. */
+static bool settle(struct worker *worker, const struct drain *drain, GError **error)
+{
+    bool last = drain->kind == DRAIN_LAST_WINDOW, ends_window = last || drain->kind == DRAIN_WINDOW;
+    apply_batch(worker, true);
+    g_array_append_vals(worker->tallies, drain->tallies->data, drain->tallies->len);
+    if (drain->sleepers && !sleepers_walk(drain->sleepers, &worker->code, worker->stack_table, error))
+        return false;
+    if (drain->sleepers)
+        sleepers_tally(drain->sleepers, worker->stack_table, last, worker->tallies, worker->waits);
+    if (ends_window) {
+        keep_what_is_under_way(worker);
+        losses_report(&worker->losses, worker->builder);
+    }
+    assemble(worker, last ? INT64_MAX : drain->time_ns);
+    if (ends_window)
+        end_window(worker, drain);
+    return true;
+}
+
+bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error)
+{
+    return drainer_drain(&worker->drainer, kind, error);
+}
+
+int64_t worker_due_ns(const struct worker *worker)
+{
+    return perf_map_frames_next_look_ns(worker->perf_map_frames);
+}
+
+bool worker_work(struct worker *worker, GError **error)
+{
+    /* A new line is told from the old one only at addresses that are known to have been sampled. */
+    bool looks_at_maps = clock_monotonic_ns() >= worker_due_ns(worker);
+    apply_batch(worker, looks_at_maps);
+    if (looks_at_maps && perf_map_frames_look(worker->perf_map_frames) &&
+        !worker_drain(worker, DRAIN_COUNTS, error))
+        return false;
+    bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES;
+    /* A drain that waits has most likely made room already; if not, the next round will. */
+    if (due && !drainer_has_drains(&worker->drainer)) {
+        worker->map_is_filling = false;
+        if (!worker_drain(worker, DRAIN_COUNTS, error))
+            return false;
+    }
+    for (;;) {
+        AUTO(drain) drain = drainer_next(&worker->drainer);
+        if (!drain)
+            return true;
+        if (!settle(worker, drain, error))
+            return false;
+    }
+}
+
+struct profile *worker_take(struct worker *worker)
+{
+    struct profile *profile =
+        perf_map_frames_name_frames(worker->perf_map_frames, profile_builder_finish(worker->builder));
+    profile_builder_destroy(worker->builder);
+    stack_table_shrink_dictionary(worker->stack_table);
+    begin_profile(worker);
+    return profile;
+}
+
+bool worker_needs_perf_maps(const struct worker *worker)
+{
+    return perf_map_frames_has_stand_ins(worker->perf_map_frames);
+}
+
+int64_t worker_occurrences(const struct worker *worker)
+{
+    return worker->occurrences;
+}

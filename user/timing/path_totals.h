@@ -1,0 +1,28 @@
+/* The figures of one process's call paths, on their way from the kernel or the Java agent into a profile. */
+#pragma once
+
+#include "profile/model/profile.h"
+
+/* The fields that struct timed_path and the Java agent's records have in common. */
+struct path_counts {
+    uint64_t entered, timed, thrown;
+    uint64_t total_ns, self_ns, max_ns;
+};
+
+struct path_totals;
+
+struct path_totals *path_totals_create(struct profile *profile);
+void path_totals_destroy(struct path_totals *totals);
+DEFINE_AUTO(path_totals, path_totals_destroy)
+
+/* In any order. Keys are the caller's own; a path whose parent's key is never added is an outermost call. */
+void path_totals_add_path(struct path_totals *totals, uint64_t key, uint64_t parent_key, frame_id function,
+                          label_set_id labels, const struct path_counts *counts);
+/* After its path. The bucket is that of duration_bucket. */
+void path_totals_add_bucket(struct path_totals *totals, uint64_t key, uint64_t bucket, uint64_t count);
+
+/* Adds it all to the profile. */
+void path_totals_finish(struct path_totals *totals);
+
+/* The labels of a process's samples. */
+label_set_id path_totals_labels(struct profile *profile, const char *process, int64_t pid);
