@@ -112,10 +112,10 @@ def faults_by_unit(store, *units):
 
 @pytest.mark.guest
 def test_a_short_job_has_its_own_cgroups_labels_and_not_its_launchers(store, cgroup, spawn):
-    """Each job's cgroup is made for it, and removed as soon as it has ended."""
+    """Each job's cgroup is removed as soon as it has ended. It takes enough faults for some to be sampled."""
     launch = """read go; for job in 1 2 3 4 5; do
         mkdir "$0/job-$job.scope"
-        echo touch 7 | sh -c 'echo $$ >"$0/cgroup.procs"; exec "$1"' "$0/job-$job.scope" "$1"
+        echo touch 400 | sh -c 'echo $$ >"$0/cgroup.procs"; exec "$1"' "$0/job-$job.scope" "$1"
         rmdir "$0/job-$job.scope"
     done"""
     launcher = spawn("sh", "-c", launch, cgroup, orders_program(), cgroup=cgroup.child("launcher.service"))

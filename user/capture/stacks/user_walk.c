@@ -74,9 +74,10 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
     const struct stack_copy *copy = walker->copy;
     if (buffer == &walk->code_before)
         return read_code(walker, address, buffer, size);
-    const void *copied = find_in_copy(copy, address, size);
-    if (!copied && buffer == walk->window)
-        copied = find_far_window(copy, address);
+    /* These first: Go's heap may lie in the copy too, in a chunk that was zeroed for one absent page. */
+    const void *copied = buffer == walk->window ? find_far_window(copy, address) : NULL;
+    if (!copied)
+        copied = find_in_copy(copy, address, size);
     if (copied) {
         memcpy(buffer, copied, size);
         /* What could not be copied was left as zeroes, which must not pass for the end of a stack. */
