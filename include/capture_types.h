@@ -3,6 +3,7 @@
 
 #include "include/events.h"
 #include "include/stack_word.h"
+#include "include/stop_reason.h"
 #include "include/unwind_tree.h"
 
 #define TASK_NAME_BYTES 16
@@ -139,7 +140,8 @@ struct record_header {
     __u32 pid;
     __u32 tid;
     __u32 kind;
-    __u32 end; /* enum walk_end, for a user stack */
+    __u16 end;         /* enum walk_end, for a user stack */
+    __u16 stop_reason; /* enum stop_reason, for one that is incomplete */
 };
 
 struct waker {

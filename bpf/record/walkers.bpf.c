@@ -48,7 +48,9 @@ __noinline int end_walk(struct scratch *scratch)
     if (!id) {
         walk->header.end =
             walk->end == WALK_WHOLE || walk->end == WALK_TRUNCATED ? walk->end : WALK_INCOMPLETE;
-        __u64 hash = hash_word(walk->hash, walk->header.end + (walk->is_private ? walk->process : 0));
+        walk->header.stop_reason = walk->header.end == WALK_INCOMPLETE ? walk->stop_reason : 0;
+        __u64 ending = walk->header.stop_reason << 8 | walk->header.end;
+        __u64 hash = hash_word(walk->hash, ending + (walk->is_private ? walk->process : 0));
         id = send_words(scratch, RECORD_USER_STACK, hash_word(hash, walk->header.thread_name), walk->depth);
     }
     scratch->tally.key.user_stack = id;
@@ -70,6 +72,8 @@ static __always_inline int finish_walk(struct scratch *scratch, long (*callback)
     struct walk *context = &scratch->walk;
     if (is_64_bit(task_registers(bpf_get_current_task_btf())))
         bpf_loop(WALK_MAX_STEPS, callback, &context, 0);
+    else
+        scratch->walk.stop_reason = STOP_32_BIT;
     end_walk(scratch);
     return 0;
 }

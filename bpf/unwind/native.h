@@ -103,6 +103,8 @@ WALK_INLINE void apply_rule(struct walk *walk, const struct unwind_rule *rule)
 {
     __u64 cfa = frame_address(walk, rule);
     if (!cfa || (cfa == walk->sp && !walk->interrupted)) {
+        if (!cfa && walk->stop_reason == STOP_WRONG_RULE)
+            walk->stop_reason = STOP_UNSUPPORTED_RULE;
         walk_stop(walk, WALK_INCOMPLETE);
         return;
     }
@@ -140,6 +142,15 @@ WALK_INLINE bool is_first_frame(const struct walk *walk, const struct unwind_rul
            (rule->flags & UNWIND_AFTER_CLONE && walk->interrupted && walk->registers.general[0] == 0);
 }
 
+WALK_INLINE enum stop_reason reason_for_failing(const struct unwind_rule *rule)
+{
+    if (!rule || rule->kind == UNWIND_UNSUPPORTED)
+        return STOP_UNSUPPORTED_RULE;
+    if (rule->flags & (UNWIND_GO_SWITCHES | UNWIND_GO_GROWS_STACK))
+        return STOP_RUNTIME_FRAME;
+    return rule->kind == UNWIND_NONE ? STOP_NO_RULE : STOP_WRONG_RULE;
+}
+
 /* Pushes the frame at `address`, which lies in walk->region, and moves to its caller. */
 WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
 {
@@ -152,6 +163,7 @@ WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
         return 0;
     /* No call precedes a signal trampoline: the return address is its first instruction. */
     walk_push(walk, word + (rule && rule->kind == UNWIND_SIGNAL && !walk->interrupted));
+    walk->stop_reason = reason_for_failing(rule);
     if (!rule || rule->kind == UNWIND_UNSUPPORTED ||
         (rule->flags & UNWIND_GO_SWITCHES && !go_return_to_frame(walk, rule)))
         walk_stop(walk, WALK_INCOMPLETE);

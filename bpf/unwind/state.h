@@ -62,7 +62,9 @@ struct walk {
     /* The frame was stopped by an interrupt, a fault, a system call or a signal: `pc` is not a return
      * address, and `registers` holds. */
     __u32 interrupted;
-    __u32 end;       /* enum walk_end */
+    __u32 end; /* enum walk_end */
+    /* enum stop_reason: why the walk is incomplete, should the latest step turn out to have led nowhere. */
+    __u32 stop_reason;
     __u32 handed_to; /* enum walker: the one that must leave this frame */
     struct user_registers registers;
 
@@ -117,8 +119,11 @@ WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk);
 
 WALK_INLINE void walk_stop(struct walk *walk, enum walk_end end)
 {
-    if (walk->end == WALK_RUNNING)
-        walk->end = end;
+    if (walk->end != WALK_RUNNING)
+        return;
+    walk->end = end;
+    if (end == WALK_NEEDS_HELP)
+        walk->stop_reason = STOP_NO_TABLE;
 }
 
 WALK_INLINE __u64 walk_cache_slot(__u64 word)
@@ -156,8 +161,11 @@ WALK_FUNCTION __u64 walk_stack_word(struct walk *walk, __u64 address)
         return 0;
     if (start != walk->window_start) {
         walk->window_start = 0;
-        if (!walk_read(walk, start, walk->window, WALK_WINDOW_BYTES))
+        if (!walk_read(walk, start, walk->window, WALK_WINDOW_BYTES)) {
+            if (walk->stop_reason == STOP_WRONG_RULE)
+                walk->stop_reason = STOP_UNREADABLE;
             return 0;
+        }
         walk->window_start = start;
     }
     __u64 index = address / 8;

@@ -11,6 +11,7 @@ WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
 {
     walk_enter_registers(walk);
     walk->end = WALK_RUNNING;
+    walk->stop_reason = STOP_NO_RULE;
     walk->handed_to = WALKER_NATIVE;
     walk->process = process;
     walk->hash = 0;
@@ -58,9 +59,11 @@ WALK_INLINE void generated_step(struct walk *walk, __u64 address)
 {
     const struct jvm_layout *layout = walk_find_layout(walk);
     walk->handed_to = walker_of(layout);
+    walk->stop_reason = STOP_RUNTIME_FRAME;
     if (walk->handed_to != WALKER_NATIVE)
         return;
     bool is_unknown = layout && layout->walk == JVM_WALK_UNKNOWN_CODE;
+    walk->stop_reason = is_unknown ? STOP_UNKNOWN_CODE : STOP_GENERATED_CODE;
     walk_push_private(walk, is_unknown ? word_make(WORD_JAVA_STUB, 0) : word_make(WORD_ADDRESS, address));
     if (!layout)
         walk_stop(walk, WALK_NEEDS_HELP);

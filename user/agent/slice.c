@@ -18,10 +18,7 @@ static event_id add_event(struct profile *into, const struct event *event, const
     event_id id;
     if (!profile_find_event(into, event->name, &id))
         return profile_add_event(into, event);
-    struct event *sum = profile_edit_event(into, id);
-    sum->weighted |= event->weighted;
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
-        sum->lost[cause] = add_saturating(sum->lost[cause], event->lost[cause]);
+    event_add_shortfalls(profile_edit_event(into, id), event);
     return id;
 }
 

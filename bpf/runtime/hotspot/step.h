@@ -184,8 +184,10 @@ WALK_INLINE void hotspot_step(struct walk *walk)
         state->blob.end = state->calling_sp = state->method = state->pool = state->chunk = 0;
     }
     /* Code that a library generated, such as a libffi closure. */
-    if (!in_code_cache(walk, walk->pc))
+    if (!in_code_cache(walk, walk->pc)) {
         walk_push_private(walk, word_make(WORD_ADDRESS, walk->pc - !walk->interrupted));
+        walk->stop_reason = STOP_GENERATED_CODE;
+    }
     if (!in_code_cache(walk, walk->pc) || !leave_generated_frame(walk) ||
         (is_calling_java(walk) && !in_code_cache(walk, walk->pc)))
         walk_stop(walk, WALK_INCOMPLETE);

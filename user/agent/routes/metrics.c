@@ -15,6 +15,7 @@ struct event_figures {
     double whole_samples;
     double whole_share; /* in the last window that had samples */
     double lost[LOSS_CAUSES];
+    double incomplete[STOP_REASONS];
     double shed;
 };
 
@@ -88,6 +89,8 @@ static void count_event(struct event_figures *figures, const struct profile *win
     }
     for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
         figures->lost[cause] += (double)selection.event.lost[cause];
+    for (enum stop_reason reason = 0; reason < STOP_REASONS; reason++)
+        figures->incomplete[reason] += (double)selection.event.incomplete[reason];
 }
 
 void metrics_note_window(struct metrics *metrics, const struct profile *window)
@@ -174,6 +177,13 @@ static void append_samples(const struct metrics *metrics, GString *out)
             g_string_append_printf(out, "hearth_lost_samples_total{%s,cause=\"%s\"} %.15g\n",
                                    metrics->events[i].label, loss_cause_name(cause),
                                    metrics->events[i].lost[cause]);
+    }
+    append_header(out, "hearth_incomplete_stacks_total", "Samples whose walk stopped before the first frame");
+    for (size_t i = 0; i < metrics->event_count; i++) {
+        for (enum stop_reason reason = 0; reason < STOP_REASONS; reason++)
+            g_string_append_printf(out, "hearth_incomplete_stacks_total{%s,reason=\"%s\"} %.15g\n",
+                                   metrics->events[i].label, stop_reason_name(reason),
+                                   metrics->events[i].incomplete[reason]);
     }
 }
 

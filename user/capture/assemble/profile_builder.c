@@ -236,6 +236,10 @@ void profile_builder_add(struct profile_builder *builder, const struct tally *ta
     event->weighted |= tally->key.weighted != 0;
     if (loss != NOT_LOST)
         event->lost[loss] += sample.values[MEASURE_COUNT];
+    const struct stack_entry *user =
+        stack_table_find(builder->stack_table, tally->key.user_stack, RECORD_USER_STACK);
+    if (user && user->is_incomplete)
+        event->incomplete[user->stop_reason] += sample.values[MEASURE_COUNT];
 }
 
 void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,

@@ -123,11 +123,17 @@ static struct process *process_of(const struct stack_table *stack_table, const s
                                (int64_t)record->header.time_ns);
 }
 
+static void note_ending(struct stack_entry *entry, struct walked_stack stack)
+{
+    entry->is_incomplete = stack.end != WALK_WHOLE && stack.end != WALK_TRUNCATED;
+    entry->stop_reason = (uint8_t)MIN(stack.stop_reason, STOP_REASONS - 1);
+}
+
 void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy)
 {
-    namer_user_stack(stack_table->namer, copy->process, copy->time_ns,
-                     user_walker_walk(stack_table->walker, copy), stack_table->frames);
-    add_item(stack_table, id, RECORD_USER_STACK, false);
+    struct walked_stack stack = user_walker_walk(stack_table->walker, copy);
+    namer_user_stack(stack_table->namer, copy->process, copy->time_ns, stack, stack_table->frames);
+    note_ending(add_item(stack_table, id, RECORD_USER_STACK, false), stack);
 }
 
 /* BPF cannot read a page that the process has not touched, but it can once that has been read from here. */
@@ -189,10 +195,10 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
 {
     struct process *process = process_of(stack_table, record);
     struct walked_stack stack = {(const __u64 *)record->body, record->size / sizeof(__u64),
-                                 record->header.end};
+                                 record->header.end, record->header.stop_reason};
     namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
                      stack_table->frames);
-    add_item(stack_table, record->header.id, RECORD_USER_STACK, true);
+    note_ending(add_item(stack_table, record->header.id, RECORD_USER_STACK, true), stack);
     keep_thread_name(stack_table, process, record);
 }
 

@@ -15,6 +15,8 @@ struct stack_entry {
      * handler and all that it called; 0 if it was in none. */
     uint8_t tracing_depth;
     uint8_t interrupt_depth;
+    bool is_incomplete;
+    uint8_t stop_reason; /* enum stop_reason, if so */
     uint32_t depth;
     union {
         __u64 thread_name; /* of a user stack: an enum stack_thread_name or an ID */

@@ -154,7 +154,7 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
     walk_begin(walk, copy->process_id);
     walk_to_end(walk);
     g_clear_pointer(&walker->memory, process_memory_destroy);
-    return (struct walked_stack){walk->words, walk->depth, walk->end};
+    return (struct walked_stack){walk->words, walk->depth, walk->end, walk->stop_reason};
 }
 
 uint64_t user_stack_pointer(const struct user_registers *registers)

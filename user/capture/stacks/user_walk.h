@@ -25,6 +25,7 @@ struct walked_stack {
     const __u64 *words; /* until the next walk */
     size_t depth;
     enum walk_end end;
+    enum stop_reason stop_reason; /* unless it is whole or truncated */
 };
 
 struct user_walker;

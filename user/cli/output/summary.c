@@ -99,6 +99,36 @@ static void advise_on_losses(struct advice *advice, const struct event *event, s
     }
 }
 
+static void advise_on_incomplete(struct advice *advice, const struct profile *profile, event_id id)
+{
+    /* For the others, the file that they end in can be built otherwise. */
+    static const char *const remedies[STOP_REASONS] = {
+        [STOP_UNREADABLE] =
+            "Most stacks that are not whole reach memory that was paged out, or was too far to copy.",
+        [STOP_NO_TABLE] = "Most stacks that are not whole were taken before their files' tables were loaded; "
+                          "record for longer, or lower -F.",
+        [STOP_GENERATED_CODE] =
+            "Most stacks that are not whole end in generated code that keeps no frame pointer; "
+            "'hearth doctor -p PID' names any flag that would help.",
+        [STOP_RUNTIME_FRAME] =
+            "Most stacks that are not whole end in a frame of their runtime's that hearth cannot "
+            "leave; no flag helps with that.",
+        [STOP_UNKNOWN_CODE] =
+            "Most stacks that are not whole were taken before hearth could read their runtime; "
+            "record for longer.",
+        [STOP_32_BIT] = "hearth does not walk the stacks of 32-bit programs.",
+    };
+    const int64_t *counts = profile_event(profile, id)->incomplete;
+    enum stop_reason commonest = 0;
+    for (enum stop_reason reason = 0; reason < STOP_REASONS; reason++)
+        commonest = counts[reason] > counts[commonest] ? reason : commonest;
+    const struct frame *culprit = quality_culprit(profile, id, false);
+    if (culprit && (culprit->flags & FRAME_UNREAD || !remedies[commonest]))
+        blame(advice, advice->incomplete_in, profile, culprit);
+    else if (remedies[commonest])
+        add_once(advice->sentences, remedies[commonest]);
+}
+
 static void advise(struct advice *advice, const struct profile *profile, event_id id, struct quality quality)
 {
     const struct event *event = profile_event(profile, id);
@@ -116,15 +146,8 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
     if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.truncated_stacks >= CAUSE_SHARE)
         add_once(advice->sentences, "Stacks that begin with [truncated] are deeper than hearth walks, and "
                                     "lack their outermost frames.");
-    if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.incomplete_stacks >= CAUSE_SHARE) {
-        const struct frame *culprit = quality_culprit(profile, id, false);
-        if (culprit)
-            blame(advice, advice->incomplete_in, profile, culprit);
-        else
-            add_once(advice->sentences,
-                     "Most stacks that are not whole end in generated code that keeps no "
-                     "frame pointer; 'hearth doctor -p PID' names any flag that would help.");
-    }
+    if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.incomplete_stacks >= CAUSE_SHARE)
+        advise_on_incomplete(advice, profile, id);
     if (quality.named_frames < POOR_NAMED_SHARE) {
         const struct frame *culprit = quality_culprit(profile, id, true);
         if (culprit)
@@ -139,6 +162,20 @@ static void print_line(FILE *out, const char *text)
 {
     g_autofree char *printable = text_printable(text);
     fprintf(out, "%s\n", printable);
+}
+
+static void print_stop_reasons(FILE *out, const struct event *event)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (enum stop_reason reason = 0; reason < STOP_REASONS; reason++) {
+        if (!event->incomplete[reason])
+            continue;
+        g_string_append_printf(line, "%s%s ",
+                               line->len ? ", " : "  stopped early: ", stop_reason_name(reason));
+        append_and_free(line, format_count(event->incomplete[reason]));
+    }
+    if (line->len)
+        print_line(out, line->str);
 }
 
 static void print_files(FILE *out, const char *before, const GPtrArray *files, const char *after)
@@ -183,6 +220,7 @@ void summary_print(const struct profile *profile, FILE *out)
                                    percent(quality.whole_stacks), percent(quality.named_frames),
                                    event->weighted ? "; sampled" : "");
         print_line(out, line->str);
+        print_stop_reasons(out, event);
         advise(&advice, profile, id, quality);
     }
     print_advice(out, &advice);

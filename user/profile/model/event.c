@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <string.h>
 
+#include "profile/model/profile.h"
+
 #define COUNT MEASURE_BIT(MEASURE_COUNT)
 #define TIME MEASURE_BIT(MEASURE_TIME)
 #define BYTES MEASURE_BIT(MEASURE_BYTES)
@@ -134,4 +136,22 @@ const char *loss_cause_name(enum loss_cause cause)
     static const char *const names[LOSS_CAUSES] = {"map_full",    "map_busy",  "ring_full",
                                                    "walk_failed", "recursion", "throttled"};
     return names[cause];
+}
+
+const char *stop_reason_name(enum stop_reason reason)
+{
+    static const char *const names[] = {"no_rule",       "unsupported_rule", "wrong_rule",
+                                        "unreadable",    "no_table",         "generated_code",
+                                        "runtime_frame", "unknown_code",     "32_bit"};
+    _Static_assert(G_N_ELEMENTS(names) == STOP_REASONS, "each has a name");
+    return names[reason];
+}
+
+void event_add_shortfalls(struct event *sum, const struct event *part)
+{
+    sum->weighted |= part->weighted;
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
+        sum->lost[cause] = add_saturating(sum->lost[cause], part->lost[cause]);
+    for (enum stop_reason reason = 0; reason < STOP_REASONS; reason++)
+        sum->incomplete[reason] = add_saturating(sum->incomplete[reason], part->incomplete[reason]);
 }

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "include/events.h"
+#include "include/stop_reason.h"
 
 enum measure {
     MEASURE_COUNT,
@@ -36,6 +37,8 @@ struct event {
     int64_t period;          /* nanoseconds or counter events between samples; 0 when not periodic */
     bool weighted;           /* a budget was passed, so some stacks stand for several occurrences */
     int64_t lost[LOSS_CAUSES];
+    /* Occurrences whose stacks begin with `[incomplete]`. Only capture knows this; no file keeps it. */
+    int64_t incomplete[STOP_REASONS];
 };
 
 /* The longest single waits are the samples of this event, one each: the sleeper's stack, then a `--` frame
@@ -87,3 +90,7 @@ struct event event_describe(const char *name);
 const char *measure_name(enum measure measure);
 bool measure_from_name(const char *name, enum measure *measure);
 const char *loss_cause_name(enum loss_cause cause);
+const char *stop_reason_name(enum stop_reason reason);
+
+/* Adds to `sum` what `part` says of its losses, its incomplete stacks and its weights. */
+void event_add_shortfalls(struct event *sum, const struct event *part);

@@ -74,9 +74,7 @@ static struct event_mapping merge_event(struct profile *into, const struct event
     }
     if (ours->period != theirs->period)
         ours->period = 0;
-    ours->weighted |= theirs->weighted;
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
-        ours->lost[cause] = add_saturating(ours->lost[cause], theirs->lost[cause]);
+    event_add_shortfalls(ours, theirs);
     return (struct event_mapping){id, power_of_ten(ours->count_decimals - theirs->count_decimals)};
 }
 

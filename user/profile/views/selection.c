@@ -37,10 +37,7 @@ static bool select_parts(const struct profile *profile, const struct event_kind 
                 continue;
             return false;
         }
-        const struct event *event = profile_event(profile, part.event);
-        selection->event.weighted |= event->weighted;
-        for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
-            selection->event.lost[cause] = add_saturating(selection->event.lost[cause], event->lost[cause]);
+        event_add_shortfalls(&selection->event, profile_event(profile, part.event));
         selection->parts[selection->part_count++] = part;
     }
     return selection->part_count > 0;
