@@ -1,10 +1,5 @@
 /* Which single waits a recording keeps. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "tests/unit/checks.h"
 
 #include "capture/assemble/longest_waits.h"
 #include "include/capture_types.h"
