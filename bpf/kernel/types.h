@@ -74,7 +74,16 @@ struct maple_arange_64 {
     void *slot[10];
 };
 
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
 struct mm_struct {
+    struct uprobes_state uprobes_state;
     struct maple_tree mm_mt;
     unsigned long start_code, start_stack;
     atomic_t tlb_flush_pending;
@@ -197,7 +206,13 @@ struct signal_struct {
     atomic_t live;
 };
 
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
 struct uprobe_task {
+    struct return_instance *return_instances;
     unsigned long vaddr, xol_vaddr;
 };
 

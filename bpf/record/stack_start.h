@@ -25,6 +25,11 @@ static __always_inline bool prepare_walk(struct scratch *scratch, struct task_st
     if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !BPF_CORE_READ(mm, start_code))
         return false;
     scratch->walk.mm = (__u64)mm;
+    scratch->walk.diverted_returns = 0;
+    if (bpf_core_field_exists(task->utask) && task->utask) {
+        scratch->walk.diverted_returns = (__u64)BPF_CORE_READ(task, utask, return_instances);
+        scratch->walk.return_trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
+    }
     scratch->walk.pid = scratch->tally.key.thread.pid;
     scratch->stack_limit = BPF_CORE_READ(mm, start_stack);
     copy_registers(&scratch->walk.registers, task);

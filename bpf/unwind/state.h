@@ -97,6 +97,8 @@ struct walk {
 #ifdef __bpf__
     __u64 mm;
     __u64 pid;
+    __u64 diverted_returns; /* the kernel's list of them, or 0 */
+    __u64 return_trampoline;
     __u64 pivots[15];
     struct missing_code missing; /* of the mapping last looked up */
 #else

@@ -2,6 +2,7 @@
  * walk_begin, then walk_step until it returns 1. A runtime's frames are left by bpf/runtime/dispatch.h. */
 #pragma once
 
+#include "bpf/unwind/diverted.h"
 #include "bpf/unwind/native.h"
 
 /* A step that pushes no word must not let a walk go on for ever. */
@@ -82,6 +83,7 @@ WALK_FUNCTION int walk_step(struct walk *walk)
 {
     if (!walk)
         return 1;
+    undo_diverted_return(walk);
     __u64 address = walk->pc - !walk->interrupted;
     if (!walk_locate(walk, address)) {
         /* The thread did stop at the first address; any later one that is not code was never a frame. */

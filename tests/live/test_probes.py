@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import record
+from harness import Recorder, record, workloads
 from harness.truth import known
 
 
@@ -34,3 +34,12 @@ def test_samples_of_a_probed_instruction_belong_to_its_function():
     samples = recording.stacks("-e", "cpu")
     assert samples.calling("main", "often", "probed").total() > 100
     assert samples.under("[unknown]") == {} and "generated code" not in recording.stderr
+
+
+@pytest.mark.guest
+def test_another_tools_return_probes_hide_no_caller(spawn):
+    program = workloads.build("native/return_probed.c", "-fno-optimize-sibling-calls")
+    target = spawn(program).wait_for("ready")
+    with Recorder("-e", "tracepoint:syscalls:sys_enter_getppid", "-p", target.pid) as recording:
+        target.wait(input="go\n")
+    assert recording.stacks().whole().calling("main", "outer", "middle", "inner").total() == 100
