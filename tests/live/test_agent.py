@@ -124,8 +124,8 @@ def test_a_short_job_has_its_own_cgroups_labels_and_not_its_launchers(store, cgr
         agent.settle()
         agent.finish()
     jobs = query(store, "-e", "faults", "--pids", "--where", "process=orders")
-    by_unit = [query(store, "-e", "faults", "--pids", "--where=process=orders", f"--where=unit=job-{job}.scope")
-               for job in range(1, 6)]
+    view = ["-e", "faults", "--pids", "--where=process=orders"]
+    by_unit = [query(store, *view, f"--where=unit=job-{job}.scope") for job in range(1, 6)]
     assert [len(stacks.processes()) for stacks in by_unit] == [1] * 5
     assert sum(stacks.total() for stacks in by_unit) == jobs.total()
 

@@ -1,4 +1,4 @@
-"""When the kernel does not run a program, what it would have counted is made up for, or is counted as lost."""
+"""What a program that the kernel did not run would have counted is made up for, or is counted as lost."""
 
 import contextlib
 import ctypes
@@ -33,7 +33,8 @@ def cpu_ticks_of(process):
 
 
 def lost(recording, event):
-    return int(re.search(rf"^{event}: .*?; ([\d,]+) lost", recording.stderr, re.MULTILINE)[1].replace(",", ""))
+    figure = re.search(rf"^{event}: .*?; ([\d,]+) lost", recording.stderr, re.MULTILINE)[1]
+    return int(figure.replace(",", ""))
 
 
 def bpftool(*arguments):
@@ -48,7 +49,8 @@ def find_variables(recording):
             if number and (found := bpftool("map", "show", "id", number[1]))["name"].endswith(".bss"):
                 types = bpftool("btf", "dump", "id", found["btf_id"])["types"]
                 [section] = [entry for entry in types if entry["name"] == ".bss"]
-                return int(path.name), {types[entry["type_id"] - 1]["name"]: entry for entry in section["vars"]}
+                places = {types[entry["type_id"] - 1]["name"]: entry for entry in section["vars"]}
+                return int(path.name), places
     raise AssertionError("hearth has no such map")
 
 
@@ -112,7 +114,8 @@ def test_skipped_faults_are_lost_to_the_process_that_took_them_and_to_no_other(s
     busy.do("touch", 1)
     wait_until(lambda: status_of(busy)[0] == status_of(idle)[0] == "S")
     before = faults_of(busy)
-    with Recorder("-e", "faults", "-p", busy.pid) as of_busy, Recorder("-e", "faults", "-p", idle.pid) as of_idle:
+    with (Recorder("-e", "faults", "-p", busy.pid) as of_busy,
+          Recorder("-e", "faults", "-p", idle.pid) as of_idle):
         for _ in range(20):
             busy.do("touch", 200)
         wait_until(lambda: status_of(busy)[0] == "S")
@@ -123,7 +126,7 @@ def test_skipped_faults_are_lost_to_the_process_that_took_them_and_to_no_other(s
 
 
 def test_waits_that_found_the_ring_full_are_counted_and_none_is_left_asleep(spawn):
-    """While hearth is stopped, deep new stacks fill its ring. A nap that earlier windows had part of ends then."""
+    """While hearth is stopped, new stacks fill its ring. A nap that earlier windows had part of ends then."""
     napper = spawn(known("scheduler"), "sleep").wait_for("ready")
     flood = spawn(known("flood")).wait_for("ready")
     with Recorder("-e", "wakeup", "--exact", "-p", f"{napper.pid},{flood.pid}") as recording:

@@ -156,7 +156,8 @@ def test_a_filter_finds_the_longest_waits_of_a_stack_whose_waits_are_the_shortes
 
 
 def test_a_frozen_thread_is_in_the_state_that_the_kernel_shows(spawn):
-    sleeper, spinner = spawn(known("scheduler"), "sleep").wait_for("ready"), spawn(known("scheduler"), "spin", 60_000)
+    sleeper = spawn(known("scheduler"), "sleep").wait_for("ready")
+    spinner = spawn(known("scheduler"), "spin", 60_000)
     with Cgroup("freezer", version=1) as group:
         group.add(sleeper.pid)
         group.add(spinner.pid)

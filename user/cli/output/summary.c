@@ -87,8 +87,8 @@ static void advise_on_losses(struct advice *advice, const struct event *event, s
             "The kernel had no memory or scratch space free for some events; record fewer at once.",
         [LOSS_WALK_FAILED] =
             "Some threads woke, or their files were written over, before their stacks were walked.",
-        [LOSS_RECURSION] = "The kernel skipped hearth's programs while other BPF work was under way; record "
-                           "faults apart from cpu, and pause other BPF tools.",
+        [LOSS_RECURSION] = ("The kernel skipped hearth's programs while other BPF work was under way; record "
+                            "faults apart from cpu, and pause other BPF tools."),
         [LOSS_THROTTLED] = "Timer ticks never came; lower -F, or raise kernel.perf_event_max_sample_rate.",
     };
     double lost_share = 1 - quality.whole_stacks - quality.incomplete_stacks - quality.truncated_stacks;
@@ -105,17 +105,18 @@ static void advise_on_incomplete(struct advice *advice, const struct profile *pr
     static const char *const remedies[STOP_REASONS] = {
         [STOP_UNREADABLE] =
             "Most stacks that are not whole reach memory that was paged out, or was too far to copy.",
-        [STOP_NO_TABLE] = "Most stacks that are not whole were taken before their files' tables were loaded; "
-                          "record for longer, or lower -F.",
+        [STOP_NO_TABLE] =
+            ("Most stacks that are not whole were taken before their files' tables were loaded; "
+             "record for longer, or lower -F."),
         [STOP_GENERATED_CODE] =
-            "Most stacks that are not whole end in generated code that keeps no frame pointer; "
-            "'hearth doctor -p PID' names any flag that would help.",
+            ("Most stacks that are not whole end in generated code that keeps no frame pointer; "
+             "'hearth doctor -p PID' names any flag that would help."),
         [STOP_RUNTIME_FRAME] =
-            "Most stacks that are not whole end in a frame of their runtime's that hearth cannot "
-            "leave; no flag helps with that.",
+            ("Most stacks that are not whole end in a frame of their runtime's that hearth cannot "
+             "leave; no flag helps with that."),
         [STOP_UNKNOWN_CODE] =
-            "Most stacks that are not whole were taken before hearth could read their runtime; "
-            "record for longer.",
+            ("Most stacks that are not whole were taken before hearth could read their runtime; "
+             "record for longer."),
         [STOP_32_BIT] = "hearth does not walk the stacks of 32-bit programs.",
     };
     const int64_t *counts = profile_event(profile, id)->incomplete;
