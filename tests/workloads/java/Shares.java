@@ -41,6 +41,7 @@ public class Shares {
         int depth = Integer.parseInt(arguments[0]);
         for (int i = 0; i < 300; i++) descend(0, 3);
         System.out.println("warm");
-        while (true) descend(depth, 1000);
+        // Rounds of one length can fall into step with the timer, which then keeps meeting the same method.
+        for (long step = 0; ; step++) descend(depth, 700 + step * 37 % 601);
     }
 }
