@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from harness import CACHE, GUEST, record, workloads
+from harness import CACHE, GUEST, Recorder, record, workloads
+from harness.java import wait_for_cpu
 from harness.native import RATE, assert_share, starting, user_calls
 
 OTHER_VERSIONS = () if GUEST else ("go-1.20", "go-1.22", "go-1.26")
@@ -60,8 +61,13 @@ def test_the_runtime_on_the_threads_stack(program, mode, busy_in, chain):
 
 
 @pytest.mark.guest("arm64")
-def test_growing_a_stack_is_charged_to_the_function_that_needs_it(program):
-    busy = record_mode(program, "grow").under("runtime.morestack", "runtime.copystack")
+def test_growing_a_stack_is_charged_to_the_function_that_needs_it(program, spawn):
+    """With its table loaded first, since these stacks outgrow what is copied for a late walk."""
+    growing = spawn(program, "grow", 600_000)
+    wait_for_cpu(growing.pid, 0.05)
+    with Recorder("-F", RATE, "-p", growing.pid) as recording:
+        wait_for_cpu(growing.pid, 2 if GUEST else 0.3)
+    busy = user_calls(recording).under("runtime.morestack", "runtime.copystack")
     right = starting(busy, "runtime.goexit").calling("main.cross", "main.growStack")
     # For a few instructions the goroutine's record is between the two stacks.
     assert_share(right.calling("main.growStack", "runtime.morestack", "runtime.newstack"), busy, share=0.97)
