@@ -191,6 +191,11 @@ def latency(scratch):
         started = hearth("record", "-o", scratch / "launch.folded", "--", "date", "+%s%N")
         return (int(started.stdout) - start_ns) / 1e6
 
+    def whole_ms():
+        start = time.perf_counter()
+        hearth("record", "-e", "wall,faults,disk,tcp", "-o", scratch / "true.pb.gz", "--", "true")
+        return (time.perf_counter() - start) * 1e3
+
     def attach_ms(*options):
         start = time.perf_counter()
         with Recorder(*options, "-p", server.pid):
@@ -209,6 +214,8 @@ def latency(scratch):
                                   "-e wall": lambda: attach_ms("-e", "wall"),
                                   "six events": lambda: attach_ms("-e", "wall,faults,disk,tcp")})
         bench.show("From the command to sampling", starts, "ms", goal="500 ms")
+        bench.show("All of a recording of six events of `true`", bench.alternate({"hearth": whole_ms}), "ms",
+                   goal="500 ms")
         bench.show("From Ctrl-C to the written page, after 60 s of Tomcat",
                    bench.alternate({"hearth": end_ms}, rounds=3), "ms", goal="500 ms")
 
