@@ -95,7 +95,7 @@ def test_a_go_program_without_section_headers(tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("version", ["system", "newest"])
 def test_a_go_program_that_lld_linked(version, tmp_path):
-    go = shutil.which("go" if version == "system" else CACHE / "go-newest/bin/go")
+    go = shutil.which("go" if version == "system" else CACHE / "go-1.26/bin/go")
     if not go or not shutil.which("ld.lld"):
         pytest.skip("that Go, or lld, is not installed")
     program = tmp_path / "chain"
