@@ -175,8 +175,9 @@ static void find_exits(const struct probe_plan *plan, struct function *function)
     for (size_t i = 0; i < count; i++) {
         struct code_scan scan = {.returns = function->returns, .jumps = g_array_set_size(jumps, 0)};
         g_autofree uint8_t *code = read_code(plan, parts[i]);
-        bool scanned = code && code_scan_function(code, parts[i].size, parts[i].offset, &scan);
-        function->leaves_unseen |= !scanned || scan.jumps_indirectly;
+        bool scanned = code && code_scan_function(HOST_MACHINE, reader_over(code, parts[i].size),
+                                                  parts[i].offset, &scan);
+        function->leaves_unseen |= !scanned || scan.leaves_unseen;
         function->unprobeable |= i == 0 && scan.entry_unprobeable;
         for (guint j = 0; j < jumps->len; j++) {
             uint64_t target = g_array_index(jumps, uint64_t, j);

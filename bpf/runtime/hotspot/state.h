@@ -29,7 +29,7 @@ struct hotspot_ahead {
     __u64 highest_sp;
 };
 #else
-#include "include/x86_instruction.h"
+#include "bpf/runtime/hotspot/x86_instruction.h"
 
 #define AHEAD_COPY_BYTES 256
 #define AHEAD_WRITTEN_WORDS 64

@@ -1,37 +1,14 @@
+#include <glib.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <string.h>
 
-#include "runtime/hotspot/code/flow.h"
 #include "runtime/hotspot/code/loop.h"
 #include "runtime/hotspot/code/nearby_records.h"
 
 #undef fail
 #include <cmocka.h>
-
-#define X86(bytes) flow_decode_x86((const uint8_t *)(bytes), sizeof(bytes) - 1)
-
-static void x86_lengths_and_jumps(void **state G_GNUC_UNUSED)
-{
-    assert_int_equal(X86("\x49\xba\1\2\3\4\5\6\7\x08").length, 10);    /* movabs r10 */
-    assert_int_equal(X86("\x66\xc7\x44\x24\x08\1\2").length, 7);       /* mov word [rsp + 8] */
-    assert_int_equal(X86("\x62\xf1\xfe\x48\x6f\x44\x24\1").length, 8); /* vmovdqu64 */
-    assert_int_equal(X86("\x48\x8b\x84\x24\1").length, 0);             /* cut short */
-    assert_int_equal(X86("\x7c\xf0").distance, -14);
-    assert_true(X86("\x0f\x8c\0\0\0\0").falls_through);
-    assert_false(X86("\x41\xff\xe2").falls_through);
-    assert_true(X86("\x41\x85\x02").could_poll);
-    assert_false(X86("\x85\xc0").could_poll);
-}
-
-static void arm64_jumps(void **state G_GNUC_UNUSED)
-{
-    const uint32_t back_if_less = 0x54ffffcb, poll = 0xb940015f, ret = 0xd65f03c0;
-    assert_int_equal(flow_decode_arm64((const uint8_t *)&back_if_less, 4).distance, -8);
-    assert_true(flow_decode_arm64((const uint8_t *)&poll, 4).could_poll);
-    assert_false(flow_decode_arm64((const uint8_t *)&ret, 4).falls_through);
-}
 
 /* Two loops, each a poll and a jump back to it, and then a return. */
 static void a_loop_keeps_what_follows_its_poll(void **state G_GNUC_UNUSED)
@@ -82,8 +59,6 @@ static void the_neighbours_of_a_call_are_the_checks_around_it(void **state G_GNU
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(x86_lengths_and_jumps),
-        cmocka_unit_test(arm64_jumps),
         cmocka_unit_test(a_loop_keeps_what_follows_its_poll),
         cmocka_unit_test(the_neighbours_of_a_call_are_the_checks_around_it),
     };

@@ -1,5 +1,4 @@
 #include "object/decode/instruction.h"
-#include "object/unwind/row_list.h"
 
 #define NOP 0xd503201fU
 /* Its number means the stack pointer in some fields, and zero in the others. */
@@ -76,6 +75,8 @@ static void decode_single(struct instruction *instruction, uint32_t word)
 static void decode_memory(struct instruction *instruction, uint32_t word)
 {
     uint32_t first = bit_unless_zero(field(word, 0, 5));
+    instruction->discards_load = (word & 0xfffffc1f) == 0xb940001f;
+    instruction->refuses_uprobe = (word & 0x3f800000) == 0x08000000; /* exclusive accesses */
     if ((word & 0x3a000000) == 0x28000000)
         decode_pair(instruction, word);
     else if ((word & 0x3b000000) == 0x39000000 || (word & 0x3b200000) == 0x38000000)
@@ -94,6 +95,7 @@ static void decode_arithmetic(struct instruction *instruction, uint32_t word)
     uint32_t to = field(word, 0, 5);
     bool may_write_sp = (word & 0x3f800000) == 0x11000000 || (word & 0x3fe00000) == 0x0b200000 ||
                         ((word & 0x1f800000) == 0x12000000 && field(word, 29, 2) != 3);
+    instruction->adds_registers = (word & 0xff000000) == 0x8b000000;
     if ((word & 0xbf800000) == 0x91000000) { /* add or sub of a constant */
         int32_t amount = (int32_t)(field(word, 10, 12) << (12 * field(word, 22, 1)));
         note_sum(instruction, to, field(word, 5, 5), field(word, 30, 1) ? -amount : amount);
@@ -125,6 +127,21 @@ static struct instruction control(enum instruction_kind kind, int32_t words, uin
     return (struct instruction){.kind = kind, .length = 4, .target = (int64_t)words * 4, .written = written};
 }
 
+/* br and ret, plain or authenticated. */
+static struct instruction decode_register_jump(uint32_t word)
+{
+    bool is_authenticated = field(word, 11, 1), is_ret = field(word, 22, 1);
+    uint32_t number = field(word, 5, 5);
+    struct instruction instruction = control(INSTRUCTION_INDIRECT_JUMP, 0, 0);
+    instruction.refuses_uprobe = is_authenticated;
+    if (word == 0xd65f03c0 || (word & 0xfffffbff) == 0xd65f0bff)
+        instruction.kind = INSTRUCTION_RETURN;
+    else if (!is_authenticated)
+        instruction.jump_source =
+            (struct jump_source){is_ret ? JUMP_TO_CALLER : JUMP_FROM_REGISTER, (uint8_t)number};
+    return instruction;
+}
+
 static struct instruction decode_control(uint32_t word)
 {
     if ((word & 0xfc000000) == 0x14000000) /* b */
@@ -137,13 +154,11 @@ static struct instruction decode_control(uint32_t word)
         return control(INSTRUCTION_BRANCH, signed_field(word, 5, 14), 0);
     if ((word & 0xfefff000) == 0xd63f0000) /* blr */
         return control(INSTRUCTION_INDIRECT_CALL, 0, 1U << ARM64_LR);
-    if (word == 0xd65f03c0 || (word & 0xfffffbff) == 0xd65f0bff) /* ret, plain or authenticated */
-        return control(INSTRUCTION_RETURN, 0, 0);
-    if ((word & 0xfebff000) == 0xd61f0000) /* br, and ret through another register */
-        return control(INSTRUCTION_INDIRECT_JUMP, 0, 0);
+    if ((word & 0xfebff000) == 0xd61f0000)
+        return decode_register_jump(word);
     if ((word & 0xffe0001f) == 0xd4000001) /* svc */
         return control(INSTRUCTION_SYSTEM_CALL, 0, 1);
-    if ((word & 0xffe0001f) == 0xd4200000 || word >> 16 == 0) /* brk, udf */
+    if (word >> 24 == 0xd4 || word >> 16 == 0) /* brk, hlt, dcps and udf */
         return control(INSTRUCTION_TRAP, 0, 0);
     return control(word == NOP ? INSTRUCTION_PADDING : INSTRUCTION_PLAIN, 0, 0);
 }

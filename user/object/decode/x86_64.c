@@ -1,11 +1,12 @@
 #include <Zydis/Zydis.h>
 
 #include "object/decode/instruction.h"
-#include "object/unwind/row_list.h"
 
 #define NOT_GENERAL (-1)
 /* rax, rcx and r11 */
 #define WRITTEN_BY_SYSTEM_CALL 0x805
+#define TEST_OPCODE 0x85
+#define MODRM_REGISTER 3
 
 /* Of a 64-bit general register. */
 static int dwarf_number(ZydisRegister name)
@@ -86,6 +87,8 @@ static void describe_data(struct instruction *instruction, const ZydisDecodedIns
         if (operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
             instruction->sum = sum_of(
                 first, first, operands[1].imm.value.s * (decoded->mnemonic == ZYDIS_MNEMONIC_ADD ? 1 : -1));
+        else if (decoded->mnemonic == ZYDIS_MNEMONIC_ADD)
+            instruction->adds_registers = first != NOT_GENERAL && whole_register(&operands[1]) != NOT_GENERAL;
         break;
     default:
         break;
@@ -111,6 +114,8 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded)
     case ZYDIS_CATEGORY_COND_BR:
         return is_direct ? INSTRUCTION_BRANCH : INSTRUCTION_PLAIN;
     case ZYDIS_CATEGORY_UNCOND_BR:
+        if (decoded->mnemonic == ZYDIS_MNEMONIC_XABORT)
+            return INSTRUCTION_PLAIN;
         return is_direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
     case ZYDIS_CATEGORY_CALL:
         return is_direct ? INSTRUCTION_CALL : INSTRUCTION_INDIRECT_CALL;
@@ -138,6 +143,49 @@ static uint32_t written_registers(const ZydisDecodedInstruction *decoded, const 
     return written;
 }
 
+static struct jump_source jump_source_of(const ZydisDecodedInstruction *jump,
+                                         const ZydisDecodedOperand *source)
+{
+    bool is_indexed = source->type == ZYDIS_OPERAND_TYPE_MEMORY && source->mem.index != ZYDIS_REGISTER_NONE;
+    if (is_indexed || jump->attributes & ZYDIS_ATTRIB_HAS_NOTRACK)
+        return (struct jump_source){.kind = JUMP_FROM_TABLE};
+    int number = whole_register(source);
+    return number == NOT_GENERAL ? (struct jump_source){0}
+                                 : (struct jump_source){JUMP_FROM_REGISTER, (uint8_t)number};
+}
+
+static bool refuses_uprobe(const ZydisDecodedInstruction *decoded)
+{
+    const ZydisInstructionAttributes prefixes = ZYDIS_ATTRIB_HAS_LOCK | ZYDIS_ATTRIB_HAS_NOTRACK;
+    return decoded->encoding > ZYDIS_INSTRUCTION_ENCODING_VEX ||
+           decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_XOP || decoded->attributes & prefixes ||
+           decoded->mnemonic == ZYDIS_MNEMONIC_INT3 || decoded->mnemonic == ZYDIS_MNEMONIC_HLT;
+}
+
+/* All that can be told without the operands. */
+static struct instruction describe_control(const ZydisDecodedInstruction *decoded)
+{
+    return (struct instruction){
+        .kind = kind_of(decoded),
+        .length = decoded->length,
+        .target = decoded->raw.imm[0].is_relative ? decoded->length + decoded->raw.imm[0].value.s : 0,
+        .discards_load = decoded->mnemonic == ZYDIS_MNEMONIC_TEST && decoded->opcode == TEST_OPCODE &&
+                         decoded->raw.modrm.mod != MODRM_REGISTER && decoded->raw.modrm.reg == 0,
+    };
+}
+
+struct instruction instruction_skim_x86_64(struct reader code)
+{
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (reader_left(&code) == 0 ||
+        !ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data + code.position,
+                                                    reader_left(&code), &decoded)))
+        return (struct instruction){.kind = INSTRUCTION_UNKNOWN, .length = 1};
+    return describe_control(&decoded);
+}
+
 struct instruction instruction_decode_x86_64(struct reader code)
 {
     ZydisDecoder decoder;
@@ -149,9 +197,10 @@ struct instruction instruction_decode_x86_64(struct reader code)
                                              &decoded, operands)))
         return (struct instruction){.kind = INSTRUCTION_UNKNOWN, .length = 1};
 
-    struct instruction instruction = {.kind = kind_of(&decoded), .length = decoded.length};
-    if (decoded.raw.imm[0].is_relative)
-        instruction.target = decoded.length + decoded.raw.imm[0].value.s;
+    struct instruction instruction = describe_control(&decoded);
+    instruction.refuses_uprobe = refuses_uprobe(&decoded);
+    if (instruction.kind == INSTRUCTION_INDIRECT_JUMP)
+        instruction.jump_source = jump_source_of(&decoded, &operands[0]);
     if (instruction.kind == INSTRUCTION_SYSTEM_CALL)
         instruction.written = WRITTEN_BY_SYSTEM_CALL;
     if (instruction.kind == INSTRUCTION_PLAIN || instruction.kind == INSTRUCTION_BRANCH) {

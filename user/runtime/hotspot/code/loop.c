@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/hotspot/code/flow.h"
+#include "object/decode/instruction.h"
 
 /* A breadth-first search along the flow of control, which stops at records. */
 struct search {
@@ -11,9 +11,9 @@ struct search {
     size_t count;
 };
 
-static struct flow flow_at(const struct loop_window *window, size_t place)
+static struct instruction instruction_at(const struct loop_window *window, size_t place)
 {
-    return flow_decode(window->code + place, window->size - place);
+    return instruction_skim(HOST_MACHINE, reader_over(window->code + place, window->size - place));
 }
 
 static void reach(struct search *search, const struct loop_window *window, size_t place, unsigned steps)
@@ -33,11 +33,11 @@ static void explore(struct search *search, const struct loop_window *window, siz
         size_t place = search->queue[next];
         if (place != start && window->has_record[place])
             continue;
-        struct flow flow = flow_at(window, place);
-        if (flow.falls_through)
-            reach(search, window, place + flow.length, search->steps[place] + 1U);
-        if (flow.jumps)
-            reach(search, window, place + (size_t)flow.distance, search->steps[place] + 1U);
+        struct instruction instruction = instruction_at(window, place);
+        if (instruction_runs_on(&instruction))
+            reach(search, window, place + instruction.length, search->steps[place] + 1U);
+        if (instruction_jumps(&instruction))
+            reach(search, window, place + (size_t)instruction.target, search->steps[place] + 1U);
     }
 }
 
@@ -48,7 +48,7 @@ bool loop_find_poll(const struct loop_window *window, size_t place, size_t *poll
     explore(&out, window, place);
     for (size_t i = 0; i < out.count && out.steps[out.queue[i]] < shortest; i++) {
         size_t candidate = out.queue[i];
-        if (!window->has_record[candidate] || !flow_at(window, candidate).could_poll)
+        if (!window->has_record[candidate] || !instruction_at(window, candidate).discards_load)
             continue;
         explore(&back, window, candidate);
         unsigned cycle = (unsigned)out.steps[candidate] + back.steps[place];

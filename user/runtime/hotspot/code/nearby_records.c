@@ -1,11 +1,10 @@
 #include "runtime/hotspot/code/nearby_records.h"
 
-#include "runtime/hotspot/code/flow.h"
+#include "object/decode/instruction.h"
 
 enum {
     /* The code for a failed check saves what is in registers, and calls the JVM. */
     LONGEST_FAILURE_INSTRUCTIONS = 64,
-    LONGEST_INSTRUCTION_BYTES = 15,
 };
 
 enum mark {
@@ -31,33 +30,34 @@ struct search {
     GArray *pending; /* of struct jump: the steps that are still to be taken */
 };
 
-static struct flow flow_at(const struct search *search, size_t place)
+static struct instruction instruction_at(const struct search *search, size_t place)
 {
-    return flow_decode(search->code + place, search->size - place);
+    return instruction_skim(HOST_MACHINE, reader_over(search->code + place, search->size - place));
 }
 
 /* Where decoding fails or strays, the next record sets it right. */
 static void list_instructions(struct search *search)
 {
     for (size_t place = 0; place < search->size;) {
-        struct flow flow = flow_at(search, place);
-        if (flow.falls_through)
+        struct instruction instruction = instruction_at(search, place);
+        if (instruction_runs_on(&instruction))
             search->marks[place] |= FALLS_THROUGH;
-        if (flow.calls && place + flow.length < search->size)
-            search->marks[place + flow.length] |= FOLLOWS_CALL;
-        if (flow.jumps)
-            g_array_append_val(search->jumps, ((struct jump){place, place + flow.distance}));
-        size_t end = flow.length ? place + flow.length : search->size;
+        if (instruction_is_call(&instruction) && place + instruction.length < search->size)
+            search->marks[place + instruction.length] |= FOLLOWS_CALL;
+        if (instruction_jumps(&instruction))
+            g_array_append_val(search->jumps, ((struct jump){place, place + instruction.target}));
+        size_t end = instruction.kind == INSTRUCTION_UNKNOWN ? search->size : place + instruction.length;
         while (++place < end && !search->has_record[place])
             continue;
     }
 }
 
 /* Where the instruction's record is. A call's is at the next instruction, which other code may jump to. */
-static size_t record_of(const struct search *search, size_t place, struct flow flow)
+static size_t record_of(const struct search *search, size_t place, const struct instruction *instruction)
 {
-    size_t at = flow.calls ? place + flow.length : place;
-    bool is_own = at < search->size && (flow.calls || !(search->marks[at] & FOLLOWS_CALL));
+    bool calls = instruction_is_call(instruction);
+    size_t at = calls ? place + instruction->length : place;
+    bool is_own = at < search->size && (calls || !(search->marks[at] & FOLLOWS_CALL));
     return is_own && search->has_record[at] ? at : NOWHERE;
 }
 
@@ -65,11 +65,11 @@ static size_t record_of(const struct search *search, size_t place, struct flow f
 static size_t straight_record(const struct search *search, size_t place)
 {
     for (int i = 0; i < LONGEST_FAILURE_INSTRUCTIONS && place < search->size; i++) {
-        struct flow flow = flow_at(search, place);
-        size_t record = record_of(search, place, flow);
-        if (record != NOWHERE || flow.jumps == flow.falls_through)
+        struct instruction instruction = instruction_at(search, place);
+        size_t record = record_of(search, place, &instruction);
+        if (record != NOWHERE || instruction_jumps(&instruction) == instruction_runs_on(&instruction))
             return record;
-        place += flow.jumps ? (size_t)flow.distance : flow.length;
+        place += instruction_jumps(&instruction) ? (size_t)instruction.target : instruction.length;
     }
     return NOWHERE;
 }
@@ -115,18 +115,18 @@ static void search_forward(struct search *search, size_t start, struct places *a
         if (search->marks[place] & REACHED_FORWARD)
             continue;
         search->marks[place] |= REACHED_FORWARD;
-        struct flow flow = flow_at(search, place);
-        if (note_after(search, record_of(search, place, flow), after))
+        struct instruction instruction = instruction_at(search, place);
+        if (note_after(search, record_of(search, place, &instruction), after))
             continue;
-        size_t next = place + flow.length, target = place + (size_t)flow.distance;
-        if (flow.jumps && flow.falls_through) {
+        size_t next = place + instruction.length, target = place + (size_t)instruction.target;
+        if (instruction.kind == INSTRUCTION_BRANCH) {
             bool is_check = note_after(search, straight_record(search, target), after);
             if (note_after(search, straight_record(search, next), after) || is_check)
                 continue;
         }
-        if (flow.falls_through)
+        if (instruction_runs_on(&instruction))
             push(search, place, next);
-        if (flow.jumps)
+        if (instruction_jumps(&instruction))
             push(search, place, target);
     }
 }
@@ -135,8 +135,9 @@ static void search_forward(struct search *search, size_t start, struct places *a
 static bool push_ways_to(struct search *search, size_t place)
 {
     guint before = search->pending->len;
-    for (size_t length = 1; length <= MIN(place, LONGEST_INSTRUCTION_BYTES); length++) {
-        if (search->marks[place - length] & FALLS_THROUGH && flow_at(search, place - length).length == length)
+    for (size_t length = 1; length <= MIN(place, INSTRUCTION_MAX_BYTES); length++) {
+        if (search->marks[place - length] & FALLS_THROUGH &&
+            instruction_at(search, place - length).length == length)
             push(search, place - length, place);
     }
     for (guint i = 0; i < search->jumps->len; i++) {
@@ -150,15 +151,15 @@ static bool push_ways_to(struct search *search, size_t place)
 /* The record that this step passes, or the one that a check there would have failed to. */
 static size_t record_passed(const struct search *search, struct jump step)
 {
-    struct flow flow = flow_at(search, step.from);
-    size_t next = step.from + flow.length, record = NOWHERE;
-    if (flow.jumps && flow.falls_through)
-        record = straight_record(search, step.to == next ? step.from + (size_t)flow.distance : next);
+    struct instruction instruction = instruction_at(search, step.from);
+    size_t next = step.from + instruction.length, record = NOWHERE;
+    if (instruction.kind == INSTRUCTION_BRANCH)
+        record = straight_record(search, step.to == next ? step.from + (size_t)instruction.target : next);
     /* A branch around the place is no check: it only gets sooner to what comes after. */
     if (record != NOWHERE && search->marks[record] & IS_AFTER &&
         !(search->marks[step.from] & REACHED_FORWARD))
         record = NOWHERE;
-    return record == NOWHERE ? record_of(search, step.from, flow) : record;
+    return record == NOWHERE ? record_of(search, step.from, &instruction) : record;
 }
 
 static bool search_backward(struct search *search, size_t start, struct places *before)

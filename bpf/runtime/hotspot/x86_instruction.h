@@ -1,4 +1,5 @@
-/* Finds the parts of an x86-64 instruction. The walker needs that in BPF, where no library can run. */
+/* Finds the parts of an x86-64 instruction. The walker needs that in BPF, where no library can run. All
+ * other code uses user/object/decode, which tests/unit/hotspot/test_x86_instruction.c compares this with. */
 #pragma once
 
 #include <linux/types.h>
