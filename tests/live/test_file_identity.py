@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import GUEST, Recorder, record, run, workloads
+from harness import GUEST, Recorder, hearth, record, run, workloads
 from harness.native import build_native, user_calls
 
 RATE, MILLISECONDS = (199, 700) if GUEST else (1999, 150)
@@ -97,6 +97,16 @@ def test_a_program_that_an_overlay_copies_up(layered, spawn):
     after = spawn(layered, MILLISECONDS).wait_for("ready")
     assert_own_stacks(attached([before, after]), "first")
     assert_own_stacks(launched(f"chmod 755 {layered}; {layered} {MILLISECONDS}"), "first")
+
+
+@pytest.mark.guest_only("6.1", "6.12")
+def test_doctor_knows_an_overlays_copy_for_the_file_that_was_mapped(layered, spawn):
+    """It has no BPF program to ask for the file behind the overlay's."""
+    before = spawn(layered, MILLISECONDS).wait_for("ready")
+    os.chmod(layered, 0o700)
+    for process in before, spawn(layered, MILLISECONDS).wait_for("ready"):
+        report = hearth("doctor", "-p", process.pid, status=None).stdout
+        assert re.search("twin .*named from its symbols", report), report
 
 
 @pytest.mark.guest_only("6.1", "6.12")

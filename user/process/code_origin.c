@@ -159,8 +159,7 @@ static bool try_next_file(const struct origin_search *search, const struct maps 
     if (!next)
         return false;
     struct mapped_file *file = mapped_files_acquire(search->files, &next->file);
-    bool found = (mapped_file_open_mapping(&file, search->pid, next->start, next->end) ||
-                  mapped_file_open_path(&file, search->pid, 0)) &&
+    bool found = mapped_file_open(&file, search->pid, next->start, next->end, 0) &&
                  try_mapped_file(search, file, next->start, next->file_offset, copy);
     mapped_file_release(file);
     return found;

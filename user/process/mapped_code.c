@@ -5,9 +5,6 @@
 
 #include "base/cleanup.h"
 #include "process/maps.h"
-#include "process/procfs.h"
-
-#define DELETED " (deleted)"
 
 static void destroy_file(void *data)
 {
@@ -20,14 +17,18 @@ static void destroy_file(void *data)
 static void add_line(struct mapped_code *code, GHashTable *seen, const struct mapping_report *line)
 {
     const char *path = line->file.path;
-    struct mapped_code_file file = {.start = line->start, .end = line->end, .file_offset = line->file_offset};
+    struct mapped_code_file file = {.start = line->start,
+                                    .end = line->end,
+                                    .file_offset = line->file_offset,
+                                    .device = line->file.device,
+                                    .inode = line->file.inode};
     if (!*path || g_str_has_prefix(path, "[anon"))
         code->anonymous_bytes += file.end - file.start;
     g_autofree char *identity = g_strdup_printf("%" PRIx64 ":%" PRIu64, line->file.device, line->file.inode);
     if (*path != '/' || g_hash_table_contains(seen, identity))
         return;
-    file.deleted = g_str_has_suffix(path, DELETED);
-    file.path = g_strndup(path, strlen(path) - (file.deleted ? strlen(DELETED) : 0));
+    file.deleted = g_str_has_suffix(path, DELETED_SUFFIX);
+    file.path = g_strndup(path, strlen(path) - (file.deleted ? strlen(DELETED_SUFFIX) : 0));
     file.identity = g_steal_pointer(&identity);
     g_hash_table_add(seen, file.identity);
     g_ptr_array_add(code->files, g_memdup2(&file, sizeof(file)));
@@ -52,11 +53,23 @@ void mapped_code_clear(struct mapped_code *code)
     g_clear_pointer(&code->files, g_ptr_array_unref);
 }
 
-int mapped_code_open(pid_t pid, const struct mapped_code_file *file)
+/* Only BPF can ask the kernel which device it would name, and on some file systems stat names another. */
+static bool has_its_inode_number(int fd, const struct file_reference *reference, void *data G_GNUC_UNUSED)
 {
-    AUTO_FD path_fd = procfs_find_mapping(pid, file->start, file->end);
-    if (path_fd >= 0)
-        return rooted_reopen_file(path_fd);
-    AUTO_FD root_fd = file->deleted ? -1 : procfs_open_root(pid, NULL);
-    return root_fd < 0 ? -1 : rooted_open_file(root_fd, file->path, 0);
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_ino == reference->inode;
+}
+
+int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **error)
+{
+    struct mapped_files *files = mapped_files_create(has_its_inode_number, NULL);
+    struct mapped_file *file =
+        mapped_files_acquire(files, &(struct file_reference){code->device, code->inode, code->path});
+    if (!mapped_file_open(&file, pid, code->start, code->end, 0))
+        error_set(error, HEARTH_ERROR_FAILED, "cannot open %s of process %d: %s", code->path, pid,
+                  mapped_file_trouble(file));
+    int fd = fd_steal(&file->fd);
+    mapped_file_release(file);
+    mapped_files_destroy(files);
+    return fd;
 }

@@ -7,8 +7,9 @@
 #include "base/error.h"
 
 struct mapped_code_file {
-    char *path;           /* as the process sees it, without " (deleted)" */
-    char *identity;       /* device and inode */
+    char *path;     /* as the process sees it, without " (deleted)" */
+    char *identity; /* device and inode, as a key */
+    uint64_t device, inode;
     uint64_t start, end;  /* of its first executable mapping */
     uint64_t file_offset; /* of `start` */
     bool deleted;
@@ -24,5 +25,5 @@ void mapped_code_clear(struct mapped_code *code);
 typedef struct mapped_code MappedCode;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MappedCode, mapped_code_clear)
 
-/* For reading; -1 with errno set on failure. Root can open even a deleted file. */
-int mapped_code_open(pid_t pid, const struct mapped_code_file *file);
+/* A descriptor of its own for reading, by mapped_file_open; or -1. Root can open even a deleted file. */
+int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **error);

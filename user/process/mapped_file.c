@@ -10,8 +10,6 @@
 #include "base/clock.h"
 #include "process/procfs.h"
 
-#define DELETED " (deleted)"
-
 struct mapped_files {
     GHashTable *all;
     backing_file_test *is_backed_by;
@@ -77,14 +75,14 @@ static struct mapped_file *create(struct mapped_files *files, const struct file_
 
 static struct mapped_file *acquire(struct mapped_files *files, const struct mapped_file *wanted)
 {
-    struct mapped_file *known = g_hash_table_lookup(files->all, wanted);
-    if (known && !was_changed(known))
-        return mapped_file_share(known);
+    struct mapped_file *earlier = g_hash_table_lookup(files->all, wanted);
+    if (earlier && !was_changed(earlier))
+        return mapped_file_share(earlier);
     struct mapped_file *file = create(files, &wanted->reference);
     file->is_namesake = wanted->is_namesake;
     file->status = wanted->status;
     /* The change may have been its deletion, after which there is no other way to it. */
-    file->fd = known ? rooted_reopen_file(known->fd) : -1;
+    file->fd = earlier ? rooted_reopen_file(earlier->fd) : -1;
     if (file->fd >= 0 && fstat(file->fd, &file->status) != 0)
         fd_close(&file->fd);
     g_hash_table_add(files->all, file);
@@ -94,8 +92,9 @@ static struct mapped_file *acquire(struct mapped_files *files, const struct mapp
 struct mapped_file *mapped_files_acquire(struct mapped_files *files, const struct file_reference *reference)
 {
     size_t length = strlen(reference->path);
-    g_autofree char *path = g_strndup(
-        reference->path, length - (g_str_has_suffix(reference->path, DELETED) ? strlen(DELETED) : 0));
+    g_autofree char *path =
+        g_strndup(reference->path,
+                  length - (g_str_has_suffix(reference->path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
     return acquire(files, &(struct mapped_file){.reference = {reference->device, reference->inode, path}});
 }
 
@@ -182,7 +181,7 @@ static bool note_error(struct mapped_file *file, int error)
     return false;
 }
 
-/* `found` is an O_PATH descriptor, or -1 with errno set. */
+/* `found` is an O_PATH descriptor, since the file may be a device; or -1 with errno set. */
 static bool adopt(struct mapped_file **file, int found, bool is_the_mapping, int64_t mapped_ns)
 {
     struct mapped_file wanted = {.reference = (*file)->reference, .is_namesake = true};
@@ -209,12 +208,6 @@ static bool adopt(struct mapped_file **file, int found, bool is_the_mapping, int
     return (*file)->fd >= 0;
 }
 
-bool mapped_file_open_mapping(struct mapped_file **file, pid_t pid, uint64_t start, uint64_t end)
-{
-    AUTO_FD found = procfs_find_mapping(pid, start, end);
-    return adopt(file, found, true, 0);
-}
-
 bool mapped_file_open_path(struct mapped_file **file, pid_t pid, int64_t mapped_ns)
 {
     AUTO_FD root = pid ? procfs_open_root(pid, NULL) : -1;
@@ -222,6 +215,13 @@ bool mapped_file_open_path(struct mapped_file **file, pid_t pid, int64_t mapped_
         return note_error(*file, errno == ENOENT ? ESRCH : errno);
     AUTO_FD found = rooted_open_path(root, (*file)->reference.path, 0);
     return adopt(file, found, false, mapped_ns);
+}
+
+bool mapped_file_open(struct mapped_file **file, pid_t pid, uint64_t start, uint64_t end, int64_t mapped_ns)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
+    AUTO_FD found = open(link, O_PATH | O_CLOEXEC);
+    return adopt(file, found, true, 0) || mapped_file_open_path(file, pid, mapped_ns);
 }
 
 struct mapped_file *mapped_files_acquire_program(struct mapped_files *files, pid_t pid)

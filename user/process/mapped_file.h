@@ -16,6 +16,9 @@ struct file_reference {
     const char *path; /* as the process sees it */
 };
 
+/* What the kernel adds to the path of a file that has been deleted. */
+#define DELETED_SUFFIX " (deleted)"
+
 struct mapped_files;
 
 struct mapped_file {
@@ -54,11 +57,12 @@ bool mapped_file_is_certain(const struct mapped_file *file);
  * original. */
 bool mapped_file_may_be_newer(const struct mapped_file *file, int64_t started_unix_ns);
 
-/* These two open `*file`. If it is open and they find a namesake, they exchange it for that.
- * Through the mapping itself, which works for a deleted file too, while the process lives: */
-bool mapped_file_open_mapping(struct mapped_file **file, pid_t pid, uint64_t start, uint64_t end);
-/* By its path under a process's root, or hearth's own for PID 0, if what is there is still the file that was
- * mapped at that time (on the monotonic clock): */
+/* These two open `*file`, if what they find is still the file that was mapped at `mapped_ns` (on the
+ * monotonic clock; 0 for a mapping that is there now). If it is open and they find a namesake, they exchange
+ * it for that. Through the mapping itself, which works for a deleted file too while the process lives, or
+ * else by its path: */
+bool mapped_file_open(struct mapped_file **file, pid_t pid, uint64_t start, uint64_t end, int64_t mapped_ns);
+/* Only by its path, under a process's root, or hearth's own for PID 0: */
 bool mapped_file_open_path(struct mapped_file **file, pid_t pid, int64_t mapped_ns);
 
 /* Exchanges `*file` for one that nobody shares and that is not open: for a mapping whose contents turn out

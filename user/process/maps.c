@@ -51,7 +51,7 @@ static bool is_nameless_code(const struct mapping_report *report)
 {
     const char *path = report->file.path;
     return !report->is_data && !g_str_has_prefix(path, "[v") /* [vdso], [vsyscall] */ &&
-           (!maps_a_private_file(report) || g_str_has_suffix(path, " (deleted)"));
+           (!maps_a_private_file(report) || g_str_has_suffix(path, DELETED_SUFFIX));
 }
 
 struct maps *maps_read(pid_t pid, GError **error)

@@ -159,8 +159,7 @@ static void open_file(const struct process_table *table, const struct process *p
     if (!*file || mapping->has_right_file)
         return;
     if (!mapped_file_is_certain(*file) &&
-        !mapped_file_open_mapping(file, process->pid, mapping->start, mapping->end) &&
-        !mapped_file_open_path(file, process->pid, mapping->since_ns)) {
+        !mapped_file_open(file, process->pid, mapping->start, mapping->end, mapping->since_ns)) {
         int error = (*file)->error;
         pid_t ancestor = living_ancestor(table, process);
         if ((!ancestor || !mapped_file_open_path(file, ancestor, mapping->since_ns)) && (*file)->fd < 0)

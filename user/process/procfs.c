@@ -1,7 +1,6 @@
 #include "process/procfs.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -142,10 +141,4 @@ bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error)
         return fail(error, "/proc/%d/stat has no start time", pid);
     *boot_ns = g_ascii_strtoll(at, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
     return true;
-}
-
-int procfs_find_mapping(pid_t pid, uint64_t start, uint64_t end)
-{
-    g_autofree char *link = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
-    return open(link, O_PATH | O_CLOEXEC);
 }

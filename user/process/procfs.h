@@ -38,7 +38,3 @@ bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error);
 
 /* Where the kernel loaded the code of the process's program; both 0 if that cannot be read. */
 void procfs_read_code_range(pid_t pid, uint64_t *start, uint64_t *end);
-
-/* An O_PATH descriptor of a mapping's file, even a deleted one; -1 with errno on failure. The file may be a
- * device, so it is opened only by rooted_reopen_file. */
-int procfs_find_mapping(pid_t pid, uint64_t start, uint64_t end);

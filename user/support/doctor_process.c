@@ -148,10 +148,8 @@ static void cover(const char *name, const char *demangled, uint64_t offset, uint
 static void examine_file(GString *out, pid_t pid, int root_fd, const struct mapped_code_file *file)
 {
     const char *base = strrchr(file->path, '/') + 1;
-    int fd = mapped_code_open(pid, file);
     g_autoptr(GError) cause = NULL;
-    if (fd < 0)
-        error_set_errno(&cause, "cannot open %s", file->path);
+    int fd = mapped_code_open(pid, file, &cause);
     AUTO(object_file) object = fd < 0 ? NULL : object_file_open(fd, file->path, root_fd, &cause);
     AUTO(unwind_table) table = object ? unwind_table_build(object, &cause) : NULL;
     if (!table) {

@@ -163,7 +163,7 @@ bool native_timing_add_process(struct native_timing *timing, pid_t pid, GError *
     for (guint i = 0; i < code.files->len; i++) {
         const struct mapped_code_file *file = code.files->pdata[i];
         if (g_hash_table_add(process->seen, g_strdup(file->identity)))
-            add_file(timing, process, mapped_code_open(pid, file), file->path, root_fd);
+            add_file(timing, process, mapped_code_open(pid, file, NULL), file->path, root_fd);
     }
     return place_probes(timing, process, error);
 }

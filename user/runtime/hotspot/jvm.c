@@ -147,11 +147,7 @@ const struct mapped_code_file *jvm_library_among(const struct mapped_code *code)
 
 static struct jvm *open_mapped(pid_t pid, const struct mapped_code_file *library, GError **error)
 {
-    int fd = mapped_code_open(pid, library);
-    if (fd < 0 && errno == EINVAL)
-        error_set(error, HEARTH_ERROR_FAILED, "%s of process %d is not a regular file", library->path, pid);
-    else if (fd < 0)
-        error_set_errno(error, "cannot open %s of process %d", library->path, pid);
+    int fd = mapped_code_open(pid, library, error);
     AUTO(object_file) libjvm = fd < 0 ? NULL : object_file_open(fd, library->path, -1, error);
     uint64_t load_bias = library->start;
     if (libjvm)
