@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "capture/events/wait_states.h"
 #include "capture/load/skeleton.h"
 #include "capture/worker.h"

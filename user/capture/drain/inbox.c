@@ -2,7 +2,6 @@
 
 #include <bpf/libbpf.h>
 #include <linux/netlink.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -10,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/thread.h"
 
 enum {
     /* After each reading, so that a steady trickle of records does not keep the thread spinning. */
@@ -140,16 +140,6 @@ static void *read_until_closed(void *data)
             g_usleep(PAUSE_US);
     }
     return NULL;
-}
-
-GThread *thread_start_without_signals(const char *name, GThreadFunc run, void *data)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    GThread *thread = g_thread_new(name, run, data);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return thread;
 }
 
 static bool watch(const struct inbox *inbox, int fd, uint32_t flags)

@@ -37,6 +37,3 @@ void inbox_close(struct inbox *inbox);
 
 /* All that has been read; with `flush`, all that the kernel has finished writing. */
 struct batch inbox_take(struct inbox *inbox, bool flush);
-
-/* Starts a thread in which all signals are blocked. */
-GThread *thread_start_without_signals(const char *name, GThreadFunc run, void *data);

@@ -4,7 +4,7 @@
 #include <malloc.h>
 
 #include "base/notice.h"
-#include "capture/drain/inbox.h"
+#include "base/thread.h"
 #include "capture/load/skeleton.h"
 
 #define HOOK_ROW(hook, section, _) {#hook, section},
