@@ -21,10 +21,10 @@ static void report_skipped_runs(struct losses *losses, struct profile_builder *b
 {
     uint64_t sure = programs_skipped_runs(losses->programs, event, PROGRAM_SKIPS_LOSE);
     uint64_t skipped = sure + programs_skipped_runs(losses->programs, event, PROGRAM_SKIPS_MAY_LOSE);
-    uint64_t before = losses->skipped[event];
+    uint64_t before = losses->reported_skipped_runs[event];
     if (skipped <= before)
         return;
-    losses->skipped[event] = skipped;
+    losses->reported_skipped_runs[event] = skipped;
     if (skipped == sure && programs_skeleton(losses->programs)->rodata->settings.scope == SCOPE_MACHINE)
         add_lost(builder, event, STACK_LOST_RECURSION, (struct count_value){.count = skipped - before});
     else if (!before)
@@ -66,7 +66,8 @@ void losses_confirm(struct losses *losses, struct tally *tally)
     /* In this order, so that what happens in between can hide no loss. */
     uint64_t runs = event_source_of(event)->count_runs(programs_skeleton(losses->programs));
     uint64_t occurrences = cpus_count_occurrences(losses->cpus, event);
-    uint64_t skipped = occurrences > runs ? occurrences - runs : 0, *confirmed = &losses->skipped[event];
+    uint64_t skipped = occurrences > runs ? occurrences - runs : 0;
+    uint64_t *confirmed = &losses->confirmed_occurrences[event];
     if (*confirmed + tally->value.count > skipped)
         tally->value.count = 0;
     *confirmed += tally->value.count;

@@ -9,7 +9,8 @@ struct losses {
     const struct cpus *cpus;
     /* What has been reported already of the counters that only grow. */
     struct gauges reported;
-    uint64_t skipped[EVENT_CODES];
+    uint64_t reported_skipped_runs[EVENT_CODES];
+    uint64_t confirmed_occurrences[EVENT_CODES]; /* that went unseen */
 };
 
 /* Adds what has been lost since the last call with not even its thread known. */
