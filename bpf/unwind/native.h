@@ -34,13 +34,15 @@ WALK_FUNCTION __u32 search_node(struct walk *walk, __u64 word, __u32 number)
     if (!node)
         return NO_NODE;
     __u64 low = 0;
+    WALK_UNROLL
     for (__u64 half = 256; half > 0; half /= 2) {
         __u64 step = half == 256 ? UNWIND_NODE_ROWS - 256 : half;
         __s64 before = (__s64)node->rows[low + step].file_offset - 1 - (__u32)word;
         OPAQUE(before);
-        __u64 advance = (__u64)(before >> 63);
+        __u64 advance = (__u64)before >> 63;
         OPAQUE(advance);
-        low += advance & step;
+        low += advance * step;
+        OPAQUE(low);
     }
     return node->rows[low].rule;
 }

@@ -19,11 +19,15 @@
 #define WALK_INLINE static __attribute__((always_inline, unused)) inline
 /* Keeps the compiler from reasoning away a bound that the verifier needs to see. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
+/* Before a loop whose accesses are in bounds only because of how often it runs. A verifier that sums loops up
+ * fails on one, and starts the whole program again. */
+#define WALK_UNROLL _Pragma("unroll")
 #else
 #define WALK_IS_IN_KERNEL false
 #define WALK_FUNCTION static __attribute__((unused))
 #define WALK_INLINE static __attribute__((unused)) inline
 #define OPAQUE(variable) ((void)0)
+#define WALK_UNROLL
 #endif
 
 #define WALK_WINDOW_BYTES 1024
