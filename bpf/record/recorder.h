@@ -27,7 +27,7 @@ struct hook {
 
 static __noinline int call_walker(void *ctx, void *walkers)
 {
-    bpf_tail_call(ctx, walkers, WALKER_NATIVE);
+    bpf_tail_call(ctx, walkers, WALKER_CALLED_FIRST);
     return 0;
 }
 

@@ -1,5 +1,5 @@
 /* The programs that walk the current thread's user stack, and leave its ID in the caller's scratch. There is
- * one for each walker and hook. The native one is called first, and passes a runtime's process on to that
+ * one for each walker and hook. Whichever is called first passes another runtime's process on to that
  * runtime's. */
 #include "bpf/record/raw_stacks.h"
 #include "bpf/record/recorder.h"
@@ -67,6 +67,23 @@ __noinline int end_walk(struct scratch *scratch)
         return stopped != 0;                                                                                 \
     }
 
+/* NULL if there is nothing to walk. Does not return if the process needs another walker, and that is loaded.
+ */
+static __always_inline struct scratch *begin_or_pass_on(struct hook hook, enum walker own, __u32 *needed)
+{
+    struct scratch *scratch = find_callers_scratch(hook.ctx);
+    if (!scratch)
+        return NULL;
+    *needed = begin_walk(scratch);
+    if (*needed == WALKERS) {
+        scratch->tally.key.user_stack = STACK_NONE;
+        return NULL;
+    }
+    if (*needed != WALKER_NATIVE && *needed != own)
+        bpf_tail_call(hook.ctx, hook.walkers, *needed);
+    return scratch;
+}
+
 static __always_inline int finish_walk(struct scratch *scratch, long (*callback)(__u64, void *))
 {
     struct walk *context = &scratch->walk;
@@ -82,17 +99,9 @@ DEFINE_CALLBACK(native_callback, walk_step)
 
 static __always_inline int walk_native(struct hook hook)
 {
-    struct scratch *scratch = find_callers_scratch(hook.ctx);
-    if (!scratch)
-        return 0;
-    __u32 walker = begin_walk(scratch);
-    if (walker == WALKERS) {
-        scratch->tally.key.user_stack = STACK_NONE;
-        return 0;
-    }
-    if (walker != WALKER_NATIVE)
-        bpf_tail_call(hook.ctx, hook.walkers, walker);
-    return finish_walk(scratch, native_callback);
+    __u32 needed;
+    struct scratch *scratch = begin_or_pass_on(hook, WALKER_NATIVE, &needed);
+    return scratch ? finish_walk(scratch, native_callback) : 0;
 }
 
 /* As part of the stack, the thread's name stays with a wait or an I/O that is counted later. */
@@ -100,10 +109,12 @@ static __always_inline int walk_native(struct hook hook)
     DEFINE_CALLBACK(name##_callback, walk_step_with_##name)                                                  \
     static __always_inline int walk_##name(struct hook hook)                                                 \
     {                                                                                                        \
-        struct scratch *scratch = find_callers_scratch(hook.ctx);                                            \
+        __u32 needed;                                                                                        \
+        struct scratch *scratch = begin_or_pass_on(hook, WALKER_##NAME, &needed);                            \
         if (!scratch)                                                                                        \
             return 0;                                                                                        \
-        scratch->walk.header.thread_name = name##_thread_name(scratch);                                      \
+        if (needed == WALKER_##NAME)                                                                         \
+            scratch->walk.header.thread_name = name##_thread_name(scratch);                                  \
         return finish_walk(scratch, name##_callback);                                                        \
     }
 RUNTIME_WALKERS(DEFINE_RUNTIME_WALK)

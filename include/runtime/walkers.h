@@ -11,6 +11,10 @@ enum walker {
     RUNTIME_WALKERS(WALKER_NUMBER) WALKERS,
 };
 
+/* Each hook has an array of programs by enum walker. Events call the one in this slot, which may be any
+ * walker, since all can leave native frames. */
+#define WALKER_CALLED_FIRST WALKER_NATIVE
+
 /* A tail call stays within one type of program, and for tp_btf within one tracepoint. Each row costs a
  * verified copy of every walker in use, so a program that takes stacks is a raw_tp unless it needs typed
  * arguments. */

@@ -159,6 +159,8 @@ struct capture *capture_create(const struct capture_options *options, GError **e
     if (!load(capture, error) || !listen_to_kernel(capture, error) || !adopt_targets(capture, error))
         return NULL;
     worker_warm_up(capture->worker);
+    if (!walkers_make_ready(programs_walkers(capture->programs), error))
+        return NULL;
     /* The kernel's BTF, now freed, was a good part of the heap. */
     malloc_trim(0);
     capture->worker_thread = thread_start_without_signals("hearth-worker", work_until_closed, capture);

@@ -130,10 +130,11 @@ static void warm_up_chosen(struct worker *worker, const struct capture_target *t
                                                      : g_array_new(FALSE, FALSE, sizeof(pid_t));
     const pid_t *pids =
         (const pid_t *)g_array_prepend_vals(family, target->pids, (guint)target->pid_count)->data;
-    warm_up_processes(worker->code.tables, worker->code.processes, pids, family->len);
+    /* Runtimes first, so that their walkers load while the tables are built. */
     for (size_t i = 0; i < family->len; i++)
         java_warm_up(worker->code.java,
                      process_table_watch(worker->code.processes, pids[i], clock_monotonic_ns()));
+    warm_up_processes(worker->code.tables, worker->code.processes, pids, family->len);
 }
 
 void worker_warm_up(struct worker *worker)
@@ -152,7 +153,6 @@ void worker_warm_up(struct worker *worker)
         warm_up_running(worker->code.processes, target->cgroup_path);
         java_warm_up_running(worker->code.java);
     }
-    walkers_wait(programs_walkers(worker->programs));
 }
 
 static void apply_change(struct worker *worker, const struct change *change)

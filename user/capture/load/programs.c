@@ -120,7 +120,7 @@ static bool open_object(struct programs *programs, const struct machine *machine
 static bool load_object(struct programs *programs, GError **error)
 {
     if (capture_bpf__load(programs->skeleton) == 0)
-        return walkers_install_native(programs->walkers, error);
+        return true;
     if (errno == EPERM)
         return fail(error,
                     "the kernel does not allow BPF here: CAP_BPF and CAP_PERFMON must hold outside any user "

@@ -1,8 +1,11 @@
 #include "capture/load/walkers.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <malloc.h>
+#include <stdatomic.h>
 
+#include "base/cleanup.h"
 #include "base/notice.h"
 #include "base/thread.h"
 #include "capture/load/skeleton.h"
@@ -12,124 +15,167 @@ static const struct hook {
     const char *name;
     const char *section; /* or the beginning of it */
 } hooks[] = {WALKER_HOOKS(HOOK_ROW, )};
+#define HOOKS G_N_ELEMENTS(hooks)
 
 #define WALKER_NAME(NAME, name) [WALKER_##NAME] = #name,
 static const char *const walker_names[WALKERS] = {[WALKER_NATIVE] = "native", RUNTIME_WALKERS(WALKER_NAME)};
 
-struct runtime_walker {
+/* One walker's programs, one for each hook in use. Several threads load them at once. */
+struct walker_load {
     const struct walkers *walkers;
     enum walker walker;
     bool is_requested;
-    GThread *loader;           /* until it is joined */
-    struct bpf_object *object; /* the loader's until then */
+    GThread *loaders[HOOKS];  /* until they are joined */
+    _Atomic size_t next_hook; /* that no thread has taken */
+    _Atomic int failure;      /* an errno */
+    int program_fds[HOOKS];
 };
 
 struct walkers {
-    struct bpf_object *object;
+    const struct bpf_object *object;
     const char *types_path;
-    bool is_served[G_N_ELEMENTS(hooks)];
-    struct runtime_walker runtimes[WALKERS];
+    bool is_served[HOOKS];
+    struct walker_load loads[WALKERS];
 };
 
-struct walkers *walkers_create(struct bpf_object *object, const char *types_path)
+struct walkers *walkers_create(const struct bpf_object *object, const char *types_path)
 {
     struct walkers *walkers = g_new0(struct walkers, 1);
     walkers->object = object;
     walkers->types_path = types_path;
+    for (enum walker walker = 0; walker < WALKERS; walker++) {
+        walkers->loads[walker] = (struct walker_load){.walkers = walkers, .walker = walker};
+        for (size_t hook = 0; hook < HOOKS; hook++)
+            walkers->loads[walker].program_fds[hook] = -1;
+    }
     return walkers;
+}
+
+static void join_loaders(struct walker_load *load)
+{
+    for (size_t i = 0; i < HOOKS; i++)
+        g_clear_pointer(&load->loaders[i], g_thread_join);
 }
 
 void walkers_destroy(struct walkers *walkers)
 {
     if (!walkers)
         return;
-    walkers_wait(walkers);
-    for (enum walker walker = 0; walker < WALKERS; walker++)
-        bpf_object__close(walkers->runtimes[walker].object);
+    for (struct walker_load *load = walkers->loads; load < walkers->loads + WALKERS; load++) {
+        load->next_hook = HOOKS;
+        join_loaders(load);
+        for (size_t hook = 0; hook < HOOKS; hook++)
+            fd_close(&load->program_fds[hook]);
+    }
     g_free(walkers);
-}
-
-static struct bpf_program *find_program(const struct bpf_object *object, enum walker walker, size_t hook)
-{
-    g_autofree char *name = g_strdup_printf("walk_%s_%s", walker_names[walker], hooks[hook].name);
-    return bpf_object__find_program_by_name(object, name);
 }
 
 void walkers_serve(struct walkers *walkers, const struct bpf_program *program)
 {
-    for (size_t hook = 0; hook < G_N_ELEMENTS(hooks); hook++) {
-        if (!g_str_has_prefix(bpf_program__section_name(program), hooks[hook].section))
-            continue;
-        walkers->is_served[hook] = true;
-        bpf_program__set_autoload(find_program(walkers->object, WALKER_NATIVE, hook), true);
-    }
+    for (size_t hook = 0; hook < HOOKS; hook++)
+        walkers->is_served[hook] |= g_str_has_prefix(bpf_program__section_name(program), hooks[hook].section);
 }
 
-/* Of a second copy of the events' object, on the first one's maps, only this walker's programs. */
-static bool load_walker(const struct walkers *walkers, enum walker walker, struct bpf_object *copy)
+static bool share_maps(const struct bpf_object *original, struct bpf_object *copy)
 {
-    struct bpf_program *program;
-    bpf_object__for_each_program(program, copy) bpf_program__set_autoload(program, false);
-    for (size_t hook = 0; hook < G_N_ELEMENTS(hooks); hook++)
-        bpf_program__set_autoload(find_program(copy, walker, hook), walkers->is_served[hook]);
     struct bpf_map *map, *shared = NULL;
     bpf_object__for_each_map(map, copy)
     {
-        shared = bpf_object__next_map(walkers->object, shared);
+        shared = bpf_object__next_map(original, shared);
         if (bpf_map__reuse_fd(map, bpf_map__fd(shared)) != 0)
-            return false;
-    }
-    return bpf_object__load(copy) == 0;
-}
-
-static bool install(const struct walkers *walkers, enum walker walker, const struct bpf_object *object)
-{
-    for (size_t hook = 0; hook < G_N_ELEMENTS(hooks); hook++) {
-        g_autofree char *array = g_strconcat(hooks[hook].name, "_walkers", NULL);
-        int array_fd = bpf_object__find_map_fd_by_name(walkers->object, array);
-        int program_fd = bpf_program__fd(find_program(object, walker, hook));
-        if (walkers->is_served[hook] &&
-            bpf_map_update_elem(array_fd, &(uint32_t){walker}, &program_fd, BPF_ANY) != 0)
             return false;
     }
     return true;
 }
 
-bool walkers_install_native(const struct walkers *walkers, GError **error)
+/* libbpf loads an object once, and its programs one after another. So this one comes from a copy of the
+ * events' object, on the same maps. Returns its descriptor, or -1 with errno. */
+static int load_program(const struct walkers *walkers, const char *name)
 {
-    return install(walkers, WALKER_NATIVE, walkers->object) ||
-           fail_errno(error, "cannot install the stack walker");
-}
-
-static void *load_and_install(void *data)
-{
-    struct runtime_walker *runtime = data;
     size_t size;
     const void *bytes = capture_bpf__elf_bytes(&size);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = runtime->walkers->types_path);
-    runtime->object = bpf_object__open_mem(bytes, size, &options);
-    if (!runtime->object || !load_walker(runtime->walkers, runtime->walker, runtime->object) ||
-        !install(runtime->walkers, runtime->walker, runtime->object))
-        notice(
-            "the kernel refused the %s walker (%s; HEARTH_DEBUG=1 shows why), so that runtime's stacks are "
-            "walked late and may be incomplete",
-            walker_names[runtime->walker], g_strerror(errno));
-    /* libbpf has read all of the kernel's BTF, and freed it. */
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = walkers->types_path);
+    struct bpf_object *copy = bpf_object__open_mem(bytes, size, &options);
+    if (!copy)
+        return -1;
+    struct bpf_program *program, *wanted = bpf_object__find_program_by_name(copy, name);
+    bpf_object__for_each_program(program, copy) bpf_program__set_autoload(program, program == wanted);
+    bool is_loaded = share_maps(walkers->object, copy) && bpf_object__load(copy) == 0;
+    int fd = is_loaded ? fcntl(bpf_program__fd(wanted), F_DUPFD_CLOEXEC, 0) : -1;
+    int failure = errno;
+    bpf_object__close(copy);
+    errno = failure;
+    return fd;
+}
+
+/* The latest walker is also the one that is called first. The kernel replaces a slot's program at one stroke.
+ */
+static bool load_for_hook(struct walker_load *load, size_t hook)
+{
+    g_autofree char *name = g_strdup_printf("walk_%s_%s", walker_names[load->walker], hooks[hook].name);
+    g_autofree char *array = g_strconcat(hooks[hook].name, "_walkers", NULL);
+    int array_fd = bpf_object__find_map_fd_by_name(load->walkers->object, array);
+    int fd = load->program_fds[hook] = load_program(load->walkers, name);
+    return fd >= 0 && bpf_map_update_elem(array_fd, &(uint32_t){load->walker}, &fd, BPF_ANY) == 0 &&
+           bpf_map_update_elem(array_fd, &(uint32_t){WALKER_CALLED_FIRST}, &fd, BPF_ANY) == 0;
+}
+
+static void note_failure(struct walker_load *load, int failure)
+{
+    if (atomic_exchange(&load->failure, failure) || load->walker == WALKER_NATIVE)
+        return;
+    notice("the kernel refused the %s walker (%s; HEARTH_DEBUG=1 shows why), so that runtime's stacks are "
+           "walked late and may be incomplete",
+           walker_names[load->walker], g_strerror(failure));
+}
+
+static void *load_remaining_hooks(void *data)
+{
+    struct walker_load *load = data;
+    for (size_t hook; !load->failure && (hook = load->next_hook++) < HOOKS;) {
+        if (load->walkers->is_served[hook] && !load_for_hook(load, hook))
+            note_failure(load, errno);
+    }
+    /* For a tp_btf program libbpf has read all of the kernel's BTF, and freed it. */
     malloc_trim(0);
     return NULL;
 }
 
-void walkers_request(struct walkers *walkers, enum walker walker)
+/* One CPU is left to the caller, which has tables to build or joins in. */
+static void start_loaders(struct walker_load *load, size_t hooks_for_caller)
 {
-    struct runtime_walker *runtime = &walkers->runtimes[walker];
-    if (runtime->is_requested)
-        return;
-    *runtime = (struct runtime_walker){walkers, walker, .is_requested = true};
-    runtime->loader = thread_start_without_signals("hearth-loader", load_and_install, runtime);
+    size_t served = 0;
+    for (size_t hook = 0; hook < HOOKS; hook++)
+        served += load->walkers->is_served[hook];
+    size_t spare_cpus = MAX(g_get_num_processors() - 1, 1);
+    for (size_t i = 0; i < spare_cpus && i + hooks_for_caller < served; i++)
+        load->loaders[i] = thread_start_without_signals("hearth-loader", load_remaining_hooks, load);
+    load->is_requested = true;
 }
 
-void walkers_wait(struct walkers *walkers)
+void walkers_request(struct walkers *walkers, enum walker walker)
 {
+    if (!walkers->loads[walker].is_requested)
+        start_loaders(&walkers->loads[walker], 0);
+}
+
+static bool finish(struct walker_load *load)
+{
+    load_remaining_hooks(load);
+    join_loaders(load);
+    return !load->failure;
+}
+
+bool walkers_make_ready(struct walkers *walkers, GError **error)
+{
+    bool has_walker = false;
     for (enum walker walker = 0; walker < WALKERS; walker++)
-        g_clear_pointer(&walkers->runtimes[walker].loader, g_thread_join);
+        has_walker |= walkers->loads[walker].is_requested && finish(&walkers->loads[walker]);
+    if (has_walker)
+        return true;
+    struct walker_load *native = &walkers->loads[WALKER_NATIVE];
+    start_loaders(native, 1);
+    return finish(native) ||
+           fail(error, "the kernel refused the stack walker (HEARTH_DEBUG=1 shows its reasons): %s",
+                g_strerror(native->failure));
 }

@@ -1,5 +1,6 @@
 /* The walkers in the kernel. The events' programs call them through arrays, so each is verified once for a
- * hook and not once for a program, and a runtime's is loaded only when some process needs it. */
+ * hook and not once for a program, and a runtime's is loaded only when some process needs it. A runtime's
+ * walker leaves native frames too, so the native one is loaded only if no other is there at the start. */
 #pragma once
 
 #include "base/error.h"
@@ -9,18 +10,18 @@ struct bpf_object;
 struct bpf_program;
 struct walkers;
 
-/* `object` is open and not yet loaded, and `types_path` is its kernel types. Both must outlive the result. */
-struct walkers *walkers_create(struct bpf_object *object, const char *types_path);
+/* `object` is the events', and `types_path` is its kernel types. Both must outlive the result. */
+struct walkers *walkers_create(const struct bpf_object *object, const char *types_path);
 void walkers_destroy(struct walkers *walkers);
 
-/* Before the object is loaded: this program takes user stacks, so the native walker is loaded for its hook.
- */
+/* This program takes user stacks, so its hook needs walkers. */
 void walkers_serve(struct walkers *walkers, const struct bpf_program *program);
 
-/* The rest is for after it is loaded. */
-bool walkers_install_native(const struct walkers *walkers, GError **error);
+/* The rest is for after the object is loaded, and for one thread at a time. */
 
-/* Begins to load a runtime's walker on a thread of its own, unless that has been done. Until it is there, the
+/* Begins to load a runtime's walker on other threads, unless that has been done. Until it is there, the
  * stacks that need it come to user space. */
 void walkers_request(struct walkers *walkers, enum walker walker);
-void walkers_wait(struct walkers *walkers);
+
+/* Before any event counts: finishes what has been requested, and sees that every hook has a walker. */
+bool walkers_make_ready(struct walkers *walkers, GError **error);
