@@ -11,7 +11,7 @@ SEC("raw_tp")
 int identify_mapped_file(void *ctx)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct scratch *scratch = scratch_acquire(task);
+    struct scratch *scratch = scratch_acquire_unlabelled(task);
     if (!scratch)
         return 0;
     scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);

@@ -38,22 +38,38 @@ __noinline __u32 claim_scratch_slot(void)
     return SCRATCH_SLOTS;
 }
 
-/* Its tally names the task and the present moment, and no stacks yet. NULL when all are in use. */
-static __always_inline struct scratch *scratch_acquire(struct task_struct *task)
+/* Its tally names the task and the present moment, but no cgroups, and no
+ * stacks yet. NULL when all are in use. */
+static __always_inline struct scratch *scratch_acquire_unlabelled(struct task_struct *task)
 {
     __u32 slot = claim_scratch_slot();
     struct scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
     if (!scratch)
         return NULL;
     identify_thread(&scratch->tally.key.thread, task);
-    _Static_assert(sizeof(struct cgroup_paths) <= sizeof(scratch->walk.words), "they are written there");
-    if (settings.names_cgroups)
-        scratch->tally.key.thread.cgroups =
-            name_cgroups((struct cgroup_paths *)scratch->walk.words, (__u64)BPF_CORE_READ(task, cgroups));
+    scratch->tally.key.thread.cgroups = 0;
     scratch->tally.key.user_stack = STACK_NONE;
     scratch->tally.key.kernel_stack = STACK_NONE;
     scratch->tally.started_ns = 0;
     scratch->tally.value.first_ns = bpf_ktime_get_ns();
+    return scratch;
+}
+
+/* Uses the walk's words. */
+static __always_inline void label_with_cgroups(struct scratch *scratch, struct task_struct *task)
+{
+    _Static_assert(sizeof(struct cgroup_paths) <= sizeof(scratch->walk.words), "they are written there");
+    if (settings.names_cgroups)
+        scratch->tally.key.thread.cgroups =
+            name_cgroups((struct cgroup_paths *)scratch->walk.words, (__u64)BPF_CORE_READ(task, cgroups));
+}
+
+/* For a tally that will be counted. */
+static __always_inline struct scratch *scratch_acquire(struct task_struct *task)
+{
+    struct scratch *scratch = scratch_acquire_unlabelled(task);
+    if (scratch)
+        label_with_cgroups(scratch, task);
     return scratch;
 }
 

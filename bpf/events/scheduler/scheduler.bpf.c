@@ -117,7 +117,7 @@ static __always_inline void choose_wait_mode(struct thread_state *thread, struct
 static __always_inline void take_leaving_stacks(void *ctx, struct task_struct *task, struct wait *wait,
                                                 struct amount switched)
 {
-    struct scratch *scratch = scratch_acquire(task);
+    struct scratch *scratch = scratch_acquire_unlabelled(task);
     if (!scratch) {
         wait->user_stack = STACK_LOST_MAP_BUSY;
         wait->kernel_stack = STACK_NONE;
@@ -127,8 +127,10 @@ static __always_inline void take_leaving_stacks(void *ctx, struct task_struct *t
     take_stacks(HOOK(switch), scratch, BOTH_STACKS);
     wait->user_stack = scratch->tally.key.user_stack;
     wait->kernel_stack = scratch->tally.key.kernel_stack;
-    if (switched.count)
+    if (switched.count) {
+        label_with_cgroups(scratch, task);
         add_amount(&scratch->tally, switched);
+    }
     scratch_release(scratch);
 }
 
@@ -343,7 +345,7 @@ static __always_inline bool wants_waker(struct thread_state *thread, struct task
 static __always_inline __u64 take_waker(void *ctx)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct scratch *scratch = scratch_acquire(task);
+    struct scratch *scratch = scratch_acquire_unlabelled(task);
     if (!scratch)
         return WAKER_UNKNOWN;
     take_kernel_stack(HOOK(waking), scratch);
