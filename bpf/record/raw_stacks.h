@@ -84,8 +84,7 @@ __noinline __u64 send_raw_stack(struct scratch *scratch, __u64 missing_address, 
     fill_header(&record->header, &scratch->tally, RECORD_RAW_STACK,
                 hash_word(scratch->tally.value.first_ns,
                           (__u64)bpf_get_prandom_u32() << 32 | bpf_get_smp_processor_id()));
-    bpf_probe_read_kernel(&record->stack.registers, sizeof(record->stack.registers),
-                          &scratch->walk.registers);
+    export_registers(&record->stack.registers, &scratch->walk);
     record->header.thread_name = scratch->walk.header.thread_name;
     record->stack.start = start;
     record->stack.middle_bytes = middle_bytes;

@@ -8,21 +8,20 @@
 
 /* A thread's stack ends at its thread pointer, and a program's first where the kernel began it. A child of
  * fork keeps that of the thread that forked. */
-static __always_inline void find_own_stack(struct scratch *scratch, struct task_struct *task)
+static __always_inline void find_own_stack_end(struct scratch *scratch, struct task_struct *task)
 {
     struct user_registers *registers = &scratch->walk.registers;
     bool is_first =
         !(task->flags & PF_FORKNOEXEC) || registers->general[REGISTER_SP] > registers->thread_pointer;
     registers->own_stack_end = is_first ? scratch->stack_limit : registers->thread_pointer;
-    registers->own_stack_start = find_mapping_start(&scratch->walk, registers->own_stack_end);
 }
 
 /* False for a task with no user stack: a kernel thread, one that has given up its memory on the way out, and
  * one between the two programs of an exec. */
 static __always_inline bool prepare_walk(struct scratch *scratch, struct task_struct *task)
 {
-    const struct mm_struct *mm = BPF_CORE_READ(task, mm);
-    if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !BPF_CORE_READ(mm, start_code))
+    const struct mm_struct *mm = task->mm;
+    if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !mm->start_code)
         return false;
     scratch->walk.mm = (__u64)mm;
     scratch->walk.diverted_returns = 0;
@@ -31,10 +30,17 @@ static __always_inline bool prepare_walk(struct scratch *scratch, struct task_st
         scratch->walk.return_trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
     }
     scratch->walk.pid = scratch->tally.key.thread.pid;
-    scratch->stack_limit = BPF_CORE_READ(mm, start_stack);
+    scratch->stack_limit = mm->start_stack;
     copy_registers(&scratch->walk.registers, task);
-    find_own_stack(scratch, task);
+    find_own_stack_end(scratch, task);
     return scratch->walk.registers.pc != 0;
+}
+
+/* For a walk in user space, which cannot look up where the thread's own stack began at this moment. */
+static __always_inline void export_registers(struct user_registers *to, struct walk *walk)
+{
+    walk->registers.own_stack_start = own_stack_start(walk);
+    bpf_probe_read_kernel(to, sizeof(*to), &walk->registers);
 }
 
 /* The outermost byte that can belong to the stack: glibc keeps a thread's own data just above it. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/settings.h"
+#include "bpf/unwind/state.h"
 
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define MAX_CGROUP_DEPTH 32
@@ -94,11 +95,25 @@ static __always_inline __u32 visible_id(const struct task_struct *task)
                                   : (__u32)task->pid;
 }
 
-/* Older kernels leave the bytes after a name's end as they were, so only the string is copied. */
+/* The top bit of the word's first zero byte, and perhaps of later ones; 0 if it has none. */
+static __always_inline __u64 find_zero_byte(__u64 word)
+{
+    return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+}
+
+/* Older kernels leave the bytes after a name's end as they were, so those are cleared. A helper would cost
+ * several times as much, and a branch would double the verifier's paths. */
 static __always_inline void copy_task_name(char name[TASK_NAME_BYTES], const struct task_struct *task)
 {
-    __builtin_memset(__builtin_assume_aligned(name, 8), 0, TASK_NAME_BYTES);
-    bpf_probe_read_kernel_str(name, TASK_NAME_BYTES, task->comm);
+    _Static_assert(TASK_NAME_BYTES == 16, "two words, of which the last byte is always zero");
+    const __u64 *from = (const __u64 *)task->comm;
+    __u64 *to = __builtin_assume_aligned(name, 8);
+    __u64 head = from[0], tail = from[1] << 8 >> 8;
+    __u64 head_end = find_zero_byte(head), tail_end = find_zero_byte(tail);
+    __u64 has_tail = (~head_end & (head_end - 1)) >> 63;
+    OPAQUE(has_tail);
+    to[0] = head & (head_end ^ (head_end - 1));
+    to[1] = (tail & (tail_end ^ (tail_end - 1))) * has_tail;
 }
 
 static __always_inline void identify_thread(struct thread_identity *identity, struct task_struct *task)

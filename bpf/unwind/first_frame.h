@@ -91,11 +91,21 @@ WALK_FUNCTION int is_in_recent_region(struct walk *walk, __u64 address)
     return 0;
 }
 
-WALK_INLINE bool may_top_a_made_stack(const struct walk *walk, __u64 cfa)
+/* Few walks ask, so BPF looks it up only then. */
+WALK_INLINE __u64 own_stack_start(struct walk *walk)
 {
-    bool is_on_own_stack = cfa >= walk->registers.own_stack_start && cfa <= walk->registers.own_stack_end;
-    return !is_on_own_stack &&
-           (cfa + MOST_BYTES_KEPT_AT_TOP) % STACK_PAGE_BYTES <= MOST_BYTES_KEPT_AT_TOP + MALLOC_HEADER_BYTES;
+#ifdef __bpf__
+    return find_mapping_start(walk, walk->registers.own_stack_end);
+#else
+    return walk->registers.own_stack_start;
+#endif
+}
+
+WALK_INLINE bool may_top_a_made_stack(struct walk *walk, __u64 cfa)
+{
+    if ((cfa + MOST_BYTES_KEPT_AT_TOP) % STACK_PAGE_BYTES > MOST_BYTES_KEPT_AT_TOP + MALLOC_HEADER_BYTES)
+        return false;
+    return cfa > walk->registers.own_stack_end || cfa < own_stack_start(walk);
 }
 
 /* For a frame whose `slot` holds no address. One that was overwritten differs from one that was never called

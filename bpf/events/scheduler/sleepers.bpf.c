@@ -38,7 +38,7 @@ static __always_inline void ask_for_walk(struct scratch *scratch, struct task_st
         return;
     sleeper.tally.key.user_stack = id_from_hash(hash);
     sleeper.stack_top = is_64_bit(task_registers(task)) ? find_stack_top(scratch) : 0;
-    bpf_probe_read_kernel(&sleeper.registers, sizeof(sleeper.registers), &scratch->walk.registers);
+    export_registers(&sleeper.registers, &scratch->walk);
 }
 
 /* Takes the time since the mark, unless the thread's state has changed since the mark was read. */
