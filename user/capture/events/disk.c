@@ -1,10 +1,9 @@
 /* disk: block I/O as it is submitted, and its time when it completes. */
 #include "capture/events/source.h"
+#include "capture/load/kernel_device.h"
 #include "capture/load/skeleton.h"
 
 #define DISK EVENT_BIT(EVENT_DISK)
-/* The kernel's own form of a device number. */
-#define KERNEL_MINOR_BITS 20
 
 static const struct source_program programs[] = {
     {"drop_done_bios", .events = DISK},
@@ -40,10 +39,9 @@ static const char *last_frame(const struct count_key *key)
     return operations[MIN((uint8_t)key->detail, DISK_OTHER)];
 }
 
-static char *device_name(uint64_t device)
+static char *device_name(dev_t device)
 {
-    g_autofree char *number = g_strdup_printf("%u:%u", (unsigned)(device >> KERNEL_MINOR_BITS),
-                                              (unsigned)(device & ((1U << KERNEL_MINOR_BITS) - 1)));
+    g_autofree char *number = g_strdup_printf("%u:%u", major(device), minor(device));
     g_autofree char *link = g_strconcat("/sys/dev/block/", number, NULL);
     g_autofree char *target = g_file_read_link(link, NULL);
     return target ? g_path_get_basename(target) : g_steal_pointer(&number);
@@ -52,7 +50,7 @@ static char *device_name(uint64_t device)
 static label_set_id label(struct profile *profile, label_set_id set, const struct count_key *key,
                           struct stack_table *stack_table G_GNUC_UNUSED)
 {
-    g_autofree char *device = device_name(key->detail >> DISK_DEVICE_SHIFT);
+    g_autofree char *device = device_name(device_from_kernel((uint32_t)(key->detail >> DISK_DEVICE_SHIFT)));
     return profile_with_label(profile, set, "device", device);
 }
 

@@ -3,11 +3,11 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/notice.h"
+#include "capture/load/kernel_device.h"
 #include "capture/load/skeleton.h"
 #include "capture/tables/unwind_store.h"
 #include "object/elf/search.h"
@@ -16,9 +16,6 @@
 #define UNUSED_LIFE_NS (120 * NS_PER_S)
 #define EVICTED_LIFE_NS (5 * NS_PER_S)
 #define NODE_COPY_LIFE_NS (20 * NS_PER_S)
-
-/* How the kernel packs a device's numbers for its own use. */
-#define KERNEL_MINOR_BITS 20
 
 enum {
     /* Each holds a descriptor, and with it perhaps a deleted file's space. */
@@ -238,8 +235,7 @@ bool code_tables_is_backed_by(const struct code_tables *tables, int fd,
 {
     struct file_identity identity;
     return code_tables_identify(tables, fd, &identity) && identity.inode == reference->inode &&
-           makedev(identity.device >> KERNEL_MINOR_BITS, identity.device & ((1U << KERNEL_MINOR_BITS) - 1)) ==
-               reference->device;
+           device_from_kernel(identity.device) == reference->device;
 }
 
 static bool lacks_contents(const struct code_file *file)
