@@ -106,9 +106,16 @@ static enum loss_cause find_stack(struct profile_builder *builder, uint64_t id, 
     return id <= STACK_LOST_THROTTLED ? (enum loss_cause)(id - STACK_LOST_MAP_FULL) : LOSS_WALK_FAILED;
 }
 
+/* What is wrong with a sample's stacks. */
+struct flaws {
+    enum loss_cause loss;
+    bool is_incomplete;
+    enum stop_reason stop_reason; /* if so */
+};
+
 /* With `traced`, the kernel stack was taken by a tracepoint's program, whose own frames are left out. */
-static enum loss_cause push_stacks(struct profile_builder *builder, uint64_t user_id, uint64_t kernel_id,
-                                   bool traced)
+static struct flaws push_stacks(struct profile_builder *builder, uint64_t user_id, uint64_t kernel_id,
+                                bool traced)
 {
     const struct stack_entry *user, *kernel;
     enum loss_cause user_loss = find_stack(builder, user_id, RECORD_USER_STACK, &user);
@@ -121,7 +128,12 @@ static enum loss_cause push_stacks(struct profile_builder *builder, uint64_t use
         push_marker(builder, MARKER_TRUNCATED);
     if (kernel)
         push_frames(builder, kernel, kernel->depth, traced ? kernel->tracing_depth : 0);
-    return user_loss != NOT_LOST ? user_loss : kernel_loss;
+    struct flaws flaws = {.loss = user_loss != NOT_LOST ? user_loss : kernel_loss};
+    if (user) {
+        flaws.is_incomplete = user->is_incomplete;
+        flaws.stop_reason = user->stop_reason;
+    }
+    return flaws;
 }
 
 static void push_waker(struct profile_builder *builder, uint64_t id)
@@ -157,12 +169,12 @@ static void push_event_frames(struct profile_builder *builder, const struct coun
 }
 
 static struct sample make_sample(struct profile_builder *builder, const struct tally *tally,
-                                 enum loss_cause *loss)
+                                 struct flaws *flaws)
 {
     const struct count_key *key = &tally->key;
     bool traced = !event_source_of(key->event)->interrupts;
     g_array_set_size(builder->frames, 0);
-    *loss = push_stacks(builder, key->user_stack, key->kernel_stack, traced);
+    *flaws = push_stacks(builder, key->user_stack, key->kernel_stack, traced);
     push_event_frames(builder, key);
     perf_map_frames_name_reused(builder->perf_map_frames, builder->profile, builder->frames,
                                 (int64_t)tally->value.first_ns);
@@ -226,20 +238,18 @@ void profile_builder_add(struct profile_builder *builder, const struct tally *ta
     if (tally->key.event >= EVENT_CODES || !(builder->codes & EVENT_BIT(tally->key.event)) ||
         !(tally->value.count | tally->value.time_ns | tally->value.bytes))
         return;
-    enum loss_cause loss;
-    struct sample sample = make_sample(builder, tally, &loss);
+    struct flaws flaws;
+    struct sample sample = make_sample(builder, tally, &flaws);
     if (tally->key.event == EVENT_WAKEUP && tally->started_ns)
         hold_unwoken_part(builder, tally, sample);
     else
         g_array_append_val(builder->samples, sample);
     struct event *event = profile_edit_event(builder->profile, sample.event);
     event->weighted |= tally->key.weighted != 0;
-    if (loss != NOT_LOST)
-        event->lost[loss] += sample.values[MEASURE_COUNT];
-    const struct stack_entry *user =
-        stack_table_find(builder->stack_table, tally->key.user_stack, RECORD_USER_STACK);
-    if (user && user->is_incomplete)
-        event->incomplete[user->stop_reason] += sample.values[MEASURE_COUNT];
+    if (flaws.loss != NOT_LOST)
+        event->lost[flaws.loss] += sample.values[MEASURE_COUNT];
+    if (flaws.is_incomplete)
+        event->incomplete[flaws.stop_reason] += sample.values[MEASURE_COUNT];
 }
 
 void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,
@@ -256,9 +266,9 @@ void profile_builder_add_unsent_waits(struct profile_builder *builder, uint64_t 
 
 static void list_wait(struct profile_builder *builder, const struct tally *wait)
 {
-    enum loss_cause loss;
+    struct flaws flaws;
     struct single_wait single = {
-        .sample = make_sample(builder, wait, &loss),
+        .sample = make_sample(builder, wait, &flaws),
         .start_unix_ns = clock_unix_ns() - clock_monotonic_ns() + (int64_t)wait->started_ns,
     };
     single.sample.window = profile_window_count(builder->profile);
