@@ -108,7 +108,7 @@ static string_id load_string(struct loader *loader, uint64_t id)
 static frame_id load_frame(struct loader *loader, uint64_t id)
 {
     struct reader entry = read_entry(loader, DICTIONARY_FRAMES, id);
-    struct frame frame;
+    struct frame frame = {0};
     frame.name = load_string(loader, reader_varint(&entry));
     frame.signature = load_string(loader, reader_varint(&entry));
     frame.file = load_string(loader, reader_varint(&entry));
@@ -117,7 +117,7 @@ static frame_id load_frame(struct loader *loader, uint64_t id)
     frame.address = reader_varint(&entry);
     frame.line = (uint32_t)reader_varint(&entry);
     uint64_t kind = reader_varint(&entry);
-    frame.kind = (uint16_t)kind;
+    frame.kind = (uint8_t)kind;
     frame_set_stored_bits(&frame, reader_varint(&entry));
     entry.failed |= kind >= FRAME_KINDS;
     if (!check_entry(loader, &entry, "a frame"))

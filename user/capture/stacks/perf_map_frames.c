@@ -22,7 +22,7 @@ enum {
 };
 
 struct owner {
-    uint32_t number; /* which its stand-ins carry as their line */
+    uint32_t number; /* which its stand-ins carry */
     pid_t pid;
     struct perf_map *map;
     const char *advice;
@@ -87,7 +87,7 @@ frame_id perf_map_frames_stand_in(struct perf_map_frames *perf_map_frames, struc
     perf_map_want(owner->map, address, time_ns);
     return profile_add_frame(profile, &(struct frame){.address = address,
                                                       .name = profile_intern(profile, name),
-                                                      .line = owner->number,
+                                                      .perf_map = owner->number,
                                                       .kind = FRAME_JIT,
                                                       .flags = FRAME_UNNAMED});
 }
@@ -110,13 +110,14 @@ void perf_map_frames_forget_process(struct perf_map_frames *perf_map_frames, str
 
 static bool is_stand_in(const struct frame *frame)
 {
-    return frame->kind == FRAME_JIT && frame->flags & FRAME_UNNAMED && frame->line;
+    return frame->perf_map != 0;
 }
 
 static struct owner *owner_of(const struct perf_map_frames *perf_map_frames, const struct frame *frame)
 {
-    return is_stand_in(frame) ? g_hash_table_lookup(perf_map_frames->by_number, GUINT_TO_POINTER(frame->line))
-                              : NULL;
+    return is_stand_in(frame)
+               ? g_hash_table_lookup(perf_map_frames->by_number, GUINT_TO_POINTER(frame->perf_map))
+               : NULL;
 }
 
 int64_t perf_map_frames_next_look_ns(const struct perf_map_frames *perf_map_frames)
@@ -225,7 +226,7 @@ static void rename_frame(struct renaming *renaming, const struct perf_map_frames
     frame_id copy;
     if (is_stand_in(&frame)) {
         frame.name = copier_string(renaming->copier, frame.name);
-        frame.line = 0;
+        frame.perf_map = 0;
         copy = profile_add_frame(renaming->into, &frame);
     } else {
         copy = copier_frame(renaming->copier, id);

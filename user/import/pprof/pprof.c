@@ -135,9 +135,9 @@ static bool read_function(struct pprof *pprof, struct reader message)
     };
     if (pprof->header.is_recording) {
         uint64_t kind = wire_number(message, PPROF_FUNCTION_KIND);
-        frame.kind = kind < FRAME_KINDS ? (uint16_t)kind : FRAME_NATIVE;
+        frame.kind = kind < FRAME_KINDS ? (uint8_t)kind : FRAME_NATIVE;
         frame.runtime = frame_known_runtime(wire_number(message, PPROF_FUNCTION_RUNTIME));
-        frame.flags = (uint32_t)wire_number(message, PPROF_FUNCTION_FLAGS);
+        frame.flags = (uint16_t)wire_number(message, PPROF_FUNCTION_FLAGS);
         frame.signature = string_field(pprof, message, PPROF_FUNCTION_SIGNATURE);
     } else {
         if (!frame.name)

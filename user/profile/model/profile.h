@@ -56,9 +56,10 @@ struct frame {
     string_id module;    /* the binary's path, or the kernel module */
     string_id build_id;  /* in hexadecimal */
     uint32_t line;
-    uint16_t kind;    /* enum frame_kind */
-    uint16_t runtime; /* enum frame_runtime */
-    uint32_t flags;   /* enum frame_flag */
+    uint32_t perf_map; /* the number of the one that may yet name it; 0 in every finished profile */
+    uint8_t kind;      /* enum frame_kind */
+    uint8_t runtime;   /* enum frame_runtime */
+    uint16_t flags;    /* enum frame_flag */
 };
 
 static inline bool frame_is_java_method(const struct frame *frame)
@@ -67,9 +68,9 @@ static inline bool frame_is_java_method(const struct frame *frame)
 }
 
 /* A later release may add runtimes. */
-static inline uint16_t frame_known_runtime(uint64_t stored)
+static inline uint8_t frame_known_runtime(uint64_t stored)
 {
-    return stored < RUNTIMES ? (uint16_t)stored : RUNTIME_NONE;
+    return stored < RUNTIMES ? (uint8_t)stored : RUNTIME_NONE;
 }
 
 /* The store and ClickHouse keep the runtime in one byte with the flags, above them, so that agents of
