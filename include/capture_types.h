@@ -117,15 +117,15 @@ enum record_kind {
     RECORD_WAKER,        /* struct waker */
     RECORD_PEER,         /* struct peer */
     RECORD_CGROUPS,      /* see CGROUP_PATHS_MAX_BYTES */
-    RECORD_THREAD_NAME,  /* see include/runtime/hotspot/name_place.h */
-    RECORD_NAME_WANTED,  /* nothing: the programs cannot read the name of this JVM's thread */
+    RECORD_THREAD_NAME,  /* see include/runtime/thread_name.h */
+    RECORD_NAME_WANTED,  /* nothing: the programs cannot read this thread's name from its runtime */
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */
     RECORD_WAIT,         /* struct tally: one whole wait, as a wakeup */
     RECORD_MAP_FILLING,  /* nothing: asks for a drain */
 };
 
-/* What a user stack says of its thread's Java name: one of these, or the ID of a RECORD_THREAD_NAME. */
+/* What a user stack says of its runtime's name for the thread: one of these, or a RECORD_THREAD_NAME's ID. */
 enum stack_thread_name {
     THREAD_NAME_UNREAD,
     THREAD_NAME_FIRST, /* the one that user space read; so threads that keep theirs share their stacks */

@@ -3,20 +3,26 @@
 
 #include <linux/types.h>
 
+#include "include/runtime/table.h"
+
 /* Room for 1,024 frames of two words each, and some. */
 #define STACK_MAX_WORDS 2304
 #define KERNEL_STACK_MAX_WORDS 127
 
+#define WORD_KINDS_OF(NAME, name)                                                                            \
+    WORD_##NAME##_FIRST, WORD_##NAME##_LAST = WORD_##NAME##_FIRST + NAME##_WORD_KINDS - 1,
+
 /* Addresses and offsets are those to look up: a return address has had one taken off. */
 enum word_kind {
-    WORD_ADDRESS,    /* code in no file: an address in its process */
-    WORD_NATIVE,     /* 28 bits of file number, 32 of offset in the file */
-    WORD_JAVA_FIRST, /* this kind and all above are HotSpot's */
+    WORD_ADDRESS, /* code in no file: an address in its process */
+    WORD_NATIVE,  /* 28 bits of file number, 32 of offset in the file */
+    RUNTIME_WALKERS(WORD_KINDS_OF) WORD_KINDS,
 };
 
 #define WORD_KIND_SHIFT 60
 #define WORD_PAYLOAD_MASK ((1ULL << WORD_KIND_SHIFT) - 1)
 #define WORD_FILE_MASK ((1U << 28) - 1)
+_Static_assert(WORD_KINDS <= 1 << (64 - WORD_KIND_SHIFT), "every kind fits in a word");
 
 static inline __u64 word_make(__u32 kind, __u64 payload)
 {

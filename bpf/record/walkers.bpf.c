@@ -4,7 +4,6 @@
 #include "bpf/record/raw_stacks.h"
 #include "bpf/record/recorder.h"
 #include "bpf/runtime/dispatch.h"
-#include "bpf/runtime/hotspot/thread_names.h"
 
 static __always_inline struct scratch *find_callers_scratch(void *ctx)
 {

@@ -4,6 +4,9 @@
 
 #include "bpf/runtime/hotspot/step.h"
 #include "bpf/unwind/walk.h"
+#ifdef __bpf__
+#include "bpf/runtime/hotspot/thread_names.h"
+#endif
 
 /* Defines walk_step_with_NAME, which is like walk_step. It also returns nonzero at another runtime's frame.
  */

@@ -19,7 +19,7 @@ WALK_INLINE void walk_enter_registers(struct walk *walk)
     walk->guessed_sp = 0;
     walk->saved = walk->lost = 0;
     walk->exact_frames = 1;
-    walk->go_call_sp = walk->go_callback_sp = walk->go_copies_stack = 0;
+    walk->go = (struct go_state){0};
     walk->interrupted = true;
 }
 

@@ -56,7 +56,7 @@ struct {
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 8192);
     __type(key, __u64);
-    __type(value, struct jvm_layout);
+    __type(value, struct code_layout);
 } layouts SEC(".maps");
 
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
@@ -75,13 +75,13 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 ru
     return bpf_map_lookup_elem(&unwind_rules, &rule);
 }
 
-WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
+WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk)
 {
     __u64 key = walk->process;
-    const struct jvm_layout *layout = bpf_map_lookup_elem(&layouts, &key);
+    const struct code_layout *layout = bpf_map_lookup_elem(&layouts, &key);
     if (layout)
         return layout;
-    /* A JVM that was read before its first sample is known to user space by its PID alone. */
+    /* A process that was read before its first sample is known to user space by its PID alone. */
     key = walk->pid;
     return bpf_map_lookup_elem(&layouts, &key);
 }

@@ -119,7 +119,7 @@ WALK_INLINE void apply_rule(struct walk *walk, const struct unwind_rule *rule)
                              rule->flags & UNWIND_SAVED_FROM_BASE ? rule_register(walk, rule->saved_base, 0)
                                                                   : cfa);
     walk->fp = fp;
-    walk->go_copies_stack |= rule->flags & UNWIND_GO_COPIES_STACK;
+    walk->go.copies_stack |= rule->flags & UNWIND_GO_COPIES_STACK;
     walk->exact_frames = rule->flags & UNWIND_GO ? 0 : walk->exact_frames + 1;
     /* What holds at every function's entry is also what assembly with a forgotten description says. */
     if (is_no_address(return_address) && cfa - walk->sp > BARE_FRAME_BYTES &&
@@ -169,7 +169,7 @@ WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
     if (!rule || rule->kind == UNWIND_UNSUPPORTED ||
         (rule->flags & UNWIND_GO_SWITCHES && !go_return_to_frame(walk, rule)))
         walk_stop(walk, WALK_INCOMPLETE);
-    else if (rule->flags & UNWIND_GO_GROWS_STACK && walk->go_copies_stack)
+    else if (rule->flags & UNWIND_GO_GROWS_STACK && walk->go.copies_stack)
         go_enter_growing_function(walk);
     else if (is_first_frame(walk, rule))
         walk_stop(walk, WALK_WHOLE);

@@ -8,10 +8,9 @@
 
 #include <stdbool.h>
 
-#include "bpf/runtime/hotspot/state.h"
+#include "bpf/runtime/state.h"
 #include "include/capture_types.h"
-#include "include/runtime/hotspot/layout.h"
-#include "include/runtime/walkers.h"
+#include "include/runtime/layout.h"
 
 #ifdef __bpf__
 #define WALK_IS_IN_KERNEL true
@@ -81,12 +80,12 @@ struct walk {
     struct code_region recent_regions[WALK_REGIONS];
     __u32 regions_seen;
 
-    struct hotspot_state hotspot;
-
-    /* In Go: where on the thread's stack the walk last left C, and the next callback's frame there, or 0. */
-    __u64 go_call_sp;
-    __u64 go_callback_sp;
-    __u64 go_copies_stack; /* the walk has passed copystack */
+    /* enum walker: whose member of the union holds. A step that finds another here sets up its own. */
+    __u32 state_owner;
+    union {
+        RUNTIME_STATES
+    };
+    struct go_state go;
 
     __u64 code_before; /* the eight bytes before a return address */
 
@@ -121,7 +120,7 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address);
 /* Each of these may be NULL. */
 WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node);
 WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule);
-WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk);
+WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk);
 
 WALK_INLINE void walk_stop(struct walk *walk, enum walk_end end)
 {

@@ -21,7 +21,7 @@ WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
     walk->window_start = 0;
     walk->region.end = 0;
     walk->regions_seen = 0;
-    walk->hotspot.is_ready = 0;
+    walk->state_owner = WALKER_NATIVE;
     for (__u32 i = 0; i < WALK_REGIONS; i++)
         walk->recent_regions[i].end = 0;
 }
@@ -50,25 +50,19 @@ WALK_FUNCTION int walk_locate(struct walk *walk, __u64 address)
     return 1;
 }
 
-/* The one that can leave the process's generated code. */
-WALK_INLINE enum walker walker_of(const struct jvm_layout *layout)
-{
-    return layout && layout->walk == JVM_WALK_HOTSPOT ? WALKER_HOTSPOT : WALKER_NATIVE;
-}
-
 WALK_INLINE void generated_step(struct walk *walk, __u64 address)
 {
-    const struct jvm_layout *layout = walk_find_layout(walk);
+    const struct code_layout *layout = walk_find_layout(walk);
     walk->handed_to = walker_of(layout);
     walk->stop_reason = STOP_RUNTIME_FRAME;
     if (walk->handed_to != WALKER_NATIVE)
         return;
-    bool is_unknown = layout && layout->walk == JVM_WALK_UNKNOWN_CODE;
+    bool is_unknown = layout && layout->generated == GENERATED_UNKNOWN;
     walk->stop_reason = is_unknown ? STOP_UNKNOWN_CODE : STOP_GENERATED_CODE;
-    walk_push_private(walk, is_unknown ? word_make(WORD_JAVA_STUB, 0) : word_make(WORD_ADDRESS, address));
+    walk_push_private(walk, is_unknown ? layout->unknown_word : word_make(WORD_ADDRESS, address));
     if (!layout)
         walk_stop(walk, WALK_NEEDS_HELP);
-    else if (layout->walk != JVM_WALK_FRAME_POINTER)
+    else if (layout->generated != GENERATED_HAS_FRAME_POINTER)
         walk_stop(walk, WALK_INCOMPLETE);
     else
         frame_pointer_step(walk);

@@ -1,9 +1,7 @@
 /* The walkers that the kernel can run, and the hooks that they can be called from. */
 #pragma once
 
-/* The runtimes whose code needs steps of its own. A row (NAME, name) stands for the functions name_step and
- * name_thread_name in bpf/. */
-#define RUNTIME_WALKERS(ROW) ROW(HOTSPOT, hotspot)
+#include "include/runtime/table.h"
 
 #define WALKER_NUMBER(NAME, name) WALKER_##NAME,
 enum walker {

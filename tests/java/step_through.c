@@ -35,6 +35,7 @@ struct target {
     struct process_memory *memory;
     struct jvm *jvm;
     GArray *libraries;
+    struct code_layout layout;
 };
 
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)
@@ -60,9 +61,9 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(G_GNUC_UNUSED struct walk *
     return NULL;
 }
 
-WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
+WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk)
 {
-    return jvm_layout(((struct target *)walk->environment)->jvm);
+    return &((struct target *)walk->environment)->layout;
 }
 
 static GArray *open_libraries(pid_t pid)
@@ -125,7 +126,7 @@ static bool read_registers(pid_t tid, struct user_registers *registers)
 
 static void take_stack(struct walk *walk, const struct target *target)
 {
-    const struct jvm_layout *layout = walk_find_layout(walk);
+    const struct jvm_layout *layout = jvm_layout(target->jvm);
     walk_enter_registers(walk);
     while (walk->end == WALK_RUNNING) {
         if (walk->pc >= layout->code_low && walk->pc < layout->code_high)
@@ -181,8 +182,11 @@ int main(int argc, char **argv)
 {
     g_assert(argc == 5);
     pid_t pid = (pid_t)strtol(argv[1], NULL, 10), tid = (pid_t)strtol(argv[2], NULL, 10);
-    struct target target = {process_memory_open(pid, NULL), jvm_find(pid, NULL), open_libraries(pid)};
+    struct target target = {.memory = process_memory_open(pid, NULL),
+                            .jvm = jvm_find(pid, NULL),
+                            .libraries = open_libraries(pid)};
     g_assert(target.memory && target.jvm && jvm_layout(target.jvm));
+    target.layout = jvm_code_layout(target.jvm);
     AUTO(profile) profile = profile_create();
     g_autofree struct walk *walk = g_new(struct walk, 1);
     if (ptrace(PTRACE_SEIZE, tid, 0, 0) != 0)

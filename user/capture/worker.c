@@ -6,6 +6,7 @@
 #include "capture/assemble/profile_builder.h"
 #include "capture/drain/losses.h"
 #include "capture/load/skeleton.h"
+#include "capture/tables/runtime_host.h"
 #include "capture/tables/warm_up.h"
 #include "process/members.h"
 
@@ -23,6 +24,7 @@ struct worker {
     struct drainer drainer;
     struct losses losses;
 
+    struct runtime_host *runtime_host;
     struct code_view code;
     struct perf_map_frames *perf_map_frames;
     struct namer *namer;
@@ -42,7 +44,7 @@ static void forget_process(struct process *process, void *data)
 {
     struct worker *worker = data;
     perf_map_frames_forget_process(worker->perf_map_frames, process);
-    java_forget_process(worker->code.java, process);
+    runtimes_forget_process(worker->code.runtimes, process);
     process_service_forget(process);
 }
 
@@ -73,8 +75,9 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
         .is_backed_by = is_backed_by,
         .data = worker,
     });
-    code->java = java_create(code->tables, code->processes, worker->programs, options);
-    worker->perf_map_frames = perf_map_frames_create(code->java, options->continuous);
+    worker->runtime_host = runtime_host_create(code->tables, code->processes, worker->programs, options);
+    code->runtimes = runtimes_create(worker->runtime_host);
+    worker->perf_map_frames = perf_map_frames_create(code->runtimes, options->continuous);
     worker->namer = namer_create(code, worker->perf_map_frames,
                                  kernel_symbols_create(programs_describe_address, worker->programs));
     worker->stack_table =
@@ -117,7 +120,8 @@ void worker_destroy(struct worker *worker)
     stack_table_destroy(worker->stack_table);
     namer_destroy(worker->namer);
     perf_map_frames_destroy(worker->perf_map_frames);
-    java_destroy(worker->code.java);
+    runtimes_destroy(worker->code.runtimes);
+    g_free(worker->runtime_host);
     code_tables_destroy(worker->code.tables);
     g_array_unref(worker->tallies);
     g_array_unref(worker->waits);
@@ -132,26 +136,26 @@ static void warm_up_chosen(struct worker *worker, const struct capture_target *t
         (const pid_t *)g_array_prepend_vals(family, target->pids, (guint)target->pid_count)->data;
     /* Runtimes first, so that their walkers load while the tables are built. */
     for (size_t i = 0; i < family->len; i++)
-        java_warm_up(worker->code.java,
-                     process_table_watch(worker->code.processes, pids[i], clock_monotonic_ns()));
+        runtimes_warm_up(worker->code.runtimes,
+                         process_table_watch(worker->code.processes, pids[i], clock_monotonic_ns()));
     warm_up_processes(worker->code.tables, worker->code.processes, pids, family->len);
 }
 
 void worker_warm_up(struct worker *worker)
 {
     const struct capture_target *target = &worker->options->target;
-    /* In a run of months one may turn up that is too old for a late walk. */
+    /* In a run of months a process may turn up that is too old for a late walk. */
     if (worker->options->continuous)
-        java_expect(worker->code.java);
+        runtimes_expect_all(worker->code.runtimes);
     if (target->scope == CAPTURE_COMMAND) {
         process_table_watch(worker->code.processes, target->pids[0], 0);
-        warm_up_program(worker->code.tables, worker->code.java, target->program);
+        warm_up_program(worker->code.tables, worker->code.runtimes, target->program);
     } else {
         warm_up_chosen(worker, target);
     }
     if (!target->pid_count && !worker->options->continuous) {
         warm_up_running(worker->code.processes, target->cgroup_path);
-        java_warm_up_running(worker->code.java);
+        runtimes_warm_up_running(worker->code.runtimes);
     }
 }
 
@@ -173,7 +177,7 @@ static void apply_change(struct worker *worker, const struct change *change)
         process = process_table_map(table, change->pid, &change->report);
         if (process && process->watched) {
             process_service_retry(process);
-            java_note_mapping(worker->code.java, process, &change->report);
+            runtimes_note_mapping(worker->code.runtimes, process, &change->report);
         }
         break;
     case CHANGE_EXIT:

@@ -4,23 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "capture/capture.h"
 #include "capture/load/machine.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-
-void doctor_say(GString *out, enum verdict verdict, const char *subject, const char *format, ...)
-{
-    static const char *const words[] = {[VERDICT_OK] = "ok", [VERDICT_HINT] = "hint", [VERDICT_NO] = "no"};
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *finding = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *line = g_strdup_printf("  %-5s %-20s  %s", words[verdict], subject, finding);
-    text_append_printable(out, line, -1);
-    g_string_append_c(out, '\n');
-}
 
 static char *read_setting(const char *path)
 {
@@ -39,27 +26,27 @@ static void examine_kernel(GString *out)
     uname(&system);
     g_autoptr(GError) danger = NULL;
     if (machine_kernel_is_too_old(&system))
-        doctor_say(out, VERDICT_NO, "kernel", "Linux %s; hearth needs 6.1 or newer", system.release);
+        finding_add(out, VERDICT_NO, "kernel", "Linux %s; hearth needs 6.1 or newer", system.release);
     else if (!machine_check_safe(&danger))
-        doctor_say(out, VERDICT_NO, "kernel", "%s", danger->message);
+        finding_add(out, VERDICT_NO, "kernel", "%s", danger->message);
     else
-        doctor_say(out, VERDICT_OK, "kernel", "Linux %s on %s", system.release, system.machine);
+        finding_add(out, VERDICT_OK, "kernel", "Linux %s on %s", system.release, system.machine);
 
     if (access(BTF_PATH, R_OK) == 0)
-        doctor_say(out, VERDICT_OK, "BTF", BTF_PATH);
+        finding_add(out, VERDICT_OK, "BTF", BTF_PATH);
     else
-        doctor_say(out, VERDICT_NO, "BTF",
-                   BTF_PATH " is missing; mount /sys, or use a kernel with CONFIG_DEBUG_INFO_BTF=y");
+        finding_add(out, VERDICT_NO, "BTF",
+                    BTF_PATH " is missing; mount /sys, or use a kernel with CONFIG_DEBUG_INFO_BTF=y");
 
     g_autofree char *lockdown = read_lockdown();
     if (strstr(lockdown, "[confidentiality]"))
-        doctor_say(out, VERDICT_NO, "lockdown",
-                   "confidentiality, which forbids reading stacks; boot with lockdown=integrity");
+        finding_add(out, VERDICT_NO, "lockdown",
+                    "confidentiality, which forbids reading stacks; boot with lockdown=integrity");
     else
-        doctor_say(out, VERDICT_OK, "lockdown", "%s",
-                   strstr(lockdown, "[integrity]") ? "integrity, which allows profiling"
-                   : *lockdown                     ? "none"
-                                                   : "none is reported");
+        finding_add(out, VERDICT_OK, "lockdown", "%s",
+                    strstr(lockdown, "[integrity]") ? "integrity, which allows profiling"
+                    : *lockdown                     ? "none"
+                                                    : "none is reported");
 }
 
 static bool is_in_user_namespace(void)
@@ -89,22 +76,22 @@ static void examine_privileges(GString *out)
             g_string_append_printf(lacking, "%s%s", lacking->len ? ", " : "", wanted[i].name);
     }
     if (is_in_user_namespace())
-        doctor_say(out, VERDICT_NO, "privileges",
-                   "those of a user namespace, which BPF does not heed; run hearth on the host");
+        finding_add(out, VERDICT_NO, "privileges",
+                    "those of a user namespace, which BPF does not heed; run hearth on the host");
     else if (lacking->len)
-        doctor_say(out, machine_may_load_programs() ? VERDICT_HINT : VERDICT_NO, "privileges",
-                   "run hearth with sudo, or grant it %s", lacking->str);
+        finding_add(out, machine_may_load_programs() ? VERDICT_HINT : VERDICT_NO, "privileges",
+                    "run hearth with sudo, or grant it %s", lacking->str);
     else
-        doctor_say(out, VERDICT_OK, "privileges", "all that hearth needs");
+        finding_add(out, VERDICT_OK, "privileges", "all that hearth needs");
 }
 
 static void examine_kernel_names(GString *out)
 {
     if (access("/proc/kallsyms", F_OK) != 0)
-        doctor_say(out, VERDICT_NO, "kernel names",
-                   "the kernel was built without CONFIG_KALLSYMS, so its frames will have no names");
+        finding_add(out, VERDICT_NO, "kernel names",
+                    "the kernel was built without CONFIG_KALLSYMS, so its frames will have no names");
     else
-        doctor_say(out, VERDICT_OK, "kernel names", "from the kernel itself");
+        finding_add(out, VERDICT_OK, "kernel names", "from the kernel itself");
 }
 
 static void examine_events(GString *out)
@@ -118,18 +105,18 @@ static void examine_events(GString *out)
         if (kinds[i].origin == EVENT_PROBE || kinds[i].origin == EVENT_FROM_ELSEWHERE)
             continue;
         if (capture_check_event(&machine, name, &cause))
-            doctor_say(out, VERDICT_OK, name, "%s", kinds[i].title);
+            finding_add(out, VERDICT_OK, name, "%s", kinds[i].title);
         else
-            doctor_say(out, VERDICT_NO, name, "%s", cause->message);
+            finding_add(out, VERDICT_NO, name, "%s", cause->message);
     }
     g_autoptr(GError) cause = NULL;
     bool has_tracepoints = capture_check_event(&machine, "tracepoint:sched:sched_switch", &cause);
-    doctor_say(out, has_tracepoints ? VERDICT_OK : VERDICT_NO, "tracepoint:...", "%s",
-               has_tracepoints ? "Hits of a kernel tracepoint" : cause->message);
+    finding_add(out, has_tracepoints ? VERDICT_OK : VERDICT_NO, "tracepoint:...", "%s",
+                has_tracepoints ? "Hits of a kernel tracepoint" : cause->message);
     if (access("/sys/bus/event_source/devices/uprobe", F_OK) == 0)
-        doctor_say(out, VERDICT_OK, "uprobe:...", "Calls of a native function, and 'hearth time' for those");
+        finding_add(out, VERDICT_OK, "uprobe:...", "Calls of a native function, and 'hearth time' for those");
     else
-        doctor_say(out, VERDICT_NO, "uprobe:...", "the kernel was built without CONFIG_UPROBE_EVENTS");
+        finding_add(out, VERDICT_NO, "uprobe:...", "the kernel was built without CONFIG_UPROBE_EVENTS");
 }
 
 /* In these two cases the kernel refuses the programs, however the capabilities look. */
@@ -153,7 +140,7 @@ bool doctor_examine_machine(GString *out, GError **error)
         examine_events(out);
         return true;
     }
-    doctor_say(out, VERDICT_NO, "all", "%s", cause->message);
+    finding_add(out, VERDICT_NO, "all", "%s", cause->message);
     return fail(error,
                 "nothing can be recorded here until what is marked 'no' is changed; report, diff, collapse "
                 "and query work all the same");

@@ -6,7 +6,6 @@
 #include "base/notice.h"
 #include "process/members.h"
 #include "runtime/hotspot/attach/attach.h"
-#include "runtime/hotspot/jvm.h"
 #include "timing/java_counters.h"
 #include "timing/mailbox.h"
 #include "timing/path_totals.h"
@@ -107,9 +106,7 @@ static bool check_attachable(pid_t pid, GError **error)
         return fail(error,
                     "cannot attach to process %d, an OpenJ9 JVM; launch it with 'hearth time -- java ...'",
                     pid);
-    AUTO(jvm) jvm = jvm_find(pid, NULL);
-    bool allowed;
-    if (jvm && jvm_read_flag(jvm, "EnableDynamicAgentLoading", &allowed) && !allowed)
+    if (jvm_refuses_agents(pid))
         return fail(
             error,
             "process %d runs with -XX:-EnableDynamicAgentLoading; launch it with 'hearth time -- java ...'",

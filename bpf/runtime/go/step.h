@@ -64,7 +64,7 @@ WALK_FUNCTION __u64 go_c_call_frame(struct walk *walk, __u64 slot)
 {
     if (!walk)
         return 0;
-    walk->go_call_sp = walk->sp;
+    walk->go.call_sp = walk->sp;
     __u64 goroutine = walk_stack_word(walk, slot);
     __u64 depth = walk_stack_word(walk, slot + GO_DEPTH_FROM_GOROUTINE);
     if (!goroutine)
@@ -78,13 +78,13 @@ WALK_FUNCTION __u64 go_callback_frame(struct walk *walk, __u64 thread)
 {
     if (!walk)
         return 0;
-    __u64 sp = walk->go_callback_sp;
+    __u64 sp = walk->go.callback_sp;
     if (!sp)
         sp = walk_stack_word(walk, walk_stack_word(walk, thread + GO_THREAD_SYSTEM_GOROUTINE) + GO_SAVED_SP);
     /* The head is a callback that has not changed stacks yet, and which the walk has passed. */
-    if (sp < walk->go_call_sp)
+    if (sp < walk->go.call_sp)
         sp = walk_stack_word(walk, sp + GO_OUTER_CALLBACK);
-    walk->go_callback_sp = walk_stack_word(walk, sp + GO_OUTER_CALLBACK);
+    walk->go.callback_sp = walk_stack_word(walk, sp + GO_OUTER_CALLBACK);
     return sp;
 }
 

@@ -64,8 +64,6 @@ struct hotspot_ahead {
 #endif
 
 struct hotspot_state {
-    /* Zero this to begin a walk; the rest is set up when the walk first meets the JVM. */
-    __u64 is_ready;
     struct jvm_layout layout;
     struct hotspot_blob blob; /* the last one found */
     __u64 header[JVM_MAX_HEADER_BYTES / 8];

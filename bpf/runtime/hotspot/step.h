@@ -173,14 +173,14 @@ WALK_INLINE bool leave_generated_frame(struct walk *walk)
 WALK_INLINE void hotspot_step(struct walk *walk)
 {
     struct hotspot_state *state = &walk->hotspot;
-    if (!state->is_ready) {
-        const struct jvm_layout *layout = walk_find_layout(walk);
-        if (!layout || layout->walk != JVM_WALK_HOTSPOT) {
+    if (walk->state_owner != WALKER_HOTSPOT) {
+        const struct code_layout *layout = walk_find_layout(walk);
+        if (walker_of(layout) != WALKER_HOTSPOT) {
             walk_stop(walk, WALK_INCOMPLETE);
             return;
         }
-        state->is_ready = true;
-        state->layout = *layout;
+        walk->state_owner = WALKER_HOTSPOT;
+        state->layout = *jvm_layout_in(layout);
         state->blob.end = state->calling_sp = state->method = state->pool = state->chunk = 0;
     }
     /* Code that a library generated, such as a libffi closure. */

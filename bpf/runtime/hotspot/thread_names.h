@@ -31,13 +31,14 @@ __noinline int read_thread_name(struct walk *walk, __u32 tid, struct thread_name
 {
     if (!walk || !name)
         return false;
-    const struct jvm_layout *layout = walk_find_layout(walk);
-    if (!layout || layout->walk != JVM_WALK_HOTSPOT)
+    const struct code_layout *layout = walk_find_layout(walk);
+    if (walker_of(layout) != WALKER_HOTSPOT)
         return false;
     struct jvm_name_key key = {walk->pid, tid};
     const struct jvm_name_place *place = bpf_map_lookup_elem(&name_places, &key);
     if (place)
-        *name = (struct thread_name){place->first_hash, jvm_name_words(NULL, layout, place, walk->words)};
+        *name = (struct thread_name){place->first_hash,
+                                     jvm_name_words(NULL, jvm_layout_in(layout), place, walk->words)};
     return true;
 }
 

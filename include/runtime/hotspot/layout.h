@@ -1,20 +1,7 @@
 /* What the walker must know of one JVM, and how it writes down Java frames. */
 #pragma once
 
-#include <linux/types.h>
-
-enum jvm_walk {
-    /* By the layout below. */
-    JVM_WALK_HOTSPOT,
-    /* Generated code keeps a frame pointer (-XX:+PreserveFramePointer), and the perf map names it. */
-    JVM_WALK_FRAME_POINTER,
-    /* The frame pointer register may point at any older frame, so the walk ends at the first generated code.
-     */
-    JVM_WALK_INNERMOST,
-    /* HotSpot's code, which cannot be told from its address: the JVM has not set up its tables yet, or a copy
-     * of a stack is so old that its addresses may now be other methods'. */
-    JVM_WALK_UNKNOWN_CODE,
-};
+#include "include/runtime/layout.h"
 
 /* How a field of a Java object points to another. */
 enum jvm_reference {
@@ -51,7 +38,6 @@ struct jvm_layout {
     __u64 library_high;
     __u64 reference_base;
 
-    __u8 walk;      /* enum jvm_walk */
     __u8 reference; /* enum jvm_reference */
     __u8 reference_shift;
     __u8 segment_shift;
@@ -96,6 +82,13 @@ struct jvm_layout {
     __u16 chunk_argument_words; /* to take from that count; 0 where there is no such field */
     __u16 chunk_stack;
 };
+_Static_assert(sizeof(struct jvm_layout) <= LAYOUT_OWN_BYTES, "it travels in a code_layout");
+
+/* Only if walker_of(layout) is WALKER_HOTSPOT. */
+static inline const struct jvm_layout *jvm_layout_in(const struct code_layout *layout)
+{
+    return (const struct jvm_layout *)layout->own;
+}
 
 /* A compiled frame is 60 bits: where its PC is in the code cache, and which compilation owned that place. */
 #define JVM_PC_BITS 31

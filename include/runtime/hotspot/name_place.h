@@ -2,10 +2,9 @@
  * stack. */
 #pragma once
 
+#include "include/runtime/thread_name.h"
 #include "include/stack_word.h"
 
-/* A name is a word that holds its length in bytes, and this bit unless they are Latin-1; then the bytes. */
-#define JVM_NAME_IS_UTF16 (1ULL << 32)
 #define JVM_NAME_MAX_WORDS KERNEL_STACK_MAX_WORDS
 #define JVM_NAME_MAX_BYTES ((JVM_NAME_MAX_WORDS - 1) * 8ULL)
 

@@ -57,6 +57,6 @@ NAME_INLINE __u64 jvm_name_words(const void *memory, const struct jvm_layout *la
         bytes = JVM_NAME_MAX_BYTES;
     __u64 last = (bytes + 7) / 8;
     words[last] = 0;
-    words[0] = bytes | (is_utf16 ? JVM_NAME_IS_UTF16 : 0);
+    words[0] = bytes | (is_utf16 ? THREAD_NAME_IS_UTF16 : 0);
     return bytes && jvm_name_read(memory, array + place->elements, words + 1, (__u32)bytes) ? last + 1 : 0;
 }

@@ -17,7 +17,7 @@ struct surroundings {
     GArray *nodes[MAX_FILES]; /* by file number, which is the region's index plus one */
     size_t region_count;
     GArray *rules;
-    struct jvm_layout layout;
+    struct code_layout layout;
     uint64_t saved_address;
     uint8_t saved[SAVED_BYTES];
     size_t saved_size;
@@ -59,7 +59,7 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 ru
     return &g_array_index(around->rules, struct unwind_rule, rule);
 }
 
-WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
+WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk)
 {
     return &((const struct surroundings *)walk->environment)->layout;
 }

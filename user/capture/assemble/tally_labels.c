@@ -16,7 +16,7 @@ struct tally_labels {
 
 struct thread_key {
     struct thread_identity identity;
-    uint64_t java_name; /* a string_id, widened so that there is no padding */
+    uint64_t full_name; /* a string_id, widened so that there is no padding */
 };
 
 struct detail_key {
@@ -74,8 +74,8 @@ static void append_placement(GArray *set, struct profile *profile, const struct 
     }
 }
 
-/* 0 for a thread that has none. */
-static string_id java_name_of(const struct tally_labels *labels, struct process *process,
+/* What its runtime calls the thread, or 0. */
+static string_id full_name_of(const struct tally_labels *labels, struct process *process,
                               const struct tally *tally)
 {
     const struct stack_entry *stack =
@@ -92,7 +92,7 @@ static string_id java_name_of(const struct tally_labels *labels, struct process 
         .has_first_name = name_id == THREAD_NAME_FIRST,
         .other_name = name ? name->text : NULL,
     };
-    return profile_intern(labels->profile, java_thread_name(labels->code.java, process, &thread));
+    return profile_intern(labels->profile, runtimes_thread_name(labels->code.runtimes, process, &thread));
 }
 
 static label_set_id label_thread(const struct tally_labels *labels, struct process *process,
@@ -112,7 +112,7 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
     }
     append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
     append_label(set, labels->profile, LABEL_THREAD,
-                 key->java_name ? profile_string(labels->profile, (string_id)key->java_name) : kernel_name);
+                 key->full_name ? profile_string(labels->profile, (string_id)key->full_name) : kernel_name);
     append_id(set, labels->profile, LABEL_PID, thread->pid);
     append_id(set, labels->profile, LABEL_TID, thread->tid);
     return profile_add_labels(labels->profile, (const struct label *)set->data, set->len);
@@ -125,7 +125,7 @@ static label_set_id find_thread(struct tally_labels *labels, const struct tally 
         thread->process
             ? process_table_watch(labels->code.processes, (pid_t)thread->pid, (int64_t)tally->value.first_ns)
             : NULL;
-    struct thread_key key = {*thread, process ? java_name_of(labels, process, tally) : 0};
+    struct thread_key key = {*thread, process ? full_name_of(labels, process, tally) : 0};
     uint32_t number = interner_add(labels->keys, &key, sizeof(key));
     if (number == labels->sets->len)
         g_array_append_vals(labels->sets, &(label_set_id){label_thread(labels, process, &key)}, 1);

@@ -119,25 +119,26 @@ static void walk_copy(const struct copied_sleeper *copied, const struct code_vie
         .size = copied->size,
     };
     stack_table_add_copy(stack_table, tally->key.user_stack, &copy);
-    java_note_thread(code->java, copy.process, (pid_t)tally->key.thread.tid);
+    runtimes_note_thread(code->runtimes, copy.process, (pid_t)tally->key.thread.tid);
 }
 
-static void note_java_sleepers(const struct sleeper_scan *scan, const struct code_view *code)
+static void tell_runtimes(const struct sleeper_scan *scan, const struct code_view *code)
 {
     size_t offset = 0;
     for (const struct sleeper *sleeper; (sleeper = next_sleeper(scan->records, &offset));) {
         const struct thread_identity *thread = &sleeper->tally.key.thread;
         int64_t time_ns = (int64_t)sleeper->tally.value.first_ns;
         if (sleeper->blocked_ns)
-            java_note_sleeper(code->java, process_table_watch(code->processes, (pid_t)thread->pid, time_ns),
-                              (pid_t)thread->tid, time_ns - (int64_t)sleeper->whole_blocked_ns, time_ns);
+            runtimes_note_sleeper(code->runtimes,
+                                  process_table_watch(code->processes, (pid_t)thread->pid, time_ns),
+                                  (pid_t)thread->tid, time_ns - (int64_t)sleeper->whole_blocked_ns, time_ns);
     }
 }
 
 bool sleepers_walk(struct sleeper_scan *scan, const struct code_view *code, struct stack_table *stack_table,
                    GError **error)
 {
-    note_java_sleepers(scan, code);
+    tell_runtimes(scan, code);
     do {
         for (guint i = 0; i < scan->copies->len; i++)
             walk_copy(scan->copies->pdata[i], code, stack_table);

@@ -136,16 +136,15 @@ void namer_user_stack(struct namer *namer, struct process *process, int64_t time
 {
     for (size_t i = 0; i < stack.depth;) {
         uint64_t word = stack.words[i];
-        if (word_kind(word) >= WORD_JAVA_FIRST) {
-            i += java_name_words(namer->code.java, process, stack.words + i, stack.depth - i,
-                                 namer->dictionary, frames);
-            continue;
-        }
+        size_t taken = 1;
         if (word_kind(word) == WORD_NATIVE)
             append_native(namer, word, frames);
-        else
+        else if (word_kind(word) == WORD_ADDRESS)
             append_address(namer, process, time_ns, word, frames);
-        i++;
+        else
+            taken = runtimes_name_words(namer->code.runtimes, process, stack.words + i, stack.depth - i,
+                                        namer->dictionary, frames);
+        i += taken;
     }
     if (stack.end == WALK_WHOLE)
         return;

@@ -32,7 +32,7 @@ struct owner {
 };
 
 struct perf_map_frames {
-    struct java *java;
+    struct runtimes *runtimes;
     GHashTable *by_process;
     GHashTable *by_number; /* owns them */
     uint32_t last_number;
@@ -48,10 +48,10 @@ static void destroy_owner(void *data)
     g_free(data);
 }
 
-struct perf_map_frames *perf_map_frames_create(struct java *java, bool continuous)
+struct perf_map_frames *perf_map_frames_create(struct runtimes *runtimes, bool continuous)
 {
     struct perf_map_frames *perf_map_frames = g_new0(struct perf_map_frames, 1);
-    perf_map_frames->java = java;
+    perf_map_frames->runtimes = runtimes;
     perf_map_frames->by_process = g_hash_table_new(NULL, NULL);
     perf_map_frames->by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_owner);
     perf_map_frames->advice_left = continuous ? 0 : MAX_ADVISED_PROCESSES;
@@ -74,16 +74,16 @@ frame_id perf_map_frames_stand_in(struct perf_map_frames *perf_map_frames, struc
 {
     struct owner *owner = g_hash_table_lookup(perf_map_frames->by_process, process);
     if (!owner) {
-        bool is_jvm = java_perf_map_advice(perf_map_frames->java, process) != NULL;
+        bool is_dump = runtimes_perf_map_habits(perf_map_frames->runtimes, process).is_dump;
         owner = g_new(struct owner, 1);
         *owner = (struct owner){.number = ++perf_map_frames->last_number,
                                 .pid = process->pid,
-                                .map = perf_map_create(process->pid, is_jvm)};
+                                .map = perf_map_create(process->pid, is_dump)};
         g_hash_table_insert(perf_map_frames->by_process, process, owner);
         g_hash_table_insert(perf_map_frames->by_number, GUINT_TO_POINTER(owner->number), owner);
     }
     if (!owner->advice)
-        owner->advice = java_perf_map_advice(perf_map_frames->java, process);
+        owner->advice = runtimes_perf_map_habits(perf_map_frames->runtimes, process).advice;
     perf_map_want(owner->map, address, time_ns);
     return profile_add_frame(profile, &(struct frame){.address = address,
                                                       .name = profile_intern(profile, name),

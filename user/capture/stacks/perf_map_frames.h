@@ -3,12 +3,12 @@
  * time of its samples. */
 #pragma once
 
-#include "capture/tables/java.h"
+#include "runtime/runtimes.h"
 
 struct perf_map_frames;
 
 /* Unless `continuous`, a process that turns out to have no map gets a notice that says how to make one. */
-struct perf_map_frames *perf_map_frames_create(struct java *java, bool continuous);
+struct perf_map_frames *perf_map_frames_create(struct runtimes *runtimes, bool continuous);
 void perf_map_frames_destroy(struct perf_map_frames *perf_map_frames);
 
 /* `name` is what the frame will be called if no map names it. */

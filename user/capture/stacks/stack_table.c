@@ -151,7 +151,7 @@ void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct 
     struct process *process = process_of(stack_table, record);
     if (raw->missing.kind == MISSING_LAYOUT) {
         bring_in_page(process, raw->missing_address);
-        java_layout(stack_table->code.java, process, record->header.process);
+        runtimes_layout(stack_table->code.runtimes, process, record->header.process);
         return;
     }
     missing_code_supply(&stack_table->code, process, raw, (int64_t)record->header.time_ns);
@@ -164,7 +164,7 @@ static void keep_thread_name(struct stack_table *stack_table, struct process *pr
     struct stack_entry *stack = g_hash_table_lookup(stack_table->items, &record->header.id);
     stack->thread_name = record->header.thread_name;
     if (stack->thread_name == THREAD_NAME_UNREAD)
-        java_note_thread(stack_table->code.java, process, (pid_t)record->header.tid);
+        runtimes_note_thread(stack_table->code.runtimes, process, (pid_t)record->header.tid);
 }
 
 static void add_raw_stack(struct stack_table *stack_table, const struct record *record)
@@ -223,7 +223,8 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
         add_item(stack_table, id, kind, true)->text =
             thread_name_text((const __u64 *)record->body, record->size / sizeof(__u64));
     } else if (kind == RECORD_NAME_WANTED) {
-        java_note_thread(stack_table->code.java, process_of(stack_table, record), (pid_t)record->header.tid);
+        runtimes_note_thread(stack_table->code.runtimes, process_of(stack_table, record),
+                             (pid_t)record->header.tid);
     } else if (kind == RECORD_WAKER) {
         memcpy(&add_item(stack_table, id, kind, true)->waker, record->body, sizeof(struct waker));
     } else if (kind == RECORD_PEER) {

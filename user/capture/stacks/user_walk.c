@@ -122,15 +122,14 @@ WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 ru
     return code_tables_rule(((struct user_walker *)walk->environment)->code.tables, rule);
 }
 
-WALK_INLINE const struct jvm_layout *walk_find_layout(struct walk *walk)
+WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk)
 {
     struct user_walker *walker = walk->environment;
     const struct stack_copy *copy = walker->copy;
-    const struct jvm_layout *layout = java_layout(walker->code.java, copy->process, walk->process);
-    /* Judged once, at the first Java frame. */
-    if (!copy->has_run_on || walk->hotspot.is_ready)
-        return layout;
-    return java_layout_for_past(walker->code.java, layout, copy->process, copy->time_ns);
+    /* A copy's age is judged once, at the runtime's first frame. */
+    if (copy->has_run_on && walk->state_owner == WALKER_NATIVE)
+        return runtimes_past_layout(walker->code.runtimes, copy->process, walk->process, copy->time_ns);
+    return runtimes_layout(walker->code.runtimes, copy->process, walk->process);
 }
 
 struct user_walker *user_walker_create(const struct code_view *code)

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "process/members.h"
-#include "runtime/hotspot/jvm.h"
 
 /* Enough for a few thousand processes. The rest are read when they are first sampled. */
 #define LONGEST_SCAN_NS (2 * NS_PER_S)
@@ -41,7 +40,7 @@ static void add_path(GPtrArray *paths, char *path)
         g_free(path);
 }
 
-void warm_up_program(struct code_tables *tables, struct java *java, const char *path)
+void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, const char *path)
 {
     int64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
@@ -52,12 +51,10 @@ void warm_up_program(struct code_tables *tables, struct java *java, const char *
         const struct code_file *file = code_tables_for_path(tables, paths->pdata[i]);
         if (!file || !file->object)
             continue;
-        /* A JDK's launcher loads it with dlopen, and no name can be read from a JVM that has exited. */
-        g_autofree char *jvm_library = jvm_library_of_launcher(file->path);
-        if (jvm_library) {
-            java_expect(java);
-            code_tables_for_path(tables, jvm_library);
-        }
+        /* A launcher loads it with dlopen, and no name can be read from a runtime that has exited. */
+        g_autofree char *runtime_library = runtimes_expect_program(runtimes, file->path);
+        if (runtime_library)
+            code_tables_for_path(tables, runtime_library);
         add_path(paths, g_strdup(object_file_interpreter(file->object)));
         for (const char *const *needed = object_file_needed(file->object); *needed; needed++)
             add_path(paths, find_system_library(*needed));

@@ -2,10 +2,10 @@
  * a copy of its stack. Both stop early rather than keep the user waiting. */
 #pragma once
 
-#include "capture/tables/java.h"
+#include "capture/tables/code_view.h"
 
 /* A program, its dynamic linker, and the libraries that it needs. */
-void warm_up_program(struct code_tables *tables, struct java *java, const char *path);
+void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, const char *path);
 void warm_up_processes(struct code_tables *tables, struct process_table *processes, const pid_t *pids,
                        size_t count);
 

@@ -13,13 +13,13 @@ static bool examine_family(GString *out, pid_t pid, bool with_children, GError *
         return false;
     g_autoptr(GArray) children = members_descendants(&pid, 1);
     if (children->len && !with_children)
-        doctor_say(out, VERDICT_HINT, "children", "%u running already, which -p leaves out; add --children",
-                   children->len);
+        finding_add(out, VERDICT_HINT, "children", "%u running already, which -p leaves out; add --children",
+                    children->len);
     for (guint i = 0; with_children && i < children->len; i++) {
         pid_t child = g_array_index(children, pid_t, i);
         g_autoptr(GError) cause = NULL;
         if (!doctor_examine_process(out, child, &cause) && process_is_alive(child))
-            doctor_say(out, VERDICT_NO, "child", "%s", cause->message);
+            finding_add(out, VERDICT_NO, "child", "%s", cause->message);
     }
     return true;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "include/runtime/hotspot/word.h"
 #include "process/procfs.h"
 #include "runtime/hotspot/layout.h"
 
@@ -185,6 +186,13 @@ const char *jvm_problem(const struct jvm *jvm)
 const struct jvm_layout *jvm_layout(const struct jvm *jvm)
 {
     return jvm->state == JVM_RECOGNISED ? &jvm->layout : NULL;
+}
+
+struct code_layout jvm_code_layout(const struct jvm *jvm)
+{
+    struct code_layout layout = {.walker = WALKER_HOTSPOT, .unknown_word = word_make(WORD_JAVA_STUB, 0)};
+    memcpy(layout.own, &jvm->layout, sizeof(jvm->layout));
+    return layout;
 }
 
 struct sites *jvm_sites(const struct jvm *jvm)

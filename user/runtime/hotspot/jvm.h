@@ -56,6 +56,9 @@ enum jvm_state jvm_state(const struct jvm *jvm);
 /* Why the state is JVM_UNRECOGNISED, as in "its tables do not describe CodeBlob::_size"; otherwise NULL. */
 const char *jvm_problem(const struct jvm *jvm);
 
+/* For HotSpot's walker. Only if the state is JVM_RECOGNISED. */
+struct code_layout jvm_code_layout(const struct jvm *jvm);
+
 /* These are NULL or 0 unless the state is JVM_RECOGNISED. */
 const struct jvm_layout *jvm_layout(const struct jvm *jvm);
 struct sites *jvm_sites(const struct jvm *jvm);

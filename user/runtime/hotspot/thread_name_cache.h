@@ -4,6 +4,7 @@
 #pragma once
 
 #include "runtime/hotspot/jvm.h"
+#include "runtime/thread_name.h"
 
 struct thread_name_cache;
 
@@ -22,15 +23,6 @@ void thread_name_cache_note(struct thread_name_cache *thread_name_cache, pid_t t
  * is that old, and another thread may have renamed it meanwhile. */
 void thread_name_cache_note_sleeper(struct thread_name_cache *thread_name_cache, pid_t tid, int64_t since_ns,
                                     int64_t seen_ns);
-
-/* What a sample says of its thread. */
-struct sampled_thread {
-    pid_t tid;
-    int64_t time_ns;
-    const char *comm;
-    bool has_first_name;
-    const char *other_name; /* or NULL */
-};
 
 /* The thread's full name at that time, or NULL. It lasts until the next call. */
 const char *thread_name_cache_find(struct thread_name_cache *thread_name_cache,

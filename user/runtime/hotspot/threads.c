@@ -4,6 +4,7 @@
 
 #include "include/runtime/hotspot/name_reader.h"
 #include "runtime/hotspot/fields.h"
+#include "runtime/thread_name.h"
 
 enum {
     MAX_THREADS = 1 << 16
@@ -122,20 +123,6 @@ static struct jvm_name_place place_of(const struct threads *threads, uint64_t th
         place.object_slot = vm_pointer(vm, place.object_slot + vm->schema.thread.handle);
     place.string_class = jvm_name_class(vm, &place, jvm_name_string(vm, threads->layout, &place));
     return place;
-}
-
-char *thread_name_text(const __u64 *words, size_t count)
-{
-    size_t bytes = count ? (uint32_t)words[0] : 0;
-    if (!bytes || bytes > (count - 1) * sizeof(*words))
-        return NULL;
-    glong whole_units;
-    if (words[0] & JVM_NAME_IS_UTF16)
-        return g_utf16_to_utf8((const gunichar2 *)(words + 1), (glong)bytes / 2, &whole_units, NULL, NULL);
-    GString *text = g_string_sized_new(bytes);
-    for (size_t i = 0; i < bytes; i++)
-        g_string_append_unichar(text, ((const uint8_t *)(words + 1))[i]);
-    return g_string_free(text, FALSE);
 }
 
 bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading)

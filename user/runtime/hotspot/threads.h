@@ -20,7 +20,3 @@ struct name_reading {
 
 /* False for a thread that runs no Java. `namespace_tid` is what the thread itself gets from gettid. */
 bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading);
-
-/* From the words that include/runtime/hotspot/name_place.h describes, for g_free; NULL if they are not text.
- */
-char *thread_name_text(const __u64 *words, size_t count);

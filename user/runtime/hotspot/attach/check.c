@@ -37,6 +37,13 @@ bool jvm_has_thread(pid_t pid, const char *name)
     return false;
 }
 
+bool jvm_refuses_agents(pid_t pid)
+{
+    AUTO(jvm) jvm = jvm_find(pid, NULL);
+    bool allowed;
+    return jvm && jvm_read_flag(jvm, "EnableDynamicAgentLoading", &allowed) && !allowed;
+}
+
 static bool check_hotspot(pid_t pid, GError **error)
 {
     if (!jvm_has_thread(pid, "Signal Dispatcher"))

@@ -15,6 +15,9 @@ enum jvm_vendor jvm_vendor_of(pid_t pid);
 /* Whether a thread has this name, which the kernel cuts to 15 bytes. */
 bool jvm_has_thread(pid_t pid, const char *name);
 
+/* Whether it is known to run with -XX:-EnableDynamicAgentLoading. */
+bool jvm_refuses_agents(pid_t pid);
+
 /* Whether SIGQUIT would do no harm. It sends nothing. The error says why not, as a clause without the PID. */
 bool jvm_check_signal(pid_t pid, enum jvm_vendor vendor, GError **error);
 

@@ -1,0 +1,9 @@
+/* What the runtimes keep in a struct walk. */
+#pragma once
+
+#include "bpf/runtime/go/state.h"
+#include "bpf/runtime/hotspot/state.h"
+#include "include/runtime/table.h"
+
+#define STATE_MEMBER(NAME, name) struct name##_state name;
+#define RUNTIME_STATES RUNTIME_WALKERS(STATE_MEMBER)

@@ -1,0 +1,13 @@
+/* The runtimes, in the order in which they are asked. A row (NAME, name) stands for name_runtime in
+ * user/runtime/name. docs/architecture.md has the checklist for adding one. */
+#pragma once
+
+/* Those whose code needs steps of its own. For these a row also stands for struct name_state and the
+ * functions name_step and name_thread_name in bpf/runtime/name, and for NAME_WORD_KINDS. */
+#define RUNTIME_WALKERS(ROW) ROW(HOTSPOT, hotspot)
+
+/* Perf maps come last: they take what no other has claimed. */
+#define RUNTIME_TABLE(ROW) RUNTIME_WALKERS(ROW) ROW(GO, go) ROW(PERF_MAP, perf_map)
+
+/* How many kinds of stack word each writes. */
+#define HOTSPOT_WORD_KINDS 4

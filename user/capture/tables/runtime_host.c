@@ -1,0 +1,56 @@
+#include "capture/tables/runtime_host.h"
+
+#include "capture/load/skeleton.h"
+#include "capture/load/undisturbed.h"
+
+struct capture_host {
+    struct runtime_host base;
+    struct code_tables *tables;
+    const struct programs *programs;
+};
+
+static const struct capture_host *capture_of(const struct runtime_host *host)
+{
+    return (const struct capture_host *)host;
+}
+
+static struct object_file *load_file(const struct runtime_host *host, pid_t pid,
+                                     const struct mapping *mapping)
+{
+    const struct code_file *file = code_tables_for_mapping(capture_of(host)->tables, pid, mapping);
+    return file ? file->object : NULL;
+}
+
+static void request_walker(const struct runtime_host *host, enum walker walker)
+{
+    walkers_request(programs_walkers(capture_of(host)->programs), walker);
+}
+
+static int publish(const struct runtime_host *host, const char *name, const void *key, size_t key_size,
+                   const void *value, size_t value_size)
+{
+    const struct bpf_map *map =
+        bpf_object__find_map_by_name(programs_skeleton(capture_of(host)->programs)->obj, name);
+    g_assert(map);
+    UNDISTURBED;
+    return value ? -bpf_map__update_elem(map, key, key_size, value, value_size, BPF_ANY)
+                 : -bpf_map__delete_elem(map, key, key_size, 0);
+}
+
+struct runtime_host *runtime_host_create(struct code_tables *tables, struct process_table *processes,
+                                         const struct programs *programs,
+                                         const struct capture_options *options)
+{
+    struct capture_host *host = g_new(struct capture_host, 1);
+    host->base = (struct runtime_host){
+        .processes = processes,
+        .continuous = options->continuous,
+        .java_perf_map = options->java_perf_map,
+        .load_file = load_file,
+        .request_walker = request_walker,
+        .publish = publish,
+    };
+    host->tables = tables;
+    host->programs = programs;
+    return &host->base;
+}

@@ -1,0 +1,109 @@
+/* What a runtime does for hearth. Each has a folder here that defines one struct runtime, and a row in
+ * include/runtime/table.h. runtimes.h is how the rest of hearth reaches them. */
+#pragma once
+
+#include "include/runtime/layout.h"
+#include "object/object_file.h"
+#include "process/mapped_code.h"
+#include "process/process_table.h"
+#include "profile/model/profile.h"
+#include "runtime/thread_name.h"
+
+/* What capture does for the runtimes, which know nothing of BPF's interface. */
+struct runtime_host {
+    struct process_table *processes;
+    bool continuous;    /* a run of months, with little memory */
+    bool java_perf_map; /* --java perfmap */
+
+    /* Loads the unwind table of the mapping's file. NULL if that cannot be read. */
+    struct object_file *(*load_file)(const struct runtime_host *host, pid_t pid,
+                                     const struct mapping *mapping);
+    /* Begins to load the walker into the kernel, unless that has been done. */
+    void (*request_walker)(const struct runtime_host *host, enum walker walker);
+    /* Puts bytes into the BPF map of that name, or with a NULL value takes the key out. Returns 0 or an
+     * errno. */
+    int (*publish)(const struct runtime_host *host, const char *map, const void *key, size_t key_size,
+                   const void *value, size_t value_size);
+};
+
+/* A runtime's state for all processes of a recording. It is the first member of the runtime's own structure.
+ */
+struct runtime_reader {
+    const struct runtime_host *host;
+    bool uses_walker; /* false if the options rule that out */
+};
+
+/* Likewise its state for one process. */
+struct attachment {
+    struct runtime_reader *reader;
+    struct process *process;
+    /* If not, it is only asked for choose_layout and perf_map_habits, and is attached anew when the process
+     * maps another of the runtime's files. */
+    bool is_readable;
+};
+
+/* For a process with generated code that its runtime does not name. */
+struct perf_map_habits {
+    const char *advice; /* what would give it a map, or NULL */
+    bool is_dump;       /* see perf_map_create */
+};
+
+/* A process that `hearth doctor` looks at. */
+struct examined_process {
+    pid_t pid;
+    const struct mapped_code *code;
+    bool (*has_perf_map)(pid_t pid);
+};
+
+/* A runtime leaves out what it has no need of. One that has `recognise` has that whole group, and one with a
+ * walker has the next group too. */
+struct runtime {
+    /* 0 if the file is not the runtime's. Of a process's files, the one with the greatest is attached to. */
+    unsigned (*recognise)(const char *path);
+    struct runtime_reader *(*create)(const struct runtime_host *host);
+    void (*destroy)(struct runtime_reader *reader);
+    /* Never NULL. `mapping` lasts for the call. */
+    struct attachment *(*attach)(struct runtime_reader *reader, struct process *process,
+                                 const struct mapping *mapping);
+    void (*detach)(struct attachment *attachment);
+
+    enum walker walker;
+    /* Fills in the layout for the runtime's walker; false if there is none, or none yet. */
+    bool (*read_layout)(struct attachment *attachment, struct code_layout *layout);
+    /* `words` begins with one of the runtime's kinds. Appends its frames, innermost first, and returns how
+     * many words it took, at least one. `attachment` is NULL unless the process is readable. */
+    size_t (*name_words)(struct attachment *attachment, const __u64 *words, size_t count,
+                         struct profile *dictionary, GArray *frames);
+
+    /* Claims the process's generated code, which a walk has met. False if the layout serves for this walk
+     * only. */
+    bool (*choose_layout)(struct attachment *attachment, struct code_layout *layout);
+    /* Called before each name_words. True if read_layout would now give something else. */
+    bool (*refresh)(struct attachment *attachment);
+    /* Whether a stack that was copied at that time can still be read against the process's present state. */
+    bool (*may_walk_copy)(const struct attachment *attachment, int64_t time_ns);
+    /* The runtime's file that this program will load without naming it as needed, for g_free; or NULL. */
+    char *(*library_of_launcher)(const char *program_path);
+
+    /* See the functions of the same names in runtimes.h. */
+    void (*note_thread)(struct attachment *attachment, pid_t tid);
+    void (*note_sleeper)(struct attachment *attachment, pid_t tid, int64_t since_ns, int64_t seen_ns);
+    const char *(*thread_name)(struct attachment *attachment, const struct sampled_thread *thread);
+    struct perf_map_habits (*perf_map_habits)(const struct attachment *attachment);
+
+    /* For the doctor. Appends findings; true if the process is this runtime's, so that later rows are not
+     * asked. */
+    bool (*examine)(GString *out, const struct examined_process *process);
+    /* How the file's frames are walked, or NULL if it is not the runtime's. */
+    const char *(*describe_file)(const struct object_file *object);
+};
+
+#define DECLARE_RUNTIME(NAME, name) extern const struct runtime name##_runtime;
+RUNTIME_TABLE(DECLARE_RUNTIME)
+
+#define ROW_NUMBER(NAME, name) ROW_##NAME,
+enum runtime_row {
+    RUNTIME_TABLE(ROW_NUMBER) RUNTIME_ROWS,
+};
+
+extern const struct runtime *const runtime_table[RUNTIME_ROWS];

@@ -1,0 +1,50 @@
+/* The runtimes in a recording's processes: which each process holds, and how its generated code is walked.
+ * For one thread at a time. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+struct runtimes;
+
+/* `host` must outlive the result. */
+struct runtimes *runtimes_create(const struct runtime_host *host);
+void runtimes_destroy(struct runtimes *runtimes);
+
+/* Any runtime may be met, so the kernel will need all the walkers. */
+void runtimes_expect_all(struct runtimes *runtimes);
+/* The program is about to run. If it is a runtime's launcher, requests that walker and returns the library
+ * that it will load, for g_free; otherwise NULL. */
+char *runtimes_expect_program(struct runtimes *runtimes, const char *path);
+
+/* If the process holds a runtime, reads its tables now, so that its first sample does not wait for that. */
+void runtimes_warm_up(struct runtimes *runtimes, struct process *process);
+/* The same for all the watched processes whose mappings have been read, for a limited time. */
+void runtimes_warm_up_running(struct runtimes *runtimes);
+
+/* A watched process has mapped more code. If it holds a runtime, the file gets its table now, rather than
+ * when it is first sampled. */
+void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
+                           const struct mapping_report *report);
+void runtimes_forget_process(struct runtimes *runtimes, struct process *process);
+
+/* A walk has met generated code in the process, which BPF knows as `id`: decides how that code is walked, and
+ * tells the programs. Never NULL; like the next, it lasts until the next call. */
+const struct code_layout *runtimes_layout(struct runtimes *runtimes, struct process *process, uint64_t id);
+/* The same for a stack that was copied at that time, from a thread that has run on. */
+const struct code_layout *runtimes_past_layout(struct runtimes *runtimes, struct process *process,
+                                               uint64_t id, int64_t time_ns);
+
+/* `words` begins with a word that is neither native nor an address. Appends its frames, innermost first, and
+ * returns how many words it took, at least one. */
+size_t runtimes_name_words(struct runtimes *runtimes, struct process *process, const __u64 *words,
+                           size_t count, struct profile *dictionary, GArray *frames);
+struct perf_map_habits runtimes_perf_map_habits(struct runtimes *runtimes, struct process *process);
+
+/* A thread has run a moment ago, and the programs have not read its name. */
+void runtimes_note_thread(struct runtimes *runtimes, struct process *process, pid_t tid);
+/* At `seen_ns`, the time of a sample that is to be labelled, the thread had slept since `since_ns`. */
+void runtimes_note_sleeper(struct runtimes *runtimes, struct process *process, pid_t tid, int64_t since_ns,
+                           int64_t seen_ns);
+/* The thread's full name, until the next call, or NULL to keep the kernel's. */
+const char *runtimes_thread_name(struct runtimes *runtimes, struct process *process,
+                                 const struct sampled_thread *thread);
