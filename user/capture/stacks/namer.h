@@ -1,8 +1,8 @@
 /* From the words of a stack to frames in a dictionary, which is a profile that holds nothing else. */
 #pragma once
 
-#include "capture/stacks/perf_map_frames.h"
 #include "capture/stacks/user_walk.h"
+#include "runtime/perf_map/frames.h"
 #include "symbolize/kernel.h"
 
 struct namer;

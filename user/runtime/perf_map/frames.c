@@ -1,4 +1,4 @@
-#include "capture/stacks/perf_map_frames.h"
+#include "runtime/perf_map/frames.h"
 
 #include "base/clock.h"
 #include "base/notice.h"
