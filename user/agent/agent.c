@@ -198,9 +198,9 @@ static bool cut_slice(struct agent *agent, int64_t now_ns, GError **error)
     AUTO(profile) slice = capture_take(agent->services.capture, error);
     if (!slice)
         return false;
-    struct slice_choice choice = {.skipped = cpu_limit_shed_events(agent->cpu_limit),
-                                  .labels = agent->settings->labels};
-    slice_add(agent->window, slice, &choice);
+    struct slice_options options = {.skipped = cpu_limit_shed_events(agent->cpu_limit),
+                                    .labels = agent->settings->labels};
+    slice_add(agent->window, slice, &options);
     live_add_slice(agent->services.live, slice, now_ns);
     return true;
 }

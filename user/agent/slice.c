@@ -10,10 +10,11 @@
 /* The two clocks are slewed alike, so they part only by a step or a suspend. */
 #define SMALLEST_STEP_NS (20 * NS_PER_MS)
 
-static event_id add_event(struct profile *into, const struct event *event, const struct slice_choice *choice)
+static event_id add_event(struct profile *into, const struct event *event,
+                          const struct slice_options *options)
 {
-    if (choice->event ? strcmp(event->name, choice->event) != 0
-                      : g_strv_contains(choice->skipped, event->name))
+    if (options->event ? strcmp(event->name, options->event) != 0
+                       : g_strv_contains(options->skipped, event->name))
         return NOT_CHOSEN;
     event_id id;
     if (!profile_find_event(into, event->name, &id))
@@ -47,13 +48,13 @@ static label_set_id add_labels(struct profile *into, struct copier *copier, cons
     return profile_add_labels(into, labels, count);
 }
 
-void slice_add(struct profile *into, const struct profile *slice, const struct slice_choice *choice)
+void slice_add(struct profile *into, const struct profile *slice, const struct slice_options *options)
 {
     g_autofree event_id *events = g_new(event_id, profile_event_count(slice) + 1);
     for (event_id id = 0; id < profile_event_count(slice); id++)
-        events[id] = add_event(into, profile_event(slice, id), choice);
+        events[id] = add_event(into, profile_event(slice, id), options);
     AUTO(copier) copier = copier_create(into, slice);
-    g_autoptr(GArray) further = intern_labels(into, choice->labels);
+    g_autoptr(GArray) further = intern_labels(into, options->labels);
     g_autofree label_set_id *label_sets = g_new0(label_set_id, profile_label_set_count(slice));
     size_t count;
     const struct sample *samples = profile_samples(slice, &count);

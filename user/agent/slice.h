@@ -5,12 +5,12 @@
 
 /* Adds the samples and losses of `event`, or with NULL of all but the `skipped` events, to a profile that has
  * no window yet. Each of the "KEY=VALUE" `labels` is set on every sample. */
-struct slice_choice {
+struct slice_options {
     const char *event;
     const char *const *skipped;
     const GPtrArray *labels;
 };
-void slice_add(struct profile *into, const struct profile *slice, const struct slice_choice *choice);
+void slice_add(struct profile *into, const struct profile *slice, const struct slice_options *options);
 
 /* Turns monotonic times into dates. Windows that meet on the one clock meet on the other, except at a step of
  * the date. All zero is ready for use. */

@@ -15,7 +15,7 @@ EMBED(viewer_model, "user/export/viewer/model.js");
 EMBED(viewer_state, "user/export/viewer/state.js");
 EMBED(viewer_rows, "user/export/viewer/rows.js");
 EMBED(viewer_tree, "user/export/viewer/tree.js");
-EMBED(viewer_totals, "user/export/viewer/tally.js");
+EMBED(viewer_totals, "user/export/viewer/totals.js");
 EMBED(viewer_colors, "user/export/viewer/colors.js");
 EMBED(viewer_scene, "user/export/viewer/scene.js");
 EMBED(viewer_painter, "user/export/viewer/painter.js");
@@ -85,7 +85,7 @@ static bool write_data(const char *id, const struct export_request *request, FIL
 }
 
 /* Without an event, the measure is for those tabs that have it. */
-static bool check_choice(const struct export_request *request, GError **error)
+static bool check_event_and_measure(const struct export_request *request, GError **error)
 {
     struct selection selection;
     enum measure measure;
@@ -102,7 +102,8 @@ bool html_write(const struct export_request *request, FILE *out, GError **error)
         return false;
     struct export_request before = after;
     before.profile = request->before;
-    if (!check_choice(&after, error) || (before.profile && !check_choice(&before, error)))
+    if (!check_event_and_measure(&after, error) ||
+        (before.profile && !check_event_and_measure(&before, error)))
         return false;
 
     write_head(request, out);

@@ -116,11 +116,11 @@ static void put_sample_types(struct encoder *encoder, const struct pprof_options
         put_value_type(encoder, PPROF_PROFILE_SAMPLE_TYPE, "samples", "count");
 }
 
-static void put_span_and_period(struct encoder *encoder)
+static void put_times_and_period(struct encoder *encoder)
 {
-    struct window span = profile_span(encoder->profile);
-    protobuf_put_uint(encoder->message, PPROF_PROFILE_TIME_NS, span.start_unix_ns);
-    protobuf_put_uint(encoder->message, PPROF_PROFILE_DURATION_NS, span.duration_ns);
+    struct window whole = profile_span(encoder->profile);
+    protobuf_put_uint(encoder->message, PPROF_PROFILE_TIME_NS, whole.start_unix_ns);
+    protobuf_put_uint(encoder->message, PPROF_PROFILE_DURATION_NS, whole.duration_ns);
     event_id cpu;
     if (profile_find_event(encoder->profile, "cpu", &cpu)) {
         put_value_type(encoder, PPROF_PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
@@ -351,7 +351,7 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
 
     interner_add(strings, "", 0);
     put_sample_types(&encoder, options);
-    put_span_and_period(&encoder);
+    put_times_and_period(&encoder);
     put_recording(&encoder);
     put_samples(&encoder);
     /* Each table adds to those after it. */

@@ -3,20 +3,20 @@
 JAVAC ?= javac
 JAR ?= jar
 ASM_JARS ?= /usr/share/java/asm.jar /usr/share/java/asm-tree.jar
-AGENT_SOURCES := $(wildcard user/timing/java_agent/*.java)
-AGENT_CLASSES := $(BUILD)/agent-classes
+JAVA_AGENT_SOURCES := $(wildcard user/timing/java_agent/*.java)
+JAVA_AGENT_CLASSES := $(BUILD)/agent-classes
 # These tools run for a second, and start faster without the optimizing compiler.
 QUICK_JVM := -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC
 
-$(BUILD)/gen/timing/launcher.jar $(BUILD)/gen/timing/engine.jar &: $(AGENT_SOURCES) user/timing/java_agent/launcher.mf
-	@rm -rf $(AGENT_CLASSES) && mkdir -p $(AGENT_CLASSES) $(BUILD)/gen/timing
-	@cd $(AGENT_CLASSES) $(foreach jar,$(ASM_JARS),&& $(JAR) $(QUICK_JVM) xf $(abspath $(jar)) org)
-	$(JAVAC) $(QUICK_JVM) --release 8 -Xlint:all,-options $(if $(WERROR),-Werror) -cp $(AGENT_CLASSES) \
-		-d $(AGENT_CLASSES) $(AGENT_SOURCES)
+$(BUILD)/gen/timing/launcher.jar $(BUILD)/gen/timing/engine.jar &: $(JAVA_AGENT_SOURCES) user/timing/java_agent/launcher.mf
+	@rm -rf $(JAVA_AGENT_CLASSES) && mkdir -p $(JAVA_AGENT_CLASSES) $(BUILD)/gen/timing
+	@cd $(JAVA_AGENT_CLASSES) $(foreach jar,$(ASM_JARS),&& $(JAR) $(QUICK_JVM) xf $(abspath $(jar)) org)
+	$(JAVAC) $(QUICK_JVM) --release 8 -Xlint:all,-options $(if $(WERROR),-Werror) -cp $(JAVA_AGENT_CLASSES) \
+		-d $(JAVA_AGENT_CLASSES) $(JAVA_AGENT_SOURCES)
 	@$(JAR) $(QUICK_JVM) cfm $(BUILD)/gen/timing/launcher.jar user/timing/java_agent/launcher.mf \
-		-C $(AGENT_CLASSES) hearth/launcher1
+		-C $(JAVA_AGENT_CLASSES) hearth/launcher1
 	@$(JAR) $(QUICK_JVM) cfM $(BUILD)/gen/timing/engine.jar \
-		$(foreach package,hearth/engine java org,-C $(AGENT_CLASSES) $(package))
+		$(foreach package,hearth/engine java org,-C $(JAVA_AGENT_CLASSES) $(package))
 
 $(BUILD)/gen/timing/jars.c: $(BUILD)/gen/timing/launcher.jar $(BUILD)/gen/timing/engine.jar
 	@printf '%s\n' '#include "base/embed.h"' '/* $(shell cat $^ | cksum) */' \

@@ -118,7 +118,7 @@ static bool check_attachable(pid_t pid, GError **error)
     return true;
 }
 
-static bool check_agent(struct java_timing *timing, const struct contact *contact, GError **error)
+static bool check_java_agent(struct java_timing *timing, const struct contact *contact, GError **error)
 {
     AUTO_FD fd = mailbox_open_counters(contact->mailbox, 0);
     g_autoptr(GBytes) counters = fd < 0 ? NULL : java_counters_read(fd);
@@ -145,7 +145,7 @@ bool java_timing_attach(struct java_timing *timing, pid_t pid, GError **error)
     struct mailbox *mailbox = contact->mailbox;
     if (mailbox_give_to(mailbox, status.uid, status.gid, error) &&
         jvm_attach_load_agent(pid, mailbox_launcher(mailbox), mailbox_path(mailbox), error) &&
-        check_agent(timing, contact, error))
+        check_java_agent(timing, contact, error))
         return true;
     g_array_set_size(timing->contacts, timing->contacts->len - 1);
     return false;
@@ -154,9 +154,9 @@ bool java_timing_attach(struct java_timing *timing, pid_t pid, GError **error)
 static void collect(struct java_timing *timing, const struct contact *contact, int fd, int64_t deadline_ns)
 {
     int64_t own_pid;
-    enum agent_state state = java_counters_state(fd, &own_pid);
+    enum java_agent_state state = java_counters_state(fd, &own_pid);
     pid_t pid = contact->pid ? contact->pid : (pid_t)own_pid;
-    for (; state <= AGENT_RUNNING && process_is_alive(pid); state = java_counters_state(fd, &own_pid)) {
+    for (; state <= JAVA_AGENT_RUNNING && process_is_alive(pid); state = java_counters_state(fd, &own_pid)) {
         if (clock_monotonic_ns() > deadline_ns) {
             notice("process %d does not answer; it will restore its methods when it runs again", pid);
             break;

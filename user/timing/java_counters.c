@@ -68,11 +68,11 @@ static struct header header_of_file(int fd)
     return read_header(&reader);
 }
 
-enum agent_state java_counters_state(int fd, int64_t *pid)
+enum java_agent_state java_counters_state(int fd, int64_t *pid)
 {
     struct header header = header_of_file(fd);
     *pid = (int64_t)(header.pid & G_MAXINT32);
-    return (enum agent_state)MIN(header.state, AGENT_FAILED);
+    return (enum java_agent_state)MIN(header.state, JAVA_AGENT_FAILED);
 }
 
 GBytes *java_counters_read(int fd)

@@ -15,15 +15,15 @@
 
 #include "profile/model/profile.h"
 
-enum agent_state {
-    AGENT_STARTING,
-    AGENT_RUNNING,
-    AGENT_RESTORED,
-    AGENT_FAILED,
+enum java_agent_state {
+    JAVA_AGENT_STARTING,
+    JAVA_AGENT_RUNNING,
+    JAVA_AGENT_RESTORED,
+    JAVA_AGENT_FAILED,
 };
 
 /* Reads the header alone. The PID is the JVM's own view of it. */
-enum agent_state java_counters_state(int fd, int64_t *pid);
+enum java_agent_state java_counters_state(int fd, int64_t *pid);
 /* All that is in use, or NULL. */
 GBytes *java_counters_read(int fd);
 

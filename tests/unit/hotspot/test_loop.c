@@ -34,7 +34,7 @@ static void a_loop_keeps_what_follows_its_poll(void **state G_GNUC_UNUSED)
 
 /* A check, a call with no record, another check, a return; then the calls to which the checks fail, in the
  * other order. The first of those has its record just where the second begins. */
-static void the_neighbours_of_a_call_are_the_checks_around_it(void **state G_GNUC_UNUSED)
+static void the_records_near_a_call_are_the_checks_around_it(void **state G_GNUC_UNUSED)
 {
 #ifdef __aarch64__
     const uint32_t code[] = {0x540000a3, 0xd63f0100, 0x54000043, 0xd65f03c0,
@@ -60,7 +60,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loop_keeps_what_follows_its_poll),
-        cmocka_unit_test(the_neighbours_of_a_call_are_the_checks_around_it),
+        cmocka_unit_test(the_records_near_a_call_are_the_checks_around_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,11 @@
-// The agent's page: turns a choice into requests, and their answers into timelines and a graph.
+// The agent's page: turns a query into requests, and their answers into timelines and a graph.
 
-import { addRange, choiceFragment, rangeParameters, readChoice } from "./choice.js";
+import { addRange, queryFragment, rangeParameters, readQuery } from "./query.js";
 import { control, showFilter } from "./filter.js";
 import { showTimelines, timelineExtent } from "./timeline.js";
 
-/** @typedef {import("./choice.js").Choice} Choice */
-/** @typedef {import("./choice.js").Range} Range */
+/** @typedef {import("./query.js").Query} Query */
+/** @typedef {import("./query.js").Range} Range */
 /** @typedef {import("./timeline.js").Timeline} Timeline */
 
 const RETRY_MS = 3000;
@@ -29,28 +29,28 @@ async function ask(route, parameters, signal) {
 }
 
 /**
- * @param {Choice} choice
+ * @param {Query} query
  * @param {Range | null} range
  */
-function profileParameters(choice, range) {
-    const parameters = rangeParameters(choice, range);
-    parameters.set("event", choice.event);
+function profileParameters(query, range) {
+    const parameters = rangeParameters(query, range);
+    parameters.set("event", query.event);
     return parameters;
 }
 
-/** @param {Choice} choice */
-function isComparing(choice) {
-    return Boolean(choice.before && choice.range);
+/** @param {Query} query */
+function isComparing(query) {
+    return Boolean(query.before && query.range);
 }
 
-/** @param {Choice} choice */
-function showDownloads(choice) {
+/** @param {Query} query */
+function showDownloads(query) {
     for (const link of control("downloads").querySelectorAll("a")) {
-        const parameters = profileParameters(choice, choice.range);
+        const parameters = profileParameters(query, query.range);
         const isRecording = link.dataset.route === "pprof";
-        if (choice.before && choice.range && !isRecording) addRange(parameters, "before-", choice.before);
+        if (query.before && query.range && !isRecording) addRange(parameters, "before-", query.before);
         for (const [name, option] of isRecording ? [] : SHARED_VIEW_OPTIONS) {
-            if (choice.view[name]) parameters.set(option, choice.view[name]);
+            if (query.view[name]) parameters.set(option, query.view[name]);
         }
         link.href = `${link.dataset.route}?${parameters}`;
     }
@@ -62,18 +62,18 @@ function localTime(time) {
 }
 
 /**
- * @param {Choice} choice
+ * @param {Query} query
  * @param {Timeline} timeline
  */
-function showControls(choice, timeline) {
-    const [from, to] = choice.range ?? choice.zoom ?? timelineExtent(timeline);
+function showControls(query, timeline) {
+    const [from, to] = query.range ?? query.zoom ?? timelineExtent(timeline);
     control("from").value = localTime(from);
     control("to").value = localTime(Math.ceil(to / 1000) * 1000);
-    control("span").value = choice.zoom ? "zoomed" : choice.span;
-    control("zoom").disabled = control("clear").disabled = !choice.range;
-    control("compare").disabled = !choice.range && !choice.before;
-    control("compare").setAttribute("aria-pressed", String(Boolean(choice.before)));
-    showDownloads(choice);
+    control("look-back").value = query.zoom ? "zoomed" : query.lookBack;
+    control("zoom").disabled = control("clear").disabled = !query.range;
+    control("compare").disabled = !query.range && !query.before;
+    control("compare").setAttribute("aria-pressed", String(Boolean(query.before)));
+    showDownloads(query);
 }
 
 /**
@@ -86,30 +86,30 @@ function showStatus(text, isError = false) {
 }
 
 /**
- * @param {Choice} choice
+ * @param {Query} query
  * @param {Timeline} timeline
  */
-function advice(choice, timeline) {
-    const [from, to] = choice.range ?? [0, Infinity];
-    const values = timeline.events.find(({ name }) => name === choice.event)?.values ?? [];
+function advice(query, timeline) {
+    const [from, to] = query.range ?? [0, Infinity];
+    const values = timeline.events.find(({ name }) => name === query.event)?.values ?? [];
     const hasGap = timeline.windows.some(([start, end], i) => start < to && end > from && values[i] === null);
-    const gap = hasGap ? ` The event ${choice.event} was not recorded for all of this time.` : "";
-    if (isComparing(choice)) return `Comparing the chosen range with the blue one: red grew, blue shrank.${gap}`;
-    if (choice.before) return "Now drag over the range to compare with the blue one.";
-    return `${choice.range ? "Compare makes this range the baseline." : "Drag on a timeline to choose a range."}${gap}`;
+    const gap = hasGap ? ` The event ${query.event} was not recorded for all of this time.` : "";
+    if (isComparing(query)) return `Comparing the chosen range with the blue one: red grew, blue shrank.${gap}`;
+    if (query.before) return "Now drag over the range to compare with the blue one.";
+    return `${query.range ? "Compare makes this range the baseline." : "Drag on a timeline to choose a range."}${gap}`;
 }
 
 class Page {
-    choice = readChoice();
+    query = readQuery();
     loading = new AbortController();
     /** @type {ReturnType<typeof hearth.mount> | null} */
     viewer = null;
 
-    /** @param {Partial<Choice>} change */
+    /** @param {Partial<Query>} change */
     change(change) {
-        const isOtherEvent = change.event && change.event !== this.choice.event;
-        this.choice = { ...this.choice, ...(isOtherEvent ? { view: {} } : {}), ...change };
-        history.pushState(null, "", choiceFragment(this.choice));
+        const isOtherEvent = change.event && change.event !== this.query.event;
+        this.query = { ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change };
+        history.pushState(null, "", queryFragment(this.query));
         this.load();
     }
 
@@ -130,45 +130,45 @@ class Page {
 
     /** @param {AbortSignal} signal */
     async show(signal) {
-        const choice = this.choice;
+        const query = this.query;
         /** @type {[Timeline, Record<string, string[]>]} */
         const [timeline, labels] = await Promise.all([
-            ask("timeline", rangeParameters(choice, null), signal),
-            ask("labels", rangeParameters({ ...choice, where: [] }, null), signal),
+            ask("timeline", rangeParameters(query, null), signal),
+            ask("labels", rangeParameters({ ...query, where: [] }, null), signal),
         ]);
-        if (!timeline.events.some(({ name }) => name === choice.event))
-            choice.event = timeline.events[0]?.name ?? choice.event;
+        if (!timeline.events.some(({ name }) => name === query.event))
+            query.event = timeline.events[0]?.name ?? query.event;
         control("host").textContent = labels.host?.join(", ") ?? "";
-        showFilter(labels, choice.where, (where) => this.change({ where }));
-        showTimelines(control("timelines"), timeline, choice, (change) => this.change(change));
-        showControls(choice, timeline);
+        showFilter(labels, query.where, (where) => this.change({ where }));
+        showTimelines(control("timelines"), timeline, query, (change) => this.change(change));
+        showControls(query, timeline);
         if (timeline.windows.length === 0) {
             this.closeViewer();
             showStatus("Nothing is stored for this time.");
-            if (!choice.zoom) setTimeout(() => signal.aborted || this.load(), RETRY_MS);
+            if (!query.zoom) setTimeout(() => signal.aborted || this.load(), RETRY_MS);
             return;
         }
         await this.showGraph(signal);
-        showStatus(advice(choice, timeline));
+        showStatus(advice(query, timeline));
     }
 
     /** @param {AbortSignal} signal */
     async showGraph(signal) {
-        const choice = this.choice;
+        const query = this.query;
         const [data, before] = await Promise.all([
-            ask("data", profileParameters(choice, choice.range ?? choice.before), signal),
-            isComparing(choice) ? ask("data", profileParameters(choice, choice.before), signal) : undefined,
+            ask("data", profileParameters(query, query.range ?? query.before), signal),
+            isComparing(query) ? ask("data", profileParameters(query, query.before), signal) : undefined,
         ]);
         this.closeViewer();
         this.viewer = hearth.mount(control("viewer"), data, {
             before,
-            state: { event: choice.event, ...choice.view },
+            state: { event: query.event, ...query.view },
             title: false,
             timeStrip: false,
             onChange: (view) => {
-                this.choice.view = view;
-                history.replaceState(null, "", choiceFragment(this.choice));
-                showDownloads(this.choice);
+                this.query.view = view;
+                history.replaceState(null, "", queryFragment(this.query));
+                showDownloads(this.query);
             },
         });
     }
@@ -179,12 +179,12 @@ class Page {
     }
 
     listen() {
-        control("span").onchange = () => this.change({ span: control("span").value, zoom: null });
+        control("look-back").onchange = () => this.change({ lookBack: control("look-back").value, zoom: null });
         control("refresh").onclick = () => this.load();
-        control("zoom").onclick = () => this.change({ zoom: this.choice.range, range: null });
+        control("zoom").onclick = () => this.change({ zoom: this.query.range, range: null });
         control("clear").onclick = () => this.change({ range: null });
         control("compare").onclick = () => {
-            const { range, before } = this.choice;
+            const { range, before } = this.query;
             this.change(before ? { before: null } : { before: range, range: null });
         };
         control("range").onsubmit = (event) => {
@@ -194,7 +194,7 @@ class Page {
             else showStatus("The range must start before it ends.", true);
         };
         window.onpopstate = () => {
-            this.choice = readChoice();
+            this.query = readQuery();
             this.load();
         };
     }

@@ -1,7 +1,7 @@
 // A timeline for each event, on which a drag chooses a range.
 
-/** @typedef {import("./choice.js").Range} Range */
-/** @typedef {import("./choice.js").Choice} Choice */
+/** @typedef {import("./query.js").Range} Range */
+/** @typedef {import("./query.js").Query} Query */
 
 /**
  * @typedef {object} Series
@@ -104,27 +104,27 @@ function drawAxis([from, to]) {
 /**
  * @param {HTMLElement} parent
  * @param {Timeline} timeline
- * @param {Choice} choice
- * @param {(change: Partial<Choice>) => void} onChange
+ * @param {Query} query
+ * @param {(change: Partial<Query>) => void} onChange
  */
-export function showTimelines(parent, timeline, choice, onChange) {
-    const extent = choice.zoom ?? timelineExtent(timeline);
+export function showTimelines(parent, timeline, query, onChange) {
+    const extent = query.zoom ?? timelineExtent(timeline);
     const rows = timeline.events.flatMap((series) => {
-        const isChosen = series.name === choice.event;
+        const isChosen = series.name === query.event;
         const name = hearth.el("button", { "aria-pressed": String(isChosen), title: series.name }, series.title);
         name.onclick = () => onChange({ event: series.name });
 
         const { chart, peak } = drawBars(series, timeline.windows, extent);
         const before = hearth.el("div", { class: "agent-before" });
         const chosen = hearth.el("div", { class: "agent-chosen" });
-        placeMark(before, choice.before, extent);
-        placeMark(chosen, choice.range, extent);
+        placeMark(before, query.before, extent);
+        placeMark(chosen, query.range, extent);
         const track = hearth.el("div", { class: "agent-track", "data-event": series.name });
         track.append(chart, before, chosen);
         const figure = hearth.formatValue(Math.round(peak), series);
         track.title = `at most ${figure} a second`;
         if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
-        followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? choice.range }));
+        followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? query.range }));
         return [name, track];
     });
     parent.replaceChildren(...rows, ...(rows.length ? [drawAxis(extent)] : []));

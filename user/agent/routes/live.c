@@ -114,7 +114,7 @@ void live_add_slice(struct live *live, const struct profile *slice, int64_t cut_
             listener->start_ns = listener->asked_ns <= cut_ns ? cut_ns : 0;
         } else if (!listener->done) {
             slice_add(listener->profile, slice,
-                      &(struct slice_choice){.event = "cpu", .labels = live->labels});
+                      &(struct slice_options){.event = "cpu", .labels = live->labels});
             listener->done = cut_ns >= listener->start_ns + listener->duration_ns;
             if (listener->done)
                 profile_add_window(listener->profile,

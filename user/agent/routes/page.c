@@ -9,7 +9,7 @@
 EMBED(page_html, "user/agent/page/page.html");
 EMBED(page_css, "user/agent/page/page.css");
 EMBED(page_main_js, "user/agent/page/main.js");
-EMBED(page_choice_js, "user/agent/page/choice.js");
+EMBED(page_query_js, "user/agent/page/query.js");
 EMBED(page_filter_js, "user/agent/page/filter.js");
 EMBED(page_timeline_js, "user/agent/page/timeline.js");
 
@@ -25,7 +25,7 @@ static const struct {
     {"/", "text/html; charset=utf-8", page_html, NULL},
     {"/assets/page.css", STYLE_TYPE, page_css, NULL},
     {"/assets/main.js", SCRIPT_TYPE, page_main_js, NULL},
-    {"/assets/choice.js", SCRIPT_TYPE, page_choice_js, NULL},
+    {"/assets/query.js", SCRIPT_TYPE, page_query_js, NULL},
     {"/assets/filter.js", SCRIPT_TYPE, page_filter_js, NULL},
     {"/assets/timeline.js", SCRIPT_TYPE, page_timeline_js, NULL},
     {"/assets/viewer.css", STYLE_TYPE, NULL, html_write_style},

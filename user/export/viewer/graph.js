@@ -141,7 +141,7 @@ export class Graph {
     }
 
     /** @param {TreeNode} node */
-    spanOf(node) {
+    boundsOf(node) {
         const { zoom } = this.scene;
         if (node.level <= zoom.level) return { x: 0, width: this.widthPx };
         const scale = this.widthPx / zoom.width;
@@ -192,7 +192,7 @@ export class Graph {
             node.color ||= scene.colorOf(node);
             const isVeiled = matches || node.level < zoom.level;
             const color = isVeiled ? mixColors(node.color, VEIL_COLOR, VEIL_SHARE) : node.color;
-            const { x, width } = this.spanOf(node);
+            const { x, width } = this.boundsOf(node);
             painter.add(line, x, width, matching ? MATCH_COLOR : color, tree.text(node));
         }
     }
@@ -202,7 +202,7 @@ export class Graph {
         const box = this.content.getBoundingClientRect();
         const nodes = this.levels[this.levelAt(clientY - box.top)];
         const isUnder = (/** @type {TreeNode} */ node) => {
-            const { x, width } = this.spanOf(node);
+            const { x, width } = this.boundsOf(node);
             return x <= clientX - box.left && clientX - box.left < x + width;
         };
         return nodes?.find(isUnder) ?? null;
@@ -216,7 +216,7 @@ export class Graph {
         this.canvas.style.cursor = node ? "pointer" : "";
         this.onCursor(node);
         if (!node) return;
-        const { x, width } = this.spanOf(node);
+        const { x, width } = this.boundsOf(node);
         Object.assign(this.outline.style, {
             left: `${x}px`,
             top: `${this.topOf(node.level)}px`,
@@ -298,7 +298,7 @@ export class Graph {
         const found = this.levels.flat().filter((node) => this.scene.tree.text(node) === name);
         const node = found.sort((a, b) => b.width - a.width)[0];
         if (!node) return null;
-        const { x, width } = this.spanOf(node);
+        const { x, width } = this.boundsOf(node);
         const box = this.content.getBoundingClientRect();
         return { x: box.left + x, y: box.top + this.topOf(node.level), width, height: this.frameHeightPx };
     }

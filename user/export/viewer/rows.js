@@ -73,7 +73,7 @@ export function isInRange([offset, length], state) {
 /**
  * @param {Model} model
  * @param {Profile} profile
- * @param {{event: EventData, measure: Measure, state: State}} choice
+ * @param {{event: EventData, measure: Measure, state: State}} shown
  * @param {Group[]} groups gains this profile's
  */
 function addGroups(model, profile, { event, measure, state }, groups) {
@@ -150,13 +150,13 @@ function layOutFrames(groups, state, names) {
 
 /**
  * @param {Model} model
- * @param {{event: EventData, measure: Measure, state: State}} choice
+ * @param {{event: EventData, measure: Measure, state: State}} shown
  * @returns {Rows}
  */
-export function buildRows(model, choice) {
+export function buildRows(model, shown) {
     /** @type {Group[]} */
     const groups = [];
-    const [windows] = model.profiles.map((profile) => addGroups(model, profile, choice, groups));
+    const [windows] = model.profiles.map((profile) => addGroups(model, profile, shown, groups));
     const values = new Float64Array(groups.length);
     let others = new Float64Array(groups.length);
     groups.forEach((group, row) => {
@@ -164,11 +164,11 @@ export function buildRows(model, choice) {
         others[row] = group.other;
     });
     const otherTotal = others.reduce((a, b) => a + b, 0);
-    if (model.before && choice.state.normalize) {
+    if (model.before && shown.state.normalize) {
         const factor = values.reduce((a, b) => a + b, 0) / otherTotal;
         if (factor > 0 && factor < Infinity) others = others.map((other) => other * factor);
     }
     const widths = model.before ? values.map((value, row) => value + others[row]) : values;
-    const layout = layOutFrames(groups, choice.state, model.names);
+    const layout = layOutFrames(groups, shown.state, model.names);
     return { count: groups.length, ...layout, values, others, otherTotal, widths, windows };
 }

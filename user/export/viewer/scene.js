@@ -3,7 +3,7 @@ import { Colors } from "./colors.js";
 import { formatChange, formatShare, formatValue } from "./format.js";
 import { buildRows } from "./rows.js";
 import { WHERE } from "./state.js";
-import { matchedWidth } from "./tally.js";
+import { matchedWidth } from "./totals.js";
 import { Tree } from "./tree.js";
 
 /** @import { Model } from "./model.js" */

@@ -2,18 +2,18 @@
 import { swatch } from "./chrome.js";
 import { el, fill } from "./dom.js";
 import { formatBare, formatChange, formatShare, formatValue } from "./format.js";
-import { tallyFrames, tallyNeighbours } from "./tally.js";
+import { sumByName, sumCallersAndCallees } from "./totals.js";
 
 /** @import { Scene } from "./scene.js" */
 /** @import { Change } from "./state.js" */
-/** @import { Tally } from "./tally.js" */
+/** @import { NameTotals } from "./totals.js" */
 
 /**
  * @typedef {object} Column
  * @property {string} key
  * @property {string} heading
- * @property {(tally: Tally) => number} order the largest comes first
- * @property {(tally: Tally) => HTMLElement} cell
+ * @property {(totals: NameTotals) => number} order the largest comes first
+ * @property {(totals: NameTotals) => HTMLElement} cell
  */
 
 const PAGE_ROWS = 200;
@@ -26,33 +26,33 @@ const PAGE_ROWS = 200;
  * @returns {Column}
  */
 function shareColumn(scene, key, heading, whole) {
-    const cell = (/** @type {Tally} */ tally) => {
-        const share = formatShare(tally[key], whole);
-        const td = el("td", { class: "bar" }, formatBare(tally[key], scene.quantity), " ", el("small", {}, share));
+    const cell = (/** @type {NameTotals} */ totals) => {
+        const share = formatShare(totals[key], whole);
+        const td = el("td", { class: "bar" }, formatBare(totals[key], scene.quantity), " ", el("small", {}, share));
         td.style.setProperty("--share", share);
         return td;
     };
-    return { key, heading, order: (tally) => tally[key], cell };
+    return { key, heading, order: (totals) => totals[key], cell };
 }
 
 /**
  * @param {Scene} scene
  * @param {string} key
  * @param {string} heading
- * @param {(tally: Tally) => number} changeOf
+ * @param {(totals: NameTotals) => number} changeOf
  * @returns {Column}
  */
 function changeColumn(scene, key, heading, changeOf) {
-    const cell = (/** @type {Tally} */ tally) => {
-        const change = changeOf(tally);
+    const cell = (/** @type {NameTotals} */ totals) => {
+        const change = changeOf(totals);
         return el("td", { class: change > 0 ? "grew" : change < 0 && "shrank" }, formatChange(change, scene.quantity));
     };
-    return { key, heading, order: (tally) => Math.abs(changeOf(tally)), cell };
+    return { key, heading, order: (totals) => Math.abs(changeOf(totals)), cell };
 }
 
 /** @param {Scene} scene */
 function totalChangeColumn(scene) {
-    return changeColumn(scene, "totalchange", "Total change", (tally) => tally.total - tally.otherTotal);
+    return changeColumn(scene, "totalchange", "Total change", (totals) => totals.total - totals.otherTotal);
 }
 
 /**
@@ -64,18 +64,18 @@ function mainColumns(scene) {
     const { value } = scene.tree.root;
     const columns = [shareColumn(scene, "self", "Self", value), shareColumn(scene, "total", "Total", value)];
     if (scene.model.before) {
-        const change = changeColumn(scene, "change", "Self change", (tally) => tally.self - tally.otherSelf);
+        const change = changeColumn(scene, "change", "Self change", (totals) => totals.self - totals.otherSelf);
         return [change, totalChangeColumn(scene), ...columns];
     }
     if (!scene.isCpi) return columns;
-    const cpiOf = (/** @type {Tally} */ tally) => scene.cpi(tally.total, tally.otherTotal);
-    const cell = (/** @type {Tally} */ tally) => el("td", {}, cpiOf(tally)?.toFixed(2) ?? "–");
-    return [...columns, { key: "cpi", heading: "CPI", order: (tally) => cpiOf(tally) ?? 0, cell }];
+    const cpiOf = (/** @type {NameTotals} */ totals) => scene.cpi(totals.total, totals.otherTotal);
+    const cell = (/** @type {NameTotals} */ totals) => el("td", {}, cpiOf(totals)?.toFixed(2) ?? "–");
+    return [...columns, { key: "cpi", heading: "CPI", order: (totals) => cpiOf(totals) ?? 0, cell }];
 }
 
 export class Table {
-    /** @type {Tally[]} */
-    tallies = [];
+    /** @type {NameTotals[]} */
+    allTotals = [];
     /** @type {Scene | null} */
     scene = null;
     limit = PAGE_ROWS;
@@ -84,32 +84,32 @@ export class Table {
     constructor(change) {
         this.change = change;
         this.frames = el("div", { class: "frames" });
-        this.neighbours = el("aside", { class: "neighbours" });
-        this.element = el("div", { class: "tables" }, this.frames, this.neighbours);
+        this.calls = el("aside", { class: "calls" });
+        this.element = el("div", { class: "tables" }, this.frames, this.calls);
     }
 
     /** @param {Scene} scene */
     show(scene) {
         if (scene.tree !== this.scene?.tree) {
-            this.tallies = tallyFrames(scene.tree.rows, scene.model.names.texts.length);
+            this.allTotals = sumByName(scene.tree.rows, scene.model.names.texts.length);
             this.limit = PAGE_ROWS;
         }
         this.scene = scene;
         const { scrollTop } = this.frames;
         this.showFrames(scene);
         this.frames.scrollTop = scrollTop;
-        this.showNeighbours(scene);
+        this.showCallersAndCallees(scene);
     }
 
-    /** @param {Scene} scene @param {Tally} tally @param {Column[]} columns */
-    row(scene, tally, columns) {
-        const name = scene.model.names.texts[tally.name];
-        const square = swatch(scene.colors.ofFrame(tally.style, 50));
+    /** @param {Scene} scene @param {NameTotals} totals @param {Column[]} columns */
+    row(scene, totals, columns) {
+        const name = scene.model.names.texts[totals.name];
+        const square = swatch(scene.colors.ofFrame(totals.style, 50));
         return el(
             "tr",
             { class: name === scene.state.frame && "chosen", onclick: () => this.change({ frame: name }) },
-            ...columns.map((column) => column.cell(tally)),
-            el("td", { class: "name" }, el("button", { "data-id": tally.name, title: name }, square, name)),
+            ...columns.map((column) => column.cell(totals)),
+            el("td", { class: "name" }, el("button", { "data-id": totals.name, title: name }, square, name)),
         );
     }
 
@@ -128,7 +128,7 @@ export class Table {
         const columns = mainColumns(scene);
         const sort = scene.state.sort ?? columns[0].key;
         const { order } = columns.find(({ key }) => key === sort.replace("-", "")) ?? { order: null };
-        const shown = this.tallies.filter((tally) => !scene.matches || scene.matches[tally.name]);
+        const shown = this.allTotals.filter((totals) => !scene.matches || scene.matches[totals.name]);
         shown.sort(
             (a, b) => (order && (order(b) - order(a) || b.total - a.total)) || (texts[a.name] < texts[b.name] ? -1 : 1),
         );
@@ -143,7 +143,7 @@ export class Table {
                 "table",
                 {},
                 el("thead", {}, el("tr", {}, ...headings.map(({ key, heading }) => this.heading(key, heading, sort)))),
-                el("tbody", {}, ...shown.slice(0, this.limit).map((tally) => this.row(scene, tally, columns))),
+                el("tbody", {}, ...shown.slice(0, this.limit).map((totals) => this.row(scene, totals, columns))),
             ),
             shown.length > this.limit &&
                 el("button", { class: "more", "data-id": "more", onclick: showMore }, `Show more of ${shown.length}`),
@@ -151,28 +151,28 @@ export class Table {
     }
 
     /** @param {Scene} scene */
-    showNeighbours(scene) {
+    showCallersAndCallees(scene) {
         const { numbers, texts } = scene.model.names;
-        const chosen = this.tallies.find(({ name }) => name === numbers.get(scene.state.frame));
+        const chosen = this.allTotals.find(({ name }) => name === numbers.get(scene.state.frame));
         if (!chosen) {
-            fill(this.neighbours, [el("p", { class: "empty" }, "Choose a frame to see its callers and callees.")]);
+            fill(this.calls, [el("p", { class: "empty" }, "Choose a frame to see its callers and callees.")]);
             return;
         }
         const columns = [shareColumn(scene, "total", "Total", chosen.total)];
         if (scene.model.before) columns.unshift(totalChangeColumn(scene));
         const [{ order }] = columns;
-        /** @param {string} title @param {Tally[]} tallies */
-        const section = (title, tallies) => {
-            const rows = tallies.sort((a, b) => order(b) - order(a) || b.total - a.total).slice(0, PAGE_ROWS);
-            const table = el("table", {}, el("tbody", {}, ...rows.map((tally) => this.row(scene, tally, columns))));
-            const heading = rows.length < tallies.length ? `${title}: the largest ${rows.length}` : title;
+        /** @param {string} title @param {NameTotals[]} allTotals */
+        const section = (title, allTotals) => {
+            const rows = allTotals.sort((a, b) => order(b) - order(a) || b.total - a.total).slice(0, PAGE_ROWS);
+            const table = el("table", {}, el("tbody", {}, ...rows.map((totals) => this.row(scene, totals, columns))));
+            const heading = rows.length < allTotals.length ? `${title}: the largest ${rows.length}` : title;
             return el("section", { class: title.toLowerCase() }, el("h3", {}, heading), rows.length ? table : "None");
         };
         const name = texts[chosen.name];
-        const { callers, callees } = tallyNeighbours(scene.tree.rows, texts.length, chosen.name);
+        const { callers, callees } = sumCallersAndCallees(scene.tree.rows, texts.length, chosen.name);
         const search = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
         const { quantity } = scene;
-        fill(this.neighbours, [
+        fill(this.calls, [
             el("h2", {}, name),
             el(
                 "p",

@@ -177,7 +177,7 @@ static bool read_lines(struct collapse *collapse, struct source *source, GError 
 {
     uint64_t samples_before = collapse->samples;
     collapse->callers =
-        (struct perf_callers){.known = collapse->known_callers, .known_frames = collapse->known_frames};
+        (struct perf_callers){.known_runs = collapse->known_callers, .known_frames = collapse->known_frames};
     for (struct substring line; source_line(source, &line);) {
         if (!read_line(collapse, source, line, error))
             return fail_at_line(source, error);

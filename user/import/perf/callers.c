@@ -64,7 +64,7 @@ static void look_ahead(struct perf_callers *callers, struct source *source)
             struct caller_run *run = &callers->ahead[callers->ahead_count++];
             *run = (struct caller_run){source_offset(source) + (size_t)(lines.text - all.text), lines.length,
                                        memo_key_of(lines)};
-            memo_prefetch(callers->known, run->key);
+            memo_prefetch(callers->known_runs, run->key);
         }
         struct substring rest = substring_between(substring_end(lines), substring_end(all));
         if (samples == PERF_RUNS_AHEAD ||
@@ -76,7 +76,7 @@ static void look_ahead(struct perf_callers *callers, struct source *source)
         lines = indented_lines(rest);
     }
     for (size_t i = 0; i < callers->ahead_count; i++)
-        memo_prefetch_numbers(callers->known, callers->ahead[i].key);
+        memo_prefetch_numbers(callers->known_runs, callers->ahead[i].key);
 }
 
 /* The run that begins where the source is, or NULL. */
@@ -97,7 +97,8 @@ static const struct caller_run *run_here(struct perf_callers *callers, struct so
 static void remember(struct perf_callers *callers, const struct source *source, struct frame_list *stack)
 {
     if (frame_list_add(stack, (uint32_t)(source_line_number(source) - callers->first_line), NULL)) {
-        memo_add(callers->known, stack->frames + callers->first_depth, stack->depth - callers->first_depth);
+        memo_add(callers->known_runs, stack->frames + callers->first_depth,
+                 stack->depth - callers->first_depth);
         stack->depth--;
     }
     callers->end = NULL;
@@ -116,7 +117,8 @@ bool perf_callers_advance(struct perf_callers *callers, struct source *source, s
     if (!run)
         return true;
     size_t count;
-    const uint32_t *known = memo_find_key(callers->known, memo_key_in(run->key, callers->context), &count);
+    const uint32_t *known =
+        memo_find_key(callers->known_runs, memo_key_in(run->key, callers->context), &count);
     if (known) {
         source_consume(source, run->length, known[count - 1]);
         return frame_list_append(stack, known, count - 1, error);

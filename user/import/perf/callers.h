@@ -20,7 +20,7 @@ struct caller_run {
 
 /* For one source. Zero but for the memos to begin with. */
 struct perf_callers {
-    struct memo *known;
+    struct memo *known_runs;
     const struct memo *known_frames; /* the reader's, by perf_after_address */
     unsigned context;                /* as for memo_key_in; the reader may change it between samples */
     struct caller_run ahead[PERF_RUNS_AHEAD];

@@ -226,7 +226,7 @@ bool perf_script_read(struct source *source, const struct import_options *option
         .extent = extent,
         .known_frames = known_frames,
         .known_threads = known_threads,
-        .callers = {.known = known_callers, .known_frames = known_frames},
+        .callers = {.known_runs = known_callers, .known_frames = known_frames},
         .events = events,
         .samples = samples,
         .new_frames = new_frames,

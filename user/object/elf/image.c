@@ -267,10 +267,11 @@ static uint64_t find_eh_frame(const struct elf_image *image)
 /* Nothing states the size of the dynamic symbol table, but another dynamic table always follows it. */
 static uint64_t dynamic_symbols_size(const struct elf_image *image, uint64_t start)
 {
-    static const uint64_t neighbours[] = {DT_STRTAB, DT_VERSYM, DT_VERNEED, DT_VERDEF, DT_HASH, DT_GNU_HASH};
+    static const uint64_t other_tables[] = {DT_STRTAB, DT_VERSYM, DT_VERNEED,
+                                            DT_VERDEF, DT_HASH,   DT_GNU_HASH};
     uint64_t end = UINT64_MAX;
-    for (size_t i = 0; i < G_N_ELEMENTS(neighbours); i++) {
-        uint64_t address = elf_image_dynamic_value(image, neighbours[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(other_tables); i++) {
+        uint64_t address = elf_image_dynamic_value(image, other_tables[i]);
         if (address > start)
             end = MIN(end, address);
     }

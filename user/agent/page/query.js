@@ -1,11 +1,11 @@
-// What the user has chosen. It lives in the URL's fragment, so a link shows the same again.
+// What the page asks for, and how it shows that. It lives in the URL's fragment, so a link shows the same again.
 
 /** @typedef {[number, number]} Range From and to, in Unix milliseconds. */
 
 /**
- * @typedef {object} Choice
- * @property {string} span How far back the timelines go: a duration, or "all".
- * @property {Range | null} zoom Takes the place of `span`.
+ * @typedef {object} Query
+ * @property {string} lookBack How far back the timelines go: a duration, or "all". The URL calls it `span`.
+ * @property {Range | null} zoom Takes the place of `lookBack`.
  * @property {Range | null} range What the graph shows, if not all that the timelines do.
  * @property {Range | null} before What it is compared with.
  * @property {string} event
@@ -25,12 +25,12 @@ function parseRange(text) {
     return match && Number(match[1]) < Number(match[2]) ? [Number(match[1]), Number(match[2])] : null;
 }
 
-/** @returns {Choice} */
-export function readChoice() {
+/** @returns {Query} */
+export function readQuery() {
     const fields = new URLSearchParams(location.hash.slice(1));
     const view = [...fields].filter(([name]) => name.startsWith(VIEW_PREFIX));
     return {
-        span: fields.get("span") ?? "15m",
+        lookBack: fields.get("span") ?? "15m",
         zoom: parseRange(fields.get("zoom")),
         range: parseRange(fields.get("range")),
         before: parseRange(fields.get("before")),
@@ -41,31 +41,31 @@ export function readChoice() {
 }
 
 /**
- * @param {Choice} choice
+ * @param {Query} query
  * @returns {string}
  */
-export function choiceFragment(choice) {
-    const fields = new URLSearchParams({ span: choice.span, event: choice.event });
+export function queryFragment(query) {
+    const fields = new URLSearchParams({ span: query.lookBack, event: query.event });
     for (const name of RANGES) {
-        const range = choice[name];
+        const range = query[name];
         if (range) fields.set(name, range.join("-"));
     }
-    for (const condition of choice.where) fields.append("where", condition);
-    for (const [name, value] of Object.entries(choice.view)) fields.set(VIEW_PREFIX + name, value);
+    for (const condition of query.where) fields.append("where", condition);
+    for (const [name, value] of Object.entries(query.view)) fields.set(VIEW_PREFIX + name, value);
     return `#${fields}`;
 }
 
 /**
- * The parameters for the choice's labels over a range; without one, over what the timelines show.
- * @param {Choice} choice
+ * The parameters for the query's labels over a range; without one, over what the timelines show.
+ * @param {Query} query
  * @param {Range | null} range
  * @returns {URLSearchParams}
  */
-export function rangeParameters(choice, range) {
-    const parameters = new URLSearchParams(choice.where.map((condition) => ["where", condition]));
-    const times = range ?? choice.zoom;
+export function rangeParameters(query, range) {
+    const parameters = new URLSearchParams(query.where.map((condition) => ["where", condition]));
+    const times = range ?? query.zoom;
     if (times) addRange(parameters, "", times);
-    else if (choice.span !== "all") parameters.set("from", `-${choice.span}`);
+    else if (query.lookBack !== "all") parameters.set("from", `-${query.lookBack}`);
     return parameters;
 }
 

@@ -4,7 +4,7 @@ import { STYLE, STYLE_BITS, STYLE_MASK } from "./model.js";
 /** @import { Rows } from "./rows.js" */
 
 /**
- * @typedef {object} Tally
+ * @typedef {object} NameTotals
  * @property {number} name
  * @property {number} style
  * @property {number} self
@@ -13,11 +13,11 @@ import { STYLE, STYLE_BITS, STYLE_MASK } from "./model.js";
  * @property {number} otherTotal
  */
 
-class Tallies {
+class TotalsByName {
     /** @param {Rows} rows @param {number} nameCount */
     constructor(rows, nameCount) {
         this.rows = rows;
-        /** @type {(Tally | undefined)[]} */
+        /** @type {(NameTotals | undefined)[]} */
         this.byName = new Array(nameCount).fill(undefined);
         this.lastRow = new Int32Array(nameCount).fill(-1);
     }
@@ -26,20 +26,20 @@ class Tallies {
     add(frame, row, isSelf) {
         const name = frame >>> STYLE_BITS;
         const style = frame & STYLE_MASK;
-        const tally = (this.byName[name] ??= { name, style, self: 0, total: 0, otherSelf: 0, otherTotal: 0 });
+        const totals = (this.byName[name] ??= { name, style, self: 0, total: 0, otherSelf: 0, otherTotal: 0 });
         if (this.lastRow[name] !== row) {
             this.lastRow[name] = row;
-            tally.total += this.rows.values[row];
-            tally.otherTotal += this.rows.others[row];
+            totals.total += this.rows.values[row];
+            totals.otherTotal += this.rows.others[row];
         }
         if (isSelf) {
-            tally.self += this.rows.values[row];
-            tally.otherSelf += this.rows.others[row];
+            totals.self += this.rows.values[row];
+            totals.otherSelf += this.rows.others[row];
         }
     }
 
     list() {
-        return this.byName.filter((tally) => tally !== undefined);
+        return this.byName.filter((totals) => totals !== undefined);
     }
 }
 
@@ -48,15 +48,15 @@ class Tallies {
  * @param {Rows} rows not reversed
  * @param {number} nameCount
  */
-export function tallyFrames(rows, nameCount) {
+export function sumByName(rows, nameCount) {
     const { frames, starts } = rows;
-    const tallies = new Tallies(rows, nameCount);
+    const allTotals = new TotalsByName(rows, nameCount);
     for (let row = 0; row < rows.count; row++) {
         for (let at = starts[row], last = starts[row + 1] - 1; at <= last; at++) {
-            if (at === last || (frames[at] & STYLE_MASK) !== STYLE.root) tallies.add(frames[at], row, at === last);
+            if (at === last || (frames[at] & STYLE_MASK) !== STYLE.root) allTotals.add(frames[at], row, at === last);
         }
     }
-    return tallies.list();
+    return allTotals.list();
 }
 
 /**
@@ -65,10 +65,10 @@ export function tallyFrames(rows, nameCount) {
  * @param {number} nameCount
  * @param {number} name
  */
-export function tallyNeighbours(rows, nameCount, name) {
+export function sumCallersAndCallees(rows, nameCount, name) {
     const { frames, starts } = rows;
-    const callers = new Tallies(rows, nameCount);
-    const callees = new Tallies(rows, nameCount);
+    const callers = new TotalsByName(rows, nameCount);
+    const callees = new TotalsByName(rows, nameCount);
     for (let row = 0; row < rows.count; row++) {
         let outermost = -1;
         let innermost = -1;
