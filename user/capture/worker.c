@@ -26,7 +26,6 @@ struct worker {
 
     struct runtime_host *runtime_host;
     struct code_view code;
-    struct perf_map_frames *perf_map_frames;
     struct namer *namer;
     struct stack_table *stack_table;
     struct profile_builder *builder;
@@ -43,7 +42,6 @@ struct worker {
 static void forget_process(struct process *process, void *data)
 {
     struct worker *worker = data;
-    perf_map_frames_forget_process(worker->perf_map_frames, process);
     runtimes_forget_process(worker->code.runtimes, process);
     process_service_forget(process);
 }
@@ -55,9 +53,8 @@ static bool is_backed_by(int fd, const struct file_reference *reference, void *d
 
 static void begin_profile(struct worker *worker)
 {
-    worker->builder =
-        profile_builder_create(worker->options, worker->event_set, &worker->code, worker->stack_table,
-                               worker->perf_map_frames, namer_dictionary(worker->namer));
+    worker->builder = profile_builder_create(worker->options, worker->event_set, &worker->code,
+                                             worker->stack_table, namer_dictionary(worker->namer));
     worker->skeleton->bss->controls.long_wait_ns = 0;
 }
 
@@ -77,9 +74,7 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     });
     worker->runtime_host = runtime_host_create(code->tables, code->processes, worker->programs, options);
     code->runtimes = runtimes_create(worker->runtime_host);
-    worker->perf_map_frames = perf_map_frames_create(code->runtimes, options->continuous);
-    worker->namer = namer_create(code, worker->perf_map_frames,
-                                 kernel_symbols_create(programs_describe_address, worker->programs));
+    worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs));
     worker->stack_table =
         stack_table_create(code, worker->namer, bpf_map__fd(worker->skeleton->maps.sent_ids), limits);
     begin_profile(worker);
@@ -119,7 +114,6 @@ void worker_destroy(struct worker *worker)
     profile_builder_destroy(worker->builder);
     stack_table_destroy(worker->stack_table);
     namer_destroy(worker->namer);
-    perf_map_frames_destroy(worker->perf_map_frames);
     runtimes_destroy(worker->code.runtimes);
     g_free(worker->runtime_host);
     code_tables_destroy(worker->code.tables);
@@ -327,7 +321,7 @@ bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error)
 
 int64_t worker_due_ns(const struct worker *worker)
 {
-    return perf_map_frames_next_look_ns(worker->perf_map_frames);
+    return runtimes_next_look_ns(worker->code.runtimes);
 }
 
 bool worker_work(struct worker *worker, GError **error)
@@ -335,8 +329,7 @@ bool worker_work(struct worker *worker, GError **error)
     /* A new line is told from the old one only at addresses that are known to have been sampled. */
     bool looks_at_maps = clock_monotonic_ns() >= worker_due_ns(worker);
     apply_batch(worker, looks_at_maps);
-    if (looks_at_maps && perf_map_frames_look(worker->perf_map_frames) &&
-        !worker_drain(worker, DRAIN_COUNTS, error))
+    if (looks_at_maps && runtimes_look(worker->code.runtimes) && !worker_drain(worker, DRAIN_COUNTS, error))
         return false;
     bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES;
     /* A drain that waits has most likely made room already; if not, the next round will. */
@@ -357,7 +350,7 @@ bool worker_work(struct worker *worker, GError **error)
 struct profile *worker_take(struct worker *worker)
 {
     struct profile *profile =
-        perf_map_frames_name_frames(worker->perf_map_frames, profile_builder_finish(worker->builder));
+        runtimes_name_profile(worker->code.runtimes, profile_builder_finish(worker->builder));
     profile_builder_destroy(worker->builder);
     stack_table_shrink_dictionary(worker->stack_table);
     begin_profile(worker);
@@ -366,7 +359,7 @@ struct profile *worker_take(struct worker *worker)
 
 bool worker_needs_perf_maps(const struct worker *worker)
 {
-    return perf_map_frames_has_stand_ins(worker->perf_map_frames);
+    return runtimes_has_stand_ins(worker->code.runtimes);
 }
 
 int64_t worker_occurrences(const struct worker *worker)

@@ -48,6 +48,26 @@ struct perf_map_habits {
     bool is_dump;       /* see perf_map_create */
 };
 
+/* A frame of generated code that no runtime's walker took. */
+struct generated_frame {
+    uint64_t address;
+    int64_t time_ns;
+    const char *name; /* what it is called if nothing names it */
+};
+
+/* For a row whose names may come long after their samples. It gives frames that stand in for the names until
+ * the profile is taken. See the functions of the same names in runtimes.h. */
+struct late_naming {
+    frame_id (*stand_in)(struct attachment *attachment, const struct perf_map_habits *habits,
+                         const struct generated_frame *frame, struct profile *dictionary);
+    bool (*has_stand_ins)(const struct runtime_reader *reader);
+    int64_t (*next_look_ns)(const struct runtime_reader *reader);
+    bool (*look)(struct runtime_reader *reader);
+    void (*name_reused)(struct runtime_reader *reader, struct profile *profile, GArray *frames,
+                        int64_t time_ns);
+    struct profile *(*name_profile)(struct runtime_reader *reader, struct profile *profile);
+};
+
 /* A process that `hearth doctor` looks at. */
 struct examined_process {
     pid_t pid;
@@ -55,14 +75,13 @@ struct examined_process {
     bool (*has_perf_map)(pid_t pid);
 };
 
-/* A runtime leaves out what it has no need of. One that has `recognise` has that whole group, and one with a
- * walker has the next group too. */
+/* A runtime leaves out what it has no need of. One with a walker has all of the first two groups. */
 struct runtime {
     /* 0 if the file is not the runtime's. Of a process's files, the one with the greatest is attached to. */
     unsigned (*recognise)(const char *path);
     struct runtime_reader *(*create)(const struct runtime_host *host);
     void (*destroy)(struct runtime_reader *reader);
-    /* Never NULL. `mapping` lasts for the call. */
+    /* Never NULL. `mapping` is of the recognised file, and lasts for the call. */
     struct attachment *(*attach)(struct runtime_reader *reader, struct process *process,
                                  const struct mapping *mapping);
     void (*detach)(struct attachment *attachment);
@@ -89,7 +108,12 @@ struct runtime {
     void (*note_thread)(struct attachment *attachment, pid_t tid);
     void (*note_sleeper)(struct attachment *attachment, pid_t tid, int64_t since_ns, int64_t seen_ns);
     const char *(*thread_name)(struct attachment *attachment, const struct sampled_thread *thread);
+
     struct perf_map_habits (*perf_map_habits)(const struct attachment *attachment);
+
+    /* Only the last row has this. It recognises no file, and is attached to a process at its first stand-in.
+     */
+    const struct late_naming *late_naming;
 
     /* For the doctor. Appends findings; true if the process is this runtime's, so that later rows are not
      * asked. */

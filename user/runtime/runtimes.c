@@ -9,6 +9,8 @@
 /* Enough for a hundred JVMs of a few builds. */
 #define WARM_UP_NS (2 * NS_PER_S)
 
+#define LAST_ROW (RUNTIME_ROWS - 1)
+
 /* Of a process that has mapped a runtime's file or run generated code. */
 struct process_runtimes {
     struct process *process;
@@ -16,6 +18,7 @@ struct process_runtimes {
     bool is_searched;  /* for the runtimes' files, among the mappings that it has now */
     bool is_published; /* the map holds `layout` */
     struct code_layout layout;
+    struct perf_map_habits habits; /* asked for until they have advice */
     struct attachment *attachments[RUNTIME_ROWS];
 };
 
@@ -110,11 +113,6 @@ static bool is_readable(const struct process_runtimes *held, enum runtime_row ro
     return held && held->attachments[row] && held->attachments[row]->is_readable;
 }
 
-static unsigned recognise(enum runtime_row row, const char *path)
-{
-    return runtime_table[row]->recognise ? runtime_table[row]->recognise(path) : 0;
-}
-
 /* The mapping of the runtime's own file, or NULL. */
 static const struct mapping *find_file(const struct runtimes *runtimes, struct process *process,
                                        enum runtime_row row)
@@ -126,7 +124,8 @@ static const struct mapping *find_file(const struct runtimes *runtimes, struct p
     const struct mapping *found = NULL;
     unsigned greatest = 1;
     for (size_t i = 0; i < count; i++) {
-        unsigned rank = mappings[i].file ? recognise(row, mappings[i].file->reference.path) : 0;
+        unsigned rank =
+            mappings[i].file ? runtime_table[row]->recognise(mappings[i].file->reference.path) : 0;
         if (rank >= greatest) {
             greatest = rank;
             found = &mappings[i];
@@ -255,7 +254,8 @@ void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
     struct process_runtimes *held = find_held(runtimes, process);
     bool holds_runtime = false;
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
-        if (!is_readable(held, row) && !recognise(row, report->file.path))
+        if (!runtime_table[row]->recognise ||
+            (!is_readable(held, row) && !runtime_table[row]->recognise(report->file.path)))
             continue;
         holds_runtime = true;
         expect(runtimes, row);
@@ -365,14 +365,55 @@ size_t runtimes_name_words(struct runtimes *runtimes, struct process *process, c
     return runtime_table[row]->name_words(held->attachments[row], words, count, dictionary, frames);
 }
 
-struct perf_map_habits runtimes_perf_map_habits(struct runtimes *runtimes, struct process *process)
+static struct perf_map_habits find_habits(const struct process_runtimes *held)
 {
-    const struct process_runtimes *held = find_held(runtimes, process);
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
-        if (held && held->attachments[row] && runtime_table[row]->perf_map_habits)
+        if (held->attachments[row] && runtime_table[row]->perf_map_habits)
             return runtime_table[row]->perf_map_habits(held->attachments[row]);
     }
     return (struct perf_map_habits){0};
+}
+
+static const struct late_naming *late_naming(void)
+{
+    return runtime_table[LAST_ROW]->late_naming;
+}
+
+frame_id runtimes_stand_in(struct runtimes *runtimes, struct process *process,
+                           const struct generated_frame *frame, struct profile *dictionary)
+{
+    struct process_runtimes *held = find_or_add_held(runtimes, process);
+    if (!held->attachments[LAST_ROW])
+        held->attachments[LAST_ROW] =
+            runtime_table[LAST_ROW]->attach(runtimes->readers[LAST_ROW], process, NULL);
+    if (!held->habits.advice)
+        held->habits = find_habits(held);
+    return late_naming()->stand_in(held->attachments[LAST_ROW], &held->habits, frame, dictionary);
+}
+
+bool runtimes_has_stand_ins(const struct runtimes *runtimes)
+{
+    return late_naming()->has_stand_ins(runtimes->readers[LAST_ROW]);
+}
+
+int64_t runtimes_next_look_ns(const struct runtimes *runtimes)
+{
+    return late_naming()->next_look_ns(runtimes->readers[LAST_ROW]);
+}
+
+bool runtimes_look(struct runtimes *runtimes)
+{
+    return late_naming()->look(runtimes->readers[LAST_ROW]);
+}
+
+void runtimes_name_reused(struct runtimes *runtimes, struct profile *profile, GArray *frames, int64_t time_ns)
+{
+    late_naming()->name_reused(runtimes->readers[LAST_ROW], profile, frames, time_ns);
+}
+
+struct profile *runtimes_name_profile(struct runtimes *runtimes, struct profile *profile)
+{
+    return late_naming()->name_profile(runtimes->readers[LAST_ROW], profile);
 }
 
 void runtimes_note_thread(struct runtimes *runtimes, struct process *process, pid_t tid)

@@ -38,7 +38,22 @@ const struct code_layout *runtimes_past_layout(struct runtimes *runtimes, struct
  * returns how many words it took, at least one. */
 size_t runtimes_name_words(struct runtimes *runtimes, struct process *process, const __u64 *words,
                            size_t count, struct profile *dictionary, GArray *frames);
-struct perf_map_habits runtimes_perf_map_habits(struct runtimes *runtimes, struct process *process);
+
+/* Other generated code is named by a perf map, which may be written only at exit. So its frame stands in for
+ * its name until the profile is taken. */
+frame_id runtimes_stand_in(struct runtimes *runtimes, struct process *process,
+                           const struct generated_frame *frame, struct profile *dictionary);
+bool runtimes_has_stand_ins(const struct runtimes *runtimes);
+/* When runtimes_look is due, on the monotonic clock; INT64_MAX for never. */
+int64_t runtimes_next_look_ns(const struct runtimes *runtimes);
+/* Reads what has been added to the maps. True if other code has taken a sampled address. Its stacks can have
+ * the old ones' IDs, so the counts must then be drained, and assembled before the next look. */
+bool runtimes_look(struct runtimes *runtimes);
+/* `frames` are those of a sample from that time, outermost first. Replaces the stand-ins for such code. */
+void runtimes_name_reused(struct runtimes *runtimes, struct profile *profile, GArray *frames,
+                          int64_t time_ns);
+/* Takes over the profile, and gives it back with its stand-ins named. */
+struct profile *runtimes_name_profile(struct runtimes *runtimes, struct profile *profile);
 
 /* A thread has run a moment ago, and the programs have not read its name. */
 void runtimes_note_thread(struct runtimes *runtimes, struct process *process, pid_t tid);

@@ -10,7 +10,7 @@
 
 struct profile_builder {
     struct stack_table *stack_table;
-    struct perf_map_frames *perf_map_frames;
+    struct runtimes *runtimes;
     struct profile *profile;
     struct copier *copier;
     struct tally_labels *labels;
@@ -39,12 +39,11 @@ static void destroy_unwoken_wait(void *wait)
 struct profile_builder *profile_builder_create(const struct capture_options *options,
                                                const struct event_set *event_set,
                                                const struct code_view *code, struct stack_table *stack_table,
-                                               struct perf_map_frames *perf_map_frames,
                                                const struct profile *dictionary)
 {
     struct profile_builder *builder = g_new0(struct profile_builder, 1);
     builder->stack_table = stack_table;
-    builder->perf_map_frames = perf_map_frames;
+    builder->runtimes = code->runtimes;
     builder->profile = profile_create();
     builder->copier = copier_create(builder->profile, dictionary);
     builder->labels = tally_labels_create(options, code, stack_table, builder->profile);
@@ -176,8 +175,8 @@ static struct sample make_sample(struct profile_builder *builder, const struct t
     g_array_set_size(builder->frames, 0);
     *flaws = push_stacks(builder, key->user_stack, key->kernel_stack, traced);
     push_event_frames(builder, key);
-    perf_map_frames_name_reused(builder->perf_map_frames, builder->profile, builder->frames,
-                                (int64_t)tally->value.first_ns);
+    runtimes_name_reused(builder->runtimes, builder->profile, builder->frames,
+                         (int64_t)tally->value.first_ns);
     return (struct sample){
         .event = builder->events[key->event],
         .stack = profile_add_stack(builder->profile, (const frame_id *)builder->frames->data,

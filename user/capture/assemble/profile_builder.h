@@ -10,7 +10,6 @@ struct profile_builder;
 struct profile_builder *profile_builder_create(const struct capture_options *options,
                                                const struct event_set *event_set,
                                                const struct code_view *code, struct stack_table *stack_table,
-                                               struct perf_map_frames *perf_map_frames,
                                                const struct profile *dictionary);
 void profile_builder_destroy(struct profile_builder *builder);
 

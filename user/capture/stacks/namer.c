@@ -5,7 +5,6 @@
 
 struct namer {
     struct code_view code;
-    struct perf_map_frames *perf_map_frames;
     struct kernel_symbols *kernel;
     struct profile *dictionary;
     /* Native words and kernel addresses, which cannot be mistaken for each other, and the frames of each. */
@@ -23,13 +22,11 @@ static void begin_dictionary(struct namer *namer)
     g_array_set_size(namer->frames, 0);
 }
 
-struct namer *namer_create(const struct code_view *code, struct perf_map_frames *perf_map_frames,
-                           struct kernel_symbols *kernel)
+struct namer *namer_create(const struct code_view *code, struct kernel_symbols *kernel)
 {
     struct namer *namer = g_new(struct namer, 1);
     *namer = (struct namer){
         .code = *code,
-        .perf_map_frames = perf_map_frames,
         .kernel = kernel,
         .starts = g_array_new(FALSE, TRUE, sizeof(guint)),
         .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
@@ -125,8 +122,8 @@ static void append_address(struct namer *namer, struct process *process, int64_t
         append_unnamed(namer, path, address - mapping->start + mapping->file_offset, frames);
     } else {
         g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
-        frame_id id = perf_map_frames_stand_in(namer->perf_map_frames, process, address, time_ns, name,
-                                               namer->dictionary);
+        struct generated_frame frame = {address, time_ns, name};
+        frame_id id = runtimes_stand_in(namer->code.runtimes, process, &frame, namer->dictionary);
         g_array_append_val(frames, id);
     }
 }

@@ -2,14 +2,12 @@
 #pragma once
 
 #include "capture/stacks/user_walk.h"
-#include "runtime/perf_map/frames.h"
 #include "symbolize/kernel.h"
 
 struct namer;
 
 /* Takes over `kernel`. */
-struct namer *namer_create(const struct code_view *code, struct perf_map_frames *perf_map_frames,
-                           struct kernel_symbols *kernel);
+struct namer *namer_create(const struct code_view *code, struct kernel_symbols *kernel);
 void namer_destroy(struct namer *namer);
 
 struct profile *namer_dictionary(const struct namer *namer);

@@ -1,8 +1,11 @@
-#include "runtime/perf_map/frames.h"
+/* The row of perf maps, which name the generated code of any process. Code that has taken the address of
+ * other code is named by the time of its samples, and the rest when the profile is taken. */
+#include "runtime/runtime.h"
 
 #include "base/clock.h"
 #include "base/notice.h"
 #include "profile/model/copier.h"
+#include "runtime/perf_map/examine.h"
 #include "runtime/perf_map/names.h"
 #include "runtime/perf_map/perf_map.h"
 
@@ -21,23 +24,24 @@ enum {
     CONTINUOUS_PAUSE_PER_COST = 100,
 };
 
+/* It outlives its process until the end of the round. */
 struct owner {
+    struct attachment base;
     uint32_t number; /* which its stand-ins carry */
     pid_t pid;
-    struct perf_map *map;
+    struct perf_map *map; /* from its first stand-in on */
     const char *advice;
     bool gone;
     bool wanted;
     bool reuses_addresses;
 };
 
-struct perf_map_frames {
-    struct runtimes *runtimes;
-    GHashTable *by_process;
+struct perf_maps {
+    struct runtime_reader base;
+    GPtrArray *living;
     GHashTable *by_number; /* owns them */
     uint32_t last_number;
     unsigned advice_left;
-    bool continuous;
     int64_t next_look_ns;
     int64_t paid_off_ns; /* when the pauses will have made up for the cost of the looks so far */
 };
@@ -48,64 +52,70 @@ static void destroy_owner(void *data)
     g_free(data);
 }
 
-struct perf_map_frames *perf_map_frames_create(struct runtimes *runtimes, bool continuous)
+static struct perf_maps *maps_of(const struct runtime_reader *reader)
 {
-    struct perf_map_frames *perf_map_frames = g_new0(struct perf_map_frames, 1);
-    perf_map_frames->runtimes = runtimes;
-    perf_map_frames->by_process = g_hash_table_new(NULL, NULL);
-    perf_map_frames->by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_owner);
-    perf_map_frames->advice_left = continuous ? 0 : MAX_ADVISED_PROCESSES;
-    perf_map_frames->continuous = continuous;
-    return perf_map_frames;
+    return (struct perf_maps *)reader;
 }
 
-void perf_map_frames_destroy(struct perf_map_frames *perf_map_frames)
+/* Unless the run is continuous, a process that turns out to have no map gets a notice that says how to make
+ * one. */
+static struct runtime_reader *create(const struct runtime_host *host)
 {
-    if (!perf_map_frames)
-        return;
-    g_hash_table_unref(perf_map_frames->by_process);
-    g_hash_table_unref(perf_map_frames->by_number);
-    g_free(perf_map_frames);
+    struct perf_maps *maps = g_new0(struct perf_maps, 1);
+    maps->base.host = host;
+    maps->living = g_ptr_array_new();
+    maps->by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_owner);
+    maps->advice_left = host->continuous ? 0 : MAX_ADVISED_PROCESSES;
+    return &maps->base;
 }
 
-frame_id perf_map_frames_stand_in(struct perf_map_frames *perf_map_frames, struct process *process,
-                                  uint64_t address, int64_t time_ns, const char *name,
-                                  struct profile *profile)
+static void destroy(struct runtime_reader *reader)
 {
-    struct owner *owner = g_hash_table_lookup(perf_map_frames->by_process, process);
-    if (!owner) {
-        bool is_dump = runtimes_perf_map_habits(perf_map_frames->runtimes, process).is_dump;
-        owner = g_new(struct owner, 1);
-        *owner = (struct owner){.number = ++perf_map_frames->last_number,
-                                .pid = process->pid,
-                                .map = perf_map_create(process->pid, is_dump)};
-        g_hash_table_insert(perf_map_frames->by_process, process, owner);
-        g_hash_table_insert(perf_map_frames->by_number, GUINT_TO_POINTER(owner->number), owner);
-    }
-    if (!owner->advice)
-        owner->advice = runtimes_perf_map_habits(perf_map_frames->runtimes, process).advice;
-    perf_map_want(owner->map, address, time_ns);
-    return profile_add_frame(profile, &(struct frame){.address = address,
-                                                      .name = profile_intern(profile, name),
+    struct perf_maps *maps = maps_of(reader);
+    g_ptr_array_unref(maps->living);
+    g_hash_table_unref(maps->by_number);
+    g_free(maps);
+}
+
+static struct attachment *attach(struct runtime_reader *reader, struct process *process,
+                                 const struct mapping *mapping G_GNUC_UNUSED)
+{
+    struct perf_maps *maps = maps_of(reader);
+    struct owner *owner = g_new(struct owner, 1);
+    *owner = (struct owner){
+        .base = {reader, process, .is_readable = true}, .number = ++maps->last_number, .pid = process->pid};
+    g_ptr_array_add(maps->living, owner);
+    g_hash_table_insert(maps->by_number, GUINT_TO_POINTER(owner->number), owner);
+    return &owner->base;
+}
+
+static void detach(struct attachment *attachment)
+{
+    struct owner *owner = (struct owner *)attachment;
+    /* Now, before another process with its PID can write to the same file. */
+    perf_map_refresh(owner->map);
+    owner->gone = true;
+    g_ptr_array_remove_fast(maps_of(attachment->reader)->living, owner);
+}
+
+static frame_id stand_in(struct attachment *attachment, const struct perf_map_habits *habits,
+                         const struct generated_frame *frame, struct profile *profile)
+{
+    struct owner *owner = (struct owner *)attachment;
+    if (!owner->map)
+        owner->map = perf_map_create(owner->pid, habits->is_dump);
+    owner->advice = habits->advice;
+    perf_map_want(owner->map, frame->address, frame->time_ns);
+    return profile_add_frame(profile, &(struct frame){.address = frame->address,
+                                                      .name = profile_intern(profile, frame->name),
                                                       .perf_map = owner->number,
                                                       .kind = FRAME_JIT,
                                                       .flags = FRAME_UNNAMED});
 }
 
-bool perf_map_frames_has_stand_ins(const struct perf_map_frames *perf_map_frames)
+static bool has_stand_ins(const struct runtime_reader *reader)
 {
-    return g_hash_table_size(perf_map_frames->by_number) > 0;
-}
-
-void perf_map_frames_forget_process(struct perf_map_frames *perf_map_frames, struct process *process)
-{
-    struct owner *owner = g_hash_table_lookup(perf_map_frames->by_process, process);
-    if (!owner)
-        return;
-    /* Now, before another process with its PID can write to the same file. */
-    perf_map_refresh(owner->map);
-    owner->gone = true;
-    g_hash_table_remove(perf_map_frames->by_process, process);
+    return g_hash_table_size(maps_of(reader)->by_number) > 0;
 }
 
 static bool is_stand_in(const struct frame *frame)
@@ -113,50 +123,50 @@ static bool is_stand_in(const struct frame *frame)
     return frame->perf_map != 0;
 }
 
-static struct owner *owner_of(const struct perf_map_frames *perf_map_frames, const struct frame *frame)
+static struct owner *owner_of(const struct perf_maps *maps, const struct frame *frame)
 {
-    return is_stand_in(frame)
-               ? g_hash_table_lookup(perf_map_frames->by_number, GUINT_TO_POINTER(frame->perf_map))
-               : NULL;
+    return is_stand_in(frame) ? g_hash_table_lookup(maps->by_number, GUINT_TO_POINTER(frame->perf_map))
+                              : NULL;
 }
 
-int64_t perf_map_frames_next_look_ns(const struct perf_map_frames *perf_map_frames)
+static int64_t next_look_ns(const struct runtime_reader *reader)
 {
-    return g_hash_table_size(perf_map_frames->by_process) ? perf_map_frames->next_look_ns : INT64_MAX;
+    const struct perf_maps *maps = maps_of(reader);
+    return maps->living->len ? maps->next_look_ns : INT64_MAX;
 }
 
-static void plan_next_look(struct perf_map_frames *perf_map_frames, int64_t cost_ns, bool expects_reuse)
+static void plan_next_look(struct perf_maps *maps, int64_t cost_ns, bool expects_reuse)
 {
+    bool continuous = maps->base.host->continuous;
     int64_t now_ns = clock_monotonic_ns();
-    int64_t owed_ns = cost_ns * (perf_map_frames->continuous ? CONTINUOUS_PAUSE_PER_COST : PAUSE_PER_COST);
-    int64_t pause_ns = perf_map_frames->continuous && !expects_reuse ? CONTINUOUS_PAUSE_NS : PAUSE_NS;
-    perf_map_frames->paid_off_ns =
-        MIN(MAX(perf_map_frames->paid_off_ns, now_ns - SAVING_NS) + owed_ns, now_ns + LONGEST_PAUSE_NS);
-    perf_map_frames->next_look_ns = MAX(now_ns + pause_ns, perf_map_frames->paid_off_ns);
+    int64_t owed_ns = cost_ns * (continuous ? CONTINUOUS_PAUSE_PER_COST : PAUSE_PER_COST);
+    int64_t pause_ns = continuous && !expects_reuse ? CONTINUOUS_PAUSE_NS : PAUSE_NS;
+    maps->paid_off_ns = MIN(MAX(maps->paid_off_ns, now_ns - SAVING_NS) + owed_ns, now_ns + LONGEST_PAUSE_NS);
+    maps->next_look_ns = MAX(now_ns + pause_ns, maps->paid_off_ns);
 }
 
-bool perf_map_frames_look(struct perf_map_frames *perf_map_frames)
+static bool look(struct runtime_reader *reader)
 {
+    struct perf_maps *maps = maps_of(reader);
     int64_t start_cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     bool found_reuse = false, expects_reuse = false;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, perf_map_frames->by_process);
-    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
-        struct owner *owner = value;
+    for (guint i = 0; i < maps->living->len; i++) {
+        struct owner *owner = maps->living->pdata[i];
         if (perf_map_look(owner->map))
             found_reuse = owner->reuses_addresses = true;
         expects_reuse |= owner->reuses_addresses;
     }
-    plan_next_look(perf_map_frames, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns, expects_reuse);
+    plan_next_look(maps, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns, expects_reuse);
     return found_reuse;
 }
 
-void perf_map_frames_name_reused(struct perf_map_frames *perf_map_frames, struct profile *profile,
-                                 GArray *frames, int64_t time_ns)
+static void name_reused(struct runtime_reader *reader, struct profile *profile, GArray *frames,
+                        int64_t time_ns)
 {
-    for (guint at = perf_map_frames_has_stand_ins(perf_map_frames) ? frames->len : 0; at-- > 0;) {
+    struct perf_maps *maps = maps_of(reader);
+    for (guint at = has_stand_ins(reader) ? frames->len : 0; at-- > 0;) {
         const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, at));
-        const struct owner *owner = owner_of(perf_map_frames, frame);
+        const struct owner *owner = owner_of(maps, frame);
         if (owner && !owner->gone)
             perf_map_want(owner->map, frame->address, time_ns);
         const char *name = owner ? perf_map_later_name(owner->map, frame->address, time_ns) : NULL;
@@ -173,15 +183,15 @@ void perf_map_frames_name_reused(struct perf_map_frames *perf_map_frames, struct
 static void refresh(void *number G_GNUC_UNUSED, void *value, void *data)
 {
     struct owner *owner = value;
-    struct perf_map_frames *perf_map_frames = data;
+    struct perf_maps *maps = data;
     if (!owner->wanted)
         return;
     owner->wanted = false;
     if (!owner->gone)
         perf_map_refresh(owner->map);
-    if (perf_map_found(owner->map) || !perf_map_frames->advice_left)
+    if (perf_map_found(owner->map) || !maps->advice_left)
         return;
-    perf_map_frames->advice_left--;
+    maps->advice_left--;
     notice("process %d ran generated code that no perf map names; %s", owner->pid,
            owner->advice ? owner->advice
                          : "Node writes one with --perf-basic-prof, .NET with DOTNET_PerfMapEnabled=1 and "
@@ -189,19 +199,19 @@ static void refresh(void *number G_GNUC_UNUSED, void *value, void *data)
 }
 
 /* False if the profile has no stand-ins. */
-static bool read_maps(struct perf_map_frames *perf_map_frames, const struct profile *profile)
+static bool read_maps(struct perf_maps *maps, const struct profile *profile)
 {
     bool any = false;
     for (frame_id id = 0; id < profile_frame_count(profile); id++) {
         const struct frame *frame = profile_frame(profile, id);
-        struct owner *owner = owner_of(perf_map_frames, frame);
+        struct owner *owner = owner_of(maps, frame);
         any |= is_stand_in(frame);
         if (owner && !owner->gone)
             perf_map_want(owner->map, frame->address, clock_monotonic_ns());
         if (owner)
             owner->wanted = true;
     }
-    g_hash_table_foreach(perf_map_frames->by_number, refresh, perf_map_frames);
+    g_hash_table_foreach(maps->by_number, refresh, maps);
     return any;
 }
 
@@ -213,11 +223,10 @@ struct renaming {
     guint *starts;  /* by old frame, and one more */
 };
 
-static void rename_frame(struct renaming *renaming, const struct perf_map_frames *perf_map_frames,
-                         frame_id id)
+static void rename_frame(struct renaming *renaming, const struct perf_maps *maps, frame_id id)
 {
     struct frame frame = *profile_frame(renaming->from, id);
-    const struct owner *owner = owner_of(perf_map_frames, &frame);
+    const struct owner *owner = owner_of(maps, &frame);
     const char *name = owner ? perf_map_first_name(owner->map, frame.address) : NULL;
     if (name) {
         perf_map_add_frames(renaming->into, name, renaming->frames);
@@ -246,8 +255,7 @@ static stack_id rename_stack(const struct renaming *renaming, stack_id id)
     return profile_add_stack(renaming->into, (const frame_id *)frames->data, frames->len);
 }
 
-static struct profile *rename_profile(const struct perf_map_frames *perf_map_frames,
-                                      const struct profile *from)
+static struct profile *rename_profile(const struct perf_maps *maps, const struct profile *from)
 {
     struct profile *into = profile_create();
     AUTO(copier) copier = copier_create(into, from);
@@ -255,7 +263,7 @@ static struct profile *rename_profile(const struct perf_map_frames *perf_map_fra
     g_autofree guint *starts = g_new0(guint, profile_frame_count(from) + 1);
     struct renaming renaming = {from, into, copier, frames, starts};
     for (frame_id id = 0; id < profile_frame_count(from); id++) {
-        rename_frame(&renaming, perf_map_frames, id);
+        rename_frame(&renaming, maps, id);
         starts[id + 1] = frames->len;
     }
     g_autofree stack_id *stacks = g_new0(stack_id, profile_stack_count(from));
@@ -283,12 +291,31 @@ static gboolean end_round(void *number G_GNUC_UNUSED, void *owner, void *unused 
     return ((struct owner *)owner)->gone;
 }
 
-struct profile *perf_map_frames_name_frames(struct perf_map_frames *perf_map_frames, struct profile *profile)
+static struct profile *name_profile(struct runtime_reader *reader, struct profile *profile)
 {
-    if (read_maps(perf_map_frames, profile)) {
+    struct perf_maps *maps = maps_of(reader);
+    if (read_maps(maps, profile)) {
         AUTO(profile) with_stand_ins = profile;
-        profile = rename_profile(perf_map_frames, with_stand_ins);
+        profile = rename_profile(maps, with_stand_ins);
     }
-    g_hash_table_foreach_remove(perf_map_frames->by_number, end_round, NULL);
+    g_hash_table_foreach_remove(maps->by_number, end_round, NULL);
     return profile;
 }
+
+static const struct late_naming late_naming = {
+    .stand_in = stand_in,
+    .has_stand_ins = has_stand_ins,
+    .next_look_ns = next_look_ns,
+    .look = look,
+    .name_reused = name_reused,
+    .name_profile = name_profile,
+};
+
+const struct runtime perf_map_runtime = {
+    .create = create,
+    .destroy = destroy,
+    .attach = attach,
+    .detach = detach,
+    .late_naming = &late_naming,
+    .examine = perf_map_examine,
+};

@@ -1,6 +1,4 @@
-/* The row of perf maps. Any process may write one, whatever runtime it holds, and perhaps only as it exits.
- * So they are not attached to, and capture names their code through frames.h. */
-#include "runtime/runtime.h"
+#include "runtime/perf_map/examine.h"
 
 #include <string.h>
 
@@ -17,7 +15,7 @@ static const struct {
     {"beam.smp", "Erlang", "start it with +JPperf true"},
 };
 
-static bool examine(GString *out, const struct examined_process *process)
+bool perf_map_examine(GString *out, const struct examined_process *process)
 {
     const struct mapped_code *code = process->code;
     const char *name = code->anonymous_bytes ? "generated code" : NULL,
@@ -39,5 +37,3 @@ static bool examine(GString *out, const struct examined_process *process)
                     advice);
     return true;
 }
-
-const struct runtime perf_map_runtime = {.examine = examine};
