@@ -34,7 +34,7 @@ def install(program, path):
 def assert_own_stacks(recording, *names):
     stacks = user_calls(recording).of("twin")
     right = [stacks.whole().calling("main", f"{name}_work", "burn") for name in names]
-    assert all(part.total() >= 25 for part in right), stacks
+    assert all(part.total() >= 25 for part in right), (stacks, recording.stderr)
     assert sum(part.total() for part in right) == stacks.under("burn").total(), stacks
     assert not stacks.under("[twin]"), stacks
     assert "cannot read" not in recording.stderr and "walk failed" not in recording.stderr
@@ -107,6 +107,12 @@ def test_doctor_knows_an_overlays_copy_for_the_file_that_was_mapped(layered, spa
     for process in before, spawn(layered, MILLISECONDS).wait_for("ready"):
         report = hearth("doctor", "-p", process.pid, status=None).stdout
         assert re.search("twin .*named from its symbols", report), report
+
+
+@pytest.mark.guest_only("6.1", "6.12")
+def test_a_copied_up_program_that_has_ended_before_hearth_can_look(layered):
+    os.chmod(layered, 0o700)
+    assert_own_stacks(launched(f"kill -STOP $PPID; {layered} {MILLISECONDS}; kill -CONT $PPID"), "first")
 
 
 @pytest.mark.guest_only("6.1", "6.12")

@@ -152,7 +152,7 @@ def follows(before, now):
 
 
 def check_round(process, name):
-    """Steps through every task once, and returns all the frames seen."""
+    """Steps through the whole of every task, and returns all the frames seen."""
     tasks, seen, before = [], set(), None
     with stepping(process) as steps:
         for line in steps:
@@ -170,12 +170,13 @@ def check_round(process, name):
                 tasks += task if before or task != tasks[-1:] else []
             before = frames
             seen.update(frames)
-            if len(tasks) > len(ROUNDS[name]):
+            # Stepping may have begun in the middle of the first task, so that one is gone through again.
+            if len(tasks) == len(ROUNDS[name]) + 2:
                 break
     assert tasks, "no task was reached"
     first = ROUNDS[name].index(tasks[0])
     # A task whose frame was skipped for a while is entered twice.
-    assert tasks == ROUNDS[name][first:] + ROUNDS[name][:first + 1]
+    assert tasks == (ROUNDS[name] * 3)[first:first + len(ROUNDS[name]) + 2]
     return seen
 
 

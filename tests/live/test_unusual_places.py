@@ -81,6 +81,16 @@ def test_brief_processes_that_move_their_code():
     assert_all_at_work(user_calls(recording).of("moved"), CHAIN)
 
 
+def unobserved(command):
+    """hearth is stopped from before the command starts until it has ended."""
+    return record("-F", RATE, "--", "sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh", *command)
+
+
+@pytest.mark.parametrize("how, extent", WAYS)
+def test_moved_code_of_a_process_that_has_ended_before_hearth_can_look(how, extent):
+    assert_all_at_work(user_calls(unobserved(moved(how, extent, "move", "work"))).of("moved"), CHAIN)
+
+
 def test_moved_code_in_the_agent(spawn, tmp_path):
     steps = ("move", "wait", "work", "move", "fork", "wait")
     target = spawn(*moved("mremap", "segment", *steps, milliseconds=500)).wait_for("ready")
@@ -92,14 +102,16 @@ def test_moved_code_in_the_agent(spawn, tmp_path):
 
 
 @pytest.mark.guest_only("6.1")
-def test_code_on_hugetlbfs():
+@pytest.mark.parametrize("is_observed", [True, False], ids=["running", "ended"])
+def test_code_on_hugetlbfs(is_observed):
     pathlib.Path("/proc/sys/vm/nr_hugepages").write_text("8")
     aligned = ("-Wl,-z,max-page-size=0x200000", "-Wl,-z,separate-code")
+    command = moved("hugetlbfs", "segment", "move", "work", flags=aligned)
     try:
-        recording = record("-F", RATE, "--", *moved("hugetlbfs", "segment", "move", "work", flags=aligned))
+        recording = record("-F", RATE, "--", *command) if is_observed else unobserved(command)
     finally:
         pathlib.Path("/proc/sys/vm/nr_hugepages").write_text("0")
-    assert_all_at_work(user_calls(recording), CHAIN)
+    assert_all_at_work(user_calls(recording).of("moved"), CHAIN)
 
 
 @pytest.mark.parametrize("how", ["mremap", "overwrite"])

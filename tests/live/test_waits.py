@@ -66,12 +66,12 @@ def test_switches_equal_the_kernels_counts(crowd):
             # The workload reads its counts between perform's start and the function's.
             assert of_thread.under(function).total() <= crowd.truth[thread][kind] <= of_thread.total(), thread
     waits = by_thread(crowd, "offcpu", "--measure", "count")
-    assert waits["napper"].under(re.compile("nanosleep")).total() == NAPS
+    assert waits["napper"].under("hrtimer_nanosleep").total() == NAPS
 
 
 @pytest.mark.guest
 def test_a_timer_is_the_waker_never_the_spinner_it_interrupted(crowd):
-    naps = by_thread(crowd, "wakeup")["napper"].under(re.compile("nanosleep"))
+    naps = by_thread(crowd, "wakeup")["napper"].under("hrtimer_nanosleep")
     assert naps.total() >= NAPS * 49_000
     assert naps.calling("--", "[interrupt]") == naps
     assert naps.under("--", re.compile("^spin")) == {}

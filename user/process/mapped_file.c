@@ -145,6 +145,15 @@ bool mapped_file_may_be_newer(const struct mapped_file *file, int64_t started_un
            is_on(file->fd, OVERLAYFS_SUPER_MAGIC);
 }
 
+/* When an overlay copies up a file with several links, stat gives the copy's number from then on. The
+ * overlay's own inode, which newer kernels report for a mapping, keeps the old one. */
+static uint64_t own_inode_number(int fd)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", fd), *text = NULL;
+    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "\nino:") : NULL;
+    return line ? g_ascii_strtoull(line + strlen("\nino:"), NULL, 10) : 0;
+}
+
 /* On these two file systems, stat gives another device than the mapping does. An overlay may also put its
  * layer's number in the inode's upper bits, and keeps the lower inode's number for a file that was copied up.
  */
@@ -155,6 +164,8 @@ static bool is_referenced_file(const struct mapped_file *file, int fd, const str
         return true;
     if ((uint32_t)status->st_ino == (uint32_t)reference->inode &&
         (is_on(fd, OVERLAYFS_SUPER_MAGIC) || is_on(fd, BTRFS_SUPER_MAGIC)))
+        return true;
+    if (is_on(fd, OVERLAYFS_SUPER_MAGIC) && (uint32_t)own_inode_number(fd) == (uint32_t)reference->inode)
         return true;
     return file->owner->is_backed_by && file->owner->is_backed_by(fd, reference, file->owner->data);
 }
