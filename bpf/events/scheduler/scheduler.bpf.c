@@ -375,9 +375,11 @@ int on_waking(__u64 *ctx)
     __u64 now_ns = wait_clock_ns();
     wait->woken_ns = now_ns;
     note_run_queue(wait, task);
+    /* A scan may claim the blocked time while the waker's stack is being taken. */
+    wait->waker = WAKER_NOT_YET;
     __u64 mark = __sync_lock_test_and_set(&wait->mark, now_ns | PHASE_RUNNABLE);
     wait->blocked_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
-    if (wants_waker(thread, task, elapsed_ns(wait->started_ns, now_ns)))
-        wait->waker = take_waker(ctx);
+    bool is_wanted = wants_waker(thread, task, elapsed_ns(wait->started_ns, now_ns));
+    wait->waker = is_wanted ? take_waker(ctx) : WAKER_UNKNOWN;
     return 0;
 }
