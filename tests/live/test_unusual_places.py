@@ -1,6 +1,7 @@
 """Code that is not where its file would put it: moved to other memory, or mapped from inside another file."""
 
 import pathlib
+import platform
 import re
 import shutil
 import subprocess
@@ -82,13 +83,19 @@ def test_brief_processes_that_move_their_code():
 
 
 def unobserved(command):
-    """hearth is stopped from before the command starts until it has ended."""
-    return record("-F", RATE, "--", "sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh", *command)
+    """hearth is stopped from before the command starts until it has ended.
+
+    The start of a page fault is the first to meet code in a file, and cannot read its bytes yet.
+    """
+    events = "cpu,tracepoint:exceptions:page_fault_user" if platform.machine() == "x86_64" else "cpu"
+    script = 'kill -STOP $PPID; "$@"; kill -CONT $PPID'
+    return record("-e", events, "-F", RATE, "--", "sh", "-c", script, "sh", *command)
 
 
 @pytest.mark.parametrize("how, extent", WAYS)
 def test_moved_code_of_a_process_that_has_ended_before_hearth_can_look(how, extent):
-    assert_all_at_work(user_calls(unobserved(moved(how, extent, "move", "work"))).of("moved"), CHAIN)
+    recording = unobserved(moved(how, extent, "move", "work"))
+    assert_all_at_work(user_calls(recording, "-e", "cpu").of("moved"), CHAIN)
 
 
 def test_moved_code_in_the_agent(spawn, tmp_path):
@@ -111,7 +118,7 @@ def test_code_on_hugetlbfs(is_observed):
         recording = record("-F", RATE, "--", *command) if is_observed else unobserved(command)
     finally:
         pathlib.Path("/proc/sys/vm/nr_hugepages").write_text("0")
-    assert_all_at_work(user_calls(recording).of("moved"), CHAIN)
+    assert_all_at_work(user_calls(recording, "-e", "cpu").of("moved"), CHAIN)
 
 
 @pytest.mark.parametrize("how", ["mremap", "overwrite"])

@@ -14,6 +14,7 @@ struct mapping {
     bool is_vdso;
     bool has_right_file; /* no namesake of `file` is left to look for */
     bool covers_file;    /* it has taken the place of a file's code, and may be a copy of that */
+    bool was_unreadable; /* when it was to be compared with that code */
     bool is_copy;        /* the memory is a copy of this part of `file`, and no mapping of it */
 };
 

@@ -42,18 +42,18 @@ static bool has_bounds_of(const struct origin_search *search, const struct mappi
            (search->end == code->end || search->end == huge_end);
 }
 
-static bool is_alike(const struct origin_search *search, const struct mapping *code,
-                     const struct mapping *part)
+static bool is_alike(struct origin_search *search, const struct mapping *code, const struct mapping *part)
 {
     struct likeness likeness = code_likeness(part, search->pid, search->sample);
     if (likeness.same + likeness.different == 0)
         return search->is_proven_mover && has_bounds_of(search, code);
+    search->has_compared_bytes = true;
     return likeness.same >= FEWEST_SAME_BYTES &&
            likeness.different <= likeness.same / SAME_PER_DIFFERENT_BYTE;
 }
 
 /* Narrows `claim` to the range. */
-static bool accept_if_alike(const struct origin_search *search, struct mapping claim, struct mapping *copy)
+static bool accept_if_alike(struct origin_search *search, struct mapping claim, struct mapping *copy)
 {
     struct mapping part = {.start = MAX(claim.start, search->start),
                            .end = MIN(claim.end, search->end),
@@ -72,8 +72,8 @@ static bool accept_if_alike(const struct origin_search *search, struct mapping c
 
 /* `bias` is what the loader added to the linker's addresses. Segments of code that lie as far apart in the
  * file as in memory are taken together. */
-static bool try_bias(const struct origin_search *search, struct mapped_file *file,
-                     const struct elf_image *image, uint64_t bias, struct mapping *copy)
+static bool try_bias(struct origin_search *search, struct mapped_file *file, const struct elf_image *image,
+                     uint64_t bias, struct mapping *copy)
 {
     struct mapping claim = {.file = file};
     for (size_t i = 0; i < image->segment_count; i++) {
@@ -92,7 +92,7 @@ static bool try_bias(const struct origin_search *search, struct mapped_file *fil
 
 /* Segments may share a page of the file, so a mapping's offset can fit more than one. The gaps between them
  * are what is left of the dynamic linker's first mapping, which went by the first segment. */
-static bool try_mapped_file(const struct origin_search *search, struct mapped_file *file, uint64_t address,
+static bool try_mapped_file(struct origin_search *search, struct mapped_file *file, uint64_t address,
                             uint64_t offset, struct mapping *copy)
 {
     AUTO(elf_image) image = open_whole(file);
@@ -106,7 +106,7 @@ static bool try_mapped_file(const struct origin_search *search, struct mapped_fi
     return false;
 }
 
-bool code_origin_in_history(const struct origin_search *search, const struct address_space *space,
+bool code_origin_in_history(struct origin_search *search, const struct address_space *space,
                             struct mapping *copy)
 {
     size_t count, tried = 0;
@@ -153,7 +153,7 @@ bool code_origin_is_likely(const struct origin_search *search, const struct maps
     return is_in_program(search, maps) || find_next_file(search, maps);
 }
 
-static bool try_next_file(const struct origin_search *search, const struct maps *maps, struct mapping *copy)
+static bool try_next_file(struct origin_search *search, const struct maps *maps, struct mapping *copy)
 {
     const struct mapping_report *next = find_next_file(search, maps);
     if (!next)
@@ -166,7 +166,7 @@ static bool try_next_file(const struct origin_search *search, const struct maps 
 }
 
 /* For a program that has moved its data too. */
-static bool try_program(const struct origin_search *search, const struct maps *maps, struct mapping *copy)
+static bool try_program(struct origin_search *search, const struct maps *maps, struct mapping *copy)
 {
     if (!is_in_program(search, maps))
         return false;
@@ -180,7 +180,7 @@ static bool try_program(const struct origin_search *search, const struct maps *m
     return found;
 }
 
-bool code_origin_in_maps(const struct origin_search *search, const struct maps *maps, struct mapping *copy)
+bool code_origin_in_maps(struct origin_search *search, const struct maps *maps, struct mapping *copy)
 {
     return try_next_file(search, maps, copy) || try_program(search, maps, copy);
 }

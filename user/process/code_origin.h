@@ -14,6 +14,7 @@ struct origin_search {
     /* Other code of the process is proven to be a copy. Where no byte can be compared, because it has gone,
      * it is then enough that the range has the very bounds of a file's code. */
     bool is_proven_mover;
+    bool has_compared_bytes; /* set by the search */
 };
 
 /* False if the maps alone show that code_origin_in_maps would find nothing, as for nearly every mapping. */
@@ -22,10 +23,10 @@ bool code_origin_is_likely(const struct origin_search *search, const struct maps
 /* Each of these gives `*copy` the part of the range that is a file's code, with a share of that file. */
 
 /* The file is one that was mapped there before, or still is as far as the space knows. */
-bool code_origin_in_history(const struct origin_search *search, const struct address_space *space,
+bool code_origin_in_history(struct origin_search *search, const struct address_space *space,
                             struct mapping *copy);
 /* The file is the one whose later segments follow the range, or else the process's program. */
-bool code_origin_in_maps(const struct origin_search *search, const struct maps *maps, struct mapping *copy);
+bool code_origin_in_maps(struct origin_search *search, const struct maps *maps, struct mapping *copy);
 
 /* Whether an open file is all of an ELF file, and not just a copy of its first pages. */
 bool code_origin_is_whole(const struct mapped_file *file);

@@ -228,8 +228,11 @@ struct process *process_table_watch(struct process_table *table, pid_t pid, int6
 static struct origin_search begin_search(const struct process_table *table, const struct process *process,
                                          uint64_t start, uint64_t end)
 {
-    return (struct origin_search){
-        .files = table->files, .pid = process->replaced ? 0 : process->pid, .start = start, .end = end};
+    return (struct origin_search){.files = table->files,
+                                  .pid = process->replaced ? 0 : process->pid,
+                                  .start = start,
+                                  .end = end,
+                                  .is_proven_mover = address_space_has_copies(process->space)};
 }
 
 /* A whole ELF file is its own origin, whatever it has taken the place of. */
@@ -305,9 +308,12 @@ static void check_what_covers_file(struct process_table *table, struct process *
 {
     struct origin_search search = begin_search(table, process, mapping->start, mapping->end);
     struct mapping copy;
-    mapping->covers_file = false;
-    search.is_proven_mover = address_space_has_copies(process->space);
-    if (!may_be_copy(mapping) || !code_origin_in_history(&search, process->space, &copy))
+    if (mapping->was_unreadable && !search.is_proven_mover)
+        return;
+    bool found = may_be_copy(mapping) && code_origin_in_history(&search, process->space, &copy);
+    /* With no bytes to go by, the answer waits until some other code is proven to have been moved. */
+    mapping->covers_file = mapping->was_unreadable = !search.has_compared_bytes && !search.is_proven_mover;
+    if (!found)
         return;
     copy.since_ns = mapping->since_ns;
     address_space_add_copy(process->space, copy);
@@ -346,6 +352,8 @@ const struct mapping *process_table_find_copy(struct process_table *table, struc
         copy.since_ns = since_ns;
         return address_space_add_copy(process->space, copy);
     }
+    if (known && search.has_compared_bytes)
+        address_space_find(process->space, sample->address, time_ns)->covers_file = false;
     /* Other code has come there with no report, as it does with mremap. */
     if (has_origin)
         address_space_add(
