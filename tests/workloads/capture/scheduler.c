@@ -18,6 +18,7 @@ struct actor {
 static cpu_set_t allowed;
 static long number;
 static atomic_bool finished;
+static pthread_barrier_t everybody;
 static int there[2], back[2];
 static struct account long_wait_spent;
 static long short_waits_ns;
@@ -153,13 +154,22 @@ FRAME void sleep_until_told(void)
     wait_for_go();
 }
 
-static void *perform(void *argument)
+FRAME static void perform(struct actor *actor)
 {
-    struct actor *actor = argument;
-    pthread_setname_np(pthread_self(), actor->name);
     struct account start = account_now();
     actor->act();
     actor->spent = account_since(start);
+}
+
+/* Threads start and end together, or their mappings would keep the others' page faults waiting. */
+static void *take_part(void *argument)
+{
+    struct actor *actor = argument;
+    pthread_setname_np(pthread_self(), actor->name);
+    account_now(); /* for the thread's first malloc, which maps memory */
+    pthread_barrier_wait(&everybody);
+    perform(actor);
+    pthread_barrier_wait(&everybody);
     return NULL;
 }
 
@@ -195,9 +205,13 @@ int main(int argc, char **argv)
     MUST(sched_getaffinity(0, sizeof allowed, &allowed));
     MUST(pipe(there));
     MUST(pipe(back));
+    unsigned actor_count = 0;
+    while (actors[actor_count].name)
+        actor_count++;
+    pthread_barrier_init(&everybody, NULL, actor_count);
 
     for (struct actor *actor = actors; actor->name; actor++)
-        pthread_create(&actor->thread, NULL, perform, actor);
+        pthread_create(&actor->thread, NULL, take_part, actor);
     for (struct actor *actor = actors; actor->name; actor++)
         pthread_join(actor->thread, NULL);
     printf("{");
