@@ -16,8 +16,11 @@ int identify_mapped_file(void *ctx)
         return 0;
     scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);
     const struct vm_area_struct *mapping = mapping_at(&scratch->walk, identify_request.address);
-    if (mapping)
-        identify_file(&identify_request.identity, BPF_CORE_READ(mapping, vm_file, f_inode));
+    if (mapping) {
+        const struct inode *inode = BPF_CORE_READ(mapping, vm_file, f_inode);
+        COPY_HEAD(&scratch->walk.inode_head, inode);
+        identify_file(&identify_request.identity, &scratch->walk.inode_head, inode);
+    }
     scratch_release(scratch);
     return mapping != NULL;
 }

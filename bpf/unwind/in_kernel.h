@@ -112,7 +112,8 @@ WALK_FUNCTION __u64 maple_descend(struct walk *walk, __u64 pointer, __u64 addres
     return read_kernel_word(slots + 8 * slot);
 }
 
-/* The tree is read without its lock, so what it gives is checked against the mapping's own bounds. */
+/* The tree is read without its lock, so what it gives is checked against the mapping's own bounds. Leaves the
+ * mapping's head in the walk. */
 WALK_INLINE const struct vm_area_struct *mapping_at(struct walk *walk, __u64 address)
 {
     const struct mm_struct *mm = (const void *)walk->mm;
@@ -124,58 +125,70 @@ WALK_INLINE const struct vm_area_struct *mapping_at(struct walk *walk, __u64 add
             break;
     }
     const struct vm_area_struct *mapping = (const void *)entry;
-    if (!mapping || (__u64)BPF_CORE_READ(mapping, vm_mm) != walk->mm)
+    if (!mapping || COPY_HEAD(&walk->mapping_head, mapping) ||
+        (__u64)READ_MEMBER(&walk->mapping_head, mapping, vm_mm) != walk->mm)
         return NULL;
-    return address >= BPF_CORE_READ(mapping, vm_start) && address < BPF_CORE_READ(mapping, vm_end) ? mapping
-                                                                                                   : NULL;
+    return address >= READ_MEMBER(&walk->mapping_head, mapping, vm_start) &&
+                   address < READ_MEMBER(&walk->mapping_head, mapping, vm_end)
+               ? mapping
+               : NULL;
 }
 
-WALK_INLINE __u64 modified_ns(const struct inode *inode)
+WALK_INLINE __u64 modified_ns(const struct head_copy *head, const struct inode *inode)
 {
     const struct inode___6_1 *early = (const void *)inode;
     const struct inode___6_7 *middle = (const void *)inode;
     if (bpf_core_field_exists(early->i_mtime))
-        return BPF_CORE_READ(early, i_mtime.tv_sec) * 1000000000ULL + BPF_CORE_READ(early, i_mtime.tv_nsec);
+        return READ_MEMBER(head, early, i_mtime.tv_sec) * 1000000000ULL +
+               READ_MEMBER(head, early, i_mtime.tv_nsec);
     if (bpf_core_field_exists(middle->__i_mtime))
-        return BPF_CORE_READ(middle, __i_mtime.tv_sec) * 1000000000ULL +
-               BPF_CORE_READ(middle, __i_mtime.tv_nsec);
-    return BPF_CORE_READ(inode, i_mtime_sec) * 1000000000ULL + BPF_CORE_READ(inode, i_mtime_nsec);
+        return READ_MEMBER(head, middle, __i_mtime.tv_sec) * 1000000000ULL +
+               READ_MEMBER(head, middle, __i_mtime.tv_nsec);
+    return READ_MEMBER(head, inode, i_mtime_sec) * 1000000000ULL + READ_MEMBER(head, inode, i_mtime_nsec);
 }
 
-WALK_INLINE __u64 changed_ns(const struct inode *inode)
+WALK_INLINE __u64 changed_ns(const struct head_copy *head, const struct inode *inode)
 {
     const struct inode___changed_6_1 *early = (const void *)inode;
     const struct inode___changed_6_6 *middle = (const void *)inode;
     const struct inode___changed_6_11 *late = (const void *)inode;
     if (bpf_core_field_exists(early->i_ctime))
-        return BPF_CORE_READ(early, i_ctime.tv_sec) * 1000000000ULL + BPF_CORE_READ(early, i_ctime.tv_nsec);
+        return READ_MEMBER(head, early, i_ctime.tv_sec) * 1000000000ULL +
+               READ_MEMBER(head, early, i_ctime.tv_nsec);
     if (bpf_core_field_exists(middle->__i_ctime))
-        return BPF_CORE_READ(middle, __i_ctime.tv_sec) * 1000000000ULL +
-               BPF_CORE_READ(middle, __i_ctime.tv_nsec);
-    return BPF_CORE_READ(late, i_ctime_sec) * 1000000000ULL +
-           (BPF_CORE_READ(late, i_ctime_nsec) & ~I_CTIME_QUERIED);
+        return READ_MEMBER(head, middle, __i_ctime.tv_sec) * 1000000000ULL +
+               READ_MEMBER(head, middle, __i_ctime.tv_nsec);
+    return READ_MEMBER(head, late, i_ctime_sec) * 1000000000ULL +
+           (READ_MEMBER(head, late, i_ctime_nsec) & ~I_CTIME_QUERIED);
 }
 
-WALK_INLINE void identify_file(struct file_identity *identity, const struct inode *inode)
+WALK_INLINE void identify_file(struct file_identity *identity, const struct head_copy *head,
+                               const struct inode *inode)
 {
     identity->inode_address = (__u64)inode;
-    identity->inode = BPF_CORE_READ(inode, i_ino);
-    identity->size = BPF_CORE_READ(inode, i_size);
-    identity->modified_ns = modified_ns(inode);
-    identity->changed_ns = changed_ns(inode);
+    identity->inode = READ_MEMBER(head, inode, i_ino);
+    identity->size = READ_MEMBER(head, inode, i_size);
+    identity->modified_ns = modified_ns(head, inode);
+    identity->changed_ns = changed_ns(head, inode);
     identity->mapped_offset = 0;
-    identity->device = BPF_CORE_READ(inode, i_sb, s_dev);
-    identity->generation = BPF_CORE_READ(inode, i_generation);
+    const struct super_block *filesystem = READ_MEMBER(head, inode, i_sb);
+    identity->device = BPF_CORE_READ(filesystem, s_dev);
+    identity->generation = READ_MEMBER(head, inode, i_generation);
 }
 
 /* NULL for anonymous memory, which may also come from /dev/zero. Programs are mapped privately, so shared
- * memory counts as anonymous: its code is a JIT's, mapped twice so as never to be writable. */
-WALK_INLINE const struct inode *private_inode(const struct vm_area_struct *mapping, __u64 flags)
+ * memory counts as anonymous: its code is a JIT's, mapped twice so as never to be writable. Leaves the
+ * inode's head in the walk. */
+WALK_INLINE const struct inode *private_inode(struct walk *walk, const struct vm_area_struct *mapping,
+                                              __u64 flags)
 {
-    const struct file *file = flags & VM_MAYSHARE ? NULL : BPF_CORE_READ(mapping, vm_file);
+    const struct file *file = flags & VM_MAYSHARE ? NULL : READ_MEMBER(&walk->mapping_head, mapping, vm_file);
     const struct inode *inode = file ? BPF_CORE_READ(file, f_inode) : NULL;
-    return inode && (BPF_CORE_READ(inode, i_mode) & FILE_TYPE_MASK) != FILE_TYPE_CHARACTER_DEVICE ? inode
-                                                                                                  : NULL;
+    if (!inode)
+        return NULL;
+    COPY_HEAD(&walk->inode_head, inode);
+    __u32 type = READ_MEMBER(&walk->inode_head, inode, i_mode) & FILE_TYPE_MASK;
+    return type == FILE_TYPE_CHARACTER_DEVICE ? NULL : inode;
 }
 
 WALK_INLINE void describe_anonymous_region(struct walk *walk)
@@ -222,13 +235,13 @@ WALK_INLINE bool is_among_segments(struct walk *walk, const struct inode *own)
         const struct vm_area_struct *next = mapping_at(walk, end);
         if (!next)
             break;
-        __u64 flags = BPF_CORE_READ(next, vm_flags);
-        const struct inode *inode = private_inode(next, flags);
+        __u64 flags = READ_MEMBER(&walk->mapping_head, next, vm_flags);
+        const struct inode *inode = private_inode(walk, next, flags);
         if (inode)
-            return inode != own && BPF_CORE_READ(next, vm_pgoff);
+            return inode != own && READ_MEMBER(&walk->mapping_head, next, vm_pgoff);
         if (!(flags & VM_EXEC) && (flags & (VM_READ | VM_WRITE)) != VM_READ)
             break;
-        end = BPF_CORE_READ(next, vm_end);
+        end = READ_MEMBER(&walk->mapping_head, next, vm_end);
     }
     return false;
 }
@@ -278,26 +291,27 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
     if (!walk)
         return 0;
     const struct vm_area_struct *mapping = mapping_at(walk, address);
-    __u64 flags = mapping ? BPF_CORE_READ(mapping, vm_flags) : 0;
+    __u64 flags = mapping ? READ_MEMBER(&walk->mapping_head, mapping, vm_flags) : 0;
     if (!(flags & VM_EXEC)) {
         walk->region.end = 0;
         return 0;
     }
-    const struct inode *inode = private_inode(mapping, flags);
+    const struct inode *inode = private_inode(walk, mapping, flags);
     walk->missing.kind = MISSING_FILE;
     walk->missing.mapping.process = walk->process;
-    walk->missing.mapping.start = walk->region.start = BPF_CORE_READ(mapping, vm_start);
-    walk->missing.mapping.end = walk->region.end = BPF_CORE_READ(mapping, vm_end);
+    walk->missing.mapping.start = walk->region.start = READ_MEMBER(&walk->mapping_head, mapping, vm_start);
+    walk->missing.mapping.end = walk->region.end = READ_MEMBER(&walk->mapping_head, mapping, vm_end);
     walk->missing.mapping.inode_address = (__u64)inode;
     union lookup_key key;
     if (inode) {
-        identify_file(&walk->missing.file, inode);
-        describe_file_region(walk, BPF_CORE_READ(mapping, vm_pgoff) << settings.page_shift, &key);
+        identify_file(&walk->missing.file, &walk->inode_head, inode);
+        describe_file_region(walk, READ_MEMBER(&walk->mapping_head, mapping, vm_pgoff) << settings.page_shift,
+                             &key);
     } else {
         describe_anonymous_region(walk);
     }
     /* A copy in a file with no name, such as a memfd, may well begin with the ELF header. */
-    bool is_nameless = inode && !BPF_CORE_READ((const struct inode___links *)inode, i_nlink);
+    bool is_nameless = inode && !READ_MEMBER(&walk->inode_head, (const struct inode___links *)inode, i_nlink);
     if ((walk->region.kind == REGION_GENERATED || is_nameless) && is_among_segments(walk, inode) &&
         !describe_copy(walk, address, &key)) {
         walk->region.kind = REGION_UNLOADED;
@@ -312,12 +326,12 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
 WALK_FUNCTION __u64 find_mapping_start(struct walk *walk, __u64 address)
 {
     const struct vm_area_struct *mapping = walk ? mapping_at(walk, address) : NULL;
-    return mapping ? BPF_CORE_READ(mapping, vm_start) : 0;
+    return mapping ? READ_MEMBER(&walk->mapping_head, mapping, vm_start) : 0;
 }
 
 /* The end of the mapping that holds the address, or 0. */
 WALK_FUNCTION __u64 find_mapping_end(struct walk *walk, __u64 address)
 {
     const struct vm_area_struct *mapping = walk ? mapping_at(walk, address) : NULL;
-    return mapping ? BPF_CORE_READ(mapping, vm_end) : 0;
+    return mapping ? READ_MEMBER(&walk->mapping_head, mapping, vm_end) : 0;
 }

@@ -13,6 +13,8 @@
 #include "include/runtime/layout.h"
 
 #ifdef __bpf__
+#include "bpf/kernel/head_copy.h"
+
 #define WALK_IS_IN_KERNEL true
 #define WALK_FUNCTION __attribute__((noinline))
 #define WALK_INLINE static __attribute__((always_inline, unused)) inline
@@ -103,6 +105,7 @@ struct walk {
     __u64 diverted_returns; /* the kernel's list of them, or 0 */
     __u64 return_trampoline;
     __u64 pivots[15];
+    struct head_copy mapping_head, inode_head;
     struct missing_code missing; /* of the mapping last looked up */
 #else
     void *environment;
