@@ -14,7 +14,8 @@ import time
 
 from .environment import ARCH
 
-BPF_PROG_LOAD, BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 5, 17, 32
+BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD = 5, 13, 15
+BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 17, 32
 BPF_PROG_TYPE_RAW_TRACEPOINT = 17
 
 Cost = collections.namedtuple("Cost", "wall_s cpu_s peak_mb")
@@ -73,15 +74,30 @@ def bpf_map_mb(pid):
     return sum(int(bpf_map["memlock"]) for bpf_map in bpf_objects(pid, "map").values()) / 2**20
 
 
+def _bpf(command, attributes):
+    sys_bpf = {"x86_64": 321, "aarch64": 280}[ARCH]
+    result = ctypes.CDLL(None, use_errno=True).syscall(sys_bpf, command, attributes, len(attributes))
+    assert result >= 0, f"BPF command {command} failed: {os.strerror(ctypes.get_errno())}"
+    return result
+
+
 @contextlib.contextmanager
 def _bpf_descriptor(command, attributes):
-    sys_bpf = {"x86_64": 321, "aarch64": 280}[ARCH]
-    descriptor = ctypes.CDLL(None, use_errno=True).syscall(sys_bpf, command, attributes, len(attributes))
-    assert descriptor >= 0, f"BPF command {command} failed: {os.strerror(ctypes.get_errno())}"
+    descriptor = _bpf(command, attributes)
     try:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def bpf_program_name(program_id):
+    """The kernel keeps its first 15 characters."""
+    name_offset, name_size = 64, 16
+    info = ctypes.create_string_buffer(name_offset + name_size)
+    with _bpf_descriptor(BPF_PROG_GET_FD_BY_ID, struct.pack("I", program_id)) as program:
+        request = struct.pack("IIQ", program, len(info), ctypes.addressof(info))
+        _bpf(BPF_OBJ_GET_INFO_BY_FD, ctypes.create_string_buffer(request, len(request)))
+    return info.raw[name_offset:].rstrip(b"\0").decode()
 
 
 def bpf_statistics():

@@ -2,10 +2,11 @@
 
 import pathlib
 import re
+import time
 
 import pytest
 
-from harness import Recorder, assert_near, bench, run, tolerance, wait_until
+from harness import HEARTH, ROOT, Recorder, assert_near, bench, run, tolerance, wait_until
 from harness.agents import Agent
 from harness.truth import RATE_HZ, known, spinner
 
@@ -16,19 +17,53 @@ MOST_VERIFIED_IN_ALL = 1_500_000
 pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
+def programs_for_this_kernel(has_counters):
+    """The names of all programs in the sources, less those that this machine has no use for."""
+    sources = "".join(path.read_text() for path in (ROOT / "bpf").rglob("*.bpf.c"))
+    types = pathlib.Path("/sys/kernel/btf/vmlinux").read_bytes()
+    written_out = re.findall(r'^SEC\("(?:(?:raw_tp|tp_btf)/(\w+)|[^"]+)"\)\s+int (\w+)', sources, re.M)
+    names = {name for tracepoint, name in written_out
+             if not tracepoint or f"btf_trace_{tracepoint}\0".encode() in types}
+    names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
+    tables = (ROOT / "include/runtime/walkers.h").read_text()
+    names |= {f"walk_{walker}_{hook}" for walker in ["native", *re.findall(r"ROW\([A-Z_]+, (\w+)", tables)]
+              for hook in re.findall(r'ROW\((\w+), "', tables)}
+    if "on_scheduler_exit" in names:
+        names.remove("on_waiting_call_exit")
+    if not has_counters:
+        names.remove("on_counter_overflow")
+    return {name[:15] for name in names}
+
+
+def verify(title, start):
+    """Maps each program that a command loads to its verified instructions, and prints their sum."""
+    began = time.monotonic()
+    with start() as command:
+        seconds = time.monotonic() - began
+        counts = {bench.bpf_program_name(number): int(program["verified_insns"])
+                  for number, program in bench.bpf_objects(command.pid, "prog").items()}
+    print(f"\n{title}: ready in {seconds:.2f} s, {len(counts)} programs, {sum(counts.values()):,} verified "
+          f"instructions, the largest {max(counts.values()):,}", end="")
+    assert "walker" not in command.stderr
+    assert max(counts.values()) < MOST_VERIFIED_INSTRUCTIONS, counts
+    assert sum(counts.values()) < MOST_VERIFIED_IN_ALL, counts
+    return counts, command.stderr
+
+
 @pytest.mark.guest
 def test_every_program_is_far_from_the_verifiers_limit(spawn, tmp_path):
-    """The agent loads every runtime's walker, and probes need a hook that nothing else does."""
+    """`record` loads the native walker and lists waits; the agent loads every runtime's and names cgroups."""
     tracepoints = [f"tracepoint:syscalls:sys_enter_{call}"
                    for call in ("sync", "chroot", "acct", "swapon", "reboot", "mount", "setns", "fsync")]
-    events = ",".join(["all", *tracepoints, "uprobe:libc.so.6:getpid"])
-    with Agent(tmp_path / "store", "-e", events, "-p", spawn("cat").pid, listen=False) as agent:
-        programs = bench.bpf_objects(agent.pid, "prog").values()
-    counts = sorted(int(program["verified_insns"]) for program in programs)
-    print(f"{len(counts)} programs, {sum(counts):,} verified instructions, the largest {counts[-1]:,}")
-    assert len(counts) > 8 and "walker" not in agent.stderr
-    assert counts[-1] < MOST_VERIFIED_INSTRUCTIONS, counts
-    assert sum(counts) < MOST_VERIFIED_IN_ALL, counts
+    target = spawn("cat").pid
+    options = ["-e", ",".join(["all", *tracepoints, "uprobe:libc.so.6:getpid"]), "-p", target]
+    of_record, said = verify("record", lambda: Recorder(*options))
+    of_agent, _ = verify("agent", lambda: Agent(tmp_path / "store", *options, listen=False))
+    of_time, _ = verify("time", lambda: spawn(HEARTH, "time", "-m", "libc:getpid", "-p", target)
+                        .wait_for("hearth: timing "))
+    has_counters = "cycles" in said.partition("Recording ")[2]
+    assert {*of_record, *of_agent, *of_time} == programs_for_this_kernel(has_counters)
+    assert not any(name.startswith("walk_native") for name in of_agent)
 
 
 @pytest.mark.guest_only
