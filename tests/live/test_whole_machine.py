@@ -25,9 +25,10 @@ def programs_for_this_kernel(has_counters):
     names = {name for tracepoint, name in written_out
              if not tracepoint or f"btf_trace_{tracepoint}\0".encode() in types}
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
-    tables = (ROOT / "include/runtime/walkers.h").read_text()
-    names |= {f"walk_{walker}_{hook}" for walker in ["native", *re.findall(r"ROW\([A-Z_]+, (\w+)", tables)]
-              for hook in re.findall(r'ROW\((\w+), "', tables)}
+    hooks = re.findall(r'ROW\((\w+), "', (ROOT / "include/runtime/walkers.h").read_text())
+    rows = re.search(r"#define RUNTIME_WALKERS.*?\n\n", (ROOT / "include/runtime/table.h").read_text(), re.S)
+    walkers = ["native", *re.findall(r"ROW\(\w+, (\w+)", rows[0])]
+    names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
     if "on_scheduler_exit" in names:
         names.remove("on_waiting_call_exit")
     if not has_counters:
@@ -52,7 +53,7 @@ def verify(title, start):
 
 @pytest.mark.guest
 def test_every_program_is_far_from_the_verifiers_limit(spawn, tmp_path):
-    """`record` loads the native walker and lists waits; the agent loads every runtime's and names cgroups."""
+    """`record` has the native walker and lists waits; the agent has every runtime's and names cgroups."""
     tracepoints = [f"tracepoint:syscalls:sys_enter_{call}"
                    for call in ("sync", "chroot", "acct", "swapon", "reboot", "mount", "setns", "fsync")]
     target = spawn("cat").pid
