@@ -138,3 +138,13 @@ def test_odd_names_stay_text_and_split_nothing(tmp_path):
         assert not re.search("[\x1b\r\udc80-\udcff]", text)
     picture = xml.etree.ElementTree.parse(tmp_path / "odd.svg").getroot()
     assert '(<script>&"' in "".join(picture.itertext())
+
+
+@pytest.mark.guest("6.1")
+def test_a_name_of_each_length_is_kept_whole_and_has_nothing_of_the_one_before():
+    """The programs copy a name as two words, and old kernels do not clear the bytes after its end."""
+    names = ["abcdefghijklmno"[:length] for length in range(15, 0, -1)]
+    renaming = "import ctypes, sys, time\n" \
+               "for name in sys.argv[1:]: ctypes.CDLL(None).prctl(15, name.encode()); time.sleep(0.01)"
+    recording = record("-e", "switches", "--", "/usr/bin/python3", "-c", renaming, *names)
+    assert recording.stacks().processes() - {"python3"} == set(names)
