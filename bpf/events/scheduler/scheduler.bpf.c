@@ -313,6 +313,11 @@ int on_switch(__u64 *ctx)
 SEC("raw_tp/sched_exit_tp")
 int on_scheduler_exit(__u64 *ctx)
 {
+    /* If the kernel skipped on_switch, this is the last moment at which the wait still has its stack. */
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *thread = find_thread(task);
+    if (thread && thread->wait.mark != PHASE_RUNNING)
+        enter_cpu(task, thread, wait_clock_ns(), false);
     settle_pending_charge(HOOK(raw), BOTH_STACKS);
     return 0;
 }
