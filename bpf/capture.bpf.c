@@ -4,11 +4,11 @@
 #include "bpf/events/cpu.bpf.c"
 #include "bpf/events/disk.bpf.c"
 #include "bpf/events/faults.bpf.c"
+#include "bpf/events/lifecycle.bpf.c"
 #include "bpf/events/probes.bpf.c"
 #include "bpf/events/scheduler/scheduler.bpf.c"
 #include "bpf/events/scheduler/sleepers.bpf.c"
 #include "bpf/events/tcp.bpf.c"
-#include "bpf/record/lifecycle.bpf.c"
 #include "bpf/record/loader_requests.bpf.c"
 #include "bpf/record/walkers.bpf.c"
 // NOLINTEND(bugprone-suspicious-include)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 
 static bool with_hearth(int fd, const char *path, GError **error)
 {

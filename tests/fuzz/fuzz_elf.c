@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "object/elf/search.h"
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 #include "symbolize/native.h"
 
 #define MAX_NAMED_ROWS 64

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "object/unwind/row_list.h"
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 
 /* Never NULL: a table's first rule is UNWIND_NONE. */
 static inline const struct unwind_rule *unwind_table_find(const struct unwind_table *table,

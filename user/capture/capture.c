@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "capture/events/wait_states.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
 #include "capture/worker.h"
 
 enum {

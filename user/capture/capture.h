@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "capture/load/machine.h"
+#include "capture/kernel/machine.h"
 #include "profile/model/profile.h"
 
 enum capture_scope {

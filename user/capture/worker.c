@@ -5,7 +5,7 @@
 #include "capture/assemble/process_service.h"
 #include "capture/assemble/profile_builder.h"
 #include "capture/drain/losses.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
 #include "capture/tables/runtime_host.h"
 #include "capture/tables/warm_up.h"
 #include "process/members.h"

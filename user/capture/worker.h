@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/drain/drainer.h"
-#include "capture/load/cpus.h"
+#include "capture/rings/cpus.h"
 
 struct worker;
 

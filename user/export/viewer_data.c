@@ -11,8 +11,8 @@
 #include "export/figures.h"
 #include "export/palette.h"
 #include "export/writers.h"
-#include "profile/analysis/idle.h"
 #include "profile/analysis/quality.h"
+#include "profile/views/idle.h"
 #include "profile/views/rows.h"
 
 #define UNUSED UINT32_MAX

@@ -2,7 +2,7 @@
 
 #include "base/notice.h"
 #include "import/format.h"
-#include "import/samples/thread_names.h"
+#include "import/thread_names.h"
 #include "profile/model/merge.h"
 
 struct import {

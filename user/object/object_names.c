@@ -1,10 +1,10 @@
 /* The part of object_file.h that goes between names and places in the file. */
 #include <string.h>
 
-#include "object/elf/vdso.h"
 #include "object/object_parts.h"
 #include "object/symbols/demangle.h"
 #include "object/symbols/plt.h"
+#include "object/symbols/vdso.h"
 
 static char *symbol_at(struct object_file *object, uint64_t address)
 {

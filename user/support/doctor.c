@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "capture/capture.h"
-#include "capture/load/machine.h"
+#include "capture/kernel/machine.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 

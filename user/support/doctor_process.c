@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 #include "process/mapped_code.h"
 #include "process/procfs.h"
 #include "runtime/examine.h"

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "import/samples/thread_names.h"
+#include "import/thread_names.h"
 #include "object/object_file.h"
 #include "process/mapped_code.h"
 #include "process/members.h"

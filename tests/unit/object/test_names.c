@@ -5,7 +5,7 @@
 #include <lzma.h>
 #include <sys/stat.h>
 
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 #include "symbolize/native.h"
 #include "tests/unit/notices.h"
 

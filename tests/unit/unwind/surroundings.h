@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "bpf/runtime/dispatch.h"
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 
 #define MAX_FILES 128
 #define SAVED_BYTES (256 << 10)

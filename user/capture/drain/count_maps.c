@@ -3,8 +3,8 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "capture/load/skeleton.h"
-#include "capture/load/undisturbed.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/kernel/undisturbed.h"
 
 enum {
     BATCH_ENTRIES = 512

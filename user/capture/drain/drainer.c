@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
 
 #define YOUNGEST_WALKED_WAIT_NS (20 * NS_PER_MS)
 #define YOUNGEST_WALKED_LAST_WAIT_NS NS_PER_MS

@@ -1,7 +1,7 @@
 #include "capture/drain/losses.h"
 
 #include "base/notice.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
 
 static const enum stack_id causes[LOST_PLACES] = {
     [LOST_NO_SCRATCH] = STACK_LOST_MAP_BUSY,

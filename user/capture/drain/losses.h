@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/assemble/profile_builder.h"
-#include "capture/load/cpus.h"
+#include "capture/rings/cpus.h"
 
 struct losses {
     const struct programs *programs;

@@ -1,7 +1,7 @@
 #include "capture/drain/sleepers.h"
 
+#include "capture/kernel/skeleton.h"
 #include "capture/load/programs.h"
-#include "capture/load/skeleton.h"
 #include "process/memory.h"
 
 enum {

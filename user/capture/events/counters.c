@@ -1,8 +1,8 @@
 /* The hardware counters. No software clock ever stands in for a missing one. */
 #include <sched.h>
 
-#include "capture/events/source.h"
-#include "capture/load/perf_event.h"
+#include "capture/kernel/perf_event.h"
+#include "capture/load/event_source.h"
 
 #define COUNTER(code, counter)                                                                               \
     {                                                                                                        \

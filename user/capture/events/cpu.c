@@ -1,5 +1,5 @@
 /* cpu, from a timer on each CPU. */
-#include "capture/events/source.h"
+#include "capture/load/event_source.h"
 
 static const struct source_program programs[] = {
     {"on_cpu_tick", EVENT_BIT(EVENT_CPU), .traits = PROGRAM_WALKS},

@@ -1,7 +1,7 @@
 /* disk: block I/O as it is submitted, and its time when it completes. */
-#include "capture/events/source.h"
-#include "capture/load/kernel_device.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/device.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/load/event_source.h"
 
 #define DISK EVENT_BIT(EVENT_DISK)
 

@@ -1,8 +1,8 @@
 /* faults, from the software perf events before and after each one. */
 #include <bpf/bpf.h>
 
-#include "capture/events/source.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/load/event_source.h"
 
 #define FAULTS EVENT_BIT(EVENT_FAULTS)
 

@@ -1,8 +1,8 @@
 /* offcpu, runq, wakeup and switches. */
-#include "capture/events/source.h"
 #include "capture/events/wait_states.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/load/event_source.h"
 #include "capture/load/settings.h"
-#include "capture/load/skeleton.h"
 
 static bool lacks_sched_exit(const volatile struct settings *settings)
 {

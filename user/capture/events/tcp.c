@@ -2,8 +2,8 @@
 #include <arpa/inet.h>
 #include <sys/syscall.h>
 
-#include "capture/events/source.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/load/event_source.h"
 #include "capture/stacks/stack_table.h"
 
 #define CONNECT EVENT_BIT(EVENT_TCP_CONNECT)

@@ -1,8 +1,8 @@
 /* tracepoint:CATEGORY:NAME, which counts hits. Each has a slot, and each slot a program. */
 #include <sys/syscall.h>
 
-#include "capture/events/source.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/load/event_source.h"
 
 #define SLOT(slot)                                                                                           \
     {                                                                                                        \

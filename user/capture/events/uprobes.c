@@ -1,7 +1,7 @@
 /* uprobe:FILE:SYMBOL, which counts calls. */
 #include "base/rooted.h"
-#include "capture/events/source.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/load/event_source.h"
 #include "capture/tables/warm_up.h"
 #include "object/object_file.h"
 

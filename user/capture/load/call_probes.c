@@ -9,7 +9,7 @@
 #include <sys/utsname.h>
 
 #include "calls.skel.h"
-#include "capture/load/libbpf_log.h"
+#include "capture/kernel/libbpf_log.h"
 
 /* From the UAPI of Linux 6.6, which is newer than the headers and the libbpf that hearth is built with. */
 enum {

@@ -1,7 +1,7 @@
 #include "capture/load/limits.h"
 
 #include "base/clock.h"
-#include "capture/events/source.h"
+#include "capture/load/event_source.h"
 #include "object/object_file.h"
 
 #define KIB 1024U

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "capture/load/btf_subset.h"
+#include "capture/kernel/btf_subset.h"
+#include "capture/kernel/skeleton.h"
 #include "capture/load/settings.h"
-#include "capture/load/skeleton.h"
 #include "capture/load/walkers.h"
 
 static bool has_process_targets(const volatile struct settings *settings)

@@ -1,8 +1,8 @@
 /* The BPF programs and their maps: loading those that a choice of events needs, and attaching them to
- * tracepoints and uprobes. Those that perf events run are attached by capture/load/cpus.h. */
+ * tracepoints and uprobes. Those that perf events run are attached by capture/rings/cpus.h. */
 #pragma once
 
-#include "capture/events/source.h"
+#include "capture/load/event_source.h"
 #include "capture/load/walkers.h"
 
 /* The vDSO's number among the files, and the levels of its table, are part of the programs' settings. */

@@ -1,7 +1,7 @@
 /* The settings that are fixed before the programs are loaded. */
 #pragma once
 
-#include "capture/events/source.h"
+#include "capture/load/event_source.h"
 
 /* Whether the longest single waits are kept. */
 bool settings_lists_waits(const struct capture_options *options, const struct event_set *event_set);

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/notice.h"
 #include "base/thread.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/skeleton.h"
 
 #define HOOK_ROW(hook, section, _) {#hook, section},
 static const struct hook {

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
-#include "capture/load/undisturbed.h"
+#include "capture/kernel/undisturbed.h"
 #include "capture/tables/missing_code.h"
 #include "process/memory.h"
 #include "profile/model/copier.h"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "capture/drain/inbox.h"
+#include "capture/rings/inbox.h"
 #include "capture/stacks/namer.h"
 #include "process/container.h"
 

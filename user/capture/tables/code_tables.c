@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
-#include "capture/load/kernel_device.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/device.h"
+#include "capture/kernel/skeleton.h"
 #include "capture/tables/unwind_store.h"
 #include "object/elf/search.h"
 #include "process/procfs.h"

@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "include/unwind_tree.h"
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 
 struct rule_pool;
 

@@ -1,7 +1,7 @@
 #include "capture/tables/runtime_host.h"
 
-#include "capture/load/skeleton.h"
-#include "capture/load/undisturbed.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/kernel/undisturbed.h"
 
 struct capture_host {
     struct runtime_host base;

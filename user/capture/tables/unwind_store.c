@@ -3,8 +3,8 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#include "capture/load/skeleton.h"
-#include "capture/load/undisturbed.h"
+#include "capture/kernel/skeleton.h"
+#include "capture/kernel/undisturbed.h"
 #include "capture/tables/rule_pool.h"
 
 #define RULES_BYTES (UNWIND_MAX_RULES * sizeof(struct unwind_rule))

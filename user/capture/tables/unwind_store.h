@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/load/programs.h"
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 
 struct unwind_store;
 

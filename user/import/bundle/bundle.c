@@ -9,7 +9,7 @@
 #include "import/bundle/maps.h"
 #include "import/bundle/scripts.h"
 #include "import/format.h"
-#include "import/samples/thread_names.h"
+#include "import/thread_names.h"
 #include "profile/model/merge.h"
 
 enum {

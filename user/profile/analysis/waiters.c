@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "profile/analysis/idle.h"
 #include "profile/model/copier.h"
+#include "profile/views/idle.h"
 
 /* Every wait ends in the same few frames of the scheduler. What tells them apart is the sleeper's innermost
  * Java method outside the JDK's own locks, or else its innermost frame outside the kernel. */

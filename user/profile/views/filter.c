@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "profile/analysis/idle.h"
 #include "profile/model/copier.h"
+#include "profile/views/idle.h"
 
 /* What is known of a frame, a stack or a label set; each is judged once. */
 enum verdict {

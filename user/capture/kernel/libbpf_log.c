@@ -1,4 +1,4 @@
-#include "capture/load/libbpf_log.h"
+#include "capture/kernel/libbpf_log.h"
 
 #include <bpf/libbpf.h>
 #include <glib.h>

@@ -1,4 +1,4 @@
-#include "object/elf/vdso.h"
+#include "object/symbols/vdso.h"
 
 #include "object/decode/instruction.h"
 

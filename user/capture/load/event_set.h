@@ -1,7 +1,7 @@
 /* From the events that the user named to the sources that count them. */
 #pragma once
 
-#include "capture/load/machine.h"
+#include "capture/kernel/machine.h"
 #include "include/capture_types.h"
 
 struct chosen_event {

@@ -1,4 +1,4 @@
-#include "object/unwind/unwind_table.h"
+#include "object/unwind_table.h"
 
 #include "object/elf/contents.h"
 #include "object/go/rows.h"

@@ -1,8 +1,8 @@
-#include "profile/analysis/idle.h"
+#include "profile/views/idle.h"
 
 #include <string.h>
 
-#include "profile/analysis/idle_rules.h"
+#include "profile/views/idle_rules.h"
 
 /* A stack is judged from its innermost frame outwards, past the frames that only carry out a wait. The first
  * other frame says why the thread waits. So a worker in `getTask > take > park` is idle, and the same worker

@@ -2,8 +2,8 @@
  * again for a CPU that has been offline. */
 #pragma once
 
-#include "capture/drain/inbox.h"
 #include "capture/load/programs.h"
+#include "capture/rings/inbox.h"
 
 struct cpus;
 

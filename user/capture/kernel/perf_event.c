@@ -1,8 +1,8 @@
-#include "capture/load/perf_event.h"
+#include "capture/kernel/perf_event.h"
 
 #include <sys/syscall.h>
 
-#include "capture/load/machine.h"
+#include "capture/kernel/machine.h"
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
 

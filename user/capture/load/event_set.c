@@ -1,10 +1,10 @@
-#include "capture/events/event_set.h"
+#include "capture/load/event_set.h"
 
 #include <string.h>
 
 #include "base/notice.h"
 #include "capture/capture.h"
-#include "capture/events/source.h"
+#include "capture/load/event_source.h"
 
 char **event_set_split_probe(const char *name)
 {

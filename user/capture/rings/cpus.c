@@ -1,8 +1,8 @@
-#include "capture/load/cpus.h"
+#include "capture/rings/cpus.h"
 
 #include "base/notice.h"
-#include "capture/load/perf_event.h"
-#include "capture/load/skeleton.h"
+#include "capture/kernel/perf_event.h"
+#include "capture/kernel/skeleton.h"
 
 struct attachment {
     struct bpf_link *link;

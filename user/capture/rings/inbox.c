@@ -1,4 +1,4 @@
-#include "capture/drain/inbox.h"
+#include "capture/rings/inbox.h"
 
 #include <bpf/libbpf.h>
 #include <linux/netlink.h>

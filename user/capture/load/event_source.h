@@ -4,7 +4,7 @@
 
 #include <linux/perf_event.h>
 
-#include "capture/events/event_set.h"
+#include "capture/load/event_set.h"
 #include "capture/load/limits.h"
 
 struct bpf_link;

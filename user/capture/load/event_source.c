@@ -1,4 +1,4 @@
-#include "capture/events/source.h"
+#include "capture/load/event_source.h"
 
 #define SOURCE_AT_CODE(code, source, ...) [EVENT_##code] = &(source),
 static const struct event_source *const sources[] = {

@@ -1,4 +1,4 @@
-#include "capture/load/machine.h"
+#include "capture/kernel/machine.h"
 
 #include <bpf/btf.h>
 #include <linux/capability.h>
@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 #include "capture/capture.h"
-#include "capture/load/libbpf_log.h"
+#include "capture/kernel/libbpf_log.h"
 
 #define BTF_DIRECTORY "/sys/kernel/btf"
 #define VERSION(major, minor, patch) ((major)*UINT64_C(1000000000) + (minor)*UINT64_C(1000000) + (patch))

@@ -1,4 +1,4 @@
-#include "capture/drain/sideband.h"
+#include "capture/rings/sideband.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "base/reader.h"
-#include "capture/load/perf_event.h"
+#include "capture/kernel/perf_event.h"
 
 struct sideband {
     int fd;

@@ -1,4 +1,4 @@
-#include "profile/analysis/idle_rules.h"
+#include "profile/views/idle_rules.h"
 
 #include <stddef.h>
 

@@ -2,8 +2,8 @@
  * overflow while tables and names are being made elsewhere. */
 #pragma once
 
-#include "capture/drain/sideband.h"
 #include "capture/load/limits.h"
+#include "capture/rings/sideband.h"
 
 /* The changes include all that happened before any of the records. */
 struct batch {

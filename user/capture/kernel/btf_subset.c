@@ -1,4 +1,4 @@
-#include "capture/load/btf_subset.h"
+#include "capture/kernel/btf_subset.h"
 
 #include <bpf/btf.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "import/samples/thread_names.h"
+#include "import/thread_names.h"
 
 #include "import/format.h"
 #include "import/java_text/thread_dump.h"
