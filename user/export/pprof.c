@@ -118,7 +118,7 @@ static void put_sample_types(struct encoder *encoder, const struct pprof_options
 
 static void put_times_and_period(struct encoder *encoder)
 {
-    struct window whole = profile_span(encoder->profile);
+    struct window whole = profile_time_range(encoder->profile);
     protobuf_put_uint(encoder->message, PPROF_PROFILE_TIME_NS, whole.start_unix_ns);
     protobuf_put_uint(encoder->message, PPROF_PROFILE_DURATION_NS, whole.duration_ns);
     event_id cpu;

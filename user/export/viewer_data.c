@@ -110,7 +110,7 @@ static void append_palettes(GString *text)
 
 static void append_windows(struct document *document)
 {
-    int64_t start_ns = profile_span(document->profile).start_unix_ns;
+    int64_t start_ns = profile_time_range(document->profile).start_unix_ns;
     g_string_append_printf(document->text, "\"startMs\":%" PRId64 ",\"windows\":[", start_ns / NS_PER_MS);
     for (window_id id = 0; id < profile_window_count(document->profile); id++) {
         struct window window = profile_window(document->profile, id);

@@ -88,7 +88,7 @@ static void rotate(struct directory_sink *sink, size_t spared)
 static char *path_of(const struct directory_sink *sink, const struct profile *profile, int64_t number,
                      const char *event)
 {
-    time_t start_s = profile_span(profile).start_unix_ns / NS_PER_S;
+    time_t start_s = profile_time_range(profile).start_unix_ns / NS_PER_S;
     struct tm fields;
     char start[32];
     strftime(start, sizeof(start), "%Y%m%dT%H%M%SZ", gmtime_r(&start_s, &fields));

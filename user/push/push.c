@@ -25,11 +25,11 @@ bool push_check(char *const *pushes, GError **error)
 }
 
 /* Whether the profile must be dated now, as one window, for the sink to take it. */
-static bool needs_new_time(const struct sink *sink, struct window span, int64_t now_ns)
+static bool needs_new_time(const struct sink *sink, struct window range, int64_t now_ns)
 {
-    if (span.start_unix_ns <= 0)
+    if (range.start_unix_ns <= 0)
         return true;
-    int64_t age_ns = now_ns - span.start_unix_ns;
+    int64_t age_ns = now_ns - range.start_unix_ns;
     if (!sink->max_age_ns || (age_ns < sink->max_age_ns - AGE_MARGIN_NS && age_ns > -AGE_MARGIN_NS))
         return false;
     g_autofree char *distance = format_duration(ABS(age_ns));
@@ -42,9 +42,9 @@ static bool needs_new_time(const struct sink *sink, struct window span, int64_t 
 static struct profile *prepare(const struct sink *sink, const struct profile *from)
 {
     int64_t now_ns = clock_unix_ns();
-    struct window span = profile_span(from);
-    bool is_dated_now = needs_new_time(sink, span, now_ns);
-    struct window now = {now_ns - CLAMP(span.duration_ns, 0, AGE_MARGIN_NS), MAX(span.duration_ns, 0)};
+    struct window range = profile_time_range(from);
+    bool is_dated_now = needs_new_time(sink, range, now_ns);
+    struct window now = {now_ns - CLAMP(range.duration_ns, 0, AGE_MARGIN_NS), MAX(range.duration_ns, 0)};
     const char *host = profile_label(from, profile_facts(from), "host");
 
     struct profile *into = profile_with_events_of(from);

@@ -182,7 +182,7 @@ static void insert_event(struct store *store, const struct span *span, const str
 
 static bool append(struct store *store, const struct profile *window, bool with_sums, GError **error)
 {
-    struct window time = profile_span(window);
+    struct window time = profile_time_range(window);
     struct span span = {.leaf = true, .start_unix_ns = MAX(time.start_unix_ns, 0)};
     span.end_unix_ns = add_saturating(span.start_unix_ns, MAX(time.duration_ns, 0));
     int64_t last_start_unix_ns = 0;

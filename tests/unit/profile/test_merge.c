@@ -76,7 +76,7 @@ static void samples_keep_their_windows_and_facts_are_listed(G_GNUC_UNUSED void *
     assert_int_equal(count, 2);
     assert_int_equal(profile_window(into, samples[0].window).duration_ns, 0);
     assert_int_equal(profile_window(into, samples[1].window).duration_ns, 50);
-    assert_int_equal(profile_span(into).start_unix_ns, 1000);
+    assert_int_equal(profile_time_range(into).start_unix_ns, 1000);
     assert_string_equal(profile_label(into, profile_facts(into), "host"), "a, b");
 }
 

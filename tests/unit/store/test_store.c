@@ -46,7 +46,7 @@ static void every_part_of_a_sample_survives(void **state)
     assert_int_equal(profile_event(read, samples->event)->lost[LOSS_RING_FULL], 3);
     assert_int_equal(profile_event(read, samples->event)->period, 1000);
     assert_int_equal(profile_event_count(read), 2);
-    assert_int_equal(profile_span(read).duration_ns, NS_PER_S);
+    assert_int_equal(profile_time_range(read).duration_ns, NS_PER_S);
     assert_string_equal(profile_label(read, profile_facts(read), "host"), "test");
 }
 

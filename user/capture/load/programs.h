@@ -12,7 +12,7 @@ struct bpf_program;
 struct capture_bpf;
 struct programs;
 
-/* `choice` must outlive the result. */
+/* `event_set` must outlive the result. */
 struct programs *programs_load(const struct machine *machine, const struct event_set *event_set,
                                const struct capture_options *options, const struct limits *limits,
                                GError **error);

@@ -54,11 +54,11 @@ static struct profile *query_fleet(const char *url, const struct store_query *qu
     return clickhouse_query(url, &fleet, error);
 }
 
-static char *format_span(struct window span)
+static char *format_time_range(struct window range)
 {
-    g_autoptr(GDateTime) start = g_date_time_new_from_unix_utc(span.start_unix_ns / NS_PER_S);
+    g_autoptr(GDateTime) start = g_date_time_new_from_unix_utc(range.start_unix_ns / NS_PER_S);
     g_autoptr(GDateTime) end =
-        g_date_time_new_from_unix_utc((span.start_unix_ns + span.duration_ns) / NS_PER_S);
+        g_date_time_new_from_unix_utc((range.start_unix_ns + range.duration_ns) / NS_PER_S);
     g_autofree char *from = g_date_time_format_iso8601(start), *to = g_date_time_format_iso8601(end);
     return g_strconcat(from, " to ", to, NULL);
 }
@@ -70,7 +70,7 @@ static void explain_empty_range(const char *directory)
         notice("the store has no windows yet");
         return;
     }
-    g_autofree char *held = format_span(extent);
+    g_autofree char *held = format_time_range(extent);
     notice("the store has nothing for that time; it reaches from %s", held);
 }
 
@@ -85,14 +85,14 @@ static void explain(const char *directory, const struct store_query *query, cons
     profile_samples(profile, &samples);
     if (samples == 0 && query->where)
         notice("no sample in that time has those labels");
-    struct window span = profile_span(profile);
-    g_autofree char *shown = format_span(span);
-    int64_t end_unix_ns = span.start_unix_ns + span.duration_ns;
-    if (span.start_unix_ns + NOTICED_EXCESS_NS < query->from_unix_ns ||
+    struct window range = profile_time_range(profile);
+    g_autofree char *shown = format_time_range(range);
+    int64_t end_unix_ns = range.start_unix_ns + range.duration_ns;
+    if (range.start_unix_ns + NOTICED_EXCESS_NS < query->from_unix_ns ||
         end_unix_ns - NOTICED_EXCESS_NS > query->to_unix_ns)
         notice("showing %s, as the store has nothing finer for that time", shown);
     else if ((query->from_unix_ns != INT64_MIN &&
-              span.start_unix_ns - NOTICED_EXCESS_NS > query->from_unix_ns) ||
+              range.start_unix_ns - NOTICED_EXCESS_NS > query->from_unix_ns) ||
              (query->to_unix_ns != INT64_MAX && end_unix_ns + NOTICED_EXCESS_NS < query->to_unix_ns))
         notice("showing %s, which is less than was asked for", shown);
     const char *partly = profile_label(profile, profile_facts(profile), STORE_FACT_PARTLY_RECORDED);

@@ -26,19 +26,19 @@ static bool check_range(const struct profile *profile, const struct filter *filt
 {
     if (!filter->from_ns && !filter->to_ns)
         return true;
-    struct window span = profile_span(profile);
+    struct window range = profile_time_range(profile);
     if (profile_window_count(profile) == 0)
         return fail(error,
                     "the input does not say when its samples were taken, so --from and --to cannot apply");
-    struct window kept = filter_span(filter, profile);
-    g_autofree char *length = format_duration(span.duration_ns);
+    struct window kept = filter_time_range(filter, profile);
+    g_autofree char *length = format_duration(range.duration_ns);
     if (kept.duration_ns == 0)
         return fail(error, "no window lies between --from and --to; the input has %u in %s",
                     profile_window_count(profile), length);
-    g_autofree char *start = format_duration(kept.start_unix_ns - span.start_unix_ns);
-    g_autofree char *end = format_duration(kept.start_unix_ns - span.start_unix_ns + kept.duration_ns);
+    g_autofree char *start = format_duration(kept.start_unix_ns - range.start_unix_ns);
+    g_autofree char *end = format_duration(kept.start_unix_ns - range.start_unix_ns + kept.duration_ns);
     notice("showing the windows from %s to %s of %s",
-           kept.start_unix_ns == span.start_unix_ns ? "the start" : start, end, length);
+           kept.start_unix_ns == range.start_unix_ns ? "the start" : start, end, length);
     return true;
 }
 

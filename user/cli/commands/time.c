@@ -42,13 +42,13 @@ static bool measure(struct timing *timing, struct target *target, int64_t durati
 {
     uid_t uid = geteuid();
     gid_t gid = getegid();
-    const struct capture_target *choice = target_for_capture(target);
-    if (choice->scope == CAPTURE_COMMAND)
+    const struct capture_target *chosen = target_for_capture(target);
+    if (chosen->scope == CAPTURE_COMMAND)
         target_command_user(target, &uid, &gid);
-    if (!target_prepare(target, error) || !timing_start(timing, choice, uid, gid, error) ||
+    if (!target_prepare(target, error) || !timing_start(timing, chosen, uid, gid, error) ||
         !target_release(target, error))
         return false;
-    if (choice->scope != CAPTURE_COMMAND)
+    if (chosen->scope != CAPTURE_COMMAND)
         notice("timing %s%s", target_description(target), duration_ns == INT64_MAX ? "; Ctrl-C ends it" : "");
     wait_for_end(timing, target, duration_ns);
     return true;

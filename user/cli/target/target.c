@@ -24,7 +24,7 @@ struct target {
     gboolean children;
     gboolean follow;
 
-    struct capture_target choice;
+    struct capture_target for_capture;
     char *description;
     char *left_out;
     GArray *pids;
@@ -110,8 +110,8 @@ static bool watch_process(struct target *target, pid_t pid, GError **error)
         return fail_errno(error, "cannot watch process %d", pid);
     g_array_append_val(target->pidfds, pidfd);
     g_array_append_val(target->pids, pid);
-    target->choice.pids = (const pid_t *)target->pids->data;
-    target->choice.pid_count = target->pids->len;
+    target->for_capture.pids = (const pid_t *)target->pids->data;
+    target->for_capture.pid_count = target->pids->len;
     return true;
 }
 
@@ -128,10 +128,10 @@ static bool resolve_processes(struct target *target, GError **error)
         if (!watch_process(target, (pid_t)pid, error))
             return false;
     }
-    target->choice.scope = CAPTURE_PROCESSES;
-    target->choice.with_children = target->children;
+    target->for_capture.scope = CAPTURE_PROCESSES;
+    target->for_capture.with_children = target->children;
     g_autofree char *name =
-        target->pids->len == 1 ? procfs_read(target->choice.pids[0], "comm", 64, NULL, NULL) : NULL;
+        target->pids->len == 1 ? procfs_read(target->for_capture.pids[0], "comm", 64, NULL, NULL) : NULL;
     const char *family = target->children ? " with children" : "";
     target->description = name ? g_strdup_printf("PID %s (%s)%s", joined, g_strchomp(name), family)
                                : g_strconcat("PID ", joined, family, NULL);
@@ -154,8 +154,8 @@ static bool resolve_cgroup(struct target *target, GError **error)
         if (!is_cgroup(path))
             continue;
         g_free(target->cgroup);
-        target->choice.cgroup_path = target->cgroup = g_steal_pointer(&path);
-        target->choice.scope = CAPTURE_CGROUP;
+        target->for_capture.cgroup_path = target->cgroup = g_steal_pointer(&path);
+        target->for_capture.scope = CAPTURE_CGROUP;
         target->description = g_strconcat("cgroup ", target->cgroup, NULL);
         return true;
     }
@@ -169,8 +169,8 @@ static bool resolve_command(struct target *target, char *const *argv, GError **e
     target->launch = launch_create(argv, target->user, error);
     if (!target->launch)
         return false;
-    target->choice.scope = CAPTURE_COMMAND;
-    target->choice.program = launch_program(target->launch);
+    target->for_capture.scope = CAPTURE_COMMAND;
+    target->for_capture.program = launch_program(target->launch);
     target->description = g_strjoinv(" ", (char **)argv);
     return true;
 }
@@ -189,14 +189,14 @@ bool target_resolve(struct target *target, char *const *launch, bool machine_by_
         return resolve_processes(target, error);
     if (target->cgroup)
         return resolve_cgroup(target, error);
-    target->choice.scope = CAPTURE_MACHINE;
+    target->for_capture.scope = CAPTURE_MACHINE;
     target->description = g_strdup("the whole machine");
     return true;
 }
 
 static void tell_of_children(struct target *target)
 {
-    g_autoptr(GArray) children = members_descendants(target->choice.pids, target->choice.pid_count);
+    g_autoptr(GArray) children = members_descendants(target->for_capture.pids, target->for_capture.pid_count);
     if (!children->len)
         return;
     target->left_out = g_strdup_printf("%u child process%s", children->len, children->len == 1 ? "" : "es");
@@ -206,7 +206,7 @@ static void tell_of_children(struct target *target)
 
 bool target_prepare(struct target *target, GError **error)
 {
-    if (target->choice.scope == CAPTURE_PROCESSES && !target->children)
+    if (target->for_capture.scope == CAPTURE_PROCESSES && !target->children)
         tell_of_children(target);
     sigset_t ending, original;
     struct sigaction hangup;
@@ -226,7 +226,7 @@ bool target_prepare(struct target *target, GError **error)
 
 const struct capture_target *target_for_capture(const struct target *target)
 {
-    return &target->choice;
+    return &target->for_capture;
 }
 
 const char *target_description(const struct target *target)
@@ -282,9 +282,9 @@ static enum target_state poll_once(struct target *target, int64_t timeout_ns, in
 
 static bool has_ended(const struct target *target, const struct capture *capture)
 {
-    if (target->choice.scope == CAPTURE_MACHINE)
+    if (target->for_capture.scope == CAPTURE_MACHINE)
         return false;
-    if (target->choice.scope == CAPTURE_CGROUP)
+    if (target->for_capture.scope == CAPTURE_CGROUP)
         return access(target->cgroup, F_OK) != 0 && errno == ENOENT;
     return target->pidfds->len == 0 && !(target->follow && capture && capture_live_processes(capture) > 0);
 }
@@ -296,7 +296,7 @@ enum target_state target_wait(struct target *target, const struct capture *captu
         int64_t timeout_ns = MAX(deadline_ns - clock_monotonic_ns(), 0);
         if (timeout_ns == 0 && polled)
             return TARGET_RUNNING;
-        if (target->choice.scope != CAPTURE_MACHINE && target->pidfds->len == 0)
+        if (target->for_capture.scope != CAPTURE_MACHINE && target->pidfds->len == 0)
             timeout_ns = MIN(timeout_ns, target->cgroup ? NS_PER_S : LOOK_AGAIN_NS);
         enum target_state state = poll_once(target, timeout_ns, also_fd);
         if (state != TARGET_RUNNING)

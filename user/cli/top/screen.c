@@ -211,10 +211,10 @@ static void draw_header(const struct top_screen *screen, GString *line)
         put_line(1, A_NORMAL, "Waiting for the first samples...");
         return;
     }
-    g_autofree char *span = format_duration(profile_span(screen->profile).duration_ns);
+    g_autofree char *duration = format_duration(profile_time_range(screen->profile).duration_ns);
     g_autofree char *lost = format_count(screen->quality.lost);
     top_table_append_summary(g_string_truncate(line, 0), screen->view, screen->options->graph.count_name);
-    g_string_append_printf(line, " in the last %s, %.0f%% whole stacks, %s lost", span,
+    g_string_append_printf(line, " in the last %s, %.0f%% whole stacks, %s lost", duration,
                            100 * screen->quality.whole_stacks, lost);
     put_line(1, A_NORMAL, line->str);
     if (callee(screen))

@@ -45,8 +45,8 @@ static bool print_interval(const struct top *top, const struct profile *profile,
     if (is_text) {
         g_autoptr(GDateTime) now = g_date_time_new_now_local();
         g_autofree char *time = g_date_time_format(now, "%T"),
-                        *span = format_duration(profile_span(profile).duration_ns);
-        printf("--- %s, %s\n", time, span);
+                        *duration = format_duration(profile_time_range(profile).duration_ns);
+        printf("--- %s, %s\n", time, duration);
         fflush(stdout);
     }
     return output_write(top->output, profile, (const char *const *)top->events, error);

@@ -87,9 +87,9 @@ static window_id *merge_windows(struct profile *into, const struct profile *from
     uint32_t count = profile_window_count(from);
     window_id *ids = g_new0(window_id, MAX(count, 1));
     if (count && own_samples && !profile_window_count(into))
-        profile_add_window(into, (struct window){profile_span(from).start_unix_ns, 0});
+        profile_add_window(into, (struct window){profile_time_range(from).start_unix_ns, 0});
     if (!count && their_samples && profile_window_count(into))
-        ids[0] = profile_add_window(into, (struct window){profile_span(into).start_unix_ns, 0});
+        ids[0] = profile_add_window(into, (struct window){profile_time_range(into).start_unix_ns, 0});
     for (window_id id = 0; id < count; id++)
         ids[id] = profile_add_window(into, profile_window(from, id));
     return ids;

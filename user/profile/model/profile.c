@@ -251,7 +251,7 @@ uint32_t profile_window_count(const struct profile *profile)
     return interner_count(profile->windows);
 }
 
-struct window profile_span(const struct profile *profile)
+struct window profile_time_range(const struct profile *profile)
 {
     int64_t start_ns = INT64_MAX, end_ns = INT64_MIN, duration_ns;
     for (window_id id = 0; id < profile_window_count(profile); id++) {

@@ -173,7 +173,7 @@ window_id profile_add_window(struct profile *profile, struct window window);
 struct window profile_window(const struct profile *profile, window_id id);
 uint32_t profile_window_count(const struct profile *profile);
 /* From the earliest window's start to the latest one's end; zero without windows. */
-struct window profile_span(const struct profile *profile);
+struct window profile_time_range(const struct profile *profile);
 
 /* Adds to the sample with the same event, stack, labels and window. Sums saturate. */
 void profile_add_sample(struct profile *profile, const struct sample *sample);

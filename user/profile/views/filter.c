@@ -172,7 +172,7 @@ static bool passes(struct sieve *sieve, const struct sample *sample)
 static window_id *copy_windows(const struct filter *filter, struct profile *into, const struct profile *from)
 {
     window_id *numbers = g_new0(window_id, profile_window_count(from) + 1);
-    int64_t start_ns = profile_span(from).start_unix_ns;
+    int64_t start_ns = profile_time_range(from).start_unix_ns;
     for (window_id id = 0; id < profile_window_count(from); id++) {
         struct window window = profile_window(from, id);
         int64_t middle_ns = add_saturating(window.start_unix_ns, window.duration_ns / 2);
@@ -183,11 +183,11 @@ static window_id *copy_windows(const struct filter *filter, struct profile *into
     return numbers;
 }
 
-struct window filter_span(const struct filter *filter, const struct profile *profile)
+struct window filter_time_range(const struct filter *filter, const struct profile *profile)
 {
     AUTO(profile) kept = profile_create();
     g_free(copy_windows(filter, kept, profile));
-    return profile_span(kept);
+    return profile_time_range(kept);
 }
 
 static void copy_description(struct profile *into, const struct profile *from)

@@ -26,7 +26,7 @@ bool filter_labels_match(const GPtrArray *where, const struct profile *profile, 
 bool filter_keeps_all(const struct filter *filter);
 
 /* The time covered by the windows that are kept; zero if there are none. */
-struct window filter_span(const struct filter *filter, const struct profile *profile);
+struct window filter_time_range(const struct filter *filter, const struct profile *profile);
 
 /* A new profile with the same events and facts, and the samples that pass. */
 struct profile *filter_apply(const struct filter *filter, const struct profile *profile,

@@ -11,17 +11,17 @@
 #include "push/clickhouse/schema.h"
 #include "push/sink.h"
 
-#define KNOWN_MAX_STACKS 65536
+#define SENT_MAX_STACKS 65536
 /* Asking again now and then mends a server that lost rows without any request failing. */
-#define KNOWN_LIFETIME_NS (3600 * NS_PER_S)
+#define SENT_LIFETIME_NS (3600 * NS_PER_S)
 
 struct clickhouse_sink {
     struct sink sink;
     struct clickhouse *server;
     struct interner
-        *known; /* IDs of stacks that the server has for `day`; NULL until its tables are checked */
+        *sent_stacks; /* IDs of stacks that the server has for `day`; NULL until its tables are checked */
     int64_t day;
-    int64_t known_since_ns;
+    int64_t sent_since_ns;
 };
 
 /* The frames or the stacks of the profile that is being sent. */
@@ -91,8 +91,8 @@ static bool send_stacks(struct clickhouse_sink *sink, const struct fleet_ids *id
     const struct sample *samples = profile_samples(profile, &count);
     for (size_t i = 0; i < count; i++) {
         /* Known a little early; a failure forgets them all. */
-        uint32_t known_count = interner_count(sink->known);
-        if (interner_add(sink->known, &ids->stacks[samples[i].stack], sizeof(uint64_t)) == known_count)
+        uint32_t sent_count = interner_count(sink->sent_stacks);
+        if (interner_add(sink->sent_stacks, &ids->stacks[samples[i].stack], sizeof(uint64_t)) == sent_count)
             new_stacks[samples[i].stack] = true;
     }
     if (!ask(sink, &stacks, error))
@@ -111,16 +111,16 @@ static bool prepare(struct clickhouse_sink *sink, const struct profile *profile,
     int64_t day = 0, now_ns = clock_monotonic_ns();
     for (window_id id = 0; id < profile_window_count(profile); id++)
         day = MAX(day, window_time_s(profile_window(profile, id)) / SECONDS_PER_DAY);
-    if (sink->known && day == sink->day && now_ns - sink->known_since_ns < KNOWN_LIFETIME_NS)
+    if (sink->sent_stacks && day == sink->day && now_ns - sink->sent_since_ns < SENT_LIFETIME_NS)
         return true;
     bool exists;
     if (!clickhouse_schema_find(sink->server, &exists, error) ||
         (!exists && !clickhouse_schema_create(sink->server, NULL, error)))
         return false;
-    interner_destroy(sink->known);
-    sink->known = interner_create();
+    interner_destroy(sink->sent_stacks);
+    sink->sent_stacks = interner_create();
     sink->day = day;
-    sink->known_since_ns = now_ns;
+    sink->sent_since_ns = now_ns;
     return true;
 }
 
@@ -145,15 +145,15 @@ static bool send_profile(struct sink *base, const struct profile *profile, G_GNU
     /* No part of the profile was sent yet, so it cannot be what was refused. */
     if (!prepared && attempt->verdict == VERDICT_REFUSED)
         attempt->verdict = VERDICT_HOLD;
-    if (!sent || interner_count(sink->known) > KNOWN_MAX_STACKS)
-        g_clear_pointer(&sink->known, interner_destroy);
+    if (!sent || interner_count(sink->sent_stacks) > SENT_MAX_STACKS)
+        g_clear_pointer(&sink->sent_stacks, interner_destroy);
     return sent;
 }
 
 static void release(struct sink *base)
 {
     struct clickhouse_sink *sink = (struct clickhouse_sink *)base;
-    interner_destroy(sink->known);
+    interner_destroy(sink->sent_stacks);
     clickhouse_destroy(sink->server);
 }
 

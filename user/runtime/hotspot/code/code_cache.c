@@ -12,7 +12,7 @@ struct routine {
 struct routines {
     uint64_t list;
     uint64_t newest; /* the JVM adds to the list's front and never removes */
-    GArray *known;
+    GArray *entries;
 };
 
 static uint64_t blob_in_heap(const struct vm *vm, const struct jvm_layout *layout,
@@ -43,7 +43,7 @@ uint64_t code_cache_blob_at(const struct vm *vm, const struct jvm_layout *layout
 struct routines *routines_create(uint64_t list)
 {
     struct routines *routines = g_new(struct routines, 1);
-    *routines = (struct routines){.list = list, .known = g_array_new(false, false, sizeof(struct routine))};
+    *routines = (struct routines){.list = list, .entries = g_array_new(false, false, sizeof(struct routine))};
     return routines;
 }
 
@@ -51,7 +51,7 @@ void routines_destroy(struct routines *routines)
 {
     if (!routines)
         return;
-    g_array_unref(routines->known);
+    g_array_unref(routines->entries);
     g_free(routines);
 }
 
@@ -66,7 +66,7 @@ static void read_new_routines(const struct vm *vm, struct routines *routines)
     };
     size_t bounds = BOUNDS + (vm->version == 8); /* which has an index before them */
     uint64_t newest = 0, words[WORDS];
-    for (uint64_t at = vm_pointer(vm, routines->list), left = MAX_ROUTINES - routines->known->len;
+    for (uint64_t at = vm_pointer(vm, routines->list), left = MAX_ROUTINES - routines->entries->len;
          left && at != routines->newest && process_memory_read(vm->memory, at, words, sizeof words);
          at = words[NEXT], left--) {
         /* One that is being generated has no end yet. */
@@ -74,7 +74,7 @@ static void read_new_routines(const struct vm *vm, struct routines *routines)
             continue;
         newest = newest ? newest : at;
         struct routine routine = {words[bounds], words[bounds + 1], at + sizeof words[0] * NAME};
-        g_array_append_val(routines->known, routine);
+        g_array_append_val(routines->entries, routine);
     }
     routines->newest = newest ? newest : routines->newest;
 }
@@ -84,8 +84,8 @@ static char *routine_name(const struct vm *vm, struct routines *routines, uint64
 {
     uint64_t blob_end = blob + vm_int(vm, blob + vm->schema.blob.size);
     read_new_routines(vm, routines);
-    for (guint i = 0; i < routines->known->len; i++) {
-        const struct routine *routine = &g_array_index(routines->known, struct routine, i);
+    for (guint i = 0; i < routines->entries->len; i++) {
+        const struct routine *routine = &g_array_index(routines->entries, struct routine, i);
         if (blob <= routine->start && routine->start <= pc && pc < routine->end && routine->end <= blob_end)
             return vm_c_string(vm, routine->name_field);
     }
