@@ -1,8 +1,10 @@
 """A walk that stops early says why, in the summary and in /metrics."""
 
+import pathlib
+
 import pytest
 
-from harness import ARCH, record, workloads
+from harness import ARCH, record, wait_until, workloads
 from harness.agents import Agent
 
 EVENT = "tracepoint:syscalls:sys_enter_getppid"
@@ -24,6 +26,14 @@ def test_the_summary_counts_the_reason_and_advises_on_it(reason, advice):
     assert recording.stacks().under("[incomplete]", "call_kernel").total() == 100
     assert f"\n  stopped early: {reason} 100\n" in recording.stderr
     assert advice in recording.stderr
+
+
+def test_a_32_bit_program_that_is_asleep_already(spawn):
+    sleeper = spawn(workloads.build("native/sleeper_32_bit.S", "-m32", "-nostdlib", "-static"))
+    wait_until(lambda: ") S " in pathlib.Path(f"/proc/{sleeper.pid}/stat").read_text())
+    recording = record("-e", "offcpu", "-d", "200ms", "-p", sleeper.pid)
+    assert recording.stacks().under("[incomplete]").total() >= 100_000
+    assert "stopped early: 32_bit 1\n" in recording.stderr and "build with" not in recording.stderr
 
 
 def test_the_agent_counts_it_too(tmp_path, spawn):

@@ -37,7 +37,7 @@ static bool decode(uint16_t machine, struct reader code, uint64_t file_offset, s
     uint32_t sum_register_bit = 0;
     while (reader_left(&code)) {
         struct instruction instruction = instruction_decode(machine, code);
-        if (instruction.kind == INSTRUCTION_UNKNOWN)
+        if (instruction.kind == INSTRUCTION_UNKNOWN && !instruction.is_privileged)
             return false;
         starts[code.position] = true;
         scan->entry_unprobeable |= code.position == 0 && instruction.refuses_uprobe;

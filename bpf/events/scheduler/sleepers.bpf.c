@@ -26,6 +26,15 @@ static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct 
         __sync_val_compare_and_swap(&wait->mark, mark, PHASE_RUNNING);
 }
 
+static __always_inline __u64 send_32_bit_stack(struct scratch *scratch)
+{
+    struct record_header *header = &scratch->walk.header;
+    header->end = WALK_INCOMPLETE;
+    header->stop_reason = STOP_32_BIT;
+    header->thread_name = THREAD_NAME_UNREAD;
+    return send_words(scratch, RECORD_USER_STACK, STOP_32_BIT, 0);
+}
+
 static __always_inline void ask_for_walk(struct scratch *scratch, struct task_struct *task, __u64 now_ns)
 {
     __u64 hash = hash_word(hash_word(scratch->tally.key.thread.process, task->pid), now_ns);
@@ -36,8 +45,13 @@ static __always_inline void ask_for_walk(struct scratch *scratch, struct task_st
     sleeper.tally.key.user_stack = STACK_NONE;
     if (!prepare_walk(scratch, task))
         return;
+    if (!is_64_bit(task_registers(task))) {
+        sleeper.needs_walk = false;
+        sleeper.tally.key.user_stack = send_32_bit_stack(scratch);
+        return;
+    }
     sleeper.tally.key.user_stack = id_from_hash(hash);
-    sleeper.stack_top = is_64_bit(task_registers(task)) ? find_stack_top(scratch) : 0;
+    sleeper.stack_top = find_stack_top(scratch);
     export_registers(&sleeper.registers, &scratch->walk);
 }
 

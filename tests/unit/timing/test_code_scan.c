@@ -39,6 +39,7 @@ static void returns_and_jumps_are_listed(void **state G_GNUC_UNUSED)
     assert_int_equal(arm64.last_return, FILE_OFFSET + 4);
     assert_int_equal(arm64.last_target, FILE_OFFSET + 8 + 0x40);
     assert_int_equal(ARM64(0xd65f01e0 /* ret x15 */).returns, 1);
+    assert_int_equal(X86("\xed\x0f\x32\xc3" /* in eax, dx; rdmsr; ret */).returns, 1);
 }
 
 static void only_a_switch_stays_in_the_function(void **state G_GNUC_UNUSED)

@@ -67,6 +67,7 @@ struct instruction {
     int64_t target;     /* from the start of the instruction */
     bool discards_load; /* `test [memory], eax` or `ldr wzr, [xN]`: a read that is there to fault */
 
+    bool is_privileged;  /* of unknown kind, yet valid: a kernel or a driver may have it */
     bool refuses_uprobe; /* the kernel declines it, and says nothing if the file is mapped only later */
     bool adds_registers; /* what it writes is the sum of two whole registers */
     uint32_t written;    /* a bit for each register */

@@ -198,6 +198,7 @@ struct instruction instruction_decode_x86_64(struct reader code)
         return (struct instruction){.kind = INSTRUCTION_UNKNOWN, .length = 1};
 
     struct instruction instruction = describe_control(&decoded);
+    instruction.is_privileged = instruction.kind == INSTRUCTION_UNKNOWN;
     instruction.refuses_uprobe = refuses_uprobe(&decoded);
     if (instruction.kind == INSTRUCTION_INDIRECT_JUMP)
         instruction.jump_source = jump_source_of(&decoded, &operands[0]);
