@@ -221,7 +221,8 @@ def latency(scratch):
 
 
 def scale(scratch):
-    threads = "import sys, threading as t, time\n" \
+    # Threads that ask for the GIL every 5 ms can keep each other busy for many seconds, with no profiler too.
+    threads = "import sys, threading as t, time\nsys.setswitchinterval(60)\n" \
               "for _ in range(int(sys.argv[1])): t.Thread(target=time.sleep, args=[2]).start()"
     works = {
         "distinct stacks": (10**5, "faults", lambda size: [known("stacks"), "distinct", len(str(size)) - 1]),
