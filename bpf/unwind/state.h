@@ -84,6 +84,7 @@ struct walk {
 
     /* enum walker: whose member of the union holds. A step that finds another here sets up its own. */
     __u32 state_owner;
+    __u64 owned_start, owned_end; /* code that is that walker's, with no need to look up its mapping */
     union {
         RUNTIME_STATES
     };

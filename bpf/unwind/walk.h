@@ -22,6 +22,7 @@ WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
     walk->region.end = 0;
     walk->regions_seen = 0;
     walk->state_owner = WALKER_NATIVE;
+    walk->owned_end = 0;
     for (__u32 i = 0; i < WALK_REGIONS; i++)
         walk->recent_regions[i].end = 0;
 }
@@ -79,7 +80,10 @@ WALK_FUNCTION int walk_step(struct walk *walk)
         return 1;
     undo_diverted_return(walk);
     __u64 address = walk->pc - !walk->interrupted;
-    if (!walk_locate(walk, address)) {
+    if (address >= walk->owned_start && address < walk->owned_end) {
+        walk->handed_to = walk->state_owner;
+        walk->stop_reason = STOP_RUNTIME_FRAME;
+    } else if (!walk_locate(walk, address)) {
         /* The thread did stop at the first address; any later one that is not code was never a frame. */
         if (walk->depth == 0)
             walk_push_private(walk, word_make(WORD_ADDRESS, address));

@@ -181,6 +181,8 @@ WALK_INLINE void hotspot_step(struct walk *walk)
         }
         walk->state_owner = WALKER_HOTSPOT;
         state->layout = *jvm_layout_in(layout);
+        walk->owned_start = state->layout.code_low;
+        walk->owned_end = state->layout.code_high;
         state->blob.end = state->calling_sp = state->method = state->pool = state->chunk = 0;
     }
     /* Code that a library generated, such as a libffi closure. */
