@@ -39,8 +39,9 @@ def build_native(source, *flags, **options):
     return workloads.build(f"native/{source}", *NO_FRAME_POINTERS, *flags, **options)
 
 
-def debian_program(name, directory):
-    """The command with which python3, sqlite3, openssl, xz or clang works for about a second."""
+def debian_program(name, directory, alarm_s=1):
+    """The command with which python3, sqlite3, xz or clang works for about a second, or openssl until its
+    alarm, which also runs while it is stopped."""
     if name == "xz":
         numbers = random.Random(1)
         (directory / "text").write_text(" ".join(str(numbers.randrange(50000)) for _ in range(300000)))
@@ -48,7 +49,8 @@ def debian_program(name, directory):
     return {
         "python3": ["/usr/bin/python3", "-c", PYTHON],
         "sqlite3": ["/usr/bin/sqlite3", ":memory:", SQL],
-        "openssl": ["/usr/bin/openssl", "speed", "-seconds", 1, "-bytes", 16384, "-evp", "aes-128-gcm"],
+        "openssl": ["/usr/bin/openssl", "speed", "-seconds", alarm_s, "-bytes", 16384,
+                    "-evp", "aes-128-gcm"],
         "xz": ["/usr/bin/xz", "-kf", "-T1", directory / "text"],
         "clang": ["/usr/bin/clang", "-O2", "-g", "-c", "-o", directory / "unit.o", directory / "unit.cpp"],
     }[name]

@@ -106,7 +106,7 @@ def stop_at_random(pid, is_running):
 def test_the_same_frames_as_perf(name, tmp_path, spawn):
     perf = ["perf", "record", "-q", "-N", "-B", "-m", "64M", "-e", "context-switches", "-c", 1,
             "--call-graph", "dwarf,65528", "-o", tmp_path / "perf.data"]
-    program = spawn(*debian_program(name, tmp_path))
+    program = spawn(*debian_program(name, tmp_path, alarm_s=600))
     pid = program.pid
     # perf often unwinds nothing more of a process once it has had a sample from the midst of its exec.
     wait_until(lambda: has_been_linked(pid))
@@ -116,6 +116,8 @@ def test_the_same_frames_as_perf(name, tmp_path, spawn):
         peer.wait_for("started")
         os.kill(pid, signal.SIGCONT)
         stop_at_random(pid, program.running)
+        if name == "openssl":
+            program.signal(signal.SIGALRM)
         peer.wait(120)
     ours = list(stacks_of_hearth(recording.check().path))
 
