@@ -66,7 +66,9 @@ def test_a_handler_with_a_restorer_of_its_own_is_no_coroutine():
 
 @x86_only
 def test_a_breakpoint_on_a_call_hides_no_caller():
-    commands = ["break *direct_call", "break *indirect_call", "run", "continue", "continue"]
+    # A displaced step makes the call from the program's entry point, which is then the caller for a moment.
+    commands = ["set displaced-stepping off", "break *direct_call", "break *indirect_call", "run", "continue",
+                "continue"]
     gdb = ["gdb", "-nx", "-batch", *(f"-ex={command}" for command in commands), "--args"]
     recording = record("-F", RATE, "--", *gdb, build_native("false_starts.c"), "probed", MILLISECONDS)
     busy = user_calls(recording).under("burn")

@@ -73,7 +73,9 @@ def test_switches_equal_the_kernels_counts(crowd):
 def test_a_timer_is_the_waker_never_the_spinner_it_interrupted(crowd):
     naps = by_thread(crowd, "wakeup")["napper"].under("hrtimer_nanosleep")
     assert naps.total() >= NAPS * 49_000
-    assert naps.calling("--", "[interrupt]") == naps
+    # A host's kernel may run no program in some of its own tasks, nor in an interrupt of one. The guests' do.
+    seen = naps if GUEST else naps.where(lambda stack: stack[-2:] != ("--", "[unknown]"))
+    assert seen.calling("--", "[interrupt]") == seen
     assert naps.under("--", re.compile("^spin")) == {}
     assert naps.share("--", "hrtimer_wakeup") > 0.9
 
