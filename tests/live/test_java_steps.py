@@ -224,3 +224,12 @@ def test_a_thread_that_a_signal_stops_in_a_loop_keeps_its_callers(spawn, jdk):
         lines = list(itertools.islice(polled, 10))
     assert len(lines) == 10
     assert all(re.search(r"Polls\.main_.*Polls\.spin_.*Safepoint", line) for line in lines), lines
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_the_safepoint_stub_has_its_true_caller_or_none(spawn, jdk):
+    process = spawn(*jdk.command("Polls", *compiler_flags("exclude,Polls::main"))).wait_for("warm")
+    with stepping(process) as steps:
+        lines = list(itertools.islice((line for line in steps if "SafepointBlob 1" in line), 120))
+    whole = [line for line in lines if "[incomplete]" not in line]
+    assert whole and all(re.search(r"Polls\.main_.*Polls\.spin_.*Safepoint", line) for line in whole), whole

@@ -195,6 +195,9 @@ WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
     const struct hotspot_blob *blob = &walk->hotspot.blob;
     __u64 link = link_register(walk), sp = walk->sp;
     if (walk->interrupted) {
+        /* A loop's poll comes here by a signal, and the link register is left from some earlier call. */
+        if (jvm_word(walk, blob->name) == NAME_SAFEPOINT)
+            return 0;
         __u32 instruction = instruction_at(walk, walk->pc);
         if (instruction == RET || instruction == PUSH_FRAME_RECORD)
             return leave_frameless(walk, link, sp);

@@ -376,19 +376,27 @@ WALK_FUNCTION int leave_stub_by_its_code(struct walk *walk, __u64 frame_bytes)
 
 /* A signal handler sends a thread here from a loop's poll. The stub begins with a push of any value in place
  * of a return address, and the true one is in the JavaThread. */
-WALK_INLINE bool is_entering_safepoint(struct walk *walk)
+WALK_INLINE bool is_in_loops_safepoint(struct walk *walk)
 {
-    return walk->interrupted && walk->pc == walk->hotspot.blob.code && walk->hotspot.layout.thread_poll_pc &&
-           jvm_word(walk, walk->hotspot.blob.name) == NAME_SAFEPOINT &&
-           starts(jvm_word(walk, walk->pc), PUSH_RBX);
+    return walk->interrupted && jvm_word(walk, walk->hotspot.blob.name) == NAME_SAFEPOINT &&
+           starts(jvm_word(walk, walk->hotspot.blob.code), PUSH_RBX);
+}
+
+/* The stub copies the true address over that value before its call, and may later move it past the poll. */
+WALK_INLINE bool leave_loops_safepoint(struct walk *walk, __u64 frame_bytes)
+{
+    const __u64 longest_poll_bytes = 8;
+    __u64 offset = walk->hotspot.layout.thread_poll_pc;
+    __u64 poll = offset ? jvm_word(walk, live(walk, REGISTER_THREAD) + offset) : 0;
+    if (walk->pc == walk->hotspot.blob.code)
+        return try_return(walk, poll, walk->sp);
+    return leave_stub_by_its_code(walk, frame_bytes) && walk->pc - poll <= longest_poll_bytes;
 }
 
 WALK_INLINE bool arch_leave_stub(struct walk *walk, __u64 frame_bytes)
 {
-    if (is_entering_safepoint(walk))
-        return try_return(walk,
-                          jvm_word(walk, live(walk, REGISTER_THREAD) + walk->hotspot.layout.thread_poll_pc),
-                          walk->sp);
+    if (is_in_loops_safepoint(walk))
+        return leave_loops_safepoint(walk, frame_bytes);
     if (!walk->interrupted && frame_bytes >= 16 && leave_calling_stub(walk, frame_bytes))
         return true;
     return leave_stub_by_its_code(walk, frame_bytes) ||
