@@ -38,8 +38,7 @@ __noinline __u32 claim_scratch_slot(void)
     return SCRATCH_SLOTS;
 }
 
-/* Its tally names the task and the present moment, but no cgroups, and no
- * stacks yet. NULL when all are in use. */
+/* Its tally names the task and the present moment, but no cgroups or stacks. NULL when all are in use. */
 static __always_inline struct scratch *scratch_acquire_unlabelled(struct task_struct *task)
 {
     __u32 slot = claim_scratch_slot();
