@@ -2,6 +2,7 @@
 #pragma once
 
 #include "include/events.h"
+#include "include/sampling.h"
 #include "include/stack_word.h"
 #include "include/stop_reason.h"
 #include "include/unwind_tree.h"
@@ -22,6 +23,7 @@ enum stack_id {
     STACK_LOST_WALK_FAILED,
     STACK_LOST_RECURSION,
     STACK_LOST_THROTTLED,
+    STACK_NOT_SAMPLED,
     STACK_FIRST_HASH = 16,
 };
 
@@ -89,13 +91,21 @@ enum connect_result { /* tcp-connect: the ID of a RECORD_PEER, plus one of these
 /* The low bits of every ID are zero. */
 #define ID_SPARE_BITS 3ULL
 
+/* What a tally's values are. */
+enum tally_basis {
+    BASIS_EXACT,
+    BASIS_SCALED,   /* they stand for occurrences that no program saw, too */
+    BASIS_ESTIMATE, /* multiplied by a weight: they only say what share of a total the stack gets */
+    BASIS_TOTAL,    /* of an account, to be shared out */
+};
+
 struct count_key {
     struct thread_identity thread;
     __u64 user_stack;
     __u64 kernel_stack;
     __u64 detail;
     __u32 event;
-    __u32 weighted; /* the count stands for occurrences that were passed over */
+    __u32 basis; /* enum tally_basis */
 };
 
 struct count_value {
@@ -109,6 +119,24 @@ struct tally {
     struct count_key key;
     struct count_value value;
     __u64 started_ns; /* of a wait, an I/O or a connect that is told of singly; else 0 */
+    __u64 weight;     /* of an I/O or a connect that is under way */
+};
+
+/* An account of EVENT_OFFCPU serves runq too. Its detail is an enum wait_state, and what its waits count for.
+ */
+#define WAIT_ACCOUNT_STATE 0xffU
+#define WAIT_ACCOUNT_BLOCKED 0x100U
+#define WAIT_ACCOUNT_RUNQ 0x200U
+
+/* See bpf/record/accounts.h. */
+struct account {
+    struct thread_identity thread; /* the first to use it */
+    __u64 first_ns;
+    __u64 event;
+    __u64 detail;
+    __u64 settled_at;
+    struct sizes left_to_chance;
+    struct sampler sampler;
 };
 
 enum record_kind {
@@ -211,10 +239,10 @@ struct sleeper {
     __u64 waker;
     __u32 state;  /* enum wait_state */
     __u32 runq;   /* enum runq_detail */
-    __u32 weight; /* of the above */
+    __u64 weight; /* of the above */
     /* The user stack's ID is new, and user space defines it from what follows. Otherwise the record ends
      * here. */
-    __u32 needs_walk;
+    __u64 needs_walk;
     __u64 switches; /* voluntary and involuntary; while it stays the same, the thread has not run */
     __u64 stack_top;
     struct user_registers registers;
@@ -258,6 +286,8 @@ struct settings {
     __u32 page_shift;
     __u32 wait_states; /* a bit for each enum wait_state that counts */
     __u32 count_drain_level;
+    __u32 account_drain_level;
+    __u32 accounts_by_thread; /* and not by process */
     __u32 record_wake_bytes;
     __u32 with_children; /* the descendants that the wanted processes have already */
     __u32 lists_waits;
@@ -269,22 +299,6 @@ struct settings {
     __u8 socket_calls[SYSTEM_CALL_LIMIT]; /* enum socket_call, by number */
 };
 
-enum budget_kind {
-    BUDGET_SWITCHES,
-    BUDGET_FAULTS,
-    BUDGET_DISK,
-    BUDGET_TCP,
-    BUDGET_KINDS,
-};
-
-/* A thread earns a stack every `cost_ns`, and may save up `burst_ns` worth. With none left, one occurrence in
- * `stride` is taken and counts for that many. A cost of 0 means no limit. */
-struct budget {
-    __u64 cost_ns;
-    __u64 burst_ns;
-    __u64 stride;
-};
-
 /* Changed by user space while the programs run. */
 struct controls {
     __u64 events;         /* those now counted */
@@ -292,8 +306,8 @@ struct controls {
     __u64 cpu_period_ns;
     __u64 cpu_weight;
     struct budget budgets[BUDGET_KINDS];
-    __u64 wait_stride_ns;     /* past the budget, one stack for this much waiting */
-    __u64 undeferred_stride;  /* or one for this many waits, where the choice cannot wait for the length */
+    __u64 second_accounts_in_use;
+    __u64 kept_wait_ns;       /* a wait this long has its stack whatever the budget */
     __u64 long_wait_ns;       /* waits from this long on are among the longest of all */
     __u64 youngest_walked_ns; /* the sleeper scan leaves a deferred wait younger than this to its own end */
     __u64 is_last_scan;
@@ -309,7 +323,8 @@ enum lost_place {
 /* Changed by the programs. */
 struct gauges {
     __s64 live_processes;
-    __u64 counts_added; /* entries in the count map in use */
+    __u64 counts_added;    /* entries in the count map in use */
+    __u64 accounts_opened; /* likewise */
     __u64 untracked_processes;
     /* Occurrences that could not be kept even under their thread. */
     struct count_value lost[EVENT_CODES][LOST_PLACES];

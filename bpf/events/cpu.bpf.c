@@ -78,8 +78,10 @@ int on_cpu_tick(struct bpf_perf_event_data *ctx)
 
     /* A thinned tick stands for several, so that counts of all windows can be added. */
     __u64 weight = controls.cpu_weight;
-    struct amount amount = {
-        .event = EVENT_CPU, .count = weight, .time_ns = period_ns, .weighted = weight > 1};
+    struct amount amount = {.event = EVENT_CPU,
+                            .count = weight,
+                            .time_ns = period_ns,
+                            .basis = weight > 1 ? BASIS_SCALED : BASIS_EXACT};
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
         count_as_lost(EVENT_CPU, LOST_NO_SCRATCH, weight * (1 + missed), period_ns * (1 + missed), 0);

@@ -1,5 +1,5 @@
 /* disk: a block I/O is counted where it is submitted, and its time is added when it completes. */
-#include "bpf/record/recorder.h"
+#include "bpf/record/accounts.h"
 #include "bpf/record/thread.h"
 
 #define REQ_OP_MASK 0xff
@@ -30,7 +30,8 @@ struct request {
 };
 #pragma clang attribute pop
 
-/* By the address of the struct bio. The tally has what the I/O added when it was submitted. */
+/* By the address of the struct bio. The tally has the I/O's own count and bytes, which were added when it was
+ * submitted. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -75,10 +76,20 @@ int on_bio_remap(__u64 *ctx)
  * and must not be given this one's. */
 static __always_inline void drop_earlier_bio(__u64 address)
 {
-    const struct tally *earlier = bpf_map_lookup_elem(&disk_in_flight, &address);
-    __u64 count = earlier ? earlier->value.count : 0;
-    if (earlier && bpf_map_delete_elem(&disk_in_flight, &address) == 0)
-        count_as_unmeasured(EVENT_DISK, LOST_SKIPPED, count);
+    if (bpf_map_lookup_elem(&disk_in_flight, &address) && bpf_map_delete_elem(&disk_in_flight, &address) == 0)
+        count_as_unmeasured(EVENT_DISK, LOST_SKIPPED, 1);
+}
+
+static __always_inline struct amount measure_bio(const struct bio *bio)
+{
+    __u64 bytes = BPF_CORE_READ(bio, bi_iter.bi_size);
+    enum disk_operation operation = classify_bio(bio, bytes);
+    return (struct amount){
+        .event = EVENT_DISK,
+        .detail = (__u64)BPF_CORE_READ(bio, bi_bdev, bd_dev) << DISK_DEVICE_SHIFT | operation,
+        .count = 1,
+        .bytes = operation == DISK_READ || operation == DISK_WRITE ? bytes : 0,
+    };
 }
 
 SEC("raw_tp/block_bio_queue")
@@ -96,28 +107,20 @@ int on_bio_queue(__u64 *ctx)
         thread->remapped_bio = 0;
         return 0;
     }
-    __u64 weight = task_weight(task, BUDGET_DISK, EVENT_DISK);
-    if (!weight)
-        return 0;
-    __u64 bytes = BPF_CORE_READ(bio, bi_iter.bi_size);
-    enum disk_operation operation = classify_bio(bio, bytes);
-    struct amount amount = {
-        .event = EVENT_DISK,
-        .detail = (__u64)BPF_CORE_READ(bio, bi_bdev, bd_dev) << DISK_DEVICE_SHIFT | operation,
-        .count = weight,
-        .bytes = operation == DISK_READ || operation == DISK_WRITE ? bytes * weight : 0,
-        .weighted = weight > 1,
-    };
+    struct amount amount = measure_bio(bio);
+    __u64 weight = weigh_amount(task, BUDGET_DISK, amount);
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
-        lose_amount(amount);
-        return 0;
+        lose_amount(with_weight(amount, weight));
+        return count_as_unmeasured(EVENT_DISK, LOST_NO_SCRATCH, weight == WEIGHT_PASSED_OVER);
     }
-    take_stacks(HOOK(raw), scratch, BOTH_STACKS);
-    add_amount(&scratch->tally, amount);
+    take_early_stacks(HOOK(raw), scratch, weight);
+    if (weight != WEIGHT_PASSED_OVER)
+        add_amount(&scratch->tally, with_weight(amount, weight));
+    set_amount(&scratch->tally, amount);
     scratch->tally.started_ns = bpf_ktime_get_ns();
     if (bpf_map_update_elem(&disk_in_flight, &address, &scratch->tally, BPF_ANY))
-        count_as_unmeasured(EVENT_DISK, LOST_NO_ROOM, weight);
+        count_as_unmeasured(EVENT_DISK, LOST_NO_ROOM, 1);
     scratch_release(scratch);
     return 0;
 }
@@ -130,9 +133,9 @@ __noinline int complete_bio(__u64 address)
     struct tally tally = *submitted;
     if (bpf_map_delete_elem(&disk_in_flight, &address))
         return 0;
-    tally.value.time_ns = (bpf_ktime_get_ns() - tally.started_ns) * tally.value.count;
+    tally.value.time_ns = bpf_ktime_get_ns() - tally.started_ns;
     tally.value.count = tally.value.bytes = 0;
-    return add_tally(&tally);
+    return add_late(&tally, BUDGET_DISK, tally.key.detail);
 }
 
 struct request_cursor {

@@ -4,7 +4,7 @@
  * Each counter is a shared total plus a part kept apart, by each CPU or (in Linux 6.1) by each thread, that
  * now and then spills into the total. A fault is credited with the change of its own part, and with the
  * change of the total when it was the one to spill. */
-#include "bpf/record/recorder.h"
+#include "bpf/record/accounts.h"
 #include "bpf/record/thread.h"
 #include "bpf/unwind/in_kernel.h"
 
@@ -185,10 +185,7 @@ int on_fault_start(struct bpf_perf_event_data *ctx)
     struct thread_state *thread = counts(EVENT_FAULTS) && is_target(task) ? get_thread(task) : NULL;
     if (!thread)
         return 0;
-    thread->fault.weight = budget_weight(thread, BUDGET_FAULTS, EVENT_FAULTS);
-    thread->fault.chosen = true;
-    if (!thread->fault.weight)
-        return 0;
+    thread->fault.is_under_way = true;
     thread->fault.pages = -thread_part(task);
     note_memory((__u64)BPF_CORE_READ(task, mm));
     return 0;
@@ -208,12 +205,12 @@ int on_memory_change(__u64 *ctx)
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *thread = find_thread(task);
     __u64 mm = (__u64)BPF_CORE_READ(task, mm), counter = (__u32)ctx[1], changed_mm = 0;
-    if (thread && !thread->fault.chosen && counts(EVENT_FAULTS) && maps_without_fault(task) &&
+    if (thread && !thread->fault.is_under_way && counts(EVENT_FAULTS) && maps_without_fault(task) &&
         is_target(task)) {
         count_unseen_faults(thread, task, 0);
         thread->fault.accounted++;
     }
-    if (!thread || !thread->fault.weight || counter >= MEMORY_COUNTERS || counter == SWAP_COUNTER)
+    if (!thread || !thread->fault.is_under_way || counter >= MEMORY_COUNTERS || counter == SWAP_COUNTER)
         return 0;
     /* A fault that has to reclaim memory changes other address spaces too. */
     bpf_probe_read_kernel(&changed_mm, sizeof(changed_mm), ctx);
@@ -255,19 +252,16 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
         return 0;
     }
     struct amount amount = {.event = EVENT_FAULTS, .detail = bpf_get_attach_cookie(ctx), .count = 1};
-    if (thread && thread->fault.chosen) {
-        amount.count = thread->fault.weight;
-        __s64 pages = amount.count ? thread->fault.pages + thread_part(task) : 0;
-        amount.bytes = pages > 0 ? ((__u64)pages << settings.page_shift) * amount.count : 0;
-        amount.weighted = amount.count > 1;
-        thread->fault.chosen = thread->fault.weight = 0;
+    if (thread && thread->fault.is_under_way) {
+        __s64 pages = thread->fault.pages + thread_part(task);
+        amount.bytes = pages > 0 ? (__u64)pages << settings.page_shift : 0;
+        thread->fault.is_under_way = false;
     }
     if (thread)
         count_unseen_faults(thread, task, 1);
     else
         count_as_unmeasured(EVENT_FAULTS, LOST_NO_SCRATCH, 1);
-    if (amount.count)
-        record_here(HOOK(perf), task, BOTH_STACKS, amount);
+    sample_here(HOOK(perf), task, BOTH_STACKS, BUDGET_FAULTS, amount);
     return 0;
 }
 
@@ -290,7 +284,7 @@ int scan_faults(struct bpf_iter__task *ctx)
     struct thread_state *thread = task && is_target(task) ? get_thread(task) : NULL;
     if (thread && !counts(EVENT_FAULTS))
         thread->fault.accounted = task->on_cpu ? 0 : faults_so_far(task);
-    else if (thread && !task->on_cpu && !thread->fault.chosen)
+    else if (thread && !task->on_cpu && !thread->fault.is_under_way)
         count_unseen_faults(thread, task, 0);
     return 0;
 }

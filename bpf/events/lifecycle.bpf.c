@@ -93,7 +93,9 @@ int on_new_task(__u64 *ctx)
         return 0;
     __u64 now_ns = wait_clock_ns();
     thread->wait.mode = WAIT_HAS_STACK;
-    thread->wait.weight = 1;
+    thread->wait.weight = WEIGHT_SURE;
+    const struct thread_state *parent = find_thread(bpf_get_current_task_btf());
+    thread->wait.is_past_budget = parent && parent->wait.is_past_budget;
     thread->wait.runq = RUNQ_NEW_THREAD;
     thread->wait.started_ns = thread->wait.woken_ns = now_ns;
     thread->wait.mark = now_ns | PHASE_RUNNABLE;

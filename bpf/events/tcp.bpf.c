@@ -4,8 +4,7 @@
  */
 #include <bpf/bpf_endian.h>
 
-#include "bpf/record/recorder.h"
-#include "bpf/record/thread.h"
+#include "bpf/record/accounts.h"
 
 #define AF_INET 2
 #define AF_INET6 10
@@ -92,22 +91,18 @@ int on_connect(__u64 *ctx)
     if ((int)ctx[2] != TCP_SYN_SENT || !counts(EVENT_TCP_CONNECT) || !is_target(task) ||
         stream_protocol(sock) != IPPROTO_TCP)
         return 0;
-    __u64 weight = task_weight(task, BUDGET_TCP, EVENT_TCP_CONNECT), address = (__u64)sock;
-    if (!weight)
-        return 0;
+    __u64 weight = choose_early(task, BUDGET_CONNECTS), address = (__u64)sock;
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch)
-        return count_as_lost(EVENT_TCP_CONNECT, LOST_NO_SCRATCH, weight, 0, 0);
-    take_stacks(HOOK(raw), scratch, BOTH_STACKS);
+        return count_as_lost(EVENT_TCP_CONNECT, LOST_NO_SCRATCH, 1, 0, 0);
+    take_early_stacks(HOOK(raw), scratch, weight);
     struct tally *tally = &scratch->tally;
-    tally->key.event = EVENT_TCP_CONNECT;
-    tally->key.detail = name_peer(scratch, sock);
-    tally->key.weighted = weight > 1;
-    tally->value = (struct count_value){.count = weight, .first_ns = tally->value.first_ns};
+    set_amount(tally,
+               (struct amount){.event = EVENT_TCP_CONNECT, .detail = name_peer(scratch, sock), .count = 1});
     tally->started_ns = bpf_ktime_get_ns();
     if (bpf_map_update_elem(&connects_in_flight, &address, tally, BPF_NOEXIST)) {
         add_tally(tally);
-        count_as_unmeasured(EVENT_TCP_CONNECT, LOST_NO_ROOM, weight);
+        count_as_unmeasured(EVENT_TCP_CONNECT, LOST_NO_ROOM, 1);
     }
     scratch_release(scratch);
     return 0;
@@ -129,10 +124,10 @@ int on_connect_outcome(__u64 *ctx)
     bool is_outcome = (int)ctx[1] == TCP_SYN_SENT;
     tally.key.detail += is_outcome && (int)ctx[2] == TCP_CLOSE ? CONNECT_FAILED : CONNECT_ESTABLISHED;
     if (is_outcome)
-        tally.value.time_ns = (bpf_ktime_get_ns() - tally.started_ns) * tally.value.count;
+        tally.value.time_ns = bpf_ktime_get_ns() - tally.started_ns;
     else
-        count_as_unmeasured(EVENT_TCP_CONNECT, LOST_SKIPPED, tally.value.count);
-    add_tally(&tally);
+        count_as_unmeasured(EVENT_TCP_CONNECT, LOST_SKIPPED, 1);
+    add_late(&tally, BUDGET_CONNECTS, tally.key.detail & ID_SPARE_BITS);
     return 0;
 }
 
@@ -179,11 +174,12 @@ __noinline __u64 sum_message_lengths(__u64 address, __u32 count, __u32 event)
 static __always_inline void count_transfer(void *ctx, struct task_struct *task, enum stacks stacks,
                                            enum event_code event, __u64 bytes)
 {
-    __u64 weight = counts(event) ? task_weight(task, BUDGET_TCP, event) : 0;
-    if (weight)
-        record_here(HOOK(raw), task, stacks,
-                    (struct amount){
-                        .event = event, .count = weight, .bytes = bytes * weight, .weighted = weight > 1});
+    enum budget_kind kind = event == EVENT_TCP_SEND      ? BUDGET_SENDS
+                            : event == EVENT_TCP_RECEIVE ? BUDGET_RECEIVES
+                                                         : BUDGET_ACCEPTS;
+    if (counts(event))
+        sample_here(HOOK(raw), task, stacks, kind,
+                    (struct amount){.event = event, .count = 1, .bytes = bytes});
 }
 
 static __always_inline enum socket_call classify_call(const struct pt_regs *registers)

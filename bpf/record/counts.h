@@ -97,16 +97,48 @@ __noinline int count_as_unmeasured(__u64 event, __u64 place, __u64 count)
     return 0;
 }
 
-/* If the request finds no room, the ring is full, and that wakes the reader too. */
-static __always_inline void note_new_entry(void)
+/* What one occurrence adds. */
+struct amount {
+    __u64 detail;
+    __u64 count;
+    __u64 time_ns;
+    __u64 bytes;
+    __u32 event;
+    __u32 basis; /* enum tally_basis */
+};
+
+static __always_inline struct amount with_weight(struct amount amount, __u64 weight)
 {
-    if (__sync_fetch_and_add(&gauges.counts_added, 1) != settings.count_drain_level)
-        return;
+    amount.count *= weight;
+    amount.time_ns *= weight;
+    amount.bytes *= weight;
+    amount.basis = weight == WEIGHT_SURE ? BASIS_EXACT : BASIS_ESTIMATE;
+    return amount;
+}
+
+/* An estimate's values are in its account's total, so only its stack is lost. */
+static __always_inline void lose_amount_at(enum lost_place place, struct amount amount)
+{
+    if (amount.basis == BASIS_ESTIMATE)
+        count_as_unmeasured(amount.event, place, amount.count != 0);
+    else
+        count_as_lost(amount.event, place, amount.count, amount.time_ns, amount.bytes);
+}
+
+/* If the request finds no room, the ring is full, and that wakes the reader too. */
+static __always_inline void ask_for_drain(void)
+{
     struct record_header *request = bpf_ringbuf_reserve(&records, sizeof(*request), 0);
     if (!request)
         return;
     *request = (struct record_header){.kind = RECORD_MAP_FILLING};
     bpf_ringbuf_submit(request, BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline void note_new_entry(void)
+{
+    if (__sync_fetch_and_add(&gauges.counts_added, 1) == settings.count_drain_level)
+        ask_for_drain();
 }
 
 /* If the map is full or busy, or another CPU has just added the same key, the tally takes the ring. */
@@ -125,25 +157,16 @@ __noinline int add_tally(const struct tally *tally)
     else if (bpf_map_update_elem(map, &copy.key, value, BPF_NOEXIST) == 0)
         note_new_entry();
     else if (!send_tally(tally, RECORD_TALLY))
-        count_as_lost(tally->key.event, LOST_NO_ROOM, value->count, value->time_ns, value->bytes);
+        lose_amount_at(LOST_NO_ROOM, (struct amount){0, value->count, value->time_ns, value->bytes,
+                                                     copy.key.event, copy.key.basis});
     return 0;
 }
-
-/* What one occurrence adds. */
-struct amount {
-    __u64 detail;
-    __u64 count;
-    __u64 time_ns;
-    __u64 bytes;
-    __u32 event;
-    __u32 weighted;
-};
 
 static __always_inline void set_amount(struct tally *tally, struct amount amount)
 {
     tally->key.event = amount.event;
     tally->key.detail = amount.detail;
-    tally->key.weighted = amount.weighted;
+    tally->key.basis = amount.basis;
     tally->value.count = amount.count;
     tally->value.time_ns = amount.time_ns;
     tally->value.bytes = amount.bytes;

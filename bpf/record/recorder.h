@@ -70,7 +70,7 @@ static __always_inline void take_stacks(struct hook hook, struct scratch *scratc
 
 static __always_inline void lose_amount(struct amount amount)
 {
-    count_as_lost(amount.event, LOST_NO_SCRATCH, amount.count, amount.time_ns, amount.bytes);
+    lose_amount_at(LOST_NO_SCRATCH, amount);
 }
 
 /* Counts one occurrence under the current thread's stacks. */

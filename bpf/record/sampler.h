@@ -1,54 +1,132 @@
-/* Unbiased sampling past a budget. Outside BPF, the including file supplies bpf_get_prandom_u32 and
- * __noinline. */
+/* Chooses the occurrences that get a stack, each with a chance that follows its size. Outside BPF, the
+ * including file supplies bpf_get_prandom_u32 and __noinline.
+ *
+ * Each measure has a stride: the amount that earns one stack. An occurrence's chance is its largest part of a
+ * stride, so one that fills a stride in any measure is sure to be chosen. The chances are laid end to end,
+ * and one random point is picked in each whole. That has no bias, whatever rhythm the occurrences have. */
 #pragma once
 
 #ifdef __bpf__
 #include "bpf/kernel/types.h"
+#define EACH_SIZE(size) _Pragma("unroll") for (int size = 0; (size) < SIZES; (size)++)
+#else
+#define EACH_SIZE(size) for (int size = 0; (size) < SIZES; (size)++)
 #endif
+#include "include/sampling.h"
 
-/* Lays occurrences end to end, cuts that line into strides, and picks one random point in each stride. An
- * occurrence is hit in proportion to its length, whatever rhythm the thread has, and the hits times the
- * stride are never further than one stride from the true total. */
-struct sampler {
-    __u64 to_point;     /* from here to the next point; 0 before the first use */
-    __u64 point_to_end; /* from that point to the end of its stride */
-};
+#define CERTAINTY (1ULL << 32)
+/* Strides are set to spend this part of the saved stacks, so that a burst's end is sampled like its start. */
+#define SAVINGS_DIVISOR 4
 
-static __always_inline void sampler_next_stride(struct sampler *sampler, __u64 stride)
+static __always_inline bool sampler_takes_all(const struct sampler *sampler)
 {
-    __u64 point = 1 + bpf_get_prandom_u32() % stride;
-    sampler->to_point += sampler->point_to_end + point;
-    sampler->point_to_end = stride - point;
+    return sampler->strides.of[SIZE_COUNT] <= 1;
 }
 
-/* Whether an occurrence of this length would be hit. */
-static __always_inline bool sampler_reaches(struct sampler *sampler, __u64 length, __u64 stride)
+static __always_inline void sampler_note(struct sampler *sampler, struct sizes sizes)
 {
-    if (!sampler->to_point)
-        sampler_next_stride(sampler, stride);
-    return length >= sampler->to_point;
-}
-
-__noinline __u64 sampler_pass_point(struct sampler *sampler, __u64 length, __u64 stride)
-{
-    __u64 weight = 0;
-    if (!sampler || !stride)
-        return length;
-    /* The end of one stride and the start of the next may both hold their points. */
-    for (int hit = 0; hit < 2 && sampler_reaches(sampler, length, stride); hit++) {
-        sampler_next_stride(sampler, stride);
-        weight += stride;
+    EACH_SIZE(size)
+    {
+        sampler->recent.of[size] += sizes.of[size];
+        sampler->in_window.of[size] += sizes.of[size];
     }
-    sampler->to_point = sampler->to_point > length ? sampler->to_point - length : 1;
-    return weight;
 }
 
-/* Passes an occurrence no longer than the stride, and returns the length that it stands for. Most fall short
- * of the next point, and cost no call. */
-static __always_inline __u64 sampler_pass(struct sampler *sampler, __u64 length, __u64 stride)
+/* From 1 to CERTAINTY. */
+static __always_inline __u64 sampler_chance(const struct sampler *sampler, struct sizes sizes)
 {
-    if (!stride || length >= sampler->to_point)
-        return sampler_pass_point(sampler, length, stride);
-    sampler->to_point -= length;
+    __u64 chance = 1;
+    EACH_SIZE(size)
+    {
+        if (sizes.of[size] && sizes.of[size] >= sampler->strides.of[size])
+            return CERTAINTY;
+        __u64 part = sizes.of[size] * sampler->inverses.of[size] >> 31;
+        chance = part > chance ? part : chance;
+    }
+    return chance;
+}
+
+/* Most occurrences reach neither a point nor the end of a whole, and need nothing more than this. */
+static __always_inline bool sampler_passes_over(struct sampler *sampler, __u64 chance)
+{
+    if (chance >= CERTAINTY || chance > sampler->to_next)
+        return false;
+    sampler->to_next -= chance;
+    return true;
+}
+
+/* For the others. Returns a weight. */
+__noinline __u64 sampler_advance(struct sampler *sampler, __u64 chance)
+{
+    if (!sampler || chance >= CERTAINTY || !chance)
+        return WEIGHT_SURE;
+    __u64 points = 0, left = chance;
+    /* The end of one whole and the start of the next may both hold their points. */
+    for (int passed = 0; passed < 3 && left > sampler->to_next; passed++) {
+        left -= sampler->to_next;
+        if (sampler->point_to_end) {
+            points++;
+            sampler->to_next = sampler->point_to_end;
+            sampler->point_to_end = 0;
+        } else {
+            sampler->to_next = bpf_get_prandom_u32();
+            sampler->point_to_end = CERTAINTY - sampler->to_next;
+            sampler->needs_strides = true;
+        }
+    }
+    sampler->to_next -= left < sampler->to_next ? left : sampler->to_next;
+    return points * WEIGHT_OF_ONE * CERTAINTY / chance;
+}
+
+/* Spreads `stacks` over as much as came recently. However few those are, a stride is no longer than all that
+ * the window has had, times the thinning: so a process has a few stacks of its own in every window.
+ *
+ * Strides must not change at a point, or an occurrence's chance would depend on where that fell. */
+__noinline int sampler_set_strides(struct sampler *sampler, __u64 stacks, __u64 thinning)
+{
+    if (!sampler)
+        return 0;
+    EACH_SIZE(size)
+    {
+        __u64 longest = sampler->in_window.of[size] * thinning;
+        __u64 stride = stacks ? sampler->recent.of[size] / stacks : longest;
+        stride = stride < longest ? stride : longest;
+        sampler->strides.of[size] = stride;
+        sampler->inverses.of[size] = (1ULL << 63) / (stride + !stride);
+    }
+    sampler->needs_strides = false;
     return 0;
+}
+
+/* False if no half-life has ended since the last call. */
+static __always_inline bool sampler_age(struct sampler *sampler, __u64 half_life_ns, __u64 now_ns)
+{
+    __u64 halvings = now_ns > sampler->aged_ns ? (now_ns - sampler->aged_ns) / half_life_ns : 0;
+    if (!halvings)
+        return false;
+    sampler->aged_ns += halvings * half_life_ns;
+    halvings = halvings < 63 ? halvings : 63;
+    EACH_SIZE(size) sampler->recent.of[size] >>= halvings;
+    return true;
+}
+
+/* A steady load keeps a part of the last window, so that each does not begin with a run of sure choices. */
+static __always_inline void sampler_begin_window(struct sampler *sampler)
+{
+    EACH_SIZE(size) sampler->in_window.of[size] /= 8;
+}
+
+/* `spent_until_ns` is when the stacks that were taken will have been earned. */
+static __always_inline __u64 budget_stacks_to_spend(const struct budget *budget, __u64 spent_until_ns,
+                                                    __u64 now_ns)
+{
+    __u64 owed_ns = spent_until_ns > now_ns ? spent_until_ns - now_ns : 0;
+    return owed_ns < budget->burst_ns ? (budget->burst_ns - owed_ns) / budget->cost_ns / SAVINGS_DIVISOR : 0;
+}
+
+/* Returns the new `spent_until_ns`. */
+static __always_inline __u64 budget_pay(const struct budget *budget, __u64 spent_until_ns, __u64 now_ns)
+{
+    __u64 until_ns = (spent_until_ns > now_ns ? spent_until_ns : now_ns) + budget->cost_ns;
+    return until_ns < now_ns + budget->burst_ns ? until_ns : now_ns + budget->burst_ns;
 }

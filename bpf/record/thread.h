@@ -1,15 +1,15 @@
-/* What is remembered of each profiled thread, and the budgets that bound its cost. */
+/* What is remembered of each profiled thread. */
 #pragma once
 
-#include "bpf/record/sampler.h"
 #include "bpf/record/target.h"
 
 /* How the wait that a thread is in will be charged. */
 enum wait_mode {
     WAIT_IGNORED,
     WAIT_HAS_STACK,
-    WAIT_SAMPLED,  /* its stack is taken when it ends, if a sampler picks it */
-    WAIT_DEFERRED, /* its stack is taken when it ends */
+    WAIT_SAMPLED,     /* its stack is taken when it ends, if a sampler picks it */
+    WAIT_DEFERRED,    /* its stack is taken when it ends */
+    WAIT_PASSED_OVER, /* it is only timed: its stack could not have been taken at its end */
 };
 
 enum wait_phase {
@@ -32,28 +32,27 @@ struct wait {
     __u64 waker;
     __u64 run_queue; /* the cfs_rq that it waits on, and that queue's throttled time at the start */
     __u64 throttled_ns;
-    __u32 mode; /* enum wait_mode */
-    __u32 weight;
+    __u64 weight;       /* as chosen when it began; WEIGHT_SURE if the choice is made at its end */
+    __u64 waker_weight; /* as chosen when it was woken, or WEIGHT_UNCHOSEN */
+    __u32 mode;         /* enum wait_mode */
     __u8 blocks;
     __u8 state;       /* enum wait_state */
     __u8 runq;        /* enum runq_detail */
     __u8 woken_early; /* before it had left the CPU */
+    __u8 passed_over_by_scan;
+    __u8 is_past_budget; /* as the last one ended */
 };
+#define WEIGHT_UNCHOSEN ((__u64)-1)
 
 struct fault {
     __u64 accounted; /* the kernel's total of the thread's faults, as far as it is explained */
     __u64 runs;      /* how often it had been given a CPU by then */
     __s64 pages;
-    __u32 weight; /* 0 outside a fault that counts */
-    __u32 chosen; /* the weight is that of the fault under way */
+    __u64 is_under_way;
 };
 
 struct thread_state {
     struct wait wait;
-    __u64 spent_until_ns[BUDGET_KINDS];
-    struct sampler occurrences[EVENT_FIRST_TRACEPOINT];
-    struct sampler blocked_time;
-    struct sampler runq_time;
     struct fault fault;
     __u64 remapped_bio;
 };
@@ -81,29 +80,4 @@ static __always_inline struct thread_state *get_thread(struct task_struct *task)
 static __always_inline __u64 faults_so_far(const struct task_struct *task)
 {
     return 1 + task->min_flt + task->maj_flt;
-}
-
-/* Takes a stack's cost from the thread's budget, if that much is left. */
-static __always_inline bool budget_allows(struct thread_state *thread, enum budget_kind kind, __u64 now_ns)
-{
-    __u64 spent_ns = thread->spent_until_ns[kind] > now_ns ? thread->spent_until_ns[kind] : now_ns;
-    if (spent_ns - now_ns > controls.budgets[kind].burst_ns)
-        return false;
-    thread->spent_until_ns[kind] = spent_ns + controls.budgets[kind].cost_ns;
-    return true;
-}
-
-/* How many occurrences this one stands for: 1 within the budget, and past it 0 or the budget's stride. */
-static __always_inline __u64 budget_weight(struct thread_state *thread, enum budget_kind kind,
-                                           enum event_code event)
-{
-    if (!thread || !controls.budgets[kind].cost_ns || budget_allows(thread, kind, bpf_ktime_get_ns()))
-        return 1;
-    return sampler_pass(&thread->occurrences[event], 1, controls.budgets[kind].stride);
-}
-
-static __always_inline __u64 task_weight(struct task_struct *task, enum budget_kind kind,
-                                         enum event_code event)
-{
-    return controls.budgets[kind].cost_ns ? budget_weight(get_thread(task), kind, event) : 1;
 }

@@ -233,7 +233,7 @@ static void assemble(struct worker *worker, int64_t until_ns)
         }
         losses_confirm(&worker->losses, tally);
         profile_builder_add(worker->builder, tally);
-        worker->occurrences += (int64_t)tally->value.count;
+        worker->occurrences += tally->key.basis == BASIS_ESTIMATE ? 0 : (int64_t)tally->value.count;
     }
     g_array_set_size(tallies, kept);
     kept = 0;

@@ -76,6 +76,29 @@ static const char *default_event(const struct export_request *request)
     return selection_find(request->profile, NULL, &selection, NULL) ? selection.event.name : NULL;
 }
 
+static bool is_sampled(const struct profile *profile, const char *event)
+{
+    struct selection selection;
+    return profile && event && selection_find(profile, event, &selection, NULL) && selection.event.weighted;
+}
+
+static void list_if_sampled(const struct export_request *request, const char *event, GString *list)
+{
+    g_auto(GStrv) listed = g_strsplit(list->str, ", ", -1);
+    if ((is_sampled(request->profile, event) || is_sampled(request->before, event)) &&
+        !g_strv_contains((const char *const *)listed, event))
+        g_string_append_printf(list, "%s%s", list->len ? ", " : "", event);
+}
+
+void export_list_sampled(const struct export_format *format, const struct export_request *request,
+                         GString *list)
+{
+    if (format->holds_one_event)
+        list_if_sampled(request, request->event ? request->event : default_event(request), list);
+    for (event_id id = 0; !format->holds_one_event && id < profile_event_count(request->profile); id++)
+        list_if_sampled(request, profile_event(request->profile, id)->name, list);
+}
+
 bool export_write(const struct export_format *format, const struct export_request *request, FILE *out,
                   GError **error)
 {

@@ -76,6 +76,11 @@ bool export_write(const struct export_format *format, const struct export_reques
 GBytes *export_to_bytes(const struct export_format *format, const struct export_request *request,
                         GError **error);
 
+/* Adds to the list, as in "offcpu, runq", those of the events that the format would write whose stacks are
+ * sampled. */
+void export_list_sampled(const struct export_format *format, const struct export_request *request,
+                         GString *list);
+
 /* The view that the request asks for, without its filter. For the call tree pass it to profile/views/tree.h.
  */
 struct view *export_view(const struct export_request *request, GError **error);

@@ -98,6 +98,8 @@ void figure_append_totals(GString *out, const struct view *view, const char *cou
     figure_append_with_unit(out, view, view->total, count_name);
     if (view->kind == VIEW_DIFFERENCE)
         g_string_append(out, " after");
+    if (view->is_sampled)
+        g_string_append(out, " (sampled)");
 }
 
 void figure_append_percent(GString *out, int64_t part, int64_t whole)

@@ -151,6 +151,9 @@ static void put_profile_attributes(struct encoder *encoder, const struct event *
 {
     protobuf_put_uint(encoder->out, PROFILE_ATTRIBUTES,
                       otlp_dictionary_attribute(encoder->dictionary, "hearth.event", event->name, false));
+    if (event->weighted)
+        protobuf_put_uint(encoder->out, PROFILE_ATTRIBUTES,
+                          otlp_dictionary_attribute(encoder->dictionary, "hearth.sampled", "true", false));
     if (measure != MEASURE_COUNT || !event->count_decimals)
         return;
     g_autofree char *decimals = g_strdup_printf("%u", event->count_decimals);

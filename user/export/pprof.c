@@ -129,6 +129,17 @@ static void put_times_and_period(struct encoder *encoder)
     }
 }
 
+/* For the tools that skip a recording's own fields. */
+static void put_comments(struct encoder *encoder)
+{
+    for (event_id id = 0; id < profile_event_count(encoder->profile); id++) {
+        const struct event *event = profile_event(encoder->profile, id);
+        g_autofree char *comment = event->weighted ? g_strconcat("sampled: ", event->name, NULL) : NULL;
+        if (comment)
+            put_text(encoder, PPROF_PROFILE_COMMENT, comment);
+    }
+}
+
 static void put_event(struct encoder *encoder, event_id id)
 {
     const struct event *event = profile_event(encoder->profile, id);
@@ -352,6 +363,7 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
     interner_add(strings, "", 0);
     put_sample_types(&encoder, options);
     put_times_and_period(&encoder);
+    put_comments(&encoder);
     put_recording(&encoder);
     put_samples(&encoder);
     /* Each table adds to those after it. */

@@ -80,6 +80,8 @@ static void append_subtitle(const struct picture *picture)
             g_string_append(subtitle, "; widths are the two together");
         if (view->reversed)
             g_string_append(subtitle, "; merged from the innermost frame");
+    } else if (view->is_sampled) {
+        g_string_append(subtitle, " (sampled)");
     }
     escape_markup(picture->text, subtitle->str);
 }

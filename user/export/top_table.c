@@ -89,7 +89,7 @@ static void append_json_row(GString *text, const struct view *view, const struct
         append_member(text, view, "self_before", name_totals->other_self);
         append_member(text, view, "total_before", name_totals->other_total);
     }
-    g_string_append_c(text, '}');
+    g_string_append(text, view->is_sampled ? ", \"sampled\": true}" : "}");
 }
 
 static void append_json(GString *text, const struct view *view, const struct name_totals *totals_by_name,

@@ -1,7 +1,6 @@
-/* offcpu, runq, wakeup and switches. Every wait is timed. While a thread is within its budget, its stack is
- * taken as it leaves the CPU. Past the budget the choice waits until the length is known, and the stack is
- * taken when the thread runs again: short waits are then sampled, and a long one still keeps its own stack.
- */
+/* offcpu, runq, wakeup and switches. Every wait is timed. Within the budget, a thread's stack is taken as it
+ * leaves the CPU. Past the budget the choice waits until the length is known, and the stack is taken when the
+ * thread runs again: short waits are then sampled, and a long one still keeps its own stack. */
 #include "bpf/events/scheduler/longest_waits.h"
 #include "bpf/events/scheduler/waits.h"
 
@@ -12,12 +11,13 @@ struct charge {
     __u64 runq_ns;
     __u64 runq_count;
     __u64 started_ns;
-    __u64 length_ns; /* as it really was, with no weight */
+    __u64 length_ns;    /* with the parts that earlier windows have had */
+    __u64 weight;       /* for offcpu and runq */
+    __u64 waker_weight; /* for wakeup */
     __u64 waker;
     __u64 kernel_stack;
     __u32 state;
     __u32 runq;
-    __u32 weighted;
     __u32 was_scanned; /* earlier windows have had part of its time, and wait to hear of the waker */
     __u32 pending;     /* waits for its thread, which now has this CPU, to take its own stack */
 };
@@ -35,29 +35,42 @@ static __always_inline struct charge *cpu_charge(void)
     return bpf_map_lookup_elem(&charges, &zero);
 }
 
+static __always_inline struct amount charged(const struct charge *charge, enum event_code event)
+{
+    if (event == EVENT_RUNQ)
+        return with_weight((struct amount){charge->runq, charge->runq_count, charge->runq_ns, .event = event},
+                           charge->weight);
+    bool is_wakeup = event == EVENT_WAKEUP;
+    struct amount blocked = {is_wakeup ? charge->waker : charge->state, charge->blocked_count,
+                             charge->blocked_ns, .event = event};
+    return with_weight(blocked, is_wakeup ? charge->waker_weight : charge->weight);
+}
+
+static __always_inline void add_charged(struct tally *tally, const struct charge *charge,
+                                        enum event_code event)
+{
+    struct amount amount = charged(charge, event);
+    if (counts(event) && amount.count)
+        add_amount(tally, amount);
+}
+
 /* Adds a charge under the thread and stacks in the scratch's tally. */
 __noinline int add_charge(struct scratch *scratch, const struct charge *charge)
 {
     if (!scratch || !charge)
         return 0;
     struct tally *tally = &scratch->tally;
-    __u32 weighted = charge->weighted;
-    if (counts(EVENT_RUNQ) && (charge->runq_ns || charge->runq_count))
-        add_amount(tally, (struct amount){charge->runq, charge->runq_count, charge->runq_ns, 0, EVENT_RUNQ,
-                                          weighted});
-    if (!charge->blocked_ns && !charge->blocked_count)
+    add_charged(tally, charge, EVENT_RUNQ);
+    if (!charge->blocked_count)
         return 0;
-    if (counts(EVENT_OFFCPU))
-        add_amount(tally, (struct amount){charge->state, charge->blocked_count, charge->blocked_ns, 0,
-                                          EVENT_OFFCPU, weighted});
-    if (counts(EVENT_WAKEUP))
-        add_amount(tally, (struct amount){charge->waker, charge->blocked_count, charge->blocked_ns, 0,
-                                          EVENT_WAKEUP, weighted});
+    add_charged(tally, charge, EVENT_OFFCPU);
+    add_charged(tally, charge, EVENT_WAKEUP);
     __u64 place = wait_place(tally->key.thread.tid, tally->key.user_stack, tally->key.kernel_stack);
     bool listed = may_be_listed(charge->length_ns) && is_among_longest(place, charge->length_ns);
     if (!listed && !(counts(EVENT_WAKEUP) && charge->was_scanned))
         return 0;
     tally->key.event = EVENT_WAKEUP;
+    tally->key.basis = BASIS_EXACT;
     tally->key.detail = charge->waker;
     tally->value.count = 1;
     tally->value.time_ns = charge->length_ns;
@@ -74,9 +87,10 @@ __noinline int lose_charge(const struct charge *charge)
 {
     if (!charge)
         return 0;
-    count_as_lost(EVENT_OFFCPU, LOST_NO_SCRATCH, charge->blocked_count, charge->blocked_ns, 0);
-    count_as_lost(EVENT_WAKEUP, LOST_NO_SCRATCH, charge->blocked_count, charge->blocked_ns, 0);
-    return count_as_lost(EVENT_RUNQ, LOST_NO_SCRATCH, charge->runq_count, charge->runq_ns, 0);
+    lose_amount(charged(charge, EVENT_OFFCPU));
+    lose_amount(charged(charge, EVENT_WAKEUP));
+    lose_amount(charged(charge, EVENT_RUNQ));
+    return 0;
 }
 
 /* Runs in the thread that waited, before it is back in user space. */
@@ -97,20 +111,18 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
     scratch_release(scratch);
 }
 
-static __always_inline void choose_wait_mode(struct thread_state *thread, struct task_struct *task,
-                                             bool in_budget)
+static __always_inline void choose_wait_mode(struct wait *wait, struct task_struct *task)
 {
-    struct wait *wait = &thread->wait;
-    wait->weight = 1;
+    wait->weight = WEIGHT_SURE;
     if (!counts_any(WAIT_EVENTS) || (!counts(EVENT_RUNQ) && !blocking_counts(wait, settings.min_wait_ns))) {
         wait->mode = WAIT_IGNORED;
-    } else if (in_budget) {
+    } else if (!wait->is_past_budget) {
         wait->mode = WAIT_HAS_STACK;
     } else if (can_defer(task)) {
         wait->mode = WAIT_SAMPLED;
     } else {
-        wait->weight = sampler_pass(&thread->occurrences[EVENT_WAKEUP], 1, controls.undeferred_stride);
-        wait->mode = wait->weight ? WAIT_HAS_STACK : WAIT_IGNORED;
+        wait->weight = choose_early(task, BUDGET_WAITS);
+        wait->mode = wait->weight == WEIGHT_PASSED_OVER ? WAIT_PASSED_OVER : WAIT_HAS_STACK;
     }
 }
 
@@ -159,15 +171,11 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     /* A thread that meant to sleep and found a signal pending is running again by now. */
     wait->blocks = !preempted && task->__state != 0;
     wait->state = classify_state(state);
-    bool in_budget = budget_allows(thread, BUDGET_SWITCHES, now_ns);
-    choose_wait_mode(thread, task, in_budget);
+    choose_wait_mode(wait, task);
     if (state & TASK_DEAD)
         wait->mode = WAIT_IGNORED;
-    if (switched.count && !in_budget) {
-        switched.count =
-            sampler_pass(&thread->occurrences[EVENT_SWITCHES], 1, controls.budgets[BUDGET_SWITCHES].stride);
-        switched.weighted = true;
-    }
+    if (switched.count)
+        switched = with_weight(switched, weigh_amount(task, BUDGET_SWITCHES, switched));
     if (wait->mode == WAIT_HAS_STACK || switched.count)
         take_leaving_stacks(ctx, task, wait, switched);
     wait->started_ns = wait->woken_ns = now_ns;
@@ -176,6 +184,8 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
         return;
     }
     wait->waker = WAKER_UNKNOWN;
+    wait->waker_weight = WEIGHT_UNCHOSEN;
+    wait->passed_over_by_scan = false;
     wait->runq = 0;
     wait->ran_ns = task->se.sum_exec_runtime;
     if (!wait->blocks)
@@ -184,30 +194,62 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     wait->mark = now_ns | (wait->blocks ? PHASE_BLOCKED : PHASE_RUNNABLE);
 }
 
-static __always_inline __u64 sample_time(struct sampler *sampler, __u64 time_ns)
+/* The choice for a wait that has ended. Returns a weight. */
+static __always_inline __u64 weigh_wait(struct wait *wait, struct task_struct *task,
+                                        const struct charge *charge)
 {
-    return time_ns >= controls.wait_stride_ns ? time_ns
-                                              : sampler_pass(sampler, time_ns, controls.wait_stride_ns);
+    if (charge->length_ns >= controls.kept_wait_ns || charge->runq_ns >= controls.kept_wait_ns) {
+        wait->is_past_budget = false;
+        return WEIGHT_SURE;
+    }
+    struct sizes sizes = {{1, [SIZE_TIME] = charge->blocked_ns, [SIZE_RUNQ_TIME] = charge->runq_ns}};
+    __u64 weight = settings.has_sched_exit ? WEIGHT_SURE : wait->weight;
+    struct account *account =
+        find_wait_account(task, BUDGET_WAITS, weight == WEIGHT_SURE ? ROLE_WHOLE : ROLE_ADDS_LATE, wait,
+                          charge->blocked_count, charge->runq_count);
+    if (!account)
+        return WEIGHT_SURE;
+    if (weight == WEIGHT_SURE) {
+        weight = account_choose(account, BUDGET_WAITS, sizes);
+        wait->is_past_budget = !sampler_takes_all(&account->sampler);
+        /* Its stack is paid for. But a new thread has none, and a storm of them must not be told of singly.
+         */
+        if (wait->mode != WAIT_SAMPLED && wait->runq != RUNQ_NEW_THREAD)
+            return WEIGHT_SURE;
+    } else {
+        sampler_note(&account->sampler, sizes);
+        if (stands_out(&account->sampler, SIZE_TIME, charge->blocked_ns) ||
+            stands_out(&account->sampler, SIZE_RUNQ_TIME, charge->runq_ns))
+            return WEIGHT_SURE;
+    }
+    if (weight != WEIGHT_SURE)
+        account_add_alone(account, sizes);
+    return weight;
 }
 
-/* A wait as long as the stride is always taken and counts as itself. A shorter one counts for a stride of
- * time or of waits if it is picked for that, and else for nothing. */
-static __always_inline void sample_charge(struct thread_state *thread, struct charge *charge)
+static __always_inline struct account *find_waker_account(struct task_struct *task)
 {
-    __u64 stride = controls.budgets[BUDGET_SWITCHES].stride;
-    if (charge->blocked_count && charge->length_ns < controls.wait_stride_ns) {
-        charge->blocked_count = sampler_pass(&thread->occurrences[EVENT_OFFCPU], 1, stride);
-        charge->blocked_ns = sample_time(&thread->blocked_time, charge->blocked_ns);
-        charge->weighted = true;
-    }
-    if (charge->runq_count && charge->runq_ns < controls.wait_stride_ns) {
-        charge->runq_count = sampler_pass(&thread->occurrences[EVENT_RUNQ], 1, stride);
-        charge->runq_ns = sample_time(&thread->runq_time, charge->runq_ns);
-        charge->weighted = true;
-    }
+    return find_account(task, (struct account_name){BUDGET_WAKERS, ROLE_WHOLE, .event = EVENT_WAKEUP});
 }
 
-/* False if the thread was in no wait that is being timed. */
+/* False if no event wants the wait's stack. */
+static __always_inline bool weigh_charge(struct wait *wait, struct task_struct *task, struct charge *charge)
+{
+    charge->weight = weigh_wait(wait, task, charge);
+    charge->waker_weight = WEIGHT_PASSED_OVER;
+    if (counts(EVENT_WAKEUP) && charge->blocked_count) {
+        bool chosen_apart = wait->mode == WAIT_SAMPLED && wait->waker_weight != WEIGHT_UNCHOSEN;
+        charge->waker_weight = chosen_apart ? wait->waker_weight : charge->weight;
+        struct account *account = charge->waker_weight == WEIGHT_SURE ? NULL : find_waker_account(task);
+        if (account)
+            account_add_alone(account, (struct sizes){{1, [SIZE_TIME] = charge->blocked_ns}});
+        else
+            charge->waker_weight = WEIGHT_SURE;
+    }
+    return charge->weight != WEIGHT_PASSED_OVER || charge->waker_weight != WEIGHT_PASSED_OVER;
+}
+
+/* False if the thread was in no wait that counts. */
 static __always_inline bool end_wait(struct wait *wait, struct charge *charge, __u64 now_ns)
 {
     __u64 mark = __sync_lock_test_and_set(&wait->mark, PHASE_RUNNING);
@@ -224,22 +266,20 @@ static __always_inline bool end_wait(struct wait *wait, struct charge *charge, _
         wait->woken_ns = now_ns;
     }
     __u64 length_ns = elapsed_ns(wait->started_ns, wait->woken_ns);
-    __u64 blocked_weight = blocking_counts(wait, length_ns) ? wait->weight : 0;
-    __u64 runq_weight =
-        counts(EVENT_RUNQ) && elapsed_ns(wait->woken_ns, now_ns) >= settings.min_wait_ns ? wait->weight : 0;
+    bool blocked = blocking_counts(wait, length_ns);
+    bool runnable = counts(EVENT_RUNQ) && elapsed_ns(wait->woken_ns, now_ns) >= settings.min_wait_ns;
     *charge = (struct charge){
-        .blocked_ns = blocked_ns * blocked_weight,
-        .blocked_count = blocked_weight,
+        .blocked_ns = blocked ? blocked_ns : 0,
+        .blocked_count = blocked,
         .was_scanned = (blocked_ns < length_ns),
-        .runq_ns = runq_ns * runq_weight,
-        .runq_count = runq_weight,
+        .runq_ns = runnable ? runq_ns : 0,
+        .runq_count = runnable,
         .started_ns = wait->started_ns,
         .length_ns = length_ns,
         .waker = wait->waker,
         .state = wait->state,
-        .weighted = (wait->weight > 1),
     };
-    return true;
+    return blocked || runnable;
 }
 
 /* `unseen` is for a wait that ended earlier, after which the thread has run on. */
@@ -248,18 +288,14 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
 {
     struct charge *charge = cpu_charge();
     struct wait *wait = &thread->wait;
-    if (!charge || !end_wait(wait, charge, now_ns))
+    if (!charge || !end_wait(wait, charge, now_ns) || !weigh_charge(wait, task, charge))
         return;
     __u32 mode = wait->mode;
-    if (mode == WAIT_SAMPLED)
-        sample_charge(thread, charge);
-    if (unseen && mode != WAIT_HAS_STACK) {
-        mode = WAIT_HAS_STACK;
-        wait->user_stack = STACK_LOST_RECURSION;
+    if (mode == WAIT_PASSED_OVER || (unseen && mode != WAIT_HAS_STACK)) {
+        wait->user_stack = mode == WAIT_PASSED_OVER ? STACK_NOT_SAMPLED : STACK_LOST_RECURSION;
         wait->kernel_stack = STACK_NONE;
+        mode = WAIT_HAS_STACK;
     }
-    if (!(charge->blocked_ns | charge->blocked_count | charge->runq_ns | charge->runq_count))
-        return;
     charge->runq = runq_detail(wait);
     if (mode != WAIT_HAS_STACK && settings.has_sched_exit) {
         charge->pending = true;
@@ -329,20 +365,21 @@ int on_waiting_call_exit(__u64 *ctx)
     return 0;
 }
 
-static __always_inline bool wants_waker(struct thread_state *thread, struct task_struct *task,
-                                        __u64 length_ns)
+/* The waker's stack can only be taken now, so wakeup makes its own choice, by the time blocked. */
+static __always_inline bool choose_waker(struct wait *wait, struct task_struct *task, __u64 length_ns)
 {
-    const struct wait *wait = &thread->wait;
-    if (!blocking_counts(wait, length_ns))
+    if (!blocking_counts(wait, length_ns) || wait->mode == WAIT_PASSED_OVER)
         return false;
-    bool taken = wait->mode != WAIT_SAMPLED || length_ns >= controls.wait_stride_ns;
-    if (taken && may_be_listed(length_ns) &&
-        (wait->mode != WAIT_HAS_STACK ||
-         is_among_longest(wait_place(visible_id(task), wait->user_stack, wait->kernel_stack), length_ns)))
-        return true;
-    return counts(EVENT_WAKEUP) &&
-           (taken || sampler_reaches(&thread->blocked_time, length_ns, controls.wait_stride_ns) ||
-            sampler_reaches(&thread->occurrences[EVENT_OFFCPU], 1, controls.budgets[BUDGET_SWITCHES].stride));
+    bool taken = wait->mode != WAIT_SAMPLED || length_ns >= controls.kept_wait_ns;
+    if (!counts(EVENT_WAKEUP))
+        return taken && may_be_listed(length_ns) &&
+               (wait->mode != WAIT_HAS_STACK ||
+                is_among_longest(wait_place(visible_id(task), wait->user_stack, wait->kernel_stack),
+                                 length_ns));
+    if (!taken)
+        wait->waker_weight = account_choose(find_waker_account(task), BUDGET_WAKERS,
+                                            (struct sizes){{1, [SIZE_TIME] = length_ns}});
+    return taken || wait->waker_weight != WEIGHT_PASSED_OVER;
 }
 
 /* Whether the current task merely lent its stack to an interrupt is told in user space, from its kernel
@@ -384,7 +421,7 @@ int on_waking(__u64 *ctx)
     wait->waker = WAKER_NOT_YET;
     __u64 mark = __sync_lock_test_and_set(&wait->mark, now_ns | PHASE_RUNNABLE);
     wait->blocked_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
-    bool is_wanted = wants_waker(thread, task, elapsed_ns(wait->started_ns, now_ns));
+    bool is_wanted = choose_waker(wait, task, elapsed_ns(wait->started_ns, now_ns));
     wait->waker = is_wanted ? take_waker(ctx) : WAKER_UNKNOWN;
     return 0;
 }

@@ -17,7 +17,7 @@ static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct 
     wait->started_ns = wait->woken_ns = now_ns;
     wait->blocked_ns = wait->waker = wait->runq = 0;
     wait->woken_early = false;
-    wait->weight = 1;
+    wait->weight = WEIGHT_SURE;
     wait->mode = WAIT_DEFERRED;
     __u64 mark = now_ns | (wait->blocks ? PHASE_BLOCKED : PHASE_RUNNABLE);
     __sync_val_compare_and_swap(&wait->mark, stale, mark);
@@ -65,7 +65,6 @@ static __always_inline bool claim_wait(struct wait *wait, __u64 mark, __u64 now_
     sleeper.waker = blocked ? WAKER_NOT_YET : wait->waker;
     sleeper.state = wait->state;
     sleeper.runq = runq_detail(wait);
-    sleeper.weight = wait->weight;
     bool blocking = blocking_counts(wait, sleeper.whole_blocked_ns);
     if (!blocking)
         sleeper.whole_blocked_ns = 0;
@@ -81,6 +80,27 @@ static __always_inline bool claim_wait(struct wait *wait, __u64 mark, __u64 now_
     if (!blocked && blocking)
         sleeper.blocked_ns = __sync_lock_test_and_set(&wait->blocked_ns, 0);
     return true;
+}
+
+/* A walk from outside is dear, and a large pool has many sleepers. So a wait is sampled the first time that a
+ * scan meets it, and walked for sure if it lasts until the next. Returns a weight. */
+static __always_inline __u64 weigh_sleeper(struct wait *wait, struct task_struct *task, __u64 mark,
+                                           __u64 now_ns)
+{
+    if (wait->mode != WAIT_SAMPLED || wait->passed_over_by_scan || (mark & PHASE_MASK) != PHASE_BLOCKED ||
+        controls.is_last_scan || counts(EVENT_WAKEUP) ||
+        !blocking_counts(wait, elapsed_ns(wait->started_ns, now_ns)))
+        return WEIGHT_SURE;
+    struct account *account = find_wait_account(task, BUDGET_SLEEPERS, ROLE_WHOLE, wait, true, false);
+    struct sizes sizes = {{[SIZE_TIME] = elapsed_ns(mark & ~PHASE_MASK, now_ns)}};
+    __u64 weight = account_choose(account, BUDGET_SLEEPERS, sizes);
+    if (!account || weight == WEIGHT_SURE)
+        return WEIGHT_SURE;
+    if (__sync_val_compare_and_swap(&wait->mark, mark, now_ns | PHASE_BLOCKED) != mark)
+        return WEIGHT_PASSED_OVER;
+    account_add_alone(account, sizes);
+    wait->passed_over_by_scan = true;
+    return weight;
 }
 
 static __always_inline bool describe_sleeper(struct scratch *scratch, struct task_struct *task,
@@ -102,6 +122,13 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
         (deferred && can_defer(task) && elapsed_ns(wait->started_ns, now_ns) < controls.youngest_walked_ns))
         return false;
 
+    sleeper.weight = weigh_sleeper(wait, task, mark, now_ns);
+    if (sleeper.weight == WEIGHT_PASSED_OVER)
+        return false;
+    bool is_claimed = sleeper.weight != WEIGHT_SURE;
+    __u64 claimed_ns = is_claimed ? elapsed_ns(mark & ~PHASE_MASK, now_ns) : 0;
+    if (is_claimed)
+        mark = now_ns | PHASE_BLOCKED;
     sleeper.tally = scratch->tally;
     sleeper.tally.key.user_stack = wait->user_stack;
     sleeper.tally.key.kernel_stack = wait->kernel_stack;
@@ -116,8 +143,11 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
             return false;
         wait->mode = WAIT_HAS_STACK;
     }
+    wait->weight = WEIGHT_SURE;
+    bool has_time = claim_wait(wait, mark, now_ns);
+    sleeper.blocked_ns += claimed_ns;
     /* Once the thread may use the new ID, user space must hear of it whatever became of the time. */
-    return claim_wait(wait, mark, now_ns) || deferred;
+    return has_time || deferred;
 }
 
 /* Any earlier and the thread's next switch would charge the wait, with its stack. */

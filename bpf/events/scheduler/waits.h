@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/kernel/task_state.h"
-#include "bpf/record/recorder.h"
+#include "bpf/record/accounts.h"
 #include "bpf/record/thread.h"
 
 static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
@@ -28,6 +28,14 @@ static __always_inline __u64 unseen_end_ns(const struct wait *wait, const struct
 static __always_inline bool blocking_counts(const struct wait *wait, __u64 length_ns)
 {
     return wait->blocks && settings.wait_states >> wait->state & 1 && length_ns >= settings.min_wait_ns;
+}
+
+static __always_inline struct account *find_wait_account(struct task_struct *task, enum budget_kind kind,
+                                                         enum account_role role, const struct wait *wait,
+                                                         bool blocked, bool runnable)
+{
+    __u64 detail = (blocked ? WAIT_ACCOUNT_BLOCKED | wait->state : 0) | (runnable ? WAIT_ACCOUNT_RUNQ : 0);
+    return find_account(task, (struct account_name){kind, role, EVENT_OFFCPU, detail});
 }
 
 static __always_inline bool knows_throttling(void)

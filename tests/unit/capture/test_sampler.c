@@ -1,4 +1,4 @@
-/* The sampler that the BPF programs use past a budget keeps totals, and favours no rhythm. */
+/* The sampler that the BPF programs use keeps to its budget, has no bias, and keeps what is large. */
 #include "tests/unit/checks.h"
 
 #include <glib.h>
@@ -7,53 +7,95 @@
 
 #define bpf_get_prandom_u32 g_random_int
 #define __noinline static // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#include "base/clock.h"
 #include "bpf/record/sampler.h"
 
-static void the_total_stays_within_one_stride(void **state G_GNUC_UNUSED)
+static const struct budget budget = {NS_PER_S / 50, 40 * NS_PER_S, NS_PER_S, .thinning = 1};
+
+struct cpu {
+    __u64 now_ns, spent_until_ns, stacks;
+};
+
+/* As bpf/record/accounts.h does. Returns how many occurrences it stands for. */
+static double offer(struct cpu *cpu, struct sampler *sampler, __u64 bytes)
 {
-    g_random_set_seed(1);
-    for (__u64 stride = 1; stride < 2000000; stride = stride * 7 + 1) {
-        struct sampler sampler = {0};
-        int64_t error = 0;
-        for (int i = 0; i < 20000; i++) {
-            __u64 length = g_random_int() % (stride + 1);
-            error += (int64_t)sampler_pass(&sampler, length, stride) - (int64_t)length;
-            assert_true((__u64)ABS(error) <= stride);
-        }
+    struct sizes sizes = {{[SIZE_COUNT] = 1, [SIZE_BYTES] = bytes}};
+    __u64 chance = sampler_chance(sampler, sizes);
+    sampler_note(sampler, sizes);
+    if (sampler_passes_over(sampler, chance))
+        return 0;
+    __u64 weight = sampler_advance(sampler, chance);
+    if (weight != WEIGHT_PASSED_OVER) {
+        cpu->spent_until_ns = budget_pay(&budget, cpu->spent_until_ns, cpu->now_ns);
+        cpu->stacks++;
     }
+    if (sampler_age(sampler, budget.half_life_ns, cpu->now_ns) || weight == WEIGHT_SURE ||
+        sampler->needs_strides)
+        sampler_set_strides(sampler, budget_stacks_to_spend(&budget, cpu->spent_until_ns, cpu->now_ns), 1);
+    return weight == WEIGHT_SURE ? 1 : (double)weight / WEIGHT_OF_ONE;
 }
 
-/* Taking every 64th occurrence would give all to one of the four. */
-static void a_rhythm_that_divides_the_stride_is_not_favoured(void **state G_GNUC_UNUSED)
+static void a_rhythm_is_not_favoured_and_the_budget_holds(void **state G_GNUC_UNUSED)
 {
     g_random_set_seed(2);
+    struct cpu cpu = {0};
     struct sampler sampler = {0};
-    __u64 totals[4] = {0};
-    for (int i = 0; i < 4000000; i++)
-        totals[i % 4] += sampler_pass(&sampler, 1, 64);
+    double totals[4] = {0};
+    for (int i = 0; i < 4000000; i++, cpu.now_ns += 50000)
+        totals[i % 4] += offer(&cpu, &sampler, 100);
     for (int i = 0; i < 4; i++)
-        assert_in_range(totals[i], 970000, 1030000);
+        assert_in_range(totals[i], 950000, 1050000);
+    assert_in_range(cpu.stacks, 200 * 50, 200 * 50 + 2000);
 }
 
-static void waits_are_hit_in_proportion_to_their_length(void **state G_GNUC_UNUSED)
+static void a_rare_large_one_counts_as_itself(void **state G_GNUC_UNUSED)
 {
     g_random_set_seed(3);
+    struct cpu cpu = {0};
     struct sampler sampler = {0};
-    __u64 brief = 0, lasting = 0;
-    for (int i = 0; i < 1000000; i++) {
-        brief += sampler_pass(&sampler, 10, 1000);
-        lasting += sampler_pass(&sampler, 90, 1000);
+    for (int i = 1; i <= 600000; i++, cpu.now_ns += 100000) {
+        if (i % 10000)
+            offer(&cpu, &sampler, 100);
+        else
+            assert_true(offer(&cpu, &sampler, 16 << 20) == 1);
     }
-    assert_in_range(brief, 9700000, 10300000);
-    assert_in_range(lasting, 89700000, 90300000);
+}
+
+static void count_and_bytes_are_both_right_when_they_lie_apart(void **state G_GNUC_UNUSED)
+{
+    g_random_set_seed(4);
+    struct cpu cpu = {0};
+    struct sampler sampler = {0};
+    double small = 0, large = 0;
+    for (int i = 0; i < 6000000; i++, cpu.now_ns += 10000) {
+        if (i % 100)
+            small += offer(&cpu, &sampler, 10);
+        else
+            large += offer(&cpu, &sampler, 100000);
+    }
+    assert_in_range(small, 5940000 * 0.94, 5940000 * 1.06);
+    assert_in_range(large, 60000 * 0.94, 60000 * 1.06);
+}
+
+static void a_quiet_one_beside_storms_loses_nothing(void **state G_GNUC_UNUSED)
+{
+    g_random_set_seed(5);
+    struct cpu cpu = {0};
+    struct sampler storms[3] = {0}, quiet = {0};
+    for (int i = 0; i < 6000000; i++, cpu.now_ns += 20000) {
+        offer(&cpu, &storms[i % 3], 100);
+        if (i % 25000 == 0)
+            assert_true(offer(&cpu, &quiet, 100) == 1);
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_total_stays_within_one_stride),
-        cmocka_unit_test(a_rhythm_that_divides_the_stride_is_not_favoured),
-        cmocka_unit_test(waits_are_hit_in_proportion_to_their_length),
+        cmocka_unit_test(a_rhythm_is_not_favoured_and_the_budget_holds),
+        cmocka_unit_test(a_rare_large_one_counts_as_itself),
+        cmocka_unit_test(count_and_bytes_are_both_right_when_they_lie_apart),
+        cmocka_unit_test(a_quiet_one_beside_storms_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -120,6 +120,7 @@ static void add_headers(struct MHD_Response *response, const struct http_answer 
         {"Content-Type", answer->content_type},
         {"Content-Disposition", download},
         {"Content-Security-Policy", answer->is_own_page ? PAGE_POLICY : SANDBOX_POLICY},
+        {"Hearth-Sampled", answer->sampled_events},
         {"X-Content-Type-Options", "nosniff"},
         {"Referrer-Policy", "no-referrer"},
         {"Cache-Control", "no-store"},
@@ -166,6 +167,7 @@ static enum MHD_Result serve(void *data, struct MHD_Connection *connection, cons
     deadlines_clear(server->deadlines, socket_of(connection));
     struct http_answer answer = make_answer(server, connection, path, method);
     deadlines_set(server->deadlines, socket_of(connection), SECONDS_TO_READ_ANSWER);
+    g_autofree char *sampled_events G_GNUC_UNUSED = answer.sampled_events;
     struct unsent_body *unsent = hold_body(server, &answer);
     gsize size;
     void *body = (void *)g_bytes_get_data(answer.body, &size);

@@ -84,7 +84,7 @@ static struct profile *load(const char *directory, const struct store_request *s
 }
 
 static GBytes *write_profile(const char *directory, const struct store_request *store_request,
-                             const struct export_format *format, GError **error)
+                             const struct export_format *format, GString *sampled, GError **error)
 {
     AUTO(profile) profile = load(directory, store_request, store_request->range, format, error);
     AUTO(profile)
@@ -101,6 +101,7 @@ static GBytes *write_profile(const char *directory, const struct store_request *
     }
     struct export_request request = {profile, store_request->event, &store_request->options, before,
                                      store_request->normalize};
+    export_list_sampled(format, &request, sampled);
     return write_bounded(format, &request, error);
 }
 
@@ -117,7 +118,9 @@ static struct http_answer make_answer(const char *directory, const char *name,
             strcmp(name, "grafana") == 0 ? &grafana_format : export_format_find(name, error);
         if (!format)
             return answer;
-        answer.body = write_profile(directory, store_request, format, error);
+        g_autoptr(GString) sampled = g_string_new(NULL);
+        answer.body = write_profile(directory, store_request, format, sampled, error);
+        answer.sampled_events = answer.body && sampled->len ? g_strescape(sampled->str, NULL) : NULL;
         answer.content_type =
             format->is_table && store_request->options.json ? JSON_TYPE : format->content_type;
         answer.file_name = format->is_binary ? "hearth.pb.gz" : NULL;

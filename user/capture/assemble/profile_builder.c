@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/assemble/longest_waits.h"
+#include "capture/assemble/shares.h"
 #include "capture/assemble/tally_labels.h"
 #include "capture/load/settings.h"
 #include "profile/model/copier.h"
@@ -18,6 +19,7 @@ struct profile_builder {
     event_id events[EVENT_CODES];
     GArray *frames;              /* of the stack being put together, outermost first */
     GArray *samples;             /* of the open window */
+    struct shares *shares;       /* of the open window */
     struct longest_waits *waits; /* NULL unless they are listed */
     int64_t unsent_waits;
     GHashTable *unwoken; /* struct unwoken_wait */
@@ -50,6 +52,7 @@ struct profile_builder *profile_builder_create(const struct capture_options *opt
     builder->codes = event_set->codes;
     builder->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     builder->samples = g_array_new(FALSE, FALSE, sizeof(struct sample));
+    builder->shares = shares_create(settings_accounts_by_thread(options));
     builder->waits = settings_lists_waits(options, event_set) ? longest_waits_create() : NULL;
     builder->unwoken = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_unwoken_wait, NULL);
     enum event_code event_code;
@@ -71,6 +74,7 @@ void profile_builder_destroy(struct profile_builder *builder)
     profile_destroy(builder->profile);
     g_array_unref(builder->frames);
     g_array_unref(builder->samples);
+    shares_destroy(builder->shares);
     longest_waits_destroy(builder->waits);
     g_hash_table_unref(builder->unwoken);
     g_free(builder);
@@ -100,7 +104,7 @@ static enum loss_cause find_stack(struct profile_builder *builder, uint64_t id, 
     _Static_assert(STACK_LOST_THROTTLED - STACK_LOST_MAP_FULL == LOSS_THROTTLED,
                    "the same causes in the same order");
     *stack = id >= STACK_FIRST_HASH ? stack_table_find(builder->stack_table, id, kind) : NULL;
-    if (*stack || id == STACK_NONE)
+    if (*stack || id == STACK_NONE || id == STACK_NOT_SAMPLED)
         return NOT_LOST;
     return id <= STACK_LOST_THROTTLED ? (enum loss_cause)(id - STACK_LOST_MAP_FULL) : LOSS_WALK_FAILED;
 }
@@ -121,6 +125,8 @@ static struct flaws push_stacks(struct profile_builder *builder, uint64_t user_i
     enum loss_cause kernel_loss = find_stack(builder, kernel_id, RECORD_KERNEL_STACK, &kernel);
     if (user_loss != NOT_LOST || kernel_loss != NOT_LOST)
         push_marker(builder, MARKER_LOST);
+    if (user_id == STACK_NOT_SAMPLED)
+        push_marker(builder, MARKER_NOT_SAMPLED);
     if (user)
         push_frames(builder, user, user->depth, 0);
     if (kernel && kernel->depth == KERNEL_STACK_MAX_WORDS)
@@ -232,11 +238,9 @@ static void add_unwoken_parts(struct profile_builder *builder, const struct unwo
     }
 }
 
-void profile_builder_add(struct profile_builder *builder, const struct tally *tally)
+static void add_sample(const struct tally *tally, void *data)
 {
-    if (tally->key.event >= EVENT_CODES || !(builder->codes & EVENT_BIT(tally->key.event)) ||
-        !(tally->value.count | tally->value.time_ns | tally->value.bytes))
-        return;
+    struct profile_builder *builder = data;
     struct flaws flaws;
     struct sample sample = make_sample(builder, tally, &flaws);
     if (tally->key.event == EVENT_WAKEUP && tally->started_ns)
@@ -244,11 +248,25 @@ void profile_builder_add(struct profile_builder *builder, const struct tally *ta
     else
         g_array_append_val(builder->samples, sample);
     struct event *event = profile_edit_event(builder->profile, sample.event);
-    event->weighted |= tally->key.weighted != 0;
+    event->weighted |= tally->key.basis != BASIS_EXACT || tally->key.user_stack == STACK_NOT_SAMPLED;
     if (flaws.loss != NOT_LOST)
         event->lost[flaws.loss] += sample.values[MEASURE_COUNT];
     if (flaws.is_incomplete)
         event->incomplete[flaws.stop_reason] += sample.values[MEASURE_COUNT];
+}
+
+void profile_builder_add(struct profile_builder *builder, const struct tally *tally)
+{
+    const struct count_key *key = &tally->key;
+    if (key->event >= EVENT_CODES || !(builder->codes & EVENT_BIT(key->event)) ||
+        !(tally->value.count | tally->value.time_ns | tally->value.bytes))
+        return;
+    const struct event_source *source = event_source_of(key->event);
+    if (key->basis == BASIS_ESTIMATE || key->basis == BASIS_TOTAL)
+        shares_add(builder->shares, tally,
+                   source->account_detail ? source->account_detail(key) : key->detail);
+    else
+        add_sample(tally, builder);
 }
 
 void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,
@@ -291,6 +309,7 @@ uint64_t profile_builder_add_wait(struct profile_builder *builder, const struct 
 
 void profile_builder_end_window(struct profile_builder *builder, struct window window)
 {
+    shares_settle(builder->shares, add_sample, builder);
     window_id id = profile_add_window(builder->profile, window);
     for (guint i = 0; i < builder->samples->len; i++) {
         struct sample *sample = &g_array_index(builder->samples, struct sample, i);

@@ -7,7 +7,8 @@
 #include "capture/kernel/undisturbed.h"
 
 enum {
-    BATCH_ENTRIES = 512
+    BATCH_ENTRIES = 512,
+    ACCOUNT_BATCH_ENTRIES = 128,
 };
 
 static bool drain_map(int fd, GArray *tallies, GError **error)
@@ -29,18 +30,61 @@ static bool drain_map(int fd, GArray *tallies, GError **error)
     return true;
 }
 
+static void append_total(const struct account *account, GArray *tallies)
+{
+    const __u64 *sizes = account->left_to_chance.of;
+    if (account->event >= EVENT_CODES || !(sizes[SIZE_COUNT] | sizes[SIZE_TIME]))
+        return;
+    struct tally total = {
+        .key = {account->thread, STACK_NOT_SAMPLED, STACK_NONE, account->detail, account->event, BASIS_TOTAL},
+        .value = {sizes[SIZE_COUNT], sizes[SIZE_TIME], sizes[SIZE_BYTES], account->first_ns},
+    };
+    const struct event_source *source = event_source_of(account->event);
+    if (source->split_total)
+        source->split_total(account, total, tallies);
+    else
+        g_array_append_val(tallies, total);
+}
+
+/* With no `tallies`, it empties the map instead. */
+static bool read_accounts(int fd, GArray *tallies, GError **error)
+{
+    g_autofree uint64_t *keys = g_new(uint64_t, ACCOUNT_BATCH_ENTRIES);
+    g_autofree struct account *accounts = g_new0(struct account, ACCOUNT_BATCH_ENTRIES);
+    uint32_t cursor = 0;
+    for (bool more = true, first = true; more; first = false) {
+        uint32_t count = ACCOUNT_BATCH_ENTRIES;
+        {
+            UNDISTURBED;
+            more = (tallies ? bpf_map_lookup_batch : bpf_map_lookup_and_delete_batch)(
+                       fd, first ? NULL : &cursor, &cursor, keys, accounts, &count, NULL) == 0;
+        }
+        if (!more && errno != ENOENT)
+            return fail_errno(error, "cannot read the totals from the kernel");
+        for (uint32_t i = 0; tallies && i < count; i++)
+            append_total(&accounts[i], tallies);
+    }
+    return true;
+}
+
 bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error)
 {
-    int fds[2] = {bpf_map__fd(maps->skeleton->maps.counts_a), bpf_map__fd(maps->skeleton->maps.counts_b)};
-    maps->skeleton->bss->gauges.counts_added = 0;
+    struct capture_bpf *skeleton = maps->skeleton;
+    int counts[2] = {bpf_map__fd(skeleton->maps.counts_a), bpf_map__fd(skeleton->maps.counts_b)};
+    int accounts[2] = {bpf_map__fd(skeleton->maps.accounts_a), bpf_map__fd(skeleton->maps.accounts_b)};
+    bool old = maps->second_in_use;
+    if (!read_accounts(accounts[!old], NULL, error))
+        return false;
+    skeleton->bss->gauges.counts_added = skeleton->bss->gauges.accounts_opened = 0;
     {
         UNDISTURBED;
-        if (bpf_map_update_elem(bpf_map__fd(maps->skeleton->maps.counts_in_use), &(uint32_t){0},
-                                &fds[!maps->second_in_use], BPF_ANY) != 0)
+        skeleton->bss->controls.second_accounts_in_use = !old;
+        if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.counts_in_use), &(uint32_t){0}, &counts[!old],
+                                BPF_ANY) != 0)
             return fail_errno(error, "cannot swap the count maps");
     }
-    maps->second_in_use = !maps->second_in_use;
-    return drain_map(fds[!maps->second_in_use], tallies, error);
+    maps->second_in_use = !old;
+    return drain_map(counts[old], tallies, error) && read_accounts(accounts[old], tallies, error);
 }
 
 static void list_under_way(const struct count_maps *maps, const struct source_under_way *under_way,

@@ -8,7 +8,8 @@ struct count_maps {
     bool second_in_use;
 };
 
-/* Gives the programs the other map, waits for those that are running, and empties the one that they had. */
+/* Gives the programs the other maps, waits for those that are running, and reads the counts and the accounts
+ * that they had. */
 bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error);
 
 /* What is under way and may well outlast a window, such as a connect. It stays where it is. */

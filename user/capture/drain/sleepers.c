@@ -157,7 +157,7 @@ static struct tally make_tally(const struct sleeper *sleeper, enum event_code ev
         .value = {.count = count, .time_ns = time_ns, .first_ns = sleeper->tally.value.first_ns}};
     tally.key.event = event;
     tally.key.detail = detail;
-    tally.key.weighted = sleeper->weight > 1;
+    tally.key.basis = sleeper->weight == WEIGHT_SURE ? BASIS_EXACT : BASIS_ESTIMATE;
     return tally;
 }
 

@@ -14,15 +14,15 @@ static const struct source_program programs[] = {
     {0},
 };
 
-static const struct source_budget budget = {BUDGET_DISK,
-                                            .of_agent = {.per_second = 10, .burst = 100, .stride = 64}};
+/* An I/O's time is known only after its stack was chosen, so more are taken than of other events. */
+static const struct source_budget budgets[] = {{BUDGET_DISK, .of_agent = {.per_second = 200, .burst = 8000}},
+                                               {0}};
 
 /* Its count and bytes were added when it was submitted. */
 static void give_up(struct tally *tally, int64_t now_ns)
 {
     uint64_t time_ns = (uint64_t)MAX(now_ns - (int64_t)tally->started_ns, 0);
-    tally->value =
-        (struct count_value){.time_ns = time_ns * tally->value.count, .first_ns = tally->value.first_ns};
+    tally->value = (struct count_value){.time_ns = time_ns, .first_ns = tally->value.first_ns};
 }
 
 static const struct source_under_way under_way = {EVENT_DISK, "disk_in_flight", .give_up = give_up};
@@ -56,7 +56,7 @@ static label_set_id label(struct profile *profile, label_set_id set, const struc
 
 const struct event_source disk_source = {
     .programs = programs,
-    .budget = &budget,
+    .budgets = budgets,
     .under_way = &under_way,
     .configure = configure,
     .before_end = "drop_done_bios",

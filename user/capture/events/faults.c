@@ -25,8 +25,7 @@ static const struct perf_trigger triggers[] = {
     {0},
 };
 
-static const struct source_budget budget = {BUDGET_FAULTS,
-                                            .of_agent = {.per_second = 10, .burst = 50, .stride = 128}};
+static const struct source_budget budgets[] = {{BUDGET_FAULTS, .of_agent = AGENT_ALLOWANCE}, {0}};
 
 static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
 {
@@ -55,7 +54,7 @@ static uint64_t count_runs(const struct capture_bpf *skeleton)
 const struct event_source faults_source = {
     .programs = programs,
     .triggers = triggers,
-    .budget = &budget,
+    .budgets = budgets,
     .configure = configure,
     .before_start = "scan_faults",
     .before_end = "scan_faults",

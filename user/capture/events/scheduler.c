@@ -1,4 +1,5 @@
 /* offcpu, runq, wakeup and switches. */
+#include "base/clock.h"
 #include "capture/events/wait_states.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/load/event_source.h"
@@ -20,10 +21,18 @@ static const struct source_program programs[] = {
     {0},
 };
 
-static const struct source_budget budget = {
-    BUDGET_SWITCHES,
-    .of_record = {.per_second = 500, .burst = 5000, .stride = 256},
-    .of_agent = {.per_second = 2, .burst = 20, .stride = 512},
+#define RECORD_ALLOWANCE                                                                                     \
+    {                                                                                                        \
+        .per_second = 1000, .burst = 8000                                                                   \
+    }
+
+static const struct source_budget budgets[] = {
+    {BUDGET_WAITS, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    {BUDGET_WAKERS, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    {BUDGET_SWITCHES, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    /* They come all at once, a window apart. */
+    {BUDGET_SLEEPERS, .of_agent = {.per_second = 4, .burst = 1000}, .half_life_ns = 20 * NS_PER_S},
+    {0},
 };
 
 static bool configure(const struct source_setup *setup, GError **error)
@@ -35,6 +44,26 @@ static bool configure(const struct source_setup *setup, GError **error)
     if (settings->lists_waits)
         bpf_map__set_max_entries(setup->skeleton->maps.longest_waits, setup->limits->in_flight);
     return wait_states_parse(setup->options->wait_states, &settings->wait_states, error);
+}
+
+static uint64_t account_detail(const struct count_key *key)
+{
+    return key->event == EVENT_RUNQ || key->event == EVENT_WAKEUP ? 0 : key->detail;
+}
+
+static void split_total(const struct account *account, struct tally total, GArray *tallies)
+{
+    bool is_of_waits = account->event == EVENT_OFFCPU;
+    if (is_of_waits)
+        total.key.detail &= WAIT_ACCOUNT_STATE;
+    if (!is_of_waits || account->detail & WAIT_ACCOUNT_BLOCKED)
+        g_array_append_val(tallies, total);
+    if (!is_of_waits || !(account->detail & WAIT_ACCOUNT_RUNQ))
+        return;
+    total.key.event = EVENT_RUNQ;
+    total.key.detail = 0;
+    total.value.time_ns = account->left_to_chance.of[SIZE_RUNQ_TIME];
+    g_array_append_val(tallies, total);
 }
 
 static const char *last_frame(const struct count_key *key)
@@ -56,9 +85,11 @@ static label_set_id label(struct profile *profile, label_set_id set, const struc
 
 const struct event_source scheduler_source = {
     .programs = programs,
-    .budget = &budget,
+    .budgets = budgets,
     .configure = configure,
     .before_start = "make_thread_states",
     .last_frame = last_frame,
+    .account_detail = account_detail,
+    .split_total = split_total,
     .label = label,
 };

@@ -17,8 +17,13 @@ static const struct source_program programs[] = {
     {0},
 };
 
-static const struct source_budget budget = {BUDGET_TCP,
-                                            .of_agent = {.per_second = 2, .burst = 50, .stride = 64}};
+static const struct source_budget budgets[] = {
+    {BUDGET_CONNECTS, .of_agent = AGENT_ALLOWANCE},
+    {BUDGET_ACCEPTS, .of_agent = AGENT_ALLOWANCE},
+    {BUDGET_SENDS, .of_agent = AGENT_ALLOWANCE},
+    {BUDGET_RECEIVES, .of_agent = AGENT_ALLOWANCE},
+    {0},
+};
 
 static const struct source_under_way under_way = {EVENT_TCP_CONNECT, "connects_in_flight",
                                                   .outlasts_windows = true};
@@ -58,6 +63,12 @@ static bool configure(const struct source_setup *setup, GError **error G_GNUC_UN
     return true;
 }
 
+/* A connect's result, and not its peer. */
+static uint64_t account_detail(const struct count_key *key)
+{
+    return key->detail & ID_SPARE_BITS;
+}
+
 static char *peer_name(const struct stack_entry *item)
 {
     if (!item)
@@ -86,8 +97,9 @@ static label_set_id label(struct profile *profile, label_set_id set, const struc
 
 const struct event_source tcp_source = {
     .programs = programs,
-    .budget = &budget,
+    .budgets = budgets,
     .under_way = &under_way,
     .configure = configure,
+    .account_detail = account_detail,
     .label = label,
 };

@@ -45,16 +45,22 @@ struct perf_trigger {
     bool is_occurrence; /* each firing is one of the event's, in some task */
 };
 
-/* How many stacks a thread may take, as in struct budget. */
+/* How many stacks a CPU may take, as in struct budget. */
 struct allowance {
     uint64_t per_second; /* 0 for no limit */
     uint64_t burst;
-    uint64_t stride;
 };
+
+/* In a minute, enough to know a stack's share to within two points. */
+#define AGENT_ALLOWANCE                                                                                      \
+    {                                                                                                        \
+        .per_second = 50, .burst = 2000                                                                      \
+    }
 
 struct source_budget {
     enum budget_kind kind;
-    struct allowance of_record, of_agent;
+    struct allowance of_agent, of_record;
+    int64_t half_life_ns; /* optional */
 };
 
 /* Occurrences that have begun and not ended, in a map of struct tally by address. */
@@ -82,7 +88,7 @@ struct event_source {
      * name. */
     const struct source_program *programs;
     const struct perf_trigger *triggers; /* the last has no program */
-    const struct source_budget *budget;
+    const struct source_budget *budgets; /* the last has no allowance */
     const struct source_under_way *under_way;
     /* It interrupts whatever runs, so frames of BPF programs in its stacks are no artefact of tracing. */
     bool interrupts;
@@ -100,6 +106,10 @@ struct event_source {
 
     /* What follows the stack, or NULL. */
     const char *(*last_frame)(const struct count_key *key);
+    /* The part of a key's detail that totals are kept by; all of it without this. */
+    uint64_t (*account_detail)(const struct count_key *key);
+    /* Appends the tallies that an account's total stands for, if that is not the one which it is given. */
+    void (*split_total)(const struct account *account, struct tally total, GArray *tallies);
     /* Adds the labels that the key's detail stands for. */
     label_set_id (*label)(struct profile *profile, label_set_id set, const struct count_key *key,
                           struct stack_table *stack_table);

@@ -7,9 +7,8 @@
 #define KIB 1024U
 #define MIB (1024U * KIB)
 
-#define RECORD_WAIT_STRIDE_NS NS_PER_MS
-#define CONTINUOUS_WAIT_STRIDE_NS (200 * NS_PER_MS)
-#define UNDEFERRED_STRIDE 16
+/* So that the list of the longest waits is whole from this length on. */
+#define RECORD_KEPT_WAIT_NS NS_PER_MS
 
 static struct limits for_any_events(bool continuous, unsigned cpu_count)
 {
@@ -20,6 +19,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
     if (continuous)
         return (struct limits){
             .count_entries = 4096 * scale,
+            .accounts = 2048 * scale,
             .sent_ids = 16384 * scale,
             .kept_ids = 16384 * scale,
             .targets = 8192 * scale,
@@ -36,6 +36,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
         };
     return (struct limits){
         .count_entries = 32768 * MIN(scale, 8),
+        .accounts = 4096 * scale,
         .sent_ids = 32768 * MIN(scale, 8),
         .kept_ids = 1000000,
         .targets = 32768 * MIN(scale, 4),
@@ -66,6 +67,8 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
     struct limits limits = for_any_events(options->continuous, cpu_count);
     /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
     limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
+    if (!options->continuous && (options->exact || !(events & SCHEDULER_EVENTS)))
+        limits.accounts = 1;
     if (events != EVENT_BIT(EVENT_CPU) || options->continuous)
         return limits;
     /* A timer makes no storms, so half a second of its worst is enough, and less has to be zeroed at the
@@ -78,13 +81,15 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
     return limits;
 }
 
-static void set_budget(volatile struct budget *budget, struct allowance allowance, bool exact,
-                       unsigned thinning)
+static struct budget make_budget(const struct source_budget *row, const struct capture_options *options,
+                                 unsigned thinning)
 {
-    uint64_t cost_ns = exact || !allowance.per_second ? 0 : NS_PER_S / allowance.per_second;
-    budget->cost_ns = cost_ns * thinning;
-    budget->burst_ns = cost_ns * allowance.burst;
-    budget->stride = allowance.stride * thinning;
+    struct allowance allowance = options->continuous ? row->of_agent : row->of_record;
+    uint64_t cost_ns = options->exact || !allowance.per_second ? 0 : NS_PER_S / allowance.per_second;
+    return (struct budget){.cost_ns = cost_ns * thinning,
+                           .burst_ns = cost_ns * allowance.burst,
+                           .half_life_ns = (uint64_t)(row->half_life_ns ? row->half_life_ns : NS_PER_S),
+                           .thinning = thinning};
 }
 
 void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
@@ -92,15 +97,10 @@ void limits_set_budgets(volatile struct controls *controls, const struct capture
 {
     struct source_list list = event_sources_of(ALL_EVENTS);
     for (const struct event_source *const *source = list.sources; *source; source++) {
-        const struct source_budget *budget = (*source)->budget;
-        if (budget)
-            set_budget(&controls->budgets[budget->kind],
-                       options->continuous ? budget->of_agent : budget->of_record, options->exact, thinning);
+        for (const struct source_budget *row = (*source)->budgets; row && row->of_agent.per_second; row++)
+            controls->budgets[row->kind] = make_budget(row, options, thinning);
     }
-    int64_t wait_stride_ns = options->continuous ? CONTINUOUS_WAIT_STRIDE_NS : RECORD_WAIT_STRIDE_NS;
-    /* A sampler draws its points from 32 bits. */
-    controls->wait_stride_ns = (uint64_t)MIN(wait_stride_ns * thinning, 2 * NS_PER_S);
-    controls->undeferred_stride = (uint64_t)UNDEFERRED_STRIDE * thinning;
+    controls->kept_wait_ns = options->continuous ? UINT64_MAX : RECORD_KEPT_WAIT_NS;
     controls->cpu_period_ns = (uint64_t)(NS_PER_S / options->frequency_hz) * thinning;
     controls->cpu_weight = thinning;
 }

@@ -1,4 +1,4 @@
-/* How large the maps and buffers are, and how many stacks a thread may take. */
+/* How large the maps and buffers are, and how many stacks a CPU may take. */
 #pragma once
 
 #include "capture/capture.h"
@@ -6,6 +6,7 @@
 
 struct limits {
     uint32_t count_entries; /* in each of the two count maps */
+    uint32_t accounts;      /* in each of their two maps */
     uint32_t sent_ids;
     uint32_t kept_ids; /* in user space, before unused ones are dropped early */
     uint32_t targets;

@@ -56,6 +56,11 @@ bool settings_lists_waits(const struct capture_options *options, const struct ev
            (event_set_has(event_set, EVENT_OFFCPU) || event_set_has(event_set, EVENT_WAKEUP));
 }
 
+bool settings_accounts_by_thread(const struct capture_options *options)
+{
+    return !options->continuous;
+}
+
 bool settings_fill(const struct source_setup *setup, GError **error)
 {
     const struct capture_options *options = setup->options;
@@ -70,6 +75,8 @@ bool settings_fill(const struct source_setup *setup, GError **error)
             pid_namespace.st_ino == FIRST_PID_NAMESPACE_INODE ? 0 : (uint32_t)pid_namespace.st_ino,
         .page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE)),
         .count_drain_level = setup->limits->count_entries / 4 * 3,
+        .account_drain_level = setup->limits->accounts / 4 * 3,
+        .accounts_by_thread = settings_accounts_by_thread(options),
         .record_wake_bytes = setup->limits->record_ring_bytes / 8,
         .names_cgroups = options->labels_services,
         .vdso = {.file = VDSO_FILE_NUMBER, .levels = 1},

@@ -8,3 +8,7 @@ bool settings_lists_waits(const struct capture_options *options, const struct ev
 
 /* Those that belong to no event source. */
 bool settings_fill(const struct source_setup *setup, GError **error);
+
+/* Whether totals are kept for each thread. That costs too much for a run of months, which has them by
+ * process. */
+bool settings_accounts_by_thread(const struct capture_options *options);

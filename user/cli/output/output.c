@@ -287,9 +287,15 @@ static bool write_tables(const struct export_format *format, struct export_reque
     return true;
 }
 
+/* What is said once all outputs are written. */
+struct remarks {
+    bool chose_default;
+    GString *sampled; /* the events */
+};
+
 /* `events` has more than one name only for a table. */
 static bool write_file(const struct export_format *format, struct export_request request, char **events,
-                       const char *path, GError **error)
+                       const char *path, struct remarks *remarks, GError **error)
 {
     AUTO(atomic_file) file = atomic_file_create(path, 0666, error);
     if (!file)
@@ -298,6 +304,10 @@ static bool write_file(const struct export_format *format, struct export_request
     FILE *out = atomic_file_stream(file);
     bool written = events[0] && events[1] ? write_tables(format, request, events, out, error)
                                           : export_write(format, &request, out, error);
+    for (size_t i = 0; i == 0 || (events[0] && events[i]); i++) {
+        request.event = events[i];
+        export_list_sampled(format, &request, remarks->sampled);
+    }
     return written && atomic_file_commit(file, error);
 }
 
@@ -318,7 +328,7 @@ static char **every_event(const struct export_request *request)
 }
 
 static bool write_destination(const struct output_options *options, struct export_request request,
-                              const char *const *events, const char *path, bool *chose_default,
+                              const char *const *events, const char *path, struct remarks *remarks,
                               GError **error)
 {
     const struct export_format *format = format_of(options, path, error);
@@ -337,14 +347,14 @@ static bool write_destination(const struct output_options *options, struct expor
         return fail(error, "there is no event to write to %s", path);
     char **chosen = takes_every ? names : events && !has_all(events) ? (char **)events : (char *[]){NULL};
     if (!per_event) {
-        *chose_default |= !chosen[0] && format->holds_one_event;
+        remarks->chose_default |= !chosen[0] && format->holds_one_event;
         return write_file(format, request, format->holds_one_event ? chosen : (char *[]){chosen[0], NULL},
-                          path, error);
+                          path, remarks, error);
     }
     for (; *chosen; chosen++) {
         g_autofree char *expanded = path_for_event(path, *chosen);
         if (!check_is_no_input(options, expanded, error) ||
-            !write_file(format, request, (char *[]){*chosen, NULL}, expanded, error))
+            !write_file(format, request, (char *[]){*chosen, NULL}, expanded, remarks, error))
             return false;
     }
     return true;
@@ -354,11 +364,12 @@ static bool write_all(const struct output_options *options, struct export_reques
                       const char *const *events, GError **error)
 {
     g_autoptr(GError) first = NULL;
-    bool chose_default = false;
+    g_autoptr(GString) sampled = g_string_new(NULL);
+    struct remarks remarks = {.sampled = sampled};
     for (size_t i = 0; i < destination_count(options); i++) {
         g_autoptr(GError) cause = NULL;
         if (write_destination(options, request, events && events[0] ? events : NULL, destination(options, i),
-                              &chose_default, &cause))
+                              &remarks, &cause))
             continue;
         if (!first)
             first = g_steal_pointer(&cause);
@@ -369,8 +380,10 @@ static bool write_all(const struct output_options *options, struct export_reques
         g_propagate_error(error, g_steal_pointer(&first));
         return false;
     }
-    if (chose_default)
+    if (remarks.chose_default)
         output_notice_other_events(&request);
+    if (sampled->len)
+        notice("sampled: %s; the figures of single stacks are estimates", sampled->str);
     return true;
 }
 

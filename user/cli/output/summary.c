@@ -141,8 +141,8 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
         add_once(advice->sentences, "The target used too little CPU for a sample; -e wall shows where it "
                                     "waits, and a higher -F suits a short command.");
     if (event->weighted)
-        add_once(advice->sentences, "Busy threads had their stacks sampled, with weights that keep the "
-                                    "totals right; --exact takes every one.");
+        add_once(advice->sentences, "Busy threads had their stacks sampled, and their totals shared out "
+                                    "among those; --exact takes every one.");
     advise_on_losses(advice, event, quality);
     if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.truncated_stacks >= CAUSE_SHARE)
         add_once(advice->sentences, "Stacks that begin with [truncated] are deeper than hearth walks, and "

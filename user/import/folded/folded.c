@@ -113,8 +113,8 @@ static frame_id make_frame(struct profile *profile, struct substring name)
         {"_[k]", FRAME_KERNEL, 0},      {"_[j]", FRAME_COMPILED, 0}, {"_[i]", FRAME_COMPILED, FRAME_INLINED},
         {"_[0]", FRAME_INTERPRETED, 0}, {"_[1]", FRAME_COMPILED, 0}, {"_[w]", FRAME_NATIVE, 0},
     };
-    static const char *const markers[] = {MARKER_INCOMPLETE, MARKER_TRUNCATED, MARKER_LOST, MARKER_WAKER,
-                                          "-"};
+    static const char *const markers[] = {MARKER_INCOMPLETE,  MARKER_TRUNCATED, MARKER_LOST,
+                                          MARKER_NOT_SAMPLED, MARKER_WAKER,     "-"};
     struct frame frame = {.kind = substring_find(name, "::") ? FRAME_CPP : FRAME_NATIVE};
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
         if (name.length > strlen(suffixes[i].suffix) && substring_take_suffix(&name, suffixes[i].suffix)) {

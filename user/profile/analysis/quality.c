@@ -20,7 +20,7 @@ static enum trait trait_of(const struct profile *profile, const struct frame *fr
         return TRAIT_INCOMPLETE;
     if (strcmp(name, MARKER_TRUNCATED) == 0)
         return TRAIT_TRUNCATED;
-    if (strcmp(name, MARKER_LOST) == 0)
+    if (strcmp(name, MARKER_LOST) == 0 || strcmp(name, MARKER_NOT_SAMPLED) == 0)
         return TRAIT_LOST;
     if ((frame->flags & FRAME_UNNAMED) || strcmp(name, NAME_UNKNOWN) == 0)
         return TRAIT_UNNAMED;

@@ -93,6 +93,7 @@ static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 #define MARKER_INCOMPLETE "[incomplete]"
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_LOST "[lost]"
+#define MARKER_NOT_SAMPLED "[not sampled]"
 #define MARKER_WAKER "--"
 #define NAME_UNKNOWN "[unknown]"
 

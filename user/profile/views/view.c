@@ -196,6 +196,7 @@ static struct view *describe_view(const struct builder *builder, enum measure me
         .title = g_strdup(selection->title),
         .measure = measure,
         .count_unit = g_strdup(selection->event.count_unit),
+        .is_sampled = selection->event.weighted || builder->sources[1].selection.event.weighted,
         .count_decimals = measure == MEASURE_COUNT ? MIN(decimals, MAX_DECIMALS) : 0,
         .reversed = reversed,
         .name_storage = interner_create(),

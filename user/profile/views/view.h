@@ -47,6 +47,7 @@ struct view {
     char *count_unit;
     unsigned count_decimals;
     bool reversed;
+    bool is_sampled; /* some stacks stand for several occurrences */
     bool normalized; /* `other` is scaled */
     /* For VIEW_CPI: what one sample adds to `value` and to `other`. */
     int64_t value_period, other_period;
