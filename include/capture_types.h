@@ -303,6 +303,7 @@ struct settings {
 struct controls {
     __u64 events;         /* those now counted */
     __u64 waits_since_ns; /* what a thread remembers of a wait that began earlier is stale */
+    __u64 waits_until_ns; /* the end of a slice of recording, once that has come */
     __u64 cpu_period_ns;
     __u64 cpu_weight;
     struct budget budgets[BUDGET_KINDS];

@@ -22,7 +22,7 @@ struct {
     __type(value, struct cpu_clock);
 } cpu_clocks SEC(".maps");
 
-/* A longer silence is a CPU that was offline, an event that was shed, or a machine that was suspended. */
+/* A longer silence is a CPU that was offline, or a machine that was suspended. */
 #define LONGEST_GAP_NS 1000000000ULL
 
 /* The kernel skips a perf event's program while another runs on that CPU, and no counter tells of it. The

@@ -283,7 +283,7 @@ int scan_faults(struct bpf_iter__task *ctx)
     struct task_struct *task = ctx->task;
     struct thread_state *thread = task && is_target(task) ? get_thread(task) : NULL;
     if (thread && !counts(EVENT_FAULTS))
-        thread->fault.accounted = task->on_cpu ? 0 : faults_so_far(task);
+        thread->fault = (struct fault){.accounted = task->on_cpu ? 0 : faults_so_far(task)};
     else if (thread && !task->on_cpu && !thread->fault.is_under_way)
         count_unseen_faults(thread, task, 0);
     return 0;

@@ -272,31 +272,6 @@ def test_on_a_full_disk_it_says_so_goes_on_and_resumes(tmp_path, worker, cleanup
     assert touched(tmp_path / "store") == 30
 
 
-def test_over_its_ceiling_it_thins_then_sheds(store, worker):
-    with Agent(store, "-p", worker.pid, "-e", "cpu,offcpu", "-F", RATE_HZ, "--max-cpu", 0.00001) as agent:
-        agent.wait_for_metric('hearth_event_shed{event="offcpu"}', bool)
-        metrics = agent.metrics()
-        spun_us = worker.do("spin", 600)
-        agent.finish()
-    assert (metrics["hearth_thinning_factor"], metrics['hearth_event_shed{event="cpu"}']) == (8, 0)
-    assert re.findall("over --max-cpu: (.*)", agent.stderr) == [
-        "taking one stack in 8", "taking one stack in 8, and not recording offcpu"]
-    assert_near(query(store, "--measure", "time").under("spin_first").total(), spun_us, rel=0.25)
-    assert "only a part of that time: offcpu" in hearth("query", "--store", store, "-e", "offcpu").stderr
-
-
-@pytest.mark.full
-def test_bpf_time_counts_towards_the_ceiling_and_it_recovers(store, worker):
-    percent = 2 / os.cpu_count()
-    with Agent(store, "-p", worker.pid, "-e", "cpu,offcpu", "--max-cpu", percent, interval="1s") as agent:
-        wait_until(lambda: worker.do("switch", 500) and agent.metrics()["hearth_thinning_factor"] > 1,
-                   "thinning", timeout=120)
-        assert agent.metrics()["hearth_bpf_cpu_seconds_total"] > 0.01
-        agent.wait_for("recording in full", timeout=300)
-        metrics = agent.metrics()
-    assert (metrics["hearth_thinning_factor"], metrics['hearth_event_shed{event="offcpu"}']) == (1, 0)
-
-
 def test_flags_override_the_config_file(tmp_path, store, worker):
     config = tmp_path / "agent.conf"
     config.write_text(f'event = faults\nlabel = a=1\nlabel = "b=1"\nstore = {tmp_path}/x\n')

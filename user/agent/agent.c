@@ -15,6 +15,7 @@ struct agent {
     struct services services;
     struct http_server *server;
     struct writer *writer;
+    struct time_slices *time_slices;
     struct cpu_limit *cpu_limit;
 
     struct calendar calendar;
@@ -118,6 +119,7 @@ void agent_destroy(struct agent *agent)
     http_server_destroy(agent->server);
     writer_stop(agent->writer, NULL);
     cpu_limit_destroy(agent->cpu_limit);
+    time_slices_destroy(agent->time_slices);
     capture_destroy(services->capture);
     if (services->delivery)
         delivery_stop(services->delivery);
@@ -159,6 +161,7 @@ static void open_window(struct agent *agent, int64_t now_ns)
         interval_ns - calendar_window(&agent->calendar, now_ns, now_ns).start_unix_ns % interval_ns;
     agent->window_start_ns = now_ns;
     agent->window_end_ns = now_ns + left_ns + (left_ns < interval_ns / 10 ? interval_ns : 0);
+    time_slices_begin_window(agent->time_slices, now_ns, agent->window_end_ns);
     agent->window = profile_create();
     describe_machine(agent->window, agent->settings->labels);
 }
@@ -166,6 +169,7 @@ static void open_window(struct agent *agent, int64_t now_ns)
 static struct profile *close_window(struct agent *agent, int64_t now_ns)
 {
     profile_add_window(agent->window, calendar_window(&agent->calendar, agent->window_start_ns, now_ns));
+    time_slices_scale(agent->time_slices, agent->window);
     metrics_note_window(agent->services.metrics, agent->window);
     return g_steal_pointer(&agent->window);
 }
@@ -175,9 +179,11 @@ bool agent_start(struct agent *agent, GError **error)
     struct services *services = &agent->services;
     if (!capture_start(services->capture, error))
         return false;
+    struct switchboard *switchboard = capture_switchboard(services->capture);
+    agent->time_slices = time_slices_create(switchboard);
+    agent->cpu_limit = cpu_limit_create(agent->settings, switchboard, agent->time_slices, services->metrics);
     open_window(agent, clock_monotonic_ns());
     agent->writer = writer_start(services->store, services->metrics);
-    agent->cpu_limit = cpu_limit_create(agent->settings, services->capture, services->metrics);
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }
 
@@ -185,7 +191,8 @@ int64_t agent_deadline_ns(struct agent *agent)
 {
     int64_t live_ns = live_deadline_ns(agent->services.live),
             cpu_limit_ns = cpu_limit_deadline_ns(agent->cpu_limit);
-    return MIN(agent->window_end_ns, MIN(live_ns, cpu_limit_ns));
+    int64_t window_ns = time_slices_let_window_end(agent->time_slices) ? agent->window_end_ns : INT64_MAX;
+    return MIN(MIN(window_ns, time_slices_deadline_ns(agent->time_slices)), MIN(live_ns, cpu_limit_ns));
 }
 
 int agent_fd(const struct agent *agent)
@@ -193,13 +200,12 @@ int agent_fd(const struct agent *agent)
     return live_fd(agent->services.live);
 }
 
-static bool cut_slice(struct agent *agent, int64_t now_ns, GError **error)
+static bool cut_slice(struct agent *agent, int64_t now_ns, const char *const *skipped, GError **error)
 {
     AUTO(profile) slice = capture_take(agent->services.capture, error);
     if (!slice)
         return false;
-    struct slice_options options = {.skipped = cpu_limit_shed_events(agent->cpu_limit),
-                                    .labels = agent->settings->labels};
+    struct slice_options options = {.skipped = skipped, .labels = agent->settings->labels};
     slice_add(agent->window, slice, &options);
     live_add_slice(agent->services.live, slice, now_ns);
     return true;
@@ -207,10 +213,15 @@ static bool cut_slice(struct agent *agent, int64_t now_ns, GError **error)
 
 bool agent_step(struct agent *agent, GError **error)
 {
-    bool restraint_changes = cpu_limit_tick(agent->cpu_limit, clock_monotonic_ns());
+    bool restraint_changes = cpu_limit_tick(agent->cpu_limit, clock_monotonic_ns(), agent->window_end_ns);
+    time_slices_tick(agent->time_slices);
     int64_t now_ns = clock_monotonic_ns();
-    bool window_ends = restraint_changes || now_ns >= agent->window_end_ns;
-    if ((window_ends || now_ns >= live_deadline_ns(agent->services.live)) && !cut_slice(agent, now_ns, error))
+    bool window_ends = (restraint_changes || now_ns >= agent->window_end_ns) &&
+                       time_slices_let_window_end(agent->time_slices);
+    if (window_ends)
+        time_slices_end_window(agent->time_slices);
+    if ((window_ends || now_ns >= live_deadline_ns(agent->services.live)) &&
+        !cut_slice(agent, now_ns, NULL, error))
         return false;
     if (window_ends) {
         struct profile *window = close_window(agent, now_ns);
@@ -224,7 +235,10 @@ bool agent_step(struct agent *agent, GError **error)
 bool agent_stop(struct agent *agent, GError **error)
 {
     int64_t now_ns = clock_monotonic_ns();
-    if (!capture_stop(agent->services.capture, error) || !cut_slice(agent, now_ns, error))
+    g_auto(GStrv) missing = time_slices_missing_events(agent->time_slices);
+    time_slices_end_window(agent->time_slices);
+    if (!capture_stop(agent->services.capture, error) ||
+        !cut_slice(agent, now_ns, (const char *const *)missing, error))
         return false;
     writer_add(agent->writer, close_window(agent, now_ns));
     return writer_stop(g_steal_pointer(&agent->writer), error);

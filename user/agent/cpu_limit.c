@@ -1,17 +1,19 @@
 #include "agent/cpu_limit.h"
 
-#include <string.h>
+#include <unistd.h>
 
+#include "agent/recording_clock.h"
 #include "agent/thinning_policy.h"
 #include "base/clock.h"
 #include "base/notice.h"
-#include "process/procfs.h"
 
 /* Timing BPF programs slows all of the machine's, so it is on for one stretch of each review period, placed
  * at random so as not to fall in step with the load. */
 #define TIMED_PARTS 8
 #define SHORTEST_REVIEW_NS NS_PER_S
 #define LONGEST_REVIEW_NS (10 * NS_PER_S)
+/* A shorter glimpse of a slice says too little. */
+#define SHORTEST_TIMED_NS NS_PER_MS
 
 enum phase {
     BEFORE_TIMING,
@@ -19,67 +21,52 @@ enum phase {
     AFTER_TIMING,
 };
 
-struct cpu_limit {
-    struct capture *capture;
-
-    struct metrics *metrics;
-    struct thinning_policy thinning_policy;
+struct circuit_cost {
     unsigned applied_level;
-    GPtrArray *shed; /* in the order of shedding */
+    int64_t run_at_start_ns, on_at_start_ns; /* of the timed stretch */
+    double bpf_cpus; /* how many CPUs' worth its programs took when they were last timed while on */
+    size_t samples;  /* in the last window */
+};
+
+struct cpu_limit {
+    struct switchboard *switchboard;
+    struct time_slices *slices;
+    struct metrics *metrics;
+    struct recording_clock *clock;
+    struct thinning_policy policy;
+    struct circuit_cost circuits[MAX_CIRCUITS];
 
     int64_t period_ns;
     enum phase phase;
     int64_t deadline_ns;
-    int64_t period_start_ns, cpu_at_start_ns;
-    int64_t timing_start_ns, bpf_at_start_ns;
-    double bpf_cpus; /* how many CPUs' worth the programs took while timed */
+    int64_t period_start_ns, timing_start_ns, common_run_at_start_ns;
+    double common_bpf_cpus;
     bool warned_of_timing;
 };
-
-static bool thread_records(pid_t tid)
-{
-    static const char *const names[] = {"hearth-reader\n", "hearth-worker\n", "hearth-store\n", NULL};
-    g_autofree char *name = procfs_read(tid, "comm", 32, NULL, NULL);
-    return tid == getpid() || (name && g_strv_contains(names, name));
-}
-
-/* Of the threads that record and store. Sampling less would not make a request or a backlog of pushes any
- * cheaper, and whoever can send requests must not be able to thin the recording. */
-static int64_t recording_cpu_ns(void)
-{
-    int64_t cpu_ns = 0;
-    g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
-    for (const char *entry; threads && (entry = g_dir_read_name(threads));) {
-        pid_t tid = (pid_t)g_ascii_strtoll(entry, NULL, 10);
-        struct timespec spent;
-        /* The kernel's number for a thread's CPU clock. */
-        if (thread_records(tid) && clock_gettime((clockid_t)(~(unsigned)tid << 3 | 6), &spent) == 0)
-            cpu_ns += spent.tv_sec * NS_PER_S + spent.tv_nsec;
-    }
-    return cpu_ns;
-}
 
 static void begin_period(struct cpu_limit *cpu_limit, int64_t now_ns)
 {
     cpu_limit->phase = BEFORE_TIMING;
     cpu_limit->period_start_ns = now_ns;
-    cpu_limit->cpu_at_start_ns = recording_cpu_ns();
     cpu_limit->deadline_ns = now_ns + cpu_limit->period_ns / TIMED_PARTS * g_random_int_range(0, TIMED_PARTS);
 }
 
-struct cpu_limit *cpu_limit_create(const struct agent_settings *settings, struct capture *capture,
-                                   struct metrics *metrics)
+struct cpu_limit *cpu_limit_create(const struct agent_settings *settings, struct switchboard *switchboard,
+                                   struct time_slices *slices, struct metrics *metrics)
 {
     struct cpu_limit *cpu_limit = g_new(struct cpu_limit, 1);
-    unsigned events = g_strv_length((char **)capture_events(capture));
     *cpu_limit = (struct cpu_limit){
-        .capture = capture,
-
+        .switchboard = switchboard,
+        .slices = slices,
         .metrics = metrics,
-        .thinning_policy = {.cpu_limit = settings->max_cpu_share, .sheddable_events = events - 1},
-        .shed = g_ptr_array_new_null_terminated(events, NULL, TRUE),
+        .clock = recording_clock_create(),
+        .policy = {.cpu_limit = settings->max_cpu_share, .count = switchboard_circuit_count(switchboard)},
         .period_ns = CLAMP(settings->interval_ns, SHORTEST_REVIEW_NS, LONGEST_REVIEW_NS),
     };
+    for (size_t i = 0; i < cpu_limit->policy.count; i++)
+        cpu_limit->policy.restraints[i].highest_level =
+            POLICY_THINNING_LEVELS +
+            (switchboard_circuit(switchboard, i)->is_periodic ? 0 : POLICY_SLICING_LEVELS);
     begin_period(cpu_limit, clock_monotonic_ns());
     return cpu_limit;
 }
@@ -88,7 +75,7 @@ void cpu_limit_destroy(struct cpu_limit *cpu_limit)
 {
     if (!cpu_limit)
         return;
-    g_ptr_array_unref(cpu_limit->shed);
+    recording_clock_destroy(cpu_limit->clock);
     g_free(cpu_limit);
 }
 
@@ -97,19 +84,19 @@ int64_t cpu_limit_deadline_ns(const struct cpu_limit *cpu_limit)
     return cpu_limit->deadline_ns;
 }
 
-const char *const *cpu_limit_shed_events(const struct cpu_limit *cpu_limit)
-{
-    return (const char *const *)cpu_limit->shed->pdata;
-}
-
 static void start_timing(struct cpu_limit *cpu_limit)
 {
+    struct switchboard *switchboard = cpu_limit->switchboard;
     g_autoptr(GError) error = NULL;
-    if (!capture_set_timing(cpu_limit->capture, true, &error) && !cpu_limit->warned_of_timing) {
+    if (!switchboard_set_timing(switchboard, true, &error) && !cpu_limit->warned_of_timing) {
         notice("--max-cpu leaves out the BPF programs: %s", error->message);
         cpu_limit->warned_of_timing = true;
     }
-    cpu_limit->bpf_at_start_ns = capture_status(cpu_limit->capture).bpf_run_ns;
+    for (size_t i = 0; i < cpu_limit->policy.count; i++) {
+        cpu_limit->circuits[i].run_at_start_ns = switchboard_run_ns(switchboard, i);
+        cpu_limit->circuits[i].on_at_start_ns = switchboard_on_ns(switchboard, i);
+    }
+    cpu_limit->common_run_at_start_ns = switchboard_common_run_ns(switchboard);
     cpu_limit->timing_start_ns = clock_monotonic_ns();
     cpu_limit->phase = TIMING;
     cpu_limit->deadline_ns = cpu_limit->timing_start_ns + cpu_limit->period_ns / TIMED_PARTS;
@@ -117,102 +104,113 @@ static void start_timing(struct cpu_limit *cpu_limit)
 
 static void stop_timing(struct cpu_limit *cpu_limit)
 {
-    int64_t bpf_ns = capture_status(cpu_limit->capture).bpf_run_ns - cpu_limit->bpf_at_start_ns;
-    cpu_limit->bpf_cpus =
-        (double)MAX(bpf_ns, 0) / (double)(clock_monotonic_ns() - cpu_limit->timing_start_ns);
-    capture_set_timing(cpu_limit->capture, false, NULL);
+    struct switchboard *switchboard = cpu_limit->switchboard;
+    for (size_t i = 0; i < cpu_limit->policy.count; i++) {
+        struct circuit_cost *cost = &cpu_limit->circuits[i];
+        int64_t run_ns = switchboard_run_ns(switchboard, i) - cost->run_at_start_ns;
+        int64_t on_ns = switchboard_on_ns(switchboard, i) - cost->on_at_start_ns;
+        if (on_ns >= SHORTEST_TIMED_NS)
+            cost->bpf_cpus = (double)MAX(run_ns, 0) / (double)on_ns;
+    }
+    int64_t common_ns = switchboard_common_run_ns(switchboard) - cpu_limit->common_run_at_start_ns;
+    cpu_limit->common_bpf_cpus =
+        (double)MAX(common_ns, 0) / (double)(clock_monotonic_ns() - cpu_limit->timing_start_ns);
+    switchboard_set_timing(switchboard, false, NULL);
     cpu_limit->phase = AFTER_TIMING;
     cpu_limit->deadline_ns = cpu_limit->period_start_ns + cpu_limit->period_ns;
 }
 
+static bool change_waits(const struct cpu_limit *cpu_limit)
+{
+    for (size_t i = 0; i < cpu_limit->policy.count; i++) {
+        if (cpu_limit->policy.restraints[i].level != cpu_limit->circuits[i].applied_level)
+            return true;
+    }
+    return false;
+}
+
+/* A circuit costs its programs' time. The rest is naming and storing, and is laid to each by its samples. */
 static void review(struct cpu_limit *cpu_limit, int64_t now_ns)
 {
+    size_t count = cpu_limit->policy.count, samples = count;
+    for (size_t i = 0; i < count; i++)
+        samples += cpu_limit->circuits[i].samples;
     double elapsed_ns = (double)(now_ns - cpu_limit->period_start_ns);
-    double cpus =
-        (double)MAX(recording_cpu_ns() - cpu_limit->cpu_at_start_ns, 0) / elapsed_ns + cpu_limit->bpf_cpus;
-    double share = cpus / (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-    thinning_policy_review(&cpu_limit->thinning_policy, share);
-    metrics_note_cost(cpu_limit->metrics, share, (int64_t)(cpu_limit->bpf_cpus * elapsed_ns));
+    double machine_cpus = (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1),
+           bpf_cpus = cpu_limit->common_bpf_cpus;
+    double shared_cpus = (double)recording_clock_take_ns(cpu_limit->clock) / elapsed_ns + bpf_cpus;
+    double costs[MAX_CIRCUITS] = {0}, total = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct circuit_cost *cost = &cpu_limit->circuits[i];
+        double own_cpus = cost->bpf_cpus / time_slices_parts(cpu_limit->slices, i);
+        costs[i] = (own_cpus + shared_cpus * (double)(cost->samples + 1) / (double)samples) / machine_cpus;
+        bpf_cpus += own_cpus;
+        total += costs[i];
+    }
+    if (!change_waits(cpu_limit))
+        thinning_policy_review(&cpu_limit->policy, costs);
+    metrics_note_cost(cpu_limit->metrics, total, (int64_t)(bpf_cpus * elapsed_ns));
     begin_period(cpu_limit, now_ns);
 }
 
-bool cpu_limit_tick(struct cpu_limit *cpu_limit, int64_t now_ns)
+bool cpu_limit_tick(struct cpu_limit *cpu_limit, int64_t now_ns, int64_t window_end_ns)
 {
-    if (now_ns < cpu_limit->deadline_ns)
-        return false;
-    if (cpu_limit->phase == BEFORE_TIMING)
-        start_timing(cpu_limit);
-    else if (cpu_limit->phase == TIMING)
-        stop_timing(cpu_limit);
-    else
-        review(cpu_limit, now_ns);
-    return cpu_limit->thinning_policy.level != cpu_limit->applied_level;
+    if (now_ns >= cpu_limit->deadline_ns) {
+        if (cpu_limit->phase == BEFORE_TIMING)
+            start_timing(cpu_limit);
+        else if (cpu_limit->phase == TIMING)
+            stop_timing(cpu_limit);
+        else
+            review(cpu_limit, now_ns);
+    }
+    return change_waits(cpu_limit) && window_end_ns - now_ns > cpu_limit->period_ns / 2;
 }
 
-/* The kernel times programs, not events, so an event's cost is judged by how often it occurs. A counter's
- * count is of the hardware's events. Its samples are few, so its distinct stacks stand for them. */
-static int64_t occurrences(const struct profile *window, const char *name)
+static size_t count_samples(const struct profile *window, const struct circuit *circuit)
 {
-    event_id id;
-    if (!profile_find_event(window, name, &id))
-        return 0;
-    if (!event_has_trait(name, EVENT_IS_COUNTER))
-        return profile_total(window, id, MEASURE_COUNT);
-    size_t count;
+    size_t count, found = 0;
     const struct sample *samples = profile_samples(window, &count);
-    int64_t stacks = 0;
-    for (size_t i = 0; i < count; i++)
-        stacks += samples[i].event == id;
-    return stacks;
+    for (const char *const *name = circuit->events; *name; name++) {
+        event_id id;
+        if (!profile_find_event(window, *name, &id))
+            continue;
+        for (size_t i = 0; i < count; i++)
+            found += samples[i].event == id;
+    }
+    return found;
 }
 
-/* `cpu` is never shed; without it, the first event is not. */
-static const char *most_frequent_event(const struct cpu_limit *cpu_limit, const struct profile *window)
+static void announce(const struct circuit *circuit, unsigned level, bool is_tighter, unsigned parts)
 {
-    const char *const *events = capture_events(cpu_limit->capture);
-    const char *kept = g_strv_contains(events, "cpu") ? "cpu" : events[0], *chosen = NULL;
-    for (; *events; events++) {
-        if (strcmp(*events, kept) != 0 && !g_strv_contains(cpu_limit_shed_events(cpu_limit), *events) &&
-            (!chosen || occurrences(window, *events) > occurrences(window, chosen)))
-            chosen = *events;
-    }
-    return chosen;
+    g_autofree char *events = g_strjoinv(", ", (char **)circuit->events);
+    g_autofree char *sliced = parts > 1 ? g_strdup_printf(", for 1/%u of the time", parts) : g_strdup("");
+    if (level == 0)
+        notice("back under --max-cpu: %s: recording in full", events);
+    else
+        notice("%s --max-cpu: %s: taking one stack in %u%s", is_tighter ? "over" : "back under", events,
+               restraint_thinning(level), sliced);
 }
 
-static bool restrain(struct cpu_limit *cpu_limit, const struct profile *window, GError **error)
+static void restrain(struct cpu_limit *cpu_limit, size_t index, unsigned level)
 {
-    GPtrArray *shed = cpu_limit->shed;
-    while (shed->len > thinning_policy_shed_events(&cpu_limit->thinning_policy)) {
-        if (!capture_set_enabled(cpu_limit->capture, shed->pdata[shed->len - 1], true, error))
-            return false;
-        g_ptr_array_remove_index(shed, shed->len - 1);
-    }
-    while (shed->len < thinning_policy_shed_events(&cpu_limit->thinning_policy)) {
-        const char *event = most_frequent_event(cpu_limit, window);
-        if (!capture_set_enabled(cpu_limit->capture, event, false, error))
-            return false;
-        g_ptr_array_add(shed, (char *)event);
-    }
-    return capture_set_thinning(cpu_limit->capture, thinning_policy_thinning(&cpu_limit->thinning_policy),
-                                error);
+    const struct circuit *circuit = switchboard_circuit(cpu_limit->switchboard, index);
+    unsigned thinning = restraint_thinning(level), parts = restraint_parts(level);
+    g_autoptr(GError) error = NULL;
+    if (!switchboard_set_thinning(cpu_limit->switchboard, index, thinning, &error))
+        notice("%s", error->message);
+    time_slices_set_parts(cpu_limit->slices, index, parts);
+    metrics_note_restraint(cpu_limit->metrics, circuit->events, thinning, parts);
+    if (level != cpu_limit->circuits[index].applied_level)
+        announce(circuit, level, level > cpu_limit->circuits[index].applied_level, parts);
+    cpu_limit->circuits[index].applied_level = level;
 }
 
 void cpu_limit_apply(struct cpu_limit *cpu_limit, const struct profile *ended_window)
 {
-    unsigned level = cpu_limit->thinning_policy.level,
-             thinning = thinning_policy_thinning(&cpu_limit->thinning_policy);
-    if (level == cpu_limit->applied_level)
-        return;
-    g_autoptr(GError) error = NULL;
-    if (!restrain(cpu_limit, ended_window, &error))
-        notice("%s", error->message);
-    g_autofree char *shed = g_strjoinv(", ", (char **)cpu_limit_shed_events(cpu_limit));
-    if (level == 0)
-        notice("back under --max-cpu: recording in full");
-    else
-        notice("%s --max-cpu: taking one stack in %u%s%s",
-               level > cpu_limit->applied_level ? "over" : "back under", thinning,
-               *shed ? ", and not recording " : "", shed);
-    metrics_note_restraint(cpu_limit->metrics, thinning, cpu_limit_shed_events(cpu_limit));
-    cpu_limit->applied_level = level;
+    for (size_t i = 0; i < cpu_limit->policy.count; i++) {
+        cpu_limit->circuits[i].samples =
+            count_samples(ended_window, switchboard_circuit(cpu_limit->switchboard, i));
+        if (cpu_limit->policy.restraints[i].level != cpu_limit->circuits[i].applied_level)
+            restrain(cpu_limit, i, cpu_limit->policy.restraints[i].level);
+    }
 }

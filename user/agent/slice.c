@@ -14,7 +14,7 @@ static event_id add_event(struct profile *into, const struct event *event,
                           const struct slice_options *options)
 {
     if (options->event ? strcmp(event->name, options->event) != 0
-                       : g_strv_contains(options->skipped, event->name))
+                       : options->skipped && g_strv_contains(options->skipped, event->name))
         return NOT_CHOSEN;
     event_id id;
     if (!profile_find_event(into, event->name, &id))

@@ -7,7 +7,7 @@
  * no window yet. Each of the "KEY=VALUE" `labels` is set on every sample. */
 struct slice_options {
     const char *event;
-    const char *const *skipped;
+    const char *const *skipped; /* optional */
     const GPtrArray *labels;
 };
 void slice_add(struct profile *into, const struct profile *slice, const struct slice_options *options);

@@ -1,61 +1,75 @@
 #include "agent/thinning_policy.h"
 
-#include <glib.h>
-
 enum {
     /* One costly stretch is no trend: a new program's tables are loaded only once. */
     REVIEWS_TO_TIGHTEN = 2,
     REVIEWS_TO_EASE = 3,
-    REVIEWS_OF_TRIAL = 4,
-    MOST_DOUBLINGS_OF_PATIENCE = 4,
 };
 
-/* A step of easing may double the cost. */
-#define CALM_SHARE 0.5
+/* Easing aims no higher, so that a little noise does not undo it. */
+#define EASED_SHARE 0.8
 
-static void tighten(struct thinning_policy *thinning_policy, double cost)
+/* Takes each step to halve a cost. Thinning may not, so a review shows what it did before slices begin. A
+ * circuit that is within an even share of the ceiling is never the cause. */
+static void tighten(struct thinning_policy *policy, const double *measured, double total)
 {
-    if (thinning_policy->reviews_on_trial)
-        thinning_policy->failed_easings =
-            MIN(thinning_policy->failed_easings + 1, MOST_DOUBLINGS_OF_PATIENCE);
-    thinning_policy->reviews_on_trial = 0;
-    if (thinning_policy->level >= POLICY_THINNING_LEVELS) {
-        thinning_policy->level =
-            MIN(thinning_policy->level + 1, POLICY_THINNING_LEVELS + thinning_policy->sheddable_events);
-        return;
+    double costs[MAX_CIRCUITS] = {0};
+    unsigned limits[MAX_CIRCUITS] = {0};
+    for (size_t i = 0; i < policy->count; i++) {
+        const struct restraint *restraint = &policy->restraints[i];
+        limits[i] =
+            restraint->level < POLICY_THINNING_LEVELS ? POLICY_THINNING_LEVELS : restraint->highest_level;
+        costs[i] = restraint->level < restraint->highest_level ? measured[i] : 0;
     }
-    while (cost > thinning_policy->cpu_limit && thinning_policy->level < POLICY_THINNING_LEVELS) {
-        thinning_policy->level++;
-        cost /= 2;
-    }
-}
-
-void thinning_policy_review(struct thinning_policy *thinning_policy, double cost)
-{
-    thinning_policy->reviews_over = cost > thinning_policy->cpu_limit ? thinning_policy->reviews_over + 1 : 0;
-    thinning_policy->reviews_calm =
-        cost < thinning_policy->cpu_limit * CALM_SHARE ? thinning_policy->reviews_calm + 1 : 0;
-    if (thinning_policy->reviews_over >= REVIEWS_TO_TIGHTEN) {
-        tighten(thinning_policy, cost);
-        return;
-    }
-    if (thinning_policy->reviews_on_trial && --thinning_policy->reviews_on_trial == 0)
-        thinning_policy->failed_easings = 0;
-    /* A shed event's cost cannot be seen, so it is tried again, ever more rarely while that keeps failing. */
-    if (thinning_policy->level > 0 &&
-        thinning_policy->reviews_calm >= (unsigned)REVIEWS_TO_EASE << thinning_policy->failed_easings) {
-        thinning_policy->level--;
-        thinning_policy->reviews_calm = 0;
-        thinning_policy->reviews_on_trial = REVIEWS_OF_TRIAL;
+    while (total > policy->cpu_limit) {
+        size_t costliest = 0;
+        for (size_t i = 1; i < policy->count; i++)
+            costliest = costs[i] > costs[costliest] ? i : costliest;
+        struct restraint *restraint = &policy->restraints[costliest];
+        if (costs[costliest] <= policy->cpu_limit / (double)policy->count ||
+            restraint->level >= limits[costliest])
+            return;
+        restraint->level++;
+        costs[costliest] /= 2;
+        total -= costs[costliest];
     }
 }
 
-unsigned thinning_policy_thinning(const struct thinning_policy *thinning_policy)
+/* A step back may double a cost, and the restrained circuits share the room that there is for that. */
+static void ease(struct thinning_policy *policy, const double *costs, double total)
 {
-    return 1U << MIN(thinning_policy->level, POLICY_THINNING_LEVELS);
+    size_t restrained = 0;
+    for (size_t i = 0; i < policy->count; i++)
+        restrained += policy->restraints[i].level > 0;
+    double room = (policy->cpu_limit * EASED_SHARE - total) / (double)MAX(restrained, 1);
+    for (size_t i = 0; i < policy->count; i++) {
+        struct restraint *restraint = &policy->restraints[i];
+        restraint->reviews_calm = restraint->level && costs[i] < room ? restraint->reviews_calm + 1 : 0;
+        if (restraint->reviews_calm < REVIEWS_TO_EASE)
+            continue;
+        restraint->reviews_calm = 0;
+        for (unsigned growth = 2; restraint->level && costs[i] * (growth - 1) < room; growth *= 2)
+            restraint->level--;
+    }
 }
 
-unsigned thinning_policy_shed_events(const struct thinning_policy *thinning_policy)
+void thinning_policy_review(struct thinning_policy *policy, const double *costs)
 {
-    return thinning_policy->level - MIN(thinning_policy->level, POLICY_THINNING_LEVELS);
+    double total = 0;
+    for (size_t i = 0; i < policy->count; i++)
+        total += costs[i];
+    policy->reviews_over = total > policy->cpu_limit ? policy->reviews_over + 1 : 0;
+    if (policy->reviews_over >= REVIEWS_TO_TIGHTEN)
+        tighten(policy, costs, total);
+    ease(policy, costs, total);
+}
+
+unsigned restraint_thinning(unsigned level)
+{
+    return 1U << MIN(level, POLICY_THINNING_LEVELS);
+}
+
+unsigned restraint_parts(unsigned level)
+{
+    return 1U << (level - MIN(level, POLICY_THINNING_LEVELS));
 }

@@ -1,23 +1,29 @@
-/* The policy that keeps recording under its ceiling. The restraint is a level: 0 is none, each of the first
- * few halves the stacks taken, and each after those sheds one more event. */
+/* The policy that keeps recording under its ceiling. Each circuit has a level of restraint: 0 is none, each
+ * of the first few halves the stacks taken, and each after those halves the time for which it is recorded. */
 #pragma once
 
+#include "capture/switchboard.h"
+
 #define POLICY_THINNING_LEVELS 3
+#define POLICY_SLICING_LEVELS 6
 
-/* Set the first two, and leave the rest zero. */
-struct thinning_policy {
-    double cpu_limit;
-    unsigned sheddable_events;
-
+struct restraint {
+    unsigned highest_level;
     unsigned level;
-    unsigned reviews_over; /* in a row, as are the next */
-    unsigned reviews_calm;
-    unsigned reviews_on_trial; /* left until the last easing counts as a success */
-    unsigned failed_easings;
+    unsigned reviews_calm; /* in a row */
 };
 
-/* Takes the cost since the last review, in the ceiling's unit, and moves the level. */
-void thinning_policy_review(struct thinning_policy *thinning_policy, double cost);
+/* Set the first two and each circuit's highest level, and leave the rest zero. */
+struct thinning_policy {
+    double cpu_limit;
+    size_t count;
+    struct restraint restraints[MAX_CIRCUITS];
+    unsigned reviews_over; /* in a row */
+};
 
-unsigned thinning_policy_thinning(const struct thinning_policy *thinning_policy);
-unsigned thinning_policy_shed_events(const struct thinning_policy *thinning_policy);
+/* Takes each circuit's cost since the last review, in the ceiling's unit, and moves the levels. */
+void thinning_policy_review(struct thinning_policy *policy, const double *costs);
+
+unsigned restraint_thinning(unsigned level);
+/* It is recorded for one part of the time in this many. */
+unsigned restraint_parts(unsigned level);

@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "capture/events/wait_states.h"
 #include "capture/kernel/skeleton.h"
+#include "capture/switchboard.h"
 #include "capture/worker.h"
 
 enum {
@@ -23,6 +24,7 @@ struct capture {
     struct programs *programs;
     struct capture_bpf *skeleton;
     struct inbox *inbox;
+    struct switchboard *switchboard;
     GThread *worker_thread;
     atomic_bool running;
     atomic_bool failed;
@@ -31,9 +33,6 @@ struct capture {
     GMutex lock;      /* of all below */
     struct cpus *cpus;
     struct worker *worker;
-    uint64_t enabled_events;
-    unsigned thinning;
-    int timing_fd;
     int64_t started_ns;
     GError *worker_error;
 };
@@ -91,7 +90,6 @@ static bool load(struct capture *capture, GError **error)
     if (!capture->programs)
         return false;
     capture->skeleton = programs_skeleton(capture->programs);
-    capture->enabled_events = capture->event_set->codes;
     return true;
 }
 
@@ -154,10 +152,10 @@ struct capture *capture_create(const struct capture_options *options, GError **e
     capture->options = *options;
     capture->options.target.pids = capture->pids =
         g_memdup2(options->target.pids, options->target.pid_count * sizeof(pid_t));
-    capture->thinning = 1;
-    capture->timing_fd = -1;
     if (!load(capture, error) || !listen_to_kernel(capture, error) || !adopt_targets(capture, error))
         return NULL;
+    capture->switchboard = switchboard_create(&capture->options, capture->event_set, capture->programs,
+                                              capture->cpus, capture->worker);
     worker_warm_up(capture->worker);
     if (!walkers_make_ready(programs_walkers(capture->programs), error))
         return NULL;
@@ -175,12 +173,12 @@ void capture_destroy(struct capture *capture)
         inbox_close(capture->inbox);
         g_thread_join(capture->worker_thread);
     }
+    switchboard_destroy(capture->switchboard);
     cpus_destroy(capture->cpus);
     inbox_destroy(capture->inbox);
     worker_destroy(capture->worker);
     programs_destroy(capture->programs);
     event_set_destroy(capture->event_set);
-    fd_close(&capture->timing_fd);
     g_clear_error(&capture->worker_error);
     g_mutex_clear(&capture->lock);
     g_mutex_clear(&capture->turnstile);
@@ -193,36 +191,15 @@ const char *const *capture_events(const struct capture *capture)
     return capture->event_set->names;
 }
 
-/* Brings the kernel into line with the enabled events and the thinning. */
-static bool apply(struct capture *capture, GError **error)
-{
-    volatile struct controls *controls = &capture->skeleton->bss->controls;
-    uint64_t events = capture->enabled_events;
-    bool waits_begin = events & WAIT_EVENTS && !(controls->events & WAIT_EVENTS);
-    uint64_t shed = controls->events & ~events;
-    controls->events &= events;
-    limits_set_budgets(controls, &capture->options, capture->thinning);
-    if (!programs_attach(capture->programs, events, error) ||
-        !cpus_attach(capture->cpus, events, MAX(capture->options.frequency_hz / capture->thinning, 1), error))
-        return false;
-    if (!programs_prepare(capture->programs, events & ~controls->events, 0, error))
-        return false;
-    worker_abandon(capture->worker, shed);
-    if (!capture->running) {
-        worker_start(capture->worker);
-        capture->started_ns = clock_monotonic_ns();
-    }
-    capture->running = true;
-    if (waits_begin)
-        controls->waits_since_ns = (uint64_t)clock_monotonic_ns();
-    controls->events = events;
-    return !waits_begin || worker_drain(capture->worker, DRAIN_SLEEPERS, error);
-}
-
 bool capture_start(struct capture *capture, GError **error)
 {
     LOCKED(capture);
-    return apply(capture, error);
+    if (!switchboard_attach(capture->switchboard, error))
+        return false;
+    worker_start(capture->worker);
+    capture->started_ns = clock_monotonic_ns();
+    capture->running = true;
+    return switchboard_start(capture->switchboard, error);
 }
 
 static bool catch_up(struct capture *capture, GError **error)
@@ -269,32 +246,9 @@ bool capture_needs_perf_maps(struct capture *capture)
     return worker_needs_perf_maps(capture->worker);
 }
 
-bool capture_set_thinning(struct capture *capture, unsigned factor, GError **error)
+struct switchboard *capture_switchboard(struct capture *capture)
 {
-    LOCKED(capture);
-    capture->thinning = MAX(factor, 1);
-    return !capture->running || apply(capture, error);
-}
-
-bool capture_set_enabled(struct capture *capture, const char *event, bool enabled, GError **error)
-{
-    LOCKED(capture);
-    enum event_code code;
-    if (!event_set_find(capture->event_set, event, &code))
-        return fail(error, "%s is not being recorded", event);
-    capture->enabled_events =
-        enabled ? capture->enabled_events | EVENT_BIT(code) : capture->enabled_events & ~EVENT_BIT(code);
-    return !capture->running || apply(capture, error);
-}
-
-bool capture_set_timing(struct capture *capture, bool on, GError **error)
-{
-    LOCKED(capture);
-    if (!on)
-        fd_close(&capture->timing_fd);
-    else if (capture->timing_fd < 0 && (capture->timing_fd = bpf_enable_stats(BPF_STATS_RUN_TIME)) < 0)
-        return fail_errno(error, "cannot time the BPF programs, which needs CAP_SYS_ADMIN");
-    return true;
+    return capture->switchboard;
 }
 
 struct capture_status capture_status(struct capture *capture)
@@ -302,7 +256,6 @@ struct capture_status capture_status(struct capture *capture)
     LOCKED(capture);
     return (struct capture_status){
         .live_processes = capture_live_processes(capture),
-        .bpf_run_ns = (int64_t)programs_run_ns(capture->programs),
         .map_bytes = programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus),
     };
 }

@@ -76,19 +76,11 @@ struct profile *capture_take(struct capture *capture, GError **error);
 /* Whether some frames wait for a perf map, which a process may write only as it exits. */
 bool capture_needs_perf_maps(struct capture *capture);
 
-/* Takes one stack where `factor` were taken before any thinning: timers and counters fire that much more
- * rarely and budgets shrink. Samples are weighted, so totals keep their meaning. */
-bool capture_set_thinning(struct capture *capture, unsigned factor, GError **error);
-/* Sheds or resumes one of capture_events. Programs that no enabled event needs are detached. */
-bool capture_set_enabled(struct capture *capture, const char *event, bool enabled, GError **error);
-
-/* Times the BPF programs from now on. The kernel then times every BPF program of the machine, which costs
- * two readings of the clock a run; switch it on for short stretches where that matters. */
-bool capture_set_timing(struct capture *capture, bool on, GError **error);
+/* For thinning and slicing, once capture has started. */
+struct switchboard *capture_switchboard(struct capture *capture);
 
 struct capture_status {
     int64_t live_processes; /* of a CAPTURE_PROCESSES or CAPTURE_COMMAND target, children included */
-    int64_t bpf_run_ns;     /* while timing was on */
     int64_t map_bytes;      /* kernel memory in BPF maps and perf buffers */
 };
 struct capture_status capture_status(struct capture *capture);

@@ -253,11 +253,6 @@ void worker_start(struct worker *worker)
     worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
 }
 
-void worker_abandon(struct worker *worker, uint64_t events)
-{
-    count_maps_abandon(&worker->count_maps, events, worker->tallies);
-}
-
 /* They will need their stacks when they end. */
 static void keep_what_is_under_way(struct worker *worker)
 {

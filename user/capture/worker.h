@@ -18,9 +18,6 @@ void worker_warm_up(struct worker *worker);
 /* Opens the first window. */
 void worker_start(struct worker *worker);
 
-/* These events have been shed, and their programs detached. */
-void worker_abandon(struct worker *worker, uint64_t events);
-
 /* Unlike the rest, this may be called while another thread is at work in the worker. */
 bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error);
 

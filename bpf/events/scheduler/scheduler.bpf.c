@@ -100,6 +100,9 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
     if (!charge || !charge->pending)
         return;
     charge->pending = false;
+    /* Left from an earlier slice, and so another thread's. */
+    if (charge->started_ns < controls.waits_since_ns)
+        return;
     struct scratch *scratch = scratch_acquire(bpf_get_current_task_btf());
     if (!scratch) {
         lose_charge(charge);
@@ -114,7 +117,8 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
 static __always_inline void choose_wait_mode(struct wait *wait, struct task_struct *task)
 {
     wait->weight = WEIGHT_SURE;
-    if (!counts_any(WAIT_EVENTS) || (!counts(EVENT_RUNQ) && !blocking_counts(wait, settings.min_wait_ns))) {
+    if (!counts_any(WAIT_EVENTS) || slice_has_ended() ||
+        (!counts(EVENT_RUNQ) && !blocking_counts(wait, settings.min_wait_ns))) {
         wait->mode = WAIT_IGNORED;
     } else if (!wait->is_past_budget) {
         wait->mode = WAIT_HAS_STACK;

@@ -6,11 +6,13 @@
 /* Only the loader reads the iterator, one thread at a time. */
 struct sleeper sleeper;
 
-/* A thread that has not been on a CPU since recording began. */
+/* A thread that has not been on a CPU since recording, or this slice of it, began. */
 static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct *task, __u64 now_ns)
 {
     __u64 stale = wait->mark;
     __u32 state = task->__state;
+    bool keeps_stack =
+        stale != PHASE_RUNNING && wait->mode == WAIT_HAS_STACK && wait->ran_ns == task->se.sum_exec_runtime;
     wait->blocks = state && state != TASK_WAKING;
     wait->state = classify_state(state);
     wait->ran_ns = task->se.sum_exec_runtime;
@@ -18,7 +20,10 @@ static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct 
     wait->blocked_ns = wait->waker = wait->runq = 0;
     wait->woken_early = false;
     wait->weight = WEIGHT_SURE;
-    wait->mode = WAIT_DEFERRED;
+    wait->waker_weight = WEIGHT_UNCHOSEN;
+    wait->passed_over_by_scan = false;
+    if (!keeps_stack)
+        wait->mode = wait->is_past_budget && can_defer(task) ? WAIT_SAMPLED : WAIT_DEFERRED;
     __u64 mark = now_ns | (wait->blocks ? PHASE_BLOCKED : PHASE_RUNNABLE);
     __sync_val_compare_and_swap(&wait->mark, stale, mark);
     /* If it began to run meanwhile, the switch may have come too early to see the mark. */
@@ -103,6 +108,24 @@ static __always_inline __u64 weigh_sleeper(struct wait *wait, struct task_struct
     return weight;
 }
 
+/* At the end of a slice, a wait that is too young for a walk only adds to its process's totals. */
+static __always_inline void pass_over_young_wait(struct wait *wait, struct task_struct *task, __u64 mark,
+                                                 __u64 now_ns)
+{
+    sleeper.blocked_ns = sleeper.runq_ns = 0;
+    if (!claim_wait(wait, mark, now_ns))
+        return;
+    struct sizes sizes = {{[SIZE_TIME] = sleeper.blocked_ns, [SIZE_RUNQ_TIME] = sleeper.runq_ns}};
+    struct account *account =
+        find_wait_account(task, BUDGET_SLEEPERS, ROLE_ADDS_LATE, wait, wait->blocks, true);
+    if (account)
+        account_add_alone(account, sizes);
+    struct account_name of_wakers = {BUDGET_SLEEPERS, ROLE_ADDS_LATE, EVENT_WAKEUP, .detail = 0};
+    account = counts(EVENT_WAKEUP) ? find_account(task, of_wakers) : NULL;
+    if (account)
+        account_add_alone(account, sizes);
+}
+
 static __always_inline bool describe_sleeper(struct scratch *scratch, struct task_struct *task,
                                              struct wait *wait)
 {
@@ -117,10 +140,14 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
     if ((mark & PHASE_MASK) == PHASE_BLOCKED && state && state != TASK_WAKING)
         wait->state = classify_state(state);
     bool deferred = wait->mode != WAIT_HAS_STACK;
-    /* A young wait is likely to end before a walk from outside could. */
-    if (mark == PHASE_RUNNING ||
-        (deferred && can_defer(task) && elapsed_ns(wait->started_ns, now_ns) < controls.youngest_walked_ns))
+    if (mark == PHASE_RUNNING)
         return false;
+    /* A young wait is likely to end before a walk from outside could. */
+    if (deferred && can_defer(task) && elapsed_ns(wait->started_ns, now_ns) < controls.youngest_walked_ns) {
+        if (slice_has_ended())
+            pass_over_young_wait(wait, task, mark, now_ns);
+        return false;
+    }
 
     sleeper.weight = weigh_sleeper(wait, task, mark, now_ns);
     if (sleeper.weight == WEIGHT_PASSED_OVER)

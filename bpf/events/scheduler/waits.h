@@ -10,9 +10,15 @@ static __always_inline __u64 elapsed_ns(__u64 from_ns, __u64 to_ns)
     return to_ns > from_ns ? to_ns - from_ns : 0;
 }
 
+static __always_inline bool slice_has_ended(void)
+{
+    return controls.waits_until_ns != (__u64)-1;
+}
+
 static __always_inline __u64 wait_clock_ns(void)
 {
-    return bpf_ktime_get_ns() & ~PHASE_MASK;
+    __u64 now_ns = bpf_ktime_get_ns(), until_ns = controls.waits_until_ns;
+    return (now_ns < until_ns ? now_ns : until_ns) & ~PHASE_MASK;
 }
 
 /* The kernel does not always run a tracepoint's program, and may not count what it skips. So a thread can be

@@ -1,89 +1,108 @@
 /* The policy against made-up machines whose cost at each level is known. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "tests/unit/checks.h"
 
 #include "agent/thinning_policy.h"
 
 #define CEILING 0.02
+#define HIGHEST (POLICY_THINNING_LEVELS + POLICY_SLICING_LEVELS)
 
-/* Thinning divides the cost of stacks; the cost of an event's hooks goes only when it is shed. */
-struct machine {
-    double stacks;
-    double hooks[2];
+enum {
+    TIMER,
+    SWITCHES,
+    FAULTS,
+    CIRCUITS
 };
 
+/* Thinning divides the cost of stacks, and only slices that of hooks. */
+struct machine {
+    double stacks[CIRCUITS];
+    double hooks[CIRCUITS];
+};
+
+static struct thinning_policy new_policy(void)
+{
+    return (struct thinning_policy){CEILING, CIRCUITS,
+                                    .restraints = {{.highest_level = POLICY_THINNING_LEVELS},
+                                                   {.highest_level = HIGHEST},
+                                                   {.highest_level = HIGHEST}}};
+}
+
 /* Returns how many of the reviews found the cost over the ceiling. */
-static int review(struct thinning_policy *thinning_policy, struct machine machine, int reviews)
+static int review(struct thinning_policy *policy, struct machine machine, int reviews)
 {
     int over = 0;
     while (reviews-- > 0) {
-        double cost = machine.stacks / thinning_policy_thinning(thinning_policy);
-        for (unsigned event = thinning_policy_shed_events(thinning_policy); event < 2; event++)
-            cost += machine.hooks[event];
-        over += cost > CEILING;
-        thinning_policy_review(thinning_policy, cost);
+        double costs[CIRCUITS], total = 0;
+        for (int i = 0; i < CIRCUITS; i++) {
+            unsigned level = policy->restraints[i].level;
+            costs[i] =
+                (machine.stacks[i] / restraint_thinning(level) + machine.hooks[i]) / restraint_parts(level);
+            total += costs[i];
+        }
+        over += total > CEILING;
+        thinning_policy_review(policy, costs);
     }
     return over;
 }
 
-static void one_costly_stretch_changes_nothing(void **state)
+static void check_levels(const struct thinning_policy *policy, unsigned timer, unsigned switches,
+                         unsigned faults)
 {
-    (void)state;
-    struct thinning_policy thinning_policy = {.cpu_limit = CEILING, .sheddable_events = 2};
+    assert_int_equal(policy->restraints[TIMER].level, timer);
+    assert_int_equal(policy->restraints[SWITCHES].level, switches);
+    assert_int_equal(policy->restraints[FAULTS].level, faults);
+}
+
+static void one_costly_stretch_changes_nothing(void **state G_GNUC_UNUSED)
+{
+    struct thinning_policy policy = new_policy();
     for (int round = 0; round < 5; round++) {
-        review(&thinning_policy, (struct machine){.stacks = 0.5}, 1);
-        review(&thinning_policy, (struct machine){.stacks = 0.015}, 1);
-        assert_int_equal(thinning_policy.level, 0);
+        review(&policy, (struct machine){.stacks = {0.5}}, 1);
+        review(&policy, (struct machine){.stacks = {0.015}}, 1);
+        check_levels(&policy, 0, 0, 0);
     }
 }
 
-static void it_thins_no_more_than_it_must(void **state)
+static void it_thins_what_costs_most_and_no_more_than_it_must(void **state G_GNUC_UNUSED)
 {
-    (void)state;
-    struct thinning_policy thinning_policy = {.cpu_limit = CEILING, .sheddable_events = 2};
-    assert_int_equal(review(&thinning_policy, (struct machine){.stacks = 0.06}, 100), 2);
-    assert_int_equal(thinning_policy_thinning(&thinning_policy), 4);
-    assert_int_equal(thinning_policy_shed_events(&thinning_policy), 0);
+    struct thinning_policy policy = new_policy();
+    assert_int_equal(review(&policy, (struct machine){.stacks = {0.002, 0.06, 0.001}}, 100), 2);
+    check_levels(&policy, 0, 2, 0);
 }
 
-static void it_sheds_after_thinning_and_recovers(void **state)
+static void costly_hooks_are_sliced_for_good_and_it_recovers(void **state G_GNUC_UNUSED)
 {
-    (void)state;
-    struct thinning_policy thinning_policy = {.cpu_limit = CEILING, .sheddable_events = 2};
-    review(&thinning_policy, (struct machine){0.04, {0.2, 0.01}}, 10);
-    assert_int_equal(thinning_policy_thinning(&thinning_policy), 8);
-    assert_int_equal(thinning_policy_shed_events(&thinning_policy), 1);
-    review(&thinning_policy, (struct machine){.stacks = 0.001}, 12);
-    assert_int_equal(thinning_policy.level, 0);
+    struct thinning_policy policy = new_policy();
+    assert_int_equal(review(&policy, (struct machine){{0.002, 0.001, 0.001}, {[SWITCHES] = 0.2}}, 1000), 3);
+    check_levels(&policy, 0, POLICY_THINNING_LEVELS + 4, 0);
+    review(&policy, (struct machine){.stacks = {0.001, 0.001}}, 3);
+    check_levels(&policy, 0, 0, 0);
 }
 
-static void a_lasting_overload_is_tried_again_only_rarely(void **state)
+static void one_recovers_while_another_stays_restrained(void **state G_GNUC_UNUSED)
 {
-    (void)state;
-    struct thinning_policy thinning_policy = {.cpu_limit = CEILING, .sheddable_events = 2};
-    assert_in_range(review(&thinning_policy, (struct machine){0.001, {0.2, 0}}, 1000), 4, 55);
+    struct thinning_policy policy = new_policy();
+    review(&policy, (struct machine){.hooks = {0, 0.2, 0.2}}, 10);
+    review(&policy, (struct machine){.hooks = {0, 0.2, 0.0001}}, 10);
+    assert_int_equal(policy.restraints[FAULTS].level, 0);
+    assert_true(policy.restraints[SWITCHES].level > POLICY_THINNING_LEVELS);
 }
 
-static void it_sheds_only_what_it_may(void **state)
+static void a_cost_that_cannot_be_met_spares_the_cheap(void **state G_GNUC_UNUSED)
 {
-    (void)state;
-    struct thinning_policy thinning_policy = {.cpu_limit = CEILING, .sheddable_events = 2};
-    review(&thinning_policy, (struct machine){.stacks = 1}, 50);
-    assert_int_equal(thinning_policy_shed_events(&thinning_policy), 2);
+    struct thinning_policy policy = new_policy();
+    review(&policy, (struct machine){{1, 0, 0.001}, {[SWITCHES] = 5}}, 50);
+    check_levels(&policy, POLICY_THINNING_LEVELS, HIGHEST, 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_costly_stretch_changes_nothing),
-        cmocka_unit_test(it_thins_no_more_than_it_must),
-        cmocka_unit_test(it_sheds_after_thinning_and_recovers),
-        cmocka_unit_test(a_lasting_overload_is_tried_again_only_rarely),
-        cmocka_unit_test(it_sheds_only_what_it_may),
+        cmocka_unit_test(it_thins_what_costs_most_and_no_more_than_it_must),
+        cmocka_unit_test(costly_hooks_are_sliced_for_good_and_it_recovers),
+        cmocka_unit_test(one_recovers_while_another_stays_restrained),
+        cmocka_unit_test(a_cost_that_cannot_be_met_spares_the_cheap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

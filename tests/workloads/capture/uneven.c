@@ -3,6 +3,7 @@
  *
  * sends, waits, faults, connects, disk FILE
  * pool     many threads on one CPU, whose every wait has a stack of its own
+ * naps     four threads take naps until it is killed
  * storm    faults until it is killed
  */
 #include "capture/truth.h"
@@ -145,6 +146,13 @@ FRAME void *nap_unevenly(void *unused)
     return unused;
 }
 
+FRAME void *nap_for_ever(void *unused)
+{
+    for (;;)
+        nap(5 * MS);
+    return unused;
+}
+
 INLINE void touch(long bytes, long step, int advice)
 {
     char *pages = mmap(NULL, bytes + step, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -214,6 +222,8 @@ int main(int argc, char **argv)
         connect_unevenly();
     else if (strcmp(kind, "waits") == 0)
         run_threads(nap_unevenly, NAPPERS);
+    else if (strcmp(kind, "naps") == 0)
+        run_threads(nap_for_ever, NAPPERS);
     else if (strcmp(kind, "pool") == 0)
         run_threads(nap_in_new_places, POOL_THREADS);
     for (int round = 0; strcmp(kind, "storm") == 0 || (strcmp(kind, "faults") == 0 && round < ROUNDS);

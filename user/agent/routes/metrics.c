@@ -16,7 +16,9 @@ struct event_figures {
     double whole_share; /* in the last window that had samples */
     double lost[LOSS_CAUSES];
     double incomplete[STOP_REASONS];
-    double shed;
+    double thinning;
+    double time_share;
+    double shed; /* always 0, for the alerts that name it */
 };
 
 struct metrics {
@@ -32,7 +34,6 @@ struct metrics {
     bool store_is_writable;
     double cost_share;
     int64_t bpf_ns;
-    unsigned thinning;
 };
 
 static char *event_label(const char *name)
@@ -55,12 +56,12 @@ struct metrics *metrics_create(const struct agent_settings *settings, const char
         .start_unix_ns = clock_unix_ns(),
         .last_window_ns = clock_monotonic_ns(),
         .store_is_writable = true,
-        .thinning = 1,
     };
     g_mutex_init(&metrics->lock);
     metrics->events = g_new(struct event_figures, metrics->event_count);
     for (size_t i = 0; i < metrics->event_count; i++)
-        metrics->events[i] = (struct event_figures){.label = event_label(events[i]), .whole_share = 1};
+        metrics->events[i] = (struct event_figures){
+            .label = event_label(events[i]), .whole_share = 1, .thinning = 1, .time_share = 1};
     return metrics;
 }
 
@@ -126,12 +127,16 @@ void metrics_note_cost(struct metrics *metrics, double share, int64_t bpf_ns)
     metrics->bpf_ns += bpf_ns;
 }
 
-void metrics_note_restraint(struct metrics *metrics, unsigned thinning, const char *const *shed_events)
+void metrics_note_restraint(struct metrics *metrics, const char *const *events, unsigned thinning,
+                            unsigned parts)
 {
     LOCK_FOR_SCOPE(&metrics->lock);
-    metrics->thinning = thinning;
-    for (size_t i = 0; i < metrics->event_count; i++)
-        metrics->events[i].shed = g_strv_contains(shed_events, metrics->event_names[i]);
+    for (size_t i = 0; i < metrics->event_count; i++) {
+        if (!g_strv_contains(events, metrics->event_names[i]))
+            continue;
+        metrics->events[i].thinning = thinning;
+        metrics->events[i].time_share = 1.0 / parts;
+    }
 }
 
 bool metrics_is_recording(struct metrics *metrics)
@@ -198,10 +203,17 @@ static void append_cost(const struct metrics *metrics, const struct metrics_read
                  "The share of the machine that recording costs, BPF programs included", metrics->cost_share);
     append_plain(out, "hearth_cpu_limit_ratio", "The ceiling on that share",
                  metrics->settings->max_cpu_share);
-    append_plain(out, "hearth_thinning_factor",
-                 "How many times fewer stacks are taken to keep under the ceiling", metrics->thinning);
-    append_by_event(metrics, out, "hearth_event_shed",
-                    "1 while the event is not recorded, to keep under the ceiling",
+    double thinning = 1;
+    for (size_t i = 0; i < metrics->event_count; i++)
+        thinning = MAX(thinning, metrics->events[i].thinning);
+    append_plain(out, "hearth_thinning_factor", "The highest of the events' thinning factors", thinning);
+    append_by_event(metrics, out, "hearth_event_thinning_factor",
+                    "How many times fewer stacks are taken to keep under the ceiling",
+                    offsetof(struct event_figures, thinning));
+    append_by_event(metrics, out, "hearth_event_time_ratio",
+                    "The share of the time for which the event is recorded",
+                    offsetof(struct event_figures, time_share));
+    append_by_event(metrics, out, "hearth_event_shed", "Always 0: no event is switched off",
                     offsetof(struct event_figures, shed));
     append_plain(out, "hearth_bpf_cpu_seconds_total",
                  "The BPF programs' run time, estimated from timed stretches", seconds(metrics->bpf_ns));

@@ -16,7 +16,9 @@ int64_t metrics_note_dropped_window(struct metrics *metrics);
 /* The share of the machine that recording took in the last review period, and the BPF programs' time in it.
  */
 void metrics_note_cost(struct metrics *metrics, double share, int64_t bpf_ns);
-void metrics_note_restraint(struct metrics *metrics, unsigned thinning, const char *const *shed_events);
+/* These events take one stack in `thinning`, for one part of the time in `parts`. */
+void metrics_note_restraint(struct metrics *metrics, const char *const *events, unsigned thinning,
+                            unsigned parts);
 
 /* False when windows have stopped coming. */
 bool metrics_is_recording(struct metrics *metrics);

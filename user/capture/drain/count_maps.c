@@ -33,7 +33,7 @@ static bool drain_map(int fd, GArray *tallies, GError **error)
 static void append_total(const struct account *account, GArray *tallies)
 {
     const __u64 *sizes = account->left_to_chance.of;
-    if (account->event >= EVENT_CODES || !(sizes[SIZE_COUNT] | sizes[SIZE_TIME]))
+    if (account->event >= EVENT_CODES || !(sizes[SIZE_COUNT] | sizes[SIZE_TIME] | sizes[SIZE_RUNQ_TIME]))
         return;
     struct tally total = {
         .key = {account->thread, STACK_NOT_SAMPLED, STACK_NONE, account->detail, account->event, BASIS_TOTAL},

@@ -6,7 +6,7 @@
 
 struct losses {
     const struct programs *programs;
-    const struct cpus *cpus;
+    struct cpus *cpus;
     /* What has been reported already of the counters that only grow. */
     struct gauges reported;
     uint64_t reported_skipped_runs[EVENT_CODES];

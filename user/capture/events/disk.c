@@ -7,8 +7,8 @@
 
 static const struct source_program programs[] = {
     {"drop_done_bios", .events = DISK},
-    {"on_request_complete", .events = DISK},
-    {"on_bio_complete", .events = DISK},
+    {"on_request_complete", DISK, .traits = PROGRAM_STAYS},
+    {"on_bio_complete", DISK, .traits = PROGRAM_STAYS},
     {"on_bio_remap", .events = DISK},
     {"on_bio_queue", DISK, PROGRAM_WALKS | PROGRAM_SKIPS_LOSE, .essential = "block_bio_queue"},
     {0},

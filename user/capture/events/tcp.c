@@ -9,7 +9,7 @@
 #define CONNECT EVENT_BIT(EVENT_TCP_CONNECT)
 
 static const struct source_program programs[] = {
-    {"on_connect_outcome", .events = CONNECT},
+    {"on_connect_outcome", CONNECT, .traits = PROGRAM_STAYS},
     {"on_connect", CONNECT, PROGRAM_WALKS, .essential = "inet_sock_set_state"},
     {"on_socket_call_exit", TRANSFER_EVENTS, PROGRAM_WALKS | PROGRAM_SKIPS_MAY_LOSE, .essential = "sys_exit"},
     {"on_socket_send", EVENT_BIT(EVENT_TCP_SEND), .traits = PROGRAM_WALKS},

@@ -16,6 +16,7 @@ enum program_trait {
     PROGRAM_WALKS = 1,          /* it takes user stacks, so its hook needs walkers */
     PROGRAM_SKIPS_MAY_LOSE = 2, /* a run that the kernel skips may have been an occurrence */
     PROGRAM_SKIPS_LOSE = 4,     /* it surely was one, of some task's */
+    PROGRAM_STAYS = 8,          /* it ends what is under way, so it stays attached between slices */
 };
 
 struct source_program {

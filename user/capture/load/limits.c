@@ -92,15 +92,14 @@ static struct budget make_budget(const struct source_budget *row, const struct c
                            .thinning = thinning};
 }
 
-void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
-                        unsigned thinning)
+void limits_set_budgets(volatile struct controls *controls, const struct event_source *source,
+                        const struct capture_options *options, unsigned thinning)
 {
-    struct source_list list = event_sources_of(ALL_EVENTS);
-    for (const struct event_source *const *source = list.sources; *source; source++) {
-        for (const struct source_budget *row = (*source)->budgets; row && row->of_agent.per_second; row++)
-            controls->budgets[row->kind] = make_budget(row, options, thinning);
-    }
-    controls->kept_wait_ns = options->continuous ? UINT64_MAX : RECORD_KEPT_WAIT_NS;
-    controls->cpu_period_ns = (uint64_t)(NS_PER_S / options->frequency_hz) * thinning;
-    controls->cpu_weight = thinning;
+    for (const struct source_budget *row = source->budgets; row && row->of_agent.per_second; row++)
+        controls->budgets[row->kind] = make_budget(row, options, thinning);
+}
+
+uint64_t limits_kept_wait_ns(const struct capture_options *options)
+{
+    return options->continuous ? UINT64_MAX : RECORD_KEPT_WAIT_NS;
 }

@@ -26,6 +26,8 @@ struct limits {
 /* `events` has the EVENT_BIT of each. */
 struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count);
 
-/* Sets the timer's period and the budgets. */
-void limits_set_budgets(volatile struct controls *controls, const struct capture_options *options,
-                        unsigned thinning);
+struct event_source;
+void limits_set_budgets(volatile struct controls *controls, const struct event_source *source,
+                        const struct capture_options *options, unsigned thinning);
+/* A wait this long has its stack whatever the budget. */
+uint64_t limits_kept_wait_ns(const struct capture_options *options);

@@ -184,7 +184,9 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
         const char *tracepoint = tracepoint_of(loaded->program);
         if (!tracepoint)
             continue;
-        if (loaded->row->events != ALL_EVENTS && !(loaded->row->events & events))
+        bool stays =
+            loaded->row->events == ALL_EVENTS || (loaded->link && loaded->row->traits & PROGRAM_STAYS);
+        if (!stays && !(loaded->row->events & events))
             bpf_link__destroy(g_steal_pointer(&loaded->link));
         else if (!loaded->link && !(loaded->link = bpf_program__attach(loaded->program)))
             return fail_errno(error, "cannot attach to the tracepoint %s", tracepoint);
@@ -275,11 +277,16 @@ const char *programs_event_name(const struct programs *programs, enum event_code
     return programs->event_set->events[code].name;
 }
 
-uint64_t programs_run_ns(const struct programs *programs)
+uint64_t programs_run_ns(const struct programs *programs, uint64_t events)
 {
     uint64_t run_ns = 0;
     FOR_EACH_LOADED(loaded, programs)
-    run_ns += program_info(loaded->program).run_time_ns;
+    {
+        /* An iterator runs in hearth's own threads, and is in their time. */
+        bool is_iterator = g_str_has_prefix(bpf_program__section_name(loaded->program), "iter/");
+        if (!is_iterator && (loaded->row->events == ALL_EVENTS ? !events : loaded->row->events & events))
+            run_ns += program_info(loaded->program).run_time_ns;
+    }
     return run_ns;
 }
 

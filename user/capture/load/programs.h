@@ -23,7 +23,7 @@ struct capture_bpf *programs_skeleton(const struct programs *programs);
 struct bpf_program *programs_find(const struct programs *programs, const char *name);
 struct walkers *programs_walkers(const struct programs *programs);
 
-/* Attaches what these events need and detaches the rest. */
+/* Attaches what these events need and detaches the rest, but for those that stay. */
 bool programs_attach(struct programs *programs, uint64_t events, GError **error);
 
 /* Runs a task iterator, and gives all that it wrote. */
@@ -40,5 +40,6 @@ uint64_t programs_skipped_runs(const struct programs *programs, enum event_code 
                                enum program_trait trait);
 const char *programs_event_name(const struct programs *programs, enum event_code code);
 
-uint64_t programs_run_ns(const struct programs *programs);
+/* Of these events' own programs; with none, of those that every recording has. */
+uint64_t programs_run_ns(const struct programs *programs, uint64_t events);
 int64_t programs_map_bytes(const struct programs *programs);

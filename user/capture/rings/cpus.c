@@ -1,5 +1,6 @@
 #include "capture/rings/cpus.h"
 
+#include "base/lock.h"
 #include "base/notice.h"
 #include "capture/kernel/perf_event.h"
 #include "capture/kernel/skeleton.h"
@@ -21,6 +22,7 @@ struct cpus {
     size_t sideband_bytes;
     bool eager;
     GArray *triggers; /* struct perf_trigger, of all sources */
+    GMutex lock;      /* of all below */
     uint64_t events;
     unsigned counter_frequency_hz;
     uint64_t fired_when_closed[EVENT_CODES];
@@ -134,6 +136,7 @@ struct cpus *cpus_create(const struct programs *programs, struct inbox *inbox, c
                           .eager = eager,
                           .triggers = list_triggers(),
                           .count = count};
+    g_mutex_init(&cpus->lock);
     for (unsigned number = 0; number < count; number++)
         cpus->cpus[number].attachments = g_new0(struct attachment, cpus->triggers->len);
     for (unsigned number = 0; number < count; number++) {
@@ -154,11 +157,13 @@ void cpus_destroy(struct cpus *cpus)
         g_free(cpus->cpus[number].attachments);
     }
     g_array_unref(cpus->triggers);
+    g_mutex_clear(&cpus->lock);
     g_free(cpus);
 }
 
 bool cpus_attach(struct cpus *cpus, uint64_t events, unsigned counter_frequency_hz, GError **error)
 {
+    LOCK_FOR_SCOPE(&cpus->lock);
     cpus->events = events;
     cpus->counter_frequency_hz = counter_frequency_hz;
     for (unsigned number = 0; number < cpus->count; number++) {
@@ -172,6 +177,7 @@ bool cpus_refresh(struct cpus *cpus)
 {
     g_autofree char *online = NULL;
     g_file_get_contents("/sys/devices/system/cpu/online", &online, NULL, NULL);
+    LOCK_FOR_SCOPE(&cpus->lock);
     bool opened = false;
     for (unsigned number = 0; number < cpus->count; number++) {
         struct cpu *cpu = &cpus->cpus[number];
@@ -186,8 +192,9 @@ bool cpus_refresh(struct cpus *cpus)
     return opened;
 }
 
-uint64_t cpus_count_occurrences(const struct cpus *cpus, enum event_code event)
+uint64_t cpus_count_occurrences(struct cpus *cpus, enum event_code event)
 {
+    LOCK_FOR_SCOPE(&cpus->lock);
     uint64_t count = cpus->fired_when_closed[event];
     for (guint i = 0; i < cpus->triggers->len; i++) {
         for (unsigned number = 0; trigger_at(cpus, i)->event == event && number < cpus->count; number++)

@@ -1,5 +1,5 @@
 /* The perf events of each CPU: its reports of processes, and those that run BPF programs. They are opened
- * again for a CPU that has been offline. */
+ * again for a CPU that has been offline. Safe from any thread. */
 #pragma once
 
 #include "capture/load/programs.h"
@@ -19,6 +19,6 @@ bool cpus_attach(struct cpus *cpus, uint64_t events, unsigned counter_frequency_
 bool cpus_refresh(struct cpus *cpus);
 
 /* How often the kernel has fired the event's triggers that are occurrences, in any task. */
-uint64_t cpus_count_occurrences(const struct cpus *cpus, enum event_code event);
+uint64_t cpus_count_occurrences(struct cpus *cpus, enum event_code event);
 
 int64_t cpus_buffer_bytes(const struct cpus *cpus);

@@ -312,6 +312,34 @@ void profile_scale(struct profile *profile, event_id event, enum measure measure
     }
 }
 
+/* What rounding leaves over is carried to the next value, so that many small ones keep their sum. */
+static int64_t multiply_carrying(int64_t value, double factor, double *carried)
+{
+    if (!value)
+        return 0;
+    double exact = MIN((double)value * factor + *carried, 0x1p62);
+    int64_t rounded = (int64_t)(exact + 0.5);
+    *carried = exact - (double)rounded;
+    return rounded;
+}
+
+void profile_extrapolate(struct profile *profile, event_id event, double factor)
+{
+    double carried[MEASURE_KINDS] = {0};
+    for (guint i = 0; i < profile->samples->len; i++) {
+        struct sample *sample = &g_array_index(profile->samples, struct sample, i);
+        for (enum measure measure = 0; sample->event == event && measure < MEASURE_KINDS; measure++)
+            sample->values[measure] = multiply_carrying(sample->values[measure], factor, &carried[measure]);
+    }
+    struct event *described = profile_edit_event(profile, event);
+    described->weighted = true;
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSES; cause++)
+        described->lost[cause] = multiply_carrying(described->lost[cause], factor, &(double){0});
+    for (enum stop_reason reason = 0; reason < STOP_REASONS; reason++)
+        described->incomplete[reason] =
+            multiply_carrying(described->incomplete[reason], factor, &(double){0});
+}
+
 void profile_set_fact(struct profile *profile, const char *key, const char *value)
 {
     profile->facts = profile_with_label(profile, profile->facts, key, value);

@@ -184,6 +184,9 @@ const struct sample *profile_samples(const struct profile *profile, size_t *coun
 int64_t profile_total(const struct profile *profile, event_id event, enum measure measure);
 /* Multiplies one measure of an event's samples. */
 void profile_scale(struct profile *profile, event_id event, enum measure measure, int64_t factor);
+/* For an event that was recorded for a part of the time: multiplies its samples and losses, and marks it as
+ * weighted. */
+void profile_extrapolate(struct profile *profile, event_id event, double factor);
 
 /* Facts about the whole profile, kept as a label set: "command", "host", "kernel", "version". */
 void profile_set_fact(struct profile *profile, const char *key, const char *value);

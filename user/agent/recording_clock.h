@@ -1,0 +1,14 @@
+/* The CPU time of the agent's threads and helper processes, but for those that push or answer requests.
+ * Sampling less would not make those any cheaper, and whoever can send requests must not be able to thin the
+ * recording. */
+#pragma once
+
+#include <stdint.h>
+
+struct recording_clock;
+
+struct recording_clock *recording_clock_create(void);
+void recording_clock_destroy(struct recording_clock *clock);
+
+/* Since the last call. A thread that has ended meanwhile is left out. */
+int64_t recording_clock_take_ns(struct recording_clock *clock);
