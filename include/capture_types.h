@@ -293,6 +293,7 @@ struct settings {
     __u32 lists_waits;
     __u32 names_cgroups;
     __u32 has_sched_exit;
+    __u32 spares_system_calls; /* the ends of system calls are watched only in slices, with tcp-accept */
     struct file_table vdso;
     /* For each tracepoint slot: the one system call that it counts, or NO_SYSTEM_CALL. */
     __s32 tracepoint_calls[TRACEPOINT_SLOTS];
@@ -306,6 +307,7 @@ struct controls {
     __u64 waits_until_ns; /* the end of a slice of recording, once that has come */
     __u64 cpu_period_ns;
     __u64 cpu_weight;
+    __u64 sliced_call_weight; /* how many calls one that is seen in such a slice stands for */
     struct budget budgets[BUDGET_KINDS];
     __u64 second_accounts_in_use;
     __u64 kept_wait_ns;       /* a wait this long has its stack whatever the budget */

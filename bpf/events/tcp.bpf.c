@@ -1,6 +1,9 @@
 /* tcp-connect from a socket's changes of state. tcp-accept, tcp-send and tcp-receive from the ends of system
  * calls, so that a call is one call however the kernel divides its work, on every kernel alike. Where the
  * socket tracepoints exist, they add what moves outside those calls: io_uring, and the kernel's own sockets.
+ *
+ * But a program at the end of system calls slows every call of the machine. So the agent may count all sends
+ * and receives at those tracepoints, and watch the calls only in slices, for what nothing else shows.
  */
 #include <bpf/bpf_endian.h>
 
@@ -172,14 +175,17 @@ __noinline __u64 sum_message_lengths(__u64 address, __u32 count, __u32 event)
 }
 
 static __always_inline void count_transfer(void *ctx, struct task_struct *task, enum stacks stacks,
-                                           enum event_code event, __u64 bytes)
+                                           enum event_code event, __u64 count, __u64 bytes)
 {
     enum budget_kind kind = event == EVENT_TCP_SEND      ? BUDGET_SENDS
                             : event == EVENT_TCP_RECEIVE ? BUDGET_RECEIVES
                                                          : BUDGET_ACCEPTS;
     if (counts(event))
         sample_here(HOOK(raw), task, stacks, kind,
-                    (struct amount){.event = event, .count = 1, .bytes = bytes});
+                    (struct amount){.event = event,
+                                    .count = count,
+                                    .bytes = bytes * count,
+                                    .basis = count > 1 ? BASIS_SCALED : BASIS_EXACT});
 }
 
 static __always_inline enum socket_call classify_call(const struct pt_regs *registers)
@@ -225,25 +231,46 @@ int on_socket_call_exit(__u64 *ctx)
                       ? sum_message_lengths(arguments[1], (__u32)result, event)
                       : (__u64)result;
     if (call == CALL_ACCEPT || bytes)
-        count_transfer(ctx, task, USER_STACK_ONLY, event, call == CALL_ACCEPT ? 0 : bytes);
+        count_transfer(ctx, task, USER_STACK_ONLY, event, 1, call == CALL_ACCEPT ? 0 : bytes);
     return 0;
 }
 
-static __always_inline void count_outside_calls(__u64 *ctx, enum event_code event)
+/* Accepts, and splices out of a socket. User space scales the first, since they are seen nowhere else. */
+SEC("raw_tp/sys_exit")
+int on_untraced_call_exit(__u64 *ctx)
+{
+    long result = (long)ctx[1];
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (result < 0 || !counts(EVENT_TCP_ACCEPT) || !may_be_target(task))
+        return 0;
+    const struct pt_regs *registers = task_registers(task);
+    enum socket_call call = classify_call(registers);
+    bool accepts = call == CALL_ACCEPT;
+    if (!(accepts || (call == CALL_SPLICE && result)) || !is_target(task) || in_32_bit_system_call(task))
+        return 0;
+    __u64 arguments[4];
+    system_call_arguments(registers, arguments);
+    if (descriptor_is_tcp((__u32)arguments[0]))
+        count_transfer(ctx, task, USER_STACK_ONLY, accepts ? EVENT_TCP_ACCEPT : EVENT_TCP_RECEIVE,
+                       accepts ? 1 : controls.sliced_call_weight, accepts ? 0 : (__u64)result);
+    return 0;
+}
+
+static __always_inline void count_at_socket(__u64 *ctx, enum event_code event)
 {
     const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
     struct task_struct *task = bpf_get_current_task_btf();
     int bytes = (int)ctx[1];
-    bool in_counted_call = !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && !in_32_bit_system_call(task) &&
-                           classify_call(task_registers(task)) != CALL_OTHER;
-    if (bytes > 0 && !in_counted_call && is_target(task) && is_tcp(sock))
-        count_transfer(ctx, task, BOTH_STACKS, event, (__u64)bytes);
+    bool in_socket_call = !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && !in_32_bit_system_call(task) &&
+                          classify_call(task_registers(task)) != CALL_OTHER;
+    if (bytes > 0 && (settings.spares_system_calls || !in_socket_call) && is_target(task) && is_tcp(sock))
+        count_transfer(ctx, task, in_socket_call ? USER_STACK_ONLY : BOTH_STACKS, event, 1, (__u64)bytes);
 }
 
 SEC("raw_tp/sock_send_length")
 int on_socket_send(__u64 *ctx)
 {
-    count_outside_calls(ctx, EVENT_TCP_SEND);
+    count_at_socket(ctx, EVENT_TCP_SEND);
     return 0;
 }
 
@@ -251,6 +278,6 @@ SEC("raw_tp/sock_recv_length")
 int on_socket_receive(__u64 *ctx)
 {
     if (!((int)ctx[2] & (MSG_PEEK | MSG_ERRQUEUE)))
-        count_outside_calls(ctx, EVENT_TCP_RECEIVE);
+        count_at_socket(ctx, EVENT_TCP_RECEIVE);
     return 0;
 }

@@ -112,7 +112,7 @@ static __always_inline struct amount with_weight(struct amount amount, __u64 wei
     amount.count *= weight;
     amount.time_ns *= weight;
     amount.bytes *= weight;
-    amount.basis = weight == WEIGHT_SURE ? BASIS_EXACT : BASIS_ESTIMATE;
+    amount.basis = weight == WEIGHT_SURE ? amount.basis : BASIS_ESTIMATE;
     return amount;
 }
 

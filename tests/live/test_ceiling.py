@@ -1,4 +1,4 @@
-"""Past --max-cpu the agent thins what costs most and then slices it, and every event stays in every window."""
+"""Past --max-cpu the agent thins what costs most and then slices it. Every window has every event."""
 
 import json
 import os

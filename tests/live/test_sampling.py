@@ -84,7 +84,7 @@ def test_large_writes_among_small_ones_keep_their_bytes_and_time(store, spawn, d
 
 
 def test_connects_and_accepts_keep_their_counts(store, spawn):
-    exact = record_both_ways(store, spawn(known("uneven"), "connects"), "tcp")
+    exact = record_both_ways(store, spawn(known("uneven"), "connects"), "tcp-connect,tcp-accept")
     for event in ("tcp-connect", "tcp-accept"):
         compare(store, exact, event, "count", ["connect_rarely"])
     assert query(store, "-e", "tcp-connect", "--where", "result=established").total() == ROUNDS * 1000

@@ -15,6 +15,9 @@
 /* A shorter glimpse of a slice says too little. */
 #define SHORTEST_TIMED_NS NS_PER_MS
 
+/* A dear circuit is on for one part of the time in this many, even under the ceiling. */
+#define DEAR_PARTS 16U
+
 enum phase {
     BEFORE_TIMING,
     TIMING,
@@ -51,6 +54,32 @@ static void begin_period(struct cpu_limit *cpu_limit, int64_t now_ns)
     cpu_limit->deadline_ns = now_ns + cpu_limit->period_ns / TIMED_PARTS * g_random_int_range(0, TIMED_PARTS);
 }
 
+static void announce(const struct circuit *circuit, unsigned level, bool is_tighter, unsigned parts)
+{
+    g_autofree char *events = g_strjoinv(", ", (char **)circuit->events);
+    g_autofree char *sliced = parts > 1 ? g_strdup_printf(", for 1/%u of the time", parts) : g_strdup("");
+    if (level == 0 && parts == 1)
+        notice("back under --max-cpu: %s: recording in full", events);
+    else
+        notice("%s --max-cpu: %s: taking one stack in %u%s", is_tighter ? "over" : "back under", events,
+               restraint_thinning(level), sliced);
+}
+
+static void restrain(struct cpu_limit *cpu_limit, size_t index, unsigned level)
+{
+    const struct circuit *circuit = switchboard_circuit(cpu_limit->switchboard, index);
+    unsigned thinning = restraint_thinning(level),
+             parts = MAX(restraint_parts(level), circuit->is_dear ? DEAR_PARTS : 1);
+    g_autoptr(GError) error = NULL;
+    if (!switchboard_set_thinning(cpu_limit->switchboard, index, thinning, &error))
+        notice("%s", error->message);
+    time_slices_set_parts(cpu_limit->slices, index, parts);
+    metrics_note_restraint(cpu_limit->metrics, circuit->events, thinning, parts);
+    if (level != cpu_limit->circuits[index].applied_level)
+        announce(circuit, level, level > cpu_limit->circuits[index].applied_level, parts);
+    cpu_limit->circuits[index].applied_level = level;
+}
+
 struct cpu_limit *cpu_limit_create(const struct agent_settings *settings, struct switchboard *switchboard,
                                    struct time_slices *slices, struct metrics *metrics)
 {
@@ -67,6 +96,8 @@ struct cpu_limit *cpu_limit_create(const struct agent_settings *settings, struct
         cpu_limit->policy.restraints[i].highest_level =
             POLICY_THINNING_LEVELS +
             (switchboard_circuit(switchboard, i)->is_periodic ? 0 : POLICY_SLICING_LEVELS);
+    for (size_t i = 0; i < cpu_limit->policy.count; i++)
+        restrain(cpu_limit, i, 0);
     begin_period(cpu_limit, clock_monotonic_ns());
     return cpu_limit;
 }
@@ -178,31 +209,6 @@ static size_t count_samples(const struct profile *window, const struct circuit *
             found += samples[i].event == id;
     }
     return found;
-}
-
-static void announce(const struct circuit *circuit, unsigned level, bool is_tighter, unsigned parts)
-{
-    g_autofree char *events = g_strjoinv(", ", (char **)circuit->events);
-    g_autofree char *sliced = parts > 1 ? g_strdup_printf(", for 1/%u of the time", parts) : g_strdup("");
-    if (level == 0)
-        notice("back under --max-cpu: %s: recording in full", events);
-    else
-        notice("%s --max-cpu: %s: taking one stack in %u%s", is_tighter ? "over" : "back under", events,
-               restraint_thinning(level), sliced);
-}
-
-static void restrain(struct cpu_limit *cpu_limit, size_t index, unsigned level)
-{
-    const struct circuit *circuit = switchboard_circuit(cpu_limit->switchboard, index);
-    unsigned thinning = restraint_thinning(level), parts = restraint_parts(level);
-    g_autoptr(GError) error = NULL;
-    if (!switchboard_set_thinning(cpu_limit->switchboard, index, thinning, &error))
-        notice("%s", error->message);
-    time_slices_set_parts(cpu_limit->slices, index, parts);
-    metrics_note_restraint(cpu_limit->metrics, circuit->events, thinning, parts);
-    if (level != cpu_limit->circuits[index].applied_level)
-        announce(circuit, level, level > cpu_limit->circuits[index].applied_level, parts);
-    cpu_limit->circuits[index].applied_level = level;
 }
 
 void cpu_limit_apply(struct cpu_limit *cpu_limit, const struct profile *ended_window)

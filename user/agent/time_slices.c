@@ -44,6 +44,7 @@ void time_slices_destroy(struct time_slices *slices)
 void time_slices_set_parts(struct time_slices *slices, size_t circuit, unsigned parts)
 {
     slices->schedules[circuit].parts = parts;
+    switchboard_note_parts(slices->switchboard, circuit, parts);
 }
 
 unsigned time_slices_parts(const struct time_slices *slices, size_t circuit)

@@ -32,7 +32,7 @@ struct switchboard {
 static void set_rates(struct switchboard *switchboard, const struct circuit_state *state)
 {
     const struct capture_options *options = switchboard->options;
-    limits_set_budgets(switchboard->controls, state->source, options, state->thinning);
+    limits_set_budgets(switchboard->controls, state->circuit.codes, options, state->thinning);
     if (state->source == &cpu_source) {
         switchboard->controls->cpu_period_ns = (uint64_t)(NS_PER_S / options->frequency_hz) * state->thinning;
         switchboard->controls->cpu_weight = state->thinning;
@@ -42,9 +42,9 @@ static void set_rates(struct switchboard *switchboard, const struct circuit_stat
 }
 
 static void add_circuit(struct switchboard *switchboard, const struct event_set *event_set,
-                        const struct event_source *source, uint64_t codes)
+                        const struct event_source *source, uint64_t codes, bool is_dear)
 {
-    struct circuit_state state = {.source = source, .thinning = 1};
+    struct circuit_state state = {.circuit.is_dear = is_dear, .source = source, .thinning = 1};
     size_t count = 0;
     for (enum event_code code = 0; code < EVENT_CODES; code++) {
         if (codes & EVENT_BIT(code) && event_source_of(code) == source) {
@@ -53,6 +53,8 @@ static void add_circuit(struct switchboard *switchboard, const struct event_set 
         }
     }
     state.circuit.is_periodic = source->triggers && source->triggers->rate != TRIGGER_EVERY_TIME;
+    if (!count)
+        return;
     g_assert(switchboard->count < MAX_CIRCUITS);
     switchboard->states[switchboard->count++] = state;
     set_rates(switchboard, &state);
@@ -72,11 +74,16 @@ struct switchboard *switchboard_create(const struct capture_options *options,
         .attached = event_set->codes,
         .timing_fd = -1,
     };
+    switchboard->controls->sliced_call_weight = 1;
     switchboard->controls->kept_wait_ns = limits_kept_wait_ns(options);
     switchboard->controls->waits_since_ns = switchboard->controls->waits_until_ns = NEVER;
     struct source_list list = event_sources_of(event_set->codes);
-    for (const struct event_source *const *source = list.sources; *source; source++)
-        add_circuit(switchboard, event_set, *source, event_set->codes);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        const volatile struct settings *settings = &programs_skeleton(programs)->rodata->settings;
+        uint64_t dear = (*source)->sliced_events ? (*source)->sliced_events(settings) : 0;
+        add_circuit(switchboard, event_set, *source, event_set->codes & ~dear, false);
+        add_circuit(switchboard, event_set, *source, event_set->codes & dear, true);
+    }
     return switchboard;
 }
 
@@ -148,6 +155,12 @@ bool switchboard_set_thinning(struct switchboard *switchboard, size_t circuit, u
     state->thinning = factor;
     set_rates(switchboard, state);
     return cpus_attach(switchboard->cpus, switchboard->attached, switchboard->counter_frequency_hz, error);
+}
+
+void switchboard_note_parts(struct switchboard *switchboard, size_t circuit, unsigned parts)
+{
+    if (switchboard->states[circuit].circuit.is_dear)
+        switchboard->controls->sliced_call_weight = parts;
 }
 
 bool switchboard_set_on(struct switchboard *switchboard, size_t circuit, bool on, GError **error)

@@ -13,6 +13,7 @@ struct circuit {
     uint64_t codes;                      /* EVENT_BIT of each */
     const char *events[EVENT_CODES + 1]; /* NULL-terminated */
     bool is_periodic;                    /* a timer or a counter, all of whose cost thinning reaches */
+    bool is_dear; /* being attached slows the whole machine, by more than its programs' time shows */
 };
 
 struct capture_options;
@@ -38,6 +39,8 @@ const struct circuit *switchboard_circuit(const struct switchboard *switchboard,
  * rarely and budgets shrink. Totals keep their meaning. */
 bool switchboard_set_thinning(struct switchboard *switchboard, size_t circuit, unsigned factor,
                               GError **error);
+/* Tells the programs that it is on for one part of the time in this many. */
+void switchboard_note_parts(struct switchboard *switchboard, size_t circuit, unsigned parts);
 /* While it is off its programs are detached, but for those that end an I/O or a connect under way. */
 bool switchboard_set_on(struct switchboard *switchboard, size_t circuit, bool on, GError **error);
 /* How long it has counted so far. */

@@ -4,6 +4,7 @@
  * sends, waits, faults, connects, disk FILE
  * pool     many threads on one CPU, whose every wait has a stack of its own
  * naps     four threads take naps until it is killed
+ * relays   connects, accepts and splices at an even pace until it is killed
  * storm    faults until it is killed
  */
 #include "capture/truth.h"
@@ -126,6 +127,26 @@ static void connect_unevenly(void)
     }
 }
 
+FRAME void splice_in(int fd, const int *pipe_ends)
+{
+    MUST(splice(fd, NULL, pipe_ends[1], NULL, 1000, 0));
+    MUST(read(pipe_ends[0], buffer, 1000));
+}
+
+static void relay_for_ever(void)
+{
+    struct sockaddr_in address;
+    int listener = listen_on_loopback(&address), there = connect_to(&address);
+    int here = MUST(accept(listener, NULL, NULL)), pipe_ends[2];
+    MUST(pipe(pipe_ends));
+    for (;;) {
+        connect_often(listener, &address, 1);
+        write_small(there, 1000, 1);
+        splice_in(here, pipe_ends);
+        nap(MS / 2);
+    }
+}
+
 FRAME void nap_briefly(void)
 {
     for (int i = 0; i < 200; i++)
@@ -222,6 +243,8 @@ int main(int argc, char **argv)
         connect_unevenly();
     else if (strcmp(kind, "waits") == 0)
         run_threads(nap_unevenly, NAPPERS);
+    else if (strcmp(kind, "relays") == 0)
+        relay_for_ever();
     else if (strcmp(kind, "naps") == 0)
         run_threads(nap_for_ever, NAPPERS);
     else if (strcmp(kind, "pool") == 0)

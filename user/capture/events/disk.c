@@ -15,8 +15,8 @@ static const struct source_program programs[] = {
 };
 
 /* An I/O's time is known only after its stack was chosen, so more are taken than of other events. */
-static const struct source_budget budgets[] = {{BUDGET_DISK, .of_agent = {.per_second = 200, .burst = 8000}},
-                                               {0}};
+static const struct source_budget budgets[] = {
+    {BUDGET_DISK, DISK, .of_agent = {.per_second = 200, .burst = 8000}}, {0}};
 
 /* Its count and bytes were added when it was submitted. */
 static void give_up(struct tally *tally, int64_t now_ns)

@@ -25,7 +25,7 @@ static const struct perf_trigger triggers[] = {
     {0},
 };
 
-static const struct source_budget budgets[] = {{BUDGET_FAULTS, .of_agent = AGENT_ALLOWANCE}, {0}};
+static const struct source_budget budgets[] = {{BUDGET_FAULTS, FAULTS, .of_agent = AGENT_ALLOWANCE}, {0}};
 
 static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
 {

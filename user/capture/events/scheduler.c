@@ -23,15 +23,16 @@ static const struct source_program programs[] = {
 
 #define RECORD_ALLOWANCE                                                                                     \
     {                                                                                                        \
-        .per_second = 1000, .burst = 8000                                                                   \
+        .per_second = 1000, .burst = 8000                                                                    \
     }
 
 static const struct source_budget budgets[] = {
-    {BUDGET_WAITS, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
-    {BUDGET_WAKERS, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
-    {BUDGET_SWITCHES, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    {BUDGET_WAITS, WAIT_EVENTS, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    {BUDGET_WAKERS, EVENT_BIT(EVENT_WAKEUP), .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    {BUDGET_SWITCHES, EVENT_BIT(EVENT_SWITCHES), .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
     /* They come all at once, a window apart. */
-    {BUDGET_SLEEPERS, .of_agent = {.per_second = 4, .burst = 1000}, .half_life_ns = 20 * NS_PER_S},
+    {BUDGET_SLEEPERS, WAIT_EVENTS, .of_agent = {.per_second = 4, .burst = 1000},
+     .half_life_ns = 20 * NS_PER_S},
     {0},
 };
 

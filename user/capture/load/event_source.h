@@ -60,6 +60,7 @@ struct allowance {
 
 struct source_budget {
     enum budget_kind kind;
+    uint64_t events; /* that draw on it */
     struct allowance of_agent, of_record;
     int64_t half_life_ns; /* optional */
 };
@@ -89,7 +90,7 @@ struct event_source {
      * name. */
     const struct source_program *programs;
     const struct perf_trigger *triggers; /* the last has no program */
-    const struct source_budget *budgets; /* the last has no allowance */
+    const struct source_budget *budgets; /* the last has no events */
     const struct source_under_way *under_way;
     /* It interrupts whatever runs, so frames of BPF programs in its stacks are no artefact of tracing. */
     bool interrupts;
@@ -102,6 +103,8 @@ struct event_source {
     /* For an event whose place the user names. NULL with errno on failure. */
     struct bpf_link *(*attach)(struct capture_bpf *skeleton, const struct chosen_event *event,
                                enum event_code code);
+    /* Those of its events that cost too much to be watched all the time. */
+    uint64_t (*sliced_events)(const volatile struct settings *settings);
     /* Task iterators to run just before its events begin to count, and just before they end for good. */
     const char *before_start, *before_end;
 

@@ -92,11 +92,16 @@ static struct budget make_budget(const struct source_budget *row, const struct c
                            .thinning = thinning};
 }
 
-void limits_set_budgets(volatile struct controls *controls, const struct event_source *source,
+void limits_set_budgets(volatile struct controls *controls, uint64_t events,
                         const struct capture_options *options, unsigned thinning)
 {
-    for (const struct source_budget *row = source->budgets; row && row->of_agent.per_second; row++)
-        controls->budgets[row->kind] = make_budget(row, options, thinning);
+    struct source_list list = event_sources_of(events);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        for (const struct source_budget *row = (*source)->budgets; row && row->events; row++) {
+            if (row->events & events)
+                controls->budgets[row->kind] = make_budget(row, options, thinning);
+        }
+    }
 }
 
 uint64_t limits_kept_wait_ns(const struct capture_options *options)

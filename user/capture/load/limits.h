@@ -26,8 +26,8 @@ struct limits {
 /* `events` has the EVENT_BIT of each. */
 struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count);
 
-struct event_source;
-void limits_set_budgets(volatile struct controls *controls, const struct event_source *source,
+/* Those of these events. */
+void limits_set_budgets(volatile struct controls *controls, uint64_t events,
                         const struct capture_options *options, unsigned thinning);
 /* A wait this long has its stack whatever the budget. */
 uint64_t limits_kept_wait_ns(const struct capture_options *options);
