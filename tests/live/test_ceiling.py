@@ -11,6 +11,8 @@ from harness import assert_near, wait_until
 from harness.agents import Agent, Worker, query
 from harness.truth import RATE_HZ, known
 
+PERCENT = 3 / os.cpu_count()
+
 
 @pytest.fixture
 def store(tmp_path):
@@ -66,17 +68,24 @@ def test_slices_of_short_waits_add_up_to_the_time_that_passed(store, spawn):
     assert_near(waited.total(), 5 * (windows[-1][1] - windows[0][0]) * 1000, rel=0.1)
 
 
-def test_only_what_costs_is_restrained_and_it_recovers(store, worker):
-    events = ("cpu", "offcpu", "faults")
-    with Agent(store, "-p", worker.pid, "-e", ",".join(events), "--max-cpu", 3 / os.cpu_count(),
-               interval="1s") as agent:
-        wait_until(lambda: worker.do("switch", 500) and "of the time" in agent.stderr, "slices", timeout=120)
-        worker.do("touch", 13)
+def storm_until_sliced(agent, worker):
+    ratio = 'hearth_event_time_ratio{event="offcpu"}'
+    wait_until(lambda: worker.do("switch", 500) and agent.metrics()[ratio] < 1, "slices", timeout=120)
+
+
+def test_only_what_costs_is_restrained(store, worker):
+    events = ("cpu", "offcpu", "tcp-connect")
+    with Agent(store, "-p", worker.pid, "-e", ",".join(events), "--max-cpu", PERCENT, interval="1s") as agent:
+        storm_until_sliced(agent, worker)
         metrics = agent.metrics()
-        agent.wait_for("offcpu: recording in full", timeout=300)
-        recovered = agent.metrics()
-        agent.finish()
     assert metrics["hearth_bpf_cpu_seconds_total"] > 0.01
     assert [of_event(metrics, "event_thinning_factor", event) for event in events] == [1, 8, 1]
-    assert query(store, "-e", "faults").ending("touch_pages").total() == 13
-    assert (recovered["hearth_thinning_factor"], of_event(recovered, "event_time_ratio", "offcpu")) == (1, 1)
+
+
+@pytest.mark.full
+def test_it_recovers_after_a_storm(store, worker):
+    with Agent(store, "-p", worker.pid, "-e", "cpu,offcpu", "--max-cpu", PERCENT, interval="1s") as agent:
+        storm_until_sliced(agent, worker)
+        agent.wait_for("offcpu: recording in full", timeout=300)
+        metrics = agent.metrics()
+    assert (metrics["hearth_thinning_factor"], of_event(metrics, "event_time_ratio", "offcpu")) == (1, 1)

@@ -31,6 +31,8 @@ def programs_for_this_kernel(has_counters):
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
     if "on_scheduler_exit" in names:
         names.remove("on_waiting_call_exit")
+    else:
+        names.remove("on_untraced_call_exit")
     if not has_counters:
         names.remove("on_counter_overflow")
     return {name[:15] for name in names}
