@@ -43,9 +43,16 @@ spec:
           ports:
             - name: http
               containerPort: 7070
-          livenessProbe:
+          readinessProbe:
             httpGet:
               path: /healthz
+              port: http
+            periodSeconds: 30
+            timeoutSeconds: 10
+          # Fails only where a restart may help, so not on a full disk.
+          livenessProbe:
+            httpGet:
+              path: /healthz?liveness
               port: http
             initialDelaySeconds: 30
             periodSeconds: 30

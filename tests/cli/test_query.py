@@ -1,7 +1,7 @@
 """`hearth query` on a store of format version 1, and the agent's settings.
 
 tests/fixtures/store/version-1.db is the store of `hearth agent -e cpu,faults --label zone=eu-1` after the
-workload agent/orders.c took 30 page faults in touch_pages, and spun.
+workload agent/orders.c took 30 page faults in touch_pages, and spun. version-2.db is its conversion.
 """
 
 import json
@@ -35,6 +35,20 @@ def test_version_1_opens(store):
     assert query(store, "--where", "zone=eu-1").share("main", "spin_first") > 0.9
 
 
+def test_version_2_opens(store):
+    expected = query(store, "--threads", "-e", "faults")
+    for leftover in store.glob("hearth.db-*"):
+        leftover.unlink()
+    shutil.copy(ROOT / "tests/fixtures/store/version-2.db", store / "hearth.db")
+    assert query(store, "--threads", "-e", "faults") == expected
+
+
+def test_a_changed_name_in_version_1_is_refused(store):
+    file = store / "hearth.db"
+    file.write_bytes(file.read_bytes().replace(b"spin_first", b"spin_girst"))
+    assert "is damaged" in hearth("query", "--store", store, status=1).stderr
+
+
 def test_every_output(store, tmp_path):
     files = [tmp_path / name for name in ("a.html", "a.%e.svg", "a.pb.gz", "a.folded")]
     hearth("query", "--store", store, *(f"--output={file}" for file in files))
@@ -65,9 +79,9 @@ def test_a_wrong_query_is_told_why(store, arguments, status, cause):
 
 def test_what_is_not_a_store_is_refused_untouched(store, tmp_path):
     assert "there is no store" in hearth("query", "--store", tmp_path, status=1).stderr
-    change(store, "PRAGMA user_version = 2")
+    change(store, "PRAGMA user_version = 3")
     before = (store / "hearth.db").read_bytes()
-    assert "version 2" in hearth("query", "--store", store, status=1).stderr
+    assert "version 3" in hearth("query", "--store", store, status=1).stderr
     assert [path.read_bytes() for path in store.iterdir()] == [before]
     change(store, "PRAGMA user_version = 0")
     assert "not a hearth store" in hearth("query", "--store", store, status=1).stderr

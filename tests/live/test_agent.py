@@ -16,7 +16,7 @@ import time
 
 import pytest
 
-from harness import ROOT, Cgroup, assert_near, hearth, run, wait_until, workloads
+from harness import ROOT, Cgroup, assert_near, hearth, parse_folded, run, wait_until, workloads
 from harness.agents import Agent, Worker, orders_program, query
 from harness.truth import RATE_HZ
 
@@ -255,6 +255,25 @@ def test_retention_removes_old_windows(store, worker):
         wait_until(lambda: touched(store) == 0, "the window to expire")
 
 
+def test_a_storm_of_threads_keeps_to_the_size_limit_and_leaves_the_history(store, worker):
+    with Agent(store, "-p", worker.pid, "-e", "faults,offcpu,runq", "--max-size=1M", interval="2s") as agent:
+        worker.do("touch", 10)
+        agent.settle()
+        sizes = []
+        for _ in range(10):
+            assert worker.do("threads", 3000) == 3000
+            sizes.append(agent.metrics()["hearth_store_size_bytes"])
+        agent.settle()
+        metrics = agent.metrics()
+        agent.finish()
+    assert max(*sizes, metrics["hearth_store_size_bytes"]) <= 1 << 20
+    first = hearth("query", "--store", store, "-e", "faults", f"--where=tid={worker.pid}", "--format=folded")
+    assert parse_folded(first.stdout).ending("touch_pages").total() == 10
+    assert "tid=[other]" in first.stderr and "stored as [other]" in agent.stderr
+    assert touched(store, "--where", "tid=[other]", "--where", f"pid={worker.pid}") > 0
+    assert metrics["hearth_store_merged_labels_total"] > 0
+
+
 def test_on_a_full_disk_it_says_so_goes_on_and_resumes(tmp_path, worker, cleanup):
     run("mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path)
     cleanup.callback(run, "umount", tmp_path)
@@ -265,9 +284,12 @@ def test_on_a_full_disk_it_says_so_goes_on_and_resumes(tmp_path, worker, cleanup
         worker.do("touch", 20)
         agent.wait_for_metric("hearth_store_write_errors_total", lambda errors: errors >= 3)
         assert agent.stderr.count("disk is full") == 1
-        assert agent.get("/healthz").status == 200
+        health = agent.get("/healthz")
+        assert health.status == 503 and b"disk is full" in health.body
+        assert agent.get("/healthz?liveness").status == 200
         (tmp_path / "filler").unlink()
         agent.wait_for("can be written again")
+        wait_until(lambda: agent.get("/healthz").status == 200, "health")
         agent.finish()
     assert touched(tmp_path / "store") == 30
 

@@ -96,3 +96,31 @@ def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
     assert shop.processes() == {"shop"}
     assert shop.whole().under("main", "spin_first").total() > 0
     assert shop.whole().under("echo", "vfs_read").total() > 0
+
+
+@pytest.mark.guest_only("6.12")
+def test_the_watchdog_restarts_an_agent_whose_directory_is_gone(cgroup, cleanup):
+    """Under the unit the agent cannot make that directory again, but systemd does at the next start."""
+    home = pathlib.Path("/run/hearth-test")
+    home.mkdir()
+    cleanup.callback(shutil.rmtree, home)
+    install(home, "/bin/true")
+    (home / "units/multi-user.target").write_text("[Unit]\nWants=hearth-agent.service\n")
+    (home / "units/hearth-agent.service.d/soon.conf").write_text("[Service]\nWatchdogSec=15s\nRestartSec=0\n")
+    with open(home / "agent.conf", "a") as config:
+        config.write("event = cpu\n")
+    systemd = cleanup.enter_context(Systemd(home, cgroup))
+    log = (home / "agent.log").read_text
+
+    def show(name):
+        return systemd.control("show", "hearth-agent", "--value", f"--property={name}").strip()
+
+    wait_until(lambda: "hearth: recording " in log(), "the agent to record", timeout=60)
+    fed = show("WatchdogTimestampMonotonic")
+    wait_until(lambda: show("WatchdogTimestampMonotonic") != fed, "the watchdog to be fed")
+    assert (show("StatusText"), show("NRestarts")) == ("ok", "0")
+    store = home / "state/hearth"
+    wait_until(lambda: run("rm", "-r", store, status=None).returncode == 0, "the removal")
+    wait_until(lambda: log().count("hearth: recording ") == 2, "a restart", timeout=90)
+    assert "the watchdog will restart the agent" in log()
+    assert (store / "hearth.db").exists()

@@ -11,15 +11,21 @@ static inline int directory_create(void **state)
     return *state ? 0 : -1;
 }
 
+static inline int remove_tree(const char *directory)
+{
+    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        if (g_unlink(path) != 0)
+            remove_tree(path);
+    }
+    return g_rmdir(directory);
+}
+
 static inline int directory_remove(void **state)
 {
     g_autofree char *directory = *state;
-    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
-    for (const char *name; (name = g_dir_read_name(listing));) {
-        g_autofree char *path = g_build_filename(directory, name, NULL);
-        g_unlink(path);
-    }
-    return g_rmdir(directory);
+    return remove_tree(directory);
 }
 
 #define DIRECTORY_TEST(name) cmocka_unit_test_setup_teardown(name, directory_create, directory_remove)

@@ -6,6 +6,7 @@
 #include "agent/cpu_limit.h"
 #include "agent/routes/routes.h"
 #include "agent/slice.h"
+#include "agent/watchdog.h"
 #include "agent/writer.h"
 #include "base/clock.h"
 #include "base/notice.h"
@@ -16,6 +17,7 @@ struct agent {
     struct http_server *server;
     struct writer *writer;
     struct time_slices *time_slices;
+    struct watchdog *watchdog;
     struct cpu_limit *cpu_limit;
 
     struct calendar calendar;
@@ -86,9 +88,13 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
     if (!check_chosen_events(settings, error) || !http_server_create(settings, &agent->server, error) ||
         !capture_check_machine(error))
         return false;
+    services->health = health_create(settings->interval_ns);
+    agent->watchdog = watchdog_start(services->health);
     services->store = store_open(settings->store_directory, &settings->limits, error);
     if (!services->store)
         return false;
+    /* Not before: converting a large store may take any time. */
+    health_note_loading(services->health, clock_monotonic_ns());
     services->capture = create_capture(settings, target, error);
     if (!services->capture)
         return false;
@@ -124,6 +130,8 @@ void agent_destroy(struct agent *agent)
     if (services->delivery)
         delivery_stop(services->delivery);
     store_close(services->store);
+    watchdog_stop(agent->watchdog);
+    health_destroy(services->health);
     metrics_destroy(services->metrics);
     work_slots_destroy(services->work_slots);
     live_destroy(services->live);
@@ -170,6 +178,7 @@ static struct profile *close_window(struct agent *agent, int64_t now_ns)
 {
     profile_add_window(agent->window, calendar_window(&agent->calendar, agent->window_start_ns, now_ns));
     time_slices_scale(agent->time_slices, agent->window);
+    health_note_window(agent->services.health, now_ns);
     metrics_note_window(agent->services.metrics, agent->window);
     return g_steal_pointer(&agent->window);
 }
@@ -183,7 +192,8 @@ bool agent_start(struct agent *agent, GError **error)
     agent->time_slices = time_slices_create(switchboard);
     agent->cpu_limit = cpu_limit_create(agent->settings, switchboard, agent->time_slices, services->metrics);
     open_window(agent, clock_monotonic_ns());
-    agent->writer = writer_start(services->store, services->metrics);
+    health_note_window(services->health, agent->window_start_ns);
+    agent->writer = writer_start(services->store, services->metrics, services->health);
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }
 

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/notice.h"
 
@@ -9,11 +10,14 @@ enum {
     MOST_WAITING_BYTES = 16 << 20,
     /* However large: one may be on its way to the disk when the next comes. */
     WINDOWS_ALWAYS_KEPT = 2,
+    /* With long windows, a failure that has passed would else stand until the watchdog fired. */
+    RETRY_AFTER_US = 10 * G_USEC_PER_SEC,
 };
 
 struct writer {
     struct store *store;
     struct metrics *metrics;
+    struct health *health;
     GThread *thread;
     GError *append_failure, *trim_failure; /* the thread's own */
 
@@ -42,6 +46,7 @@ static bool append(struct writer *writer, const struct profile *window)
                writer->append_failure->message);
     if (stored && was_failing)
         notice("the store can be written again");
+    health_note_write(writer->health, writer->append_failure);
     metrics_note_write(writer->metrics, stored);
     return stored;
 }
@@ -61,10 +66,12 @@ static void write_waiting(struct writer *writer)
     bool stored = true;
     for (struct profile *window; stored && (window = take_oldest(writer));) {
         g_mutex_unlock(&writer->lock);
+        health_note_store_busy(writer->health, clock_monotonic_ns());
         stored = append(writer, window);
         if (stored)
             profile_destroy(window);
         trim(writer);
+        health_note_store_idle(writer->health);
         malloc_trim(0);
         g_mutex_lock(&writer->lock);
         if (!stored) {
@@ -74,13 +81,23 @@ static void write_waiting(struct writer *writer)
     }
 }
 
+static void wait_for_work(struct writer *writer)
+{
+    gint64 retry_us = g_get_monotonic_time() + RETRY_AFTER_US;
+    while (!writer->has_news && !writer->stopping) {
+        if (writer->waiting.length == 0)
+            g_cond_wait(&writer->changed, &writer->lock);
+        else if (!g_cond_wait_until(&writer->changed, &writer->lock, retry_us))
+            return;
+    }
+}
+
 static void *run(void *data)
 {
     struct writer *writer = data;
     LOCK_FOR_SCOPE(&writer->lock);
     for (bool last_round = false; !last_round;) {
-        while (!writer->has_news && !writer->stopping)
-            g_cond_wait(&writer->changed, &writer->lock);
+        wait_for_work(writer);
         writer->has_news = false;
         last_round = writer->stopping;
         write_waiting(writer);
@@ -88,10 +105,10 @@ static void *run(void *data)
     return NULL;
 }
 
-struct writer *writer_start(struct store *store, struct metrics *metrics)
+struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health)
 {
     struct writer *writer = g_new(struct writer, 1);
-    *writer = (struct writer){.store = store, .metrics = metrics, .waiting = G_QUEUE_INIT};
+    *writer = (struct writer){.store = store, .metrics = metrics, .health = health, .waiting = G_QUEUE_INIT};
     g_mutex_init(&writer->lock);
     g_cond_init(&writer->changed);
     writer->thread = g_thread_new("hearth-store", run, writer);

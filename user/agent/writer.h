@@ -1,13 +1,15 @@
 /* The thread that puts windows into the store, so that a slow or full disk never holds up recording. Windows
- * that cannot be written wait in bounded memory, and are tried again as each new one comes. */
+ * that cannot be written wait in bounded memory, and are tried again as each new one comes, or after ten
+ * seconds. */
 #pragma once
 
+#include "agent/routes/health.h"
 #include "agent/routes/metrics.h"
 #include "store/store.h"
 
 struct writer;
 
-struct writer *writer_start(struct store *store, struct metrics *metrics);
+struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health);
 
 /* Takes the window over. Never waits. */
 void writer_add(struct writer *writer, struct profile *window);

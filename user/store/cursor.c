@@ -9,7 +9,6 @@
 struct store_cursor {
     struct store *store;
     char *name;
-    struct database *database; /* its own, for its own thread */
     int wake_fd;
     _Atomic int64_t passed_window;
     _Atomic int64_t evicted_windows;
@@ -22,12 +21,13 @@ static sqlite3_stmt *select_cursor(struct database *database, const char *name)
     return row;
 }
 
-static bool enrol(struct store_cursor *cursor, GError **error)
+static bool enrol(struct store *store, void *data, GError **error)
 {
-    struct database *database = cursor->database;
+    struct store_cursor *cursor = data;
+    struct database *database = store->database;
     database_begin(database, DATABASE_WRITE);
     sqlite3_stmt *insert = database_query(database, "INSERT OR IGNORE INTO cursors VALUES (?2, ?1, 0)",
-                                          cursor->store->oldest_window - 1);
+                                          store->oldest_window - 1);
     database_bind_text(insert, 2, cursor->name);
     database_finish(database, insert);
     sqlite3_stmt *row = select_cursor(database, cursor->name);
@@ -48,8 +48,7 @@ struct store_cursor *store_cursor_open(struct store *store, const char *name, GE
         error_set_errno(error, "cannot make an event descriptor");
         return NULL;
     }
-    cursor->database = database_open(store->directory, DATABASE_WRITE, error);
-    if (!cursor->database || !enrol(cursor, error))
+    if (!store_work(store, enrol, cursor, error))
         return NULL;
     LOCK_FOR_SCOPE(&store->cursors_lock);
     g_ptr_array_add(store->cursors, cursor);
@@ -63,69 +62,85 @@ void store_cursor_close(struct store_cursor *cursor)
     g_mutex_lock(&cursor->store->cursors_lock);
     g_ptr_array_remove(cursor->store->cursors, cursor);
     g_mutex_unlock(&cursor->store->cursors_lock);
-    database_close(cursor->database);
     fd_close(&cursor->wake_fd);
     g_free(cursor->name);
     g_free(cursor);
 }
 
-static bool pass(struct store_cursor *cursor, int64_t number, int64_t evicted, GError **error)
+static bool save_position(struct store *store, void *data, GError **error)
 {
-    if (number <= cursor->passed_window)
-        return true;
-    cursor->passed_window = number;
-    cursor->evicted_windows += evicted;
-    database_begin(cursor->database, DATABASE_WRITE);
+    const struct store_cursor *cursor = data;
+    database_begin(store->database, DATABASE_WRITE);
     sqlite3_stmt *update = database_query(
-        cursor->database, "UPDATE cursors SET passed = ?, evicted = evicted + ? WHERE name = ?", number,
-        evicted);
+        store->database, "UPDATE cursors SET passed = ?, evicted = max(evicted, ?) WHERE name = ?",
+        cursor->passed_window, cursor->evicted_windows);
     database_bind_text(update, 3, cursor->name);
-    database_finish(cursor->database, update);
-    return database_end(cursor->database, error);
+    database_finish(store->database, update);
+    return database_end(store->database, error);
 }
 
-static bool read_next(struct store_cursor *cursor, struct profile **window, int64_t *number, GError **error)
+struct reading {
+    struct store_cursor *cursor;
+    struct profile *window;
+    int64_t number;
+};
+
+static bool read_next(struct database *database, struct reading *reading, GError **error)
 {
-    struct database *database = cursor->database;
-    AUTO(profile) profile = NULL;
+    AUTO(profile) window = NULL;
     struct span span;
-    *number = 0;
+    reading->number = 0;
     database_begin(database, DATABASE_READ);
     sqlite3_stmt *row =
         database_query(database,
                        "SELECT " SPAN_COLUMNS
                        " FROM spans WHERE level = 0 AND leaf = 1 AND first_window > ? ORDER BY first_window",
-                       cursor->passed_window);
+                       reading->cursor->passed_window);
     if (span_first(database, row, &span)) {
-        g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(span));
-        g_array_append_val(spans, span);
-        profile = store_load(database, spans, &(struct store_query){0});
-        *number = span.first_window;
+        window = store_load_span(database, &span);
+        reading->number = span.first_window;
     }
     bool done = database_end(database, error);
-    *window = done ? g_steal_pointer(&profile) : NULL;
+    reading->window = done ? g_steal_pointer(&window) : NULL;
     return done;
+}
+
+static bool read_next_whole(struct store *store, void *data, GError **error)
+{
+    struct reading *reading = data;
+    for (;;) {
+        g_autoptr(GError) cause = NULL;
+        if (read_next(store->database, reading, &cause))
+            return true;
+        if (!reading->number || !database_found_bad_row(store->database)) {
+            g_propagate_error(error, g_steal_pointer(&cause));
+            return false;
+        }
+        notice("%s; that window is not sent", cause->message);
+        reading->cursor->passed_window = reading->number;
+        reading->cursor->evicted_windows++;
+        if (!save_position(store, reading->cursor, error))
+            return false;
+    }
 }
 
 bool store_cursor_read(struct store_cursor *cursor, struct profile **window, int64_t *number, GError **error)
 {
     eventfd_t wake_ups;
     eventfd_read(cursor->wake_fd, &wake_ups);
-    for (;;) {
-        g_autoptr(GError) cause = NULL;
-        if (read_next(cursor, window, number, &cause))
-            return true;
-        if (!*number || !database_found_damage(cursor->database))
-            return fail(error, "%s", cause->message);
-        notice("%s; that window is not sent", cause->message);
-        if (!pass(cursor, *number, 1, error))
-            return false;
-    }
+    struct reading reading = {.cursor = cursor};
+    bool done = store_work(cursor->store, read_next_whole, &reading, error);
+    *window = reading.window;
+    *number = reading.number;
+    return done;
 }
 
 bool store_cursor_advance(struct store_cursor *cursor, int64_t number, GError **error)
 {
-    return pass(cursor, number, 0, error);
+    if (number <= cursor->passed_window)
+        return true;
+    cursor->passed_window = number;
+    return store_work(cursor->store, save_position, cursor, error);
 }
 
 int store_cursor_fd(const struct store_cursor *cursor)
@@ -151,6 +166,16 @@ int64_t cursors_passed(struct store *store)
     return least;
 }
 
+void cursors_list(struct store *store, GHashTable *positions)
+{
+    LOCK_FOR_SCOPE(&store->cursors_lock);
+    for (guint i = 0; i < store->cursors->len; i++) {
+        const struct store_cursor *cursor = store->cursors->pdata[i];
+        struct cursor_position position = {cursor->passed_window, cursor->evicted_windows};
+        g_hash_table_insert(positions, g_strdup(cursor->name), g_memdup2(&position, sizeof(position)));
+    }
+}
+
 void cursors_wake(struct store *store)
 {
     LOCK_FOR_SCOPE(&store->cursors_lock);
@@ -168,8 +193,8 @@ void cursors_refresh(struct store *store)
     LOCK_FOR_SCOPE(&store->cursors_lock);
     for (guint i = 0; i < store->cursors->len; i++) {
         struct store_cursor *cursor = store->cursors->pdata[i];
-        int64_t evicted = database_finish(database, select_cursor(database, cursor->name));
-        if (database_ok(database))
-            cursor->evicted_windows = evicted;
+        sqlite3_stmt *row = select_cursor(database, cursor->name);
+        if (database_step(database, row))
+            cursor->evicted_windows = MAX(cursor->evicted_windows, sqlite3_column_int64(row, 0));
     }
 }

@@ -6,19 +6,20 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
-#include "base/error.h"
+#include "store/checked_pages.h"
+#include "store/errors.h"
 
 #define DATABASE_FILE "hearth.db"
-#define DATABASE_PAGE_BYTES 4096
 
 enum database_access {
     DATABASE_READ,
     DATABASE_WRITE,
-    DATABASE_CREATE, /* write, and first make the tables or bring them up to date */
+    DATABASE_CREATE, /* write, and first make the tables if there are none */
 };
 
 enum {
-    DATABASE_LARGEST_ROW_BYTES = 256 << 20
+    DATABASE_LARGEST_ROW_BYTES = 256 << 20,
+    DATABASE_LOG_INDEX_BYTES = 32768,
 };
 
 struct database;
@@ -26,6 +27,26 @@ struct database;
 struct database *database_open(const char *directory, enum database_access access, GError **error);
 void database_close(struct database *database);
 DEFINE_AUTO(database, database_close)
+/* Closing it then leaves the files as they are, and does not move the log into the database. */
+void database_keep_files(struct database *database);
+
+/* False in format version 1. */
+bool database_has_checksums(const struct database *database);
+/* Writes the same rows in the present format, to an empty file. */
+bool database_copy(struct database *database, const char *path, GError **error);
+
+/* Tells one state of one store from every other. */
+struct database_mark {
+    int64_t last_window, last_start_unix_ns;
+};
+/* That of the file alone, as it is without its log. */
+bool database_read_mark(const struct database *database, struct database_mark *mark);
+
+/* Reads every page that is in use, through a connection that has cached none. */
+bool database_verify(const char *directory, GError **error);
+/* Whether `count` pages of the file match their checksums, from `*page` on, which it moves on. One that does
+ * not may be free or out of date, so only database_verify tells whether the store is damaged. */
+bool database_pages_match(struct database *database, int64_t *page, int count);
 
 /* A transaction that only reads sees one state throughout, and holds up no writer. */
 void database_begin(struct database *database, enum database_access access);
@@ -38,7 +59,8 @@ void database_fail(struct database *database, const char *format, ...) G_GNUC_PR
 void database_refuse(struct database *database, const char *message);
 /* Fails the transaction because `what`, as read, makes no sense. */
 void database_damaged(struct database *database, const char *what);
-bool database_found_damage(const struct database *database);
+/* Whether that is how the last transaction failed. The rest of the file may then be sound. */
+bool database_found_bad_row(const struct database *database);
 
 /* The statement for `sql`, which must be a literal, rewound and with these as its first parameters. */
 sqlite3_stmt *database_prepare(struct database *database, const char *sql, const int64_t *numbers,
@@ -62,8 +84,17 @@ int64_t database_last_id(const struct database *database);
 /* For a pragma that takes a number, which SQL cannot bind. */
 void database_pragma(struct database *database, const char *name, int64_t value);
 
-/* Moves the write-ahead log into the database and empties it, unless a reader needs it. */
-void database_empty_log(struct database *database);
+/* Moves the write-ahead log into the database and empties it, unless a reader needs it or a write
+ * fails. Damage on the way is a failure for database_end to report. */
+bool database_empty_log(struct database *database);
+
+/* The size that the next two keep the files within; 0 for none. */
+void database_limit_size(struct database *database, int64_t max_bytes);
+/* Call it after each changed row, where a long transaction may be divided. If the log nears the limit, it
+ * commits, empties the log and begins again. Then it is true, and every statement has been rewound. */
+bool database_ease_log(struct database *database);
+/* The same before a larger step. Returns how many bytes that may add. */
+int64_t database_make_room(struct database *database);
 
 /* Never NULL. Valid until the next step. */
 const char *database_text(sqlite3_stmt *statement, int column);

@@ -24,8 +24,19 @@ void dictionary_destroy(struct dictionary *dictionary);
 
 /* Names the profile that the next two take their numbers from. */
 void dictionary_use_profile(struct dictionary *dictionary, const struct profile *profile);
-uint64_t dictionary_add_stack(struct dictionary *dictionary, stack_id stack);
-uint64_t dictionary_add_labels(struct dictionary *dictionary, label_set_id labels);
+
+/* New entries are taken from `*room_bytes`. If one does not fit, the result is DICTIONARY_NO_ROOM. These may
+ * commit what the transaction has done so far: see database_ease_log. */
+#define DICTIONARY_NO_ROOM UINT64_MAX
+uint64_t dictionary_add_stack(struct dictionary *dictionary, stack_id stack, int64_t *room_bytes);
+/* In the order of profile_labels. A value may be DICTIONARY_OTHER, which stands for STORE_OTHER. */
+#define DICTIONARY_OTHER UINT32_MAX
+uint64_t dictionary_add_labels(struct dictionary *dictionary, const struct label *labels, size_t count,
+                               int64_t *room_bytes);
+/* A stack of one marker, STORE_OTHER. */
+uint64_t dictionary_add_other_stack(struct dictionary *dictionary);
+
+int64_t dictionary_label_set_count(struct dictionary *dictionary);
 
 /* After a transaction that was rolled back, whose IDs are void. */
 void dictionary_forget(struct dictionary *dictionary);
@@ -35,5 +46,8 @@ void dictionary_forget(struct dictionary *dictionary);
  */
 void dictionary_sweep(struct dictionary *dictionary, struct id_map marks[DICTIONARY_TABLES]);
 
-/* Rows of (id, data), in order, from `id` on. */
+/* What is stored beside an entry, to find it by. */
+int32_t dictionary_hash(enum dictionary_table table, const void *bytes, size_t size);
+
+/* Rows of (id, data, hash), in order, from `id` on. */
 sqlite3_stmt *dictionary_scan(struct database *database, enum dictionary_table table, uint64_t id);

@@ -60,6 +60,16 @@ size_t loader_memory_bytes(const struct loader *loader)
     return bytes;
 }
 
+/* The hash is all that guards an entry that was written in format version 1. */
+static struct reader entry_of(sqlite3_stmt *row, enum dictionary_table table)
+{
+    const void *data = sqlite3_column_blob(row, 1);
+    size_t size = (size_t)sqlite3_column_bytes(row, 1);
+    if (!data || dictionary_hash(table, data, size) != sqlite3_column_int64(row, 2))
+        return (struct reader){.failed = true};
+    return reader_over(data, size);
+}
+
 /* Valid until the next entry of that table is read. A failed reader if there is none. */
 static struct reader read_entry(struct loader *loader, enum dictionary_table which, uint64_t id)
 {
@@ -70,11 +80,8 @@ static struct reader read_entry(struct loader *loader, enum dictionary_table whi
         table->scan_id = (uint64_t)sqlite3_column_int64(table->scan, 0);
         if (table->scan_id > id)
             break;
-        if (table->scan_id == id) {
-            const void *data = sqlite3_column_blob(table->scan, 1);
-            return data ? reader_over(data, (size_t)sqlite3_column_bytes(table->scan, 1))
-                        : (struct reader){.failed = true};
-        }
+        if (table->scan_id == id)
+            return entry_of(table->scan, which);
     }
     return (struct reader){.failed = true};
 }

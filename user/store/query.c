@@ -51,6 +51,16 @@ static bool wants_event(char *const *events, const char *name)
     return !events;
 }
 
+static void note_merged_label(struct load *load)
+{
+    for (guint i = 0; i < load->query->where->len; i++) {
+        const char *condition = load->query->where->pdata[i];
+        g_autofree char *key = g_strndup(condition, strcspn(condition, "="));
+        if (g_strcmp0(profile_label(load->profile, load->labels, key), STORE_OTHER) == 0)
+            profile_set_fact(load->profile, STORE_FACT_MERGED_LABEL, key);
+    }
+}
+
 static bool row_matches(struct load *load, const struct block_row *row)
 {
     if (!load->has_verdict || row->labels != load->judged_labels) {
@@ -58,6 +68,8 @@ static bool row_matches(struct load *load, const struct block_row *row)
         load->judged_labels = row->labels;
         load->labels = loader_labels(load->loader, row->labels);
         load->labels_match = filter_labels_match(load->query->where, load->profile, load->labels);
+        if (!load->labels_match)
+            note_merged_label(load);
     }
     return load->labels_match;
 }
@@ -222,6 +234,13 @@ struct profile *store_load(struct database *database, const GArray *spans, const
         }
     }
     return load_finish(&load);
+}
+
+struct profile *store_load_span(struct database *database, const struct span *span)
+{
+    g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(*span));
+    g_array_append_vals(spans, span, 1);
+    return store_load(database, spans, &(struct store_query){0});
 }
 
 static struct database *begin_reading(const char *directory, GError **error)

@@ -8,6 +8,12 @@
  * agent shed them: "offcpu 40%, runq 40%". */
 #define STORE_FACT_PARTLY_RECORDED "partly_recorded"
 
+/* Stands for a label's value, or a stack, that the store had no room to keep apart. */
+#define STORE_OTHER "[other]"
+/* A fact of a query's result: a key of `where` that is STORE_OTHER in samples that were therefore left out.
+ */
+#define STORE_FACT_MERGED_LABEL "merged_label"
+
 struct store_query {
     /* A window counts when its middle lies in [from, to), so ranges that meet share out the samples exactly.
      * A range inside a single window gives that window. INT64_MIN and INT64_MAX leave an end open. */

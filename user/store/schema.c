@@ -5,7 +5,7 @@
     "CREATE INDEX " name "_by_hash ON " name " (hash);"
 
 /* clang-format off */
-static const char version_1[] =
+static const char tables[] =
     "CREATE TABLE state (last_window INTEGER NOT NULL,"
     " last_start_ns INTEGER NOT NULL, last_end_ns INTEGER NOT NULL, age_clock_ns INTEGER NOT NULL,"
     " boot_id TEXT NOT NULL, boot_ns INTEGER NOT NULL);"
@@ -27,8 +27,7 @@ static const char version_1[] =
     DICTIONARY("label_sets");
 /* clang-format on */
 
-const char *schema_migration(int64_t version)
+const char *schema_tables(void)
 {
-    static const char *const migrations[SCHEMA_VERSION] = {version_1};
-    return migrations[version];
+    return tables;
 }

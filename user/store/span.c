@@ -60,16 +60,20 @@ void span_delete(struct database *database, const struct span *span)
     database_run(database, "DELETE FROM spans WHERE id = ?", span->id);
 }
 
-void span_insert_block(struct database *database, const struct span *span, const char *event,
-                       int64_t recorded_ns, struct block_writer *writer)
+bool span_insert_block(struct database *database, const struct span *span, const char *event,
+                       int64_t recorded_ns, struct block_writer *writer, int64_t *room_bytes)
 {
     g_autoptr(GBytes) block = block_writer_finish(writer);
+    if ((int64_t)g_bytes_get_size(block) > *room_bytes)
+        return false;
+    *room_bytes -= (int64_t)g_bytes_get_size(block);
     sqlite3_stmt *insert = database_query(database, "INSERT INTO blocks VALUES (?1, ?6, ?2, ?3, ?4, ?5, ?7)",
                                           span->id, recorded_ns, writer->totals[MEASURE_COUNT],
                                           writer->totals[MEASURE_TIME], writer->totals[MEASURE_BYTES]);
     database_bind_text(insert, 6, event);
     database_bind_blob(insert, 7, g_bytes_get_data(block, NULL), g_bytes_get_size(block));
     database_finish(database, insert);
+    return true;
 }
 
 GArray *spans_after(struct database *database, int64_t window)
@@ -189,7 +193,24 @@ struct block_sum *spans_sum(struct database *database, const struct span *spans,
     return database_ok(database) ? g_steal_pointer(&sum) : NULL;
 }
 
-static void insert_sum(struct database *database, const GArray *parts, enum span_level level)
+/* False if it is too large. */
+static bool insert_block_of_sum(struct database *database, const struct span *span, const GArray *parts,
+                                const char *event, int64_t *room_bytes)
+{
+    AUTO(block_sum)
+    sum = spans_sum(database, (struct span *)parts->data, parts->len, event, LARGEST_PARTS_BYTES);
+    if (!sum || block_sum_too_large(sum))
+        return !sum;
+    struct block_writer writer = block_writer_start(block_sum_event(sum));
+    for (struct block_row row; block_sum_next(sum, &row);)
+        block_writer_add(&writer, &row);
+    spans_check_sum(database, sum);
+    return span_insert_block(database, span, event, spans_recorded_ns(database, parts, event), &writer,
+                             room_bytes);
+}
+
+static void insert_sum(struct database *database, const GArray *parts, enum span_level level,
+                       int64_t *room_bytes)
 {
     struct window extent = spans_extent(parts);
     struct span span = g_array_index(parts, struct span, parts->len - 1);
@@ -201,27 +222,17 @@ static void insert_sum(struct database *database, const GArray *parts, enum span
     span_insert(database, &span);
     g_autoptr(GPtrArray) events = spans_events(database, parts);
     for (guint i = 0; i < events->len; i++) {
-        AUTO(block_sum)
-        sum = spans_sum(database, (struct span *)parts->data, parts->len, events->pdata[i],
-                        LARGEST_PARTS_BYTES);
-        if (!sum)
-            return;
-        if (block_sum_too_large(sum)) {
+        if (!insert_block_of_sum(database, &span, parts, events->pdata[i], room_bytes)) {
             span_delete(database, &span);
             notice("the last %s had too many stacks of %s to add up; the parts are kept in place of a sum",
                    period_names[level], (char *)events->pdata[i]);
             return;
         }
-        struct block_writer writer = block_writer_start(block_sum_event(sum));
-        for (struct block_row row; block_sum_next(sum, &row);)
-            block_writer_add(&writer, &row);
-        spans_check_sum(database, sum);
-        span_insert_block(database, &span, events->pdata[i],
-                          spans_recorded_ns(database, parts, events->pdata[i]), &writer);
     }
 }
 
-void spans_close_periods(struct database *database, int64_t last_start_unix_ns, int64_t next_start_unix_ns)
+void spans_close_periods(struct database *database, int64_t last_start_unix_ns, int64_t next_start_unix_ns,
+                         int64_t room_bytes)
 {
     for (enum span_level level = SPAN_MINUTES; level < SPAN_LEVELS; level++) {
         if (last_start_unix_ns / period_ns[level] == next_start_unix_ns / period_ns[level])
@@ -230,7 +241,7 @@ void spans_close_periods(struct database *database, int64_t last_start_unix_ns, 
         g_autoptr(GArray) parts = spans_after(database, summed);
         if (parts->len == 0)
             return;
-        insert_sum(database, parts, level);
+        insert_sum(database, parts, level, &room_bytes);
         database_run(database, "REPLACE INTO levels VALUES (?, ?)", level,
                      g_array_index(parts, struct span, parts->len - 1).last_window);
     }

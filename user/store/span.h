@@ -39,9 +39,9 @@ bool span_first(struct database *database, sqlite3_stmt *statement, struct span 
 void span_insert(struct database *database, struct span *span);
 /* With its blocks. */
 void span_delete(struct database *database, const struct span *span);
-/* Finishes the writer. */
-void span_insert_block(struct database *database, const struct span *span, const char *event,
-                       int64_t recorded_ns, struct block_writer *writer);
+/* Finishes the writer, and takes the block's size from `*room_bytes`. False if it does not fit. */
+bool span_insert_block(struct database *database, const struct span *span, const char *event,
+                       int64_t recorded_ns, struct block_writer *writer, int64_t *room_bytes);
 
 /* The fewest spans that hold each window after `window` once. */
 GArray *spans_after(struct database *database, int64_t window);
@@ -67,5 +67,7 @@ struct block_sum *spans_sum(struct database *database, const struct span *spans,
 void spans_check_sum(struct database *database, const struct block_sum *sum);
 
 /* Makes the sums of the five minutes, hour and day that end between two windows that start at these times.
- * One whose parts are too large to add up is left out, with a notice. */
-void spans_close_periods(struct database *database, int64_t last_start_unix_ns, int64_t next_start_unix_ns);
+ * One whose parts are too large to add up, or that does not fit in `room_bytes`, is left out, with a notice.
+ */
+void spans_close_periods(struct database *database, int64_t last_start_unix_ns, int64_t next_start_unix_ns,
+                         int64_t room_bytes);

@@ -1,73 +1,40 @@
+/* Keeps a sound database at the store's path, whatever happens to its files. */
 #include "store/private.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
-#include "base/clock.h"
+#include "base/lock.h"
 #include "base/notice.h"
 
 enum {
     LARGEST_LOG_BYTES = 2 << 20,
     LOG_SHARE_OF_LIMIT = 32,
+    /* A read can go wrong once, on its way from a sound disk. */
+    FINDINGS_OF_DAMAGE = 2,
 };
 
-static bool lock_directory(struct store *store, GError **error)
+int64_t store_log_bytes(const struct store *store)
 {
-    if (g_mkdir_with_parents(store->directory, 0700) != 0)
-        return fail_errno(error, "cannot make the store's directory %s", store->directory);
-    store->directory_fd = open(store->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (store->directory_fd < 0)
-        return fail_errno(error, "cannot open the store's directory %s", store->directory);
-    if (flock(store->directory_fd, LOCK_EX | LOCK_NB) == 0)
-        return true;
-    if (errno == EWOULDBLOCK)
-        return fail(error,
-                    "another agent is using the store in %s; stop it, or give this one its own --store",
-                    store->directory);
-    return fail_errno(error, "cannot lock the store in %s", store->directory);
+    if (!store->limits.max_bytes)
+        return LARGEST_LOG_BYTES;
+    return CLAMP(store->limits.max_bytes / LOG_SHARE_OF_LIMIT, DATABASE_PAGE_BYTES, LARGEST_LOG_BYTES);
 }
 
-static bool is_empty_directory(const char *path)
+/* For the caller to close or to keep. */
+static struct database *detach(struct store *store)
 {
-    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
-    return listing && !g_dir_read_name(listing);
+    g_clear_pointer(&store->dictionary, dictionary_destroy);
+    return g_steal_pointer(&store->database);
 }
 
-/* SQLite gives its other files the database's mode. A directory that holds other things is not ours to close.
- */
-static bool create_file(struct store *store, GError **error)
+static void close_untouched(struct database *database)
 {
-    struct stat status;
-    if (is_empty_directory(store->directory) && fstat(store->directory_fd, &status) == 0 &&
-        !(status.st_mode & S_ISVTX))
-        fchmod(store->directory_fd, 0700);
-    AUTO_FD fd = openat(store->directory_fd, DATABASE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_errno(error, "cannot open %s/" DATABASE_FILE, store->directory);
-    if (!S_ISREG(status.st_mode) || status.st_uid != geteuid())
-        return fail(error, "%s/" DATABASE_FILE " is not a plain file of the user that the agent runs as",
-                    store->directory);
-    return true;
-}
-
-/* For a store that was restored from a copy with wider modes. */
-static void keep_private(struct store *store)
-{
-    fchmodat(store->directory_fd, DATABASE_FILE, 0600, AT_SYMLINK_NOFOLLOW);
-    fchmodat(store->directory_fd, DATABASE_FILE "-wal", 0600, AT_SYMLINK_NOFOLLOW);
-    fchmodat(store->directory_fd, DATABASE_FILE "-shm", 0600, AT_SYMLINK_NOFOLLOW);
+    if (database)
+        database_keep_files(database);
+    database_close(database);
 }
 
 static bool read_state(struct store *store, GError **error)
 {
     struct database *database = store->database;
-    int64_t log_bytes = LARGEST_LOG_BYTES;
-    if (store->limits.max_bytes)
-        log_bytes = CLAMP(store->limits.max_bytes / LOG_SHARE_OF_LIMIT, DATABASE_PAGE_BYTES, log_bytes);
-    database_pragma(database, "wal_autocheckpoint", log_bytes / DATABASE_PAGE_BYTES);
-    database_pragma(database, "journal_size_limit", log_bytes);
     database_begin(database, DATABASE_READ);
     sqlite3_stmt *state = database_query(database, "SELECT last_window FROM state");
     if (database_step(database, state))
@@ -78,148 +45,248 @@ static bool read_state(struct store *store, GError **error)
     return database_end(database, error);
 }
 
+static bool take_over_from_damaged(struct store *store, GError **error)
+{
+    g_autofree char *directory = g_build_filename(store->files.directory, FILES_JUST_DAMAGED, NULL);
+    struct database *damaged = database_open(directory, DATABASE_READ, NULL);
+    bool taken = handover(store, damaged, error);
+    database_close(damaged);
+    g_autofree char *kept = taken ? files_date_just_damaged(&store->files, error) : NULL;
+    if (!kept)
+        return false;
+    store->damages++;
+    notice("a new store is started; the damaged one is kept, and 'hearth query --store %s' reads what is "
+           "whole in it",
+           kept);
+    return true;
+}
+
+static bool take_over(struct store *store, GError **error)
+{
+    if (files_has_just_damaged(&store->files))
+        return take_over_from_damaged(store, error);
+    return (!store->predecessor && !store->newest_window) || handover(store, store->predecessor, error);
+}
+
+static bool attach(struct store *store, GError **error)
+{
+    struct files *files = &store->files;
+    /* Two connections to one file would share the index of a log that has been removed. */
+    if (store->predecessor && files_has_known_database(files))
+        g_clear_pointer(&store->predecessor, close_untouched);
+    if (!files_lock(files, error) || (files_has_just_damaged(files) && !files_set_aside(files, error)) ||
+        !files_create(files, error))
+        return false;
+    store->database = migration_open(files, error);
+    if (!store->database)
+        return false;
+    database_pragma(store->database, "wal_autocheckpoint", store_log_bytes(store) / DATABASE_PAGE_BYTES);
+    database_pragma(store->database, "journal_size_limit", store_log_bytes(store));
+    database_limit_size(store->database, store->limits.max_bytes);
+    store->dictionary = dictionary_create(store->database);
+    store->has_garbage = true;
+    store->next_sweep_age_ns = 0;
+    if (!take_over(store, error) || !read_state(store, error)) {
+        close_untouched(detach(store));
+        return false;
+    }
+    g_clear_pointer(&store->predecessor, close_untouched);
+    files_note_opened(files);
+    database_read_mark(store->database, &store->mark);
+    return true;
+}
+
+static bool set_aside(struct store *store, GError **error)
+{
+    if (!files_check_room_aside(&store->files, store->limits.max_bytes, error)) {
+        g_prefix_error(error, "%s; ", store->damage);
+        return false;
+    }
+    close_untouched(detach(store));
+    /* This one was damaged before it had taken over from the last. */
+    if (files_has_just_damaged(&store->files))
+        g_free(files_date_just_damaged(&store->files, NULL));
+    if (!files_set_aside(&store->files, error))
+        return false;
+    notice("%s", store->damage);
+    g_clear_pointer(&store->damage, g_free);
+    return true;
+}
+
+static void note_removal(struct store *store)
+{
+    notice("the store in %s was removed or replaced; %s", store->files.directory,
+           files_size_bytes(store->files.directory) ? "going on with what is there now"
+                                                    : "a new one is started");
+    store->removals++;
+}
+
+/* The file may have been moved and not removed, so it is left whole. */
+static void leave_gone_database(struct store *store)
+{
+    database_empty_log(store->database);
+    database_end(store->database, NULL);
+    files_remove_stray_log(&store->files);
+    note_removal(store);
+    store->predecessor = detach(store);
+    g_clear_pointer(&store->damage, g_free);
+}
+
+/* The log is still open, and has the latest windows. */
+static bool save_gone_log(struct store *store, GError **error)
+{
+    bool saved = database_empty_log(store->database);
+    if (!database_end(store->database, error))
+        return false;
+    if (!saved) {
+        g_set_error(
+            error, STORE_OBSTRUCTED, HEARTH_ERROR_FAILED,
+            "the log of the store in %s was removed, and a query or a full disk keeps it from being saved",
+            store->files.directory);
+        return false;
+    }
+    notice("the log of the store in %s was removed; its windows are saved", store->files.directory);
+    database_close(detach(store));
+    return true;
+}
+
+/* Another program that empties the log into the file brings it to a later window of this store. */
+static bool is_another_store(struct store *store)
+{
+    struct database_mark mark;
+    if (!database_read_mark(store->database, &mark))
+        return false;
+    if (mark.last_window <= store->mark.last_window)
+        return mark.last_window < store->mark.last_window ||
+               mark.last_start_unix_ns != store->mark.last_start_unix_ns;
+    if (mark.last_window > store->newest_window)
+        return true;
+    int64_t differing = database_run(
+        store->database, "SELECT count(*) FROM spans WHERE first_window = ? AND level = 0 AND start_ns != ?",
+        mark.last_window, mark.last_start_unix_ns);
+    return database_end(store->database, NULL) && differing > 0;
+}
+
+static void leave_overwritten_database(struct store *store)
+{
+    close_untouched(detach(store));
+    files_remove_log(&store->files);
+    note_removal(store);
+}
+
+/* What is cached of the file may no longer be so. */
+static bool accept_edit(struct store *store, GError **error)
+{
+    if (!database_verify(store->files.directory, error)) {
+        database_keep_files(store->database);
+        return false;
+    }
+    notice("another program has written to the store in %s; it passes the checks", store->files.directory);
+    database_close(detach(store));
+    return true;
+}
+
+static bool follow_files(struct store *store, GError **error)
+{
+    enum files_change change;
+    if (!files_find_change(&store->files, &change, error))
+        return false;
+    if (change == FILES_GONE)
+        leave_gone_database(store);
+    else if (store->damage)
+        return true;
+    else if (change == FILES_LOG_GONE)
+        return save_gone_log(store, error);
+    else if (change == FILES_EMPTIED)
+        store->damage =
+            g_strdup_printf("the store in %s is damaged: its file is empty", store->files.directory);
+    else if (change == FILES_EDITED && is_another_store(store))
+        leave_overwritten_database(store);
+    else if (change == FILES_EDITED)
+        return accept_edit(store, error);
+    return true;
+}
+
+static bool make_ready(struct store *store, GError **error)
+{
+    if (store->database && !follow_files(store, error))
+        return false;
+    if (store->damage && !set_aside(store, error)) {
+        /* With nothing open, there is no telling whether the next try meets the same file. */
+        if (!store->database)
+            g_clear_pointer(&store->damage, g_free);
+        return false;
+    }
+    return store->database || attach(store, error);
+}
+
+static bool try_work(struct store *store, store_work_function *work, void *data, GError **error)
+{
+    if (!make_ready(store, error))
+        return false;
+    bool done = !work || work(store, data, error);
+    if (files_note_written(&store->files))
+        database_read_mark(store->database, &store->mark);
+    return done;
+}
+
+bool store_work(struct store *store, store_work_function *work, void *data, GError **error)
+{
+    LOCK_FOR_SCOPE(&store->work_lock);
+    for (int tries = 1;; tries++) {
+        g_autoptr(GError) cause = NULL;
+        if (try_work(store, work, data, &cause))
+            return true;
+        if (cause->domain != STORE_DAMAGED || tries > FINDINGS_OF_DAMAGE) {
+            g_propagate_error(error, g_steal_pointer(&cause));
+            return false;
+        }
+        if (tries == FINDINGS_OF_DAMAGE && !store->damage)
+            store->damage = g_strdup(cause->message);
+    }
+}
+
 struct store *store_open(const char *directory, const struct store_limits *limits, GError **error)
 {
     AUTO(store) store = g_new0(struct store, 1);
-    store->directory = g_strdup(directory);
-    store->directory_fd = -1;
+    store->files = (struct files){.directory = g_strdup(directory), .directory_fd = -1};
     store->limits = *limits;
-    store->has_garbage = true;
     store->cursors = g_ptr_array_new();
+    /* So that an agent that never runs for long still comes to every page. */
+    store->patrol.next_page = g_random_int();
+    g_mutex_init(&store->work_lock);
     g_mutex_init(&store->cursors_lock);
     if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &store->boot_id, NULL, NULL))
         store->boot_id = g_uuid_string_random();
     g_strchomp(store->boot_id);
-    if (!lock_directory(store, error) || !create_file(store, error))
-        return NULL;
-    store->database = database_open(directory, DATABASE_CREATE, error);
-    if (!store->database || !read_state(store, error))
-        return NULL;
-    keep_private(store);
-    store->dictionary = dictionary_create(store->database);
-    return g_steal_pointer(&store);
+    return store_work(store, NULL, NULL, error) ? g_steal_pointer(&store) : NULL;
 }
 
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    dictionary_destroy(store->dictionary);
-    database_close(store->database);
-    fd_close(&store->directory_fd);
+    if (store->damage)
+        close_untouched(detach(store));
+    database_close(detach(store));
+    close_untouched(store->predecessor);
+    fd_close(&store->files.directory_fd);
     g_ptr_array_unref(store->cursors);
     g_mutex_clear(&store->cursors_lock);
+    g_mutex_clear(&store->work_lock);
+    g_free(store->damage);
     g_free(store->boot_id);
-    g_free(store->directory);
+    g_free(store->files.directory);
     g_free(store);
 }
 
 int64_t store_size_bytes(const struct store *store)
 {
-    static const char *const files[] = {DATABASE_FILE, DATABASE_FILE "-wal", DATABASE_FILE "-shm"};
-    int64_t bytes = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
-        struct stat status;
-        if (fstatat(store->directory_fd, files[i], &status, 0) == 0)
-            bytes += status.st_size;
-    }
-    return bytes;
+    return files_size_bytes(store->files.directory);
 }
 
-/* Numbers the window and dates it on the age clock, by which windows expire. That clock follows the time
- * since boot, and asks the calendar only how long the machine was down, so setting the date expires nothing.
- */
-static void place_window(struct store *store, struct span *span, int64_t *last_start_unix_ns)
+struct store_mishaps store_mishaps(const struct store *store)
 {
-    struct database *database = store->database;
-    sqlite3_stmt *state = database_query(
-        database,
-        "SELECT last_window, last_start_ns, last_end_ns, age_clock_ns, boot_id, boot_ns FROM state");
-    if (!database_step(database, state)) {
-        database_damaged(database, "its state");
-        return;
-    }
-    int64_t boot_ns = clock_read_ns(CLOCK_BOOTTIME);
-    int64_t elapsed_ns = strcmp(database_text(state, 4), store->boot_id) == 0
-                             ? boot_ns - MAX(sqlite3_column_int64(state, 5), 0)
-                             : span->end_unix_ns - MAX(sqlite3_column_int64(state, 2), 0);
-    span->first_window = span->last_window = add_saturating(sqlite3_column_int64(state, 0), 1);
-    span->age_clock_ns = add_saturating(sqlite3_column_int64(state, 3),
-                                        MAX(elapsed_ns, span->end_unix_ns - span->start_unix_ns));
-    *last_start_unix_ns = sqlite3_column_int64(state, 1);
-    sqlite3_reset(state);
-    sqlite3_stmt *update = database_query(
-        database,
-        "UPDATE state SET last_window = ?, last_start_ns = ?, last_end_ns = ?, age_clock_ns = ?,"
-        " boot_ns = ?, boot_id = ?",
-        span->last_window, span->start_unix_ns, span->end_unix_ns, span->age_clock_ns, boot_ns);
-    database_bind_text(update, 6, store->boot_id);
-    database_finish(database, update);
-}
-
-static void insert_event(struct store *store, const struct span *span, const struct profile *window,
-                         event_id event)
-{
-    size_t count;
-    const struct sample *samples = profile_samples(window, &count);
-    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct block_row));
-    for (size_t i = 0; i < count; i++) {
-        if (samples[i].event != event)
-            continue;
-        struct block_row row;
-        row.labels = dictionary_add_labels(store->dictionary, samples[i].labels);
-        row.stack = dictionary_add_stack(store->dictionary, samples[i].stack);
-        memcpy(row.values, samples[i].values, sizeof(row.values));
-        g_array_append_val(rows, row);
-    }
-    g_array_sort(rows, block_row_compare);
-    struct block_writer writer = block_writer_start(profile_event(window, event));
-    for (guint i = 0; i < rows->len; i++)
-        block_writer_add(&writer, &g_array_index(rows, struct block_row, i));
-    span_insert_block(store->database, span, profile_event(window, event)->name,
-                      span->end_unix_ns - span->start_unix_ns, &writer);
-}
-
-static bool append(struct store *store, const struct profile *window, bool with_sums, GError **error)
-{
-    struct window time = profile_time_range(window);
-    struct span span = {.leaf = true, .start_unix_ns = MAX(time.start_unix_ns, 0)};
-    span.end_unix_ns = add_saturating(span.start_unix_ns, MAX(time.duration_ns, 0));
-    int64_t last_start_unix_ns = 0;
-    database_begin(store->database, DATABASE_WRITE);
-    place_window(store, &span, &last_start_unix_ns);
-    if (with_sums)
-        spans_close_periods(store->database, last_start_unix_ns, span.start_unix_ns);
-    else
-        database_run(store->database, "REPLACE INTO levels VALUES (?2, ?1), (?3, ?1), (?4, ?1)",
-                     span.first_window - 1, SPAN_MINUTES, SPAN_HOUR, SPAN_DAY);
-    dictionary_use_profile(store->dictionary, window);
-    span.facts = (int64_t)dictionary_add_labels(store->dictionary, profile_facts(window));
-    span_insert(store->database, &span);
-    for (event_id event = 0; event < profile_event_count(window); event++)
-        insert_event(store, &span, window, event);
-    if (!database_end(store->database, error)) {
-        dictionary_forget(store->dictionary);
-        return false;
-    }
-    store->newest_window = span.last_window;
-    cursors_wake(store);
-    return true;
-}
-
-bool store_append(struct store *store, const struct profile *window, GError **error)
-{
-    g_autoptr(GError) cause = NULL;
-    if (append(store, window, true, &cause))
-        return true;
-    if (!database_found_damage(store->database)) {
-        /* On a full disk, the log's space may be what is missing. */
-        database_empty_log(store->database);
-        return fail(error, "%s", cause->message);
-    }
-    /* A damaged block cannot be added up, but must not keep every later window out. */
-    if (!append(store, window, false, error))
-        return false;
-    notice("%s; the windows around it stay as they are until they expire", cause->message);
-    return true;
+    return (struct store_mishaps){store->removals, store->damages,
+                                  files_count_set_aside(store->files.directory)};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profile/model/profile.h"
+#include "store/errors.h"
 
 struct store_limits {
     int64_t retention_ns; /* 0 in any of these means no limit */
@@ -13,13 +14,18 @@ struct store_limits {
 struct store;
 
 /* Creates the directory and the database if need be, for their owner only. Refuses a store that another
- * process is writing, and leaves one of a newer format untouched. */
+ * process is writing, and leaves one of a newer format untouched.
+ *
+ * This and every later call first see to it that there is a sound database at the path. One that was removed
+ * or replaced is opened anew, and one that is damaged is set aside, each with a notice. Windows' numbers and
+ * cursors go on from where they were. */
 struct store *store_open(const char *directory, const struct store_limits *limits, GError **error);
 /* Close the cursors first. */
 void store_close(struct store *store);
 DEFINE_AUTO(store, store_close)
 
-/* Stores the profile as one window over its span, durably, or not at all. One thread appends and trims. */
+/* Stores the profile as one window over its span, durably, or not at all. To keep within `max_bytes`, its
+ * lightest labels and stacks may be merged. One thread appends and trims. */
 bool store_append(struct store *store, const struct profile *window, GError **error);
 
 /* Rolls up and evicts as the limits demand. Cheap when there is nothing to do: call it after each append. */
@@ -27,6 +33,32 @@ bool store_trim(struct store *store, GError **error);
 
 /* The size of the store's files. Safe from any thread. */
 int64_t store_size_bytes(const struct store *store);
+
+/* Damaged stores that lie in the directory. */
+struct store_set_aside {
+    int64_t stores;
+    int64_t bytes;
+};
+
+struct store_mishaps {
+    int64_t removed, damaged; /* how often a new start was made for that cause, since store_open */
+    struct store_set_aside set_aside;
+};
+
+/* Safe from any thread. */
+struct store_mishaps store_mishaps(const struct store *store);
+
+/* How many entries of windows, each a stack with its labels, were stored with STORE_OTHER since store_open.
+ */
+struct store_merges {
+    int64_t labels, stacks;
+};
+
+/* Safe from any thread. */
+struct store_merges store_merges(const struct store *store);
+
+/* Has the next store_trim verify the whole file, unless that was done lately. Safe from any thread. */
+void store_suspect_damage(struct store *store);
 
 /* A destination's place in the queue. While it is open, the windows that it has not passed are not rolled up.
  * One thread uses a cursor, and it need not be the one that appends. */

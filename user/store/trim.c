@@ -14,7 +14,6 @@ enum {
     HIGH_MARK = 85,
     LOW_MARK = 75,
     RELEASED_PAGES_PER_TRIM = 256,
-    LOG_INDEX_BYTES = 32768,
 };
 
 /* When space is short, detail older than this goes before any history does. */
@@ -51,6 +50,7 @@ static void roll_up(struct store *store, enum span_level level, int64_t before_a
                                               " FROM spans WHERE first_window BETWEEN ? AND ? AND +level < ?",
                                               sum.first_window, sum.last_window, level));
         database_run(database, "UPDATE spans SET leaf = 1 WHERE id = ?", sum.id);
+        database_ease_log(database);
     }
 }
 
@@ -68,6 +68,7 @@ static void evict(struct store *store, const struct span *oldest_leaf)
     remove_spans(store->database,
                  database_query(store->database, "SELECT " SPAN_COLUMNS " FROM spans WHERE first_window <= ?",
                                 oldest_leaf->first_window));
+    database_ease_log(store->database);
     store->has_garbage = true;
 }
 
@@ -126,7 +127,7 @@ static int64_t used_pages(struct database *database)
 
 static int64_t mark_pages(const struct store *store, int percent)
 {
-    return MAX(store->limits.max_bytes - LOG_INDEX_BYTES, 0) / 100 * percent / DATABASE_PAGE_BYTES;
+    return MAX(store->limits.max_bytes - DATABASE_LOG_INDEX_BYTES, 0) / 100 * percent / DATABASE_PAGE_BYTES;
 }
 
 /* What the dictionary will shed is known only after a sweep, so this evicts a share of the history's bytes.
@@ -168,11 +169,25 @@ static void release_pages(struct store *store)
     int64_t surplus = free_pages > pages / 4 ? RELEASED_PAGES_PER_TRIM : 0;
     if (store->limits.max_bytes)
         surplus = MAX(surplus, pages - mark_pages(store, HIGH_MARK));
-    if (surplus > 0 && free_pages > 0)
-        database_pragma(store->database, "incremental_vacuum", MIN(surplus, free_pages));
+    if (surplus <= 0 || free_pages <= 0)
+        return;
+    /* Each moved page changes those that point to it too. A file past its limit has no room to keep within.
+     */
+    int64_t room_pages = database_make_room(store->database) / DATABASE_PAGE_BYTES / 2;
+    if (room_pages > 0)
+        surplus = MIN(surplus, room_pages);
+    database_pragma(store->database, "incremental_vacuum", MIN(surplus, free_pages));
 }
 
-bool store_trim(struct store *store, GError **error)
+/* SQLite empties the log by itself, but does not say when damage keeps it from that. */
+static bool log_is_overdue(const struct store *store)
+{
+    int64_t max_bytes = store->limits.max_bytes;
+    return store->files.known[STORE_FILE_LOG].st_size > 2 * store_log_bytes(store) ||
+           (max_bytes && store_size_bytes(store) > max_bytes / 100 * (HIGH_MARK + 100) / 2);
+}
+
+static bool trim(struct store *store, G_GNUC_UNUSED void *unused, GError **error)
 {
     struct database *database = store->database;
     const struct store_limits *limits = &store->limits;
@@ -191,9 +206,14 @@ bool store_trim(struct store *store, GError **error)
         store->has_garbage = true;
         return false;
     }
-    if (limits->max_bytes && store_size_bytes(store) > limits->max_bytes / 100 * (HIGH_MARK + 100) / 2)
+    if (log_is_overdue(store))
         database_empty_log(database);
     database_begin(database, DATABASE_READ);
     cursors_refresh(store);
-    return database_end(database, error);
+    return database_end(database, error) && patrol_step(store, error);
+}
+
+bool store_trim(struct store *store, GError **error)
+{
+    return store_work(store, trim, NULL, error);
 }

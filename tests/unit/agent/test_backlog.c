@@ -42,7 +42,8 @@ static void windows_that_cannot_wait_are_dropped_and_counted(void **state)
     AUTO(agent_settings) settings = agent_settings_create();
     struct metrics *metrics = metrics_create(settings, (const char *[]){"cpu", NULL});
     AUTO(store) store = store_open(*state, &(struct store_limits){0}, NULL);
-    struct writer *writer = writer_start(store, metrics);
+    struct health *health = health_create(1);
+    struct writer *writer = writer_start(store, metrics, health);
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);
@@ -59,6 +60,7 @@ static void windows_that_cannot_wait_are_dropped_and_counted(void **state)
     int64_t windows = profile_total(sum, 0, MEASURE_COUNT);
     assert_int_equal(__builtin_popcountll(windows), stored);
     assert_int_equal(windows >> (WINDOWS - 14), (1 << 14) - 1);
+    health_destroy(health);
     metrics_destroy(metrics);
 }
 

@@ -1,6 +1,8 @@
 #include "tests/unit/store/fixture.h"
 
-#include <sqlite3.h>
+#include <fcntl.h>
+
+#include "store/dictionary.h"
 
 static void assert_no_error(const GError *error)
 {
@@ -77,15 +79,51 @@ int64_t cpu_total(const char *directory)
     return cpu_between(directory, INT64_MIN, INT64_MAX);
 }
 
+static void hash_of(sqlite3_context *context, G_GNUC_UNUSED int count, sqlite3_value **arguments)
+{
+    const void *bytes = sqlite3_value_blob(arguments[1]);
+    sqlite3_result_int(context, dictionary_hash(sqlite3_value_int(arguments[0]), bytes,
+                                                (size_t)sqlite3_value_bytes(arguments[1])));
+}
+
 int64_t run_sql(const char *directory, const char *sql)
 {
     g_autofree char *path = g_build_filename(directory, "hearth.db", NULL);
     sqlite3 *connection;
     sqlite3_stmt *statement;
-    assert_int_equal(sqlite3_open(path, &connection), SQLITE_OK);
+    assert_int_equal(sqlite3_open_v2(path, &connection, SQLITE_OPEN_READWRITE, checked_pages_vfs()),
+                     SQLITE_OK);
+    sqlite3_create_function(connection, "hash_of", 2, SQLITE_UTF8, NULL, hash_of, NULL, NULL);
     assert_int_equal(sqlite3_prepare_v2(connection, sql, -1, &statement, NULL), SQLITE_OK);
     int64_t number = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int64(statement, 0) : 0;
     assert_int_equal(sqlite3_finalize(statement), SQLITE_OK);
     sqlite3_close(connection);
     return number;
+}
+
+void overwrite(const char *directory, const char *name, int64_t offset, const void *bytes, size_t size)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
+    struct stat before;
+    assert_int_equal(fstat(fd, &before), 0);
+    assert_int_equal(pwrite(fd, bytes, size, offset), size);
+    assert_int_equal(futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim}), 0);
+}
+
+GBytes *read_file(const char *directory, const char *name)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    char *bytes;
+    size_t size;
+    assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+    return g_bytes_new_take(bytes, size);
+}
+
+void write_file(const char *directory, const char *name, GBytes *bytes)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    g_mkdir_with_parents(directory, 0700);
+    assert_true(g_file_set_contents_full(path, g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes),
+                                         G_FILE_SET_CONTENTS_NONE, 0600, NULL));
 }

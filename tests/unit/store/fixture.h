@@ -37,5 +37,12 @@ struct profile *query_range(const char *directory, int64_t from_unix_ns, int64_t
 int64_t cpu_between(const char *directory, int64_t from_unix_ns, int64_t to_unix_ns);
 int64_t cpu_total(const char *directory);
 
-/* Runs SQL on the database behind the store's back, and gives the first number of its answer. */
+/* Runs SQL on the database behind the store's back, and gives the first number of its answer. Pages keep good
+ * checksums, and hash_of(TABLE, DATA) gives a dictionary's entry a good hash. */
 int64_t run_sql(const char *directory, const char *sql);
+
+/* As a failing disk would, it leaves the file's time as it was. */
+void overwrite(const char *directory, const char *name, int64_t offset, const void *bytes, size_t size);
+GBytes *read_file(const char *directory, const char *name);
+/* In place, as cp does. */
+void write_file(const char *directory, const char *name, GBytes *bytes);

@@ -231,6 +231,9 @@ static void nonsense_in_the_dictionary_is_an_error(void **state)
         AUTO(store) store = open_store(*state, no_limits);
         append_count(store, MIDNIGHT_NS, NS_PER_S, "work", 1);
         run_sql(*state, changes[i]);
+        run_sql(*state, "UPDATE stacks SET hash = hash_of(0, data)");
+        run_sql(*state, "UPDATE label_sets SET hash = hash_of(1, data)");
+        run_sql(*state, "UPDATE frames SET hash = hash_of(2, data)");
         g_autoptr(GError) error = NULL;
         assert_null(store_query(*state, &(struct store_query){.to_unix_ns = INT64_MAX}, &error));
         assert_non_null(strstr(error->message, "damaged"));

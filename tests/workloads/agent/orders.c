@@ -3,6 +3,7 @@
  * touch COUNT     takes that many page faults in touch_pages()
  * spin MS         burns CPU in spin_first(); `whirl` does so in spin_second(). The amount is in microseconds.
  * switch MS       passes a byte between two threads for that long
+ * threads COUNT   starts that many threads, one after another, each of which takes a fault and ends
  */
 #include "capture/truth.h"
 
@@ -48,13 +49,33 @@ FRAME long pass_bytes(long duration_ms)
     return count;
 }
 
+FRAME void *live_briefly(void *unused)
+{
+    touch_pages(1);
+    return unused;
+}
+
+FRAME long start_threads(long count)
+{
+    for (long i = 0; i < count; i++) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, live_briefly, NULL) != 0)
+            return i;
+        pthread_join(thread, NULL);
+    }
+    return count;
+}
+
 int main(void)
 {
     static const struct {
         const char *word;
         long (*act)(long);
-    } orders[] = {
-        {"touch", touch_pages}, {"spin", spin_first}, {"whirl", spin_second}, {"switch", pass_bytes}};
+    } orders[] = {{"touch", touch_pages},
+                  {"spin", spin_first},
+                  {"whirl", spin_second},
+                  {"switch", pass_bytes},
+                  {"threads", start_threads}};
     pthread_t thread;
     MUST(pipe(there));
     MUST(pipe(back));

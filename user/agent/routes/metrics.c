@@ -7,8 +7,6 @@
 #include "base/lock.h"
 #include "profile/analysis/quality.h"
 
-#define STALL_NS (60 * NS_PER_S)
-
 struct event_figures {
     char *label; /* event="cpu" */
     double samples;
@@ -29,7 +27,6 @@ struct metrics {
 
     GMutex lock;
     struct event_figures *events;
-    int64_t last_window_ns;
     int64_t windows, stored_windows, dropped_windows, write_errors;
     bool store_is_writable;
     double cost_share;
@@ -54,7 +51,6 @@ struct metrics *metrics_create(const struct agent_settings *settings, const char
         .event_names = g_strdupv((char **)events),
         .event_count = g_strv_length((char **)events),
         .start_unix_ns = clock_unix_ns(),
-        .last_window_ns = clock_monotonic_ns(),
         .store_is_writable = true,
     };
     g_mutex_init(&metrics->lock);
@@ -98,7 +94,6 @@ void metrics_note_window(struct metrics *metrics, const struct profile *window)
 {
     LOCK_FOR_SCOPE(&metrics->lock);
     metrics->windows++;
-    metrics->last_window_ns = clock_monotonic_ns();
     for (size_t i = 0; i < metrics->event_count; i++) {
         event_id event;
         if (profile_find_event(window, metrics->event_names[i], &event))
@@ -137,12 +132,6 @@ void metrics_note_restraint(struct metrics *metrics, const char *const *events, 
         metrics->events[i].thinning = thinning;
         metrics->events[i].time_share = 1.0 / parts;
     }
-}
-
-bool metrics_is_recording(struct metrics *metrics)
-{
-    LOCK_FOR_SCOPE(&metrics->lock);
-    return clock_monotonic_ns() - metrics->last_window_ns < 2 * metrics->settings->interval_ns + STALL_NS;
 }
 
 static void append_header(GString *out, const char *name, const char *help)
@@ -238,6 +227,22 @@ static void append_store(const struct metrics *metrics, const struct metrics_rea
                  (double)readings->store_bytes);
     append_plain(out, "hearth_store_limit_bytes", "The limit on that size; 0 for none",
                  (double)metrics->settings->limits.max_bytes);
+    append_plain(out, "hearth_store_merged_labels_total",
+                 "Rows stored with a label of [other], for want of room",
+                 (double)readings->store_merges.labels);
+    append_plain(out, "hearth_store_merged_stacks_total", "Rows stored with the stack [other], likewise",
+                 (double)readings->store_merges.stacks);
+}
+
+static void append_mishaps(const struct store_mishaps *mishaps, GString *out)
+{
+    append_plain(out, "hearth_store_removals_total", "Times that the store was found removed or replaced",
+                 (double)mishaps->removed);
+    append_plain(out, "hearth_store_damages_total", "Times that it was found damaged, and a new one started",
+                 (double)mishaps->damaged);
+    append_plain(out, "hearth_store_set_aside", "Damaged stores that are kept in its directory",
+                 (double)mishaps->set_aside.stores);
+    append_plain(out, "hearth_store_set_aside_bytes", "Their size", (double)mishaps->set_aside.bytes);
 }
 
 static double resident_bytes(void)
@@ -276,4 +281,5 @@ void metrics_append(struct metrics *metrics, const struct metrics_readings *read
     append_samples(metrics, out);
     append_cost(metrics, readings, out);
     append_store(metrics, readings, out);
+    append_mishaps(&readings->store_mishaps, out);
 }

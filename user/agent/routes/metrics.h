@@ -20,12 +20,11 @@ void metrics_note_cost(struct metrics *metrics, double share, int64_t bpf_ns);
 void metrics_note_restraint(struct metrics *metrics, const char *const *events, unsigned thinning,
                             unsigned parts);
 
-/* False when windows have stopped coming. */
-bool metrics_is_recording(struct metrics *metrics);
-
 /* What is read when it is asked for. */
 struct metrics_readings {
     int64_t store_bytes;
+    struct store_mishaps store_mishaps;
+    struct store_merges store_merges;
     int64_t bpf_map_bytes;
     int64_t request_cpu_ns;
 };

@@ -12,17 +12,29 @@
 #define SHORTEST_LIVE_NS (100 * NS_PER_MS)
 #define LONGEST_LIVE_NS (300 * NS_PER_S)
 
-static struct http_answer answer_health(const struct services *services)
+static bool is_liveness_probe(const struct http_request *request)
 {
-    if (!metrics_is_recording(services->metrics))
-        return http_answer_text(HTTP_UNAVAILABLE, "windows have stopped coming");
-    return http_answer_text(HTTP_OK, "ok");
+    for (size_t i = 0; i < request->parameter_count; i++) {
+        if (strcmp(request->parameters[i].name, "liveness") == 0)
+            return true;
+    }
+    return false;
+}
+
+static struct http_answer answer_health(const struct services *services, const struct http_request *request)
+{
+    struct health_report report = health_check(services->health, clock_monotonic_ns());
+    g_autofree char *fault = report.fault;
+    bool fails = is_liveness_probe(request) ? report.calls_for_restart : fault != NULL;
+    return http_answer_text(fails ? HTTP_UNAVAILABLE : HTTP_OK, "%s", fault ? fault : "ok");
 }
 
 static struct http_answer answer_metrics(const struct services *services)
 {
     struct metrics_readings readings = {
         .store_bytes = store_size_bytes(services->store),
+        .store_mishaps = store_mishaps(services->store),
+        .store_merges = store_merges(services->store),
         .bpf_map_bytes = capture_status(services->capture).map_bytes,
         .request_cpu_ns = work_slots_cpu_ns(services->work_slots),
     };
@@ -62,6 +74,8 @@ static struct http_answer answer_from_store(const struct services *services,
         return http_answer_text(HTTP_UNAVAILABLE, "the agent is busy with other queries; try again");
     struct http_answer answer = store_routes_answer(services->settings->store_directory, request);
     work_slots_leave(services->work_slots);
+    if (answer.status == HTTP_INTERNAL_ERROR)
+        store_suspect_damage(services->store);
     return answer;
 }
 
@@ -69,7 +83,7 @@ struct http_answer routes_answer(void *services, const struct http_request *requ
 {
     struct http_answer answer;
     if (strcmp(request->path, HTTP_HEALTH_PATH) == 0)
-        return answer_health(services);
+        return answer_health(services, request);
     if (strcmp(request->path, "/metrics") == 0)
         return answer_metrics(services);
     if (strcmp(request->path, "/debug/pprof/profile") == 0)

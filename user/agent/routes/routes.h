@@ -3,6 +3,7 @@
 
 #include "agent/http/http.h"
 #include "agent/http/work_slots.h"
+#include "agent/routes/health.h"
 #include "agent/routes/live.h"
 #include "agent/routes/metrics.h"
 #include "capture/capture.h"
@@ -15,6 +16,7 @@ struct services {
     struct capture *capture;
     struct delivery *delivery;
     struct metrics *metrics;
+    struct health *health;
     struct live *live;
     struct work_slots *work_slots;
 };

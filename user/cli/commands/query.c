@@ -98,6 +98,11 @@ static void explain(const char *directory, const struct store_query *query, cons
     const char *partly = profile_label(profile, profile_facts(profile), STORE_FACT_PARTLY_RECORDED);
     if (partly)
         notice("recorded for only a part of that time: %s", partly);
+    const char *merged = profile_label(profile, profile_facts(profile), STORE_FACT_MERGED_LABEL);
+    if (merged)
+        notice("more samples may belong here: for want of room, some in that time were stored with "
+               "%s=" STORE_OTHER,
+               merged);
 }
 
 static int run(int argc, char **argv, GError **error)
