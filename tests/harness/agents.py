@@ -1,14 +1,16 @@
 """A running `hearth agent`, and a workload that does known amounts of work on request."""
 
 import collections
+import contextlib
 import re
+import sqlite3
 import urllib.error
 import urllib.request
 
 from . import workloads
 from .environment import HEARTH, patience
 from .folded import parse_folded
-from .processes import Process, wait_until
+from .processes import Process, run, wait_until
 from .recording import hearth
 
 Answer = collections.namedtuple("Answer", "status headers body")
@@ -17,6 +19,18 @@ Answer = collections.namedtuple("Answer", "status headers body")
 def query(store, *arguments):
     """The Stacks that `hearth query` gives."""
     return parse_folded(hearth("query", "--store", store, "--format", "folded", *arguments).stdout)
+
+
+@contextlib.contextmanager
+def disk_filled(store):
+    """Leaves no room beside the store. A reader keeps the agent from using its log's room again."""
+    filler = store.parent / "filler"
+    with contextlib.closing(sqlite3.connect(store / "hearth.db")) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM state").fetchall()
+        run("dd", "if=/dev/zero", f"of={filler}", "bs=4k", status=1)
+        yield
+        filler.unlink()
 
 
 class Agent(Process):

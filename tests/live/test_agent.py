@@ -17,7 +17,7 @@ import time
 import pytest
 
 from harness import ROOT, Cgroup, assert_near, hearth, parse_folded, run, wait_until, workloads
-from harness.agents import Agent, Worker, orders_program, query
+from harness.agents import Agent, Worker, disk_filled, orders_program, query
 from harness.truth import RATE_HZ
 
 UNIT = ROOT / "packaging/hearth-agent.service"
@@ -279,15 +279,14 @@ def test_on_a_full_disk_it_says_so_goes_on_and_resumes(tmp_path, worker, cleanup
     cleanup.callback(run, "umount", tmp_path)
     with Agent(tmp_path / "store", "-p", worker.pid, "-e", "faults") as agent:
         worker.do("touch", 10)
-        run("dd", "if=/dev/zero", f"of={tmp_path}/filler", "bs=4k", status=1)
-        agent.wait_for_metric("hearth_store_writable", lambda writable: not writable)
-        worker.do("touch", 20)
-        agent.wait_for_metric("hearth_store_write_errors_total", lambda errors: errors >= 3)
-        assert agent.stderr.count("disk is full") == 1
-        health = agent.get("/healthz")
-        assert health.status == 503 and b"disk is full" in health.body
-        assert agent.get("/healthz?liveness").status == 200
-        (tmp_path / "filler").unlink()
+        with disk_filled(agent.store):
+            agent.wait_for_metric("hearth_store_writable", lambda writable: not writable)
+            worker.do("touch", 20)
+            agent.wait_for_metric("hearth_store_write_errors_total", lambda errors: errors >= 3)
+            assert agent.stderr.count("disk is full") == 1
+            health = agent.get("/healthz")
+            assert health.status == 503 and b"disk is full" in health.body
+            assert agent.get("/healthz?liveness").status == 200
         agent.wait_for("can be written again")
         wait_until(lambda: agent.get("/healthz").status == 200, "health")
         agent.finish()

@@ -11,7 +11,7 @@ import sqlite3
 import pytest
 
 from harness import HEARTH, ROOT, Process, run, wait_until
-from harness.agents import Agent, Worker, query
+from harness.agents import Agent, Worker, disk_filled, query
 
 PAGE_BYTES = 4096
 VERSION_1 = ROOT / "tests/fixtures/store/version-1.db"
@@ -177,11 +177,22 @@ def test_a_full_disk_is_no_damage_and_no_cause_for_a_restart(tmp_path, worker, w
     run("mount", "--mkdir", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk)
     cleanup.callback(run, "umount", disk)
     with Agent(disk / "store", "-p", worker.pid, "-e", "faults", env=watchdog.env) as agent:
-        run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", status=1)
-        assert watchdog.is_fed_with("disk is full")
-        (disk / "filler").unlink()
+        with disk_filled(agent.store):
+            assert watchdog.is_fed_with("disk is full")
         assert watchdog.is_fed_with("STATUS=ok")
         assert agent.metrics()["hearth_store_set_aside"] == 0
+
+
+def test_a_full_disk_with_room_in_the_log_is_no_fault(tmp_path, store, worker, cleanup):
+    run("mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path)
+    cleanup.callback(run, "umount", tmp_path)
+    with Agent(store, "-p", worker.pid, "-e", "faults") as agent:
+        wait_until(lambda: (store / "hearth.db-wal").stat().st_size > 200_000, "a longer log")
+        run("dd", "if=/dev/zero", f"of={tmp_path}/filler", "bs=4k", status=1)
+        worker.do("touch", 10)
+        agent.settle()
+        agent.finish()
+    assert "disk is full" not in agent.stderr and touched(store) == 10
 
 
 def test_another_processs_watchdog_is_not_fed(store, worker, watchdog):

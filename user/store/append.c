@@ -116,9 +116,10 @@ bool append_numbered(struct store *store, const struct profile *window, int64_t 
         return true;
     if (!database_found_bad_row(store->database)) {
         /* On a full disk, the log's space may be what is missing. */
-        if (cause->domain != STORE_DAMAGED)
-            database_empty_log(store->database);
+        bool emptied = cause->domain == STORE_OBSTRUCTED && database_empty_log(store->database);
         database_end(store->database, NULL);
+        if (emptied)
+            return append(store, window, number, true, error);
         g_propagate_error(error, g_steal_pointer(&cause));
         return false;
     }
