@@ -2,7 +2,10 @@
 
 import collections
 import contextlib
+import os
 import re
+import select
+import signal
 import sqlite3
 import urllib.error
 import urllib.request
@@ -10,7 +13,7 @@ import urllib.request
 from . import workloads
 from .environment import HEARTH, patience
 from .folded import parse_folded
-from .processes import Process, run, wait_until
+from .processes import Process, companions, run, wait_until
 from .recording import hearth
 
 Answer = collections.namedtuple("Answer", "status headers body")
@@ -84,6 +87,16 @@ class Agent(Process):
         """Waits until all that happened before the call is in the store."""
         windows = self.metrics()["hearth_windows_total"]
         self.wait_for_metric("hearth_store_windows_total", lambda stored: stored >= windows + 2)
+
+    def stop(self, number=signal.SIGTERM, timeout=60):
+        """The files of an agent that is killed are open until its companions have ended too."""
+        names = ["hearth-closer", "hearth-deputy"] if number == signal.SIGKILL else []
+        endings = [os.pidfd_open(pid) for name in names for pid in companions(self.pid, name)]
+        status = super().stop(number, timeout)
+        for ending in endings:
+            assert select.select([ending], [], [], patience(timeout))[0]
+            os.close(ending)
+        return status
 
     def finish(self):
         self.stop()

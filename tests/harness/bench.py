@@ -13,6 +13,7 @@ import tempfile
 import time
 
 from .environment import ARCH
+from .processes import companions
 
 BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD = 5, 13, 15
 BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 17, 32
@@ -40,7 +41,11 @@ def measure(*argv, stdout=os.devnull, **options):
 
 
 def cpu_seconds(pid):
-    """The CPU time so far of a running process, its ended threads included."""
+    """The CPU time so far of a running process, its ended threads and its deputies included."""
+    return sum(map(_own_cpu_seconds, [pid, *companions(pid, "hearth-deputy")]))
+
+
+def _own_cpu_seconds(pid):
     clock = ctypes.c_int()
     assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0, f"no process {pid}"
     return time.clock_gettime(clock.value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pathlib
 import signal
 import socket
 import subprocess
@@ -18,6 +19,16 @@ def wait_until(condition, what="the condition", timeout=30):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(patience(0.01))
     return value
+
+
+def companions(pid, name):
+    """The processes of that name that hearth has started, each from a thread of the same name."""
+    found = []
+    for thread in pathlib.Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            if (thread / "comm").read_text() == f"{name}\n":
+                found += map(int, (thread / "children").read_text().split())
+    return found
 
 
 _PORTS_GIVEN = set()

@@ -82,7 +82,10 @@ def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
     wait_until(lambda: "hearth: recording " in log(), "the agent to record", timeout=60)
     orders.write(b"spin 300\n")
     wait_until(lambda: "done" in (home / "shop.log").read_text(), "the work")
-    [pid] = (cgroup.path / "system.slice/hearth-agent.service/cgroup.procs").read_text().split()
+    members = (cgroup.path / "system.slice/hearth-agent.service/cgroup.procs").read_text().split()
+    names = {pathlib.Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in members}
+    assert set(names) == {"hearth", "hearth-deputy", "hearth-closer"}
+    pid = names["hearth"]
     assert "Seccomp:\t2" in pathlib.Path(f"/proc/{pid}/status").read_text()
     threads = map(int, os.listdir(f"/proc/{pid}/task"))
     assert min(os.getpriority(os.PRIO_PROCESS, thread) for thread in threads) < 0

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "base/thread.h"
 #include "capture/events/wait_states.h"
 #include "capture/kernel/skeleton.h"
@@ -62,7 +63,7 @@ bool capture_check_options(const struct capture_options *options, GError **error
     return wait_states_parse(options->wait_states, &states, error);
 }
 
-/* Every mapped file is held open, and every CPU has several perf events. */
+/* Mapped files are held open as far as the limit allows, and every CPU has several perf events. */
 static void allow_many_descriptors(void)
 {
     struct rlimit limit;
@@ -132,7 +133,7 @@ static bool adopt_targets(struct capture *capture, GError **error)
 static void *work_until_closed(void *data)
 {
     struct capture *capture = data;
-    for (int64_t due_ns = INT64_MAX; inbox_wait(capture->inbox, due_ns);) {
+    for (int64_t due_ns = 0; inbox_wait(capture->inbox, due_ns);) {
         LOCKED(capture);
         GError **error = capture->worker_error ? NULL : &capture->worker_error;
         if (!worker_work(capture->worker, error))
@@ -147,6 +148,7 @@ struct capture *capture_create(const struct capture_options *options, GError **e
     if (!capture_check_options(options, error))
         return NULL;
     AUTO(capture) capture = g_new0(struct capture, 1);
+    guard_start();
     g_mutex_init(&capture->lock);
     g_mutex_init(&capture->turnstile);
     capture->options = *options;
@@ -184,6 +186,7 @@ void capture_destroy(struct capture *capture)
     g_mutex_clear(&capture->turnstile);
     g_free(capture->pids);
     g_free(capture);
+    guard_stop();
 }
 
 const char *const *capture_events(const struct capture *capture)

@@ -1,6 +1,7 @@
 #include "capture/worker.h"
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "base/notice.h"
 #include "capture/assemble/process_service.h"
 #include "capture/assemble/profile_builder.h"
@@ -12,6 +13,10 @@
 
 /* Tallies that come through the ring wait for a drain, so that the stacks they refer to have arrived. */
 #define MAX_WAITING_TALLIES 4096
+/* The files of a process that has left are kept for its last stacks, and for the next run of its program. The
+ * two together are well under a second. */
+#define LINGER_NS (300 * NS_PER_MS)
+#define LET_GO_INTERVAL_NS (250 * NS_PER_MS)
 
 struct worker {
     const struct capture_options *options;
@@ -34,6 +39,7 @@ struct worker {
     GArray *waits;
     bool map_is_filling;
     int64_t window_start_ns;
+    int64_t let_go_ns; /* when that is next due */
 
     int64_t unix_offset_ns; /* from the monotonic clock */
     _Atomic int64_t occurrences;
@@ -143,7 +149,7 @@ void worker_warm_up(struct worker *worker)
         runtimes_expect_all(worker->code.runtimes);
     if (target->scope == CAPTURE_COMMAND) {
         process_table_watch(worker->code.processes, target->pids[0], 0);
-        warm_up_program(worker->code.tables, worker->code.runtimes, target->program);
+        warm_up_program(worker->code.tables, worker->code.runtimes, target->pids[0], target->program);
     } else {
         warm_up_chosen(worker, target);
     }
@@ -316,14 +322,36 @@ bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error)
 
 int64_t worker_due_ns(const struct worker *worker)
 {
-    return runtimes_next_look_ns(worker->code.runtimes);
+    return MIN(runtimes_next_look_ns(worker->code.runtimes), worker->let_go_ns);
+}
+
+/* All that was sent before `now_ns` has been worked through. */
+static void let_go(struct worker *worker, int64_t now_ns)
+{
+    runtimes_let_go(worker->code.runtimes, now_ns - LINGER_NS);
+    code_tables_let_go(worker->code.tables, worker->code.processes, now_ns - LINGER_NS);
+    guard_tidy();
+    worker->let_go_ns = now_ns + LET_GO_INTERVAL_NS;
+}
+
+static bool settle_all(struct worker *worker, GError **error)
+{
+    for (;;) {
+        AUTO(drain) drain = drainer_next(&worker->drainer);
+        if (!drain)
+            return true;
+        if (!settle(worker, drain, error))
+            return false;
+    }
 }
 
 bool worker_work(struct worker *worker, GError **error)
 {
+    int64_t now_ns = clock_monotonic_ns();
     /* A new line is told from the old one only at addresses that are known to have been sampled. */
-    bool looks_at_maps = clock_monotonic_ns() >= worker_due_ns(worker);
-    apply_batch(worker, looks_at_maps);
+    bool looks_at_maps = now_ns >= runtimes_next_look_ns(worker->code.runtimes);
+    bool lets_go = now_ns >= worker->let_go_ns;
+    apply_batch(worker, looks_at_maps || lets_go);
     if (looks_at_maps && runtimes_look(worker->code.runtimes) && !worker_drain(worker, DRAIN_COUNTS, error))
         return false;
     bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES;
@@ -333,13 +361,10 @@ bool worker_work(struct worker *worker, GError **error)
         if (!worker_drain(worker, DRAIN_COUNTS, error))
             return false;
     }
-    for (;;) {
-        AUTO(drain) drain = drainer_next(&worker->drainer);
-        if (!drain)
-            return true;
-        if (!settle(worker, drain, error))
-            return false;
-    }
+    bool is_settled = settle_all(worker, error);
+    if (lets_go)
+        let_go(worker, now_ns);
+    return is_settled;
 }
 
 struct profile *worker_take(struct worker *worker)

@@ -23,7 +23,7 @@ bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error);
 
 /* Works through what the inbox holds, and all the drains. */
 bool worker_work(struct worker *worker, GError **error);
-/* When to call that again even if nothing arrives, on the monotonic clock; INT64_MAX for never. */
+/* When to call that again even if nothing arrives, on the monotonic clock. */
 int64_t worker_due_ns(const struct worker *worker);
 
 /* The windows that have been drained and worked through. */

@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "base/guarded_io.h"
 #include "object/object_parts.h"
 
 static struct object_file *create(struct elf_image *image, const char *path)
@@ -14,6 +15,7 @@ static struct object_file *create(struct elf_image *image, const char *path)
     object->root_fd = -1;
     object->image = image;
     object->dwarf_limit_bytes = OBJECT_DEFAULT_DWARF_LIMIT_BYTES;
+    object_begin_reading(object);
     return object;
 }
 
@@ -22,9 +24,15 @@ static bool is_own_root(int root_fd)
 {
     struct statx theirs;
     struct statx ours;
-    return statx(root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
+    return guarded_statx(root_fd, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
            statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) == 0 && theirs.stx_ino == ours.stx_ino &&
            theirs.stx_mnt_id == ours.stx_mnt_id;
+}
+
+static void keep_root(struct object_file *object, int root_fd)
+{
+    if (root_fd >= 0 && !is_own_root(root_fd))
+        object->root_fd = guarded_dup(root_fd);
 }
 
 struct object_file *object_file_open(int fd, const char *path, int root_fd, GError **error)
@@ -41,8 +49,7 @@ struct object_file *object_file_open_at(int fd, uint64_t start, const char *path
     }
     struct object_file *object = create(image, path);
     object_note_contents(object);
-    if (root_fd >= 0 && !is_own_root(root_fd))
-        object->root_fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+    keep_root(object, root_fd);
     return object;
 }
 
@@ -75,6 +82,31 @@ void object_file_destroy(struct object_file *object)
     g_free(object->interpreter);
     g_free(object->path);
     g_free(object);
+}
+
+void object_file_close(struct object_file *object)
+{
+    guarded_close(&object->image->fd);
+    if (object->debug_file)
+        guarded_close(&object->debug_file->fd);
+    fd_close(&object->root_fd);
+}
+
+bool object_file_reopen(struct object_file *object, int fd, int root_fd)
+{
+    object->image->fd = fd;
+    if (fd < 0 || !object_has_same_contents(object)) {
+        guarded_close(&object->image->fd);
+        return false;
+    }
+    keep_root(object, root_fd);
+    object_reopen_debug_file(object);
+    return true;
+}
+
+bool object_file_awaits_debug_file(const struct object_file *object)
+{
+    return object->awaits_debug_file;
 }
 
 const char *object_file_build_id(const struct object_file *object)

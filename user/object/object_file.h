@@ -27,6 +27,13 @@ struct object_file *object_file_open_vdso(GError **error);
 void object_file_destroy(struct object_file *object);
 DEFINE_AUTO(object_file, object_file_destroy)
 
+/* Closes all of its descriptors, and keeps what it has loaded. It must not be read until it is reopened. */
+void object_file_close(struct object_file *object);
+/* For one that is closed. The descriptors are as for object_file_open. False if `fd` holds something else. */
+bool object_file_reopen(struct object_file *object, int fd, int root_fd);
+/* Whether the last reading had a setback (base/guard.h) in the search for its debug file. */
+bool object_file_awaits_debug_file(const struct object_file *object);
+
 /* In hexadecimal, or "". */
 const char *object_file_build_id(const struct object_file *object);
 const char *object_file_path(const struct object_file *object);

@@ -10,7 +10,7 @@ static char *symbol_at(struct object_file *object, uint64_t address)
 {
     /* An exported name is the one that callers know, whatever aliases the full table has. */
     const struct symbol_table *table = object_dynamic_symbols(object);
-    if (table && object->image->fd < 0)
+    if (table && object->image->memory)
         return vdso_name_at(object->image, table, address);
     char *name = table ? symbol_table_name_at(table, address) : NULL;
     table = name ? NULL : object_full_symbols(object);
@@ -137,6 +137,7 @@ bool object_file_find_symbol(struct object_file *object, const char *name, uint6
                              uint64_t *file_offset)
 {
     struct symbol_search search = {.name = name};
+    object_begin_reading(object);
     scan_symbols(object, object->image, SHT_DYNSYM, match_symbol, &search);
     if (!search.found)
         scan_symbols(object, object_full_symbols_image(object), SHT_SYMTAB, match_symbol, &search);

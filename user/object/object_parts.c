@@ -1,10 +1,10 @@
 #include "object/object_parts.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "base/guarded_io.h"
 #include "base/notice.h"
 #include "object/elf/contents.h"
 #include "object/symbols/debug_file.h"
@@ -15,9 +15,20 @@
 #define COST_NAMES "some of its code has no name"
 #define COST_LINES "its frames lack lines and inlined functions"
 
+void object_begin_reading(struct object_file *object)
+{
+    object->setbacks = guard_setbacks();
+    object->awaits_debug_file = false;
+}
+
+static bool had_setback(const struct object_file *object)
+{
+    return guard_setbacks() != object->setbacks;
+}
+
 void object_report(struct object_file *object, const GError *error, const char *cost)
 {
-    if (!error || object->has_had_notice)
+    if (!error || object->has_had_notice || had_setback(object))
         return;
     object->has_had_notice = true;
     notice("%s: %s, so %s", object->path, error->message, cost);
@@ -38,7 +49,7 @@ static uint64_t digest_of(const struct elf_image *image)
 
 void object_note_contents(struct object_file *object)
 {
-    fstat(object->image->fd, &object->status);
+    guarded_fstat(object->image->fd, &object->status);
     object->digest = *object->image->build_id ? 0 : digest_of(object->image);
 }
 
@@ -48,28 +59,35 @@ static bool is_same_time(struct timespec a, struct timespec b)
 }
 
 /* The time of change also moves when a file is only renamed, deleted or given another mode. */
-static bool has_same_contents(const struct object_file *object, const struct stat *status)
+bool object_has_same_contents(struct object_file *object)
 {
     const struct elf_image *image = object->image;
-    AUTO(elf_image) now = elf_image_open_at(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), image->start, NULL);
-    if (!now || now->size != image->size || strcmp(now->build_id, image->build_id) != 0)
+    struct stat status;
+    AUTO(elf_image) now = elf_image_open_at(guarded_dup(image->fd), image->start, NULL);
+    if (!now || guarded_fstat(now->fd, &status) != 0 || now->size != image->size ||
+        strcmp(now->build_id, image->build_id) != 0)
         return false;
-    return *now->build_id ||
-           (is_same_time(status->st_mtim, object->status.st_mtim) && digest_of(now) == object->digest);
+    if (!*now->build_id &&
+        (!is_same_time(status.st_mtim, object->status.st_mtim) || digest_of(now) != object->digest))
+        return false;
+    object->status = status;
+    return true;
 }
 
 bool object_is_intact(struct object_file *object)
 {
     struct stat status;
-    if (object->is_overwritten || object->image->fd < 0 || fstat(object->image->fd, &status) != 0)
+    object_begin_reading(object);
+    if (object->is_overwritten || object->image->memory)
         return !object->is_overwritten;
-    if (status.st_size == object->status.st_size && is_same_time(status.st_mtim, object->status.st_mtim) &&
-        is_same_time(status.st_ctim, object->status.st_ctim))
+    if (guarded_fstat(object->image->fd, &status) != 0)
+        return !had_setback(object);
+    if ((status.st_size == object->status.st_size && is_same_time(status.st_mtim, object->status.st_mtim) &&
+         is_same_time(status.st_ctim, object->status.st_ctim)) ||
+        object_has_same_contents(object))
         return true;
-    if (has_same_contents(object, &status)) {
-        object->status = status;
-        return true;
-    }
+    if (had_setback(object))
+        return false;
     object->is_overwritten = true;
     g_autoptr(GError) error = NULL;
     error_set(&error, HEARTH_ERROR_FAILED, "it was overwritten while in use");
@@ -79,12 +97,16 @@ bool object_is_intact(struct object_file *object)
 
 static bool should_load(const struct object_file *object, enum object_part part, const void *loaded)
 {
-    return !loaded && !(object->unavailable & part);
+    return !loaded && !(object->unavailable & part) && !had_setback(object);
 }
 
-/* Returns `loaded`, and remembers if that is NULL. */
-static void *settle(struct object_file *object, enum object_part part, void *loaded)
+/* Returns `loaded`, and remembers if that is NULL. What a setback may have cut short is destroyed. */
+static void *settle(struct object_file *object, enum object_part part, void *loaded, GDestroyNotify destroy)
 {
+    if (had_setback(object)) {
+        g_clear_pointer(&loaded, destroy);
+        return NULL;
+    }
     if (!loaded)
         object->unavailable |= part;
     return loaded;
@@ -92,10 +114,30 @@ static void *settle(struct object_file *object, enum object_part part, void *loa
 
 const struct elf_image *object_debug_file(struct object_file *object)
 {
-    if (should_load(object, PART_DEBUG_FILE, object->debug_file))
+    if (should_load(object, PART_DEBUG_FILE, object->debug_file)) {
         object->debug_file =
-            settle(object, PART_DEBUG_FILE, debug_file_find(object->image, object->path, object->root_fd));
+            settle(object, PART_DEBUG_FILE, debug_file_find(object->image, object->path, object->root_fd),
+                   (GDestroyNotify)elf_image_destroy);
+        object->awaits_debug_file = had_setback(object);
+    }
     return object->debug_file;
+}
+
+void object_reopen_debug_file(struct object_file *object)
+{
+    struct elf_image *known = object->debug_file;
+    if (!known && !object->has_lost_debug_file)
+        return;
+    AUTO(elf_image) found = debug_file_find(object->image, object->path, object->root_fd);
+    object->has_lost_debug_file = !found;
+    if (known && found && found->size == known->size) {
+        known->fd = fd_steal(&found->fd);
+    } else if (known || found) {
+        object_file_trim(object);
+        elf_image_destroy(known);
+        object->debug_file = g_steal_pointer(&found);
+        object->unavailable = 0;
+    }
 }
 
 static const struct elf_image *mini_debug_file(struct object_file *object)
@@ -104,7 +146,8 @@ static const struct elf_image *mini_debug_file(struct object_file *object)
     if (section && should_load(object, PART_MINI_DEBUG_FILE, object->mini_debug_file)) {
         g_autoptr(GError) error = NULL;
         object->mini_debug_file =
-            settle(object, PART_MINI_DEBUG_FILE, debug_file_unpack_mini(object->image, section, &error));
+            settle(object, PART_MINI_DEBUG_FILE, debug_file_unpack_mini(object->image, section, &error),
+                   (GDestroyNotify)elf_image_destroy);
         object_report(object, error, COST_NAMES);
     }
     return object->mini_debug_file;
@@ -140,7 +183,8 @@ const struct symbol_table *object_dynamic_symbols(struct object_file *object)
 {
     if (should_load(object, PART_DYNAMIC_SYMBOLS, object->dynamic_symbols))
         object->dynamic_symbols =
-            settle(object, PART_DYNAMIC_SYMBOLS, load_symbols(object, object->image, SHT_DYNSYM));
+            settle(object, PART_DYNAMIC_SYMBOLS, load_symbols(object, object->image, SHT_DYNSYM),
+                   (GDestroyNotify)symbol_table_destroy);
     return object->dynamic_symbols;
 }
 
@@ -148,7 +192,8 @@ const struct symbol_table *object_full_symbols(struct object_file *object)
 {
     if (should_load(object, PART_FULL_SYMBOLS, object->full_symbols))
         object->full_symbols = settle(object, PART_FULL_SYMBOLS,
-                                      load_symbols(object, object_full_symbols_image(object), SHT_SYMTAB));
+                                      load_symbols(object, object_full_symbols_image(object), SHT_SYMTAB),
+                                      (GDestroyNotify)symbol_table_destroy);
     return object->full_symbols;
 }
 
@@ -157,7 +202,8 @@ const struct go_table *object_go_table(struct object_file *object)
     if (should_load(object, PART_GO_TABLE, object->go_table)) {
         g_autoptr(GError) error = NULL;
         object->go_table = settle(object, PART_GO_TABLE,
-                                  object_file_is_go(object) ? go_table_load(object->image, &error) : NULL);
+                                  object_file_is_go(object) ? go_table_load(object->image, &error) : NULL,
+                                  (GDestroyNotify)go_table_destroy);
         object_report(object, error, COST_NAMES);
     }
     return object->go_table;
@@ -182,7 +228,8 @@ static struct debug_info *load_debug_info(struct object_file *object)
 struct debug_info *object_debug_info(struct object_file *object)
 {
     if (should_load(object, PART_DEBUG_INFO, object->debug_info))
-        object->debug_info = settle(object, PART_DEBUG_INFO, load_debug_info(object));
+        object->debug_info =
+            settle(object, PART_DEBUG_INFO, load_debug_info(object), (GDestroyNotify)debug_info_destroy);
     return object->debug_info;
 }
 

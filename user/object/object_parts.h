@@ -27,6 +27,9 @@ struct object_file {
     size_t dwarf_limit_bytes;
     bool is_overwritten;
     bool has_had_notice;
+    bool has_lost_debug_file; /* it was not found when the object was last reopened */
+    bool awaits_debug_file;
+    unsigned setbacks; /* the thread's, when the present reading began */
     char *interpreter;
     char **needed;
 
@@ -39,13 +42,22 @@ struct object_file {
     struct debug_info *debug_info;
 };
 
+/* After a setback, and until the next reading begins, no part is kept or given up on, and no notice given. */
+void object_begin_reading(struct object_file *object);
+
 /* Gives the object's one notice, unless `error` is NULL. `cost` says what the user goes without. */
 void object_report(struct object_file *object, const GError *error, const char *cost);
 
 /* Notes what object_is_intact will compare with. */
 void object_note_contents(struct object_file *object);
-/* False once the file has been overwritten in place: what it holds now is not what the process ran. */
+/* Whether its descriptor holds what was noted. */
+bool object_has_same_contents(struct object_file *object);
+/* Begins a reading. False once the file has been overwritten in place: what it holds now is not what the
+ * process ran. */
 bool object_is_intact(struct object_file *object);
+
+/* For an object that has been reopened. */
+void object_reopen_debug_file(struct object_file *object);
 
 const struct elf_image *object_debug_file(struct object_file *object);
 /* The image with a .symtab: the file itself, its debug file or its MiniDebugInfo. */

@@ -50,7 +50,7 @@ static void fill_from_tables(struct row_list *rows, struct object_file *object)
         return;
     }
     /* Looking for a debug file may mean a download, so it is kept for files that need it. */
-    if (!elf_debug_section(image, "frame") && image->fd >= 0 && is_mostly_bare(rows))
+    if (!elf_debug_section(image, "frame") && !image->memory && is_mostly_bare(rows))
         image = object_debug_file(object);
     if (image)
         fill_from_cfi(rows, object, image, elf_debug_section(image, "frame"));

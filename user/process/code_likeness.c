@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/guarded_io.h"
 #include "process/memory.h"
 
 #define BLOCK_BYTES 4096
@@ -19,9 +20,9 @@ static void compare(const struct mapping *mapping, const struct code_sample *mem
     uint8_t file[BLOCK_BYTES];
     if (memory->address < mapping->start || memory->address >= mapping->end)
         return;
-    ssize_t size =
-        pread(mapping->file->fd, file, MIN(MIN(memory->size, sizeof(file)), mapping->end - memory->address),
-              (off_t)(memory->address - mapping->start + mapping->file_offset));
+    ssize_t size = guarded_pread(mapped_file_fd(mapping->file), file,
+                                 MIN(MIN(memory->size, sizeof(file)), mapping->end - memory->address),
+                                 memory->address - mapping->start + mapping->file_offset);
     const uint8_t *bytes = memory->bytes;
     for (ssize_t i = 0; i < size - size % (ssize_t)sizeof(breakpoint); i++) {
         if (bytes[i] && bytes[i] == file[i])

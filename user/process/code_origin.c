@@ -1,7 +1,6 @@
 #include "process/code_origin.h"
 
-#include <fcntl.h>
-
+#include "base/guarded_io.h"
 #include "object/elf/image.h"
 
 #define FEWEST_SAME_BYTES 16
@@ -21,15 +20,16 @@ static uint64_t page_end(uint64_t address)
     return page_start(address + (uint64_t)getpagesize() - 1);
 }
 
-static struct elf_image *open_whole(const struct mapped_file *file)
+static struct elf_image *open_whole(struct mapped_file *file)
 {
-    AUTO(elf_image) image = file->fd < 0 ? NULL : elf_image_open(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), NULL);
+    int fd = mapped_file_fd(file);
+    AUTO(elf_image) image = fd < 0 ? NULL : elf_image_open(guarded_dup(fd), NULL);
     if (!image || image->sections_damaged || !elf_image_section(image, ".text"))
         return NULL;
     return g_steal_pointer(&image);
 }
 
-bool code_origin_is_whole(const struct mapped_file *file)
+bool code_origin_is_whole(struct mapped_file *file)
 {
     AUTO(elf_image) image = open_whole(file);
     return image != NULL;
@@ -159,7 +159,7 @@ static bool try_next_file(struct origin_search *search, const struct maps *maps,
     if (!next)
         return false;
     struct mapped_file *file = mapped_files_acquire(search->files, &next->file);
-    bool found = mapped_file_open(&file, search->pid, next->start, next->end, 0) &&
+    bool found = mapped_file_open(&file, &(struct file_user){search->pid, 0, next->start, next->end}) &&
                  try_mapped_file(search, file, next->start, next->file_offset, copy);
     mapped_file_release(file);
     return found;

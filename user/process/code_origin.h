@@ -29,4 +29,4 @@ bool code_origin_in_history(struct origin_search *search, const struct address_s
 bool code_origin_in_maps(struct origin_search *search, const struct maps *maps, struct mapping *copy);
 
 /* Whether an open file is all of an ELF file, and not just a copy of its first pages. */
-bool code_origin_is_whole(const struct mapped_file *file);
+bool code_origin_is_whole(struct mapped_file *file);

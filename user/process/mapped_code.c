@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/guarded_io.h"
 #include "process/maps.h"
 
 static void destroy_file(void *data)
@@ -57,7 +58,7 @@ void mapped_code_clear(struct mapped_code *code)
 static bool has_its_inode_number(int fd, const struct file_reference *reference, void *data G_GNUC_UNUSED)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && status.st_ino == reference->inode;
+    return guarded_fstat(fd, &status) == 0 && status.st_ino == reference->inode;
 }
 
 int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **error)
@@ -65,10 +66,11 @@ int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **er
     struct mapped_files *files = mapped_files_create(has_its_inode_number, NULL);
     struct mapped_file *file =
         mapped_files_acquire(files, &(struct file_reference){code->device, code->inode, code->path});
-    if (!mapped_file_open(&file, pid, code->start, code->end, 0))
+    bool is_open = mapped_file_open(&file, &(struct file_user){pid, 0, code->start, code->end});
+    int fd = is_open ? guarded_dup(mapped_file_fd(file)) : -1;
+    if (fd < 0)
         error_set(error, HEARTH_ERROR_FAILED, "cannot open %s of process %d: %s", code->path, pid,
-                  mapped_file_trouble(file));
-    int fd = fd_steal(&file->fd);
+                  mapped_file_describe_error(is_open ? errno : file->error));
     mapped_file_release(file);
     mapped_files_destroy(files);
     return fd;

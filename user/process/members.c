@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/guard.h"
 #include "process/procfs.h"
 
 enum {
@@ -151,7 +152,8 @@ static void list_family(struct members *members, GArray *pids)
 static bool is_running_program(pid_t pid)
 {
     struct procfs_status status;
-    if (pid == getpid() || !procfs_read_status(pid, &status, NULL) || status.state == 'Z')
+    if (pid == getpid() || guard_has_started(pid) || !procfs_read_status(pid, &status, NULL) ||
+        status.state == 'Z')
         return false;
     if (pid != KERNEL_THREADS_PARENT && status.parent_pid != KERNEL_THREADS_PARENT)
         return true;

@@ -1,6 +1,6 @@
 /* Reads another process's memory without stopping it, signalling it or writing to it. What comes back is
  * untrusted and may change between two reads. A failed read is ordinary (the page is unmapped, the process
- * has gone), so these return a plain false and leave the cause in errno. */
+ * has gone or does not answer), so these return a plain false and leave the cause in errno. */
 #pragma once
 
 #include <stddef.h>
@@ -15,6 +15,8 @@ struct process_memory;
 /* Binds to the program that `pid` runs now: once that exits or execs every read fails, even if the PID is
  * reused. */
 struct process_memory *process_memory_open(pid_t pid, GError **error);
+/* The same through one of its threads, which works also when the first has exited. */
+struct process_memory *process_memory_open_thread(pid_t pid, pid_t tid, GError **error);
 void process_memory_destroy(struct process_memory *memory);
 DEFINE_AUTO(process_memory, process_memory_destroy)
 

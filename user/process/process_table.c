@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "process/code_origin.h"
 #include "process/procfs.h"
 
@@ -137,6 +138,42 @@ bool process_still_runs(const struct process *process)
     return !process->replaced && !process->ended_ns && exists(process->pid);
 }
 
+/* The directory has two links, and one for each thread. The first thread stays until it is reaped. */
+static bool has_other_threads(pid_t pid)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof(path), "/proc/%d/task", pid);
+    return stat(path, &status) == 0 && status.st_nlink > 3;
+}
+
+static bool had_ended(const struct process *process, int64_t time_ns)
+{
+    return process->ended_ns && process->ended_ns < time_ns;
+}
+
+bool process_had_left(const struct process *process, int64_t time_ns)
+{
+    return had_ended(process, time_ns) && (process->replaced || !has_other_threads(process->pid));
+}
+
+/* The earliest, if none had begun by then. */
+static struct process *find_at(const struct process_table *table, pid_t pid, int64_t time_ns)
+{
+    struct process *process = find_latest(table, pid);
+    while (process && process->earlier && process->since_ns > time_ns)
+        process = process->earlier;
+    return process;
+}
+
+bool process_table_user_had_left(const struct process_table *table, const struct file_user *user,
+                                 int64_t time_ns)
+{
+    const struct process *process = find_at(table, user->pid, user->mapped_ns);
+    return !process || (user->mapped_ns && process->since_ns > user->mapped_ns) ||
+           process_had_left(process, time_ns);
+}
+
 /* 0 if there is none. */
 static pid_t living_ancestor(const struct process_table *table, const struct process *process)
 {
@@ -151,22 +188,33 @@ static pid_t living_ancestor(const struct process_table *table, const struct pro
     return 0;
 }
 
+pid_t process_table_nearest_living(const struct process_table *table, const struct process *process)
+{
+    return process_still_runs(process) ? process->pid : living_ancestor(table, process);
+}
+
+static struct file_user user_of(const struct process *process, const struct mapping *mapping)
+{
+    return (struct file_user){process->pid, mapping->since_ns, mapping->start, mapping->end};
+}
+
 /* Where the process itself does not lead to the file, what that attempt found stays the cause to tell. */
-static void open_file(const struct process_table *table, const struct process *process,
-                      struct mapping *mapping)
+void process_table_open_file(const struct process_table *table, const struct process *process,
+                             struct mapping *mapping)
 {
     struct mapped_file **file = &mapping->file;
-    if (!*file || mapping->has_right_file)
+    if (!*file || (*file)->is_disowned || (mapping->has_right_file && (*file)->is_found))
         return;
-    if (!mapped_file_is_certain(*file) &&
-        !mapped_file_open(file, process->pid, mapping->start, mapping->end, mapping->since_ns)) {
+    struct file_user user = user_of(process, mapping);
+    if (!mapped_file_is_certain(*file) && !mapped_file_open(file, &user) &&
+        !guard_is_setback((*file)->error)) {
         int error = (*file)->error;
         pid_t ancestor = living_ancestor(table, process);
-        if ((!ancestor || !mapped_file_open_path(file, ancestor, mapping->since_ns)) && (*file)->fd < 0)
-            mapped_file_open_path(file, 0, mapping->since_ns);
+        if ((!ancestor || !mapped_file_open_path(file, &user, ancestor)) && !(*file)->is_found)
+            mapped_file_open_path(file, &user, 0);
         (*file)->error = error;
     }
-    mapping->has_right_file = (*file)->fd >= 0;
+    mapping->has_right_file = (*file)->is_found;
 }
 
 static void open_files(const struct process_table *table, const struct process *process)
@@ -174,7 +222,7 @@ static void open_files(const struct process_table *table, const struct process *
     size_t count;
     struct mapping *mappings = address_space_mappings(process->space, &count);
     for (size_t i = 0; i < count; i++)
-        open_file(table, process, &mappings[i]);
+        process_table_open_file(table, process, &mappings[i]);
 }
 
 struct process *process_table_map(struct process_table *table, pid_t pid, const struct mapping_report *report)
@@ -186,7 +234,7 @@ struct process *process_table_map(struct process_table *table, pid_t pid, const 
         return NULL;
     struct mapping *mapping = address_space_add(process->space, report);
     if (process->watched)
-        open_file(table, process, mapping);
+        process_table_open_file(table, process, mapping);
     return process;
 }
 
@@ -210,9 +258,7 @@ void process_table_reports_lost(struct process_table *table)
 
 struct process *process_table_watch(struct process_table *table, pid_t pid, int64_t time_ns)
 {
-    struct process *process = find_latest(table, pid);
-    while (process && process->earlier && process->since_ns > time_ns)
-        process = process->earlier;
+    struct process *process = find_at(table, pid, time_ns);
     if (!process) {
         process = begin(table, pid, 0, NULL);
         /* No exit will be reported for one that has gone already. */
@@ -241,12 +287,6 @@ static bool may_be_copy(const struct mapping *mapping)
     return !mapping->is_vdso && !(mapping->file && code_origin_is_whole(mapping->file));
 }
 
-static void disown_file(struct mapping *mapping)
-{
-    mapped_file_disown(&mapping->file);
-    mapping->has_right_file = true;
-}
-
 static int64_t find_start_unix_ns(pid_t pid)
 {
     int64_t boot_ns = 0;
@@ -267,9 +307,9 @@ static void add_line(struct process_table *table, struct process *process, const
                      const struct mapping_report *line, int64_t start_unix_ns)
 {
     struct mapping *mapping = address_space_add_found(process->space, line), copy;
-    open_file(table, process, mapping);
+    process_table_open_file(table, process, mapping);
     if (is_outdated(process->pid, mapping, line, start_unix_ns))
-        disown_file(mapping);
+        mapped_file_disown(&mapping->file);
     struct origin_search search = begin_search(table, process, line->start, line->end);
     if (!code_origin_is_likely(&search, maps) || !may_be_copy(mapping) ||
         !code_origin_in_maps(&search, maps, &copy))
@@ -328,7 +368,7 @@ const struct mapping *process_table_find_mapping(struct process_table *table, st
     struct mapping *mapping = address_space_find(process->space, address, time_ns);
     if (!mapping)
         return NULL;
-    open_file(table, process, mapping);
+    process_table_open_file(table, process, mapping);
     if (!mapping->covers_file)
         return mapping;
     check_what_covers_file(table, process, mapping);
@@ -367,7 +407,7 @@ void process_table_disown_file(struct process *process, uint64_t address, int64_
 {
     struct mapping *mapping = address_space_find(process->space, address, time_ns);
     if (mapping && mapping->file)
-        disown_file(mapping);
+        mapped_file_disown(&mapping->file);
 }
 
 /* Unmapping is not reported, and a file that is held keeps its space on the disk. */
@@ -379,19 +419,93 @@ static void check_for_unmapped(struct process *process)
         address_space_check_maps(process->space, maps, clock_monotonic_ns());
 }
 
-static bool had_ended(const struct process *process, int64_t time_ns)
+static void reopen_after_setbacks(const struct process_table *table, const struct process *process)
 {
-    return process->ended_ns && process->ended_ns < time_ns;
+    size_t count;
+    struct mapping *mappings = address_space_mappings(process->space, &count);
+    for (size_t i = 0; !process->ended_ns && i < count; i++) {
+        if (mappings[i].file && guard_is_setback(mappings[i].file->error))
+            process_table_open_file(table, process, &mappings[i]);
+    }
+}
+
+static void end_if_gone(struct process *process, void *unused G_GNUC_UNUSED)
+{
+    if (!process->ended_ns && !exists(process->pid))
+        process->ended_ns = clock_monotonic_ns();
+}
+
+static void find_missing_exits(struct process_table *table)
+{
+    if (table->exits_may_be_missing)
+        process_table_for_each(table, end_if_gone, NULL);
+    table->exits_may_be_missing = false;
+}
+
+static bool take_over(const struct process *process, const struct mapping *mapping)
+{
+    struct file_user *present = &mapping->file->user, user = user_of(process, mapping);
+    /* A mapping that was inherited, or found in /proc, has a time that does not lead to its process. */
+    user.mapped_ns = MAX(user.mapped_ns, process->since_ns);
+    if (present->pid != user.pid || (present->mapped_ns && present->start != user.start))
+        return mapped_file_hand_over(mapping->file, &user);
+    present->mapped_ns = user.mapped_ns;
+    return true;
+}
+
+struct handover {
+    GHashTable *files; /* that have no user yet */
+    int64_t time_ns;
+};
+
+static void take_over_files(struct process *process, void *data)
+{
+    const struct handover *handover = data;
+    if (!process->watched || !g_hash_table_size(handover->files) ||
+        process_had_left(process, handover->time_ns))
+        return;
+    size_t count;
+    const struct mapping *mappings = address_space_mappings(process->space, &count);
+    for (const struct mapping *mapping = mappings; mapping < mappings + count; mapping++) {
+        struct mapped_file *file = mapping->file;
+        if (!file || mapping->absent_ns || !g_hash_table_contains(handover->files, file))
+            continue;
+        if (take_over(process, mapping))
+            g_hash_table_remove(handover->files, file);
+    }
+}
+
+GPtrArray *process_table_list_files(const struct process_table *table)
+{
+    return mapped_files_list_found(table->files);
+}
+
+bool process_table_let_go(struct process_table *table, int64_t time_ns)
+{
+    find_missing_exits(table);
+    g_autoptr(GPtrArray) files = mapped_files_list_found(table->files);
+    g_autoptr(GHashTable) unused = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < files->len; i++) {
+        if (process_table_user_had_left(table, &((struct mapped_file *)files->pdata[i])->user, time_ns))
+            g_hash_table_add(unused, files->pdata[i]);
+    }
+    if (!g_hash_table_size(unused))
+        return false;
+    process_table_for_each(table, take_over_files, &(struct handover){unused, time_ns});
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, unused);
+    for (void *file; g_hash_table_iter_next(&iterator, &file, NULL);)
+        mapped_file_let_go(file);
+    return true;
 }
 
 void process_table_sweep(struct process_table *table, int64_t time_ns)
 {
+    find_missing_exits(table);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->latest);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct process *process = value;
-        if (table->exits_may_be_missing && !process->ended_ns && !exists(process->pid))
-            process->ended_ns = clock_monotonic_ns();
         /* Other threads may outlive the first. */
         if (had_ended(process, time_ns) && (process->replaced || !exists(process->pid))) {
             g_hash_table_iter_remove(&iterator);
@@ -399,13 +513,14 @@ void process_table_sweep(struct process_table *table, int64_t time_ns)
             continue;
         }
         address_space_prune(process->space, time_ns);
-        if (process->watched)
+        if (process->watched) {
             check_for_unmapped(process);
+            reopen_after_setbacks(table, process);
+        }
         while (process->earlier && process->since_ns >= time_ns)
             process = process->earlier;
         forget(table, g_steal_pointer(&process->earlier));
     }
-    table->exits_may_be_missing = false;
 }
 
 void process_table_for_each(struct process_table *table, void (*visit)(struct process *, void *), void *data)

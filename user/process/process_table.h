@@ -48,6 +48,9 @@ struct process *process_table_watch(struct process_table *table, pid_t pid, int6
 /* The mapping that held the code, with its file opened if that can be done. */
 const struct mapping *process_table_find_mapping(struct process_table *table, struct process *process,
                                                  uint64_t address, int64_t time_ns);
+/* Opens the file of one of the process's mappings, if that can be done and has not been. */
+void process_table_open_file(const struct process_table *table, const struct process *process,
+                             struct mapping *mapping);
 /* For memory that held code at that time and may be a copy of a file's: makes that part a mapping of the
  * file, and returns it. NULL if it is no copy. */
 const struct mapping *process_table_find_copy(struct process_table *table, struct process *process,
@@ -60,6 +63,19 @@ const struct mapping *process_table_mappings(struct process_table *table, struct
                                              size_t *count);
 
 bool process_still_runs(const struct process *process);
+/* Whether all of its threads have gone, and the first had by that time. */
+bool process_had_left(const struct process *process, int64_t time_ns);
+/* The same for the process that made the mapping. */
+bool process_table_user_had_left(const struct process_table *table, const struct file_user *user,
+                                 int64_t time_ns);
+/* The process's own PID while it runs, and then that of its nearest ancestor that does; or 0. */
+pid_t process_table_nearest_living(const struct process_table *table, const struct process *process);
+
+/* A file that is open keeps its mount busy. So those whose users had left by that time are handed over to
+ * other users, or else let go. True if there were any. */
+bool process_table_let_go(struct process_table *table, int64_t time_ns);
+/* As mapped_files_list_found. */
+GPtrArray *process_table_list_files(const struct process_table *table);
 
 /* Forgets the processes that had ended by that time. */
 void process_table_sweep(struct process_table *table, int64_t time_ns);

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/guarded_io.h"
 
 /* The list of supplementary groups alone may take 700 KB. */
 #define STATUS_MAX_BYTES ((size_t)1 << 20)
@@ -18,16 +19,23 @@
 int procfs_open_root(pid_t pid, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
-    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = guarded_open_path(-1, path, O_DIRECTORY);
     if (fd < 0)
         error_set_errno(error, "cannot open %s", path);
     return fd;
 }
 
+/* The rest take the process's mmap lock or its lock for exec, or read its memory. */
+static bool always_answers(const char *name)
+{
+    return g_str_has_suffix(name, "status") || g_str_has_suffix(name, "comm");
+}
+
 char *procfs_read(pid_t pid, const char *name, size_t max_bytes, size_t *size, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_safe = always_answers(name);
+    AUTO_FD fd = is_safe ? open(path, O_RDONLY | O_CLOEXEC) : guarded_open_in_proc(pid, path, O_RDONLY);
     if (fd < 0) {
         error_set_errno(error, "cannot open %s", path);
         return NULL;
@@ -35,7 +43,9 @@ char *procfs_read(pid_t pid, const char *name, size_t max_bytes, size_t *size, G
     g_autoptr(GString) text = g_string_new(NULL);
     while (text->len < max_bytes) {
         char chunk[8192];
-        ssize_t count = read(fd, chunk, MIN(sizeof(chunk), max_bytes - text->len));
+        size_t wanted = MIN(sizeof(chunk), max_bytes - text->len);
+        ssize_t count = is_safe ? read(fd, chunk, wanted)
+                                : guarded_pread_in_proc(pid, SUBJECT_PROCESS, fd, chunk, wanted, text->len);
         if (count == 0)
             break;
         if (count > 0) {

@@ -1,5 +1,6 @@
 #include "runtime/examine.h"
 
+#include "base/guarded_io.h"
 #include "runtime/perf_map/file.h"
 #include "runtime/runtime.h"
 
@@ -8,7 +9,7 @@ static bool has_perf_map(pid_t pid)
     struct perf_map_file file;
     struct stat status;
     perf_map_file_init(&file, pid);
-    AUTO_FD fd = perf_map_file_open(&file, &status);
+    AUTO_GUARDED_FD fd = perf_map_file_open(&file, &status);
     bool found = fd >= 0 && !perf_map_file_is_stale(&file, &status);
     perf_map_file_clear(&file);
     return found;

@@ -16,7 +16,7 @@ struct runtime_host {
     bool java_perf_map; /* --java perfmap */
 
     /* Loads the unwind table of the mapping's file. NULL if that cannot be read. */
-    struct object_file *(*load_file)(const struct runtime_host *host, pid_t pid,
+    struct object_file *(*load_file)(const struct runtime_host *host, struct process *process,
                                      const struct mapping *mapping);
     /* Begins to load the walker into the kernel, unless that has been done. */
     void (*request_walker)(const struct runtime_host *host, enum walker walker);
@@ -97,6 +97,8 @@ struct runtime {
     /* Claims the process's generated code, which a walk has met. False if the layout serves for this walk
      * only. */
     bool (*choose_layout)(struct attachment *attachment, struct code_layout *layout);
+    /* The process has left, and nothing of its file systems may stay open. Called more than once. */
+    void (*let_go)(struct attachment *attachment);
     /* Called before each name_words. True if read_layout would now give something else. */
     bool (*refresh)(struct attachment *attachment);
     /* Whether a stack that was copied at that time can still be read against the process's present state. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "base/notice.h"
 #include "include/stack_word.h"
 
@@ -143,11 +144,15 @@ static void search(const struct runtimes *runtimes, struct process_runtimes *hel
         if (is_readable(held, row))
             continue;
         detach(held, row);
+        unsigned setbacks = guard_setbacks();
         const struct mapping *mapping = find_file(runtimes, held->process, row);
-        if (!mapping)
-            continue;
-        expect(runtimes, row);
-        held->attachments[row] = runtime_table[row]->attach(runtimes->readers[row], held->process, mapping);
+        if (mapping) {
+            expect(runtimes, row);
+            held->attachments[row] =
+                runtime_table[row]->attach(runtimes->readers[row], held->process, mapping);
+        }
+        if (!is_readable(held, row) && guard_setbacks() != setbacks)
+            held->is_searched = false;
     }
 }
 
@@ -194,7 +199,7 @@ static void load_files(const struct runtime_host *host, struct process *process)
     size_t count;
     const struct mapping *mappings = process_table_mappings(host->processes, process, &count);
     for (size_t i = 0; i < count; i++)
-        host->load_file(host, process->pid, &mappings[i]);
+        host->load_file(host, process, &mappings[i]);
 }
 
 static bool holds_any(const struct runtimes *runtimes, struct process *process)
@@ -271,7 +276,7 @@ void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
     const struct mapping *mapping =
         process_table_find_mapping(host->processes, process, report->start, report->time_ns);
     if (mapping)
-        host->load_file(host, process->pid, mapping);
+        host->load_file(host, process, mapping);
 }
 
 void runtimes_forget_process(struct runtimes *runtimes, struct process *process)
@@ -281,6 +286,20 @@ void runtimes_forget_process(struct runtimes *runtimes, struct process *process)
         return;
     withdraw(runtimes, held);
     g_hash_table_remove(runtimes->by_process, process);
+}
+
+void runtimes_let_go(struct runtimes *runtimes, int64_t time_ns)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, runtimes->by_process);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        const struct process_runtimes *held = value;
+        for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
+            if (held->attachments[row] && runtime_table[row]->let_go &&
+                process_had_left(held->process, time_ns))
+                runtime_table[row]->let_go(held->attachments[row]);
+        }
+    }
 }
 
 /* False if it serves for this walk only. */
@@ -301,7 +320,7 @@ const struct code_layout *runtimes_layout(struct runtimes *runtimes, struct proc
         return &held->layout;
     held->id = id;
     search(runtimes, held);
-    if (choose_layout(held))
+    if (choose_layout(held) && held->is_searched)
         publish(runtimes, held);
     if (held->is_published && held->layout.walker != WALKER_NATIVE)
         load_files(runtimes->host, process);

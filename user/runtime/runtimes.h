@@ -26,6 +26,8 @@ void runtimes_warm_up_running(struct runtimes *runtimes);
 void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
                            const struct mapping_report *report);
 void runtimes_forget_process(struct runtimes *runtimes, struct process *process);
+/* Closes the files of the processes that had left by that time. */
+void runtimes_let_go(struct runtimes *runtimes, int64_t time_ns);
 
 /* A walk has met generated code in the process, which BPF knows as `id`: decides how that code is walked, and
  * tells the programs. Never NULL; like the next, it lasts until the next call. */

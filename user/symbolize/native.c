@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/guard.h"
+
 struct destination {
     struct profile *profile;
     struct frame shared; /* what all frames of the object have in common */
@@ -39,6 +41,7 @@ void symbolize_native(struct profile *profile, struct object_file *object, uint6
     const char *path = object_file_path(object);
     struct frame frame = {.module = profile_intern(profile, path),
                           .build_id = profile_intern(profile, object_file_build_id(object))};
+    unsigned setbacks = guard_setbacks();
     if (object_file_describe(object, file_offset, append_frame,
                              &(struct destination){profile, frame, frames, object_file_is_go(object)}))
         return;
@@ -46,7 +49,8 @@ void symbolize_native(struct profile *profile, struct object_file *object, uint6
     g_autofree char *name = bracketed_name(path);
     frame.name = profile_intern(profile, name);
     frame.address = file_offset;
-    frame.flags = FRAME_UNNAMED | (object_file_was_overwritten(object) ? FRAME_UNREAD : 0);
+    bool is_unread = object_file_was_overwritten(object) || guard_setbacks() != setbacks;
+    frame.flags = FRAME_UNNAMED | (is_unread ? FRAME_UNREAD : 0);
     frame_id id = profile_add_frame(profile, &frame);
     g_array_append_val(frames, id);
 }

@@ -25,7 +25,7 @@ struct host {
     struct code_layout layout;
 };
 
-static struct object_file *load_file(const struct runtime_host *host, pid_t pid G_GNUC_UNUSED,
+static struct object_file *load_file(const struct runtime_host *host, struct process *process G_GNUC_UNUSED,
                                      const struct mapping *mapping G_GNUC_UNUSED)
 {
     ((struct host *)host)->loaded_files++;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "base/lock.h"
 #include "profile/analysis/quality.h"
 
@@ -265,7 +266,7 @@ static double open_descriptors(void)
 static void append_process(const struct metrics *metrics, GString *out)
 {
     append_plain(out, "process_cpu_seconds_total", "The agent's user and system CPU time",
-                 seconds(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)));
+                 seconds(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) + guard_cpu_ns()));
     append_plain(out, "process_resident_memory_bytes", "The agent's resident memory", resident_bytes());
     append_plain(out, "process_open_fds", "The agent's open descriptors", open_descriptors());
     append_plain(out, "process_start_time_seconds", "When the agent started, in Unix time",

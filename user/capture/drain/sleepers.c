@@ -61,8 +61,9 @@ static struct copied_sleeper *copy_stack(const struct sleeper *sleeper)
                       : 0;
     struct copied_sleeper *copy = g_malloc0(sizeof(*copy) + size);
     *copy = (struct copied_sleeper){sleeper, start, size};
+    const struct thread_identity *thread = &sleeper->tally.key.thread;
     AUTO(process_memory)
-    memory = size ? process_memory_open((pid_t)sleeper->tally.key.thread.tid, NULL) : NULL;
+    memory = size ? process_memory_open_thread((pid_t)thread->pid, (pid_t)thread->tid, NULL) : NULL;
     /* A page that cannot be read stays zero. */
     for (size_t at = 0; memory && at < size; at += RAW_STACK_CHUNK_BYTES)
         at += process_memory_read_some(memory, start + at, copy->bytes + at, size - at);

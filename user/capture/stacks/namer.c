@@ -1,5 +1,6 @@
 #include "capture/stacks/namer.h"
 
+#include "base/guard.h"
 #include "base/interner.h"
 #include "symbolize/native.h"
 
@@ -11,6 +12,7 @@ struct namer {
     struct interner *words;
     GArray *starts; /* by word, and one more: where its frames begin */
     GArray *frames;
+    bool lacks_file; /* for the stack in hand */
 };
 
 static void begin_dictionary(struct namer *namer)
@@ -89,17 +91,29 @@ static void remember(struct namer *namer, uint64_t word, const GArray *frames, g
     g_array_append_val(namer->starts, namer->frames->len);
 }
 
-static void append_native(struct namer *namer, uint64_t word, GArray *frames)
+static void append_native(struct namer *namer, struct process *process, uint64_t word, GArray *frames)
 {
     if (append_remembered(namer, word, frames))
         return;
     guint first = frames->len;
-    const struct code_file *file = code_tables_by_number(namer->code.tables, word_file(word));
-    if (file && file->object)
-        symbolize_native(namer->dictionary, file->object, (uint32_t)word, frames);
+    struct code_tables *tables = namer->code.tables;
+    struct code_file *file = code_tables_by_number(tables, word_file(word));
+    size_t mapping_count;
+    if (file && code_file_is_closed(file))
+        process_table_mappings(namer->code.processes, process, &mapping_count);
+    struct object_file *object =
+        file ? code_tables_open_object(tables, namer->code.processes, file, process) : NULL;
+    unsigned setbacks = guard_setbacks();
+    if (object)
+        symbolize_native(namer->dictionary, object, (uint32_t)word, frames);
     else
         append_unnamed(namer, file ? file->path : NULL, (uint32_t)word, frames);
-    remember(namer, word, frames, first);
+    if (object && guard_setbacks() != setbacks)
+        code_tables_tell_of_setback(tables, file);
+    else if (!object && file && file->object)
+        namer->lacks_file = true;
+    else
+        remember(namer, word, frames, first);
 }
 
 /* Generated code; or a file that had no table, when there was no room to send the raw stack. */
@@ -115,8 +129,8 @@ static void append_address(struct namer *namer, struct process *process, int64_t
     const struct code_file *file = code_tables_for_mapping(namer->code.tables, process->pid, mapping);
     const char *path = mapping->file ? mapping->file->reference.path : NULL;
     if (file && file->image.table.file) {
-        append_native(namer, word_native(file->number, (uint32_t)code_file_offset(file, mapping, address)),
-                      frames);
+        append_native(namer, process,
+                      word_native(file->number, (uint32_t)code_file_offset(file, mapping, address)), frames);
     } else if (path && !file) {
         code_tables_tell_of_unread(namer->code.tables, mapping->file);
         append_unnamed(namer, path, address - mapping->start + mapping->file_offset, frames);
@@ -128,14 +142,16 @@ static void append_address(struct namer *namer, struct process *process, int64_t
     }
 }
 
-void namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
+bool namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
                       struct walked_stack stack, GArray *frames)
 {
+    unsigned setbacks = guard_setbacks();
+    namer->lacks_file = false;
     for (size_t i = 0; i < stack.depth;) {
         uint64_t word = stack.words[i];
         size_t taken = 1;
         if (word_kind(word) == WORD_NATIVE)
-            append_native(namer, word, frames);
+            append_native(namer, process, word, frames);
         else if (word_kind(word) == WORD_ADDRESS)
             append_address(namer, process, time_ns, word, frames);
         else
@@ -143,11 +159,12 @@ void namer_user_stack(struct namer *namer, struct process *process, int64_t time
                                         namer->dictionary, frames);
         i += taken;
     }
-    if (stack.end == WALK_WHOLE)
-        return;
-    frame_id marker = profile_add_named_frame(
-        namer->dictionary, stack.end == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_INCOMPLETE, FRAME_MARKER);
-    g_array_append_val(frames, marker);
+    if (stack.end != WALK_WHOLE) {
+        const char *name = stack.end == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_INCOMPLETE;
+        frame_id marker = profile_add_named_frame(namer->dictionary, name, FRAME_MARKER);
+        g_array_append_val(frames, marker);
+    }
+    return !namer->lacks_file && guard_setbacks() == setbacks;
 }
 
 void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t depth, GArray *frames)

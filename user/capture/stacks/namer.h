@@ -14,7 +14,8 @@ struct profile *namer_dictionary(const struct namer *namer);
 /* Begins an empty dictionary, and gives up the old one. */
 struct profile *namer_replace_dictionary(struct namer *namer);
 
-/* Both append frames, innermost first. A stack that is not whole ends with the marker that says so. */
-void namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
+/* Both append frames, innermost first. A stack that is not whole ends with the marker that says so. The
+ * first is false if a file or memory could not be read, so that another try may give more names. */
+bool namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
                       struct walked_stack stack, GArray *frames);
 void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t depth, GArray *frames);

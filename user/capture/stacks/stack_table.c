@@ -196,9 +196,11 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
     struct process *process = process_of(stack_table, record);
     struct walked_stack stack = {(const __u64 *)record->body, record->size / sizeof(__u64),
                                  record->header.end, record->header.stop_reason};
-    namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
-                     stack_table->frames);
-    note_ending(add_item(stack_table, record->header.id, RECORD_USER_STACK, true), stack);
+    bool is_final = namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
+                                     stack_table->frames);
+    struct stack_entry *entry = add_item(stack_table, record->header.id, RECORD_USER_STACK, true);
+    entry->is_provisional = !is_final;
+    note_ending(entry, stack);
     keep_thread_name(stack_table, process, record);
 }
 
@@ -208,7 +210,7 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
     enum record_kind kind = record->header.kind;
     /* Sent again by another CPU, or after its mark was pushed out. */
     struct stack_entry *item = g_hash_table_lookup(stack_table->items, &id);
-    if (item) {
+    if (item && !(item->is_provisional && kind == RECORD_USER_STACK)) {
         item->marked = true;
         item->used_ns = stack_table->swept_ns;
     } else if (kind == RECORD_RAW_STACK) {
@@ -279,7 +281,9 @@ void stack_table_sweep(struct stack_table *stack_table)
     g_hash_table_iter_init(&iterator, stack_table->items);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct stack_entry *item = value;
-        if (stack_table->swept_ns - item->used_ns < (crowded ? SHORTEST_LIFE_NS : UNUSED_LIFE_NS))
+        bool is_recent =
+            stack_table->swept_ns - item->used_ns < (crowded ? SHORTEST_LIFE_NS : UNUSED_LIFE_NS);
+        if (is_recent && !(item->is_provisional && item->marked))
             continue;
         if (!item->marked) {
             g_hash_table_iter_remove(&iterator);

@@ -10,7 +10,8 @@ struct stack_entry {
     __u64 id;
     int64_t used_ns;
     enum record_kind kind;
-    bool marked; /* the programs may still take it as sent */
+    bool marked;         /* the programs may still take it as sent */
+    bool is_provisional; /* it lacks names for now, and is named anew if it comes in a later window */
     /* Of a kernel stack's innermost frames: how many are the tracing machinery, and how many an interrupt's
      * handler and all that it called; 0 if it was in none. */
     uint8_t tracing_depth;

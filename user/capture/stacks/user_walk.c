@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/guarded_io.h"
 #include "bpf/runtime/dispatch.h"
 #include "process/memory.h"
 #include "process/procfs.h"
@@ -33,11 +34,14 @@ static bool read_code(struct user_walker *walker, uint64_t address, void *buffer
     struct process *process = walker->copy->process;
     const struct mapping *mapping =
         process_table_find_mapping(walker->code.processes, process, address, walker->copy->time_ns);
-    const struct code_file *file =
+    struct code_file *file =
         mapping ? code_tables_for_mapping(walker->code.tables, process->pid, mapping) : NULL;
-    return file && file->object &&
-           pread(object_file_fd(file->object), buffer, size,
-                 (off_t)(mapping->file_offset + (address - mapping->start))) == (ssize_t)size;
+    if (!file)
+        return false;
+    uint64_t offset = mapping->file_offset + (address - mapping->start);
+    const struct object_file *object =
+        code_tables_open_object(walker->code.tables, walker->code.processes, file, process);
+    return object && guarded_pread(object_file_fd(object), buffer, size, offset) == (ssize_t)size;
 }
 
 static bool is_all_zero(const char *bytes, size_t size)

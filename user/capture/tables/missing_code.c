@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/guarded_io.h"
+
 static struct code_sample sample_of(const struct raw_stack *raw)
 {
     return (struct code_sample){raw->missing_address & ~(CODE_SAMPLE_BYTES - 1), raw->missing.sample,
@@ -16,8 +18,9 @@ static bool holds_the_same(const struct code_view *code, const struct process *p
     const struct file_identity *met = &raw->missing.file;
     struct file_identity now;
     struct stat status;
-    if (fstat(mapping->file->fd, &status) != 0 || (uint64_t)status.st_size != met->size ||
-        !code_tables_identify(code->tables, mapping->file->fd, &now))
+    int fd = mapped_file_fd(mapping->file);
+    if (fd < 0 || guarded_fstat(fd, &status) != 0 || (uint64_t)status.st_size != met->size ||
+        !code_tables_identify(code->tables, fd, &now))
         return false;
     bool runs = process_still_runs(process), is_unwritten = now.modified_ns == met->modified_ns;
     bool was_deleted =
@@ -38,14 +41,17 @@ static bool supply_file(const struct code_view *code, struct process *process, c
         process_table_find_mapping(code->processes, process, raw->missing_address, time_ns);
     struct file_identity met = raw->missing.file;
     met.mapped_offset = 0;
+    unsigned setbacks = guard_setbacks();
     if (!mapping || !mapping->file || code_tables_confirm(code->tables, process->pid, mapping, &met))
         return true;
     if (holds_the_same(code, process, mapping, raw))
         return code_tables_identify_as(code->tables, process->pid, mapping, &met);
     /* The mapping on record may be stale, and that of another file than the walker met. */
     if ((uint32_t)met.inode != (uint32_t)mapping->file->reference.inode)
-        return mapping->file->fd < 0;
-    if (mapping->file->fd >= 0)
+        return !mapping->file->is_found || guard_setbacks() != setbacks;
+    if (guard_setbacks() != setbacks)
+        mapping->file->error = guard_last_setback();
+    else if (mapping->file->is_found)
         process_table_disown_file(process, raw->missing_address, time_ns);
     /* Where the process has merely gone, the next one to map the file may do better. */
     code_tables_do_without(code->tables, mapping, &met, process_still_runs(process));
@@ -59,6 +65,7 @@ static void supply_copy(const struct code_view *code, struct process *process, c
     struct code_sample sample = sample_of(raw);
     struct code_copy copy = {.sample_address = sample.address};
     memcpy(copy.sample, sample.bytes, sample.size);
+    unsigned setbacks = guard_setbacks();
     const struct mapping *found =
         process_table_find_copy(code->processes, process, key->start, key->end, &sample, time_ns);
     const struct code_file *file = found ? code_tables_for_mapping(code->tables, process->pid, found) : NULL;
@@ -68,7 +75,8 @@ static void supply_copy(const struct code_view *code, struct process *process, c
         copy.end = MIN(found->end, key->end);
         copy.image_offset = code_file_offset(file, found, copy.start);
     }
-    code_tables_put_copy(code->tables, key, &copy);
+    if (guard_setbacks() == setbacks)
+        code_tables_put_copy(code->tables, key, &copy);
 }
 
 void missing_code_supply(const struct code_view *code, struct process *process, const struct raw_stack *raw,

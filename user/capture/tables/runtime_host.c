@@ -14,11 +14,12 @@ static const struct capture_host *capture_of(const struct runtime_host *host)
     return (const struct capture_host *)host;
 }
 
-static struct object_file *load_file(const struct runtime_host *host, pid_t pid,
+static struct object_file *load_file(const struct runtime_host *host, struct process *process,
                                      const struct mapping *mapping)
 {
-    const struct code_file *file = code_tables_for_mapping(capture_of(host)->tables, pid, mapping);
-    return file ? file->object : NULL;
+    struct code_tables *tables = capture_of(host)->tables;
+    struct code_file *file = code_tables_for_mapping(tables, process->pid, mapping);
+    return file ? code_tables_open_object(tables, host->processes, file, process) : NULL;
 }
 
 static void request_walker(const struct runtime_host *host, enum walker walker)

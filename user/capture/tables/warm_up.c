@@ -40,7 +40,7 @@ static void add_path(GPtrArray *paths, char *path)
         g_free(path);
 }
 
-void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, const char *path)
+void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_t pid, const char *path)
 {
     int64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
@@ -48,13 +48,13 @@ void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, cons
     add_path(paths, find_system_library("libc.so.6"));
     add_path(paths, g_strdup(path));
     for (guint i = 0; i < paths->len && clock_monotonic_ns() < deadline_ns; i++) {
-        const struct code_file *file = code_tables_for_path(tables, paths->pdata[i]);
+        const struct code_file *file = code_tables_for_path(tables, pid, paths->pdata[i]);
         if (!file || !file->object)
             continue;
         /* A launcher loads it with dlopen, and no name can be read from a runtime that has exited. */
         g_autofree char *runtime_library = runtimes_expect_program(runtimes, file->path);
         if (runtime_library)
-            code_tables_for_path(tables, runtime_library);
+            code_tables_for_path(tables, pid, runtime_library);
         add_path(paths, g_strdup(object_file_interpreter(file->object)));
         for (const char *const *needed = object_file_needed(file->object); *needed; needed++)
             add_path(paths, find_system_library(*needed));

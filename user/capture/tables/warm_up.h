@@ -5,7 +5,7 @@
 #include "capture/tables/code_view.h"
 
 /* A program, its dynamic linker, and the libraries that it needs. */
-void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, const char *path);
+void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_t pid, const char *path);
 void warm_up_processes(struct code_tables *tables, struct process_table *processes, const pid_t *pids,
                        size_t count);
 

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/guarded_io.h"
+
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 8192
 #define MAX_SECTION_NAME_BYTES ((size_t)1 << 20)
@@ -26,15 +28,7 @@ bool elf_image_read(const struct elf_image *image, uint64_t offset, void *buffer
         memcpy(buffer, (const char *)g_bytes_get_data(image->memory, NULL) + offset, size);
         return true;
     }
-    for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pread(image->fd, (char *)buffer + done, size - done, (off_t)(image->start + offset + done));
-        if (count > 0)
-            done += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            return false;
-    }
-    return true;
+    return guarded_pread(image->fd, buffer, size, image->start + offset) == (ssize_t)size;
 }
 
 bool elf_image_read_address(const struct elf_image *image, uint64_t address, void *buffer, size_t size)
@@ -399,7 +393,11 @@ struct elf_image *elf_image_open_at(int fd, uint64_t start, GError **error)
     AUTO(elf_image) image = g_new0(struct elf_image, 1);
     image->fd = fd;
     struct stat status;
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
+    if (fd < 0 || guarded_fstat(fd, &status) != 0) {
+        error_set(error, HEARTH_ERROR_FAILED, "%s", guarded_strerror(errno));
+        return NULL;
+    }
+    if (!S_ISREG(status.st_mode)) {
         error_set(error, HEARTH_ERROR_FAILED, "it is not a regular file");
         return NULL;
     }
@@ -421,7 +419,7 @@ void elf_image_destroy(struct elf_image *image)
 {
     if (!image)
         return;
-    fd_close(&image->fd);
+    guarded_close(&image->fd);
     g_clear_pointer(&image->memory, g_bytes_unref);
     g_free(image->segments);
     g_free(image->sections);

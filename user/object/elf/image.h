@@ -32,7 +32,7 @@ struct elf_segment {
 };
 
 struct elf_image {
-    int fd;           /* -1 for an image in memory */
+    int fd;           /* -1 for an image in memory, and while its object has closed it */
     GBytes *memory;   /* NULL for one in a file */
     uint64_t start;   /* in the file; every other offset counts from here */
     uint64_t size;    /* to the end of the file */
@@ -52,7 +52,7 @@ struct elf_image {
     char *build_id; /* in hexadecimal, or "" */
 };
 
-/* Each takes over its argument, also on failure. */
+/* Each takes over its argument, also on failure. For a negative `fd`, errno is taken as the cause. */
 struct elf_image *elf_image_open(int fd, GError **error);
 struct elf_image *elf_image_open_at(int fd, uint64_t start, GError **error);
 struct elf_image *elf_image_open_memory(GBytes *memory, GError **error);

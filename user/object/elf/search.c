@@ -1,8 +1,8 @@
 #include "object/elf/search.h"
 
-#include <fcntl.h>
 #include <string.h>
 
+#include "base/guarded_io.h"
 #include "object/elf/image.h"
 
 /* An image can be mapped only if it begins on a page. */
@@ -14,12 +14,12 @@
 bool elf_begins_at(int fd, uint64_t offset)
 {
     char magic[SELFMAG];
-    return pread(fd, magic, SELFMAG, (off_t)offset) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    return guarded_pread(fd, magic, SELFMAG, offset) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 static bool has_code_in(int fd, uint64_t start, uint64_t offset, uint64_t size)
 {
-    AUTO(elf_image) image = elf_image_open_at(fcntl(fd, F_DUPFD_CLOEXEC, 0), start, NULL);
+    AUTO(elf_image) image = elf_image_open_at(guarded_dup(fd), start, NULL);
     uint64_t code_start = 0, code_end = 0;
     if (image)
         elf_image_code_range(image, &code_start, &code_end);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/rooted.h"
+#include "base/guarded_io.h"
 #include "object/elf/contents.h"
 #include "object/symbols/debuginfod.h"
 
@@ -50,7 +50,7 @@ static struct elf_image *accept_candidate(int fd, struct identity identity)
 
 static struct elf_image *find_by_path(int root_fd, const char *path, struct identity identity)
 {
-    return accept_candidate(rooted_open_file(root_fd, path, 0), identity);
+    return accept_candidate(guarded_open_file(root_fd, path, 0), identity);
 }
 
 static struct elf_image *find_by_build_id(int root_fd, const char *build_id)

@@ -202,7 +202,7 @@ static void fill_section(struct filler *filler, const struct row_list *known,
 static bool is_entered_by_kernel(const struct elf_image *image)
 {
     g_autoptr(GArray) needed = elf_image_dynamic_values(image, DT_NEEDED);
-    return image->entry != 0 && image->fd >= 0 &&
+    return image->entry != 0 && !image->memory &&
            (image->type == ET_EXEC || elf_image_segment(image, PT_INTERP) || needed->len == 0);
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "base/notice.h"
 #include "include/runtime/hotspot/word.h"
 #include "runtime/hotspot/examine.h"
@@ -96,13 +97,22 @@ static void say_once(const struct java_process *java, char *trouble)
 static struct jvm *open_jvm(const struct java_process *java, const struct mapping *library)
 {
     const struct runtime_host *host = java->base.reader->host;
-    const struct process *process = java->base.process;
-    struct object_file *object = host->load_file(host, process->pid, library);
+    struct process *process = java->base.process;
+    struct object_file *object = host->load_file(host, process, library);
     uint64_t load_bias;
     if (process->replaced || !object ||
         !object_file_load_bias(object, library->start, library->file_offset, &load_bias))
         return NULL;
+    unsigned setbacks = guard_setbacks();
     struct jvm *jvm = jvm_open(process->pid, object, load_bias, NULL);
+    if (guard_setbacks() != setbacks) {
+        say_once(java,
+                 g_strdup_printf("cannot be read for now, so its methods have no names: %s",
+                                 guard_last_setback() == ETIME ? "its library or its memory does not answer"
+                                                               : g_strerror(guard_last_setback())));
+        jvm_destroy(jvm);
+        return NULL;
+    }
     if (!jvm && process_still_runs(process))
         say_once(java, g_strdup("does not let hearth read its memory, so its methods have no names; "
                                 "that needs CAP_SYS_PTRACE"));

@@ -2,9 +2,13 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "include/runtime/hotspot/name_reader.h"
 #include "runtime/hotspot/fields.h"
 #include "runtime/thread_name.h"
+
+/* A list that changed while it was read can have hidden a thread, so now and then all of it is read. */
+#define WHOLE_SEARCH_INTERVAL_NS (30 * NS_PER_S)
 
 enum {
     MAX_THREADS = 1 << 16
@@ -15,6 +19,7 @@ struct threads {
     const struct jvm_layout *layout;
     GHashTable *by_tid;           /* to the address of a JavaThread, which is checked before each use */
     struct jvm_name_place shared; /* the offsets, once they are known */
+    int64_t whole_search_ns;      /* when the next is due */
 };
 
 struct threads *threads_create(const struct vm *vm, const struct jvm_layout *layout)
@@ -39,44 +44,56 @@ static pid_t tid_of(const struct vm *vm, uint64_t thread)
     return vm_int(vm, vm_pointer(vm, thread + vm->schema.thread.os_thread) + vm->schema.thread.id);
 }
 
-static bool note_thread(struct threads *threads, uint64_t thread, pid_t wanted)
+/* False if it has been noted before. */
+static bool note_thread(struct threads *threads, uint64_t thread)
 {
-    pid_t tid = tid_of(threads->vm, thread);
-    if (g_hash_table_size(threads->by_tid) >= MAX_THREADS)
-        g_hash_table_remove_all(threads->by_tid);
-    g_hash_table_insert(threads->by_tid, GINT_TO_POINTER(tid), GSIZE_TO_POINTER(thread));
-    return tid == wanted;
+    void *tid = GINT_TO_POINTER(tid_of(threads->vm, thread));
+    if (!tid)
+        threads->whole_search_ns = 0;
+    else if (g_hash_table_lookup(threads->by_tid, tid) == GSIZE_TO_POINTER(thread))
+        return false;
+    g_hash_table_insert(threads->by_tid, tid, GSIZE_TO_POINTER(thread));
+    return true;
 }
 
-/* Newest first, since the thread that is asked for has usually just started. */
-static uint64_t search_threads(struct threads *threads, pid_t tid)
+/* Newest first, up to one that has been noted, as all before it have. So the search for a thread that runs no
+ * Java, such as a collector's, does not read every other. */
+static void note_new_threads(struct threads *threads)
 {
     const struct vm *vm = threads->vm;
     const struct vm_schema *s = &vm->schema;
     uint64_t thread = vm_pointer(vm, s->thread.first);
-    for (int i = 0; thread && i < MAX_THREADS; i++) {
-        if (note_thread(threads, thread, tid))
-            return thread;
+    for (int i = 0; thread && i < MAX_THREADS && note_thread(threads, thread); i++)
         thread = vm_pointer(vm, thread + s->thread.next);
-    }
 
     /* The JVM replaces this array whenever a thread starts or ends, so it is copied in one go. */
     uint64_t list = vm_pointer(vm, s->thread.list);
     uint64_t length = vm_integer(vm, list + s->thread.list_length, 4), count = MIN(length, MAX_THREADS);
     g_autofree uint64_t *array = g_new(uint64_t, count);
     if (!process_memory_read(vm->memory, vm_pointer(vm, list + s->thread.list_array), array, count * 8))
-        return 0;
-    while (count--) {
-        if (note_thread(threads, array[count], tid))
-            return array[count];
-    }
-    return 0;
+        return;
+    while (count && note_thread(threads, array[count - 1]))
+        count--;
+}
+
+static uint64_t find_noted(const struct threads *threads, pid_t tid)
+{
+    uint64_t thread = GPOINTER_TO_SIZE(g_hash_table_lookup(threads->by_tid, GINT_TO_POINTER(tid)));
+    return thread && tid_of(threads->vm, thread) == tid ? thread : 0;
 }
 
 static uint64_t find_thread(struct threads *threads, pid_t tid)
 {
-    uint64_t thread = GPOINTER_TO_SIZE(g_hash_table_lookup(threads->by_tid, GINT_TO_POINTER(tid)));
-    return thread && tid_of(threads->vm, thread) == tid ? thread : search_threads(threads, tid);
+    uint64_t thread = find_noted(threads, tid);
+    if (thread)
+        return thread;
+    int64_t now_ns = clock_monotonic_ns();
+    if (now_ns >= threads->whole_search_ns || g_hash_table_size(threads->by_tid) >= MAX_THREADS) {
+        g_hash_table_remove_all(threads->by_tid);
+        threads->whole_search_ns = now_ns + WHOLE_SEARCH_INTERVAL_NS;
+    }
+    note_new_threads(threads);
+    return find_noted(threads, tid);
 }
 
 /* A class pointer follows the mark word, or in a compact header is that word's top 22 bits. An array's length

@@ -4,6 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/descriptors.h"
+#include "base/guarded_io.h"
 #include "base/notice.h"
 #include "process/procfs.h"
 
@@ -23,7 +25,7 @@ static void follow_process(struct perf_map_file *file)
         return;
     file->namespace_pid = status.namespace_pid;
     file->uid = status.uid;
-    int directory_fd = rooted_open_path(root_fd, "/tmp", O_DIRECTORY);
+    int directory_fd = guarded_open_path(root_fd, "/tmp", O_DIRECTORY);
     if (directory_fd >= 0) {
         fd_close(&file->directory_fd);
         file->directory_fd = directory_fd;
@@ -43,6 +45,7 @@ void perf_map_file_init(struct perf_map_file *file, pid_t pid)
 void perf_map_file_clear(struct perf_map_file *file)
 {
     fd_close(&file->directory_fd);
+    file->is_cleared = true;
 }
 
 void perf_map_file_refuse(struct perf_map_file *file, const char *reason)
@@ -68,17 +71,21 @@ static const char *reason_to_refuse(const struct perf_map_file *file, const stru
 
 int perf_map_file_open(struct perf_map_file *file, struct stat *status)
 {
-    follow_process(file);
+    if (!file->is_cleared)
+        follow_process(file);
     if (file->directory_fd < 0)
         return -1;
     g_autofree char *name = g_strdup_printf(MAP_NAME, file->namespace_pid);
-    AUTO_FD path_fd = rooted_open_path(file->directory_fd, name, O_NOFOLLOW);
-    if (path_fd < 0 || fstat(path_fd, status) != 0)
+    AUTO_FD path_fd = guarded_open_path(file->directory_fd, name, O_NOFOLLOW);
+    /* Descriptors are given out in order, so one this high shows that they are running out. */
+    if ((unsigned)file->directory_fd > descriptors_to_spare())
+        fd_close(&file->directory_fd);
+    if (path_fd < 0 || guarded_fstat(path_fd, status) != 0)
         return -1;
     const char *reason = reason_to_refuse(file, status);
-    int fd = reason ? -1 : rooted_reopen_file(path_fd);
+    int fd = reason ? -1 : guarded_reopen_file(path_fd);
     if (fd < 0) {
-        g_autofree char *failure = g_strdup_printf("it cannot be opened: %s", g_strerror(errno));
+        g_autofree char *failure = g_strdup_printf("it cannot be opened: %s", guarded_strerror(errno));
         perf_map_file_refuse(file, reason ? reason : failure);
     }
     return fd;
@@ -87,7 +94,7 @@ int perf_map_file_open(struct perf_map_file *file, struct stat *status)
 bool perf_map_file_glimpse(const struct perf_map_file *file, struct stat *status)
 {
     g_autofree char *name = g_strdup_printf(MAP_NAME, file->namespace_pid);
-    return fstatat(file->directory_fd, name, status, AT_SYMLINK_NOFOLLOW) == 0;
+    return file->directory_fd >= 0 && guarded_lstat_at(file->directory_fd, name, status) == 0;
 }
 
 bool perf_map_file_is_stale(const struct perf_map_file *file, const struct stat *status)

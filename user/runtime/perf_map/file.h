@@ -16,12 +16,14 @@ struct perf_map_file {
     uid_t first_uid;
     uid_t uid;
     bool has_had_notice;
+    bool is_cleared;
 };
 
 void perf_map_file_init(struct perf_map_file *file, pid_t pid);
+/* From then on there is no map. */
 void perf_map_file_clear(struct perf_map_file *file);
 
-/* A descriptor for reading, or -1 when there is no map or it is refused. */
+/* A descriptor for base/guarded_io.h, or -1 when there is no map or it is refused. */
 int perf_map_file_open(struct perf_map_file *file, struct stat *status);
 
 /* What is there under its name, trusted or not. */

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/guarded_io.h"
 #include "runtime/perf_map/file.h"
 #include "runtime/perf_map/lines.h"
 
@@ -83,7 +84,7 @@ static uint64_t fingerprint(int fd, uint64_t size)
 {
     char bytes[2][FINGERPRINT_BYTES] = {0};
     size_t count = MIN(size, FINGERPRINT_BYTES);
-    if (pread(fd, bytes[0], count, 0) < 0 || pread(fd, bytes[1], count, (off_t)(size - count)) < 0)
+    if (guarded_pread(fd, bytes[0], count, 0) < 0 || guarded_pread(fd, bytes[1], count, size - count) < 0)
         return 0;
     return XXH3_64bits(bytes, sizeof(bytes));
 }
@@ -113,7 +114,7 @@ struct perf_map *perf_map_create(pid_t pid, bool is_dump)
     map->is_dump = is_dump;
     perf_map_file_init(&map->file, pid);
     struct stat status;
-    AUTO_FD fd = perf_map_file_open(&map->file, &status);
+    AUTO_GUARDED_FD fd = perf_map_file_open(&map->file, &status);
     if (fd >= 0)
         skip_if_stale(map, fd, &status);
     return map;
@@ -279,7 +280,7 @@ static void read_new_lines(struct perf_map *map, int fd, uint64_t file_size, cha
                            struct reading *reading)
 {
     while (map->consumed_bytes < file_size) {
-        ssize_t count = pread(fd, buffer, BLOCK_BYTES, (off_t)map->consumed_bytes);
+        ssize_t count = guarded_pread(fd, buffer, BLOCK_BYTES, map->consumed_bytes);
         if (count <= 0)
             return;
         const char *end = (map->is_in_long_line ? memchr : memrchr)(buffer, '\n', (size_t)count);
@@ -321,7 +322,7 @@ static void seek_new_addresses(struct perf_map *map, int fd, uint64_t before_off
     for (size_t i = map->blocks->len; i-- > 0;) {
         struct block block = g_array_index(map->blocks, struct block, i);
         if (block.offset < before_offset && could_name_new_address(map, &block, before_ns) &&
-            pread(fd, buffer, block.size, (off_t)block.offset) == (ssize_t)block.size)
+            guarded_pread(fd, buffer, block.size, block.offset) == (ssize_t)block.size)
             apply_block(map, &block, buffer, NULL);
     }
     for (size_t i = 0; i < map->wanted->len; i++)
@@ -384,8 +385,9 @@ bool perf_map_refresh(struct perf_map *map)
 {
     admit_pending(map);
     int64_t now_ns = clock_monotonic_ns();
+    unsigned setbacks = guard_setbacks();
     struct stat status;
-    AUTO_FD fd = perf_map_file_open(&map->file, &status);
+    AUTO_GUARDED_FD fd = perf_map_file_open(&map->file, &status);
     bool found_reuse = false;
     if (fd >= 0 && skip_if_stale(map, fd, &status))
         perf_map_file_refuse(&map->file, "it is older than the process");
@@ -393,8 +395,16 @@ bool perf_map_refresh(struct perf_map *map)
         perf_map_file_refuse(&map->file, "it is larger than 8 GiB");
     else if (fd >= 0)
         found_reuse = read_file(map, fd, &status);
+    if (guard_setbacks() != setbacks)
+        perf_map_file_refuse(&map->file, guarded_strerror(guard_last_setback()));
     map->looked_ns = now_ns;
     return found_reuse;
+}
+
+void perf_map_finish(struct perf_map *map)
+{
+    perf_map_refresh(map);
+    perf_map_file_clear(&map->file);
 }
 
 bool perf_map_look(struct perf_map *map)

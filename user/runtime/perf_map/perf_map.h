@@ -28,6 +28,9 @@ bool perf_map_refresh(struct perf_map *map);
 /* The same, but cheap when nothing is new. Lines are dated only as closely as this is called. */
 bool perf_map_look(struct perf_map *map);
 
+/* The last refresh, after which it holds nothing open and reads no more. */
+void perf_map_finish(struct perf_map *map);
+
 /* Whether a refresh has read a map. */
 bool perf_map_found(const struct perf_map *map);
 

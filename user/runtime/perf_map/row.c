@@ -89,11 +89,16 @@ static struct attachment *attach(struct runtime_reader *reader, struct process *
     return &owner->base;
 }
 
+static void let_go(struct attachment *attachment)
+{
+    perf_map_finish(((struct owner *)attachment)->map);
+}
+
 static void detach(struct attachment *attachment)
 {
     struct owner *owner = (struct owner *)attachment;
     /* Now, before another process with its PID can write to the same file. */
-    perf_map_refresh(owner->map);
+    perf_map_finish(owner->map);
     owner->gone = true;
     g_ptr_array_remove_fast(maps_of(attachment->reader)->living, owner);
 }
@@ -316,6 +321,7 @@ const struct runtime perf_map_runtime = {
     .destroy = destroy,
     .attach = attach,
     .detach = detach,
+    .let_go = let_go,
     .late_naming = &late_naming,
     .examine = perf_map_examine,
 };

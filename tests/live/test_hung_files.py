@@ -1,0 +1,253 @@
+"""Files and memory that do not answer cost their own names, and nothing else."""
+
+import contextlib
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import GUEST, Process, Recorder, Recording, record, run, workloads
+from harness.agents import Agent
+from harness.environment import patience
+from harness.native import build_native, user_calls
+from harness.processes import wait_until
+
+RATE, MICROSECONDS = (199, 700_000) if GUEST else (999, 150_000)
+EVERYTHING = "lookup,getattr,open,read,statfs,flush"
+SILENT = "its file system does not answer"
+
+pytestmark = pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
+
+
+class Server(Process):
+    """Serves a folder at `path`. Its end releases all who wait for it, and it ends by itself in time."""
+
+    def __init__(self, folder, path):
+        self.path, self._orders = path, 0
+        super().__init__(sys.executable, workloads.SOURCES / "native/hanging_fuse.py", folder, path,
+                         int(patience(90)))
+
+    def hang(self, requests, names="*"):
+        self._orders += 1
+        self.send(f"{requests} {names}")
+        self.wait_for(f"obeyed {self._orders}\n")
+
+    def answer(self):
+        self.hang("none")
+
+
+def plugin(name):
+    return build_native("plugin.c", "-shared", "-fPIC", f"-DWORK={name}_work")
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The folder that the server will serve."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    shutil.copy(plugin("remote"), folder / "remote.so")
+    shutil.copy(plugin("neighbour"), folder / "neighbour.so")
+    return folder
+
+
+@pytest.fixture
+def serve(served, tmp_path, cleanup):
+    """Asks for `cleanup`, so that the server ends before the processes that may be waiting for it."""
+    with contextlib.ExitStack() as stack:
+        def serve():
+            path = tmp_path / "mount"
+            path.mkdir()
+            stack.callback(run, "umount", "--lazy", "--no-canonicalize", path)
+            return stack.enter_context(Server(served, path)).wait_for("ready")
+        yield serve
+
+
+@pytest.fixture
+def user_of(spawn):
+    return lambda *libraries: spawn(build_native("plugins.c"), MICROSECONDS, *libraries).wait_for("ready")
+
+
+def work(*processes):
+    for process in processes:
+        rounds = process.stdout.count("done")
+        process.send()
+        process.wait_for(f"done {rounds + 1}\n")
+
+
+def pids(*processes):
+    return ",".join(str(process.pid) for process in processes)
+
+
+def assert_whole_and_named(stacks, name):
+    under = stacks.under(f"{name}_work")
+    assert under.total() >= 30, stacks
+    assert under.whole().calling("main", "plugin_spin", f"{name}_work").total() == under.total(), stacks
+
+
+def troubles(process):
+    return re.findall(".*(?:cannot|not answer|damaged|incomplete in).*", process.stderr)
+
+
+@pytest.mark.parametrize("requests", ["getattr", "open", "read", "statfs", "flush",
+                                      pytest.param(EVERYTHING, marks=pytest.mark.guest)])
+def test_a_recording_ends_and_names_the_rest(requests, serve, user_of):
+    server = serve()
+    hung, other = user_of(server.path / "remote.so"), user_of(plugin("local"))
+    server.hang(requests)
+    with Recorder("-F", RATE, "-p", pids(hung, other)) as recording:
+        work(hung, other)
+    assert "held" in server.stdout
+    assert_whole_and_named(user_calls(recording), "local")
+    if not user_calls(recording).under("remote_work"):
+        assert user_calls(recording).under("[remote.so]").total() >= 30
+        assert [SILENT in line and "remote.so" in line for line in troubles(recording)] == [True]
+
+
+def test_the_other_files_of_its_file_system_keep_their_names(serve, user_of):
+    server = serve()
+    target = user_of(server.path / "remote.so", server.path / "neighbour.so")
+    server.hang(EVERYTHING, "remote.so")
+    with Recorder("-F", RATE, "-p", target.pid) as recording:
+        work(target)
+    assert_whole_and_named(user_calls(recording), "neighbour")
+    assert len(troubles(recording)) == 1, recording.stderr
+
+
+def test_a_library_with_direct_io_of_which_a_page_is_being_read(serve, served, spawn, user_of):
+    """To map such a file, as hearth does to identify it, is to wait for that page."""
+    (served / "direct.so").write_bytes(plugin("remote").read_bytes() + bytes(1 << 20))
+    server = serve()
+    other = user_of(plugin("local"))
+    script = f"""if True:
+        import mmap, sys
+        with open("{server.path}/direct.so", "rb") as file:
+            pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+        print("ready", flush=True)
+        sys.stdin.readline()
+        pages[-1]
+    """
+    hung = spawn(sys.executable, "-c", script).wait_for("ready")
+    server.hang("read")
+    hung.send()
+    server.wait_for("held")
+    with Recorder("-F", RATE, "-p", pids(hung, other)) as recording:
+        work(other)
+    assert_whole_and_named(user_calls(recording), "local")
+
+
+def test_a_duration_holds_with_many_hung_files(serve, served, user_of):
+    for number in range(300):
+        shutil.copy(plugin("remote"), served / f"{number}.so")
+    server = serve()
+    target = user_of(*(server.path / f"{number}.so" for number in range(300)))
+    server.hang(EVERYTHING)
+    record("-p", target.pid, "-d", "200ms", timeout=60)
+    assert 1 <= server.stdout.count("held") <= 8
+
+
+def test_a_debug_file_that_hangs_costs_only_the_names_that_it_has(serve, served, user_of):
+    run("objcopy", "--only-keep-debug", "remote.so", "remote.debug", cwd=served)
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=remote.debug", "remote.so", cwd=served)
+    server = serve()
+    target = user_of(server.path / "remote.so")
+    server.hang(EVERYTHING, "remote.debug")
+    with Recorder("-F", RATE, "-p", target.pid) as recording:
+        work(target)
+    assert user_calls(recording).whole().calling("main", "plugin_spin", "[remote.so]").total() >= 30
+    assert ["debug file" in line and SILENT in line for line in troubles(recording)] == [True]
+
+
+@pytest.mark.parametrize("when", ["before it is read", "once it is open"])
+def test_the_agent_goes_on_and_has_the_names_when_the_file_answers(when, serve, user_of, tmp_path, cleanup):
+    server = serve()
+    hung, other = user_of(server.path / "remote.so"), user_of(plugin("local"))
+    if when == "before it is read":
+        server.hang(EVERYTHING)
+    agent = cleanup.enter_context(Agent(tmp_path / "store", "-F", RATE, "-e", "cpu", "-p", pids(hung, other)))
+    server.hang(EVERYTHING)
+    work(hung, other)
+    agent.settle()
+    assert agent.get("/healthz").status == 200
+    assert_whole_and_named(agent.query("-e", "cpu"), "local")
+    assert agent.query("-e", "cpu").under("[remote.so]").total() >= 30
+
+    server.answer()
+    agent.settle()
+    agent.settle()
+    unnamed = agent.query("-e", "cpu").under("[remote.so]").total()
+    work(hung)
+    agent.settle()
+    assert_whole_and_named(agent.query("-e", "cpu"), "remote")
+    assert agent.query("-e", "cpu").under("[remote.so]").total() == unnamed
+
+    server.hang(EVERYTHING)
+    agent.finish()
+    assert [SILENT in line for line in troubles(agent)] == [True]
+
+
+def test_a_killed_hearth_leaves_nothing_open_but_the_hung_files(serve, user_of, cleanup):
+    server = serve()
+    target = user_of(server.path / "remote.so", server.path / "neighbour.so")
+    recording = cleanup.enter_context(Recording("-F", RATE, "-p", target.pid, stdout=subprocess.PIPE))
+    recording.wait_for("Recording ")
+    server.hang(EVERYTHING)
+    work(target)
+    server.wait_for("held")
+    recording.popen.kill()
+    recording.popen.communicate(timeout=patience(30))
+    assert recording.returncode == -9
+
+
+def is_waiting_for_a_lock(process):
+    return pathlib.Path(f"/proc/{process.pid}/status").read_text().count("State:\tD")
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("how", ["stack", "mmap", "exec"])
+def test_memory_that_does_not_answer(how, serve, served, spawn, user_of, tmp_path, cleanup):
+    name = "direct" if how == "mmap" else "cached"
+    (served / name).write_bytes(bytes(1 << 20))
+    server = serve()
+    stuck = spawn(build_native("stuck_memory.c"), how, server.path / name).wait_for("ready")
+    other = user_of(plugin("local"))
+    server.hang("read,flush")
+    stuck.send()
+    if how != "stack":
+        server.wait_for("held")
+    if how == "mmap":
+        wait_until(lambda: is_waiting_for_a_lock(stuck))
+    options = "-F", RATE, "-e", "cpu,offcpu", "-p", pids(stuck, other)
+    agent = cleanup.enter_context(Agent(tmp_path / "store", *options))
+
+    def has_enough_samples():
+        """A guest on a busy machine loses most of its timer's ticks."""
+        work(other)
+        agent.settle()
+        return agent.query("-e", "cpu").under("local_work").total() >= 30
+
+    wait_until(has_enough_samples, "samples of the other process", timeout=60)
+    agent.finish()
+    assert_whole_and_named(agent.query("-e", "cpu"), "local")
+    assert agent.query("-e", "offcpu").whole().under("main").under(re.compile("fgets"))
+    said = [f"the memory of process {stuck.pid} does not answer" in line for line in troubles(agent)]
+    # Newer kernels close the files of a program without that lock.
+    assert said == [True] or (how == "exec" and not said), agent.stderr
+
+
+def test_a_perf_map_whose_folder_hangs(serve, spawn, user_of):
+    server = serve()
+    script = f"""exec 3<{build_native('zeroed.c')}
+        mount --bind {server.path} /tmp && echo ready && read go
+        exec /proc/self/fd/3 {MICROSECONDS // 1000}"""
+    target = spawn("unshare", "--mount", "sh", "-c", script).wait_for("ready")
+    other = user_of(plugin("local"))
+    server.hang(EVERYTHING)
+    with Recorder("-F", RATE, "-p", pids(target, other)) as recording:
+        target.wait(input="\n")
+        work(other)
+    assert_whole_and_named(user_calls(recording), "local")
+    assert [".map of process" in line and SILENT in line for line in troubles(recording)] == [True]
