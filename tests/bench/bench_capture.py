@@ -19,7 +19,8 @@ from harness.truth import known
 
 # A virtual machine may run a third slower for seconds at a time, which is more than most of these costs. So
 # each tool has many short rounds, and its fastest are compared with the fastest untraced ones.
-SWITCHES, SYSTEM_CALLS, SHORT_ROUNDS, FASTEST_ROUNDS = 50_000, 300_000, 25, 5
+SWITCHES, SHORT_ROUNDS, FASTEST_ROUNDS = 50_000, 25, 5
+SYSTEM_CALLS, LONG_ROUNDS = 30_000_000, 5
 RATE_HZ = 999
 
 
@@ -89,13 +90,22 @@ def syscall(scratch):
         return lambda pid: attached(HEARTH, "agent", "--store", scratch / "store", *options, "-p", pid)
 
     tools = {
+        "untraced": contextlib.nullcontext,
         "in a target": agent(),
         "not a target": lambda _: on_a_bystander(agent()),
         "an empty program on sys_exit": lambda _: bench.empty_programs("sys_exit"),
-        "with tcp-connect for tcp": agent("-e", "cpu,offcpu,runq,faults,disk,tcp-connect"),
+        "with tcp-accept named": agent("-e", "cpu,offcpu,runq,faults,disk,tcp,tcp-accept"),
     }
-    show_added("Time added to an unrelated system call by the agent's default events", "syscall",
-               SYSTEM_CALLS, tools, goal="50 ns")
+    # The agent watches system calls in slices, so this takes the mean of runs that span several.
+    results = bench.alternate({name: lambda tool=tool: time_each("syscall", SYSTEM_CALLS, tool)
+                               for name, tool in tools.items()}, rounds=LONG_ROUNDS)
+    mean_ns = {name: sorted(1000 * truth["caller"]["cpu_us"] / SYSTEM_CALLS for truth, _ in runs)
+               for name, runs in results.items()}
+    untraced = mean_ns.pop("untraced")
+    bench.show("One syscall", {"untraced": untraced}, "ns")
+    bench.show("Time added to an unrelated system call by the agent's default events",
+               {name: list(map(operator.sub, runs, untraced)) for name, runs in mean_ns.items()}, "ns",
+               goal="20 ns")
 
 
 def cost_of_recording(workload, *options):
