@@ -130,6 +130,7 @@ struct tally {
 
 /* See bpf/record/accounts.h. */
 struct account {
+    __u64 key;                     /* 0 in a free slot */
     struct thread_identity thread; /* the first to use it */
     __u64 first_ns;
     __u64 event;
@@ -286,7 +287,7 @@ struct settings {
     __u32 page_shift;
     __u32 wait_states; /* a bit for each enum wait_state that counts */
     __u32 count_drain_level;
-    __u32 account_drain_level;
+    __u32 account_slots;      /* in each table; a power of two */
     __u32 accounts_by_thread; /* and not by process */
     __u32 record_wake_bytes;
     __u32 with_children; /* the descendants that the wanted processes have already */

@@ -9,14 +9,18 @@
 #include "bpf/record/recorder.h"
 #include "bpf/record/sampler.h"
 
-/* One is in use. User space reads the other, and empties it only when it is next needed: until then a new
- * account carries on from its forerunner there. */
-struct account_map {
-    __uint(type, BPF_MAP_TYPE_HASH);
+/* Two tables with open addressing: unlike a hash map's, an array's lookup is no call. One is in use. User
+ * space reads the other, and empties it only when it is next needed: until then a new account carries on from
+ * its forerunner there. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1); /* set by the loader */
-    __type(key, __u64);
+    __type(key, __u32);
     __type(value, struct account);
-} accounts_a SEC(".maps"), accounts_b SEC(".maps");
+} accounts SEC(".maps");
+
+#define MOST_PROBES 32
 
 /* By enum budget_kind. */
 struct {
@@ -25,9 +29,6 @@ struct {
     __type(key, __u32);
     __type(value, __u64);
 } budgets_spent_until SEC(".maps");
-
-/* Too large for the stack. */
-struct account blank_account;
 
 /* Where a stack must be taken before the length is known, one account chooses and another adds up. */
 enum account_role {
@@ -52,12 +53,37 @@ static __always_inline __u64 account_key(__u64 owner, struct account_name name)
 {
     /* One thread at a time scans the sleepers, on whichever CPU. */
     __u64 cpu = name.budget == BUDGET_SLEEPERS ? 0 : bpf_get_smp_processor_id();
-    return hash_word(owner, name.detail << 24 | cpu << 8 | name.budget << 2 | name.role);
+    return hash_word(owner, name.detail << 24 | cpu << 8 | name.budget << 2 | name.role) | 1ULL << 63;
+}
+
+static __always_inline __u32 first_slot(bool in_second, __u64 key)
+{
+    return (in_second ? settings.account_slots : 0) + (key & (settings.account_slots - 1));
+}
+
+static __always_inline struct account *account_at(__u32 slot)
+{
+    return bpf_map_lookup_elem(&accounts, &slot);
+}
+
+/* The key's slot, or one past the array. With `claims`, it takes a free one if need be. */
+__noinline __u32 probe_accounts(__u32 in_second, __u64 key, __u32 claims)
+{
+    for (__u32 probe = 0; probe < MOST_PROBES; probe++) {
+        __u32 slot = first_slot(in_second, key + probe);
+        struct account *account = account_at(slot);
+        if (!account || (!account->key && !claims))
+            break;
+        if (account->key == key || (!account->key && !__sync_val_compare_and_swap(&account->key, 0, key)))
+            return slot;
+    }
+    return 2 * settings.account_slots;
 }
 
 static __always_inline struct account *look_up_account(bool in_second, __u64 key)
 {
-    return in_second ? bpf_map_lookup_elem(&accounts_b, &key) : bpf_map_lookup_elem(&accounts_a, &key);
+    struct account *account = account_at(first_slot(in_second, key));
+    return account && account->key == key ? account : account_at(probe_accounts(in_second, key, false));
 }
 
 /* Pays for a stack if one was chosen, and brings the strides up to date. */
@@ -81,15 +107,11 @@ __noinline int settle_budget(struct sampler *sampler, __u32 kind, __u64 weight)
 /* The tally names the owner, the event and the detail. */
 __noinline int open_account(const struct tally *tally, __u64 key, __u32 in_second)
 {
-    __u64 copy = key;
-    if (!tally || (in_second ? bpf_map_update_elem(&accounts_b, &copy, &blank_account, BPF_NOEXIST)
-                             : bpf_map_update_elem(&accounts_a, &copy, &blank_account, BPF_NOEXIST)))
-        return 0;
-    if (__sync_fetch_and_add(&gauges.accounts_opened, 1) == settings.account_drain_level)
-        ask_for_drain();
-    struct account *account = look_up_account(in_second, key);
+    struct account *account = account_at(probe_accounts(in_second, key, true));
     const struct account *forerunner = look_up_account(!in_second, key);
-    if (!account)
+    if (__sync_fetch_and_add(&gauges.accounts_opened, 1) == settings.account_slots / 2)
+        ask_for_drain();
+    if (!tally || !account)
         return 0;
     account->thread = tally->key.thread;
     account->first_ns = tally->value.first_ns;

@@ -1,14 +1,14 @@
 #include "capture/drain/count_maps.h"
 
 #include <bpf/bpf.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/kernel/undisturbed.h"
 
 enum {
-    BATCH_ENTRIES = 512,
-    ACCOUNT_BATCH_ENTRIES = 128,
+    BATCH_ENTRIES = 512
 };
 
 static bool drain_map(int fd, GArray *tallies, GError **error)
@@ -46,45 +46,44 @@ static void append_total(const struct account *account, GArray *tallies)
         g_array_append_val(tallies, total);
 }
 
-/* With no `tallies`, it empties the map instead. */
-static bool read_accounts(int fd, GArray *tallies, GError **error)
-{
-    g_autofree uint64_t *keys = g_new(uint64_t, ACCOUNT_BATCH_ENTRIES);
-    g_autofree struct account *accounts = g_new0(struct account, ACCOUNT_BATCH_ENTRIES);
-    uint32_t cursor = 0;
-    for (bool more = true, first = true; more; first = false) {
-        uint32_t count = ACCOUNT_BATCH_ENTRIES;
-        {
-            UNDISTURBED;
-            more = (tallies ? bpf_map_lookup_batch : bpf_map_lookup_and_delete_batch)(
-                       fd, first ? NULL : &cursor, &cursor, keys, accounts, &count, NULL) == 0;
-        }
-        if (!more && errno != ENOENT)
-            return fail_errno(error, "cannot read the totals from the kernel");
-        for (uint32_t i = 0; tallies && i < count; i++)
-            append_total(&accounts[i], tallies);
-    }
-    return true;
-}
-
-bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error)
+/* `tables` holds both tables of accounts. */
+static bool swap_and_read(struct count_maps *maps, struct account *tables, GArray *tallies, GError **error)
 {
     struct capture_bpf *skeleton = maps->skeleton;
     int counts[2] = {bpf_map__fd(skeleton->maps.counts_a), bpf_map__fd(skeleton->maps.counts_b)};
-    int accounts[2] = {bpf_map__fd(skeleton->maps.accounts_a), bpf_map__fd(skeleton->maps.accounts_b)};
+    size_t slots = skeleton->rodata->settings.account_slots;
     bool old = maps->second_in_use;
-    if (!read_accounts(accounts[!old], NULL, error))
-        return false;
+    struct account *ended = tables + (old ? slots : 0), *next = tables + (old ? 0 : slots);
+    for (size_t i = 0; i < slots; i++) {
+        if (next[i].key)
+            next[i] = (struct account){0};
+    }
     skeleton->bss->gauges.counts_added = skeleton->bss->gauges.accounts_opened = 0;
     {
         UNDISTURBED;
-        skeleton->bss->controls.second_accounts_in_use = !old;
+        __atomic_store_n(&skeleton->bss->controls.second_accounts_in_use, !old, __ATOMIC_RELEASE);
         if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.counts_in_use), &(uint32_t){0}, &counts[!old],
                                 BPF_ANY) != 0)
             return fail_errno(error, "cannot swap the count maps");
     }
     maps->second_in_use = !old;
-    return drain_map(counts[old], tallies, error) && read_accounts(accounts[old], tallies, error);
+    for (size_t i = 0; i < slots; i++) {
+        if (ended[i].key)
+            append_total(&ended[i], tallies);
+    }
+    return drain_map(counts[old], tallies, error);
+}
+
+bool count_maps_drain(struct count_maps *maps, GArray *tallies, GError **error)
+{
+    const struct bpf_map *accounts = maps->skeleton->maps.accounts;
+    size_t size = bpf_map__max_entries(accounts) * sizeof(struct account);
+    struct account *tables = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(accounts), 0);
+    if (tables == MAP_FAILED)
+        return fail_errno(error, "cannot read the totals from the kernel");
+    bool drained = swap_and_read(maps, tables, tallies, error);
+    munmap(tables, size);
+    return drained;
 }
 
 static void list_under_way(const struct count_maps *maps, const struct source_under_way *under_way,

@@ -23,7 +23,7 @@ static const struct source_program programs[] = {
 
 #define RECORD_ALLOWANCE                                                                                     \
     {                                                                                                        \
-        .per_second = 1000, .burst = 8000                                                                    \
+        .per_second = 500, .burst = 6000                                                                     \
     }
 
 static const struct source_budget budgets[] = {

@@ -19,7 +19,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
     if (continuous)
         return (struct limits){
             .count_entries = 4096 * scale,
-            .accounts = 2048 * scale,
+            .accounts = 4096 * scale,
             .sent_ids = 16384 * scale,
             .kept_ids = 16384 * scale,
             .targets = 8192 * scale,
@@ -36,7 +36,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
         };
     return (struct limits){
         .count_entries = 32768 * MIN(scale, 8),
-        .accounts = 4096 * scale,
+        .accounts = 8192 * scale,
         .sent_ids = 32768 * MIN(scale, 8),
         .kept_ids = 1000000,
         .targets = 32768 * MIN(scale, 4),
@@ -68,7 +68,7 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
     /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
     limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
     if (!options->continuous && (options->exact || !(events & SCHEDULER_EVENTS)))
-        limits.accounts = 1;
+        limits.accounts = 2;
     if (events != EVENT_BIT(EVENT_CPU) || options->continuous)
         return limits;
     /* A timer makes no storms, so half a second of its worst is enough, and less has to be zeroed at the

@@ -6,7 +6,7 @@
 
 struct limits {
     uint32_t count_entries; /* in each of the two count maps */
-    uint32_t accounts;      /* in each of their two maps */
+    uint32_t accounts;      /* slots in each of their two tables */
     uint32_t sent_ids;
     uint32_t kept_ids; /* in user space, before unused ones are dropped early */
     uint32_t targets;

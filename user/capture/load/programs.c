@@ -76,8 +76,7 @@ static void size_common_maps(const struct source_setup *setup)
     const struct limits *limits = setup->limits;
     bpf_map__set_max_entries(skeleton->maps.counts_a, limits->count_entries);
     bpf_map__set_max_entries(skeleton->maps.counts_b, limits->count_entries);
-    bpf_map__set_max_entries(skeleton->maps.accounts_a, limits->accounts);
-    bpf_map__set_max_entries(skeleton->maps.accounts_b, limits->accounts);
+    bpf_map__set_max_entries(skeleton->maps.accounts, 2 * limits->accounts);
     bpf_map__set_max_entries(skeleton->maps.sent_ids, limits->sent_ids);
     bpf_map__set_max_entries(skeleton->maps.records, limits->record_ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.raw_stacks, limits->raw_ring_bytes);

@@ -75,7 +75,7 @@ bool settings_fill(const struct source_setup *setup, GError **error)
             pid_namespace.st_ino == FIRST_PID_NAMESPACE_INODE ? 0 : (uint32_t)pid_namespace.st_ino,
         .page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE)),
         .count_drain_level = setup->limits->count_entries / 4 * 3,
-        .account_drain_level = setup->limits->accounts / 4 * 3,
+        .account_slots = setup->limits->accounts,
         .accounts_by_thread = settings_accounts_by_thread(options),
         .record_wake_bytes = setup->limits->record_ring_bytes / 8,
         .names_cgroups = options->labels_services,
