@@ -59,7 +59,7 @@ def cost(directory, cgroup, tomcat):
         "ten times the threads only": lambda: cost_of(*unbounded),
     }, rounds=3)
     bench.show("Tomcat's requests", costs, "/s", "per_second")
-    bench.show("The agent's share of the machine", costs, "%", "percent", goal="0.4, and 1.5 with ten times the clients")
+    bench.show("The agent's share of the machine", costs, "%", "percent", goal="0.4 and 1.5")
     bench.show("Of which BPF programs", costs, "%", "bpf_percent")
     bench.show("Resident memory and maps", costs, "MB", "memory_mb", goal="64")
 
