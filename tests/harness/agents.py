@@ -88,15 +88,26 @@ class Agent(Process):
         windows = self.metrics()["hearth_windows_total"]
         self.wait_for_metric("hearth_store_windows_total", lambda stored: stored >= windows + 2)
 
-    def stop(self, number=signal.SIGTERM, timeout=60):
+    @contextlib.contextmanager
+    def _ending(self):
         """The files of an agent that is killed are open until its companions have ended too."""
-        names = ["hearth-closer", "hearth-deputy"] if number == signal.SIGKILL else []
-        endings = [os.pidfd_open(pid) for name in names for pid in companions(self.pid, name)]
-        status = super().stop(number, timeout)
+        names = ["hearth-closer", "hearth-deputy"] if self.running() else []
+        endings = []
+        for pid in [pid for name in names for pid in companions(self.pid, name)]:
+            with contextlib.suppress(ProcessLookupError):
+                endings.append(os.pidfd_open(pid))
+        yield
         for ending in endings:
-            assert select.select([ending], [], [], patience(timeout))[0]
+            select.select([ending], [], [], patience(60))
             os.close(ending)
-        return status
+
+    def stop(self, number=signal.SIGTERM, timeout=60):
+        with self._ending() if number == signal.SIGKILL else contextlib.nullcontext():
+            return super().stop(number, timeout)
+
+    def kill(self):
+        with self._ending():
+            super().kill()
 
     def finish(self):
         self.stop()

@@ -121,22 +121,24 @@ def test_a_library_with_direct_io_of_which_a_page_is_being_read(serve, served, s
     """To map such a file, as hearth does to identify it, is to wait for that page."""
     (served / "direct.so").write_bytes(plugin("remote").read_bytes() + bytes(1 << 20))
     server = serve()
-    other = user_of(plugin("local"))
     script = f"""if True:
         import mmap, sys
         with open("{server.path}/direct.so", "rb") as file:
-            pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+            pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
         print("ready", flush=True)
         sys.stdin.readline()
         pages[-1]
     """
-    hung = spawn(sys.executable, "-c", script).wait_for("ready")
+    reader = spawn(sys.executable, "-c", script).wait_for("ready")
+    # After the reader's mapping, which drops the file's pages from the cache.
+    hung, other = user_of(server.path / "direct.so"), user_of(plugin("local"))
     server.hang("read")
-    hung.send()
+    reader.send()
     server.wait_for("held")
     with Recorder("-F", RATE, "-p", pids(hung, other)) as recording:
-        work(other)
+        work(hung, other)
     assert_whole_and_named(user_calls(recording), "local")
+    assert [SILENT in line and "direct.so" in line for line in troubles(recording)] == [True]
 
 
 def test_a_duration_holds_with_many_hung_files(serve, served, user_of):
