@@ -40,6 +40,9 @@ static bool sleep_during(struct deputy *deputy, enum turn turn, const struct tim
 static void serve(void *data)
 {
     struct deputy *deputy = data;
+    /* Otherwise each call costs its caller a turn on a busy CPU, and a brief JVM is gone before it is read.
+     */
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     for (;;) {
         while (deputy->turn == TURN_OF_CALLER)
             sleep_during(deputy, TURN_OF_CALLER, NULL);
