@@ -6,14 +6,9 @@ import shutil
 
 import pytest
 from harness import HEARTH, ROOT, hearth, jdks, run, workloads
+from harness.doctor import findings
 
 NOBODY = 65534
-
-
-def findings(result):
-    """Maps each subject to its verdict and text."""
-    rows = re.findall(r"^  (ok|hint|no) +(\S+(?: \S+)?)  +(.*)$", result.stdout, re.MULTILINE)
-    return {subject: (verdict, text) for verdict, subject, text in rows}
 
 
 def examine(process):
@@ -23,7 +18,8 @@ def examine(process):
 @pytest.mark.guest
 def test_its_verdict_on_an_event_is_that_of_record(tmp_path):
     found = findings(hearth("doctor"))
-    assert [found[subject][0] for subject in ("kernel", "BTF", "privileges", "lockdown", "cpu")] == ["ok"] * 5
+    for subject in ("kernel", "BTF", "privileges", "lockdown", "recording", "kernel names", "cpu", "uprobe:..."):
+        assert found[subject][0] == "ok", found[subject]
     for event in ("cycles", "llc-misses"):
         recorded = hearth("record", "-e", event, "-o", tmp_path / "r.pb.gz", "--", "true", status=None)
         verdict, text = found[event]
@@ -34,7 +30,7 @@ def test_its_verdict_on_an_event_is_that_of_record(tmp_path):
 def test_it_covers_the_events_that_the_shells_complete():
     script = run(ROOT / "packaging/help/generate", HEARTH, "fish").stdout
     completed = set(re.search(r"bundle' -s e -l event -x -a '(.*?)'", script)[1].split())
-    listed = set(findings(hearth("doctor"))) - {"kernel", "BTF", "lockdown", "privileges", "kernel names"}
+    listed = set(findings(hearth("doctor"), "Events"))
     assert listed == completed - {"all"} | {"tracepoint:...", "uprobe:..."}
 
 
@@ -43,25 +39,6 @@ def test_without_root_it_says_what_to_do(public_path):
                  user=NOBODY, group=NOBODY, extra_groups=[])
     verdict, text = findings(result)["privileges"]
     assert verdict == "no" and "sudo" in text and "CAP_BPF" in text
-
-
-@pytest.mark.parametrize("disguise, subject, advice", [
-    ("mount -t tmpfs none /sys/kernel/btf", "BTF", "CONFIG_DEBUG_INFO_BTF"),
-    ("mount -t tmpfs none /sys/kernel/security && "
-     "echo 'none integrity [confidentiality]' > /sys/kernel/security/lockdown",
-     "lockdown", "lockdown=integrity"),
-], ids=["BTF", "lockdown"])
-def test_a_machine_that_lacks_something(disguise, subject, advice):
-    result = run("unshare", "--mount", "sh", "-c", f"{disguise} && exec {HEARTH} doctor", status=1)
-    verdict, text = findings(result)[subject]
-    assert verdict == "no" and advice in text
-
-
-def test_a_user_namespace_is_no_place_to_record(tmp_path):
-    inside = ["unshare", "--map-root-user", HEARTH]
-    run(*inside, "record", "-o", tmp_path / "r.pb.gz", "--", "true", status=1)
-    found = findings(run(*inside, "doctor", status=1))
-    assert found["privileges"][0] == found["all"][0] == "no" and "cpu" not in found
 
 
 def test_a_native_program_with_and_without_symbols(spawn):

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -11,6 +12,7 @@
 #define STATUS_MAX_BYTES ((size_t)1 << 20)
 #define CMDLINE_MAX_BYTES ((size_t)2 << 20)
 #define STAT_MAX_BYTES 4096
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 #define STAT_FIELD_NAME 2
 #define STAT_FIELD_START_TIME 22
@@ -108,6 +110,27 @@ bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
         .state = *state,
     };
     return true;
+}
+
+/* NSpid has a number for each namespace from that of /proc down to the process's own. */
+bool procfs_check_mounted(GError **error)
+{
+    g_autofree char *text = NULL;
+    g_autoptr(GError) cause = NULL;
+    if (!g_file_get_contents("/proc/self/status", &text, NULL, &cause) && cause->code != G_FILE_ERROR_NOENT)
+        return fail(error, "%s", cause->message);
+    const char *numbers = text ? status_field(text, "NSpid") : NULL;
+    if (!text || (numbers && numbers[strcspn(numbers, "\t\n")] == '\t'))
+        return fail(error, "/proc does not show hearth's own PID namespace; mount one that does");
+    return true;
+}
+
+uint32_t procfs_own_pid_namespace(void)
+{
+    struct stat namespace;
+    bool is_nested =
+        stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE_INODE;
+    return is_nested ? (uint32_t) namespace.st_ino : 0;
 }
 
 char **procfs_read_cmdline(pid_t pid, GError **error)

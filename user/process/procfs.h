@@ -8,6 +8,13 @@
 #include "base/error.h"
 #include "base/rooted.h"
 
+/* Fails unless /proc is there and is that of hearth's PID namespace. In another's, a PID is another process.
+ */
+bool procfs_check_mounted(GError **error);
+
+/* The inode number of hearth's PID namespace, or 0 if that is the machine's first or cannot be read. */
+uint32_t procfs_own_pid_namespace(void);
+
 /* An O_PATH descriptor of the process's root directory, or -1. */
 int procfs_open_root(pid_t pid, GError **error);
 

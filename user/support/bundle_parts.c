@@ -94,8 +94,8 @@ void bundle_add_machine(struct bundle_archive *archive, const char *start_clocks
                                               system.release, system.version, system.machine);
     bundle_add_text(archive, "system/uname.txt", "the host and its kernel", kernel);
     g_autoptr(GString) findings = g_string_new(NULL);
-    doctor_examine_machine(findings, NULL);
-    bundle_add_text(archive, "system/doctor.txt", "what 'hearth doctor' says", findings->str);
+    doctor_examine_machine(findings);
+    bundle_add_text(archive, "system/doctor.txt", "what 'hearth doctor' says of the machine", findings->str);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         bundle_add_path(archive, files[i].name, files[i].what, files[i].path);
     add_system_map(archive, system.release);

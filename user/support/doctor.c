@@ -1,24 +1,21 @@
 #include "support/doctor.h"
 
 #include <linux/capability.h>
-#include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "capture/capture.h"
 #include "capture/kernel/machine.h"
+#include "capture/kernel/permission.h"
+#include "process/procfs.h"
+#include "support/trial.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
-static char *read_setting(const char *path)
-{
-    char *text;
-    return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
-}
-
-static char *read_lockdown(void)
-{
-    return read_setting("/sys/kernel/security/lockdown");
-}
+enum {
+    /* What most systems allow. Each CPU takes several, and each mapped file one. */
+    AMPLE_DESCRIPTORS = 4096
+};
 
 static void examine_kernel(GString *out)
 {
@@ -37,111 +34,180 @@ static void examine_kernel(GString *out)
     else
         finding_add(out, VERDICT_NO, "BTF",
                     BTF_PATH " is missing; mount /sys, or use a kernel with CONFIG_DEBUG_INFO_BTF=y");
-
-    g_autofree char *lockdown = read_lockdown();
-    if (strstr(lockdown, "[confidentiality]"))
-        finding_add(out, VERDICT_NO, "lockdown",
-                    "confidentiality, which forbids reading stacks; boot with lockdown=integrity");
-    else
-        finding_add(out, VERDICT_OK, "lockdown", "%s",
-                    strstr(lockdown, "[integrity]") ? "integrity, which allows profiling"
-                    : *lockdown                     ? "none"
-                                                    : "none is reported");
 }
 
-static bool is_in_user_namespace(void)
+/* Adds the check's error, or else `fine`. */
+static bool examine(GString *out, const char *subject, bool (*check)(GError **), const char *fine)
 {
-    g_autofree char *map = read_setting("/proc/self/uid_map");
-    return *map && !g_str_has_suffix(map, " 4294967295");
+    g_autoptr(GError) cause = NULL;
+    bool passed = check(&cause);
+    finding_add(out, passed ? VERDICT_OK : VERDICT_NO, subject, "%s", passed ? fine : cause->message);
+    return passed;
 }
 
-static void examine_privileges(GString *out)
+static void examine_other_capabilities(GString *out)
 {
     static const struct {
         unsigned number;
-        const char *name;
-        bool within_sys_admin;
+        const char *name, *consequence;
     } wanted[] = {
-        {CAP_BPF, "CAP_BPF", true},
-        {CAP_PERFMON, "CAP_PERFMON", true},
-        {CAP_SYS_PTRACE, "CAP_SYS_PTRACE", false},
-        {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", false},
-        {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", true},
-        {CAP_SYS_NICE, "CAP_SYS_NICE", false},
+        {CAP_SYS_PTRACE, "CAP_SYS_PTRACE",
+         "other users' processes cannot be read, so their frames have no names"},
+        {CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", "other users' private files and memory cannot be read"},
+        {CAP_CHECKPOINT_RESTORE, "CAP_CHECKPOINT_RESTORE", "deleted and replaced libraries cannot be read"},
+        {CAP_SYS_NICE, "CAP_SYS_NICE", "samples may be lost under load"},
+        {CAP_SYS_ADMIN, "CAP_SYS_ADMIN", "the agent cannot count its BPF programs' time against --max-cpu"},
     };
-    g_autoptr(GString) lacking = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
-        if (!machine_has_capability(wanted[i].number) &&
-            !(wanted[i].within_sys_admin && machine_has_capability(CAP_SYS_ADMIN)))
-            g_string_append_printf(lacking, "%s%s", lacking->len ? ", " : "", wanted[i].name);
+        if (!permission_has_capability(wanted[i].number))
+            finding_add(out, VERDICT_HINT, wanted[i].name, "without it, %s", wanted[i].consequence);
     }
-    if (is_in_user_namespace())
-        finding_add(out, VERDICT_NO, "privileges",
-                    "those of a user namespace, which BPF does not heed; run hearth on the host");
-    else if (lacking->len)
-        finding_add(out, machine_may_load_programs() ? VERDICT_HINT : VERDICT_NO, "privileges",
-                    "run hearth with sudo, or grant it %s", lacking->str);
-    else
-        finding_add(out, VERDICT_OK, "privileges", "all that hearth needs");
 }
 
-static void examine_kernel_names(GString *out)
+static void examine_permissions(GString *out)
 {
-    if (access("/proc/kallsyms", F_OK) != 0)
-        finding_add(out, VERDICT_NO, "kernel names",
-                    "the kernel was built without CONFIG_KALLSYMS, so its frames will have no names");
-    else
-        finding_add(out, VERDICT_OK, "kernel names", "from the kernel itself");
+    bool is_privileged = examine(out, "privileges", permission_check_privileges, "enough to record");
+    examine_other_capabilities(out);
+    bool reaches_kernel = examine(out, "system calls", permission_check_system_calls,
+                                  "bpf and perf_event_open reach the kernel");
+    bool can_try = is_privileged && reaches_kernel;
+    examine(out, "lockdown", permission_check_lockdown,
+            can_try ? "none that forbids profiling" : "none is reported");
+    if (!can_try)
+        return;
+    examine(out, "BPF programs", permission_check_programs, "allowed");
+    examine(out, "perf events", permission_check_perf_events, "allowed");
 }
 
-static void examine_events(GString *out)
+static void examine_processes(GString *out)
 {
-    AUTO(machine) machine = NULL;
-    size_t count;
-    const struct event_kind *kinds = event_kinds(&count);
-    for (size_t i = 0; i < count; i++) {
-        const char *name = kinds[i].event.name;
-        g_autoptr(GError) cause = NULL;
-        if (kinds[i].origin == EVENT_PROBE || kinds[i].origin == EVENT_FROM_ELSEWHERE)
-            continue;
-        if (capture_check_event(&machine, name, &cause))
-            finding_add(out, VERDICT_OK, name, "%s", kinds[i].title);
-        else
-            finding_add(out, VERDICT_NO, name, "%s", cause->message);
-    }
     g_autoptr(GError) cause = NULL;
-    bool has_tracepoints = capture_check_event(&machine, "tracepoint:sched:sched_switch", &cause);
-    finding_add(out, has_tracepoints ? VERDICT_OK : VERDICT_NO, "tracepoint:...", "%s",
-                has_tracepoints ? "Hits of a kernel tracepoint" : cause->message);
-    if (access("/sys/bus/event_source/devices/uprobe", F_OK) == 0)
-        finding_add(out, VERDICT_OK, "uprobe:...", "Calls of a native function, and 'hearth time' for those");
+    if (!procfs_check_mounted(&cause))
+        finding_add(out, VERDICT_NO, "processes", "%s", cause->message);
+    else if (access("/proc/1/stat", R_OK) != 0)
+        finding_add(out, VERDICT_HINT, "processes",
+                    "/proc is mounted with hidepid, so other users' have no names; grant CAP_SYS_PTRACE");
+    else if (procfs_own_pid_namespace())
+        finding_add(out, VERDICT_HINT, "processes",
+                    "only those of hearth's PID namespace can be named; give its container the host's");
     else
-        finding_add(out, VERDICT_NO, "uprobe:...", "the kernel was built without CONFIG_UPROBE_EVENTS");
+        finding_add(out, VERDICT_OK, "processes", "all of the machine's are visible");
 }
 
-/* In these two cases the kernel refuses the programs, however the capabilities look. */
-static bool check_programs_allowed(GError **error)
+static void examine_descriptors(GString *out)
 {
-    g_autofree char *lockdown = read_lockdown();
-    if (strstr(lockdown, "[confidentiality]"))
-        return fail(error, "the kernel is locked down");
-    return !is_in_user_namespace() || fail(error, "BPF programs cannot be loaded from a user namespace");
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < AMPLE_DESCRIPTORS)
+        finding_add(out, VERDICT_HINT, "open files",
+                    "at most %u, which many CPUs or processes can use up; raise 'ulimit -Hn' or LimitNOFILE",
+                    (unsigned)limit.rlim_max);
 }
 
-bool doctor_examine_machine(GString *out, GError **error)
+void doctor_examine_machine(GString *out)
 {
     g_string_append(out, "Machine\n");
     examine_kernel(out);
-    examine_privileges(out);
-    examine_kernel_names(out);
-    g_string_append(out, "Events\n");
+    examine_permissions(out);
+    examine_processes(out);
+    examine_descriptors(out);
+}
+
+static void examine_kernel_names(GString *out, const struct trial_samples *samples)
+{
+    if (samples->names_kernel_frames)
+        finding_add(out, VERDICT_OK, "kernel names", "the kernel's frames have their names");
+    else if (samples->has_kernel_frames)
+        finding_add(out, VERDICT_HINT, "kernel names",
+                    "none; they need CONFIG_KALLSYMS, and before Linux 5.13 CAP_SYSLOG and a "
+                    "kernel.kptr_restrict below 2");
+    else
+        finding_add(out, VERDICT_HINT, "kernel names", "unknown, as no sample fell in the kernel");
+}
+
+static bool examine_recording(GString *out)
+{
     g_autoptr(GError) cause = NULL;
-    if (capture_check_machine(&cause) && check_programs_allowed(&cause)) {
-        examine_events(out);
-        return true;
+    struct trial_samples samples;
+    if (!capture_check_machine(&cause) || !trial_record(&samples, &cause)) {
+        finding_add(out, VERDICT_NO, "recording", "%s", cause->message);
+        return false;
     }
-    finding_add(out, VERDICT_NO, "all", "%s", cause->message);
-    return fail(error,
-                "nothing can be recorded here until what is marked 'no' is changed; report, diff, collapse "
-                "and query work all the same");
+    if (!samples.has_any) {
+        finding_add(out, VERDICT_NO, "recording", "it started, but a second of work gave no sample");
+        return false;
+    }
+    finding_add(out, VERDICT_OK, "recording", "hearth has sampled itself");
+    examine_kernel_names(out, &samples);
+    return true;
+}
+
+struct event_finding {
+    const char *subject, *event, *title;
+    GError *cause;
+};
+
+static void clear_event_finding(void *finding)
+{
+    g_clear_error(&((struct event_finding *)finding)->cause);
+}
+
+/* With a cause for each that the kernel does not offer. */
+static GArray *list_events(void)
+{
+    GArray *findings = g_array_new(FALSE, FALSE, sizeof(struct event_finding));
+    g_array_set_clear_func(findings, clear_event_finding);
+    size_t count;
+    const struct event_kind *kinds = event_kinds(&count);
+    for (const struct event_kind *kind = kinds; kind < kinds + count; kind++) {
+        struct event_finding finding = {kind->event.name, kind->event.name, kind->title, NULL};
+        if (kind->origin != EVENT_PROBE && kind->origin != EVENT_FROM_ELSEWHERE)
+            g_array_append_val(findings, finding);
+    }
+    struct event_finding tracepoint = {"tracepoint:...", "tracepoint:sched:sched_process_exec",
+                                       "Hits of a kernel tracepoint", NULL};
+    g_array_append_val(findings, tracepoint);
+    AUTO(machine) machine = NULL;
+    for (guint i = 0; i < findings->len; i++) {
+        struct event_finding *finding = &g_array_index(findings, struct event_finding, i);
+        capture_check_event(&machine, finding->event, &finding->cause);
+    }
+    return findings;
+}
+
+/* Loading is slow, so the events are tried apart only if they fail together. */
+static void examine_events(GString *out)
+{
+    g_autoptr(GArray) findings = list_events();
+    g_autoptr(GPtrArray) offered = g_ptr_array_new_null_terminated(0, NULL, TRUE);
+    struct event_finding *first = (struct event_finding *)findings->data, *end = first + findings->len;
+    for (const struct event_finding *finding = first; finding < end; finding++) {
+        if (!finding->cause)
+            g_ptr_array_add(offered, (char *)finding->event);
+    }
+    g_autoptr(GError) together = NULL;
+    if (offered->len)
+        trial_attach((const char *const *)offered->pdata, &together);
+    bool blames_one = false;
+    for (struct event_finding *finding = first; finding < end; finding++) {
+        if (together && !finding->cause)
+            blames_one |= !trial_attach((const char *const[]){finding->event, NULL}, &finding->cause);
+        finding_add(out, finding->cause ? VERDICT_NO : VERDICT_OK, finding->subject, "%s",
+                    finding->cause ? finding->cause->message : finding->title);
+    }
+    if (together && !blames_one)
+        finding_add(out, VERDICT_NO, "all", "%s", together->message);
+    examine(out, "uprobe:...", trial_uprobe, "Calls of a native function");
+}
+
+bool doctor_try_recording(GString *out, GError **error)
+{
+    g_string_append(out, "Trials\n");
+    bool records = examine_recording(out);
+    examine(out, "timing", trial_timing, "'hearth time' can probe native functions");
+    if (!records)
+        return fail(error, "nothing can be recorded here until what is marked 'no' is changed; report, diff, "
+                           "collapse and query work all the same");
+    g_string_append(out, "Events\n");
+    examine_events(out);
+    return true;
 }

@@ -65,9 +65,12 @@ static bool check_readable(pid_t pid, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid);
     AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT)
+    if (fd >= 0 || (errno != ENOENT && errno != EACCES && errno != EPERM))
+        return true;
+    /* Under hidepid, /proc denies that another user's process exists. */
+    if (getpgid(pid) < 0 && errno == ESRCH)
         return fail(error, "there is no process with PID %d", pid);
-    return fd >= 0 || errno != EACCES || fail(error, "process %d may not be read; run hearth with sudo", pid);
+    return fail(error, "process %d may not be read; run hearth with sudo, or grant it CAP_SYS_PTRACE", pid);
 }
 
 bool doctor_examine_process(GString *out, pid_t pid, GError **error)

@@ -1,12 +1,12 @@
 #include "capture/kernel/machine.h"
 
 #include <bpf/btf.h>
-#include <linux/capability.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "capture/capture.h"
 #include "capture/kernel/libbpf_log.h"
+#include "capture/kernel/permission.h"
+#include "process/procfs.h"
 
 #define BTF_DIRECTORY "/sys/kernel/btf"
 #define VERSION(major, minor, patch) ((major)*UINT64_C(1000000000) + (minor)*UINT64_C(1000000) + (patch))
@@ -80,20 +80,6 @@ bool machine_check_safe(GError **error)
                 kernel.release);
 }
 
-bool machine_has_capability(unsigned capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    return syscall(SYS_capget, &header, sets) == 0 &&
-           sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
-
-bool machine_may_load_programs(void)
-{
-    return machine_has_capability(CAP_SYS_ADMIN) ||
-           (machine_has_capability(CAP_BPF) && machine_has_capability(CAP_PERFMON));
-}
-
 bool capture_check_machine(GError **error)
 {
     struct utsname kernel;
@@ -105,11 +91,8 @@ bool capture_check_machine(GError **error)
         return fail(error,
                     "the kernel shows no BTF at " BTF_DIRECTORY "/vmlinux; mount /sys, or boot a kernel "
                     "built with CONFIG_DEBUG_INFO_BTF");
-    if (!machine_may_load_programs())
-        return fail(error,
-                    "recording needs the capabilities CAP_BPF and CAP_PERFMON, and for names CAP_SYS_PTRACE, "
-                    "CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE; run hearth with sudo");
-    return machine_check_safe(error);
+    return machine_check_safe(error) && permission_check_bpf(error) && permission_check_perf_events(error) &&
+           procfs_check_mounted(error);
 }
 
 static GHashTable *list_tracepoints(const struct btf *btf, uint32_t first_type)

@@ -26,10 +26,5 @@ bool machine_kernel_is_too_old(const struct utsname *kernel);
 /* Fails unless the kernel is shown to survive reads of user memory from an interrupt. */
 bool machine_check_safe(GError **error);
 
-/* Whether hearth has this capability in effect. */
-bool machine_has_capability(unsigned capability);
-/* Whether it has those that loading its BPF programs takes. */
-bool machine_may_load_programs(void);
-
 /* Whether a list of CPUs in the form "0-3,8" holds this one. */
 bool cpu_list_holds(const char *list, unsigned cpu);

@@ -10,6 +10,7 @@
 
 #include "calls.skel.h"
 #include "capture/kernel/libbpf_log.h"
+#include "capture/kernel/permission.h"
 
 /* From the UAPI of Linux 6.6, which is newer than the headers and the libbpf that hearth is built with. */
 enum {
@@ -53,6 +54,8 @@ static void clear_attachment(void *data)
 
 static bool load(struct call_probes *probes, GError **error)
 {
+    if (!permission_check_bpf(error) || (!probes->has_multi_links && !permission_check_perf_events(error)))
+        return false;
     struct stat namespace;
     if (stat("/proc/self/ns/pid", &namespace) != 0)
         return fail_errno(error, "cannot read /proc/self/ns/pid");
@@ -67,8 +70,6 @@ static bool load(struct call_probes *probes, GError **error)
                                               (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
     if (calls_bpf__load(probes->bpf) == 0 && calls_bpf__attach(probes->bpf) == 0)
         return true;
-    if (errno == EPERM)
-        return fail(error, "timing native functions needs root; run it with sudo, or see 'hearth doctor'");
     return fail_errno(error, "cannot load the BPF program that times calls");
 }
 
@@ -156,7 +157,8 @@ bool call_probes_attach(struct call_probes *probes, pid_t pid, int file_fd, cons
                                             : attach_singly(probes, pid, path, list, count);
     if (!attached ||
         bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.probed_pids), &pid, &(uint8_t){1}, BPF_ANY) != 0) {
-        error_set_errno(error, "cannot place probes in %s for process %d", name, pid);
+        error_set_errno(error, "cannot place probes in %s for process %d%s", name, pid,
+                        permission_uprobe_advice(errno));
         g_array_set_size(probes->attachments, before);
         return false;
     }

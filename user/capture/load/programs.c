@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "capture/kernel/btf_subset.h"
+#include "capture/kernel/permission.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/load/settings.h"
 #include "capture/load/walkers.h"
@@ -122,10 +123,6 @@ static bool load_object(struct programs *programs, GError **error)
 {
     if (capture_bpf__load(programs->skeleton) == 0)
         return true;
-    if (errno == EPERM)
-        return fail(error,
-                    "the kernel does not allow BPF here: CAP_BPF and CAP_PERFMON must hold outside any user "
-                    "namespace, and neither seccomp nor lockdown may forbid it");
     return fail_errno(error, "the kernel refused the BPF programs (HEARTH_DEBUG=1 shows its reasons)");
 }
 
@@ -197,7 +194,8 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
         if (!(events & EVENT_BIT(code)))
             bpf_link__destroy(g_steal_pointer(link));
         else if (source->attach && !*link && !(*link = source->attach(programs->skeleton, event, code)))
-            return fail_errno(error, "cannot attach %s", event->name);
+            return fail_errno(error, "cannot attach %s%s", event->name,
+                              code >= EVENT_FIRST_UPROBE ? permission_uprobe_advice(errno) : "");
     }
     return true;
 }

@@ -7,8 +7,7 @@
 #include <sys/vfs.h>
 
 #include "capture/load/programs.h"
-
-#define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
+#include "process/procfs.h"
 
 /* A version 1 hierarchy is known to the kernel by any of the controllers that it is mounted with. */
 static int find_subsystem(const struct machine *machine, dev_t device)
@@ -64,15 +63,11 @@ bool settings_accounts_by_thread(const struct capture_options *options)
 bool settings_fill(const struct source_setup *setup, GError **error)
 {
     const struct capture_options *options = setup->options;
-    struct stat pid_namespace;
-    if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
-        return fail_errno(error, "cannot read /proc/self; mount the /proc of hearth's own PID namespace");
     *setup->settings = (struct settings){
         .events = setup->event_set->codes,
         .scope = options->target.scope == CAPTURE_MACHINE ? SCOPE_MACHINE : SCOPE_PROCESSES,
         .with_children = options->target.with_children,
-        .pid_namespace =
-            pid_namespace.st_ino == FIRST_PID_NAMESPACE_INODE ? 0 : (uint32_t)pid_namespace.st_ino,
+        .pid_namespace = procfs_own_pid_namespace(),
         .page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE)),
         .count_drain_level = setup->limits->count_entries / 4 * 3,
         .account_slots = setup->limits->accounts,

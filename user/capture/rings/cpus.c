@@ -108,6 +108,11 @@ static bool open_cpu(struct cpus *cpus, unsigned number, GError **error)
 {
     struct cpu *cpu = &cpus->cpus[number];
     cpu->sideband = sideband_open(number, cpus->sideband_bytes, cpus->eager);
+    if (!cpu->sideband && errno == EPERM)
+        return fail(error,
+                    "cannot lock a perf buffer of %zu KiB for each CPU; raise 'ulimit -l' or "
+                    "kernel.perf_event_mlock_kb, or grant hearth CAP_IPC_LOCK",
+                    cpus->sideband_bytes / 1024);
     if (!cpu->sideband)
         return errno == ENODEV || fail_errno(error, "cannot open a perf event on CPU %u", number);
     inbox_add_sideband(cpus->inbox, cpu->sideband);

@@ -46,7 +46,8 @@ static int run(int argc, char **argv, GError **error)
     g_autoptr(GString) of_machine = g_string_new(NULL), of_process = g_string_new(NULL);
     if (pid && !examine_family(of_process, (pid_t)pid, children, error))
         return 1;
-    bool can_record = doctor_examine_machine(of_machine, error);
+    doctor_examine_machine(of_machine);
+    bool can_record = doctor_try_recording(of_machine, error);
     printf("%s%s", of_machine->str, of_process->str);
     fflush(stdout);
     return !can_record;
