@@ -1,5 +1,6 @@
 #include "support/doctor.h"
 
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
 enum {
-    /* What most systems allow. Each CPU takes several, and each mapped file one. */
+    /* The kernel's default. Each CPU takes several, and each mapped file one. */
     AMPLE_DESCRIPTORS = 4096
 };
 
@@ -60,7 +61,8 @@ static void examine_other_capabilities(GString *out)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
         if (!permission_has_capability(wanted[i].number))
-            finding_add(out, VERDICT_HINT, wanted[i].name, "without it, %s", wanted[i].consequence);
+            finding_add(out, VERDICT_HINT, "capability", "without %s, %s", wanted[i].name,
+                        wanted[i].consequence);
     }
 }
 
@@ -94,6 +96,17 @@ static void examine_processes(GString *out)
         finding_add(out, VERDICT_OK, "processes", "all of the machine's are visible");
 }
 
+/* An older container runtime's seccomp profile does not know this call. */
+static void examine_process_roots(GString *out)
+{
+    AUTO_FD root_fd = procfs_open_root(getpid(), NULL);
+    AUTO_FD below = root_fd < 0 ? -1 : rooted_open_path(root_fd, "/", O_DIRECTORY);
+    if (root_fd >= 0 && below < 0 && (errno == EPERM || errno == ENOSYS))
+        finding_add(
+            out, VERDICT_HINT, "targets' files",
+            "a seccomp filter forbids openat2, so perf maps and debug files in their roots cannot be read");
+}
+
 static void examine_descriptors(GString *out)
 {
     struct rlimit limit;
@@ -109,6 +122,7 @@ void doctor_examine_machine(GString *out)
     examine_kernel(out);
     examine_permissions(out);
     examine_processes(out);
+    examine_process_roots(out);
     examine_descriptors(out);
 }
 

@@ -92,7 +92,7 @@ bool capture_check_machine(GError **error)
                     "the kernel shows no BTF at " BTF_DIRECTORY "/vmlinux; mount /sys, or boot a kernel "
                     "built with CONFIG_DEBUG_INFO_BTF");
     return machine_check_safe(error) && permission_check_bpf(error) && permission_check_perf_events(error) &&
-           procfs_check_mounted(error);
+           permission_check_descriptors(error) && procfs_check_mounted(error);
 }
 
 static GHashTable *list_tracepoints(const struct btf *btf, uint32_t first_type)

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -16,7 +17,9 @@
 
 enum {
     /* From here on, Debian's and Ubuntu's kernels do not heed CAP_PERFMON. */
-    PARANOID_OF_ADMINISTRATORS_ONLY = 3
+    PARANOID_OF_ADMINISTRATORS_ONLY = 3,
+    NO_BPF_COMMAND = 0x7fff,
+    FEWEST_DESCRIPTORS = 80,
 };
 
 bool permission_has_capability(unsigned capability)
@@ -70,14 +73,20 @@ static bool fail_unreached(GError **error, const char *call, const char *option)
         call);
 }
 
-/* The kernel finds these arguments invalid before it looks at the caller, so any other error is a filter's.
- * Before Linux 5.19 bpf looks at the caller first. */
+static bool is_refusal(long result)
+{
+    return result < 0 && (errno == EPERM || errno == EACCES || errno == ENOSYS);
+}
+
+/* The kernel finds these arguments invalid before it looks at the caller, so a refusal is a filter's. Before
+ * Linux 5.19, bpf looks at the caller first. */
 bool permission_check_system_calls(GError **error)
 {
-    if (syscall(SYS_bpf, -1, NULL, 0) < 0 && errno != EINVAL &&
-        (errno == ENOSYS || (prctl(PR_GET_SECCOMP) > 0 && permission_check_privileges(NULL))))
+    bool is_filtered = prctl(PR_GET_SECCOMP) > 0, is_privileged = permission_check_privileges(NULL);
+    if (is_refusal(syscall(SYS_bpf, NO_BPF_COMMAND, NULL, 0)) &&
+        (errno == ENOSYS || (is_filtered && is_privileged)))
         return fail_unreached(error, "bpf", "CONFIG_BPF_SYSCALL");
-    if (syscall(SYS_perf_event_open, NULL, 0, 0, -1, ~0UL) < 0 && errno != EINVAL)
+    if (is_refusal(syscall(SYS_perf_event_open, NULL, 0, 0, -1, ~0UL)))
         return fail_unreached(error, "perf_event_open", "CONFIG_PERF_EVENTS");
     return true;
 }
@@ -152,6 +161,15 @@ bool permission_check_bpf(GError **error)
 {
     return permission_check_privileges(error) && permission_check_system_calls(error) &&
            permission_check_lockdown(error) && permission_check_programs(error);
+}
+
+bool permission_check_descriptors(GError **error)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_max >= FEWEST_DESCRIPTORS ||
+           fail(error,
+                "hearth may have only %u open files; raise 'ulimit -Hn' or LimitNOFILE to 4096 or more",
+                (unsigned)limit.rlim_max);
 }
 
 const char *permission_uprobe_advice(int failure)

@@ -20,5 +20,8 @@ bool permission_check_perf_events(GError **error);
 /* All of the above but perf events, in that order. */
 bool permission_check_bpf(GError **error);
 
+/* That there can be a descriptor for each map. Short of them, libbpf takes the kernel for an older one. */
+bool permission_check_descriptors(GError **error);
+
 /* A remark in parentheses on why placing a uprobe failed with that errno, or "". It keeps errno. */
 const char *permission_uprobe_advice(int failure);
