@@ -40,6 +40,7 @@ def pytest_collection_modifyitems(config, items):
     full = config.getoption("--full")
     config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item, full)])
     items[:] = [item for item in items if belongs_here(item, full)]
+    items.sort(key=lambda item: bool(item.get_closest_marker("last")))
     if os.geteuid() != 0:
         for item in items:
             if ROOT / "tests/live" in item.path.parents:

@@ -63,6 +63,8 @@ spec:
               memory: 128Mi
             limits:
               memory: 1Gi
+          # CAP_BPF and CAP_PERFMON are not enough where kernel.perf_event_paranoid is 3 or more, as on
+          # Debian and Ubuntu.
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true

@@ -18,7 +18,8 @@ def examine(process):
 @pytest.mark.guest
 def test_its_verdict_on_an_event_is_that_of_record(tmp_path):
     found = findings(hearth("doctor"))
-    for subject in ("kernel", "BTF", "privileges", "lockdown", "recording", "kernel names", "cpu", "uprobe:..."):
+    for subject in ("kernel", "BTF", "privileges", "lockdown", "recording", "kernel names", "cpu",
+                    "uprobe:..."):
         assert found[subject][0] == "ok", found[subject]
     for event in ("cycles", "llc-misses"):
         recorded = hearth("record", "-e", event, "-o", tmp_path / "r.pb.gz", "--", "true", status=None)

@@ -17,10 +17,10 @@ DOCUMENTED = {"bpf", "perfmon", "sys_ptrace", "dac_read_search", "checkpoint_res
 PARANOID = pathlib.Path("/proc/sys/kernel/perf_event_paranoid")
 
 
-def as_user(capabilities, user=NOBODY):
+def as_user(capabilities):
     granted = ",".join(["-all", *(f"+{name}" for name in capabilities)])
-    return ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", f"--inh-caps={granted}",
-            f"--ambient-caps={granted}"]
+    return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+            f"--inh-caps={granted}", f"--ambient-caps={granted}"]
 
 
 def after(script):
@@ -52,11 +52,13 @@ class Place:
 
     def assert_refused(self, subject, words):
         found = self.verdict()
-        assert found[subject] == found["recording"] and found[subject][0] == "no" and words in found[subject][1]
+        verdict, text = found[subject]
+        assert verdict == "no" and words in text and found["recording"] == (verdict, text)
 
     def assert_others_refused(self, words):
+        program = shutil.copy(spinner("first"), self.folder)
         for command in (["top", "-p", os.getpid()], ["agent", "--store", "store", "--", "true"],
-                        ["bundle", "--", "true"], ["time", "main", "--", shutil.copy(spinner("first"), self.folder), 1]):
+                        ["bundle", "--", "true"], ["time", "-m", "main", "--", program, 1]):
             result = self.run(*command)
             assert result.returncode == 1 and words in result.stderr, (command, result.stderr)
 
@@ -106,15 +108,17 @@ def test_probes_without_cap_sys_admin(place, public_path, capabilities_suffice):
     here, program = place(*as_user(DOCUMENTED)), shutil.copy(spinner("first"), public_path)
     found = here.verdict()
     for subject, result in (("uprobe:...", here.record("-e", f"uprobe:{program}:main", "--", program, 1)),
-                            ("timing", here.run("time", "main", "--", program, 1))):
+                            ("timing", here.run("time", "-m", "main", "--", program, 1))):
         assert (found[subject][0] == "ok") == (result.returncode == 0), result.stderr
-        assert result.returncode == 0 or "CAP_SYS_ADMIN" in found[subject][1] and "CAP_SYS_ADMIN" in result.stderr
+        for text in (found[subject][1], result.stderr):
+            assert result.returncode == 0 or "CAP_SYS_ADMIN" in text
 
 
 @pytest.mark.parametrize("number", [errno.EPERM, errno.ENOSYS], ids=["EPERM", "ENOSYS"])
 @pytest.mark.parametrize("call", ["bpf", "perf_event_open"])
 def test_a_seccomp_filter(place, call, number):
-    place(known("forbid"), call, number).assert_refused("system calls", f"seccomp filter forbids the system call {call};")
+    here = place(known("forbid"), call, number)
+    here.assert_refused("system calls", f"seccomp filter forbids the system call {call};")
 
 
 def test_a_seccomp_filter_is_not_blamed_for_what_it_allows(place):
@@ -149,6 +153,7 @@ def test_no_btf(place):
         assert found[subject][0] == "no" and "CONFIG_DEBUG_INFO_BTF" in found[subject][1]
 
 
+@pytest.mark.full
 def test_few_descriptors(place):
     def limited(count):
         return place("prlimit", f"--nofile={count}")
@@ -164,7 +169,8 @@ def test_few_descriptors(place):
 @pytest.mark.parametrize("capabilities, is_named", [(DOCUMENTED, True), (DOCUMENTED - {"sys_ptrace"}, False)],
                          ids=["seen", "hidden"])
 def test_hidepid(place, public_path, spawn, capabilities, is_named, capabilities_suffice):
-    target = spawn(shutil.copy(spinner("first"), public_path), "--wait", 60000, user=STRANGER).wait_for("ready")
+    program = shutil.copy(spinner("first"), public_path)
+    target = spawn(program, "--wait", 60000, user=STRANGER).wait_for("ready")
     target.send()
     here = place(*after("mount -t proc -o hidepid=2 proc /proc"), *as_user(capabilities))
     recorded = here.record("-F", RATE_HZ, "-d", "300ms", "-p", target.pid).check()

@@ -1,6 +1,5 @@
 #include "support/doctor.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "capture/capture.h"
 #include "capture/kernel/machine.h"
 #include "capture/kernel/permission.h"
+#include "process/members.h"
 #include "process/procfs.h"
 #include "support/trial.h"
 
@@ -86,7 +86,7 @@ static void examine_processes(GString *out)
     g_autoptr(GError) cause = NULL;
     if (!procfs_check_mounted(&cause))
         finding_add(out, VERDICT_NO, "processes", "%s", cause->message);
-    else if (access("/proc/1/stat", R_OK) != 0)
+    else if (!process_is_alive(1))
         finding_add(out, VERDICT_HINT, "processes",
                     "/proc is mounted with hidepid, so other users' have no names; grant CAP_SYS_PTRACE");
     else if (procfs_own_pid_namespace())
@@ -100,8 +100,7 @@ static void examine_processes(GString *out)
 static void examine_process_roots(GString *out)
 {
     AUTO_FD root_fd = procfs_open_root(getpid(), NULL);
-    AUTO_FD below = root_fd < 0 ? -1 : rooted_open_path(root_fd, "/", O_DIRECTORY);
-    if (root_fd >= 0 && below < 0 && (errno == EPERM || errno == ENOSYS))
+    if (root_fd < 0 && (errno == EPERM || errno == ENOSYS))
         finding_add(
             out, VERDICT_HINT, "targets' files",
             "a seccomp filter forbids openat2, so perf maps and debug files in their roots cannot be read");

@@ -1,5 +1,5 @@
-/* forbid CALL ERRNO COMMAND...: runs a command under a seccomp filter that fails one system call, as a container
- * runtime's does. */
+/* forbid CALL ERRNO COMMAND...: runs a command under a seccomp filter that fails one system call, as a
+ * container runtime's does. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
