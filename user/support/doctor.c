@@ -86,7 +86,7 @@ static void examine_processes(GString *out)
     g_autoptr(GError) cause = NULL;
     if (!procfs_check_mounted(&cause))
         finding_add(out, VERDICT_NO, "processes", "%s", cause->message);
-    else if (!process_is_alive(1))
+    else if (!permission_has_capability(CAP_SYS_PTRACE) && !process_is_alive(1))
         finding_add(out, VERDICT_HINT, "processes",
                     "/proc is mounted with hidepid, so other users' have no names; grant CAP_SYS_PTRACE");
     else if (procfs_own_pid_namespace())
