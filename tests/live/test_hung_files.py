@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -14,7 +15,7 @@ from harness import GUEST, Process, Recorder, Recording, record, run, workloads
 from harness.agents import Agent
 from harness.environment import patience
 from harness.native import build_native, user_calls
-from harness.processes import wait_until
+from harness.processes import companions, wait_until
 
 RATE, MICROSECONDS = (199, 700_000) if GUEST else (999, 150_000)
 EVERYTHING = "lookup,getattr,open,read,statfs,flush"
@@ -141,14 +142,15 @@ def test_a_library_with_direct_io_of_which_a_page_is_being_read(serve, served, s
     assert [SILENT in line and "direct.so" in line for line in troubles(recording)] == [True]
 
 
-def test_a_duration_holds_with_many_hung_files(serve, served, user_of):
+@pytest.mark.parametrize("requests", [EVERYTHING, "slow"])
+def test_a_duration_holds_with_many_hung_files(requests, serve, served, user_of):
     for number in range(300):
         shutil.copy(plugin("remote"), served / f"{number}.so")
     server = serve()
     target = user_of(*(server.path / f"{number}.so" for number in range(300)))
-    server.hang(EVERYTHING)
+    server.hang(requests)
     record("-p", target.pid, "-d", "200ms", timeout=60)
-    assert 1 <= server.stdout.count("held") <= 8
+    assert requests == "slow" or 1 <= server.stdout.count("held") <= 8
 
 
 def test_a_debug_file_that_hangs_costs_only_the_names_that_it_has(serve, served, user_of):
@@ -189,6 +191,22 @@ def test_the_agent_goes_on_and_has_the_names_when_the_file_answers(when, serve, 
     server.hang(EVERYTHING)
     agent.finish()
     assert [SILENT in line for line in troubles(agent)] == [True]
+
+
+def test_metrics_wait_for_no_file(serve, user_of, tmp_path, cleanup):
+    """Only a deputy's sleep uses up hearth's patience, so one that is stopped is waited for without end."""
+    server = serve()
+    target = user_of(server.path / "remote.so")
+    agent = cleanup.enter_context(Agent(tmp_path / "store", "-F", RATE, "-e", "cpu", "-p", target.pid))
+    deputies = companions(agent.pid, "hearth-deputy")
+    assert deputies
+    for pid in deputies:
+        os.kill(pid, signal.SIGSTOP)
+    work(target)
+    assert agent.metrics()["hearth_bpf_memory_bytes"] > 0
+    for pid in deputies:
+        os.kill(pid, signal.SIGCONT)
+    agent.finish()
 
 
 def test_a_killed_hearth_leaves_nothing_open_but_the_hung_files(serve, user_of, cleanup):

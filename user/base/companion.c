@@ -54,8 +54,9 @@ struct companion *companion_start(const char *name, void (*run)(void *data), voi
     struct companion *companion = g_new(struct companion, 1);
     *companion = (struct companion){run, data, death_signal, .parent_pid = getpid()};
     sem_init(&companion->started, 0, 0);
-    companion->host = thread_start_without_signals(name, host, companion);
-    TEMP_FAILURE_RETRY(sem_wait(&companion->started));
+    companion->host = thread_try_without_signals(name, host, companion, NULL);
+    if (companion->host)
+        TEMP_FAILURE_RETRY(sem_wait(&companion->started));
     if (companion->pid > 0)
         return companion;
     companion_destroy(companion);
@@ -67,7 +68,8 @@ void companion_destroy(struct companion *companion)
     if (!companion)
         return;
     companion_kill(companion);
-    g_thread_join(companion->host);
+    if (companion->host)
+        g_thread_join(companion->host);
     if (companion->pid > 0)
         waitpid(companion->pid, NULL, __WALL);
     sem_destroy(&companion->started);

@@ -90,17 +90,17 @@ static void bring_to_this_cpu(struct deputy *deputy)
     deputy->cpu = cpu;
 }
 
-bool deputy_call(struct deputy *deputy, const struct system_call *call, int64_t patience_ns)
+bool deputy_call(struct deputy *deputy, const struct system_call *call, int64_t *patience_ns)
 {
     deputy->call = *call;
     deputy->result = -EINTR;
     bring_to_this_cpu(deputy);
     pass_turn(deputy, TURN_OF_DEPUTY);
-    while (!deputy_is_done(deputy) && patience_ns > 0) {
+    while (!deputy_is_done(deputy) && *patience_ns > 0) {
         if (sleep_during(deputy, TURN_OF_DEPUTY, &(struct timespec){.tv_nsec = LOOK_INTERVAL_NS}))
             continue;
         if (companion_is_asleep(deputy->companion))
-            patience_ns -= LOOK_INTERVAL_NS;
+            *patience_ns -= LOOK_INTERVAL_NS;
         else
             bring_to_this_cpu(deputy);
     }

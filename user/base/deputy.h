@@ -23,8 +23,9 @@ void deputy_destroy(struct deputy *deputy);
 /* A call may outlast its caller, so it may point only into this. */
 void *deputy_buffer(struct deputy *deputy);
 
-/* False if the call is still under way after sleeping for that long. Waiting for a CPU does not count. */
-bool deputy_call(struct deputy *deputy, const struct system_call *call, int64_t patience_ns);
+/* False if the call is still under way after sleeping for that long. What it has slept is taken off
+ * `*patience_ns`, in steps that a sound disk does not reach. Waiting for a CPU does not count. */
+bool deputy_call(struct deputy *deputy, const struct system_call *call, int64_t *patience_ns);
 /* Whether the last call has returned, or the deputy has been killed. */
 bool deputy_is_done(const struct deputy *deputy);
 /* Of the last call: a negative errno for a failure. */

@@ -11,9 +11,11 @@
 #include "base/notice.h"
 
 #define PATIENCE_NS NS_PER_S
-/* One cause often stalls many subjects, so for a while after a stall there is less. */
+/* Slow calls add up, and one cause often stalls many subjects. So all calls of a period share an allowance of
+ * sleep, of which a stall takes the rest. Past it there is less patience. */
+#define PERIOD_NS (30 * NS_PER_S)
+#define ALLOWANCE_NS (3 * NS_PER_S)
 #define SHORT_PATIENCE_NS (100 * NS_PER_MS)
-#define IMPATIENT_NS (30 * NS_PER_S)
 #define MEMORY_PAUSE_NS (10 * NS_PER_S)
 #define MEMORY_PAUSE_PER_STALL_NS NS_PER_S
 
@@ -46,7 +48,8 @@ struct guard {
     GArray *stalls;
     GArray *unclosed; /* descriptors of stalled files */
     bool may_close;   /* a stall has ended since those were last tried */
-    int64_t impatient_until_ns;
+    int64_t period_end_ns;
+    int64_t allowance_ns; /* what is left of it */
     int64_t ended_cpu_ns; /* of deputies that are gone */
     pid_t named[MAX_NAMED_PROCESSES];
 };
@@ -56,6 +59,9 @@ struct setbacks {
     int last;
 };
 
+/* hearth's one mutable global. It stands for what the kernel keeps for the whole process, the table of
+ * descriptors and the calls stuck on them, and must outlive every object whose file has stalled. Clean-up
+ * attributes close through it, and cannot be given a handle. */
 static struct guard *the_guard(void)
 {
     static struct guard guard;
@@ -189,6 +195,16 @@ static bool is_stalled(const struct guard *guard, struct subject subject)
     return on_its_mount >= STALLS_OF_A_DEAD_MOUNT;
 }
 
+static int64_t choose_patience_ns(struct guard *guard)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    if (now_ns >= guard->period_end_ns)
+        guard->allowance_ns = ALLOWANCE_NS;
+    if (guard->allowance_ns == ALLOWANCE_NS)
+        guard->period_end_ns = now_ns + PERIOD_NS;
+    return CLAMP(guard->allowance_ns, SHORT_PATIENCE_NS, PATIENCE_NS);
+}
+
 /* False if the call is not to be made. `*deputy` stays NULL if the thread must make it itself. */
 static bool engage(struct guard *guard, const struct guarded_call *call, struct deputy **deputy,
                    int64_t *patience_ns)
@@ -199,7 +215,7 @@ static bool engage(struct guard *guard, const struct guarded_call *call, struct 
     end_stalls(guard);
     if (guard->stalls->len && is_stalled(guard, subject_of(call)))
         return false;
-    *patience_ns = clock_monotonic_ns() < guard->impatient_until_ns ? SHORT_PATIENCE_NS : PATIENCE_NS;
+    *patience_ns = choose_patience_ns(guard);
     while (guard->idle->len && companion_has_ended(deputy_companion(guard->idle->pdata[0])))
         dismiss(guard, g_ptr_array_steal_index_fast(guard->idle, 0));
     if (guard->idle->len)
@@ -209,9 +225,10 @@ static bool engage(struct guard *guard, const struct guarded_call *call, struct 
     return *deputy || !guard->stalls->len;
 }
 
-static void disengage(struct guard *guard, struct deputy *deputy)
+static void disengage(struct guard *guard, struct deputy *deputy, int64_t slept_ns)
 {
     LOCK_FOR_SCOPE(&guard->lock);
+    guard->allowance_ns -= slept_ns;
     g_ptr_array_add(guard->idle, deputy);
 }
 
@@ -238,9 +255,11 @@ static void leave_stalled(struct guard *guard, const struct guarded_call *call, 
     if (call->kind == SUBJECT_MEMORY) {
         companion_kill(deputy_companion(deputy));
         stall.killed_until_ns = now_ns + MEMORY_PAUSE_NS + guard->stalls->len * MEMORY_PAUSE_PER_STALL_NS;
+        /* So that the next try is a short one. */
+        guard->period_end_ns = now_ns + PERIOD_NS;
     }
     g_array_append_val(guard->stalls, stall);
-    guard->impatient_until_ns = now_ns + IMPATIENT_NS;
+    guard->allowance_ns = 0;
     if (subject.kind == SUBJECT_PROCESS)
         tell_of_process(guard, call->pid);
 }
@@ -286,13 +305,14 @@ static long call_through(struct guard *guard, struct deputy *deputy, const struc
     bool closes = call->call.number == SYS_close;
     struct subject closed = closes ? subject_of(call) : (struct subject){0};
     struct system_call placed = place_memory(call, deputy_buffer(deputy));
-    if (!deputy_call(deputy, &placed, patience_ns)) {
+    int64_t left_ns = patience_ns;
+    if (!deputy_call(deputy, &placed, &left_ns)) {
         leave_stalled(guard, call, closes ? closed : subject_of(call), deputy);
         return -ETIME;
     }
     long result = deputy_result(deputy);
     copy_output(call, deputy_buffer(deputy), result);
-    disengage(guard, deputy);
+    disengage(guard, deputy, patience_ns - left_ns);
     return result;
 }
 

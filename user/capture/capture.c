@@ -254,13 +254,9 @@ struct switchboard *capture_switchboard(struct capture *capture)
     return capture->switchboard;
 }
 
-struct capture_status capture_status(struct capture *capture)
+int64_t capture_map_bytes(const struct capture *capture)
 {
-    LOCKED(capture);
-    return (struct capture_status){
-        .live_processes = capture_live_processes(capture),
-        .map_bytes = programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus),
-    };
+    return programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus);
 }
 
 int64_t capture_started_ns(const struct capture *capture)

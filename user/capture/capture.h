@@ -79,14 +79,10 @@ bool capture_needs_perf_maps(struct capture *capture);
 /* For thinning and slicing, once capture has started. */
 struct switchboard *capture_switchboard(struct capture *capture);
 
-struct capture_status {
-    int64_t live_processes; /* of a CAPTURE_PROCESSES or CAPTURE_COMMAND target, children included */
-    int64_t map_bytes;      /* kernel memory in BPF maps and perf buffers */
-};
-struct capture_status capture_status(struct capture *capture);
-
 /* These never wait for capture's threads. When the first window opened, on the monotonic clock; and what the
  * ended windows hold, all events together. */
 int64_t capture_started_ns(const struct capture *capture);
 int64_t capture_occurrences(const struct capture *capture);
 int64_t capture_live_processes(const struct capture *capture);
+/* Kernel memory in BPF maps and perf buffers. */
+int64_t capture_map_bytes(const struct capture *capture);

@@ -2,12 +2,11 @@
  * while it sends, and none while it waits. */
 #include <inttypes.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/notice.h"
+#include "base/thread.h"
 #include "push/push.h"
 #include "push/sink.h"
 
@@ -197,20 +196,15 @@ static bool add_destination(struct delivery *delivery, struct store *store, stru
     return destination->cursor != NULL;
 }
 
-/* With every signal blocked: those are for the agent's main thread. */
 static bool start_threads(struct delivery *delivery, GError **error)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = true;
-    for (guint i = 0; started && i < delivery->destinations->len; i++) {
+    for (guint i = 0; i < delivery->destinations->len; i++) {
         struct destination *destination = delivery->destinations->pdata[i];
-        destination->thread = g_thread_try_new("hearth-push", run_destination, destination, error);
-        started = destination->thread != NULL;
+        destination->thread = thread_try_without_signals("hearth-push", run_destination, destination, error);
+        if (!destination->thread)
+            return false;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
+    return true;
 }
 
 struct delivery *delivery_start(const struct delivery_settings *settings, GError **error)

@@ -3,9 +3,13 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/guarded_io.h"
+
+#define UID_OF_NOBODY 65534
 
 static int start(void **state G_GNUC_UNUSED)
 {
@@ -80,12 +84,25 @@ static void an_ordinary_failure_is_no_setback(void **state G_GNUC_UNUSED)
     assert_int_equal(guard_setbacks(), setbacks);
 }
 
+/* The limit does not bind root, so a child gives that up. */
+static void no_room_for_another_task_is_no_crash(void **state G_GNUC_UNUSED)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit((geteuid() == 0 && setuid(UID_OF_NOBODY) != 0) ||
+              setrlimit(RLIMIT_NPROC, &(struct rlimit){0}) != 0 || deputy_create());
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stall_costs_its_own_subject_until_it_returns),
         cmocka_unit_test(a_read_may_be_larger_than_a_deputys_buffer),
         cmocka_unit_test(an_ordinary_failure_is_no_setback),
+        cmocka_unit_test(no_room_for_another_task_is_no_crash),
     };
     return cmocka_run_group_tests(tests, start, stop);
 }

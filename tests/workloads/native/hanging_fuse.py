@@ -3,6 +3,7 @@
 A line of input such as `open,read plugin.so` names the requests that get no answer from then on, and the
 files, by a pattern. They are still taken from the kernel, after which not even SIGKILL ends the wait for
 them. The line `none *` has them answered. It prints "obeyed N" after the Nth line, and "held" for a request.
+With `slow` in place of requests, each is answered after 0.3 s.
 A file with "direct" in its name is opened for direct I/O.
 """
 
@@ -15,6 +16,7 @@ import signal
 import stat
 import struct
 import sys
+import time
 
 REQUESTS = {1: "lookup", 3: "getattr", 14: "open", 15: "read", 17: "statfs", 18: "release", 25: "flush",
             26: "init"}
@@ -60,6 +62,8 @@ class Server:
             self.held.append(message)
             print("held", flush=True)
             return
+        if "slow" in self.hung:
+            time.sleep(0.3)
         reply = self.reply_to(request, self.names.index(name) if name in self.names else 0, body)
         error, reply = (reply, b"") if isinstance(reply, int) else (0, reply)
         os.write(self.device, struct.pack("<IiQ", 16 + len(reply), -error, unique) + reply)
