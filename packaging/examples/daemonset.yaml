@@ -49,12 +49,19 @@ spec:
               port: http
             periodSeconds: 30
             timeoutSeconds: 10
+          # Converting a large store of an earlier release takes a while.
+          startupProbe:
+            httpGet:
+              path: /healthz?liveness
+              port: http
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 180
           # Fails only where a restart may help, so not on a full disk.
           livenessProbe:
             httpGet:
               path: /healthz?liveness
               port: http
-            initialDelaySeconds: 30
             periodSeconds: 30
             timeoutSeconds: 10
           resources:

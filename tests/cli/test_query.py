@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sqlite3
+import sys
 
 import pytest
 
@@ -139,3 +140,34 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(tmp_path):
     unit.write_text((ROOT / "packaging" / unit.name).read_text().replace("/usr/bin/hearth", str(HEARTH)))
     assert unit.name not in run("systemd-analyze", "verify", "--man=no", unit).stderr
     run("systemd-analyze", "security", "--offline=true", "--threshold=40", unit)
+
+
+@pytest.fixture
+def log(store):
+    """That of a writer that was killed after three transactions."""
+    script = """if True:
+        import os, sqlite3, sys
+        database = sqlite3.connect(sys.argv[1], isolation_level=None)
+        for _ in range(3):
+            database.execute("UPDATE state SET boot_ns = boot_ns + 1")
+        os._exit(0)
+    """
+    run(sys.executable, "-c", script, store / "hearth.db")
+    return store / "hearth.db-wal"
+
+
+def test_a_damaged_log_is_told_of(store, log):
+    assert "damaged" not in hearth("query", "--store", store).stderr
+    log.write_bytes(log.read_bytes()[:100] + b"spoilt" + log.read_bytes()[106:])
+    assert "log is damaged" in hearth("query", "--store", store).stderr
+
+
+def test_a_read_only_copy_with_a_log(store, log):
+    expected = query(store)
+    store.chmod(0o500)
+    as_a_user = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+    assert parse_folded(run(*as_a_user, HEARTH, "query", "--store", store).stdout) == expected
+    store.chmod(0o700)
+    (store / "hearth.db-shm").unlink()
+    store.chmod(0o500)
+    assert "query a copy" in run(*as_a_user, HEARTH, "query", "--store", store, status=1).stderr

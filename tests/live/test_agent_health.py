@@ -5,12 +5,13 @@ import ctypes
 import os
 import re
 import shutil
+import signal
 import socket
 import sqlite3
 
 import pytest
 
-from harness import HEARTH, ROOT, Process, run, wait_until
+from harness import HEARTH, ROOT, Process, hearth, run, wait_until
 from harness.agents import Agent, Worker, disk_filled, query
 
 PAGE_BYTES = 4096
@@ -83,6 +84,29 @@ def test_a_zeroed_index_page_keeps_no_window_out(store, worker, version):
     assert f"hearth query --store {aside}" in agent.stderr
     assert (metrics["hearth_store_damages_total"], metrics["hearth_store_set_aside"]) == (1, 1)
     assert metrics["hearth_store_set_aside_bytes"] > PAGE_BYTES
+
+
+def test_a_read_only_store_is_refused_at_the_start(store, worker, cleanup):
+    with Agent(store, "-p", worker.pid, "-e", "faults") as agent:
+        agent.stop(signal.SIGKILL)
+    run("mount", "--bind", "-o", "ro", store, store)
+    cleanup.callback(run, "umount", store)
+    assert "read-only" in hearth("agent", "--store", store, "-p", worker.pid, status=1, timeout=20).stderr
+
+
+def test_a_conversion_has_the_room_of_the_old_log(tmp_path, store, worker, cleanup):
+    run("mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path)
+    cleanup.callback(run, "umount", tmp_path)
+    copy_version_1(store)
+    with contextlib.closing(sqlite3.connect(store / "hearth.db", isolation_level=None)) as database:
+        for _ in range(200):
+            database.execute("UPDATE state SET boot_ns = boot_ns + 1")
+        log = (store / "hearth.db-wal").read_bytes()
+    (store / "hearth.db-wal").write_bytes(log)
+    (tmp_path / "filler").write_bytes(bytes(shutil.disk_usage(tmp_path).free - 64 * 1024))
+    with Agent(store, "-p", worker.pid, "-e", "faults") as agent:
+        agent.finish()
+    assert (read_number(store, "PRAGMA user_version"), touched(store)) == (2, 30)
 
 
 def test_a_conversion_that_is_killed_at_any_step_loses_nothing(tmp_path, store, worker):

@@ -12,6 +12,7 @@ enum {
     FRAME_HEADER_BYTES = 24,
     CHANGE_COUNTER_AT = 24,
     SCHEMA_COOKIE_AT = 40,
+    USER_VERSION_AT = 60,
     LAST_WRITER_AT = 92,
 };
 
@@ -52,6 +53,12 @@ static uint64_t checksum_of(const struct page *page, uint32_t number)
     memset(first.content + SCHEMA_COOKIE_AT, 0, sizeof(uint32_t));
     memset(first.content + LAST_WRITER_AT, 0, FILE_HEADER_BYTES - LAST_WRITER_AT);
     return XXH3_64bits_withSeed(first.content, CONTENT_BYTES, number);
+}
+
+static bool matches(const struct page *page, uint32_t number)
+{
+    uint64_t checksum = checksum_of(page, number);
+    return memcmp(page->checksum, &checksum, sizeof(checksum)) == 0;
 }
 
 /* SQLite has summed a page for its log before it gets here: s0 += x + s1, s1 += y + s0 for each pair of
@@ -109,8 +116,7 @@ static int read_page(sqlite3_file *file, struct page *page, sqlite3_int64 offset
         status = find_number(file, offset, &number);
     if (status != SQLITE_OK)
         return status;
-    uint64_t checksum = checksum_of(page, number);
-    return memcmp(page->checksum, &checksum, sizeof(checksum)) == 0 ? SQLITE_OK : SQLITE_IOERR_DATA;
+    return matches(page, number) ? SQLITE_OK : SQLITE_IOERR_DATA;
 }
 
 /* Some builds of SQLite read a large row straight from its pages, without their ends. */
@@ -206,4 +212,15 @@ bool checked_pages_read_failed(sqlite3 *connection)
 {
     return read_failed(connection, SQLITE_FCNTL_FILE_POINTER) ||
            read_failed(connection, SQLITE_FCNTL_JOURNAL_POINTER);
+}
+
+bool checked_pages_had_version(sqlite3 *connection, uint32_t version)
+{
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file);
+    struct page first;
+    if (read_unchecked(file, &first, sizeof(first), 0) != SQLITE_OK)
+        return false;
+    memcpy(first.content + USER_VERSION_AT, &(uint32_t){GUINT32_TO_BE(version)}, sizeof(version));
+    return matches(&first, 1);
 }

@@ -5,6 +5,7 @@
 
 #include <sqlite3.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum {
     DATABASE_PAGE_BYTES = 4096,
@@ -17,3 +18,6 @@ const char *checked_pages_vfs(void);
 
 /* Whether the system has failed a read of this connection's. SQLite's own checks report that as damage. */
 bool checked_pages_read_failed(sqlite3 *connection);
+
+/* Whether the file's first page matches its checksum with that number as its user_version. */
+bool checked_pages_had_version(sqlite3 *connection, uint32_t version);

@@ -154,18 +154,23 @@ static struct database *connect_to(const char *path, bool has_checksums, bool is
     return database;
 }
 
+static bool has_hearths_id(struct database *database)
+{
+    return database_run(database, "PRAGMA application_id") == SCHEMA_APPLICATION_ID;
+}
+
 /* The format's version, 0 for an empty database. Fails on a newer one, and on another program's database. */
 static int64_t check_version(struct database *database)
 {
     int64_t version = database_run(database, "PRAGMA user_version");
-    if (version > SCHEMA_VERSION)
+    if (version > 0 ? !has_hearths_id(database)
+                    : version < 0 || database_run(database, "SELECT count(*) FROM sqlite_master") > 0)
+        database_fail(database, "%s/" DATABASE_FILE " is not a hearth store", database->directory);
+    else if (version > SCHEMA_VERSION)
         database_fail(database,
                       "the store in %s has format version %" PRId64
                       ", newer than this hearth's %d; upgrade hearth or name another store",
                       database->directory, version, SCHEMA_VERSION);
-    else if (version > 0 ? database_run(database, "PRAGMA application_id") != SCHEMA_APPLICATION_ID
-                         : version < 0 || database_run(database, "SELECT count(*) FROM sqlite_master") > 0)
-        database_fail(database, "%s/" DATABASE_FILE " is not a hearth store", database->directory);
     return version;
 }
 
@@ -177,17 +182,29 @@ static int reserve_bytes(struct database *database, int bytes)
     return bytes;
 }
 
+static bool is_flipped_version(struct database *database, int64_t version)
+{
+    return __builtin_popcount((uint32_t)version ^ SCHEMA_VERSION) == 1 &&
+           checked_pages_had_version(database->connection, SCHEMA_VERSION);
+}
+
 /* An ordinary connection would make the log's files, so the first look is through one that makes nothing. It
  * takes no locks and may see a write half done, so it is believed only in what no write changes. Two fields
- * must agree that there are no checksums, so that one flipped bit cannot turn the checks off. */
+ * must agree that there are no checksums, so that one flipped bit cannot turn the checks off. Damage is left
+ * for the checksums to find. */
 static bool peek(const char *path, bool *has_checksums, GError **error)
 {
     AUTO(database) database = connect_to(path, false, true, SQLITE_OPEN_READONLY);
-    int64_t version = check_version(database);
+    int64_t version = database_run(database, "PRAGMA user_version");
+    if (!has_hearths_id(database))
+        version = 0;
     struct stat status;
     bool is_new = stat(path, &status) == 0 && status.st_size == 0;
     *has_checksums = is_new || version > SCHEMA_UNCHECKED_VERSION || reserve_bytes(database, -1) > 0;
-    return version <= SCHEMA_VERSION || database_end(database, error);
+    if (version <= SCHEMA_VERSION || is_flipped_version(database, version))
+        return true;
+    check_version(database);
+    return database_end(database, error);
 }
 
 static void create_tables(struct database *database)
@@ -205,12 +222,18 @@ static void create_tables(struct database *database)
     database_empty_log(database);
 }
 
+static bool has_bytes(const char *directory, const char *name)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_size > 0;
+}
+
 /* A copy on a medium that cannot be written has no room for the log's index, and no writer to guard against.
  */
 static bool is_read_only_copy(const char *directory)
 {
-    g_autofree char *log = g_build_filename(directory, DATABASE_FILE "-wal", NULL);
-    return access(directory, W_OK) != 0 && access(log, F_OK) != 0;
+    return access(directory, W_OK) != 0 && !has_bytes(directory, DATABASE_FILE "-shm");
 }
 
 struct database *database_open(const char *directory, enum database_access access, GError **error)
@@ -219,9 +242,15 @@ struct database *database_open(const char *directory, enum database_access acces
     bool has_checksums, reads = access == DATABASE_READ;
     if (!peek(path, &has_checksums, error))
         return NULL;
+    bool is_immutable = reads && is_read_only_copy(directory);
     AUTO(database)
-    database = connect_to(path, has_checksums, reads && is_read_only_copy(directory),
-                          reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
+    database = connect_to(path, has_checksums, is_immutable, reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
+    if (is_immutable && has_bytes(directory, DATABASE_FILE "-wal"))
+        fail_with_cause(database, HEARTH_ERROR,
+                        "its log has no index, and none can be made there; query a copy that you can write");
+    /* SQLite opens for reading what it may not write. */
+    if (!reads && database_ok(database) && sqlite3_db_readonly(database->connection, "main"))
+        fail_with_cause(database, HEARTH_ERROR, "it is read-only");
     int64_t version = check_version(database);
     database_pragma(database, "cache_size", -CACHE_KIB);
     execute(database, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY");

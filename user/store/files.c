@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "store/database.h"
+#include "store/log_damage.h"
 
 #define SET_ASIDE_PREFIX "damaged-"
 #define SUCCESSOR_FILE DATABASE_FILE ".new"
@@ -93,10 +94,11 @@ bool files_create(struct files *files, GError **error)
     if (!S_ISREG(status.st_mode) || status.st_uid != geteuid())
         return fail(error, "%s/" DATABASE_FILE " is not a plain file of the user that the agent runs as",
                     files->directory);
-    if (status.st_size > 0 || status_at(files->directory_fd, names[STORE_FILE_LOG]).st_size == 0)
+    bool has_only_log = !status.st_size && status_at(files->directory_fd, names[STORE_FILE_LOG]).st_size;
+    if (!has_only_log && !log_is_damaged(files->directory))
         return true;
-    g_set_error(error, STORE_DAMAGED, HEARTH_ERROR_FAILED, "the store in %s is damaged: only its log is left",
-                files->directory);
+    g_set_error(error, STORE_DAMAGED, HEARTH_ERROR_FAILED, "the store in %s is damaged: %s", files->directory,
+                has_only_log ? "only its log is left" : "the latest windows cannot be read from its log");
     return false;
 }
 

@@ -23,7 +23,7 @@ struct files {
 
 /* Makes the directory if need be, and locks the one that is at the path now. */
 bool files_lock(struct files *files, GError **error);
-/* Makes an empty file for the database, unless there is one. */
+/* Makes an empty file for the database, unless there is one. Fails on damage that SQLite would not report. */
 bool files_create(struct files *files, GError **error);
 
 /* Call the first when the database has been opened, and the second after each use of it. That one is true if

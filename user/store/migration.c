@@ -4,16 +4,19 @@
 
 #include "base/notice.h"
 
-/* The copy would give checksums to damage too, so the original is verified first. */
+/* The copy would give checksums to damage too, so the original is verified first. The log's room may be what
+ * the copy needs. */
 static bool write_successor(struct files *files, struct database *database, GError **error)
 {
     if (!database_verify(files->directory, error))
         return false;
-    g_autofree char *path = files_create_successor(files, error);
-    if (!path || !database_copy(database, path, error))
-        return false;
     bool emptied = database_empty_log(database);
-    return database_end(database, error) && (emptied || fail(error, "its log cannot be emptied"));
+    if (!database_end(database, error))
+        return false;
+    if (!emptied)
+        return fail(error, "a query or a full disk keeps its log from being emptied");
+    g_autofree char *path = files_create_successor(files, error);
+    return path && database_copy(database, path, error);
 }
 
 struct database *migration_open(struct files *files, GError **error)

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "store/log_damage.h"
 #include "tests/unit/notices.h"
 
 enum {
@@ -254,6 +255,81 @@ static void damage_in_the_log_is_found(void **state)
     assert_int_equal(store_mishaps(store).damaged, 1);
 }
 
+static void a_flipped_bit_in_the_version_is_damage_but_a_later_version_is_not(void **state)
+{
+    enum {
+        VERSION_AT = 60
+    };
+    for (int bit = 0; bit < 32; bit++) {
+        remove_tree(*state);
+        store_close(open_store(*state, no_limits));
+        overwrite(*state, "hearth.db", VERSION_AT, &(uint32_t){GUINT32_TO_BE(2U ^ 1U << bit)}, 4);
+        AUTO(store) store = open_store(*state, no_limits);
+        assert_int_equal(store_mishaps(store).damaged, 1);
+    }
+    run_sql(*state, "PRAGMA user_version = 3");
+    g_autoptr(GError) error = NULL;
+    assert_null(store_open(*state, &no_limits, &error));
+    assert_non_null(strstr(error->message, "version 3"));
+}
+
+static void another_programs_database_is_left_alone(void **state)
+{
+    g_autofree char *path = g_build_filename(*state, "hearth.db", NULL);
+    sqlite3 *other;
+    sqlite3_open(path, &other);
+    sqlite3_exec(other, "CREATE TABLE mine (x); PRAGMA user_version = 2", NULL, NULL, NULL);
+    sqlite3_close(other);
+    g_autoptr(GError) error = NULL;
+    assert_null(store_open(*state, &no_limits, &error));
+    assert_non_null(strstr(error->message, "not a hearth store"));
+}
+
+static void append_and_die(const char *directory, struct store_limits limits, int windows)
+{
+    if (fork() == 0) {
+        append_later(open_store(directory, limits), windows);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+static void damage_in_a_killed_writers_log_is_found_and_kept_aside(void **state)
+{
+    append_and_die(*state, no_limits, 4);
+    g_autoptr(GBytes) file = read_file(*state, "hearth.db"), log = read_file(*state, "hearth.db-wal");
+    const uint8_t *bytes = g_bytes_get_data(log, NULL);
+    int losses = 0;
+    /* The header and the first frame's, then a byte of every frame. */
+    for (size_t offset = 0; offset < g_bytes_get_size(log); offset += offset < 56 ? 4 : PAGE_BYTES + 23) {
+        remove_tree(*state);
+        write_file(*state, "hearth.db", file);
+        write_file(*state, "hearth.db-wal", log);
+        overwrite(*state, "hearth.db-wal", (int64_t)offset, &(uint8_t){bytes[offset] ^ 4}, 1);
+        AUTO(store) store = open_store(*state, no_limits);
+        g_autofree char *aside = find_set_aside(*state);
+        /* Only the last window may be taken for one that was cut short. */
+        assert_true(aside ? log_is_damaged(aside) : cpu_total(*state) == 3);
+        losses += aside != NULL;
+    }
+    assert_true(losses > 20);
+}
+
+/* With this limit the log is often begun anew, over its old frames. */
+static void a_log_that_was_cut_short_is_not_damaged(void **state)
+{
+    for (int windows = 1; windows < 12; windows++) {
+        remove_tree(*state);
+        append_and_die(*state, (struct store_limits){.max_bytes = 4 << 20}, windows);
+        g_autofree char *path = g_build_filename(*state, "hearth.db-wal", NULL);
+        g_autoptr(GBytes) log = read_file(*state, "hearth.db-wal");
+        for (off_t size = (off_t)g_bytes_get_size(log); size >= 0; size -= 3000) {
+            assert_int_equal(truncate(path, size), 0);
+            assert_false(log_is_damaged(*state));
+        }
+    }
+}
+
 /* SQLite lets a test stand in for its system calls. */
 static int reads_until_failure, failures_left;
 
@@ -300,11 +376,7 @@ static void a_passing_read_error_is_not_damage(void **state)
 /* The writer dies, and a program that knows nothing of checksums recovers the log and empties it. */
 static void checksums_survive_another_programs_recovery_and_backup(void **state)
 {
-    if (fork() == 0) {
-        append_later(open_store(*state, no_limits), 3);
-        _exit(0);
-    }
-    wait(NULL);
+    append_and_die(*state, no_limits, 3);
     g_autofree char *path = g_build_filename(*state, "hearth.db", NULL);
     g_autofree char *elsewhere = g_build_filename(*state, "copy", NULL);
     g_autofree char *copy_path = g_build_filename(elsewhere, "hearth.db", NULL);
@@ -352,6 +424,10 @@ int main(void)
         DIRECTORY_TEST(what_is_whole_in_a_store_set_aside_can_be_queried),
         DIRECTORY_TEST(repeated_damage_stops_at_a_bound_and_deletes_nothing),
         DIRECTORY_TEST(damage_in_the_log_is_found),
+        DIRECTORY_TEST(a_flipped_bit_in_the_version_is_damage_but_a_later_version_is_not),
+        DIRECTORY_TEST(another_programs_database_is_left_alone),
+        DIRECTORY_TEST(damage_in_a_killed_writers_log_is_found_and_kept_aside),
+        DIRECTORY_TEST(a_log_that_was_cut_short_is_not_damaged),
         DIRECTORY_TEST(a_passing_read_error_is_not_damage),
         DIRECTORY_TEST(checksums_survive_another_programs_recovery_and_backup),
         DIRECTORY_TEST(setting_aside_is_finished_after_a_crash),

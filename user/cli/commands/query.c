@@ -1,5 +1,6 @@
 /* hearth query: any range and labels of an agent's store, or of a fleet's ClickHouse, in any output format.
  */
+#include "store/log_damage.h"
 #include "store/query.h"
 #include "agent/settings.h"
 #include "base/clock.h"
@@ -77,6 +78,8 @@ static void explain_empty_range(const char *directory)
 /* Says where the answer is not quite what was asked for. */
 static void explain(const char *directory, const struct store_query *query, const struct profile *profile)
 {
+    if (log_is_damaged(directory))
+        notice("the store's log is damaged, so its latest windows are missing or incomplete");
     if (profile_window_count(profile) == 0) {
         explain_empty_range(directory);
         return;
