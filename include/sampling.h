@@ -48,9 +48,12 @@ struct sampler {
     struct sizes recent;    /* sums, halved after each half-life */
     struct sizes in_window; /* sums */
     struct sizes strides;
-    struct sizes inverses; /* 2^63 over each stride, which spares a division */
+    struct sizes inverses; /* 2^63 over each stride and sparing, which saves a division */
     __u64 to_next;         /* the chance from here to the next point or end of a whole */
     __u64 point_to_end;    /* 0 once the point has been passed */
     __u64 aged_ns;
     __u64 needs_strides;
+    __u64 last_stacks; /* a hash of those that were chosen last */
+    __u32 likeness;    /* how often of late they were the same as the time before, of ALWAYS_ALIKE */
+    __u32 sparing;     /* how many times smaller the chances are for that, less one */
 };

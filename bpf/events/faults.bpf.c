@@ -204,14 +204,16 @@ int on_memory_change(__u64 *ctx)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *thread = find_thread(task);
-    __u64 mm = (__u64)BPF_CORE_READ(task, mm), counter = (__u32)ctx[1], changed_mm = 0;
-    if (thread && !thread->fault.is_under_way && counts(EVENT_FAULTS) && maps_without_fault(task) &&
-        is_target(task)) {
+    if (!thread)
+        return 0;
+    if (!thread->fault.is_under_way && counts(EVENT_FAULTS) && is_target(task) && maps_without_fault(task)) {
         count_unseen_faults(thread, task, 0);
         thread->fault.accounted++;
     }
-    if (!thread || !thread->fault.is_under_way || counter >= MEMORY_COUNTERS || counter == SWAP_COUNTER)
+    __u64 counter = (__u32)ctx[1], changed_mm = 0;
+    if (!thread->fault.is_under_way || counter >= MEMORY_COUNTERS || counter == SWAP_COUNTER)
         return 0;
+    __u64 mm = (__u64)BPF_CORE_READ(task, mm);
     /* A fault that has to reclaim memory changes other address spaces too. */
     bpf_probe_read_kernel(&changed_mm, sizeof(changed_mm), ctx);
     struct memory_seen *total = changed_mm == mm ? get_memory_seen(mm, SHARED_TOTAL, false) : NULL;

@@ -42,6 +42,7 @@ struct account_name {
     enum account_role role;
     enum event_code event;
     __u64 detail;
+    __u8 group; /* of occurrences that are likely to have the same stacks, and are best chosen apart */
 };
 
 static __always_inline bool has_budget(enum budget_kind kind)
@@ -53,7 +54,8 @@ static __always_inline __u64 account_key(__u64 owner, struct account_name name)
 {
     /* One thread at a time scans the sleepers, on whichever CPU. */
     __u64 cpu = name.budget == BUDGET_SLEEPERS ? 0 : bpf_get_smp_processor_id();
-    return hash_word(owner, name.detail << 24 | cpu << 8 | name.budget << 2 | name.role) | 1ULL << 63;
+    return hash_word(owner, name.detail << 32 | cpu << 16 | name.group << 8 | name.budget << 2 | name.role) |
+           1ULL << 63;
 }
 
 static __always_inline __u32 first_slot(bool in_second, __u64 key)
@@ -97,7 +99,7 @@ __noinline int settle_budget(struct sampler *sampler, __u32 kind, __u64 weight)
     const struct budget budget = controls.budgets[kind];
     __u64 now_ns = bpf_ktime_get_ns();
     if (weight != WEIGHT_PASSED_OVER)
-        *spent_until_ns = budget_pay(&budget, *spent_until_ns, now_ns);
+        *spent_until_ns = budget_pay(&budget, sampler_price(sampler, weight), *spent_until_ns, now_ns);
     if (sampler_age(sampler, budget.half_life_ns, now_ns) || weight == WEIGHT_SURE || sampler->needs_strides)
         sampler_set_strides(sampler, budget_stacks_to_spend(&budget, *spent_until_ns, now_ns),
                             budget.thinning);
@@ -134,7 +136,7 @@ static __always_inline struct account *find_account(struct task_struct *task, st
         return NULL;
     const struct task_struct *whose = settings.accounts_by_thread ? task : task->group_leader;
     __u64 owner = whose->start_time + ((__u64)whose->pid << 40);
-    __u64 cgroups = settings.names_cgroups ? (__u64)BPF_CORE_READ(task, cgroups) : 0;
+    __u64 cgroups = settings.names_cgroups ? own_cgroup_mark(task) : 0;
     __u64 key = account_key(hash_word(owner, cgroups + task->self_exec_id), name);
     bool in_second = controls.second_accounts_in_use;
     struct account *account = look_up_account(in_second, key);
@@ -191,26 +193,39 @@ static __always_inline void account_add_alone(struct account *account, struct si
     EACH_SIZE(size) account->left_to_chance.of[size] += sizes.of[size];
 }
 
+static __always_inline struct account *find_whole_account(struct task_struct *task, enum budget_kind kind,
+                                                          struct amount amount)
+{
+    return find_account(task, (struct account_name){kind, ROLE_WHOLE, amount.event, .detail = amount.detail});
+}
+
 /* Chooses and adds up. Returns a weight. */
-static __always_inline __u64 weigh_amount(struct task_struct *task, enum budget_kind kind,
-                                          struct amount amount)
+static __always_inline __u64 weigh_in(struct account *account, enum budget_kind kind, struct amount amount)
 {
     struct sizes sizes = {{[SIZE_COUNT] = amount.count, [SIZE_BYTES] = amount.bytes}};
-    struct account *account =
-        find_account(task, (struct account_name){kind, ROLE_WHOLE, amount.event, amount.detail});
     __u64 weight = account_choose(account, kind, sizes);
     if (account && weight != WEIGHT_SURE)
         account_add(account, sizes);
     return weight;
 }
 
+static __always_inline __u64 weigh_amount(struct task_struct *task, enum budget_kind kind,
+                                          struct amount amount)
+{
+    return weigh_in(find_whole_account(task, kind, amount), kind, amount);
+}
+
 /* Counts one occurrence, under the current thread's stacks if it is chosen. */
 static __always_inline void sample_here(struct hook hook, struct task_struct *task, enum stacks stacks,
                                         enum budget_kind kind, struct amount amount)
 {
-    __u64 weight = weigh_amount(task, kind, amount);
-    if (weight != WEIGHT_PASSED_OVER)
-        record_here(hook, task, stacks, with_weight(amount, weight));
+    struct account *account = find_whole_account(task, kind, amount);
+    __u64 weight = weigh_in(account, kind, amount);
+    if (weight == WEIGHT_PASSED_OVER)
+        return;
+    __u64 taken = record_here(hook, task, stacks, with_weight(amount, weight));
+    if (account && weight != WEIGHT_SURE)
+        sampler_note_stacks(&account->sampler, taken);
 }
 
 /* Only chooses, by count. */

@@ -73,16 +73,23 @@ static __always_inline void lose_amount(struct amount amount)
     lose_amount_at(LOST_NO_SCRATCH, amount);
 }
 
-/* Counts one occurrence under the current thread's stacks. */
-static __always_inline void record_here(struct hook hook, struct task_struct *task, enum stacks stacks,
-                                        struct amount amount)
+static __always_inline __u64 hash_stacks(const struct tally *tally)
+{
+    return hash_word(tally->key.user_stack, tally->key.kernel_stack);
+}
+
+/* Counts one occurrence under the current thread's stacks, and returns their hash. */
+static __always_inline __u64 record_here(struct hook hook, struct task_struct *task, enum stacks stacks,
+                                         struct amount amount)
 {
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
         lose_amount(amount);
-        return;
+        return 0;
     }
     take_stacks(hook, scratch, stacks);
     add_amount(&scratch->tally, amount);
+    __u64 taken = hash_stacks(&scratch->tally);
     scratch_release(scratch);
+    return taken;
 }

@@ -17,6 +17,9 @@
 #define CERTAINTY (1ULL << 32)
 /* Strides are set to spend this part of the saved stacks, so that a burst's end is sampled like its start. */
 #define SAVINGS_DIVISOR 4
+#define ALWAYS_ALIKE (1U << 16)
+#define LIKENESS_MEMORY 128
+#define MOST_SPARING 15
 
 static __always_inline bool sampler_takes_all(const struct sampler *sampler)
 {
@@ -78,6 +81,29 @@ __noinline __u64 sampler_advance(struct sampler *sampler, __u64 chance)
     return points * WEIGHT_OF_ONE * CERTAINTY / chance;
 }
 
+/* After one that was chosen by chance. */
+static __always_inline void sampler_note_stacks(struct sampler *sampler, __u64 stacks)
+{
+    sampler->likeness += (stacks == sampler->last_stacks ? ALWAYS_ALIKE / LIKENESS_MEMORY : 0) -
+                         sampler->likeness / LIKENESS_MEMORY;
+    sampler->last_stacks = stacks;
+}
+
+/* A share p has the variance p(1 - p) over the number of stacks taken, and two in a row differ at least twice
+ * p(1 - p) of the time. So where they seldom differ, fewer do: as few as leave an eighth of the variance that
+ * an even split has. */
+static __always_inline __u32 sampler_sparing(const struct sampler *sampler)
+{
+    __u32 times = ALWAYS_ALIKE / 16 / (ALWAYS_ALIKE + LIKENESS_MEMORY - sampler->likeness);
+    return times > MOST_SPARING ? MOST_SPARING : times - (times > 0);
+}
+
+/* What is spared is paid for all the same, or the next strides would be set to spend it. */
+static __always_inline __u64 sampler_price(const struct sampler *sampler, __u64 weight)
+{
+    return weight == WEIGHT_SURE ? 1 : 1 + sampler->sparing;
+}
+
 /* Spreads `stacks` over as much as came recently. However few those are, a stride is no longer than all that
  * the window has had, times the thinning: so a process has a few stacks of its own in every window.
  *
@@ -86,13 +112,16 @@ __noinline int sampler_set_strides(struct sampler *sampler, __u64 stacks, __u64 
 {
     if (!sampler)
         return 0;
+    sampler->sparing = sampler_sparing(sampler);
     EACH_SIZE(size)
     {
         __u64 longest = sampler->in_window.of[size] * thinning;
         __u64 stride = stacks ? sampler->recent.of[size] / stacks : longest;
-        stride = stride < longest ? stride : longest;
-        sampler->strides.of[size] = stride;
-        sampler->inverses.of[size] = (1ULL << 63) / (stride + !stride);
+        sampler->strides.of[size] = stride < longest ? stride : longest;
+        /* Only chances are spared: what fills a stride is chosen all the same. */
+        __u64 spared = stride * (1 + sampler->sparing);
+        spared = spared < longest ? spared : longest;
+        sampler->inverses.of[size] = (1ULL << 63) / (spared + !spared);
     }
     sampler->needs_strides = false;
     return 0;
@@ -125,8 +154,9 @@ static __always_inline __u64 budget_stacks_to_spend(const struct budget *budget,
 }
 
 /* Returns the new `spent_until_ns`. */
-static __always_inline __u64 budget_pay(const struct budget *budget, __u64 spent_until_ns, __u64 now_ns)
+static __always_inline __u64 budget_pay(const struct budget *budget, __u64 stacks, __u64 spent_until_ns,
+                                        __u64 now_ns)
 {
-    __u64 until_ns = (spent_until_ns > now_ns ? spent_until_ns : now_ns) + budget->cost_ns;
+    __u64 until_ns = (spent_until_ns > now_ns ? spent_until_ns : now_ns) + stacks * budget->cost_ns;
     return until_ns < now_ns + budget->burst_ns ? until_ns : now_ns + budget->burst_ns;
 }

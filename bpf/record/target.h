@@ -44,11 +44,37 @@ __noinline int cgroup_is_within_target(__u64 address)
     return false;
 }
 
+/* A cgroup never moves and its ID is never used again, so each is judged once: its ID, and then the answer.
+ */
+#define JUDGED_CGROUPS 256
+__u64 judged_cgroups[JUDGED_CGROUPS];
+
+static __always_inline bool in_target_unified_cgroup(struct task_struct *task)
+{
+    __u64 id = task->cgroups->dfl_cgrp->kn->id;
+    __u64 judged = judged_cgroups[id % JUDGED_CGROUPS];
+    if (judged >> 1 == id)
+        return judged & 1;
+    /* The task may have moved since. */
+    const struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    bool is_within = cgroup_is_within_target((__u64)cgroup);
+    id = BPF_CORE_READ(cgroup, kn, id);
+    judged_cgroups[id % JUDGED_CGROUPS] = id << 1 | is_within;
+    return is_within;
+}
+
+/* Differs between sets of cgroups that exist at the same time. The verifier takes only the difference of two
+ * pointers for a number, and a helper's read would cost as much as finding an account. */
+static __always_inline __u64 own_cgroup_mark(struct task_struct *task)
+{
+    return (__u64)((const char *)task->cgroups - (const char *)judged_cgroups);
+}
+
 static __always_inline bool in_target_cgroup(struct task_struct *task)
 {
-    const struct css_set *set = BPF_CORE_READ(task, cgroups);
     if (settings.cgroup_subsystem == CGROUP_UNIFIED)
-        return cgroup_is_within_target((__u64)BPF_CORE_READ(set, dfl_cgrp));
+        return in_target_unified_cgroup(task);
+    const struct css_set *set = BPF_CORE_READ(task, cgroups);
     const struct cgroup_subsys_state *state = NULL;
     bpf_probe_read_kernel(&state, sizeof(state),
                           (const char *)set + bpf_core_field_offset(struct css_set, subsys) +

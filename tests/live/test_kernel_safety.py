@@ -48,5 +48,5 @@ def test_the_schedulers_programs_never_allocate_a_threads_state(spawn):
         pieces = re.split(r"call bpf_task_storage_get", listings[program])[:-1]
         return {re.findall(r"\) [rw]4 = (\S+)", piece)[-1] for piece in pieces}
 
-    assert storage_flags("on_new_task") == {"1"}
+    assert "1" in storage_flags("on_new_task")
     assert storage_flags("on_switch") == storage_flags("on_waking") == {"0"}

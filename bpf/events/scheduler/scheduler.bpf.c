@@ -16,6 +16,7 @@ struct charge {
     __u64 waker_weight; /* for wakeup */
     __u64 waker;
     __u64 kernel_stack;
+    __u64 account_key; /* if it was chosen by chance */
     __u32 state;
     __u32 runq;
     __u32 was_scanned; /* earlier windows have had part of its time, and wait to hear of the waker */
@@ -110,6 +111,10 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
     }
     scratch->tally.key.kernel_stack = charge->kernel_stack;
     take_stacks(hook, scratch, stacks);
+    struct account *account =
+        charge->account_key ? look_up_account(controls.second_accounts_in_use, charge->account_key) : NULL;
+    if (account)
+        sampler_note_stacks(&account->sampler, hash_stacks(&scratch->tally));
     add_charge(scratch, charge);
     scratch_release(scratch);
 }
@@ -199,8 +204,7 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
 }
 
 /* The choice for a wait that has ended. Returns a weight. */
-static __always_inline __u64 weigh_wait(struct wait *wait, struct task_struct *task,
-                                        const struct charge *charge)
+static __always_inline __u64 weigh_wait(struct wait *wait, struct task_struct *task, struct charge *charge)
 {
     if (charge->length_ns >= controls.kept_wait_ns || charge->runq_ns >= controls.kept_wait_ns) {
         wait->is_past_budget = false;
@@ -226,8 +230,10 @@ static __always_inline __u64 weigh_wait(struct wait *wait, struct task_struct *t
             stands_out(&account->sampler, SIZE_RUNQ_TIME, charge->runq_ns))
             return WEIGHT_SURE;
     }
-    if (weight != WEIGHT_SURE)
-        account_add_alone(account, sizes);
+    if (weight == WEIGHT_SURE)
+        return weight;
+    account_add_alone(account, sizes);
+    charge->account_key = weight == WEIGHT_PASSED_OVER ? 0 : account->key;
     return weight;
 }
 

@@ -41,7 +41,10 @@ static __always_inline struct account *find_wait_account(struct task_struct *tas
                                                          bool blocked, bool runnable)
 {
     __u64 detail = (blocked ? WAIT_ACCOUNT_BLOCKED | wait->state : 0) | (runnable ? WAIT_ACCOUNT_RUNQ : 0);
-    return find_account(task, (struct account_name){kind, role, EVENT_OFFCPU, detail});
+    /* A busy process waits in a few system calls, and in each from much the same place. */
+    bool is_grouped = kind == BUDGET_WAITS && blocked && !settings.accounts_by_thread;
+    __u8 group = is_grouped ? (__u8)system_call_number(task_registers(task)) : 0;
+    return find_account(task, (struct account_name){kind, role, EVENT_OFFCPU, detail, group});
 }
 
 static __always_inline bool knows_throttling(void)

@@ -26,13 +26,22 @@ static double offer(struct cpu *cpu, struct sampler *sampler, __u64 bytes)
         return 0;
     __u64 weight = sampler_advance(sampler, chance);
     if (weight != WEIGHT_PASSED_OVER) {
-        cpu->spent_until_ns = budget_pay(&budget, cpu->spent_until_ns, cpu->now_ns);
+        cpu->spent_until_ns =
+            budget_pay(&budget, sampler_price(sampler, weight), cpu->spent_until_ns, cpu->now_ns);
         cpu->stacks++;
     }
     if (sampler_age(sampler, budget.half_life_ns, cpu->now_ns) || weight == WEIGHT_SURE ||
         sampler->needs_strides)
         sampler_set_strides(sampler, budget_stacks_to_spend(&budget, cpu->spent_until_ns, cpu->now_ns), 1);
     return weight == WEIGHT_SURE ? 1 : (double)weight / WEIGHT_OF_ONE;
+}
+
+static double offer_from(struct cpu *cpu, struct sampler *sampler, __u64 place)
+{
+    double weight = offer(cpu, sampler, 100);
+    if (weight > 1)
+        sampler_note_stacks(sampler, place);
+    return weight;
 }
 
 static void a_rhythm_is_not_favoured_and_the_budget_holds(void **state G_GNUC_UNUSED)
@@ -54,10 +63,10 @@ static void a_rare_large_one_counts_as_itself(void **state G_GNUC_UNUSED)
     struct cpu cpu = {0};
     struct sampler sampler = {0};
     for (int i = 1; i <= 600000; i++, cpu.now_ns += 100000) {
-        if (i % 10000)
-            offer(&cpu, &sampler, 100);
-        else
+        if (i % 10000 == 0)
             assert_true(offer(&cpu, &sampler, 16 << 20) == 1);
+        else
+            offer_from(&cpu, &sampler, 1);
     }
 }
 
@@ -89,6 +98,59 @@ static void a_quiet_one_beside_storms_loses_nothing(void **state G_GNUC_UNUSED)
     }
 }
 
+/* A minute of 5,000 a second, of which `share` come from a second place. Returns that place's estimated
+ * share. */
+static double sample_two_places(struct cpu *cpu, double share)
+{
+    struct sampler sampler = {0};
+    double totals[2] = {0};
+    for (int i = 0; i < 300000; i++, cpu->now_ns += 200000) {
+        bool place = g_random_double() < share;
+        totals[place] += offer_from(cpu, &sampler, place);
+    }
+    return totals[1] / (totals[0] + totals[1]);
+}
+
+static void stacks_that_are_alike_are_spared_and_shares_are_no_worse(void **state G_GNUC_UNUSED)
+{
+    static const double shares[] = {0, 0.01, 0.05, 0.2, 0.5};
+    enum {
+        RUNS = 12
+    };
+    g_random_set_seed(6);
+    for (size_t i = 0; i < G_N_ELEMENTS(shares); i++) {
+        struct cpu cpu = {.spent_until_ns = budget.burst_ns};
+        double squares = 0;
+        for (int run = 0; run < RUNS; run++) {
+            double error = sample_two_places(&cpu, shares[i]) - shares[i];
+            squares += error * error;
+        }
+        assert_true(squares / RUNS < 0.011 * 0.011);
+        assert_true(shares[i] > 0 || cpu.stacks / RUNS < 3000 / 3);
+        assert_true(shares[i] < 0.2 || cpu.stacks / RUNS > 2500);
+    }
+}
+
+/* Long runs make stacks alike too, though each change of place then has the error of a whole stride. */
+static void places_that_take_turns_keep_their_shares(void **state G_GNUC_UNUSED)
+{
+    enum {
+        RUNS = 40
+    };
+    g_random_set_seed(7);
+    double squares = 0;
+    for (int run = 0; run < RUNS; run++) {
+        struct cpu cpu = {0};
+        struct sampler sampler = {0};
+        double totals[2] = {0};
+        for (int i = 0; i < 15000; i++, cpu.now_ns += 30000)
+            totals[i % 1000 >= 800] += offer_from(&cpu, &sampler, i % 1000 >= 800);
+        double error = totals[1] / (totals[0] + totals[1]) - 0.2;
+        squares += error * error;
+    }
+    assert_true(squares / RUNS < 0.01 * 0.01);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +158,8 @@ int main(void)
         cmocka_unit_test(a_rare_large_one_counts_as_itself),
         cmocka_unit_test(count_and_bytes_are_both_right_when_they_lie_apart),
         cmocka_unit_test(a_quiet_one_beside_storms_loses_nothing),
+        cmocka_unit_test(stacks_that_are_alike_are_spared_and_shares_are_no_worse),
+        cmocka_unit_test(places_that_take_turns_keep_their_shares),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

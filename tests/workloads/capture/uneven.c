@@ -114,15 +114,15 @@ FRAME void connect_often(int listener, const struct sockaddr_in *address, int co
 
 FRAME void connect_rarely(int listener, const struct sockaddr_in *address)
 {
-    connect_often(listener, address, 200);
+    connect_often(listener, address, 1000);
 }
 
 static void connect_unevenly(void)
 {
     struct sockaddr_in address;
     int listener = listen_on_loopback(&address);
-    for (int round = 0; round < ROUNDS; round++) {
-        connect_often(listener, &address, 800);
+    for (int round = 0; round < ROUNDS / 5; round++) {
+        connect_often(listener, &address, 4000);
         connect_rarely(listener, &address);
     }
 }
