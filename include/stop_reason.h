@@ -11,5 +11,6 @@ enum stop_reason {
     STOP_RUNTIME_FRAME,    /* a runtime's own step could not leave it */
     STOP_UNKNOWN_CODE,     /* a runtime's code when it was starting, or as it was too long ago */
     STOP_32_BIT,
+    STOP_NO_MEMORY, /* for the file's table. Only user space can tell that. */
     STOP_REASONS,
 };

@@ -6,6 +6,7 @@
 
 /* With its key and the map's own header, a node fills one 4 KiB allocation. */
 #define UNWIND_NODE_ROWS 496
+#define UNWIND_NODE_BYTES 4096
 #define UNWIND_TREE_MAX_LEVELS 3
 /* Rules are shared by all files. Rule 0 is UNWIND_NONE, and rule 1 UNWIND_UNSUPPORTED. */
 #define UNWIND_MAX_RULES 32768

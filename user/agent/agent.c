@@ -11,6 +11,9 @@
 #include "base/clock.h"
 #include "base/notice.h"
 
+/* How often a window is checked for having outgrown its memory, and so how short it can become. */
+#define MEMORY_CHECK_NS NS_PER_S
+
 struct agent {
     const struct agent_settings *settings;
     struct services services;
@@ -24,6 +27,9 @@ struct agent {
     struct profile *window; /* the slices of the open window so far */
     int64_t window_start_ns;
     int64_t window_end_ns;
+    int64_t memory_check_ns; /* when that is next due */
+    bool ends_early;
+    size_t window_bytes; /* as its pool has been charged */
 };
 
 /* An event that the user did not ask for is no reason not to start. */
@@ -54,6 +60,7 @@ static struct capture *create_capture(const struct agent_settings *settings,
         .events = (const char *const *)events,
         .frequency_hz = settings->frequency_hz,
         .continuous = true,
+        .max_memory_bytes = settings->max_memory_bytes,
         .java_perf_map = settings->java_perf_map,
         .labels_services = true,
     };
@@ -161,6 +168,29 @@ static void describe_machine(struct profile *window, const GPtrArray *labels)
     profile_set_fact(window, "version", HEARTH_VERSION);
 }
 
+static struct memory_pool *window_pool(const struct agent *agent)
+{
+    return &capture_memory(agent->services.capture)->pools[MEMORY_WINDOW];
+}
+
+/* The store encodes it too. */
+static void charge_window(struct agent *agent)
+{
+    memory_pool_recharge(window_pool(agent), &agent->window_bytes, 2 * profile_memory_bytes(agent->window));
+}
+
+/* A window that ends early loses nothing. */
+static void end_window_if_crowded(struct agent *agent, int64_t now_ns)
+{
+    if (now_ns < agent->memory_check_ns)
+        return;
+    agent->memory_check_ns = now_ns + MEMORY_CHECK_NS;
+    if (!agent->ends_early && memory_pool_is_crowded(window_pool(agent))) {
+        memory_pool_note_shortage(window_pool(agent));
+        agent->ends_early = true;
+    }
+}
+
 /* Windows end on round times, so that those of different hosts line up, and none straddles a sum's period. */
 static void open_window(struct agent *agent, int64_t now_ns)
 {
@@ -172,6 +202,9 @@ static void open_window(struct agent *agent, int64_t now_ns)
     time_slices_begin_window(agent->time_slices, now_ns, agent->window_end_ns);
     agent->window = profile_create();
     describe_machine(agent->window, agent->settings->labels);
+    agent->memory_check_ns = now_ns + MEMORY_CHECK_NS;
+    agent->ends_early = false;
+    charge_window(agent);
 }
 
 static struct profile *close_window(struct agent *agent, int64_t now_ns)
@@ -193,7 +226,8 @@ bool agent_start(struct agent *agent, GError **error)
     agent->cpu_limit = cpu_limit_create(agent->settings, switchboard, agent->time_slices, services->metrics);
     open_window(agent, clock_monotonic_ns());
     health_note_window(services->health, agent->window_start_ns);
-    agent->writer = writer_start(services->store, services->metrics, services->health);
+    agent->writer = writer_start(services->store, services->metrics, services->health,
+                                 &capture_memory(services->capture)->pools[MEMORY_UNSTORED]);
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }
 
@@ -202,6 +236,7 @@ int64_t agent_deadline_ns(struct agent *agent)
     int64_t live_ns = live_deadline_ns(agent->services.live),
             cpu_limit_ns = cpu_limit_deadline_ns(agent->cpu_limit);
     int64_t window_ns = time_slices_let_window_end(agent->time_slices) ? agent->window_end_ns : INT64_MAX;
+    window_ns = MIN(window_ns, agent->memory_check_ns);
     return MIN(MIN(window_ns, time_slices_deadline_ns(agent->time_slices)), MIN(live_ns, cpu_limit_ns));
 }
 
@@ -217,6 +252,7 @@ static bool cut_slice(struct agent *agent, int64_t now_ns, const char *const *sk
         return false;
     struct slice_options options = {.skipped = skipped, .labels = agent->settings->labels};
     slice_add(agent->window, slice, &options);
+    charge_window(agent);
     live_add_slice(agent->services.live, slice, now_ns);
     return true;
 }
@@ -226,7 +262,8 @@ bool agent_step(struct agent *agent, GError **error)
     bool restraint_changes = cpu_limit_tick(agent->cpu_limit, clock_monotonic_ns(), agent->window_end_ns);
     time_slices_tick(agent->time_slices);
     int64_t now_ns = clock_monotonic_ns();
-    bool window_ends = (restraint_changes || now_ns >= agent->window_end_ns) &&
+    end_window_if_crowded(agent, now_ns);
+    bool window_ends = (restraint_changes || agent->ends_early || now_ns >= agent->window_end_ns) &&
                        time_slices_let_window_end(agent->time_slices);
     if (window_ends)
         time_slices_end_window(agent->time_slices);

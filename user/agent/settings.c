@@ -13,6 +13,9 @@
 
 enum {
     SMALLEST_STORE_BYTES = 128 << 10,
+    /* The rings and maps grow with the CPUs, and so does what there is to record. */
+    DEFAULT_MEMORY_BYTES = 384 << 20,
+    DEFAULT_MEMORY_BYTES_PER_CPU = 12 << 20,
     HIGHEST_FREQUENCY_HZ = 20000,
 };
 
@@ -44,6 +47,13 @@ static bool set_store_size(void *field, const char *value, GError **error)
     const int64_t *bytes = field;
     return parse_size(value, field, error) && (*bytes == 0 || *bytes >= SMALLEST_STORE_BYTES ||
                                                fail_usage(error, "a store needs at least 128K"));
+}
+
+static bool set_memory_size(void *field, const char *value, GError **error)
+{
+    return parse_size(value, field, error) &&
+           (*(int64_t *)field > 0 ||
+            fail_usage(error, "the agent needs some memory; give a size such as 384M"));
 }
 
 static bool set_interval(void *field, const char *value, GError **error)
@@ -139,6 +149,9 @@ static const struct {
     {{"max-cpu", 0, "PERCENT", "The most of the machine that recording may cost (2)"},
      set_share,
      AT(max_cpu_share)},
+    {{"max-memory", 0, "SIZE", "The most memory that recording may take (384M; more past 32 CPUs)"},
+     set_memory_size,
+     AT(max_memory_bytes)},
     {{"label", 0, "KEY=VALUE", "A label for every sample (may repeat)"}, add_label, AT(labels)},
     {{"listen", 0, "HOST:PORT", "Serve the web page, profiles and metrics"}, set_text, AT(listen)},
     {{"token-file", 0, "FILE", "Ask every request for the token in this file"}, set_text, AT(token_file)},
@@ -170,6 +183,8 @@ struct agent_settings *agent_settings_create(void)
         .frequency_hz = 19,
         .interval_ns = 10 * NS_PER_S,
         .max_cpu_share = 0.02,
+        .max_memory_bytes =
+            MAX(DEFAULT_MEMORY_BYTES, sysconf(_SC_NPROCESSORS_ONLN) * DEFAULT_MEMORY_BYTES_PER_CPU),
         .export_retention_ns = HOUR_NS,
         .export_max_bytes = 1 << 30,
         .labels = g_ptr_array_new_null_terminated(1, g_free, TRUE),

@@ -13,6 +13,7 @@ struct agent_settings {
     unsigned frequency_hz;
     int64_t interval_ns;
     double max_cpu_share; /* of the whole machine, from 0 to 1 */
+    int64_t max_memory_bytes;
     bool java_perf_map;
     GPtrArray *labels; /* "KEY=VALUE"; of two with one key the later holds */
 

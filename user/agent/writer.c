@@ -7,7 +7,6 @@
 #include "base/notice.h"
 
 enum {
-    MOST_WAITING_BYTES = 16 << 20,
     /* However large: one may be on its way to the disk when the next comes. */
     WINDOWS_ALWAYS_KEPT = 2,
     /* With long windows, a failure that has passed would else stand until the watchdog fired. */
@@ -24,7 +23,7 @@ struct writer {
     GMutex lock;
     GCond changed;
     GQueue waiting;
-    size_t waiting_bytes;
+    struct memory_pool *pool; /* of those that wait */
     bool has_news;
     bool stopping;
 };
@@ -32,7 +31,7 @@ struct writer {
 static struct profile *take_oldest(struct writer *writer)
 {
     struct profile *window = g_queue_pop_head(&writer->waiting);
-    writer->waiting_bytes -= window ? profile_memory_bytes(window) : 0;
+    memory_pool_give_back(writer->pool, window ? profile_memory_bytes(window) : 0);
     return window;
 }
 
@@ -76,7 +75,7 @@ static void write_waiting(struct writer *writer)
         g_mutex_lock(&writer->lock);
         if (!stored) {
             g_queue_push_head(&writer->waiting, window);
-            writer->waiting_bytes += profile_memory_bytes(window);
+            memory_pool_charge(writer->pool, profile_memory_bytes(window));
         }
     }
 }
@@ -105,10 +104,12 @@ static void *run(void *data)
     return NULL;
 }
 
-struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health)
+struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health,
+                            struct memory_pool *pool)
 {
     struct writer *writer = g_new(struct writer, 1);
-    *writer = (struct writer){.store = store, .metrics = metrics, .health = health, .waiting = G_QUEUE_INIT};
+    *writer = (struct writer){
+        .store = store, .metrics = metrics, .health = health, .waiting = G_QUEUE_INIT, .pool = pool};
     g_mutex_init(&writer->lock);
     g_cond_init(&writer->changed);
     writer->thread = g_thread_new("hearth-store", run, writer);
@@ -119,9 +120,10 @@ void writer_add(struct writer *writer, struct profile *window)
 {
     LOCK_FOR_SCOPE(&writer->lock);
     g_queue_push_tail(&writer->waiting, window);
-    writer->waiting_bytes += profile_memory_bytes(window);
-    while (writer->waiting_bytes > MOST_WAITING_BYTES && writer->waiting.length > WINDOWS_ALWAYS_KEPT) {
+    memory_pool_charge(writer->pool, profile_memory_bytes(window));
+    while (!memory_pool_has_room(writer->pool, 0) && writer->waiting.length > WINDOWS_ALWAYS_KEPT) {
         profile_destroy(take_oldest(writer));
+        memory_pool_note_shortage(writer->pool);
         if (metrics_note_dropped_window(writer->metrics) == 1)
             notice("too many windows are waiting for the store; the oldest are dropped and counted");
     }

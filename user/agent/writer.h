@@ -5,11 +5,13 @@
 
 #include "agent/routes/health.h"
 #include "agent/routes/metrics.h"
+#include "base/memory_pool.h"
 #include "store/store.h"
 
 struct writer;
 
-struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health);
+struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health,
+                            struct memory_pool *pool);
 
 /* Takes the window over. Never waits. */
 void writer_add(struct writer *writer, struct profile *window);

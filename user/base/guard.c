@@ -86,7 +86,7 @@ int guard_last_setback(void)
 
 bool guard_is_setback(int error)
 {
-    return error == ETIME || error == EMFILE || error == ENFILE;
+    return error == ETIME || error == EMFILE || error == ENFILE || error == ENOMEM;
 }
 
 void guard_note_failure(void)

@@ -46,8 +46,9 @@ void guard_close(int fd);
 /* Cleans up after the stalled calls that have returned. True if others are left. */
 bool guard_tidy(void);
 
-/* A *setback* is a failure that says nothing of what a file holds: a stalled call, or a lack of descriptors.
- * Whatever was concluded from reading while this count rose is to be discarded. Both are the thread's own. */
+/* A *setback* is a failure that says nothing of what a file holds: a stalled call, or a lack of descriptors
+ * or memory. Whatever was concluded from reading while this count rose is to be discarded. Both are the
+ * thread's own. */
 unsigned guard_setbacks(void);
 int guard_last_setback(void);
 bool guard_is_setback(int error);

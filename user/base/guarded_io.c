@@ -178,5 +178,7 @@ const char *guarded_strerror(int error)
 {
     if (error == ETIME)
         return "its file system does not answer";
+    if (error == ENOMEM)
+        return "hearth has no memory left for it (see --max-memory)";
     return error == EMFILE ? "hearth has run out of descriptors (see ulimit -n)" : g_strerror(error);
 }

@@ -34,5 +34,5 @@ int guarded_open_in_proc(pid_t pid, const char *path, int flags);
 ssize_t guarded_pread_in_proc(pid_t pid, enum subject_kind kind, int fd, void *buffer, size_t size,
                               uint64_t offset);
 
-/* Like strerror, but true to what ETIME and EMFILE mean here. */
+/* Like strerror, but true to what ETIME, EMFILE and ENOMEM mean here. */
 const char *guarded_strerror(int error);

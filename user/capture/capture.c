@@ -22,6 +22,7 @@ struct capture {
     pid_t *pids;
     struct event_set *event_set;
     struct limits limits;
+    struct memory_budget memory;
     struct programs *programs;
     struct capture_bpf *skeleton;
     struct inbox *inbox;
@@ -85,7 +86,7 @@ static bool load(struct capture *capture, GError **error)
                           "--min-wait and --state narrow waits, and none is being recorded; add -e offcpu");
     allow_many_descriptors();
     capture->limits = limits_choose(&capture->options, capture->event_set->codes,
-                                    (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+                                    (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), &capture->memory);
     capture->programs =
         programs_load(machine, capture->event_set, &capture->options, &capture->limits, error);
     if (!capture->programs)
@@ -104,7 +105,7 @@ static bool listen_to_kernel(struct capture *capture, GError **error)
     if (capture->cpus)
         capture->worker = worker_create(&capture->options, capture->event_set, &capture->limits,
                                         capture->programs, capture->inbox, capture->cpus, error);
-    return capture->worker != NULL;
+    return capture->worker && memory_budget_check(&capture->memory, error);
 }
 
 /* From here on their children are followed. */
@@ -254,9 +255,9 @@ struct switchboard *capture_switchboard(struct capture *capture)
     return capture->switchboard;
 }
 
-int64_t capture_map_bytes(const struct capture *capture)
+struct memory_budget *capture_memory(struct capture *capture)
 {
-    return programs_map_bytes(capture->programs) + cpus_buffer_bytes(capture->cpus);
+    return &capture->memory;
 }
 
 int64_t capture_started_ns(const struct capture *capture)

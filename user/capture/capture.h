@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "capture/kernel/machine.h"
+#include "capture/load/memory_budget.h"
 #include "profile/model/profile.h"
 
 enum capture_scope {
@@ -35,7 +36,8 @@ struct capture_options {
     /* For a run of months: small buffers, low budgets, budgets for faults, disk and TCP too, and no list of
      * the longest waits. */
     bool continuous;
-    bool exact; /* no budgets at all */
+    int64_t max_memory_bytes; /* resident and in the kernel; 0 for no bound */
+    bool exact;               /* no budgets at all */
     bool java_perf_map;
     int64_t min_wait_ns;
     const char *wait_states; /* such as "uninterruptible,stopped"; NULL for all */
@@ -79,10 +81,12 @@ bool capture_needs_perf_maps(struct capture *capture);
 /* For thinning and slicing, once capture has started. */
 struct switchboard *capture_switchboard(struct capture *capture);
 
+/* Its figures may be read from any thread. The pool of unstored windows is the caller's. */
+struct memory_budget *capture_memory(struct capture *capture);
+
 /* These never wait for capture's threads. When the first window opened, on the monotonic clock; and what the
  * ended windows hold, all events together. */
 int64_t capture_started_ns(const struct capture *capture);
 int64_t capture_occurrences(const struct capture *capture);
+/* Of a CAPTURE_PROCESSES or CAPTURE_COMMAND target, children included. */
 int64_t capture_live_processes(const struct capture *capture);
-/* Kernel memory in BPF maps and perf buffers. */
-int64_t capture_map_bytes(const struct capture *capture);

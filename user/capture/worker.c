@@ -17,6 +17,10 @@
  * two together are well under a second. */
 #define LINGER_NS (300 * NS_PER_MS)
 #define LET_GO_INTERVAL_NS (250 * NS_PER_MS)
+/* Its mappings are kept a little longer, for a scan of sleepers that was under way. */
+#define MAPPINGS_LINGER_NS NS_PER_S
+/* What stays of it until its window has been swept: itself, its empty address space and its service. */
+#define ENDED_PROCESS_BYTES 400
 
 struct worker {
     const struct capture_options *options;
@@ -25,6 +29,8 @@ struct worker {
     struct capture_bpf *skeleton;
     struct inbox *inbox;
     struct cpus *cpus;
+    struct memory_budget *memory;
+    size_t ended_process_bytes; /* as the window's pool has been charged */
     struct count_maps count_maps;
     struct drainer drainer;
     struct losses losses;
@@ -59,15 +65,30 @@ static bool is_backed_by(int fd, const struct file_reference *reference, void *d
 
 static void begin_profile(struct worker *worker)
 {
-    worker->builder = profile_builder_create(worker->options, worker->event_set, &worker->code,
-                                             worker->stack_table, namer_dictionary(worker->namer));
+    worker->builder =
+        profile_builder_create(worker->options, worker->event_set, &worker->code, worker->stack_table,
+                               namer_dictionary(worker->namer), &worker->memory->pools[MEMORY_WINDOW]);
     worker->skeleton->bss->controls.long_wait_ns = 0;
+}
+
+/* Some maps take memory for each thread, process or I/O. */
+static void divide_memory(struct worker *worker)
+{
+    memory_budget_divide(worker->memory,
+                         (size_t)(programs_map_bytes(worker->programs) + cpus_buffer_bytes(worker->cpus)));
+}
+
+static void charge_ended_processes(struct worker *worker)
+{
+    memory_pool_recharge(&worker->memory->pools[MEMORY_WINDOW], &worker->ended_process_bytes,
+                         process_table_count_ended(worker->code.processes) * ENDED_PROCESS_BYTES);
 }
 
 static bool create_parts(struct worker *worker, const struct limits *limits, GError **error)
 {
     const struct capture_options *options = worker->options;
     struct code_view *code = &worker->code;
+    divide_memory(worker);
     code->tables = code_tables_create(worker->skeleton, limits, error);
     if (!code->tables)
         return false;
@@ -77,8 +98,10 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
         .on_forget = forget_process,
         .is_backed_by = is_backed_by,
         .data = worker,
+        .pool = &worker->memory->pools[MEMORY_PROCESSES],
     });
-    worker->runtime_host = runtime_host_create(code->tables, code->processes, worker->programs, options);
+    worker->runtime_host =
+        runtime_host_create(code->tables, code->processes, worker->programs, options, worker->memory);
     code->runtimes = runtimes_create(worker->runtime_host);
     worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs));
     worker->stack_table =
@@ -99,12 +122,13 @@ struct worker *worker_create(const struct capture_options *options, const struct
         .skeleton = programs_skeleton(programs),
         .inbox = inbox,
         .cpus = cpus,
+        .memory = limits->memory,
         .losses = {.programs = programs, .cpus = cpus},
         .count_maps.skeleton = programs_skeleton(programs),
         .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally)),
         .waits = g_array_new(FALSE, FALSE, sizeof(struct tally)),
     };
-    drainer_init(&worker->drainer, programs, &worker->count_maps);
+    drainer_init(&worker->drainer, programs, &worker->count_maps, limits->sleeper_bytes);
     if (create_parts(worker, limits, error))
         return worker;
     worker_destroy(worker);
@@ -187,6 +211,7 @@ static void apply_change(struct worker *worker, const struct change *change)
         process_table_reports_lost(table);
         break;
     }
+    process_table_keep_to_pool(table);
 }
 
 static void apply_record(struct worker *worker, const struct record *record)
@@ -199,6 +224,7 @@ static void apply_record(struct worker *worker, const struct record *record)
         g_array_append_vals(worker->waits, record->body, 1);
     else
         stack_table_add_record(worker->stack_table, record);
+    process_table_keep_to_pool(worker->code.processes);
 }
 
 static void refresh_cpus(struct worker *worker)
@@ -291,8 +317,12 @@ static void end_window(struct worker *worker, const struct drain *drain)
     refresh_cpus(worker);
     /* What ended before this window began can have left nothing that is still to be counted. */
     process_table_sweep(worker->code.processes, start_ns);
-    code_tables_sweep(worker->code.tables, worker->code.processes);
+    charge_ended_processes(worker);
+    /* First, since it tells which tables are in use. */
     stack_table_sweep(worker->stack_table);
+    code_tables_sweep(worker->code.tables, worker->code.processes);
+    if (worker->memory->bound_bytes)
+        divide_memory(worker);
 }
 
 /* Every stack that a drain's counts refer to was sent before it was made. */
@@ -330,6 +360,8 @@ static void let_go(struct worker *worker, int64_t now_ns)
 {
     runtimes_let_go(worker->code.runtimes, now_ns - LINGER_NS);
     code_tables_let_go(worker->code.tables, worker->code.processes, now_ns - LINGER_NS);
+    process_table_forget_mappings(worker->code.processes, now_ns - MAPPINGS_LINGER_NS);
+    charge_ended_processes(worker);
     guard_tidy();
     worker->let_go_ns = now_ns + LET_GO_INTERVAL_NS;
 }

@@ -144,6 +144,11 @@ void object_file_limit_dwarf(struct object_file *object, size_t max_bytes)
     object->dwarf_limit_bytes = max_bytes;
 }
 
+void object_file_use_pool(struct object_file *object, struct memory_pool *pool)
+{
+    object->image->pool = pool;
+}
+
 bool object_file_address_of(const struct object_file *object, uint64_t file_offset, uint64_t *address)
 {
     return elf_image_address_of(object->image, file_offset, address);

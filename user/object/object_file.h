@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/memory_pool.h"
 
 struct object_file;
 
@@ -52,6 +53,11 @@ const char *const *object_file_needed(struct object_file *object);
 /* Drops symbol tables and DWARF, which load again on need. */
 void object_file_trim(struct object_file *object);
 size_t object_file_memory_bytes(const struct object_file *object);
+/* The part of that which no trim frees, and which is not taken from its pool. */
+size_t object_file_header_bytes(const struct object_file *object);
+/* Its symbols, and the building of its unwind table, take from the pool; a refusal is a setback. Call this
+ * before any reading. The pool must outlive the object, and must not trim it while it is being read. */
+void object_file_use_pool(struct object_file *object, struct memory_pool *pool);
 
 /* DWARF larger than this once decompressed is left unread, which costs lines and inlined functions. A lower
  * limit is the caller's choice, and passing it gives no notice. */

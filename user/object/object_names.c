@@ -90,9 +90,12 @@ bool object_file_describe(struct object_file *object, uint64_t file_offset, sour
                           void *data)
 {
     uint64_t address = 0;
-    return object_file_address_of(object, file_offset, &address) && object_is_intact(object) &&
-           (describe_go(object, address, visit, data) || describe_plt(object, address, visit, data) ||
-            describe_compiled(object, address, visit, data));
+    bool is_named =
+        object_file_address_of(object, file_offset, &address) && object_is_intact(object) &&
+        (describe_go(object, address, visit, data) || describe_plt(object, address, visit, data) ||
+         describe_compiled(object, address, visit, data));
+    object_charge_debug_info(object);
+    return is_named;
 }
 
 static void scan_symbols(struct object_file *object, const struct elf_image *image, uint32_t type,

@@ -21,14 +21,14 @@ void object_begin_reading(struct object_file *object)
     object->awaits_debug_file = false;
 }
 
-static bool had_setback(const struct object_file *object)
+bool object_had_setback(const struct object_file *object)
 {
     return guard_setbacks() != object->setbacks;
 }
 
 void object_report(struct object_file *object, const GError *error, const char *cost)
 {
-    if (!error || object->has_had_notice || had_setback(object))
+    if (!error || object->has_had_notice || object_had_setback(object))
         return;
     object->has_had_notice = true;
     notice("%s: %s, so %s", object->path, error->message, cost);
@@ -81,12 +81,12 @@ bool object_is_intact(struct object_file *object)
     if (object->is_overwritten || object->image->memory)
         return !object->is_overwritten;
     if (guarded_fstat(object->image->fd, &status) != 0)
-        return !had_setback(object);
+        return !object_had_setback(object);
     if ((status.st_size == object->status.st_size && is_same_time(status.st_mtim, object->status.st_mtim) &&
          is_same_time(status.st_ctim, object->status.st_ctim)) ||
         object_has_same_contents(object))
         return true;
-    if (had_setback(object))
+    if (object_had_setback(object))
         return false;
     object->is_overwritten = true;
     g_autoptr(GError) error = NULL;
@@ -97,13 +97,13 @@ bool object_is_intact(struct object_file *object)
 
 static bool should_load(const struct object_file *object, enum object_part part, const void *loaded)
 {
-    return !loaded && !(object->unavailable & part) && !had_setback(object);
+    return !loaded && !(object->unavailable & part) && !object_had_setback(object);
 }
 
 /* Returns `loaded`, and remembers if that is NULL. What a setback may have cut short is destroyed. */
 static void *settle(struct object_file *object, enum object_part part, void *loaded, GDestroyNotify destroy)
 {
-    if (had_setback(object)) {
+    if (object_had_setback(object)) {
         g_clear_pointer(&loaded, destroy);
         return NULL;
     }
@@ -118,8 +118,10 @@ const struct elf_image *object_debug_file(struct object_file *object)
         object->debug_file =
             settle(object, PART_DEBUG_FILE, debug_file_find(object->image, object->path, object->root_fd),
                    (GDestroyNotify)elf_image_destroy);
-        object->awaits_debug_file = had_setback(object);
+        object->awaits_debug_file = object_had_setback(object);
     }
+    if (object->debug_file)
+        object->debug_file->pool = object->image->pool;
     return object->debug_file;
 }
 
@@ -215,10 +217,16 @@ static struct debug_info *load_debug_info(struct object_file *object)
         elf_debug_section(object->image, "info") ? object->image : object_debug_file(object);
     if (!image || !elf_debug_section(image, "info"))
         return NULL;
-    if (object->dwarf_limit_bytes < OBJECT_DEFAULT_DWARF_LIMIT_BYTES &&
-        !dwarf_copy_fits(image, object->dwarf_limit_bytes))
+    size_t size = dwarf_copy_size(image, object->dwarf_limit_bytes);
+    if (!size && object->dwarf_limit_bytes < OBJECT_DEFAULT_DWARF_LIMIT_BYTES)
         return NULL;
     AUTO(elf_image) shared = debug_file_find_shared(image, object->root_fd);
+    /* Compressed sections are held in both forms for a moment. A refusal is no setback: names do not depend
+     * on it. */
+    size += shared ? dwarf_copy_size(shared, object->dwarf_limit_bytes - size) : 0;
+    if (!memory_pool_take(image->pool, 2 * size))
+        return NULL;
+    memory_pool_give_back(image->pool, 2 * size);
     g_autoptr(GError) error = NULL;
     struct debug_info *info = debug_info_load(image, shared, object->dwarf_limit_bytes, &error);
     object_report(object, error, COST_LINES);
@@ -233,19 +241,43 @@ struct debug_info *object_debug_info(struct object_file *object)
     return object->debug_info;
 }
 
-void object_file_trim(struct object_file *object)
+static void drop_debug_info(struct object_file *object)
 {
     g_clear_pointer(&object->debug_info, debug_info_destroy);
+    memory_pool_recharge(object->image->pool, &object->debug_info_bytes, 0);
+}
+
+void object_charge_debug_info(struct object_file *object)
+{
+    size_t bytes = debug_info_memory_bytes(object->debug_info);
+    if (bytes <= object->debug_info_bytes)
+        return;
+    if (memory_pool_take(object->image->pool, bytes - object->debug_info_bytes)) {
+        object->debug_info_bytes = bytes;
+        return;
+    }
+    drop_debug_info(object);
+    object->unavailable |= PART_DEBUG_INFO;
+}
+
+void object_file_trim(struct object_file *object)
+{
+    drop_debug_info(object);
     g_clear_pointer(&object->go_table, go_table_destroy);
     g_clear_pointer(&object->full_symbols, symbol_table_destroy);
     g_clear_pointer(&object->dynamic_symbols, symbol_table_destroy);
     g_clear_pointer(&object->mini_debug_file, elf_image_destroy);
 }
 
+size_t object_file_header_bytes(const struct object_file *object)
+{
+    return sizeof(*object) + strlen(object->path) + elf_image_memory_bytes(object->image) +
+           elf_image_memory_bytes(object->debug_file);
+}
+
 size_t object_file_memory_bytes(const struct object_file *object)
 {
-    return sizeof(*object) + elf_image_memory_bytes(object->image) +
-           elf_image_memory_bytes(object->debug_file) + elf_image_memory_bytes(object->mini_debug_file) +
+    return object_file_header_bytes(object) + elf_image_memory_bytes(object->mini_debug_file) +
            symbol_table_memory_bytes(object->dynamic_symbols) +
            symbol_table_memory_bytes(object->full_symbols) + go_table_memory_bytes(object->go_table) +
            debug_info_memory_bytes(object->debug_info);

@@ -40,10 +40,12 @@ struct object_file {
     struct symbol_table *full_symbols;
     struct go_table *go_table;
     struct debug_info *debug_info;
+    size_t debug_info_bytes; /* as its pool has been charged */
 };
 
 /* After a setback, and until the next reading begins, no part is kept or given up on, and no notice given. */
 void object_begin_reading(struct object_file *object);
+bool object_had_setback(const struct object_file *object);
 
 /* Gives the object's one notice, unless `error` is NULL. `cost` says what the user goes without. */
 void object_report(struct object_file *object, const GError *error, const char *cost);
@@ -66,3 +68,6 @@ const struct symbol_table *object_dynamic_symbols(struct object_file *object);
 const struct symbol_table *object_full_symbols(struct object_file *object);
 const struct go_table *object_go_table(struct object_file *object);
 struct debug_info *object_debug_info(struct object_file *object);
+/* Each look-up may make that grow. Call this when its strings are no longer needed: if the pool has no room
+ * for it, the object does without from then on. */
+void object_charge_debug_info(struct object_file *object);

@@ -41,7 +41,8 @@ static void fill_from_tables(struct row_list *rows, struct object_file *object)
         go_add_rows(rows, go_table);
     fill_from_cfi(rows, object, image, elf_image_section(image, ".eh_frame"));
     g_autoptr(GError) error = NULL;
-    cfi_fill_from_index(rows, &error);
+    if (!object_had_setback(object))
+        cfi_fill_from_index(rows, &error);
     object_report(object, error, COST_STACKS);
     if (go_table) {
         /* Go's .debug_frame repeats its table, without the knowledge of which functions switch stacks. */
@@ -65,8 +66,11 @@ struct unwind_table *unwind_table_build(struct object_file *object, GError **err
     }
     AUTO(interner) rules = interner_create();
     AUTO_ROW_LIST rows = row_list_over(image, rules);
-    if (object_is_intact(object)) {
+    bool is_intact = object_is_intact(object);
+    if (is_intact)
         fill_from_tables(&rows, object);
+    /* After a setback the table is not used, and most of the file would seem to need inferring. */
+    if (is_intact && !object_had_setback(object)) {
         inferred_rows_fill(&rows);
         inferred_rows_mark_entry(&rows);
         spared_registers_mark(&rows);

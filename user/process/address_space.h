@@ -4,6 +4,13 @@
 
 #include "process/maps.h"
 
+/* Whether a mapping has taken the place of a file's code, and may be a copy of that. */
+enum mapping_cover {
+    COVERS_NOTHING, /* or the question is settled */
+    COVERS_FILE,
+    COVERS_FILE_UNREADABLY, /* it could not be read when it was to be compared with that code */
+};
+
 struct mapping {
     uint64_t start;
     uint64_t end;
@@ -13,15 +20,17 @@ struct mapping {
     struct mapped_file *file; /* NULL for anonymous and shared memory */
     bool is_vdso;
     bool has_right_file; /* no namesake of `file` is left to look for */
-    bool covers_file;    /* it has taken the place of a file's code, and may be a copy of that */
-    bool was_unreadable; /* when it was to be compared with that code */
     bool is_copy;        /* the memory is a copy of this part of `file`, and no mapping of it */
+    enum mapping_cover cover;
 };
 
 struct address_space;
 
 struct address_space *address_space_create(struct mapped_files *files);
+/* The two share their mappings until either changes. */
 struct address_space *address_space_copy(const struct address_space *space);
+/* Forgets all mappings. */
+void address_space_clear(struct address_space *space);
 void address_space_destroy(struct address_space *space);
 DEFINE_AUTO(address_space, address_space_destroy)
 
@@ -35,6 +44,10 @@ const struct mapping *address_space_add_copy(struct address_space *space, struct
 
 struct mapping *address_space_find(const struct address_space *space, uint64_t address, int64_t time_ns);
 
+/* One of the space's mappings, for a change that does not hold for those that share it. */
+struct mapping *address_space_own(struct address_space *space, const struct mapping *mapping);
+
+/* Or has had. */
 bool address_space_has_copies(const struct address_space *space);
 
 /* Oldest first. */

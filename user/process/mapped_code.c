@@ -63,7 +63,7 @@ static bool has_its_inode_number(int fd, const struct file_reference *reference,
 
 int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **error)
 {
-    struct mapped_files *files = mapped_files_create(has_its_inode_number, NULL);
+    struct mapped_files *files = mapped_files_create(has_its_inode_number, NULL, NULL);
     struct mapped_file *file =
         mapped_files_acquire(files, &(struct file_reference){code->device, code->inode, code->path});
     bool is_open = mapped_file_open(&file, &(struct file_user){pid, 0, code->start, code->end});

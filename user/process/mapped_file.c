@@ -18,6 +18,7 @@ struct mapped_files {
     unsigned most_open;
     backing_file_test *is_backed_by;
     void *data;
+    struct memory_pool *pool;
 };
 
 static bool is_same_inode(const struct stat *a, const struct stat *b)
@@ -40,14 +41,16 @@ static gboolean same_file(const void *first, const void *second)
            (!a->is_namesake || is_same_inode(&a->status, &b->status));
 }
 
-struct mapped_files *mapped_files_create(backing_file_test *is_backed_by, void *data)
+struct mapped_files *mapped_files_create(backing_file_test *is_backed_by, void *data,
+                                         struct memory_pool *pool)
 {
     struct mapped_files *files = g_new(struct mapped_files, 1);
     *files = (struct mapped_files){.all = g_hash_table_new(hash_file, same_file),
                                    .found = g_hash_table_new(NULL, NULL),
                                    .most_open = descriptors_to_spare() / 2,
                                    .is_backed_by = is_backed_by,
-                                   .data = data};
+                                   .data = data,
+                                   .pool = pool};
     return files;
 }
 
@@ -58,6 +61,17 @@ void mapped_files_destroy(struct mapped_files *files)
     g_hash_table_unref(files->all);
     g_hash_table_unref(files->found);
     g_free(files);
+}
+
+struct memory_pool *mapped_files_pool(const struct mapped_files *files)
+{
+    return files->pool;
+}
+
+/* With its places in the two tables, and malloc's own. */
+static size_t memory_bytes_of(const struct mapped_file *file)
+{
+    return sizeof(*file) + strlen(file->reference.path) + 96;
 }
 
 static int64_t unix_ns_of(struct timespec time)
@@ -204,6 +218,7 @@ static struct mapped_file *create(struct mapped_files *files, const struct file_
     *file = (struct mapped_file){
         .reference = *reference, .fd = -1, .shares = 1, .place.data = file, .owner = files};
     file->reference.path = g_strdup(reference->path);
+    memory_pool_charge(files->pool, memory_bytes_of(file));
     return file;
 }
 
@@ -244,6 +259,7 @@ void mapped_file_release(struct mapped_file *file)
     if (!file || --file->shares > 0)
         return;
     mapped_file_let_go(file);
+    memory_pool_give_back(file->owner->pool, memory_bytes_of(file));
     g_free((char *)file->reference.path);
     g_free(file);
 }
@@ -277,27 +293,22 @@ bool mapped_file_may_be_newer(struct mapped_file *file, int64_t started_unix_ns)
            is_on(mapped_file_fd(file), OVERLAYFS_SUPER_MAGIC);
 }
 
-/* When an overlay copies up a file with several links, stat gives the copy's number from then on. The
- * overlay's own inode, which newer kernels report for a mapping, keeps the old one. */
-static uint64_t own_inode_number(int fd)
-{
-    g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", fd), *text = NULL;
-    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "\nino:") : NULL;
-    return line ? g_ascii_strtoull(line + strlen("\nino:"), NULL, 10) : 0;
-}
-
 /* On these two file systems, stat gives another device than the mapping does. An overlay may also put its
  * layer's number in the inode's upper bits, and keeps the lower inode's number for a file that was copied up.
+ * When it copies up one with several links, stat gives the copy's number from then on, but the overlay's own
+ * inode, which newer kernels report for a mapping, keeps the old one.
  */
 static bool is_referenced_file(const struct mapped_file *file, int fd, const struct stat *status)
 {
     const struct file_reference *reference = &file->reference;
     if (status->st_dev == reference->device && status->st_ino == reference->inode)
         return true;
+    unsigned long type = guarded_filesystem_type(fd);
     if ((uint32_t)status->st_ino == (uint32_t)reference->inode &&
-        (is_on(fd, OVERLAYFS_SUPER_MAGIC) || is_on(fd, BTRFS_SUPER_MAGIC)))
+        (type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC))
         return true;
-    if (is_on(fd, OVERLAYFS_SUPER_MAGIC) && (uint32_t)own_inode_number(fd) == (uint32_t)reference->inode)
+    if (type == OVERLAYFS_SUPER_MAGIC &&
+        (uint32_t)procfs_read_descriptor_field(fd, "ino") == (uint32_t)reference->inode)
         return true;
     return file->owner->is_backed_by && file->owner->is_backed_by(fd, reference, file->owner->data);
 }

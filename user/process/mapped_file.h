@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/memory_pool.h"
 
 /* What the kernel says of a mapping's file. On most file systems that fits one file only. On btrfs it fits
  * one in each subvolume, and on an overlay both the lower file and its copy in each upper layer. */
@@ -49,8 +50,10 @@ struct mapped_file {
  * numbers than those of the file behind it, which mappings may be described by. */
 typedef bool backing_file_test(int fd, const struct file_reference *reference, void *data);
 
-/* `is_backed_by` may be NULL. */
-struct mapped_files *mapped_files_create(backing_file_test *is_backed_by, void *data);
+/* `is_backed_by` may be NULL. `pool` is charged for the files, and for the address spaces that map them. */
+struct mapped_files *mapped_files_create(backing_file_test *is_backed_by, void *data,
+                                         struct memory_pool *pool);
+struct memory_pool *mapped_files_pool(const struct mapped_files *files);
 /* Every file must have been released. */
 void mapped_files_destroy(struct mapped_files *files);
 

@@ -18,6 +18,7 @@ struct process_table {
     GHashTable *latest; /* by PID */
     struct mapped_files *files;
     bool exits_may_be_missing;
+    size_t ended_count;
 };
 
 struct process_table *process_table_create(const struct process_table_options *options)
@@ -25,7 +26,7 @@ struct process_table *process_table_create(const struct process_table_options *o
     struct process_table *table = g_new0(struct process_table, 1);
     table->options = *options;
     table->latest = g_hash_table_new(NULL, NULL);
-    table->files = mapped_files_create(options->is_backed_by, options->data);
+    table->files = mapped_files_create(options->is_backed_by, options->data, options->pool);
     return table;
 }
 
@@ -308,8 +309,10 @@ static void add_line(struct process_table *table, struct process *process, const
 {
     struct mapping *mapping = address_space_add_found(process->space, line), copy;
     process_table_open_file(table, process, mapping);
-    if (is_outdated(process->pid, mapping, line, start_unix_ns))
+    if (is_outdated(process->pid, mapping, line, start_unix_ns)) {
+        mapping = address_space_own(process->space, mapping);
         mapped_file_disown(&mapping->file);
+    }
     struct origin_search search = begin_search(table, process, line->start, line->end);
     if (!code_origin_is_likely(&search, maps) || !may_be_copy(mapping) ||
         !code_origin_in_maps(&search, maps, &copy))
@@ -348,11 +351,13 @@ static void check_what_covers_file(struct process_table *table, struct process *
 {
     struct origin_search search = begin_search(table, process, mapping->start, mapping->end);
     struct mapping copy;
-    if (mapping->was_unreadable && !search.is_proven_mover)
+    if (mapping->cover == COVERS_FILE_UNREADABLY && !search.is_proven_mover)
         return;
+    mapping = address_space_own(process->space, mapping);
     bool found = may_be_copy(mapping) && code_origin_in_history(&search, process->space, &copy);
     /* With no bytes to go by, the answer waits until some other code is proven to have been moved. */
-    mapping->covers_file = mapping->was_unreadable = !search.has_compared_bytes && !search.is_proven_mover;
+    mapping->cover =
+        search.has_compared_bytes || search.is_proven_mover ? COVERS_NOTHING : COVERS_FILE_UNREADABLY;
     if (!found)
         return;
     copy.since_ns = mapping->since_ns;
@@ -369,10 +374,15 @@ const struct mapping *process_table_find_mapping(struct process_table *table, st
     if (!mapping)
         return NULL;
     process_table_open_file(table, process, mapping);
-    if (!mapping->covers_file)
+    if (mapping->cover == COVERS_NOTHING)
         return mapping;
     check_what_covers_file(table, process, mapping);
     return address_space_find(process->space, address, time_ns);
+}
+
+static void settle_cover(struct process *process, const struct mapping *mapping)
+{
+    address_space_own(process->space, mapping)->cover = COVERS_NOTHING;
 }
 
 const struct mapping *process_table_find_copy(struct process_table *table, struct process *process,
@@ -393,13 +403,13 @@ const struct mapping *process_table_find_copy(struct process_table *table, struc
         return address_space_add_copy(process->space, copy);
     }
     if (known && search.has_compared_bytes)
-        address_space_find(process->space, sample->address, time_ns)->covers_file = false;
+        settle_cover(process, address_space_find(process->space, sample->address, time_ns));
     /* Other code has come there with no report, as it does with mremap. */
     if (has_origin)
-        address_space_add(
-            process->space,
-            &(struct mapping_report){.start = start, .end = end, .time_ns = time_ns, .file.path = ""})
-            ->covers_file = false;
+        settle_cover(process,
+                     address_space_add(process->space,
+                                       &(struct mapping_report){
+                                           .start = start, .end = end, .time_ns = time_ns, .file.path = ""}));
     return NULL;
 }
 
@@ -407,7 +417,7 @@ void process_table_disown_file(struct process *process, uint64_t address, int64_
 {
     struct mapping *mapping = address_space_find(process->space, address, time_ns);
     if (mapping && mapping->file)
-        mapped_file_disown(&mapping->file);
+        mapped_file_disown(&address_space_own(process->space, mapping)->file);
 }
 
 /* Unmapping is not reported, and a file that is held keeps its space on the disk. */
@@ -499,9 +509,78 @@ bool process_table_let_go(struct process_table *table, int64_t time_ns)
     return true;
 }
 
+static bool has_mappings(const struct process *process)
+{
+    size_t count;
+    address_space_mappings(process->space, &count);
+    return count > 0;
+}
+
+struct forgetting {
+    int64_t time_ns;
+    size_t ended_count;
+};
+
+static void forget_mappings_if_left(struct process *process, void *data)
+{
+    struct forgetting *forgetting = data;
+    forgetting->ended_count += process->ended_ns != 0;
+    if (has_mappings(process) && process_had_left(process, forgetting->time_ns))
+        address_space_clear(process->space);
+}
+
+void process_table_forget_mappings(struct process_table *table, int64_t time_ns)
+{
+    struct forgetting forgetting = {.time_ns = time_ns};
+    process_table_for_each(table, forget_mappings_if_left, &forgetting);
+    table->ended_count = forgetting.ended_count;
+}
+
+size_t process_table_count_ended(const struct process_table *table)
+{
+    return table->ended_count;
+}
+
+static void list_if_it_has_mappings(struct process *process, void *list)
+{
+    if (has_mappings(process))
+        g_ptr_array_add(list, process);
+}
+
+/* Those that nobody profiles, then those that have ended, and last the oldest of the living, such as the
+ * parent of a storm. */
+static int compare_need(const void *first, const void *second)
+{
+    const struct process *a = *(struct process *const *)first, *b = *(struct process *const *)second;
+    if (a->watched != b->watched)
+        return a->watched - b->watched;
+    if (!a->ended_ns != !b->ended_ns)
+        return a->ended_ns ? -1 : 1;
+    int order = (a->since_ns > b->since_ns) - (a->since_ns < b->since_ns);
+    return a->ended_ns ? order : -order;
+}
+
+void process_table_keep_to_pool(struct process_table *table)
+{
+    struct memory_pool *pool = table->options.pool;
+    if (memory_pool_has_room(pool, 0))
+        return;
+    g_autoptr(GPtrArray) list = g_ptr_array_new();
+    process_table_for_each(table, list_if_it_has_mappings, list);
+    g_ptr_array_sort(list, compare_need);
+    for (guint i = 0; i < list->len && memory_pool_is_crowded(pool); i++) {
+        struct process *process = list->pdata[i];
+        address_space_clear(process->space);
+        process->complete = false;
+        process->scanned_ns = 0;
+        memory_pool_note_shortage(pool);
+    }
+}
+
 void process_table_sweep(struct process_table *table, int64_t time_ns)
 {
     find_missing_exits(table);
+    table->ended_count = 0;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->latest);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
@@ -512,6 +591,7 @@ void process_table_sweep(struct process_table *table, int64_t time_ns)
             forget(table, process);
             continue;
         }
+        table->ended_count += process->ended_ns != 0;
         address_space_prune(process->space, time_ns);
         if (process->watched) {
             check_for_unmapped(process);
@@ -531,4 +611,26 @@ void process_table_for_each(struct process_table *table, void (*visit)(struct pr
         for (struct process *process = latest; process; process = process->earlier)
             visit(process, data);
     }
+}
+
+struct space_visit {
+    GHashTable *seen;
+    void (*visit)(struct process *, void *);
+    void *data;
+};
+
+static void visit_if_unseen(struct process *process, void *data)
+{
+    const struct space_visit *visit = data;
+    size_t count;
+    struct mapping *mappings = address_space_mappings(process->space, &count);
+    if (count && g_hash_table_add(visit->seen, mappings))
+        visit->visit(process, visit->data);
+}
+
+void process_table_for_each_space(struct process_table *table, void (*visit)(struct process *, void *),
+                                  void *data)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    process_table_for_each(table, visit_if_unseen, &(struct space_visit){seen, visit, data});
 }

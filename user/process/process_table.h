@@ -28,6 +28,7 @@ struct process_table_options {
     void (*on_forget)(struct process *process, void *data);
     backing_file_test *is_backed_by; /* may be NULL */
     void *data;
+    struct memory_pool *pool; /* for mappings; may be NULL */
 };
 
 struct process_table *process_table_create(const struct process_table_options *options);
@@ -77,6 +78,17 @@ bool process_table_let_go(struct process_table *table, int64_t time_ns);
 /* As mapped_files_list_found. */
 GPtrArray *process_table_list_files(const struct process_table *table);
 
+/* Forgets the mappings of the processes that had left by that time, which no stack will need any more. */
+void process_table_forget_mappings(struct process_table *table, int64_t time_ns);
+/* If the pool is past its limit, forgets mappings until it is well within. Those of a living process are read
+ * from /proc again when they are needed. No pointer to a mapping outlasts this. */
+void process_table_keep_to_pool(struct process_table *table);
+/* How many processes a sweep could forget, as of the last process_table_forget_mappings. */
+size_t process_table_count_ended(const struct process_table *table);
+
 /* Forgets the processes that had ended by that time. */
 void process_table_sweep(struct process_table *table, int64_t time_ns);
 void process_table_for_each(struct process_table *table, void (*visit)(struct process *, void *), void *data);
+/* Visits only one of the processes that share their mappings. */
+void process_table_for_each_space(struct process_table *table, void (*visit)(struct process *, void *),
+                                  void *data);

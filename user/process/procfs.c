@@ -175,3 +175,11 @@ bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error)
     *boot_ns = g_ascii_strtoll(at, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
     return true;
 }
+
+uint64_t procfs_read_descriptor_field(int fd, const char *name)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", fd), *text = NULL;
+    g_autofree char *key = g_strdup_printf("\n%s:", name);
+    const char *line = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, key) : NULL;
+    return line ? g_ascii_strtoull(line + strlen(key), NULL, 10) : 0;
+}

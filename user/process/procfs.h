@@ -45,3 +45,6 @@ bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error);
 
 /* Where the kernel loaded the code of the process's program; both 0 if that cannot be read. */
 void procfs_read_code_range(pid_t pid, uint64_t *start, uint64_t *end);
+
+/* A number from /proc/self/fdinfo, such as "ino"; 0 if it is not there. */
+uint64_t procfs_read_descriptor_field(int fd, const char *name);

@@ -14,6 +14,9 @@ struct runtime_host {
     struct process_table *processes;
     bool continuous;    /* a run of months, with little memory */
     bool java_perf_map; /* --java perfmap */
+    /* For the names that are read from runtimes, and from perf maps. Either may be NULL. */
+    struct memory_pool *name_pool;
+    struct memory_pool *perf_map_pool;
 
     /* Loads the unwind table of the mapping's file. NULL if that cannot be read. */
     struct object_file *(*load_file)(const struct runtime_host *host, struct process *process,

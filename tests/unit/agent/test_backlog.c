@@ -32,7 +32,7 @@ static struct profile *large_window(int number)
 static int64_t read_metric(struct metrics *metrics, const char *name)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    metrics_append(metrics, &(struct metrics_readings){0}, text);
+    metrics_append(metrics, &(struct metrics_readings){.memory = &(struct memory_budget){0}}, text);
     g_autofree char *start = g_strdup_printf("\n%s ", name);
     return g_ascii_strtoll(strstr(text->str, start) + strlen(start), NULL, 10);
 }
@@ -43,7 +43,8 @@ static void windows_that_cannot_wait_are_dropped_and_counted(void **state)
     struct metrics *metrics = metrics_create(settings, (const char *[]){"cpu", NULL});
     AUTO(store) store = store_open(*state, &(struct store_limits){0}, NULL);
     struct health *health = health_create(1);
-    struct writer *writer = writer_start(store, metrics, health);
+    struct memory_pool pool = {.limit_bytes = 16 << 20};
+    struct writer *writer = writer_start(store, metrics, health, &pool);
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);

@@ -100,7 +100,7 @@ static void assert_name(struct perf_map *map, uint64_t address, const char *expe
 
 static void test_an_address_has_the_name_of_its_time(void **state)
 {
-    AUTO(perf_map) map = perf_map_create(getpid(), false);
+    AUTO(perf_map) map = perf_map_create(getpid(), false, NULL);
     int64_t long_ago_ns = clock_monotonic_ns() - NS_PER_S;
     perf_map_want(map, 0x1000, long_ago_ns);
     assert_false(perf_map_look(map));
@@ -134,7 +134,7 @@ static void test_an_address_has_the_name_of_its_time(void **state)
 static void test_code_is_named_by_the_nearest_dump(void **state)
 {
     write_map(*state, O_TRUNC, "1000 10 old\n");
-    AUTO(perf_map) map = perf_map_create(getpid(), true);
+    AUTO(perf_map) map = perf_map_create(getpid(), true, NULL);
     int64_t start_ns = clock_monotonic_ns();
     perf_map_want(map, 0x1000, start_ns - NS_PER_S);
     perf_map_look(map);
@@ -149,7 +149,7 @@ static void test_code_is_named_by_the_nearest_dump(void **state)
 
 static void test_a_map_that_appears_grows_and_is_rewritten(void **state)
 {
-    AUTO(perf_map) map = perf_map_create(getpid(), false);
+    AUTO(perf_map) map = perf_map_create(getpid(), false, NULL);
     assert_name(map, 0x1000, "");
     assert_false(perf_map_found(map));
 
@@ -180,7 +180,7 @@ static void test_lines_of_an_earlier_process_are_never_used(void **state)
 {
     write_map(*state, O_APPEND, "1000 10 earlier\n");
     assert_int_equal(utimensat(AT_FDCWD, *state, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}}, 0), 0);
-    AUTO(perf_map) map = perf_map_create(getpid(), false);
+    AUTO(perf_map) map = perf_map_create(getpid(), false, NULL);
     struct notices notices = notices_catch();
     assert_name(map, 0x1000, "");
     assert_name(map, 0x1001, "");
@@ -206,7 +206,7 @@ static void test_the_last_line_that_covers_an_address_wins(void **state)
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
     g_autofree int *owner = g_new0(int, SPAN + 100);
-    AUTO(perf_map) map = perf_map_create(getpid(), false);
+    AUTO(perf_map) map = perf_map_create(getpid(), false, NULL);
     for (int round = 0, line = 1; round < ROUNDS; round++) {
         g_autoptr(GString) text = g_string_new(NULL);
         for (int i = 0; i < LINES; i++, line++) {

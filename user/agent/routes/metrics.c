@@ -210,8 +210,6 @@ static void append_cost(const struct metrics *metrics, const struct metrics_read
     append_plain(out, "hearth_request_cpu_seconds_total",
                  "The part of the process's CPU time that answered queries",
                  seconds(readings->request_cpu_ns));
-    append_plain(out, "hearth_bpf_memory_bytes", "Kernel memory in BPF maps and perf buffers",
-                 (double)readings->bpf_map_bytes);
 }
 
 static void append_store(const struct metrics *metrics, const struct metrics_readings *readings, GString *out)
@@ -254,6 +252,30 @@ static double resident_bytes(void)
     return second ? g_ascii_strtod(second, NULL) * (double)sysconf(_SC_PAGESIZE) : 0;
 }
 
+static void append_part(GString *out, const char *name, enum memory_part part, uint64_t value)
+{
+    g_string_append_printf(out, "%s{part=\"%s\"} %" G_GUINT64_FORMAT "\n", name, memory_part_name(part),
+                           value);
+}
+
+static void append_memory(const struct memory_budget *memory, GString *out)
+{
+    double user_bytes = resident_bytes(), kernel_bytes = (double)(memory->map_bytes + memory->node_bytes);
+    append_plain(out, "process_resident_memory_bytes", "The agent's resident memory", user_bytes);
+    append_plain(out, "hearth_bpf_memory_bytes", "Kernel memory in BPF maps and perf buffers", kernel_bytes);
+    append_plain(out, "hearth_memory_bytes", "Those two together", user_bytes + kernel_bytes);
+    append_plain(out, "hearth_memory_limit_bytes", "The bound on that", (double)memory->bound_bytes);
+    append_header(out, "hearth_memory_part_bytes", "What each part that can grow has taken");
+    for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
+        append_part(out, "hearth_memory_part_bytes", part, memory->pools[part].used_bytes);
+    append_header(out, "hearth_memory_part_limit_bytes", "Its share of the bound");
+    for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
+        append_part(out, "hearth_memory_part_limit_bytes", part, memory->pools[part].limit_bytes);
+    append_header(out, "hearth_memory_shortages_total", "Times that something gave way to keep within it");
+    for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
+        append_part(out, "hearth_memory_shortages_total", part, memory->pools[part].shortages);
+}
+
 static double open_descriptors(void)
 {
     g_autoptr(GDir) listing = g_dir_open("/proc/self/fd", 0, NULL);
@@ -267,7 +289,6 @@ static void append_process(const struct metrics *metrics, GString *out)
 {
     append_plain(out, "process_cpu_seconds_total", "The agent's user and system CPU time",
                  seconds(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) + guard_cpu_ns()));
-    append_plain(out, "process_resident_memory_bytes", "The agent's resident memory", resident_bytes());
     append_plain(out, "process_open_fds", "The agent's open descriptors", open_descriptors());
     append_plain(out, "process_start_time_seconds", "When the agent started, in Unix time",
                  seconds(metrics->start_unix_ns));
@@ -278,6 +299,7 @@ static void append_process(const struct metrics *metrics, GString *out)
 void metrics_append(struct metrics *metrics, const struct metrics_readings *readings, GString *out)
 {
     append_process(metrics, out);
+    append_memory(readings->memory, out);
     LOCK_FOR_SCOPE(&metrics->lock);
     append_samples(metrics, out);
     append_cost(metrics, readings, out);

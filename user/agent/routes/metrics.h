@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/settings.h"
+#include "capture/load/memory_budget.h"
 
 struct metrics;
 
@@ -25,7 +26,7 @@ struct metrics_readings {
     int64_t store_bytes;
     struct store_mishaps store_mishaps;
     struct store_merges store_merges;
-    int64_t bpf_map_bytes;
+    const struct memory_budget *memory;
     int64_t request_cpu_ns;
 };
 void metrics_append(struct metrics *metrics, const struct metrics_readings *readings, GString *out);

@@ -35,7 +35,7 @@ static struct http_answer answer_metrics(const struct services *services)
         .store_bytes = store_size_bytes(services->store),
         .store_mishaps = store_mishaps(services->store),
         .store_merges = store_merges(services->store),
-        .bpf_map_bytes = capture_map_bytes(services->capture),
+        .memory = capture_memory(services->capture),
         .request_cpu_ns = work_slots_cpu_ns(services->work_slots),
     };
     GString *text = g_string_new(NULL);

@@ -8,6 +8,11 @@
 #include "profile/model/copier.h"
 
 #define NOT_LOST LOSS_CAUSES
+/* A profile is copied when perf maps name it, and when the agent adds its labels; and the store encodes it.
+ */
+#define COPIES_OF_PROFILE 3
+/* In the table of labels, and in the profile's of samples. */
+#define BYTES_PER_SAMPLE 128
 
 struct profile_builder {
     struct stack_table *stack_table;
@@ -23,6 +28,10 @@ struct profile_builder {
     struct longest_waits *waits; /* NULL unless they are listed */
     int64_t unsent_waits;
     GHashTable *unwoken; /* struct unwoken_wait */
+    struct memory_pool *pool;
+    size_t charged_bytes;
+    size_t sample_count;
+    size_t shared_count; /* tallies that `shares` has been given in this window */
 };
 
 /* The time that a wait has had in windows that ended before its waker was known. */
@@ -41,10 +50,11 @@ static void destroy_unwoken_wait(void *wait)
 struct profile_builder *profile_builder_create(const struct capture_options *options,
                                                const struct event_set *event_set,
                                                const struct code_view *code, struct stack_table *stack_table,
-                                               const struct profile *dictionary)
+                                               const struct profile *dictionary, struct memory_pool *pool)
 {
     struct profile_builder *builder = g_new0(struct profile_builder, 1);
     builder->stack_table = stack_table;
+    builder->pool = pool;
     builder->runtimes = code->runtimes;
     builder->profile = profile_create();
     builder->copier = copier_create(builder->profile, dictionary);
@@ -69,6 +79,7 @@ void profile_builder_destroy(struct profile_builder *builder)
 {
     if (!builder)
         return;
+    memory_pool_give_back(builder->pool, builder->charged_bytes);
     tally_labels_destroy(builder->labels);
     copier_destroy(builder->copier);
     profile_destroy(builder->profile);
@@ -106,7 +117,9 @@ static enum loss_cause find_stack(struct profile_builder *builder, uint64_t id, 
     *stack = id >= STACK_FIRST_HASH ? stack_table_find(builder->stack_table, id, kind) : NULL;
     if (*stack || id == STACK_NONE || id == STACK_NOT_SAMPLED)
         return NOT_LOST;
-    return id <= STACK_LOST_THROTTLED ? (enum loss_cause)(id - STACK_LOST_MAP_FULL) : LOSS_WALK_FAILED;
+    if (id <= STACK_LOST_THROTTLED)
+        return (enum loss_cause)(id - STACK_LOST_MAP_FULL);
+    return stack_table_has_refused(builder->stack_table) ? LOSS_NO_MEMORY : LOSS_WALK_FAILED;
 }
 
 /* What is wrong with a sample's stacks. */
@@ -238,9 +251,38 @@ static void add_unwoken_parts(struct profile_builder *builder, const struct unwo
     }
 }
 
+static void charge(struct profile_builder *builder)
+{
+    size_t profile_bytes = profile_memory_bytes(builder->profile) + builder->sample_count * BYTES_PER_SAMPLE;
+    /* An array of tallies may be half empty. */
+    memory_pool_recharge(builder->pool, &builder->charged_bytes,
+                         COPIES_OF_PROFILE * profile_bytes +
+                             builder->shared_count * 2 * sizeof(struct tally));
+}
+
+/* With no stack and no thread, all of an event's make one sample. */
+static void add_without_room(struct profile_builder *builder, const struct tally *tally)
+{
+    frame_id marker = profile_add_named_frame(builder->profile, MARKER_LOST, FRAME_MARKER);
+    struct sample sample = {
+        .event = builder->events[tally->key.event],
+        .stack = profile_add_stack(builder->profile, &marker, 1),
+        .labels = profile_with_label(builder->profile, 0, LABEL_PROCESS, NAME_UNKNOWN),
+        .window = profile_window_count(builder->profile),
+        .values = {(int64_t)tally->value.count, (int64_t)tally->value.time_ns, (int64_t)tally->value.bytes},
+    };
+    profile_add_sample(builder->profile, &sample);
+    profile_edit_event(builder->profile, sample.event)->lost[LOSS_NO_MEMORY] += sample.values[MEASURE_COUNT];
+    memory_pool_note_shortage(builder->pool);
+}
+
 static void add_sample(const struct tally *tally, void *data)
 {
     struct profile_builder *builder = data;
+    if (!memory_pool_has_room(builder->pool, 0)) {
+        add_without_room(builder, tally);
+        return;
+    }
     struct flaws flaws;
     struct sample sample = make_sample(builder, tally, &flaws);
     if (tally->key.event == EVENT_WAKEUP && tally->started_ns)
@@ -253,6 +295,8 @@ static void add_sample(const struct tally *tally, void *data)
         event->lost[flaws.loss] += sample.values[MEASURE_COUNT];
     if (flaws.is_incomplete)
         event->incomplete[flaws.stop_reason] += sample.values[MEASURE_COUNT];
+    builder->sample_count++;
+    charge(builder);
 }
 
 void profile_builder_add(struct profile_builder *builder, const struct tally *tally)
@@ -262,11 +306,16 @@ void profile_builder_add(struct profile_builder *builder, const struct tally *ta
         !(tally->value.count | tally->value.time_ns | tally->value.bytes))
         return;
     const struct event_source *source = event_source_of(key->event);
-    if (key->basis == BASIS_ESTIMATE || key->basis == BASIS_TOTAL)
-        shares_add(builder->shares, tally,
-                   source->account_detail ? source->account_detail(key) : key->detail);
-    else
+    /* A sleeper is charged in every window, but has a count only when it has been met anew. */
+    if (tally->value.count)
+        stack_table_note_sample(builder->stack_table, key->user_stack);
+    if (key->basis != BASIS_ESTIMATE && key->basis != BASIS_TOTAL) {
         add_sample(tally, builder);
+        return;
+    }
+    shares_add(builder->shares, tally, source->account_detail ? source->account_detail(key) : key->detail);
+    builder->shared_count++;
+    charge(builder);
 }
 
 void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,
@@ -310,6 +359,7 @@ uint64_t profile_builder_add_wait(struct profile_builder *builder, const struct 
 void profile_builder_end_window(struct profile_builder *builder, struct window window)
 {
     shares_settle(builder->shares, add_sample, builder);
+    builder->shared_count = 0;
     window_id id = profile_add_window(builder->profile, window);
     for (guint i = 0; i < builder->samples->len; i++) {
         struct sample *sample = &g_array_index(builder->samples, struct sample, i);

@@ -10,7 +10,7 @@ struct profile_builder;
 struct profile_builder *profile_builder_create(const struct capture_options *options,
                                                const struct event_set *event_set,
                                                const struct code_view *code, struct stack_table *stack_table,
-                                               const struct profile *dictionary);
+                                               const struct profile *dictionary, struct memory_pool *pool);
 void profile_builder_destroy(struct profile_builder *builder);
 
 void profile_builder_add(struct profile_builder *builder, const struct tally *tally);

@@ -16,9 +16,11 @@ void drain_destroy(struct drain *drain)
     g_free(drain);
 }
 
-void drainer_init(struct drainer *drainer, const struct programs *programs, struct count_maps *count_maps)
+void drainer_init(struct drainer *drainer, const struct programs *programs, struct count_maps *count_maps,
+                  size_t sleeper_bytes)
 {
-    *drainer = (struct drainer){.programs = programs, .count_maps = count_maps};
+    *drainer =
+        (struct drainer){.programs = programs, .count_maps = count_maps, .sleeper_bytes = sleeper_bytes};
     g_mutex_init(&drainer->lock);
 }
 
@@ -41,7 +43,7 @@ bool drainer_drain(struct drainer *drainer, enum drain_kind kind, GError **error
     if (kind != DRAIN_COUNTS && controls->events & WAIT_EVENTS) {
         controls->youngest_walked_ns =
             kind == DRAIN_LAST_WINDOW ? YOUNGEST_WALKED_LAST_WAIT_NS : YOUNGEST_WALKED_WAIT_NS;
-        if (!(drain->sleepers = sleepers_scan(skeleton, error)))
+        if (!(drain->sleepers = sleepers_scan(skeleton, drainer->sleeper_bytes, error)))
             return false;
     }
     if (kind == DRAIN_LAST_WINDOW) {

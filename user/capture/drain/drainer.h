@@ -26,10 +26,12 @@ struct drainer {
     GMutex lock;
     const struct programs *programs;
     struct count_maps *count_maps;
+    size_t sleeper_bytes;
     GQueue drains;
 };
 
-void drainer_init(struct drainer *drainer, const struct programs *programs, struct count_maps *count_maps);
+void drainer_init(struct drainer *drainer, const struct programs *programs, struct count_maps *count_maps,
+                  size_t sleeper_bytes);
 void drainer_clear(struct drainer *drainer);
 
 bool drainer_drain(struct drainer *drainer, enum drain_kind kind, GError **error);

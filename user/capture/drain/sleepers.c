@@ -6,8 +6,6 @@
 
 enum {
     MAX_STACK_BYTES = 1 << 20,
-    /* Stacks are copied before any is walked, since a walk may have to build a table. */
-    MAX_BATCH_BYTES = 8 << 20,
 };
 
 struct copied_sleeper {
@@ -22,15 +20,17 @@ struct sleeper_scan {
     GByteArray *records;
     size_t copied_to;  /* an offset in the records */
     GPtrArray *copies; /* of stacks that stood still while they were read */
+    /* Stacks are copied before any is walked, since a walk may have to build a table. */
+    size_t batch_bytes;
 };
 
-struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, GError **error)
+struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, size_t batch_bytes, GError **error)
 {
     GByteArray *records = programs_iterate(skeleton->progs.scan_sleepers, error);
     if (!records)
         return NULL;
     struct sleeper_scan *scan = g_new(struct sleeper_scan, 1);
-    *scan = (struct sleeper_scan){skeleton, records, 0, g_ptr_array_new_with_free_func(g_free)};
+    *scan = (struct sleeper_scan){skeleton, records, 0, g_ptr_array_new_with_free_func(g_free), batch_bytes};
     return scan;
 }
 
@@ -93,7 +93,7 @@ bool sleepers_copy(struct sleeper_scan *scan, GError **error)
 {
     size_t batch_bytes = 0;
     for (const struct sleeper *sleeper;
-         batch_bytes < MAX_BATCH_BYTES && (sleeper = next_sleeper(scan->records, &scan->copied_to));) {
+         batch_bytes < scan->batch_bytes && (sleeper = next_sleeper(scan->records, &scan->copied_to));) {
         if (!sleeper->needs_walk || sleeper->tally.key.user_stack == STACK_NONE)
             continue;
         struct copied_sleeper *copy = copy_stack(sleeper);

@@ -6,7 +6,7 @@
 
 struct sleeper_scan;
 
-struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, GError **error);
+struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, size_t batch_bytes, GError **error);
 void sleeper_scan_destroy(struct sleeper_scan *scan);
 
 /* Copies a first batch of stacks. Call as soon after the scan as can be: a thread that runs meanwhile loses

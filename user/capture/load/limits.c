@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/load/event_source.h"
+#include "include/unwind_tree.h"
 #include "object/object_file.h"
 
 #define KIB 1024U
@@ -25,11 +26,13 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
             .targets = 8192 * scale,
             .in_flight = 2048 * scale,
             .disk_in_flight = 16384 * scale,
-            .unwind_nodes = 6144 * MIN(scale, 4),
+            .unwind_nodes = 1 << 20,
+            .copied_nodes = 256,
             .record_ring_bytes = MIB * scale,
             .raw_ring_bytes = 2 * MIB * scale,
             .sideband_bytes = 256 * KIB,
             .queue_bytes = (size_t)4 * MIB * scale,
+            .sleeper_bytes = (size_t)8 * MIB,
             .symbol_bytes = (size_t)12 * MIB * scale,
             .dwarf_bytes = (size_t)4 * MIB,
             .dictionary_bytes = (size_t)4 * MIB * scale,
@@ -43,10 +46,12 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
         .in_flight = 16384 * MIN(scale, 4),
         .disk_in_flight = 262144 * MIN(scale, 4),
         .unwind_nodes = 65536,
+        .copied_nodes = 4096,
         .record_ring_bytes = 32 * MIB * MIN(scale, 4),
         .raw_ring_bytes = 32 * MIB * MIN(scale, 4),
         .sideband_bytes = 512 * KIB,
         .queue_bytes = (size_t)1024 * MIB,
+        .sleeper_bytes = (size_t)8 * MIB,
         .symbol_bytes = (size_t)1024 * MIB,
         .dwarf_bytes = OBJECT_DEFAULT_DWARF_LIMIT_BYTES,
         .dictionary_bytes = (size_t)256 * MIB,
@@ -62,9 +67,23 @@ static uint32_t fit(uint64_t needed, uint32_t least, uint32_t most)
     return size;
 }
 
-struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count)
+static void fit_to_memory(struct limits *limits, size_t bound_bytes, struct memory_budget *memory)
+{
+    memory_budget_init(memory, bound_bytes, (size_t)limits->record_ring_bytes + limits->raw_ring_bytes);
+    limits->memory = memory;
+    limits->unwind_nodes =
+        (uint32_t)MIN(limits->unwind_nodes, memory->pools[MEMORY_TABLES].limit_bytes / UNWIND_NODE_BYTES);
+    /* One batch of records is worked on while the next is read, and sleepers take the last third. */
+    size_t third_bytes = memory->pools[MEMORY_INBOX].limit_bytes / 3;
+    limits->queue_bytes = MIN(limits->queue_bytes, third_bytes);
+    limits->sleeper_bytes = MIN(limits->sleeper_bytes, third_bytes);
+}
+
+struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count,
+                            struct memory_budget *memory)
 {
     struct limits limits = for_any_events(options->continuous, cpu_count);
+    fit_to_memory(&limits, (size_t)options->max_memory_bytes, memory);
     /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
     limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
     if (!options->continuous && (options->exact || !(events & SCHEDULER_EVENTS)))

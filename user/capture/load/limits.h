@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "capture/load/memory_budget.h"
 #include "include/capture_types.h"
 
 struct limits {
@@ -13,18 +14,22 @@ struct limits {
     uint32_t in_flight;      /* of each: connects, address spaces that fault, and stacks that wait */
     uint32_t disk_in_flight; /* which take memory only while they are */
     uint32_t unwind_nodes;
+    uint32_t copied_nodes; /* for walks in user space */
     uint32_t record_ring_bytes;
     uint32_t raw_ring_bytes;
     uint32_t sideband_bytes; /* for each CPU */
     int poll_interval_ms;    /* of the rings */
     size_t queue_bytes;      /* read from the rings and not yet worked on */
-    size_t symbol_bytes;     /* symbol tables and debug information of all files */
+    size_t sleeper_bytes;    /* stacks that have been copied and not yet walked */
+    size_t symbol_bytes;     /* symbol tables and debug information that are kept for the next window */
     size_t dwarf_bytes;      /* of one file */
     size_t dictionary_bytes; /* names of frames, before unused ones are dropped */
+    struct memory_budget *memory;
 };
 
-/* `events` has the EVENT_BIT of each. */
-struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count);
+/* `events` has the EVENT_BIT of each. Sets up `memory`, which must outlive the result. */
+struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count,
+                            struct memory_budget *memory);
 
 /* Those of these events. */
 void limits_set_budgets(volatile struct controls *controls, uint64_t events,

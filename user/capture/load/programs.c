@@ -9,6 +9,9 @@
 #include "capture/kernel/skeleton.h"
 #include "capture/load/settings.h"
 #include "capture/load/walkers.h"
+#include "process/procfs.h"
+
+#define MOST_BUCKET_BYTES_PER_ENTRY 32
 
 static bool has_process_targets(const volatile struct settings *settings)
 {
@@ -293,11 +296,11 @@ int64_t programs_map_bytes(const struct programs *programs)
     struct bpf_map *map;
     bpf_object__for_each_map(map, programs->skeleton->obj)
     {
-        g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", bpf_map__fd(map));
-        g_autofree char *text = NULL;
-        const char *field = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "memlock:") : NULL;
-        if (field)
-            bytes += g_ascii_strtoll(field + strlen("memlock:"), NULL, 10);
+        /* Before Linux 6.4 the kernel states the size that a map would have if it were full. */
+        bool is_counted_apart =
+            map == programs->skeleton->maps.unwind_nodes && bpf_map__map_flags(map) & BPF_F_NO_PREALLOC;
+        bytes += is_counted_apart ? (int64_t)bpf_map__max_entries(map) * MOST_BUCKET_BYTES_PER_ENTRY
+                                  : (int64_t)procfs_read_descriptor_field(bpf_map__fd(map), "memlock");
     }
     return bytes;
 }

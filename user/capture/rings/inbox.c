@@ -16,6 +16,7 @@ enum {
     PAUSE_US = 1000,
     READER_NICENESS = -15,
     KERNEL_UEVENT_GROUP = 1,
+    BYTES_PER_ITEM = 32, /* its place in the batch, and malloc's own */
 };
 
 struct inbox {
@@ -34,6 +35,8 @@ struct inbox {
     struct batch batch;
     GPtrArray *early_changes; /* read, but perhaps ahead of others that have not been */
     size_t queued_bytes;
+    struct memory_pool *pool;
+    size_t charged_bytes;
     bool nudged;
     bool closed;
 };
@@ -64,7 +67,7 @@ static int keep_record(void *data, void *bytes, size_t size)
     record->size = size - sizeof(record->header);
     memcpy((char *)record + offsetof(struct record, header), bytes, size);
     g_ptr_array_add(inbox->batch.records, record);
-    inbox->queued_bytes += size;
+    inbox->queued_bytes += size + BYTES_PER_ITEM;
     /* A producer that keeps pace would otherwise never let the reading end. */
     return inbox->queued_bytes > inbox->queue_limit_bytes + inbox->ring_bytes ? -ENOBUFS : 0;
 }
@@ -98,16 +101,19 @@ static void collect_changes(struct inbox *inbox)
     int64_t complete_ns = change_time_ns(early->pdata[early->len - 1]);
     read_sidebands(inbox);
     guint ready = 0;
-    for (; ready < early->len && change_time_ns(early->pdata[ready]) <= complete_ns; ready++)
-        g_ptr_array_add(inbox->batch.changes, g_steal_pointer(&early->pdata[ready]));
+    for (; ready < early->len && change_time_ns(early->pdata[ready]) <= complete_ns; ready++) {
+        struct change *change = g_steal_pointer(&early->pdata[ready]);
+        inbox->queued_bytes += sizeof(*change) + strlen(change->text) + BYTES_PER_ITEM;
+        g_ptr_array_add(inbox->batch.changes, change);
+    }
     g_ptr_array_remove_range(early, 0, ready);
-    inbox->queued_bytes += ready * 2 * sizeof(struct change);
 }
 
 static void collect(struct inbox *inbox)
 {
     ring_buffer__consume(inbox->rings);
     collect_changes(inbox);
+    memory_pool_recharge(inbox->pool, &inbox->charged_bytes, inbox->queued_bytes);
 }
 
 static void read_uevents(struct inbox *inbox)
@@ -132,6 +138,8 @@ static void *read_until_closed(void *data)
         }
         if (inbox->queued_bytes < inbox->queue_limit_bytes)
             collect(inbox);
+        else
+            memory_pool_note_shortage(inbox->pool);
         if (!batch_is_empty(&inbox->batch))
             g_cond_signal(&inbox->arrived);
         closed = inbox->closed;
@@ -163,6 +171,7 @@ struct inbox *inbox_create(int records_fd, int raw_stacks_fd, const struct limit
     g_mutex_init(&inbox->lock);
     g_cond_init(&inbox->arrived);
     inbox->queue_limit_bytes = limits->queue_bytes;
+    inbox->pool = &limits->memory->pools[MEMORY_INBOX];
     inbox->ring_bytes = (size_t)limits->record_ring_bytes + limits->raw_ring_bytes;
     inbox->poll_interval_ms = limits->poll_interval_ms;
     inbox->sidebands = g_ptr_array_new();

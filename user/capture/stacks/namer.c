@@ -54,6 +54,12 @@ struct profile *namer_dictionary(const struct namer *namer)
     return namer->dictionary;
 }
 
+size_t namer_memory_bytes(const struct namer *namer)
+{
+    return profile_memory_bytes(namer->dictionary) + interner_memory_bytes(namer->words) +
+           namer->starts->len * sizeof(guint) + namer->frames->len * sizeof(frame_id);
+}
+
 struct profile *namer_replace_dictionary(struct namer *namer)
 {
     struct profile *old = namer->dictionary;

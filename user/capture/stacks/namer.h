@@ -11,6 +11,7 @@ struct namer *namer_create(const struct code_view *code, struct kernel_symbols *
 void namer_destroy(struct namer *namer);
 
 struct profile *namer_dictionary(const struct namer *namer);
+size_t namer_memory_bytes(const struct namer *namer);
 /* Begins an empty dictionary, and gives up the old one. */
 struct profile *namer_replace_dictionary(struct namer *namer);
 

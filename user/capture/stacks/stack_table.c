@@ -13,7 +13,10 @@
 #define SHORTEST_LIFE_NS (5 * NS_PER_S)
 
 enum {
-    DEEPEST_TRACING_FRAME = 8
+    DEEPEST_TRACING_FRAME = 8,
+    ITEM_OVERHEAD_BYTES = 48, /* a place in the hash table, and malloc's own */
+    /* Stacks leave this part of the pool to the small items that label them. */
+    POOL_PER_SPARED_BYTE = 16,
 };
 
 struct stack_table {
@@ -26,6 +29,11 @@ struct stack_table {
     GArray *frames;   /* scratch */
     int64_t swept_ns; /* stands for the present in `used_ns` */
     size_t live_dictionary_bytes;
+    GArray *files; /* scratch: the numbers of those in the stack */
+    struct memory_pool *pool;
+    size_t charged_dictionary_bytes;
+    bool has_forgotten; /* since the dictionary was last replaced */
+    int64_t refused_ns;
 };
 
 static void destroy_item(void *data)
@@ -50,6 +58,8 @@ struct stack_table *stack_table_create(const struct code_view *code, struct name
         .limits = *limits,
         .items = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy_item),
         .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
+        .files = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+        .pool = &limits->memory->pools[MEMORY_STACKS],
         .swept_ns = clock_monotonic_ns(),
     };
     return stack_table;
@@ -62,25 +72,75 @@ void stack_table_destroy(struct stack_table *stack_table)
     user_walker_destroy(stack_table->walker);
     g_hash_table_unref(stack_table->items);
     g_array_unref(stack_table->frames);
+    g_array_unref(stack_table->files);
     g_free(stack_table);
 }
 
-/* Its frames are those in the scratch array. */
+static uint32_t *files_of(struct stack_entry *item)
+{
+    return (uint32_t *)(item->frames + item->depth);
+}
+
+/* It is held twice while it is replaced. */
+static void charge_dictionary(struct stack_table *stack_table)
+{
+    memory_pool_recharge(stack_table->pool, &stack_table->charged_dictionary_bytes,
+                         2 * namer_memory_bytes(stack_table->namer));
+}
+
+/* For what the item holds besides itself. */
+static void charge_item(struct stack_table *stack_table, struct stack_entry *item, size_t bytes)
+{
+    item->charged_bytes += (uint32_t)bytes;
+    memory_pool_charge(stack_table->pool, bytes);
+}
+
+/* Its frames and files are those in the scratch arrays. */
 static struct stack_entry *add_item(struct stack_table *stack_table, uint64_t id, enum record_kind kind,
                                     bool marked)
 {
-    size_t frame_bytes = stack_table->frames->len * sizeof(frame_id);
-    struct stack_entry *item = g_malloc(sizeof(*item) + frame_bytes);
+    GArray *frames = stack_table->frames, *files = stack_table->files;
+    size_t frame_bytes = frames->len * sizeof(frame_id), file_bytes = files->len * sizeof(uint32_t);
+    struct stack_entry *item = g_malloc(sizeof(*item) + frame_bytes + file_bytes);
     *item = (struct stack_entry){.id = id,
                                  .used_ns = stack_table->swept_ns,
                                  .kind = kind,
                                  .marked = marked,
-                                 .depth = stack_table->frames->len};
+                                 .file_count = (uint8_t)files->len,
+                                 .depth = frames->len};
     if (frame_bytes)
-        memcpy(item->frames, stack_table->frames->data, frame_bytes);
-    g_array_set_size(stack_table->frames, 0);
+        memcpy(item->frames, frames->data, frame_bytes);
+    if (file_bytes)
+        memcpy(files_of(item), files->data, file_bytes);
+    g_array_set_size(frames, 0);
+    g_array_set_size(files, 0);
+    const struct stack_entry *replaced = g_hash_table_lookup(stack_table->items, &id);
+    memory_pool_give_back(stack_table->pool, replaced ? replaced->charged_bytes : 0);
+    charge_item(stack_table, item, ITEM_OVERHEAD_BYTES + sizeof(*item) + frame_bytes + file_bytes);
+    charge_dictionary(stack_table);
     g_hash_table_replace(stack_table->items, &item->id, item);
     return item;
+}
+
+static void clear_marks(const struct stack_table *stack_table, const __u64 *ids, size_t count)
+{
+    UNDISTURBED;
+    for (size_t i = 0; i < count; i++)
+        bpf_map_delete_elem(stack_table->marks_fd, &ids[i]);
+}
+
+/* An item that is turned away loses its mark, so that the programs offer it again. */
+static bool admit(struct stack_table *stack_table, __u64 id, enum record_kind kind)
+{
+    bool is_stack = kind == RECORD_USER_STACK || kind == RECORD_RAW_STACK;
+    if (memory_pool_has_room(stack_table->pool,
+                             is_stack ? stack_table->pool->limit_bytes / POOL_PER_SPARED_BYTE : 0))
+        return true;
+    memory_pool_note_shortage(stack_table->pool);
+    stack_table->refused_ns = clock_monotonic_ns();
+    if (kind != RECORD_RAW_STACK)
+        clear_marks(stack_table, &id, 1);
+    return false;
 }
 
 static bool has_any_prefix(const char *name, const char *const *prefixes)
@@ -123,17 +183,52 @@ static struct process *process_of(const struct stack_table *stack_table, const s
                                (int64_t)record->header.time_ns);
 }
 
-static void note_ending(struct stack_entry *entry, struct walked_stack stack)
+static void list_files(GArray *files, struct walked_stack stack)
 {
+    for (size_t i = 0; i < stack.depth && files->len < UINT8_MAX; i++) {
+        uint32_t file = word_file(stack.words[i]);
+        guint at = files->len;
+        while (at > 0 && g_array_index(files, uint32_t, at - 1) != file)
+            at--;
+        if (at == 0 && word_kind(stack.words[i]) == WORD_NATIVE)
+            g_array_append_val(files, file);
+    }
+}
+
+/* To the walker, a table that found no room is one whose rules it cannot follow. */
+static enum stop_reason find_stop_reason(const struct stack_table *stack_table, struct walked_stack stack)
+{
+    uint64_t last = stack.depth ? stack.words[stack.depth - 1] : 0;
+    const struct code_file *file =
+        stack.stop_reason == STOP_UNSUPPORTED_RULE && word_kind(last) == WORD_NATIVE
+            ? code_tables_by_number(stack_table->code.tables, word_file(last))
+            : NULL;
+    return file && file->wanted_nodes ? STOP_NO_MEMORY : MIN(stack.stop_reason, STOP_REASONS - 1);
+}
+
+/* Its frames are those in the scratch array. */
+static struct stack_entry *add_walked(struct stack_table *stack_table, uint64_t id, struct walked_stack stack,
+                                      bool marked)
+{
+    list_files(stack_table->files, stack);
+    struct stack_entry *entry = add_item(stack_table, id, RECORD_USER_STACK, marked);
     entry->is_incomplete = stack.end != WALK_WHOLE && stack.end != WALK_TRUNCATED;
-    entry->stop_reason = (uint8_t)MIN(stack.stop_reason, STOP_REASONS - 1);
+    entry->stop_reason = (uint8_t)find_stop_reason(stack_table, stack);
+    return entry;
+}
+
+static void add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy)
+{
+    struct walked_stack stack = user_walker_walk(stack_table->walker, copy);
+    namer_user_stack(stack_table->namer, copy->process, copy->time_ns, stack, stack_table->frames);
+    add_walked(stack_table, id, stack, false);
 }
 
 void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy)
 {
-    struct walked_stack stack = user_walker_walk(stack_table->walker, copy);
-    namer_user_stack(stack_table->namer, copy->process, copy->time_ns, stack, stack_table->frames);
-    note_ending(add_item(stack_table, id, RECORD_USER_STACK, false), stack);
+    if (admit(stack_table, id, RECORD_RAW_STACK))
+        add_copy(stack_table, id, copy);
+    process_table_keep_to_pool(stack_table->code.processes);
 }
 
 /* BPF cannot read a page that the process has not touched, but it can once that has been read from here. */
@@ -187,7 +282,7 @@ static void add_raw_stack(struct stack_table *stack_table, const struct record *
         .far_windows = (const void *)((const char *)(raw + 1) + stack_bytes),
         .far_window_count = raw->far_window_count,
     };
-    stack_table_add_copy(stack_table, record->header.id, &copy);
+    add_copy(stack_table, record->header.id, &copy);
     keep_thread_name(stack_table, copy.process, record);
 }
 
@@ -198,9 +293,8 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
                                  record->header.end, record->header.stop_reason};
     bool is_final = namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
                                      stack_table->frames);
-    struct stack_entry *entry = add_item(stack_table, record->header.id, RECORD_USER_STACK, true);
+    struct stack_entry *entry = add_walked(stack_table, record->header.id, stack, true);
     entry->is_provisional = !is_final;
-    note_ending(entry, stack);
     keep_thread_name(stack_table, process, record);
 }
 
@@ -213,6 +307,8 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
     if (item && !(item->is_provisional && kind == RECORD_USER_STACK)) {
         item->marked = true;
         item->used_ns = stack_table->swept_ns;
+    } else if (kind != RECORD_NAME_WANTED && !item && !admit(stack_table, id, kind)) {
+        return;
     } else if (kind == RECORD_RAW_STACK) {
         add_raw_stack(stack_table, record);
     } else if (kind == RECORD_USER_STACK) {
@@ -222,8 +318,9 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
                            stack_table->frames);
         measure_kernel_stack(add_item(stack_table, id, kind, true), namer_dictionary(stack_table->namer));
     } else if (kind == RECORD_THREAD_NAME) {
-        add_item(stack_table, id, kind, true)->text =
-            thread_name_text((const __u64 *)record->body, record->size / sizeof(__u64));
+        item = add_item(stack_table, id, kind, true);
+        item->text = thread_name_text((const __u64 *)record->body, record->size / sizeof(__u64));
+        charge_item(stack_table, item, 2 * record->size);
     } else if (kind == RECORD_NAME_WANTED) {
         runtimes_note_thread(stack_table->code.runtimes, process_of(stack_table, record),
                              (pid_t)record->header.tid);
@@ -232,8 +329,9 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
     } else if (kind == RECORD_PEER) {
         memcpy(&add_item(stack_table, id, kind, true)->peer, record->body, sizeof(struct peer));
     } else if (kind == RECORD_CGROUPS) {
-        add_item(stack_table, id, kind, true)->placement =
-            placement_parse((const char *)record->body, record->size);
+        item = add_item(stack_table, id, kind, true);
+        item->placement = placement_parse((const char *)record->body, record->size);
+        charge_item(stack_table, item, 2 * record->size);
     }
 }
 
@@ -247,11 +345,26 @@ const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint
     return item;
 }
 
+void stack_table_note_sample(struct stack_table *stack_table, uint64_t id)
+{
+    struct stack_entry *item = g_hash_table_lookup(stack_table->items, &id);
+    if (item)
+        item->was_sampled = true;
+}
+
+bool stack_table_has_refused(const struct stack_table *stack_table)
+{
+    /* Counts that were made just before the last sweep belong to this window. */
+    return stack_table->refused_ns && stack_table->refused_ns > stack_table->swept_ns - SHORTEST_LIFE_NS;
+}
+
 void stack_table_shrink_dictionary(struct stack_table *stack_table)
 {
-    if (profile_memory_bytes(namer_dictionary(stack_table->namer)) <
-        stack_table->live_dictionary_bytes + stack_table->limits.dictionary_bytes)
+    bool has_grown = profile_memory_bytes(namer_dictionary(stack_table->namer)) >=
+                     stack_table->live_dictionary_bytes + stack_table->limits.dictionary_bytes;
+    if (!has_grown && !(stack_table->has_forgotten && memory_pool_is_crowded(stack_table->pool)))
         return;
+    stack_table->has_forgotten = false;
     AUTO(profile) old = namer_replace_dictionary(stack_table->namer);
     AUTO(copier) copier = copier_create(namer_dictionary(stack_table->namer), old);
     GHashTableIter iterator;
@@ -262,30 +375,35 @@ void stack_table_shrink_dictionary(struct stack_table *stack_table)
             item->frames[i] = copier_frame(copier, item->frames[i]);
     }
     stack_table->live_dictionary_bytes = profile_memory_bytes(namer_dictionary(stack_table->namer));
+    charge_dictionary(stack_table);
 }
 
-static void clear_marks(const struct stack_table *stack_table, const GArray *ids)
+static void note_files_used(const struct stack_table *stack_table, struct stack_entry *item)
 {
-    UNDISTURBED;
-    for (guint i = 0; i < ids->len; i++)
-        bpf_map_delete_elem(stack_table->marks_fd, &g_array_index(ids, __u64, i));
+    for (unsigned i = 0; item->was_sampled && i < item->file_count; i++)
+        code_tables_by_number(stack_table->code.tables, files_of(item)[i]);
+    item->was_sampled = false;
 }
 
 /* An item goes in two steps. First its mark is cleared, so that the programs send it again if they meet it;
  * only when a later window has not used it either can no count still refer to it. */
 void stack_table_sweep(struct stack_table *stack_table)
 {
-    bool crowded = g_hash_table_size(stack_table->items) > stack_table->limits.kept_ids;
+    bool crowded = g_hash_table_size(stack_table->items) > stack_table->limits.kept_ids ||
+                   memory_pool_is_crowded(stack_table->pool);
     g_autoptr(GArray) unmarked = g_array_new(FALSE, FALSE, sizeof(__u64));
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, stack_table->items);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct stack_entry *item = value;
+        note_files_used(stack_table, item);
         bool is_recent =
             stack_table->swept_ns - item->used_ns < (crowded ? SHORTEST_LIFE_NS : UNUSED_LIFE_NS);
         if (is_recent && !(item->is_provisional && item->marked))
             continue;
         if (!item->marked) {
+            memory_pool_give_back(stack_table->pool, item->charged_bytes);
+            stack_table->has_forgotten = true;
             g_hash_table_iter_remove(&iterator);
             continue;
         }
@@ -294,6 +412,6 @@ void stack_table_sweep(struct stack_table *stack_table)
         g_array_append_val(unmarked, item->id);
     }
     if (unmarked->len)
-        clear_marks(stack_table, unmarked);
+        clear_marks(stack_table, (const __u64 *)unmarked->data, unmarked->len);
     stack_table->swept_ns = clock_monotonic_ns();
 }

@@ -18,7 +18,10 @@ struct stack_entry {
     uint8_t interrupt_depth;
     bool is_incomplete;
     uint8_t stop_reason; /* enum stop_reason, if so */
+    bool was_sampled;    /* in this window */
+    uint8_t file_count;  /* their numbers follow the frames */
     uint32_t depth;
+    uint32_t charged_bytes;
     union {
         __u64 thread_name; /* of a user stack: an enum stack_thread_name or an ID */
         char *text;        /* of a thread's name; may be NULL */
@@ -45,6 +48,11 @@ void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const st
 /* Counts as a use. NULL if there is no such item of that kind. */
 const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint64_t id,
                                            enum record_kind kind);
+
+/* The programs have walked that user stack again, so its files' tables are in use. */
+void stack_table_note_sample(struct stack_table *stack_table, uint64_t id);
+/* Whether an item that cannot be found may have been turned away for want of memory. */
+bool stack_table_has_refused(const struct stack_table *stack_table);
 
 /* Forgets what has gone unused; sooner when there is too much. Call after each window. */
 void stack_table_sweep(struct stack_table *stack_table);

@@ -2,25 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/guarded_io.h"
 #include "base/notice.h"
 #include "capture/kernel/device.h"
 #include "capture/kernel/skeleton.h"
-#include "capture/tables/unwind_store.h"
-#include "object/elf/search.h"
 #include "process/procfs.h"
-
-#define UNUSED_LIFE_NS (120 * NS_PER_S)
-#define EVICTED_LIFE_NS (5 * NS_PER_S)
-#define NODE_COPY_LIFE_NS (20 * NS_PER_S)
-
-enum {
-    MAX_UNUSED_FILES = 512,
-    MAX_NOTICES = 64,
-};
 
 /* What an image is loaded from. */
 struct source {
@@ -34,173 +22,22 @@ struct source {
 struct code_tables {
     struct capture_bpf *skeleton;
     struct unwind_store *store;
-    struct limits limits;
-    GHashTable *by_number; /* owns them */
-    GHashTable *by_identity;
     struct open_objects *open_objects;
-    GHashTable *said; /* the notices given so far */
-    uint32_t last_number;
+    struct code_files *files;
+    size_t dwarf_limit_bytes;
 };
-
-/* Takes over the text. A machine that builds and deletes programs all day would otherwise fill the agent's
- * log. */
-static void say_once(struct code_tables *tables, char *text)
-{
-    guint count = g_hash_table_size(tables->said);
-    if (count > MAX_NOTICES)
-        g_free(text);
-    else if (g_hash_table_add(tables->said, text))
-        notice("%s", count < MAX_NOTICES ? text : "more files cannot be used, and will not be named here");
-}
-
-static guint hash_identity(const void *identity)
-{
-    return (guint)XXH3_64bits(identity, sizeof(struct file_identity));
-}
-
-static gboolean same_identity(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct file_identity)) == 0;
-}
-
-static void destroy_file(void *data)
-{
-    struct code_file *file = data;
-    object_file_destroy(file->object);
-    g_ptr_array_unref(file->nodes);
-    g_free(file->path);
-    g_free(file);
-}
-
-static int compare_use(const void *first, const void *second)
-{
-    int64_t a = (*(struct code_file *const *)first)->used_ns,
-            b = (*(struct code_file *const *)second)->used_ns;
-    return (a > b) - (a < b);
-}
-
-/* The least recently used first. The vDSO has no identity, and so stays for ever. */
-static GPtrArray *list_loaded(const struct code_tables *tables)
-{
-    GPtrArray *files = g_ptr_array_new();
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, tables->by_identity);
-    for (void *file; g_hash_table_iter_next(&iterator, NULL, &file);)
-        g_ptr_array_add(files, file);
-    g_ptr_array_sort(files, compare_use);
-    return files;
-}
-
-static void evict(struct code_tables *tables, struct code_file *file)
-{
-    unwind_store_withdraw(tables->store, &file->identity);
-    g_hash_table_remove(tables->by_identity, &file->identity);
-    unwind_store_remove(tables->store, file->image.table.file, file->nodes->len);
-    file->evicted_ns = clock_monotonic_ns();
-}
-
-static void make_room(struct code_tables *tables, size_t node_count)
-{
-    if (unwind_store_has_room(tables->store, node_count) || node_count > tables->limits.unwind_nodes)
-        return;
-    g_autoptr(GPtrArray) files = list_loaded(tables);
-    for (guint i = 0; i < files->len && !unwind_store_has_room(tables->store, node_count); i++)
-        evict(tables, files->pdata[i]);
-}
-
-static bool put_table(struct code_tables *tables, struct code_file *file, const struct unwind_table *table,
-                      GError **error)
-{
-    g_ptr_array_unref(file->nodes);
-    file->nodes = unwind_store_build_tree(tables->store, file->image.table.file, file->path, table,
-                                          &file->image.table.levels);
-    make_room(tables, file->nodes->len);
-    return unwind_store_put(tables->store, file->image.table.file, file->nodes, error);
-}
-
-/* Without its table, a frame pointer might skip frames unnoticed, so walks end in such a file. */
-static void load_table(struct code_tables *tables, struct code_file *file)
-{
-    g_autoptr(GError) error = NULL;
-    AUTO(unwind_table) table = file->object ? unwind_table_build(file->object, &error) : NULL;
-    if (table && put_table(tables, file, table, &error))
-        return;
-    if (error)
-        notice("stacks will end incomplete in %s: %s", file->path, error->message);
-    struct unwind_table stop = {&(struct unwind_row){0}, 1, &(struct unwind_rule){.kind = UNWIND_UNSUPPORTED},
-                                1};
-    put_table(tables, file, &stop, NULL);
-}
-
-static struct code_file *add_file(struct code_tables *tables, const char *path, struct object_file *object,
-                                  bool is_code)
-{
-    struct code_file *file = g_new0(struct code_file, 1);
-    do
-        tables->last_number = tables->last_number % WORD_FILE_MASK + 1;
-    while (g_hash_table_contains(tables->by_number, GUINT_TO_POINTER(tables->last_number)));
-    g_hash_table_insert(tables->by_number, GUINT_TO_POINTER(tables->last_number), file);
-    file->image.table.file = is_code ? tables->last_number : 0;
-    file->image.code_end = is_code ? UINT64_MAX : 0;
-    file->number = tables->last_number;
-    file->path = g_strdup(path);
-    file->object = object;
-    file->nodes = g_ptr_array_new();
-    file->used_ns = file->walked_ns = clock_monotonic_ns();
-    if (is_code)
-        load_table(tables, file);
-    return file;
-}
-
-/* Until that succeeds, each sample in the file sends its stack to be walked here, and leads to another try.
- */
-static void publish(struct code_tables *tables, struct code_file *file)
-{
-    if (file->is_dormant)
-        return;
-    g_autoptr(GError) error = NULL;
-    file->is_published =
-        file->is_published || unwind_store_publish(tables->store, &file->identity, &file->image, &error);
-    if (error)
-        say_once(tables, g_strdup_printf("stacks through %s cost more, and may end incomplete: %s",
-                                         file->path, error->message));
-}
-
-static void enter(struct code_tables *tables, struct code_file *file, const struct file_identity *identity)
-{
-    if (g_hash_table_size(tables->by_identity) >= bpf_map__max_entries(tables->skeleton->maps.file_tables)) {
-        g_autoptr(GPtrArray) files = list_loaded(tables);
-        evict(tables, files->pdata[0]);
-    }
-    file->identity = *identity;
-    g_hash_table_insert(tables->by_identity, &file->identity, file);
-    publish(tables, file);
-}
 
 struct code_tables *code_tables_create(struct capture_bpf *skeleton, const struct limits *limits,
                                        GError **error)
 {
-    struct unwind_store *store = unwind_store_create(skeleton, limits->unwind_nodes, error);
+    struct unwind_store *store = unwind_store_create(skeleton, limits, error);
     if (!store)
         return NULL;
     struct code_tables *tables = g_new(struct code_tables, 1);
-    *tables = (struct code_tables){
-        .skeleton = skeleton,
-        .store = store,
-        .limits = *limits,
-        .by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_file),
-        .by_identity = g_hash_table_new(hash_identity, same_identity),
-        .open_objects = open_objects_create(),
-        .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .last_number = VDSO_FILE_NUMBER - 1,
-    };
-    struct code_file *vdso = add_file(tables, "[vdso]", object_file_open_vdso(NULL), true);
-    /* The programs were told of one level. */
-    if (vdso->image.table.levels != 1) {
-        unwind_store_remove(store, VDSO_FILE_NUMBER, vdso->nodes->len);
-        put_table(tables, vdso,
-                  &(struct unwind_table){&(struct unwind_row){0}, 1, &(struct unwind_rule){0}, 1}, NULL);
-    }
+    *tables = (struct code_tables){skeleton, store, open_objects_create(),
+                                   .dwarf_limit_bytes = limits->dwarf_bytes};
+    tables->files = code_files_create(store, tables->open_objects, limits,
+                                      bpf_map__max_entries(skeleton->maps.file_tables));
     return tables;
 }
 
@@ -208,10 +45,8 @@ void code_tables_destroy(struct code_tables *tables)
 {
     if (!tables)
         return;
-    g_hash_table_unref(tables->said);
+    code_files_destroy(tables->files);
     open_objects_destroy(tables->open_objects);
-    g_hash_table_unref(tables->by_identity);
-    g_hash_table_unref(tables->by_number);
     unwind_store_destroy(tables->store);
     g_free(tables);
 }
@@ -248,11 +83,6 @@ bool code_tables_is_backed_by(const struct code_tables *tables, int fd,
            device_from_kernel(identity.device) == reference->device;
 }
 
-bool code_file_is_closed(const struct code_file *file)
-{
-    return file->object && file->number != VDSO_FILE_NUMBER && object_file_fd(file->object) < 0;
-}
-
 static bool lacks_contents(const struct code_file *file)
 {
     return file->is_stand_in || (file->object && object_file_was_overwritten(file->object));
@@ -267,7 +97,7 @@ static struct object_file *open_object(const struct code_tables *tables, const s
     struct object_file *object =
         object_file_open_at(guarded_dup(source->fd), start, source->path, root_fd, &error);
     if (object)
-        object_file_limit_dwarf(object, tables->limits.dwarf_bytes);
+        object_file_limit_dwarf(object, tables->dwarf_limit_bytes);
     else if (guard_setbacks() == setbacks)
         notice("%s", error->message);
     return object;
@@ -290,7 +120,7 @@ static bool search_for_image(const struct code_tables *tables, const struct sour
 {
     struct file_identity of_whole = *identity;
     of_whole.mapped_offset = 0;
-    struct code_file *whole = g_hash_table_lookup(tables->by_identity, &of_whole);
+    struct code_file *whole = code_files_by_identity(tables->files, &of_whole);
     struct elf_free_range searched = whole ? whole->searched : (struct elf_free_range){0};
     unsigned setbacks = guard_setbacks();
     bool found =
@@ -310,20 +140,24 @@ static struct code_file *read_file(struct code_tables *tables, const struct sour
     bool is_code = identity->mapped_offset ? search_for_image(tables, source, identity, &start)
                                            : elf_begins_at(source->fd, 0);
     struct object_file *object = is_code ? open_object(tables, source, root, start) : NULL;
-    struct code_file *file = add_file(tables, source->path, object, is_code);
     if (guard_setbacks() != setbacks) {
-        unwind_store_remove(tables->store, file->image.table.file, file->nodes->len);
-        g_hash_table_remove(tables->by_number, GUINT_TO_POINTER(file->number));
+        object_file_destroy(object);
         return NULL;
     }
-    file->image.start = start;
-    if (object) {
-        uint64_t code_start, code_end;
+    uint64_t code_start = 0, code_end = 0;
+    if (object)
         object_file_code_range(object, &code_start, &code_end);
+    bool was_opened = object != NULL;
+    struct code_file *file = code_files_add(tables->files, source->path, object, is_code);
+    if (!file)
+        return NULL;
+    file->image.start = start;
+    if (was_opened) {
         file->image.code_start = start + code_start;
         file->image.code_end = start + code_end;
-        open_objects_add(tables->open_objects, object, &source->user, source->pid);
     }
+    if (file->object)
+        open_objects_add(tables->open_objects, file->object, &source->user, source->pid);
     return file;
 }
 
@@ -331,21 +165,21 @@ static struct code_file *read_file(struct code_tables *tables, const struct sour
 static struct code_file *load_as(struct code_tables *tables, const struct source *source,
                                  const struct file_identity *identity)
 {
-    struct code_file *known = g_hash_table_lookup(tables->by_identity, identity);
+    struct code_file *known = code_files_by_identity(tables->files, identity);
     unsigned setbacks = guard_setbacks();
     if (known && known->is_dormant && reopen_object(tables, known, source)) {
         known->is_dormant = false;
-        publish(tables, known);
+        code_files_publish(tables->files, known);
     }
     if (known && !known->is_dormant && !lacks_contents(known))
         return known;
     if (guard_setbacks() != setbacks)
         return NULL;
     if (known)
-        evict(tables, known);
+        code_files_evict(tables->files, known);
     struct code_file *file = read_file(tables, source, identity);
     if (file)
-        enter(tables, file, identity);
+        code_files_enter(tables->files, file, identity);
     return file;
 }
 
@@ -359,7 +193,7 @@ static struct code_file *load(struct code_tables *tables, struct source source,
     source.fd = fresh >= 0 ? fresh : source.fd;
     struct file_identity identity;
     if (source.fd < 0 || !code_tables_identify(tables, source.fd, &identity) ||
-        (expected && !same_identity(&identity, expected)))
+        (expected && memcmp(&identity, expected, sizeof(identity)) != 0))
         return NULL;
     return load_as(tables, &source, &identity);
 }
@@ -384,7 +218,7 @@ static struct code_file *load_mapped(struct code_tables *tables, pid_t pid, cons
 
 struct code_file *code_tables_by_number(struct code_tables *tables, uint32_t number)
 {
-    struct code_file *file = g_hash_table_lookup(tables->by_number, GUINT_TO_POINTER(number));
+    struct code_file *file = code_files_by_number(tables->files, number);
     if (file)
         file->used_ns = clock_read_ns(CLOCK_MONOTONIC_COARSE);
     return file;
@@ -424,7 +258,7 @@ struct code_file *code_tables_for_mapping(struct code_tables *tables, pid_t pid,
     struct file_identity identity = mapped_identity(first, mapping);
     if (!identity.mapped_offset)
         return first;
-    struct code_file *inner = g_hash_table_lookup(tables->by_identity, &identity);
+    struct code_file *inner = code_files_by_identity(tables->files, &identity);
     if ((inner && !inner->is_dormant) || mapped_file_fd(mapping->file) < 0)
         return inner;
     struct source source = source_of(pid, mapping);
@@ -441,17 +275,25 @@ struct code_file *code_tables_for_path(struct code_tables *tables, pid_t pid, co
 
 static void tell_of_unread(struct code_tables *tables, const char *path, const char *cause)
 {
-    say_once(tables, g_strdup_printf("cannot read %s: %s; so its code has no names, and stacks end there",
-                                     path, cause));
+    code_files_say_once(
+        tables->files,
+        g_strdup_printf("cannot read %s: %s; so its code has no names, and stacks end there", path, cause));
 }
 
 void code_tables_tell_of_setback(struct code_tables *tables, const struct code_file *file)
 {
     const char *cause = guarded_strerror(guard_last_setback());
-    if (object_file_awaits_debug_file(file->object))
-        say_once(tables, g_strdup_printf("cannot look for the debug file of %s: %s; so some of its code may "
-                                         "have no names",
-                                         file->path, cause));
+    if (guard_last_setback() == ENOMEM)
+        code_files_say_once(
+            tables->files,
+            g_strdup_printf("some code of %s has no names: --max-memory leaves no room for its symbols",
+                            file->path));
+    else if (object_file_awaits_debug_file(file->object))
+        code_files_say_once(
+            tables->files,
+            g_strdup_printf("cannot look for the debug file of %s: %s; so some of its code may "
+                            "have no names",
+                            file->path, cause));
     else
         tell_of_unread(tables, file->path, cause);
 }
@@ -492,6 +334,7 @@ static void seek_file_in(struct process *process, void *data)
 struct object_file *code_tables_open_object(struct code_tables *tables, struct process_table *processes,
                                             struct code_file *file, struct process *process)
 {
+    code_files_begin_reading(tables->files, file);
     if (!code_file_is_closed(file)) {
         open_objects_use(tables->open_objects, file->object);
         return file->object;
@@ -520,17 +363,17 @@ static bool assign(struct code_tables *tables, pid_t pid, const struct mapping *
     if (!first)
         return false;
     mapping->file->code_number = first->number;
-    publish(tables, first);
+    code_files_publish(tables->files, first);
     struct code_file *file = code_tables_for_mapping(tables, pid, mapping);
     if (file)
-        publish(tables, file);
+        code_files_publish(tables->files, file);
     return true;
 }
 
 bool code_tables_confirm(struct code_tables *tables, pid_t pid, const struct mapping *mapping,
                          const struct file_identity *identity)
 {
-    struct code_file *file = g_hash_table_lookup(tables->by_identity, identity);
+    struct code_file *file = code_files_by_identity(tables->files, identity);
     /* The file may have been touched since it was last identified. */
     if (!file || file->is_dormant || file->number != mapping->file->code_number)
         file = load_mapped(tables, pid, mapping, identity);
@@ -547,17 +390,17 @@ bool code_tables_identify_as(struct code_tables *tables, pid_t pid, const struct
 void code_tables_do_without(struct code_tables *tables, const struct mapping *mapping,
                             const struct file_identity *identity, bool for_good)
 {
-    struct code_file *file = g_hash_table_lookup(tables->by_identity, identity);
+    struct code_file *file = code_files_by_identity(tables->files, identity);
     if (file && file->is_dormant) {
-        evict(tables, file);
+        code_files_evict(tables->files, file);
         file = NULL;
     }
     if (!file)
         code_tables_tell_of_unread(tables, mapping->file);
     if (!file && for_good) {
-        file = add_file(tables, mapping->file->reference.path, NULL, true);
+        file = code_files_add(tables->files, mapping->file->reference.path, NULL, true);
         file->is_stand_in = true;
-        enter(tables, file, identity);
+        code_files_enter(tables->files, file, identity);
     }
     assign(tables, 0, mapping, file);
 }
@@ -572,21 +415,17 @@ void code_tables_put_copy(struct code_tables *tables, const struct mapping_key *
 {
     g_autoptr(GError) error = NULL;
     if (!unwind_store_put_copy(tables->store, key, copy, &error))
-        say_once(tables,
-                 g_strdup_printf("stacks through code that a program has moved cost more, and may end "
-                                 "incomplete: %s",
-                                 error->message));
+        code_files_say_once(
+            tables->files,
+            g_strdup_printf("stacks through code that a program has moved cost more, and may end "
+                            "incomplete: %s",
+                            error->message));
 }
 
 const struct unwind_node *code_tables_node(struct code_tables *tables, uint32_t number, uint32_t node)
 {
     struct code_file *file = code_tables_by_number(tables, number);
-    if (!file || node >= file->nodes->len)
-        return NULL;
-    file->walked_ns = file->used_ns;
-    if (!file->nodes->pdata[node])
-        file->nodes->pdata[node] = unwind_store_fetch(tables->store, number, node);
-    return file->nodes->pdata[node];
+    return file && node < file->node_count ? unwind_store_node(tables->store, number, node) : NULL;
 }
 
 const struct unwind_rule *code_tables_rule(const struct code_tables *tables, uint32_t rule)
@@ -609,8 +448,7 @@ static GHashTable *list_held_devices(const struct code_tables *tables, const str
     g_autoptr(GPtrArray) files = process_table_list_files(processes);
     for (guint i = 0; i < files->len; i++) {
         const struct mapped_file *mapped = files->pdata[i];
-        const struct code_file *file =
-            g_hash_table_lookup(tables->by_number, GUINT_TO_POINTER(mapped->code_number));
+        const struct code_file *file = code_files_by_number(tables->files, mapped->code_number);
         add_device(devices, file ? device_from_kernel(file->identity.device) : mapped->reference.device);
     }
     return devices;
@@ -622,16 +460,12 @@ void code_tables_let_go(struct code_tables *tables, struct process_table *proces
     if (!open_objects_let_go(tables->open_objects, processes, time_ns) && !has_closed_files)
         return;
     g_autoptr(GHashTable) devices = list_held_devices(tables, processes);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, tables->by_identity);
-    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
-        struct code_file *file = value;
-        if (!code_file_is_closed(file) || file->is_dormant ||
-            g_hash_table_contains(devices, GSIZE_TO_POINTER(device_from_kernel(file->identity.device))))
-            continue;
-        unwind_store_withdraw(tables->store, &file->identity);
-        file->is_published = false;
-        file->is_dormant = true;
+    g_autoptr(GPtrArray) files = code_files_list(tables->files);
+    for (guint i = 0; i < files->len; i++) {
+        struct code_file *file = files->pdata[i];
+        if (code_file_is_closed(file) && !file->is_dormant &&
+            !g_hash_table_contains(devices, GSIZE_TO_POINTER(device_from_kernel(file->identity.device))))
+            code_files_make_dormant(tables->files, file);
     }
 }
 
@@ -643,8 +477,7 @@ struct census {
 static void note_mapped_file(struct census *census, pid_t pid, const struct mapping *mapping)
 {
     struct code_tables *tables = census->tables;
-    struct code_file *first =
-        g_hash_table_lookup(tables->by_number, GUINT_TO_POINTER(mapping->file->code_number));
+    struct code_file *first = code_files_by_number(tables->files, mapping->file->code_number);
     if (!first)
         return;
     /* Containers share the files of an image, and one of them can take a file away only from itself. */
@@ -657,7 +490,7 @@ static void note_mapped_file(struct census *census, pid_t pid, const struct mapp
     struct file_identity identity = mapped_identity(first, mapping);
     g_hash_table_add(census->mapped, first);
     if (identity.mapped_offset)
-        g_hash_table_add(census->mapped, g_hash_table_lookup(tables->by_identity, &identity));
+        g_hash_table_add(census->mapped, code_files_by_identity(tables->files, &identity));
 }
 
 static void note_mapped_files(struct process *process, void *census)
@@ -670,38 +503,9 @@ static void note_mapped_files(struct process *process, void *census)
     }
 }
 
-static void forget_long_evicted(struct code_tables *tables, int64_t now_ns)
-{
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, tables->by_number);
-    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
-        const struct code_file *file = value;
-        if (file->evicted_ns && now_ns - file->evicted_ns > EVICTED_LIFE_NS) {
-            open_objects_close(tables->open_objects, file->object);
-            g_hash_table_iter_remove(&iterator);
-        }
-    }
-}
-
 void code_tables_sweep(struct code_tables *tables, struct process_table *processes)
 {
-    int64_t now_ns = clock_monotonic_ns();
-    forget_long_evicted(tables, now_ns);
     g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
-    process_table_for_each(processes, note_mapped_files, &(struct census){tables, mapped});
-    g_autoptr(GPtrArray) files = list_loaded(tables);
-    size_t symbol_bytes = 0, unused = 0;
-    for (guint i = files->len; i-- > 0;) {
-        struct code_file *file = files->pdata[i];
-        if (!g_hash_table_contains(mapped, file) &&
-            (now_ns - file->used_ns > UNUSED_LIFE_NS || ++unused > MAX_UNUSED_FILES))
-            evict(tables, file);
-        for (guint node = 0; now_ns - file->walked_ns > NODE_COPY_LIFE_NS && node < file->nodes->len; node++)
-            g_clear_pointer(&file->nodes->pdata[node], g_free);
-        size_t bytes = file->object ? object_file_memory_bytes(file->object) : 0;
-        if (symbol_bytes + bytes > tables->limits.symbol_bytes && file->object)
-            object_file_trim(file->object);
-        else
-            symbol_bytes += bytes;
-    }
+    process_table_for_each_space(processes, note_mapped_files, &(struct census){tables, mapped});
+    code_files_sweep(tables->files, mapped);
 }

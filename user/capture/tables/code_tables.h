@@ -1,39 +1,8 @@
-/* The files that the walker knows, and their unwind tables in the kernel. A table is built once for a file,
- * whichever processes map it, and is evicted when the file is out of use or the room is needed. */
+/* From a process's mapping to the file that the walker knows, which is opened and read on first need. A table
+ * is built once for a file, whichever processes map it. */
 #pragma once
 
-#include "capture/load/programs.h"
-#include "capture/tables/open_objects.h"
-#include "object/elf/search.h"
-
-struct code_file {
-    uint32_t number;
-    struct file_image image;
-    struct file_identity identity;
-    char *path;
-    /* NULL if it could not be read, or is no ELF file. To read it, get it from code_tables_open_object. */
-    struct object_file *object;
-    GPtrArray *nodes;  /* copies of the nodes in the kernel; any may be NULL */
-    bool is_stand_in;  /* for a file that could not be opened, until one can */
-    bool is_published; /* the kernel has taken its entry */
-    /* Its file system may have been unmounted, after which its identity can be another file's. So the kernel
-     * has its table but no entry for it, until a file of that identity is seen to hold the same. */
-    bool is_dormant;
-    struct elf_free_range searched; /* of a file's first image: for those further in */
-    int64_t used_ns;
-    int64_t walked_ns;  /* in user space */
-    int64_t evicted_ns; /* it is kept a little longer, for the records that are on their way */
-};
-
-/* Where an address of a mapping lies in the file's image. */
-static inline uint64_t code_file_offset(const struct code_file *file, const struct mapping *mapping,
-                                        uint64_t address)
-{
-    return address - mapping->start + mapping->file_offset - file->image.start;
-}
-
-/* Whether it has an object that must be opened before it is read. */
-bool code_file_is_closed(const struct code_file *file);
+#include "capture/tables/code_files.h"
 
 struct code_tables;
 
@@ -45,6 +14,7 @@ void code_tables_destroy(struct code_tables *tables);
 struct code_file *code_tables_for_mapping(struct code_tables *tables, pid_t pid,
                                           const struct mapping *mapping);
 struct code_file *code_tables_for_path(struct code_tables *tables, pid_t pid, const char *path);
+/* Counts as a use, which keeps its table from being evicted. */
 struct code_file *code_tables_by_number(struct code_tables *tables, uint32_t number);
 
 /* The file's object, open until another few have been opened. If it has been closed, its file is sought
@@ -84,5 +54,5 @@ const struct unwind_rule *code_tables_rule(const struct code_tables *tables, uin
 /* Closes all files, and those of `processes` too, whose users had left by that time. Their tables stay. */
 void code_tables_let_go(struct code_tables *tables, struct process_table *processes, int64_t time_ns);
 
-/* Evicts what no process has mapped for a while, and keeps the files' symbols within their limit. */
+/* As code_files_sweep. */
 void code_tables_sweep(struct code_tables *tables, struct process_table *processes);

@@ -40,13 +40,15 @@ static int publish(const struct runtime_host *host, const char *name, const void
 
 struct runtime_host *runtime_host_create(struct code_tables *tables, struct process_table *processes,
                                          const struct programs *programs,
-                                         const struct capture_options *options)
+                                         const struct capture_options *options, struct memory_budget *memory)
 {
     struct capture_host *host = g_new(struct capture_host, 1);
     host->base = (struct runtime_host){
         .processes = processes,
         .continuous = options->continuous,
         .java_perf_map = options->java_perf_map,
+        .name_pool = &memory->pools[MEMORY_JVM_NAMES],
+        .perf_map_pool = &memory->pools[MEMORY_PERF_MAPS],
         .load_file = load_file,
         .request_walker = request_walker,
         .publish = publish,

@@ -7,4 +7,4 @@
 /* For g_free. The arguments must outlive the result. */
 struct runtime_host *runtime_host_create(struct code_tables *tables, struct process_table *processes,
                                          const struct programs *programs,
-                                         const struct capture_options *options);
+                                         const struct capture_options *options, struct memory_budget *memory);

@@ -14,12 +14,16 @@ struct unwind_store {
     int nodes_fd;
     int images_fd;
     int copies_fd;
-    size_t free_nodes;
+    size_t free_nodes; /* in the map */
+    struct memory_budget *memory;
+    GHashTable *copies; /* of nodes, by copy_key */
+    size_t most_copies;
     struct unwind_rule *rules; /* the kernel's array */
     struct rule_pool *pool;
 };
 
-struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t node_limit, GError **error)
+struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, const struct limits *limits,
+                                         GError **error)
 {
     void *rules = mmap(NULL, RULES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
                        bpf_map__fd(skeleton->maps.unwind_rules), 0);
@@ -31,7 +35,10 @@ struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, uint32_t 
     store->nodes_fd = bpf_map__fd(skeleton->maps.unwind_nodes);
     store->images_fd = bpf_map__fd(skeleton->maps.file_tables);
     store->copies_fd = bpf_map__fd(skeleton->maps.code_copies);
-    store->free_nodes = node_limit;
+    store->free_nodes = bpf_map__max_entries(skeleton->maps.unwind_nodes);
+    store->memory = limits->memory;
+    store->copies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    store->most_copies = limits->copied_nodes;
     store->rules = rules;
     store->pool = rule_pool_create(rules);
     return store;
@@ -42,46 +49,38 @@ void unwind_store_destroy(struct unwind_store *store)
     if (!store)
         return;
     munmap(store->rules, RULES_BYTES);
+    g_hash_table_unref(store->copies);
     rule_pool_destroy(store->pool);
     g_free(store);
 }
 
-static void add_row(GPtrArray *level, size_t index, struct unwind_row row)
+static size_t nodes_for_level(size_t row_count)
 {
-    if (index % UNWIND_NODE_ROWS == 0)
-        g_ptr_array_add(level, memset(g_new(struct unwind_node, 1), 0xff, sizeof(struct unwind_node)));
-    ((struct unwind_node *)level->pdata[level->len - 1])->rows[index % UNWIND_NODE_ROWS] = row;
+    return (row_count + UNWIND_NODE_ROWS - 1) / UNWIND_NODE_ROWS;
 }
 
-GPtrArray *unwind_store_build_tree(struct unwind_store *store, uint32_t file, const char *path,
-                                   const struct unwind_table *table, uint32_t *levels)
+size_t unwind_store_count_nodes(const struct unwind_table *table)
 {
-    GPtrArray *nodes = g_ptr_array_new_with_free_func(g_free);
-    *levels = 0;
-    if (table->row_count == 0)
-        return nodes;
-    const uint32_t *numbers = rule_pool_hold(store->pool, file, path, table);
-
-    /* Each level is appended after the one below it, and the root, which comes last, takes place 0. */
-    g_ptr_array_add(nodes, NULL);
-    for (size_t i = 0; i < table->row_count; i++)
-        add_row(nodes, i, (struct unwind_row){table->rows[i].file_offset, numbers[table->rows[i].rule]});
-    *levels = 1;
-    for (guint first = 1; nodes->len - first > 1; ++*levels) {
-        guint end = nodes->len;
-        for (guint child = first; child < end; child++)
-            add_row(
-                nodes, child - first,
-                (struct unwind_row){((struct unwind_node *)nodes->pdata[child])->rows[0].file_offset, child});
-        first = end;
-    }
-    g_ptr_array_remove_index_fast(nodes, 0);
-    return nodes;
+    size_t in_level = nodes_for_level(table->row_count), count = in_level;
+    for (; in_level > 1; count += in_level)
+        in_level = nodes_for_level(in_level);
+    return count;
 }
 
-bool unwind_store_has_room(const struct unwind_store *store, size_t node_count)
+size_t unwind_store_free_nodes(const struct unwind_store *store)
 {
-    return node_count <= store->free_nodes;
+    const struct memory_pool *pool = &store->memory->pools[MEMORY_TABLES];
+    size_t limit_bytes = pool->limit_bytes;
+    return MIN(store->free_nodes, (limit_bytes - MIN(limit_bytes, pool->used_bytes)) / UNWIND_NODE_BYTES);
+}
+
+static void note_nodes(struct unwind_store *store, int change)
+{
+    store->free_nodes -= (size_t)change;
+    size_t bytes = store->memory->node_bytes;
+    memory_pool_recharge(&store->memory->pools[MEMORY_TABLES], &bytes,
+                         bytes + (size_t)change * UNWIND_NODE_BYTES);
+    store->memory->node_bytes = bytes;
 }
 
 /* The kernel takes the memory from a small reserve that it refills in the background. */
@@ -97,19 +96,58 @@ static bool put_element(int map_fd, const void *key, const void *value, GError *
     return true;
 }
 
-bool unwind_store_put(struct unwind_store *store, uint32_t file, const GPtrArray *nodes, GError **error)
+/* One level of a tree, on its way into the kernel. */
+struct level {
+    uint32_t file;
+    const struct unwind_row *rows;
+    size_t row_count;
+    const uint32_t *rule_numbers; /* NULL above the leaves */
+    uint32_t first_node;
+};
+
+/* Appends a row for each node to `above`. */
+static bool put_level(struct unwind_store *store, const struct level *level, GArray *above, GError **error)
 {
     UNDISTURBED;
-    if (!unwind_store_has_room(store, nodes->len)) {
-        unwind_store_remove(store, file, 0);
-        return fail(error, "there is no room for its unwind table");
+    for (size_t first = 0; first < level->row_count; first += UNWIND_NODE_ROWS) {
+        struct unwind_node node;
+        memset(&node, 0xff, sizeof(node));
+        for (size_t i = 0; i < MIN(UNWIND_NODE_ROWS, level->row_count - first); i++) {
+            node.rows[i] = level->rows[first + i];
+            if (level->rule_numbers)
+                node.rows[i].rule = level->rule_numbers[node.rows[i].rule];
+        }
+        uint32_t number = level->row_count <= UNWIND_NODE_ROWS ? 0 : level->first_node + above->len;
+        if (!put_element(store->nodes_fd, &(struct unwind_node_key){level->file, number}, &node, error))
+            return false;
+        note_nodes(store, 1);
+        g_array_append_vals(above, &(struct unwind_row){node.rows[0].file_offset, number}, 1);
     }
-    for (guint i = 0; i < nodes->len; i++, store->free_nodes--) {
-        if (!put_element(store->nodes_fd, &(struct unwind_node_key){file, i}, nodes->pdata[i], error)) {
-            unwind_store_remove(store, file, i);
+    return true;
+}
+
+/* Each level is numbered after the one below it, and the root, which comes last, is 0. */
+bool unwind_store_put(struct unwind_store *store, struct file_table *place, const char *path,
+                      const struct unwind_table *table, GError **error)
+{
+    place->levels = 0;
+    if (table->row_count == 0)
+        return true;
+    struct level level = {place->file, table->rows, table->row_count,
+                          rule_pool_hold(store->pool, place->file, path, table), .first_node = 1};
+    g_autoptr(GArray) rows = NULL;
+    do {
+        g_autoptr(GArray) above = g_array_new(FALSE, FALSE, sizeof(struct unwind_row));
+        if (!put_level(store, &level, above, error)) {
+            unwind_store_remove(store, place->file, unwind_store_count_nodes(table));
             return false;
         }
-    }
+        place->levels++;
+        level = (struct level){place->file, (const struct unwind_row *)above->data, above->len,
+                               .first_node = level.first_node + above->len};
+        g_clear_pointer(&rows, g_array_unref);
+        rows = g_steal_pointer(&above);
+    } while (level.row_count > 1);
     return true;
 }
 
@@ -133,21 +171,36 @@ bool unwind_store_put_copy(struct unwind_store *store, const struct mapping_key 
     return put_element(store->copies_fd, key, copy, error);
 }
 
+/* The hash table goes by the lower half. An odd factor keeps files apart. */
+static void *copy_key(uint32_t file, uint32_t node)
+{
+    return GSIZE_TO_POINTER((uint64_t)node << 32 | (file * 2654435761U + node));
+}
+
 void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_count)
 {
     rule_pool_release(store->pool, file);
     UNDISTURBED;
-    for (uint32_t i = 0; i < node_count; i++)
-        store->free_nodes += bpf_map_delete_elem(store->nodes_fd, &(struct unwind_node_key){file, i}) == 0;
+    for (uint32_t i = 0; i < node_count; i++) {
+        g_hash_table_remove(store->copies, copy_key(file, i));
+        if (bpf_map_delete_elem(store->nodes_fd, &(struct unwind_node_key){file, i}) == 0)
+            note_nodes(store, -1);
+    }
 }
 
-struct unwind_node *unwind_store_fetch(const struct unwind_store *store, uint32_t file, uint32_t node)
+const struct unwind_node *unwind_store_node(struct unwind_store *store, uint32_t file, uint32_t node)
 {
+    const struct unwind_node *known = g_hash_table_lookup(store->copies, copy_key(file, node));
+    if (known)
+        return known;
     UNDISTURBED;
     g_autofree struct unwind_node *copy = g_new(struct unwind_node, 1);
-    return bpf_map_lookup_elem(store->nodes_fd, &(struct unwind_node_key){file, node}, copy) == 0
-               ? g_steal_pointer(&copy)
-               : NULL;
+    if (bpf_map_lookup_elem(store->nodes_fd, &(struct unwind_node_key){file, node}, copy) != 0)
+        return NULL;
+    if (g_hash_table_size(store->copies) >= store->most_copies)
+        g_hash_table_remove_all(store->copies);
+    g_hash_table_insert(store->copies, copy_key(file, node), copy);
+    return g_steal_pointer(&copy);
 }
 
 const struct unwind_rule *unwind_store_rule(const struct unwind_store *store, uint32_t rule)

@@ -90,6 +90,7 @@ static void advise_on_losses(struct advice *advice, const struct event *event, s
         [LOSS_RECURSION] = ("The kernel skipped hearth's programs while other BPF work was under way; record "
                             "faults apart from cpu, and pause other BPF tools."),
         [LOSS_THROTTLED] = "Timer ticks never came; lower -F, or raise kernel.perf_event_max_sample_rate.",
+        [LOSS_NO_MEMORY] = "The agent had no room for some stacks; raise its --max-memory.",
     };
     double lost_share = 1 - quality.whole_stacks - quality.incomplete_stacks - quality.truncated_stacks;
     bool matters = quality.whole_stacks < POOR_WHOLE_SHARE && lost_share >= CAUSE_SHARE;
@@ -118,6 +119,8 @@ static void advise_on_incomplete(struct advice *advice, const struct profile *pr
             ("Most stacks that are not whole were taken before hearth could read their runtime; "
              "record for longer."),
         [STOP_32_BIT] = "hearth does not walk the stacks of 32-bit programs.",
+        [STOP_NO_MEMORY] = ("Most stacks that are not whole end in a file whose table found no room; "
+                            "record fewer processes at once."),
     };
     const int64_t *counts = profile_event(profile, id)->incomplete;
     enum stop_reason commonest = 0;

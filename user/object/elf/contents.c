@@ -90,14 +90,13 @@ GBytes *elf_contents_read(const struct elf_image *image, const struct elf_sectio
                           GError **error)
 {
     uint64_t size = elf_contents_size(image, section);
-    g_autofree void *buffer = size <= max_size ? g_try_malloc(size + 1) : NULL;
-    if (!buffer) {
+    void *buffer;
+    g_autoptr(GBytes) bytes = size <= max_size ? elf_image_allocate(image, size, &buffer) : NULL;
+    if (!bytes) {
         g_autofree char *limit = format_size((int64_t)max_size);
         error_set(error, HEARTH_ERROR_FAILED, "its section %s is too large (the limit is %s)", section->name,
                   limit);
         return NULL;
     }
-    if (!elf_contents_read_into(image, section, buffer, size, error))
-        return NULL;
-    return g_bytes_new_take(g_steal_pointer(&buffer), size);
+    return elf_contents_read_into(image, section, buffer, size, error) ? g_steal_pointer(&bytes) : NULL;
 }

@@ -37,14 +37,33 @@ bool elf_image_read_address(const struct elf_image *image, uint64_t address, voi
     return elf_image_offset_of(image, address, &offset) && elf_image_read(image, offset, buffer, size);
 }
 
+bool elf_image_take_memory(const struct elf_image *image, size_t bytes)
+{
+    if (memory_pool_take(image->pool, bytes))
+        return true;
+    errno = ENOMEM;
+    guard_note_failure();
+    return false;
+}
+
+GBytes *elf_image_allocate(const struct elf_image *image, size_t size, void **buffer)
+{
+    if (!elf_image_take_memory(image, size))
+        return NULL;
+    *buffer = g_try_malloc(size + 1);
+    if (*buffer)
+        return memory_pool_wrap(image->pool, *buffer, size);
+    memory_pool_give_back(image->pool, size);
+    return NULL;
+}
+
 GBytes *elf_image_read_bytes(const struct elf_image *image, uint64_t offset, uint64_t size, size_t max_size)
 {
     if (size > max_size || size > image->size)
         return NULL;
-    g_autofree void *buffer = g_try_malloc(size + 1);
-    if (!buffer || !elf_image_read(image, offset, buffer, size))
-        return NULL;
-    return g_bytes_new_take(g_steal_pointer(&buffer), size);
+    void *buffer;
+    g_autoptr(GBytes) bytes = elf_image_allocate(image, size, &buffer);
+    return bytes && elf_image_read(image, offset, buffer, size) ? g_steal_pointer(&bytes) : NULL;
 }
 
 char *elf_image_read_string(const struct elf_image *image, const struct elf_section *strings, uint64_t index)
@@ -223,6 +242,7 @@ static bool read_sections(struct elf_image *image, struct header_table table, si
         return false;
     for (size_t i = 0; i < table.count; i++)
         sections[i].name = names + MIN(name_offsets[i], strings->size);
+    image->section_names_bytes = strings->size;
     image->section_names = g_steal_pointer(&names);
     image->sections = g_steal_pointer(&sections);
     image->section_count = table.count;
@@ -433,5 +453,6 @@ size_t elf_image_memory_bytes(const struct elf_image *image)
     if (!image)
         return 0;
     return sizeof(*image) + image->segment_count * sizeof(*image->segments) +
-           image->section_count * sizeof(*image->sections) + (image->memory ? image->size : 0);
+           image->section_count * sizeof(*image->sections) + image->section_names_bytes +
+           (image->memory ? image->size : 0);
 }

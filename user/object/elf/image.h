@@ -8,6 +8,7 @@
 #include <elf.h>
 
 #include "base/cleanup.h"
+#include "base/memory_pool.h"
 #include "base/reader.h"
 
 #define ELF_MAX_STRING_BYTES ((size_t)16 << 10)
@@ -49,7 +50,10 @@ struct elf_image {
     bool sections_recovered;
     bool sections_damaged;
     char *section_names;
+    size_t section_names_bytes;
     char *build_id; /* in hexadecimal, or "" */
+    /* Of what is read from it in bulk, and of the tables made from that. NULL at first, for no limit. */
+    struct memory_pool *pool;
 };
 
 /* Each takes over its argument, also on failure. For a negative `fd`, errno is taken as the cause. */
@@ -77,6 +81,11 @@ static inline bool elf_segment_is_code(const struct elf_segment *segment)
 
 /* The offsets from the first byte of its code to after the last; both 0 if it has none. */
 void elf_image_code_range(const struct elf_image *image, uint64_t *start, uint64_t *end);
+
+/* Takes from its pool. A refusal says nothing of the file, so it is a setback (base/guard.h). */
+bool elf_image_take_memory(const struct elf_image *image, size_t bytes);
+/* A buffer from its pool, for the caller to fill; or NULL. */
+GBytes *elf_image_allocate(const struct elf_image *image, size_t size, void **buffer);
 
 /* All of the bytes, or false. */
 bool elf_image_read(const struct elf_image *image, uint64_t offset, void *buffer, size_t size);

@@ -48,10 +48,9 @@ GBytes *elf_relocated_contents(const struct elf_image *image, const struct elf_s
                                size_t max_size, GError **error)
 {
     GBytes *contents = elf_contents_read(image, section, max_size, error);
-    if (!contents || image->word_size != 8)
-        return contents;
-    size_t size;
-    uint8_t *bytes = g_bytes_unref_to_data(contents, &size);
-    relocate(image, section->address, bytes, size);
-    return g_bytes_new_take(bytes, size);
+    /* Nobody else has seen the bytes yet. */
+    if (contents && image->word_size == 8)
+        relocate(image, section->address, (uint8_t *)g_bytes_get_data(contents, NULL),
+                 g_bytes_get_size(contents));
+    return contents;
 }

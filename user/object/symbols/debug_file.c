@@ -141,13 +141,17 @@ struct elf_image *debug_file_find_shared(const struct elf_image *debug, int root
     return found ? found : download(build_id->str);
 }
 
-static GBytes *decompress_xz(GBytes *packed)
+static GBytes *decompress_xz(const struct elf_image *image, GBytes *packed)
 {
     lzma_stream stream = LZMA_STREAM_INIT;
     lzma_ret status = lzma_stream_decoder(&stream, MAX_XZ_MEMORY_BYTES, 0);
     stream.next_in = g_bytes_get_data(packed, &stream.avail_in);
     g_autoptr(GByteArray) output = g_byte_array_new();
-    while (status == LZMA_OK && output->len < MAX_MINI_BYTES) {
+    /* The decoder's dictionary holds the output a second time. */
+    const size_t step_bytes = 2 * (size_t)CHUNK_BYTES;
+    size_t taken_bytes = 0;
+    while (status == LZMA_OK && output->len < MAX_MINI_BYTES && elf_image_take_memory(image, step_bytes)) {
+        taken_bytes += step_bytes;
         g_byte_array_set_size(output, output->len + CHUNK_BYTES);
         stream.next_out = output->data + output->len - CHUNK_BYTES;
         stream.avail_out = CHUNK_BYTES;
@@ -155,7 +159,13 @@ static GBytes *decompress_xz(GBytes *packed)
         g_byte_array_set_size(output, (guint)stream.total_out);
     }
     lzma_end(&stream);
-    return status == LZMA_STREAM_END ? g_byte_array_free_to_bytes(g_steal_pointer(&output)) : NULL;
+    memory_pool_give_back(image->pool, taken_bytes);
+    if (status != LZMA_STREAM_END)
+        return NULL;
+    size_t size;
+    void *bytes = g_byte_array_steal(output, &size);
+    memory_pool_charge(image->pool, size);
+    return memory_pool_wrap(image->pool, g_realloc(bytes, size), size);
 }
 
 struct elf_image *debug_file_unpack_mini(const struct elf_image *image, const struct elf_section *section,
@@ -164,9 +174,11 @@ struct elf_image *debug_file_unpack_mini(const struct elf_image *image, const st
     g_autoptr(GBytes) packed = elf_contents_read(image, section, MAX_MINI_BYTES, error);
     if (!packed)
         return NULL;
-    GBytes *unpacked = decompress_xz(packed);
+    GBytes *unpacked = decompress_xz(image, packed);
     struct elf_image *mini = unpacked ? elf_image_open_memory(unpacked, NULL) : NULL;
-    if (!mini)
+    if (mini)
+        mini->pool = image->pool;
+    else
         error_set(error, HEARTH_ERROR_FAILED, "its section %s is damaged or too large", section->name);
     return mini;
 }

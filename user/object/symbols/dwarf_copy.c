@@ -67,10 +67,10 @@ static size_t lay_out(const struct elf_image *image, size_t max_bytes, struct co
     return end;
 }
 
-bool dwarf_copy_fits(const struct elf_image *image, size_t max_bytes)
+size_t dwarf_copy_size(const struct elf_image *image, size_t max_bytes)
 {
     struct copy_headers headers;
-    return lay_out(image, max_bytes, &headers) > 0;
+    return lay_out(image, max_bytes, &headers);
 }
 
 static bool fill(struct dwarf_copy *copy, const struct elf_image *image, size_t max_bytes, GError **error)

@@ -15,7 +15,8 @@ struct dwarf_copy {
     size_t size;
 };
 
-bool dwarf_copy_fits(const struct elf_image *image, size_t max_bytes);
+/* 0 if it would pass `max_bytes`. */
+size_t dwarf_copy_size(const struct elf_image *image, size_t max_bytes);
 struct dwarf_copy *dwarf_copy_open(const struct elf_image *image, size_t max_bytes, GError **error);
 void dwarf_copy_destroy(struct dwarf_copy *copy);
 DEFINE_AUTO(dwarf_copy, dwarf_copy_destroy)

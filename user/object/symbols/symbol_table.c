@@ -163,12 +163,19 @@ struct symbol_table *symbol_table_load(const struct elf_image *image, const stru
     struct symbol_cursor cursor;
     if (!cursor_start(&cursor, image, section, error))
         return NULL;
+    /* Sorting makes a copy. */
+    size_t most_bytes = MIN(cursor.left, image->size / cursor.entry_size) * 2 * sizeof(struct function);
+    if (!elf_image_take_memory(image, most_bytes)) {
+        error_set(error, HEARTH_ERROR_FAILED, "there is no memory for its section %s", section->name);
+        return NULL;
+    }
     g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(struct function));
     Elf64_Sym symbol;
     struct function function;
     while (cursor_next(&cursor, &symbol))
         if (describe_function(image, &symbol, section->type == SHT_SYMTAB, &function))
             g_array_append_val(found, function);
+    memory_pool_give_back(image->pool, most_bytes);
     if (cursor.failed) {
         error_set(error, HEARTH_ERROR_FAILED, "its section %s is cut short", section->name);
         return NULL;
@@ -182,13 +189,16 @@ struct symbol_table *symbol_table_load(const struct elf_image *image, const stru
     struct function *functions = g_array_steal(found, &count);
     table->count = settle_guessed_sizes(functions, count);
     table->functions = g_renew(struct function, functions, table->count);
+    memory_pool_charge(image->pool, symbol_table_memory_bytes(table));
     return table;
 }
 
 void symbol_table_destroy(struct symbol_table *table)
 {
-    if (table)
-        g_free(table->functions);
+    if (!table)
+        return;
+    memory_pool_give_back(table->image->pool, symbol_table_memory_bytes(table));
+    g_free(table->functions);
     g_free(table);
 }
 

@@ -19,6 +19,9 @@ struct frame_section {
     uint16_t machine;
     bool is_eh_frame;
     bool is_damaged;
+    bool lacks_memory;
+    const struct elf_image *source;
+    size_t taken_bytes;  /* from its pool, for the list of functions */
     GHashTable *commons; /* where a CIE starts in `bytes` -> struct cfi_common, or NULL if it is damaged */
 };
 
@@ -178,10 +181,21 @@ static int compare_functions(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
+/* Sorting makes a copy of the list. */
+static bool make_room(struct frame_section *section, const GArray *functions)
+{
+    const size_t function_bytes = 2 * sizeof(struct function), step_bytes = 1024 * function_bytes;
+    if (functions->len * function_bytes < section->taken_bytes)
+        return true;
+    section->lacks_memory = section->lacks_memory || !elf_image_take_memory(section->source, step_bytes);
+    section->taken_bytes += section->lacks_memory ? 0 : step_bytes;
+    return !section->lacks_memory;
+}
+
 static void list_function(struct frame_section *section, struct entry *entry, GArray *functions)
 {
     struct function function;
-    if (!read_function(section, entry, &function))
+    if (!make_room(section, functions) || !read_function(section, entry, &function))
         section->is_damaged = true;
     else if (function.start > 0) /* code that the linker discarded stays listed, at 0 */
         g_array_append_val(functions, function);
@@ -225,6 +239,7 @@ static bool add_rows(struct row_list *rows, const struct elf_image *source, cons
                                    .address = section->address,
                                    .machine = source->machine,
                                    .is_eh_frame = addresses || strcmp(section->name, ".eh_frame") == 0,
+                                   .source = source,
                                    .commons = commons};
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function));
     if (addresses)
@@ -232,13 +247,14 @@ static bool add_rows(struct row_list *rows, const struct elf_image *source, cons
     else
         list_all_functions(&frames, functions);
     g_array_sort(functions, compare_functions);
-    for (size_t i = 0; i < functions->len; i++) {
+    for (size_t i = 0; i < functions->len && !frames.lacks_memory && !rows->lacks_memory; i++) {
         const struct function *function = &g_array_index(functions, struct function, i);
         struct reader program =
             reader_over(frames.bytes.data + function->program_offset, function->program_size);
         if (!cfi_run(function->common, program, function->start, function->end, rows))
             frames.is_damaged = true;
     }
+    memory_pool_give_back(source->pool, frames.taken_bytes);
     return !frames.is_damaged || fail(error, "its section %s is damaged", section->name);
 }
 

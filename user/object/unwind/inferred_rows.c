@@ -13,8 +13,9 @@
 /* In a large section, shorter gaps are nearly all padding, and reading each would cost a system call. */
 #define SMALL_SECTION_BYTES 8192
 #define MIN_FOLLOWED_GAP_BYTES 32
-/* Of one file. Following takes a tenth of a second for each megabyte, and eight times its size in memory. */
+/* Of one file. Following takes a tenth of a second for each megabyte. */
 #define MAX_FOLLOWED_BYTES ((uint64_t)4 << 20)
+#define MEMORY_PER_FOLLOWED_BYTE 9
 #define LARGE_GAP_BYTES (1 << 20)
 #define BYTES_PER_FRAME_POINTER 4096
 
@@ -146,8 +147,11 @@ static void follow_gap(struct filler *filler, const struct gap *gap)
         if (SIGNAL_RETURNS[i].machine == filler->rows.image->machine)
             add_signal_trampolines(&filler->trampolines, gap->start, code, size, SIGNAL_RETURNS[i].code,
                                    SIGNAL_RETURNS[i].length);
-    if (!is_left_to_frame_pointers(filler->rows.image->machine, code, size))
-        code_flow_add_rows(&filler->rows, gap->start, reader_over(code, size));
+    if (is_left_to_frame_pointers(filler->rows.image->machine, code, size) ||
+        !elf_image_take_memory(filler->rows.image, size * MEMORY_PER_FOLLOWED_BYTE))
+        return;
+    code_flow_add_rows(&filler->rows, gap->start, reader_over(code, size));
+    memory_pool_give_back(filler->rows.image->pool, size * MEMORY_PER_FOLLOWED_BYTE);
 }
 
 /* x86-64's _start ends in a call, direct or through the GOT, and a hlt. */

@@ -41,22 +41,32 @@ struct row_list row_list_over(const struct elf_image *image, struct interner *ru
 
 void row_list_clear(struct row_list *list)
 {
+    if (list->capacity)
+        memory_pool_give_back(list->image->pool, list->capacity * sizeof(*list->rows));
     g_clear_pointer(&list->rows, g_free);
     list->count = 0;
     list->capacity = 0;
 }
 
-/* From `offset` on, which is not before the last row, `rule` holds. */
+static bool make_room(struct row_list *list, size_t row_count)
+{
+    if (list->count + row_count <= list->capacity)
+        return true;
+    size_t more = MAX(row_count, MAX(256, list->capacity / 4));
+    if (!elf_image_take_memory(list->image, more * sizeof(*list->rows)))
+        return false;
+    list->capacity += more;
+    list->rows = g_renew(struct unwind_row, list->rows, list->capacity);
+    return true;
+}
+
+/* From `offset` on, which is not before the last row, `rule` holds. There must be room for a row. */
 static void switch_rule(struct row_list *list, uint32_t offset, uint32_t rule)
 {
     if (list->count > 0 && list->rows[list->count - 1].file_offset == offset)
         list->count--;
     if (list->count > 0 && list->rows[list->count - 1].rule == rule)
         return;
-    if (list->count == list->capacity) {
-        list->capacity = MAX(256, 2 * list->capacity);
-        list->rows = g_renew(struct unwind_row, list->rows, list->capacity);
-    }
     list->rows[list->count++] = (struct unwind_row){offset, rule};
 }
 
@@ -78,12 +88,15 @@ void row_list_add(struct row_list *list, uint64_t start, uint64_t end, struct un
     uint64_t reached = list->count ? list->rows[list->count - 1].file_offset : 0;
     uint64_t from = MAX(reached, MIN(start - segment->address, UINT32_MAX) + segment->offset);
     uint64_t to = MIN(MIN(end - segment->address, segment->file_size), UINT32_MAX) + segment->offset;
-    if (from >= to)
+    if (from >= to || list->lacks_memory)
         return;
     if (to > UINT32_MAX || list->count >= ROW_LIST_MAX_ROWS || interner_count(list->rules) >= MAX_RULES) {
         list->overflowed = true;
         return;
     }
+    list->lacks_memory = !make_room(list, 3);
+    if (list->lacks_memory)
+        return;
     uint32_t number = interner_add(list->rules, &rule, sizeof(rule));
     if (list->count == 0)
         switch_rule(list, 0, RULE_NONE);
@@ -97,12 +110,19 @@ void row_list_fill(struct row_list *list, struct row_list *filler)
     if (filler->count == 0)
         return;
     AUTO_ROW_LIST first = *list;
-    list->capacity = first.count + filler->count;
-    list->rows = g_new(struct unwind_row, list->capacity);
-    list->count = 0;
+    list->rows = NULL;
+    list->count = list->capacity = 0;
+    if (first.count == 0) {
+        list->rows = g_steal_pointer(&filler->rows);
+        list->count = filler->count;
+        list->capacity = filler->capacity;
+        filler->count = filler->capacity = 0;
+        return;
+    }
+    list->lacks_memory = !make_room(list, first.count + filler->count);
     uint32_t first_rule = RULE_NONE;
     uint32_t filler_rule = RULE_NONE;
-    for (size_t i = 0, j = 0; i < first.count || j < filler->count;) {
+    for (size_t i = 0, j = 0; !list->lacks_memory && (i < first.count || j < filler->count);) {
         bool take_first = j == filler->count ||
                           (i < first.count && first.rows[i].file_offset <= filler->rows[j].file_offset);
         struct unwind_row row = take_first ? first.rows[i++] : filler->rows[j++];

@@ -24,6 +24,7 @@ struct row_list {
     size_t count;
     size_t capacity;
     bool overflowed;
+    bool lacks_memory; /* which was a setback, so the rows will not be used */
 };
 
 /* A frame as its source describes it, before it is made to fit a rule's narrow fields. */

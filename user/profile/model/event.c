@@ -133,16 +133,16 @@ bool measure_from_name(const char *name, enum measure *measure)
 
 const char *loss_cause_name(enum loss_cause cause)
 {
-    static const char *const names[LOSS_CAUSES] = {"map_full",    "map_busy",  "ring_full",
-                                                   "walk_failed", "recursion", "throttled"};
+    static const char *const names[LOSS_CAUSES] = {"map_full",  "map_busy",  "ring_full", "walk_failed",
+                                                   "recursion", "throttled", "no_memory"};
     return names[cause];
 }
 
 const char *stop_reason_name(enum stop_reason reason)
 {
-    static const char *const names[] = {"no_rule",       "unsupported_rule", "wrong_rule",
-                                        "unreadable",    "no_table",         "generated_code",
-                                        "runtime_frame", "unknown_code",     "32_bit"};
+    static const char *const names[] = {"no_rule",  "unsupported_rule", "wrong_rule",    "unreadable",
+                                        "no_table", "generated_code",   "runtime_frame", "unknown_code",
+                                        "32_bit",   "no_memory"};
     _Static_assert(G_N_ELEMENTS(names) == STOP_REASONS, "each has a name");
     return names[reason];
 }

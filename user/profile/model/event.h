@@ -25,6 +25,7 @@ enum loss_cause {
     LOSS_WALK_FAILED,
     LOSS_RECURSION,
     LOSS_THROTTLED,
+    LOSS_NO_MEMORY,
     LOSS_CAUSES,
 };
 

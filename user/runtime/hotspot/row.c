@@ -21,15 +21,13 @@
 #define SLOW_YOUTH_NS (20 * NS_PER_S)
 
 /* For the names that all JVMs' code has been given. One busy Tomcat needs about 3 MiB. */
-#define CONTINUOUS_NAME_BYTES ((size_t)16 << 20)
-#define NAME_BYTES ((size_t)256 << 20)
+#define MOST_NAME_BYTES ((size_t)256 << 20)
 
 struct hotspot_reader {
     struct runtime_reader base;
-    size_t name_budget_bytes;
-    size_t name_bytes;
-    GPtrArray *jvms;  /* all that are open */
-    GHashTable *said; /* the notices given so far */
+    size_t name_bytes; /* as the pool has been charged */
+    GPtrArray *jvms;   /* all that are open */
+    GHashTable *said;  /* the notices given so far */
 };
 
 struct java_process {
@@ -64,7 +62,6 @@ static struct runtime_reader *create(const struct runtime_host *host)
     struct hotspot_reader *reader = g_new(struct hotspot_reader, 1);
     *reader = (struct hotspot_reader){
         .base = {host, .uses_walker = !host->java_perf_map},
-        .name_budget_bytes = host->continuous ? CONTINUOUS_NAME_BYTES : NAME_BYTES,
         .jvms = g_ptr_array_new(),
         .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
@@ -147,10 +144,16 @@ static size_t name_bytes_of(const struct jvm *jvm)
     return jvm && jvm_sites(jvm) ? sites_memory_bytes(jvm_sites(jvm)) : 0;
 }
 
+static void recharge_names(struct hotspot_reader *reader, size_t old_bytes, size_t new_bytes)
+{
+    memory_pool_recharge(reader->base.host->name_pool, &reader->name_bytes,
+                         reader->name_bytes - old_bytes + new_bytes);
+}
+
 static void detach(struct attachment *attachment)
 {
     struct java_process *java = java_of(attachment);
-    reader_of(java)->name_bytes -= name_bytes_of(java->jvm);
+    recharge_names(reader_of(java), name_bytes_of(java->jvm), 0);
     g_ptr_array_remove_fast(reader_of(java)->jvms, java->jvm);
     thread_name_cache_destroy(java->thread_name_cache);
     jvm_destroy(java->jvm);
@@ -236,7 +239,8 @@ static bool may_walk_copy(const struct attachment *attachment, int64_t time_ns)
 /* The JVM that has the most loses all of its own, and they are read again on need. */
 static void keep_names_to_budget(struct hotspot_reader *reader)
 {
-    if (reader->name_bytes <= reader->name_budget_bytes)
+    struct memory_pool *pool = reader->base.host->name_pool;
+    if (reader->name_bytes <= MOST_NAME_BYTES && memory_pool_has_room(pool, 0))
         return;
     const struct jvm *largest = NULL;
     for (guint i = 0; i < reader->jvms->len; i++) {
@@ -244,7 +248,8 @@ static void keep_names_to_budget(struct hotspot_reader *reader)
             largest = reader->jvms->pdata[i];
     }
     if (largest) {
-        reader->name_bytes -= name_bytes_of(largest);
+        recharge_names(reader, name_bytes_of(largest), 0);
+        memory_pool_note_shortage(pool);
         sites_clear(jvm_sites(largest));
     }
 }
@@ -257,9 +262,9 @@ static size_t name_words(struct attachment *attachment, const __u64 *words, size
         return symbolize_jvm(NULL, dictionary, words, count, frames);
     struct hotspot_reader *reader = reader_of(java);
     keep_names_to_budget(reader);
-    reader->name_bytes -= name_bytes_of(java->jvm);
+    size_t old_bytes = name_bytes_of(java->jvm);
     size_t taken = symbolize_jvm(java->jvm, dictionary, words, count, frames);
-    reader->name_bytes += name_bytes_of(java->jvm);
+    recharge_names(reader, old_bytes, name_bytes_of(java->jvm));
     return taken;
 }
 

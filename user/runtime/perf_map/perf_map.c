@@ -16,6 +16,9 @@
 /* Beyond this many addresses, those that the current round does not want are forgotten. */
 #define REMEMBERED_ADDRESSES 16384
 #define FINGERPRINT_BYTES 512
+/* An address is pending and then wanted, in arrays that may be half empty. */
+#define ADDRESS_BYTES (3 * sizeof(struct wanted))
+#define NAME_OVERHEAD_BYTES 48
 /* A runtime may write a line this long after the code has begun to run. */
 #define LATE_LINE_NS (30 * NS_PER_MS)
 
@@ -37,6 +40,7 @@ struct wanted {
     int64_t reused_ns;
     bool is_new; /* not sought in the blocks yet */
     bool is_in_round;
+    bool lacks_memory; /* for its name, so it is sought anew in the next round */
 };
 
 struct perf_map {
@@ -54,6 +58,9 @@ struct perf_map {
     int64_t looked_ns;
     int64_t written_ns;       /* of the lines that were read last */
     int64_t between_dumps_ns; /* half way from the last dump to the present one */
+    struct memory_pool *pool;
+    size_t charged_bytes;
+    size_t measured_bytes;
 };
 
 /* One read of the lines that have been added. */
@@ -78,6 +85,33 @@ static void wanted_clear(void *wanted)
 {
     forget_earlier_names(wanted);
     g_clear_pointer(&((struct wanted *)wanted)->name, g_ref_string_release);
+}
+
+static size_t bytes_of_name(const char *name)
+{
+    return name ? strlen(name) + NAME_OVERHEAD_BYTES : 0;
+}
+
+static bool take_memory(struct perf_map *map, size_t bytes)
+{
+    bool is_taken = memory_pool_take(map->pool, bytes);
+    map->charged_bytes += is_taken ? bytes : 0;
+    return is_taken;
+}
+
+/* Neighbours often share one name. */
+static void measure_memory(struct perf_map *map)
+{
+    size_t bytes =
+        (map->wanted->len + map->pending->len) * ADDRESS_BYTES + map->blocks->len * 2 * sizeof(struct block);
+    for (size_t i = 0; i < map->wanted->len; i++) {
+        const struct wanted *wanted = wanted_at(map, i);
+        if (i == 0 || wanted->name != wanted[-1].name)
+            bytes += bytes_of_name(wanted->name);
+        bytes += bytes_of_name(wanted->first_name) + bytes_of_name(wanted->previous_name);
+    }
+    memory_pool_recharge(map->pool, &map->charged_bytes, bytes);
+    map->measured_bytes = bytes;
 }
 
 static uint64_t fingerprint(int fd, uint64_t size)
@@ -105,13 +139,14 @@ static bool skip_if_stale(struct perf_map *map, int fd, const struct stat *statu
     return true;
 }
 
-struct perf_map *perf_map_create(pid_t pid, bool is_dump)
+struct perf_map *perf_map_create(pid_t pid, bool is_dump, struct memory_pool *pool)
 {
     struct perf_map *map = g_new0(struct perf_map, 1);
     map->wanted = g_array_new(FALSE, FALSE, sizeof(struct wanted));
     map->pending = g_array_new(FALSE, FALSE, sizeof(struct wanted));
     map->blocks = g_array_new(FALSE, FALSE, sizeof(struct block));
     map->is_dump = is_dump;
+    map->pool = pool;
     perf_map_file_init(&map->file, pid);
     struct stat status;
     AUTO_GUARDED_FD fd = perf_map_file_open(&map->file, &status);
@@ -125,6 +160,7 @@ void perf_map_destroy(struct perf_map *map)
     if (!map)
         return;
     perf_map_file_clear(&map->file);
+    memory_pool_give_back(map->pool, map->charged_bytes);
     g_array_set_clear_func(map->wanted, wanted_clear);
     g_array_unref(map->wanted);
     g_array_unref(map->pending);
@@ -163,7 +199,7 @@ void perf_map_want(struct perf_map *map, uint64_t address, int64_t time_ns)
     struct wanted *known = find_wanted(map, address);
     if (known)
         known->is_in_round = true;
-    else
+    else if (take_memory(map, ADDRESS_BYTES))
         g_array_append_vals(map->pending,
                             &(struct wanted){address, time_ns, .is_new = true, .is_in_round = true}, 1);
 }
@@ -189,16 +225,19 @@ static void admit_pending(struct perf_map *map)
         if (kept == 0 || wanted_at(map, kept - 1)->address != wanted_at(map, i)->address)
             *wanted_at(map, kept++) = *wanted_at(map, i);
     }
+    /* The same address may have been pending many times. */
+    size_t repeated_bytes = MIN(map->charged_bytes, (map->wanted->len - kept) * ADDRESS_BYTES);
+    memory_pool_recharge(map->pool, &map->charged_bytes, map->charged_bytes - repeated_bytes);
     g_array_set_size(map->wanted, (guint)kept);
 }
 
 void perf_map_end_round(struct perf_map *map)
 {
-    bool is_crowded = map->wanted->len > REMEMBERED_ADDRESSES;
+    bool is_crowded = map->wanted->len > REMEMBERED_ADDRESSES || memory_pool_is_crowded(map->pool);
     size_t kept = 0;
     for (size_t i = 0; i < map->wanted->len; i++) {
         struct wanted wanted = *wanted_at(map, i);
-        if (is_crowded && !wanted.is_in_round) {
+        if ((is_crowded && !wanted.is_in_round) || wanted.lacks_memory) {
             wanted_clear(&wanted);
             continue;
         }
@@ -207,6 +246,7 @@ void perf_map_end_round(struct perf_map *map)
         *wanted_at(map, kept++) = wanted;
     }
     g_array_set_size(map->wanted, (guint)kept);
+    measure_memory(map);
 }
 
 /* Whether the code that an address is named for was sampled, before a new line gave it to other code. A dump
@@ -228,6 +268,16 @@ static void note_reuse(struct wanted *wanted, int64_t time_ns)
     wanted->reused_ns = time_ns;
 }
 
+/* A line that replaces another frees its name, which only a measurement shows. */
+static bool take_name_memory(struct perf_map *map, const struct perf_map_line *line)
+{
+    size_t bytes = line->name_length + NAME_OVERHEAD_BYTES;
+    if (!memory_pool_has_room(map->pool, bytes) &&
+        map->charged_bytes > map->measured_bytes + map->measured_bytes / 8)
+        measure_memory(map);
+    return take_memory(map, bytes);
+}
+
 /* `reading` is NULL for a line that has been read before. */
 static void apply_line(struct perf_map *map, const struct perf_map_line *line, uint64_t offset,
                        struct reading *reading)
@@ -239,6 +289,12 @@ static void apply_line(struct perf_map *map, const struct perf_map_line *line, u
             return;
         if (wanted->line_offset > offset)
             continue;
+        /* An older name would be wrong. */
+        if (wanted->lacks_memory || (!name && !take_name_memory(map, line))) {
+            wanted_clear(wanted);
+            wanted->lacks_memory = true;
+            continue;
+        }
         if (!name)
             name = g_ref_string_new_len(line->name, (gssize)line->name_length);
         if (reading && ran_under_its_name(map, wanted, reading) && strcmp(wanted->name, name) != 0) {

@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "base/memory_pool.h"
 #include "profile/model/profile.h"
 
 struct perf_map;
@@ -14,7 +15,7 @@ struct perf_map;
 /* Call while the process lives. It holds on to the process's /tmp, so a map that is written only at exit, in
  * a container that is gone by then, can still be read. The file need not exist yet. With `is_dump`, a file
  * that is written anew lists code that has been there for some time, as a JVM's does. Never NULL. */
-struct perf_map *perf_map_create(pid_t pid, bool is_dump);
+struct perf_map *perf_map_create(pid_t pid, bool is_dump, struct memory_pool *pool);
 void perf_map_destroy(struct perf_map *map);
 DEFINE_AUTO(perf_map, perf_map_destroy)
 

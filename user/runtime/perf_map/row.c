@@ -108,7 +108,7 @@ static frame_id stand_in(struct attachment *attachment, const struct perf_map_ha
 {
     struct owner *owner = (struct owner *)attachment;
     if (!owner->map)
-        owner->map = perf_map_create(owner->pid, habits->is_dump);
+        owner->map = perf_map_create(owner->pid, habits->is_dump, attachment->reader->host->perf_map_pool);
     owner->advice = habits->advice;
     perf_map_want(owner->map, frame->address, frame->time_ns);
     return profile_add_frame(profile, &(struct frame){.address = frame->address,
