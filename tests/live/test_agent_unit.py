@@ -7,20 +7,11 @@ import shutil
 
 import pytest
 
-from harness import GUEST, HEARTH, ROOT, Process, run, wait_until
+from harness import HEARTH, ROOT, run, wait_until
 from harness.agents import orders_program, query
+from harness.systemd import Systemd
 from harness.truth import RATE_HZ
 
-BOOT = """
-    mount --make-rshared /
-    umount /sys/fs/cgroup
-    mount -t cgroup2 cgroup2 /sys/fs/cgroup
-    mount --mkdir -t tmpfs tmpfs /run/systemd
-    mount --bind {home}/state /var/lib
-    exec env -i container=test SYSTEMD_UNIT_PATH={home}/units SYSTEMD_GENERATOR_PATH= \\
-        SYSTEMD_ENVIRONMENT_GENERATOR_PATH= /lib/systemd/systemd --unit=multi-user.target \\
-        --log-target=console --log-level=err --show-status=error
-"""
 SHOP = """
     [Service]
     User=nobody
@@ -28,19 +19,6 @@ SHOP = """
     StandardInput=file:{home}/orders
     StandardOutput=append:{home}/shop.log
 """
-
-
-class Systemd(Process):
-    """The first process of its own namespaces, with no units but those in `home`/units."""
-
-    def __init__(self, home, cgroup):
-        assert GUEST
-        super().__init__("unshare", "--fork", "--pid", "--mount", "--cgroup", "--uts", "--mount-proc",
-                         "sh", "-ec", BOOT.format(home=home), cgroup=cgroup)
-
-    def control(self, *arguments):
-        first = pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().strip()
-        return run("nsenter", "--target", first, "--all", "systemctl", *arguments).stdout
 
 
 def install(home, program):
@@ -68,6 +46,7 @@ def install(home, program):
 
 @pytest.mark.guest_only("6.12")
 def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
+    assert pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text() == "3\n"
     home, program = pathlib.Path("/run/hearth-test"), public_path / "shop"
     home.mkdir()
     cleanup.callback(shutil.rmtree, home)

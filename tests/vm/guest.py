@@ -78,7 +78,8 @@ class Guest:
 
     def write_command(self, exchange, command):
         variables = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb",
-                     "HEARTH": self.hearth, "HEARTH_GUEST": self.name, "PYTHONDONTWRITEBYTECODE": 1}
+                     "HEARTH": self.hearth, "HEARTH_GUEST": self.name, "PYTHONDONTWRITEBYTECODE": 1,
+                     "HEARTH_CONTAINERS": CACHE / "containers"}
         words = ["env", *(f"{name}={value}" for name, value in variables.items()), *map(str, command)]
         # Through a pipe, so that the command does not take the console for a terminal.
         pipeline = f"set -o pipefail; cd {shlex.quote(str(ROOT))} && {shlex.join(words)} 2>&1 | cat"

@@ -13,11 +13,13 @@
 struct placement {
     char *cgroup;
     char *unit;
-    char *container_id;
+    char *container_id; /* for LXC and systemd-nspawn, its name */
     char *pod_uid;
+    int container_depth; /* 2 for a container in a container */
 };
 
-/* From the body of a RECORD_CGROUPS, as Docker, containerd, CRI-O and Podman lay cgroups out. */
+/* From the body of a RECORD_CGROUPS, as Docker, containerd, CRI-O, Podman, LXC and systemd-nspawn lay cgroups
+ * out. */
 struct placement placement_parse(const char *record, size_t size);
 void placement_clear(struct placement *placement);
 

@@ -145,10 +145,13 @@ static bool is_cgroup(const char *path)
            (filesystem.f_type == CGROUP2_SUPER_MAGIC || filesystem.f_type == CGROUP_SUPER_MAGIC);
 }
 
-/* The path may also be as /proc/PID/cgroup gives it, from the root of the unified hierarchy. */
+/* The path may also be as /proc/PID/cgroup gives it, from the root of the unified hierarchy. A container
+ * with a cgroup namespace of its own has only its own cgroup mounted, and finds the rest in the first
+ * process's root. */
 static bool resolve_cgroup(struct target *target, GError **error)
 {
-    static const char *const roots[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
+    static const char *const roots[] = {"", "/sys/fs/cgroup", "/sys/fs/cgroup/unified",
+                                        "/proc/1/root/sys/fs/cgroup", "/proc/1/root/sys/fs/cgroup/unified"};
     for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
         g_autofree char *path = g_build_filename(roots[i], target->cgroup, NULL);
         if (!is_cgroup(path))
