@@ -118,7 +118,7 @@ def test_systemd_nspawn(home, cgroup, cleanup, tmp_path):
                              "systemd-nspawn@web-1.service registered.service unregistered.service\n",
         "dbus.socket": "[Socket]\nListenStream=/run/dbus/system_bus_socket\n",
         "dbus.service": service(
-            home, f"/usr/bin/dbus-daemon --config-file={home}/bus.conf --systemd-activation", "Type=notify"),
+            home, f"dbus-daemon --config-file={home}/bus.conf --systemd-activation", "Type=notify"),
         "machined.service": service(home, RUNTIMES / "lib/systemd/systemd-machined", "Type=dbus",
                                     "BusName=org.freedesktop.machine1"),
         "systemd-nspawn@.service": service(
@@ -206,15 +206,17 @@ def make_pod(parent, uid, container, version):
 
 
 @pytest.mark.parametrize("version", [2, 1])
-def test_pods_seen_from_another_pods_cgroup_namespace(version, cleanup, tmp_path):
-    """As the DaemonSet's agent sees them. For its own pod's other container, /proc names no pod."""
+@pytest.mark.parametrize("from_a_pod", [True, False], ids=["from a pod", "by cgroup"])
+def test_pods(version, from_a_pod, cleanup, tmp_path):
+    """The DaemonSet's agent may have a cgroup namespace, in which /proc names no pod for its own sidecar."""
     node = cleanup.enter_context(Cgroup("pids" if version == 1 else None, version))
     own_pod, sidecar = POD.replace("5f", "00"), "b" * 64
     workers = [cleanup.enter_context(Worker(name, cgroup=make_pod(node, pod, container, version)))
                for name, pod, container in (("shop", POD, CONTAINER), ("cart", own_pod, sidecar))]
     store, pids = tmp_path / "store", ",".join(str(worker.pid) for worker in workers)
-    with Agent(store, "-p", pids, *RECORDING, prefix=in_cgroup_namespace(version),
-               cgroup=make_pod(node, own_pod, "a" * 64, version)) as agent:
+    target = ["-p", pids] if from_a_pod else ["--cgroup", node]
+    inside = {"prefix": in_cgroup_namespace(version), "cgroup": make_pod(node, own_pod, "a" * 64, version)}
+    with Agent(store, *target, *RECORDING, **inside if from_a_pod else {}) as agent:
         for worker in workers:
             worker.do("spin", 200)
             worker.do("touch", 400)

@@ -55,10 +55,16 @@ class Place:
         verdict, text = found[subject]
         assert verdict == "no" and words in text and found["recording"] == (verdict, text)
 
+    def time(self):
+        """Times a native function, once the doctor has proved to foretell how that goes."""
+        timed = self.run("time", "-m", "main", "--", shutil.copy(spinner("first"), self.folder), 1)
+        verdict, text = findings(self.run("doctor"))["timing"]
+        assert (verdict == "ok") == (timed.returncode == 0), text + timed.stderr
+        return timed
+
     def assert_others_refused(self, words):
-        program = shutil.copy(spinner("first"), self.folder)
         for command in (["top", "-p", os.getpid()], ["agent", "--store", "store", "--", "true"],
-                        ["bundle", "--", "true"], ["time", "-m", "main", "--", program, 1]):
+                        ["bundle", "--", "true"]):
             result = self.run(*command)
             assert result.returncode == 1 and words in result.stderr, (command, result.stderr)
 
@@ -106,12 +112,12 @@ def test_cap_sys_admin_stands_for_those_split_from_it(place):
 def test_probes_without_cap_sys_admin(place, public_path, capabilities_suffice):
     """Kernels differ on whether CAP_PERFMON is enough."""
     here, program = place(*as_user(DOCUMENTED)), shutil.copy(spinner("first"), public_path)
-    found = here.verdict()
-    for subject, result in (("uprobe:...", here.record("-e", f"uprobe:{program}:main", "--", program, 1)),
-                            ("timing", here.run("time", "-m", "main", "--", program, 1))):
-        assert (found[subject][0] == "ok") == (result.returncode == 0), result.stderr
-        for text in (found[subject][1], result.stderr):
-            assert result.returncode == 0 or "CAP_SYS_ADMIN" in text
+    verdict, text = here.verdict()["uprobe:..."]
+    recorded = here.record("-e", f"uprobe:{program}:main", "--", program, 1)
+    assert (verdict == "ok") == (recorded.returncode == 0), recorded.stderr
+    assert verdict == "ok" or "CAP_SYS_ADMIN" in text
+    for result in (recorded, here.time()):
+        assert result.returncode == 0 or "CAP_SYS_ADMIN" in result.stderr
 
 
 @pytest.mark.parametrize("number", [errno.EPERM, errno.ENOSYS], ids=["EPERM", "ENOSYS"])
@@ -119,6 +125,8 @@ def test_probes_without_cap_sys_admin(place, public_path, capabilities_suffice):
 def test_a_seccomp_filter(place, call, number):
     here = place(known("forbid"), call, number)
     here.assert_refused("system calls", f"seccomp filter forbids the system call {call};")
+    timed = here.time()
+    assert timed.returncode == 0 or f"forbids the system call {call};" in timed.stderr
 
 
 def test_a_seccomp_filter_is_not_blamed_for_what_it_allows(place):
@@ -139,10 +147,13 @@ def test_a_user_namespace(place):
     here = place("unshare", "--map-root-user")
     here.assert_refused("privileges", "user namespace")
     here.assert_others_refused("user namespace")
+    assert "user namespace" in here.time().stderr
 
 
 def test_a_pid_namespace(place):
-    place("unshare", "--pid", "--fork").assert_refused("processes", "/proc does not show")
+    here = place("unshare", "--pid", "--fork")
+    here.assert_refused("processes", "/proc does not show")
+    here.time().check(1)
     found = place("unshare", "--pid", "--fork", "--mount-proc").verdict()
     assert found["recording"][0] == "ok" and found["processes"][0] == "hint"
 
@@ -186,6 +197,7 @@ def test_debians_perf_event_paranoid(place, sysctl):
     here = place(*as_user(DOCUMENTED))
     here.assert_refused("perf events", "kernel.perf_event_paranoid is 3")
     here.assert_others_refused("kernel.perf_event_paranoid is 3")
+    assert "kernel.perf_event_paranoid is 3" in here.time().stderr
     assert "perf_event_paranoid" in place(*as_user({})).record().stderr
     place(*as_user(DOCUMENTED | {"sys_admin"})).record().check()
     sysctl("kernel.perf_event_paranoid", 2)
@@ -229,3 +241,4 @@ def test_lockdown(place):
     lock_down("confidentiality")
     place().assert_refused("lockdown", "lockdown=integrity")
     place().assert_others_refused("lockdown=integrity")
+    place().time().check()

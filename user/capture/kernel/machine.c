@@ -91,7 +91,8 @@ bool capture_check_machine(GError **error)
         return fail(error,
                     "the kernel shows no BTF at " BTF_DIRECTORY "/vmlinux; mount /sys, or boot a kernel "
                     "built with CONFIG_DEBUG_INFO_BTF");
-    return machine_check_safe(error) && permission_check_bpf(error) && permission_check_perf_events(error) &&
+    return machine_check_safe(error) && permission_check_programs(error) &&
+           permission_check_lockdown(error) && permission_check_perf_events(error) &&
            permission_check_descriptors(error) && procfs_check_mounted(error);
 }
 

@@ -78,17 +78,25 @@ static bool is_refusal(long result)
     return result < 0 && (errno == EPERM || errno == EACCES || errno == ENOSYS);
 }
 
-/* The kernel finds these arguments invalid before it looks at the caller, so a refusal is a filter's. Before
- * Linux 5.19, bpf looks at the caller first. */
+/* The kernel finds the arguments of these two calls invalid before it looks at the caller, so a refusal is a
+ * filter's. Only bpf before Linux 5.19 looks at the caller first. */
+static bool check_bpf_call(GError **error)
+{
+    bool may_be_filter = prctl(PR_GET_SECCOMP) > 0 && permission_check_privileges(NULL);
+    if (is_refusal(syscall(SYS_bpf, NO_BPF_COMMAND, NULL, 0)) && (errno == ENOSYS || may_be_filter))
+        return fail_unreached(error, "bpf", "CONFIG_BPF_SYSCALL");
+    return true;
+}
+
+static bool check_perf_call(GError **error)
+{
+    return !is_refusal(syscall(SYS_perf_event_open, NULL, 0, 0, -1, ~0UL)) ||
+           fail_unreached(error, "perf_event_open", "CONFIG_PERF_EVENTS");
+}
+
 bool permission_check_system_calls(GError **error)
 {
-    bool is_filtered = prctl(PR_GET_SECCOMP) > 0, is_privileged = permission_check_privileges(NULL);
-    if (is_refusal(syscall(SYS_bpf, NO_BPF_COMMAND, NULL, 0)) &&
-        (errno == ENOSYS || (is_filtered && is_privileged)))
-        return fail_unreached(error, "bpf", "CONFIG_BPF_SYSCALL");
-    if (is_refusal(syscall(SYS_perf_event_open, NULL, 0, 0, -1, ~0UL)))
-        return fail_unreached(error, "perf_event_open", "CONFIG_PERF_EVENTS");
-    return true;
+    return check_bpf_call(error) && check_perf_call(error);
 }
 
 /* Of a program that does nothing, or that reads no bytes of the kernel's memory. Sets errno if it is false.
@@ -99,7 +107,7 @@ static bool can_load(bool reads_kernel)
         {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
         {.code = BPF_STX | BPF_MEM | BPF_DW, .dst_reg = BPF_REG_10, .src_reg = BPF_REG_0, .off = -8},
         {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
-        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
         {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2},
         {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
         {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
@@ -129,6 +137,8 @@ bool permission_check_lockdown(GError **error)
 
 bool permission_check_programs(GError **error)
 {
+    if (!permission_check_privileges(error) || !check_bpf_call(error))
+        return false;
     if (can_load(false))
         return true;
     if (errno == EPERM || errno == EACCES)
@@ -141,6 +151,8 @@ bool permission_check_programs(GError **error)
 
 bool permission_check_perf_events(GError **error)
 {
+    if (!check_perf_call(error))
+        return false;
     AUTO_FD event = perf_event_open_software(PERF_COUNT_SW_DUMMY, (unsigned)MAX(sched_getcpu(), 0), 0);
     /* ENODEV is a CPU that has just gone offline. */
     if (event >= 0 || errno == ENODEV)
@@ -155,12 +167,6 @@ bool permission_check_perf_events(GError **error)
             "that, or run 'sysctl kernel.perf_event_paranoid=2'",
             level);
     return fail(error, "the kernel allows hearth no perf event; " SECURITY_MODULE_ADVICE);
-}
-
-bool permission_check_bpf(GError **error)
-{
-    return permission_check_privileges(error) && permission_check_system_calls(error) &&
-           permission_check_lockdown(error) && permission_check_programs(error);
 }
 
 bool permission_check_descriptors(GError **error)

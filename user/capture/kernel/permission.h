@@ -13,12 +13,10 @@ bool permission_check_privileges(GError **error);
 bool permission_check_system_calls(GError **error);
 /* That programs may read the kernel's memory. */
 bool permission_check_lockdown(GError **error);
-/* These two take the first two for granted. */
+/* That a program can be loaded. It checks the privileges and the system call first. */
 bool permission_check_programs(GError **error);
+/* That a perf event can be opened, by one who has the privileges. */
 bool permission_check_perf_events(GError **error);
-
-/* All of the above but perf events, in that order. */
-bool permission_check_bpf(GError **error);
 
 /* That there can be a descriptor for each map. Short of them, libbpf takes the kernel for an older one. */
 bool permission_check_descriptors(GError **error);

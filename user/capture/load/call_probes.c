@@ -11,6 +11,7 @@
 #include "calls.skel.h"
 #include "capture/kernel/libbpf_log.h"
 #include "capture/kernel/permission.h"
+#include "process/procfs.h"
 
 /* From the UAPI of Linux 6.6, which is newer than the headers and the libbpf that hearth is built with. */
 enum {
@@ -54,7 +55,8 @@ static void clear_attachment(void *data)
 
 static bool load(struct call_probes *probes, GError **error)
 {
-    if (!permission_check_bpf(error) || (!probes->has_multi_links && !permission_check_perf_events(error)))
+    if (!permission_check_programs(error) || !procfs_check_mounted(error) ||
+        (!probes->has_multi_links && !permission_check_perf_events(error)))
         return false;
     struct stat namespace;
     if (stat("/proc/self/ns/pid", &namespace) != 0)
