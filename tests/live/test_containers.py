@@ -175,8 +175,8 @@ def test_lxc(home, cleanup, spawn, tmp_path, mounts):
             lxc.console.path = none
         """)})
         monitor = spawn("unshare", "--mount", "sh", "-ec", f'{mounts}\nexec "$@"', "sh",
-                        RUNTIMES / "usr/bin/lxc-start", "--foreground", "-P", home, "-n", name, "--", "/start",
-                        env={"LD_LIBRARY_PATH": LIBRARIES})
+                        RUNTIMES / "usr/bin/lxc-start", "--foreground", "-P", home, "-n", name,
+                        "--", "/start", env={"LD_LIBRARY_PATH": LIBRARIES})
         cleanup.callback(monitor.wait)
         cleanup.callback(root.orders.close)
         root.wait_for("ready", lambda: monitor.stderr)

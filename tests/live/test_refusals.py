@@ -186,6 +186,7 @@ def test_hidepid(place, public_path, spawn, capabilities, is_named, capabilities
     here = place(*after("mount -t proc -o hidepid=2 proc /proc"), *as_user(capabilities))
     recorded = here.record("-F", RATE_HZ, "-d", "300ms", "-p", target.pid).check()
     assert bool(parse_folded(recorded.stdout).under("spin_first")) == is_named
+    assert ("CAP_SYS_PTRACE" in recorded.stderr) != is_named
     assert (here.verdict()["processes"][0] == "ok") == is_named
     examined = here.run("doctor", "-p", target.pid).check(0 if is_named else 1)
     assert is_named or "CAP_SYS_PTRACE" in examined.stderr
@@ -241,4 +242,4 @@ def test_lockdown(place):
     lock_down("confidentiality")
     place().assert_refused("lockdown", "lockdown=integrity")
     place().assert_others_refused("lockdown=integrity")
-    place().time().check()
+    assert "lockdown=integrity" in place().time().stderr

@@ -1,14 +1,17 @@
 #include "capture/capture.h"
 
 #include <bpf/bpf.h>
+#include <linux/capability.h>
 #include <malloc.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/guard.h"
+#include "base/notice.h"
 #include "base/thread.h"
 #include "capture/events/wait_states.h"
+#include "capture/kernel/permission.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/switchboard.h"
 #include "capture/worker.h"
@@ -131,6 +134,23 @@ static bool adopt_targets(struct capture *capture, GError **error)
     }
 }
 
+/* Otherwise their code, which hearth cannot see, would pass for generated code. */
+static void tell_of_unreadable_targets(const struct capture_target *target)
+{
+    if (target->scope == CAPTURE_COMMAND || permission_has_capability(CAP_SYS_PTRACE))
+        return;
+    bool may_be_unreadable = !target->pid_count;
+    for (size_t i = 0; i < target->pid_count; i++) {
+        g_autofree char *link = g_strdup_printf("/proc/%d/root", target->pids[i]);
+        g_autofree char *root = g_file_read_link(link, NULL);
+        may_be_unreadable |= !root;
+    }
+    if (may_be_unreadable)
+        notice("without CAP_SYS_PTRACE other users' processes cannot be read, so their stacks will be "
+               "incomplete "
+               "and have no names");
+}
+
 static void *work_until_closed(void *data)
 {
     struct capture *capture = data;
@@ -159,6 +179,7 @@ struct capture *capture_create(const struct capture_options *options, GError **e
         return NULL;
     capture->switchboard = switchboard_create(&capture->options, capture->event_set, capture->programs,
                                               capture->cpus, capture->worker);
+    tell_of_unreadable_targets(&capture->options.target);
     worker_warm_up(capture->worker);
     if (!walkers_make_ready(programs_walkers(capture->programs), error))
         return NULL;

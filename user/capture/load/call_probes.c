@@ -72,7 +72,9 @@ static bool load(struct call_probes *probes, GError **error)
                                               (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
     if (calls_bpf__load(probes->bpf) == 0 && calls_bpf__attach(probes->bpf) == 0)
         return true;
-    return fail_errno(error, "cannot load the BPF program that times calls");
+    int cause = errno;
+    return permission_check_lockdown(error) &&
+           fail(error, "cannot load the BPF program that times calls: %s", g_strerror(cause));
 }
 
 struct call_probes *call_probes_create(GError **error)
