@@ -61,10 +61,14 @@ def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
     wait_until(lambda: "hearth: recording " in log(), "the agent to record", timeout=60)
     orders.write(b"spin 300\n")
     wait_until(lambda: "done" in (home / "shop.log").read_text(), "the work")
-    members = (cgroup.path / "system.slice/hearth-agent.service/cgroup.procs").read_text().split()
-    names = {pathlib.Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in members}
-    assert set(names) == {"hearth", "hearth-deputy", "hearth-closer"}
-    pid = names["hearth"]
+
+    def members():
+        pids = (cgroup.path / "system.slice/hearth-agent.service/cgroup.procs").read_text().split()
+        return {pathlib.Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in pids}
+
+    wait_until(lambda: "hearth-deputy" in members(), "the deputy, which starts when a target is first read")
+    assert set(members()) == {"hearth", "hearth-deputy", "hearth-closer"}
+    pid = members()["hearth"]
     assert "Seccomp:\t2" in pathlib.Path(f"/proc/{pid}/status").read_text()
     threads = map(int, os.listdir(f"/proc/{pid}/task"))
     assert min(os.getpriority(os.PRIO_PROCESS, thread) for thread in threads) < 0
