@@ -121,9 +121,9 @@ def test_a_quiet_process_beside_a_storm_has_every_stack(store, spawn):
     assert query(store, "-e", "faults").of("orders").ending("touch_pages").total() == 10
 
 
-def test_every_output_of_sampled_data_says_so_and_no_other(store, spawn):
+def test_every_output_of_sampled_data_says_so_and_no_other(store, spawn, tmp_path):
     program = spawn(known("uneven"), "sends").wait_for("ready")
-    with Agent(store, "-e", "tcp", "-p", program.pid) as agent:
+    with Agent(store, "-e", "tcp", "-p", program.pid, "--export-dir", tmp_path / "exports") as agent:
         work(program)
         wait_until(lambda: query(store, "-e", "tcp-send").total() == ROUNDS * 5001, "all sends")
         for event, is_sampled in (("tcp-send", True), ("tcp", True), ("tcp-connect", False)):
@@ -137,3 +137,11 @@ def test_every_output_of_sampled_data_says_so_and_no_other(store, spawn):
             assert all(line.rsplit(" ", 1)[1].isdigit() for line in folded.stdout.splitlines())
         assert '"weighted":true' in agent.text("/data?event=tcp-send")
         assert b"sampled: tcp-send" in gzip.decompress(agent.get("/pprof?event=tcp-send").body)
+        for where in ("", f"?where=pid={program.pid}"):
+            events = json.loads(agent.text("/timeline" + where))["events"]
+            sampled = {event["name"]: event["sampled"] for event in events}
+            assert sampled["tcp-send"] and sampled["tcp"] and not sampled.get("tcp-connect")
+        agent.finish()
+    marks = list(tmp_path.glob("exports/*.sampled"))
+    assert all(mark.with_suffix(".folded").exists() for mark in marks)
+    assert {".tcp-send"} <= {mark.suffixes[0] for mark in marks} <= {".tcp-send", ".tcp-receive"}

@@ -1,4 +1,5 @@
-/* Writes a folded file for each event and window, and removes the oldest of them. */
+/* Writes a folded file for each event and window, and removes the oldest of them. Folded text has no place to
+ * say that an event is sampled, so an empty file beside it does. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,7 +13,7 @@
 
 #define EVENT_NAME_MAX_BYTES 120
 /* Exports, and what a kill in mid-write left of one. No other file in the directory is ever touched. */
-#define OWN_NAME_PATTERN "^([0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[\\w-]+\\.folded|\\.hearth-\\w{6})$"
+#define OWN_NAME_PATTERN "^([0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[\\w-]+\\.(folded|sampled)|\\.hearth-\\w{6})$"
 
 struct exported {
     char *path;
@@ -85,6 +86,7 @@ static void rotate(struct directory_sink *sink, size_t spared)
     }
 }
 
+/* Without an extension. */
 static char *path_of(const struct directory_sink *sink, const struct profile *profile, int64_t number,
                      const char *event)
 {
@@ -96,18 +98,32 @@ static char *path_of(const struct directory_sink *sink, const struct profile *pr
         g_strcanon(g_strndup(event, EVENT_NAME_MAX_BYTES), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
     /* Two probes may differ only in what was replaced or cut. */
     g_autofree char *hash = g_str_equal(name, event) ? NULL : g_strdup_printf("-%08x", g_str_hash(event));
-    return g_strdup_printf("%s/%s-%06" PRId64 ".%s%s.folded", sink->sink.address, start, number, name,
+    return g_strdup_printf("%s/%s-%06" PRId64 ".%s%s", sink->sink.address, start, number, name,
                            hash ? hash : "");
 }
 
+/* Empty, if `event` is NULL. */
 static bool write_event(const struct profile *profile, const char *event, const char *path, GError **error)
 {
     const struct export_format *folded = export_format_find("folded", error);
     AUTO(atomic_file) file = folded ? atomic_file_create(path, 0640, error) : NULL;
     static const struct export_options defaults;
     struct export_request request = {.profile = profile, .event = event, .options = &defaults};
-    return file && export_write(folded, &request, atomic_file_stream(file), error) &&
+    return file && (!event || export_write(folded, &request, atomic_file_stream(file), error)) &&
            atomic_file_commit(file, error);
+}
+
+static bool add_file(struct directory_sink *sink, const struct profile *profile, const char *event,
+                     const char *stem, GError **error)
+{
+    g_autofree char *path = g_strconcat(stem, event ? ".folded" : ".sampled", NULL);
+    /* It is there already if the agent was killed before its cursor moved. */
+    bool is_new = !g_file_test(path, G_FILE_TEST_EXISTS);
+    if (!write_event(profile, event, path, error))
+        return false;
+    if (is_new)
+        remember(sink, path);
+    return true;
 }
 
 static bool make_directory(const char *path, GError **error)
@@ -128,17 +144,16 @@ static bool send_profile(struct sink *base, const struct profile *profile, int64
     size_t files = 0;
     for (event_id id = 0; id < profile_event_count(profile); id++) {
         const struct event *event = profile_event(profile, id);
-        if (is_side_event(event->name) || !profile_total(profile, id, event->default_measure) ||
-            files++ < attempt->requests_answered)
+        if (is_side_event(event->name) || !profile_total(profile, id, event->default_measure))
             continue;
-        g_autofree char *path = path_of(sink, profile, number, event->name);
-        /* It is there already if the agent was killed before its cursor moved. */
-        bool is_new = !g_file_test(path, G_FILE_TEST_EXISTS);
-        if (!write_event(profile, event->name, path, error))
+        files += event->weighted ? 2 : 1;
+        if (files <= attempt->requests_answered)
+            continue;
+        g_autofree char *stem = path_of(sink, profile, number, event->name);
+        if ((event->weighted && !add_file(sink, profile, NULL, stem, error)) ||
+            !add_file(sink, profile, event->name, stem, error))
             return false;
-        if (is_new)
-            remember(sink, path);
-        attempt->requests_answered++;
+        attempt->requests_answered = files;
     }
     rotate(sink, files);
     return true;

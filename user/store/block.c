@@ -10,6 +10,7 @@ enum {
     COMPRESSION_LEVEL = 1,
     LARGEST_BLOCK_BYTES = 1 << 30,
     MOST_DECIMALS = 18,
+    NUMBERS_BEFORE_WEIGHTED = 4,
 };
 
 int block_row_compare(const void *a, const void *b)
@@ -139,6 +140,21 @@ static bool add_header(struct event *event, struct source *source)
     event->period = source->period;
     event->weighted |= weighted;
     return true;
+}
+
+bool block_is_weighted(const void *block, size_t size)
+{
+    uint8_t start[64];
+    ZSTD_outBuffer plain = {start, sizeof(start), 0};
+    ZSTD_DCtx *context = ZSTD_createDCtx();
+    if (!context)
+        g_error("out of memory");
+    ZSTD_decompressStream(context, &plain, &(ZSTD_inBuffer){block, size, 0});
+    ZSTD_freeDCtx(context);
+    struct reader header = reader_over(start, plain.pos);
+    for (int i = 0; i < NUMBERS_BEFORE_WEIGHTED; i++)
+        reader_varint(&header);
+    return reader_varint(&header);
 }
 
 /* At the end, frees the source's bytes. */

@@ -27,6 +27,9 @@ void block_writer_add(struct block_writer *writer, const struct block_row *row);
 /* Frees the writer's bytes; its totals stay. */
 GBytes *block_writer_finish(struct block_writer *writer);
 
+/* Decompresses only its start. */
+bool block_is_weighted(const void *block, size_t size);
+
 /* The sum of some blocks of one event. Add them all, then take the rows. */
 struct block_sum;
 

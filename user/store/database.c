@@ -244,7 +244,8 @@ struct database *database_open(const char *directory, enum database_access acces
         return NULL;
     bool is_immutable = reads && is_read_only_copy(directory);
     AUTO(database)
-    database = connect_to(path, has_checksums, is_immutable, reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
+    database =
+        connect_to(path, has_checksums, is_immutable, reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
     if (is_immutable && has_bytes(directory, DATABASE_FILE "-wal"))
         fail_with_cause(database, HEARTH_ERROR,
                         "its log has no index, and none can be made there; query a copy that you can write");

@@ -279,18 +279,31 @@ static void add_matching_rows(struct load *load, const struct span *span, const 
     }
 }
 
+static void note_weighted(struct load *load, int64_t block_id, struct event *event)
+{
+    if (event->weighted)
+        return;
+    sqlite3_stmt *row = database_query(load->database, "SELECT data FROM blocks WHERE rowid = ?", block_id);
+    if (!database_step(load->database, row))
+        return;
+    const void *block = sqlite3_column_blob(row, 0);
+    event->weighted = block_is_weighted(block, (size_t)sqlite3_column_bytes(row, 0));
+}
+
 static void load_totals(struct load *load, const struct span *span)
 {
     struct window time = {span->start_unix_ns, span->end_unix_ns - span->start_unix_ns};
     window_id window = profile_add_window(load->profile, time);
     sqlite3_stmt *block = database_query(
-        load->database, "SELECT total_count, total_time, total_bytes, event FROM blocks WHERE span = ?",
-        span->id);
+        load->database,
+        "SELECT total_count, total_time, total_bytes, event, rowid FROM blocks WHERE span = ?", span->id);
     while (database_step(load->database, block)) {
         struct event event = event_describe(database_text(block, MEASURE_KINDS));
         if (!wants_event(load->query->events, event.name))
             continue;
         struct sample sample = {.event = profile_add_event(load->profile, &event), .window = window};
+        note_weighted(load, sqlite3_column_int64(block, MEASURE_KINDS + 1),
+                      profile_edit_event(load->profile, sample.event));
         if (load->query->where && load->query->where->len > 0) {
             add_matching_rows(load, span, event.name, sample.values);
         } else {

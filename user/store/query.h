@@ -33,7 +33,7 @@ struct store_query {
 struct profile *store_query(const char *directory, const struct store_query *query, GError **error);
 
 /* The totals over time: a sample with no stack and no labels for each event and each of at least `resolution`
- * windows, or as many as the store has in the range. */
+ * windows, or as many as the store has in the range. An event is weighted if it is in any of them. */
 struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
                                      GError **error);
 

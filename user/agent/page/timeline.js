@@ -9,6 +9,7 @@
  * @property {string} title
  * @property {"count" | "time" | "bytes"} measure
  * @property {string} unit
+ * @property {boolean} sampled In some window, so its figures may be estimates.
  * @property {(number | null)[]} values One for each window; null where the event was not recorded.
  */
 
@@ -122,7 +123,7 @@ export function showTimelines(parent, timeline, query, onChange) {
         const track = hearth.el("div", { class: "agent-track", "data-event": series.name });
         track.append(chart, before, chosen);
         const figure = hearth.formatValue(Math.round(peak), series);
-        track.title = `at most ${figure} a second`;
+        track.title = `at most ${figure} a second${series.sampled ? " (sampled)" : ""}`;
         if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
         followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? query.range }));
         return [name, track];

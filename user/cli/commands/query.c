@@ -1,6 +1,5 @@
 /* hearth query: any range and labels of an agent's store, or of a fleet's ClickHouse, in any output format.
  */
-#include "store/log_damage.h"
 #include "store/query.h"
 #include "agent/settings.h"
 #include "base/clock.h"
@@ -9,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/output/output.h"
 #include "push/push.h"
+#include "store/log_damage.h"
 
 /* A range is expected to be off by a window or so; only more than this is worth a notice. */
 #define NOTICED_EXCESS_NS (60 * NS_PER_S)
