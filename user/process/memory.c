@@ -6,10 +6,21 @@
 
 #include "base/guarded_io.h"
 
+enum {
+    PAGE_BYTES = 4096,
+    KEPT_PAGES = 61, /* a prime, since a runtime's areas begin at round addresses */
+};
+
+struct kept_page {
+    uint64_t start; /* 0 for none */
+    char *bytes;
+};
+
 /* /proc/PID/mem rather than process_vm_readv: the descriptor names one address space, not a PID. */
 struct process_memory {
     pid_t pid;
     int fd;
+    struct kept_page *pages; /* only in a view, which does not own `fd` */
 };
 
 struct process_memory *process_memory_open(pid_t pid, GError **error)
@@ -27,20 +38,30 @@ struct process_memory *process_memory_open_thread(pid_t pid, pid_t tid, GError *
         return NULL;
     }
     struct process_memory *memory = g_new(struct process_memory, 1);
-    *memory = (struct process_memory){pid, fd};
+    *memory = (struct process_memory){.pid = pid, .fd = fd};
     return memory;
+}
+
+struct process_memory *process_memory_view(const struct process_memory *memory)
+{
+    struct process_memory *view = g_new(struct process_memory, 1);
+    *view = (struct process_memory){memory->pid, memory->fd, g_new0(struct kept_page, KEPT_PAGES)};
+    return view;
 }
 
 void process_memory_destroy(struct process_memory *memory)
 {
     if (!memory)
         return;
-    fd_close(&memory->fd);
+    if (!memory->pages)
+        fd_close(&memory->fd);
+    for (size_t i = 0; memory->pages && i < KEPT_PAGES; i++)
+        g_free(memory->pages[i].bytes);
+    g_free(memory->pages);
     g_free(memory);
 }
 
-size_t process_memory_read_some(const struct process_memory *memory, uint64_t address, void *buffer,
-                                size_t size)
+static size_t read_anew(const struct process_memory *memory, uint64_t address, void *buffer, size_t size)
 {
     if (address > INT64_MAX) {
         errno = EFAULT;
@@ -58,6 +79,23 @@ size_t process_memory_read_some(const struct process_memory *memory, uint64_t ad
             return done;
         }
     }
+    return size;
+}
+
+size_t process_memory_read_some(const struct process_memory *memory, uint64_t address, void *buffer,
+                                size_t size)
+{
+    uint64_t into = address % PAGE_BYTES, start = address - into;
+    if (!memory->pages || !start || !size || size > PAGE_BYTES - into)
+        return read_anew(memory, address, buffer, size);
+    struct kept_page *page = &memory->pages[start / PAGE_BYTES % KEPT_PAGES];
+    if (!page->bytes)
+        page->bytes = g_malloc(PAGE_BYTES);
+    if (page->start != start)
+        page->start = read_anew(memory, start, page->bytes, PAGE_BYTES) == PAGE_BYTES ? start : 0;
+    if (!page->start)
+        return 0;
+    memcpy(buffer, page->bytes + into, size);
     return size;
 }
 

@@ -17,6 +17,9 @@ struct process_memory;
 struct process_memory *process_memory_open(pid_t pid, GError **error);
 /* The same through one of its threads, which works also when the first has exited. */
 struct process_memory *process_memory_open_thread(pid_t pid, pid_t tid, GError **error);
+/* The same memory, for many small reads at one moment. Each read costs a trip to a deputy, so this keeps the
+ * pages that it has read, and does not show what changes in them. `memory` must outlive it. */
+struct process_memory *process_memory_view(const struct process_memory *memory);
 void process_memory_destroy(struct process_memory *memory);
 DEFINE_AUTO(process_memory, process_memory_destroy)
 

@@ -33,6 +33,27 @@ static void reads_stop_at_an_unmapped_page(void **state G_GNUC_UNUSED)
     munmap(pages, page);
 }
 
+static void a_view_reads_a_page_once_and_stops_where_the_memory_does(void **state G_GNUC_UNUSED)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), text[8];
+    AUTO(process_memory) memory = process_memory_open(getpid(), NULL);
+    struct process_memory *view = process_memory_view(memory);
+    munmap(pages + page, page);
+    uint64_t start = (uint64_t)pages;
+    assert_int_equal(process_memory_read_some(view, start + page - 4, text, sizeof text), 4);
+    assert_false(process_memory_read(view, start + page, text, 1));
+
+    memset(pages, 'a', page);
+    assert_true(process_memory_read(view, start, text, 1));
+    memset(pages, 'b', page);
+    assert_true(process_memory_read(view, start + 99, text + 1, 1));
+    process_memory_destroy(view);
+    assert_true(process_memory_read(memory, start + 99, text + 2, 1));
+    assert_memory_equal(text, "aab", 3);
+    munmap(pages, page);
+}
+
 static uint32_t decode(const char *bytes, size_t size, unsigned version, bool *failed)
 {
     struct reader stream = reader_over(bytes, size);
@@ -141,6 +162,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_stop_at_an_unmapped_page),
+        cmocka_unit_test(a_view_reads_a_page_once_and_stops_where_the_memory_does),
         cmocka_unit_test(streams_exclude_zero_from_jdk_20),
         cmocka_unit_test(garbage_is_survived),
         cmocka_unit_test(tables_that_cannot_be_read_name_what_is_missing),

@@ -10,7 +10,7 @@
 struct user_walker {
     struct code_view code;
     const struct stack_copy *copy;
-    struct process_memory *memory; /* opened on need, for one walk */
+    struct process_memory *memory, *view; /* opened on need, for one walk */
     struct walk walk;
 };
 
@@ -18,7 +18,9 @@ static bool read_live(struct user_walker *walker, uint64_t address, void *buffer
 {
     if (!walker->memory && !walker->copy->process->replaced)
         walker->memory = process_memory_open(walker->copy->process->pid, NULL);
-    return walker->memory && process_memory_read(walker->memory, address, buffer, size);
+    if (walker->memory && !walker->view)
+        walker->view = process_memory_view(walker->memory);
+    return walker->view && process_memory_read(walker->view, address, buffer, size);
 }
 
 static bool has_slept_since(const struct stack_copy *copy)
@@ -156,6 +158,7 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
     walk->registers = *copy->registers;
     walk_begin(walk, copy->process_id);
     walk_to_end(walk);
+    g_clear_pointer(&walker->view, process_memory_destroy);
     g_clear_pointer(&walker->memory, process_memory_destroy);
     return (struct walked_stack){walk->words, walk->depth, walk->end, walk->stop_reason};
 }

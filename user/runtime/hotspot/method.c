@@ -100,8 +100,8 @@ static char *read_source_file(const struct vm *vm, const struct identity *id)
     return vm_pool_symbol(vm, id->pool, vm_integer(vm, index_address, 2));
 }
 
-struct method *method_read(const struct vm *vm, const struct jvm_layout *layout, uint64_t address,
-                           uint32_t fingerprint)
+static struct method *read_parts(const struct vm *vm, const struct jvm_layout *layout, uint64_t address,
+                                 uint32_t fingerprint)
 {
     struct identity id;
     if (!identify(vm, layout, address, &id) || id.fingerprint != fingerprint)
@@ -112,7 +112,7 @@ struct method *method_read(const struct vm *vm, const struct jvm_layout *layout,
     if (!class_name || !name || !descriptor)
         return NULL;
 
-    AUTO(method) method = g_new(struct method, 1);
+    struct method *method = g_new(struct method, 1);
     *method = (struct method){
         .address = address,
         .fingerprint = fingerprint,
@@ -123,8 +123,18 @@ struct method *method_read(const struct vm *vm, const struct jvm_layout *layout,
     };
     if (id.flags & vm->schema.method.has_lines && !read_lines(vm, &id, USUAL_LINE_TABLE_BYTES, method->lines))
         read_lines(vm, &id, MAX_LINE_TABLE_BYTES, method->lines);
+    return method;
+}
 
-    bool unchanged = identify(vm, layout, address, &id) && id.fingerprint == fingerprint;
+struct method *method_read(const struct vm *vm, const struct jvm_layout *layout, uint64_t address,
+                           uint32_t fingerprint)
+{
+    AUTO(process_memory) view = process_memory_view(vm->memory);
+    struct vm viewed = *vm;
+    viewed.memory = view;
+    AUTO(method) method = read_parts(&viewed, layout, address, fingerprint);
+    struct identity id;
+    bool unchanged = method && identify(vm, layout, address, &id) && id.fingerprint == fingerprint;
     return unchanged ? g_steal_pointer(&method) : NULL;
 }
 

@@ -19,6 +19,7 @@ struct threads {
     const struct jvm_layout *layout;
     GHashTable *by_tid;           /* to the address of a JavaThread, which is checked before each use */
     struct jvm_name_place shared; /* the offsets, once they are known */
+    bool may_be_stale;            /* likewise */
     int64_t whole_search_ns;      /* when the next is due */
 };
 
@@ -121,24 +122,27 @@ static bool find_fields(struct threads *threads)
         place->value = (uint16_t)field_offset(vm, string, "value");
         place->coder = (uint16_t)field_offset(vm, string, "coder");
         find_header_offsets(vm, place);
+        threads->may_be_stale =
+            vm_integer(vm, vm->schema.flag.zgc, 1) || vm_integer(vm, vm->schema.flag.shenandoah, 1);
     }
     return place->name && place->owner && place->value;
 }
 
 NAME_INLINE bool jvm_name_read(const void *memory, __u64 address, void *buffer, __u32 size)
 {
-    return process_memory_read(((const struct vm *)memory)->memory, address, buffer, size);
+    return process_memory_read(memory, address, buffer, size);
 }
 
-static struct jvm_name_place place_of(const struct threads *threads, uint64_t thread)
+static struct jvm_name_place place_of(const struct threads *threads, const struct process_memory *memory,
+                                      uint64_t thread)
 {
     const struct vm *vm = threads->vm;
     struct jvm_name_place place = threads->shared;
     place.thread = thread;
     place.object_slot = thread + vm->schema.thread.object;
     if (vm_has(vm->schema.thread.handle))
-        place.object_slot = vm_pointer(vm, place.object_slot + vm->schema.thread.handle);
-    place.string_class = jvm_name_class(vm, &place, jvm_name_string(vm, threads->layout, &place));
+        place.object_slot = jvm_name_integer(memory, place.object_slot + vm->schema.thread.handle, 8);
+    place.string_class = jvm_name_class(memory, &place, jvm_name_string(memory, threads->layout, &place));
     return place;
 }
 
@@ -148,11 +152,13 @@ bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name
     uint64_t thread = find_fields(threads) ? find_thread(threads, namespace_tid) : 0;
     if (!thread)
         return false;
-    struct jvm_name_place place = place_of(threads, thread);
     /* Read twice, in case a collection was moving the objects. */
+    AUTO(process_memory) first = process_memory_view(vm->memory);
+    AUTO(process_memory) second = process_memory_view(vm->memory);
+    struct jvm_name_place place = place_of(threads, first, thread);
     __u64 words[JVM_NAME_MAX_WORDS], again[JVM_NAME_MAX_WORDS];
-    size_t count = jvm_name_words(vm, threads->layout, &place, words);
-    if (!count || jvm_name_words(vm, threads->layout, &place, again) != count ||
+    size_t count = jvm_name_words(first, threads->layout, &place, words);
+    if (!count || jvm_name_words(second, threads->layout, &place, again) != count ||
         memcmp(words, again, count * sizeof(*words)) != 0)
         return false;
     for (size_t i = 0; i < count; i++)
@@ -160,8 +166,7 @@ bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name
     *reading = (struct name_reading){
         .text = thread_name_text(words, count),
         .place = place,
-        .may_be_stale =
-            vm_integer(vm, vm->schema.flag.zgc, 1) || vm_integer(vm, vm->schema.flag.shenandoah, 1),
+        .may_be_stale = threads->may_be_stale,
     };
     return reading->text != NULL;
 }

@@ -49,52 +49,25 @@ struct vm_tables {
     GHashTable *values;
 };
 
-enum {
-    PAGE_BYTES = 4096,
-    KEPT_PAGES = 64
-};
-
-/* Copies of the JVM's pages. The tables have some 7,000 entries and names, which lie close together. */
-struct pages {
-    const struct process_memory *memory;
-    uint64_t starts[KEPT_PAGES];
-    uint8_t bytes[KEPT_PAGES][PAGE_BYTES];
-};
-
-/* As process_memory_read_some. */
-static size_t pages_read(struct pages *pages, uint64_t address, void *buffer, size_t size)
-{
-    uint64_t into = address % PAGE_BYTES, start = address - into, slot = start / PAGE_BYTES % KEPT_PAGES;
-    if (!start || into + size > PAGE_BYTES)
-        return process_memory_read_some(pages->memory, address, buffer, size);
-    if (pages->starts[slot] != start)
-        pages->starts[slot] =
-            process_memory_read(pages->memory, start, pages->bytes[slot], PAGE_BYTES) ? start : 0;
-    if (!pages->starts[slot])
-        return 0;
-    memcpy(buffer, pages->bytes[slot] + into, size);
-    return size;
-}
-
 /* One pass over an array of entries in the JVM's memory. */
 struct cursor {
-    struct pages *pages;
+    const struct process_memory *memory;
     uint64_t next;
     uint64_t stride;
     uint64_t left;
     uint8_t entry[MAX_ENTRY_BYTES];
 };
 
-static struct cursor cursor_over(struct pages *pages, uint64_t array, uint64_t stride)
+static struct cursor cursor_over(const struct process_memory *memory, uint64_t array, uint64_t stride)
 {
     bool sane = stride >= sizeof(uint64_t) && stride <= MAX_ENTRY_BYTES;
-    return (struct cursor){.pages = pages, .next = array, .stride = stride, .left = sane ? MAX_ENTRIES : 0};
+    return (struct cursor){.memory = memory, .next = array, .stride = stride, .left = sane ? MAX_ENTRIES : 0};
 }
 
 static bool cursor_advance(struct cursor *cursor)
 {
-    if (!cursor->left ||
-        pages_read(cursor->pages, cursor->next, cursor->entry, cursor->stride) != cursor->stride)
+    if (!cursor->left || process_memory_read_some(cursor->memory, cursor->next, cursor->entry,
+                                                  cursor->stride) != cursor->stride)
         return false;
     cursor->left--;
     cursor->next += cursor->stride;
@@ -113,7 +86,8 @@ static uint64_t cursor_integer(const struct cursor *cursor, uint64_t offset, siz
 static bool cursor_name(const struct cursor *cursor, uint64_t offset, char name[MAX_NAME_BYTES])
 {
     uint64_t address = cursor_integer(cursor, offset, 8);
-    if (address && !memchr(name, '\0', pages_read(cursor->pages, address, name, MAX_NAME_BYTES)))
+    if (address &&
+        !memchr(name, '\0', process_memory_read_some(cursor->memory, address, name, MAX_NAME_BYTES)))
         name[0] = '\0';
     return address != 0;
 }
@@ -123,9 +97,9 @@ static void add(struct vm_tables *tables, char *key, uint64_t value)
     g_hash_table_insert(tables->values, key, GSIZE_TO_POINTER(value));
 }
 
-static void read_fields(struct vm_tables *tables, struct pages *pages, const uint64_t *at)
+static void read_fields(struct vm_tables *tables, const struct process_memory *memory, const uint64_t *at)
 {
-    struct cursor cursor = cursor_over(pages, at[FIELDS], at[FIELD_STRIDE]);
+    struct cursor cursor = cursor_over(memory, at[FIELDS], at[FIELD_STRIDE]);
     char type[MAX_NAME_BYTES], name[MAX_NAME_BYTES];
     while (cursor_advance(&cursor) && cursor_name(&cursor, at[FIELD_TYPE], type) &&
            cursor_name(&cursor, at[FIELD_NAME], name)) {
@@ -143,15 +117,15 @@ static void read_named_values(struct vm_tables *tables, struct cursor cursor, co
         add(tables, g_strconcat(prefix, name, NULL), cursor_integer(&cursor, value_offset, value_width));
 }
 
-static void read_flags(struct vm_tables *tables, struct pages *pages)
+static void read_flags(struct vm_tables *tables, const struct process_memory *memory)
 {
     uint64_t variable, array, stride, name, address;
     if (vm_tables_find(tables, "JVMFlag::flags|Flag::flags", &variable) &&
         vm_tables_find(tables, "sizeof JVMFlag|sizeof Flag", &stride) &&
         vm_tables_find(tables, "JVMFlag::_name|Flag::_name", &name) &&
         vm_tables_find(tables, "JVMFlag::_addr|Flag::_addr", &address) &&
-        process_memory_read(pages->memory, variable, &array, sizeof array))
-        read_named_values(tables, cursor_over(pages, array, stride), "-XX:", name, address, 8);
+        process_memory_read(memory, variable, &array, sizeof array))
+        read_named_values(tables, cursor_over(memory, array, stride), "-XX:", name, address, 8);
 }
 
 bool vm_tables_locate(struct object_file *libjvm, uint64_t load_bias, struct vm_table_symbols *symbols,
@@ -170,19 +144,19 @@ struct vm_tables *vm_tables_read(const struct process_memory *memory, const stru
     struct vm_tables *tables = g_new(struct vm_tables, 1);
     tables->values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
+    /* The tables have some 7,000 entries and names, which lie close together. */
+    AUTO(process_memory) view = process_memory_view(memory);
     uint64_t at[VM_TABLE_SYMBOLS];
     for (size_t i = 0; i < VM_TABLE_SYMBOLS; i++) {
-        if (!process_memory_read(memory, symbols->addresses[i], &at[i], sizeof at[i]))
+        if (!process_memory_read(view, symbols->addresses[i], &at[i], sizeof at[i]))
             return tables;
     }
-    g_autofree struct pages *pages = g_new0(struct pages, 1);
-    pages->memory = memory;
-    read_fields(tables, pages, at);
-    read_named_values(tables, cursor_over(pages, at[TYPES], at[TYPE_STRIDE]), "sizeof ", at[TYPE_NAME],
+    read_fields(tables, view, at);
+    read_named_values(tables, cursor_over(view, at[TYPES], at[TYPE_STRIDE]), "sizeof ", at[TYPE_NAME],
                       at[TYPE_SIZE], 8);
-    read_named_values(tables, cursor_over(pages, at[CONSTANTS], at[CONSTANT_STRIDE]), "", at[CONSTANT_NAME],
+    read_named_values(tables, cursor_over(view, at[CONSTANTS], at[CONSTANT_STRIDE]), "", at[CONSTANT_NAME],
                       at[CONSTANT_VALUE], 4);
-    read_flags(tables, pages);
+    read_flags(tables, view);
     return tables;
 }
 
