@@ -8,7 +8,7 @@
 
 enum {
     PAGE_BYTES = 4096,
-    KEPT_PAGES = 61, /* a prime, since a runtime's areas begin at round addresses */
+    KEPT_PAGES = 127, /* a prime, since a runtime's areas begin at round addresses */
 };
 
 struct kept_page {

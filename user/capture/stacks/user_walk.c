@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/guarded_io.h"
 #include "bpf/runtime/dispatch.h"
 #include "process/memory.h"
@@ -10,16 +11,31 @@
 struct user_walker {
     struct code_view code;
     const struct stack_copy *copy;
-    struct process_memory *memory, *view; /* opened on need, for one walk */
+    /* Opened on need. A pool's sleepers have the same methods, so one view serves all the copies of its
+     * process that are older than it. */
+    struct process_memory *memory, *view;
+    uint64_t viewed_process_id;
+    int64_t viewed_ns;
     struct walk walk;
 };
 
+static void close_memory(struct user_walker *walker)
+{
+    g_clear_pointer(&walker->view, process_memory_destroy);
+    g_clear_pointer(&walker->memory, process_memory_destroy);
+}
+
 static bool read_live(struct user_walker *walker, uint64_t address, void *buffer, size_t size)
 {
-    if (!walker->memory && !walker->copy->process->replaced)
-        walker->memory = process_memory_open(walker->copy->process->pid, NULL);
-    if (walker->memory && !walker->view)
-        walker->view = process_memory_view(walker->memory);
+    const struct stack_copy *copy = walker->copy;
+    if (copy->process_id != walker->viewed_process_id || copy->time_ns >= walker->viewed_ns)
+        close_memory(walker);
+    if (!walker->memory && !copy->process->replaced) {
+        walker->memory = process_memory_open(copy->process->pid, NULL);
+        walker->view = walker->memory ? process_memory_view(walker->memory) : NULL;
+        walker->viewed_process_id = copy->process_id;
+        walker->viewed_ns = clock_monotonic_ns();
+    }
     return walker->view && process_memory_read(walker->view, address, buffer, size);
 }
 
@@ -148,6 +164,8 @@ struct user_walker *user_walker_create(const struct code_view *code)
 
 void user_walker_destroy(struct user_walker *walker)
 {
+    if (walker)
+        close_memory(walker);
     g_free(walker);
 }
 
@@ -158,8 +176,6 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
     walk->registers = *copy->registers;
     walk_begin(walk, copy->process_id);
     walk_to_end(walk);
-    g_clear_pointer(&walker->view, process_memory_destroy);
-    g_clear_pointer(&walker->memory, process_memory_destroy);
     return (struct walked_stack){walk->words, walk->depth, walk->end, walk->stop_reason};
 }
 
