@@ -347,7 +347,8 @@ struct wanted_process {
 };
 
 struct identify_request {
-    __u64 address;
+    __u64 address; /* of a mapping, or 0 for the descriptor's own file */
+    __u64 fd;
     struct file_identity identity;
 };
 

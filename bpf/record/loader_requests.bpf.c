@@ -5,6 +5,18 @@
 struct identify_request identify_request;
 struct describe_request describe_request;
 
+static __always_inline const struct file *requested_file(struct walk *walk, struct task_struct *task)
+{
+    if (identify_request.address) {
+        const struct vm_area_struct *mapping = mapping_at(walk, identify_request.address);
+        return mapping ? BPF_CORE_READ(mapping, vm_file) : NULL;
+    }
+    struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+    const struct file *file = NULL;
+    bpf_probe_read_kernel(&file, sizeof(void *), files + identify_request.fd);
+    return file;
+}
+
 /* For a file that the loader has mapped itself: only the kernel knows the identity that the walker
  * will see, since stat may describe an overlay's inode and not the one behind it. */
 SEC("raw_tp")
@@ -15,14 +27,14 @@ int identify_mapped_file(void *ctx)
     if (!scratch)
         return 0;
     scratch->walk.mm = (__u64)BPF_CORE_READ(task, mm);
-    const struct vm_area_struct *mapping = mapping_at(&scratch->walk, identify_request.address);
-    if (mapping) {
-        const struct inode *inode = BPF_CORE_READ(mapping, vm_file, f_inode);
+    const struct file *file = requested_file(&scratch->walk, task);
+    if (file) {
+        const struct inode *inode = BPF_CORE_READ(file, f_inode);
         COPY_HEAD(&scratch->walk.inode_head, inode);
         identify_file(&identify_request.identity, &scratch->walk.inode_head, inode);
     }
     scratch_release(scratch);
-    return mapping != NULL;
+    return file != NULL;
 }
 
 SEC("raw_tp")

@@ -118,8 +118,9 @@ def test_the_other_files_of_its_file_system_keep_their_names(serve, user_of):
     assert len(troubles(recording)) == 1, recording.stderr
 
 
-def test_a_library_with_direct_io_of_which_a_page_is_being_read(serve, served, spawn, user_of):
-    """To map such a file, as hearth does to identify it, is to wait for that page."""
+@pytest.mark.parametrize("requests", ["read", pytest.param("far", marks=pytest.mark.guest)])
+def test_a_library_with_direct_io_of_which_a_page_is_being_read(requests, serve, served, spawn, user_of):
+    """To map such a file privately is to wait for that page."""
     (served / "direct.so").write_bytes(plugin("remote").read_bytes() + bytes(1 << 20))
     server = serve()
     script = f"""if True:
@@ -133,13 +134,16 @@ def test_a_library_with_direct_io_of_which_a_page_is_being_read(serve, served, s
     reader = spawn(sys.executable, "-c", script).wait_for("ready")
     # After the reader's mapping, which drops the file's pages from the cache.
     hung, other = user_of(server.path / "direct.so"), user_of(plugin("local"))
-    server.hang("read")
+    server.hang(requests)
     reader.send()
     server.wait_for("held")
     with Recorder("-F", RATE, "-p", pids(hung, other)) as recording:
         work(hung, other)
     assert_whole_and_named(user_calls(recording), "local")
-    assert [SILENT in line and "direct.so" in line for line in troubles(recording)] == [True]
+    if requests == "far":
+        assert_whole_and_named(user_calls(recording), "remote")
+    else:
+        assert [SILENT in line and "direct.so" in line for line in troubles(recording)] == [True]
 
 
 @pytest.mark.parametrize("requests", [EVERYTHING, "slow"])

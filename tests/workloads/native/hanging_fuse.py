@@ -3,7 +3,7 @@
 A line of input such as `open,read plugin.so` names the requests that get no answer from then on, and the
 files, by a pattern. They are still taken from the kernel, after which not even SIGKILL ends the wait for
 them. The line `none *` has them answered. It prints "obeyed N" after the Nth line, and "held" for a request.
-With `slow` in place of requests, each is answered after 0.3 s.
+With `slow` in place of requests, each is answered after 0.3 s; with `far`, reads past 1 MiB are not.
 A file with "direct" in its name is opened for direct I/O.
 """
 
@@ -58,7 +58,8 @@ class Server:
         if code in UNANSWERED:
             return
         name = body.rstrip(b"\0").decode() if request == "lookup" else self.names[node]
-        if request in self.hung and fnmatch.fnmatch(name, self.pattern):
+        is_far = request == "read" and struct.unpack_from("<8xQ", body)[0] >= 1 << 20
+        if (request in self.hung or is_far and "far" in self.hung) and fnmatch.fnmatch(name, self.pattern):
             self.held.append(message)
             print("held", flush=True)
             return

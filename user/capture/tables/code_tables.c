@@ -1,6 +1,7 @@
 #include "capture/tables/code_tables.h"
 
 #include <bpf/bpf.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -53,24 +54,27 @@ void code_tables_destroy(struct code_tables *tables)
 
 bool code_tables_identify(const struct code_tables *tables, int fd, struct file_identity *identity)
 {
-    /* To map a file with direct I/O, FUSE waits for the reads of it that are under way. No deputy can do
-     * that, since it holds hearth's own mmap lock meanwhile. So the file must be seen to answer first. */
+    /* No deputy can map a file, since it would hold hearth's own mmap lock while it waited. So the file must
+     * be seen to answer first. To map one with direct I/O privately, FUSE also waits for others' reads of it.
+     * It refuses to share it, and then no other file can be behind the descriptor's. */
+    bool is_fuse = guarded_filesystem_type(fd) == FUSE_SUPER_MAGIC;
     struct stat status;
     char first;
     if (guarded_fstat(fd, &status) != 0 || (guarded_pread(fd, &first, 1, 0) < 0 && errno == ETIME))
         return false;
     /* hugetlbfs unmaps only whole pages of its own size, and would reserve one. */
     size_t size = (size_t)status.st_blksize;
-    void *page = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
-    if (page == MAP_FAILED)
+    void *page = mmap(NULL, size, PROT_READ, (is_fuse ? MAP_SHARED : MAP_PRIVATE) | MAP_NORESERVE, fd, 0);
+    if (page == MAP_FAILED && !(is_fuse && errno == ENODEV))
         return false;
     struct identify_request *request = &tables->skeleton->bss->identify_request;
-    request->address = (uint64_t)page;
+    *request = (struct identify_request){.address = page == MAP_FAILED ? 0 : (uint64_t)page, .fd = (__u32)fd};
     LIBBPF_OPTS(bpf_test_run_opts, run);
     bool found =
         bpf_prog_test_run_opts(bpf_program__fd(tables->skeleton->progs.identify_mapped_file), &run) == 0 &&
         run.retval;
-    munmap(page, size);
+    if (page != MAP_FAILED)
+        munmap(page, size);
     *identity = request->identity;
     return found;
 }
