@@ -65,8 +65,11 @@ def test_a_lack_of_descriptors_is_told_as_that_and_passes(spawn, tmp_path):
     with Agent(tmp_path / "store", "-F", RATE, "-e", "cpu", "-p", shell.pid, interval="1h") as agent:
         limits = run("prlimit", "--pid", agent.pid, "--nofile", "--raw", "--noheadings", "-o", "SOFT").stdout
         run("prlimit", "--pid", agent.pid, "--nofile=3:")
-        shell.send(f"{twin('first')} {MILLISECONDS} </dev/null")
+        shell.send(f"{twin('first')} {MILLISECONDS}; echo gone")
+        shell.wait_for("ready").send()
         agent.wait_for(f"cannot read {twin('first')}: hearth has run out of descriptors")
+        shell.send()
+        shell.wait_for("gone")
         run("prlimit", "--pid", agent.pid, f"--nofile={limits.strip()}:")
         shell.send(f"{twin('other')} {MILLISECONDS} </dev/null; echo ended")
         shell.wait_for("ended")

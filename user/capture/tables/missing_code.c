@@ -44,8 +44,11 @@ static bool supply_file(const struct code_view *code, struct process *process, c
     unsigned setbacks = guard_setbacks();
     if (!mapping || !mapping->file || code_tables_confirm(code->tables, process->pid, mapping, &met))
         return true;
-    if (holds_the_same(code, process, mapping, raw))
-        return code_tables_identify_as(code->tables, process->pid, mapping, &met);
+    if (holds_the_same(code, process, mapping, raw)) {
+        bool is_identified = code_tables_identify_as(code->tables, process->pid, mapping, &met);
+        if (is_identified || guard_setbacks() == setbacks)
+            return is_identified;
+    }
     /* The mapping on record may be stale, and that of another file than the walker met. */
     if ((uint32_t)met.inode != (uint32_t)mapping->file->reference.inode)
         return !mapping->file->is_found || guard_setbacks() != setbacks;
