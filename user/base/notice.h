@@ -5,3 +5,13 @@
 
 /* Prints "hearth: MESSAGE", made printable. Safe from any thread. */
 void notice(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Notices that may recur. Each is given once, and only so many are, or a machine that builds and deletes
+ * programs all day would fill the agent's log. For one thread at a time. */
+struct notice_set;
+
+/* `last_notice`, a literal, is given in place of the first that is left out. */
+struct notice_set *notice_set_create(const char *last_notice);
+void notice_set_destroy(struct notice_set *set);
+/* Takes over `text`. A notice that differs from an earlier one only in its `prefix` is not given. */
+void notice_once(struct notice_set *set, const char *prefix, char *text);

@@ -17,7 +17,6 @@
 
 enum {
     MAX_UNUSED_FILES = 512,
-    MAX_NOTICES = 64,
     /* Large tables leave this part of the room to small ones, such as libc's, which most stacks pass through.
      */
     ROOM_PER_SPARED_NODE = 8,
@@ -32,7 +31,7 @@ struct code_files {
     size_t most_files;
     GHashTable *by_number; /* owns them */
     GHashTable *by_identity;
-    GHashTable *said; /* the notices given so far */
+    struct notice_set *notices;
     uint32_t last_number;
     uint32_t number_being_read;
     bool is_building;
@@ -40,14 +39,9 @@ struct code_files {
     int64_t reclaims_paid_ns;
 };
 
-/* A machine that builds and deletes programs all day would otherwise fill the agent's log. */
 void code_files_say_once(struct code_files *files, char *text)
 {
-    guint count = g_hash_table_size(files->said);
-    if (count > MAX_NOTICES)
-        g_free(text);
-    else if (g_hash_table_add(files->said, text))
-        notice("%s", count < MAX_NOTICES ? text : "more files cannot be used, and will not be named here");
+    notice_once(files->notices, "", text);
 }
 
 static guint hash_identity(const void *identity)
@@ -323,7 +317,7 @@ struct code_files *code_files_create(struct unwind_store *store, struct open_obj
         .most_files = most_files,
         .by_number = g_hash_table_new_full(NULL, NULL, NULL, destroy_file),
         .by_identity = g_hash_table_new(hash_identity, same_identity),
-        .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .notices = notice_set_create("more files cannot be used, and will not be named here"),
         .last_number = VDSO_FILE_NUMBER - 1,
     };
     files->symbol_pool->reclaim = reclaim_symbols;
@@ -335,7 +329,7 @@ struct code_files *code_files_create(struct unwind_store *store, struct open_obj
 void code_files_destroy(struct code_files *files)
 {
     files->symbol_pool->reclaim = NULL;
-    g_hash_table_unref(files->said);
+    notice_set_destroy(files->notices);
     g_hash_table_unref(files->by_identity);
     g_hash_table_unref(files->by_number);
     g_free(files);

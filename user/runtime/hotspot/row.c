@@ -27,7 +27,7 @@ struct hotspot_reader {
     struct runtime_reader base;
     size_t name_bytes; /* as the pool has been charged */
     GPtrArray *jvms;   /* all that are open */
-    GHashTable *said;  /* the notices given so far */
+    struct notice_set *notices;
 };
 
 struct java_process {
@@ -63,7 +63,7 @@ static struct runtime_reader *create(const struct runtime_host *host)
     *reader = (struct hotspot_reader){
         .base = {host, .uses_walker = !host->java_perf_map},
         .jvms = g_ptr_array_new(),
-        .said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .notices = notice_set_create("more JVMs cannot be read, and will not be named here"),
     };
     return &reader->base;
 }
@@ -72,23 +72,15 @@ static void destroy(struct runtime_reader *base)
 {
     struct hotspot_reader *reader = (struct hotspot_reader *)base;
     g_ptr_array_unref(reader->jvms);
-    g_hash_table_unref(reader->said);
+    notice_set_destroy(reader->notices);
     g_free(reader);
 }
 
 /* Once for each kind of trouble, however many JVMs have it. Takes over `trouble`. */
-static void say_once(const struct java_process *java, char *trouble)
+static void tell_of_trouble(const struct java_process *java, char *trouble)
 {
-    enum {
-        MOST_NOTICES = 16
-    };
-    GHashTable *said = reader_of(java)->said;
-    if (g_hash_table_size(said) >= MOST_NOTICES || g_hash_table_contains(said, trouble)) {
-        g_free(trouble);
-        return;
-    }
-    notice("the JVM of process %d %s", java->base.process->pid, trouble);
-    g_hash_table_add(said, trouble);
+    g_autofree char *subject = g_strdup_printf("the JVM of process %d ", java->base.process->pid);
+    notice_once(reader_of(java)->notices, subject, trouble);
 }
 
 static struct jvm *open_jvm(const struct java_process *java, const struct mapping *library)
@@ -103,16 +95,16 @@ static struct jvm *open_jvm(const struct java_process *java, const struct mappin
     unsigned setbacks = guard_setbacks();
     struct jvm *jvm = jvm_open(process->pid, object, load_bias, NULL);
     if (guard_setbacks() != setbacks) {
-        say_once(java,
-                 g_strdup_printf("cannot be read for now, so its methods have no names: %s",
-                                 guard_last_setback() == ETIME ? "its library or its memory does not answer"
-                                                               : g_strerror(guard_last_setback())));
+        tell_of_trouble(java, g_strdup_printf("cannot be read for now, so its methods have no names: %s",
+                                              guard_last_setback() == ETIME
+                                                  ? "its library or its memory does not answer"
+                                                  : g_strerror(guard_last_setback())));
         jvm_destroy(jvm);
         return NULL;
     }
     if (!jvm && process_still_runs(process))
-        say_once(java, g_strdup("does not let hearth read its memory, so its methods have no names; "
-                                "that needs CAP_SYS_PTRACE"));
+        tell_of_trouble(java, g_strdup("does not let hearth read its memory, so its methods have no names; "
+                                       "that needs CAP_SYS_PTRACE"));
     return jvm;
 }
 
@@ -178,11 +170,11 @@ static struct code_layout fall_back(const struct java_process *java, const char 
     const char *ending =
         "stacks end at the innermost Java frame unless it runs with -XX:+PreserveFramePointer";
     if (problem)
-        say_once(java,
-                 g_strdup_printf("is not recognised (%s), so its methods are named from its perf map%s%s",
-                                 problem, preserved ? "" : ", and ", preserved ? "" : ending));
+        tell_of_trouble(
+            java, g_strdup_printf("is not recognised (%s), so its methods are named from its perf map%s%s",
+                                  problem, preserved ? "" : ", and ", preserved ? "" : ending));
     else if (!preserved)
-        say_once(java, g_strconcat("is walked by frame pointer, so ", ending, NULL));
+        tell_of_trouble(java, g_strconcat("is walked by frame pointer, so ", ending, NULL));
     return (struct code_layout){.generated = preserved ? GENERATED_HAS_FRAME_POINTER : GENERATED_ENDS_WALK};
 }
 
