@@ -7,7 +7,6 @@ Each row runs for 45 seconds with the default settings. `llvm=100M` and the like
 
 import contextlib
 import pathlib
-import re
 import sys
 import tempfile
 import time
@@ -65,11 +64,12 @@ def measure(name, bound=None):
         with hogs.MemoryWatch(agent) as watch, workload(pathlib.Path(directory), cgroup):
             metrics, slowest_s, longest_s = watch_metrics(agent)
         stacks = agent.finish().query()
-    shortages = {match[1]: int(count) for series, count in metrics.items()
-                 if count and (match := re.fullmatch(r'hearth_memory_shortages_total\{part="(.*)"\}', series))}
+    shortages = {series.split('"')[1]: int(count) for series, count in metrics.items()
+                 if count and series.startswith("hearth_memory_shortages_total")}
     print(f"\n{name}, within {metrics['hearth_memory_limit_bytes'] / 1e6:.0f} MB"
           + (f"  (goal: {goal})" if goal else ""))
-    print(f"  {watch.peak_mb * MB_PER_MIB:.1f} MB at the peak, {metrics['hearth_memory_bytes'] / 1e6:.1f} at the end")
+    print(f"  {watch.peak_mb * MB_PER_MIB:.1f} MB at the peak, "
+          f"{metrics['hearth_memory_bytes'] / 1e6:.1f} at the end")
     print(f"  {stacks.whole().total() / stacks.total():.1%} of {stacks.total():,} CPU stacks whole")
     print(f"  the longest window {longest_s:.1f} s, the slowest /metrics {1000 * slowest_s:.0f} ms")
     print(f"  what gave way: {shortages or 'nothing'}", flush=True)

@@ -69,7 +69,7 @@ def stack_storm(cgroup, depth=400):
 class MemoryWatch:
     """The most that an agent has taken by the end of the `with` block, as the kernel tells it, in MiB.
 
-    That is the peak of its resident memory and the peak of its BPF maps, even if they came at different times.
+    That is the peak of its resident memory and the peak of its BPF maps, even if they came apart.
     """
 
     def __init__(self, agent):

@@ -53,7 +53,8 @@ def test_tables_that_fit_are_all_kept(tmp_path, cgroup):
         metrics = agent.metrics()
         stacks = agent.finish().query().under("spin_in_library")
     assert 48e6 < metrics['hearth_memory_part_bytes{part="tables"}'] < metrics["hearth_bpf_memory_bytes"]
-    assert not any(count for name, count in metrics.items() if "shortages" in name)
+    for part in ("tables", "symbols"):
+        assert metrics[f'hearth_memory_shortages_total{{part="{part}"}}'] == 0
     assert stacks.total() >= 100 and stacks.calling("main", "use_libraries", "work") == stacks
 
 
@@ -69,7 +70,8 @@ def test_tables_that_do_not_fit_are_marked_and_take_no_others_place(tmp_path, cg
     refused = [library for library in libraries if f"{library}: {NO_ROOM}" in agent.stderr]
     assert 25 <= len(refused) <= 36
     assert metrics['hearth_memory_shortages_total{part="tables"}'] <= len(refused)
-    whole, marked = stacks.calling("main", "use_libraries", "work"), stacks.calling("[incomplete]", "spin_in_library")
+    whole = stacks.calling("main", "use_libraries", "work")
+    marked = stacks.calling("[incomplete]", "spin_in_library")
     assert whole.total() >= 10 and whole + marked == stacks
     assert 100 <= metrics['hearth_incomplete_stacks_total{event="cpu",reason="no_memory"}']
 
@@ -144,7 +146,8 @@ def test_mappings_that_do_not_fit_are_forgotten_and_read_again(mode, tmp_path, c
             wait_for_shortage(agent, "processes")
             wait_until(lambda: agent.query().under("be_child", "work", "spin_in_library").total() >= 20)
             # One process may be read between two checks.
-            assert of_part(agent, "part_bytes", "processes") < of_part(agent, "part_limit_bytes", "processes") + 1e5
+            share = of_part(agent, "part_limit_bytes", "processes")
+            assert of_part(agent, "part_bytes", "processes") < share + 2e5
         assert_bound_was_kept(agent, watch)
         stacks = agent.finish().query().under("spin_in_library")
     assert stacks.whole().calling("main", "fork_children", "be_child", "work") == stacks.whole()

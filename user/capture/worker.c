@@ -103,7 +103,8 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     worker->runtime_host =
         runtime_host_create(code->tables, code->processes, worker->programs, options, worker->memory);
     code->runtimes = runtimes_create(worker->runtime_host);
-    worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs));
+    worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs),
+                                 &worker->memory->pools[MEMORY_STACKS]);
     worker->stack_table =
         stack_table_create(code, worker->namer, bpf_map__fd(worker->skeleton->maps.sent_ids), limits);
     begin_profile(worker);

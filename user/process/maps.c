@@ -11,15 +11,15 @@ enum {
 };
 
 /* Once the first thread has exited, only the others still show the mappings. */
-static char *read_text(pid_t pid, GError **error)
+static char *read_text(pid_t pid, size_t max_bytes, GError **error)
 {
-    g_autofree char *text = procfs_read(pid, "maps", MAX_MAPS_BYTES, NULL, error);
+    g_autofree char *text = procfs_read(pid, "maps", max_bytes, NULL, error);
     g_autofree char *tasks = text && !*text ? g_strdup_printf("/proc/%d/task", pid) : NULL;
     g_autoptr(GDir) threads = tasks ? g_dir_open(tasks, 0, NULL) : NULL;
     if (threads && g_dir_read_name(threads)) {
         const char *second = g_dir_read_name(threads);
         if (second)
-            return procfs_read((pid_t)g_ascii_strtoll(second, NULL, 10), "maps", MAX_MAPS_BYTES, NULL, error);
+            return procfs_read((pid_t)g_ascii_strtoll(second, NULL, 10), "maps", max_bytes, NULL, error);
     }
     return g_steal_pointer(&text);
 }
@@ -56,10 +56,22 @@ static bool is_nameless_code(const struct mapping_report *report)
 
 struct maps *maps_read(pid_t pid, GError **error)
 {
+    return maps_read_within(pid, NULL, error);
+}
+
+struct maps *maps_read_within(pid_t pid, struct memory_pool *pool, GError **error)
+{
+    /* The lines take about as much again as their text. */
+    size_t max_bytes = pool ? MIN(pool->limit_bytes / 2, MAX_MAPS_BYTES) : MAX_MAPS_BYTES;
     int64_t now_ns = clock_monotonic_ns();
-    char *text = read_text(pid, error);
+    char *text = read_text(pid, max_bytes, error);
     if (!text)
         return NULL;
+    char *last_break = strlen(text) == max_bytes ? strrchr(text, '\n') : NULL;
+    if (last_break) {
+        *last_break = '\0';
+        memory_pool_note_shortage(pool);
+    }
     GArray *lines = g_array_new(FALSE, FALSE, sizeof(struct mapping_report));
     bool has_nameless_code = false;
     for (char *rest = text; rest;) {

@@ -26,6 +26,8 @@ struct maps {
 
 /* NULL if the process has gone. */
 struct maps *maps_read(pid_t pid, GError **error);
+/* Only as many lines as the pool could hold; to leave any out is a shortage. It is not charged. */
+struct maps *maps_read_within(pid_t pid, struct memory_pool *pool, GError **error);
 void maps_destroy(struct maps *maps);
 DEFINE_AUTO(maps, maps_destroy)
 

@@ -327,7 +327,7 @@ static void scan(struct process_table *table, struct process *process)
     if (process->replaced || (process->scanned_ns && now_ns - process->scanned_ns < RESCAN_INTERVAL_NS))
         return;
     process->scanned_ns = now_ns;
-    AUTO(maps) maps = maps_read(process->pid, NULL);
+    AUTO(maps) maps = maps_read_within(process->pid, table->options.pool, NULL);
     if (!maps)
         return;
     int64_t start_unix_ns = find_start_unix_ns(process->pid);
@@ -397,7 +397,7 @@ const struct mapping *process_table_find_copy(struct process_table *table, struc
     struct mapping copy;
     open_files(table, process);
     bool found = code_origin_in_history(&search, process->space, &copy);
-    AUTO(maps) maps = !found && search.pid ? maps_read(search.pid, NULL) : NULL;
+    AUTO(maps) maps = !found && search.pid ? maps_read_within(search.pid, table->options.pool, NULL) : NULL;
     if (found || (maps && code_origin_in_maps(&search, maps, &copy))) {
         copy.since_ns = since_ns;
         return address_space_add_copy(process->space, copy);
@@ -421,10 +421,10 @@ void process_table_disown_file(struct process *process, uint64_t address, int64_
 }
 
 /* Unmapping is not reported, and a file that is held keeps its space on the disk. */
-static void check_for_unmapped(struct process *process)
+static void check_for_unmapped(const struct process_table *table, struct process *process)
 {
     bool is_due = address_space_has_grown(process->space) && process_still_runs(process);
-    AUTO(maps) maps = is_due ? maps_read(process->pid, NULL) : NULL;
+    AUTO(maps) maps = is_due ? maps_read_within(process->pid, table->options.pool, NULL) : NULL;
     if (maps && maps->count)
         address_space_check_maps(process->space, maps, clock_monotonic_ns());
 }
@@ -572,7 +572,6 @@ void process_table_keep_to_pool(struct process_table *table)
         struct process *process = list->pdata[i];
         address_space_clear(process->space);
         process->complete = false;
-        process->scanned_ns = 0;
         memory_pool_note_shortage(pool);
     }
 }
@@ -594,7 +593,7 @@ void process_table_sweep(struct process_table *table, int64_t time_ns)
         table->ended_count += process->ended_ns != 0;
         address_space_prune(process->space, time_ns);
         if (process->watched) {
-            check_for_unmapped(process);
+            check_for_unmapped(table, process);
             reopen_after_setbacks(table, process);
         }
         while (process->earlier && process->since_ns >= time_ns)

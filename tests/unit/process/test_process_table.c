@@ -106,6 +106,31 @@ static void files_that_proc_no_longer_shows_are_let_go(void **state G_GNUC_UNUSE
     assert_int_equal(count, real);
 }
 
+static void a_child_costs_nothing_until_it_or_its_parent_maps_code(void **state G_GNUC_UNUSED)
+{
+    struct memory_pool pool = {.limit_bytes = 1 << 20};
+    struct process_table *table =
+        process_table_create(&(struct process_table_options){.watch_all = true, .pool = &pool});
+    process_table_exec(table, PARENT, 1);
+    map(table, PARENT, "/no/shell", 0x1000, 2);
+    size_t parent_bytes = pool.used_bytes;
+    process_table_fork(table, PARENT, CHILD, 10);
+    process_table_fork(table, PARENT, CHILD + 1, 10);
+    assert_int_equal(pool.used_bytes, parent_bytes);
+    map(table, CHILD, "/no/childs.so", 0x1000, 11);
+    map(table, PARENT, "/no/parents.so", 0x1000, 12);
+    assert_string_equal(path_at(table, CHILD, 0x1000, 20), "/no/childs.so");
+    assert_string_equal(path_at(table, PARENT, 0x1000, 20), "/no/parents.so");
+    assert_string_equal(path_at(table, CHILD + 1, 0x1000, 20), "/no/shell");
+
+    process_table_exit(table, CHILD, 30);
+    process_table_forget_mappings(table, 31);
+    assert_string_equal(path_at(table, CHILD, 0x1000, 20), "nothing");
+    assert_string_equal(path_at(table, CHILD + 1, 0x1000, 20), "/no/shell");
+    process_table_destroy(table);
+    assert_int_equal(pool.used_bytes, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +139,7 @@ int main(void)
         cmocka_unit_test(other_processes_leave_no_trace),
         cmocka_unit_test(files_that_proc_no_longer_shows_are_let_go),
         cmocka_unit_test(a_running_program_is_found_in_proc_and_opened),
+        cmocka_unit_test(a_child_costs_nothing_until_it_or_its_parent_maps_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

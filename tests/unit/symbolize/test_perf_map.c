@@ -230,6 +230,29 @@ static void test_the_last_line_that_covers_an_address_wins(void **state)
     }
 }
 
+static void test_a_name_that_finds_no_room_leaves_no_older_one(void **state)
+{
+    struct memory_pool pool = {.limit_bytes = 2000};
+    struct perf_map *map = perf_map_create(getpid(), false, &pool);
+    write_map(*state, O_APPEND, "1000 10 short\n");
+    perf_map_want(map, 0x1000, clock_monotonic_ns());
+    perf_map_refresh(map);
+    assert_text(perf_map_first_name(map, 0x1000), "short");
+    g_autofree char *name = g_strnfill(3000, 'x'), *line = g_strdup_printf("1000 10 %s\n", name);
+    write_map(*state, O_APPEND, line);
+    perf_map_refresh(map);
+    assert_null(perf_map_first_name(map, 0x1000));
+    assert_true(pool.shortages > 0 && pool.used_bytes <= pool.limit_bytes);
+
+    perf_map_end_round(map);
+    pool.limit_bytes = 8000;
+    perf_map_want(map, 0x1000, clock_monotonic_ns());
+    perf_map_refresh(map);
+    assert_text(perf_map_first_name(map, 0x1000), name);
+    perf_map_destroy(map);
+    assert_int_equal(pool.used_bytes, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +264,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(test_lines_of_an_earlier_process_are_never_used, choose_map,
                                         remove_map),
         cmocka_unit_test_setup_teardown(test_the_last_line_that_covers_an_address_wins, choose_map,
+                                        remove_map),
+        cmocka_unit_test_setup_teardown(test_a_name_that_finds_no_room_leaves_no_older_one, choose_map,
                                         remove_map),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

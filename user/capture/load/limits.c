@@ -67,9 +67,11 @@ static uint32_t fit(uint64_t needed, uint32_t least, uint32_t most)
     return size;
 }
 
-static void fit_to_memory(struct limits *limits, size_t bound_bytes, struct memory_budget *memory)
+static void fit_to_memory(struct limits *limits, size_t bound_bytes, unsigned cpu_count,
+                          struct memory_budget *memory)
 {
-    memory_budget_init(memory, bound_bytes, (size_t)limits->record_ring_bytes + limits->raw_ring_bytes);
+    memory_budget_init(memory, bound_bytes, (size_t)limits->record_ring_bytes + limits->raw_ring_bytes,
+                       (size_t)limits->sideband_bytes * cpu_count);
     limits->memory = memory;
     limits->unwind_nodes =
         (uint32_t)MIN(limits->unwind_nodes, memory->pools[MEMORY_TABLES].limit_bytes / UNWIND_NODE_BYTES);
@@ -83,7 +85,7 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
                             struct memory_budget *memory)
 {
     struct limits limits = for_any_events(options->continuous, cpu_count);
-    fit_to_memory(&limits, (size_t)options->max_memory_bytes, memory);
+    fit_to_memory(&limits, (size_t)options->max_memory_bytes, cpu_count, memory);
     /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
     limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
     if (!options->continuous && (options->exact || !(events & SCHEDULER_EVENTS)))

@@ -25,10 +25,12 @@ const char *memory_part_name(enum memory_part part)
     return parts[part].name;
 }
 
-void memory_budget_init(struct memory_budget *budget, size_t bound_bytes, size_t ring_bytes)
+void memory_budget_init(struct memory_budget *budget, size_t bound_bytes, size_t ring_bytes,
+                        size_t buffer_bytes)
 {
     budget->bound_bytes = bound_bytes;
-    budget->reserved_bytes = PROGRAM_BYTES + COPIES_OF_RING * ring_bytes;
+    /* Some kernels count perf's buffers as resident, besides. */
+    budget->reserved_bytes = PROGRAM_BYTES + COPIES_OF_RING * ring_bytes + buffer_bytes;
     memory_budget_divide(budget, 0);
 }
 

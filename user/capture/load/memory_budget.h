@@ -29,8 +29,9 @@ struct memory_budget {
 
 const char *memory_part_name(enum memory_part part);
 
-/* `ring_bytes` is of the BPF programs' rings together. */
-void memory_budget_init(struct memory_budget *budget, size_t bound_bytes, size_t ring_bytes);
+/* `ring_bytes` is of the BPF programs' rings together, and `buffer_bytes` of all CPUs' perf buffers. */
+void memory_budget_init(struct memory_budget *budget, size_t bound_bytes, size_t ring_bytes,
+                        size_t buffer_bytes);
 /* Sets the pools' limits. Call it again when the maps may have grown. */
 void memory_budget_divide(struct memory_budget *budget, size_t map_bytes);
 /* A usage error if the bound leaves too little for the pools. */

@@ -13,6 +13,8 @@ struct namer {
     GArray *starts; /* by word, and one more: where its frames begin */
     GArray *frames;
     bool lacks_file; /* for the stack in hand */
+    struct memory_pool *pool;
+    size_t charged_bytes;
 };
 
 static void begin_dictionary(struct namer *namer)
@@ -24,12 +26,14 @@ static void begin_dictionary(struct namer *namer)
     g_array_set_size(namer->frames, 0);
 }
 
-struct namer *namer_create(const struct code_view *code, struct kernel_symbols *kernel)
+struct namer *namer_create(const struct code_view *code, struct kernel_symbols *kernel,
+                           struct memory_pool *pool)
 {
     struct namer *namer = g_new(struct namer, 1);
     *namer = (struct namer){
         .code = *code,
         .kernel = kernel,
+        .pool = pool,
         .starts = g_array_new(FALSE, TRUE, sizeof(guint)),
         .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
     };
@@ -54,10 +58,12 @@ struct profile *namer_dictionary(const struct namer *namer)
     return namer->dictionary;
 }
 
-size_t namer_memory_bytes(const struct namer *namer)
+/* It is held twice while it is replaced. */
+void namer_charge_dictionary(struct namer *namer)
 {
-    return profile_memory_bytes(namer->dictionary) + interner_memory_bytes(namer->words) +
-           namer->starts->len * sizeof(guint) + namer->frames->len * sizeof(frame_id);
+    size_t bytes = profile_memory_bytes(namer->dictionary) + interner_memory_bytes(namer->words) +
+                   namer->starts->len * sizeof(guint) + namer->frames->len * sizeof(frame_id);
+    memory_pool_recharge(namer->pool, &namer->charged_bytes, 2 * bytes);
 }
 
 struct profile *namer_replace_dictionary(struct namer *namer)
@@ -153,9 +159,9 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
 {
     unsigned setbacks = guard_setbacks();
     namer->lacks_file = false;
-    for (size_t i = 0; i < stack.depth;) {
+    for (size_t i = 0; i < stack.depth && memory_pool_has_room(namer->pool, 0);) {
         uint64_t word = stack.words[i];
-        size_t taken = 1;
+        size_t taken = 1, known_frames = profile_frame_count(namer->dictionary);
         if (word_kind(word) == WORD_NATIVE)
             append_native(namer, process, word, frames);
         else if (word_kind(word) == WORD_ADDRESS)
@@ -164,6 +170,8 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
             taken = runtimes_name_words(namer->code.runtimes, process, stack.words + i, stack.depth - i,
                                         namer->dictionary, frames);
         i += taken;
+        if (profile_frame_count(namer->dictionary) != known_frames)
+            namer_charge_dictionary(namer);
     }
     if (stack.end != WALK_WHOLE) {
         const char *name = stack.end == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_INCOMPLETE;

@@ -31,7 +31,6 @@ struct stack_table {
     size_t live_dictionary_bytes;
     GArray *files; /* scratch: the numbers of those in the stack */
     struct memory_pool *pool;
-    size_t charged_dictionary_bytes;
     bool has_forgotten; /* since the dictionary was last replaced */
     int64_t refused_ns;
 };
@@ -81,13 +80,6 @@ static uint32_t *files_of(struct stack_entry *item)
     return (uint32_t *)(item->frames + item->depth);
 }
 
-/* It is held twice while it is replaced. */
-static void charge_dictionary(struct stack_table *stack_table)
-{
-    memory_pool_recharge(stack_table->pool, &stack_table->charged_dictionary_bytes,
-                         2 * namer_memory_bytes(stack_table->namer));
-}
-
 /* For what the item holds besides itself. */
 static void charge_item(struct stack_table *stack_table, struct stack_entry *item, size_t bytes)
 {
@@ -117,7 +109,7 @@ static struct stack_entry *add_item(struct stack_table *stack_table, uint64_t id
     const struct stack_entry *replaced = g_hash_table_lookup(stack_table->items, &id);
     memory_pool_give_back(stack_table->pool, replaced ? replaced->charged_bytes : 0);
     charge_item(stack_table, item, ITEM_OVERHEAD_BYTES + sizeof(*item) + frame_bytes + file_bytes);
-    charge_dictionary(stack_table);
+    namer_charge_dictionary(stack_table->namer);
     g_hash_table_replace(stack_table->items, &item->id, item);
     return item;
 }
@@ -130,16 +122,21 @@ static void clear_marks(const struct stack_table *stack_table, const __u64 *ids,
 }
 
 /* An item that is turned away loses its mark, so that the programs offer it again. */
+static void turn_away(struct stack_table *stack_table, __u64 id, bool marked)
+{
+    memory_pool_note_shortage(stack_table->pool);
+    stack_table->refused_ns = clock_monotonic_ns();
+    if (marked)
+        clear_marks(stack_table, &id, 1);
+}
+
 static bool admit(struct stack_table *stack_table, __u64 id, enum record_kind kind)
 {
     bool is_stack = kind == RECORD_USER_STACK || kind == RECORD_RAW_STACK;
     if (memory_pool_has_room(stack_table->pool,
                              is_stack ? stack_table->pool->limit_bytes / POOL_PER_SPARED_BYTE : 0))
         return true;
-    memory_pool_note_shortage(stack_table->pool);
-    stack_table->refused_ns = clock_monotonic_ns();
-    if (kind != RECORD_RAW_STACK)
-        clear_marks(stack_table, &id, 1);
+    turn_away(stack_table, id, kind != RECORD_RAW_STACK);
     return false;
 }
 
@@ -206,10 +203,15 @@ static enum stop_reason find_stop_reason(const struct stack_table *stack_table, 
     return file && file->wanted_nodes ? STOP_NO_MEMORY : MIN(stack.stop_reason, STOP_REASONS - 1);
 }
 
-/* Its frames are those in the scratch array. */
+/* Its frames are those in the scratch array. NULL if their names did not fit. */
 static struct stack_entry *add_walked(struct stack_table *stack_table, uint64_t id, struct walked_stack stack,
                                       bool marked)
 {
+    if (!memory_pool_has_room(stack_table->pool, 0)) {
+        g_array_set_size(stack_table->frames, 0);
+        turn_away(stack_table, id, marked);
+        return NULL;
+    }
     list_files(stack_table->files, stack);
     struct stack_entry *entry = add_item(stack_table, id, RECORD_USER_STACK, marked);
     entry->is_incomplete = stack.end != WALK_WHOLE && stack.end != WALK_TRUNCATED;
@@ -252,11 +254,13 @@ void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct 
     missing_code_supply(&stack_table->code, process, raw, (int64_t)record->header.time_ns);
 }
 
-/* The record's stack has just been added. */
+/* The record's stack has just been added, or turned away. */
 static void keep_thread_name(struct stack_table *stack_table, struct process *process,
                              const struct record *record)
 {
     struct stack_entry *stack = g_hash_table_lookup(stack_table->items, &record->header.id);
+    if (!stack)
+        return;
     stack->thread_name = record->header.thread_name;
     if (stack->thread_name == THREAD_NAME_UNREAD)
         runtimes_note_thread(stack_table->code.runtimes, process, (pid_t)record->header.tid);
@@ -294,6 +298,8 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
     bool is_final = namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
                                      stack_table->frames);
     struct stack_entry *entry = add_walked(stack_table, record->header.id, stack, true);
+    if (!entry)
+        return;
     entry->is_provisional = !is_final;
     keep_thread_name(stack_table, process, record);
 }
@@ -375,7 +381,7 @@ void stack_table_shrink_dictionary(struct stack_table *stack_table)
             item->frames[i] = copier_frame(copier, item->frames[i]);
     }
     stack_table->live_dictionary_bytes = profile_memory_bytes(namer_dictionary(stack_table->namer));
-    charge_dictionary(stack_table);
+    namer_charge_dictionary(stack_table->namer);
 }
 
 static void note_files_used(const struct stack_table *stack_table, struct stack_entry *item)

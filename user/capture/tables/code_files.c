@@ -174,6 +174,14 @@ static bool make_room(struct code_files *files, size_t node_count)
     return free_nodes >= node_count;
 }
 
+static void charge_header(struct code_files *files, struct code_file *file)
+{
+    /* With its entries in the two tables here, and in the pool of rules. */
+    size_t bytes = 2 * sizeof(*file) + strlen(file->path) + file->rule_count * sizeof(uint32_t);
+    memory_pool_recharge(files->table_pool, &file->header_bytes,
+                         bytes + (file->object ? object_file_header_bytes(file->object) : 0));
+}
+
 static void go_without_table(struct code_files *files, struct code_file *file, size_t wanted_nodes)
 {
     file->wanted_nodes = wanted_nodes;
@@ -195,6 +203,8 @@ static bool put_table(struct code_files *files, struct code_file *file, const st
     if (!unwind_store_put(files->store, &file->image.table, file->path, table, error))
         return false;
     file->node_count = node_count;
+    file->rule_count = table->rule_count;
+    charge_header(files, file);
     return true;
 }
 
@@ -218,14 +228,6 @@ static bool load_table(struct code_files *files, struct code_file *file)
     /* With no table, a frame pointer might skip frames unnoticed. A tree that lacks its root ends walks. */
     file->image.table.levels = 1;
     return true;
-}
-
-static void charge_header(struct code_files *files, struct code_file *file)
-{
-    /* With its entries in the two tables here, and in the pool of rules. */
-    size_t bytes = 2 * sizeof(*file) + strlen(file->path);
-    memory_pool_recharge(files->table_pool, &file->header_bytes,
-                         bytes + (file->object ? object_file_header_bytes(file->object) : 0));
 }
 
 static void forget(struct code_files *files, struct code_file *file)

@@ -17,6 +17,7 @@ struct code_file {
     /* NULL if it could not be read, or is no ELF file. To read it, get it from code_tables_open_object. */
     struct object_file *object;
     size_t node_count; /* in the kernel */
+    size_t rule_count;
     /* Not 0 if its table found no room, so that walks end in it. SIZE_MAX if it is too large to build. */
     size_t wanted_nodes;
     size_t header_bytes; /* as the tables' pool has been charged */

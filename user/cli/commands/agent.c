@@ -5,6 +5,7 @@
 
 #include "agent/agent.h"
 #include "base/notice.h"
+#include "base/own_pages.h"
 #include "cli/command.h"
 #include "cli/target/target.h"
 
@@ -140,6 +141,7 @@ static int run(int argc, char **argv, GError **error)
     AUTO(agent) agent = agent_create(settings, target_for_capture(target), error);
     if (!agent || !agent_start(agent, error) || !target_release(target, error))
         return 1;
+    own_pages_drop_constants();
     announce(agent, settings, target);
     if (!record_until_ended(agent, target, error))
         return 1;
