@@ -142,7 +142,7 @@ def parse_arguments():
     parser.add_argument("--no-build", action="store_true", help="use hearth as it was last built")
     parser.add_argument("--keep", metavar="DIR", help="copy what the guest leaves in /run/exchange/keep here")
     parser.add_argument("--timeout", type=int, default=2400, metavar="SECONDS")
-    parser.add_argument("guest", choices=["6.1", "6.12", "arm64"])
+    parser.add_argument("guest", choices=["5.10", "6.1", "6.12", "arm64"])
     parser.add_argument("pytest", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser.parse_args(sys.argv[1:split]), sys.argv[split + 1:]
 
