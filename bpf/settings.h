@@ -1,7 +1,9 @@
 /* The variables that the loader shares with all programs. */
 #pragma once
 
-#include "bpf/kernel/types.h"
+#include "bpf/kernel/atomics.h"
+#include "bpf/kernel/functions.h"
+#include "bpf/kernel/tasks.h"
 #include "include/capture_types.h"
 
 const volatile struct settings settings;

@@ -11,6 +11,7 @@
 
 #define WAIT_EVENTS (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP))
 #define SCHEDULER_EVENTS (WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES))
+#define COUNTER_EVENTS EVENT_BITS(EVENT_LLC_MISSES, EVENT_INSTRUCTIONS + 1)
 #define TRANSFER_EVENTS                                                                                      \
     (EVENT_BIT(EVENT_TCP_ACCEPT) | EVENT_BIT(EVENT_TCP_SEND) | EVENT_BIT(EVENT_TCP_RECEIVE))
 
@@ -219,6 +220,7 @@ struct far_window {
 struct raw_stack {
     struct user_registers registers;
     __u64 start;        /* the address of the first byte */
+    __u64 stack_bytes;  /* that follow; the record may have room to spare */
     __u64 middle_bytes; /* between the two ends */
     __u64 far_window_count;
     __u64 missing_address; /* the code at which the walk stopped */

@@ -1,4 +1,5 @@
 /* cpu, from a timer on each CPU, and the hardware counters. */
+#include "bpf/kernel/cookies.h"
 #include "bpf/record/recorder.h"
 
 /* CO-RE finds the field, behind the registers of whichever architecture. */
@@ -47,14 +48,15 @@ static __always_inline __u64 count_missed_ticks(struct cpu_clock *clock, __u64 p
 static __always_inline __u64 share_missed_ticks(struct cpu_clock *clock, const struct task_struct *task,
                                                 __u64 missed)
 {
-    __u64 switches = task->nvcsw + task->nivcsw, ran_ns = task->se.sum_exec_runtime;
+    __u64 switches = TASK_READ(task, nvcsw) + TASK_READ(task, nivcsw),
+          ran_ns = TASK_READ(task, se.sum_exec_runtime);
     if (!clock->thread) {
         missed = 0;
-    } else if (missed && clock->thread == (__u64)task->pid && clock->switches != switches) {
+    } else if (missed && clock->thread == (__u64)TASK_READ(task, pid) && clock->switches != switches) {
         __u64 ticks = (ran_ns - clock->ran_ns) / clock->period_ns;
         missed = missed < ticks ? missed : ticks - (ticks > 0);
     }
-    clock->thread = task->pid;
+    clock->thread = TASK_READ(task, pid);
     clock->switches = switches;
     clock->ran_ns = ran_ns;
     return missed;
@@ -68,7 +70,7 @@ int on_cpu_tick(struct bpf_perf_event_data *ctx)
     __u64 period_ns = controls.cpu_period_ns;
     if (!clock || !period_ns)
         return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     __u64 missed = count_missed_ticks(clock, period_ns);
     if (!counts(EVENT_CPU) || !is_target(task)) {
         clock->thread = 0;
@@ -113,8 +115,8 @@ static __always_inline __u64 scale_for_multiplexing(struct bpf_perf_event_data *
 SEC("perf_event")
 int on_counter_overflow(struct bpf_perf_event_data *ctx)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    __u32 event = (__u32)bpf_get_attach_cookie(ctx);
+    struct task_struct *task = current_task();
+    __u32 event = (__u32)perf_event_cookie(ctx);
     if (counts(event) && is_target(task))
         record_here(
             HOOK(perf), task, BOTH_STACKS,

@@ -1,4 +1,6 @@
 /* disk: a block I/O is counted where it is submitted, and its time is added when it completes. */
+#include "bpf/kernel/block.h"
+#include "bpf/kernel/loops.h"
 #include "bpf/record/accounts.h"
 #include "bpf/record/thread.h"
 
@@ -8,27 +10,6 @@
 #define REQ_OP_FLUSH 2
 #define REQ_OP_DISCARD 3
 #define MAX_BIOS_IN_REQUEST 4096
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct block_device {
-    __u32 bd_dev;
-};
-
-struct bvec_iter {
-    unsigned int bi_size;
-};
-
-struct bio {
-    struct bio *bi_next;
-    struct block_device *bi_bdev;
-    __u32 bi_opf;
-    struct bvec_iter bi_iter;
-};
-
-struct request {
-    struct bio *bio;
-};
-#pragma clang attribute pop
 
 /* By the address of the struct bio. The tally has the I/O's own count and bytes, which were added when it was
  * submitted. */
@@ -59,14 +40,14 @@ static __always_inline enum disk_operation classify_bio(const struct bio *bio, _
 
 /* A driver such as dm-crypt or RAID passes an I/O down from a worker of its own, and announces it here first.
  */
-SEC("tp_btf/block_bio_remap")
+SEC("raw_tp/block_bio_remap")
 int on_bio_remap(__u64 *ctx)
 {
-    const struct bio *bio = TRACEPOINT_ARGUMENT(const struct bio *, 0);
-    struct task_struct *task = bpf_get_current_task_btf();
-    bool within_device = bio->bi_bdev->bd_dev == (__u32)ctx[1];
+    const struct bio *bio = (const void *)bio_argument(ctx, 0);
+    struct task_struct *task = current_task();
+    bool within_device = bio_device((__u64)bio) == (__u32)bio_argument(ctx, 1);
     struct thread_state *thread =
-        within_device || task->bio_list || !is_target(task) ? NULL : get_thread(task);
+        within_device || TASK_READ(task, bio_list) || !is_target(task) ? NULL : get_thread(task);
     if (thread)
         thread->remapped_bio = (__u64)bio;
     return 0;
@@ -86,7 +67,7 @@ static __always_inline struct amount measure_bio(const struct bio *bio)
     enum disk_operation operation = classify_bio(bio, bytes);
     return (struct amount){
         .event = EVENT_DISK,
-        .detail = (__u64)BPF_CORE_READ(bio, bi_bdev, bd_dev) << DISK_DEVICE_SHIFT | operation,
+        .detail = (__u64)bio_device((__u64)bio) << DISK_DEVICE_SHIFT | operation,
         .count = 1,
         .bytes = operation == DISK_READ || operation == DISK_WRITE ? bytes : 0,
     };
@@ -95,12 +76,12 @@ static __always_inline struct amount measure_bio(const struct bio *bio)
 SEC("raw_tp/block_bio_queue")
 int on_bio_queue(__u64 *ctx)
 {
-    const struct bio *bio = TRACEPOINT_ARGUMENT(const struct bio *, 0);
-    struct task_struct *task = bpf_get_current_task_btf();
+    const struct bio *bio = (const void *)bio_argument(ctx, 0);
+    struct task_struct *task = current_task();
     __u64 address = (__u64)bio;
     drop_earlier_bio(address);
     /* With a list, the task is inside a driver that is passing down an I/O already counted. */
-    if (!counts(EVENT_DISK) || task->bio_list || !is_target(task))
+    if (!counts(EVENT_DISK) || TASK_READ(task, bio_list) || !is_target(task))
         return 0;
     struct thread_state *thread = find_thread(task);
     if (thread && thread->remapped_bio == address) {
@@ -143,18 +124,19 @@ struct request_cursor {
     __u64 bytes_left;
 };
 
-static long complete_next_bio(__u64 index, void *context)
+static __always_inline bool complete_next_bio(struct request_cursor *cursor)
 {
-    struct request_cursor *cursor = context;
     const struct bio *bio = cursor->bio;
     __u64 bytes = BPF_CORE_READ(bio, bi_iter.bi_size);
     if (!bio || bytes > cursor->bytes_left)
-        return 1;
+        return true;
     complete_bio((__u64)bio);
     cursor->bytes_left -= bytes;
     cursor->bio = BPF_CORE_READ(bio, bi_next);
-    return 0;
+    return false;
 }
+
+DEFINE_LOOP(complete_bios, request_cursor, complete_next_bio, MAX_BIOS_IN_REQUEST)
 
 /* A request holds all the I/Os that were merged into it. */
 SEC("tp_btf/block_rq_complete")
@@ -162,7 +144,7 @@ int on_request_complete(__u64 *ctx)
 {
     const struct request *request = TRACEPOINT_ARGUMENT(const struct request *, 0);
     struct request_cursor cursor = {BPF_CORE_READ(request, bio), (__u32)ctx[2]};
-    bpf_loop(MAX_BIOS_IN_REQUEST, complete_next_bio, &cursor, 0);
+    complete_bios(&cursor);
     return 0;
 }
 
@@ -176,21 +158,15 @@ int on_bio_complete(__u64 *ctx)
     return 0;
 }
 
-/* The kernel takes off a bio's size what has been done of it. */
-static long drop_if_done(void *map, const __u64 *address, const struct tally *submitted, void *context)
+/* The loader runs this for each I/O under way before it gives them their time so far, to drop those whose end
+ * went unseen. The kernel takes off a bio's size what has been done of it. */
+SEC("raw_tp")
+int drop_bio_if_done(__u64 *ctx)
 {
-    const struct bio *bio = (const void *)*address;
-    if (submitted->value.bytes && !BPF_CORE_READ(bio, bi_iter.bi_size))
-        drop_earlier_bio(*address);
-    return 0;
-}
-
-/* Before the I/Os under way are given their time so far, drops those whose end went unseen. A task iterator,
- * as the loader runs those, which has work only at its end. */
-SEC("iter/task")
-int drop_done_bios(struct bpf_iter__task *ctx)
-{
-    if (!ctx->task)
-        bpf_for_each_map_elem(&disk_in_flight, drop_if_done, NULL, 0);
+    __u64 address = ctx[0];
+    const struct bio *bio = (const void *)address;
+    const struct tally *submitted = bpf_map_lookup_elem(&disk_in_flight, &address);
+    if (submitted && submitted->value.bytes && !BPF_CORE_READ(bio, bi_iter.bi_size))
+        drop_earlier_bio(address);
     return 0;
 }

@@ -4,6 +4,7 @@
  * Each counter is a shared total plus a part kept apart, by each CPU or (in Linux 6.1) by each thread, that
  * now and then spills into the total. A fault is credited with the change of its own part, and with the
  * change of the total when it was the one to spill. */
+#include "bpf/kernel/cookies.h"
 #include "bpf/record/accounts.h"
 #include "bpf/record/thread.h"
 #include "bpf/unwind/in_kernel.h"
@@ -160,7 +161,7 @@ static __always_inline void count_unseen_faults(struct thread_state *thread, str
                                                 __u64 explained)
 {
     __u64 total = faults_so_far(task), before = thread->fault.accounted, accounted = before + explained;
-    __u64 runs = 1 + task->nvcsw + task->nivcsw, runs_before = thread->fault.runs;
+    __u64 runs = 1 + TASK_READ(task, nvcsw) + TASK_READ(task, nivcsw), runs_before = thread->fault.runs;
     thread->fault.accounted = total;
     thread->fault.runs = runs;
     if (!before || total <= accounted || runs == runs_before)
@@ -181,7 +182,7 @@ static __always_inline void count_unseen_faults(struct thread_state *thread, str
 SEC("perf_event")
 int on_fault_start(struct bpf_perf_event_data *ctx)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct thread_state *thread = counts(EVENT_FAULTS) && is_target(task) ? get_thread(task) : NULL;
     if (!thread)
         return 0;
@@ -202,7 +203,7 @@ static __always_inline bool maps_without_fault(struct task_struct *task)
 SEC("tp_btf/rss_stat")
 int on_memory_change(__u64 *ctx)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct thread_state *thread = find_thread(task);
     if (!thread)
         return 0;
@@ -232,7 +233,7 @@ int on_memory_change(__u64 *ctx)
             return 0;
     }
     __s64 pages = shared_total(mm, counter);
-    thread->fault.pages += pages - __sync_lock_test_and_set(&total->pages[counter], pages);
+    thread->fault.pages += pages - exchange_word(&total->pages[counter], pages);
     return 0;
 }
 
@@ -244,7 +245,7 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
     struct fault_cpu *cpu = bpf_map_lookup_elem(&fault_cpus, &zero);
     if (cpu)
         cpu->finished++;
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     if (!is_target(task))
         return 0;
     struct thread_state *thread = find_thread(task);
@@ -253,7 +254,7 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
             thread->fault.accounted = faults_so_far(task);
         return 0;
     }
-    struct amount amount = {.event = EVENT_FAULTS, .detail = bpf_get_attach_cookie(ctx), .count = 1};
+    struct amount amount = {.event = EVENT_FAULTS, .detail = perf_event_cookie(ctx), .count = 1};
     if (thread && thread->fault.is_under_way) {
         __s64 pages = thread->fault.pages + thread_part(task);
         amount.bytes = pages > 0 ? (__u64)pages << settings.page_shift : 0;
@@ -270,7 +271,7 @@ int on_fault_end(struct bpf_perf_event_data *ctx)
 SEC("tp_btf/sched_process_exit")
 int on_faulting_task_exit(__u64 *ctx)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct thread_state *thread = counts(EVENT_FAULTS) && is_target(task) ? find_thread(task) : NULL;
     if (thread)
         count_unseen_faults(thread, task, 0);

@@ -12,8 +12,8 @@ struct {
 static __always_inline void note_exit_if_over(struct task_struct *task)
 {
     struct target_process *process = task->signal->live.counter == 0 ? find_target_process(task) : NULL;
-    if (process && !__sync_lock_test_and_set(&process->exited, 1))
-        __sync_fetch_and_add(&gauges.live_processes, -1);
+    if (process && !exchange_word(&process->exited, 1))
+        add_atomically(&gauges.live_processes, -1);
 }
 
 /* False if it was not added. The iterator may meet a child just before its fork's program does. */
@@ -29,9 +29,9 @@ static __always_inline bool add_target(struct task_struct *leader, __u64 first_e
     if (failure == already_there)
         failure = bpf_map_update_elem(&targets, &pid, &process, BPF_ANY);
     if (failure)
-        __sync_fetch_and_add(&gauges.untracked_processes, 1);
+        add_atomically(&gauges.untracked_processes, 1);
     else
-        __sync_fetch_and_add(&gauges.live_processes, 1);
+        add_atomically(&gauges.live_processes, 1);
     return !failure;
 }
 
@@ -82,8 +82,8 @@ SEC("tp_btf/task_newtask")
 int on_new_task(__u64 *ctx)
 {
     struct task_struct *child = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
-    if (settings.scope == SCOPE_PROCESSES && !(ctx[1] & CLONE_THREAD) &&
-        is_target(bpf_get_current_task_btf()))
+    forget_thread(child);
+    if (settings.scope == SCOPE_PROCESSES && !(ctx[1] & CLONE_THREAD) && is_target(current_task()))
         add_target(child, 0);
     struct thread_state *thread = needs_state(child) ? get_thread(child) : NULL;
     if (!thread || !is_target(child))
@@ -94,7 +94,7 @@ int on_new_task(__u64 *ctx)
     __u64 now_ns = wait_clock_ns();
     thread->wait.mode = WAIT_HAS_STACK;
     thread->wait.weight = WEIGHT_SURE;
-    const struct thread_state *parent = find_thread(bpf_get_current_task_btf());
+    const struct thread_state *parent = find_thread(current_task());
     thread->wait.is_past_budget = parent && parent->wait.is_past_budget;
     thread->wait.runq = RUNQ_NEW_THREAD;
     thread->wait.started_ns = thread->wait.woken_ns = now_ns;
@@ -114,6 +114,7 @@ SEC("tp_btf/sched_process_free")
 int on_task_free(__u64 *ctx)
 {
     struct task_struct *task = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
+    forget_thread(task);
     __u32 pid = task->pid;
     struct target_process *process = bpf_map_lookup_elem(&targets, &pid);
     if (process && process->exited && process->start_time == task->start_time)

@@ -3,7 +3,7 @@
 
 static __always_inline int count_tracepoint(void *ctx, __u32 slot)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     __s32 call = settings.tracepoint_calls[slot];
     if (call != NO_SYSTEM_CALL &&
         (system_call_number(task_registers(task)) != call || in_32_bit_system_call(task)))
@@ -31,12 +31,36 @@ TRACEPOINT_PROGRAM(5)
 TRACEPOINT_PROGRAM(6)
 TRACEPOINT_PROGRAM(7)
 
-SEC("uprobe")
-int on_uprobe(void *ctx)
+static __noinline int count_uprobe(void *ctx, __u32 event)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    __u32 event = (__u32)bpf_get_attach_cookie(ctx);
+    struct task_struct *task = current_task();
     if (counts(event) && is_target(task))
         record_here(HOOK(uprobe), task, USER_STACK_ONLY, (struct amount){.event = event, .count = 1});
     return 0;
 }
+
+/* Nor does a uprobe before Linux 5.15. */
+#define UPROBE_PROGRAM(slot)                                                                                 \
+    SEC("uprobe") int on_uprobe_##slot(void *ctx)                                                            \
+    {                                                                                                        \
+        return count_uprobe(ctx, EVENT_FIRST_UPROBE + (slot));                                               \
+    }
+
+_Static_assert(UPROBE_SLOTS == 17, "one program for each slot");
+UPROBE_PROGRAM(0)
+UPROBE_PROGRAM(1)
+UPROBE_PROGRAM(2)
+UPROBE_PROGRAM(3)
+UPROBE_PROGRAM(4)
+UPROBE_PROGRAM(5)
+UPROBE_PROGRAM(6)
+UPROBE_PROGRAM(7)
+UPROBE_PROGRAM(8)
+UPROBE_PROGRAM(9)
+UPROBE_PROGRAM(10)
+UPROBE_PROGRAM(11)
+UPROBE_PROGRAM(12)
+UPROBE_PROGRAM(13)
+UPROBE_PROGRAM(14)
+UPROBE_PROGRAM(15)
+UPROBE_PROGRAM(16)

@@ -7,6 +7,7 @@
  */
 #include <bpf/bpf_endian.h>
 
+#include "bpf/kernel/loops.h"
 #include "bpf/record/accounts.h"
 
 #define AF_INET 2
@@ -89,7 +90,7 @@ SEC("raw_tp/inet_sock_set_state")
 int on_connect(__u64 *ctx)
 {
     const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     /* A Multipath TCP socket connects through a plain one of its own, which alone knows the peer. */
     if ((int)ctx[2] != TCP_SYN_SENT || !counts(EVENT_TCP_CONNECT) || !is_target(task) ||
         stream_protocol(sock) != IPPROTO_TCP)
@@ -149,27 +150,31 @@ __noinline int descriptor_is_tcp(__u32 descriptor)
 }
 
 struct message_sum {
-    __u64 address;
+    __u64 address; /* of the next message */
+    __u64 left;
     __u64 bytes;
     __u64 unread;
 };
 
-static long add_message_length(__u64 index, void *context)
+static __always_inline bool add_message_length(struct message_sum *sum)
 {
-    struct message_sum *sum = context;
+    if (!sum->left)
+        return true;
     __u32 length = 0;
-    if (bpf_probe_read_user(&length, sizeof(length),
-                            (const void *)(sum->address + index * MESSAGE_BYTES + MESSAGE_LENGTH_OFFSET)))
+    if (bpf_probe_read_user(&length, sizeof(length), (const void *)(sum->address + MESSAGE_LENGTH_OFFSET)))
         sum->unread = true;
     sum->bytes += length;
-    return 0;
+    sum->address += MESSAGE_BYTES;
+    return --sum->left == 0;
 }
+
+DEFINE_LOOP(add_message_lengths, message_sum, add_message_length, MAX_MESSAGES)
 
 __noinline __u64 sum_message_lengths(__u64 address, __u32 count, __u32 event)
 {
-    struct message_sum sum = {.address = address};
-    bpf_loop(count < MAX_MESSAGES ? count : MAX_MESSAGES, add_message_length, &sum, 0);
-    if (sum.unread)
+    struct message_sum sum = {.address = address, .left = count};
+    add_message_lengths(&sum);
+    if (sum.unread || sum.left)
         count_as_unmeasured(event, LOST_NO_SCRATCH, 1);
     return sum.bytes;
 }
@@ -205,7 +210,7 @@ SEC("raw_tp/sys_exit")
 int on_socket_call_exit(__u64 *ctx)
 {
     long result = (long)ctx[1];
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     if (result < 0 || !may_be_target(task))
         return 0;
     const struct pt_regs *registers = task_registers(task);
@@ -240,7 +245,7 @@ SEC("raw_tp/sys_exit")
 int on_untraced_call_exit(__u64 *ctx)
 {
     long result = (long)ctx[1];
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     if (result < 0 || !counts(EVENT_TCP_ACCEPT) || !may_be_target(task))
         return 0;
     const struct pt_regs *registers = task_registers(task);
@@ -259,10 +264,10 @@ int on_untraced_call_exit(__u64 *ctx)
 static __always_inline void count_at_socket(__u64 *ctx, enum event_code event)
 {
     const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     int bytes = (int)ctx[1];
-    bool in_socket_call = !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && !in_32_bit_system_call(task) &&
-                          classify_call(task_registers(task)) != CALL_OTHER;
+    bool in_socket_call = !(TASK_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)) &&
+                          !in_32_bit_system_call(task) && classify_call(task_registers(task)) != CALL_OTHER;
     if (bytes > 0 && (settings.spares_system_calls || !in_socket_call) && is_target(task) && is_tcp(sock))
         count_transfer(ctx, task, in_socket_call ? USER_STACK_ONLY : BOTH_STACKS, event, 1, (__u64)bytes);
 }

@@ -218,6 +218,7 @@ struct uprobe_task {
 
 struct task_struct {
     struct thread_info thread_info;
+    void *stack;
     unsigned int __state, flags;
     unsigned int on_cpu; /* narrower in later kernels, which CO-RE allows only if it is unsigned here */
     int pid, tgid;
@@ -250,3 +251,10 @@ struct bpf_iter__task {
 
 /* An argument of a tp_btf program, whose context is an array of them. */
 #define TRACEPOINT_ARGUMENT(type, index) ((type)ctx[index])
+
+static __always_inline __u64 read_kernel_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+    return word;
+}

@@ -76,7 +76,7 @@ __noinline __u32 probe_accounts(__u32 in_second, __u64 key, __u32 claims)
         struct account *account = account_at(slot);
         if (!account || (!account->key && !claims))
             break;
-        if (account->key == key || (!account->key && !__sync_val_compare_and_swap(&account->key, 0, key)))
+        if (account->key == key || (!account->key && replace_word(&account->key, 0, key)))
             return slot;
     }
     return 2 * settings.account_slots;
@@ -89,7 +89,7 @@ static __always_inline struct account *look_up_account(bool in_second, __u64 key
 }
 
 /* Pays for a stack if one was chosen, and brings the strides up to date. */
-__noinline int settle_budget(struct sampler *sampler, __u32 kind, __u64 weight)
+POINTER_FUNCTION int settle_budget(struct sampler *sampler, __u32 kind, __u64 weight)
 {
     __u32 key = kind;
     __u64 *spent_until_ns = bpf_map_lookup_elem(&budgets_spent_until, &key);
@@ -107,11 +107,11 @@ __noinline int settle_budget(struct sampler *sampler, __u32 kind, __u64 weight)
 }
 
 /* The tally names the owner, the event and the detail. */
-__noinline int open_account(const struct tally *tally, __u64 key, __u32 in_second)
+POINTER_FUNCTION int open_account(const struct tally *tally, __u64 key, __u32 in_second)
 {
     struct account *account = account_at(probe_accounts(in_second, key, true));
     const struct account *forerunner = look_up_account(!in_second, key);
-    if (__sync_fetch_and_add(&gauges.accounts_opened, 1) == settings.account_slots / 2)
+    if (count_past(&gauges.accounts_opened, settings.account_slots / 2))
         ask_for_drain();
     if (!tally || !account)
         return 0;
@@ -134,10 +134,10 @@ static __always_inline struct account *find_account(struct task_struct *task, st
 {
     if (!has_budget(name.budget))
         return NULL;
-    const struct task_struct *whose = settings.accounts_by_thread ? task : task->group_leader;
-    __u64 owner = whose->start_time + ((__u64)whose->pid << 40);
+    const struct task_struct *whose = settings.accounts_by_thread ? task : TASK_READ(task, group_leader);
+    __u64 owner = TASK_READ(whose, start_time) + ((__u64)TASK_READ(whose, pid) << 40);
     __u64 cgroups = settings.names_cgroups ? own_cgroup_mark(task) : 0;
-    __u64 key = account_key(hash_word(owner, cgroups + task->self_exec_id), name);
+    __u64 key = account_key(hash_word(owner, cgroups + TASK_READ(task, self_exec_id)), name);
     bool in_second = controls.second_accounts_in_use;
     struct account *account = look_up_account(in_second, key);
     struct scratch *scratch = account ? NULL : scratch_acquire(task);
@@ -183,7 +183,7 @@ static __always_inline void account_add(struct account *account, struct sizes si
     EACH_SIZE(size)
     {
         if (sizes.of[size])
-            __sync_fetch_and_add(&account->left_to_chance.of[size], sizes.of[size]);
+            add_atomically(&account->left_to_chance.of[size], sizes.of[size]);
     }
 }
 
@@ -245,7 +245,7 @@ static __always_inline bool stands_out(const struct sampler *sampler, enum size_
 
 /* Counts what has come to its end, perhaps in another task, by the weight that it was given at its start.
  * `pool_detail` is the part of its detail that its total is kept by. */
-__noinline int add_late(struct tally *tally, __u32 kind, __u64 pool_detail)
+POINTER_FUNCTION int add_late(struct tally *tally, __u32 kind, __u64 pool_detail)
 {
     if (!tally || tally->weight == WEIGHT_SURE)
         return add_tally(tally);

@@ -52,7 +52,7 @@ __noinline __u64 hash_cgroups(__u64 set)
 }
 
 /* False if there is no room for the string, or it cannot be read. */
-__noinline int append_kernel_string(struct cgroup_paths *paths, __u64 address)
+SCRATCH_FUNCTION(cgroup_paths, int, append_kernel_string, struct cgroup_paths *paths, __u64 address)
 {
     __u64 size = paths ? paths->size : 0;
     OPAQUE(size);
@@ -64,7 +64,7 @@ __noinline int append_kernel_string(struct cgroup_paths *paths, __u64 address)
 }
 
 /* Leaves out a hierarchy in which the task is at the root, and one whose path does not fit. */
-__noinline int append_cgroup_path(struct cgroup_paths *paths, __u64 address)
+SCRATCH_FUNCTION(cgroup_paths, int, append_cgroup_path, struct cgroup_paths *paths, __u64 address)
 {
     const struct cgroup *cgroup = (const void *)address;
     __u64 start = paths ? paths->size : 0;
@@ -88,7 +88,7 @@ __noinline int append_cgroup_path(struct cgroup_paths *paths, __u64 address)
 }
 
 /* The ID of a RECORD_CGROUPS. If the ring has no room for it now, the task's next sample tries again. */
-__noinline __u64 name_cgroups(struct cgroup_paths *paths, __u64 set)
+SCRATCH_FUNCTION(cgroup_paths, __u64, name_cgroups, struct cgroup_paths *paths, __u64 set)
 {
     __u64 id = id_from_hash(hash_word(hash_cgroups(set), RECORD_CGROUPS));
     if (!paths || bpf_map_lookup_elem(&sent_ids, &id))

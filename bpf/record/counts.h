@@ -32,6 +32,29 @@ struct {
     __type(value, __u8);
 } sent_ids SEC(".maps");
 
+/* Whether a program on this CPU is adding to a hash map. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} adding_to_hash SEC(".maps");
+
+/* A hardware counter's program runs in an NMI, and would wait for ever for a lock that the program under it
+ * holds: an LRU list's, or before Linux 5.11 a bucket's. False if the entry was not added. */
+static __always_inline bool add_to_hash(void *map, const void *key, const void *value)
+{
+    if (!(settings.events & COUNTER_EVENTS))
+        return bpf_map_update_elem(map, key, value, BPF_NOEXIST) == 0;
+    const __u32 zero = 0;
+    __u64 *busy = bpf_map_lookup_elem(&adding_to_hash, &zero);
+    if (!busy || !try_claim(busy))
+        return false;
+    long failure = bpf_map_update_elem(map, key, value, BPF_NOEXIST);
+    release_claim(busy);
+    return failure == 0;
+}
+
 struct tally_record {
     struct record_header header;
     struct tally tally;
@@ -59,7 +82,7 @@ static __always_inline bool send_once(struct record_header *header, __u64 size)
     if (bpf_ringbuf_output(&records, header, size, wake_policy()))
         return false;
     /* Without its mark, it is only sent again. */
-    bpf_map_update_elem(&sent_ids, &id, &mark, BPF_ANY);
+    add_to_hash(&sent_ids, &id, &mark);
     return true;
 }
 
@@ -76,11 +99,11 @@ static __always_inline bool send_tally(const struct tally *tally, enum record_ki
 
 static __always_inline void add_values(struct count_value *sum, __u64 count, __u64 time_ns, __u64 bytes)
 {
-    __sync_fetch_and_add(&sum->count, count);
+    add_atomically(&sum->count, count);
     if (time_ns)
-        __sync_fetch_and_add(&sum->time_ns, time_ns);
+        add_atomically(&sum->time_ns, time_ns);
     if (bytes)
-        __sync_fetch_and_add(&sum->bytes, bytes);
+        add_atomically(&sum->bytes, bytes);
 }
 
 __noinline int count_as_lost(__u64 event, __u64 place, __u64 count, __u64 time_ns, __u64 bytes)
@@ -93,7 +116,7 @@ __noinline int count_as_lost(__u64 event, __u64 place, __u64 count, __u64 time_n
 __noinline int count_as_unmeasured(__u64 event, __u64 place, __u64 count)
 {
     if (event < EVENT_CODES && place < LOST_PLACES)
-        __sync_fetch_and_add(&gauges.unmeasured[event][place], count);
+        add_atomically(&gauges.unmeasured[event][place], count);
     return 0;
 }
 
@@ -137,12 +160,12 @@ static __always_inline void ask_for_drain(void)
 
 static __always_inline void note_new_entry(void)
 {
-    if (__sync_fetch_and_add(&gauges.counts_added, 1) == settings.count_drain_level)
+    if (count_past(&gauges.counts_added, settings.count_drain_level))
         ask_for_drain();
 }
 
 /* If the map is full or busy, or another CPU has just added the same key, the tally takes the ring. */
-__noinline int add_tally(const struct tally *tally)
+POINTER_FUNCTION int add_tally(const struct tally *tally)
 {
     const __u32 slot = 0;
     void *map = bpf_map_lookup_elem(&counts_in_use, &slot);
@@ -154,7 +177,7 @@ __noinline int add_tally(const struct tally *tally)
     struct count_value *sum = bpf_map_lookup_elem(map, &copy.key);
     if (sum)
         add_values(sum, value->count, value->time_ns, value->bytes);
-    else if (bpf_map_update_elem(map, &copy.key, value, BPF_NOEXIST) == 0)
+    else if (add_to_hash(map, &copy.key, value))
         note_new_entry();
     else if (!send_tally(tally, RECORD_TALLY))
         lose_amount_at(LOST_NO_ROOM, (struct amount){0, value->count, value->time_ns, value->bytes,

@@ -1,4 +1,5 @@
 /* Programs that the loader runs, to ask what only the kernel knows. */
+#include "bpf/kernel/registers.h"
 #include "bpf/record/scratch.h"
 #include "bpf/unwind/in_kernel.h"
 
@@ -22,7 +23,7 @@ static __always_inline const struct file *requested_file(struct walk *walk, stru
 SEC("raw_tp")
 int identify_mapped_file(void *ctx)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct scratch *scratch = scratch_acquire_unlabelled(task);
     if (!scratch)
         return 0;
@@ -44,4 +45,21 @@ int describe_kernel_address(void *ctx)
     __u64 address = describe_request.address;
     return bpf_snprintf(describe_request.text, sizeof(describe_request.text), format, &address,
                         sizeof(address)) > 0;
+}
+
+/* The same for a kernel without bpf_snprintf. This format is for a return address, and looks just before it.
+ */
+SEC("iter/task")
+int print_kernel_address(struct bpf_iter__task *ctx)
+{
+    static const char format[] = "%pB";
+    __u64 address = describe_request.address + 1;
+    bpf_seq_printf(ctx->meta->seq, format, sizeof(format), &address, sizeof(address));
+    return 0;
+}
+
+SEC("raw_tp")
+int locate_registers(void *ctx)
+{
+    return find_saved_registers();
 }

@@ -1,5 +1,5 @@
 /* Chooses the occurrences that get a stack, each with a chance that follows its size. Outside BPF, the
- * including file supplies bpf_get_prandom_u32 and __noinline.
+ * including file supplies bpf_get_prandom_u32.
  *
  * Each measure has a stride: the amount that earns one stack. An occurrence's chance is its largest part of a
  * stride, so one that fills a stride in any measure is sure to be chosen. The chances are laid end to end,
@@ -7,9 +7,10 @@
 #pragma once
 
 #ifdef __bpf__
-#include "bpf/kernel/types.h"
+#include "bpf/kernel/functions.h"
 #define EACH_SIZE(size) _Pragma("unroll") for (int size = 0; (size) < SIZES; (size)++)
 #else
+#define POINTER_FUNCTION static __attribute__((unused))
 #define EACH_SIZE(size) for (int size = 0; (size) < SIZES; (size)++)
 #endif
 #include "include/sampling.h"
@@ -59,7 +60,7 @@ static __always_inline bool sampler_passes_over(struct sampler *sampler, __u64 c
 }
 
 /* For the others. Returns a weight. */
-__noinline __u64 sampler_advance(struct sampler *sampler, __u64 chance)
+POINTER_FUNCTION __u64 sampler_advance(struct sampler *sampler, __u64 chance)
 {
     if (!sampler || chance >= CERTAINTY || !chance)
         return WEIGHT_SURE;
@@ -108,7 +109,7 @@ static __always_inline __u64 sampler_price(const struct sampler *sampler, __u64 
  * the window has had, times the thinning: so a process has a few stacks of its own in every window.
  *
  * Strides must not change at a point, or an occurrence's chance would depend on where that fell. */
-__noinline int sampler_set_strides(struct sampler *sampler, __u64 stacks, __u64 thinning)
+POINTER_FUNCTION int sampler_set_strides(struct sampler *sampler, __u64 stacks, __u64 thinning)
 {
     if (!sampler)
         return 0;

@@ -12,6 +12,7 @@
 
 struct scratch {
     __u64 busy;
+    __u64 slot;
     __u64 walk_for; /* while a walker is called: the context that it is called with */
     struct tally tally;
     __u64 stack_limit;     /* the main thread's stack ends here */
@@ -27,12 +28,27 @@ struct {
     __type(value, struct scratch);
 } scratches SEC(".maps");
 
+/* What a SCRATCH_FUNCTION may be passed, and where that lies. */
+#define SCRATCH_PART(tag, offset)                                                                            \
+    static __always_inline __attribute__((unused)) struct tag *tag##_in_slot(__u32 slot)                     \
+    {                                                                                                        \
+        char *scratch = bpf_map_lookup_elem(&scratches, &slot);                                              \
+        return scratch ? (struct tag *)(scratch + (offset)) : NULL;                                          \
+    }                                                                                                        \
+    static __always_inline __attribute__((unused)) __u32 slot_of_##tag(const struct tag *part)               \
+    {                                                                                                        \
+        return ((const struct scratch *)((const char *)part - (offset)))->slot;                              \
+    }
+SCRATCH_PART(scratch, 0)
+SCRATCH_PART(walk, __builtin_offsetof(struct scratch, walk))
+SCRATCH_PART(cgroup_paths, __builtin_offsetof(struct scratch, walk.words))
+
 __noinline __u32 claim_scratch_slot(void)
 {
     for (__u32 slot = 0; slot < SCRATCH_SLOTS; slot++) {
         __u32 key = slot;
         struct scratch *scratch = bpf_map_lookup_elem(&scratches, &key);
-        if (scratch && !__sync_lock_test_and_set(&scratch->busy, 1))
+        if (scratch && try_claim(&scratch->busy))
             return slot;
     }
     return SCRATCH_SLOTS;
@@ -45,6 +61,7 @@ static __always_inline struct scratch *scratch_acquire_unlabelled(struct task_st
     struct scratch *scratch = bpf_map_lookup_elem(&scratches, &slot);
     if (!scratch)
         return NULL;
+    scratch->slot = slot;
     identify_thread(&scratch->tally.key.thread, task);
     scratch->tally.key.thread.cgroups = 0;
     scratch->tally.key.user_stack = STACK_NONE;
@@ -74,8 +91,7 @@ static __always_inline struct scratch *scratch_acquire(struct task_struct *task)
 
 static __always_inline void scratch_release(struct scratch *scratch)
 {
-    barrier();
-    scratch->busy = 0;
+    release_claim(&scratch->busy);
 }
 
 static __always_inline void fill_header(struct record_header *header, const struct tally *tally,
@@ -90,7 +106,7 @@ static __always_inline void fill_header(struct record_header *header, const stru
 }
 
 /* Sends the walk's first `depth` words as a record, and returns its ID. */
-__noinline __u64 send_words(struct scratch *scratch, __u32 kind, __u64 hash, __u64 depth)
+SCRATCH_FUNCTION(scratch, __u64, send_words, struct scratch *scratch, __u32 kind, __u64 hash, __u64 depth)
 {
     if (!scratch || depth > STACK_MAX_WORDS)
         return STACK_LOST_WALK_FAILED;
@@ -99,7 +115,7 @@ __noinline __u64 send_words(struct scratch *scratch, __u32 kind, __u64 hash, __u
     return send_once(header, sizeof(*header) + depth * 8) ? header->id : STACK_LOST_RING_FULL;
 }
 
-__noinline __u64 hash_short_record(struct scratch *scratch, __u64 depth)
+SCRATCH_FUNCTION(scratch, __u64, hash_short_record, struct scratch *scratch, __u64 depth)
 {
     if (!scratch)
         return 0;

@@ -11,8 +11,8 @@
 static __always_inline void find_own_stack_end(struct scratch *scratch, struct task_struct *task)
 {
     struct user_registers *registers = &scratch->walk.registers;
-    bool is_first =
-        !(task->flags & PF_FORKNOEXEC) || registers->general[REGISTER_SP] > registers->thread_pointer;
+    bool is_first = !(TASK_READ(task, flags) & PF_FORKNOEXEC) ||
+                    registers->general[REGISTER_SP] > registers->thread_pointer;
     registers->own_stack_end = is_first ? scratch->stack_limit : registers->thread_pointer;
 }
 
@@ -20,17 +20,17 @@ static __always_inline void find_own_stack_end(struct scratch *scratch, struct t
  * one between the two programs of an exec. */
 static __always_inline bool prepare_walk(struct scratch *scratch, struct task_struct *task)
 {
-    const struct mm_struct *mm = task->mm;
-    if (!mm || task->flags & (PF_KTHREAD | PF_IO_WORKER) || !mm->start_code)
+    const struct mm_struct *mm = TASK_READ(task, mm);
+    if (!mm || TASK_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER) || !TASK_READ(mm, start_code))
         return false;
     scratch->walk.mm = (__u64)mm;
     scratch->walk.diverted_returns = 0;
-    if (bpf_core_field_exists(task->utask) && task->utask) {
+    if (bpf_core_field_exists(task->utask) && TASK_READ(task, utask)) {
         scratch->walk.diverted_returns = (__u64)BPF_CORE_READ(task, utask, return_instances);
         scratch->walk.return_trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
     }
     scratch->walk.pid = scratch->tally.key.thread.pid;
-    scratch->stack_limit = mm->start_stack;
+    scratch->stack_limit = TASK_READ(mm, start_stack);
     copy_registers(&scratch->walk.registers, task);
     find_own_stack_end(scratch, task);
     return scratch->walk.registers.pc != 0;
@@ -44,7 +44,7 @@ static __always_inline void export_registers(struct user_registers *to, struct w
 }
 
 /* The outermost byte that can belong to the stack: glibc keeps a thread's own data just above it. */
-__noinline __u64 find_stack_top(struct scratch *scratch)
+SCRATCH_FUNCTION(scratch, __u64, find_stack_top, struct scratch *scratch)
 {
     if (!scratch)
         return 0;

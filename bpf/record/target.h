@@ -28,8 +28,8 @@ bool ever_targets[PID_FILTER_SIZE];
 
 static __always_inline bool may_be_target(const struct task_struct *task)
 {
-    return task->pid &&
-           (settings.scope != SCOPE_PROCESSES || ever_targets[(__u32)task->tgid % PID_FILTER_SIZE]);
+    return TASK_READ(task, pid) && (settings.scope != SCOPE_PROCESSES ||
+                                    ever_targets[(__u32)TASK_READ(task, tgid) % PID_FILTER_SIZE]);
 }
 
 /* The struct cgroup is passed as a number because a global function cannot take a kernel pointer. */
@@ -51,7 +51,8 @@ __u64 judged_cgroups[JUDGED_CGROUPS];
 
 static __always_inline bool in_target_unified_cgroup(struct task_struct *task)
 {
-    __u64 id = task->cgroups->dfl_cgrp->kn->id;
+    const struct cgroup *own = TASK_READ(TASK_READ(task, cgroups), dfl_cgrp);
+    __u64 id = TASK_READ(TASK_READ(own, kn), id);
     __u64 judged = judged_cgroups[id % JUDGED_CGROUPS];
     if (judged >> 1 == id)
         return judged & 1;
@@ -63,11 +64,11 @@ static __always_inline bool in_target_unified_cgroup(struct task_struct *task)
     return is_within;
 }
 
-/* Differs between sets of cgroups that exist at the same time. The verifier takes only the difference of two
- * pointers for a number, and a helper's read would cost as much as finding an account. */
+/* Differs between sets of cgroups that exist at the same time. A helper's read would cost as much as finding
+ * an account. */
 static __always_inline __u64 own_cgroup_mark(struct task_struct *task)
 {
-    return (__u64)((const char *)task->cgroups - (const char *)judged_cgroups);
+    return task_pointer_as_number(TASK_READ(task, cgroups));
 }
 
 static __always_inline bool in_target_cgroup(struct task_struct *task)
@@ -84,9 +85,10 @@ static __always_inline bool in_target_cgroup(struct task_struct *task)
 
 static __always_inline struct target_process *find_target_process(struct task_struct *task)
 {
-    __u32 pid = task->tgid;
+    __u32 pid = TASK_READ(task, tgid);
     struct target_process *process = bpf_map_lookup_elem(&targets, &pid);
-    return process && process->start_time == task->group_leader->start_time ? process : NULL;
+    return process && process->start_time == TASK_READ(TASK_READ(task, group_leader), start_time) ? process
+                                                                                                  : NULL;
 }
 
 static __always_inline bool is_target(struct task_struct *task)
@@ -98,7 +100,7 @@ static __always_inline bool is_target(struct task_struct *task)
     if (settings.scope == SCOPE_CGROUP)
         return in_target_cgroup(task);
     const struct target_process *process = find_target_process(task);
-    return process && task->self_exec_id >= process->first_exec_id;
+    return process && TASK_READ(task, self_exec_id) >= process->first_exec_id;
 }
 
 /* The number that a struct pid has in hearth's namespace, or 0. */
@@ -118,7 +120,7 @@ __noinline __u32 number_in_our_namespace(__u64 address)
 static __always_inline __u32 visible_id(const struct task_struct *task)
 {
     return settings.pid_namespace ? number_in_our_namespace((__u64)BPF_CORE_READ(task, thread_pid))
-                                  : (__u32)task->pid;
+                                  : (__u32)TASK_READ(task, pid);
 }
 
 /* The top bit of the word's first zero byte, and perhaps of later ones; 0 if it has none. */
@@ -132,7 +134,8 @@ static __always_inline __u64 find_zero_byte(__u64 word)
 static __always_inline void copy_task_name(char name[TASK_NAME_BYTES], const struct task_struct *task)
 {
     _Static_assert(TASK_NAME_BYTES == 16, "two words, of which the last byte is always zero");
-    const __u64 *from = (const __u64 *)task->comm;
+    __u64 from[2];
+    read_task_name(task, from);
     __u64 *to = __builtin_assume_aligned(name, 8);
     __u64 head = from[0], tail = from[1] << 8 >> 8;
     __u64 head_end = find_zero_byte(head), tail_end = find_zero_byte(tail);
@@ -144,9 +147,10 @@ static __always_inline void copy_task_name(char name[TASK_NAME_BYTES], const str
 
 static __always_inline void identify_thread(struct thread_identity *identity, struct task_struct *task)
 {
-    const struct task_struct *leader = task->group_leader;
-    identity->process = hash_word(hash_word(task->tgid, leader->start_time), task->self_exec_id);
-    identity->pid = settings.pid_namespace ? visible_id(leader) : (__u32)task->tgid;
+    const struct task_struct *leader = TASK_READ(task, group_leader);
+    identity->process = hash_word(hash_word(TASK_READ(task, tgid), TASK_READ(leader, start_time)),
+                                  TASK_READ(task, self_exec_id));
+    identity->pid = settings.pid_namespace ? visible_id(leader) : (__u32)TASK_READ(task, tgid);
     identity->tid = visible_id(task);
     copy_task_name(identity->process_name, leader);
     copy_task_name(identity->thread_name, task);

@@ -1,6 +1,7 @@
 /* What is remembered of each profiled thread. */
 #pragma once
 
+#include "bpf/kernel/task_storage.h"
 #include "bpf/record/target.h"
 
 /* How the wait that a thread is in will be charged. */
@@ -57,27 +58,27 @@ struct thread_state {
     __u64 remapped_bio;
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct thread_state);
-} threads SEC(".maps");
+TASK_MAP(threads, struct thread_state);
 
 static __always_inline struct thread_state *find_thread(struct task_struct *task)
 {
-    return may_be_target(task) ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+    return may_be_target(task) ? task_map_find(&threads, task) : NULL;
 }
 
 /* Never under the run queue's lock: before Linux 6.4 the allocation may wake kswapd, which takes that lock.
  * So a thread that the scheduler's programs may meet gets its state beforehand, in lifecycle.bpf.c. */
 static __always_inline struct thread_state *get_thread(struct task_struct *task)
 {
-    return bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return task_map_get(&threads, task);
+}
+
+static __always_inline void forget_thread(struct task_struct *task)
+{
+    task_map_forget(&threads, task);
 }
 
 /* One more than the kernel's total, so that 0 can mean a thread not met before. */
 static __always_inline __u64 faults_so_far(const struct task_struct *task)
 {
-    return 1 + task->min_flt + task->maj_flt;
+    return 1 + TASK_READ(task, min_flt) + TASK_READ(task, maj_flt);
 }

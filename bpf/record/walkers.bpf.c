@@ -1,6 +1,7 @@
 /* The programs that walk the current thread's user stack, and leave its ID in the caller's scratch. There is
  * one for each walker and hook. Whichever is called first passes another runtime's process on to that
  * runtime's. */
+#include "bpf/kernel/loops.h"
 #include "bpf/record/raw_stacks.h"
 #include "bpf/record/recorder.h"
 #include "bpf/runtime/dispatch.h"
@@ -17,9 +18,9 @@ static __always_inline struct scratch *find_callers_scratch(void *ctx)
 }
 
 /* The walker that the process needs, or WALKERS if the thread has no user stack. */
-__noinline __u32 begin_walk(struct scratch *scratch)
+SCRATCH_FUNCTION(scratch, __u32, begin_walk, struct scratch *scratch)
 {
-    if (!scratch || !prepare_walk(scratch, bpf_get_current_task_btf()))
+    if (!scratch || !prepare_walk(scratch, current_task()))
         return WALKERS;
     walk_begin(&scratch->walk, scratch->tally.key.thread.process);
     scratch->walk.header.thread_name = THREAD_NAME_UNREAD;
@@ -27,7 +28,7 @@ __noinline __u32 begin_walk(struct scratch *scratch)
 }
 
 /* Sends the stack, or a copy of it for user space to walk, and notes its ID. */
-__noinline int end_walk(struct scratch *scratch)
+SCRATCH_FUNCTION(scratch, int, end_walk, struct scratch *scratch)
 {
     if (!scratch)
         return 0;
@@ -41,8 +42,8 @@ __noinline int end_walk(struct scratch *scratch)
     /* User space cannot look into a process that has no PID in its namespace. */
     if (walk->end == WALK_NEEDS_HELP && scratch->tally.key.thread.pid) {
         /* A signal frame on the way may have replaced the registers. */
-        copy_registers(&walk->registers, bpf_get_current_task_btf());
-        id = send_raw_stack(scratch, walk->pc - !walk->interrupted, walk->region.kind == REGION_UNLOADED);
+        copy_registers(&walk->registers, current_task());
+        id = send_raw_stack(scratch);
     }
     if (!id) {
         walk->header.end =
@@ -55,16 +56,6 @@ __noinline int end_walk(struct scratch *scratch)
     scratch->tally.key.user_stack = id;
     return 0;
 }
-
-/* The verifier must see that a callback returns 0 or 1, and knows nothing of a global function's result. The
- * compiler does, and would drop the comparison. */
-#define DEFINE_CALLBACK(callback, step)                                                                      \
-    static long callback(__u64 index, void *context)                                                         \
-    {                                                                                                        \
-        long stopped = step(*(struct walk **)context);                                                       \
-        OPAQUE(stopped);                                                                                     \
-        return stopped != 0;                                                                                 \
-    }
 
 /* NULL if there is nothing to walk. Does not return if the process needs another walker, and that is loaded.
  */
@@ -83,29 +74,31 @@ static __always_inline struct scratch *begin_or_pass_on(struct hook hook, enum w
     return scratch;
 }
 
-static __always_inline int finish_walk(struct scratch *scratch, long (*callback)(__u64, void *))
+static __always_inline bool can_walk(struct scratch *scratch)
 {
-    struct walk *context = &scratch->walk;
-    if (is_64_bit(task_registers(bpf_get_current_task_btf())))
-        bpf_loop(WALK_MAX_STEPS, callback, &context, 0);
-    else
-        scratch->walk.stop_reason = STOP_32_BIT;
-    end_walk(scratch);
-    return 0;
+    if (is_64_bit(task_registers(current_task())))
+        return true;
+    scratch->walk.stop_reason = STOP_32_BIT;
+    return false;
 }
 
-DEFINE_CALLBACK(native_callback, walk_step)
+DEFINE_SCRATCH_LOOP(take_native_steps, walk, walk_step, WALK_MAX_STEPS)
 
 static __always_inline int walk_native(struct hook hook)
 {
     __u32 needed;
     struct scratch *scratch = begin_or_pass_on(hook, WALKER_NATIVE, &needed);
-    return scratch ? finish_walk(scratch, native_callback) : 0;
+    if (!scratch)
+        return 0;
+    if (can_walk(scratch))
+        take_native_steps(&scratch->walk);
+    end_walk(scratch);
+    return 0;
 }
 
 /* As part of the stack, the thread's name stays with a wait or an I/O that is counted later. */
 #define DEFINE_RUNTIME_WALK(NAME, name)                                                                      \
-    DEFINE_CALLBACK(name##_callback, walk_step_with_##name)                                                  \
+    DEFINE_SCRATCH_LOOP(take_##name##_steps, walk, walk_step_with_##name, WALK_MAX_STEPS)                    \
     static __always_inline int walk_##name(struct hook hook)                                                 \
     {                                                                                                        \
         __u32 needed;                                                                                        \
@@ -114,7 +107,10 @@ static __always_inline int walk_native(struct hook hook)
             return 0;                                                                                        \
         if (needed == WALKER_##NAME)                                                                         \
             scratch->walk.header.thread_name = name##_thread_name(scratch);                                  \
-        return finish_walk(scratch, name##_callback);                                                        \
+        if (can_walk(scratch))                                                                               \
+            take_##name##_steps(&scratch->walk);                                                             \
+        end_walk(scratch);                                                                                   \
+        return 0;                                                                                            \
     }
 RUNTIME_WALKERS(DEFINE_RUNTIME_WALK)
 

@@ -11,7 +11,7 @@
 /* Defines walk_step_with_NAME, which is like walk_step. It also returns nonzero at another runtime's frame.
  */
 #define DEFINE_STEP_WITH(NAME, name)                                                                         \
-    WALK_FUNCTION int walk_step_with_##name(struct walk *walk)                                               \
+    WALK_FUNCTION(int, walk_step_with_##name, struct walk *walk)                                             \
     {                                                                                                        \
         if (!walk)                                                                                           \
             return 1;                                                                                        \

@@ -1,7 +1,8 @@
 /* Times native calls. Each thread, or in Go each goroutine, has a stack of open calls. An exit is matched to
  * its entry by how deep the real stack is, so it need not say which function it leaves: that is what makes
  * tail calls, exceptions and longjmp come out right. */
-#include "bpf/kernel/types.h"
+#include "bpf/kernel/cookies.h"
+#include "bpf/kernel/loops.h"
 #include "include/call_timing.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -112,9 +113,9 @@ static __always_inline void count_duration(__u64 path, __u64 duration_ns)
         count = bpf_map_lookup_elem(&buckets, &key);
     }
     if (count)
-        __sync_fetch_and_add(count, 1);
+        add_atomically(count, 1);
     else
-        __sync_fetch_and_add(&lost_durations, 1);
+        add_atomically(&lost_durations, 1);
 }
 
 static __always_inline void count_call(const struct call *call, __u64 total_ns, bool thrown)
@@ -122,14 +123,16 @@ static __always_inline void count_call(const struct call *call, __u64 total_ns, 
     struct timed_path *path = bpf_map_lookup_elem(&paths, &call->path);
     if (!path)
         return;
-    __sync_fetch_and_add(&path->timed, 1);
-    __sync_fetch_and_add(&path->total_ns, total_ns);
-    __sync_fetch_and_add(&path->self_ns, total_ns - call->callees_ns);
+    add_atomically(&path->timed, 1);
+    add_atomically(&path->total_ns, total_ns);
+    add_atomically(&path->self_ns, total_ns - call->callees_ns);
     if (thrown)
-        __sync_fetch_and_add(&path->thrown, 1);
-    __u64 max_ns = path->max_ns;
-    for (int i = 0; i < MAX_RACES && total_ns > max_ns; i++)
-        max_ns = __sync_val_compare_and_swap(&path->max_ns, max_ns, total_ns);
+        add_atomically(&path->thrown, 1);
+    for (int i = 0; i < MAX_RACES; i++) {
+        __u64 max_ns = path->max_ns;
+        if (total_ns <= max_ns || replace_word(&path->max_ns, max_ns, total_ns))
+            break;
+    }
     count_duration(call->path, total_ns);
 }
 
@@ -147,17 +150,17 @@ static __always_inline bool is_stale(const struct call *call, const struct hit *
 }
 
 /* Ends the innermost open call if the hit shows that it is over. */
-static long end_one_call(__u32 round, struct hit *hit)
+static __always_inline bool end_one_call(struct hit *hit)
 {
     struct flow *flow = bpf_map_lookup_elem(&flows, &hit->flow);
     struct call *call = flow ? call_at(hit, flow->depth) : NULL;
     if (!flow || !call)
-        return 1;
+        return true;
     bool entering = hit->meaning.flags & PROBE_ENTER, leaving = hit->meaning.flags & PROBE_LEAVE;
     if (call->position <= hit->position && entering && !is_stale(call, hit))
-        return 1;
+        return true;
     if (call->position < hit->position && !entering)
-        return 1;
+        return true;
 
     __u64 known_ns = call->callees_ns;
     bool returned = leaving && call->position == hit->position;
@@ -171,37 +174,44 @@ static long end_one_call(__u32 round, struct hit *hit)
     struct call *caller = call_at(hit, flow->depth);
     if (caller)
         caller->callees_ns += known_ns;
-    return 0;
+    return false;
 }
+
+DEFINE_LOOP(end_finished_calls, hit, end_one_call, TIMING_MAX_OPEN_CALLS)
 
 /* The hit is made to mean one thing, since several may meet at one address. */
 static __always_inline void end_calls(struct hit hit, __u16 action)
 {
     hit.meaning.flags = (hit.meaning.flags & ~(PROBE_ENTER | PROBE_LEAVE)) | action;
-    bpf_loop(TIMING_MAX_OPEN_CALLS, end_one_call, &hit, 0);
+    end_finished_calls(&hit);
 }
 
 struct fold_search {
-    struct timed_path *path;
+    __u32 function, caller;
     __u64 at;
     __u32 only_repeats;
+    /* As in struct timed_path. */
+    __u32 repeats;
+    __u64 folds_to;
 };
 
-static long search_outwards(__u32 round, struct fold_search *search)
+static __always_inline bool search_outwards(struct fold_search *search)
 {
     __u64 key = search->at;
     const struct timed_path *outer = bpf_map_lookup_elem(&paths, &key);
     if (!outer)
-        return 1;
+        return true;
     search->only_repeats &= outer->repeats;
-    if (outer->function == search->path->function && outer->caller == search->path->caller) {
-        search->path->repeats = 1;
-        search->path->folds_to = search->only_repeats ? key : 0;
-        return 1;
+    if (outer->function == search->function && outer->caller == search->caller) {
+        search->repeats = 1;
+        search->folds_to = search->only_repeats ? key : 0;
+        return true;
     }
     search->at = outer->parent;
-    return 0;
+    return false;
 }
+
+DEFINE_LOOP(search_for_fold, fold_search, search_outwards, TIMING_MAX_PATHS)
 
 static __always_inline __u64 path_key(__u64 parent, __u32 function)
 {
@@ -217,14 +227,17 @@ static __always_inline __u64 count_entry(const struct hit *hit, const struct cal
     __u64 parent = caller ? caller->path : hit->meaning.pid, key = path_key(parent, hit->meaning.function);
     struct timed_path *path = bpf_map_lookup_elem(&paths, &key);
     if (!path) {
+        struct fold_search search = {hit->meaning.function, caller ? caller->function : NO_CALLER, parent,
+                                     .only_repeats = 1};
+        search_for_fold(&search);
         struct timed_path fresh = {
             .parent = parent,
+            .folds_to = search.folds_to,
             .pid = hit->meaning.pid,
-            .function = hit->meaning.function,
-            .caller = caller ? caller->function : NO_CALLER,
+            .function = search.function,
+            .caller = search.caller,
+            .repeats = search.repeats,
         };
-        struct fold_search search = {.path = &fresh, .at = parent, .only_repeats = 1};
-        bpf_loop(TIMING_MAX_PATHS, search_outwards, &search, 0);
         bpf_map_update_elem(&paths, &key, &fresh, BPF_NOEXIST);
         path = bpf_map_lookup_elem(&paths, &key);
     }
@@ -232,7 +245,7 @@ static __always_inline __u64 count_entry(const struct hit *hit, const struct cal
         key = path->folds_to;
         path = bpf_map_lookup_elem(&paths, &key);
     }
-    __sync_fetch_and_add(path ? &path->entered : &lost_calls, 1);
+    add_atomically(path ? &path->entered : &lost_calls, 1);
     return path ? key : 0;
 }
 
@@ -266,8 +279,8 @@ static __always_inline void begin_call(const struct hit *hit)
     /* Its end will not be known, and it must not pass for a call that never returned. */
     struct timed_path *path = bpf_map_lookup_elem(&paths, &call.path);
     if (path)
-        __sync_fetch_and_add(&path->entered, -1);
-    __sync_fetch_and_add(&lost_calls, 1);
+        add_atomically(&path->entered, -1);
+    add_atomically(&lost_calls, 1);
 }
 
 SEC("uprobe")
@@ -275,7 +288,7 @@ int on_probe(struct pt_regs *registers)
 {
     if (!enabled)
         return 0;
-    struct hit hit = {.now_ns = bpf_ktime_get_ns(), .meaning.cookie = bpf_get_attach_cookie(registers)};
+    struct hit hit = {.now_ns = bpf_ktime_get_ns(), .meaning.cookie = uprobe_cookie(registers)};
     locate(&hit, registers);
     __u16 flags = hit.meaning.flags;
     if (flags & PROBE_CATCH)
@@ -322,6 +335,6 @@ int on_clone(struct bpf_raw_tracepoint_args *arguments)
 {
     __u32 pid = current_pid();
     if (enabled && !(arguments->args[1] & CLONE_THREAD) && bpf_map_lookup_elem(&probed_pids, &pid))
-        __sync_fetch_and_add(&forks, 1);
+        add_atomically(&forks, 1);
     return 0;
 }

@@ -20,7 +20,7 @@ enum code_before {
     CODE_IS_NO_CALL,
 };
 
-WALK_FUNCTION int read_code_before(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, read_code_before, struct walk *walk, __u64 address)
 {
     if (!walk || !walk_read(walk, address - 8, &walk->code_before, sizeof(walk->code_before)))
         return CODE_UNREADABLE;
@@ -28,7 +28,7 @@ WALK_FUNCTION int read_code_before(struct walk *walk, __u64 address)
 }
 
 /* Whether the code is what makecontext or Boost.Context has a coroutine return to. */
-WALK_FUNCTION int is_coroutine_exit(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, is_coroutine_exit, struct walk *walk, __u64 address)
 {
     if (!walk || read_code_before(walk, address + 8) == CODE_UNREADABLE)
         return 0;
@@ -83,7 +83,7 @@ WALK_INLINE bool is_no_address(__u64 word)
     return word == 0 || (word >> 56 && word >> 32 == (__u32)word);
 }
 
-WALK_FUNCTION int is_in_recent_region(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, is_in_recent_region, struct walk *walk, __u64 address)
 {
     for (__u32 i = 0; walk && i < WALK_REGIONS; i++)
         if (address >= walk->recent_regions[i].start && address < walk->recent_regions[i].end)
@@ -110,7 +110,7 @@ WALK_INLINE bool may_top_a_made_stack(struct walk *walk, __u64 cfa)
 
 /* For a frame whose `slot` holds no address. One that was overwritten differs from one that was never called
  * in where it lies, and in that its callers' frames are still above it. */
-WALK_FUNCTION int was_never_called(struct walk *walk, __u64 cfa, __u64 slot)
+WALK_FUNCTION(int, was_never_called, struct walk *walk, __u64 cfa, __u64 slot)
 {
     if (!walk || !was_left_exactly(walk, cfa) || !may_top_a_made_stack(walk, cfa))
         return 0;

@@ -54,7 +54,7 @@ WALK_INLINE __u64 register_value(const struct walk *walk, __u64 number)
 }
 
 /* The same with the preserved registers, and with all others where the rule's flags vouch for them. */
-WALK_FUNCTION __u64 rule_register(struct walk *walk, __u64 number, __u32 flags)
+WALK_FUNCTION(__u64, rule_register, struct walk *walk, __u64 number, __u32 flags)
 {
     if (!walk)
         return 0;
@@ -72,7 +72,7 @@ WALK_FUNCTION __u64 rule_register(struct walk *walk, __u64 number, __u32 flags)
 
 /* Notes where the rule's frame, whose slots count from `origin`, has its caller's preserved registers. Few
  * are ever needed, so only `base` is read now. */
-WALK_FUNCTION int note_saved_registers(struct walk *walk, const struct unwind_rule *rule, __u64 origin)
+POINTER_FUNCTION int note_saved_registers(struct walk *walk, const struct unwind_rule *rule, __u64 origin)
 {
     if (!walk || !rule)
         return 0;

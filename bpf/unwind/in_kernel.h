@@ -10,13 +10,6 @@
 /* How many mappings may lie between moved code and the rest of its file. */
 #define MAX_MOVED_PIECES 4
 
-/* A pointer to a maple tree's node carries the node's type in its low bits. */
-#define MAPLE_NODE_MASK 255ULL
-#define MAPLE_TYPE(pointer) ((pointer) >> 3 & 15)
-#define MAPLE_LEAF 1
-#define MAPLE_ALLOCATION_RANGE 3
-#define MAPLE_MAX_HEIGHT 8
-
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -86,45 +79,17 @@ WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk)
     return bpf_map_lookup_elem(&layouts, &key);
 }
 
-WALK_INLINE __u64 read_kernel_word(__u64 address)
+WALK_FUNCTION(__u64, maple_descend, struct walk *walk, __u64 pointer, __u64 address)
 {
-    __u64 word;
-    bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
-    return word;
+    return walk ? search_maple_node(pointer, address, walk->pivots) : 0;
 }
 
-/* What the node holds for the address. Pivot N is the last address of slot N; a zero one ends the node. */
-WALK_FUNCTION __u64 maple_descend(struct walk *walk, __u64 pointer, __u64 address)
-{
-    if (!walk)
-        return 0;
-    __u64 node = pointer & ~MAPLE_NODE_MASK;
-    bool narrow = MAPLE_TYPE(pointer) == MAPLE_ALLOCATION_RANGE;
-    __u64 pivots = narrow ? bpf_core_field_size(struct maple_arange_64, pivot) / 8 : 15;
-    __u64 slots = node + (narrow ? bpf_core_field_offset(struct maple_arange_64, slot)
-                                 : bpf_core_field_offset(struct maple_range_64, slot));
-    if (bpf_probe_read_kernel(walk->pivots, sizeof(walk->pivots),
-                              (const void *)(node + bpf_core_field_offset(struct maple_range_64, pivot))))
-        return 0;
-    __u64 slot = 0;
-    while (slot < 15 && slot < pivots && walk->pivots[slot] < address && (walk->pivots[slot] || slot == 0))
-        slot++;
-    return read_kernel_word(slots + 8 * slot);
-}
-
-/* The tree is read without its lock, so what it gives is checked against the mapping's own bounds. Leaves the
- * mapping's head in the walk. */
+/* Leaves the mapping's head in the walk. */
 WALK_INLINE const struct vm_area_struct *mapping_at(struct walk *walk, __u64 address)
 {
     const struct mm_struct *mm = (const void *)walk->mm;
-    __u64 entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
-    for (__u32 height = 0; entry && height < MAPLE_MAX_HEIGHT; height++) {
-        bool leaf = MAPLE_TYPE(entry) == MAPLE_LEAF;
-        entry = maple_descend(walk, entry, address);
-        if (leaf)
-            break;
-    }
-    const struct vm_area_struct *mapping = (const void *)entry;
+    const struct vm_area_struct *mapping =
+        (const void *)SEARCH_MAPPING_TREE(mm, address, maple_descend, walk);
     if (!mapping || COPY_HEAD(&walk->mapping_head, mapping) ||
         (__u64)READ_MEMBER(&walk->mapping_head, mapping, vm_mm) != walk->mm)
         return NULL;
@@ -286,7 +251,7 @@ WALK_INLINE bool describe_copy(struct walk *walk, __u64 address, union lookup_ke
     return true;
 }
 
-WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address)
 {
     if (!walk)
         return 0;
@@ -323,14 +288,14 @@ WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
 }
 
 /* The start of the mapping that holds the address, or 0. */
-WALK_FUNCTION __u64 find_mapping_start(struct walk *walk, __u64 address)
+WALK_FUNCTION(__u64, find_mapping_start, struct walk *walk, __u64 address)
 {
     const struct vm_area_struct *mapping = walk ? mapping_at(walk, address) : NULL;
     return mapping ? READ_MEMBER(&walk->mapping_head, mapping, vm_start) : 0;
 }
 
 /* The end of the mapping that holds the address, or 0. */
-WALK_FUNCTION __u64 find_mapping_end(struct walk *walk, __u64 address)
+WALK_FUNCTION(__u64, find_mapping_end, struct walk *walk, __u64 address)
 {
     const struct vm_area_struct *mapping = walk ? mapping_at(walk, address) : NULL;
     return mapping ? READ_MEMBER(&walk->mapping_head, mapping, vm_end) : 0;

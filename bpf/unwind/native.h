@@ -7,7 +7,7 @@
 /* No frame is this large, so a frame pointer further away than this is some other value. */
 #define LARGEST_FRAME_BYTES (8 << 20)
 
-WALK_FUNCTION int frame_pointer_step(struct walk *walk)
+WALK_FUNCTION(int, frame_pointer_step, struct walk *walk)
 {
     if (!walk)
         return 0;
@@ -28,7 +28,7 @@ WALK_FUNCTION int frame_pointer_step(struct walk *walk)
 
 /* What the node's last row at or before the word's offset holds, or NO_NODE. There are no branches in the
  * search, so the verifier sees one path and not 512. */
-WALK_FUNCTION __u32 search_node(struct walk *walk, __u64 word, __u32 number)
+WALK_FUNCTION(__u32, search_node, struct walk *walk, __u64 word, __u32 number)
 {
     const struct unwind_node *node = walk ? walk_find_node(walk, word_file(word), number) : NULL;
     if (!node)
@@ -47,7 +47,7 @@ WALK_FUNCTION __u32 search_node(struct walk *walk, __u64 word, __u32 number)
     return node->rows[low].rule;
 }
 
-WALK_FUNCTION __u32 find_rule_number(struct walk *walk, __u64 word)
+WALK_FUNCTION(__u32, find_rule_number, struct walk *walk, __u64 word)
 {
     if (!walk)
         return 0;
@@ -128,7 +128,7 @@ WALK_INLINE void apply_rule(struct walk *walk, const struct unwind_rule *rule)
     walk_enter_caller(walk, return_address, cfa);
 }
 
-WALK_FUNCTION int signal_step(struct walk *walk)
+WALK_FUNCTION(int, signal_step, struct walk *walk)
 {
     if (!walk)
         return 0;
@@ -154,7 +154,7 @@ WALK_INLINE enum stop_reason reason_for_failing(const struct unwind_rule *rule)
 }
 
 /* Pushes the frame at `address`, which lies in walk->region, and moves to its caller. */
-WALK_FUNCTION int native_step(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, native_step, struct walk *walk, __u64 address)
 {
     if (!walk)
         return 0;

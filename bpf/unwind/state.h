@@ -13,10 +13,12 @@
 #include "include/runtime/layout.h"
 
 #ifdef __bpf__
+#include "bpf/kernel/functions.h"
 #include "bpf/kernel/head_copy.h"
+#include "bpf/kernel/mapping_tree.h"
 
 #define WALK_IS_IN_KERNEL true
-#define WALK_FUNCTION __attribute__((noinline))
+#define WALK_FUNCTION(...) SCRATCH_FUNCTION(walk, __VA_ARGS__)
 #define WALK_INLINE static __attribute__((always_inline, unused)) inline
 /* Keeps the compiler from reasoning away a bound that the verifier needs to see. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
@@ -25,7 +27,8 @@
 #define WALK_UNROLL _Pragma("unroll")
 #else
 #define WALK_IS_IN_KERNEL false
-#define WALK_FUNCTION static __attribute__((unused))
+#define WALK_FUNCTION(type, name, ...) static __attribute__((unused)) type name(__VA_ARGS__)
+#define POINTER_FUNCTION static __attribute__((unused))
 #define WALK_INLINE static __attribute__((unused)) inline
 #define OPAQUE(variable) ((void)0)
 #define WALK_UNROLL
@@ -105,7 +108,7 @@ struct walk {
     __u64 pid;
     __u64 diverted_returns; /* the kernel's list of them, or 0 */
     __u64 return_trampoline;
-    __u64 pivots[15];
+    __u64 pivots[MAPLE_PIVOTS];
     struct head_copy mapping_head, inode_head;
     struct missing_code missing; /* of the mapping last looked up */
 #else
@@ -119,8 +122,10 @@ struct walk {
 
 /* Copies the target's memory. */
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size);
+#ifndef __bpf__
 /* Fills walk->region with the executable mapping that holds the address; nonzero if there is one. */
-WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address);
+WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address);
+#endif
 /* Each of these may be NULL. */
 WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node);
 WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule);
@@ -163,7 +168,7 @@ WALK_INLINE void walk_push_private(struct walk *walk, __u64 word)
 
 /* An aligned word of the stack, or 0 if it cannot be read. Frames lie close together, and one read of a
  * window costs little more than one of a word. */
-WALK_FUNCTION __u64 walk_stack_word(struct walk *walk, __u64 address)
+WALK_FUNCTION(__u64, walk_stack_word, struct walk *walk, __u64 address)
 {
     __u64 start = address & ~(__u64)(WALK_WINDOW_BYTES - 1);
     if (!walk || !start || address % 8)

@@ -33,7 +33,7 @@ WALK_INLINE bool region_holds(const struct code_region *region, __u64 address)
 }
 
 /* Makes walk->region the executable mapping that holds the address; nonzero if there is one. */
-WALK_FUNCTION int walk_locate(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, walk_locate, struct walk *walk, __u64 address)
 {
     if (!walk)
         return 0;
@@ -74,7 +74,7 @@ WALK_INLINE bool walk_is_stopped(const struct walk *walk)
     return walk->end != WALK_RUNNING || walk->handed_to != WALKER_NATIVE;
 }
 
-WALK_FUNCTION int walk_step(struct walk *walk)
+WALK_FUNCTION(int, walk_step, struct walk *walk)
 {
     if (!walk)
         return 1;

@@ -44,7 +44,7 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
 }
 
 /* Native frames are left by their files' tables directly, so the walker never asks for these. */
-WALK_FUNCTION int walk_find_region(G_GNUC_UNUSED struct walk *walk, G_GNUC_UNUSED __u64 address)
+WALK_FUNCTION(int, walk_find_region, G_GNUC_UNUSED struct walk *walk, G_GNUC_UNUSED __u64 address)
 {
     return 0;
 }

@@ -90,6 +90,7 @@ static bool load(struct capture *capture, GError **error)
     allow_many_descriptors();
     capture->limits = limits_choose(&capture->options, capture->event_set->codes,
                                     (unsigned)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), &capture->memory);
+    limits_fit_kernel(&capture->limits, capture->options.continuous, machine_unused_features(machine));
     capture->programs =
         programs_load(machine, capture->event_set, &capture->options, &capture->limits, error);
     if (!capture->programs)

@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "capture/capture.h"
@@ -23,9 +24,7 @@ static void examine_kernel(GString *out)
     struct utsname system;
     uname(&system);
     g_autoptr(GError) danger = NULL;
-    if (machine_kernel_is_too_old(&system))
-        finding_add(out, VERDICT_NO, "kernel", "Linux %s; hearth needs 6.1 or newer", system.release);
-    else if (!machine_check_safe(&danger))
+    if (!machine_check_safe(&danger))
         finding_add(out, VERDICT_NO, "kernel", "%s", danger->message);
     else
         finding_add(out, VERDICT_OK, "kernel", "Linux %s on %s", system.release, system.machine);
@@ -130,11 +129,21 @@ static void examine_kernel_names(GString *out, const struct trial_samples *sampl
     if (samples->names_kernel_frames)
         finding_add(out, VERDICT_OK, "kernel names", "the kernel's frames have their names");
     else if (samples->has_kernel_frames)
-        finding_add(out, VERDICT_HINT, "kernel names",
-                    "none; they need CONFIG_KALLSYMS, and before Linux 5.13 CAP_SYSLOG and a "
-                    "kernel.kptr_restrict below 2");
+        finding_add(out, VERDICT_HINT, "kernel names", "none; they need CONFIG_KALLSYMS");
     else
         finding_add(out, VERDICT_HINT, "kernel names", "unknown, as no sample fell in the kernel");
+}
+
+static void examine_features(GString *out)
+{
+    AUTO(machine) machine = machine_open(NULL);
+    for (enum kernel_feature feature = 0; machine && feature < KERNEL_FEATURES; feature++) {
+        struct feature_text text = feature_describe(feature);
+        if (machine_unused_features(machine) & FEATURE_BIT(feature))
+            finding_add(out, VERDICT_OK, "fallback", "%s (%s): %s", text.name,
+                        machine_missing_features(machine) & FEATURE_BIT(feature) ? "missing" : "unused",
+                        text.fallback);
+    }
 }
 
 static bool examine_recording(GString *out)
@@ -151,6 +160,7 @@ static bool examine_recording(GString *out)
     }
     finding_add(out, VERDICT_OK, "recording", "hearth has sampled itself");
     examine_kernel_names(out, &samples);
+    examine_features(out);
     return true;
 }
 

@@ -55,9 +55,10 @@ static __always_inline void add_charged(struct tally *tally, const struct charge
         add_amount(tally, amount);
 }
 
-/* Adds a charge under the thread and stacks in the scratch's tally. */
-__noinline int add_charge(struct scratch *scratch, const struct charge *charge)
+/* Adds this CPU's charge under the thread and stacks in the scratch's tally. */
+SCRATCH_FUNCTION(scratch, int, add_charge, struct scratch *scratch)
 {
+    const struct charge *charge = cpu_charge();
     if (!scratch || !charge)
         return 0;
     struct tally *tally = &scratch->tally;
@@ -78,14 +79,15 @@ __noinline int add_charge(struct scratch *scratch, const struct charge *charge)
     tally->value.bytes = 0;
     tally->started_ns = charge->started_ns;
     if (!send_tally(tally, RECORD_WAIT))
-        __sync_fetch_and_add(&gauges.unsent_waits, 1);
+        add_atomically(&gauges.unsent_waits, 1);
     else if (listed)
         note_long_wait(place, charge->length_ns);
     return 0;
 }
 
-__noinline int lose_charge(const struct charge *charge)
+__noinline int lose_charge(void)
 {
+    const struct charge *charge = cpu_charge();
     if (!charge)
         return 0;
     lose_amount(charged(charge, EVENT_OFFCPU));
@@ -104,9 +106,9 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
     /* Left from an earlier slice, and so another thread's. */
     if (charge->started_ns < controls.waits_since_ns)
         return;
-    struct scratch *scratch = scratch_acquire(bpf_get_current_task_btf());
+    struct scratch *scratch = scratch_acquire(current_task());
     if (!scratch) {
-        lose_charge(charge);
+        lose_charge();
         return;
     }
     scratch->tally.key.kernel_stack = charge->kernel_stack;
@@ -115,7 +117,7 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
         charge->account_key ? look_up_account(controls.second_accounts_in_use, charge->account_key) : NULL;
     if (account)
         sampler_note_stacks(&account->sampler, hash_stacks(&scratch->tally));
-    add_charge(scratch, charge);
+    add_charge(scratch);
     scratch_release(scratch);
 }
 
@@ -158,7 +160,7 @@ static __always_inline void take_leaving_stacks(void *ctx, struct task_struct *t
 /* A waker holds the thread's pi_lock from before sched_waking until it has changed the thread's state. */
 static __always_inline bool is_being_woken(const struct task_struct *task)
 {
-    return task->pi_lock.raw_lock.val.counter || task->__state == TASK_WAKING;
+    return task->pi_lock.raw_lock.val.counter || task_state(task) == TASK_WAKING;
 }
 
 static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struct thread_state *thread,
@@ -178,7 +180,7 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     if (wait->woken_early && !is_being_woken(task))
         wait->woken_early = false;
     /* A thread that meant to sleep and found a signal pending is running again by now. */
-    wait->blocks = !preempted && task->__state != 0;
+    wait->blocks = !preempted && task_state(task) != 0;
     wait->state = classify_state(state);
     choose_wait_mode(wait, task);
     if (state & TASK_DEAD)
@@ -196,7 +198,7 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     wait->waker_weight = WEIGHT_UNCHOSEN;
     wait->passed_over_by_scan = false;
     wait->runq = 0;
-    wait->ran_ns = task->se.sum_exec_runtime;
+    wait->ran_ns = TASK_READ(task, se.sum_exec_runtime);
     if (!wait->blocks)
         note_run_queue(wait, task);
     barrier();
@@ -262,12 +264,12 @@ static __always_inline bool weigh_charge(struct wait *wait, struct task_struct *
 /* False if the thread was in no wait that counts. */
 static __always_inline bool end_wait(struct wait *wait, struct charge *charge, __u64 now_ns)
 {
-    __u64 mark = __sync_lock_test_and_set(&wait->mark, PHASE_RUNNING);
+    __u64 mark = exchange_word(&wait->mark, PHASE_RUNNING);
     bool woken_early = wait->woken_early;
     wait->woken_early = false;
     if (mark == PHASE_RUNNING || wait->started_ns < controls.waits_since_ns)
         return false;
-    __u64 blocked_ns = __sync_lock_test_and_set(&wait->blocked_ns, 0);
+    __u64 blocked_ns = exchange_word(&wait->blocked_ns, 0);
     __u64 runq_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
     if ((mark & PHASE_MASK) == PHASE_BLOCKED && !woken_early) {
         /* Its waking went unseen. */
@@ -313,7 +315,7 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
     }
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
-        lose_charge(charge);
+        lose_charge();
         return;
     }
     if (mode != WAIT_HAS_STACK) {
@@ -324,7 +326,7 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
     } else {
         scratch->tally.key.user_stack = wait->user_stack;
         scratch->tally.key.kernel_stack = wait->kernel_stack;
-        add_charge(scratch, charge);
+        add_charge(scratch);
     }
     scratch_release(scratch);
 }
@@ -350,7 +352,7 @@ int on_switch(__u64 *ctx)
     if (leaves && leaving && leaving->wait.mark != PHASE_RUNNING)
         enter_cpu(previous, leaving, unseen_end_ns(&leaving->wait, previous, now_ns), true);
     if (leaves)
-        leave_cpu(ctx, previous, leaving, (bool)ctx[0], (__u32)ctx[3], now_ns);
+        leave_cpu(ctx, previous, leaving, (bool)ctx[0], state_at_switch(ctx), now_ns);
     if (enters)
         enter_cpu(next, entering, now_ns, false);
     return 0;
@@ -360,7 +362,7 @@ SEC("raw_tp/sched_exit_tp")
 int on_scheduler_exit(__u64 *ctx)
 {
     /* If the kernel skipped on_switch, this is the last moment at which the wait still has its stack. */
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct thread_state *thread = find_thread(task);
     if (thread && thread->wait.mark != PHASE_RUNNING)
         enter_cpu(task, thread, wait_clock_ns(), false);
@@ -396,7 +398,7 @@ static __always_inline bool choose_waker(struct wait *wait, struct task_struct *
  * frames. */
 static __always_inline __u64 take_waker(void *ctx)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct scratch *scratch = scratch_acquire_unlabelled(task);
     if (!scratch)
         return WAKER_UNKNOWN;
@@ -406,7 +408,7 @@ static __always_inline __u64 take_waker(void *ctx)
     struct waker *waker = (struct waker *)scratch->walk.words;
     waker->user_stack = scratch->tally.key.user_stack;
     waker->kernel_stack = scratch->tally.key.kernel_stack;
-    copy_task_name(waker->name, task->group_leader);
+    copy_task_name(waker->name, TASK_READ(task, group_leader));
     __u64 id = send_short_record(scratch, RECORD_WAKER, sizeof(*waker) / 8);
     scratch_release(scratch);
     return id < STACK_FIRST_HASH ? WAKER_UNKNOWN : id;
@@ -429,7 +431,7 @@ int on_waking(__u64 *ctx)
     note_run_queue(wait, task);
     /* A scan may claim the blocked time while the waker's stack is being taken. */
     wait->waker = WAKER_NOT_YET;
-    __u64 mark = __sync_lock_test_and_set(&wait->mark, now_ns | PHASE_RUNNABLE);
+    __u64 mark = exchange_word(&wait->mark, now_ns | PHASE_RUNNABLE);
     wait->blocked_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
     bool is_wanted = choose_waker(wait, task, elapsed_ns(wait->started_ns, now_ns));
     wait->waker = is_wanted ? take_waker(ctx) : WAKER_UNKNOWN;

@@ -10,7 +10,7 @@ struct sleeper sleeper;
 static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct *task, __u64 now_ns)
 {
     __u64 stale = wait->mark;
-    __u32 state = task->__state;
+    __u32 state = task_state(task);
     bool keeps_stack =
         stale != PHASE_RUNNING && wait->mode == WAIT_HAS_STACK && wait->ran_ns == task->se.sum_exec_runtime;
     wait->blocks = state && state != TASK_WAKING;
@@ -25,10 +25,10 @@ static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct 
     if (!keeps_stack)
         wait->mode = wait->is_past_budget && can_defer(task) ? WAIT_SAMPLED : WAIT_DEFERRED;
     __u64 mark = now_ns | (wait->blocks ? PHASE_BLOCKED : PHASE_RUNNABLE);
-    __sync_val_compare_and_swap(&wait->mark, stale, mark);
+    replace_word(&wait->mark, stale, mark);
     /* If it began to run meanwhile, the switch may have come too early to see the mark. */
     if (task->on_cpu)
-        __sync_val_compare_and_swap(&wait->mark, mark, PHASE_RUNNING);
+        replace_word(&wait->mark, mark, PHASE_RUNNING);
 }
 
 static __always_inline __u64 send_32_bit_stack(struct scratch *scratch)
@@ -76,14 +76,14 @@ static __always_inline bool claim_wait(struct wait *wait, __u64 mark, __u64 now_
     /* A wait that is still too short to count keeps its time, for when it has grown. */
     if (blocked ? !blocking : elapsed_ns(wait->woken_ns, now_ns) < settings.min_wait_ns)
         return wait->mark == mark;
-    if (__sync_val_compare_and_swap(&wait->mark, mark, now_ns | (mark & PHASE_MASK)) != mark)
+    if (!replace_word(&wait->mark, mark, now_ns | (mark & PHASE_MASK)))
         return false;
     if (blocked)
         sleeper.blocked_ns = since_ns;
     else
         sleeper.runq_ns = since_ns;
     if (!blocked && blocking)
-        sleeper.blocked_ns = __sync_lock_test_and_set(&wait->blocked_ns, 0);
+        sleeper.blocked_ns = exchange_word(&wait->blocked_ns, 0);
     return true;
 }
 
@@ -101,7 +101,7 @@ static __always_inline __u64 weigh_sleeper(struct wait *wait, struct task_struct
     __u64 weight = account_choose(account, BUDGET_SLEEPERS, sizes);
     if (!account || weight == WEIGHT_SURE)
         return WEIGHT_SURE;
-    if (__sync_val_compare_and_swap(&wait->mark, mark, now_ns | PHASE_BLOCKED) != mark)
+    if (!replace_word(&wait->mark, mark, now_ns | PHASE_BLOCKED))
         return WEIGHT_PASSED_OVER;
     account_add_alone(account, sizes);
     wait->passed_over_by_scan = true;
@@ -136,7 +136,7 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
     /* Read after the mark, which must never move backwards. */
     __u64 now_ns = wait_clock_ns();
     /* The freezer changes a sleeper's state without waking it. */
-    __u32 state = task->__state;
+    __u32 state = task_state(task);
     if ((mark & PHASE_MASK) == PHASE_BLOCKED && state && state != TASK_WAKING)
         wait->state = classify_state(state);
     bool deferred = wait->mode != WAIT_HAS_STACK;
@@ -185,7 +185,7 @@ static __always_inline void lose_unseen_wait(struct wait *wait, struct task_stru
         task->se.sum_exec_runtime == wait->ran_ns)
         return;
     __u64 time_ns = elapsed_ns(mark & ~PHASE_MASK, unseen_end_ns(wait, task, wait_clock_ns()));
-    if (__sync_val_compare_and_swap(&wait->mark, mark, PHASE_RUNNING) != mark)
+    if (!replace_word(&wait->mark, mark, PHASE_RUNNING))
         return;
     bool blocked = (mark & PHASE_MASK) == PHASE_BLOCKED;
     __u64 blocked_ns = blocked ? time_ns : wait->blocked_ns;
@@ -199,7 +199,7 @@ SEC("iter/task")
 int scan_sleepers(struct bpf_iter__task *ctx)
 {
     struct task_struct *task = ctx->task;
-    if (!task || task->__state & TASK_DEAD || !is_target(task))
+    if (!task || task_state(task) & TASK_DEAD || !is_target(task))
         return 0;
     struct thread_state *thread = get_thread(task);
     if (task->on_cpu) {
@@ -210,7 +210,7 @@ int scan_sleepers(struct bpf_iter__task *ctx)
     struct scratch *scratch = thread ? scratch_acquire(task) : NULL;
     /* The time stays with the wait for the next scan, if there is one. */
     if (!scratch) {
-        count_as_lost(task->__state ? EVENT_OFFCPU : EVENT_RUNQ, LOST_NO_SCRATCH, controls.is_last_scan, 0,
+        count_as_lost(task_state(task) ? EVENT_OFFCPU : EVENT_RUNQ, LOST_NO_SCRATCH, controls.is_last_scan, 0,
                       0);
         return 0;
     }

@@ -27,7 +27,7 @@ static __always_inline __u64 unseen_end_ns(const struct wait *wait, const struct
                                            __u64 now_ns)
 {
     __u64 open_ns = elapsed_ns(wait->mark & ~PHASE_MASK, now_ns);
-    __u64 ran_ns = elapsed_ns(wait->ran_ns, task->se.sum_exec_runtime);
+    __u64 ran_ns = elapsed_ns(wait->ran_ns, TASK_READ(task, se.sum_exec_runtime));
     return now_ns - (ran_ns < open_ns ? ran_ns : open_ns);
 }
 
@@ -56,10 +56,10 @@ static __always_inline void note_run_queue(struct wait *wait, struct task_struct
 {
     if (!knows_throttling())
         return;
-    const struct cfs_rq *queue = task->se.cfs_rq;
+    const struct cfs_rq *queue = TASK_READ(task, se.cfs_rq);
     wait->run_queue = (__u64)queue;
-    wait->throttled_ns = queue->throttled_clock_pelt_time;
-    wait->runq = queue->throttle_count ? RUNQ_THROTTLED : 0;
+    wait->throttled_ns = THROTTLED_NS(TASK_READ, queue);
+    wait->runq = TASK_READ(queue, throttle_count) ? RUNQ_THROTTLED : 0;
 }
 
 /* The limit may also have been reached after the thread began to wait. */
@@ -68,8 +68,7 @@ static __always_inline __u32 runq_detail(const struct wait *wait)
     const struct cfs_rq *queue = (const void *)wait->run_queue;
     if (!knows_throttling() || !queue || wait->runq)
         return wait->runq;
-    return BPF_CORE_READ(queue, throttle_count) ||
-                   BPF_CORE_READ(queue, throttled_clock_pelt_time) != wait->throttled_ns
+    return BPF_CORE_READ(queue, throttle_count) || THROTTLED_NS(BPF_CORE_READ, queue) != wait->throttled_ns
                ? RUNQ_THROTTLED
                : 0;
 }
@@ -77,6 +76,6 @@ static __always_inline __u32 runq_detail(const struct wait *wait)
 /* Before Linux 6.16 the only hook in a thread that has just woken is the end of its system call. */
 static __always_inline bool can_defer(struct task_struct *task)
 {
-    return settings.has_sched_exit || (!(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
+    return settings.has_sched_exit || (!(TASK_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
                                        system_call_number(task_registers(task)) >= 0);
 }

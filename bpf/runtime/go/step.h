@@ -19,7 +19,7 @@ enum {
 };
 
 /* 0 if this is no goroutine that has a thread. */
-WALK_FUNCTION __u64 go_thread_of(struct walk *walk, __u64 goroutine)
+WALK_FUNCTION(__u64, go_thread_of, struct walk *walk, __u64 goroutine)
 {
     __u64 thread = walk_stack_word(walk, goroutine + GO_THREAD);
     __u64 system_goroutine = walk_stack_word(walk, thread + GO_THREAD_SYSTEM_GOROUTINE);
@@ -34,7 +34,7 @@ WALK_INLINE __u64 go_thread(struct walk *walk)
 }
 
 /* By how many bytes this version's later fields lie lower. */
-WALK_FUNCTION __u64 go_shortening(struct walk *walk, __u64 thread)
+WALK_FUNCTION(__u64, go_shortening, struct walk *walk, __u64 thread)
 {
     return walk_stack_word(walk, walk_stack_word(walk, thread + GO_THREAD_GOROUTINE) + GO_THREAD) == thread
                ? 0
@@ -49,7 +49,7 @@ WALK_INLINE __u64 go_present_goroutine(struct walk *walk, __u64 thread)
 }
 
 /* Where the goroutine left its stack, or 0. */
-WALK_FUNCTION __u64 go_saved_sp(struct walk *walk, __u64 goroutine)
+WALK_FUNCTION(__u64, go_saved_sp, struct walk *walk, __u64 goroutine)
 {
     __u64 sp = walk_stack_word(walk, goroutine + GO_SAVED_SP);
     return sp > walk_stack_word(walk, goroutine + GO_STACK_LOW) &&
@@ -60,7 +60,7 @@ WALK_FUNCTION __u64 go_saved_sp(struct walk *walk, __u64 goroutine)
 
 /* asmcgocall keeps the goroutine at `slot`, and beside it the frame's distance from the top of that stack.
  * When it was on the thread's stack already, it keeps 0 and the frame's address. */
-WALK_FUNCTION __u64 go_c_call_frame(struct walk *walk, __u64 slot)
+WALK_FUNCTION(__u64, go_c_call_frame, struct walk *walk, __u64 slot)
 {
     if (!walk)
         return 0;
@@ -74,7 +74,7 @@ WALK_FUNCTION __u64 go_c_call_frame(struct walk *walk, __u64 slot)
 }
 
 /* The frames of cgocallback form a list on the thread's stack, headed by the innermost. */
-WALK_FUNCTION __u64 go_callback_frame(struct walk *walk, __u64 thread)
+WALK_FUNCTION(__u64, go_callback_frame, struct walk *walk, __u64 thread)
 {
     if (!walk)
         return 0;

@@ -3,6 +3,7 @@
  * by those records alone. */
 #pragma once
 
+#include "bpf/kernel/reservation.h"
 #include "bpf/runtime/go/step.h"
 
 #define GO_RECORD_WINDOWS 8
@@ -17,7 +18,7 @@ struct go_windows {
 };
 
 /* Nonzero if walk->registers are those of a Go thread that has a goroutine. */
-__noinline int find_go_windows(struct walk *walk, struct go_windows *windows)
+POINTER_FUNCTION int find_go_windows(struct walk *walk, struct go_windows *windows)
 {
     if (!walk || !windows)
         return 0;
@@ -47,11 +48,11 @@ __noinline int find_go_windows(struct walk *walk, struct go_windows *windows)
 }
 
 /* As many as the record has room for after `offset`. */
-static __always_inline void copy_go_windows(struct bpf_dynptr *record, __u32 offset,
+static __always_inline void copy_go_windows(const struct reservation *record, __u32 offset,
                                             const struct go_windows *windows)
 {
     for (__u64 i = 0; i < GO_WINDOWS; i++) {
-        struct far_window *window = bpf_dynptr_data(record, offset + i * sizeof(*window), sizeof(*window));
+        struct far_window *window = reserved_part(record, offset + i * sizeof(*window), sizeof(*window));
         if (!window)
             break;
         __u64 address = i < GO_RECORD_WINDOWS

@@ -73,7 +73,7 @@ WALK_INLINE bool frees_frame(struct walk *walk, __u32 instruction)
 }
 
 /* Goes one instruction further, past calls and conditional jumps; nonzero if there is another to go. */
-WALK_FUNCTION int ahead_step(struct walk *walk)
+WALK_FUNCTION(int, ahead_step, struct walk *walk)
 {
     if (!walk)
         return 0;

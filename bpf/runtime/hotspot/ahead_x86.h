@@ -117,7 +117,7 @@ WALK_INLINE __u64 ahead_immediate(struct walk *walk)
 }
 
 /* The address of the memory operand, if that is rsp or rbp plus a constant; otherwise 0. */
-WALK_FUNCTION __u64 ahead_operand_address(struct walk *walk)
+WALK_FUNCTION(__u64, ahead_operand_address, struct walk *walk)
 {
     const __u8 only_rsp = 0x24, index_and_base_rex = 3;
     if (!walk)
@@ -269,7 +269,7 @@ WALK_INLINE void ahead_execute(struct walk *walk)
 }
 
 /* Decodes the instruction at ahead.pc, and moves that to the next; 0 if it cannot. */
-WALK_FUNCTION int ahead_decode(struct walk *walk)
+WALK_FUNCTION(int, ahead_decode, struct walk *walk)
 {
     if (!walk)
         return 0;
@@ -288,7 +288,7 @@ WALK_FUNCTION int ahead_decode(struct walk *walk)
 }
 
 /* Goes one instruction further; nonzero if there is another to go. */
-WALK_FUNCTION int ahead_step(struct walk *walk)
+WALK_FUNCTION(int, ahead_step, struct walk *walk)
 {
     if (!walk || walk->hotspot.ahead.end != AHEAD_RUNNING)
         return 0;

@@ -48,7 +48,7 @@ WALK_INLINE bool arch_is_at_last_sp(struct walk *walk, __u64 last_sp)
 }
 
 /* Whether the frame has been taken down by one of the last few instructions. */
-WALK_FUNCTION int follows_epilogue(struct walk *walk, __u64 frame_bytes)
+WALK_FUNCTION(int, follows_epilogue, struct walk *walk, __u64 frame_bytes)
 {
     for (__u64 back = 1; walk && back <= LONGEST_EPILOGUE; back++) {
         __u32 instruction = instruction_at(walk, walk->pc - 4 * back);
@@ -62,7 +62,7 @@ WALK_FUNCTION int follows_epilogue(struct walk *walk, __u64 frame_bytes)
 }
 
 /* In the interpreter, but between two frames. */
-WALK_FUNCTION int arch_leave_interpreter_gap(struct walk *walk)
+WALK_FUNCTION(int, arch_leave_interpreter_gap, struct walk *walk)
 {
     if (!walk)
         return 0;
@@ -82,7 +82,7 @@ WALK_FUNCTION int arch_leave_interpreter_gap(struct walk *walk)
 }
 
 /* The adapter into the interpreter copies sp to the sender register, and then makes room for arguments. */
-WALK_FUNCTION int arch_leave_adapter(struct walk *walk)
+WALK_FUNCTION(int, arch_leave_adapter, struct walk *walk)
 {
     const __u64 longest_shuffle = 48;
     if (!walk)
@@ -126,7 +126,7 @@ WALK_INLINE bool arch_leave_trampoline(struct walk *walk)
     return in_method_body(walk, link_register(walk)) && try_return(walk, link_register(walk), walk->sp);
 }
 
-WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
+WALK_FUNCTION(int, arch_leave_compiled, struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)
         return 0;
@@ -188,7 +188,7 @@ WALK_INLINE bool leave_upcall_stub(struct walk *walk)
     return within(walk, record, LARGEST_JAVA_FRAME_BYTES) && leave_frame_ending(walk, record + 16);
 }
 
-WALK_FUNCTION int arch_leave_stub(struct walk *walk, __u64 frame_bytes)
+WALK_FUNCTION(int, arch_leave_stub, struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)
         return 0;

@@ -148,7 +148,7 @@ WALK_INLINE void describe_blob(struct walk *walk, struct hotspot_blob *blob)
 }
 
 /* Makes hotspot.blob the one whose code holds the address; nonzero if there is one. */
-WALK_FUNCTION int hotspot_find_blob(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, hotspot_find_blob, struct walk *walk, __u64 address)
 {
     if (!walk)
         return 0;
@@ -204,7 +204,7 @@ WALK_INLINE void return_from_java(struct walk *walk, __u64 return_address, __u64
 }
 
 /* The same, if the caller looks right; nonzero if so. */
-WALK_FUNCTION int hotspot_try_caller(struct walk *walk, __u64 return_address, __u64 sp, __u64 fp)
+WALK_FUNCTION(int, hotspot_try_caller, struct walk *walk, __u64 return_address, __u64 sp, __u64 fp)
 {
     if (!walk || !is_java_caller(walk, arch_code_address(return_address), sp, fp))
         return 0;

@@ -14,7 +14,7 @@
 #endif
 
 /* Makes this the method of the hotspot state; nonzero if all that it points to can be read. */
-WALK_FUNCTION int hotspot_identify_method(struct walk *walk, __u64 method)
+WALK_FUNCTION(int, hotspot_identify_method, struct walk *walk, __u64 method)
 {
     if (!walk || !method)
         return 0;
@@ -44,7 +44,7 @@ WALK_FUNCTION int hotspot_identify_method(struct walk *walk, __u64 method)
 }
 
 /* Pushes the interpreted frame at fp; 0 if there is none. */
-WALK_FUNCTION int hotspot_push_interpreted(struct walk *walk)
+WALK_FUNCTION(int, hotspot_push_interpreted, struct walk *walk)
 {
     if (!walk || !hotspot_identify_method(walk, walk_stack_word(walk, walk->fp - SLOT_METHOD)))
         return 0;

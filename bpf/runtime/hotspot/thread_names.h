@@ -27,7 +27,7 @@ struct thread_name {
 };
 
 /* Writes it to the words of a walk that has just begun. False outside a JVM. */
-__noinline int read_thread_name(struct walk *walk, __u32 tid, struct thread_name *name)
+POINTER_FUNCTION int read_thread_name(struct walk *walk, __u32 tid, struct thread_name *name)
 {
     if (!walk || !name)
         return false;
@@ -43,7 +43,7 @@ __noinline int read_thread_name(struct walk *walk, __u32 tid, struct thread_name
 }
 
 /* An enum stack_thread_name or an ID. */
-__noinline __u64 hotspot_thread_name(struct scratch *scratch)
+SCRATCH_FUNCTION(scratch, __u64, hotspot_thread_name, struct scratch *scratch)
 {
     struct thread_name name = {0};
     if (!scratch || !read_thread_name(&scratch->walk, scratch->tally.key.thread.tid, &name))

@@ -25,7 +25,7 @@ WALK_INLINE __u64 frame_link(struct walk *walk, __u64 slot, __u64 from)
 }
 
 /* Moves to the innermost frame of this chunk or its parents, or else to the carrier's frames. */
-WALK_FUNCTION int hotspot_enter_chunk(struct walk *walk, __u64 chunk)
+WALK_FUNCTION(int, hotspot_enter_chunk, struct walk *walk, __u64 chunk)
 {
     if (!walk)
         return 0;
@@ -67,7 +67,7 @@ WALK_INLINE __u64 chunk_of_entry(struct walk *walk, __u64 parent_slot)
 }
 
 /* Only the last frame's arguments lie between it and the entry. Returns the entry's chunk, or 0. */
-WALK_FUNCTION __u64 hotspot_find_entry(struct walk *walk)
+WALK_FUNCTION(__u64, hotspot_find_entry, struct walk *walk)
 {
     for (__u64 offset = 0; walk && offset < MOST_STACK_ARGUMENT_BYTES; offset += 8) {
         walk->hotspot.continuation_entry = (walk->sp + offset) & ~15ULL;

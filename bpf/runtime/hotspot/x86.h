@@ -133,7 +133,7 @@ WALK_INLINE bool leave_interpreter_exit(struct walk *walk)
 }
 
 /* In the interpreter, but between two frames. */
-WALK_FUNCTION int arch_leave_interpreter_gap(struct walk *walk)
+WALK_FUNCTION(int, arch_leave_interpreter_gap, struct walk *walk)
 {
     if (!walk)
         return 0;
@@ -157,7 +157,7 @@ WALK_INLINE bool leave_saved_registers(struct walk *walk)
 
 /* Whether the adapter's code up to the PC has copied rsp to r13. Before that, r13 may be left from an earlier
  * call and look just as good. */
-WALK_FUNCTION int adapter_has_set_r13(struct walk *walk)
+WALK_FUNCTION(int, adapter_has_set_r13, struct walk *walk)
 {
     const __u64 longest_shuffle = 384;
     for (__u64 back = 3; walk && back < longest_shuffle && walk->pc - back >= walk->hotspot.blob.code;
@@ -183,7 +183,7 @@ WALK_INLINE bool leave_few_pushes(struct walk *walk)
 
 /* Adapters move arguments between the two calling conventions, and hold the return address in rax while they
  * make room. */
-WALK_FUNCTION int arch_leave_adapter(struct walk *walk)
+WALK_FUNCTION(int, arch_leave_adapter, struct walk *walk)
 {
     if (!walk)
         return 0;
@@ -228,7 +228,7 @@ WALK_INLINE bool arch_leave_trampoline(struct walk *walk)
 
 /* Where the call that returns to the address went, if it names a place in the blob that hotspot.blob
  * describes; otherwise 0. */
-WALK_FUNCTION __u64 entry_called_before(struct walk *walk, __u64 address)
+WALK_FUNCTION(__u64, entry_called_before, struct walk *walk, __u64 address)
 {
     if (!walk || !in_code_cache(walk, address))
         return 0;
@@ -258,7 +258,7 @@ WALK_INLINE int leave_compiled_as_it_is(struct walk *walk, __u64 frame_bytes)
 
 /* Intrinsics and the collectors' barriers push words below a compiled frame, so its size alone does not tell
  * where it ends. */
-WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
+WALK_FUNCTION(int, arch_leave_compiled, struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)
         return 0;
@@ -287,7 +287,7 @@ WALK_FUNCTION int arch_leave_compiled(struct walk *walk, __u64 frame_bytes)
 }
 
 /* The first slot from this one up that holds the return address of a call to hotspot.blob, or 0. */
-WALK_FUNCTION __u64 find_call_to_blob(struct walk *walk, __u64 slot)
+WALK_FUNCTION(__u64, find_call_to_blob, struct walk *walk, __u64 slot)
 {
     for (__u32 i = 0; walk && i < MOST_ROUTINE_BYTES / 8; i++) {
         if (entry_called_before(walk, walk_stack_word(walk, slot + 8ULL * i)))
@@ -298,7 +298,7 @@ WALK_FUNCTION __u64 find_call_to_blob(struct walk *walk, __u64 slot)
 
 /* For a long routine that uses rbp for its data, as SHA-512's does. Its caller is the one whose call,
  * followed through the routine's prologue, brings rsp to where it is. */
-WALK_FUNCTION int leave_routine_by_prologue(struct walk *walk)
+WALK_FUNCTION(int, leave_routine_by_prologue, struct walk *walk)
 {
     const __u32 most_calls = 4, longest_prologue = 32;
     if (!walk)
@@ -355,7 +355,7 @@ WALK_INLINE bool leave_by_frame_record(struct walk *walk, __u64 fp, __u64 frame_
            leave_stub_ahead(walk, return_address, fp + 16, ahead_stack_word(walk, fp));
 }
 
-WALK_FUNCTION int leave_stub_by_its_code(struct walk *walk, __u64 frame_bytes)
+WALK_FUNCTION(int, leave_stub_by_its_code, struct walk *walk, __u64 frame_bytes)
 {
     if (!walk)
         return 0;

@@ -6,7 +6,6 @@
 #include <stdbool.h>
 
 #define bpf_get_prandom_u32 g_random_int
-#define __noinline static // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #include "base/clock.h"
 #include "bpf/record/sampler.h"
 

@@ -35,7 +35,7 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
     return true;
 }
 
-WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address)
 {
     const struct surroundings *around = walk->environment;
     for (size_t i = 0; i < around->region_count; i++) {

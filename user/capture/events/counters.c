@@ -11,7 +11,7 @@
     }
 
 static const struct source_program programs[] = {
-    {"on_counter_overflow", EVENT_BITS(EVENT_LLC_MISSES, EVENT_INSTRUCTIONS + 1), .traits = PROGRAM_WALKS},
+    {"on_counter_overflow", COUNTER_EVENTS, .traits = PROGRAM_WALKS},
     {0},
 };
 
@@ -29,7 +29,7 @@ static bool resolve(struct chosen_event *event, enum event_code code,
     const struct perf_trigger *trigger = triggers;
     while (trigger->event != code)
         trigger++;
-    AUTO_FD counter = perf_event_open_counter(trigger->config, (unsigned)MAX(sched_getcpu(), 0), 1);
+    AUTO_FD counter = perf_event_open_counter(trigger->config, (unsigned)MAX(sched_getcpu(), 0), 1, 0);
     if (counter < 0 && (errno == ENOENT || errno == EOPNOTSUPP || errno == EINVAL || errno == ENODEV))
         return fail(error, "this machine has no hardware counter for %s; virtual machines often have none",
                     event->name);

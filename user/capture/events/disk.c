@@ -6,7 +6,7 @@
 #define DISK EVENT_BIT(EVENT_DISK)
 
 static const struct source_program programs[] = {
-    {"drop_done_bios", .events = DISK},
+    {"drop_bio_if_done", .events = DISK},
     {"on_request_complete", DISK, .traits = PROGRAM_STAYS},
     {"on_bio_complete", DISK, .traits = PROGRAM_STAYS},
     {"on_bio_remap", .events = DISK},
@@ -25,7 +25,8 @@ static void give_up(struct tally *tally, int64_t now_ns)
     tally->value = (struct count_value){.time_ns = time_ns, .first_ns = tally->value.first_ns};
 }
 
-static const struct source_under_way under_way = {EVENT_DISK, "disk_in_flight", .give_up = give_up};
+static const struct source_under_way under_way = {EVENT_DISK, "disk_in_flight", .give_up = give_up,
+                                                  .before_end = "drop_bio_if_done"};
 
 static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
 {
@@ -59,7 +60,6 @@ const struct event_source disk_source = {
     .budgets = budgets,
     .under_way = &under_way,
     .configure = configure,
-    .before_end = "drop_done_bios",
     .last_frame = last_frame,
     .label = label,
 };

@@ -5,9 +5,14 @@
 #include "capture/tables/warm_up.h"
 #include "object/object_file.h"
 
-static const struct source_program programs[] = {
-    {"on_uprobe", EVENT_BITS(EVENT_FIRST_UPROBE, EVENT_CODES), .traits = PROGRAM_WALKS},
-    {0},
+#define SLOT(slot)                                                                                           \
+    {                                                                                                        \
+        "on_uprobe_" #slot, EVENT_BIT(EVENT_FIRST_UPROBE + (slot)), .traits = PROGRAM_WALKS                  \
+    }
+
+static const struct source_program programs[UPROBE_SLOTS + 1] = {
+    SLOT(0), SLOT(1),  SLOT(2),  SLOT(3),  SLOT(4),  SLOT(5),  SLOT(6),  SLOT(7),  SLOT(8),
+    SLOT(9), SLOT(10), SLOT(11), SLOT(12), SLOT(13), SLOT(14), SLOT(15), SLOT(16),
 };
 
 struct symbol_search {
@@ -56,9 +61,9 @@ static bool resolve(struct chosen_event *event, enum event_code code G_GNUC_UNUS
 static struct bpf_link *attach(struct capture_bpf *skeleton, const struct chosen_event *event,
                                enum event_code code)
 {
-    LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = code);
-    return bpf_program__attach_uprobe_opts(skeleton->progs.on_uprobe, -1, event->probe, event->file_offset,
-                                           &options);
+    const char *program = programs[code - EVENT_FIRST_UPROBE].name;
+    return bpf_program__attach_uprobe(bpf_object__find_program_by_name(skeleton->obj, program), false, -1,
+                                      event->probe, event->file_offset);
 }
 
 const struct event_source uprobes_source = {.programs = programs, .resolve = resolve, .attach = attach};

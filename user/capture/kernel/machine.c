@@ -1,7 +1,9 @@
 #include "capture/kernel/machine.h"
 
 #include <bpf/btf.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "capture/capture.h"
 #include "capture/kernel/libbpf_log.h"
@@ -14,6 +16,7 @@
 struct machine {
     struct btf *btf;
     GHashTable *tracepoints; /* their names, which point into the BTF */
+    uint32_t missing_features;
 };
 
 static uint64_t parse_version(const char *text)
@@ -36,11 +39,6 @@ static uint64_t kernel_version(const struct utsname *kernel)
     return packaged / VERSION(0, 1, 0) == version / VERSION(0, 1, 0) ? packaged : version;
 }
 
-bool machine_kernel_is_too_old(const struct utsname *kernel)
-{
-    return kernel_version(kernel) < VERSION(6, 1, 0);
-}
-
 /* The last setting wins, and what follows "--" is for init. */
 static bool boots_without_hardened_usercopy(void)
 {
@@ -55,24 +53,50 @@ static bool boots_without_hardened_usercopy(void)
     return is_off;
 }
 
-/* True too if the kernel's BTF cannot be read. */
-static bool may_have_hardened_usercopy(void)
+/* True too if the symbols cannot be read. */
+static bool may_have_global_function(const char *name)
 {
-    struct btf *btf = btf__parse_raw(BTF_DIRECTORY "/vmlinux");
-    bool has = !btf || btf__find_by_name_kind(btf, "__check_object_size", BTF_KIND_FUNC) > 0;
-    btf__free(btf);
-    return has;
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    g_autofree char *wanted = g_strdup_printf(" T %s\n", name);
+    char line[1024];
+    bool found = !symbols;
+    while (!found && fgets(line, sizeof(line), symbols))
+        found = g_str_has_suffix(line, wanted);
+    if (symbols)
+        fclose(symbols);
+    return found;
 }
 
-/* Hardened usercopy checks the buffer of each read of user memory under vmap_area_lock, which the code that
- * was interrupted may hold. Linux 6.1.36 and 6.3.10 leave that check out when page faults are disabled. */
+/* Under an older number, a vendor may have added the check, the fix, or both. The check came after folios,
+ * and made find_vmap_area global. The fix leaves no trace, but came with the changes to BPF that added
+ * bpf_refcount. */
+static bool may_have_backported_lock(const struct btf *btf)
+{
+    return btf__find_by_name_kind(btf, "folio", BTF_KIND_STRUCT) > 0 &&
+           btf__find_by_name_kind(btf, "bpf_refcount", BTF_KIND_STRUCT) < 0 &&
+           may_have_global_function("find_vmap_area");
+}
+
+/* True too if the kernel's BTF cannot be read. */
+static bool may_lock_in_usercopy(uint64_t version)
+{
+    struct btf *btf = btf__parse_raw(BTF_DIRECTORY "/vmlinux");
+    bool may = !btf || (btf__find_by_name_kind(btf, "__check_object_size", BTF_KIND_FUNC) > 0 &&
+                        (version >= VERSION(5, 19, 0) || may_have_backported_lock(btf)));
+    btf__free(btf);
+    return may;
+}
+
+/* From Linux 5.19, hardened usercopy checks the buffer of each read of user memory under vmap_area_lock,
+ * which the code that was interrupted may hold. Linux 6.1.36 and 6.3.10 leave that check out when page faults
+ * are disabled. To try would be to risk the machine, so here alone the version counts. */
 bool machine_check_safe(GError **error)
 {
     struct utsname kernel;
     uname(&kernel);
     uint64_t version = kernel_version(&kernel);
     if (version >= VERSION(6, 3, 10) || (version >= VERSION(6, 1, 36) && version < VERSION(6, 2, 0)) ||
-        !may_have_hardened_usercopy() || boots_without_hardened_usercopy())
+        boots_without_hardened_usercopy() || !may_lock_in_usercopy(version))
         return true;
     return fail(error,
                 "Linux %s can lock up when stacks are read, as it has CONFIG_HARDENED_USERCOPY; update to "
@@ -82,28 +106,24 @@ bool machine_check_safe(GError **error)
 
 bool capture_check_machine(GError **error)
 {
-    struct utsname kernel;
-    uname(&kernel);
-    if (machine_kernel_is_too_old(&kernel))
-        return fail(error, "this kernel is too old: it is Linux %s, and recording needs 6.1 or newer",
-                    kernel.release);
     if (access(BTF_DIRECTORY "/vmlinux", F_OK) != 0)
         return fail(error,
                     "the kernel shows no BTF at " BTF_DIRECTORY "/vmlinux; mount /sys, or boot a kernel "
                     "built with CONFIG_DEBUG_INFO_BTF");
-    return machine_check_safe(error) && permission_check_programs(error) &&
+    return machine_check_safe(error) && permission_check_programs(error) && features_check_required(error) &&
            permission_check_lockdown(error) && permission_check_perf_events(error) &&
            permission_check_descriptors(error) && procfs_check_mounted(error);
 }
 
-static GHashTable *list_tracepoints(const struct btf *btf, uint32_t first_type)
+static GHashTable *list_tracepoints(const struct btf *btf, uint32_t missing_features)
 {
     static const char prefix[] = "btf_trace_";
     GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
-    for (uint32_t id = first_type, count = btf__type_cnt(btf); id < count; id++) {
+    for (uint32_t id = 1, count = btf__type_cnt(btf); id < count; id++) {
         const struct btf_type *type = btf__type_by_id(btf, id);
         const char *name = btf_is_typedef(type) ? btf__name_by_offset(btf, type->name_off) : "";
-        if (g_str_has_prefix(name, prefix))
+        if (g_str_has_prefix(name, prefix) &&
+            features_allow_tracepoint(missing_features, name + strlen(prefix)))
             g_hash_table_add(names, (char *)name + strlen(prefix));
     }
     return names;
@@ -119,7 +139,12 @@ struct machine *machine_open(GError **error)
         error_set_errno(error, "cannot read the kernel's BTF from " BTF_DIRECTORY "/vmlinux");
         return NULL;
     }
-    return g_memdup2(&(struct machine){btf, list_tracepoints(btf, 1)}, sizeof(struct machine));
+    uint32_t missing;
+    if (!features_find_missing(btf, &missing, error)) {
+        btf__free(btf);
+        return NULL;
+    }
+    return g_memdup2(&(struct machine){btf, list_tracepoints(btf, missing), missing}, sizeof(struct machine));
 }
 
 void machine_destroy(struct machine *machine)
@@ -136,6 +161,16 @@ const struct btf *machine_btf(const struct machine *machine)
     return machine->btf;
 }
 
+uint32_t machine_missing_features(const struct machine *machine)
+{
+    return machine->missing_features;
+}
+
+uint32_t machine_unused_features(const struct machine *machine)
+{
+    return features_unused(machine->missing_features);
+}
+
 bool machine_has_tracepoint(const struct machine *machine, const char *name)
 {
     return g_hash_table_contains(machine->tracepoints, name);
@@ -143,16 +178,7 @@ bool machine_has_tracepoint(const struct machine *machine, const char *name)
 
 bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *name)
 {
-    bool found = machine_has_tracepoint(machine, name);
-    g_autoptr(GDir) modules = g_dir_open(BTF_DIRECTORY, 0, NULL);
-    for (const char *module; !found && modules && (module = g_dir_read_name(modules));) {
-        g_autofree char *path = g_build_filename(BTF_DIRECTORY, module, NULL);
-        struct btf *btf = strcmp(module, "vmlinux") == 0 ? NULL : btf__parse_raw_split(path, machine->btf);
-        g_autoptr(GHashTable) names = btf ? list_tracepoints(btf, btf__type_cnt(machine->btf)) : NULL;
-        found = names && g_hash_table_contains(names, name);
-        btf__free(btf);
-    }
-    return found;
+    return machine_has_tracepoint(machine, name) || features_try_tracepoint(name);
 }
 
 int machine_cgroup_subsystem(const struct machine *machine, const char *controller)

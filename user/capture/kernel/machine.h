@@ -2,19 +2,25 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/utsname.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "capture/kernel/features.h"
 
 struct machine;
 
-/* Fails for a kernel that is too old, is not safe or has no BTF, and without the privileges to profile. */
+/* Fails for a kernel that lacks too much, is not safe or has no BTF, and without the privileges to profile.
+ */
 struct machine *machine_open(GError **error);
 void machine_destroy(struct machine *machine);
 DEFINE_AUTO(machine, machine_destroy)
 
 const struct btf *machine_btf(const struct machine *machine);
+
+/* Each has the FEATURE_BIT of some features, which feature_describe names. The first are those that the
+ * kernel lacks. The second are those whose fallbacks are in use, which may be more. */
+uint32_t machine_missing_features(const struct machine *machine);
+uint32_t machine_unused_features(const struct machine *machine);
 
 bool machine_has_tracepoint(const struct machine *machine, const char *name);
 /* Looks in the loaded modules too, which is slow. */
@@ -22,7 +28,6 @@ bool machine_has_tracepoint_anywhere(const struct machine *machine, const char *
 /* The kernel's index for a cgroup controller such as "cpu", or -1. */
 int machine_cgroup_subsystem(const struct machine *machine, const char *controller);
 
-bool machine_kernel_is_too_old(const struct utsname *kernel);
 /* Fails unless the kernel is shown to survive reads of user memory from an interrupt. */
 bool machine_check_safe(GError **error);
 

@@ -5,6 +5,8 @@
 #include "capture/kernel/machine.h"
 
 #define PMU_DIRECTORY "/sys/bus/event_source/devices"
+#define UPROBE_AT_RETURN 1
+#define WITH_COOKIE(cookie) .wakeup_events = (uint32_t)(cookie), .bp_type = (uint32_t)((cookie) >> 32)
 
 int perf_event_open_cpu(struct perf_event_attr *attributes, unsigned cpu)
 {
@@ -33,7 +35,7 @@ static uint64_t pmu_type_of_cpu(unsigned cpu)
     return 0;
 }
 
-int perf_event_open_counter(enum perf_hw_id id, unsigned cpu, unsigned frequency_hz)
+int perf_event_open_counter(enum perf_hw_id id, unsigned cpu, unsigned frequency_hz, uint64_t cookie)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_HARDWARE,
@@ -43,6 +45,7 @@ int perf_event_open_counter(enum perf_hw_id id, unsigned cpu, unsigned frequency
         .sample_type = PERF_SAMPLE_PERIOD,
         .disabled = 1,
         .exclude_guest = 1,
+        WITH_COOKIE(cookie),
     };
     int fd = perf_event_open_cpu(&attributes, cpu);
     if (fd >= 0)
@@ -56,9 +59,31 @@ int perf_event_open_counter(enum perf_hw_id id, unsigned cpu, unsigned frequency
     return perf_event_open_cpu(&attributes, cpu);
 }
 
-int perf_event_open_software(enum perf_sw_ids id, unsigned cpu, uint64_t period)
+int perf_event_open_software(enum perf_sw_ids id, unsigned cpu, uint64_t period, uint64_t cookie)
 {
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE, .config = id, .sample_period = period, .disabled = 1};
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = id,
+                                         .sample_period = period,
+                                         .disabled = 1,
+                                         WITH_COOKIE(cookie)};
     return perf_event_open_cpu(&attributes, cpu);
+}
+
+int perf_event_open_uprobe(const char *path, uint64_t file_offset, bool at_return, pid_t pid, uint64_t cookie)
+{
+    g_autofree char *type = read_pmu_file("uprobe", "type");
+    if (!type) {
+        errno = ENOENT;
+        return -1;
+    }
+    struct perf_event_attr attributes = {
+        .size = sizeof(attributes),
+        .type = (uint32_t)g_ascii_strtoull(type, NULL, 10),
+        .config = at_return ? UPROBE_AT_RETURN : 0,
+        .uprobe_path = (uintptr_t)path,
+        .probe_offset = file_offset,
+        .disabled = 1,
+        WITH_COOKIE(cookie),
+    };
+    return (int)syscall(SYS_perf_event_open, &attributes, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }

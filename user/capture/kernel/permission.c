@@ -153,7 +153,7 @@ bool permission_check_perf_events(GError **error)
 {
     if (!check_perf_call(error))
         return false;
-    AUTO_FD event = perf_event_open_software(PERF_COUNT_SW_DUMMY, (unsigned)MAX(sched_getcpu(), 0), 0);
+    AUTO_FD event = perf_event_open_software(PERF_COUNT_SW_DUMMY, (unsigned)MAX(sched_getcpu(), 0), 0, 0);
     /* ENODEV is a CPU that has just gone offline. */
     if (event >= 0 || errno == ENODEV)
         return true;

@@ -4,72 +4,58 @@
 #include <bpf/libbpf.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/utsname.h>
 
 #include "calls.skel.h"
+#include "capture/kernel/builds.h"
+#include "capture/kernel/device.h"
+#include "capture/kernel/features.h"
 #include "capture/kernel/libbpf_log.h"
+#include "capture/kernel/perf_event.h"
 #include "capture/kernel/permission.h"
+#include "capture/kernel/uprobe_set.h"
 #include "process/procfs.h"
-
-/* From the UAPI of Linux 6.6, which is newer than the headers and the libbpf that hearth is built with. */
-enum {
-    ATTACH_UPROBE_MULTI = 48,
-    UPROBE_MULTI_RETURN = 1,
-    KERNEL_MINOR_BITS = 20,
-};
-
-struct multi_link_request {
-    uint32_t program_fd, target_fd, attach_type, link_flags;
-    uint64_t path, offsets, counter_offsets, cookies;
-    uint32_t count, flags, pid, padding;
-};
 
 struct attachment {
     pid_t pid;
     struct bpf_link *link; /* or, for many probes at once: */
-    int multi_fd;
+    int set_fd;
 };
 
 struct call_probes {
     struct calls_bpf *bpf;
-    bool has_multi_links;
+    bool has_sets, has_cookies;
     GArray *attachments;
 };
-
-/* Removing a link waits for a grace period, so one link for a file's probes saves seconds. Before 6.10 such
- * a link fired in one thread of its process only. */
-static bool kernel_has_multi_links(void)
-{
-    struct utsname system;
-    return uname(&system) == 0 && strverscmp(system.release, "6.10") >= 0;
-}
 
 static void clear_attachment(void *data)
 {
     struct attachment *attachment = data;
     bpf_link__destroy(attachment->link);
-    fd_close(&attachment->multi_fd);
+    fd_close(&attachment->set_fd);
 }
 
 static bool load(struct call_probes *probes, GError **error)
 {
+    uint32_t missing;
     if (!permission_check_programs(error) || !procfs_check_mounted(error) ||
-        (!probes->has_multi_links && !permission_check_perf_events(error)))
+        !features_find_missing(NULL, &missing, error))
+        return false;
+    probes->has_sets = !(missing & FEATURE_BIT(FEATURE_UPROBE_SETS));
+    probes->has_cookies = !(missing & FEATURE_BIT(FEATURE_COOKIES));
+    if (!probes->has_sets && !permission_check_perf_events(error))
         return false;
     struct stat namespace;
     if (stat("/proc/self/ns/pid", &namespace) != 0)
         return fail_errno(error, "cannot read /proc/self/ns/pid");
-    probes->bpf = calls_bpf__open();
+    probes->bpf = builds_open_calls(features_unused(missing));
     if (!probes->bpf)
         return fail_errno(error, "cannot open the BPF program that times calls");
     probes->bpf->rodata->pid_namespace_device =
         (uint64_t)major(namespace.st_dev) << KERNEL_MINOR_BITS | minor(namespace.st_dev);
     probes->bpf->rodata->pid_namespace_inode = namespace.st_ino;
-    if (probes->has_multi_links)
-        bpf_program__set_expected_attach_type(probes->bpf->progs.on_probe,
-                                              (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+    if (probes->has_sets)
+        bpf_program__set_expected_attach_type(probes->bpf->progs.on_probe, ATTACH_UPROBE_SET);
     if (calls_bpf__load(probes->bpf) == 0 && calls_bpf__attach(probes->bpf) == 0)
         return true;
     int cause = errno;
@@ -80,7 +66,6 @@ static bool load(struct call_probes *probes, GError **error)
 struct call_probes *call_probes_create(GError **error)
 {
     struct call_probes *probes = g_new0(struct call_probes, 1);
-    probes->has_multi_links = kernel_has_multi_links();
     probes->attachments = g_array_new(FALSE, FALSE, sizeof(struct attachment));
     g_array_set_clear_func(probes->attachments, clear_attachment);
     libbpf_log_only_when_asked();
@@ -109,13 +94,15 @@ static bool attach_singly(struct call_probes *probes, pid_t pid, const char *pat
                           const struct call_probe *list, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie_of(&list[i], pid),
-                    .retprobe = list[i].flags & PROBE_RETURNED);
-        struct attachment attachment = {.pid = pid, .multi_fd = -1};
-        attachment.link = bpf_program__attach_uprobe_opts(probes->bpf->progs.on_probe, pid, path,
-                                                          list[i].file_offset, &options);
-        if (!attachment.link)
+        uint64_t cookie = cookie_of(&list[i], pid);
+        AUTO_FD fd =
+            perf_event_open_uprobe(path, list[i].file_offset, list[i].flags & PROBE_RETURNED, pid, cookie);
+        LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = probes->has_cookies ? cookie : 0);
+        struct attachment attachment = {.pid = pid, .set_fd = -1};
+        if (fd < 0 || !(attachment.link =
+                            bpf_program__attach_perf_event_opts(probes->bpf->progs.on_probe, fd, &options)))
             return false;
+        fd_steal(&fd);
         g_array_append_val(probes->attachments, attachment);
     }
     return true;
@@ -126,26 +113,18 @@ static bool attach_together(struct call_probes *probes, pid_t pid, const char *p
                             const struct call_probe *list, size_t count, bool returns)
 {
     g_autofree uint64_t *offsets = g_new(uint64_t, count), *cookies = g_new(uint64_t, count);
-    struct multi_link_request request = {
-        .program_fd = (uint32_t)bpf_program__fd(probes->bpf->progs.on_probe),
-        .attach_type = ATTACH_UPROBE_MULTI,
-        .path = (uintptr_t)path,
-        .offsets = (uintptr_t)offsets,
-        .cookies = (uintptr_t)cookies,
-        .flags = returns ? UPROBE_MULTI_RETURN : 0,
-        .pid = (uint32_t)pid,
-    };
+    struct uprobe_set set = {path, offsets, cookies, .pid = pid, .at_returns = returns};
     for (size_t i = 0; i < count; i++) {
         if (!!(list[i].flags & PROBE_RETURNED) == returns) {
-            offsets[request.count] = list[i].file_offset;
-            cookies[request.count++] = cookie_of(&list[i], pid);
+            offsets[set.count] = list[i].file_offset;
+            cookies[set.count++] = cookie_of(&list[i], pid);
         }
     }
-    if (request.count == 0)
+    if (set.count == 0)
         return true;
     struct attachment attachment = {.pid = pid};
-    attachment.multi_fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
-    if (attachment.multi_fd < 0)
+    attachment.set_fd = uprobe_set_attach(bpf_program__fd(probes->bpf->progs.on_probe), &set);
+    if (attachment.set_fd < 0)
         return false;
     g_array_append_val(probes->attachments, attachment);
     return true;
@@ -156,9 +135,9 @@ bool call_probes_attach(struct call_probes *probes, pid_t pid, int file_fd, cons
 {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
     guint before = probes->attachments->len;
-    bool attached = probes->has_multi_links ? attach_together(probes, pid, path, list, count, false) &&
-                                                  attach_together(probes, pid, path, list, count, true)
-                                            : attach_singly(probes, pid, path, list, count);
+    bool attached = probes->has_sets ? attach_together(probes, pid, path, list, count, false) &&
+                                           attach_together(probes, pid, path, list, count, true)
+                                     : attach_singly(probes, pid, path, list, count);
     if (!attached ||
         bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.probed_pids), &pid, &(uint8_t){1}, BPF_ANY) != 0) {
         error_set_errno(error, "cannot place probes in %s for process %d%s", name, pid,

@@ -27,6 +27,7 @@ struct source_program {
      * missing. */
     const char *essential;
     bool (*is_needed)(const volatile struct settings *settings); /* optional */
+    uint32_t with, without; /* it is loaded only with those features in use, and without these; FEATURE_BIT */
 };
 
 enum trigger_rate {
@@ -73,6 +74,8 @@ struct source_under_way {
     /* Optional. Makes an entry into what it adds if it is given up at that time; else it counts as it stands.
      */
     void (*give_up)(struct tally *tally, int64_t now_ns);
+    /* Optional. A program to run with each entry's key, just before the event ends for good. */
+    const char *before_end;
 };
 
 struct source_setup {

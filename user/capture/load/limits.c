@@ -102,6 +102,15 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
     return limits;
 }
 
+void limits_fit_kernel(struct limits *limits, bool continuous, uint32_t unused)
+{
+    limits->threads = (continuous ? 4 : 2) * limits->targets;
+    if (!(unused & FEATURE_BIT(FEATURE_GROWING_HASHES)))
+        return;
+    limits->unwind_nodes = MIN(limits->unwind_nodes, continuous ? 6144 : 16384);
+    limits->disk_in_flight = MIN(limits->disk_in_flight, 4 * limits->in_flight);
+}
+
 static struct budget make_budget(const struct source_budget *row, const struct capture_options *options,
                                  unsigned thinning)
 {

@@ -11,6 +11,7 @@ struct limits {
     uint32_t sent_ids;
     uint32_t kept_ids; /* in user space, before unused ones are dropped early */
     uint32_t targets;
+    uint32_t threads;        /* where the kernel has no task storage */
     uint32_t in_flight;      /* of each: connects, address spaces that fault, and stacks that wait */
     uint32_t disk_in_flight; /* which take memory only while they are */
     uint32_t unwind_nodes;
@@ -30,6 +31,10 @@ struct limits {
 /* `events` has the EVENT_BIT of each. Sets up `memory`, which must outlive the result. */
 struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count,
                             struct memory_budget *memory);
+
+/* Where a map's memory is all taken at the start, and not as it fills. `unused` has a FEATURE_BIT for each.
+ */
+void limits_fit_kernel(struct limits *limits, bool continuous, uint32_t unused);
 
 /* Those of these events. */
 void limits_set_budgets(volatile struct controls *controls, uint64_t events,

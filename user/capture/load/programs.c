@@ -3,27 +3,41 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "capture/kernel/btf_subset.h"
+#include "capture/kernel/builds.h"
 #include "capture/kernel/permission.h"
 #include "capture/kernel/skeleton.h"
+#include "capture/kernel/undisturbed.h"
 #include "capture/load/settings.h"
 #include "capture/load/walkers.h"
 #include "process/procfs.h"
 
 #define MOST_BUCKET_BYTES_PER_ENTRY 32
 
+#define THREAD_STATE_EVENTS (SCHEDULER_EVENTS | EVENT_BIT(EVENT_FAULTS) | EVENT_BIT(EVENT_DISK))
+
 static bool has_process_targets(const volatile struct settings *settings)
 {
     return settings->scope == SCOPE_PROCESSES;
 }
 
+static bool has_other_targets(const volatile struct settings *settings)
+{
+    return !has_process_targets(settings);
+}
+
 /* Those that every recording has, before its sources' own. */
 static const struct source_program common_programs[] = {
     {"identify_mapped_file", .events = ALL_EVENTS},
-    {"describe_kernel_address", .events = ALL_EVENTS},
+    {"describe_kernel_address", ALL_EVENTS, .with = FEATURE_BIT(FEATURE_SNPRINTF)},
+    {"print_kernel_address", ALL_EVENTS, .without = FEATURE_BIT(FEATURE_SNPRINTF)},
+    {"locate_registers", ALL_EVENTS, .without = FEATURE_BIT(FEATURE_TYPED_TASKS)},
     {"adopt_targets", ALL_EVENTS, .is_needed = has_process_targets},
     {"on_task_free", ALL_EVENTS, .is_needed = has_process_targets},
+    {"on_task_free", ALL_EVENTS, .is_needed = has_other_targets,
+     .without = FEATURE_BIT(FEATURE_TASK_STORAGE)},
     {"on_task_exit", ALL_EVENTS, .is_needed = has_process_targets},
     {"on_new_task", .events = ALL_EVENTS},
     {0},
@@ -61,9 +75,10 @@ static const char *tracepoint_of(const struct bpf_program *program)
 static void choose_programs(struct programs *programs, const struct machine *machine,
                             const struct source_program *rows)
 {
+    uint32_t unused = machine_unused_features(machine);
     for (const struct source_program *row = rows; row->name; row++) {
         struct bpf_program *program = programs_find(programs, row->name);
-        if (!(row->events & programs->event_set->codes) ||
+        if (!(row->events & programs->event_set->codes) || row->with & unused || row->without & ~unused ||
             (row->is_needed && !row->is_needed(&programs->skeleton->rodata->settings)) ||
             (tracepoint_of(program) && !machine_has_tracepoint(machine, tracepoint_of(program))))
             continue;
@@ -85,6 +100,9 @@ static void size_common_maps(const struct source_setup *setup)
     bpf_map__set_max_entries(skeleton->maps.records, limits->record_ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.raw_stacks, limits->raw_ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.unwind_nodes, limits->unwind_nodes);
+    if (bpf_map__type(skeleton->maps.threads) == BPF_MAP_TYPE_HASH &&
+        setup->event_set->codes & THREAD_STATE_EVENTS)
+        bpf_map__set_max_entries(skeleton->maps.threads, limits->threads);
     if (!setup->options->target.pid_count)
         return;
     bpf_map__set_max_entries(skeleton->maps.targets, limits->targets);
@@ -113,19 +131,40 @@ static bool open_object(struct programs *programs, const struct machine *machine
     /* Given a path, libbpf does not search the modules for missing types, which needs CAP_SYS_ADMIN. */
     programs->types_fd = memfd_create("types", MFD_CLOEXEC);
     programs->types_path = g_strdup_printf("/proc/self/fd/%d", programs->types_fd);
-    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = programs->types_path);
-    programs->skeleton = programs->types_fd < 0 ? NULL : capture_bpf__open_opts(&open_options);
+    programs->skeleton = programs->types_fd < 0
+                             ? NULL
+                             : builds_open_capture(machine_unused_features(machine), programs->types_path);
     if (!programs->skeleton)
         return fail_errno(error, "cannot open the BPF programs");
-    programs->walkers = walkers_create(programs->skeleton->obj, programs->types_path);
+    programs->walkers = walkers_create(programs->skeleton, programs->types_path);
     return btf_subset_write(machine_btf(machine), bpf_object__btf(programs->skeleton->obj),
                             programs->types_fd, error);
+}
+
+/* Whether it ran, and returned nonzero. */
+static bool run_request(const struct bpf_program *program)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run);
+    return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 && run.retval;
+}
+
+/* libbpf has tried to lift the limit, if the kernel counts maps against it. */
+static bool may_lack_lockable_memory(const struct programs *programs)
+{
+    struct rlimit limit;
+    return !programs_use(programs, FEATURE_SNPRINTF) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+           limit.rlim_cur != RLIM_INFINITY;
 }
 
 static bool load_object(struct programs *programs, GError **error)
 {
     if (capture_bpf__load(programs->skeleton) == 0)
-        return true;
+        return programs_use(programs, FEATURE_TYPED_TASKS) ||
+               run_request(programs->skeleton->progs.locate_registers) ||
+               fail(error, "cannot find where this kernel saves a thread's registers");
+    if (errno == EPERM && may_lack_lockable_memory(programs))
+        return fail(error, "cannot lock the memory of the BPF maps; before Linux 5.11 that takes "
+                           "'ulimit -l unlimited' or CAP_SYS_RESOURCE");
     return fail_errno(error, "the kernel refused the BPF programs (HEARTH_DEBUG=1 shows its reasons)");
 }
 
@@ -176,6 +215,11 @@ struct walkers *programs_walkers(const struct programs *programs)
     return programs->walkers;
 }
 
+bool programs_use(const struct programs *programs, enum kernel_feature feature)
+{
+    return !(programs->skeleton->rodata->missing_features & FEATURE_BIT(feature));
+}
+
 bool programs_attach(struct programs *programs, uint64_t events, GError **error)
 {
     FOR_EACH_LOADED(loaded, programs)
@@ -203,10 +247,16 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
     return true;
 }
 
-GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
+/* Returns a descriptor, or -1 with errno. */
+static int open_iterator(const struct bpf_program *program)
 {
     AUTO_FD link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
-    AUTO_FD iterator = link < 0 ? -1 : bpf_iter_create(link);
+    return link < 0 ? -1 : bpf_iter_create(link);
+}
+
+GByteArray *programs_iterate(const struct bpf_program *program, GError **error)
+{
+    AUTO_FD iterator = open_iterator(program);
     g_autoptr(GByteArray) output = g_byte_array_new();
     /* Half the kernel's own buffer. It stops filling once it has what was asked for; were its buffer to
      * overflow, it would discard that task's record and run the program for the task again. */
@@ -231,24 +281,62 @@ static bool visit_tasks(const struct programs *programs, const char *name, GErro
     return !name || nothing;
 }
 
+static void visit_under_way(const struct programs *programs, const struct source_under_way *under_way)
+{
+    if (!under_way || !under_way->before_end)
+        return;
+    int map_fd = bpf_object__find_map_fd_by_name(programs->skeleton->obj, under_way->map);
+    int program_fd = bpf_program__fd(programs_find(programs, under_way->before_end));
+    uint64_t keys[128];
+    struct tally values[G_N_ELEMENTS(keys)];
+    uint32_t cursor = 0;
+    UNDISTURBED;
+    for (bool more = true; more;) {
+        uint32_t count = G_N_ELEMENTS(keys);
+        more = bpf_map_lookup_batch(map_fd, &cursor, &cursor, keys, values, &count, NULL) == 0;
+        if (!more && errno != ENOENT)
+            return;
+        for (uint32_t i = 0; i < count; i++) {
+            LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &keys[i], .ctx_size_in = sizeof(*keys));
+            bpf_prog_test_run_opts(program_fd, &run);
+        }
+    }
+}
+
 bool programs_prepare(const struct programs *programs, uint64_t starting, uint64_t ending, GError **error)
 {
     struct source_list starters = event_sources_of(starting), enders = event_sources_of(ending);
     bool visited = true;
     for (size_t i = 0; visited && starters.sources[i]; i++)
         visited = visit_tasks(programs, starters.sources[i]->before_start, error);
-    for (size_t i = 0; visited && enders.sources[i]; i++)
+    for (size_t i = 0; visited && enders.sources[i]; i++) {
         visited = visit_tasks(programs, enders.sources[i]->before_end, error);
+        visit_under_way(programs, enders.sources[i]->under_way);
+    }
     return visited;
+}
+
+/* An iterator stops as soon as it has the one byte that was asked for, and keeps the rest for the next read.
+ */
+static bool print_address(const struct bpf_program *printer, struct describe_request *request)
+{
+    AUTO_FD iterator = open_iterator(printer);
+    if (iterator < 0 || read(iterator, request->text, 1) != 1)
+        return false;
+    ssize_t rest = read(iterator, request->text + 1, sizeof(request->text) - 2);
+    request->text[1 + MAX(rest, 0)] = '\0';
+    return rest > 0;
 }
 
 const char *programs_describe_address(uint64_t address, void *programs)
 {
     struct capture_bpf *skeleton = programs_skeleton(programs);
-    LIBBPF_OPTS(bpf_test_run_opts, run);
-    skeleton->bss->describe_request.address = address;
-    bool ran = bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.describe_kernel_address), &run) == 0;
-    return ran && run.retval ? skeleton->bss->describe_request.text : NULL;
+    struct describe_request *request = &skeleton->bss->describe_request;
+    request->address = address;
+    bool is_described = programs_use(programs, FEATURE_SNPRINTF)
+                            ? run_request(skeleton->progs.describe_kernel_address)
+                            : print_address(skeleton->progs.print_kernel_address, request);
+    return is_described ? request->text : NULL;
 }
 
 static struct bpf_prog_info program_info(const struct bpf_program *program)

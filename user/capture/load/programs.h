@@ -22,6 +22,7 @@ DEFINE_AUTO(programs, programs_destroy)
 struct capture_bpf *programs_skeleton(const struct programs *programs);
 struct bpf_program *programs_find(const struct programs *programs, const char *name);
 struct walkers *programs_walkers(const struct programs *programs);
+bool programs_use(const struct programs *programs, enum kernel_feature feature);
 
 /* Attaches what these events need and detaches the rest, but for those that stay. */
 bool programs_attach(struct programs *programs, uint64_t events, GError **error);

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/notice.h"
 #include "base/thread.h"
+#include "capture/kernel/builds.h"
 #include "capture/kernel/skeleton.h"
 
 #define HOOK_ROW(hook, section, _) {#hook, section},
@@ -32,16 +33,16 @@ struct walker_load {
 };
 
 struct walkers {
-    const struct bpf_object *object;
+    const struct capture_bpf *skeleton;
     const char *types_path;
     bool is_served[HOOKS];
     struct walker_load loads[WALKERS];
 };
 
-struct walkers *walkers_create(const struct bpf_object *object, const char *types_path)
+struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path)
 {
     struct walkers *walkers = g_new0(struct walkers, 1);
-    walkers->object = object;
+    walkers->skeleton = skeleton;
     walkers->types_path = types_path;
     for (enum walker walker = 0; walker < WALKERS; walker++) {
         walkers->loads[walker] = (struct walker_load){.walkers = walkers, .walker = walker};
@@ -92,15 +93,12 @@ static bool share_maps(const struct bpf_object *original, struct bpf_object *cop
  * events' object, on the same maps. Returns its descriptor, or -1 with errno. */
 static int load_program(const struct walkers *walkers, const char *name)
 {
-    size_t size;
-    const void *bytes = capture_bpf__elf_bytes(&size);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = walkers->types_path);
-    struct bpf_object *copy = bpf_object__open_mem(bytes, size, &options);
+    struct bpf_object *copy = builds_copy_capture(walkers->skeleton, walkers->types_path);
     if (!copy)
         return -1;
     struct bpf_program *program, *wanted = bpf_object__find_program_by_name(copy, name);
     bpf_object__for_each_program(program, copy) bpf_program__set_autoload(program, program == wanted);
-    bool is_loaded = share_maps(walkers->object, copy) && bpf_object__load(copy) == 0;
+    bool is_loaded = share_maps(walkers->skeleton->obj, copy) && bpf_object__load(copy) == 0;
     int fd = is_loaded ? fcntl(bpf_program__fd(wanted), F_DUPFD_CLOEXEC, 0) : -1;
     int failure = errno;
     bpf_object__close(copy);
@@ -114,7 +112,7 @@ static bool load_for_hook(struct walker_load *load, size_t hook)
 {
     g_autofree char *name = g_strdup_printf("walk_%s_%s", walker_names[load->walker], hooks[hook].name);
     g_autofree char *array = g_strconcat(hooks[hook].name, "_walkers", NULL);
-    int array_fd = bpf_object__find_map_fd_by_name(load->walkers->object, array);
+    int array_fd = bpf_object__find_map_fd_by_name(load->walkers->skeleton->obj, array);
     int fd = load->program_fds[hook] = load_program(load->walkers, name);
     return fd >= 0 && bpf_map_update_elem(array_fd, &(uint32_t){load->walker}, &fd, BPF_ANY) == 0 &&
            bpf_map_update_elem(array_fd, &(uint32_t){WALKER_CALLED_FIRST}, &fd, BPF_ANY) == 0;

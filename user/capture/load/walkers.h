@@ -6,12 +6,12 @@
 #include "base/error.h"
 #include "include/runtime/walkers.h"
 
-struct bpf_object;
 struct bpf_program;
+struct capture_bpf;
 struct walkers;
 
-/* `object` is the events', and `types_path` is its kernel types. Both must outlive the result. */
-struct walkers *walkers_create(const struct bpf_object *object, const char *types_path);
+/* `skeleton` is the events', and `types_path` is its kernel types. Both must outlive the result. */
+struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path);
 void walkers_destroy(struct walkers *walkers);
 
 /* This program takes user stacks, so its hook needs walkers. */

@@ -65,9 +65,10 @@ static struct attachment attach(const struct cpus *cpus, unsigned number, const 
                                 uint64_t rate)
 {
     AUTO_FD fd = trigger->type == PERF_TYPE_HARDWARE
-                     ? perf_event_open_counter(trigger->config, number, (unsigned)rate)
-                     : perf_event_open_software(trigger->config, number, rate);
-    LIBBPF_OPTS(bpf_perf_event_opts, options, .bpf_cookie = trigger->cookie);
+                     ? perf_event_open_counter(trigger->config, number, (unsigned)rate, trigger->cookie)
+                     : perf_event_open_software(trigger->config, number, rate, trigger->cookie);
+    LIBBPF_OPTS(bpf_perf_event_opts, options,
+                .bpf_cookie = programs_use(cpus->programs, FEATURE_COOKIES) ? trigger->cookie : 0);
     const struct bpf_program *program = programs_find(cpus->programs, trigger->program);
     struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event_opts(program, fd, &options);
     return link ? (struct attachment){link, fd_steal(&fd), rate} : (struct attachment){0};

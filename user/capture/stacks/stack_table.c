@@ -272,7 +272,7 @@ static void add_raw_stack(struct stack_table *stack_table, const struct record *
     if (!missing_code_is_at_hand(&stack_table->code, process_of(stack_table, record), raw,
                                  (int64_t)record->header.time_ns))
         return;
-    size_t stack_bytes = record->size - sizeof(*raw) - raw->far_window_count * sizeof(struct far_window);
+    size_t stack_bytes = raw->stack_bytes;
     struct stack_copy copy = {
         .process = process_of(stack_table, record),
         .process_id = record->header.process,

@@ -111,7 +111,7 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
     return copy->sleeper && read_live(walker, address, buffer, size) && has_slept_since(copy);
 }
 
-WALK_FUNCTION int walk_find_region(struct walk *walk, __u64 address)
+WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address)
 {
     struct user_walker *walker = walk->environment;
     struct process *process = walker->copy->process;
