@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import HEARTH, ROOT, Recorder, assert_near, bench, run, tolerance, wait_until
+from harness import GUEST, HEARTH, ROOT, Recorder, assert_near, bench, run, tolerance, wait_until
 from harness.agents import Agent
 from harness.truth import RATE_HZ, known, spinner
 
@@ -17,7 +17,7 @@ MOST_VERIFIED_IN_ALL = 1_500_000
 pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
-def programs_for_this_kernel(has_counters):
+def programs_for_this_kernel(has_counters, is_oldest):
     """The names of all programs in the sources, less those that this machine has no use for."""
     sources = "".join(path.read_text() for path in (ROOT / "bpf").rglob("*.bpf.c"))
     types = pathlib.Path("/sys/kernel/btf/vmlinux").read_bytes()
@@ -25,17 +25,16 @@ def programs_for_this_kernel(has_counters):
     names = {name for tracepoint, name in written_out
              if not tracepoint or f"btf_trace_{tracepoint}\0".encode() in types}
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
+    names.add("on_uprobe_0")
     hooks = re.findall(r'ROW\((\w+), "', (ROOT / "include/runtime/walkers.h").read_text())
     rows = re.search(r"#define RUNTIME_WALKERS.*?\n\n", (ROOT / "include/runtime/table.h").read_text(), re.S)
     walkers = ["native", *re.findall(r"ROW\(\w+, (\w+)", rows[0])]
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
-    if "on_scheduler_exit" in names:
-        names.remove("on_waiting_call_exit")
-    else:
-        names.remove("on_untraced_call_exit")
+    names.remove("on_waiting_call_exit" if "on_scheduler_exit" in names else "on_untraced_call_exit")
+    names -= {"describe_kernel_address"} if is_oldest else {"print_kernel_address", "locate_registers"}
     if not has_counters:
         names.remove("on_counter_overflow")
-    return {name[:15] for name in names}
+    return names
 
 
 def verify(title, start):
@@ -43,19 +42,25 @@ def verify(title, start):
     began = time.monotonic()
     with start() as command:
         seconds = time.monotonic() - began
-        counts = {bench.bpf_program_name(number): int(program["verified_insns"])
-                  for number, program in bench.bpf_objects(command.pid, "prog").items()}
+    logs = re.findall(r"prog '(\w+)': -- BEGIN.*?^processed (\d+) insns", command.stderr, re.S | re.M)
+    counts = {name: int(count) for name, count in logs}
     print(f"\n{title}: ready in {seconds:.2f} s, {len(counts)} programs, {sum(counts.values()):,} verified "
           f"instructions, the largest {max(counts.values()):,}", end="")
-    assert "walker" not in command.stderr
+    assert "refused" not in command.stderr
     assert max(counts.values()) < MOST_VERIFIED_INSTRUCTIONS, counts
     assert sum(counts.values()) < MOST_VERIFIED_IN_ALL, counts
     return counts, command.stderr
 
 
-@pytest.mark.guest
-def test_every_program_is_far_from_the_verifiers_limit(spawn, tmp_path):
+@pytest.mark.parametrize("without", [
+    pytest.param("", id="as-found", marks=pytest.mark.guest),
+    pytest.param("loops,cookies,dynptrs,snprintf,growing-hashes,switch-state", id="basic",
+                 marks=pytest.mark.guest("6.1")),
+])
+def test_every_program_is_far_from_the_verifiers_limit(without, spawn, tmp_path, monkeypatch):
     """`record` has the native walker and lists waits; the agent has every runtime's and names cgroups."""
+    monkeypatch.setenv("HEARTH_DEBUG", "verifier")
+    monkeypatch.setenv("HEARTH_WITHOUT", without)
     tracepoints = [f"tracepoint:syscalls:sys_enter_{call}"
                    for call in ("sync", "chroot", "acct", "swapon", "reboot", "mount", "setns", "fsync")]
     target = spawn("cat").pid
@@ -64,8 +69,9 @@ def test_every_program_is_far_from_the_verifiers_limit(spawn, tmp_path):
     of_agent, _ = verify("agent", lambda: Agent(tmp_path / "store", *options, listen=False))
     of_time, _ = verify("time", lambda: spawn(HEARTH, "time", "-m", "libc:getpid", "-p", target)
                         .wait_for("hearth: timing "))
+    is_oldest = bool(without) or GUEST == "5.10"
     has_counters = "cycles" in said.partition("Recording ")[2]
-    assert {*of_record, *of_agent, *of_time} == programs_for_this_kernel(has_counters)
+    assert {*of_record, *of_agent, *of_time} == programs_for_this_kernel(has_counters, is_oldest)
     assert not any(name.startswith("walk_native") for name in of_agent)
 
 
