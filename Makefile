@@ -21,7 +21,6 @@ GENERATED_HEADERS :=
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.SECONDARY:
 include bpf/build.mk $(sort $(shell find user -name build.mk))
 
 COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DHEARTH_VERSION='"$(VERSION)"' -I. -Iuser -isystem $(BUILD)/gen \
@@ -44,6 +43,8 @@ $(BUILD)/$(1)/gen/%.o: $(BUILD)/gen/%.c | $$(GENERATED_HEADERS)
 $(BUILD)/$(1)/libhearth.a: $$(call objects,$(1),$$(LIBRARY_SOURCES))
 	@rm -f $$@
 	@$$(AR) rcsT $$@ $$^
+# Kept, though only patterns name them. A bare .SECONDARY would also excuse a header that was deleted.
+.SECONDARY: $$(call objects,$(1),$$(wildcard tests/*/*.c tests/unit/*/*.c))
 -include $$(shell find $(BUILD)/$(1) -name '*.d' 2>/dev/null)
 endef
 $(eval $(call flavour,release,$$(CC) $$(CFLAGS) $$(HARDENING)))

@@ -2,7 +2,8 @@
 # Each is compiled a second time as NAME_basic, for kernels before about 5.17: see bpf/kernel.
 
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+# On Ubuntu, the one in PATH only looks for the running kernel's. Any kernel's will do.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell command -v bpftool) /usr/sbin/bpftool)
 BPF_ARCH ?= $(if $(findstring aarch64,$(shell $(CC) $(CFLAGS) -dumpmachine)),arm64,x86)
 # The UAPI headers that the programs use are the same on every 64-bit architecture, so the host's serve.
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
@@ -11,6 +12,8 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -
 
 BPF_OBJECTS := $(wildcard bpf/*.bpf.c bpf/timing/*.bpf.c)
 GENERATED_HEADERS += $(foreach name,$(notdir $(BPF_OBJECTS:.bpf.c=)),$(BUILD)/gen/$(name).checked)
+# Named, so that make keeps them.
+$(foreach name,$(notdir $(BPF_OBJECTS:.bpf.c=)),$(BUILD)/bpf/$(name).o $(BUILD)/gen/$(name).skel.h):
 vpath %.bpf.c bpf bpf/timing
 
 $(BUILD)/bpf/%.o: %.bpf.c
