@@ -95,6 +95,8 @@ def test_folded_text_is_the_event_that_was_asked_for(tmp_path):
     (b"a;b 1,250\n", "decimals or thousands"),
     (b"UTTH" + bytes(60), "TraceFormat"),
     ("a;b 1\n".encode("utf-16") + b"\x00\xd8a\x00", "UTF-16 text cannot be read at byte 14"),
+    ("a;b 1\n".encode("utf-16") + b"\x00\xdca\x00", "UTF-16 text cannot be read at byte 14"),
+    ("a;b 1\n\0".encode("utf-16") + b"\x00\xd8\0\0a\0", "UTF-16 text cannot be read at byte 16"),
     (b"JAVA PROFILE 1.0.2\0\0\0\0\x08", "binary HPROF"),
     (gzip.compress(b"a;b 1\n" * 1000)[:-12], "cut short"),
     (b"a;b 1\n" + b"a;" * 70000 + b"b 1\n", "line 2: a stack is deeper than the limit"),

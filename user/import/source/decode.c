@@ -100,8 +100,33 @@ void decode_gzip(struct source *source)
 
 struct text_filter {
     struct source *inner;
-    const char *encoding;
+    bool big_endian;
 };
+
+static bool begins_pair(gunichar2 unit)
+{
+    return (unit & 0xfc00) == 0xd800;
+}
+
+/* `taken` counts the units before the end, a last pair's first half, or the damage. This converter of GLib's
+ * needs none of the C library's modules, but stops at a NUL. */
+static bool append_utf16(GString *text, const gunichar2 *units, size_t count, size_t *taken)
+{
+    for (*taken = 0; *taken < count; ++*taken) {
+        glong used = 0;
+        g_autofree char *part = g_utf16_to_utf8(units + *taken, (glong)(count - *taken), &used, NULL, NULL);
+        *taken += (size_t)used;
+        if (!part) {
+            *taken -= used > 0 && begins_pair(units[*taken - 1]);
+            return false;
+        }
+        g_string_append(text, part);
+        if (*taken == count || units[*taken] != 0)
+            return count - *taken <= 1;
+        g_string_append_c(text, '\0');
+    }
+    return true;
+}
 
 static ssize_t read_utf16(void *context, void *buffer, size_t size, GError **error)
 {
@@ -109,22 +134,24 @@ static ssize_t read_utf16(void *context, void *buffer, size_t size, GError **err
     struct substring ahead = source_peek(filter->inner, LONGEST_UTF16_BYTES);
     if (!source_check(filter->inner, error))
         return -1;
-    /* UTF-8 takes at most three bytes for two. */
-    gsize offered = MIN(ahead.length, size / 3 * 2), used = 0, written = 0;
-    g_autoptr(GError) cause = NULL;
-    g_autofree char *text =
-        g_convert(ahead.text, (gssize)offered, "UTF-8", filter->encoding, &used, &written, &cause);
-    if (!text) {
-        error_set(error, HEARTH_ERROR_FAILED, "its UTF-16 text cannot be read at byte %" PRIu64 ": %s",
-                  source_offset(filter->inner) + used, cause->message);
+    /* UTF-8 takes at most three bytes for a unit. */
+    size_t count = MIN(ahead.length / 2, size / 3), taken;
+    g_autofree gunichar2 *units = g_memdup2(ahead.text, count * 2);
+    for (size_t i = 0; i < count; i++)
+        units[i] = filter->big_endian ? GUINT16_FROM_BE(units[i]) : GUINT16_FROM_LE(units[i]);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!append_utf16(text, units, count, &taken)) {
+        error_set(error, HEARTH_ERROR_FAILED,
+                  "its UTF-16 text cannot be read at byte %" PRIu64 ": half of a character is missing",
+                  source_offset(filter->inner) + taken * 2);
         return -1;
     }
-    if (offered && !used)
+    if (ahead.length && !taken)
         notice("%s: it is cut short within a character; what precedes that is read",
                source_name(filter->inner));
-    memcpy(buffer, text, written);
-    source_consume(filter->inner, used, 0);
-    return (ssize_t)written;
+    memcpy(buffer, text->str, text->len);
+    source_consume(filter->inner, taken * 2, 0);
+    return (ssize_t)text->len;
 }
 
 static ssize_t read_cr_lines(void *context, void *buffer, size_t size, GError **error)
@@ -152,10 +179,10 @@ static bool is_utf16(struct substring head, bool *big_endian)
     return MAX(zeros[0], zeros[1]) > units * 3 / 4 && MIN(zeros[0], zeros[1]) <= units / 16;
 }
 
-static void push_text_filter(struct source *source, source_read_fn read, const char *encoding)
+static void push_text_filter(struct source *source, source_read_fn read, bool big_endian)
 {
     struct text_filter *filter = g_new0(struct text_filter, 1);
-    filter->encoding = encoding;
+    filter->big_endian = big_endian;
     source_push_filter(source, &filter->inner, read, filter, g_free);
 }
 
@@ -163,10 +190,10 @@ void decode_text(struct source *source)
 {
     bool big_endian;
     if (is_utf16(source_peek(source, HEAD_BYTES), &big_endian))
-        push_text_filter(source, read_utf16, big_endian ? "UTF-16BE" : "UTF-16LE");
+        push_text_filter(source, read_utf16, big_endian);
     struct substring head = substring_trim_end(source_peek(source, HEAD_BYTES));
     if (substring_first(head, '\r') && !substring_first(head, '\n'))
-        push_text_filter(source, read_cr_lines, NULL);
+        push_text_filter(source, read_cr_lines, false);
     if (substring_starts(source_peek(source, 3), "\xef\xbb\xbf"))
         source_consume(source, 3, 0);
 }
