@@ -268,6 +268,19 @@ def certificate(directory, name, address):
     return paths
 
 
+def test_ssl_cert_file_names_the_hosts_authorities_and_ca_file_overrides_it(small, tmp_path):
+    server, other = (certificate(tmp_path, name, "127.0.0.1") for name in ("server", "other"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*server)
+    with Receiver(tls=tls) as receiver:
+        push("otlp", receiver, small, env={"SSL_CERT_FILE": other[0]}, status=1)
+        push("otlp", receiver, small, env={"SSL_CERT_FILE": server[0], "HEARTH_OTLP_CA_FILE": other[0]},
+             status=1)
+        assert not receiver.requests
+        push("otlp", receiver, small, env={"SSL_CERT_FILE": server[0]})
+        assert receiver.requests
+
+
 @pytest.mark.parametrize("address, is_trusted, status", [
     ("127.0.0.1", True, 0), ("127.0.0.1", False, 1), ("127.0.0.2", True, 1)])
 def test_tls_is_verified_both_ways(address, is_trusted, status, small, tmp_path):

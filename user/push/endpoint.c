@@ -7,6 +7,7 @@
 #include "base/gzip.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "push/authorities.h"
 #include "push/credentials.h"
 
 #define CONNECT_TIMEOUT_MS 10000L
@@ -176,6 +177,8 @@ static void set_up_tls(CURL *curl, const struct credentials *credentials)
     if (credentials->ca_path) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, credentials->ca_path);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    } else {
+        authorities_trust_host(curl);
     }
     curl_easy_setopt(curl, CURLOPT_SSLCERT, credentials->certificate_path);
     curl_easy_setopt(curl, CURLOPT_SSLKEY, credentials->key_path);
