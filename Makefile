@@ -11,7 +11,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 
 PACKAGES := glib-2.0 libbpf libelf libdw libxxhash zlib libdeflate libzstd liblzma sqlite3 \
 	libmicrohttpd libcurl jansson libarchive ncursesw
-PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
+# A later GLib does not warn of what it has deprecated since the oldest that hearth builds with.
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) \
+	-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74
 LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm -pthread
 
 SOURCES := $(sort $(shell find user -name '*.c'))
@@ -43,8 +45,8 @@ $(BUILD)/$(1)/gen/%.o: $(BUILD)/gen/%.c | $$(GENERATED_HEADERS)
 $(BUILD)/$(1)/libhearth.a: $$(call objects,$(1),$$(LIBRARY_SOURCES))
 	@rm -f $$@
 	@$$(AR) rcsT $$@ $$^
-# Kept, though only patterns name them. A bare .SECONDARY would also excuse a header that was deleted.
-.SECONDARY: $$(call objects,$(1),$$(wildcard tests/*/*.c tests/unit/*/*.c))
+# make deletes a file that only patterns name. .SECONDARY would keep it too, but excuse a deleted header.
+$$(call objects,$(1),$$(wildcard tests/*/*.c tests/unit/*/*.c)):
 -include $$(shell find $(BUILD)/$(1) -name '*.d' 2>/dev/null)
 endef
 $(eval $(call flavour,release,$$(CC) $$(CFLAGS) $$(HARDENING)))

@@ -2,7 +2,8 @@
 
 JAVAC ?= javac
 JAR ?= jar
-ASM_JARS ?= /usr/share/java/asm.jar /usr/share/java/asm-tree.jar
+# Fedora's folder, or Debian's.
+ASM_JARS ?= $(addprefix $(or $(wildcard /usr/share/java/objectweb-asm),/usr/share/java)/,asm.jar asm-tree.jar)
 JAVA_AGENT_SOURCES := $(wildcard user/timing/java_agent/*.java)
 JAVA_AGENT_CLASSES := $(BUILD)/agent-classes
 # These tools run for a second, and start faster without the optimizing compiler.

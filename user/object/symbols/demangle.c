@@ -2,7 +2,11 @@
 
 /* libiberty.h would otherwise declare basename, at odds with glibc. */
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Fedora's place for it */
+#endif
 #include <setjmp.h>
 #include <string.h>
 
