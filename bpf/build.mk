@@ -13,7 +13,8 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -
 BPF_OBJECTS := $(wildcard bpf/*.bpf.c bpf/timing/*.bpf.c)
 GENERATED_HEADERS += $(foreach name,$(notdir $(BPF_OBJECTS:.bpf.c=)),$(BUILD)/gen/$(name).checked)
 # Named, so that make keeps them.
-$(foreach name,$(notdir $(BPF_OBJECTS:.bpf.c=)),$(BUILD)/bpf/$(name).o $(BUILD)/gen/$(name).skel.h):
+$(foreach name,$(notdir $(BPF_OBJECTS:.bpf.c=) $(BPF_OBJECTS:.bpf.c=_basic)), \
+	$(BUILD)/bpf/$(name).o $(BUILD)/gen/$(name).skel.h):
 vpath %.bpf.c bpf bpf/timing
 
 $(BUILD)/bpf/%.o: %.bpf.c

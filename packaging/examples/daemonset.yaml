@@ -1,4 +1,6 @@
-# An agent on every node, pushing to ClickHouse. Set the image and the URL, and make the secret first:
+# An agent on every node, pushing to ClickHouse. The image is that of `make image`, pushed to your registry. It
+# trusts the public authorities; for a private one, add it to the secret and set HEARTH_CLICKHOUSE_CA_FILE.
+# Set the image and the URL, and make the secret first:
 #     kubectl create secret generic hearth --from-file=token --from-file=clickhouse-password
 apiVersion: apps/v1
 kind: DaemonSet

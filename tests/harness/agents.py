@@ -42,11 +42,12 @@ class Agent(Process):
     Its ceiling is lifted unless the arguments set one, so that a busy machine changes no result.
     """
 
-    def __init__(self, store, *arguments, interval="300ms", listen=True, prefix=(), **options):
+    def __init__(self, store, *arguments, interval="300ms", listen=True, prefix=(), program=HEARTH,
+                 **options):
         self.store, self.url, self.headers, self.tls = store, None, {}, None
         address = ["--listen", "127.0.0.1:0"] if listen else []
-        super().__init__(*prefix, HEARTH, "agent", "--store", store, "--interval", interval, "--max-cpu", 100,
-                         *address, *arguments, **options)
+        super().__init__(*prefix, program, "agent", "--store", store, "--interval", interval,
+                         "--max-cpu", 100, *address, *arguments, **options)
 
     def __enter__(self):
         try:
