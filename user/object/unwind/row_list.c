@@ -60,13 +60,14 @@ static bool make_room(struct row_list *list, size_t row_count)
     return true;
 }
 
-/* From `offset` on, which is not before the last row, `rule` holds. There must be room for a row. */
+/* From `offset` on, which is not before the last row, `rule` holds. */
 static void switch_rule(struct row_list *list, uint32_t offset, uint32_t rule)
 {
     if (list->count > 0 && list->rows[list->count - 1].file_offset == offset)
         list->count--;
     if (list->count > 0 && list->rows[list->count - 1].rule == rule)
         return;
+    g_assert(list->rows && list->count < list->capacity);
     list->rows[list->count++] = (struct unwind_row){offset, rule};
 }
 
