@@ -385,8 +385,7 @@ int64_t programs_map_bytes(const struct programs *programs)
     bpf_object__for_each_map(map, programs->skeleton->obj)
     {
         /* Before Linux 6.4 the kernel states the size that a map would have if it were full. */
-        bool is_counted_apart =
-            map == programs->skeleton->maps.unwind_nodes && bpf_map__map_flags(map) & BPF_F_NO_PREALLOC;
+        bool is_counted_apart = map == programs->skeleton->maps.unwind_nodes;
         bytes += is_counted_apart ? (int64_t)bpf_map__max_entries(map) * MOST_BUCKET_BYTES_PER_ENTRY
                                   : (int64_t)procfs_read_descriptor_field(bpf_map__fd(map), "memlock");
     }

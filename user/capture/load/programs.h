@@ -43,5 +43,5 @@ const char *programs_event_name(const struct programs *programs, enum event_code
 
 /* Of these events' own programs; with none, of those that every recording has. */
 uint64_t programs_run_ns(const struct programs *programs, uint64_t events);
-/* Without the unwind tables' nodes, unless those are allocated beforehand. */
+/* Without the unwind tables' nodes, which are in their own pool. */
 int64_t programs_map_bytes(const struct programs *programs);

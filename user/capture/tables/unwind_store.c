@@ -15,6 +15,8 @@ struct unwind_store {
     int images_fd;
     int copies_fd;
     size_t free_nodes; /* in the map */
+    bool is_preallocated;
+    size_t charged_bytes;
     struct memory_budget *memory;
     GHashTable *copies; /* of nodes, by copy_key */
     size_t most_copies;
@@ -37,6 +39,8 @@ struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, const str
     store->copies_fd = bpf_map__fd(skeleton->maps.code_copies);
     store->free_nodes = bpf_map__max_entries(skeleton->maps.unwind_nodes);
     store->memory = limits->memory;
+    store->is_preallocated = !(bpf_map__map_flags(skeleton->maps.unwind_nodes) & BPF_F_NO_PREALLOC);
+    store->memory->node_bytes = store->is_preallocated ? store->free_nodes * UNWIND_NODE_BYTES : 0;
     store->copies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     store->most_copies = limits->copied_nodes;
     store->rules = rules;
@@ -77,10 +81,10 @@ size_t unwind_store_free_nodes(const struct unwind_store *store)
 static void note_nodes(struct unwind_store *store, int change)
 {
     store->free_nodes -= (size_t)change;
-    size_t bytes = store->memory->node_bytes;
-    memory_pool_recharge(&store->memory->pools[MEMORY_TABLES], &bytes,
-                         bytes + (size_t)change * UNWIND_NODE_BYTES);
-    store->memory->node_bytes = bytes;
+    memory_pool_recharge(&store->memory->pools[MEMORY_TABLES], &store->charged_bytes,
+                         store->charged_bytes + (size_t)change * UNWIND_NODE_BYTES);
+    if (!store->is_preallocated)
+        store->memory->node_bytes = store->charged_bytes;
 }
 
 /* The kernel takes the memory from a small reserve that it refills in the background. */
