@@ -31,7 +31,8 @@ struct profile_builder {
     struct memory_pool *pool;
     size_t charged_bytes;
     size_t sample_count;
-    size_t shared_count; /* tallies that `shares` has been given in this window */
+    size_t shared_count;   /* tallies that `shares` has been given in this window */
+    size_t foreseen_bytes; /* what those will add to the profile, so that the window can end in time */
 };
 
 /* The time that a wait has had in windows that ended before its waker was known. */
@@ -253,7 +254,8 @@ static void add_unwoken_parts(struct profile_builder *builder, const struct unwo
 
 static void charge(struct profile_builder *builder)
 {
-    size_t profile_bytes = profile_memory_bytes(builder->profile) + builder->sample_count * BYTES_PER_SAMPLE;
+    size_t profile_bytes = profile_memory_bytes(builder->profile) + builder->sample_count * BYTES_PER_SAMPLE +
+                           builder->foreseen_bytes;
     /* An array of tallies may be half empty. */
     memory_pool_recharge(builder->pool, &builder->charged_bytes,
                          COPIES_OF_PROFILE * profile_bytes +
@@ -307,14 +309,15 @@ void profile_builder_add(struct profile_builder *builder, const struct tally *ta
         return;
     const struct event_source *source = event_source_of(key->event);
     /* A sleeper is charged in every window, but has a count only when it has been met anew. */
-    if (tally->value.count)
-        stack_table_note_sample(builder->stack_table, key->user_stack);
+    size_t new_depth =
+        tally->value.count ? stack_table_note_sample(builder->stack_table, key->user_stack) : 0;
     if (key->basis != BASIS_ESTIMATE && key->basis != BASIS_TOTAL) {
         add_sample(tally, builder);
         return;
     }
     shares_add(builder->shares, tally, source->account_detail ? source->account_detail(key) : key->detail);
     builder->shared_count++;
+    builder->foreseen_bytes += BYTES_PER_SAMPLE + new_depth * sizeof(frame_id);
     charge(builder);
 }
 
@@ -358,6 +361,8 @@ uint64_t profile_builder_add_wait(struct profile_builder *builder, const struct 
 
 void profile_builder_end_window(struct profile_builder *builder, struct window window)
 {
+    builder->foreseen_bytes = 0;
+    charge(builder);
     shares_settle(builder->shares, add_sample, builder);
     builder->shared_count = 0;
     window_id id = profile_add_window(builder->profile, window);

@@ -351,11 +351,13 @@ const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint
     return item;
 }
 
-void stack_table_note_sample(struct stack_table *stack_table, uint64_t id)
+size_t stack_table_note_sample(struct stack_table *stack_table, uint64_t id)
 {
     struct stack_entry *item = g_hash_table_lookup(stack_table->items, &id);
-    if (item)
-        item->was_sampled = true;
+    if (!item || item->was_sampled)
+        return 0;
+    item->was_sampled = true;
+    return item->depth;
 }
 
 bool stack_table_has_refused(const struct stack_table *stack_table)

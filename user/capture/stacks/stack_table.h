@@ -49,8 +49,9 @@ void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const st
 const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint64_t id,
                                            enum record_kind kind);
 
-/* The programs have walked that user stack again, so its files' tables are in use. */
-void stack_table_note_sample(struct stack_table *stack_table, uint64_t id);
+/* The programs have walked that user stack again, so its files' tables are in use. Returns its depth the
+ * first time in a window, and otherwise 0. */
+size_t stack_table_note_sample(struct stack_table *stack_table, uint64_t id);
 /* Whether an item that cannot be found may have been turned away for want of memory. */
 bool stack_table_has_refused(const struct stack_table *stack_table);
 
