@@ -11,7 +11,7 @@ from harness.agents import Agent
 from harness.native import build_native, user_calls
 from harness.processes import wait_until
 
-RATE, MILLISECONDS = (199, 700) if GUEST else (999, 150)
+RATE, MILLISECONDS = (199, 2000) if GUEST else (999, 150)
 LIBRARIES = 1500
 FEW_DESCRIPTORS = ("prlimit", "--nofile=1024:1024")
 # Far less than the two minutes for which a table is kept, and than a window of the agents here.

@@ -17,7 +17,7 @@ from harness.environment import patience
 from harness.native import build_native, user_calls
 from harness.processes import companions, wait_until
 
-RATE, MICROSECONDS = (199, 700_000) if GUEST else (999, 150_000)
+RATE, MICROSECONDS = (199, 2_000_000) if GUEST else (999, 150_000)
 EVERYTHING = "lookup,getattr,open,read,statfs,flush"
 SILENT = "its file system does not answer"
 

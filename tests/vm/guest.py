@@ -15,7 +15,8 @@ import time
 from harness import BUILD, CACHE, HEARTH, ROOT, workloads
 
 HERE = pathlib.Path(__file__).parent
-MODULES = ["virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "ext4", "overlay", "dm_mod"]
+MODULES = ["virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "ext4", "overlay", "dm_mod",
+           "fuse"]
 X86_64_MODULES = ["btrfs"]
 # With a host thread for each CPU, x86 guests crash when programs attach under load.
 X86_64 = ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-cpu", "Nehalem"]
