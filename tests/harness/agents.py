@@ -39,15 +39,17 @@ def disk_filled(store):
 class Agent(Process):
     """Runs for the length of a `with` block, which is entered once it records. It listens on loopback.
 
-    Its ceiling is lifted unless the arguments set one, so that a busy machine changes no result.
+    Its ceiling is lifted unless the arguments set one, or `lifted` is false, so that a busy machine changes no
+    result.
     """
 
-    def __init__(self, store, *arguments, interval="300ms", listen=True, prefix=(), program=HEARTH,
-                 **options):
+    def __init__(self, store, *arguments, interval="300ms", listen=True, lifted=True, prefix=(),
+                 program=HEARTH, **options):
         self.store, self.url, self.headers, self.tls = store, None, {}, None
         address = ["--listen", "127.0.0.1:0"] if listen else []
-        super().__init__(*prefix, program, "agent", "--store", store, "--interval", interval,
-                         "--max-cpu", 100, *address, *arguments, **options)
+        ceiling = ["--max-cpu", 100] if lifted else []
+        super().__init__(*prefix, program, "agent", "--store", store, "--interval", interval, *ceiling,
+                         *address, *arguments, **options)
 
     def __enter__(self):
         try:

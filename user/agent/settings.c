@@ -146,7 +146,7 @@ static const struct {
     {{"max-size", 0, "SIZE", "How large the store may grow (1G; 0: no limit)"},
      set_store_size,
      AT(limits.max_bytes)},
-    {{"max-cpu", 0, "PERCENT", "The most of the machine that recording may cost (2)"},
+    {{"max-cpu", 0, "PERCENT", "The most of the machine that recording may cost (1.4)"},
      set_share,
      AT(max_cpu_share)},
     {{"max-memory", 0, "SIZE", "The most memory that recording may take (384M; more past 32 CPUs)"},
@@ -182,7 +182,7 @@ struct agent_settings *agent_settings_create(void)
         .limits = {.retention_ns = 30 * DAY_NS, .max_bytes = 1 << 30, .detail_ns = DAY_NS},
         .frequency_hz = 19,
         .interval_ns = 10 * NS_PER_S,
-        .max_cpu_share = 0.02,
+        .max_cpu_share = 0.014,
         .max_memory_bytes =
             MAX(DEFAULT_MEMORY_BYTES, sysconf(_SC_NPROCESSORS_ONLN) * DEFAULT_MEMORY_BYTES_PER_CPU),
         .export_retention_ns = HOUR_NS,

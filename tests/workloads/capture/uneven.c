@@ -2,6 +2,7 @@
  * It says "done" and waits for another line. Whatever is no part of that work is under stand_by().
  *
  * sends, waits, faults, connects, disk FILE
+ * minute FILE   some of each of those in every second, for a minute
  * pool     many threads on one CPU, whose every wait has a stack of its own
  * naps     four threads take naps until it is killed
  * relays   connects, accepts and splices at an even pace until it is killed
@@ -221,6 +222,33 @@ FRAME void *nap_in_new_places(void *number)
     return NULL;
 }
 
+static void do_all_for_a_minute(const char *path)
+{
+    struct sockaddr_in address;
+    int listener = listen_on_loopback(&address), socket = connect_to(&address);
+    int file = MUST(open(path, O_WRONLY | O_CREAT | O_DIRECT, 0600));
+    pthread_t reader;
+    pthread_create(&reader, NULL, read_all, (void *)MUST(accept(listener, NULL, NULL)));
+    for (long end_ns = clock_ns(CLOCK_MONOTONIC) + 60000 * MS; clock_ns(CLOCK_MONOTONIC) < end_ns;) {
+        for (int turn = 0; turn < 5; turn++) {
+            write_small(socket, 100, 400);
+            write_small(file, PAGE, 100);
+            connect_often(listener, &address, 20);
+            nap_briefly();
+            nap_long();
+        }
+        write_large(socket);
+        write_large(file);
+        MUST(lseek(file, 0, SEEK_SET));
+        touch_small();
+        touch_huge();
+        for (int turn = 0; turn < 5; turn++)
+            nap_long();
+    }
+    close(socket);
+    stand_by(&reader, 1);
+}
+
 static void keep_to_first_cpu(void)
 {
     cpu_set_t allowed;
@@ -239,6 +267,8 @@ int main(int argc, char **argv)
         send_unevenly();
     else if (strcmp(kind, "disk") == 0)
         write_unevenly(argv[2]);
+    else if (strcmp(kind, "minute") == 0)
+        do_all_for_a_minute(argv[2]);
     else if (strcmp(kind, "connects") == 0)
         connect_unevenly();
     else if (strcmp(kind, "waits") == 0)
