@@ -39,8 +39,7 @@ def disk_filled(store):
 class Agent(Process):
     """Runs for the length of a `with` block, which is entered once it records. It listens on loopback.
 
-    Its ceiling is lifted unless the arguments set one, or `lifted` is false, so that a busy machine changes no
-    result.
+    So that a busy machine changes no result, its ceiling is `lifted` unless the arguments set one.
     """
 
     def __init__(self, store, *arguments, interval="300ms", listen=True, lifted=True, prefix=(),

@@ -11,9 +11,10 @@ import sys
 
 import pytest
 
-from harness import GUEST, Process, Recorder, Recording, record, run, workloads
+from harness import GUEST, Recorder, Recording, record, run
 from harness.agents import Agent
 from harness.environment import patience
+from harness.fuse import FuseServer
 from harness.native import build_native, user_calls
 from harness.processes import companions, wait_until
 
@@ -22,23 +23,6 @@ EVERYTHING = "lookup,getattr,open,read,statfs,flush"
 SILENT = "its file system does not answer"
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
-
-
-class Server(Process):
-    """Serves a folder at `path`. Its end releases all who wait for it, and it ends by itself in time."""
-
-    def __init__(self, folder, path):
-        self.path, self._orders = path, 0
-        super().__init__(sys.executable, workloads.SOURCES / "native/hanging_fuse.py", folder, path,
-                         int(patience(90)))
-
-    def hang(self, requests, names="*"):
-        self._orders += 1
-        self.send(f"{requests} {names}")
-        self.wait_for(f"obeyed {self._orders}\n")
-
-    def answer(self):
-        self.hang("none")
 
 
 def plugin(name):
@@ -63,7 +47,7 @@ def serve(served, tmp_path, cleanup):
             path = tmp_path / "mount"
             path.mkdir()
             stack.callback(run, "umount", "--lazy", "--no-canonicalize", path)
-            return stack.enter_context(Server(served, path)).wait_for("ready")
+            return stack.enter_context(FuseServer(served, path)).wait_for("ready")
         yield serve
 
 
