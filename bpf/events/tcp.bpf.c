@@ -3,10 +3,12 @@
  * socket tracepoints exist, they add what moves outside those calls: io_uring, and the kernel's own sockets.
  *
  * But a program at the end of system calls slows every call of the machine. So the agent may count all sends
- * and receives at those tracepoints, and watch the calls only in slices, for what nothing else shows.
+ * and receives at those tracepoints, and accepts as arrivals.h does. It then watches the calls only in
+ * slices, for what nothing else shows.
  */
 #include <bpf/bpf_endian.h>
 
+#include "bpf/events/arrivals.h"
 #include "bpf/kernel/loops.h"
 #include "bpf/record/accounts.h"
 
@@ -15,7 +17,9 @@
 #define IPPROTO_TCP 6
 #define IPPROTO_MPTCP 262
 #define SOCK_STREAM 1
+#define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
+#define TCP_SYN_RECV 3
 #define TCP_CLOSE 7
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
@@ -42,6 +46,9 @@ struct sock_common {
 
 struct sock {
     struct sock_common __sk_common;
+    struct {
+        int owned;
+    } sk_lock;
     __u16 sk_type;
     __u16 sk_protocol;
 };
@@ -132,6 +139,35 @@ int on_connect_outcome(__u64 *ctx)
     else
         count_as_unmeasured(EVENT_TCP_CONNECT, LOST_SKIPPED, 1);
     add_late(&tally, BUDGET_CONNECTS, tally.key.detail & ID_SPARE_BITS);
+    return 0;
+}
+
+/* An interrupt leaves a socket alone while a task has locked it, so whoever runs is that task. */
+static __always_inline bool is_in_use(const struct sock *sock)
+{
+    return sock->sk_lock.owned;
+}
+
+SEC("tp_btf/inet_sock_set_state")
+int on_arrival(__u64 *ctx)
+{
+    const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
+    if ((int)ctx[1] != TCP_SYN_RECV && is_in_use(sock))
+        count_first_use((__u64)sock);
+    else if ((int)ctx[1] == TCP_SYN_RECV && (int)ctx[2] == TCP_ESTABLISHED && is_tcp(sock))
+        note_arrival((__u64)sock);
+    return 0;
+}
+
+/* One that was reset has no state left to change when it is closed. */
+SEC("tp_btf/tcp_destroy_sock")
+int on_socket_end(__u64 *ctx)
+{
+    const struct sock *sock = TRACEPOINT_ARGUMENT(const struct sock *, 0);
+    if (is_in_use(sock))
+        count_first_use((__u64)sock);
+    else
+        forget_arrival((__u64)sock);
     return 0;
 }
 
@@ -240,7 +276,7 @@ int on_socket_call_exit(__u64 *ctx)
     return 0;
 }
 
-/* Accepts, and splices out of a socket. User space scales the first, since they are seen nowhere else. */
+/* The stacks of accepts, which only share their total out, and splices out of a socket, which are scaled. */
 SEC("raw_tp/sys_exit")
 int on_untraced_call_exit(__u64 *ctx)
 {
@@ -255,9 +291,18 @@ int on_untraced_call_exit(__u64 *ctx)
         return 0;
     __u64 arguments[4];
     system_call_arguments(registers, arguments);
-    if (descriptor_is_tcp((__u32)arguments[0]))
-        count_transfer(ctx, task, USER_STACK_ONLY, accepts ? EVENT_TCP_ACCEPT : EVENT_TCP_RECEIVE,
-                       accepts ? 1 : controls.sliced_call_weight, accepts ? 0 : (__u64)result);
+    if (!descriptor_is_tcp((__u32)arguments[0]))
+        return 0;
+    if (!accepts) {
+        count_transfer(ctx, task, USER_STACK_ONLY, EVENT_TCP_RECEIVE, controls.sliced_call_weight,
+                       (__u64)result);
+        return 0;
+    }
+    __u64 weight = choose_early(task, BUDGET_ACCEPTS);
+    if (weight != WEIGHT_PASSED_OVER)
+        record_here(HOOK(raw), task, USER_STACK_ONLY,
+                    with_weight((struct amount){.event = EVENT_TCP_ACCEPT, .count = 1},
+                                weight == WEIGHT_SURE ? WEIGHT_OF_ONE : weight));
     return 0;
 }
 
@@ -275,6 +320,7 @@ static __always_inline void count_at_socket(__u64 *ctx, enum event_code event)
 SEC("raw_tp/sock_send_length")
 int on_socket_send(__u64 *ctx)
 {
+    count_first_use(ctx[0]);
     count_at_socket(ctx, EVENT_TCP_SEND);
     return 0;
 }
@@ -282,6 +328,7 @@ int on_socket_send(__u64 *ctx)
 SEC("raw_tp/sock_recv_length")
 int on_socket_receive(__u64 *ctx)
 {
+    count_first_use(ctx[0]);
     if (!((int)ctx[2] & (MSG_PEEK | MSG_ERRQUEUE)))
         count_at_socket(ctx, EVENT_TCP_RECEIVE);
     return 0;

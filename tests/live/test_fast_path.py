@@ -3,11 +3,14 @@
 import contextlib
 import json
 import pathlib
+import socket
+import struct
+import sys
 import time
 
 import pytest
 
-from harness import assert_near
+from harness import assert_near, wait_until
 from harness.agents import Agent, query
 from harness.truth import known
 
@@ -33,7 +36,7 @@ def share_watched(agent, windows):
     return sum(looks) / len(looks)
 
 
-def test_accepts_and_splices_are_seen_in_slices_and_scaled(tmp_path, spawn):
+def test_the_stacks_of_accepts_and_splices_are_taken_in_slices(tmp_path, spawn):
     relay = spawn(known("uneven"), "relays").wait_for("ready")
     relay.send("go")
     with Agent(tmp_path, "-p", relay.pid, interval="1s") as agent:
@@ -42,9 +45,59 @@ def test_accepts_and_splices_are_seen_in_slices_and_scaled(tmp_path, spawn):
     assert watched < 0.25
     rounds = query(tmp_path, "-e", "tcp-send").under("write_small").total()
     assert query(tmp_path, "-e", "tcp-send", "--measure", "bytes").total() == rounds * 1000
-    assert_near(query(tmp_path, "-e", "tcp-accept").under("connect_often").total(), rounds, rel=0.35)
+    accepts = query(tmp_path, "-e", "tcp-accept")
+    # The agent begins and ends in mid-round.
+    assert abs(accepts.total() - rounds) <= 2 and accepts.share("connect_often") > 0.8
     spliced = query(tmp_path, "-e", "tcp-receive", "--measure", "bytes").under("splice_in").total()
     assert_near(spliced, rounds * 1000, rel=0.35)
+
+
+SERVER = """
+import os, socket, struct, sys
+listener = socket.create_server(("127.0.0.1", 0))
+print("port", listener.getsockname()[1], flush=True)
+def reset(peer):
+    peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+def fork(peer):
+    if not os.fork():
+        peer.recv(1)
+        os._exit(0)
+    os.wait()
+uses = {"read": lambda peer: peer.recv(1), "write": lambda peer: peer.send(b"x"), "close": id, "reset": reset,
+        "be reset": id, "fork": fork}
+for line in sys.stdin:
+    if line != "\\n":
+        with listener.accept()[0] as peer:
+            uses[line.strip()](peer)
+    else:
+        listener.close()
+    print("served", flush=True)
+"""
+
+
+@pytest.mark.parametrize("use", ["read", "write", "close", "reset", "be reset", "fork"])
+def test_every_accept_counts_once_for_its_process_however_rare(use, tmp_path, spawn):
+    server = spawn(sys.executable, "-c", SERVER).wait_for("port")
+    address = "127.0.0.1", int(server.stdout.split()[1])
+
+    def order(line):
+        served = server.stdout.count("served")
+        server.send(line)
+        wait_until(lambda: server.stdout.count("served") > served, "the server")
+
+    with Agent(tmp_path, "-e", "tcp", "-p", server.pid, interval="1h") as agent:
+        for _ in range(7):
+            with socket.create_connection(address) as client:
+                client.send(b"x")
+                if use == "be reset":
+                    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                    client.close()
+                order(use)
+        with socket.create_connection(address):
+            order("")
+        agent.finish()
+    assert query(tmp_path, "-e", "tcp-accept").total() == 7
+    assert query(tmp_path, "-e", "tcp-accept", "--where", f"pid={server.pid}").total() == 7
 
 
 def test_naming_accepts_has_them_all_watched(tmp_path, spawn):

@@ -42,22 +42,31 @@ static void set_rates(struct switchboard *switchboard, const struct circuit_stat
 }
 
 static void add_circuit(struct switchboard *switchboard, const struct event_set *event_set,
-                        const struct event_source *source, uint64_t codes, bool is_dear)
+                        const struct event_source *source)
 {
-    struct circuit_state state = {.circuit.is_dear = is_dear, .source = source, .thinning = 1};
+    struct circuit_state state = {.source = source, .thinning = 1};
     size_t count = 0;
     for (enum event_code code = 0; code < EVENT_CODES; code++) {
-        if (codes & EVENT_BIT(code) && event_source_of(code) == source) {
+        if (event_set->codes & EVENT_BIT(code) && event_source_of(code) == source) {
             state.circuit.codes |= EVENT_BIT(code);
             state.circuit.events[count++] = event_set->events[code].name;
         }
     }
     state.circuit.is_periodic = source->triggers && source->triggers->rate != TRIGGER_EVERY_TIME;
-    if (!count)
-        return;
     g_assert(switchboard->count < MAX_CIRCUITS);
     switchboard->states[switchboard->count++] = state;
     set_rates(switchboard, &state);
+}
+
+/* It has no event of its own, and its name serves notices. */
+static void add_dear_circuit(struct switchboard *switchboard)
+{
+    g_assert(switchboard->count < MAX_CIRCUITS);
+    switchboard->states[switchboard->count++] = (struct circuit_state){
+        .circuit = {.codes = DEAR_PROGRAMS, .events = {"the ends of system calls"}, .is_dear = true},
+        .thinning = 1,
+    };
+    switchboard->attached |= DEAR_PROGRAMS;
 }
 
 struct switchboard *switchboard_create(const struct capture_options *options,
@@ -78,12 +87,10 @@ struct switchboard *switchboard_create(const struct capture_options *options,
     switchboard->controls->kept_wait_ns = limits_kept_wait_ns(options);
     switchboard->controls->waits_since_ns = switchboard->controls->waits_until_ns = NEVER;
     struct source_list list = event_sources_of(event_set->codes);
-    for (const struct event_source *const *source = list.sources; *source; source++) {
-        const volatile struct settings *settings = &programs_skeleton(programs)->rodata->settings;
-        uint64_t dear = (*source)->sliced_events ? (*source)->sliced_events(settings) : 0;
-        add_circuit(switchboard, event_set, *source, event_set->codes & ~dear, false);
-        add_circuit(switchboard, event_set, *source, event_set->codes & dear, true);
-    }
+    for (const struct event_source *const *source = list.sources; *source; source++)
+        add_circuit(switchboard, event_set, *source);
+    if (programs_any_dear(programs))
+        add_dear_circuit(switchboard);
     return switchboard;
 }
 

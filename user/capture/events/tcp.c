@@ -7,6 +7,9 @@
 #include "capture/stacks/stack_table.h"
 
 #define CONNECT EVENT_BIT(EVENT_TCP_CONNECT)
+#define ACCEPT EVENT_BIT(EVENT_TCP_ACCEPT)
+/* A listener's queue is long, and an accepted connection may stay silent. */
+#define ARRIVALS_PER_CONNECT 8
 
 static bool spares_system_calls(const volatile struct settings *settings)
 {
@@ -18,17 +21,14 @@ static bool watches_system_calls(const volatile struct settings *settings)
     return !settings->spares_system_calls;
 }
 
-static uint64_t sliced_events(const volatile struct settings *settings)
-{
-    return settings->spares_system_calls ? EVENT_BIT(EVENT_TCP_ACCEPT) : 0;
-}
-
 static const struct source_program programs[] = {
     {"on_connect_outcome", CONNECT, .traits = PROGRAM_STAYS},
     {"on_connect", CONNECT, PROGRAM_WALKS, .essential = "inet_sock_set_state"},
     {"on_socket_call_exit", TRANSFER_EVENTS, PROGRAM_WALKS | PROGRAM_SKIPS_MAY_LOSE, .essential = "sys_exit",
      .is_needed = watches_system_calls},
-    {"on_untraced_call_exit", EVENT_BIT(EVENT_TCP_ACCEPT), PROGRAM_WALKS, .is_needed = spares_system_calls},
+    {"on_socket_end", ACCEPT, PROGRAM_STAYS, .is_needed = spares_system_calls},
+    {"on_arrival", ACCEPT, PROGRAM_STAYS | PROGRAM_SKIPS_MAY_LOSE, .is_needed = spares_system_calls},
+    {"on_untraced_call_exit", ACCEPT, PROGRAM_WALKS | PROGRAM_IS_DEAR, .is_needed = spares_system_calls},
     {"on_socket_send", EVENT_BIT(EVENT_TCP_SEND), .traits = PROGRAM_WALKS},
     {"on_socket_receive", EVENT_BIT(EVENT_TCP_RECEIVE), .traits = PROGRAM_WALKS},
     {0},
@@ -36,7 +36,7 @@ static const struct source_program programs[] = {
 
 static const struct source_budget budgets[] = {
     {BUDGET_CONNECTS, CONNECT, .of_agent = AGENT_ALLOWANCE},
-    {BUDGET_ACCEPTS, EVENT_BIT(EVENT_TCP_ACCEPT), .of_agent = AGENT_ALLOWANCE},
+    {BUDGET_ACCEPTS, ACCEPT, .of_agent = AGENT_ALLOWANCE},
     {BUDGET_SENDS, EVENT_BIT(EVENT_TCP_SEND), .of_agent = AGENT_ALLOWANCE},
     {BUDGET_RECEIVES, EVENT_BIT(EVENT_TCP_RECEIVE), .of_agent = AGENT_ALLOWANCE},
     {0},
@@ -82,6 +82,9 @@ static bool configure(const struct source_setup *setup, GError **error G_GNUC_UN
                                            !g_strv_contains(setup->options->events, "tcp-accept") &&
                                            machine_has_tracepoint(setup->machine, "sock_send_length") &&
                                            machine_has_tracepoint(setup->machine, "sched_exit_tp");
+    if (setup->settings->spares_system_calls)
+        bpf_map__set_max_entries(setup->skeleton->maps.arrivals,
+                                 ARRIVALS_PER_CONNECT * setup->limits->in_flight);
     if (event_set_has(setup->event_set, EVENT_TCP_CONNECT))
         bpf_map__set_max_entries(setup->skeleton->maps.connects_in_flight, setup->limits->in_flight);
     return true;
@@ -125,6 +128,5 @@ const struct event_source tcp_source = {
     .under_way = &under_way,
     .configure = configure,
     .account_detail = account_detail,
-    .sliced_events = sliced_events,
     .label = label,
 };

@@ -17,7 +17,11 @@ enum program_trait {
     PROGRAM_SKIPS_MAY_LOSE = 2, /* a run that the kernel skips may have been an occurrence */
     PROGRAM_SKIPS_LOSE = 4,     /* it surely was one, of some task's */
     PROGRAM_STAYS = 8,          /* it ends what is under way, so it stays attached between slices */
+    PROGRAM_IS_DEAR = 16,       /* it slows the whole machine, so it is attached in slices of its own */
 };
+
+/* In a set of events, this stands for the programs that are dear. */
+#define DEAR_PROGRAMS EVENT_BIT(EVENT_CODES)
 
 struct source_program {
     const char *name;
@@ -106,8 +110,6 @@ struct event_source {
     /* For an event whose place the user names. NULL with errno on failure. */
     struct bpf_link *(*attach)(struct capture_bpf *skeleton, const struct chosen_event *event,
                                enum event_code code);
-    /* Those of its events that cost too much to be watched all the time. */
-    uint64_t (*sliced_events)(const volatile struct settings *settings);
     /* Task iterators to run just before its events begin to count, and just before they end for good. */
     const char *before_start, *before_end;
 

@@ -220,6 +220,19 @@ bool programs_use(const struct programs *programs, enum kernel_feature feature)
     return !(programs->skeleton->rodata->missing_features & FEATURE_BIT(feature));
 }
 
+static uint64_t switched_with(const struct source_program *row)
+{
+    return row->traits & PROGRAM_IS_DEAR ? DEAR_PROGRAMS : row->events;
+}
+
+bool programs_any_dear(const struct programs *programs)
+{
+    uint64_t events = 0;
+    FOR_EACH_LOADED(loaded, programs)
+    events |= switched_with(loaded->row);
+    return events & DEAR_PROGRAMS;
+}
+
 bool programs_attach(struct programs *programs, uint64_t events, GError **error)
 {
     FOR_EACH_LOADED(loaded, programs)
@@ -229,7 +242,7 @@ bool programs_attach(struct programs *programs, uint64_t events, GError **error)
             continue;
         bool stays =
             loaded->row->events == ALL_EVENTS || (loaded->link && loaded->row->traits & PROGRAM_STAYS);
-        if (!stays && !(loaded->row->events & events))
+        if (!stays && !(switched_with(loaded->row) & events))
             bpf_link__destroy(g_steal_pointer(&loaded->link));
         else if (!loaded->link && !(loaded->link = bpf_program__attach(loaded->program)))
             return fail_errno(error, "cannot attach to the tracepoint %s", tracepoint);
@@ -372,7 +385,8 @@ uint64_t programs_run_ns(const struct programs *programs, uint64_t events)
     {
         /* An iterator runs in hearth's own threads, and is in their time. */
         bool is_iterator = g_str_has_prefix(bpf_program__section_name(loaded->program), "iter/");
-        if (!is_iterator && (loaded->row->events == ALL_EVENTS ? !events : loaded->row->events & events))
+        if (!is_iterator &&
+            (loaded->row->events == ALL_EVENTS ? !events : switched_with(loaded->row) & events))
             run_ns += program_info(loaded->program).run_time_ns;
     }
     return run_ns;

@@ -24,6 +24,7 @@ struct bpf_program *programs_find(const struct programs *programs, const char *n
 struct walkers *programs_walkers(const struct programs *programs);
 bool programs_use(const struct programs *programs, enum kernel_feature feature);
 
+bool programs_any_dear(const struct programs *programs);
 /* Attaches what these events need and detaches the rest, but for those that stay. */
 bool programs_attach(struct programs *programs, uint64_t events, GError **error);
 
