@@ -85,14 +85,14 @@ SCRATCH_FUNCTION(scratch, int, add_charge, struct scratch *scratch)
     return 0;
 }
 
-__noinline int lose_charge(void)
+__noinline int lose_charge(__u32 place)
 {
     const struct charge *charge = cpu_charge();
     if (!charge)
         return 0;
-    lose_amount(charged(charge, EVENT_OFFCPU));
-    lose_amount(charged(charge, EVENT_WAKEUP));
-    lose_amount(charged(charge, EVENT_RUNQ));
+    lose_amount_at(place, charged(charge, EVENT_OFFCPU));
+    lose_amount_at(place, charged(charge, EVENT_WAKEUP));
+    lose_amount_at(place, charged(charge, EVENT_RUNQ));
     return 0;
 }
 
@@ -108,7 +108,7 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
         return;
     struct scratch *scratch = scratch_acquire(current_task());
     if (!scratch) {
-        lose_charge();
+        lose_charge(LOST_NO_SCRATCH);
         return;
     }
     scratch->tally.key.kernel_stack = charge->kernel_stack;
@@ -119,6 +119,17 @@ static __always_inline void settle_pending_charge(struct hook hook, enum stacks 
         sampler_note_stacks(&account->sampler, hash_stacks(&scratch->tally));
     add_charge(scratch);
     scratch_release(scratch);
+}
+
+/* If the kernel skipped on_scheduler_exit, the thread has run on since, and its stack is another. */
+static __always_inline void lose_pending_charge(void)
+{
+    struct charge *charge = cpu_charge();
+    if (!charge || !charge->pending)
+        return;
+    charge->pending = false;
+    if (charge->started_ns >= controls.waits_since_ns)
+        lose_charge(LOST_SKIPPED);
 }
 
 static __always_inline void choose_wait_mode(struct wait *wait, struct task_struct *task)
@@ -315,7 +326,7 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
     }
     struct scratch *scratch = scratch_acquire(task);
     if (!scratch) {
-        lose_charge();
+        lose_charge(LOST_NO_SCRATCH);
         return;
     }
     if (mode != WAIT_HAS_STACK) {
@@ -336,7 +347,9 @@ int on_switch(__u64 *ctx)
 {
     struct task_struct *previous = TRACEPOINT_ARGUMENT(struct task_struct *, 1);
     struct task_struct *next = TRACEPOINT_ARGUMENT(struct task_struct *, 2);
-    if (!settings.has_sched_exit)
+    if (settings.has_sched_exit)
+        lose_pending_charge();
+    else
         settle_pending_charge(HOOK(switch), USER_STACK_ONLY);
     /* Of processes, only targets have a state. A launched command has its own before it is one. */
     struct thread_state *leaving = settings.scope == SCOPE_PROCESSES ? find_thread(previous) : NULL;
