@@ -133,7 +133,8 @@ def test_every_destination_gets_what_the_store_has(new_worker, tmp_path):
         assert sum((parse_folded(path.read_text()) for path in exports.glob(f"*.{event}.folded")),
                    Stacks()) == stored
     assert {series.labels["zone"] for series in pyroscope.series + otlp.series} == {"a"}
-    assert all(path.suffix == (".folded" if path.stat().st_size else ".sampled") for path in exports.iterdir())
+    assert all(path.suffix == (".folded" if path.stat().st_size else ".sampled")
+               for path in exports.iterdir())
 
 
 def test_a_stalled_receiver_costs_no_samples_and_holds_up_no_other(new_worker, tmp_path):
