@@ -11,7 +11,7 @@ CACHE = pathlib.Path(
     os.environ.get("HEARTH_CACHE")
     or pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache") / "hearth"
 )
-# "6.1", "6.12" or "arm64" inside a guest of scripts/vm, else None.
+# "5.10", "6.1", "6.12" or "arm64" inside a guest of scripts/vm, else None.
 GUEST = os.environ.get("HEARTH_GUEST") or None
 ARCH = platform.machine()
 

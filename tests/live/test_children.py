@@ -24,7 +24,7 @@ def work(family):
     family.wait_for("spun")
 
 
-@pytest.mark.guest("6.1", "6.12")
+@pytest.mark.guest("5.10", "6.1", "6.12")
 def test_record_takes_the_descendants_and_nobody_else(family, spawn):
     stranger = spawn(spinner("stranger"), 600000)
     with Recorder("-F", RATE_HZ, "-p", family.pid, "--children") as recording:

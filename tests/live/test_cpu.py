@@ -103,7 +103,7 @@ def test_distinct_stacks_are_neither_lost_nor_merged():
     assert set(numbers.values()) == {1}
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 def test_deep_stacks_are_whole_or_marked():
     stacks = record("-e", "faults", "--", known("stacks"), "deep", 1000, 9000).stacks()
     deep = stacks.under("descend", "touch")

@@ -44,7 +44,7 @@ def upper_device(cleanup):
     return "/dev/dm-0"
 
 
-@pytest.mark.guest_only("6.1", "6.12")
+@pytest.mark.guest_only("5.10", "6.1", "6.12")
 @pytest.mark.parametrize("count, completes", [(20_000, True), (10, False)], ids=["many", "unfinished"])
 def test_ios_that_a_stalled_device_holds_keep_their_time(upper_device, spawn, cleanup, count, completes):
     reader = spawn(known("queued_reads"), upper_device, count).wait_for("ready")
@@ -64,7 +64,7 @@ def test_ios_that_a_stalled_device_holds_keep_their_time(upper_device, spawn, cl
     assert recording.stacks("--measure", "time").under("submit_reads").total() >= count * held_us
 
 
-@pytest.mark.guest_only("6.1", "6.12")
+@pytest.mark.guest_only("5.10", "6.1", "6.12")
 def test_a_stack_of_devices_counts_once_at_the_top(upper_device):
     recording = record("-e", "disk", "--", known("disk"), upper_device, WRITES, READS)
     check_direct_io(recording, "dm-0")
@@ -73,7 +73,7 @@ def test_a_stack_of_devices_counts_once_at_the_top(upper_device):
     assert stacks.under("flush_device").ending("[flush]").total() == 1
 
 
-@pytest.mark.guest_only("6.1", "6.12")
+@pytest.mark.guest_only("5.10", "6.1", "6.12")
 def test_write_back_belongs_to_the_flusher(disk_path):
     with Recorder("-a", "-e", "disk") as recording:
         run(known("disk"), disk_path / "file", 1, 1)

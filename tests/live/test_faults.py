@@ -21,7 +21,7 @@ def test_counts_kinds_and_bytes_equal_the_kernels(disk_path):
     assert "; 0 lost" in recording.stderr
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 def test_pages_that_are_mapped_with_no_fault_are_not_lost_faults():
     recording = record("-e", "faults", "--", known("populate"))
     assert recording.stacks().ending("main").total() == 300

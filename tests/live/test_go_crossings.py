@@ -73,7 +73,7 @@ def test_growing_a_stack_is_charged_to_the_function_that_needs_it(program, spawn
     assert_share(right.calling("main.growStack", "runtime.morestack", "runtime.newstack"), busy, share=0.97)
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 @pytest.mark.parametrize("mode, leaf", [("call", "c_leaf"), ("callbacks", "main.goLeaf")])
 def test_samples_from_before_the_table_is_loaded(program, mode, leaf, tmp_path):
     """Each copy is a file that hearth has not seen, so its first stacks are copied and walked later."""

@@ -26,7 +26,7 @@ def check_shares(recording, depth=0):
         assert_near(stacks[chain] / stacks.total(), share, stacks, abs=tolerance(0.04, 0.1))
 
 
-@pytest.mark.guest("6.1", "arm64")
+@pytest.mark.guest("5.10", "6.1", "arm64")
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_inlined_methods_have_their_shares(spawn, jdk):
     # Whether C2 inlines a method depends on what it happened to compile first. The shares hold either way.

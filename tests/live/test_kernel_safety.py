@@ -18,6 +18,11 @@ def as_kernel(release, version, *command, boot_line="quiet", tmp_path):
 
 
 @pytest.mark.parametrize("release, version, boot_line, safe", [
+    ("5.19.0-50-generic", "#50-Ubuntu", "quiet", False),
+    # Under an older number, what counts is what the kernel holds: the 6.1 guest has the check with no sign of
+    # its fix, and the 6.12 guest has both.
+    pytest.param("5.14.0-1.el9", "#1", "quiet", False, marks=pytest.mark.guest_only("6.1")),
+    pytest.param("5.14.0-2.el9", "#1", "quiet", True, marks=pytest.mark.guest_only("6.12")),
     ("6.1.35", "#1 SMP", "quiet", False),
     ("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1", "quiet", False),
     ("6.2.0-39-generic", "#40-Ubuntu", "quiet", False),

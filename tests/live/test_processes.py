@@ -114,7 +114,7 @@ def test_a_target_in_other_pid_and_mount_namespaces(tmp_path):
     assert_spins(recording, first=300)
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 def test_hearth_in_a_pid_namespace_of_its_own():
     recording = record("-F", RATE_HZ, "--", "sh", "-c", "echo $$; $0 300; exec $1 200", spinner("first"),
                        spinner("second"), prefix=["unshare", "--pid", "--fork", "--mount-proc"])
@@ -140,7 +140,7 @@ def test_odd_names_stay_text_and_split_nothing(tmp_path):
     assert '(<script>&"' in "".join(picture.itertext())
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 def test_a_name_of_each_length_is_kept_whole_and_has_nothing_of_the_one_before():
     """The programs copy a name as two words, and old kernels do not clear the bytes after its end."""
     names = ["abcdefghijklmno"[:length] for length in range(15, 0, -1)]

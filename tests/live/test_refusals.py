@@ -213,7 +213,7 @@ def test_little_locked_memory(place, sysctl):
     place(*limit, *as_user({"sys_admin", "ipc_lock"})).record().check()
 
 
-@pytest.mark.guest_only("6.1")
+@pytest.mark.guest_only("5.10", "6.1")
 def test_kptr_restrict(place, sysctl):
     sysctl("kernel.kptr_restrict", 2)
     here = place()

@@ -47,7 +47,7 @@ def test_counts_and_times_of_a_launched_program(flags, compiler):
     assert "calls;after_jump;empty 5\n" in stacks and "jumper;" not in stacks
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 def test_a_function_that_ends_in_another_library_and_a_library_function():
     table = time_command(["nap", "libc:usleep"], calls()).table()
     assert counts(table, "nap", "usleep") == [5, 10]

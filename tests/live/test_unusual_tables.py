@@ -75,7 +75,7 @@ def test_a_program_without_section_headers(layout, tmp_path):
 
 
 @pytest.mark.parametrize("count, kibibytes", [(1, 4000),
-                                              pytest.param(3, 400, marks=pytest.mark.guest("6.1"))])
+                                              pytest.param(3, 400, marks=pytest.mark.guest("5.10", "6.1"))])
 @pytest.mark.usefixtures("steady_clock")
 def test_huge_frames_before_their_table_is_loaded(count, kibibytes, tmp_path):
     """Each program's first samples are walked from a copy of its stack."""

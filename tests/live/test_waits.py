@@ -126,7 +126,7 @@ def stormy():
     return storm(rounds=5_000 if GUEST else 100_000)
 
 
-@pytest.mark.guest("6.1", "6.12")
+@pytest.mark.guest("5.10", "6.1", "6.12")
 def test_one_long_wait_among_many_short_ones_keeps_both_totals(stormy):
     blocked, truth = stormy.stacks("-e", "offcpu"), stormy.truth
     long_us = truth["long_wait"]["blocked_us"]
@@ -177,7 +177,7 @@ def test_a_frozen_thread_is_in_the_state_that_the_kernel_shows(spawn):
     assert frozen.under("sleep_until_told").total() >= 100_000
 
 
-@pytest.mark.guest("6.1")
+@pytest.mark.guest("5.10", "6.1")
 def test_the_threads_of_a_process_that_is_moved_into_the_cgroup_lose_nothing(cgroup):
     with Worker() as worker, Recorder("-e", "offcpu,switches", "--exact", "--cgroup", cgroup) as recording:
         cgroup.add(worker.pid)
@@ -206,7 +206,7 @@ def test_narrowing(option, kept, dropped):
         assert_near(stacks.under(function).total(), truth_us, rel=0.1)
 
 
-@pytest.mark.guest("6.1", "6.12")
+@pytest.mark.guest("5.10", "6.1", "6.12")
 def test_waiting_under_a_cpu_limit_is_marked_throttled():
     with Cgroup("cpu") as group:
         group.limit_cpu(10_000)
