@@ -33,7 +33,10 @@ struct {
     static __always_inline __attribute__((unused)) struct tag *tag##_in_slot(__u32 slot)                     \
     {                                                                                                        \
         char *scratch = bpf_map_lookup_elem(&scratches, &slot);                                              \
-        return scratch ? (struct tag *)(scratch + (offset)) : NULL;                                          \
+        if (!scratch)                                                                                        \
+            return NULL;                                                                                     \
+        OPAQUE(scratch);                                                                                     \
+        return (struct tag *)(scratch + (offset));                                                           \
     }                                                                                                        \
     static __always_inline __attribute__((unused)) __u32 slot_of_##tag(const struct tag *part)               \
     {                                                                                                        \
