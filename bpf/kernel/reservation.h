@@ -47,9 +47,11 @@ static __always_inline void *reserved_part(const struct reservation *reserved, _
 {
     if (kernel_has(FEATURE_DYNPTRS))
         return bpf_dynptr_data(reserved->dynptr, offset, bytes);
+    /* A comparison of used_bytes itself would teach the verifier something new in each round of a loop. */
+    __s64 spare_bytes = (__s64)(reserved->used_bytes - offset - bytes);
+    barrier_var(spare_bytes);
     barrier_var(offset);
-    if (reserved->room_bytes < bytes || offset > reserved->room_bytes - bytes ||
-        offset + bytes > reserved->used_bytes)
+    if (spare_bytes < 0 || reserved->room_bytes < bytes || offset > reserved->room_bytes - bytes)
         return NULL;
     return reserved->room + offset;
 }
