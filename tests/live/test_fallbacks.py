@@ -49,7 +49,8 @@ def test_the_doctor_lists_the_fallbacks_in_use(monkeypatch):
 
 
 @pytest.mark.parametrize("missing", [
-    pytest.param([*MIXES["5.10"], "maple-tree", "bio-first"], marks=pytest.mark.guest_only("5.10"), id="5.10"),
+    pytest.param([*MIXES["5.10"], "maple-tree", "bio-first"], id="5.10",
+                 marks=pytest.mark.guest_only("5.10")),
     pytest.param(BEFORE_6_3, marks=pytest.mark.guest_only("6.1", "arm64"), id="6.1"),
     pytest.param(["sched-exit"], marks=pytest.mark.guest_only("6.12"), id="6.12"),
 ])
@@ -108,11 +109,13 @@ def check_whole_stacks(spawn):
     native = spawn(spinner("first"), 10**6)
     sleeper = spawn(known("scheduler"), "sleep").wait_for("ready")
     wait_until(lambda: test_waits.asleep(sleeper))
-    with Recorder("-e", "cpu,offcpu", "-F", RATE_HZ, "-p", f"{jvm.pid},{native.pid},{sleeper.pid}") as recording:
+    pids = f"{jvm.pid},{native.pid},{sleeper.pid}"
+    with Recorder("-e", "cpu,offcpu", "-F", RATE_HZ, "-p", pids) as recording:
         java.wait_for_cpu(jvm.pid, tolerance(0.5, 2))
         java.wait_for_cpu(native.pid, tolerance(0.1, 0.5))
     cpu = java.walked(recording, "-e", "cpu")
-    for stacks, frames in ((cpu.of("java"), ["Shares.main", "Shares.round"]), (cpu.of("first"), ["_start", "spin_first"])):
+    for name, frames in (("java", ["Shares.main", "Shares.round"]), ("first", ["_start", "spin_first"])):
+        stacks = cpu.of(name)
         assert stacks.whole().total() >= 0.99 * stacks.total(), stacks
         assert stacks.whole().under(*frames).total() >= max(0.8 * stacks.total(), 50), stacks
     asleep = recording.stacks("-e", "offcpu").of("scheduler").under("sleep_until_told")
