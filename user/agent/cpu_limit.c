@@ -14,6 +14,8 @@
 #define LONGEST_REVIEW_NS (10 * NS_PER_S)
 /* A shorter glimpse of a slice says too little. */
 #define SHORTEST_TIMED_NS NS_PER_MS
+/* Naming a new Java stack and storing it takes about this long. */
+#define MOST_PER_SAMPLE_NS (200 * NS_PER_US)
 
 /* A dear circuit is on for one part of the time in this many, even under the ceiling. */
 #define DEAR_PARTS 16U
@@ -160,7 +162,8 @@ static bool change_waits(const struct cpu_limit *cpu_limit)
     return false;
 }
 
-/* A circuit costs its programs' time. The rest is naming and storing, and is laid to each by its samples. */
+/* A circuit costs its programs' time, and a part of the rest by its samples, for naming and storing them.
+ * What is left, such as following forks or building tables, no restraint would make less. */
 static void review(struct cpu_limit *cpu_limit, int64_t now_ns)
 {
     size_t count = cpu_limit->policy.count, samples = count;
@@ -170,16 +173,17 @@ static void review(struct cpu_limit *cpu_limit, int64_t now_ns)
     double machine_cpus = (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1),
            bpf_cpus = cpu_limit->common_bpf_cpus;
     double shared_cpus = (double)recording_clock_take_ns(cpu_limit->clock) / elapsed_ns + bpf_cpus;
-    double costs[MAX_CIRCUITS] = {0}, total = 0;
+    double sample_cpus = MIN(shared_cpus / (double)samples, (double)MOST_PER_SAMPLE_NS / elapsed_ns);
+    double costs[MAX_CIRCUITS] = {0}, total = shared_cpus / machine_cpus;
     for (size_t i = 0; i < count; i++) {
         const struct circuit_cost *cost = &cpu_limit->circuits[i];
         double own_cpus = cost->bpf_cpus / time_slices_parts(cpu_limit->slices, i);
-        costs[i] = (own_cpus + shared_cpus * (double)(cost->samples + 1) / (double)samples) / machine_cpus;
+        costs[i] = (own_cpus + sample_cpus * (double)(cost->samples + 1)) / machine_cpus;
         bpf_cpus += own_cpus;
-        total += costs[i];
+        total += own_cpus / machine_cpus;
     }
     if (!change_waits(cpu_limit))
-        thinning_policy_review(&cpu_limit->policy, costs);
+        thinning_policy_review(&cpu_limit->policy, costs, total);
     metrics_note_cost(cpu_limit->metrics, total, (int64_t)(bpf_cpus * elapsed_ns));
     begin_period(cpu_limit, now_ns);
 }

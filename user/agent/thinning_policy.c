@@ -42,22 +42,23 @@ static void ease(struct thinning_policy *policy, const double *costs, double tot
     for (size_t i = 0; i < policy->count; i++)
         restrained += policy->restraints[i].level > 0;
     double room = (policy->cpu_limit * EASED_SHARE - total) / (double)MAX(restrained, 1);
+    /* However much other work there is, a circuit may grow to less than an even share. */
+    double always_allowed = policy->cpu_limit * EASED_SHARE / (double)policy->count;
     for (size_t i = 0; i < policy->count; i++) {
         struct restraint *restraint = &policy->restraints[i];
-        restraint->reviews_calm = restraint->level && costs[i] < room ? restraint->reviews_calm + 1 : 0;
+        double allowed = MAX(costs[i] + room, always_allowed);
+        restraint->reviews_calm =
+            restraint->level && 2 * costs[i] < allowed ? restraint->reviews_calm + 1 : 0;
         if (restraint->reviews_calm < REVIEWS_TO_EASE)
             continue;
         restraint->reviews_calm = 0;
-        for (unsigned growth = 2; restraint->level && costs[i] * (growth - 1) < room; growth *= 2)
+        for (unsigned growth = 2; restraint->level && costs[i] * growth < allowed; growth *= 2)
             restraint->level--;
     }
 }
 
-void thinning_policy_review(struct thinning_policy *policy, const double *costs)
+void thinning_policy_review(struct thinning_policy *policy, const double *costs, double total)
 {
-    double total = 0;
-    for (size_t i = 0; i < policy->count; i++)
-        total += costs[i];
     policy->reviews_over = total > policy->cpu_limit ? policy->reviews_over + 1 : 0;
     if (policy->reviews_over >= REVIEWS_TO_TIGHTEN)
         tighten(policy, costs, total);

@@ -21,8 +21,9 @@ struct thinning_policy {
     unsigned reviews_over; /* in a row */
 };
 
-/* Takes each circuit's cost since the last review, in the ceiling's unit, and moves the levels. */
-void thinning_policy_review(struct thinning_policy *policy, const double *costs);
+/* Takes each circuit's cost since the last review, in the ceiling's unit, and moves the levels. The total
+ * also has the work that no restraint makes less. */
+void thinning_policy_review(struct thinning_policy *policy, const double *costs, double total);
 
 unsigned restraint_thinning(unsigned level);
 /* It is recorded for one part of the time in this many. */

@@ -17,6 +17,7 @@ enum {
 struct machine {
     double stacks[CIRCUITS];
     double hooks[CIRCUITS];
+    double other_work;
 };
 
 static struct thinning_policy new_policy(void)
@@ -32,7 +33,7 @@ static int review(struct thinning_policy *policy, struct machine machine, int re
 {
     int over = 0;
     while (reviews-- > 0) {
-        double costs[CIRCUITS], total = 0;
+        double costs[CIRCUITS], total = machine.other_work;
         for (int i = 0; i < CIRCUITS; i++) {
             unsigned level = policy->restraints[i].level;
             costs[i] =
@@ -40,7 +41,7 @@ static int review(struct thinning_policy *policy, struct machine machine, int re
             total += costs[i];
         }
         over += total > CEILING;
-        thinning_policy_review(policy, costs);
+        thinning_policy_review(policy, costs, total);
     }
     return over;
 }
@@ -73,7 +74,9 @@ static void it_thins_what_costs_most_and_no_more_than_it_must(void **state G_GNU
 static void costly_hooks_are_sliced_for_good_and_it_recovers(void **state G_GNUC_UNUSED)
 {
     struct thinning_policy policy = new_policy();
-    assert_int_equal(review(&policy, (struct machine){{0.002, 0.001, 0.001}, {[SWITCHES] = 0.2}}, 1000), 3);
+    assert_int_equal(
+        review(&policy, (struct machine){.stacks = {0.002, 0.001, 0.001}, .hooks = {[SWITCHES] = 0.2}}, 1000),
+        3);
     check_levels(&policy, 0, POLICY_THINNING_LEVELS + 4, 0);
     review(&policy, (struct machine){.stacks = {0.001, 0.001}}, 3);
     check_levels(&policy, 0, 0, 0);
@@ -91,8 +94,17 @@ static void one_recovers_while_another_stays_restrained(void **state G_GNUC_UNUS
 static void a_cost_that_cannot_be_met_spares_the_cheap(void **state G_GNUC_UNUSED)
 {
     struct thinning_policy policy = new_policy();
-    review(&policy, (struct machine){{1, 0, 0.001}, {[SWITCHES] = 5}}, 50);
+    review(&policy, (struct machine){.stacks = {1, 0, 0.001}, .hooks = {[SWITCHES] = 5}}, 50);
     check_levels(&policy, POLICY_THINNING_LEVELS, HIGHEST, 0);
+}
+
+static void other_work_neither_blinds_cheap_events_nor_keeps_them_restrained(void **state G_GNUC_UNUSED)
+{
+    struct thinning_policy policy = new_policy();
+    review(&policy, (struct machine){.hooks = {0, 0.002, 0.2}, .other_work = 0.05}, 30);
+    check_levels(&policy, 0, 0, POLICY_THINNING_LEVELS + 5);
+    review(&policy, (struct machine){.hooks = {0, 0.002, 0.002}, .other_work = 0.05}, 30);
+    check_levels(&policy, 0, 0, 0);
 }
 
 int main(void)
@@ -103,6 +115,7 @@ int main(void)
         cmocka_unit_test(costly_hooks_are_sliced_for_good_and_it_recovers),
         cmocka_unit_test(one_recovers_while_another_stays_restrained),
         cmocka_unit_test(a_cost_that_cannot_be_met_spares_the_cheap),
+        cmocka_unit_test(other_work_neither_blinds_cheap_events_nor_keeps_them_restrained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
