@@ -1,6 +1,7 @@
 """Files and memory that do not answer cost their own names, and nothing else."""
 
 import contextlib
+import json
 import os
 import pathlib
 import re
@@ -8,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -195,6 +197,29 @@ def test_metrics_wait_for_no_file(serve, user_of, tmp_path, cleanup):
     for pid in deputies:
         os.kill(pid, signal.SIGCONT)
     agent.finish()
+
+
+def test_a_window_has_no_samples_from_while_it_waited_for_a_file(serve, user_of, tmp_path, cleanup):
+    server = serve()
+    target, other = user_of(server.path / "remote.so"), user_of(plugin("local"))
+    agent = cleanup.enter_context(Agent(tmp_path / "store", "-F", RATE, "-e", "cpu",
+                                        "-p", pids(target, other), interval="2s"))
+    agent.wait_for_metric("hearth_windows_total", bool)
+    deputies = companions(agent.pid, "hearth-deputy")
+    for pid in deputies:
+        os.kill(pid, signal.SIGSTOP)
+    work(target)
+    time.sleep(2.5)
+    second_began = time.time()
+    work(other)
+    for pid in deputies:
+        os.kill(pid, signal.SIGCONT)
+    agent.settle()
+    windows = json.loads(agent.text("/timeline"))["windows"]
+    agent.finish()
+    last_before = max(end for _, end in windows if end < second_began * 1000)
+    assert not agent.query("-e", "cpu", "--to", last_before / 1000).under("local_work")
+    assert agent.query("-e", "cpu").under("local_work")
 
 
 def test_a_killed_hearth_leaves_nothing_open_but_the_hung_files(serve, user_of, cleanup):

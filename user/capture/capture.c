@@ -257,13 +257,13 @@ bool capture_stop(struct capture *capture, GError **error)
 
 struct profile *capture_take(struct capture *capture, GError **error)
 {
-    /* Under the lock, so that no later drain can put samples into a window that this profile lacks. */
-    LOCKED(capture);
-    if (capture->running && !worker_drain(capture->worker, DRAIN_WINDOW, error))
+    /* Before the lock, so that the window ends on time whatever the worker is waiting for. */
+    if (capture->running && !worker_drain(capture->worker, DRAIN_PROFILE, error))
         return NULL;
+    LOCKED(capture);
     /* This thread may be the first to meet generated code, whose map the worker must then watch. */
     inbox_nudge(capture->inbox);
-    return catch_up(capture, error) ? worker_take(capture->worker) : NULL;
+    return catch_up(capture, error) ? worker_take(capture->worker, error) : NULL;
 }
 
 bool capture_needs_perf_maps(struct capture *capture)

@@ -44,6 +44,7 @@ struct worker {
     GArray *tallies;
     GArray *waits;
     bool map_is_filling;
+    bool profile_is_ended;
     int64_t window_start_ns;
     int64_t let_go_ns; /* when that is next due */
 
@@ -329,7 +330,7 @@ static void end_window(struct worker *worker, const struct drain *drain)
 /* Every stack that a drain's counts refer to was sent before it was made. */
 static bool settle(struct worker *worker, const struct drain *drain, GError **error)
 {
-    bool last = drain->kind == DRAIN_LAST_WINDOW, ends_window = last || drain->kind == DRAIN_WINDOW;
+    bool last = drain->kind == DRAIN_LAST_WINDOW, ends_window = drain->kind >= DRAIN_WINDOW;
     apply_batch(worker, true);
     g_array_append_vals(worker->tallies, drain->tallies->data, drain->tallies->len);
     if (drain->sleepers && !sleepers_walk(drain->sleepers, &worker->code, worker->stack_table, error))
@@ -343,6 +344,7 @@ static bool settle(struct worker *worker, const struct drain *drain, GError **er
     assemble(worker, last ? INT64_MAX : drain->time_ns);
     if (ends_window)
         end_window(worker, drain);
+    worker->profile_is_ended = drain->kind == DRAIN_PROFILE;
     return true;
 }
 
@@ -370,7 +372,7 @@ static void let_go(struct worker *worker, int64_t now_ns)
 static bool settle_all(struct worker *worker, GError **error)
 {
     for (;;) {
-        AUTO(drain) drain = drainer_next(&worker->drainer);
+        AUTO(drain) drain = worker->profile_is_ended ? NULL : drainer_next(&worker->drainer);
         if (!drain)
             return true;
         if (!settle(worker, drain, error))
@@ -380,6 +382,8 @@ static bool settle_all(struct worker *worker, GError **error)
 
 bool worker_work(struct worker *worker, GError **error)
 {
+    if (worker->profile_is_ended)
+        return true;
     int64_t now_ns = clock_monotonic_ns();
     /* A new line is told from the old one only at addresses that are known to have been sampled. */
     bool looks_at_maps = now_ns >= runtimes_next_look_ns(worker->code.runtimes);
@@ -400,14 +404,15 @@ bool worker_work(struct worker *worker, GError **error)
     return is_settled;
 }
 
-struct profile *worker_take(struct worker *worker)
+struct profile *worker_take(struct worker *worker, GError **error)
 {
-    struct profile *profile =
-        runtimes_name_profile(worker->code.runtimes, profile_builder_finish(worker->builder));
+    AUTO(profile)
+    profile = runtimes_name_profile(worker->code.runtimes, profile_builder_finish(worker->builder));
     profile_builder_destroy(worker->builder);
     stack_table_shrink_dictionary(worker->stack_table);
     begin_profile(worker);
-    return profile;
+    worker->profile_is_ended = false;
+    return settle_all(worker, error) ? g_steal_pointer(&profile) : NULL;
 }
 
 bool worker_needs_perf_maps(const struct worker *worker)

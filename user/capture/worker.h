@@ -27,7 +27,7 @@ bool worker_work(struct worker *worker, GError **error);
 int64_t worker_due_ns(const struct worker *worker);
 
 /* The windows that have been drained and worked through. */
-struct profile *worker_take(struct worker *worker);
+struct profile *worker_take(struct worker *worker, GError **error);
 
 bool worker_needs_perf_maps(const struct worker *worker);
 int64_t worker_occurrences(const struct worker *worker);

@@ -9,6 +9,7 @@ enum drain_kind {
     DRAIN_COUNTS,   /* only to make room */
     DRAIN_SLEEPERS, /* only to begin or end the timing of those that are off the CPU */
     DRAIN_WINDOW,
+    DRAIN_PROFILE,     /* ends a window too, and later ones wait until the profile has been taken */
     DRAIN_LAST_WINDOW, /* nothing is counted afterwards */
 };
 
