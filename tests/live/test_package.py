@@ -1,13 +1,15 @@
-"""The Debian package in a root that holds nothing else, and a build from a clone."""
+"""Each package in a root that holds nothing else, and a build from a clone."""
 
 import os
 import pathlib
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
-from harness import ROOT, hearth, parse_folded, run, workloads
+from harness import ROOT, hearth, portable, roots, run, workloads
+from harness.roots import inside
 
 pytestmark = pytest.mark.full
 # What every Debian system has, and the package's scripts may count on.
@@ -55,9 +57,12 @@ def make_root(root, packages):
     (root / "var/lib/dpkg/status").write_text(status)
 
 
-def inside(root, *argv):
-    mounts = " && ".join(f"mount --rbind /{name} {root}/{name}" for name in ("proc", "sys", "dev"))
-    return run("unshare", "--mount", "sh", "-c", f'{mounts} && exec chroot {root} "$@"', "-", *argv)
+def assert_draws_a_flame_graph(root, program="/usr/bin/hearth"):
+    shutil.copy(workloads.build("timing/calls.c", "-static"), root / "tmp/work")
+    inside(root, program, "record", "-F", "499", "-o", "/tmp/cpu.svg", "--", "/tmp/work")
+    drawing = ElementTree.parse(root / "tmp/cpu.svg").getroot()
+    labels = {each.text for each in drawing.iterfind(".//{*}text")}
+    assert drawing.tag.endswith("svg") and {"main", "outer", "inner"} <= labels, labels
 
 
 def test_the_package_installs_and_records_in_a_clean_root(disk_path):
@@ -81,8 +86,7 @@ def test_the_package_installs_and_records_in_a_clean_root(disk_path):
                  "usr/share/fish/vendor_completions.d/hearth.fish"):
         assert (root / name).stat().st_size > 0
     assert "INRIA" in (root / "usr/share/doc/hearth/copyright").read_text()
-    inside(root, "hearth", "record", "-F", "499", "-o", "/tmp/cpu.folded", "--", "/tmp/calls")
-    assert parse_folded((root / "tmp/cpu.folded").read_text()).under("main", "outer", "inner").total() > 0
+    assert_draws_a_flame_graph(root)
     timed = inside(root, "hearth", "time", "-m", "outer", "--", "/tmp/calls")
     assert re.search(r" 20 .* outer", timed.stdout)
 
@@ -90,18 +94,49 @@ def test_the_package_installs_and_records_in_a_clean_root(disk_path):
     assert not (root / "usr/bin/hearth").exists() and not (root / "etc/hearth").exists()
 
 
-def test_a_clone_elsewhere_builds_and_installs(tmp_path):
+def test_the_rpm_installs_and_records_in_a_bare_root(disk_path):
+    package, root = portable.made("rpm", "hearth-*.rpm"), roots.make_bare(disk_path / "root")
+    needs = run("rpm", "-qp", "--requires", package).stdout.splitlines()
+    assert {each for each in needs if not each.startswith("rpmlib(")} == {"/bin/sh"}
+    # Only the scripts that stop and restart an agent need that shell.
+    rpm = ["rpm", "--root", root, "--dbpath", "/var/lib/rpm", "--nodeps"]
+    run(*rpm, "--install", package)
+    run(*rpm, "--verify", "hearth")
+    assert "ExecStart=/usr/bin/hearth " in (root / "usr/lib/systemd/system/hearth-agent.service").read_text()
+    assert (root / "usr/share/doc/hearth/NOTICE").read_text() == inside(root, "hearth", "--notice").stdout
+    assert_draws_a_flame_graph(root)
+
+    (root / "etc/hearth/agent.conf").write_text("frequency = 7\n")
+    run(*rpm, "--noscripts", "--reinstall", package)
+    assert (root / "etc/hearth/agent.conf").read_text() == "frequency = 7\n"
+    run(*rpm, "--noscripts", "--erase", "hearth")
+    assert not (root / "usr/bin/hearth").exists() and not (root / "usr/share/doc/hearth").exists()
+
+
+def test_the_portable_deb_installs_and_records_on_debian_11(disk_path):
+    root = roots.make_debian_11(disk_path / "root")
+    shutil.copy(portable.made("portable-deb", "hearth_*+portable_*.deb"), root / "tmp/hearth.deb")
+    inside(root, "dpkg", "-i", "/tmp/hearth.deb")
+    assert_draws_a_flame_graph(root)
+
+
+def test_a_clone_builds_and_installs_on_debian_13(disk_path):
+    """Which has libbpf 1.5, clang 19 and gcc 14."""
     if subprocess.run(["git", "-C", ROOT, "rev-parse"], capture_output=True).returncode != 0:
         pytest.skip("the source is not a git checkout")
-    clone = tmp_path / "clone"
-    run("git", "clone", "-q", ROOT, clone)
-    run("make", "-s", "-C", clone, f"-j{os.cpu_count()}", "CFLAGS=-O0", "install",
-        f"PREFIX={tmp_path}/prefix", timeout=1200, env={"MAKEFLAGS": None})
+    root = roots.make_debian(disk_path / "root", "trixie", "ca-certificates")
+    (root / "etc/dpkg/dpkg.cfg.d/quick").write_text("force-unsafe-io\n")
+    clone = root / "src"
+    run("git", "clone", "-q", ROOT.as_uri(), clone)
+    plain = {"MAKEFLAGS": None, "JAVA_HOME": None, "TMPDIR": None,
+             "PATH": "/usr/sbin:/usr/bin:/opt/hearth/bin"}
+    inside(root, "/src/scripts/setup", "--build", timeout=1200, env=plain)
+    inside(root, "make", "-s", "-C", "/src", f"-j{os.cpu_count()}", "WERROR=1", "CFLAGS=-O0", "install",
+           "PREFIX=/opt/hearth", timeout=1200, env=plain)
     assert run("git", "-C", clone, "status", "--porcelain").stdout == ""
     shutil.rmtree(clone)
-    program = tmp_path / "prefix/bin/hearth"
-    workload = workloads.build("timing/calls.c")
-    run(program, "record", "-F", "499", "-o", tmp_path / "cpu.folded", "--", workload)
-    assert parse_folded((tmp_path / "cpu.folded").read_text()).under("main", "outer", "inner").total() > 0
-    timed = run(program, "time", "-m", "Calls.outer", "--", *workloads.java("timing/Calls.java"))
+    assert_draws_a_flame_graph(root, "/opt/hearth/bin/hearth")
+    shutil.copytree(workloads.build("timing/Calls.java"), root / "tmp/classes")
+    timed = inside(root, "hearth", "time", "-m", "Calls.outer", "--", "java", "-cp", "/tmp/classes", "Calls",
+                   env=plain)
     assert re.search(r" 20 .* Calls.outer", timed.stdout)
