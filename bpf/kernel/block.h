@@ -1,5 +1,5 @@
 /* Block I/O. Before Linux 5.11 its tracepoints pass the queue first, and before 5.12 a bio names a disk and
- * the number of a partition. */
+ * the number of a partition. In 5.11 alone that leads to a block_device. */
 #pragma once
 
 #include "bpf/kernel/features.h"
@@ -69,5 +69,7 @@ __noinline __u32 bio_device(__u64 address)
     __u64 table = (__u64)BPF_CORE_READ(early, bi_disk, part_tbl), number = BPF_CORE_READ(early, bi_partno);
     const struct hd_struct *partition = (const void *)read_kernel_word(
         table + bpf_core_field_offset(struct disk_part_tbl, part) + 8 * number);
-    return BPF_CORE_READ(partition, __dev.devt);
+    if (bpf_core_field_exists(partition->__dev))
+        return BPF_CORE_READ(partition, __dev.devt);
+    return BPF_CORE_READ((const struct block_device *)partition, bd_dev);
 }
