@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from harness import GUEST, HEARTH, parse_folded, run
+from harness import GUEST, HEARTH, Recorder, parse_folded, run
 from harness.doctor import findings
 from harness.truth import RATE_HZ, known, spinner
 
@@ -211,6 +211,14 @@ def test_little_locked_memory(place, sysctl):
     limit = ["prlimit", "--memlock=65536"]
     place(*limit, *as_user({"sys_admin"})).assert_refused("recording", "perf_event_mlock_kb")
     place(*limit, *as_user({"sys_admin", "ipc_lock"})).record().check()
+
+
+@pytest.mark.guest("5.10")
+def test_locked_memory_that_another_recording_holds(place, public_path, spawn):
+    """Before Linux 5.11 the maps of all root's processes count against each one's limit."""
+    with Recorder("-p", spawn("sleep", 600).pid):
+        place("prlimit", "--memlock=65536").record("--", "sh", "-c", "ulimit -l >limit").check()
+    assert (public_path / "limit").read_text() == "64\n"
 
 
 @pytest.mark.guest_only("5.10", "6.1")

@@ -1,6 +1,6 @@
 #include "capture/kernel/permission.h"
 
-#include <linux/bpf.h>
+#include <bpf/bpf.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <string.h>
@@ -100,7 +100,7 @@ bool permission_check_system_calls(GError **error)
 }
 
 /* Of a program that does nothing, or that reads no bytes of the kernel's memory. Sets errno if it is false.
- */
+ * libbpf first lifts the limit on locked memory, which before Linux 5.11 all of a user's processes share. */
 static bool can_load(bool reads_kernel)
 {
     const struct bpf_insn reading[] = {
@@ -114,13 +114,8 @@ static bool can_load(bool reads_kernel)
         {.code = BPF_JMP | BPF_EXIT},
     };
     const struct bpf_insn idle[] = {reading[0], {.code = BPF_JMP | BPF_EXIT}};
-    union bpf_attr request;
-    memset(&request, 0, sizeof(request));
-    request.prog_type = BPF_PROG_TYPE_PERF_EVENT;
-    request.insns = (uintptr_t)(reads_kernel ? reading : idle);
-    request.insn_cnt = reads_kernel ? G_N_ELEMENTS(reading) : G_N_ELEMENTS(idle);
-    request.license = (uintptr_t) "GPL";
-    AUTO_FD program = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof(request));
+    AUTO_FD program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", reads_kernel ? reading : idle,
+                                    reads_kernel ? G_N_ELEMENTS(reading) : G_N_ELEMENTS(idle), NULL);
     return program >= 0;
 }
 

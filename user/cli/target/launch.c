@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -21,6 +22,7 @@ struct launch {
     gid_t gid;
     gid_t *groups;
     int group_count;
+    struct rlimit locked_memory; /* as it was before libbpf lifted it */
     pid_t pid;
     int gate_fd; /* a byte lets the process go on; an errno comes back if it cannot */
 };
@@ -88,6 +90,7 @@ struct launch *launch_create(char *const *argv, const char *user, GError **error
     launch->argv = g_strdupv((char **)argv);
     launch->environment = environment_without_credentials();
     launch->gate_fd = -1;
+    getrlimit(RLIMIT_MEMLOCK, &launch->locked_memory);
     if (find_program(launch, error) && choose_user(launch, user, error))
         return launch;
     launch_destroy(launch);
@@ -121,6 +124,7 @@ G_GNUC_NORETURN static void run_child(const struct launch *launch, int gate_fd, 
     char go;
     if (read(gate_fd, &go, 1) != 1)
         _exit(EXIT_NOT_RUN);
+    setrlimit(RLIMIT_MEMLOCK, &launch->locked_memory);
     if (become_user(launch) && sigprocmask(SIG_SETMASK, mask, NULL) == 0)
         execvpe(launch->program, launch->argv, launch->environment);
     int cause = errno;
