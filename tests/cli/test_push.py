@@ -281,6 +281,18 @@ def test_ssl_cert_file_names_the_hosts_authorities_and_ca_file_overrides_it(smal
         assert receiver.requests
 
 
+def test_a_proxy_with_tls_is_verified_against_the_hosts_authorities(small, tmp_path):
+    server, other = (certificate(tmp_path, name, "127.0.0.1") for name in ("server", "other"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*server)
+    with Receiver() as receiver, Receiver(tls=tls) as proxy:
+        variables = {"http_proxy": proxy.url, "no_proxy": None, "NO_PROXY": None}
+        push("otlp", receiver, small, env={**variables, "SSL_CERT_FILE": other[0]}, status=1)
+        assert not proxy.requests
+        push("otlp", receiver, small, env={**variables, "SSL_CERT_FILE": server[0]})
+        assert proxy.requests and not receiver.requests
+
+
 @pytest.mark.parametrize("address, is_trusted, status", [
     ("127.0.0.1", True, 0), ("127.0.0.1", False, 1), ("127.0.0.2", True, 1)])
 def test_tls_is_verified_both_ways(address, is_trusted, status, small, tmp_path):

@@ -26,7 +26,10 @@ static const char *find_bundle(void)
 
 void authorities_trust_host(CURL *curl)
 {
-    const char *folder = g_getenv("SSL_CERT_DIR");
-    curl_easy_setopt(curl, CURLOPT_CAINFO, find_bundle());
-    curl_easy_setopt(curl, CURLOPT_CAPATH, folder && *folder ? folder : "/etc/ssl/certs");
+    const char *bundle = find_bundle(), *named = g_getenv("SSL_CERT_DIR");
+    const char *folder = named && *named ? named : "/etc/ssl/certs";
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, bundle);
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folder);
 }

@@ -174,11 +174,10 @@ static struct curl_slist *list_headers(const struct credentials *credentials, co
 
 static void set_up_tls(CURL *curl, const struct credentials *credentials)
 {
+    authorities_trust_host(curl);
     if (credentials->ca_path) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, credentials->ca_path);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    } else {
-        authorities_trust_host(curl);
     }
     curl_easy_setopt(curl, CURLOPT_SSLCERT, credentials->certificate_path);
     curl_easy_setopt(curl, CURLOPT_SSLKEY, credentials->key_path);
