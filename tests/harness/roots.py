@@ -29,6 +29,12 @@ def make_bare(root):
     return root
 
 
+def _debian_server():
+    """The one that this machine has its own release from."""
+    return run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm",
+               "Identifier: Packages").stdout.split()[0]
+
+
 def make_debian(root, suite, *packages):
     """Copies a small installation of that release of Debian. The first use downloads it."""
     kept = CACHE / "roots" / "-".join([suite, *packages])
@@ -38,8 +44,9 @@ def make_debian(root, suite, *packages):
         if not kept.exists():
             partial = kept.with_name(f"{kept.name}.partial")
             shutil.rmtree(partial, ignore_errors=True)
+            # Given no server, it would add the suites of updates, which expire and are taken down.
             run("mmdebstrap", "--quiet", "--mode=unshare", "--variant=apt",
-                f"--include={','.join(packages)}", suite, partial, timeout=600)
+                f"--include={','.join(packages)}", suite, partial, _debian_server(), timeout=600)
             partial.rename(kept)
     run("cp", "-a", kept, root)
     return root
