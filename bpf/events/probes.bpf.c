@@ -1,6 +1,32 @@
 /* tracepoint: and uprobe: events, which count hits. */
 #include "bpf/record/recorder.h"
 
+/* Whether each slot's program is taking a stack on this CPU. That can fire its own tracepoint, as a failed
+ * read does page_fault_kernel, and before Linux 6.1 the kernel then runs the program within itself. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, TRACEPOINT_SLOTS);
+    __type(key, __u32);
+    __type(value, __u64);
+} tracepoints_busy SEC(".maps");
+
+/* Returns 0, and counts the hit as skipped, if the program is running already. */
+__noinline int enter_tracepoint(__u32 slot)
+{
+    __u64 *busy = bpf_map_lookup_elem(&tracepoints_busy, &slot);
+    if (busy && try_claim(busy))
+        return 1;
+    return count_as_lost(EVENT_FIRST_TRACEPOINT + slot, LOST_SKIPPED, 1, 0, 0);
+}
+
+__noinline int leave_tracepoint(__u32 slot)
+{
+    __u64 *busy = bpf_map_lookup_elem(&tracepoints_busy, &slot);
+    if (busy)
+        release_claim(busy);
+    return 0;
+}
+
 static __always_inline int count_tracepoint(void *ctx, __u32 slot)
 {
     struct task_struct *task = current_task();
@@ -8,9 +34,11 @@ static __always_inline int count_tracepoint(void *ctx, __u32 slot)
     if (call != NO_SYSTEM_CALL &&
         (system_call_number(task_registers(task)) != call || in_32_bit_system_call(task)))
         return 0;
-    if (counts(EVENT_FIRST_TRACEPOINT + slot) && is_target(task))
-        record_here(HOOK(raw), task, BOTH_STACKS,
-                    (struct amount){.event = EVENT_FIRST_TRACEPOINT + slot, .count = 1});
+    if (!counts(EVENT_FIRST_TRACEPOINT + slot) || !is_target(task) || !enter_tracepoint(slot))
+        return 0;
+    record_here(HOOK(raw), task, BOTH_STACKS,
+                (struct amount){.event = EVENT_FIRST_TRACEPOINT + slot, .count = 1});
+    leave_tracepoint(slot);
     return 0;
 }
 
