@@ -86,7 +86,7 @@ void process_table_keep_to_pool(struct process_table *table);
 /* How many processes a sweep could forget, as of the last process_table_forget_mappings. */
 size_t process_table_count_ended(const struct process_table *table);
 
-/* Forgets the processes that had ended by that time. */
+/* Forgets the processes that had left by that time, whether or not they have been reaped. */
 void process_table_sweep(struct process_table *table, int64_t time_ns);
 void process_table_for_each(struct process_table *table, void (*visit)(struct process *, void *), void *data);
 /* Visits only one of the processes that share their mappings. */

@@ -1,6 +1,8 @@
 /* An address means what was mapped there at the time, in the program that the PID meant at the time. */
 #include "tests/unit/checks.h"
 
+#include <sys/wait.h>
+
 #include "process/process_table.h"
 
 /* Above the kernel's limit, so that /proc knows nothing of them. */
@@ -131,6 +133,23 @@ static void a_child_costs_nothing_until_it_or_its_parent_maps_code(void **state 
     assert_int_equal(pool.used_bytes, 0);
 }
 
+/* A parent that never waits would else fill the window's pool with them, for good. */
+static void a_process_that_is_never_reaped_is_forgotten(void **state G_GNUC_UNUSED)
+{
+    AUTO(process_table) table = process_table_create(&(struct process_table_options){.watch_all = true});
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(0);
+    assert_int_equal(waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+    process_table_exec(table, pid, 10);
+    process_table_exit(table, pid, 20);
+    process_table_sweep(table, 15);
+    assert_int_equal(process_table_count_ended(table), 1);
+    process_table_sweep(table, 25);
+    assert_int_equal(process_table_count_ended(table), 0);
+    assert_int_equal(waitpid(pid, NULL, 0), pid);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +159,7 @@ int main(void)
         cmocka_unit_test(files_that_proc_no_longer_shows_are_let_go),
         cmocka_unit_test(a_running_program_is_found_in_proc_and_opened),
         cmocka_unit_test(a_child_costs_nothing_until_it_or_its_parent_maps_code),
+        cmocka_unit_test(a_process_that_is_never_reaped_is_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
