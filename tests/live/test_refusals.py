@@ -4,6 +4,7 @@ import bisect
 import errno
 import os
 import pathlib
+import re
 import shutil
 
 import pytest
@@ -187,6 +188,8 @@ def test_hidepid(place, public_path, spawn, capabilities, is_named, capabilities
     recorded = here.record("-F", RATE_HZ, "-d", "300ms", "-p", target.pid).check()
     assert bool(parse_folded(recorded.stdout).under("spin_first")) == is_named
     assert ("CAP_SYS_PTRACE" in recorded.stderr) != is_named
+    assert ("hearth may not read it" in recorded.stderr) != is_named
+    assert not re.search("perf map|generated code", recorded.stderr)
     assert (here.verdict()["processes"][0] == "ok") == is_named
     examined = here.run("doctor", "-p", target.pid).check(0 if is_named else 1)
     assert is_named or "CAP_SYS_PTRACE" in examined.stderr

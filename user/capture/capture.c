@@ -148,8 +148,7 @@ static void tell_of_unreadable_targets(const struct capture_target *target)
     }
     if (may_be_unreadable)
         notice("without CAP_SYS_PTRACE other users' processes cannot be read, so their stacks will be "
-               "incomplete "
-               "and have no names");
+               "incomplete and have no names");
 }
 
 static void *work_until_closed(void *data)

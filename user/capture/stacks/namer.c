@@ -79,7 +79,7 @@ static void append_unnamed(struct namer *namer, const char *path, uint64_t addre
     g_autofree char *name = bracketed_name(path ? path : NAME_UNKNOWN);
     struct frame frame = {.address = address,
                           .name = profile_intern(namer->dictionary, name),
-                          .flags = FRAME_UNNAMED | (path ? FRAME_UNREAD : 0)};
+                          .flags = FRAME_UNNAMED | FRAME_UNREAD};
     frame.module = profile_intern(namer->dictionary, path);
     frame_id id = profile_add_frame(namer->dictionary, &frame);
     g_array_append_val(frames, id);

@@ -72,8 +72,12 @@ static void add_once(GPtrArray *texts, const char *text)
 static void blame(struct advice *advice, GPtrArray *files, const struct profile *profile,
                   const struct frame *culprit)
 {
-    add_once(culprit->flags & FRAME_UNREAD ? advice->unread : files,
-             profile_string(profile, culprit->module));
+    if (!culprit->module)
+        add_once(advice->sentences, "Names and callers are missing where a process's mappings are not known: "
+                                    "hearth may not read it, or it had gone.");
+    else
+        add_once(culprit->flags & FRAME_UNREAD ? advice->unread : files,
+                 profile_string(profile, culprit->module));
 }
 
 static void advise_on_losses(struct advice *advice, const struct event *event, struct quality quality)

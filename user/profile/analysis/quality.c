@@ -79,9 +79,12 @@ struct quality quality_of(const struct profile *profile, const struct selection 
 
 const struct frame *quality_culprit(const struct profile *profile, event_id event, bool unnamed)
 {
-    g_autofree double *weights = g_new0(double, profile_string_count(profile));
+    /* By module. Of the frames that have none, those that could not be read come last. */
+    size_t unmapped = profile_string_count(profile);
+    g_autofree double *weights = g_new0(double, unmapped + 1);
     enum measure measure = profile_event(profile, event)->default_measure;
     const struct frame *worst = NULL;
+    double most = 0;
     size_t count, depth;
     const struct sample *samples = profile_samples(profile, &count);
     for (const struct sample *sample = samples; sample < samples + count; sample++) {
@@ -92,10 +95,12 @@ const struct frame *quality_culprit(const struct profile *profile, event_id even
                         : i == 0 || strcmp(profile_string(profile, profile_frame(profile, frames[0])->name),
                                            MARKER_INCOMPLETE) != 0)
                 continue;
-            weights[frame->module] += (double)sample->values[measure];
-            if (weights[frame->module] > weights[worst ? worst->module : 0])
-                worst = frame;
+            double *weight =
+                &weights[!frame->module && frame->flags & FRAME_UNREAD ? unmapped : frame->module];
+            *weight += (double)sample->values[measure];
+            worst = *weight > most ? frame : worst;
+            most = MAX(most, *weight);
         }
     }
-    return worst && worst->module ? worst : NULL;
+    return worst && (worst->module || worst->flags & FRAME_UNREAD) ? worst : NULL;
 }

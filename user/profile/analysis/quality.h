@@ -15,5 +15,5 @@ struct quality {
 struct quality quality_of(const struct profile *profile, const struct selection *selection);
 
 /* A frame of the file that holds most of the unnamed frames of an event, or else the outermost frames of its
- * stacks that are incomplete; NULL if those are in no file. */
+ * stacks that are incomplete; NULL if those are generated code. It has no module if no mapping was known. */
 const struct frame *quality_culprit(const struct profile *profile, event_id event, bool unnamed);

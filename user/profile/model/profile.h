@@ -44,7 +44,7 @@ enum frame_runtime {
 enum frame_flag {
     FRAME_INLINED = 1, /* into the frame before it */
     FRAME_UNNAMED = 2, /* the name is a stand-in such as [libfoo.so]; build ID and address say what it was */
-    FRAME_UNREAD = 4,  /* unnamed because its file could not be read, and not for want of symbols */
+    FRAME_UNREAD = 4,  /* unnamed because its file or process could not be read, not for want of symbols */
 };
 
 /* Compared as bytes, so it has no padding. */
