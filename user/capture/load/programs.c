@@ -136,7 +136,6 @@ static bool open_object(struct programs *programs, const struct machine *machine
                              : builds_open_capture(machine_unused_features(machine), programs->types_path);
     if (!programs->skeleton)
         return fail_errno(error, "cannot open the BPF programs");
-    programs->walkers = walkers_create(programs->skeleton, programs->types_path);
     return btf_subset_write(machine_btf(machine), bpf_object__btf(programs->skeleton->obj),
                             programs->types_fd, error);
 }
@@ -178,6 +177,7 @@ struct programs *programs_load(const struct machine *machine, const struct event
     if (!open_object(programs, machine, error))
         return NULL;
     struct capture_bpf *skeleton = programs->skeleton;
+    programs->walkers = walkers_create(skeleton, programs->types_path, options->max_memory_bytes != 0);
     struct source_setup setup = {
         skeleton, (struct settings *)&skeleton->rodata->settings, machine, event_set, options, limits};
     return configure(programs, &setup, error) && load_object(programs, error) ? g_steal_pointer(&programs)

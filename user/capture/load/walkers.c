@@ -35,15 +35,18 @@ struct walker_load {
 struct walkers {
     const struct capture_bpf *skeleton;
     const char *types_path;
+    size_t most_loaders; /* for one walker */
     bool is_served[HOOKS];
     struct walker_load loads[WALKERS];
 };
 
-struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path)
+struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path, bool spares_memory)
 {
     struct walkers *walkers = g_new0(struct walkers, 1);
     walkers->skeleton = skeleton;
     walkers->types_path = types_path;
+    /* One CPU is left to the caller, which has tables to build or joins in. */
+    walkers->most_loaders = spares_memory ? 0 : MAX(g_get_num_processors() - 1, 1);
     for (enum walker walker = 0; walker < WALKERS; walker++) {
         walkers->loads[walker] = (struct walker_load){.walkers = walkers, .walker = walker};
         for (size_t hook = 0; hook < HOOKS; hook++)
@@ -139,16 +142,16 @@ static void *load_remaining_hooks(void *data)
     return NULL;
 }
 
-/* One CPU is left to the caller, which has tables to build or joins in. */
 static void start_loaders(struct walker_load *load, size_t hooks_for_caller)
 {
     size_t served = 0;
     for (size_t hook = 0; hook < HOOKS; hook++)
         served += load->walkers->is_served[hook];
-    size_t spare_cpus = MAX(g_get_num_processors() - 1, 1);
-    for (size_t i = 0; i < spare_cpus && i + hooks_for_caller < served; i++)
+    for (size_t i = 0; i < load->walkers->most_loaders && i + hooks_for_caller < served; i++)
         load->loaders[i] = thread_start_without_signals("hearth-loader", load_remaining_hooks, load);
     load->is_requested = true;
+    if (!load->walkers->most_loaders)
+        load_remaining_hooks(load);
 }
 
 void walkers_request(struct walkers *walkers, enum walker walker)

@@ -10,8 +10,10 @@ struct bpf_program;
 struct capture_bpf;
 struct walkers;
 
-/* `skeleton` is the events', and `types_path` is its kernel types. Both must outlive the result. */
-struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path);
+/* `skeleton` is the events', and `types_path` is its kernel types. Both must outlive the result. A
+ * thread that loads holds a copy of the kernel's BTF, so with `spares_memory` only the caller's does. */
+struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path,
+                               bool spares_memory);
 void walkers_destroy(struct walkers *walkers);
 
 /* This program takes user stacks, so its hook needs walkers. */
@@ -19,7 +21,7 @@ void walkers_serve(struct walkers *walkers, const struct bpf_program *program);
 
 /* The rest is for after the object is loaded, and for one thread at a time. */
 
-/* Begins to load a runtime's walker on other threads, unless that has been done. Until it is there, the
+/* Begins to load a runtime's walker, unless that has been done. Until it is there, the
  * stacks that need it come to user space. */
 void walkers_request(struct walkers *walkers, enum walker walker);
 
