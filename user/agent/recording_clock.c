@@ -4,15 +4,17 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 #include "process/procfs.h"
 
 struct reading {
-    int64_t id; /* of a thread or a process */
+    int64_t id; /* of a thread */
     int64_t cpu_ns;
 };
 
 struct recording_clock {
     GHashTable *readings;
+    int64_t deputies_ns;
 };
 
 static GHashTable *create_readings(void)
@@ -22,7 +24,7 @@ static GHashTable *create_readings(void)
 
 struct recording_clock *recording_clock_create(void)
 {
-    struct recording_clock *clock = g_new(struct recording_clock, 1);
+    struct recording_clock *clock = g_new0(struct recording_clock, 1);
     clock->readings = create_readings();
     recording_clock_take_ns(clock);
     return clock;
@@ -36,7 +38,7 @@ void recording_clock_destroy(struct recording_clock *clock)
     g_free(clock);
 }
 
-/* The HTTP library's threads, and a launched command, have no such prefix. */
+/* The HTTP library's threads have no such prefix. */
 static bool records(pid_t id)
 {
     static const char *const others[] = {"hearth-push\n", "hearth-gzip\n", "hearth-timeouts\n", NULL};
@@ -44,10 +46,10 @@ static bool records(pid_t id)
     return id == getpid() || (name && g_str_has_prefix(name, "hearth-") && !g_strv_contains(others, name));
 }
 
-static void add_reading(GHashTable *readings, pid_t id, bool is_thread)
+static void add_reading(GHashTable *readings, pid_t id)
 {
-    /* The kernel's number for a thread's or a process's CPU clock. */
-    clockid_t number = (clockid_t)(~(unsigned)id << 3 | (is_thread ? 6 : 2));
+    /* The kernel's number for a thread's CPU clock. */
+    clockid_t number = (clockid_t)(~(unsigned)id << 3 | 6);
     struct timespec spent;
     if (id <= 0 || !records(id) || clock_gettime(number, &spent) != 0)
         return;
@@ -59,14 +61,8 @@ static GHashTable *take_readings(void)
 {
     GHashTable *readings = create_readings();
     g_autoptr(GDir) threads = g_dir_open("/proc/self/task", 0, NULL);
-    for (const char *entry; threads && (entry = g_dir_read_name(threads));) {
-        add_reading(readings, (pid_t)g_ascii_strtoll(entry, NULL, 10), true);
-        g_autofree char *path = g_strconcat("/proc/self/task/", entry, "/children", NULL), *list = NULL;
-        g_auto(GStrv) children =
-            g_file_get_contents(path, &list, NULL, NULL) ? g_strsplit(list, " ", -1) : NULL;
-        for (char **child = children; child && *child; child++)
-            add_reading(readings, (pid_t)g_ascii_strtoll(*child, NULL, 10), false);
-    }
+    for (const char *entry; threads && (entry = g_dir_read_name(threads));)
+        add_reading(readings, (pid_t)g_ascii_strtoll(entry, NULL, 10));
     return readings;
 }
 
@@ -74,7 +70,8 @@ int64_t recording_clock_take_ns(struct recording_clock *clock)
 {
     g_autoptr(GHashTable) earlier = clock->readings;
     clock->readings = take_readings();
-    int64_t cpu_ns = 0;
+    int64_t cpu_ns = MAX(guard_cpu_ns() - clock->deputies_ns, 0);
+    clock->deputies_ns += cpu_ns;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, clock->readings);
     for (void *entry; g_hash_table_iter_next(&iterator, &entry, NULL);) {

@@ -10,5 +10,5 @@ struct recording_clock;
 struct recording_clock *recording_clock_create(void);
 void recording_clock_destroy(struct recording_clock *clock);
 
-/* Since the last call. A thread that has ended meanwhile is left out. */
+/* Since the last call. Helper processes count even if they have ended. No thread that records ends. */
 int64_t recording_clock_take_ns(struct recording_clock *clock);
