@@ -72,7 +72,7 @@ def measure(name, bound=None):
           f"{metrics['hearth_memory_bytes'] / 1e6:.1f} at the end")
     print(f"  {stacks.whole().total() / stacks.total():.1%} of {stacks.total():,} CPU stacks whole")
     print(f"  the longest window {longest_s:.1f} s, the slowest /metrics {1000 * slowest_s:.0f} ms")
-    print(f"  what gave way: {shortages or 'nothing'}", flush=True)
+    print(f"  refused or dropped: {shortages or 'nothing'}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The agent keeps to --max-memory, and what gives way is marked and counted."""
 
+import os
 import re
 
 import pytest
@@ -106,6 +107,18 @@ def test_a_table_too_large_to_build_ends_stacks_but_keeps_names(tmp_path, cgroup
     assert agent.stderr.count(NO_ROOM) == 1
 
 
+@pytest.mark.skipif(os.uname().release.startswith("5."), reason="the tables' room is allocated at the start")
+def test_a_table_is_built_in_the_room_that_tables_have_left(tmp_path, cgroup):
+    """It is 8 MB, and building it takes more than the 11 that symbols have."""
+    [library] = hogs.wide_libraries(tmp_path, 1, rows=1_000_000)
+    with bounded_agent(tmp_path, cgroup, 48) as agent:
+        with hogs.MemoryWatch(agent) as watch, hogs.hog(cgroup, "library", library):
+            wait_for_samples(agent, 60)
+        assert_bound_was_kept(agent, watch)
+        stacks = agent.finish().query().under("spin_in_library")
+    assert stacks.total() >= 30 and stacks.calling("main", "use_libraries", "work") == stacks
+
+
 def test_symbols_take_turns_in_their_room(tmp_path, cgroup):
     """Each file's are 1.3 MB, of 3.9 for all."""
     libraries = hogs.wide_libraries(tmp_path, 12, symbols=80_000)
@@ -172,9 +185,13 @@ def test_stacks_that_do_not_fit_are_counted_as_lost_until_there_is_room(tmp_path
 def test_a_window_that_outgrows_its_memory_ends_early(tmp_path, cgroup):
     with bounded_agent(tmp_path, cgroup, 17, interval="1h") as agent:
         with hogs.MemoryWatch(agent) as watch, hogs.fork_storm(tmp_path, cgroup, 1, 1000):
-            wait_for_shortage(agent, "window")
-            agent.wait_for_metric("hearth_store_windows_total", bool)
+            agent.wait_for_metric("hearth_store_windows_total", lambda count: count >= 2)
         assert_bound_was_kept(agent, watch)
+        # Neither an early end nor a pause in reading is a shortage.
+        metrics = agent.metrics()
+        lost = metrics.get('hearth_lost_samples_total{event="cpu",cause="no_memory"}')
+        assert lost or metrics['hearth_memory_shortages_total{part="window"}'] == 0
+        assert 'hearth_memory_shortages_total{part="inbox"}' not in metrics
         assert agent.finish().query().under("be_child", "work")
 
 

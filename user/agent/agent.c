@@ -185,10 +185,7 @@ static void end_window_if_crowded(struct agent *agent, int64_t now_ns)
     if (now_ns < agent->memory_check_ns)
         return;
     agent->memory_check_ns = now_ns + MEMORY_CHECK_NS;
-    if (!agent->ends_early && memory_pool_is_crowded(window_pool(agent))) {
-        memory_pool_note_shortage(window_pool(agent));
-        agent->ends_early = true;
-    }
+    agent->ends_early |= memory_pool_is_crowded(window_pool(agent));
 }
 
 /* Windows end on round times, so that those of different hosts line up, and none straddles a sum's period. */

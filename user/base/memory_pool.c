@@ -6,9 +6,14 @@ struct loan {
     size_t size;
 };
 
+static size_t most_bytes(const struct memory_pool *pool)
+{
+    return pool->limit_bytes + pool->borrowed_bytes;
+}
+
 bool memory_pool_has_room(const struct memory_pool *pool, size_t bytes)
 {
-    return !pool || (bytes <= pool->limit_bytes && pool->used_bytes <= pool->limit_bytes - bytes);
+    return !pool || (bytes <= most_bytes(pool) && pool->used_bytes <= most_bytes(pool) - bytes);
 }
 
 bool memory_pool_is_crowded(const struct memory_pool *pool)
@@ -24,7 +29,7 @@ void memory_pool_note_shortage(struct memory_pool *pool)
 
 bool memory_pool_take(struct memory_pool *pool, size_t bytes)
 {
-    if (!memory_pool_has_room(pool, bytes) && pool->reclaim && bytes <= pool->limit_bytes)
+    if (!memory_pool_has_room(pool, bytes) && pool->reclaim && bytes <= most_bytes(pool))
         pool->reclaim(bytes, pool->data);
     bool has_room = memory_pool_has_room(pool, bytes);
     if (has_room)

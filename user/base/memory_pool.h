@@ -10,7 +10,8 @@
 struct memory_pool {
     _Atomic size_t limit_bytes;
     _Atomic size_t used_bytes;
-    _Atomic uint64_t shortages; /* how often something has had to give way */
+    _Atomic uint64_t shortages; /* things refused or dropped for lack of room */
+    size_t borrowed_bytes;      /* room beyond the limit, which another pool is not using for the moment */
     /* Frees what can be had again, until there is room for that much. May be NULL. */
     void (*reclaim)(size_t bytes, void *data);
     void *data;

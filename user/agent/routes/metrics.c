@@ -271,9 +271,12 @@ static void append_memory(const struct memory_budget *memory, GString *out)
     append_header(out, "hearth_memory_part_limit_bytes", "Its share of the bound");
     for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
         append_part(out, "hearth_memory_part_limit_bytes", part, memory->pools[part].limit_bytes);
-    append_header(out, "hearth_memory_shortages_total", "Times that something gave way to keep within it");
-    for (enum memory_part part = 0; part < MEMORY_PARTS; part++)
-        append_part(out, "hearth_memory_shortages_total", part, memory->pools[part].shortages);
+    append_header(out, "hearth_memory_shortages_total", "Things that it refused or dropped for lack of room");
+    for (enum memory_part part = 0; part < MEMORY_PARTS; part++) {
+        /* That one only makes the kernel's rings wait. */
+        if (part != MEMORY_INBOX)
+            append_part(out, "hearth_memory_shortages_total", part, memory->pools[part].shortages);
+    }
 }
 
 static double open_descriptors(void)

@@ -138,8 +138,6 @@ static void *read_until_closed(void *data)
         }
         if (inbox->queued_bytes < inbox->queue_limit_bytes)
             collect(inbox);
-        else
-            memory_pool_note_shortage(inbox->pool);
         if (!batch_is_empty(&inbox->batch))
             g_cond_signal(&inbox->arrived);
         closed = inbox->closed;

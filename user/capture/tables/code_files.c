@@ -208,15 +208,28 @@ static bool put_table(struct code_files *files, struct code_file *file, const st
     return true;
 }
 
+/* Building takes several times the table's size, so it may also use the room that tables have left. By the
+ * time that the table needs that room itself, only its rows remain. */
+static struct unwind_table *build_table(struct code_files *files, struct code_file *file, GError **error)
+{
+    code_files_begin_reading(files, file);
+    files->is_building = true;
+    files->symbol_pool->borrowed_bytes = unwind_store_unspent_bytes(files->store);
+    struct unwind_table *table = unwind_table_build(file->object, error);
+    files->symbol_pool->borrowed_bytes = 0;
+    size_t row_bytes = table ? table->row_count * sizeof(*table->rows) : 0;
+    if (!memory_pool_has_room(files->symbol_pool, row_bytes))
+        reclaim_symbols(row_bytes, files);
+    files->is_building = false;
+    return table;
+}
+
 /* False after a setback that another try may not have. */
 static bool load_table(struct code_files *files, struct code_file *file)
 {
     g_autoptr(GError) error = NULL;
     unsigned setbacks = guard_setbacks();
-    code_files_begin_reading(files, file);
-    files->is_building = true;
-    AUTO(unwind_table) table = file->object ? unwind_table_build(file->object, &error) : NULL;
-    files->is_building = false;
+    AUTO(unwind_table) table = file->object ? build_table(files, file, &error) : NULL;
     if (guard_setbacks() != setbacks && guard_last_setback() != ENOMEM)
         return false;
     if (guard_setbacks() != setbacks)

@@ -78,6 +78,13 @@ size_t unwind_store_free_nodes(const struct unwind_store *store)
     return MIN(store->free_nodes, (limit_bytes - MIN(limit_bytes, pool->used_bytes)) / UNWIND_NODE_BYTES);
 }
 
+size_t unwind_store_unspent_bytes(const struct unwind_store *store)
+{
+    const struct memory_pool *pool = &store->memory->pools[MEMORY_TABLES];
+    size_t spent_bytes = pool->used_bytes - store->charged_bytes + store->memory->node_bytes;
+    return pool->limit_bytes - MIN(pool->limit_bytes, spent_bytes);
+}
+
 static void note_nodes(struct unwind_store *store, int change)
 {
     store->free_nodes -= (size_t)change;

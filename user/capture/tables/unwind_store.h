@@ -13,6 +13,8 @@ void unwind_store_destroy(struct unwind_store *store);
 size_t unwind_store_count_nodes(const struct unwind_table *table);
 /* As far as both the map and the tables' pool allow. */
 size_t unwind_store_free_nodes(const struct unwind_store *store);
+/* The part of the tables' pool that neither hearth nor the kernel has allocated. */
+size_t unwind_store_unspent_bytes(const struct unwind_store *store);
 
 /* Sets the place's levels. The caller has seen to the room. The file holds its rules until it is removed;
  * where it has more than its share of them, walks stop, with a notice that names `path`. */
