@@ -1,24 +1,23 @@
 /* What counts against the ceiling on CPU. */
 #include "tests/unit/checks.h"
 
-#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "agent/recording_clock.h"
 #include "base/clock.h"
 #include "base/guard.h"
-#include "base/guarded_io.h"
 
-#define WORK_NS (30 * NS_PER_MS)
+#define WORK_NS (20 * NS_PER_MS)
+#define MOST_CALLS 200000
 
 static void *keep_a_deputy_busy(void *unused G_GNUC_UNUSED)
 {
-    char bytes[16384];
-    int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+    struct guarded_call call = {{SYS_getppid, {0}}, .kind = SUBJECT_PROCESS, .pid = getpid()};
     guard_start();
-    while (guard_cpu_ns() < WORK_NS && guarded_pread(fd, bytes, sizeof(bytes), 0) > 0)
-        continue;
+    for (int i = 0; i < MOST_CALLS && guard_cpu_ns() < WORK_NS; i++)
+        guard_call(&call);
     guard_stop();
-    close(fd);
     return NULL;
 }
 
