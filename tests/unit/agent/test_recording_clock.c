@@ -1,6 +1,7 @@
 /* What counts against the ceiling on CPU. */
 #include "tests/unit/checks.h"
 
+#include <glib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
