@@ -42,8 +42,18 @@ def methods(stacks):
     return result
 
 
+def cache_mapped_files(pid):
+    """Linux 5.10 reads the host's files a page at a time, so slowly that hearth would take them for hung."""
+    if GUEST == "5.10":
+        lines = pathlib.Path(f"/proc/{pid}/maps").read_text().splitlines()
+        for path in {line.split()[-1] for line in lines if " r-xp " in line and " /" in line}:
+            pathlib.Path(path).read_bytes()
+
+
 def record_busy(pids, samples, *arguments):
     """Records running processes until each has had the CPU for about that many samples."""
+    for pid in pids:
+        cache_mapped_files(pid)
     with Recorder("-p", ",".join(map(str, pids)), "-F", FREQUENCY_HZ, *arguments) as recording:
         goals = {pid: cpu_seconds(pid) + samples / FREQUENCY_HZ for pid in pids}
         wait_until(lambda: all(cpu_seconds(pid) >= goal for pid, goal in goals.items()), "CPU time", 120)

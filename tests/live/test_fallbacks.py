@@ -109,6 +109,7 @@ def check_whole_stacks(spawn):
     native = spawn(spinner("first"), 10**6)
     sleeper = spawn(known("scheduler"), "sleep").wait_for("ready")
     wait_until(lambda: test_waits.asleep(sleeper))
+    java.cache_mapped_files(jvm.pid)
     pids = f"{jvm.pid},{native.pid},{sleeper.pid}"
     with Recorder("-e", "cpu,offcpu", "-F", RATE_HZ, "-p", pids) as recording:
         java.wait_for_cpu(jvm.pid, tolerance(0.5, 2))
