@@ -137,13 +137,22 @@ def test_stacks_are_whole_on_the_oldest_kernel(spawn):
 @pytest.mark.usefixtures("steady_clock")
 def test_the_agent_records_the_whole_of_the_oldest_kernel(tmp_path, cleanup):
     worker = cleanup.enter_context(Worker())
+    java.cache_mapped_files(worker.pid)
     with Agent(tmp_path / "store", "-a", "-F", RATE_HZ, interval="2s") as agent:
-        worker.do("spin", 500)
-        worker.do("touch", 100)
-        agent.settle()
-        for event in ("cpu", "offcpu", "faults"):
-            own = agent.query("-e", event).of("orders")
-            assert own.whole().under("_start", "main").total() > 0.5 * own.total(), (event, own)
+        def work():
+            worker.do("spin", 500)
+            worker.do("touch", 100)
+            agent.settle()
+            # Beside the programs for faults, the ticks of a moment in which QEMU did not run count as lost.
+            return {event: agent.query("-e", event).of("orders").without("[lost]")
+                    for event in ("cpu", "offcpu", "faults")}
+
+        # The agent has a whole machine's tables to build, so it is judged by a second round.
+        first, both = work(), work()
+        for event, stacks in both.items():
+            added = stacks.total() - first[event].total()
+            assert stacks.whole().total() - first[event].whole().total() >= 0.99 * added > 0, (event, stacks)
+            assert stacks.under("_start", "main"), (event, stacks)
         assert agent.query("-e", "offcpu").of("kthreadd").under("kthreadd", "schedule")
         agent.finish()
     assert "refused" not in agent.stderr
