@@ -147,7 +147,10 @@ def test_the_agent_records_the_whole_of_the_oldest_kernel(tmp_path, cleanup):
             return {event: agent.query("-e", event).of("orders").without("[lost]")
                     for event in ("cpu", "offcpu", "faults")}
 
-        # The agent has a whole machine's tables to build, so it is judged by a second round.
+        # The agent has a machine's tables to build first, and a wait keeps the stack that it began with.
+        worker.do("spin", 200)
+        agent.settle()
+        agent.settle()
         first, both = work(), work()
         for event, stacks in both.items():
             added = stacks.total() - first[event].total()
