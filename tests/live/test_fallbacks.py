@@ -156,6 +156,6 @@ def test_the_agent_records_the_whole_of_the_oldest_kernel(tmp_path, cleanup):
             added = stacks.total() - first[event].total()
             assert stacks.whole().total() - first[event].whole().total() >= 0.99 * added > 0, (event, stacks)
             assert stacks.under("_start", "main"), (event, stacks)
-        assert agent.query("-e", "offcpu").of("kthreadd").under("kthreadd", "schedule")
+        assert agent.query("-e", "offcpu").of("kthreadd").under("ret_from_fork", "kthreadd")
         agent.finish()
     assert "refused" not in agent.stderr
