@@ -78,7 +78,9 @@ void time_slices_begin_window(struct time_slices *slices, int64_t start_ns, int6
     for (size_t i = 0; i < slices->count; i++) {
         struct schedule *schedule = &slices->schedules[i];
         switch_circuit(slices, i, schedule->parts == 1);
-        schedule->has_had_slice = schedule->parts == 1;
+        /* A dear circuit's weight is fixed, so a window that ends early must not wait for more of it. */
+        schedule->has_had_slice =
+            schedule->parts == 1 || switchboard_circuit(slices->switchboard, i)->is_dear;
         if (schedule->parts == 1)
             schedule->switch_ns = INT64_MAX;
         else
