@@ -95,7 +95,8 @@ def test_all_takes_old_and_new_processes_and_kernel_threads_but_no_idle_task(spa
 
 
 @pytest.mark.parametrize("offline_at_the_start", [
-    pytest.param(False, marks=pytest.mark.guest_only),
+    # In Linux 5.10 a perf event has no link by which to see that it is new.
+    pytest.param(False, marks=pytest.mark.guest_only("6.1", "6.12", "arm64")),
     pytest.param(True, marks=pytest.mark.guest_only("6.1")),
 ])
 def test_sampling_resumes_on_a_cpu_that_comes_back(offline_at_the_start, spawn, cleanup):
