@@ -30,7 +30,8 @@ def programs_for_this_kernel(has_counters, is_oldest):
     rows = re.search(r"#define RUNTIME_WALKERS.*?\n\n", (ROOT / "include/runtime/table.h").read_text(), re.S)
     walkers = ["native", *re.findall(r"ROW\(\w+, (\w+)", rows[0])]
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
-    names.remove("on_waiting_call_exit" if "on_scheduler_exit" in names else "on_untraced_call_exit")
+    off_system_calls = {"on_untraced_call_exit", "on_arrival", "on_socket_end"}
+    names -= {"on_waiting_call_exit"} if "on_scheduler_exit" in names else off_system_calls
     names -= {"describe_kernel_address"} if is_oldest else {"print_kernel_address", "locate_registers"}
     if not has_counters:
         names.remove("on_counter_overflow")
