@@ -16,8 +16,9 @@ static pthread_barrier_t started;
 
 FRAME static void *sleep_deep(void *unused)
 {
-    volatile char untouched[MAPPED_BYTES / 2];
-    untouched[0] = 0;
+    char untouched[MAPPED_BYTES / 2];
+    /* clang leaves out what it sees to be unused, even if that is volatile. */
+    __asm__ volatile("" : : "r"(untouched) : "memory");
     pthread_barrier_wait(&started);
     for (;;)
         pause();
