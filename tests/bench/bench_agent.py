@@ -14,7 +14,6 @@ import pathlib
 import re
 import shutil
 import signal
-import statistics
 import sys
 import tempfile
 import time
@@ -196,10 +195,12 @@ def soak(directory, cgroup, tomcat, minutes=30):
     print(f"At most {memory.peak_mb:.1f} MB of resident memory and maps")
     assert metrics["hearth_store_dropped_windows_total"] == 0
     assert cpu.under("OrdersServlet.doGet"), "the soak saw no Java stacks"
+    # The troubles differ too much for an average, so a round is judged by its least and its most.
     middle, last = readings[-2 * len(troubles):][:len(troubles)], readings[-len(troubles):]
     for name, slack in (("resident_mb", 2), ("maps_mb", 1), ("descriptors", 8)):
-        before, after = (statistics.median(getattr(each, name) for each in part) for part in (middle, last))
-        assert after <= before + slack, f"{name} still grows, from {before} to {after}"
+        for extreme in (min, max):
+            before, after = (extreme(getattr(each, name) for each in part) for part in (middle, last))
+            assert after <= before + slack, f"{name} still grows, from {before} to {after}"
     print("Level")
 
 

@@ -127,7 +127,6 @@ ON_AN_OLD_KERNEL = ["setarch", "--uname-2.6"]
 @pytest.mark.parametrize("prefix, arguments, status, message", [
     (WITHOUT_PRIVILEGE, [], 1, "CAP_BPF.*CAP_PERFMON"),
     (WITHOUT_BTF, [], 1, "BTF"),
-    (ON_AN_OLD_KERNEL, [], 1, r"6\.1"),
     ([], ["-e", "cpu,cpus"], 2, "cpus"),
     ([], ["-e", "tracepoint:no:such"], 1, "no:such"),
     ([], ["-e", "uprobe:/bin/sh:no_such_symbol"], 1, "no_such_symbol"),
@@ -148,6 +147,11 @@ def test_a_refusal_comes_before_anything_runs(prefix, arguments, status, message
     assert re.search(message, result.stderr)
     assert len(result.stderr.splitlines()) <= 2
     assert os.listdir(tmp_path) == []
+
+
+def test_a_kernel_is_not_refused_for_its_number(tmp_path):
+    run(*ON_AN_OLD_KERNEL, HEARTH, "record", "--", "touch", "ran", cwd=tmp_path)
+    assert (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("target, status, message", [

@@ -144,4 +144,5 @@ def test_every_output_of_sampled_data_says_so_and_no_other(store, spawn, tmp_pat
         agent.finish()
     marks = list(tmp_path.glob("exports/*.sampled"))
     assert all(mark.with_suffix(".folded").exists() for mark in marks)
-    assert {".tcp-send"} <= {mark.suffixes[0] for mark in marks} <= {".tcp-send", ".tcp-receive"}
+    marked = {mark.suffixes[0] for mark in marks}
+    assert {".tcp-send"} <= marked <= {".tcp-send", ".tcp-receive", ".tcp-accept"}
