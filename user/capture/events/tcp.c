@@ -34,11 +34,17 @@ static const struct source_program programs[] = {
     {0},
 };
 
+/* Half the usual rate: a server makes both for every request, from its deepest stacks. */
+#define TRANSFER_ALLOWANCE                                                                                   \
+    {                                                                                                        \
+        .per_second = 25, .burst = 2000                                                                      \
+    }
+
 static const struct source_budget budgets[] = {
     {BUDGET_CONNECTS, CONNECT, .of_agent = AGENT_ALLOWANCE},
     {BUDGET_ACCEPTS, ACCEPT, .of_agent = AGENT_ALLOWANCE},
-    {BUDGET_SENDS, EVENT_BIT(EVENT_TCP_SEND), .of_agent = AGENT_ALLOWANCE},
-    {BUDGET_RECEIVES, EVENT_BIT(EVENT_TCP_RECEIVE), .of_agent = AGENT_ALLOWANCE},
+    {BUDGET_SENDS, EVENT_BIT(EVENT_TCP_SEND), .of_agent = TRANSFER_ALLOWANCE},
+    {BUDGET_RECEIVES, EVENT_BIT(EVENT_TCP_RECEIVE), .of_agent = TRANSFER_ALLOWANCE},
     {0},
 };
 
