@@ -43,7 +43,10 @@ def test_the_stacks_of_accepts_and_splices_are_taken_in_slices(tmp_path, spawn):
         watched = share_watched(agent, windows=10)
         agent.finish()
     assert watched < 0.25
-    rounds = query(tmp_path, "-e", "tcp-send").under("write_small").total()
+    sends = query(tmp_path, "-e", "tcp-send")
+    rounds = sends.total()
+    # A short window may have no stack.
+    assert sends.share("write_small") > 0.9 and not sends.without("write_small").without("[not sampled]")
     assert query(tmp_path, "-e", "tcp-send", "--measure", "bytes").total() == rounds * 1000
     accepts = query(tmp_path, "-e", "tcp-accept")
     # The agent begins and ends in mid-round.
