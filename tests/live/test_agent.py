@@ -25,16 +25,6 @@ CONTAINER = "0123456789abcdef" * 4
 POD = "5f1b7c1e-8a3d-4c2b-9e6f-0a1b2c3d4e5f"
 
 
-@pytest.fixture
-def worker(cleanup):
-    return cleanup.enter_context(Worker())
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store"
-
-
 def touched(store, *arguments):
     """Exact, as long as a test takes few enough faults to stay within the agent's budget."""
     return query(store, "-e", "faults", *arguments).ending("touch_pages").total()

@@ -12,20 +12,10 @@ import sqlite3
 import pytest
 
 from harness import HEARTH, ROOT, Process, hearth, run, wait_until
-from harness.agents import Agent, Worker, disk_filled, query
+from harness.agents import Agent, disk_filled, query
 
 PAGE_BYTES = 4096
 VERSION_1 = ROOT / "tests/fixtures/store/version-1.db"
-
-
-@pytest.fixture
-def worker(cleanup):
-    return cleanup.enter_context(Worker())
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store"
 
 
 def touched(store):

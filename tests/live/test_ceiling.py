@@ -8,20 +8,10 @@ import time
 import pytest
 
 from harness import assert_near, wait_until
-from harness.agents import Agent, Worker, query
+from harness.agents import Agent, query
 from harness.truth import RATE_HZ, known
 
 PERCENT = 3 / os.cpu_count()
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store"
-
-
-@pytest.fixture
-def worker(cleanup):
-    return cleanup.enter_context(Worker())
 
 
 def of_event(metrics, name, event):

@@ -15,11 +15,6 @@ from harness.truth import known
 ROUNDS = 15
 
 
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store"
-
-
 def work(program):
     program.send("go")
     program.wait_for("done")
