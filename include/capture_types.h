@@ -149,6 +149,8 @@ enum record_kind {
     RECORD_CGROUPS,      /* see CGROUP_PATHS_MAX_BYTES */
     RECORD_THREAD_NAME,  /* see include/runtime/thread_name.h */
     RECORD_NAME_WANTED,  /* nothing: the programs cannot read this thread's name from its runtime */
+    RECORD_DESCRIPTION,  /* see include/runtime/interpreter.h */
+    RECORD_HEAP_FRAMES,  /* words, of which only the interpreters' lists count: a raw stack's */
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */
     RECORD_WAIT,         /* struct tally: one whole wait, as a wakeup */
@@ -223,6 +225,7 @@ struct raw_stack {
     __u64 stack_bytes;  /* that follow; the record may have room to spare */
     __u64 middle_bytes; /* between the two ends */
     __u64 far_window_count;
+    __u64 heap_frames;     /* the ID of a RECORD_HEAP_FRAMES, or 0 */
     __u64 missing_address; /* the code at which the walk stopped */
     struct missing_code missing;
 };

@@ -16,6 +16,9 @@
 enum word_kind {
     WORD_ADDRESS, /* code in no file: an address in its process */
     WORD_NATIVE,  /* 28 bits of file number, 32 of offset in the file */
+    /* All interpreters share these two. See include/runtime/interpreter.h. */
+    WORD_FUNCTION, /* the ID of its description */
+    WORD_INTERPRETER,
     RUNTIME_WALKERS(WORD_KINDS_OF) WORD_KINDS,
 };
 

@@ -51,7 +51,14 @@ enum unwind_flag {
     UNWIND_GO_COPIES_STACK = 2048,
     /* and this is morestack, which at other times is a first frame. */
     UNWIND_GO_GROWS_STACK = 4096,
+    /* An interpreter's evaluation loop, which gives way to the frames that it runs; */
+    UNWIND_INTERPRETER_LOOP = 8192,
+    /* and a function of its that only passes a call on, and is left out where that call reached the loop. */
+    UNWIND_PASSES_CALL = 16384,
 };
+
+/* With either of those two, the flags have the enum interpreter from this bit on. */
+#define UNWIND_INTERPRETER_SHIFT 28
 
 #define UNWIND_GO_SWITCHES (UNWIND_GO_SYSTEM_STACK | UNWIND_GO_CALLS_C | UNWIND_GO_CALLED_BY_C)
 

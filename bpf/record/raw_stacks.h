@@ -85,6 +85,7 @@ SCRATCH_FUNCTION(scratch, __u64, send_raw_record, struct scratch *scratch, __u64
     record->stack.stack_bytes = size;
     record->stack.middle_bytes = middle_bytes;
     record->stack.far_window_count = far_window_count;
+    record->stack.heap_frames = scratch->heap_frames;
     record->stack.missing_address = scratch->walk.pc - !scratch->walk.interrupted;
     record->stack.missing = scratch->walk.missing;
     if (scratch->walk.region.kind != REGION_UNLOADED)

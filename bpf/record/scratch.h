@@ -17,6 +17,7 @@ struct scratch {
     struct tally tally;
     __u64 stack_limit;     /* the main thread's stack ends here */
     __u64 middles_paid_ns; /* by then the copies of large stacks will have been within their rate */
+    __u64 heap_frames;     /* for a raw stack */
     struct go_windows go_windows;
     struct walk walk;
 };

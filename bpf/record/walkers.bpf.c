@@ -2,6 +2,7 @@
  * one for each walker and hook. Whichever is called first passes another runtime's process on to that
  * runtime's. */
 #include "bpf/kernel/loops.h"
+#include "bpf/record/interpreters.h"
 #include "bpf/record/raw_stacks.h"
 #include "bpf/record/recorder.h"
 #include "bpf/runtime/dispatch.h"
@@ -38,11 +39,14 @@ SCRATCH_FUNCTION(scratch, int, end_walk, struct scratch *scratch)
         walk_push_private(walk, word_make(WORD_ADDRESS, walk->pc - !walk->interrupted));
         walk_stop(walk, WALK_NEEDS_HELP);
     }
+    bool has_heap_frames = add_interpreted_frames(walk);
     __u64 id = 0;
     /* User space cannot look into a process that has no PID in its namespace. */
     if (walk->end == WALK_NEEDS_HELP && scratch->tally.key.thread.pid) {
         /* A signal frame on the way may have replaced the registers. */
         copy_registers(&walk->registers, current_task());
+        scratch->heap_frames =
+            has_heap_frames ? send_words(scratch, RECORD_HEAP_FRAMES, walk->hash, walk->depth) : 0;
         id = send_raw_stack(scratch);
     }
     if (!id) {

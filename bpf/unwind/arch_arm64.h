@@ -44,6 +44,13 @@ WALK_INLINE bool arch_is_landing_pad(__u32 code)
     return (code & 0xffffff3f) == 0xd503241f || code == 0xd503201f;
 }
 
+/* A stub that calls must save the link register, and so has a frame record. */
+WALK_INLINE bool arch_ends_bare_stub(__u64 code)
+{
+    (void)code;
+    return false;
+}
+
 /* glibc's is `mov x0, x19` and a cbz or cbnz of x0, and Boost's `mov x0, #0; bl`. */
 WALK_INLINE bool arch_begins_coroutine_exit(__u64 code)
 {

@@ -58,6 +58,12 @@ WALK_INLINE bool arch_is_landing_pad(__u32 code)
     return code == 0xfa1e0ff3;
 }
 
+/* `add $8, %rsp; ret` */
+WALK_INLINE bool arch_ends_bare_stub(__u64 code)
+{
+    return (code & 0xffffffffff) == 0xc308c48348;
+}
+
 /* glibc's is `mov %rbx, %rsp; mov (%rsp), %rdi`, and Boost's `xor %rdi, %rdi; call`. */
 WALK_INLINE bool arch_begins_coroutine_exit(__u64 code)
 {

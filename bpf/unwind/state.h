@@ -10,6 +10,7 @@
 
 #include "bpf/runtime/state.h"
 #include "include/capture_types.h"
+#include "include/runtime/interpreter.h"
 #include "include/runtime/layout.h"
 
 #ifdef __bpf__
@@ -53,6 +54,32 @@ struct code_region {
     __u32 kind; /* enum region_kind */
 };
 
+/* The interpreters' loops that a walk has met. */
+struct met_loops {
+    __u64 first_sp; /* at the sample */
+    __u32 count;
+    __u32 depth;   /* of the stack, just after the latest */
+    __u64 address; /* in the latest */
+    /* Some of each interpreter's code, as an address and as a native word; or 0. */
+    struct interpreter_code {
+        __u64 address;
+        __u64 word;
+    } code[INTERPRETERS];
+};
+
+#define HEAP_STATE_BYTES 128
+#define HEAP_COPY_BYTES 256
+
+/* The walk of one interpreter's frames, after that of the stack. */
+struct heap_walk {
+    __u64 bias; /* what the dynamic linker added to its file's addresses */
+    __u64 layout[INTERPRETER_OWN_BYTES / 8];
+    __u64 state[HEAP_STATE_BYTES / 8];
+    __u64 copy[HEAP_COPY_BYTES / 8]; /* of the object in hand */
+    struct description description;
+    __u64 piece_addresses[PIECES];
+};
+
 struct walk {
     /* The frame to leave next. */
     __u64 pc;
@@ -90,7 +117,9 @@ struct walk {
     __u64 owned_start, owned_end; /* code that is that walker's, with no need to look up its mapping */
     union {
         RUNTIME_STATES
+        struct heap_walk heap;
     };
+    struct met_loops loops;
     struct go_state go;
 
     __u64 code_before; /* the eight bytes before a return address */
@@ -111,6 +140,7 @@ struct walk {
     __u64 pivots[MAPLE_PIVOTS];
     struct head_copy mapping_head, inode_head;
     struct missing_code missing; /* of the mapping last looked up */
+    struct missing_code kept_missing;
 #else
     void *environment;
 #endif

@@ -6,7 +6,7 @@
 #include "bpf/unwind/native.h"
 
 /* A step that pushes no word must not let a walk go on for ever. */
-#define WALK_MAX_STEPS (STACK_MAX_WORDS + 1)
+#define WALK_MAX_STEPS (2 * STACK_MAX_WORDS)
 
 WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
 {
@@ -23,6 +23,7 @@ WALK_INLINE void walk_begin(struct walk *walk, __u64 process)
     walk->regions_seen = 0;
     walk->state_owner = WALKER_NATIVE;
     walk->owned_end = 0;
+    walk->loops = (struct met_loops){.first_sp = walk->sp};
     for (__u32 i = 0; i < WALK_REGIONS; i++)
         walk->recent_regions[i].end = 0;
 }
@@ -91,7 +92,8 @@ WALK_FUNCTION(int, walk_step, struct walk *walk)
     } else if (walk->region.kind == REGION_FILE) {
         native_step(walk, address);
     } else if (walk->region.kind == REGION_GENERATED) {
-        generated_step(walk, address);
+        if (!leave_loop_stub(walk))
+            generated_step(walk, address);
     } else {
         walk_push_private(walk, word_make(WORD_ADDRESS, address));
         walk_stop(walk, WALK_NEEDS_HELP);

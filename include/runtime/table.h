@@ -6,8 +6,12 @@
  * functions name_step and name_thread_name in bpf/runtime/name, and for NAME_WORD_KINDS. */
 #define RUNTIME_WALKERS(ROW) ROW(HOTSPOT, hotspot)
 
+/* Those whose loop is code in a file, and whose frames lie on the heap. For these a row also stands for the
+ * function name_step in bpf/runtime/name. */
+#define RUNTIME_INTERPRETERS(ROW) ROW(CPYTHON, cpython)
+
 /* Perf maps come last: they take what no other has claimed. */
-#define RUNTIME_TABLE(ROW) RUNTIME_WALKERS(ROW) ROW(GO, go) ROW(PERF_MAP, perf_map)
+#define RUNTIME_TABLE(ROW) RUNTIME_INTERPRETERS(ROW) RUNTIME_WALKERS(ROW) ROW(GO, go) ROW(PERF_MAP, perf_map)
 
 /* How many kinds of stack word each writes. */
 #define HOTSPOT_WORD_KINDS 4

@@ -43,6 +43,7 @@ struct worker {
 
     GArray *tallies;
     GArray *waits;
+    GPtrArray *early_records; /* they wait for one more batch */
     bool map_is_filling;
     bool profile_is_ended;
     int64_t window_start_ns;
@@ -128,6 +129,7 @@ struct worker *worker_create(const struct capture_options *options, const struct
         .losses = {.programs = programs, .cpus = cpus},
         .count_maps.skeleton = programs_skeleton(programs),
         .tallies = g_array_new(FALSE, FALSE, sizeof(struct tally)),
+        .early_records = g_ptr_array_new_with_free_func(g_free),
         .waits = g_array_new(FALSE, FALSE, sizeof(struct tally)),
     };
     drainer_init(&worker->drainer, programs, &worker->count_maps, limits->sleeper_bytes);
@@ -151,6 +153,7 @@ void worker_destroy(struct worker *worker)
     code_tables_destroy(worker->code.tables);
     g_array_unref(worker->tallies);
     g_array_unref(worker->waits);
+    g_ptr_array_unref(worker->early_records);
     g_free(worker);
 }
 
@@ -248,8 +251,19 @@ static void apply_batch(struct worker *worker, bool flush)
         if (record->header.kind == RECORD_RAW_STACK)
             stack_table_answer_raw_stack(worker->stack_table, record);
     }
-    for (guint i = 0; i < batch.records->len; i++)
-        apply_record(worker, batch.records->pdata[i]);
+    GPtrArray *early = worker->early_records;
+    guint due = early->len;
+    for (guint i = 0; i < batch.records->len; i++) {
+        if (stack_table_is_early(worker->stack_table, batch.records->pdata[i]))
+            g_ptr_array_add(early, g_steal_pointer(&batch.records->pdata[i]));
+        else
+            apply_record(worker, batch.records->pdata[i]);
+    }
+    /* After a flush, all that a drain's counts refer to must be there. */
+    due = flush ? early->len : due;
+    for (guint i = 0; i < due; i++)
+        apply_record(worker, early->pdata[i]);
+    g_ptr_array_remove_range(early, 0, due);
     batch_clear(&batch);
 }
 

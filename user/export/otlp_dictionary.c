@@ -139,14 +139,14 @@ static uint32_t add_function(struct otlp_dictionary *dictionary, const struct fr
     return add(dictionary, FUNCTIONS, entry);
 }
 
+#define FRAME_TYPE(NAME, legend, type, ...) [RUNTIME_##NAME] = (type),
+
 /* frames[0] is real, and each of the others is inlined into the one before it. */
 static uint32_t add_location(struct otlp_dictionary *dictionary, const frame_id *frames, size_t count)
 {
     static const char *const types[RUNTIMES] = {
-        [RUNTIME_NATIVE] = "native", [RUNTIME_KERNEL] = "kernel",  [RUNTIME_JVM] = "jvm",
-        [RUNTIME_GO] = "go",         [RUNTIME_PYTHON] = "cpython", [RUNTIME_V8] = "v8js",
-        [RUNTIME_DOTNET] = "dotnet",
-    };
+        [RUNTIME_NATIVE] = "native", [RUNTIME_KERNEL] = "kernel", [RUNTIME_JVM] = "jvm", [RUNTIME_GO] = "go",
+        [RUNTIME_V8] = "v8js",       [RUNTIME_DOTNET] = "dotnet", LANGUAGES(FRAME_TYPE)};
     if (count == 1 && dictionary->lone_locations[frames[0]])
         return dictionary->lone_locations[frames[0]];
     const struct frame *real = profile_frame(dictionary->profile, frames[0]);

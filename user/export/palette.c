@@ -8,14 +8,20 @@
 #define COLOR_MIDDLE 0xefe4dc
 #define COLOR_BLUE 0x5b93f0
 
+#define LANGUAGE_RANGE(NAME, legend, type, from, to) [STYLE_##NAME] = {from, to},
+
 /* All are light enough for black text. */
-static const struct color_range style_ranges[FRAME_STYLES] = {
-    [STYLE_NATIVE] = {0xee7d72, 0xf7a396},  [STYLE_CPP] = {0xd9c952, 0xebdf7e},
-    [STYLE_KERNEL] = {0xf09a3e, 0xf8b866},  [STYLE_JAVA] = {0x5cc46a, 0x86dc84},
-    [STYLE_INLINED] = {0x5cc8c8, 0x8adfda}, [STYLE_INTERPRETED] = {0xb5e3a1, 0xcdeeba},
-    [STYLE_JIT] = {0xb79ce6, 0xcfb9f2},     [STYLE_MARKER] = {0xb9b9c0, 0xb9b9c0},
-    [STYLE_ROOT] = {0xc9cfda, 0xc9cfda},    [STYLE_SCRIPT] = {0xe3b5ea, 0xefcff3},
-};
+static const struct color_range style_ranges[FRAME_STYLES] = {[STYLE_NATIVE] = {0xee7d72, 0xf7a396},
+                                                              [STYLE_CPP] = {0xd9c952, 0xebdf7e},
+                                                              [STYLE_KERNEL] = {0xf09a3e, 0xf8b866},
+                                                              [STYLE_JAVA] = {0x5cc46a, 0x86dc84},
+                                                              [STYLE_INLINED] = {0x5cc8c8, 0x8adfda},
+                                                              [STYLE_INTERPRETED] = {0xb5e3a1, 0xcdeeba},
+                                                              [STYLE_JIT] = {0xb79ce6, 0xcfb9f2},
+                                                              [STYLE_MARKER] = {0xb9b9c0, 0xb9b9c0},
+                                                              [STYLE_ROOT] = {0xc9cfda, 0xc9cfda},
+                                                              [STYLE_SCRIPT] = {0xe3b5ea, 0xefcff3},
+                                                              LANGUAGES(LANGUAGE_RANGE)};
 
 static const struct palette palettes[] = {
     {"java", .by_style = true},

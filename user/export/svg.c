@@ -232,9 +232,10 @@ static void append_legend(const struct picture *picture)
             append_key(picture, &x_px, palette_cpi(ldexp(0.25, i)), meanings[i]);
         append_key(picture, &x_px, COLOR_NEUTRAL, "too few samples");
     } else if (picture->palette->by_style) {
-        static const enum frame_style order[] = {STYLE_JAVA, STYLE_INLINED, STYLE_INTERPRETED,
-                                                 STYLE_JIT,  STYLE_SCRIPT,  STYLE_NATIVE,
-                                                 STYLE_CPP,  STYLE_KERNEL};
+        static const enum frame_style order[] = {STYLE_JAVA,        STYLE_INLINED,
+                                                 STYLE_INTERPRETED, STYLE_JIT,
+                                                 STYLE_SCRIPT,      LANGUAGES(LANGUAGE_STYLE) STYLE_NATIVE,
+                                                 STYLE_CPP,         STYLE_KERNEL};
         for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
             if (picture->styles_drawn & 1U << order[i])
                 append_key(picture, &x_px, palette_range(picture->palette, order[i]).from,

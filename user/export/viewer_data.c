@@ -94,6 +94,10 @@ static void append_options(struct document *document)
 
 static void append_palettes(GString *text)
 {
+    g_string_append(text, "\"styleNames\":[");
+    for (enum frame_style style = 0; style < FRAME_STYLES; style++)
+        g_string_append_printf(text, "\"%s\",", frame_style_name(style));
+    close_list(text, ']');
     g_string_append_printf(text,
                            "\"scale\":{\"low\":%u,\"middle\":%u,\"high\":%u,\"unknown\":%u},\"palettes\":{",
                            palette_diverging(-1), palette_diverging(0), palette_diverging(1), COLOR_NEUTRAL);

@@ -154,6 +154,25 @@ bool object_file_address_of(const struct object_file *object, uint64_t file_offs
     return elf_image_address_of(object->image, file_offset, address);
 }
 
+bool object_file_code_segment(const struct object_file *object, size_t number, uint64_t *file_offset,
+                              uint64_t *address)
+{
+    for (size_t i = 0; i < object->image->segment_count; i++) {
+        const struct elf_segment *segment = &object->image->segments[i];
+        if (elf_segment_is_code(segment) && number-- == 0) {
+            *file_offset = segment->offset;
+            *address = segment->address;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size)
+{
+    return elf_image_read_address(object->image, address, buffer, size);
+}
+
 /* A mapping starts on a page, and its segment may start later in that page. */
 bool object_file_load_bias(const struct object_file *object, uint64_t start, uint64_t file_offset,
                            uint64_t *bias)
@@ -191,4 +210,18 @@ const char *const *object_file_needed(struct object_file *object)
         }
     }
     return (const char *const *)object->needed;
+}
+
+char **object_file_run_path(struct object_file *object)
+{
+    const struct elf_section *strings = elf_image_section(object->image, ".dynstr");
+    uint64_t index = elf_image_dynamic_value(object->image, DT_RUNPATH);
+    if (!index)
+        index = elf_image_dynamic_value(object->image, DT_RPATH);
+    g_autofree char *text = strings && index ? elf_image_read_string(object->image, strings, index) : NULL;
+    g_autofree char *origin = g_path_get_dirname(object->path);
+    g_autoptr(GString) folders = g_string_new(text);
+    g_string_replace(folders, "${ORIGIN}", "$ORIGIN", 0);
+    g_string_replace(folders, "$ORIGIN", origin, 0);
+    return g_strsplit(folders->str, ":", -1);
 }

@@ -50,6 +50,9 @@ const char *object_file_interpreter(struct object_file *object);
 /* The DT_NEEDED names, ended by NULL. They live as long as the object. */
 const char *const *object_file_needed(struct object_file *object);
 
+/* The folders that it names to look for those in, with $ORIGIN replaced; for g_strfreev. */
+char **object_file_run_path(struct object_file *object);
+
 /* Drops symbol tables and DWARF, which load again on need. */
 void object_file_trim(struct object_file *object);
 size_t object_file_memory_bytes(const struct object_file *object);
@@ -69,6 +72,18 @@ bool object_file_address_of(const struct object_file *object, uint64_t file_offs
 /* What the dynamic linker added to the file's addresses, given one mapping's start and offset. */
 bool object_file_load_bias(const struct object_file *object, uint64_t start, uint64_t file_offset,
                            uint64_t *bias);
+
+/* The offset and the linker's address of the nth segment of code; false if there are not so many. */
+bool object_file_code_segment(const struct object_file *object, size_t number, uint64_t *file_offset,
+                              uint64_t *address);
+/* What the file holds for that address, before any relocation. */
+bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size);
+
+/* These two visit defined functions and variables, and never look for a debug file. A static program exports
+ * nothing, so for that both visit all that it has. */
+typedef void object_symbol_visitor(const char *name, uint64_t address, uint64_t size, void *data);
+void object_file_for_each_export(struct object_file *object, object_symbol_visitor *visit, void *data);
+void object_file_for_each_own_symbol(struct object_file *object, object_symbol_visitor *visit, void *data);
 
 /* A defined function or variable, by its name in the file. Either result may be NULL. A variable that takes
  * no room in the file has the offset 0. */

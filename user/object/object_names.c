@@ -153,6 +153,35 @@ bool object_file_find_symbol(struct object_file *object, const char *name, uint6
     return search.found;
 }
 
+struct symbol_listing {
+    object_symbol_visitor *visit;
+    void *data;
+};
+
+static bool list_symbol(const struct elf_symbol *symbol, void *data)
+{
+    const struct symbol_listing *listing = data;
+    if (symbol->type == STT_FUNC || symbol->type == STT_OBJECT)
+        listing->visit(symbol->name, symbol->address, symbol->size, listing->data);
+    return true;
+}
+
+void object_file_for_each_export(struct object_file *object, object_symbol_visitor *visit, void *data)
+{
+    const struct elf_image *image = object->image;
+    bool is_static = !elf_image_dynamic_value(image, DT_NEEDED) &&
+                     elf_image_section_of_type(image, SHT_SYMTAB) && !object_file_is_go(object);
+    scan_symbols(object, image, is_static ? SHT_SYMTAB : SHT_DYNSYM, list_symbol,
+                 &(struct symbol_listing){visit, data});
+}
+
+void object_file_for_each_own_symbol(struct object_file *object, object_symbol_visitor *visit, void *data)
+{
+    const struct elf_image *image = object->image;
+    scan_symbols(object, image, elf_image_section_of_type(image, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM,
+                 list_symbol, &(struct symbol_listing){visit, data});
+}
+
 struct function_listing {
     const struct elf_image *image;
     const struct go_table *go_table;

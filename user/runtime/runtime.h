@@ -2,6 +2,8 @@
  * include/runtime/table.h. runtimes.h is how the rest of hearth reaches them. */
 #pragma once
 
+#include "base/reader.h"
+#include "include/runtime/interpreter.h"
 #include "include/runtime/layout.h"
 #include "object/object_file.h"
 #include "process/mapped_code.h"
@@ -78,8 +80,32 @@ struct examined_process {
     bool (*has_perf_map)(pid_t pid);
 };
 
-/* A runtime leaves out what it has no need of. One with a walker has all of the first two groups. */
+/* A struct description, as the interpreter's step made it. All of it is untrusted. */
+struct described_function {
+    uint64_t facts;
+    struct reader pieces[PIECES];
+};
+
+/* For a row of RUNTIME_INTERPRETERS. */
+struct interpreter_reader {
+    const char *name; /* as users know it */
+    enum frame_runtime runtime;
+    const char *library_prefix; /* of the name that it usually has as a shared library */
+    /* If the file holds the interpreter, fills in its own bytes of the layout, and appends a struct
+     * function_mark for its loop. False if it holds one that cannot be read. */
+    bool (*open)(struct object_file *object, void *layout, GArray *marks, GError **error);
+    /* Sets the frame's name, file and line, as far as it can. */
+    void (*name_frame)(const struct described_function *function, uint64_t position,
+                       struct profile *dictionary, struct frame *frame);
+    /* See interpreters_explain_call. May be NULL. */
+    const char *(*explain_call)(const struct profile *dictionary, const struct frame *caller,
+                                const struct frame *callee);
+};
+
+/* A runtime leaves out what it has no need of. One with a walker has all of the second and third groups. */
 struct runtime {
+    const struct interpreter_reader *interpreter;
+
     /* 0 if the file is not the runtime's. Of a process's files, the one with the greatest is attached to. */
     unsigned (*recognise)(const char *path);
     struct runtime_reader *(*create)(const struct runtime_host *host);

@@ -6,6 +6,7 @@
 #include "base/guard.h"
 #include "base/notice.h"
 #include "include/stack_word.h"
+#include "runtime/interpreters.h"
 
 /* Enough for a hundred JVMs of a few builds. */
 #define WARM_UP_NS (2 * NS_PER_S)
@@ -218,8 +219,23 @@ static bool read_layout(struct process_runtimes *held, enum runtime_row row)
            runtime->read_layout(held->attachments[row], &held->layout);
 }
 
+/* Without the hint, only a walk that reaches the interpreter's loop has its frames. */
+static void expect_interpreter(const struct runtime_host *host, struct process *process,
+                               const struct mapping *mapping)
+{
+    if (!mapping || !mapping->file || !interpreters_may_be_in(mapping->file->reference.path))
+        return;
+    uint32_t pid = (uint32_t)process->pid;
+    host->publish(host, "library_hints", &pid, sizeof(pid), &mapping->start, sizeof(mapping->start));
+    host->load_file(host, process, mapping);
+}
+
 void runtimes_warm_up(struct runtimes *runtimes, struct process *process)
 {
+    size_t count;
+    const struct mapping *mappings = process_table_mappings(runtimes->host->processes, process, &count);
+    for (size_t i = 0; i < count; i++)
+        expect_interpreter(runtimes->host, process, &mappings[i]);
     if (!holds_any(runtimes, process))
         return;
     struct process_runtimes *held = find_or_add_held(runtimes, process);
@@ -256,6 +272,11 @@ void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
 {
     if (!report->file.path)
         return;
+    const struct runtime_host *host = runtimes->host;
+    if (interpreters_may_be_in(report->file.path))
+        expect_interpreter(
+            host, process,
+            process_table_find_mapping(host->processes, process, report->start, report->time_ns));
     struct process_runtimes *held = find_held(runtimes, process);
     bool holds_runtime = false;
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
@@ -272,7 +293,6 @@ void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
     }
     if (!holds_runtime)
         return;
-    const struct runtime_host *host = runtimes->host;
     const struct mapping *mapping =
         process_table_find_mapping(host->processes, process, report->start, report->time_ns);
     if (mapping)

@@ -2,17 +2,21 @@
 
 #include "base/guard.h"
 #include "base/interner.h"
+#include "runtime/interleave.h"
+#include "runtime/interpreters.h"
 #include "symbolize/native.h"
 
 struct namer {
     struct code_view code;
     struct kernel_symbols *kernel;
     struct profile *dictionary;
-    /* Native words and kernel addresses, which cannot be mistaken for each other, and the frames of each. */
+    /* Native words, hashes of interpreted frames and kernel addresses, which cannot be mistaken for each
+     * other, and the frames of each. */
     struct interner *words;
     GArray *starts; /* by word, and one more: where its frames begin */
     GArray *frames;
-    bool lacks_file; /* for the stack in hand */
+    GArray *joined;    /* the words of the stack in hand */
+    bool lacks_source; /* of a name in that stack: a file, or a description */
     struct memory_pool *pool;
     size_t charged_bytes;
 };
@@ -35,6 +39,7 @@ struct namer *namer_create(const struct code_view *code, struct kernel_symbols *
         .kernel = kernel,
         .pool = pool,
         .starts = g_array_new(FALSE, TRUE, sizeof(guint)),
+        .joined = g_array_new(FALSE, FALSE, sizeof(__u64)),
         .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
     };
     begin_dictionary(namer);
@@ -50,6 +55,7 @@ void namer_destroy(struct namer *namer)
     interner_destroy(namer->words);
     g_array_unref(namer->starts);
     g_array_unref(namer->frames);
+    g_array_unref(namer->joined);
     g_free(namer);
 }
 
@@ -123,7 +129,7 @@ static void append_native(struct namer *namer, struct process *process, uint64_t
     if (object && guard_setbacks() != setbacks)
         code_tables_tell_of_setback(tables, file);
     else if (!object && file && file->object)
-        namer->lacks_file = true;
+        namer->lacks_source = true;
     else
         remember(namer, word, frames, first);
 }
@@ -154,21 +160,70 @@ static void append_address(struct namer *namer, struct process *process, int64_t
     }
 }
 
+static void append_interpreted(struct namer *namer, const __u64 words[2],
+                               const struct descriptions *descriptions, GArray *frames)
+{
+    /* Finding it counts as a use. */
+    GBytes *description = descriptions->find(descriptions->data, words[0] & WORD_PAYLOAD_MASK);
+    uint64_t key = word_make(WORD_FUNCTION, hash_word(words[0], words[1]));
+    if (append_remembered(namer, key, frames))
+        return;
+    frame_id id = interpreters_frame(words[1], description, namer->dictionary);
+    g_array_append_val(frames, id);
+    if (description)
+        remember(namer, key, frames, frames->len - 1);
+    else
+        namer->lacks_source = true;
+}
+
+/* The frames from `first` on are those of `words`, and the ones before are of a native function. */
+static void explain_call(struct namer *namer, const __u64 *words, guint first, GArray *frames)
+{
+    const struct code_file *file = word_kind(words[0]) == WORD_NATIVE
+                                       ? code_tables_by_number(namer->code.tables, word_file(words[0]))
+                                       : NULL;
+    if (word_kind(words[0]) != WORD_FUNCTION && !(file && file->interpreter))
+        return;
+    const char *marker = interpreters_explain_call(
+        file ? file->interpreter->interpreter : word_interpreter(words[1]), namer->dictionary,
+        g_array_index(frames, frame_id, frames->len - 1), g_array_index(frames, frame_id, first - 1));
+    if (marker)
+        g_array_insert_vals(frames, first,
+                            &(frame_id){profile_add_named_frame(namer->dictionary, marker, FRAME_MARKER)}, 1);
+}
+
+/* Whether the two words are of different files, or only the first is native. */
+static bool leaves_file(uint64_t callee, uint64_t caller)
+{
+    return word_kind(callee) == WORD_NATIVE && callee >> 32 != caller >> 32;
+}
+
 bool namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
-                      struct walked_stack stack, GArray *frames)
+                      struct walked_stack stack, const struct descriptions *descriptions, GArray *frames)
 {
     unsigned setbacks = guard_setbacks();
-    namer->lacks_file = false;
-    for (size_t i = 0; i < stack.depth && memory_pool_has_room(namer->pool, 0);) {
-        uint64_t word = stack.words[i];
+    namer->lacks_source = false;
+    interleave(stack.words, stack.depth, stack.end, g_array_set_size(namer->joined, 0));
+    const __u64 *words = (const __u64 *)namer->joined->data;
+    for (size_t i = 0, count = namer->joined->len; i < count && memory_pool_has_room(namer->pool, 0);) {
         size_t taken = 1, known_frames = profile_frame_count(namer->dictionary);
-        if (word_kind(word) == WORD_NATIVE)
-            append_native(namer, process, word, frames);
-        else if (word_kind(word) == WORD_ADDRESS)
-            append_address(namer, process, time_ns, word, frames);
-        else
-            taken = runtimes_name_words(namer->code.runtimes, process, stack.words + i, stack.depth - i,
+        guint first = frames->len;
+        if (word_kind(words[i]) == WORD_NATIVE) {
+            append_native(namer, process, words[i], frames);
+        } else if (word_kind(words[i]) == WORD_ADDRESS) {
+            append_address(namer, process, time_ns, words[i], frames);
+        } else if (word_kind(words[i]) == WORD_FUNCTION) {
+            append_interpreted(namer, words + i, descriptions, frames);
+            taken = 2;
+        } else if (word_kind(words[i]) == WORD_INTERPRETER) {
+            g_array_append_vals(frames, &(frame_id){interpreters_frame(words[i], NULL, namer->dictionary)},
+                                1);
+        } else {
+            taken = runtimes_name_words(namer->code.runtimes, process, words + i, count - i,
                                         namer->dictionary, frames);
+        }
+        if (i > 0 && leaves_file(words[i - 1], words[i]))
+            explain_call(namer, words + i, first, frames);
         i += taken;
         if (profile_frame_count(namer->dictionary) != known_frames)
             namer_charge_dictionary(namer);
@@ -178,7 +233,7 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
         frame_id marker = profile_add_named_frame(namer->dictionary, name, FRAME_MARKER);
         g_array_append_val(frames, marker);
     }
-    return !namer->lacks_file && guard_setbacks() == setbacks;
+    return !namer->lacks_source && guard_setbacks() == setbacks;
 }
 
 void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t depth, GArray *frames)

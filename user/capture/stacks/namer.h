@@ -21,5 +21,5 @@ struct profile *namer_replace_dictionary(struct namer *namer);
  * first is false if a file or memory could not be read, so that another try may give more names. It stops
  * short if the pool passes its limit, and the frames are then of no use. */
 bool namer_user_stack(struct namer *namer, struct process *process, int64_t time_ns,
-                      struct walked_stack stack, GArray *frames);
+                      struct walked_stack stack, const struct descriptions *descriptions, GArray *frames);
 void namer_kernel_stack(struct namer *namer, const __u64 *addresses, size_t depth, GArray *frames);

@@ -7,6 +7,8 @@
 #include "capture/tables/missing_code.h"
 #include "process/memory.h"
 #include "profile/model/copier.h"
+#include "runtime/interleave.h"
+#include "runtime/interpreters.h"
 
 #define UNUSED_LIFE_NS (300 * NS_PER_S)
 /* An I/O that is under way refers to a stack that no count has shown for some time. */
@@ -23,6 +25,7 @@ struct stack_table {
     struct code_view code;
     struct namer *namer;
     struct user_walker *walker;
+    struct descriptions descriptions;
     int marks_fd;
     struct limits limits;
     GHashTable *items;
@@ -42,8 +45,14 @@ static void destroy_item(void *data)
         placement_clear(&item->placement);
     if (item->kind == RECORD_THREAD_NAME)
         g_free(item->text);
+    if (item->kind == RECORD_DESCRIPTION || item->kind == RECORD_HEAP_FRAMES)
+        g_bytes_unref(item->bytes);
     g_free(item);
 }
+
+static GBytes *find_description(void *stack_table, uint64_t id);
+static void add_read_description(void *stack_table, uint64_t id, const struct description *description,
+                                 size_t size);
 
 struct stack_table *stack_table_create(const struct code_view *code, struct namer *namer, int marks_fd,
                                        const struct limits *limits)
@@ -52,7 +61,7 @@ struct stack_table *stack_table_create(const struct code_view *code, struct name
     *stack_table = (struct stack_table){
         .code = *code,
         .namer = namer,
-        .walker = user_walker_create(code),
+        .descriptions = {find_description, add_read_description, stack_table},
         .marks_fd = marks_fd,
         .limits = *limits,
         .items = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy_item),
@@ -61,6 +70,7 @@ struct stack_table *stack_table_create(const struct code_view *code, struct name
         .pool = &limits->memory->pools[MEMORY_STACKS],
         .swept_ns = clock_monotonic_ns(),
     };
+    stack_table->walker = user_walker_create(code, &stack_table->descriptions);
     return stack_table;
 }
 
@@ -140,6 +150,33 @@ static bool admit(struct stack_table *stack_table, __u64 id, enum record_kind ki
     return false;
 }
 
+/* Takes over `bytes`. */
+static void add_bytes(struct stack_table *stack_table, uint64_t id, enum record_kind kind, GBytes *bytes,
+                      bool marked)
+{
+    struct stack_entry *item = add_item(stack_table, id, kind, marked);
+    item->bytes = bytes;
+    charge_item(stack_table, item, bytes ? 2 * ITEM_OVERHEAD_BYTES + g_bytes_get_size(bytes) : 0);
+}
+
+static GBytes *find_bytes(struct stack_table *stack_table, uint64_t id, enum record_kind kind)
+{
+    const struct stack_entry *item = stack_table_find(stack_table, id, kind);
+    return item ? item->bytes : NULL;
+}
+
+static GBytes *find_description(void *stack_table, uint64_t id)
+{
+    return find_bytes(stack_table, id, RECORD_DESCRIPTION);
+}
+
+static void add_read_description(void *stack_table, uint64_t id, const struct description *description,
+                                 size_t size)
+{
+    if (admit(stack_table, id, RECORD_DESCRIPTION))
+        add_bytes(stack_table, id, RECORD_DESCRIPTION, description_pack(description, size), false);
+}
+
 static bool has_any_prefix(const char *name, const char *const *prefixes)
 {
     while (*prefixes && !g_str_has_prefix(name, *prefixes))
@@ -195,7 +232,8 @@ static void list_files(GArray *files, struct walked_stack stack)
 /* To the walker, a table that found no room is one whose rules it cannot follow. */
 static enum stop_reason find_stop_reason(const struct stack_table *stack_table, struct walked_stack stack)
 {
-    uint64_t last = stack.depth ? stack.words[stack.depth - 1] : 0;
+    size_t native_depth = interleave_count_native(stack.words, stack.depth);
+    uint64_t last = native_depth ? stack.words[native_depth - 1] : 0;
     const struct code_file *file =
         stack.stop_reason == STOP_UNSUPPORTED_RULE && word_kind(last) == WORD_NATIVE
             ? code_tables_by_number(stack_table->code.tables, word_file(last))
@@ -222,7 +260,8 @@ static struct stack_entry *add_walked(struct stack_table *stack_table, uint64_t 
 static void add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy)
 {
     struct walked_stack stack = user_walker_walk(stack_table->walker, copy);
-    namer_user_stack(stack_table->namer, copy->process, copy->time_ns, stack, stack_table->frames);
+    namer_user_stack(stack_table->namer, copy->process, copy->time_ns, stack, &stack_table->descriptions,
+                     stack_table->frames);
     add_walked(stack_table, id, stack, false);
 }
 
@@ -240,6 +279,13 @@ static void bring_in_page(const struct process *process, uint64_t address)
     AUTO(process_memory) memory = process_memory_open(process->pid, NULL);
     if (memory)
         process_memory_read(memory, address + 1 - sizeof(code), &code, sizeof(code));
+}
+
+bool stack_table_is_early(const struct stack_table *stack_table, const struct record *record)
+{
+    const struct raw_stack *raw = (const void *)record->body;
+    return record->header.kind == RECORD_RAW_STACK && raw->heap_frames >= STACK_FIRST_HASH &&
+           !g_hash_table_contains(stack_table->items, &raw->heap_frames);
 }
 
 void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct record *record)
@@ -285,6 +331,7 @@ static void add_raw_stack(struct stack_table *stack_table, const struct record *
         .size = stack_bytes,
         .far_windows = (const void *)((const char *)(raw + 1) + stack_bytes),
         .far_window_count = raw->far_window_count,
+        .heap_frames = find_bytes(stack_table, raw->heap_frames, RECORD_HEAP_FRAMES),
     };
     add_copy(stack_table, record->header.id, &copy);
     keep_thread_name(stack_table, copy.process, record);
@@ -296,7 +343,7 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
     struct walked_stack stack = {(const __u64 *)record->body, record->size / sizeof(__u64),
                                  record->header.end, record->header.stop_reason};
     bool is_final = namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
-                                     stack_table->frames);
+                                     &stack_table->descriptions, stack_table->frames);
     struct stack_entry *entry = add_walked(stack_table, record->header.id, stack, true);
     if (!entry)
         return;
@@ -327,6 +374,10 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
         item = add_item(stack_table, id, kind, true);
         item->text = thread_name_text((const __u64 *)record->body, record->size / sizeof(__u64));
         charge_item(stack_table, item, 2 * record->size);
+    } else if (kind == RECORD_DESCRIPTION) {
+        add_bytes(stack_table, id, kind, description_pack((const void *)record->body, record->size), true);
+    } else if (kind == RECORD_HEAP_FRAMES) {
+        add_bytes(stack_table, id, kind, g_bytes_new(record->body, record->size), true);
     } else if (kind == RECORD_NAME_WANTED) {
         runtimes_note_thread(stack_table->code.runtimes, process_of(stack_table, record),
                              (pid_t)record->header.tid);

@@ -25,6 +25,7 @@ struct stack_entry {
     union {
         __u64 thread_name; /* of a user stack: an enum stack_thread_name or an ID */
         char *text;        /* of a thread's name; may be NULL */
+        GBytes *bytes;     /* a packed description, which may be NULL, or a raw stack's heap frames */
         struct waker waker;
         struct peer peer;
         struct placement placement;
@@ -39,8 +40,11 @@ struct stack_table *stack_table_create(const struct code_view *code, struct name
                                        const struct limits *limits);
 void stack_table_destroy(struct stack_table *stack_table);
 
-/* Takes a stack, a raw stack, a waker, a peer, a thread's name or a set of cgroups. */
+/* Takes a stack, a raw stack, a waker, a peer, a thread's name, a set of cgroups, or what an interpreter's
+ * frames need. */
 void stack_table_add_record(struct stack_table *stack_table, const struct record *record);
+/* Whether the record is a raw stack that has overtaken its heap frames, which come through the other ring. */
+bool stack_table_is_early(const struct stack_table *stack_table, const struct record *record);
 /* Loads the table that a raw stack lacked, which ends the need for more of them. */
 void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct record *record);
 void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy);

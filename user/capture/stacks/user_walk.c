@@ -5,8 +5,10 @@
 #include "base/clock.h"
 #include "base/guarded_io.h"
 #include "bpf/runtime/dispatch.h"
+#include "bpf/runtime/interpreters.h"
 #include "process/memory.h"
 #include "process/procfs.h"
+#include "runtime/interleave.h"
 
 struct user_walker {
     struct code_view code;
@@ -16,6 +18,8 @@ struct user_walker {
     struct process_memory *memory, *view;
     uint64_t viewed_process_id;
     int64_t viewed_ns;
+    struct descriptions descriptions;
+    struct heap_note notes[HEAP_NOTES];
     struct walk walk;
 };
 
@@ -154,9 +158,63 @@ WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk)
     return runtimes_layout(walker->code.runtimes, copy->process, walk->process);
 }
 
-struct user_walker *user_walker_create(const struct code_view *code)
+WALK_INLINE const struct interpreter_layout *walk_find_interpreter(struct walk *walk, __u32 file)
+{
+    const struct code_file *found =
+        code_tables_by_number(((struct user_walker *)walk->environment)->code.tables, file);
+    return found ? found->interpreter : NULL;
+}
+
+WALK_INLINE void walk_describe(struct walk *walk, __u64 id)
+{
+    const struct descriptions *known = &((struct user_walker *)walk->environment)->descriptions;
+    if (known->find(known->data, id))
+        return;
+    const uint32_t room_bytes = DESCRIPTION_MOST_ROOM_BYTES;
+    g_autofree struct description *description = g_malloc(sizeof(*description) + room_bytes);
+    *description = (struct description){.facts = walk->heap.description.facts, .room_bytes = room_bytes};
+    for (enum description_piece piece = 0; piece < PIECES; piece++) {
+        description->sizes[piece] = MIN(walk->heap.description.sizes[piece], piece_room(room_bytes, piece));
+        if (!walk_read(walk, walk->heap.piece_addresses[piece],
+                       (char *)(description + 1) + piece_start(room_bytes, piece), description->sizes[piece]))
+            return;
+    }
+    known->add(known->data, id, description, sizeof(*description) + room_bytes);
+}
+
+WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key)
+{
+    const struct heap_note *note = &((struct user_walker *)walk->environment)->notes[key % HEAP_NOTES];
+    return note->key == key ? note->value : 0;
+}
+
+WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value)
+{
+    ((struct user_walker *)walk->environment)->notes[key % HEAP_NOTES] = (struct heap_note){key, value};
+}
+
+/* If the thread has run meanwhile, they may be other frames than it had. */
+static void add_sleepers_heap_frames(struct user_walker *walker)
+{
+    struct walk *walk = &walker->walk;
+    __u32 native_depth = walk->depth;
+    walk_heaps(walk);
+    if (!has_slept_since(walker->copy))
+        walk->depth = native_depth;
+}
+
+static void add_sampled_heap_frames(struct walk *walk, GBytes *sampled)
+{
+    size_t count = g_bytes_get_size(sampled) / sizeof(__u64);
+    const __u64 *words = g_bytes_get_data(sampled, NULL);
+    for (size_t i = interleave_count_native(words, count); i < count && has_room_for_frame(walk); i++)
+        walk_push(walk, words[i]);
+}
+
+struct user_walker *user_walker_create(const struct code_view *code, const struct descriptions *descriptions)
 {
     struct user_walker *walker = g_new0(struct user_walker, 1);
+    walker->descriptions = *descriptions;
     walker->code = *code;
     walker->walk.environment = walker;
     return walker;
@@ -176,6 +234,10 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
     walk->registers = *copy->registers;
     walk_begin(walk, copy->process_id);
     walk_to_end(walk);
+    if (copy->sleeper && walk->loops.count)
+        add_sleepers_heap_frames(walker);
+    else if (copy->heap_frames)
+        add_sampled_heap_frames(walk, copy->heap_frames);
     return (struct walked_stack){walk->words, walk->depth, walk->end, walk->stop_reason};
 }
 

@@ -19,6 +19,7 @@ struct stack_copy {
     size_t size;
     const struct far_window *far_windows;
     size_t far_window_count;
+    GBytes *heap_frames; /* the words of a RECORD_HEAP_FRAMES, or NULL */
 };
 
 struct walked_stack {
@@ -28,13 +29,22 @@ struct walked_stack {
     enum stop_reason stop_reason; /* unless it is whole or truncated */
 };
 
+/* Where the packed descriptions of interpreted functions are kept. */
+struct descriptions {
+    GBytes *(*find)(void *data, uint64_t id); /* may give NULL */
+    void (*add)(void *data, uint64_t id, const struct description *description, size_t size);
+    void *data;
+};
+
 struct user_walker;
 
-struct user_walker *user_walker_create(const struct code_view *code);
+/* `descriptions` gets those of the functions that sleepers are in. */
+struct user_walker *user_walker_create(const struct code_view *code, const struct descriptions *descriptions);
 void user_walker_destroy(struct user_walker *walker);
 
 /* Loads the tables of the files that it meets. Memory that is no stack is read from the process, and so
- * is a stack outside the copy if the thread has slept ever since. */
+ * is a stack outside the copy if the thread has slept ever since. The same goes for an interpreter's frames.
+ */
 struct walked_stack user_walker_walk(struct user_walker *walker, const struct stack_copy *copy);
 
 uint64_t user_stack_pointer(const struct user_registers *registers);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/guarded_io.h"
 #include "base/notice.h"
+#include "runtime/interpreters.h"
 
 #define UNUSED_LIFE_NS (120 * NS_PER_S)
 #define EVICTED_LIFE_NS (5 * NS_PER_S)
@@ -58,6 +59,7 @@ static void destroy_file(void *data)
 {
     struct code_file *file = data;
     object_file_destroy(file->object);
+    g_free(file->interpreter);
     g_free(file->path);
     g_free(file);
 }
@@ -200,12 +202,24 @@ static bool put_table(struct code_files *files, struct code_file *file, const st
         go_without_table(files, file, node_count);
         return false;
     }
-    if (!unwind_store_put(files->store, &file->image.table, file->path, table, error))
+    if ((file->interpreter &&
+         !unwind_store_put_interpreter(files->store, file->image.table.file, file->interpreter, error)) ||
+        !unwind_store_put(files->store, &file->image.table, file->path, table, error))
         return false;
     file->node_count = node_count;
     file->rule_count = table->rule_count;
     charge_header(files, file);
     return true;
+}
+
+static void open_interpreter(struct code_files *files, struct code_file *file, struct unwind_table *table)
+{
+    g_autoptr(GError) error = NULL;
+    unsigned setbacks = guard_setbacks();
+    file->interpreter = interpreters_open(file->object, table, &error);
+    if (error && guard_setbacks() == setbacks)
+        code_files_say_once(files,
+                            g_strdup_printf("%s has only native frames: %s", file->path, error->message));
 }
 
 /* Building takes several times the table's size, so it may also use the room that tables have left. By the
@@ -216,6 +230,8 @@ static struct unwind_table *build_table(struct code_files *files, struct code_fi
     files->is_building = true;
     files->symbol_pool->borrowed_bytes = unwind_store_unspent_bytes(files->store);
     struct unwind_table *table = unwind_table_build(file->object, error);
+    if (table)
+        open_interpreter(files, file, table);
     files->symbol_pool->borrowed_bytes = 0;
     size_t row_bytes = table ? table->row_count * sizeof(*table->rows) : 0;
     if (!memory_pool_has_room(files->symbol_pool, row_bytes))

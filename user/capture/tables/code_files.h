@@ -16,7 +16,8 @@ struct code_file {
     char *path;
     /* NULL if it could not be read, or is no ELF file. To read it, get it from code_tables_open_object. */
     struct object_file *object;
-    size_t node_count; /* in the kernel */
+    struct interpreter_layout *interpreter; /* NULL unless it holds one, and has its table */
+    size_t node_count;                      /* in the kernel */
     size_t rule_count;
     /* Not 0 if its table found no room, so that walks end in it. SIZE_MAX if it is too large to build. */
     size_t wanted_nodes;

@@ -14,6 +14,7 @@ struct unwind_store {
     int nodes_fd;
     int images_fd;
     int copies_fd;
+    int interpreters_fd;
     size_t free_nodes; /* in the map */
     bool is_preallocated;
     size_t charged_bytes;
@@ -37,6 +38,7 @@ struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, const str
     store->nodes_fd = bpf_map__fd(skeleton->maps.unwind_nodes);
     store->images_fd = bpf_map__fd(skeleton->maps.file_tables);
     store->copies_fd = bpf_map__fd(skeleton->maps.code_copies);
+    store->interpreters_fd = bpf_map__fd(skeleton->maps.interpreters);
     store->free_nodes = bpf_map__max_entries(skeleton->maps.unwind_nodes);
     store->memory = limits->memory;
     store->is_preallocated = !(bpf_map__map_flags(skeleton->maps.unwind_nodes) & BPF_F_NO_PREALLOC);
@@ -162,6 +164,13 @@ bool unwind_store_put(struct unwind_store *store, struct file_table *place, cons
     return true;
 }
 
+bool unwind_store_put_interpreter(struct unwind_store *store, uint32_t file,
+                                  const struct interpreter_layout *layout, GError **error)
+{
+    UNDISTURBED;
+    return put_element(store->interpreters_fd, &file, layout, error);
+}
+
 bool unwind_store_publish(struct unwind_store *store, const struct file_identity *identity,
                           const struct file_image *image, GError **error)
 {
@@ -192,6 +201,7 @@ void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_
 {
     rule_pool_release(store->pool, file);
     UNDISTURBED;
+    bpf_map_delete_elem(store->interpreters_fd, &file);
     for (uint32_t i = 0; i < node_count; i++) {
         g_hash_table_remove(store->copies, copy_key(file, i));
         if (bpf_map_delete_elem(store->nodes_fd, &(struct unwind_node_key){file, i}) == 0)

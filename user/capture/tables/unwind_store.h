@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/load/programs.h"
+#include "include/runtime/interpreter.h"
 #include "object/unwind_table.h"
 
 struct unwind_store;
@@ -20,6 +21,9 @@ size_t unwind_store_unspent_bytes(const struct unwind_store *store);
  * where it has more than its share of them, walks stop, with a notice that names `path`. */
 bool unwind_store_put(struct unwind_store *store, struct file_table *place, const char *path,
                       const struct unwind_table *table, GError **error);
+/* It is removed with the file's table. */
+bool unwind_store_put_interpreter(struct unwind_store *store, uint32_t file,
+                                  const struct interpreter_layout *layout, GError **error);
 void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_count);
 
 /* Lets the walker find an image, or a copy of its code. */

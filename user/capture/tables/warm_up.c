@@ -1,7 +1,9 @@
 #include "capture/tables/warm_up.h"
 
 #include "base/clock.h"
+#include "base/guarded_io.h"
 #include "process/members.h"
+#include "runtime/interpreters.h"
 
 /* Enough for a few thousand processes. The rest are read when they are first sampled. */
 #define LONGEST_SCAN_NS (2 * NS_PER_S)
@@ -40,6 +42,32 @@ static void add_path(GPtrArray *paths, char *path)
         g_free(path);
 }
 
+static char *find_needed(char **run_path, const char *name)
+{
+    for (; *run_path; run_path++) {
+        g_autofree char *path = g_build_filename(*run_path, name, NULL);
+        if (g_path_is_absolute(path) && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            return g_steal_pointer(&path);
+    }
+    return find_system_library(name);
+}
+
+/* The program that a script's first line names, itself or through env; or NULL. */
+static char *find_script_runner(const char *path)
+{
+    char line[256] = "";
+    AUTO_GUARDED_FD fd = guarded_open_file(-1, path, 0);
+    if (fd < 0 || guarded_pread(fd, line, sizeof(line) - 1, 0) < 0 || !g_str_has_prefix(line, "#!"))
+        return NULL;
+    line[strcspn(line, "\n")] = '\0';
+    char *rest, *word = strtok_r(line + strlen("#!"), " \t", &rest);
+    if (!word || !g_str_has_suffix(word, "/env"))
+        return g_strdup(word);
+    while ((word = strtok_r(NULL, " \t", &rest)) && (*word == '-' || strchr(word, '=')))
+        continue;
+    return word ? g_find_program_in_path(word) : NULL;
+}
+
 void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_t pid, const char *path)
 {
     int64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
@@ -47,7 +75,13 @@ void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_
     /* Scripts, and nearly all programs, need it. */
     add_path(paths, find_system_library("libc.so.6"));
     add_path(paths, g_strdup(path));
-    for (guint i = 0; i < paths->len && clock_monotonic_ns() < deadline_ns; i++) {
+    add_path(paths, find_script_runner(path));
+    guint first_library = paths->len;
+    for (guint i = 0; i < paths->len; i++) {
+        /* Without its table, no later walk could give an interpreter's frames. */
+        if (clock_monotonic_ns() >= deadline_ns && i >= first_library &&
+            !interpreters_may_be_in(paths->pdata[i]))
+            continue;
         const struct code_file *file = code_tables_for_path(tables, pid, paths->pdata[i]);
         if (!file || !file->object)
             continue;
@@ -56,8 +90,9 @@ void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_
         if (runtime_library)
             code_tables_for_path(tables, pid, runtime_library);
         add_path(paths, g_strdup(object_file_interpreter(file->object)));
+        g_auto(GStrv) run_path = object_file_run_path(file->object);
         for (const char *const *needed = object_file_needed(file->object); *needed; needed++)
-            add_path(paths, find_system_library(*needed));
+            add_path(paths, find_needed(run_path, *needed));
     }
 }
 

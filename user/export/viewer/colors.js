@@ -1,5 +1,5 @@
 // Mixes colours from the tables of palette.c, in the same way.
-import { STYLES } from "./model.js";
+import { STYLE } from "./model.js";
 
 /** @import { ProfileData } from "./model.js" */
 
@@ -23,6 +23,7 @@ export class Colors {
     /** @param {ProfileData} data @param {string} palette */
     constructor(data, palette) {
         this.scale = data.scale;
+        this.styleNames = data.styleNames;
         this.ranges = data.palettes[palette];
         this.wakerRanges = palette === "chain" ? data.palettes.wakeup : null;
     }
@@ -67,11 +68,13 @@ export class Colors {
     styleLegend(present) {
         /** @type {Map<number, string>} */
         const meanings = new Map();
-        const isShaded = this.ofFrame(STYLES.indexOf("Java"), 50) !== this.ofFrame(STYLES.indexOf("native"), 50);
-        for (const name of ["Java", "inlined", "interpreted", "JIT", "script", "native", "C++", "kernel"]) {
-            const color = this.ofFrame(STYLES.indexOf(name), 50);
-            if (!(present & (1 << STYLES.indexOf(name))) || meanings.has(color)) continue;
-            meanings.set(color, isShaded || name === "kernel" ? name : "user code");
+        const isShaded = this.ofFrame(STYLE.java, 50) !== this.ofFrame(STYLE.native, 50);
+        const styles = [...this.styleNames.keys()].filter((style) => style !== STYLE.marker && style !== STYLE.root);
+        // The runtimes' styles come first.
+        for (const style of [...styles.slice(STYLE.java), ...styles.slice(0, STYLE.java)]) {
+            const color = this.ofFrame(style, 50);
+            if (!(present & (1 << style)) || meanings.has(color)) continue;
+            meanings.set(color, isShaded || style === STYLE.kernel ? this.styleNames[style] : "user code");
         }
         if (this.wakerRanges) meanings.set(this.ofFrame(0, 50, true), "waker");
         return [...meanings];

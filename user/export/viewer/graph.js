@@ -1,7 +1,7 @@
 // The flame graph. Its canvas covers only the visible part of a pane that scrolls, so any depth can be drawn.
 import { mixColors } from "./colors.js";
 import { el, fill, themeColor } from "./dom.js";
-import { STYLES } from "./model.js";
+import { STYLE } from "./model.js";
 import { Painter } from "./painter.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -233,7 +233,8 @@ export class Graph {
             this.point(node);
             if (!node) return;
             const style = scene.tree.styleOf(node);
-            const kind = style < STYLES.indexOf("marker") && el("span", { class: "kind" }, STYLES[style]);
+            const isCode = style !== STYLE.marker && style !== STYLE.root;
+            const kind = isCode && el("span", { class: "kind" }, scene.colors.styleNames[style]);
             const figures = scene.describe(node).join(" · ");
             fill(tooltip, [el("strong", {}, scene.tree.text(node)), el("div", {}, kind, figures)]);
             tooltip.hidden = false;

@@ -33,6 +33,7 @@
  * @property {number} cpiMinSamples
  * @property {Record<string, string>} defaults the state that the command line asked for
  * @property {{low: number, middle: number, high: number, unknown: number}} scale
+ * @property {string[]} styleNames
  * @property {Record<string, [number, number][]>} palettes a range of colours for each style
  * @property {Labels} facts
  * @property {number} startMs
@@ -51,10 +52,7 @@
 export const STYLE_BITS = 4;
 export const STYLE_MASK = (1 << STYLE_BITS) - 1;
 /** Numbered as in profile/views/naming.h. */
-export const STYLES = [
-    "native", "C++", "kernel", "Java", "inlined", "interpreted", "JIT", "marker", "process", "script",
-];
-export const STYLE = { native: 0, cpp: 1, kernel: 2, marker: 7, root: 8 };
+export const STYLE = { native: 0, cpp: 1, kernel: 2, java: 3, marker: 7, root: 8 };
 
 /** The names of one or two profiles, each kept once. */
 export class Names {

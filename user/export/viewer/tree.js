@@ -1,6 +1,6 @@
 // The call tree over a set of rows. A node's children are made when they are first needed, so the cost follows
 // what is on the screen and not the size of the profile.
-import { STYLE, STYLES, STYLE_BITS, STYLE_MASK } from "./model.js";
+import { STYLE, STYLE_BITS, STYLE_MASK } from "./model.js";
 
 /** @import { Names } from "./model.js" */
 /** @import { Rows } from "./rows.js" */
@@ -48,7 +48,7 @@ function extendHash(hash, nameHash) {
 
 /** Stands for the next frame of a row that has no more. */
 const NO_FRAME = -1;
-const STYLE_WIDTHS = new Float64Array(STYLES.length);
+const STYLE_WIDTHS = new Float64Array(STYLE_MASK + 1);
 
 export class Tree {
     /** @param {Rows} rows @param {Names} names */

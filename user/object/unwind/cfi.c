@@ -264,27 +264,54 @@ static bool has_rule(const struct row_list *rows, uint64_t offset)
     return count > 0 && rows->rows[count - 1].rule != RULE_NONE;
 }
 
-/* The addresses of the entries that the index gives for code that has no rule yet. */
-static GArray *list_unread_entries(const struct row_list *rows)
+/* Visits the address of each entry that .eh_frame_hdr lists, and that of its code. */
+typedef void index_visitor(const void *context, uint64_t code, uint64_t entry, GArray *found);
+
+static GArray *read_index(const struct elf_image *image, index_visitor *visit, const void *context)
 {
-    GArray *addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    const struct elf_segment *index = elf_image_segment(rows->image, PT_GNU_EH_FRAME);
+    GArray *found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    const struct elf_segment *index = elf_image_segment(image, PT_GNU_EH_FRAME);
     g_autoptr(GBytes) bytes =
-        index ? elf_image_read_bytes(rows->image, index->offset, index->file_size, MAX_SECTION_BYTES) : NULL;
+        index ? elf_image_read_bytes(image, index->offset, index->file_size, MAX_SECTION_BYTES) : NULL;
     struct reader reader = reader_over_bytes(bytes);
     uint8_t version = reader_u8(&reader), start_encoding = reader_u8(&reader);
     uint8_t count_encoding = reader_u8(&reader), encoding = reader_u8(&reader);
     if (!index || version != 1 || (encoding & ~FORMAT_MASK) != DW_EH_PE_datarel)
-        return addresses;
+        return found;
     read_number(&reader, start_encoding);
     for (uint64_t count = read_number(&reader, count_encoding); count > 0 && !reader.failed; count--) {
         uint64_t code = index->address + read_number(&reader, encoding);
-        uint64_t entry = index->address + read_number(&reader, encoding), offset;
-        if (!reader.failed && elf_image_offset_of(rows->image, code, &offset) && !has_rule(rows, offset) &&
-            elf_image_segment_at(rows->image, entry))
-            g_array_append_val(addresses, entry);
+        uint64_t entry = index->address + read_number(&reader, encoding);
+        if (!reader.failed)
+            visit(context, code, entry, found);
     }
-    return addresses;
+    return found;
+}
+
+static void keep_unread_entry(const void *context, uint64_t code, uint64_t entry, GArray *found)
+{
+    const struct row_list *rows = context;
+    uint64_t offset;
+    if (elf_image_offset_of(rows->image, code, &offset) && !has_rule(rows, offset) &&
+        elf_image_segment_at(rows->image, entry))
+        g_array_append_val(found, entry);
+}
+
+/* The addresses of the entries that the index gives for code that has no rule yet. */
+static GArray *list_unread_entries(const struct row_list *rows)
+{
+    return read_index(rows->image, keep_unread_entry, rows);
+}
+
+static void keep_start(G_GNUC_UNUSED const void *context, uint64_t code, G_GNUC_UNUSED uint64_t entry,
+                       GArray *found)
+{
+    g_array_append_val(found, code);
+}
+
+GArray *cfi_list_entry_starts(const struct elf_image *image)
+{
+    return read_index(image, keep_start, NULL);
 }
 
 bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const struct elf_section *section,

@@ -15,3 +15,6 @@ bool cfi_add_rows(struct row_list *rows, const struct elf_image *source, const s
  * program's own unwinder goes by, so entries may lie anywhere: BOLT keeps those of the functions that it has
  * not moved in a second section. */
 bool cfi_fill_from_index(struct row_list *rows, GError **error);
+
+/* The addresses at which that index says that entries begin, as uint64_t. A sound file has them in order. */
+GArray *cfi_list_entry_starts(const struct elf_image *image);

@@ -16,7 +16,8 @@ enum trait {
 static enum trait trait_of(const struct profile *profile, const struct frame *frame)
 {
     const char *name = profile_string(profile, frame->name);
-    if (strcmp(name, MARKER_INCOMPLETE) == 0)
+    if (strcmp(name, MARKER_INCOMPLETE) == 0 ||
+        (frame->kind == FRAME_MARKER && g_str_has_suffix(name, MARKER_MISSING_SUFFIX)))
         return TRAIT_INCOMPLETE;
     if (strcmp(name, MARKER_TRUNCATED) == 0)
         return TRAIT_TRUNCATED;

@@ -41,6 +41,10 @@ enum frame_runtime {
     RUNTIMES,
 };
 
+/* The runtimes that have a colour of their own: the name in a legend, OTLP's frame type, and the two ends of
+ * the range of colours. */
+#define LANGUAGES(ROW) ROW(PYTHON, "Python", "cpython", 0x7fb2f0, 0xaacdf7)
+
 enum frame_flag {
     FRAME_INLINED = 1, /* into the frame before it */
     FRAME_UNNAMED = 2, /* the name is a stand-in such as [libfoo.so]; build ID and address say what it was */
@@ -94,6 +98,9 @@ static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_LOST "[lost]"
 #define MARKER_NOT_SAMPLED "[not sampled]"
+#define MARKER_MISSING_SUFFIX " frames missing]" /* as in [Python frames missing] */
+#define MARKER_NATIVE_MISSING "[native" MARKER_MISSING_SUFFIX
+#define MARKER_GIL_WAIT "[waiting for the GIL]"
 #define MARKER_WAKER "--"
 #define NAME_UNKNOWN "[unknown]"
 

@@ -143,10 +143,12 @@ const char *const idle_loops[] = {
     /* libuv's pool. */
     "start_thread;[libuv.so*;uv_cond_wait",
     "start_thread;worker;uv_cond_wait",
-    /* Python, where a perf map names its frames. A client runs the same loop, so a server must own it. */
+    /* Python. A client runs the same loop, so a server must own it. */
     "py::run_app;?;py::BaseEventLoop.run_forever;py::BaseEventLoop._run_once",
     "py::Server.run;?;?;?;py::BaseEventLoop.run_forever;py::BaseEventLoop._run_once",
     "py::BaseServer.serve_forever",
+    "py::SyncWorker.wait",
+    "py::Arbiter.sleep",
     /* Libraries. A barrier or a join within a task is no part of these. */
     "gomp_thread_start;?;gomp_barrier_wait_end",
     "rayon_core::registry::ThreadBuilder::run;?;?;?;?;rayon_core::sleep::Sleep::*",
@@ -240,6 +242,7 @@ const char *const idle_exceptions[] = {
     "SafepointSynchronize::*",
     "SafepointMechanism::*",
     "runtime.gcstopm",
+    "[waiting for the GIL]",
     "lll_lock_wait*",
     "pthread_mutex_lock",
     "restore_rt",

@@ -11,6 +11,10 @@ static enum frame_style style_in_jvm(const struct frame *frame)
     return frame->flags & FRAME_INLINED ? STYLE_INLINED : STYLE_JAVA;
 }
 
+#define RETURN_STYLE(NAME, ...)                                                                              \
+    case RUNTIME_##NAME:                                                                                     \
+        return STYLE_##NAME;
+
 enum frame_style frame_style_of(const struct frame *frame)
 {
     switch (frame->runtime) {
@@ -24,17 +28,19 @@ enum frame_style frame_style_of(const struct frame *frame)
     case RUNTIME_NATIVE:
     case RUNTIME_GO:
         return frame->kind == FRAME_CPP ? STYLE_CPP : STYLE_NATIVE;
-    case RUNTIME_PYTHON:
-        return STYLE_SCRIPT;
+        LANGUAGES(RETURN_STYLE)
     default:
         return frame->kind == FRAME_INTERPRETED ? STYLE_SCRIPT : STYLE_JIT;
     }
 }
 
+#define LEGEND(NAME, legend, ...) legend,
+
 const char *frame_style_name(enum frame_style style)
 {
-    static const char *const names[FRAME_STYLES] = {"native",      "C++", "kernel", "Java",    "inlined",
-                                                    "interpreted", "JIT", "marker", "process", "script"};
+    static const char *const names[FRAME_STYLES] = {"native",         "C++", "kernel", "Java",    "inlined",
+                                                    "interpreted",    "JIT", "marker", "process", "script",
+                                                    LANGUAGES(LEGEND)};
     return names[style];
 }
 

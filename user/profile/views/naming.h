@@ -11,6 +11,8 @@ struct naming {
     bool annotate;
 };
 
+#define LANGUAGE_STYLE(NAME, ...) STYLE_##NAME,
+
 /* What a frame is drawn as. The viewer's scripts number them alike. */
 enum frame_style {
     STYLE_NATIVE,
@@ -23,7 +25,7 @@ enum frame_style {
     STYLE_MARKER,
     STYLE_ROOT,   /* a process or a thread */
     STYLE_SCRIPT, /* what another runtime interprets */
-    FRAME_STYLES,
+    LANGUAGES(LANGUAGE_STYLE) FRAME_STYLES,
 };
 
 enum frame_style frame_style_of(const struct frame *frame);

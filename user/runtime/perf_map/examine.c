@@ -10,7 +10,6 @@ static const struct {
 } runtimes[] = {
     {"node", "Node.js", "start it with --perf-basic-prof --interpreted-frames-native-stack"},
     {"libnode.so*", "Node.js", "start it with --perf-basic-prof --interpreted-frames-native-stack"},
-    {"*python3*", "Python", "from Python 3.12 on, start it with -X perf"},
     {"libcoreclr.so", ".NET", "start it with DOTNET_PerfMapEnabled=1"},
     {"beam.smp", "Erlang", "start it with +JPperf true"},
 };

@@ -1,0 +1,57 @@
+/* What a walk keeps while it follows CPython's structures. */
+#pragma once
+
+#include "bpf/runtime/interpreter.h"
+#include "include/runtime/cpython/layout.h"
+
+enum cpython_stage {
+    STAGE_BEGIN,
+    STAGE_SEARCH, /* for the thread's state */
+    STAGE_FRAMES,
+};
+
+struct cpython_state {
+    __u32 stage; /* enum cpython_stage */
+    __u16 has_subinterpreters;
+    __u16 has_found_thread;
+    /* The search's next interpreter, and next thread state in the present one. */
+    __u64 interpreter;
+    __u64 thread;
+    __u64 frame; /* the next to read */
+    /* For FRAMES_BY_CFRAME: the run's own, its caller's, and the first frame that is the caller's. */
+    __u64 cframe;
+    __u64 outer_cframe;
+    __u64 run_end;
+    /* Of the code object that was read last. */
+    __u64 code;
+    __u64 code_id;
+    __u64 first_traceable;
+    __u64 bytecode_copies;
+    __u64 fingerprint;
+};
+_Static_assert(sizeof(struct cpython_state) <= HEAP_STATE_BYTES, "it is kept there");
+_Static_assert(CPYTHON_COPY_BYTES <= HEAP_COPY_BYTES, "objects are copied there");
+
+WALK_INLINE struct cpython_state *cpython_state(struct walk *walk)
+{
+    return (struct cpython_state *)walk->heap.state;
+}
+
+WALK_INLINE const struct cpython_layout *cpython_layout(const struct walk *walk)
+{
+    return (const struct cpython_layout *)walk->heap.layout;
+}
+
+WALK_INLINE bool copy_object(struct walk *walk, __u64 address, __u64 bytes)
+{
+    OPAQUE(bytes);
+    return bytes <= CPYTHON_COPY_BYTES && walk_read(walk, address, walk->heap.copy, (__u32)bytes);
+}
+
+/* A member of the object that was copied last. The caller cuts off what follows a short one. */
+WALK_INLINE __u64 copied(const struct walk *walk, __u64 offset)
+{
+    __u64 index = offset / 8;
+    OPAQUE(index);
+    return walk->heap.copy[index & (CPYTHON_COPY_BYTES / 8 - 1)] >> offset % 8 * 8;
+}

@@ -1,0 +1,41 @@
+/* What an interpreter's step has to work with. Its NAME_step is called once the native walk has ended, with
+ * walk->heap zeroed but for the layout and the bias, and again until it returns nonzero. It pushes the list
+ * that include/runtime/interpreter.h describes. */
+#pragma once
+
+#include "bpf/unwind/loops.h"
+
+/* The surroundings define these: bpf/record/interpreters.h, or the walker in user space. */
+
+/* NULL unless the file holds an interpreter. */
+WALK_INLINE const struct interpreter_layout *walk_find_interpreter(struct walk *walk, __u32 file);
+/* Sees to it that user space has walk->heap.description, and its pieces, under that ID. */
+WALK_INLINE void walk_describe(struct walk *walk, __u64 id);
+/* A cache of one word for each key, which may forget it or be out of date. 0 if it has none. */
+WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key);
+WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value);
+
+/* 0 if it cannot be read. */
+WALK_INLINE __u64 heap_word(struct walk *walk, __u64 address)
+{
+    __u64 word = 0;
+    return walk_read(walk, address, &word, sizeof(word)) ? word : 0;
+}
+
+/* The ID of the function with this fingerprint, which must change whenever its description would. */
+WALK_INLINE __u64 describe_function(struct walk *walk, __u64 fingerprint)
+{
+    __u64 id = (hash_word(fingerprint, WORD_FUNCTION) & WORD_PAYLOAD_MASK) | STACK_FIRST_HASH;
+    walk_describe(walk, id);
+    return id;
+}
+
+/* False once the stack has no room for more. */
+WALK_INLINE bool has_room_for_frame(struct walk *walk)
+{
+    if (walk->depth + 3 <= STACK_MAX_WORDS)
+        return true;
+    if (walk->end == WALK_WHOLE)
+        walk->end = WALK_TRUNCATED;
+    return false;
+}

@@ -1,0 +1,52 @@
+/* Adds the interpreters' own frames to a walk whose native part has ended. They lie on the heap, so this is
+ * only for a thread that is still where its registers were taken. */
+#pragma once
+
+#include "bpf/runtime/cpython/step.h"
+
+/* Enough for the deepest stack, and for a search among thousands of threads. */
+#define HEAP_MAX_STEPS 8192
+
+/* False if the walk has not met that interpreter's code. */
+WALK_FUNCTION(int, begin_heap_walk, struct walk *walk, __u64 interpreter)
+{
+    if (!walk || interpreter >= INTERPRETERS || !walk->loops.code[interpreter].address)
+        return false;
+    const struct interpreter_code *code = &walk->loops.code[interpreter];
+    const struct interpreter_layout *layout = walk_find_interpreter(walk, word_file(code->word));
+    if (!layout)
+        return false;
+    struct heap_walk *heap = &walk->heap;
+    __u64 offset = (__u32)code->word, address_less_offset = 0;
+    WALK_UNROLL
+    for (__u32 i = 0; i < INTERPRETER_SEGMENTS; i++) {
+        if (layout->segments[i].file_offset <= offset)
+            address_less_offset = layout->segments[i].address_less_offset;
+    }
+    heap->bias = code->address - offset - address_less_offset;
+    __builtin_memcpy(heap->layout, layout->own, sizeof(heap->layout));
+    __builtin_memset(heap->state, 0, sizeof(heap->state));
+    return true;
+}
+
+#ifdef __bpf__
+#define DEFINE_HEAP_LOOP(NAME, name)                                                                         \
+    DEFINE_SCRATCH_LOOP(take_##name##_steps, walk, name##_step, HEAP_MAX_STEPS)
+#else
+#define DEFINE_HEAP_LOOP(NAME, name)                                                                         \
+    static void take_##name##_steps(struct walk *walk)                                                       \
+    {                                                                                                        \
+        for (unsigned step = 0; step < HEAP_MAX_STEPS && !name##_step(walk); step++)                         \
+            continue;                                                                                        \
+    }
+#endif
+RUNTIME_INTERPRETERS(DEFINE_HEAP_LOOP)
+
+#define WALK_HEAP_IF_MET(NAME, name)                                                                         \
+    if (begin_heap_walk(walk, INTERPRETER_##NAME))                                                           \
+        take_##name##_steps(walk);
+
+WALK_INLINE void walk_heaps(struct walk *walk)
+{
+    RUNTIME_INTERPRETERS(WALK_HEAP_IF_MET)
+}

@@ -1,0 +1,65 @@
+/* Where one build of CPython keeps what a walk reads. Members are named as in CPython's headers, and hold
+ * offsets in bytes. */
+#pragma once
+
+#include "include/runtime/interpreter.h"
+
+/* The most that is read of one object. */
+#define CPYTHON_COPY_BYTES 256
+
+/* How a thread's frames are kept. */
+enum cpython_frames {
+    FRAMES_ARE_OBJECTS, /* to 3.10: each has a call of the loop to itself */
+    FRAMES_BY_CFRAME,   /* 3.11: each call of the loop has a _PyCFrame on its stack, and runs many frames */
+    FRAMES_WITH_SHIMS,  /* from 3.12: each call of the loop links in a frame that lies on its stack */
+};
+
+/* Values of a frame's `owner`. From the second on, it is a shim. */
+#define OWNED_BY_GENERATOR 1
+#define OWNED_BY_LOOP 3
+
+/* The same in all versions. */
+#define THREAD_PREV 0
+#define THREAD_NEXT 8
+#define CODE_ARRAY_ENTRIES 8
+
+struct cpython_layout {
+    /* The linker's addresses of _PyRuntime.interpreters.head and of PyCode_Type. */
+    __u64 interpreters_head;
+    __u64 code_type;
+    __u16 minor_version;
+    __u16 frames;       /* enum cpython_frames */
+    __u16 object_bytes; /* PyObject, which ends with the type */
+    struct {
+        __u16 next, threads_head;
+    } interpreter;
+    struct {
+        __u16 thread_id;
+        __u16 frame;  /* or, if `cframe` is not 0, its place in that */
+        __u16 cframe; /* 3.11 and 3.12 */
+        __u16 previous_cframe;
+    } thread;
+    struct {
+        __u16 bytes, previous, code, position, owner;
+        __u16 tlbc_index; /* 0 unless threads have their own copies of bytecode */
+    } frame;
+    struct {
+        __u16 bytes; /* up to the bytecode, if it holds that */
+        __u16 name, filename, linetable, firstlineno, firsttraceable, tlbc;
+    } code;
+    struct {
+        __u16 ascii_bytes, compact_bytes; /* of the two heads that characters follow */
+        __u16 kind_shift;                 /* in `state`: three bits of width, then `compact`, then `ascii` */
+    } string;
+};
+_Static_assert(sizeof(struct cpython_layout) <= INTERPRETER_OWN_BYTES, "it is published there");
+
+/* A description's facts. A width is that of a string's characters, in bytes. */
+union cpython_facts {
+    __u64 word;
+    struct {
+        __s32 first_line;
+        __u8 minor_version;
+        __u8 widths[PIECES];
+    };
+};

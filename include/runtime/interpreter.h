@@ -1,0 +1,98 @@
+/* What the walkers and user space share about interpreters: runtimes whose loop is ordinary code in a file,
+ * and whose frames lie on the heap.
+ *
+ * A stack's words are then in two parts. First come the native frames, with a TAG_LOOP word for each frame of
+ * an evaluation loop. Then comes a list of each interpreter's own frames, innermost first, cut into runs: a
+ * run is the frames that one call of the loop is executing. user/runtime/interleave.h joins the two. */
+#pragma once
+
+#include "include/stack_word.h"
+
+#define INTERPRETER_NUMBER(NAME, name) INTERPRETER_##NAME,
+enum interpreter {
+    RUNTIME_INTERPRETERS(INTERPRETER_NUMBER) INTERPRETERS,
+};
+
+/* What a WORD_INTERPRETER says. A place is an address on the stack, less the stack pointer at the sample, so
+ * that threads share their stacks. */
+enum interpreter_tag {
+    TAG_LOOP,          /* the place where a loop's native frame ends */
+    TAG_POSITION,      /* follows a WORD_FUNCTION: how far that has run, in the interpreter's own terms */
+    TAG_LAST_POSITION, /* the same, and it ends a run: the nth such run is the nth loop's */
+    TAG_ANCHOR,        /* ends a run, with a place in the native frame of its loop */
+    TAG_END,           /* the list has reached the thread's first frame */
+    /* These two are made by the joining. */
+    TAG_OWN_MISSING,
+    TAG_NATIVE_MISSING,
+};
+
+#define TAG_VALUE_BITS 48
+#define TAG_VALUE_MASK ((1ULL << TAG_VALUE_BITS) - 1)
+
+static inline __u64 word_tagged(__u64 interpreter, __u64 tag, __u64 value)
+{
+    return word_make(WORD_INTERPRETER, interpreter << 56 | tag << TAG_VALUE_BITS | (value & TAG_VALUE_MASK));
+}
+
+static inline __u32 word_interpreter(__u64 word)
+{
+    return word >> 56 & 15;
+}
+
+static inline __u32 word_tag(__u64 word)
+{
+    return word >> TAG_VALUE_BITS & 255;
+}
+
+#define INTERPRETER_SEGMENTS 4
+#define INTERPRETER_OWN_BYTES 128
+
+/* For a file that holds an interpreter. It serves every process that maps the file. */
+struct interpreter_layout {
+    __u64 interpreter; /* enum interpreter */
+    /* Those with code, in order. Unused ones begin at the greatest offset. */
+    struct {
+        __u64 file_offset;
+        __u64 address_less_offset;
+    } segments[INTERPRETER_SEGMENTS];
+    _Alignas(8) __u8 own[INTERPRETER_OWN_BYTES]; /* only the interpreter's step knows what they mean */
+};
+
+enum description_piece {
+    PIECE_NAME,
+    PIECE_FILE,
+    PIECE_LINES,
+    PIECES,
+};
+
+/* What names a function, copied from the process at the first sample that meets it. So the name holds though
+ * the function is freed or the process exits. The pieces follow, each in a room of its own. */
+struct description {
+    __u64 facts; /* the interpreter's own */
+    __u32 sizes[PIECES];
+    __u32 room_bytes; /* of all pieces */
+};
+
+#define DESCRIPTION_MOST_ROOM_BYTES (64U << 10)
+
+static inline __u32 piece_start(__u32 room_bytes, __u32 piece)
+{
+    return room_bytes / 8 *
+           (piece == PIECE_NAME    ? 0
+            : piece == PIECE_FILE  ? 1
+            : piece == PIECE_LINES ? 3
+                                   : 8);
+}
+
+static inline __u32 piece_room(__u32 room_bytes, __u32 piece)
+{
+    return piece_start(room_bytes, piece + 1) - piece_start(room_bytes, piece);
+}
+
+/* What a step has found out, such as where a thread's state is, for later walks. */
+struct heap_note {
+    __u64 key;
+    __u64 value;
+};
+
+#define HEAP_NOTES 4096

@@ -1,0 +1,221 @@
+"""Python programs whose true profile is known. `scenes.py NAME ARGUMENT...` runs one, on any Python from 3.7.
+
+Each prints what it has measured of itself as JSON, on its last line.
+"""
+
+import json
+import os
+import sys
+import threading
+import time
+
+
+def spin(rounds):
+    total = 0
+    for number in range(rounds):
+        total += number * number
+    return total
+
+
+def until(seconds):
+    deadline = time.process_time() + float(seconds)
+    while time.process_time() < deadline:
+        yield
+
+
+def backtrace(frame):
+    """Outermost first, as `hearth report --lines` spells it."""
+    frames = []
+    while frame:
+        frames.insert(0, f"py::{getattr(frame.f_code, 'co_qualname', frame.f_code.co_name)}:{frame.f_lineno}")
+        frame = frame.f_back
+    return frames
+
+
+class Cart:
+    def sixty(self):
+        spin(60000)
+
+    def thirty(self):
+        spin(30000)
+
+    def ten(self):
+        spin(10000)
+
+
+def shares(seconds):
+    cart, spent = Cart(), {"sixty": 0, "thirty": 0, "ten": 0}
+    print("ready", flush=True)
+    for _ in until(seconds):
+        for part in (cart.sixty, cart.thirty, cart.ten):
+            start = time.thread_time()
+            part()
+            spent[part.__name__] += time.thread_time() - start
+    return {name: part / sum(spent.values()) for name, part in spent.items()}
+
+
+def descend(depth, seconds):
+    if depth > 1:
+        return descend(depth - 1, seconds)
+    for _ in until(seconds):
+        spin(100000)
+
+
+def recursion(depth, seconds):
+    descend(int(depth), seconds)
+
+
+def weigh(item):
+    return item
+
+
+def sort_items(items):
+    return sorted(items, key=weigh)
+
+
+def compare(first, second):
+    return first[0] - second[0]
+
+
+def sort_in_c(libc, numbers, callback):
+    libc.qsort(numbers, len(numbers), 4, callback)
+
+
+def callbacks(seconds):
+    """The callbacks are short, so many samples fall where the loop is being entered or left."""
+    import ctypes
+    pointer = ctypes.POINTER(ctypes.c_int)
+    libc, callback = ctypes.CDLL(None), ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer)(compare)
+    numbers, items = (ctypes.c_int * 1000)(), list(range(50000))
+    for _ in until(seconds):
+        sort_items(items)
+        sort_in_c(libc, numbers, callback)
+
+
+def nap(seconds):
+    time.sleep(seconds)
+
+
+class Client:
+    def receive(self, connection):
+        with connection:
+            return connection.recv(
+                1,
+            )
+
+
+def größe_测试(lock):
+    for _ in acquire(lock):
+        pass
+
+
+def acquire(lock):
+    yield lock.acquire()
+
+
+def waits():
+    """Three threads block until the input is closed. They begin to after a line of input."""
+    import socket
+    print("started", flush=True)
+    sys.stdin.readline()
+    lock, (near, _far) = threading.Lock(), socket.socketpair()
+    lock.acquire()
+    threads = {"sleep": threading.Thread(target=nap, args=(1000,), daemon=True),
+               "socket": threading.Thread(target=Client().receive, args=(near,), daemon=True),
+               "lock": threading.Thread(target=größe_测试, args=(lock,), daemon=True)}
+    for thread in threads.values():
+        thread.start()
+    leaves = {"sleep": "nap", "socket": "receive", "lock": "acquire"}
+    while any(sys._current_frames()[threads[name].ident].f_code.co_name != leaves[name] for name in leaves):
+        time.sleep(0.01)
+    time.sleep(0.1)
+    print(json.dumps({name: backtrace(sys._current_frames()[thread.ident]) for name, thread in threads.items()}),
+          flush=True)
+    sys.stdin.read()
+    os._exit(0)
+
+
+def contend(seconds):
+    for _ in until(seconds):
+        spin(100000)
+
+
+def contention(seconds):
+    threads = [threading.Thread(target=contend, args=(seconds,)) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def coroutines(seconds):
+    import asyncio
+
+    async def query():
+        await asyncio.sleep(0)
+        spin(50000)
+
+    async def handle():
+        await query()
+
+    async def serve():
+        for _ in until(seconds):
+            await handle()
+
+    asyncio.run(serve())
+
+
+def churn(count):
+    """Each function is freed before the next is made, which is of the same size and so takes its addresses."""
+    addresses, spent = set(), {}
+    for number in range(100, 100 + int(count)):
+        names = {"spin": spin}
+        exec(f"def made{number}():\n    spin(300000)", names)
+        function = names.pop(f"made{number}")
+        addresses.add(id(function.__code__))
+        start = time.thread_time()
+        function()
+        spent[f"py::made{number}"] = time.thread_time() - start
+        del function
+    return {"addresses": len(addresses), "seconds": spent}
+
+
+def work_in_child(seconds):
+    contend(seconds)
+    os._exit(0)
+
+
+def forks(seconds):
+    if os.fork() == 0:
+        work_in_child(seconds)
+    os.wait()
+
+
+def dial():
+    """Its one connect is in an extension that was loaded a moment before, where Python is built so."""
+    import _socket
+    listener, client = _socket.socket(), _socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen()
+    client.connect(listener.getsockname())
+    os._exit(0)
+
+
+def vandal(seconds):
+    """Runs a function whose code object, name and line table claim absurd things."""
+    import ctypes
+
+    def victim():
+        for _ in until(seconds):
+            spin(100000)
+
+    length_at = object.__basicsize__
+    for piece in (victim.__code__.co_name, getattr(victim.__code__, "co_qualname", "x" * int(seconds)),
+                  getattr(victim.__code__, "co_linetable", None) or victim.__code__.co_lnotab):
+        ctypes.c_long.from_address(id(piece) + length_at).value = -2
+    victim()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,161 @@
+#include "object/unwind_marks.h"
+
+#include "object/decode/instruction.h"
+#include "object/object_parts.h"
+#include "object/unwind/cfi.h"
+
+enum {
+    MAX_PARTS = 256,
+    MAX_PART_BYTES = 1 << 20,
+    MAX_DECODED_BYTES = 4 << 20,
+};
+
+/* By offsets in the file. */
+struct part {
+    uint64_t start, end;
+    uint32_t flags;
+};
+
+struct part_search {
+    const struct elf_image *image;
+    const struct unwind_table *table;
+    GArray *entry_starts; /* the addresses at which the unwind entries begin, in order */
+    GArray *parts;
+};
+
+static bool is_covered(const struct part_search *search, uint64_t offset)
+{
+    for (guint i = 0; i < search->parts->len; i++) {
+        const struct part *part = &g_array_index(search->parts, struct part, i);
+        if (offset >= part->start && offset < part->end)
+            return true;
+    }
+    return false;
+}
+
+static void add_part(struct part_search *search, uint64_t address, uint64_t size, uint32_t flags)
+{
+    uint64_t offset;
+    if (size && size <= MAX_PART_BYTES && search->parts->len < MAX_PARTS &&
+        elf_image_offset_of(search->image, address, &offset) && offset < UINT32_MAX - size &&
+        !is_covered(search, offset))
+        g_array_append_vals(search->parts, &(struct part){offset, offset + size, flags}, 1);
+}
+
+/* A jump to where there is no frame yet is a call of another function. */
+static bool is_within_frame(const struct part_search *search, uint64_t offset)
+{
+    const struct unwind_table *table = search->table;
+    size_t count = rows_up_to(table->rows, table->row_count, offset);
+    const struct unwind_rule *rule = &table->rules[count ? table->rows[count - 1].rule : RULE_NONE];
+    return (rule->kind == UNWIND_REGISTER || rule->kind == UNWIND_DEREFERENCE) &&
+           (rule->cfa_register != stack_pointer_of(search->image->machine) || rule->cfa_offset > 8);
+}
+
+static void follow_jump(struct part_search *search, uint64_t offset, uint32_t flags)
+{
+    uint64_t address;
+    if (is_covered(search, offset) || !is_within_frame(search, offset) ||
+        !elf_image_address_of(search->image, offset, &address))
+        return;
+    const uint64_t *starts = (const uint64_t *)search->entry_starts->data;
+    size_t low = 0, high = search->entry_starts->len;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (starts[middle] <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low > 0 && low < search->entry_starts->len)
+        add_part(search, starts[low - 1], starts[low] - starts[low - 1], flags);
+}
+
+static void follow_jumps(struct part_search *search, struct part part)
+{
+    g_autoptr(GBytes) bytes =
+        elf_image_read_bytes(search->image, part.start, part.end - part.start, MAX_PART_BYTES);
+    for (struct reader code = reader_over_bytes(bytes); reader_left(&code);) {
+        struct instruction instruction = instruction_skim(search->image->machine, code);
+        if (instruction.kind == INSTRUCTION_UNKNOWN)
+            break;
+        if (instruction_jumps(&instruction))
+            follow_jump(search, part.start + code.position + (uint64_t)instruction.target, part.flags);
+        reader_bytes(&code, instruction.length);
+    }
+}
+
+static int compare_parts(const void *first, const void *second)
+{
+    const struct part *a = first, *b = second;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static void append_row(GArray *rows, uint64_t offset, uint32_t rule)
+{
+    if (rows->len && g_array_index(rows, struct unwind_row, rows->len - 1).file_offset == offset)
+        g_array_set_size(rows, rows->len - 1);
+    if (!rows->len || g_array_index(rows, struct unwind_row, rows->len - 1).rule != rule)
+        g_array_append_vals(rows, &(struct unwind_row){(uint32_t)offset, rule}, 1);
+}
+
+static uint32_t with_flags(struct interner *rules, uint32_t number, uint32_t flags)
+{
+    struct unwind_rule rule = *(const struct unwind_rule *)interner_get(rules, number, NULL);
+    rule.flags |= flags;
+    return number == RULE_NONE ? number : interner_add(rules, &rule, sizeof(rule));
+}
+
+/* The table has rows, and the parts are in order. */
+static void apply_parts(struct unwind_table *table, const GArray *parts)
+{
+    AUTO(interner) rules = interner_create();
+    for (size_t i = 0; i < table->rule_count; i++)
+        interner_add(rules, &table->rules[i], sizeof(table->rules[i]));
+    GArray *rows =
+        g_array_sized_new(FALSE, FALSE, sizeof(struct unwind_row), table->row_count + 2 * parts->len);
+    const struct unwind_row *next = table->rows, *end = next + table->row_count;
+    uint64_t reached = 0;
+    for (guint i = 0; i < parts->len; i++) {
+        const struct part *part = &g_array_index(parts, struct part, i);
+        if (part->start < reached)
+            continue;
+        for (; next < end && next->file_offset <= part->start; next++)
+            append_row(rows, next->file_offset, next->rule);
+        append_row(rows, part->start, with_flags(rules, next[-1].rule, part->flags));
+        for (; next < end && next->file_offset < part->end; next++)
+            append_row(rows, next->file_offset, with_flags(rules, next->rule, part->flags));
+        append_row(rows, part->end, next[-1].rule);
+        reached = part->end;
+    }
+    for (; next < end; next++)
+        append_row(rows, next->file_offset, next->rule);
+
+    g_free(table->rows);
+    table->row_count = rows->len;
+    table->rows = (struct unwind_row *)g_array_free(rows, FALSE);
+    table->rule_count = interner_count(rules);
+    table->rules = g_renew(struct unwind_rule, table->rules, table->rule_count);
+    for (uint32_t i = 0; i < table->rule_count; i++)
+        table->rules[i] = *(const struct unwind_rule *)interner_get(rules, i, NULL);
+}
+
+void unwind_table_mark(struct unwind_table *table, struct object_file *object, const GArray *marks)
+{
+    if (!table->row_count)
+        return;
+    g_autoptr(GArray) entry_starts = cfi_list_entry_starts(object->image);
+    g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
+    struct part_search search = {object->image, table, entry_starts, parts};
+    for (guint i = 0; i < marks->len; i++) {
+        const struct function_mark *mark = &g_array_index(marks, struct function_mark, i);
+        add_part(&search, mark->address, mark->size, mark->flags);
+    }
+    for (uint64_t i = 0, decoded_bytes = 0; i < parts->len && decoded_bytes < MAX_DECODED_BYTES; i++) {
+        struct part part = g_array_index(parts, struct part, i);
+        follow_jumps(&search, part);
+        decoded_bytes += part.end - part.start;
+    }
+    g_array_sort(parts, compare_parts);
+    apply_parts(table, parts);
+}

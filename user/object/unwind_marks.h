@@ -1,0 +1,15 @@
+/* Sets flags in the unwind rules of chosen functions, so that a walk knows them at no cost to other frames.
+ */
+#pragma once
+
+#include "object/unwind_table.h"
+
+struct function_mark {
+    uint64_t address; /* the linker's */
+    uint64_t size;
+    uint32_t flags; /* enum unwind_flag */
+};
+
+/* `marks` holds struct function_mark. Each covers the parts that the compiler has moved out of its function
+ * too, which have no symbol in a stripped file. */
+void unwind_table_mark(struct unwind_table *table, struct object_file *object, const GArray *marks);

@@ -1,0 +1,173 @@
+#include "runtime/interleave.h"
+
+#include <stdbool.h>
+
+/* A loop that is being entered or left has no frames. It calls at most a small helper then. */
+#define MOST_FRAMES_UNDER_IDLE_LOOP 2
+
+/* What remains of one interpreter's list. */
+struct frame_list {
+    const __u64 *next, *end;
+    bool is_complete;
+    bool skips_loop; /* the next one runs none of these frames */
+    size_t loops_left;
+};
+
+static bool has_tag(__u64 word, enum interpreter_tag tag)
+{
+    return word_kind(word) == WORD_INTERPRETER && word_tag(word) == tag;
+}
+
+size_t interleave_count_native(const __u64 *words, size_t count)
+{
+    size_t i = 0;
+    while (i < count && word_kind(words[i]) != WORD_FUNCTION &&
+           (word_kind(words[i]) != WORD_INTERPRETER || has_tag(words[i], TAG_LOOP)))
+        i++;
+    return i;
+}
+
+static bool lies_below(__u64 word, __u64 other)
+{
+    return (word - other) >> (TAG_VALUE_BITS - 1) & 1;
+}
+
+/* A WORD_FUNCTION belongs to the interpreter of the word after it. */
+static struct frame_list find_list(const __u64 *words, size_t count, enum interpreter interpreter)
+{
+    struct frame_list list = {.next = words, .end = words};
+    for (size_t i = 0; i < count; i++) {
+        if (word_kind(words[i]) != WORD_INTERPRETER || word_interpreter(words[i]) != interpreter)
+            continue;
+        if (list.next == list.end)
+            list.next = words + i - (i > 0 && word_kind(words[i - 1]) == WORD_FUNCTION);
+        list.end = words + i + 1;
+        list.is_complete = has_tag(words[i], TAG_END);
+    }
+    return list;
+}
+
+static size_t count_tags(const struct frame_list *list, enum interpreter_tag tag)
+{
+    size_t count = 0;
+    for (const __u64 *word = list->next; word < list->end; word++)
+        count += has_tag(*word, tag);
+    return count;
+}
+
+static bool anchors_ascend(const struct frame_list *list)
+{
+    const __u64 *last = NULL;
+    for (const __u64 *word = list->next; word < list->end; word++) {
+        if (!has_tag(*word, TAG_ANCHOR))
+            continue;
+        if (last && !lies_below(*last, *word))
+            return false;
+        last = word;
+    }
+    return true;
+}
+
+/* Runs that have no anchors are matched by counting, which also shows whether the innermost loop has one.
+ * Frames that cannot be placed are given up. */
+static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be_idle)
+{
+    size_t counted_runs = count_tags(list, TAG_LAST_POSITION);
+    bool can_count = is_whole && list->is_complete && !count_tags(list, TAG_ANCHOR);
+    list->skips_loop = can_count && may_be_idle && list->loops_left == counted_runs + 1;
+    if (!anchors_ascend(list) || (can_count && counted_runs > list->loops_left))
+        *list = (struct frame_list){.loops_left = list->loops_left};
+}
+
+static void take_frames(struct frame_list *list, const __u64 *until, GArray *joined)
+{
+    for (; list->next < until; list->next++) {
+        if (word_kind(*list->next) == WORD_FUNCTION && list->next + 1 < until)
+            g_array_append_vals(joined, list->next++, 2);
+    }
+}
+
+static const __u64 *find_run_end(const struct frame_list *list)
+{
+    const __u64 *word = list->next;
+    while (word < list->end && !has_tag(*word, TAG_ANCHOR) && !has_tag(*word, TAG_LAST_POSITION))
+        word++;
+    return word;
+}
+
+/* False if the loop's frames are not all there. An anchor further in is that of a loop whose native frame
+ * was not seen as one, and its frames are kept with this one's. */
+static bool take_runs(struct frame_list *list, __u64 loop, bool may_be_idle, GArray *joined)
+{
+    if (list->skips_loop) {
+        list->skips_loop = false;
+        return true;
+    }
+    bool has_run = false;
+    const __u64 *run_end;
+    while ((run_end = find_run_end(list)) < list->end) {
+        bool is_counted = has_tag(*run_end, TAG_LAST_POSITION);
+        if (!is_counted && !lies_below(*run_end, loop))
+            return has_run || may_be_idle;
+        take_frames(list, run_end + 1, joined);
+        if (is_counted)
+            return true;
+        has_run = true;
+    }
+    /* The list breaks off within a run, which is known to be this loop's only if that has calls under it. */
+    if (!has_run && !list->is_complete)
+        take_frames(list, list->end, joined);
+    return has_run || (may_be_idle && list->is_complete);
+}
+
+static void append_tag(GArray *joined, enum interpreter interpreter, enum interpreter_tag tag)
+{
+    __u64 word = word_tagged(interpreter, tag, 0);
+    if (!joined->len || g_array_index(joined, __u64, joined->len - 1) != word)
+        g_array_append_val(joined, word);
+}
+
+static bool has_frames(const struct frame_list *list)
+{
+    return count_tags(list, TAG_POSITION) || count_tags(list, TAG_LAST_POSITION);
+}
+
+void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joined)
+{
+    size_t native_count = interleave_count_native(words, count), first_loop = native_count;
+    struct frame_list lists[INTERPRETERS];
+    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS; interpreter++)
+        lists[interpreter] = find_list(words + native_count, count - native_count, interpreter);
+    for (size_t i = native_count; i-- > 0;) {
+        if (has_tag(words[i], TAG_LOOP) && word_interpreter(words[i]) < INTERPRETERS) {
+            lists[word_interpreter(words[i])].loops_left++;
+            first_loop = i;
+        }
+    }
+    size_t idle_loop =
+        first_loop < native_count && first_loop <= MOST_FRAMES_UNDER_IDLE_LOOP ? first_loop : count;
+    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS; interpreter++)
+        match_with_loops(&lists[interpreter], end == WALK_WHOLE,
+                         idle_loop < count && word_interpreter(words[idle_loop]) == interpreter);
+
+    for (size_t i = 0; i < native_count; i++) {
+        enum interpreter interpreter = word_interpreter(words[i]);
+        if (word_kind(words[i]) != WORD_INTERPRETER) {
+            g_array_append_val(joined, words[i]);
+        } else if (interpreter < INTERPRETERS) {
+            struct frame_list *list = &lists[interpreter];
+            bool is_all = take_runs(list, words[i], i == idle_loop, joined);
+            /* Outside the last loop of a whole stack there is no place for the rest. */
+            if (!is_all || (--list->loops_left == 0 && end == WALK_WHOLE && has_frames(list)))
+                append_tag(joined, interpreter, TAG_OWN_MISSING);
+            if (!is_all && end == WALK_TRUNCATED)
+                return;
+        }
+    }
+    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS; interpreter++) {
+        if (end == WALK_WHOLE || end == WALK_TRUNCATED || !has_frames(&lists[interpreter]))
+            continue;
+        append_tag(joined, interpreter, TAG_NATIVE_MISSING);
+        take_frames(&lists[interpreter], lists[interpreter].end, joined);
+    }
+}

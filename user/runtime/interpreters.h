@@ -1,0 +1,25 @@
+/* How the rest of hearth reaches the runtimes that are interpreters. Nothing is kept for a process: an
+ * interpreter is opened once, with its file's unwind table. */
+#pragma once
+
+#include "object/unwind_table.h"
+#include "runtime/runtime.h"
+
+/* If the file holds an interpreter, marks its loop in the table and returns its layout, for g_free. Otherwise
+ * NULL; with an error if it holds one that cannot be read. */
+struct interpreter_layout *interpreters_open(struct object_file *object, struct unwind_table *table,
+                                             GError **error);
+
+/* Whether a library of that name is likely to hold one. Only its contents decide. */
+bool interpreters_may_be_in(const char *path);
+
+/* A copy of a description with no room to spare, from the `size` bytes of a record; NULL if it is damaged. */
+GBytes *description_pack(const struct description *description, size_t size);
+
+/* The frame for the word that follows a WORD_FUNCTION, whose packed description this is; or for a tag that
+ * says what is missing. With no description the frame has no name. */
+frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *dictionary);
+
+/* A marker to put between a frame of the interpreter and the native function that it has called, or NULL. */
+const char *interpreters_explain_call(enum interpreter interpreter, const struct profile *dictionary,
+                                      frame_id caller, frame_id callee);
