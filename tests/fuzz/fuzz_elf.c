@@ -7,6 +7,7 @@
 
 #include "object/elf/search.h"
 #include "object/unwind_table.h"
+#include "runtime/interpreters.h"
 #include "symbolize/native.h"
 
 #define MAX_NAMED_ROWS 64
@@ -35,6 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     object_file_for_each_function(object, ignore_function, NULL);
 
     AUTO(unwind_table) table = unwind_table_build(object, NULL);
+    g_autofree struct interpreter_layout *layout = table ? interpreters_open(object, table, NULL) : NULL;
+    g_strfreev(object_file_run_path(object));
     AUTO(profile) profile = profile_create();
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     for (size_t i = 0; table && i < table->row_count; i++) {

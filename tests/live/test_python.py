@@ -1,0 +1,250 @@
+"""Python's frames, against programs that measure themselves and print their own backtraces."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from harness import (GUEST, Recorder, Stacks, assert_near, hearth, parse_folded, pythons, record, run, tolerance,
+                     wait_until, workloads)
+from harness.gunicorn import Gunicorn
+from harness.truth import RATE_HZ
+
+PYTHON = re.compile(r"^py::")
+MISSING = re.compile(r" frames missing\]$")
+LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
+GIL = "[waiting for the GIL]"
+# One of each way of keeping frames; the system's is the third.
+FEW = ("3.9", "3.14")
+PARTS = ("sixty", "thirty", "ten")
+
+
+def only_python(stacks):
+    chains = Stacks()
+    for stack, value in stacks.items():
+        chains[tuple(filter(PYTHON.search, stack))] += value
+    return chains
+
+
+def record_scene(python, *scene, options=(), flags=()):
+    return record("-F", RATE_HZ, *options, "--", *python.scene(*scene, flags=flags))
+
+
+def assert_shares(recording, python):
+    stacks = recording.stacks()
+    chains = {part: ("py::<module>", "py::shares", python.frame(f"Cart.{part}"), "py::spin") for part in PARTS}
+    spinning = only_python(stacks.under("py::spin"))
+    assert set(spinning) == set(chains.values()), stacks
+    assert_near({part: spinning[chain] / spinning.total() for part, chain in chains.items()}, recording.truth,
+                abs=tolerance(0.03))
+    assert not stacks.under(LOOP), stacks
+    working = stacks.under("py::shares")
+    assert working.whole().without(MISSING).total() >= 0.99 * working.total(), stacks
+    return stacks
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("python", pythons.every())
+def test_three_methods_get_their_shares_under_their_callers(python, steady_clock):
+    recording = record_scene(python, "shares", 1.5)
+    stacks = assert_shares(recording, python)
+    assert stacks.calling("py::shares", python.frame("Cart.sixty"), "py::spin") == stacks.under(
+        python.frame("Cart.sixty"), "py::spin")
+    assert stacks.share(MISSING) < 0.005, stacks.under(MISSING)
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("python", pythons.every())
+def test_recursion_500_deep_is_whole(python):
+    stacks = record_scene(python, "recursion", 500, 0.3).stacks().under("py::spin")
+    assert stacks.total() > 20 and stacks.whole() == stacks, stacks
+    assert set(only_python(stacks)) == {("py::<module>", "py::recursion", *["py::descend"] * 500, "py::spin")}
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("python", pythons.every())
+def test_callbacks_lie_under_the_c_functions_that_made_them(python):
+    stacks = record_scene(python, "callbacks", 1).stacks()
+    qsort, ffi = re.compile("qsort"), re.compile("ffi")
+    compared = stacks.under("py::compare")
+    assert compared.total() > 3, stacks
+    assert compared.under("py::callbacks", "py::sort_in_c", ffi, qsort, ffi, "py::compare") == compared
+    # Whatever the loop was doing at the sample, its callers stay on their own side of the C.
+    sorting = stacks.under(qsort)
+    assert sorting.under("py::<module>", "py::callbacks", "py::sort_in_c", qsort).total() >= 0.99 * sorting.total()
+    assert not sorting.under(qsort, "py::sort_in_c"), sorting
+    weighed = stacks.under("py::weigh")
+    assert weighed.under("py::sort_items", "py::weigh") == weighed
+    assert not weighed.calling("py::sort_items", "py::weigh"), weighed
+
+
+def assert_backtraces(stacks, process):
+    found = {stack for stack in only_python(stacks)}
+    for wait, backtrace in json.loads(process.stdout.splitlines()[-1]).items():
+        assert tuple(backtrace) in found, f"the {wait} is not at {backtrace}:\n{stacks}"
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("python", pythons.every())
+def test_a_blocked_thread_has_pythons_own_backtrace(python, spawn):
+    """The first recording takes the stacks as the threads block, and the second finds them asleep."""
+    process = spawn(*python.scene("waits")).wait_for("started")
+    with Recorder("-e", "offcpu", "--exact", "-p", process.pid) as as_they_block:
+        process.send()
+        process.wait_for('"sleep"')
+    asleep = record("-e", "offcpu", "-d", "0.2s", "-p", process.pid)
+    for recording in (as_they_block, asleep):
+        assert_backtraces(recording.stacks("--lines"), process)
+    stacks = asleep.stacks()
+    assert stacks.under(python.frame("Client.receive"), re.compile("recv")), stacks
+    assert not stacks.under(GIL) and not stacks.under(MISSING), stacks
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.8", "3.12", "3.14", "3.14t")))
+def test_a_wait_for_the_gil_says_so(python):
+    recording = record_scene(python, "contention", 0.6, options=["-e", "wall"])
+    blocked = recording.stacks("-e", "offcpu", "--hide-idle").under("py::contend")
+    if python.is_free_threaded:
+        assert not blocked.under(GIL), blocked
+    else:
+        assert blocked.share("py::spin", GIL) > 0.8, blocked
+    # With no GIL, each thread runs its own copy of the bytecode.
+    lines = {frame for frame in recording.stacks("-e", "cpu", "--lines").frames() if frame.startswith("py::spin")}
+    assert "py::spin:16" in lines and lines <= {f"py::spin:{line}" for line in range(13, 18)}
+
+
+@pytest.mark.parametrize("python", pythons.every(FEW))
+def test_the_running_task_shows_its_chain_of_coroutines(python):
+    stacks = record_scene(python, "coroutines", 0.4).stacks().under("py::spin")
+    chain = [python.frame(f"coroutines.<locals>.{name}") for name in ("serve", "handle", "query")]
+    assert stacks.total() > 50
+    assert stacks.calling(*chain, "py::spin").under(python.frame("BaseEventLoop._run_once"), chain[0]) == stacks
+
+
+@pytest.mark.parametrize("python", pythons.every(FEW))
+def test_code_at_a_reused_address_has_the_name_that_it_had_at_the_sample(python):
+    recording = record_scene(python, "churn", 40)
+    stacks, spent = recording.stacks(), recording.truth["seconds"]
+    assert recording.truth["addresses"] < 20
+    total = stacks.under(re.compile("^py::made")).total()
+    assert_near({name: stacks.under(name).total() / total for name in spent},
+                {name: seconds / sum(spent.values()) for name, seconds in spent.items()}, abs=0.0125)
+
+
+@pytest.mark.guest
+def test_a_forked_worker_has_its_frames():
+    stacks = record_scene(pythons.SYSTEM, "forks", 0.3).stacks().under("py::spin")
+    assert set(only_python(stacks)) == {("py::<module>", "py::forks", "py::work_in_child", "py::contend", "py::spin")}
+
+
+def shared_python():
+    """Debian's stripped libpython, under a program whose name says nothing."""
+    path = workloads.build("python/embedder.c", f"-lpython3.{pythons.SYSTEM.minor}")
+    return pythons.Python(path, pythons.SYSTEM.minor)
+
+
+def test_a_shared_library_is_read_too():
+    python = shared_python()
+    assert_shares(record("-F", RATE_HZ, "--", *python.scene("shares", 1.5), env={"PYTHONHOME": "/usr"}), python)
+
+
+@pytest.mark.parametrize("python", pythons.every(FEW))
+def test_the_only_connect_of_a_short_script_has_its_frames(python, tmp_path):
+    script = tmp_path / "dial"
+    script.write_text(f"#!/usr/bin/env python3\nimport sys\nsys.path.append('{pythons.SCENES.parent}')\n"
+                      "import scenes\nscenes.dial()\n")
+    script.chmod(0o755)
+    recording = record("-e", "tcp-connect", "--", script,
+                       env={"PATH": f"{python.path.parent}:/usr/bin", "PYTHONDONTWRITEBYTECODE": 1})
+    stacks = recording.stacks("--measure", "count")
+    assert only_python(stacks) == {("py::<module>", "py::dial"): 1} and stacks.whole() == stacks, stacks
+
+
+def test_another_users_python_in_namespaces_of_its_own(spawn, public_path):
+    """It runs from a copy, with a name that says nothing, on a mount that only it has."""
+    shutil.copy(pythons.SCENES, public_path)
+    hidden = public_path / "hidden"
+    hidden.mkdir()
+    script = (f"mount -t tmpfs none {hidden} && cp /usr/bin/python3 {hidden}/service && exec setpriv --reuid 65534 "
+              f"--regid 65534 --clear-groups {hidden}/service {public_path}/scenes.py waits")
+    process = spawn("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script,
+                    env={"PYTHONHOME": "/usr"}).wait_for("started")
+    process.send()
+    process.wait_for('"sleep"')
+    recording = record("-e", "offcpu", "-d", "0.2s", "--children", "-p", process.pid)
+    assert_backtraces(recording.stacks("--lines"), process)
+
+
+@pytest.mark.guest_only
+def test_a_python_that_starts_later_is_found_on_the_whole_machine(tmp_path):
+    """A copy, since the tests' own Python runs already."""
+    late = shutil.copy("/usr/bin/python3", tmp_path / "late")
+    with Recorder("-a", "-F", RATE_HZ) as recording:
+        run(late, pythons.SCENES, "shares", 2, env={"PYTHONHOME": "/usr"})
+    assert recording.stacks().of("late").calling("py::shares", "py::Cart.sixty", "py::spin").total() > 20
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.12", "3.13", "3.14"), system=False))
+def test_a_perf_map_doubles_no_frame(python):
+    recording = record("-F", RATE_HZ, "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh",
+                       *python.scene("shares", 1.5, flags=["-X", "perf"]))
+    run("rm", f"/tmp/perf-{re.search(r'(?m)^[0-9]+$', recording.stderr)[0]}.map")
+    assert_shares(recording, python)
+
+
+@pytest.mark.full
+def test_an_unknown_version_gets_native_frames_and_one_notice():
+    recording = record_scene(pythons.Python(pythons.installed("unknown-python"), 7), "shares", 0.3)
+    assert recording.stderr.count("it is Python 3.7,") == 1, recording.stderr
+    stacks = recording.stacks()
+    assert stacks.share(LOOP) > 0.5 and not stacks.under(PYTHON) and not stacks.under(MISSING), stacks
+
+
+def test_a_later_version_is_not_guessed_at(tmp_path, spawn):
+    process = spawn(*pythons.from_the_future(tmp_path).scene("shares", 100)).wait_for("ready")
+    recording = record("-F", RATE_HZ, "-d", "0.5s", "-p", process.pid)
+    assert recording.stderr.count("it is Python 3.99.") == 1, recording.stderr
+    assert recording.stacks().share(LOOP) > 0.9 and not recording.stacks().under(PYTHON)
+    assert "it is Python 3.99." in hearth("doctor", "-p", process.pid, status=None).stdout
+
+
+def test_the_doctor_names_the_version(spawn):
+    process = spawn(*pythons.SYSTEM.scene("waits")).wait_for("started")
+    report = hearth("doctor", "-p", process.pid, status=None).stdout
+    assert re.search(rf"Python +3\.{pythons.SYSTEM.minor}\.\d+; its functions are read", report), report
+
+
+def test_absurd_lengths_cost_only_that_function_its_name():
+    stacks = record_scene(pythons.SYSTEM, "vandal", 0.3).stacks().under("py::spin")
+    assert stacks.total() > 50 and stacks.under("py::<module>", "py::vandal", "py::spin") == stacks, stacks
+    assert max(map(len, stacks.frames())) < 64 << 10
+
+
+@pytest.mark.full
+def test_cpu_shares_agree_with_py_spy(spawn, tmp_path):
+    process = spawn(*pythons.SYSTEM.scene("shares", 1000)).wait_for("ready")
+    with Recorder("-F", RATE_HZ, "-p", process.pid) as recording:
+        run(pythons.installed("py-spy", "py-spy"), "record", "--nonblocking", "--nolineno", "--format", "raw", "--rate",
+            500, "--duration", 8, "--output", tmp_path / "spied", "--pid", process.pid)
+    ours, theirs = recording.stacks(), parse_folded((tmp_path / "spied").read_text())
+    assert_near({part: ours.share(f"py::Cart.{part}") for part in PARTS},
+                {part: theirs.share(re.compile(f"^{part} ")) for part in PARTS}, abs=0.03)
+
+
+@pytest.mark.skipif(bool(GUEST), reason="the guests have no Django")
+def test_django_under_gunicorn_is_whole_and_named():
+    with Gunicorn() as server:
+        wait_until(lambda: (server.stdout + server.stderr).count("shop is loaded") == 2, "both workers")
+        with Recorder("-F", RATE_HZ, "-e", "wall", "--children", "-p", server.pid) as recording:
+            server.load(4)
+    stacks = recording.stacks("-e", "cpu")
+    whole = stacks.whole().without(MISSING).total() / stacks.total()
+    named, unnamed = (sum(value * sum(map(test, stack)) for stack, value in stacks.items())
+                      for test in (lambda frame: frame.startswith("py::"), "[unknown]".__eq__))
+    print(f"{stacks.total()} samples, {whole:.2%} whole; {named} Python frames, {unnamed} unnamed")
+    assert whole >= 0.99 and named >= 0.995 * (named + unnamed), stacks.under(MISSING)
+    assert stacks.share("py::SyncWorker.handle", "py::WSGIHandler.__call__", "py::list_orders") > 0.3, stacks
+    assert stacks.under("py::list_orders", "py::SQLiteCursorWrapper.execute", re.compile("^sqlite3_"))
+    assert recording.stacks("-e", "offcpu").under("py::Arbiter.sleep")
+    assert not recording.stacks("-e", "offcpu", "--hide-idle").under("py::Arbiter.sleep")

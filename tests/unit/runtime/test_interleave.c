@@ -1,0 +1,86 @@
+/* Stacks are written innermost first. `n` is a native frame and `L8` a loop that ends at 8. A capital that is not
+ * L is a function, with a dot if it has a loop to itself. `@8` is an anchor and `$` the end of the list. In a
+ * result, `?` and `!` say that the interpreter's frames, and native ones, are missing. */
+#include "tests/unit/checks.h"
+
+#include <stdlib.h>
+
+#include "runtime/interleave.h"
+
+static void append_words(GArray *words, const char *token)
+{
+    static const char tags[] = {[TAG_LOOP] = 'L', [TAG_ANCHOR] = '@', [TAG_END] = '$'};
+    const char *tag = memchr(tags, *token, sizeof(tags));
+    __u64 word = tag ? word_tagged(0, tag - tags, (__u64)strtol(token + 1, NULL, 10))
+                     : word_make(*token == 'n' ? WORD_NATIVE : WORD_FUNCTION, (__u64)*token);
+    g_array_append_val(words, word);
+    if (word_kind(word) == WORD_FUNCTION)
+        g_array_append_vals(words, &(__u64){word_tagged(0, token[1] ? TAG_LAST_POSITION : TAG_POSITION, 0)}, 1);
+}
+
+static void check(const char *stack, enum walk_end end, const char *expected)
+{
+    g_auto(GStrv) tokens = g_strsplit(stack, " ", -1);
+    g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(__u64));
+    for (char **token = tokens; *token; token++)
+        append_words(words, *token);
+    g_autoptr(GArray) joined = g_array_new(FALSE, FALSE, sizeof(__u64));
+    interleave((const __u64 *)words->data, words->len, end, joined);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < joined->len; i++) {
+        __u64 word = g_array_index(joined, __u64, i);
+        if (word_kind(word) != WORD_INTERPRETER)
+            g_string_append_c(text, (char)word);
+        else if (word_tag(word) >= TAG_OWN_MISSING)
+            g_string_append_c(text, word_tag(word) == TAG_OWN_MISSING ? '?' : '!');
+    }
+    assert_string_equal(text->str, expected);
+}
+
+static void each_run_takes_the_place_of_its_loop(void **state G_GNUC_UNUSED)
+{
+    check("n L20 n L40 n A B @10 C @30 $", WALK_WHOLE, "nABnCn");
+    check("n L20 n L40 n A. B. $", WALK_WHOLE, "nAnBn");
+    /* From a signal's stack, places may be below the first. */
+    check("n L-40 n L-20 n A @-50 B @-30 $", WALK_WHOLE, "nAnBn");
+}
+
+static void a_loop_that_is_being_entered_takes_no_frames_from_its_caller(void **state G_GNUC_UNUSED)
+{
+    check("L20 n L40 n A @30 $", WALK_WHOLE, "nAn");
+    check("L20 n L40 n A. $", WALK_WHOLE, "nAn");
+    check("L20 n $", WALK_WHOLE, "n");
+}
+
+static void frames_that_were_not_read_are_marked(void **state G_GNUC_UNUSED)
+{
+    check("L20 n L40 n", WALK_WHOLE, "?n?n");
+    check("L20 n L40 n A @10 B", WALK_WHOLE, "AnB?n");
+    check("n n n L20 n L40 n A @30 $", WALK_WHOLE, "nnn?nAn");
+    check("L20 n L40 n A B", WALK_TRUNCATED, "AB?");
+}
+
+static void frames_that_cannot_be_placed_are_given_up(void **state G_GNUC_UNUSED)
+{
+    check("L20 n L40 n A. B. C. $", WALK_WHOLE, "?n?n");
+    check("L20 n L40 n A @30 B @10 $", WALK_WHOLE, "?n?n");
+    check("L20 n A @10 B @30 $", WALK_WHOLE, "A?n");
+}
+
+static void callers_outlast_a_native_walk_that_stops(void **state G_GNUC_UNUSED)
+{
+    check("n A B @10 $", WALK_INCOMPLETE, "n!AB");
+    check("L20 n A @10 B @30 $", WALK_INCOMPLETE, "An!B");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_run_takes_the_place_of_its_loop),
+        cmocka_unit_test(a_loop_that_is_being_entered_takes_no_frames_from_its_caller),
+        cmocka_unit_test(frames_that_were_not_read_are_marked),
+        cmocka_unit_test(frames_that_cannot_be_placed_are_given_up),
+        cmocka_unit_test(callers_outlast_a_native_walk_that_stops),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
