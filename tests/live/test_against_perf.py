@@ -17,7 +17,7 @@ import time
 
 import pytest
 
-from harness import Process, Recorder, protoc, run, wait_until
+from harness import Process, Recorder, protoc, pythons, run, wait_until
 from harness.native import debian_program
 
 KERNEL_ADDRESSES = 1 << 63
@@ -106,7 +106,9 @@ def stop_at_random(pid, is_running):
 def test_the_same_frames_as_perf(name, tmp_path, spawn):
     perf = ["perf", "record", "-q", "-N", "-B", "-m", "64M", "-e", "context-switches", "-c", 1,
             "--call-graph", "dwarf,65528", "-o", tmp_path / "perf.data"]
-    program = spawn(*debian_program(name, tmp_path, alarm_s=600))
+    command = debian_program(name, tmp_path, alarm_s=600)
+    # perf shows the frames of the interpreter's loop, which hearth keeps only in a version that it does not know.
+    program = spawn(pythons.from_the_future(tmp_path).path if name == "python3" else command[0], *command[1:])
     pid = program.pid
     # perf often unwinds nothing more of a process once it has had a sample from the midst of its exec.
     wait_until(lambda: has_been_linked(pid))

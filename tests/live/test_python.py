@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import (GUEST, Recorder, Stacks, assert_near, hearth, parse_folded, pythons, record, run, tolerance,
+from harness import (GUEST, Recorder, Stacks, assert_near, hearth, jdks, parse_folded, pythons, record, run, tolerance,
                      wait_until, workloads)
 from harness.gunicorn import Gunicorn
 from harness.truth import RATE_HZ
@@ -159,6 +159,28 @@ def test_the_only_connect_of_a_short_script_has_its_frames(python, tmp_path):
                        env={"PATH": f"{python.path.parent}:/usr/bin", "PYTHONDONTWRITEBYTECODE": 1})
     stacks = recording.stacks("--measure", "count")
     assert only_python(stacks) == {("py::<module>", "py::dial"): 1} and stacks.whole() == stacks, stacks
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.8", "3.10", "3.13")))
+def test_a_stripped_loop_is_known_in_its_cold_part_too(python, tmp_path):
+    """Starting up and importing take the paths that the compiler has moved out of the loop."""
+    run("strip", "-o", tmp_path / "stripped", python.path)
+    recording = record("-e", "faults", "--exact", "--", tmp_path / "stripped", "-c", "import asyncio, decimal",
+                       env={"PYTHONHOME": python.path.parents[1]})
+    stacks = recording.stacks("--measure", "count")
+    assert stacks.under("py::<module>").total() > 500
+    assert not stacks.under(MISSING) and not stacks.under("[unknown]"), stacks.under(MISSING)
+
+
+def test_python_in_a_jvm_has_the_frames_of_both():
+    home, minor = jdks.system().home, pythons.SYSTEM.minor
+    library = workloads.build("python/in_jvm.c", "-shared", "-fPIC", f"-I{home}/include", f"-I{home}/include/linux",
+                              f"-lpython3.{minor}")
+    code = f"import sys; sys.path.append('{pythons.SCENES.parent}'); import scenes; scenes.contend(1)"
+    stacks = record("-F", RATE_HZ, "--", *workloads.java("python/Host.java"), library, code,
+                    env={"PYTHONHOME": "/usr", "PYTHONDONTWRITEBYTECODE": 1}).stacks().under("py::spin")
+    both = stacks.whole().under("Host.main", "Host.runPython", "Java_Host_runPython", "py::contend", "py::spin")
+    assert stacks.total() > 200 and both.total() >= 0.99 * stacks.total(), stacks
 
 
 def test_another_users_python_in_namespaces_of_its_own(spawn, public_path):

@@ -69,7 +69,7 @@ def test_every_key(terminal, spawn, program):
     terminal.press("Left", "s")
     terminal.wait_for(r"^Frames by total\n.*\n +0\.0% ")
     terminal.press("j")
-    terminal.wait_for(r"^Java methods by total\n.*NAME\n\n")
+    terminal.wait_for(r"^Java methods and script functions by total\n.*NAME\n\n")
     terminal.press("j", "e")
     terminal.wait_for(r"^offcpu: [\d.]+ m?s(.|\n)*schedule")
 

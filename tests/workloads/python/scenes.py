@@ -202,7 +202,7 @@ def dial():
 
 
 def vandal(seconds):
-    """Runs a function whose code object, name and line table claim absurd things."""
+    """Runs a function whose name and line table claim absurd lengths."""
     import ctypes
 
     def victim():
@@ -210,8 +210,7 @@ def vandal(seconds):
             spin(100000)
 
     length_at = object.__basicsize__
-    for piece in (victim.__code__.co_name, getattr(victim.__code__, "co_qualname", "x" * int(seconds)),
-                  getattr(victim.__code__, "co_linetable", None) or victim.__code__.co_lnotab):
+    for piece in (victim.__code__.co_qualname, victim.__code__.co_linetable):
         ctypes.c_long.from_address(id(piece) + length_at).value = -2
     victim()
     os._exit(0)

@@ -25,7 +25,7 @@ struct top_screen {
     char *event;
     enum name_totals_order order;
     bool paused;
-    bool java_only;
+    bool hides_native;
     GPtrArray *callees; /* the names that were opened; the last one's callers are shown */
     char *selected;     /* follows its frame as the rows move; NULL: the first row */
     size_t row, first_row;
@@ -127,13 +127,13 @@ static const struct name_totals *name_totals_at(const struct top_screen *screen,
                : NULL;
 }
 
-static void keep_java(GArray *totals_by_name)
+static void keep_managed(GArray *totals_by_name)
 {
     guint kept = 0;
     for (guint i = 0; i < totals_by_name->len; i++) {
         struct name_totals name_totals = g_array_index(totals_by_name, struct name_totals, i);
         if (name_totals.style == STYLE_JAVA || name_totals.style == STYLE_INLINED ||
-            name_totals.style == STYLE_INTERPRETED)
+            name_totals.style == STYLE_INTERPRETED || name_totals.style >= STYLE_SCRIPT)
             g_array_index(totals_by_name, struct name_totals, kept++) = name_totals;
     }
     g_array_set_size(totals_by_name, kept);
@@ -158,8 +158,8 @@ static void make_rows(struct top_screen *screen)
     screen->totals_by_name = callee(screen)
                                  ? name_totals_callers(screen->view, callee(screen), TOTALS_BY_TOTAL)
                                  : name_totals_frames(screen->view, screen->order);
-    if (screen->java_only && !callee(screen))
-        keep_java(screen->totals_by_name);
+    if (screen->hides_native && !callee(screen))
+        keep_managed(screen->totals_by_name);
     screen->row = 0;
     for (size_t row = 0; screen->selected && name_totals_at(screen, row); row++) {
         if (strcmp(name_totals_at(screen, row)->name, screen->selected) == 0)
@@ -220,7 +220,8 @@ static void draw_header(const struct top_screen *screen, GString *line)
     if (callee(screen))
         g_string_printf(line, "Callers of %s", callee(screen));
     else
-        g_string_printf(line, "%s by %s", screen->java_only ? "Java methods" : "Frames",
+        g_string_printf(line, "%s by %s",
+                        screen->hides_native ? "Java methods and script functions" : "Frames",
                         screen->order == TOTALS_BY_SELF ? "self" : "total");
     put_line(2, A_NORMAL, line->str);
     top_table_append_heading(g_string_truncate(line, 0), screen->view, callee(screen) ? "CALLER" : "NAME");
@@ -243,7 +244,7 @@ static void draw(struct top_screen *screen)
     }
     put_line(LINES - 1, screen->message ? A_BOLD : A_DIM,
              screen->message ? screen->message
-                             : "e event  s sort  j Java  Enter callers  Esc back  p pause  w save  q quit");
+                             : "e event  s sort  j no C  Enter callers  Esc back  p pause  w save  q quit");
     refresh();
 }
 
@@ -316,7 +317,7 @@ static void handle_key(struct top_screen *screen, int key)
         select_name(screen, NULL);
         break;
     case 'j':
-        screen->java_only = !screen->java_only;
+        screen->hides_native = !screen->hides_native;
         break;
     case 'p':
     case ' ':

@@ -9,7 +9,7 @@
  * Java method outside the JDK's own locks, or else its innermost frame outside the kernel. */
 static size_t depth_to_waiter(const struct profile *profile, const frame_id *frames, size_t depth)
 {
-    size_t java = 0, user = 0, at = 0;
+    size_t managed = 0, user = 0, at = 0;
     for (; at < depth; at++) {
         const struct frame *frame = profile_frame(profile, frames[at]);
         const char *name = profile_string(profile, frame->name);
@@ -21,9 +21,11 @@ static size_t depth_to_waiter(const struct profile *profile, const frame_id *fra
             !g_str_has_prefix(name, "java.util.concurrent.locks.") &&
             !g_str_has_prefix(name, "java.lang.Object.wait") &&
             !g_str_has_prefix(name, "java.util.concurrent.ForkJoinPool."))
-            java = at + 1;
+            managed = at + 1;
+        if (frame_is_of_language(frame) || strcmp(name, MARKER_GIL_WAIT) == 0)
+            managed = at + 1;
     }
-    return java ? java : user ? user : at;
+    return managed ? managed : user ? user : at;
 }
 
 double waiters_find(const struct profile *profile, const struct selection *selection, struct profile *into)

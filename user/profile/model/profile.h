@@ -71,6 +71,14 @@ static inline bool frame_is_java_method(const struct frame *frame)
     return frame->runtime == RUNTIME_JVM && frame->kind != FRAME_JIT;
 }
 
+#define IS_OF_LANGUAGE(NAME, ...) frame->runtime == RUNTIME_##NAME ||
+
+/* Whether it is a function of one of the LANGUAGES. */
+static inline bool frame_is_of_language(const struct frame *frame)
+{
+    return (LANGUAGES(IS_OF_LANGUAGE) false) && frame->kind != FRAME_JIT;
+}
+
 /* A later release may add runtimes. */
 static inline uint8_t frame_known_runtime(uint64_t stored)
 {
