@@ -171,9 +171,9 @@ static __always_inline void leave_hint(const struct walk *walk)
 }
 
 /* Whether the walk, whose native part has ended, may have interpreted frames to add. */
-WALK_FUNCTION(int, prepare_heap_walks, struct walk *walk)
+WALK_INLINE bool prepare_heap_walks(struct walk *walk)
 {
-    if (!walk || walk->stop_reason == STOP_32_BIT)
+    if (walk->stop_reason == STOP_32_BIT)
         return false;
     if (walk->loops.count)
         leave_hint(walk);
@@ -182,10 +182,10 @@ WALK_FUNCTION(int, prepare_heap_walks, struct walk *walk)
     return walk->loops.count || walk->end != WALK_WHOLE;
 }
 
-/* Nonzero if it has added any words. */
-WALK_FUNCTION(int, add_interpreted_frames, struct walk *walk)
+/* True if it has added any words. */
+WALK_INLINE bool add_interpreted_frames(struct walk *walk)
 {
-    if (!walk || !prepare_heap_walks(walk))
+    if (!prepare_heap_walks(walk))
         return false;
     __u32 native_depth = walk->depth;
     walk_heaps(walk);

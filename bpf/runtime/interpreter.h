@@ -1,6 +1,8 @@
 /* What an interpreter's step has to work with. Its NAME_step is called once the native walk has ended, with
  * walk->heap zeroed but for the layout and the bias, and again until it returns nonzero. It pushes the list
- * that include/runtime/interpreter.h describes. */
+ * that include/runtime/interpreter.h describes.
+ *
+ * Calls nest at most 8 deep, and the step is the fourth. */
 #pragma once
 
 #include "bpf/unwind/loops.h"

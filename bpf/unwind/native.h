@@ -154,24 +154,11 @@ WALK_INLINE enum stop_reason reason_for_failing(const struct unwind_rule *rule)
     return rule->kind == UNWIND_NONE ? STOP_NO_RULE : STOP_WRONG_RULE;
 }
 
-/* For a loop, and for a frame that has only passed a call on to one. */
-WALK_FUNCTION(int, interpreter_step, struct walk *walk, __u64 rule_number, __u64 word, __u64 address)
-{
-    const struct unwind_rule *rule = walk ? walk_find_rule(walk, (__u32)rule_number) : NULL;
-    if (!rule)
-        return 0;
-    walk->stop_reason = STOP_WRONG_RULE;
-    apply_rule(walk, rule);
-    if (rule->flags & UNWIND_INTERPRETER_LOOP)
-        push_loop(walk, rule->flags >> UNWIND_INTERPRETER_SHIFT, word, address);
-    return 0;
-}
-
+/* Whether the frame is a loop's, or has only passed a call on to one. */
 WALK_INLINE bool gives_way(const struct walk *walk, const struct unwind_rule *rule)
 {
-    return (rule->flags & UNWIND_INTERPRETER_LOOP ||
-            (rule->flags & UNWIND_PASSES_CALL && has_called_loop(walk))) &&
-           (rule->kind == UNWIND_REGISTER || rule->kind == UNWIND_DEREFERENCE);
+    return rule->flags & UNWIND_INTERPRETER_LOOP ||
+           (rule->flags & UNWIND_PASSES_CALL && has_called_loop(walk));
 }
 
 /* Pushes the frame at `address`, which lies in walk->region, and moves to its caller. */
@@ -181,14 +168,12 @@ WALK_FUNCTION(int, native_step, struct walk *walk, __u64 address)
         return 0;
     __u64 word = word_native(walk->region.table.file,
                              (__u32)(address - walk->region.start + walk->region.file_offset));
-    __u32 rule_number = find_rule_number(walk, word);
-    const struct unwind_rule *rule = walk_find_rule(walk, rule_number);
+    const struct unwind_rule *rule = walk_find_rule(walk, find_rule_number(walk, word));
     if (rule && stop_if_planted(walk, rule, word))
         return 0;
-    if (rule && gives_way(walk, rule))
-        return interpreter_step(walk, rule_number, word, address);
     /* No call precedes a signal trampoline: the return address is its first instruction. */
-    walk_push(walk, word + (rule && rule->kind == UNWIND_SIGNAL && !walk->interrupted));
+    if (!rule || !gives_way(walk, rule))
+        walk_push(walk, word + (rule && rule->kind == UNWIND_SIGNAL && !walk->interrupted));
     walk->stop_reason = reason_for_failing(rule);
     if (!rule || rule->kind == UNWIND_UNSUPPORTED ||
         (rule->flags & UNWIND_GO_SWITCHES && !go_return_to_frame(walk, rule)))
@@ -203,5 +188,7 @@ WALK_FUNCTION(int, native_step, struct walk *walk, __u64 address)
         frame_pointer_step(walk);
     else
         apply_rule(walk, rule);
+    if (rule && rule->flags & UNWIND_INTERPRETER_LOOP)
+        push_loop(walk, rule->flags >> UNWIND_INTERPRETER_SHIFT, word, address);
     return 0;
 }

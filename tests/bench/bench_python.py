@@ -16,21 +16,24 @@ SECONDS = 20
 
 def cost(scratch):
     """Counts hearth's time in BPF, and py-spy's in the kernel."""
-    folded, busy = scratch / "python.folded", [pythons.SYSTEM.path, workloads.SOURCES / "capture/busy.py", SECONDS]
+    folded = scratch / "python.folded"
+    busy = [pythons.SYSTEM.path, workloads.SOURCES / "capture/busy.py", SECONDS]
 
     def per_sample_us(cpu_s):
         return cpu_s * 1e6 / parse_folded(folded.read_text()).total()
 
     def with_hearth():
         with Process(*busy) as workload:
-            return per_sample_us(cost_of_recording(workload.wait_for("ready"), "-F", RATE_HZ, "-o", folded).cpu_s)
+            spent = cost_of_recording(workload.wait_for("ready"), "-F", RATE_HZ, "-o", folded)
+        return per_sample_us(spent.cpu_s)
 
     def with_py_spy():
         with Process(*busy) as workload:
             workload.wait_for("ready").send()
-            return per_sample_us(bench.measure(CACHE / "py-spy/bin/py-spy", "record", "--native", "--rate", RATE_HZ,
-                                               "--duration", SECONDS - 1, "--format", "raw", "--output", folded,
-                                               "--pid", workload.pid).cpu_s)
+            spent = bench.measure(CACHE / "py-spy/bin/py-spy", "record", "--native", "--rate", RATE_HZ,
+                                  "--duration", SECONDS - 1, "--format", "raw", "--output", folded,
+                                  "--pid", workload.pid)
+        return per_sample_us(spent.cpu_s)
 
     bench.show(f"All CPU for one sample of Python at {RATE_HZ} Hz, from start-up to folded text",
                bench.alternate({"py-spy --native": with_py_spy, "hearth": with_hearth}, rounds=3), "us",

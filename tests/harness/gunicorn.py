@@ -5,10 +5,10 @@ from .processes import Process, free_port, run, wait_for_port
 
 
 class Gunicorn(Process):
-    def __init__(self, *options):
+    def __init__(self):
         self.port = free_port()
-        super().__init__("/usr/bin/python3", "-B", "-m", "gunicorn", "--bind", f"127.0.0.1:{self.port}", "--workers", 2,
-                         "--chdir", workloads.SOURCES / "python", *options, "shop:application")
+        super().__init__("/usr/bin/python3", "-B", "-m", "gunicorn", "--bind", f"127.0.0.1:{self.port}",
+                         "--workers", 2, "--chdir", workloads.SOURCES / "python", "shop:application")
 
     def __enter__(self):
         try:

@@ -65,7 +65,8 @@ def every(versions=VERSIONS, system=True):
     for version in () if GUEST else versions:
         path, marks = CACHE / f"python-{version}/bin/python3", [pytest.mark.full]
         if not path.exists():
-            marks.append(pytest.mark.skip(reason=f"Python {version} is not installed: run scripts/setup --full"))
+            reason = f"Python {version} is not installed: run scripts/setup --full"
+            marks.append(pytest.mark.skip(reason=reason))
         python = Python(path, int(version[2:].rstrip("t")), version.endswith("t"))
         parameters.append(pytest.param(python, marks=marks, id=version))
     return parameters

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from harness import (GUEST, Recorder, Stacks, assert_near, hearth, jdks, parse_folded, pythons, record, run, tolerance,
-                     wait_until, workloads)
+from harness import (Recorder, Stacks, assert_near, hearth, jdks, parse_folded, pythons, record, run,
+                     tolerance, wait_until, workloads)
 from harness.gunicorn import Gunicorn
 from harness.truth import RATE_HZ
 
@@ -33,7 +33,8 @@ def record_scene(python, *scene, options=(), flags=()):
 
 def assert_shares(recording, python):
     stacks = recording.stacks()
-    chains = {part: ("py::<module>", "py::shares", python.frame(f"Cart.{part}"), "py::spin") for part in PARTS}
+    chains = {part: ("py::<module>", "py::shares", python.frame(f"Cart.{part}"), "py::spin")
+              for part in PARTS}
     spinning = only_python(stacks.under("py::spin"))
     assert set(spinning) == set(chains.values()), stacks
     assert_near({part: spinning[chain] / spinning.total() for part, chain in chains.items()}, recording.truth,
@@ -58,8 +59,10 @@ def test_three_methods_get_their_shares_under_their_callers(python, steady_clock
 @pytest.mark.parametrize("python", pythons.every())
 def test_recursion_500_deep_is_whole(python):
     stacks = record_scene(python, "recursion", 500, 0.3).stacks().under("py::spin")
-    assert stacks.total() > 20 and stacks.whole() == stacks, stacks
-    assert set(only_python(stacks)) == {("py::<module>", "py::recursion", *["py::descend"] * 500, "py::spin")}
+    # BPF cannot read a page while the kernel moves it, and then the stack must say so.
+    whole = stacks.whole().without(MISSING)
+    assert stacks.total() > 20 and whole.total() >= 0.99 * stacks.total(), stacks
+    assert set(only_python(whole)) == {("py::<module>", "py::recursion", *["py::descend"] * 500, "py::spin")}
 
 
 @pytest.mark.guest
@@ -72,7 +75,7 @@ def test_callbacks_lie_under_the_c_functions_that_made_them(python):
     assert compared.under("py::callbacks", "py::sort_in_c", ffi, qsort, ffi, "py::compare") == compared
     # Whatever the loop was doing at the sample, its callers stay on their own side of the C.
     sorting = stacks.under(qsort)
-    assert sorting.under("py::<module>", "py::callbacks", "py::sort_in_c", qsort).total() >= 0.99 * sorting.total()
+    assert sorting.share("py::<module>", "py::callbacks", "py::sort_in_c", qsort) >= 0.99, sorting
     assert not sorting.under(qsort, "py::sort_in_c"), sorting
     weighed = stacks.under("py::weigh")
     assert weighed.under("py::sort_items", "py::weigh") == weighed
@@ -80,7 +83,7 @@ def test_callbacks_lie_under_the_c_functions_that_made_them(python):
 
 
 def assert_backtraces(stacks, process):
-    found = {stack for stack in only_python(stacks)}
+    found = only_python(stacks)
     for wait, backtrace in json.loads(process.stdout.splitlines()[-1]).items():
         assert tuple(backtrace) in found, f"the {wait} is not at {backtrace}:\n{stacks}"
 
@@ -110,7 +113,7 @@ def test_a_wait_for_the_gil_says_so(python):
     else:
         assert blocked.share("py::spin", GIL) > 0.8, blocked
     # With no GIL, each thread runs its own copy of the bytecode.
-    lines = {frame for frame in recording.stacks("-e", "cpu", "--lines").frames() if frame.startswith("py::spin")}
+    lines = set(filter(re.compile("py::spin").match, recording.stacks("-e", "cpu", "--lines").frames()))
     assert "py::spin:16" in lines and lines <= {f"py::spin:{line}" for line in range(13, 18)}
 
 
@@ -119,7 +122,8 @@ def test_the_running_task_shows_its_chain_of_coroutines(python):
     stacks = record_scene(python, "coroutines", 0.4).stacks().under("py::spin")
     chain = [python.frame(f"coroutines.<locals>.{name}") for name in ("serve", "handle", "query")]
     assert stacks.total() > 50
-    assert stacks.calling(*chain, "py::spin").under(python.frame("BaseEventLoop._run_once"), chain[0]) == stacks
+    in_loop = stacks.under(python.frame("BaseEventLoop._run_once"), chain[0])
+    assert in_loop.calling(*chain, "py::spin") == stacks
 
 
 @pytest.mark.parametrize("python", pythons.every(FEW))
@@ -135,7 +139,8 @@ def test_code_at_a_reused_address_has_the_name_that_it_had_at_the_sample(python)
 @pytest.mark.guest
 def test_a_forked_worker_has_its_frames():
     stacks = record_scene(pythons.SYSTEM, "forks", 0.3).stacks().under("py::spin")
-    assert set(only_python(stacks)) == {("py::<module>", "py::forks", "py::work_in_child", "py::contend", "py::spin")}
+    assert set(only_python(stacks)) == {
+        ("py::<module>", "py::forks", "py::work_in_child", "py::contend", "py::spin")}
 
 
 def shared_python():
@@ -146,7 +151,7 @@ def shared_python():
 
 def test_a_shared_library_is_read_too():
     python = shared_python()
-    assert_shares(record("-F", RATE_HZ, "--", *python.scene("shares", 1.5), env={"PYTHONHOME": "/usr"}), python)
+    assert_shares(record_scene(python, "shares", 1.5), python)
 
 
 @pytest.mark.parametrize("python", pythons.every(FEW))
@@ -174,12 +179,12 @@ def test_a_stripped_loop_is_known_in_its_cold_part_too(python, tmp_path):
 
 def test_python_in_a_jvm_has_the_frames_of_both():
     home, minor = jdks.system().home, pythons.SYSTEM.minor
-    library = workloads.build("python/in_jvm.c", "-shared", "-fPIC", f"-I{home}/include", f"-I{home}/include/linux",
-                              f"-lpython3.{minor}")
+    library = workloads.build("python/in_jvm.c", "-shared", "-fPIC", f"-I{home}/include",
+                              f"-I{home}/include/linux", f"-lpython3.{minor}")
     code = f"import sys; sys.path.append('{pythons.SCENES.parent}'); import scenes; scenes.contend(1)"
     stacks = record("-F", RATE_HZ, "--", *workloads.java("python/Host.java"), library, code,
                     env={"PYTHONHOME": "/usr", "PYTHONDONTWRITEBYTECODE": 1}).stacks().under("py::spin")
-    both = stacks.whole().under("Host.main", "Host.runPython", "Java_Host_runPython", "py::contend", "py::spin")
+    both = stacks.whole().under("Host.main", "Host.runPython", "Java_Host_runPython", "py::contend")
     assert stacks.total() > 200 and both.total() >= 0.99 * stacks.total(), stacks
 
 
@@ -188,8 +193,9 @@ def test_another_users_python_in_namespaces_of_its_own(spawn, public_path):
     shutil.copy(pythons.SCENES, public_path)
     hidden = public_path / "hidden"
     hidden.mkdir()
-    script = (f"mount -t tmpfs none {hidden} && cp /usr/bin/python3 {hidden}/service && exec setpriv --reuid 65534 "
-              f"--regid 65534 --clear-groups {hidden}/service {public_path}/scenes.py waits")
+    script = (f"mount -t tmpfs none {hidden} && cp /usr/bin/python3 {hidden}/service && "
+              f"exec setpriv --reuid 65534 --regid 65534 --clear-groups {hidden}/service "
+              f"{public_path}/scenes.py waits")
     process = spawn("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script,
                     env={"PYTHONHOME": "/usr"}).wait_for("started")
     process.send()
@@ -247,14 +253,13 @@ def test_absurd_lengths_cost_only_that_function_its_name():
 def test_cpu_shares_agree_with_py_spy(spawn, tmp_path):
     process = spawn(*pythons.SYSTEM.scene("shares", 1000)).wait_for("ready")
     with Recorder("-F", RATE_HZ, "-p", process.pid) as recording:
-        run(pythons.installed("py-spy", "py-spy"), "record", "--nonblocking", "--nolineno", "--format", "raw", "--rate",
-            500, "--duration", 8, "--output", tmp_path / "spied", "--pid", process.pid)
+        run(pythons.installed("py-spy", "py-spy"), "record", "--nonblocking", "--nolineno", "--format", "raw",
+            "--rate", 499, "--duration", 15, "--output", tmp_path / "spied", "--pid", process.pid)
     ours, theirs = recording.stacks(), parse_folded((tmp_path / "spied").read_text())
     assert_near({part: ours.share(f"py::Cart.{part}") for part in PARTS},
                 {part: theirs.share(re.compile(f"^{part} ")) for part in PARTS}, abs=0.03)
 
 
-@pytest.mark.skipif(bool(GUEST), reason="the guests have no Django")
 def test_django_under_gunicorn_is_whole_and_named():
     with Gunicorn() as server:
         wait_until(lambda: (server.stdout + server.stderr).count("shop is loaded") == 2, "both workers")

@@ -42,13 +42,18 @@ static void add_part(struct part_search *search, uint64_t address, uint64_t size
         g_array_append_vals(search->parts, &(struct part){offset, offset + size, flags}, 1);
 }
 
+static bool has_plain_frame(const struct unwind_rule *rule)
+{
+    return rule->kind == UNWIND_REGISTER || rule->kind == UNWIND_DEREFERENCE;
+}
+
 /* A jump to where there is no frame yet is a call of another function. */
 static bool is_within_frame(const struct part_search *search, uint64_t offset)
 {
     const struct unwind_table *table = search->table;
     size_t count = rows_up_to(table->rows, table->row_count, offset);
     const struct unwind_rule *rule = &table->rules[count ? table->rows[count - 1].rule : RULE_NONE];
-    return (rule->kind == UNWIND_REGISTER || rule->kind == UNWIND_DEREFERENCE) &&
+    return has_plain_frame(rule) &&
            (rule->cfa_register != stack_pointer_of(search->image->machine) || rule->cfa_offset > 8);
 }
 
@@ -103,7 +108,7 @@ static uint32_t with_flags(struct interner *rules, uint32_t number, uint32_t fla
 {
     struct unwind_rule rule = *(const struct unwind_rule *)interner_get(rules, number, NULL);
     rule.flags |= flags;
-    return number == RULE_NONE ? number : interner_add(rules, &rule, sizeof(rule));
+    return has_plain_frame(&rule) ? interner_add(rules, &rule, sizeof(rule)) : number;
 }
 
 /* The table has rows, and the parts are in order. */

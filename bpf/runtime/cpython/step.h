@@ -19,10 +19,8 @@ WALK_INLINE __u64 find_bytecode(struct walk *walk, __u64 copy_index)
 }
 
 /* For the frame that was copied last. False if it has no code. */
-WALK_FUNCTION(int, push_python_frame, struct walk *walk)
+WALK_INLINE bool push_python_frame(struct walk *walk)
 {
-    if (!walk)
-        return false;
     const struct cpython_layout *layout = cpython_layout(walk);
     struct cpython_state *state = cpython_state(walk);
     /* From 3.14 the lowest bits say whether the reference is counted. */

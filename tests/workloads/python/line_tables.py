@@ -1,4 +1,4 @@
-"""Writes the line tables of some of the standard library, and the line that Python gives to each instruction."""
+"""Writes the line tables of two standard modules, and the line that Python gives to each instruction."""
 
 import argparse
 import asyncio.base_events

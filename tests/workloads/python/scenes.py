@@ -118,10 +118,10 @@ def waits():
     import socket
     print("started", flush=True)
     sys.stdin.readline()
-    lock, (near, _far) = threading.Lock(), socket.socketpair()
+    lock, ends = threading.Lock(), socket.socketpair()
     lock.acquire()
     threads = {"sleep": threading.Thread(target=nap, args=(1000,), daemon=True),
-               "socket": threading.Thread(target=Client().receive, args=(near,), daemon=True),
+               "socket": threading.Thread(target=Client().receive, args=ends[:1], daemon=True),
                "lock": threading.Thread(target=größe_测试, args=(lock,), daemon=True)}
     for thread in threads.values():
         thread.start()
@@ -129,8 +129,8 @@ def waits():
     while any(sys._current_frames()[threads[name].ident].f_code.co_name != leaves[name] for name in leaves):
         time.sleep(0.01)
     time.sleep(0.1)
-    print(json.dumps({name: backtrace(sys._current_frames()[thread.ident]) for name, thread in threads.items()}),
-          flush=True)
+    frames = sys._current_frames()
+    print(json.dumps({name: backtrace(frames[thread.ident]) for name, thread in threads.items()}), flush=True)
     sys.stdin.read()
     os._exit(0)
 
@@ -166,7 +166,7 @@ def coroutines(seconds):
 
 
 def churn(count):
-    """Each function is freed before the next is made, which is of the same size and so takes its addresses."""
+    """Each function is freed before the next is made, which is as large and so takes its addresses."""
     addresses, spent = set(), {}
     for number in range(100, 100 + int(count)):
         names = {"spin": spin}

@@ -6,7 +6,8 @@
 #include "profile/views/idle.h"
 
 /* Every wait ends in the same few frames of the scheduler. What tells them apart is the sleeper's innermost
- * Java method outside the JDK's own locks, or else its innermost frame outside the kernel. */
+ * Java method outside the JDK's own locks, or function of another language, or else its innermost frame
+ * outside the kernel. */
 static size_t depth_to_waiter(const struct profile *profile, const frame_id *frames, size_t depth)
 {
     size_t managed = 0, user = 0, at = 0;
