@@ -107,7 +107,7 @@ def test_the_same_frames_as_perf(name, tmp_path, spawn):
     perf = ["perf", "record", "-q", "-N", "-B", "-m", "64M", "-e", "context-switches", "-c", 1,
             "--call-graph", "dwarf,65528", "-o", tmp_path / "perf.data"]
     command = debian_program(name, tmp_path, alarm_s=600)
-    # perf shows the frames of the interpreter's loop, as hearth does only for a version that it does not know.
+    # perf shows the interpreter's loop, as hearth does only for a version that it does not know.
     program = spawn(pythons.from_the_future(tmp_path).path if name == "python3" else command[0], *command[1:])
     pid = program.pid
     # perf often unwinds nothing more of a process once it has had a sample from the midst of its exec.

@@ -76,7 +76,7 @@ def test_callbacks_lie_under_the_c_functions_that_made_them(python):
     # Whatever the loop was doing at the sample, its callers stay on their own side of the C.
     sorting = stacks.under(qsort)
     assert sorting.share("py::<module>", "py::callbacks", "py::sort_in_c", qsort) >= 0.99, sorting
-    assert not sorting.under(qsort, "py::sort_in_c"), sorting
+    assert not sorting.under(qsort, "py::sort_in_c") and not stacks.under("[truncated]"), sorting
     weighed = stacks.under("py::weigh")
     assert weighed.under("py::sort_items", "py::weigh") == weighed
     assert not weighed.calling("py::sort_items", "py::weigh"), weighed
@@ -170,8 +170,8 @@ def test_the_only_connect_of_a_short_script_has_its_frames(python, tmp_path):
 def test_a_stripped_loop_is_known_in_its_cold_part_too(python, tmp_path):
     """Starting up and importing take the paths that the compiler has moved out of the loop."""
     run("strip", "-o", tmp_path / "stripped", python.path)
-    recording = record("-e", "faults", "--exact", "--", tmp_path / "stripped", "-c", "import asyncio, decimal",
-                       env={"PYTHONHOME": python.path.parents[1]})
+    recording = record("-e", "faults", "--exact", "--", tmp_path / "stripped", "-c",
+                       "import asyncio, decimal", env={"PYTHONHOME": python.path.parents[1]})
     stacks = recording.stacks("--measure", "count")
     assert stacks.under("py::<module>").total() > 500
     assert not stacks.under(MISSING) and not stacks.under("[unknown]"), stacks.under(MISSING)

@@ -2,19 +2,23 @@
 
 import os
 
-from harness import hearth
+import pytest
+
+from harness import hearth, pythons
 
 
-def test_a_wait_goes_to_the_frame_that_asked_for_it(tmp_path):
+@pytest.mark.parametrize("is_known, waiter", [(True, "py::socket.accept"), (False, "accept4")])
+def test_a_wait_goes_to_the_frame_that_asked_for_it(is_known, waiter, tmp_path):
+    python = pythons.SYSTEM if is_known else pythons.from_the_future(tmp_path)
     script = """import contextlib, socket, struct
 server = socket.create_server(("127.0.0.1", 0))
 server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 1, 0))
 with contextlib.suppress(BlockingIOError):
     server.accept()"""
-    lines = hearth("record", "-e", "offcpu", "--include", "accept4", "--", "/usr/bin/python3", "-c",
+    lines = hearth("record", "-e", "offcpu", "--include", "accept4", "--", python.path, "-c",
                    script, cwd=tmp_path).stderr.splitlines()
     first_row = lines[1 + next(at for at, line in enumerate(lines) if "SELF%" in line)].split()
-    assert (first_row[0], first_row[-1]) == ("100.0%", "accept4")
+    assert (first_row[0], first_row[-1]) == ("100.0%", waiter)
     assert not any("waiting for work" in line for line in lines)
     assert "schedule" in hearth("report", tmp_path / "hearth.pb.gz", "--format", "folded").stdout
 

@@ -56,9 +56,24 @@ WALK_INLINE bool leave_python_frame(struct walk *walk)
     if (!copy_object(walk, frame, layout->frame.bytes))
         return false;
     state->frame = copied(walk, layout->frame.previous);
-    if (layout->frames != FRAMES_WITH_SHIMS || (__u8)copied(walk, layout->frame.owner) < OWNED_BY_LOOP)
+    if (layout->frames == FRAMES_ARE_OBJECTS || (__u8)copied(walk, layout->frame.owner) < OWNED_BY_LOOP)
         return push_python_frame(walk);
+    if (layout->frames == FRAMES_BY_CFRAME)
+        return state->frame == state->run_end;
     push_tag(walk, TAG_ANCHOR, place_on_stack(walk, frame));
+    return true;
+}
+
+/* If the thread was stopped in the loop itself, a broken innermost run is one that has not been set up yet.
+ */
+WALK_INLINE bool drop_stale_run(struct walk *walk)
+{
+    const struct cpython_state *state = cpython_state(walk);
+    if (!state->depth_before_run)
+        return false;
+    walk->depth = (__u32)state->depth_before_run;
+    walk->hash = state->hash_before_run;
+    enter_cframe(walk, state->outer_cframe);
     return true;
 }
 
@@ -72,7 +87,7 @@ WALK_FUNCTION(int, cpython_step, struct walk *walk)
         return false;
     }
     if (state->stage == STAGE_FRAMES && (state->frame || state->outer_cframe))
-        return !leave_python_frame(walk);
+        return !leave_python_frame(walk) && !drop_stale_run(walk);
     if (state->stage == STAGE_SEARCH || state->has_subinterpreters) {
         state->stage = STAGE_SEARCH;
         if (search_on(walk))

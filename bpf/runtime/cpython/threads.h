@@ -32,6 +32,8 @@ WALK_FUNCTION(int, enter_cframe, struct walk *walk, __u64 cframe)
     const struct cpython_layout *layout = cpython_layout(walk);
     struct cpython_state *state = cpython_state(walk);
     state->cframe = cframe;
+    state->frame = heap_word(walk, cframe + layout->thread.frame);
+    state->depth_before_run = 0;
     state->outer_cframe = heap_word(walk, cframe + layout->thread.previous_cframe);
     state->run_end = state->outer_cframe ? heap_word(walk, state->outer_cframe + layout->thread.frame) : 0;
     return 0;
@@ -45,14 +47,17 @@ WALK_FUNCTION(int, enter_thread_state, struct walk *walk)
         return false;
     const struct cpython_layout *layout = cpython_layout(walk);
     struct cpython_state *state = cpython_state(walk);
-    __u64 cframe = copied(walk, layout->thread.cframe);
     state->has_found_thread = true;
-    state->frame = layout->thread.cframe ? heap_word(walk, cframe + layout->thread.frame)
-                                         : copied(walk, layout->thread.frame);
-    if (!state->frame)
-        return false;
     if (layout->frames == FRAMES_BY_CFRAME)
-        enter_cframe(walk, cframe);
+        enter_cframe(walk, copied(walk, layout->thread.cframe));
+    else
+        state->frame = copied(walk, layout->thread.frame);
+    if (!state->frame && !state->run_end)
+        return false;
+    /* A loop links its _PyCFrame in a few instructions before it fills that in. */
+    state->depth_before_run =
+        state->outer_cframe && word_kind(walk->words[0]) == WORD_INTERPRETER ? walk->depth : 0;
+    state->hash_before_run = walk->hash;
     state->stage = STAGE_FRAMES;
     return true;
 }

@@ -10,11 +10,11 @@
 /* How a thread's frames are kept. */
 enum cpython_frames {
     FRAMES_ARE_OBJECTS, /* to 3.10: each has a call of the loop to itself */
-    FRAMES_BY_CFRAME,   /* 3.11: each call of the loop has a _PyCFrame on its stack, and runs many frames */
-    FRAMES_WITH_SHIMS,  /* from 3.12: each call of the loop links in a frame that lies on its stack */
+    FRAMES_BY_CFRAME,   /* 3.11 and 3.12: each call of the loop has a _PyCFrame on its stack */
+    FRAMES_WITH_SHIMS,  /* from 3.13: each call of the loop links in a frame that lies on its stack */
 };
 
-/* Values of a frame's `owner`. From the second on, it is a shim. */
+/* Values of a frame's `owner`. From the second on it is a shim, which 3.12 has too. */
 #define OWNED_BY_GENERATOR 1
 #define OWNED_BY_LOOP 3
 
@@ -35,8 +35,8 @@ struct cpython_layout {
     } interpreter;
     struct {
         __u16 thread_id;
-        __u16 frame;  /* or, if `cframe` is not 0, its place in that */
-        __u16 cframe; /* 3.11 and 3.12 */
+        __u16 frame; /* for FRAMES_BY_CFRAME, its place in the _PyCFrame */
+        __u16 cframe;
         __u16 previous_cframe;
     } thread;
     struct {

@@ -1,6 +1,6 @@
-/* Stacks are written innermost first. `n` is a native frame and `L8` a loop that ends at 8. A capital that is not
- * L is a function, with a dot if it has a loop to itself. `@8` is an anchor and `$` the end of the list. In a
- * result, `?` and `!` say that the interpreter's frames, and native ones, are missing. */
+/* Stacks are written innermost first. `n` is a native frame and `L8` a loop that ends at 8. A capital that is
+ * not L is a function, with a dot if it has a loop to itself. `@8` is an anchor and `$` the end of the list.
+ * In a result, `?` and `!` say that the interpreter's frames, and native ones, are missing. */
 #include "tests/unit/checks.h"
 
 #include <stdlib.h>
@@ -15,7 +15,8 @@ static void append_words(GArray *words, const char *token)
                      : word_make(*token == 'n' ? WORD_NATIVE : WORD_FUNCTION, (__u64)*token);
     g_array_append_val(words, word);
     if (word_kind(word) == WORD_FUNCTION)
-        g_array_append_vals(words, &(__u64){word_tagged(0, token[1] ? TAG_LAST_POSITION : TAG_POSITION, 0)}, 1);
+        g_array_append_vals(words, &(__u64){word_tagged(0, token[1] ? TAG_LAST_POSITION : TAG_POSITION, 0)},
+                            1);
 }
 
 static void check(const char *stack, enum walk_end end, const char *expected)

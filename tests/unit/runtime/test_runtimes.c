@@ -189,8 +189,12 @@ static void every_row_has_the_functions_that_go_together(void **state G_GNUC_UNU
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
         const struct runtime *runtime = runtime_table[row];
         assert_int_equal(runtime->late_naming != NULL, row == RUNTIME_ROWS - 1);
-        /* The rows with walkers come first, in the walkers' order. */
-        assert_int_equal(runtime->walker, row + 1 < WALKERS ? row + 1 : WALKER_NATIVE);
+        /* The interpreters come first, and then the rows with walkers, in the walkers' order. */
+        int walker = (int)row - INTERPRETERS + 1;
+        assert_int_equal(runtime->interpreter != NULL, walker < 1);
+        assert_int_equal(runtime->walker, walker >= 1 && walker < WALKERS ? walker : WALKER_NATIVE);
+        if (runtime->interpreter)
+            assert_true(runtime->interpreter->open && runtime->interpreter->name_frame);
         if (runtime->walker != WALKER_NATIVE)
             assert_true(runtime->recognise && runtime->read_layout && runtime->name_words);
         if (runtime->recognise || runtime->late_naming)

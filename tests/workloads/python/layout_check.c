@@ -74,12 +74,10 @@ static int compare_threads(const struct cpython_layout *layout)
 #if PY_MINOR_VERSION < 13
     MEMBER(layout->thread.cframe, PyThreadState, cframe);
     MEMBER(layout->thread.frame, _PyCFrame, current_frame);
+    MEMBER(layout->thread.previous_cframe, _PyCFrame, previous);
 #else
     MEMBER(layout->thread.frame, PyThreadState, current_frame);
 #endif
-#endif
-#if PY_MINOR_VERSION == 11
-    MEMBER(layout->thread.previous_cframe, _PyCFrame, previous);
 #endif
     return differences;
 }

@@ -1,4 +1,5 @@
-/* Reads what line_tables.py writes, and counts the instructions to which hearth's decoder gives another line. */
+/* Reads what line_tables.py writes, and counts the instructions to which hearth's decoder gives another line.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 

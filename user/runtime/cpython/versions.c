@@ -51,10 +51,10 @@ static const struct cpython_layout layouts[] = {
     },
     {
         .minor_version = 12,
-        .frames = FRAMES_WITH_SHIMS,
+        .frames = FRAMES_BY_CFRAME,
         .interpreters_head = 40,
         .interpreter = {.next = 0, .threads_head = 72},
-        .thread = {.thread_id = 136, .cframe = 56, .frame = 0},
+        .thread = {.thread_id = 136, .cframe = 56, .frame = 0, .previous_cframe = 8},
         .frame = {.bytes = 71, .previous = 8, .code = 0, .position = 56, .owner = 70},
         .code = {.bytes = 192,
                  .name = 128,
