@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
-from harness import (Recorder, Stacks, assert_near, hearth, jdks, parse_folded, pythons, record, run,
-                     tolerance, wait_until, workloads)
+from harness import (Recorder, Stacks, assert_near, bench, hearth, jdks, parse_folded, pythons, record,
+                     run, tolerance, wait_until, workloads)
+from harness.agents import Agent
 from harness.gunicorn import Gunicorn
 from harness.truth import RATE_HZ
 
@@ -68,15 +69,18 @@ def test_recursion_500_deep_is_whole(python):
 @pytest.mark.guest
 @pytest.mark.parametrize("python", pythons.every())
 def test_callbacks_lie_under_the_c_functions_that_made_them(python):
-    stacks = record_scene(python, "callbacks", 1).stacks()
+    everything = record_scene(python, "callbacks", 1).stacks()
+    # For a few instructions of its entry, the loop of Debian's 3.11 leads to none of its callers.
+    assert everything.share(MISSING) <= tolerance(0.01, 0.1), everything.under(MISSING)
+    assert not everything.under("[truncated]"), everything
+    stacks = everything.without(MISSING)
     qsort, ffi = re.compile("qsort"), re.compile("ffi")
     compared = stacks.under("py::compare")
     assert compared.total() > 3, stacks
     assert compared.under("py::callbacks", "py::sort_in_c", ffi, qsort, ffi, "py::compare") == compared
     # Whatever the loop was doing at the sample, its callers stay on their own side of the C.
-    sorting = stacks.under(qsort)
-    assert sorting.share("py::<module>", "py::callbacks", "py::sort_in_c", qsort) >= 0.99, sorting
-    assert not sorting.under(qsort, "py::sort_in_c") and not stacks.under("[truncated]"), sorting
+    sorting = stacks.under(ffi, qsort)
+    assert sorting.under("py::<module>", "py::callbacks", "py::sort_in_c", qsort) == sorting, sorting
     weighed = stacks.under("py::weigh")
     assert weighed.under("py::sort_items", "py::weigh") == weighed
     assert not weighed.calling("py::sort_items", "py::weigh"), weighed
@@ -227,6 +231,16 @@ def test_an_unknown_version_gets_native_frames_and_one_notice():
     assert recording.stderr.count("it is Python 3.7,") == 1, recording.stderr
     stacks = recording.stacks()
     assert stacks.share(LOOP) > 0.5 and not stacks.under(PYTHON) and not stacks.under(MISSING), stacks
+
+
+def test_the_agent_names_python(spawn, tmp_path):
+    process = spawn(*pythons.SYSTEM.scene("shares", 1000)).wait_for("ready")
+    with Agent(tmp_path / "store", "-F", 99, "-p", process.pid, listen=False):
+        start = bench.cpu_seconds(process.pid)
+        wait_until(lambda: bench.cpu_seconds(process.pid) > start + 0.7, "some work")
+    stacks = parse_folded(hearth("query", "--store", tmp_path / "store", "-e", "cpu", "--lines", "--format",
+                                 "folded").stdout)
+    assert stacks.share("py::Cart.sixty:37", "py::spin:16") > 0.2, stacks
 
 
 def test_a_later_version_is_not_guessed_at(tmp_path, spawn):
