@@ -16,7 +16,7 @@ static void name_as_python(const uint8_t *data, size_t size)
     struct reader input = reader_over(data, size);
     uint32_t position = (uint32_t)reader_le(&input, 2);
     union cpython_facts facts = {.first_line = (int32_t)reader_le(&input, 4),
-                                 .widths = {reader_u8(&input) % 8, reader_u8(&input) % 8}};
+                                 .widths = {reader_u8(&input) % 8, reader_u8(&input) % 8, 1}};
     g_autofree struct description *description = g_malloc0(sizeof(*description) + ROOM_BYTES);
     description->room_bytes = ROOM_BYTES;
     for (enum description_piece piece = 0; piece < PIECES; piece++) {

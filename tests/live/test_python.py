@@ -1,6 +1,7 @@
 """Python's frames, against programs that measure themselves and print their own backtraces."""
 
 import json
+import pathlib
 import re
 import shutil
 
@@ -56,13 +57,21 @@ def test_three_methods_get_their_shares_under_their_callers(python, steady_clock
     assert stacks.share(MISSING) < 0.005, stacks.under(MISSING)
 
 
+def count_moved_pages():
+    counters = dict(map(str.split, pathlib.Path("/proc/vmstat").read_text().splitlines()))
+    return sum(int(counters.get(name, 0))
+               for name in ("pgmigrate_success", "pgmigrate_fail", "numa_pte_updates", "pswpout"))
+
+
 @pytest.mark.guest
 @pytest.mark.parametrize("python", pythons.every())
 def test_recursion_500_deep_is_whole(python):
+    moved = count_moved_pages()
     stacks = record_scene(python, "recursion", 500, 0.3).stacks().under("py::spin")
-    # BPF cannot read a page while the kernel moves it, and then the stack must say so.
-    whole = stacks.whole().without(MISSING)
-    assert stacks.total() > 20 and whole.total() >= 0.99 * stacks.total(), stacks
+    whole = stacks.whole().without(MISSING).without("[unknown]")
+    # BPF cannot read a page while the kernel moves it, as compaction does. Nothing else may cost a frame.
+    least_share = 1 if count_moved_pages() == moved else 0.99
+    assert stacks.total() > 20 and whole.total() >= least_share * stacks.total(), stacks
     assert set(only_python(whole)) == {("py::<module>", "py::recursion", *["py::descend"] * 500, "py::spin")}
 
 
@@ -84,6 +93,61 @@ def test_callbacks_lie_under_the_c_functions_that_made_them(python):
     weighed = stacks.under("py::weigh")
     assert weighed.under("py::sort_items", "py::weigh") == weighed
     assert not weighed.calling("py::sort_items", "py::weigh"), weighed
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.9", "3.10"), system=False))
+def test_no_c_frame_changes_sides_in_a_truncated_stack(python):
+    """These versions' frames are matched to loops by counting, and `weigh` is often just being entered."""
+    stacks = record_scene(python, "abyss", 0.6).stacks().under("[truncated]", "py::sort_items")
+    sorting = re.compile("^(builtin_sorted|list_sort)")
+    assert stacks.under("py::weigh").total() > 10, stacks
+    assert not stacks.under(sorting, "py::sort_items"), stacks
+    assert stacks.under("py::weigh") == stacks.under("[native frames missing]", "py::weigh")
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.8", "3.9", "3.10", "3.14")))
+def test_a_generator_that_is_thrown_into_has_its_callers_or_says_not(python):
+    stacks = record_scene(python, "throws", 0.3).stacks().under("py::spin")
+    assert stacks.total() > 50 and stacks.under("py::catcher", "py::contend") == stacks
+    if python.minor in (9, 10):
+        assert stacks.under("[Python frames missing]", "py::delegator") == stacks, stacks
+    else:
+        assert stacks.share("py::<module>", "py::throws", "py::catcher") > 0.99, stacks
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.9", "3.12", "3.14")))
+def test_a_subinterpreters_frames_are_those_of_the_thread_that_runs_it(python):
+    stacks = record_scene(python, "subinterpreter", 0.8).stacks()
+    maker, runner = stacks.under("Py_BytesMain"), stacks.without("Py_BytesMain")
+    assert maker.total() > 50 and runner.total() > 50 and not maker.under("py::inside"), stacks
+    if python.minor < 11:
+        assert runner.share(MISSING) > 0.9, runner
+    else:
+        assert maker.share("py::subinterpreter") > 0.6 and maker.share(MISSING) < 0.05, maker
+        assert runner.share("py::Thread.run", "py::<module>", "py::inside") > 0.9, runner
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.9",)))
+def test_a_callback_from_a_subinterpreter_into_the_main_one_is_not_put_out_of_order(python):
+    stacks = record_scene(python, "crossing", 0.3).stacks().under("PyRun_StringFlags", re.compile("ffi"))
+    assert stacks.total() > 50 and stacks.share(MISSING) > 0.9, stacks
+    assert not stacks.under("py::inside", "py::<module>"), stacks
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.9",)))
+@pytest.mark.parametrize("what", ["name", "lines"])
+def test_an_unreadable_name_or_line_table_costs_no_other_frame(python, what):
+    stacks = record_scene(python, "unreadable", what, 0.2).stacks("--lines").under(re.compile("^py::spin"))
+    victim = re.compile(r"^\[unknown\]" if what == "name" else "victim$")
+    assert stacks.total() > 50, stacks
+    assert stacks.share(re.compile("^py::unreadable:"), victim, re.compile("^py::contend:")) > 0.99, stacks
+
+
+@pytest.mark.parametrize("python", pythons.every(("3.12", "3.14")))
+def test_unreadable_code_is_not_taken_for_a_loop_that_is_being_entered(python):
+    stacks = record_scene(python, "unreadable", "code", 0.5).stacks()
+    assert stacks.under("[Python frames missing]", "py::contend", "py::spin").total() > 100, stacks
+    assert stacks.ending("py::<module>").total() < 10, stacks
 
 
 def assert_backtraces(stacks, process):
@@ -156,6 +220,36 @@ def shared_python():
 def test_a_shared_library_is_read_too():
     python = shared_python()
     assert_shares(record_scene(python, "shares", 1.5), python)
+
+
+def linked_python(*flags):
+    """A program with Debian's libpython linked into it."""
+    minor = pythons.SYSTEM.minor
+    path = workloads.build("python/embedder.c", "-no-pie", f"-l:libpython3.{minor}.a", "-lexpat", "-lz",
+                           "-lm", *flags)
+    return pythons.Python(path, minor)
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+def test_a_program_that_exports_nothing_is_read_by_its_own_symbols(flags):
+    stacks = record_scene(linked_python(*flags), "shares", 0.3).stacks()
+    assert stacks.whole().share("py::<module>", "py::shares", "py::Cart.sixty", "py::spin") > 0.3, stacks
+
+
+def test_a_static_program_with_no_symbols_gets_native_frames_and_one_notice():
+    recording = record_scene(linked_python("-static", "-s"), "shares", 0.3)
+    assert recording.stderr.count("it holds Python, but no symbols for it") == 1, recording.stderr
+    stacks = recording.stacks()
+    assert stacks.whole().total() > 0.95 * stacks.total() > 100, stacks
+    assert not stacks.under(PYTHON) and not stacks.under(MISSING), stacks
+
+
+def test_a_stripped_embedders_own_pool_does_not_wait_for_the_gil():
+    recording = record_scene(linked_python("-rdynamic", "-s"), "contention", 0.3, options=["-e", "offcpu"])
+    stacks = recording.stacks()
+    pool = stacks.under(re.compile("pthread_cond_wait")).without(re.compile("^(py::|_?Py)"))
+    assert pool and not pool.under(GIL), stacks
+    assert stacks.under("py::contend").share(GIL) > 0.8, stacks
 
 
 @pytest.mark.parametrize("python", pythons.every(FEW))

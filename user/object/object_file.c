@@ -168,6 +168,11 @@ bool object_file_code_segment(const struct object_file *object, size_t number, u
     return false;
 }
 
+bool object_file_has_section(const struct object_file *object, const char *name)
+{
+    return elf_image_section(object->image, name) != NULL;
+}
+
 bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size)
 {
     return elf_image_read_address(object->image, address, buffer, size);

@@ -76,6 +76,7 @@ bool object_file_load_bias(const struct object_file *object, uint64_t start, uin
 /* The offset and the linker's address of the nth segment of code; false if there are not so many. */
 bool object_file_code_segment(const struct object_file *object, size_t number, uint64_t *file_offset,
                               uint64_t *address);
+bool object_file_has_section(const struct object_file *object, const char *name);
 /* What the file holds for that address, before any relocation. */
 bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size);
 

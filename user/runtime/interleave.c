@@ -9,7 +9,8 @@
 struct frame_list {
     const __u64 *next, *end;
     bool is_complete;
-    bool skips_loop; /* the next one runs none of these frames */
+    bool skips_loop;  /* the next one runs none of these frames */
+    bool is_unplaced; /* they are in order, but nothing shows which loop runs which */
     size_t loops_left;
 };
 
@@ -68,14 +69,22 @@ static bool anchors_ascend(const struct frame_list *list)
     return true;
 }
 
-/* Runs that have no anchors are matched by counting, which also shows whether the innermost loop has one.
- * Frames that cannot be placed are given up. */
+static bool has_frames(const struct frame_list *list)
+{
+    return count_tags(list, TAG_POSITION) || count_tags(list, TAG_LAST_POSITION);
+}
+
+/* Runs that have no anchors are matched by counting. Only the totals show whether the innermost loop has one,
+ * so both must be known. A list that may hold another thread's frames is given up. */
 static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be_idle)
 {
     size_t counted_runs = count_tags(list, TAG_LAST_POSITION);
-    bool can_count = is_whole && list->is_complete && !count_tags(list, TAG_ANCHOR);
+    bool has_anchors = count_tags(list, TAG_ANCHOR);
+    bool can_count = is_whole && list->is_complete && !has_anchors;
     list->skips_loop = can_count && may_be_idle && list->loops_left == counted_runs + 1;
-    if (!anchors_ascend(list) || (can_count && counted_runs > list->loops_left))
+    bool totals_agree = can_count && counted_runs && counted_runs + list->skips_loop == list->loops_left;
+    list->is_unplaced = !has_anchors && !totals_agree && has_frames(list);
+    if (!anchors_ascend(list) || (is_whole && counted_runs > list->loops_left))
         *list = (struct frame_list){.loops_left = list->loops_left};
 }
 
@@ -95,31 +104,6 @@ static const __u64 *find_run_end(const struct frame_list *list)
     return word;
 }
 
-/* False if the loop's frames are not all there. An anchor further in is that of a loop whose native frame
- * was not seen as one, and its frames are kept with this one's. */
-static bool take_runs(struct frame_list *list, __u64 loop, bool may_be_idle, GArray *joined)
-{
-    if (list->skips_loop) {
-        list->skips_loop = false;
-        return true;
-    }
-    bool has_run = false;
-    const __u64 *run_end;
-    while ((run_end = find_run_end(list)) < list->end) {
-        bool is_counted = has_tag(*run_end, TAG_LAST_POSITION);
-        if (!is_counted && !lies_below(*run_end, loop))
-            return has_run || may_be_idle;
-        take_frames(list, run_end + 1, joined);
-        if (is_counted)
-            return true;
-        has_run = true;
-    }
-    /* The list breaks off within a run, which is known to be this loop's only if that has calls under it. */
-    if (!has_run && !list->is_complete)
-        take_frames(list, list->end, joined);
-    return has_run || (may_be_idle && list->is_complete);
-}
-
 static void append_tag(GArray *joined, enum interpreter interpreter, enum interpreter_tag tag)
 {
     __u64 word = word_tagged(interpreter, tag, 0);
@@ -127,9 +111,61 @@ static void append_tag(GArray *joined, enum interpreter interpreter, enum interp
         g_array_append_val(joined, word);
 }
 
-static bool has_frames(const struct frame_list *list)
+static bool is_anchored_below(const struct frame_list *list, const __u64 *run_end, __u64 loop)
 {
-    return count_tags(list, TAG_POSITION) || count_tags(list, TAG_LAST_POSITION);
+    return run_end < list->end && has_tag(*run_end, TAG_ANCHOR) && lies_below(*run_end, loop);
+}
+
+/* Of the runs that are anchored below a loop's end, only the last is its own. */
+static void skip_strange_runs(struct frame_list *list, __u64 loop, GArray *joined)
+{
+    for (const __u64 *run_end; is_anchored_below(list, run_end = find_run_end(list), loop);) {
+        struct frame_list rest = {.next = run_end + 1, .end = list->end};
+        if (!is_anchored_below(&rest, find_run_end(&rest), loop))
+            return;
+        if (run_end > list->next)
+            append_tag(joined, word_interpreter(loop), TAG_OWN_MISSING);
+        list->next = rest.next;
+    }
+}
+
+/* False if the loop's frames are not all there. */
+static bool take_run(struct frame_list *list, __u64 loop, bool may_be_idle, GArray *joined)
+{
+    if (list->skips_loop) {
+        list->skips_loop = false;
+        return true;
+    }
+    skip_strange_runs(list, loop, joined);
+    const __u64 *run_end = find_run_end(list);
+    if (run_end == list->end) {
+        if (!list->is_complete)
+            take_frames(list, list->end, joined);
+        return may_be_idle && list->is_complete;
+    }
+    if (has_tag(*run_end, TAG_ANCHOR) && !lies_below(*run_end, loop))
+        return may_be_idle;
+    take_frames(list, run_end + 1, joined);
+    return true;
+}
+
+/* Puts all the frames in the place of the first loop, which `words` begin with. The native frames that lie
+ * somewhere among them are left out. Returns how many words that has used up. */
+static size_t take_unplaced(struct frame_list *list, const __u64 *words, size_t count, bool is_whole,
+                            GArray *joined)
+{
+    enum interpreter interpreter = word_interpreter(words[0]);
+    take_frames(list, list->end, joined);
+    size_t used = 0;
+    for (; used < count && (list->loops_left || !is_whole); used++) {
+        if (has_tag(words[used], TAG_LOOP) && word_interpreter(words[used]) == interpreter)
+            list->loops_left--;
+        else
+            append_tag(joined, interpreter, TAG_NATIVE_MISSING);
+    }
+    if (is_whole || !list->is_complete)
+        append_tag(joined, interpreter, TAG_OWN_MISSING);
+    return used;
 }
 
 void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joined)
@@ -154,9 +190,12 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
         enum interpreter interpreter = word_interpreter(words[i]);
         if (word_kind(words[i]) != WORD_INTERPRETER) {
             g_array_append_val(joined, words[i]);
+        } else if (interpreter < INTERPRETERS && lists[interpreter].is_unplaced) {
+            i += take_unplaced(&lists[interpreter], words + i, native_count - i, end == WALK_WHOLE, joined) -
+                 1;
         } else if (interpreter < INTERPRETERS) {
             struct frame_list *list = &lists[interpreter];
-            bool is_all = take_runs(list, words[i], i == idle_loop, joined);
+            bool is_all = take_run(list, words[i], i == idle_loop, joined);
             /* Outside the last loop of a whole stack there is no place for the rest. */
             if (!is_all || (--list->loops_left == 0 && end == WALK_WHOLE && has_frames(list)))
                 append_tag(joined, interpreter, TAG_OWN_MISSING);

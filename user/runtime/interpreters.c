@@ -103,10 +103,8 @@ frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *
 }
 
 const char *interpreters_explain_call(enum interpreter interpreter, const struct profile *dictionary,
-                                      frame_id caller, frame_id callee)
+                                      const frame_id *frames, size_t count)
 {
     const struct interpreter_reader *reader = reader_of(interpreter);
-    return reader->explain_call ? reader->explain_call(dictionary, profile_frame(dictionary, caller),
-                                                       profile_frame(dictionary, callee))
-                                : NULL;
+    return reader->explain_call ? reader->explain_call(dictionary, frames, count) : NULL;
 }

@@ -20,6 +20,7 @@ GBytes *description_pack(const struct description *description, size_t size);
  * says what is missing. With no description the frame has no name. */
 frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *dictionary);
 
-/* A marker to put between a frame of the interpreter and the native function that it has called, or NULL. */
+/* `frames` are a native function that the interpreter has called, and all its callers. Gives a marker to put
+ * after the first, or NULL. */
 const char *interpreters_explain_call(enum interpreter interpreter, const struct profile *dictionary,
-                                      frame_id caller, frame_id callee);
+                                      const frame_id *frames, size_t count);

@@ -98,8 +98,7 @@ struct interpreter_reader {
     void (*name_frame)(const struct described_function *function, uint64_t position,
                        struct profile *dictionary, struct frame *frame);
     /* See interpreters_explain_call. May be NULL. */
-    const char *(*explain_call)(const struct profile *dictionary, const struct frame *caller,
-                                const struct frame *callee);
+    const char *(*explain_call)(const struct profile *dictionary, const frame_id *frames, size_t count);
 };
 
 /* A runtime leaves out what it has no need of. One with a walker has all of the second and third groups. */

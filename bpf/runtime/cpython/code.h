@@ -39,11 +39,13 @@ WALK_FUNCTION(int, hash_copied, struct walk *walk, __u64 start, __u64 end)
 
 /* Notes where the contents of a str lie, or for PIECE_LINES of a bytes. Both have their length after the
  * PyObject, then a hash, and then a str has its state. One of a subclass has its contents elsewhere, and
- * counts as empty. */
+ * counts as empty. So does one in a page that cannot be read, which is likely since running code does not
+ * touch them: the kernel takes idle pages away to swap, or to balance NUMA nodes. */
 WALK_FUNCTION(int, find_piece, struct walk *walk, __u64 piece, __u64 address)
 {
-    if (!walk || piece >= PIECES || !copy_start_of(walk, address))
-        return false;
+    if (!walk || piece >= PIECES)
+        return 0;
+    bool is_readable = copy_start_of(walk, address);
     const struct cpython_layout *layout = cpython_layout(walk);
     __u64 length = copied(walk, layout->object_bytes), head_bytes = layout->object_bytes + 16ULL, width = 1;
     if (piece != PIECE_LINES) {
@@ -51,13 +53,15 @@ WALK_FUNCTION(int, find_piece, struct walk *walk, __u64 piece, __u64 address)
         width = (state & 7) * (state >> 3 & 1);
         head_bytes = state & 16 ? layout->string.ascii_bytes : layout->string.compact_bytes;
     }
+    width *= is_readable;
     __u64 size = (length < DESCRIPTION_MOST_ROOM_BYTES ? length : DESCRIPTION_MOST_ROOM_BYTES) * width;
     walk->heap.piece_addresses[piece] = address + head_bytes;
     walk->heap.description.sizes[piece] = (__u32)size;
     ((union cpython_facts *)&walk->heap.description.facts)->widths[piece] = (__u8)width;
-    cpython_state(walk)->fingerprint = hash_word(hash_word(cpython_state(walk)->fingerprint, address), size);
+    cpython_state(walk)->fingerprint =
+        hash_word(hash_word(cpython_state(walk)->fingerprint, address), size << 8 | width);
     hash_copied(walk, head_bytes, head_bytes + size);
-    return true;
+    return 0;
 }
 
 /* Makes it the state's code. False if it is no code object. */
@@ -78,9 +82,9 @@ WALK_FUNCTION(int, read_code_object, struct walk *walk, __u64 code)
     state->bytecode_copies = copied(walk, layout->code.tlbc);
     __u64 name = copied(walk, layout->code.name), filename = copied(walk, layout->code.filename),
           lines = copied(walk, layout->code.linetable);
-    if (!find_piece(walk, PIECE_NAME, name) || !find_piece(walk, PIECE_FILE, filename) ||
-        !find_piece(walk, PIECE_LINES, lines))
-        return false;
+    find_piece(walk, PIECE_NAME, name);
+    find_piece(walk, PIECE_FILE, filename);
+    find_piece(walk, PIECE_LINES, lines);
     state->code = code;
     state->code_id = describe_function(walk, state->fingerprint);
     return true;

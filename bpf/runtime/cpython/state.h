@@ -22,9 +22,9 @@ struct cpython_state {
     __u64 cframe;
     __u64 outer_cframe;
     __u64 run_end;
-    /* The walk's own before the innermost run, while that may prove to be a stale one; else 0. */
-    __u64 depth_before_run;
-    __u64 hash_before_run;
+    __u32 first_depth;  /* the walk's, before this list */
+    __u16 may_be_stale; /* the run in hand */
+    __u16 states_with_frames;
     /* Of the code object that was read last. */
     __u64 code;
     __u64 code_id;

@@ -42,6 +42,16 @@ WALK_INLINE bool push_python_frame(struct walk *walk)
     return true;
 }
 
+/* Whether the frame that was copied last is a suspended generator's. While throw() passes through one, 3.9
+ * and 3.10 link it in though no loop runs it, and 3.9 gives it no caller. */
+WALK_INLINE bool is_suspended(const struct walk *walk)
+{
+    const struct cpython_layout *layout = cpython_layout(walk);
+    __u64 top = copied(walk, layout->frame.stacktop);
+    return layout->frame.gen && copied(walk, layout->frame.gen) &&
+           (layout->minor_version == 9 ? top != 0 : (__s32)top >= 0);
+}
+
 /* False if the chain is broken. */
 WALK_INLINE bool leave_python_frame(struct walk *walk)
 {
@@ -56,23 +66,24 @@ WALK_INLINE bool leave_python_frame(struct walk *walk)
     if (!copy_object(walk, frame, layout->frame.bytes))
         return false;
     state->frame = copied(walk, layout->frame.previous);
-    if (layout->frames == FRAMES_ARE_OBJECTS || (__u8)copied(walk, layout->frame.owner) < OWNED_BY_LOOP)
-        return push_python_frame(walk);
+    if (layout->frames == FRAMES_ARE_OBJECTS || (__u8)copied(walk, layout->frame.owner) < OWNED_BY_LOOP) {
+        /* An innermost one that has a caller is being resumed. */
+        bool is_last = is_suspended(walk) && (!state->frame || walk->depth != state->first_depth);
+        return push_python_frame(walk) && !is_last;
+    }
     if (layout->frames == FRAMES_BY_CFRAME)
         return state->frame == state->run_end;
     push_tag(walk, TAG_ANCHOR, place_on_stack(walk, frame));
     return true;
 }
 
-/* If the thread was stopped in the loop itself, a broken innermost run is one that has not been set up yet.
- */
-WALK_INLINE bool drop_stale_run(struct walk *walk)
+/* If the thread was stopped in the loop itself, an innermost run that is broken from its start is one that
+ * has not been set up yet. One that breaks later may just lie in a page that cannot be read. */
+WALK_INLINE bool skip_stale_run(struct walk *walk)
 {
     const struct cpython_state *state = cpython_state(walk);
-    if (!state->depth_before_run)
+    if (!state->may_be_stale || walk->depth != state->first_depth)
         return false;
-    walk->depth = (__u32)state->depth_before_run;
-    walk->hash = state->hash_before_run;
     enter_cframe(walk, state->outer_cframe);
     return true;
 }
@@ -86,8 +97,13 @@ WALK_FUNCTION(int, cpython_step, struct walk *walk)
         begin_search(walk);
         return false;
     }
+    /* With no anchors, nothing says which interpreter has called which. */
+    if (state->states_with_frames > 1 && cpython_layout(walk)->frames == FRAMES_ARE_OBJECTS) {
+        walk->depth = state->first_depth;
+        return true;
+    }
     if (state->stage == STAGE_FRAMES && (state->frame || state->outer_cframe))
-        return !leave_python_frame(walk) && !drop_stale_run(walk);
+        return !leave_python_frame(walk) && !skip_stale_run(walk);
     if (state->stage == STAGE_SEARCH || state->has_subinterpreters) {
         state->stage = STAGE_SEARCH;
         if (search_on(walk))

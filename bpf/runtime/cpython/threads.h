@@ -19,8 +19,13 @@ WALK_INLINE bool copy_thread_state(struct walk *walk, __u64 thread)
     return copy_object(walk, thread, cpython_layout(walk)->thread.thread_id + 8ULL);
 }
 
-WALK_INLINE bool is_own_thread_state(const struct walk *walk)
+/* One thread may run a subinterpreter with the state that another has made. A _PyCFrame shows which does. */
+WALK_INLINE bool is_own_thread_state(struct walk *walk)
 {
+    if (cpython_state(walk)->has_subinterpreters && cpython_layout(walk)->frames == FRAMES_BY_CFRAME &&
+        walk->end == WALK_WHOLE)
+        return place_on_stack(walk, copied(walk, cpython_layout(walk)->thread.cframe)) <
+               place_on_stack(walk, walk->sp);
     __u64 thread_id = copied(walk, cpython_layout(walk)->thread.thread_id);
     return (walk->registers.thread_pointer - thread_id) >> THREAD_ID_REACH_SHIFT == 0;
 }
@@ -33,7 +38,7 @@ WALK_FUNCTION(int, enter_cframe, struct walk *walk, __u64 cframe)
     struct cpython_state *state = cpython_state(walk);
     state->cframe = cframe;
     state->frame = heap_word(walk, cframe + layout->thread.frame);
-    state->depth_before_run = 0;
+    state->may_be_stale = false;
     state->outer_cframe = heap_word(walk, cframe + layout->thread.previous_cframe);
     state->run_end = state->outer_cframe ? heap_word(walk, state->outer_cframe + layout->thread.frame) : 0;
     return 0;
@@ -55,9 +60,8 @@ WALK_FUNCTION(int, enter_thread_state, struct walk *walk)
     if (!state->frame && !state->run_end)
         return false;
     /* A loop links its _PyCFrame in a few instructions before it fills that in. */
-    state->depth_before_run =
-        state->outer_cframe && word_kind(walk->words[0]) == WORD_INTERPRETER ? walk->depth : 0;
-    state->hash_before_run = walk->hash;
+    state->may_be_stale = state->outer_cframe && word_kind(walk->words[0]) == WORD_INTERPRETER;
+    state->states_with_frames++;
     state->stage = STAGE_FRAMES;
     return true;
 }
@@ -79,6 +83,7 @@ WALK_FUNCTION(int, begin_search, struct walk *walk)
     struct cpython_state *state = cpython_state(walk);
     __u64 interpreter = heap_word(walk, layout->interpreters_head + walk->heap.bias);
     state->stage = STAGE_SEARCH;
+    state->first_depth = walk->depth;
     state->interpreter = interpreter;
     state->has_subinterpreters = heap_word(walk, interpreter + layout->interpreter.next) != 0;
     __u64 thread =

@@ -41,7 +41,8 @@ struct cpython_layout {
     } thread;
     struct {
         __u16 bytes, previous, code, position, owner;
-        __u16 tlbc_index; /* 0 unless threads have their own copies of bytecode */
+        __u16 tlbc_index;    /* 0 unless threads have their own copies of bytecode */
+        __u16 gen, stacktop; /* in 3.9, and in 3.10 with f_stackdepth for the second; else 0 */
     } frame;
     struct {
         __u16 bytes; /* up to the bytecode, if it holds that */
@@ -54,7 +55,7 @@ struct cpython_layout {
 };
 _Static_assert(sizeof(struct cpython_layout) <= INTERPRETER_OWN_BYTES, "it is published there");
 
-/* A description's facts. A width is that of a string's characters, in bytes. */
+/* A description's facts. A width is that of a string's characters, in bytes; 0 for a piece that is unread. */
 union cpython_facts {
     __u64 word;
     struct {

@@ -58,7 +58,7 @@ static void frames_that_were_not_read_are_marked(void **state G_GNUC_UNUSED)
     check("L20 n L40 n", WALK_WHOLE, "?n?n");
     check("L20 n L40 n A @10 B", WALK_WHOLE, "AnB?n");
     check("n n n L20 n L40 n A @30 $", WALK_WHOLE, "nnn?nAn");
-    check("L20 n L40 n A B", WALK_TRUNCATED, "AB?");
+    check("L20 n L40 n A B", WALK_TRUNCATED, "AB!?");
 }
 
 static void frames_that_cannot_be_placed_are_given_up(void **state G_GNUC_UNUSED)
@@ -66,6 +66,20 @@ static void frames_that_cannot_be_placed_are_given_up(void **state G_GNUC_UNUSED
     check("L20 n L40 n A. B. C. $", WALK_WHOLE, "?n?n");
     check("L20 n L40 n A @30 B @10 $", WALK_WHOLE, "?n?n");
     check("L20 n A @10 B @30 $", WALK_WHOLE, "A?n");
+    check("L20 n L40 n A. B. C.", WALK_WHOLE, "?n?n");
+    check("n L20 n A @-900 B @10 $", WALK_WHOLE, "n?Bn");
+}
+
+/* In each of these the first loop may be one that is being entered, and A then lies outside the `n`. */
+static void no_native_frame_is_put_among_runs_whose_totals_are_not_known(void **state G_GNUC_UNUSED)
+{
+    check("L20 n L40 n A. B. $", WALK_INCOMPLETE, "AB!");
+    check("L20 n L40 n A. B.", WALK_TRUNCATED, "AB!?");
+    check("n L20 n L40 n A.", WALK_WHOLE, "nA!?n");
+    check("L20 n L40 L60 n A. $", WALK_WHOLE, "A!?n");
+    check("n n n L20 n L40 n A. $", WALK_WHOLE, "nnnA!?n");
+    check("L20 n L40 n A B", WALK_WHOLE, "AB!?n");
+    check("L20 L40 n A.", WALK_WHOLE, "A?n");
 }
 
 static void callers_outlast_a_native_walk_that_stops(void **state G_GNUC_UNUSED)
@@ -81,6 +95,7 @@ int main(void)
         cmocka_unit_test(a_loop_that_is_being_entered_takes_no_frames_from_its_caller),
         cmocka_unit_test(frames_that_were_not_read_are_marked),
         cmocka_unit_test(frames_that_cannot_be_placed_are_given_up),
+        cmocka_unit_test(no_native_frame_is_put_among_runs_whose_totals_are_not_known),
         cmocka_unit_test(callers_outlast_a_native_walk_that_stops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

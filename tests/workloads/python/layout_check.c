@@ -92,6 +92,13 @@ static int compare_frames(const struct cpython_layout *layout)
     MEMBER(layout->frame.bytes - sizeof(int), PyFrameObject, f_lasti);
     MEMBER(layout->code.name, PyCodeObject, co_name);
     SAME(layout->code.bytes, sizeof(PyCodeObject));
+#if PY_MINOR_VERSION == 9
+    MEMBER(layout->frame.gen, PyFrameObject, f_gen);
+    MEMBER(layout->frame.stacktop, PyFrameObject, f_stacktop);
+#elif PY_MINOR_VERSION == 10
+    MEMBER(layout->frame.gen, PyFrameObject, f_gen);
+    MEMBER(layout->frame.stacktop, PyFrameObject, f_stackdepth);
+#endif
 #else
     MEMBER(layout->frame.previous, _PyInterpreterFrame, previous);
     MEMBER(layout->frame.owner, _PyInterpreterFrame, owner);

@@ -216,5 +216,90 @@ def vandal(seconds):
     os._exit(0)
 
 
+def unreadable(what, seconds):
+    """Works under a function whose name, line table or code lies in a page that cannot be read, as when the
+    kernel has swapped it out. That object is made so large that it has the page to itself."""
+    import ctypes
+    libc, large, mmap_threshold = ctypes.CDLL(None), 4 << 20, -3
+    libc.mallopt(mmap_threshold, large // 2)
+
+    def inner():
+        hidden = victim.__code__ if what == "code" else getattr(victim.__code__, member)
+        page_bytes = os.sysconf("SC_PAGESIZE")
+        assert libc.mprotect(ctypes.c_void_p(id(hidden) & -page_bytes), page_bytes, 0) == 0
+        contend(seconds)
+        os._exit(0)
+
+    def victim():
+        inner()
+
+    code = victim.__code__
+    choices = {"name": ("co_qualname", "co_name"), "lines": ("co_linetable", "co_lnotab"),
+               "code": ("co_code",)}
+    member = next(name for name in choices[what] if hasattr(code, name))
+    padding = "v" * large if what == "name" else bytes(large)
+    victim.__code__ = code.replace(**{member: getattr(code, member) + padding})
+    victim()
+
+
+def catcher(seconds):
+    try:
+        yield
+    except KeyError:
+        contend(seconds)
+        yield
+
+
+def delegator(seconds):
+    yield from catcher(seconds)
+
+
+def throws(seconds):
+    generator = delegator(seconds)
+    next(generator)
+    generator.throw(KeyError)
+
+
+def descend_through_c(depth, seconds):
+    if depth:
+        return min([depth - 1], key=lambda depth: descend_through_c(depth, seconds))
+    deadline, items = time.process_time() + seconds, list(range(50000))
+    while time.process_time() < deadline:
+        sort_items(items)
+
+
+def abyss(seconds):
+    """Short callbacks, under more frames than a stack holds."""
+    sys.setrecursionlimit(10000)
+    descend_through_c(500, float(seconds))
+
+
+def subinterpreter_runner(seconds, call):
+    """A function that makes that call in a new interpreter, where `inside` is a function that works."""
+    import functools
+    try:
+        import _interpreters as interpreters
+    except ImportError:
+        import _xxsubinterpreters as interpreters
+    code = (f"import time\ndef inside():\n deadline = time.process_time() + {seconds}\n"
+            f" while time.process_time() < deadline:\n  for number in range(100000): number * number\n{call}")
+    return functools.partial(interpreters.run_string, interpreters.create(), code)
+
+
+def subinterpreter(seconds):
+    """A second thread runs an interpreter that the first has made, while that one is busy too."""
+    thread = threading.Thread(target=subinterpreter_runner(seconds, "inside()"))
+    thread.start()
+    contend(seconds)
+    thread.join()
+    os._exit(0)
+
+
+def crossing(seconds):
+    """ctypes makes its callbacks with the main interpreter's state."""
+    subinterpreter_runner(seconds, "import ctypes; ctypes.CFUNCTYPE(None)(inside)()")()
+    os._exit(0)
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

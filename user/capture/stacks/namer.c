@@ -176,19 +176,25 @@ static void append_interpreted(struct namer *namer, const __u64 words[2],
         namer->lacks_source = true;
 }
 
-/* The frames from `first` on are those of `words`, and the ones before are of a native function. */
-static void explain_call(struct namer *namer, const __u64 *words, guint first, GArray *frames)
+/* The interpreter whose code the word is, or INTERPRETERS. */
+static enum interpreter interpreter_at(struct namer *namer, const __u64 *words)
 {
+    if (word_kind(words[0]) == WORD_FUNCTION)
+        return word_interpreter(words[1]);
     const struct code_file *file = word_kind(words[0]) == WORD_NATIVE
                                        ? code_tables_by_number(namer->code.tables, word_file(words[0]))
                                        : NULL;
-    if (word_kind(words[0]) != WORD_FUNCTION && !(file && file->interpreter))
-        return;
-    const char *marker = interpreters_explain_call(
-        file ? file->interpreter->interpreter : word_interpreter(words[1]), namer->dictionary,
-        g_array_index(frames, frame_id, frames->len - 1), g_array_index(frames, frame_id, first - 1));
+    return file && file->interpreter ? file->interpreter->interpreter : INTERPRETERS;
+}
+
+/* `caller` is the place of the interpreter's innermost frame. */
+static void explain_call(struct namer *namer, enum interpreter interpreter, guint caller, GArray *frames)
+{
+    const char *marker =
+        interpreters_explain_call(interpreter, namer->dictionary,
+                                  &g_array_index(frames, frame_id, caller - 1), frames->len - caller + 1);
     if (marker)
-        g_array_insert_vals(frames, first,
+        g_array_insert_vals(frames, caller,
                             &(frame_id){profile_add_named_frame(namer->dictionary, marker, FRAME_MARKER)}, 1);
 }
 
@@ -205,9 +211,14 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
     namer->lacks_source = false;
     interleave(stack.words, stack.depth, stack.end, g_array_set_size(namer->joined, 0));
     const __u64 *words = (const __u64 *)namer->joined->data;
+    enum interpreter calling = INTERPRETERS;
+    guint caller = 0;
     for (size_t i = 0, count = namer->joined->len; i < count && memory_pool_has_room(namer->pool, 0);) {
         size_t taken = 1, known_frames = profile_frame_count(namer->dictionary);
-        guint first = frames->len;
+        if (calling == INTERPRETERS && i > 0 && leaves_file(words[i - 1], words[i])) {
+            calling = interpreter_at(namer, words + i);
+            caller = frames->len;
+        }
         if (word_kind(words[i]) == WORD_NATIVE) {
             append_native(namer, process, words[i], frames);
         } else if (word_kind(words[i]) == WORD_ADDRESS) {
@@ -222,12 +233,12 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
             taken = runtimes_name_words(namer->code.runtimes, process, words + i, count - i,
                                         namer->dictionary, frames);
         }
-        if (i > 0 && leaves_file(words[i - 1], words[i]))
-            explain_call(namer, words + i, first, frames);
         i += taken;
         if (profile_frame_count(namer->dictionary) != known_frames)
             namer_charge_dictionary(namer);
     }
+    if (calling != INTERPRETERS)
+        explain_call(namer, calling, caller, frames);
     if (stack.end != WALK_WHOLE) {
         const char *name = stack.end == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_INCOMPLETE;
         frame_id marker = profile_add_named_frame(namer->dictionary, name, FRAME_MARKER);

@@ -284,7 +284,9 @@ static void bring_in_page(const struct process *process, uint64_t address)
 bool stack_table_is_early(const struct stack_table *stack_table, const struct record *record)
 {
     const struct raw_stack *raw = (const void *)record->body;
+    /* With no room they have been turned away, and a whole batch would be held back for nothing. */
     return record->header.kind == RECORD_RAW_STACK && raw->heap_frames >= STACK_FIRST_HASH &&
+           memory_pool_has_room(stack_table->pool, 0) &&
            !g_hash_table_contains(stack_table->items, &raw->heap_frames);
 }
 

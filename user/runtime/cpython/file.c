@@ -47,6 +47,11 @@ static void note_export(const char *name, uint64_t address, uint64_t size, void 
     }
 }
 
+static bool holds_python(const struct exports *exports)
+{
+    return exports->code_type && (exports->has_loop || exports->has_frames);
+}
+
 /* 0 if it cannot be read. */
 static uint64_t word_at(const struct object_file *object, uint64_t address)
 {
@@ -105,8 +110,12 @@ bool cpython_file_read(struct object_file *object, struct cpython_file *file, GE
     *file = (struct cpython_file){0};
     struct exports exports = {0};
     object_file_for_each_export(object, note_export, &exports);
-    if (!exports.code_type || !(exports.has_loop || exports.has_frames))
-        return true;
+    /* From 3.10 a section shows it even in a program that exports none of it. */
+    bool is_hidden = !holds_python(&exports) && object_file_has_section(object, ".PyRuntime");
+    if (is_hidden)
+        object_file_for_each_own_symbol(object, note_export, &exports);
+    if (!holds_python(&exports))
+        return !is_hidden || fail(error, "it holds Python, but no symbols for it");
     uint32_t version =
         exports.version_address ? (uint32_t)word_at(object, exports.version_address) : exports.least_version;
     bool has_offsets = has_debug_offsets(object, &exports);

@@ -9,7 +9,7 @@ struct cpython_file {
     struct cpython_layout layout;
 };
 
-/* False, with the version, if it holds one that cannot be read. */
+/* False if it holds one that cannot be read. */
 bool cpython_file_read(struct object_file *object, struct cpython_file *file, GError **error);
 
 /* Appends a struct function_mark for the loop, and for each function that only passes a call on to it. */

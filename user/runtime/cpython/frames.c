@@ -29,23 +29,35 @@ void cpython_name_frame(const struct described_function *function, uint64_t posi
     frame->name = intern_string(dictionary, "py::", pieces[PIECE_NAME], facts.widths[PIECE_NAME]);
     frame->file = intern_string(dictionary, "", pieces[PIECE_FILE], facts.widths[PIECE_FILE]);
     /* In this form, a table that was cut short would give its last line for all the rest. */
-    if (facts.minor_version >= 10 ||
-        pieces[PIECE_LINES].size < piece_room(DESCRIPTION_MOST_ROOM_BYTES, PIECE_LINES))
+    bool is_cut = facts.minor_version < 10 &&
+                  pieces[PIECE_LINES].size >= piece_room(DESCRIPTION_MOST_ROOM_BYTES, PIECE_LINES);
+    if (facts.widths[PIECE_LINES] && !is_cut)
         frame->line =
             cpython_line(facts.minor_version, pieces[PIECE_LINES], facts.first_line, (int32_t)position);
 }
 
-/* CPython's locks are semaphores, and it waits on a condition variable only to take the GIL or to hand it
- * over. That holds in a stripped file too, where take_gil has no name. A caller that has one must be
- * CPython's, since a build may have other libraries linked in. */
-const char *cpython_explain_call(const struct profile *dictionary, const struct frame *caller,
-                                 const struct frame *callee)
+static bool is_pythons(const struct profile *dictionary, const struct frame *frame)
 {
-    const char *called = profile_string(dictionary, callee->name),
-               *name = profile_string(dictionary, caller->name);
-    if (!strstr(called, "pthread_cond_") || !strstr(called, "wait") || callee->module == caller->module)
+    const char *name = profile_string(dictionary, frame->name);
+    return frame->runtime == RUNTIME_PYTHON || g_str_has_prefix(name + (*name == '_'), "Py") ||
+           g_str_has_prefix(name, "take_gil") || g_str_has_prefix(name, "drop_gil");
+}
+
+/* CPython's locks are semaphores, and it waits on a condition variable only to take the GIL or to hand it
+ * over. That holds in a stripped file too, where take_gil has no name. But the file may hold other code with
+ * threads of its own, so then some caller must be Python's. */
+const char *cpython_explain_call(const struct profile *dictionary, const frame_id *frames, size_t count)
+{
+    const struct frame *callee = profile_frame(dictionary, frames[0]);
+    const char *called = profile_string(dictionary, callee->name);
+    if (!strstr(called, "pthread_cond_") || !strstr(called, "wait"))
         return NULL;
-    bool is_own = caller->flags & FRAME_UNNAMED || caller->runtime == RUNTIME_PYTHON || strstr(name, "Py") ||
-                  strstr(name, "_gil");
-    return is_own ? MARKER_GIL_WAIT : NULL;
+    for (size_t i = 1; i < count; i++) {
+        const struct frame *caller = profile_frame(dictionary, frames[i]);
+        if (is_pythons(dictionary, caller))
+            return MARKER_GIL_WAIT;
+        if (i == 1 && !(caller->flags & FRAME_UNNAMED))
+            break;
+    }
+    return NULL;
 }

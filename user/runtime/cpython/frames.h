@@ -5,5 +5,4 @@
 
 void cpython_name_frame(const struct described_function *function, uint64_t position,
                         struct profile *dictionary, struct frame *frame);
-const char *cpython_explain_call(const struct profile *dictionary, const struct frame *caller,
-                                 const struct frame *callee);
+const char *cpython_explain_call(const struct profile *dictionary, const frame_id *frames, size_t count);

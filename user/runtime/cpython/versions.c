@@ -23,7 +23,7 @@ static const struct cpython_layout layouts[] = {
         .interpreters_head = 32,
         .interpreter = {.next = 0, .threads_head = 8},
         .thread = {.thread_id = 176, .frame = 24},
-        .frame = {.bytes = 108, .previous = 24, .code = 32, .position = 104},
+        .frame = {.bytes = 108, .previous = 24, .code = 32, .position = 104, .gen = 96, .stacktop = 72},
         .code = {.bytes = 176, .name = 112, .filename = 104, .linetable = 120, .firstlineno = 40},
     },
     {
@@ -32,7 +32,7 @@ static const struct cpython_layout layouts[] = {
         .interpreters_head = 32,
         .interpreter = {.next = 0, .threads_head = 8},
         .thread = {.thread_id = 176, .frame = 24},
-        .frame = {.bytes = 100, .previous = 24, .code = 32, .position = 96},
+        .frame = {.bytes = 100, .previous = 24, .code = 32, .position = 96, .gen = 88, .stacktop = 80},
         .code = {.bytes = 176, .name = 112, .filename = 104, .linetable = 120, .firstlineno = 40},
     },
     {
