@@ -21,6 +21,8 @@ static __always_inline const struct pt_regs *task_registers(struct task_struct *
 #define USER_64_BIT_CODE_SEGMENT 0x33
 #define TS_COMPAT 0x0002
 #define BPF_SYSTEM_CALL 321
+#define EXECVE_SYSTEM_CALL 59
+#define EXECVEAT_SYSTEM_CALL 322
 
 /* Later kernels hold the segment in 16 bits, so it is read by its neighbour's place. */
 static __always_inline bool is_64_bit(const struct pt_regs *registers)
@@ -79,6 +81,8 @@ static __always_inline void copy_saved_registers(struct user_registers *to, stru
 #define PSR_MODE32_BIT 0x10
 #define TIF_32BIT 22
 #define BPF_SYSTEM_CALL 280
+#define EXECVE_SYSTEM_CALL 221
+#define EXECVEAT_SYSTEM_CALL 281
 
 static __always_inline bool is_64_bit(const struct pt_regs *registers)
 {

@@ -18,12 +18,22 @@ static __always_inline struct scratch *find_callers_scratch(void *ctx)
     return NULL;
 }
 
+/* In the last microseconds of an exec the memory is the new program's, and the registers are still the old
+ * one's. */
+static __always_inline bool has_left_its_program(struct walk *walk)
+{
+    long call = system_call_number(task_registers(current_task()));
+    return (call == EXECVE_SYSTEM_CALL || call == EXECVEAT_SYSTEM_CALL) && !walk_locate(walk, walk->pc);
+}
+
 /* The walker that the process needs, or WALKERS if the thread has no user stack. */
 SCRATCH_FUNCTION(scratch, __u32, begin_walk, struct scratch *scratch)
 {
     if (!scratch || !prepare_walk(scratch, current_task()))
         return WALKERS;
     walk_begin(&scratch->walk, scratch->tally.key.thread.process);
+    if (has_left_its_program(&scratch->walk))
+        return WALKERS;
     scratch->walk.header.thread_name = THREAD_NAME_UNREAD;
     return walker_of(walk_find_layout(&scratch->walk));
 }

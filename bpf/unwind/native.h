@@ -188,6 +188,8 @@ WALK_FUNCTION(int, native_step, struct walk *walk, __u64 address)
         frame_pointer_step(walk);
     else
         apply_rule(walk, rule);
+    if (rule && rule->flags & UNWIND_GO_INJECTED)
+        go_enter_interrupted_function(walk);
     if (rule && rule->flags & UNWIND_INTERPRETER_LOOP)
         push_loop(walk, rule->flags >> UNWIND_INTERPRETER_SHIFT, word, address);
     return 0;

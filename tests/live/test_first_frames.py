@@ -28,6 +28,8 @@ def test_makecontext(mode):
 def test_makecontext_in_a_stripped_static_program():
     program = build_native("own_stacks.c", "-static", "-s")
     stacks = user_calls(record("-F", RATE, "--", program, "context", MILLISECONDS))
+    # Halfway through setcontext the thread is on neither stack, and that frame has no caller.
+    stacks = stacks.where(lambda stack: stack != ("own_stacks", "[incomplete]", "[own_stacks]"))
     assert_share(stacks.whole(), stacks, share=1)
     assert len(stacks.most_common(1)[0][0]) == len(("process", "trampoline", "coroutine", "burn"))
 

@@ -61,6 +61,14 @@ def test_the_runtime_on_the_threads_stack(program, mode, busy_in, chain):
 
 
 @pytest.mark.guest("arm64")
+def test_a_call_that_a_signal_handler_has_put_in(program):
+    """Preemption enters the runtime in the same way as this panic."""
+    busy = record_mode(program, "panic").ending("main.goLeaf")
+    chain = ("main.cross", "main.survive", "main.follow", "runtime.sigpanic")
+    assert_share(starting(busy, "runtime.goexit").calling(*chain), busy)
+
+
+@pytest.mark.guest("arm64")
 def test_growing_a_stack_is_charged_to_the_function_that_needs_it(program, spawn):
     """With its table loaded first, since these stacks outgrow what is copied for a late walk."""
     growing = spawn(program, "grow", 600_000)

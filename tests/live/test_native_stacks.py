@@ -163,6 +163,13 @@ def test_a_thread_inside_glibc_shows_its_direct_caller(disk_path):
     assert calls("offcpu", "call_spawn").calling("call_spawn", "posix_spawnp").total() >= 1
 
 
+def test_the_end_of_an_exec_has_no_user_frames():
+    """By then the kernel has mapped the new program, and has yet to replace the registers."""
+    script = "for i in $(seq 300); do /bin/true; done"
+    stacks = walked(record("-F", 9999, "--", "sh", "-c", script)).under("load_elf_binary")
+    assert_share(stacks.without("[unknown]"), stacks, share=1)
+
+
 def test_every_page_fault_of_a_new_process_has_its_whole_stack():
     """These fall in the dynamic linker, PLTs, _init and constructors, which lack call frame information."""
     stacks = user_calls(record("-e", "faults", "--", build_native("names.cpp"), 1))

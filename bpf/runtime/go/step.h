@@ -123,3 +123,18 @@ WALK_INLINE void go_enter_growing_function(struct walk *walk)
     walk->registers.pc = walk_stack_word(walk, goroutine + GO_SAVED_PC);
     walk_enter_registers(walk);
 }
+
+/* The walk has just left a function whose call a signal handler put in, so the caller stands at any
+ * instruction, and may have no frame. On arm64 the handler has moved its link register to the stack. */
+WALK_FUNCTION(int, go_enter_interrupted_function, struct walk *walk)
+{
+    if (!walk)
+        return 0;
+    walk->registers.general[REGISTER_GOROUTINE] = rule_register(walk, REGISTER_GOROUTINE, 0);
+#ifdef REGISTER_LINK
+    walk->registers.general[REGISTER_LINK] = walk_stack_word(walk, walk->sp);
+    walk->sp += 16;
+#endif
+    walk->interrupted = true;
+    return 0;
+}

@@ -92,6 +92,22 @@ func goCallback(depth C.int) {
 	}
 }
 
+// Its first instruction faults, and it has no frame.
+//
+//go:noinline
+func follow(pointer *int) int {
+	return *pointer
+}
+
+//go:noinline
+func survive() {
+	defer func() {
+		goLeaf()
+		_ = recover()
+	}()
+	sink += follow(nil)
+}
+
 //go:noinline
 func cross(mode string) {
 	switch mode {
@@ -103,6 +119,8 @@ func cross(mode string) {
 		C.c_after_callback()
 	case "thread":
 		C.c_run_thread()
+	case "panic":
+		survive()
 	case "grow":
 		sink += growStack(200)
 	case "clock":

@@ -12,6 +12,7 @@ enum go_role {
     GO_OUTERMOST,
     GO_GROWS_STACK,
     GO_COPIES_STACK,
+    GO_INJECTED,
     GO_SWITCHES_STACK,
     GO_SYSTEM_STACK,
     GO_CALLS_C,
@@ -33,6 +34,9 @@ static enum go_role role_of(const struct go_function *function)
         {"runtime.mcall", GO_OUTERMOST},
         {"runtime.morestack", GO_GROWS_STACK},
         {"runtime.copystack", GO_COPIES_STACK},
+        {"runtime.asyncPreempt", GO_INJECTED},
+        {"runtime.sigpanic", GO_INJECTED},
+        {"runtime.sigpanic0", GO_INJECTED},
         {"runtime.systemstack", GO_SYSTEM_STACK},
         {"runtime.asmcgocall", GO_CALLS_C},
         {"runtime.cgocallback", GO_CALLED_BY_C},
@@ -131,24 +135,27 @@ static bool add_switching_rows(struct row_list *rows, const struct go_table *tab
 /* Whether the table's depths tell all that the function does to the stack pointer. */
 static bool stays_on_its_stack(enum go_role role)
 {
-    return role == GO_ORDINARY || role == GO_COPIES_STACK;
+    return role == GO_ORDINARY || role == GO_COPIES_STACK || role == GO_INJECTED;
 }
 
 static void add_depth_rows(struct row_list *rows, const struct go_table *table,
                            const struct go_function *function, enum go_role role, size_t *steps_left)
 {
     uint16_t machine = rows->image->machine;
-    uint32_t flags = role == GO_COPIES_STACK ? UNWIND_GO_COPIES_STACK : 0;
+    uint32_t flags = role == GO_COPIES_STACK ? UNWIND_GO_COPIES_STACK
+                     : role == GO_INJECTED   ? UNWIND_GO_INJECTED
+                                             : 0;
     struct go_values depths = go_table_values(table, function, function->depth_table);
-    while (go_values_next(&depths) && depths.value >= 0 && depths.end <= function->end) {
+    while (go_values_next(&depths) && depths.end <= function->end) {
         if (*steps_left == 0) {
             rows->overflowed = true;
             return;
         }
         --*steps_left;
         row_list_add(rows, depths.start, depths.end,
-                     stays_on_its_stack(role) ? go_rule(layout_at_depth(machine, depths.value), flags)
-                                              : rule_by_frame_pointer(machine, depths.value));
+                     depths.value < 0           ? (struct unwind_rule){.kind = UNWIND_UNSUPPORTED}
+                     : stays_on_its_stack(role) ? go_rule(layout_at_depth(machine, depths.value), flags)
+                                                : rule_by_frame_pointer(machine, depths.value));
     }
 }
 
