@@ -17,7 +17,8 @@
 #include "capture/worker.h"
 
 enum {
-    MAX_FREQUENCY_HZ = 20000
+    MAX_FREQUENCY_HZ = 20000,
+    LAUNCHED_WORKER_NICENESS = -10,
 };
 
 struct capture {
@@ -154,6 +155,9 @@ static void tell_of_unreadable_targets(const struct capture_target *target)
 static void *work_until_closed(void *data)
 {
     struct capture *capture = data;
+    /* What only the command's memory holds, such as a JVM's names, must be read before the command ends. */
+    if (capture->options.target.scope == CAPTURE_COMMAND)
+        setpriority(PRIO_PROCESS, 0, LAUNCHED_WORKER_NICENESS);
     for (int64_t due_ns = 0; inbox_wait(capture->inbox, due_ns);) {
         LOCKED(capture);
         GError **error = capture->worker_error ? NULL : &capture->worker_error;
