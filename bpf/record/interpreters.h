@@ -170,24 +170,11 @@ static __always_inline void leave_hint(const struct walk *walk)
         add_to_hash(&library_hints, &pid, &address);
 }
 
-/* Whether the walk, whose native part has ended, may have interpreted frames to add. */
-WALK_INLINE bool prepare_heap_walks(struct walk *walk)
+/* For a walk whose native part has ended. Afterwards its loops have code for each interpreter to be read. */
+WALK_INLINE void prepare_heap_walks(struct walk *walk)
 {
-    if (walk->stop_reason == STOP_32_BIT)
-        return false;
     if (walk->loops.count)
         leave_hint(walk);
-    else if (walk->end != WALK_WHOLE && walk->end != WALK_TRUNCATED)
+    else if (walk->end != WALK_WHOLE && walk->end != WALK_TRUNCATED && walk->stop_reason != STOP_32_BIT)
         seek_interpreter(walk);
-    return walk->loops.count || walk->end != WALK_WHOLE;
-}
-
-/* True if it has added any words. */
-WALK_INLINE bool add_interpreted_frames(struct walk *walk)
-{
-    if (!prepare_heap_walks(walk))
-        return false;
-    __u32 native_depth = walk->depth;
-    walk_heaps(walk);
-    return walk->depth != native_depth;
 }

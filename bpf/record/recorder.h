@@ -12,7 +12,7 @@
 #define WALKER_ARRAY(hook, section, _)                                                                       \
     struct {                                                                                                 \
         __uint(type, BPF_MAP_TYPE_PROG_ARRAY);                                                               \
-        __uint(max_entries, WALKERS);                                                                        \
+        __uint(max_entries, WALKER_SLOTS);                                                                   \
         __type(key, __u32);                                                                                  \
         __type(value, __u32);                                                                                \
     } hook##_walkers SEC(".maps");
@@ -25,9 +25,9 @@ struct hook {
 };
 #define HOOK(kind) ((struct hook){ctx, &kind##_walkers})
 
-static __noinline int call_walker(void *ctx, void *walkers)
+static __noinline int call_walker(void *ctx, void *walkers, __u32 walker)
 {
-    bpf_tail_call(ctx, walkers, WALKER_CALLED_FIRST);
+    bpf_tail_call(ctx, walkers, walker);
     return 0;
 }
 
@@ -36,7 +36,7 @@ static __always_inline void take_user_stack(struct hook hook, struct scratch *sc
 {
     scratch->tally.key.user_stack = STACK_LOST_WALK_FAILED;
     scratch->walk_for = (__u64)hook.ctx;
-    call_walker(hook.ctx, hook.walkers);
+    call_walker(hook.ctx, hook.walkers, WALKER_CALLED_FIRST);
     barrier();
     scratch->walk_for = 0;
 }

@@ -1,6 +1,6 @@
 /* The programs that walk the current thread's user stack, and leave its ID in the caller's scratch. There is
  * one for each walker and hook. Whichever is called first passes another runtime's process on to that
- * runtime's. */
+ * runtime's, and each calls the heap walkers of the interpreters that it has met. */
 #include "bpf/kernel/loops.h"
 #include "bpf/record/interpreters.h"
 #include "bpf/record/raw_stacks.h"
@@ -38,8 +38,8 @@ SCRATCH_FUNCTION(scratch, __u32, begin_walk, struct scratch *scratch)
     return walker_of(walk_find_layout(&scratch->walk));
 }
 
-/* Sends the stack, or a copy of it for user space to walk, and notes its ID. */
-SCRATCH_FUNCTION(scratch, int, end_walk, struct scratch *scratch)
+/* Returns how many words the native stack has given. */
+SCRATCH_FUNCTION(scratch, __u32, end_native_part, struct scratch *scratch)
 {
     if (!scratch)
         return 0;
@@ -49,7 +49,17 @@ SCRATCH_FUNCTION(scratch, int, end_walk, struct scratch *scratch)
         walk_push_private(walk, word_make(WORD_ADDRESS, walk->pc - !walk->interrupted));
         walk_stop(walk, WALK_NEEDS_HELP);
     }
-    bool has_heap_frames = add_interpreted_frames(walk);
+    prepare_heap_walks(walk);
+    return walk->depth;
+}
+
+/* Sends the stack, or a copy of it for user space to walk, and notes its ID. */
+SCRATCH_FUNCTION(scratch, int, send_walk, struct scratch *scratch, __u32 native_depth)
+{
+    if (!scratch)
+        return 0;
+    struct walk *walk = &scratch->walk;
+    bool has_heap_frames = walk->depth != native_depth;
     __u64 id = 0;
     /* User space cannot look into a process that has no PID in its namespace. */
     if (walk->end == WALK_NEEDS_HELP && scratch->tally.key.thread.pid) {
@@ -69,6 +79,18 @@ SCRATCH_FUNCTION(scratch, int, end_walk, struct scratch *scratch)
     }
     scratch->tally.key.user_stack = id;
     return 0;
+}
+
+static __always_inline void end_walk(struct hook hook, struct scratch *scratch)
+{
+    __u32 native_depth = end_native_part(scratch);
+    WALK_UNROLL
+    for (__u32 interpreter = 0; interpreter < INTERPRETERS; interpreter++) {
+        if (scratch->walk.loops.code[interpreter].address)
+            call_walker(hook.ctx, hook.walkers, HEAP_WALKER(interpreter));
+        barrier();
+    }
+    send_walk(scratch, native_depth);
 }
 
 /* NULL if there is nothing to walk. Does not return if the process needs another walker, and that is loaded.
@@ -106,7 +128,7 @@ static __always_inline int walk_native(struct hook hook)
         return 0;
     if (can_walk(scratch))
         take_native_steps(&scratch->walk);
-    end_walk(scratch);
+    end_walk(hook, scratch);
     return 0;
 }
 
@@ -123,7 +145,7 @@ static __always_inline int walk_native(struct hook hook)
             scratch->walk.header.thread_name = name##_thread_name(scratch);                                  \
         if (can_walk(scratch))                                                                               \
             take_##name##_steps(&scratch->walk);                                                             \
-        end_walk(scratch);                                                                                   \
+        end_walk(hook, scratch);                                                                             \
         return 0;                                                                                            \
     }
 RUNTIME_WALKERS(DEFINE_RUNTIME_WALK)
@@ -136,3 +158,14 @@ RUNTIME_WALKERS(DEFINE_RUNTIME_WALK)
 #define DEFINE_PROGRAMS(NAME, name) WALKER_HOOKS(DEFINE_PROGRAM, name)
 DEFINE_PROGRAMS(NATIVE, native)
 RUNTIME_WALKERS(DEFINE_PROGRAMS)
+
+#define DEFINE_HEAP_PROGRAM(hook, section, name)                                                             \
+    SEC(section) int walk_##name##_heap_##hook(void *ctx)                                                    \
+    {                                                                                                        \
+        struct scratch *scratch = find_callers_scratch(ctx);                                                 \
+        if (scratch)                                                                                         \
+            walk_##name##_heap(&scratch->walk);                                                              \
+        return 0;                                                                                            \
+    }
+#define DEFINE_HEAP_PROGRAMS(NAME, name) WALKER_HOOKS(DEFINE_HEAP_PROGRAM, name)
+RUNTIME_INTERPRETERS(DEFINE_HEAP_PROGRAMS)

@@ -2,7 +2,7 @@
  * walk->heap zeroed but for the layout and the bias, and again until it returns nonzero. It pushes the list
  * that include/runtime/interpreter.h describes.
  *
- * Calls nest at most 8 deep, and the step is the fourth. */
+ * Calls nest at most 8 deep, and the step is the third. */
 #pragma once
 
 #include "bpf/unwind/loops.h"

@@ -42,11 +42,20 @@ WALK_FUNCTION(int, begin_heap_walk, struct walk *walk, __u64 interpreter)
 #endif
 RUNTIME_INTERPRETERS(DEFINE_HEAP_LOOP)
 
-#define WALK_HEAP_IF_MET(NAME, name)                                                                         \
-    if (begin_heap_walk(walk, INTERPRETER_##NAME))                                                           \
-        take_##name##_steps(walk);
+#define DEFINE_HEAP_WALK(NAME, name)                                                                         \
+    WALK_INLINE void walk_##name##_heap(struct walk *walk)                                                   \
+    {                                                                                                        \
+        if (begin_heap_walk(walk, INTERPRETER_##NAME))                                                       \
+            take_##name##_steps(walk);                                                                       \
+    }
+RUNTIME_INTERPRETERS(DEFINE_HEAP_WALK)
 
+#ifndef __bpf__
+#define WALK_HEAP(NAME, name) walk_##name##_heap(walk);
+
+/* In the kernel each is a program of its own. */
 WALK_INLINE void walk_heaps(struct walk *walk)
 {
-    RUNTIME_INTERPRETERS(WALK_HEAP_IF_MET)
+    RUNTIME_INTERPRETERS(WALK_HEAP)
 }
+#endif

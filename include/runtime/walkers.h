@@ -1,13 +1,17 @@
 /* The walkers that the kernel can run, and the hooks that they can be called from. */
 #pragma once
 
-#include "include/runtime/table.h"
+#include "include/runtime/interpreter.h"
 
 #define WALKER_NUMBER(NAME, name) WALKER_##NAME,
 enum walker {
     WALKER_NATIVE,
     RUNTIME_WALKERS(WALKER_NUMBER) WALKERS,
 };
+
+/* After those comes a heap walker for each interpreter, which any of them may call for its frames. */
+#define HEAP_WALKER(interpreter) ((enum walker)(WALKERS + (interpreter)))
+#define WALKER_SLOTS (WALKERS + INTERPRETERS)
 
 /* Each hook has an array of programs by enum walker. Events call the one in this slot, which may be any
  * walker, since all can leave native frames. */

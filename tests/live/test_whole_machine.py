@@ -17,6 +17,11 @@ MOST_VERIFIED_IN_ALL = 1_500_000
 pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
+def runtime_rows(kind):
+    rows = re.search(rf"#define RUNTIME_{kind}.*?\n\n", (ROOT / "include/runtime/table.h").read_text(), re.S)
+    return re.findall(r"ROW\(\w+, (\w+)", rows[0])
+
+
 def programs_for_this_kernel(has_counters, is_oldest):
     """The names of all programs in the sources, less those that this machine has no use for."""
     sources = "".join(path.read_text() for path in (ROOT / "bpf").rglob("*.bpf.c"))
@@ -27,8 +32,7 @@ def programs_for_this_kernel(has_counters, is_oldest):
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
     names.add("on_uprobe_0")
     hooks = re.findall(r'ROW\((\w+), "', (ROOT / "include/runtime/walkers.h").read_text())
-    rows = re.search(r"#define RUNTIME_WALKERS.*?\n\n", (ROOT / "include/runtime/table.h").read_text(), re.S)
-    walkers = ["native", *re.findall(r"ROW\(\w+, (\w+)", rows[0])]
+    walkers = ["native", *runtime_rows("WALKERS"), *(f"{name}_heap" for name in runtime_rows("INTERPRETERS"))]
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
     off_system_calls = {"on_untraced_call_exit", "on_arrival", "on_socket_end"}
     names -= {"on_waiting_call_exit"} if "on_scheduler_exit" in names else off_system_calls

@@ -91,7 +91,7 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     const struct capture_options *options = worker->options;
     struct code_view *code = &worker->code;
     divide_memory(worker);
-    code->tables = code_tables_create(worker->skeleton, limits, error);
+    code->tables = code_tables_create(worker->skeleton, programs_walkers(worker->programs), limits, error);
     if (!code->tables)
         return false;
     code->processes = process_table_create(&(struct process_table_options){

@@ -9,6 +9,7 @@
 #include "base/notice.h"
 #include "base/thread.h"
 #include "capture/kernel/builds.h"
+#include "capture/kernel/libbpf_log.h"
 #include "capture/kernel/skeleton.h"
 
 #define HOOK_ROW(hook, section, _) {#hook, section},
@@ -19,7 +20,9 @@ static const struct hook {
 #define HOOKS G_N_ELEMENTS(hooks)
 
 #define WALKER_NAME(NAME, name) [WALKER_##NAME] = #name,
-static const char *const walker_names[WALKERS] = {[WALKER_NATIVE] = "native", RUNTIME_WALKERS(WALKER_NAME)};
+#define HEAP_WALKER_NAME(NAME, name) [HEAP_WALKER(INTERPRETER_##NAME)] = #name "_heap",
+static const char *const walker_names[WALKER_SLOTS] = {
+    [WALKER_NATIVE] = "native", RUNTIME_WALKERS(WALKER_NAME) RUNTIME_INTERPRETERS(HEAP_WALKER_NAME)};
 
 /* One walker's programs, one for each hook in use. Several threads load them at once. */
 struct walker_load {
@@ -37,7 +40,7 @@ struct walkers {
     const char *types_path;
     size_t most_loaders; /* for one walker */
     bool is_served[HOOKS];
-    struct walker_load loads[WALKERS];
+    struct walker_load loads[WALKER_SLOTS];
 };
 
 struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *types_path, bool spares_memory)
@@ -47,7 +50,7 @@ struct walkers *walkers_create(const struct capture_bpf *skeleton, const char *t
     walkers->types_path = types_path;
     /* One CPU is left to the caller, which has tables to build or joins in. */
     walkers->most_loaders = spares_memory ? 0 : MAX(g_get_num_processors() - 1, 1);
-    for (enum walker walker = 0; walker < WALKERS; walker++) {
+    for (enum walker walker = 0; walker < WALKER_SLOTS; walker++) {
         walkers->loads[walker] = (struct walker_load){.walkers = walkers, .walker = walker};
         for (size_t hook = 0; hook < HOOKS; hook++)
             walkers->loads[walker].program_fds[hook] = -1;
@@ -65,7 +68,7 @@ void walkers_destroy(struct walkers *walkers)
 {
     if (!walkers)
         return;
-    for (struct walker_load *load = walkers->loads; load < walkers->loads + WALKERS; load++) {
+    for (struct walker_load *load = walkers->loads; load < walkers->loads + WALKER_SLOTS; load++) {
         load->next_hook = HOOKS;
         join_loaders(load);
         for (size_t hook = 0; hook < HOOKS; hook++)
@@ -109,8 +112,8 @@ static int load_program(const struct walkers *walkers, const char *name)
     return fd;
 }
 
-/* The latest walker is also the one that is called first. The kernel replaces a slot's program at one stroke.
- */
+/* The latest walker of stacks is also the one that is called first. The kernel replaces a slot's program at
+ * one stroke. */
 static bool load_for_hook(struct walker_load *load, size_t hook)
 {
     g_autofree char *name = g_strdup_printf("walk_%s_%s", walker_names[load->walker], hooks[hook].name);
@@ -118,16 +121,18 @@ static bool load_for_hook(struct walker_load *load, size_t hook)
     int array_fd = bpf_object__find_map_fd_by_name(load->walkers->skeleton->obj, array);
     int fd = load->program_fds[hook] = load_program(load->walkers, name);
     return fd >= 0 && bpf_map_update_elem(array_fd, &(uint32_t){load->walker}, &fd, BPF_ANY) == 0 &&
-           bpf_map_update_elem(array_fd, &(uint32_t){WALKER_CALLED_FIRST}, &fd, BPF_ANY) == 0;
+           (load->walker >= WALKERS ||
+            bpf_map_update_elem(array_fd, &(uint32_t){WALKER_CALLED_FIRST}, &fd, BPF_ANY) == 0);
 }
 
 static void note_failure(struct walker_load *load, int failure)
 {
     if (atomic_exchange(&load->failure, failure) || load->walker == WALKER_NATIVE)
         return;
-    notice("the kernel refused the %s walker (%s; HEARTH_DEBUG=1 shows why), so that runtime's stacks are "
-           "walked late and may be incomplete",
-           walker_names[load->walker], g_strerror(failure));
+    notice("the kernel refused the %s walker (%s; HEARTH_DEBUG=1 shows why), so that runtime's %s",
+           walker_names[load->walker], g_strerror(failure),
+           load->walker < WALKERS ? "stacks are walked late and may be incomplete"
+                                  : "frames will be missing");
 }
 
 static void *load_remaining_hooks(void *data)
@@ -170,8 +175,12 @@ static bool finish(struct walker_load *load)
 bool walkers_make_ready(struct walkers *walkers, GError **error)
 {
     bool has_walker = false;
-    for (enum walker walker = 0; walker < WALKERS; walker++)
-        has_walker |= walkers->loads[walker].is_requested && finish(&walkers->loads[walker]);
+    for (enum walker walker = 0; walker < WALKER_SLOTS; walker++) {
+        if (walker >= WALKERS && libbpf_log_verifier_level())
+            walkers_request(walkers, walker);
+        has_walker |=
+            walkers->loads[walker].is_requested && finish(&walkers->loads[walker]) && walker < WALKERS;
+    }
     if (has_walker)
         return true;
     struct walker_load *native = &walkers->loads[WALKER_NATIVE];

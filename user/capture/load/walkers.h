@@ -22,8 +22,9 @@ void walkers_serve(struct walkers *walkers, const struct bpf_program *program);
 /* The rest is for after the object is loaded, and for one thread at a time. */
 
 /* Begins to load a runtime's walker, unless that has been done. Until it is there, the
- * stacks that need it come to user space. */
+ * stacks that need it come to user space, or for a heap walker have their frames marked as missing. */
 void walkers_request(struct walkers *walkers, enum walker walker);
 
-/* Before any event counts: finishes what has been requested, and sees that every hook has a walker. */
+/* Before any event counts: finishes what has been requested, and sees that every hook has a walker. When the
+ * verifier's statistics are asked for, it loads all heap walkers. */
 bool walkers_make_ready(struct walkers *walkers, GError **error);

@@ -28,10 +28,10 @@ struct code_tables {
     size_t dwarf_limit_bytes;
 };
 
-struct code_tables *code_tables_create(struct capture_bpf *skeleton, const struct limits *limits,
-                                       GError **error)
+struct code_tables *code_tables_create(struct capture_bpf *skeleton, struct walkers *walkers,
+                                       const struct limits *limits, GError **error)
 {
-    struct unwind_store *store = unwind_store_create(skeleton, limits, error);
+    struct unwind_store *store = unwind_store_create(skeleton, walkers, limits, error);
     if (!store)
         return NULL;
     struct code_tables *tables = g_new(struct code_tables, 1);

@@ -5,9 +5,10 @@
 #include "capture/tables/code_files.h"
 
 struct code_tables;
+struct walkers;
 
-struct code_tables *code_tables_create(struct capture_bpf *skeleton, const struct limits *limits,
-                                       GError **error);
+struct code_tables *code_tables_create(struct capture_bpf *skeleton, struct walkers *walkers,
+                                       const struct limits *limits, GError **error);
 void code_tables_destroy(struct code_tables *tables);
 
 /* These return NULL for generated code, and for a file that could not be opened. */

@@ -11,6 +11,7 @@
 #define ALLOCATION_ATTEMPTS 20
 
 struct unwind_store {
+    struct walkers *walkers;
     int nodes_fd;
     int images_fd;
     int copies_fd;
@@ -25,8 +26,8 @@ struct unwind_store {
     struct rule_pool *pool;
 };
 
-struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, const struct limits *limits,
-                                         GError **error)
+struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, struct walkers *walkers,
+                                         const struct limits *limits, GError **error)
 {
     void *rules = mmap(NULL, RULES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
                        bpf_map__fd(skeleton->maps.unwind_rules), 0);
@@ -35,6 +36,7 @@ struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, const str
         return NULL;
     }
     struct unwind_store *store = g_new0(struct unwind_store, 1);
+    store->walkers = walkers;
     store->nodes_fd = bpf_map__fd(skeleton->maps.unwind_nodes);
     store->images_fd = bpf_map__fd(skeleton->maps.file_tables);
     store->copies_fd = bpf_map__fd(skeleton->maps.code_copies);
@@ -167,6 +169,7 @@ bool unwind_store_put(struct unwind_store *store, struct file_table *place, cons
 bool unwind_store_put_interpreter(struct unwind_store *store, uint32_t file,
                                   const struct interpreter_layout *layout, GError **error)
 {
+    walkers_request(store->walkers, HEAP_WALKER(layout->interpreter));
     UNDISTURBED;
     return put_element(store->interpreters_fd, &file, layout, error);
 }

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "capture/load/programs.h"
+#include "capture/load/walkers.h"
 #include "include/runtime/interpreter.h"
 #include "object/unwind_table.h"
 
 struct unwind_store;
 
-struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, const struct limits *limits,
-                                         GError **error);
+struct unwind_store *unwind_store_create(struct capture_bpf *skeleton, struct walkers *walkers,
+                                         const struct limits *limits, GError **error);
 void unwind_store_destroy(struct unwind_store *store);
 
 size_t unwind_store_count_nodes(const struct unwind_table *table);
@@ -21,7 +22,7 @@ size_t unwind_store_unspent_bytes(const struct unwind_store *store);
  * where it has more than its share of them, walks stop, with a notice that names `path`. */
 bool unwind_store_put(struct unwind_store *store, struct file_table *place, const char *path,
                       const struct unwind_table *table, GError **error);
-/* It is removed with the file's table. */
+/* It is removed with the file's table. The first one of an interpreter has its heap walker loaded. */
 bool unwind_store_put_interpreter(struct unwind_store *store, uint32_t file,
                                   const struct interpreter_layout *layout, GError **error);
 void unwind_store_remove(struct unwind_store *store, uint32_t file, size_t node_count);
