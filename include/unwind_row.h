@@ -55,6 +55,8 @@ enum unwind_flag {
     UNWIND_INTERPRETER_LOOP = 8192,
     /* and a function of its that only passes a call on, and is left out where that call reached the loop. */
     UNWIND_PASSES_CALL = 16384,
+    /* With that: by this one C calls the interpreter's built-in functions too, and gives them frames. */
+    UNWIND_CALLS_BUILTINS = 1 << 26,
     /* No call enters this function of Go's: a signal handler makes the interrupted code seem to call it. */
     UNWIND_GO_INJECTED = 1 << 27,
 };

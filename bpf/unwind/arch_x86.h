@@ -7,6 +7,7 @@
 #define REGISTER_FP 6
 #define REGISTER_SP 7
 #define REGISTER_GOROUTINE 14
+#define REGISTER_LAST_PRESERVED 15
 #define REGISTER_COUNT 16
 #define PRESERVED_COUNT 5
 #define arch_preserved_index unwind_preserved_index_x86_64

@@ -14,6 +14,16 @@ WALK_INLINE bool has_called_loop(const struct walk *walk)
     return walk->loops.count && walk->loops.depth == walk->depth;
 }
 
+/* For a loop's frame that is about to be left. */
+WALK_FUNCTION(int, note_loop_registers, struct walk *walk)
+{
+    if (!walk || walk->loops.count)
+        return 0;
+    walk->loops.registers[0] = rule_register(walk, REGISTER_LAST_PRESERVED - 1, 0);
+    walk->loops.registers[1] = rule_register(walk, REGISTER_LAST_PRESERVED, 0);
+    return 0;
+}
+
 /* Pushes the frame that has just been left, which was at `address` and would else be `word`. The loop of a
  * second copy of one interpreter stays a native frame. */
 WALK_FUNCTION(int, push_loop, struct walk *walk, __u64 interpreter, __u64 word, __u64 address)

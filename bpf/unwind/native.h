@@ -161,19 +161,28 @@ WALK_INLINE bool gives_way(const struct walk *walk, const struct unwind_rule *ru
            (rule->flags & UNWIND_PASSES_CALL && has_called_loop(walk));
 }
 
+WALK_INLINE __u64 word_in_region(const struct walk *walk, __u64 address)
+{
+    return word_native(walk->region.table.file,
+                       (__u32)(address - walk->region.start + walk->region.file_offset));
+}
+
 /* Pushes the frame at `address`, which lies in walk->region, and moves to its caller. */
 WALK_FUNCTION(int, native_step, struct walk *walk, __u64 address)
 {
     if (!walk)
         return 0;
-    __u64 word = word_native(walk->region.table.file,
-                             (__u32)(address - walk->region.start + walk->region.file_offset));
+    __u64 word = word_in_region(walk, address);
     const struct unwind_rule *rule = walk_find_rule(walk, find_rule_number(walk, word));
     if (rule && stop_if_planted(walk, rule, word))
         return 0;
+    if (rule && rule->flags & UNWIND_CALLS_BUILTINS && !has_called_loop(walk))
+        walk_push(walk, word_tagged(rule->flags >> UNWIND_INTERPRETER_SHIFT, TAG_BUILTIN_CALL, 0));
     /* No call precedes a signal trampoline: the return address is its first instruction. */
     if (!rule || !gives_way(walk, rule))
         walk_push(walk, word + (rule && rule->kind == UNWIND_SIGNAL && !walk->interrupted));
+    if (rule && rule->flags & UNWIND_INTERPRETER_LOOP)
+        note_loop_registers(walk);
     walk->stop_reason = reason_for_failing(rule);
     if (!rule || rule->kind == UNWIND_UNSUPPORTED ||
         (rule->flags & UNWIND_GO_SWITCHES && !go_return_to_frame(walk, rule)))

@@ -60,6 +60,10 @@ struct met_loops {
     __u32 count;
     __u32 depth;   /* of the stack, just after the latest */
     __u64 address; /* in the latest */
+    /* Of the innermost: whether generated code had its frame; and r14 and r15, or x27 and x28, in which a
+     * loop may keep its place. They are 0 where they are not known. */
+    __u64 is_generated;
+    __u64 registers[2];
     /* Some of each interpreter's code, as an address and as a native word; or 0. */
     struct interpreter_code {
         __u64 address;
@@ -120,6 +124,7 @@ struct walk {
         struct heap_walk heap;
     };
     struct met_loops loops;
+    struct jit_code jit; /* that is being left */
     struct go_state go;
 
     __u64 code_before; /* the eight bytes before a return address */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/unwind/diverted.h"
+#include "bpf/unwind/jit_code.h"
 #include "bpf/unwind/native.h"
 
 /* A step that pushes no word must not let a walk go on for ever. */
@@ -70,6 +71,20 @@ WALK_INLINE void generated_step(struct walk *walk, __u64 address)
         frame_pointer_step(walk);
 }
 
+/* False if the address is in no code that an interpreter has generated. */
+WALK_INLINE bool jit_step(struct walk *walk, __u64 address)
+{
+    if (!leave_jit_code(walk, address))
+        return false;
+    __u32 flags = walk->jit.rule.flags;
+    __u64 caller = walk->pc - 1;
+    if (flags & UNWIND_INTERPRETER_LOOP && walk_locate(walk, caller) && walk->region.kind == REGION_FILE) {
+        walk->loops.is_generated |= !walk->loops.count;
+        push_loop(walk, flags >> UNWIND_INTERPRETER_SHIFT, word_in_region(walk, caller), caller);
+    }
+    return true;
+}
+
 WALK_INLINE bool walk_is_stopped(const struct walk *walk)
 {
     return walk->end != WALK_RUNNING || walk->handed_to != WALKER_NATIVE;
@@ -84,7 +99,13 @@ WALK_FUNCTION(int, walk_step, struct walk *walk)
     if (address >= walk->owned_start && address < walk->owned_end) {
         walk->handed_to = walk->state_owner;
         walk->stop_reason = STOP_RUNTIME_FRAME;
-    } else if (!walk_locate(walk, address)) {
+        return true;
+    }
+    bool is_code = walk_locate(walk, address);
+    /* While an interpreter compiles, its code is not executable. User space still knows the mapping. */
+    if ((is_code ? walk->region.kind == REGION_GENERATED : WALK_IS_IN_KERNEL) && jit_step(walk, address))
+        return walk_is_stopped(walk);
+    if (!is_code) {
         /* The thread did stop at the first address; any later one that is not code was never a frame. */
         if (walk->depth == 0)
             walk_push_private(walk, word_make(WORD_ADDRESS, address));

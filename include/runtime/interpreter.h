@@ -7,6 +7,7 @@
 #pragma once
 
 #include "include/stack_word.h"
+#include "include/unwind_row.h"
 
 #define INTERPRETER_NUMBER(NAME, name) INTERPRETER_##NAME,
 enum interpreter {
@@ -17,10 +18,18 @@ enum interpreter {
  * that threads share their stacks. */
 enum interpreter_tag {
     TAG_LOOP,          /* the place where a loop's native frame ends */
+    TAG_BUILTIN_CALL,  /* precedes a native frame that is marked UNWIND_CALLS_BUILTINS, and has called no loop
+                        */
     TAG_POSITION,      /* follows a WORD_FUNCTION: how far that has run, in the interpreter's own terms */
     TAG_LAST_POSITION, /* the same, and it ends a run: the nth such run is the nth loop's */
+    TAG_CALLED_BY_C,   /* in place of a position, at a run's start: it belongs at a TAG_BUILTIN_CALL */
     TAG_ANCHOR,        /* ends a run, with a place in the native frame of its loop */
-    TAG_END,           /* the list has reached the thread's first frame */
+    /* May begin a list whose runs are counted, for an interpreter that links a run's first frame in before it
+     * calls the loop. 1 if the innermost loop is known to be running the first run, else 0. */
+    TAG_IS_BUSY,
+    TAG_OTHER_STACK, /* the frames that follow have resumed a coroutine, and their loops are on other stacks
+                      */
+    TAG_END,         /* the list has reached the thread's first frame */
     /* These two are made by the joining. */
     TAG_OWN_MISSING,
     TAG_NATIVE_MISSING,
@@ -55,6 +64,7 @@ struct interpreter_layout {
         __u64 file_offset;
         __u64 address_less_offset;
     } segments[INTERPRETER_SEGMENTS];
+    struct unwind_rule loop_rule;                /* the one that holds in most of its loop's code */
     _Alignas(8) __u8 own[INTERPRETER_OWN_BYTES]; /* only the interpreter's step knows what they mean */
 };
 

@@ -4,6 +4,7 @@
 
 #include <linux/types.h>
 
+#include "include/runtime/jit_code.h"
 #include "include/runtime/walkers.h"
 
 /* What the native walker does at generated code that no runtime's walker takes. */
@@ -20,10 +21,13 @@ enum generated_code {
 #define LAYOUT_OWN_BYTES 256
 
 struct code_layout {
-    __u32 walker;                           /* enum walker */
-    __u32 generated;                        /* enum generated_code, if the walker is the native one */
-    __u64 unknown_word;                     /* the runtime's word for a frame of GENERATED_UNKNOWN */
-    _Alignas(8) __u8 own[LAYOUT_OWN_BYTES]; /* only the runtime's walker knows what they mean */
+    __u32 walker;       /* enum walker */
+    __u32 generated;    /* enum generated_code, if the walker is the native one */
+    __u64 unknown_word; /* the runtime's word for a frame of GENERATED_UNKNOWN */
+    union {
+        _Alignas(8) __u8 own[LAYOUT_OWN_BYTES]; /* only the runtime's walker knows what they mean */
+        struct jit_code jit_codes[JIT_CODES];   /* the native walker tries these before `generated` */
+    };
 };
 
 /* The one that can leave the process's generated code. */

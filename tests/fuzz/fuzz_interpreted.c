@@ -45,9 +45,9 @@ static void join(const uint8_t *data, size_t size)
     size_t count = size / 2;
     g_autofree __u64 *words = g_new(__u64, count + 1);
     for (size_t i = 0; i < count; i++) {
-        unsigned choice = data[2 * i] % 8;
+        unsigned choice = data[2 * i] % (TAG_END + 4);
         words[i] = choice <= TAG_END ? word_tagged(data[2 * i] >> 7, choice, data[2 * i + 1])
-                                     : word_make(choice == 7 ? WORD_NATIVE : WORD_FUNCTION, i);
+                                     : word_make(choice == TAG_END + 1 ? WORD_NATIVE : WORD_FUNCTION, i);
     }
     for (enum walk_end end = WALK_WHOLE; end <= WALK_TRUNCATED; end++) {
         g_autoptr(GArray) joined = g_array_new(FALSE, FALSE, sizeof(__u64));

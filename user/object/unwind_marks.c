@@ -164,3 +164,17 @@ void unwind_table_mark(struct unwind_table *table, struct object_file *object, c
     g_array_sort(parts, compare_parts);
     apply_parts(table, parts);
 }
+
+struct unwind_rule unwind_table_commonest_rule(const struct unwind_table *table, uint32_t flag)
+{
+    g_autofree uint32_t *bytes = g_new0(uint32_t, table->rule_count + 1);
+    uint32_t commonest = RULE_NONE;
+    for (size_t i = 0; i + 1 < table->row_count; i++) {
+        uint32_t rule = table->rows[i].rule;
+        if (table->rules[rule].flags & flag)
+            bytes[rule] += table->rows[i + 1].file_offset - table->rows[i].file_offset;
+        if (bytes[rule] > bytes[commonest])
+            commonest = rule;
+    }
+    return commonest == RULE_NONE ? (struct unwind_rule){0} : table->rules[commonest];
+}

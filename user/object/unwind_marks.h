@@ -13,3 +13,6 @@ struct function_mark {
 /* `marks` holds struct function_mark. Each covers the parts that the compiler has moved out of its function
  * too, which have no symbol in a stripped file. */
 void unwind_table_mark(struct unwind_table *table, struct object_file *object, const GArray *marks);
+
+/* Of the rules with that flag, the one that covers the most code; UNWIND_NONE if there is none. */
+struct unwind_rule unwind_table_commonest_rule(const struct unwind_table *table, uint32_t flag);

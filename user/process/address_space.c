@@ -121,6 +121,7 @@ static struct mapping mapping_from_report(struct address_space *space, const str
         .file_offset = report->file_offset,
         .since_ns = report->time_ns,
         .is_vdso = strcmp(report->file.path, "[vdso]") == 0,
+        .is_shared = report->shared,
     };
     if (maps_a_private_file(report))
         mapping.file = mapped_files_acquire(space->files, &report->file);
@@ -130,7 +131,8 @@ static struct mapping mapping_from_report(struct address_space *space, const str
 static bool says_the_same(const struct mapping *known, const struct mapping *fresh)
 {
     return known->file == fresh->file && known->is_vdso == fresh->is_vdso &&
-           known->is_copy == fresh->is_copy && known->start <= fresh->start && known->end >= fresh->end &&
+           known->is_shared == fresh->is_shared && known->is_copy == fresh->is_copy &&
+           known->start <= fresh->start && known->end >= fresh->end &&
            (!known->file || known->start - known->file_offset == fresh->start - fresh->file_offset);
 }
 

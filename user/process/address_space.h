@@ -19,6 +19,7 @@ struct mapping {
     int64_t absent_ns;        /* when /proc was found not to show it; 0 until then */
     struct mapped_file *file; /* NULL for anonymous and shared memory */
     bool is_vdso;
+    bool is_shared;
     bool has_right_file; /* no namesake of `file` is left to look for */
     bool is_copy;        /* the memory is a copy of this part of `file`, and no mapping of it */
     enum mapping_cover cover;

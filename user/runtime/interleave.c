@@ -8,6 +8,7 @@
 /* What remains of one interpreter's list. */
 struct frame_list {
     const __u64 *next, *end;
+    const __u64 *resumers_end; /* the frames of other stacks lie between `end` and this */
     bool is_complete;
     bool skips_loop;  /* the next one runs none of these frames */
     bool is_unplaced; /* they are in order, but nothing shows which loop runs which */
@@ -23,7 +24,8 @@ size_t interleave_count_native(const __u64 *words, size_t count)
 {
     size_t i = 0;
     while (i < count && word_kind(words[i]) != WORD_FUNCTION &&
-           (word_kind(words[i]) != WORD_INTERPRETER || has_tag(words[i], TAG_LOOP)))
+           (word_kind(words[i]) != WORD_INTERPRETER || has_tag(words[i], TAG_LOOP) ||
+            has_tag(words[i], TAG_BUILTIN_CALL)))
         i++;
     return i;
 }
@@ -44,6 +46,13 @@ static struct frame_list find_list(const __u64 *words, size_t count, enum interp
             list.next = words + i - (i > 0 && word_kind(words[i - 1]) == WORD_FUNCTION);
         list.end = words + i + 1;
         list.is_complete = has_tag(words[i], TAG_END);
+    }
+    list.resumers_end = list.end;
+    for (const __u64 *word = list.next; word < list.end; word++) {
+        if (has_tag(*word, TAG_OTHER_STACK)) {
+            list.end = word;
+            list.is_complete = true;
+        }
     }
     return list;
 }
@@ -69,9 +78,22 @@ static bool anchors_ascend(const struct frame_list *list)
     return true;
 }
 
-static bool has_frames(const struct frame_list *list)
+static bool has_looped_frames(const struct frame_list *list)
 {
     return count_tags(list, TAG_POSITION) || count_tags(list, TAG_LAST_POSITION);
+}
+
+static bool has_frames(const struct frame_list *list)
+{
+    return has_looped_frames(list) || count_tags(list, TAG_CALLED_BY_C);
+}
+
+static const __u64 *find_run_end(const struct frame_list *list)
+{
+    const __u64 *word = list->next;
+    while (word < list->end && !has_tag(*word, TAG_ANCHOR) && !has_tag(*word, TAG_LAST_POSITION))
+        word++;
+    return word;
 }
 
 /* Runs that have no anchors are matched by counting. Only the totals show whether the innermost loop has one,
@@ -81,6 +103,14 @@ static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be
     size_t counted_runs = count_tags(list, TAG_LAST_POSITION);
     bool has_anchors = count_tags(list, TAG_ANCHOR);
     bool can_count = is_whole && list->is_complete && !has_anchors;
+    if (can_count && list->next < list->end && has_tag(*list->next, TAG_IS_BUSY)) {
+        may_be_idle = !(*list->next++ & TAG_VALUE_MASK);
+        /* The first run's loop has yet to be called, or has returned. */
+        if (may_be_idle && counted_runs == list->loops_left + 1) {
+            list->next = find_run_end(list) + 1;
+            counted_runs--;
+        }
+    }
     list->skips_loop = can_count && may_be_idle && list->loops_left == counted_runs + 1;
     bool totals_agree = can_count && counted_runs && counted_runs + list->skips_loop == list->loops_left;
     list->is_unplaced = !has_anchors && !totals_agree && has_frames(list);
@@ -94,14 +124,6 @@ static void take_frames(struct frame_list *list, const __u64 *until, GArray *joi
         if (word_kind(*list->next) == WORD_FUNCTION && list->next + 1 < until)
             g_array_append_vals(joined, list->next++, 2);
     }
-}
-
-static const __u64 *find_run_end(const struct frame_list *list)
-{
-    const __u64 *word = list->next;
-    while (word < list->end && !has_tag(*word, TAG_ANCHOR) && !has_tag(*word, TAG_LAST_POSITION))
-        word++;
-    return word;
 }
 
 static void append_tag(GArray *joined, enum interpreter interpreter, enum interpreter_tag tag)
@@ -160,12 +182,36 @@ static size_t take_unplaced(struct frame_list *list, const __u64 *words, size_t 
     for (; used < count && (list->loops_left || !is_whole); used++) {
         if (has_tag(words[used], TAG_LOOP) && word_interpreter(words[used]) == interpreter)
             list->loops_left--;
-        else
+        else if (!has_tag(words[used], TAG_BUILTIN_CALL))
             append_tag(joined, interpreter, TAG_NATIVE_MISSING);
     }
     if (is_whole || !list->is_complete)
         append_tag(joined, interpreter, TAG_OWN_MISSING);
     return used;
+}
+
+/* `words` begin with a TAG_BUILTIN_CALL. Those up to the next loop are matched from the outside, since the
+ * innermost may not have made its call yet. */
+static void take_builtin(struct frame_list *list, const __u64 *words, size_t count, GArray *joined)
+{
+    size_t calls = 0, builtins = 0;
+    for (size_t i = 0; i < count && !has_tag(words[i], TAG_LOOP); i++)
+        calls += words[i] == words[0];
+    while (2 * builtins + 1 < (size_t)(list->end - list->next) &&
+           has_tag(list->next[2 * builtins + 1], TAG_CALLED_BY_C))
+        builtins++;
+    if (builtins >= calls && !list->skips_loop && !list->is_unplaced)
+        take_frames(list, list->next + 2 * (builtins - calls + 1), joined);
+}
+
+static void take_resumers(struct frame_list *list, enum interpreter interpreter, GArray *joined)
+{
+    if (list->resumers_end == list->end)
+        return;
+    list->next = list->end;
+    take_frames(list, list->resumers_end, joined);
+    if (!has_tag(list->resumers_end[-1], TAG_END))
+        append_tag(joined, interpreter, TAG_OWN_MISSING);
 }
 
 void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joined)
@@ -190,6 +236,8 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
         enum interpreter interpreter = word_interpreter(words[i]);
         if (word_kind(words[i]) != WORD_INTERPRETER) {
             g_array_append_val(joined, words[i]);
+        } else if (interpreter < INTERPRETERS && has_tag(words[i], TAG_BUILTIN_CALL)) {
+            take_builtin(&lists[interpreter], words + i, native_count - i, joined);
         } else if (interpreter < INTERPRETERS && lists[interpreter].is_unplaced) {
             i += take_unplaced(&lists[interpreter], words + i, native_count - i, end == WALK_WHOLE, joined) -
                  1;
@@ -197,16 +245,19 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
             struct frame_list *list = &lists[interpreter];
             bool is_all = take_run(list, words[i], i == idle_loop, joined);
             /* Outside the last loop of a whole stack there is no place for the rest. */
-            if (!is_all || (--list->loops_left == 0 && end == WALK_WHOLE && has_frames(list)))
+            if (!is_all || (--list->loops_left == 0 && end == WALK_WHOLE && has_looped_frames(list)))
                 append_tag(joined, interpreter, TAG_OWN_MISSING);
             if (!is_all && end == WALK_TRUNCATED)
                 return;
         }
     }
-    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS; interpreter++) {
-        if (end == WALK_WHOLE || end == WALK_TRUNCATED || !has_frames(&lists[interpreter]))
-            continue;
-        append_tag(joined, interpreter, TAG_NATIVE_MISSING);
-        take_frames(&lists[interpreter], lists[interpreter].end, joined);
+    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS && end != WALK_TRUNCATED;
+         interpreter++) {
+        struct frame_list *list = &lists[interpreter];
+        if (end != WALK_WHOLE && has_frames(list)) {
+            append_tag(joined, interpreter, TAG_NATIVE_MISSING);
+            take_frames(list, list->end, joined);
+        }
+        take_resumers(list, interpreter, joined);
     }
 }

@@ -39,6 +39,7 @@ struct interpreter_layout *interpreters_open(struct object_file *object, struct 
         for (guint i = 0; i < marks->len; i++)
             g_array_index(marks, struct function_mark, i).flags |= interpreter << UNWIND_INTERPRETER_SHIFT;
         unwind_table_mark(table, object, marks);
+        layout.loop_rule = unwind_table_commonest_rule(table, UNWIND_INTERPRETER_LOOP);
         return g_memdup2(&layout, sizeof(layout));
     }
     return NULL;
@@ -50,6 +51,28 @@ bool interpreters_may_be_in(const char *path)
     for (enum interpreter interpreter = 0; slash && interpreter < INTERPRETERS; interpreter++) {
         if (g_str_has_prefix(slash + 1, reader_of(interpreter)->library_prefix))
             return true;
+    }
+    return false;
+}
+
+bool interpreters_describe_jit(const struct runtime_host *host, struct process *process,
+                               struct jit_code codes[JIT_CODES])
+{
+    struct interpreting_process found;
+    found.mappings = process_table_mappings(host->processes, process, &found.mapping_count);
+    /* The program is mapped first, and lowest. */
+    bool has_met_file = false;
+    for (size_t i = 0; i < found.mapping_count; i++) {
+        const struct mapping *mapping = found.interpreter = &found.mappings[i];
+        if (!mapping->file)
+            continue;
+        bool is_likely = !has_met_file || interpreters_may_be_in(mapping->file->reference.path);
+        has_met_file = true;
+        found.layout = host->find_interpreter(host, process, mapping, is_likely);
+        if (found.layout && reader_of(found.layout->interpreter)->describe_jit) {
+            reader_of(found.layout->interpreter)->describe_jit(&found, codes);
+            return true;
+        }
     }
     return false;
 }

@@ -13,6 +13,11 @@ struct interpreter_layout *interpreters_open(struct object_file *object, struct 
 /* Whether a library of that name is likely to hold one. Only its contents decide. */
 bool interpreters_may_be_in(const char *path);
 
+/* Fills `codes`, which are zeroed, for the first of the process's interpreters that generates code. False if
+ * it has none. */
+bool interpreters_describe_jit(const struct runtime_host *host, struct process *process,
+                               struct jit_code codes[JIT_CODES]);
+
 /* A copy of a description with no room to spare, from the `size` bytes of a record; NULL if it is damaged. */
 GBytes *description_pack(const struct description *description, size_t size);
 

@@ -23,6 +23,10 @@ struct runtime_host {
     /* Loads the unwind table of the mapping's file. NULL if that cannot be read. */
     struct object_file *(*load_file)(const struct runtime_host *host, struct process *process,
                                      const struct mapping *mapping);
+    /* NULL unless the mapping's file holds an interpreter. Its table is loaded only if `may_load`. */
+    const struct interpreter_layout *(*find_interpreter)(const struct runtime_host *host,
+                                                         struct process *process,
+                                                         const struct mapping *mapping, bool may_load);
     /* Begins to load the walker into the kernel, unless that has been done. */
     void (*request_walker)(const struct runtime_host *host, enum walker walker);
     /* Puts bytes into the BPF map of that name, or with a NULL value takes the key out. Returns 0 or an
@@ -86,6 +90,14 @@ struct described_function {
     struct reader pieces[PIECES];
 };
 
+/* A process that runs an interpreter. */
+struct interpreting_process {
+    const struct interpreter_layout *layout;
+    const struct mapping *interpreter; /* one of `mappings`: of its code */
+    const struct mapping *mappings;    /* the executable ones, oldest first */
+    size_t mapping_count;
+};
+
 /* For a row of RUNTIME_INTERPRETERS. */
 struct interpreter_reader {
     const char *name; /* as users know it */
@@ -97,6 +109,9 @@ struct interpreter_reader {
     /* Sets the frame's name, file and line, as far as it can. */
     void (*name_frame)(const struct described_function *function, uint64_t position,
                        struct profile *dictionary, struct frame *frame);
+    /* Describes the code that it generates in `codes`, which are zeroed. It is asked when a walk first meets
+     * generated code, and again when more is mapped. May be NULL. */
+    void (*describe_jit)(const struct interpreting_process *process, struct jit_code codes[JIT_CODES]);
     /* See interpreters_explain_call. May be NULL. */
     const char *(*explain_call)(const struct profile *dictionary, const frame_id *frames, size_t count);
 };

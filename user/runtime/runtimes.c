@@ -19,6 +19,7 @@ struct process_runtimes {
     uint64_t id;       /* its key in the map of layouts */
     bool is_searched;  /* for the runtimes' files, among the mappings that it has now */
     bool is_published; /* the map holds `layout` */
+    bool has_jit;      /* an interpreter has described its generated code there */
     struct code_layout layout;
     struct perf_map_habits habits; /* asked for until they have advice */
     struct attachment *attachments[RUNTIME_ROWS];
@@ -267,6 +268,18 @@ void runtimes_warm_up_running(struct runtimes *runtimes)
                            &(struct round){runtimes, clock_monotonic_ns() + WARM_UP_NS});
 }
 
+/* An interpreter's generated code may lie in a new mapping, or be called from it. */
+static void redescribe_jit(struct runtimes *runtimes, struct process_runtimes *held)
+{
+    struct jit_code codes[JIT_CODES] = {0};
+    if (!held || !held->is_published || !held->has_jit || held->layout.walker != WALKER_NATIVE ||
+        !interpreters_describe_jit(runtimes->host, held->process, codes) ||
+        memcmp(codes, held->layout.jit_codes, sizeof(codes)) == 0)
+        return;
+    memcpy(held->layout.jit_codes, codes, sizeof(codes));
+    publish(runtimes, held);
+}
+
 void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
                            const struct mapping_report *report)
 {
@@ -278,6 +291,7 @@ void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
             host, process,
             process_table_find_mapping(host->processes, process, report->start, report->time_ns));
     struct process_runtimes *held = find_held(runtimes, process);
+    redescribe_jit(runtimes, held);
     bool holds_runtime = false;
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
         if (!runtime_table[row]->recognise ||
@@ -323,14 +337,17 @@ void runtimes_let_go(struct runtimes *runtimes, int64_t time_ns)
 }
 
 /* False if it serves for this walk only. */
-static bool choose_layout(struct process_runtimes *held)
+static bool choose_layout(const struct runtimes *runtimes, struct process_runtimes *held)
 {
+    held->has_jit = false;
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
         if (held->attachments[row] && runtime_table[row]->choose_layout)
             return runtime_table[row]->choose_layout(held->attachments[row], &held->layout);
     }
     held->layout = (struct code_layout){.generated = GENERATED_HAS_FRAME_POINTER};
-    return true;
+    unsigned setbacks = guard_setbacks();
+    held->has_jit = interpreters_describe_jit(runtimes->host, held->process, held->layout.jit_codes);
+    return guard_setbacks() == setbacks;
 }
 
 const struct code_layout *runtimes_layout(struct runtimes *runtimes, struct process *process, uint64_t id)
@@ -340,7 +357,7 @@ const struct code_layout *runtimes_layout(struct runtimes *runtimes, struct proc
         return &held->layout;
     held->id = id;
     search(runtimes, held);
-    if (choose_layout(held) && held->is_searched)
+    if (choose_layout(runtimes, held) && held->is_searched)
         publish(runtimes, held);
     if (held->is_published && held->layout.walker != WALKER_NATIVE)
         load_files(runtimes->host, process);

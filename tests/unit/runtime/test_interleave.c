@@ -1,5 +1,7 @@
 /* Stacks are written innermost first. `n` is a native frame and `L8` a loop that ends at 8. A capital that is
  * not L is a function, with a dot if it has a loop to itself. `@8` is an anchor and `$` the end of the list.
+ * `=1` says that the innermost loop is busy, and `|` that another stack's frames follow.
+ * `>` marks where C may call a built-in function, and follows one that C has called.
  * In a result, `?` and `!` say that the interpreter's frames, and native ones, are missing. */
 #include "tests/unit/checks.h"
 
@@ -9,13 +11,19 @@
 
 static void append_words(GArray *words, const char *token)
 {
-    static const char tags[] = {[TAG_LOOP] = 'L', [TAG_ANCHOR] = '@', [TAG_END] = '$'};
+    static const char tags[] = {[TAG_LOOP] = 'L',    [TAG_ANCHOR] = '@',      [TAG_BUILTIN_CALL] = '>',
+                                [TAG_IS_BUSY] = '=', [TAG_OTHER_STACK] = '|', [TAG_END] = '$'};
     const char *tag = memchr(tags, *token, sizeof(tags));
     __u64 word = tag ? word_tagged(0, tag - tags, (__u64)strtol(token + 1, NULL, 10))
                      : word_make(*token == 'n' ? WORD_NATIVE : WORD_FUNCTION, (__u64)*token);
     g_array_append_val(words, word);
     if (word_kind(word) == WORD_FUNCTION)
-        g_array_append_vals(words, &(__u64){word_tagged(0, token[1] ? TAG_LAST_POSITION : TAG_POSITION, 0)},
+        g_array_append_vals(words,
+                            &(__u64){word_tagged(0,
+                                                 token[1] == '>' ? TAG_CALLED_BY_C
+                                                 : token[1]      ? TAG_LAST_POSITION
+                                                                 : TAG_POSITION,
+                                                 0)},
                             1);
 }
 
@@ -88,6 +96,30 @@ static void callers_outlast_a_native_walk_that_stops(void **state G_GNUC_UNUSED)
     check("L20 n A @10 B @30 $", WALK_INCOMPLETE, "An!B");
 }
 
+static void a_list_may_say_whether_the_innermost_loop_is_busy(void **state G_GNUC_UNUSED)
+{
+    check("n n n L20 n L40 n =0 A. $", WALK_WHOLE, "nnnnAn");
+    check("L20 n L40 n =1 A. $", WALK_WHOLE, "A!?n");
+    check("n L40 n =0 A. B C. $", WALK_WHOLE, "nBCn");
+    check("n L40 n =0 A. B. C. $", WALK_WHOLE, "n?n");
+    check("n L40 n =1 A. B. $", WALK_WHOLE, "n?n");
+}
+
+static void those_that_resumed_a_coroutine_lie_outside_its_stack(void **state G_GNUC_UNUSED)
+{
+    check("L20 n A. | B C. $", WALK_WHOLE, "AnBC");
+    check("L20 n A. | B", WALK_WHOLE, "AnB?");
+    check("n A. | B. $", WALK_INCOMPLETE, "n!AB");
+}
+
+static void a_builtin_that_c_has_called_lies_under_that_call(void **state G_GNUC_UNUSED)
+{
+    check("n > n n L20 n A> B C. $", WALK_WHOLE, "nAnnBCn");
+    check("> n n > n L20 n A> B. $", WALK_WHOLE, "nnAnBn");
+    check("L20 n > n L40 n > n A. B> C. D> $", WALK_WHOLE, "AnBnCnDn");
+    check("n L20 n A> B. $", WALK_WHOLE, "nABn");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +129,9 @@ int main(void)
         cmocka_unit_test(frames_that_cannot_be_placed_are_given_up),
         cmocka_unit_test(no_native_frame_is_put_among_runs_whose_totals_are_not_known),
         cmocka_unit_test(callers_outlast_a_native_walk_that_stops),
+        cmocka_unit_test(a_builtin_that_c_has_called_lies_under_that_call),
+        cmocka_unit_test(a_list_may_say_whether_the_innermost_loop_is_busy),
+        cmocka_unit_test(those_that_resumed_a_coroutine_lie_outside_its_stack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,6 +58,14 @@ static int publish(const struct runtime_host *base, const char *map, const void 
     return 0;
 }
 
+static const struct interpreter_layout *find_interpreter(const struct runtime_host *host G_GNUC_UNUSED,
+                                                         struct process *process G_GNUC_UNUSED,
+                                                         const struct mapping *mapping G_GNUC_UNUSED,
+                                                         bool may_load G_GNUC_UNUSED)
+{
+    return NULL;
+}
+
 static int set_up(void **state)
 {
     struct host *host = *state = g_new0(struct host, 1);
@@ -65,6 +73,7 @@ static int set_up(void **state)
         .processes = process_table_create(&(struct process_table_options){.watch_all = true}),
         .continuous = true,
         .load_file = load_file,
+        .find_interpreter = find_interpreter,
         .request_walker = request_walker,
         .publish = publish,
     };

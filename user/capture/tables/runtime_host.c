@@ -22,6 +22,16 @@ static struct object_file *load_file(const struct runtime_host *host, struct pro
     return file ? code_tables_open_object(tables, host->processes, file, process) : NULL;
 }
 
+static const struct interpreter_layout *find_interpreter(const struct runtime_host *host,
+                                                         struct process *process,
+                                                         const struct mapping *mapping, bool may_load)
+{
+    if (!mapping->file || (!may_load && !mapping->file->code_number))
+        return NULL;
+    const struct code_file *file = code_tables_for_mapping(capture_of(host)->tables, process->pid, mapping);
+    return file ? file->interpreter : NULL;
+}
+
 static void request_walker(const struct runtime_host *host, enum walker walker)
 {
     walkers_request(programs_walkers(capture_of(host)->programs), walker);
@@ -50,6 +60,7 @@ struct runtime_host *runtime_host_create(struct code_tables *tables, struct proc
         .name_pool = &memory->pools[MEMORY_JVM_NAMES],
         .perf_map_pool = &memory->pools[MEMORY_PERF_MAPS],
         .load_file = load_file,
+        .find_interpreter = find_interpreter,
         .request_walker = request_walker,
         .publish = publish,
     };
