@@ -12,7 +12,7 @@ from harness.truth import RATE_HZ, known, spinner
 
 # The verifier gives up at a million. A program near that passes on one kernel and fails on the next.
 MOST_VERIFIED_INSTRUCTIONS = 250_000
-# All programs together, which is what the time to start follows. A copy of the walker in each would pass it.
+# All that every start loads, which is what its time follows. A copy of the walker in each would pass it.
 MOST_VERIFIED_IN_ALL = 1_500_000
 pytestmark = pytest.mark.usefixtures("steady_clock")
 
@@ -53,7 +53,7 @@ def verify(title, start):
           f"instructions, the largest {max(counts.values()):,}", end="")
     assert "refused" not in command.stderr
     assert max(counts.values()) < MOST_VERIFIED_INSTRUCTIONS, counts
-    assert sum(counts.values()) < MOST_VERIFIED_IN_ALL, counts
+    assert sum(count for name, count in counts.items() if "_heap_" not in name) < MOST_VERIFIED_IN_ALL, counts
     return counts, command.stderr
 
 
