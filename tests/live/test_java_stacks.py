@@ -179,14 +179,16 @@ def test_blocked_threads_equal_a_thread_dump(spawn, jdk, flags):
     dump = wait_until(lambda: settled_thread_dump(process), "the threads to block")
     with Recorder("-p", process.pid, "-e", "offcpu") as recording:
         assert thread_dump(process) == dump
-    stacks = java.walked(recording, "--threads", "--lines")
+    # The JVM's periodic threads can wake while their stacks are being copied, and that is counted as a loss.
+    stacks = recording.stacks("--threads", "--lines")
+    assert not any(stack[1] in dump for stack in stacks.under("[lost]"))
 
     for thread, expected in dump.items():
         (stack, _), *_ = stacks.where(lambda stack: stack[1] == thread).most_common()
         frames = [frame.partition(":")[::2] for frame in stack[2:] if "::" not in frame]
         assert [(name, line or None) for name, line in frames if java.is_method(name)] == expected
         assert "[incomplete]" not in stack
-    assert java.walked(recording, "--signatures").under("Blocked.sleep(long, java.lang.String[])")
+    assert recording.stacks("--signatures").under("Blocked.sleep(long, java.lang.String[])")
 
 
 @pytest.mark.parametrize("flags", [[FOREGROUND], ["-Xint"], ["-XX:+UseZGC", "-Xmx64m"]],

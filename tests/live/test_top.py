@@ -67,7 +67,7 @@ def test_every_key(terminal, spawn, program):
     terminal.press("Left", "Left", "Down", "c")
     terminal.wait_for("^Callers of " + re.escape(HOSTILE))
     terminal.press("Left", "s")
-    terminal.wait_for(r"^Frames by total\n.*\n +0\.0% ")
+    terminal.wait_for(r"^Frames by total\n.*\n +\d\.\d% +\d+ +(100|99)\.\d% ")
     terminal.press("j")
     terminal.wait_for(r"^Java methods and script functions by total\n.*NAME\n\n")
     terminal.press("j", "e")
