@@ -55,13 +55,15 @@ enum unwind_flag {
     UNWIND_INTERPRETER_LOOP = 8192,
     /* and a function of its that only passes a call on, and is left out where that call reached the loop. */
     UNWIND_PASSES_CALL = 16384,
+    /* A function that the loop calls to do its work, and which is always left out. */
+    UNWIND_WITHIN_LOOP = 32768,
     /* With that: by this one C calls the interpreter's built-in functions too, and gives them frames. */
     UNWIND_CALLS_BUILTINS = 1 << 26,
     /* No call enters this function of Go's: a signal handler makes the interrupted code seem to call it. */
     UNWIND_GO_INJECTED = 1 << 27,
 };
 
-/* With either of those two, the flags have the enum interpreter from this bit on. */
+/* With any of an interpreter's three, the flags have the enum interpreter from this bit on. */
 #define UNWIND_INTERPRETER_SHIFT 28
 
 #define UNWIND_GO_SWITCHES (UNWIND_GO_SYSTEM_STACK | UNWIND_GO_CALLS_C | UNWIND_GO_CALLED_BY_C)

@@ -24,6 +24,20 @@ WALK_INLINE __u64 heap_word(struct walk *walk, __u64 address)
     return walk_read(walk, address, &word, sizeof(word)) ? word : 0;
 }
 
+WALK_INLINE bool copy_object(struct walk *walk, __u64 address, __u64 bytes)
+{
+    OPAQUE(bytes);
+    return bytes <= HEAP_COPY_BYTES && walk_read(walk, address, walk->heap.copy, (__u32)bytes);
+}
+
+/* A member of the object that was copied last. The caller cuts off what follows a short one. */
+WALK_INLINE __u64 copied(const struct walk *walk, __u64 offset)
+{
+    __u64 index = offset / 8;
+    OPAQUE(index);
+    return walk->heap.copy[index & (HEAP_COPY_BYTES / 8 - 1)] >> offset % 8 * 8;
+}
+
 /* The ID of the function with this fingerprint, which must change whenever its description would. */
 WALK_INLINE __u64 describe_function(struct walk *walk, __u64 fingerprint)
 {

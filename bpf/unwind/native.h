@@ -157,7 +157,7 @@ WALK_INLINE enum stop_reason reason_for_failing(const struct unwind_rule *rule)
 /* Whether the frame is a loop's, or has only passed a call on to one. */
 WALK_INLINE bool gives_way(const struct walk *walk, const struct unwind_rule *rule)
 {
-    return rule->flags & UNWIND_INTERPRETER_LOOP ||
+    return rule->flags & (UNWIND_INTERPRETER_LOOP | UNWIND_WITHIN_LOOP) ||
            (rule->flags & UNWIND_PASSES_CALL && has_called_loop(walk));
 }
 

@@ -173,6 +173,16 @@ bool object_file_has_section(const struct object_file *object, const char *name)
     return elf_image_section(object->image, name) != NULL;
 }
 
+GBytes *object_file_read_section(const struct object_file *object, const char *name, size_t max_size,
+                                 uint64_t *address)
+{
+    const struct elf_section *section = elf_image_section(object->image, name);
+    if (!section)
+        return NULL;
+    *address = section->address;
+    return elf_image_read_bytes(object->image, section->offset, section->size, max_size);
+}
+
 bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size)
 {
     return elf_image_read_address(object->image, address, buffer, size);

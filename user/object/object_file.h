@@ -77,6 +77,9 @@ bool object_file_load_bias(const struct object_file *object, uint64_t start, uin
 bool object_file_code_segment(const struct object_file *object, size_t number, uint64_t *file_offset,
                               uint64_t *address);
 bool object_file_has_section(const struct object_file *object, const char *name);
+/* The contents of a section, and its address. NULL if there is none, or it is larger than `max_size`. */
+GBytes *object_file_read_section(const struct object_file *object, const char *name, size_t max_size,
+                                 uint64_t *address);
 /* What the file holds for that address, before any relocation. */
 bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size);
 

@@ -1,6 +1,7 @@
 #include "object/unwind_marks.h"
 
 #include "object/decode/instruction.h"
+#include "object/functions.h"
 #include "object/object_parts.h"
 #include "object/unwind/cfi.h"
 
@@ -19,7 +20,7 @@ struct part {
 struct part_search {
     const struct elf_image *image;
     const struct unwind_table *table;
-    GArray *entry_starts; /* the addresses at which the unwind entries begin, in order */
+    const struct function_index *functions;
     GArray *parts;
 };
 
@@ -63,17 +64,8 @@ static void follow_jump(struct part_search *search, uint64_t offset, uint32_t fl
     if (is_covered(search, offset) || !is_within_frame(search, offset) ||
         !elf_image_address_of(search->image, offset, &address))
         return;
-    const uint64_t *starts = (const uint64_t *)search->entry_starts->data;
-    size_t low = 0, high = search->entry_starts->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (starts[middle] <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low > 0 && low < search->entry_starts->len)
-        add_part(search, starts[low - 1], starts[low] - starts[low - 1], flags);
+    struct function_extent function = function_index_find(search->functions, address);
+    add_part(search, function.address, function.size, flags);
 }
 
 static void follow_jumps(struct part_search *search, struct part part)
@@ -149,9 +141,9 @@ void unwind_table_mark(struct unwind_table *table, struct object_file *object, c
 {
     if (!table->row_count)
         return;
-    g_autoptr(GArray) entry_starts = cfi_list_entry_starts(object->image);
+    AUTO(function_index) functions = function_index_create(object);
     g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
-    struct part_search search = {object->image, table, entry_starts, parts};
+    struct part_search search = {object->image, table, functions, parts};
     for (guint i = 0; i < marks->len; i++) {
         const struct function_mark *mark = &g_array_index(marks, struct function_mark, i);
         add_part(&search, mark->address, mark->size, mark->flags);

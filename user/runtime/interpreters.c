@@ -125,6 +125,17 @@ frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *
     return profile_add_frame(dictionary, &frame);
 }
 
+bool interpreters_gives_way(enum interpreter interpreter, const struct profile *dictionary, frame_id frame,
+                            bool has_called_function)
+{
+    const struct interpreter_reader *reader = reader_of(interpreter);
+    const struct frame *native = profile_frame(dictionary, frame);
+    if (!reader->is_dispatcher)
+        return false;
+    return native->flags & FRAME_UNNAMED ? has_called_function
+                                         : reader->is_dispatcher(profile_string(dictionary, native->name));
+}
+
 const char *interpreters_explain_call(enum interpreter interpreter, const struct profile *dictionary,
                                       const frame_id *frames, size_t count)
 {

@@ -25,6 +25,11 @@ GBytes *description_pack(const struct description *description, size_t size);
  * says what is missing. With no description the frame has no name. */
 frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *dictionary);
 
+/* Whether a native frame of the interpreter's file, which is not a stack's innermost, says nothing that the
+ * interpreter's own frames do not. `has_called_function` if one of those lies further in. */
+bool interpreters_gives_way(enum interpreter interpreter, const struct profile *dictionary, frame_id frame,
+                            bool has_called_function);
+
 /* `frames` are a native function that the interpreter has called, and all its callers. Gives a marker to put
  * after the first, or NULL. */
 const char *interpreters_explain_call(enum interpreter interpreter, const struct profile *dictionary,

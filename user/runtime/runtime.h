@@ -112,6 +112,8 @@ struct interpreter_reader {
     /* Describes the code that it generates in `codes`, which are zeroed. It is asked when a walk first meets
      * generated code, and again when more is mapped. May be NULL. */
     void (*describe_jit)(const struct interpreting_process *process, struct jit_code codes[JIT_CODES]);
+    /* Whether a native function of that name in its file only dispatches calls. May be NULL. */
+    bool (*is_dispatcher)(const char *name);
     /* See interpreters_explain_call. May be NULL. */
     const char *(*explain_call)(const struct profile *dictionary, const frame_id *frames, size_t count);
 };

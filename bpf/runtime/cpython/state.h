@@ -44,17 +44,3 @@ WALK_INLINE const struct cpython_layout *cpython_layout(const struct walk *walk)
 {
     return (const struct cpython_layout *)walk->heap.layout;
 }
-
-WALK_INLINE bool copy_object(struct walk *walk, __u64 address, __u64 bytes)
-{
-    OPAQUE(bytes);
-    return bytes <= CPYTHON_COPY_BYTES && walk_read(walk, address, walk->heap.copy, (__u32)bytes);
-}
-
-/* A member of the object that was copied last. The caller cuts off what follows a short one. */
-WALK_INLINE __u64 copied(const struct walk *walk, __u64 offset)
-{
-    __u64 index = offset / 8;
-    OPAQUE(index);
-    return walk->heap.copy[index & (CPYTHON_COPY_BYTES / 8 - 1)] >> offset % 8 * 8;
-}

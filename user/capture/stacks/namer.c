@@ -198,6 +198,17 @@ static void explain_call(struct namer *namer, enum interpreter interpreter, guin
                             &(frame_id){profile_add_named_frame(namer->dictionary, marker, FRAME_MARKER)}, 1);
 }
 
+/* Takes back the frames from `first` on, which are the native word's, if they give way to those of an
+ * interpreter. `met` has a bit for each interpreter that has a function further in. */
+static void give_way(struct namer *namer, const __u64 *word, unsigned met, guint first, GArray *frames)
+{
+    enum interpreter interpreter = interpreter_at(namer, word);
+    if (interpreter != INTERPRETERS && frames->len > first &&
+        interpreters_gives_way(interpreter, namer->dictionary,
+                               g_array_index(frames, frame_id, frames->len - 1), met >> interpreter & 1))
+        g_array_set_size(frames, first);
+}
+
 /* Whether the two words are of different files, or only the first is native. */
 static bool leaves_file(uint64_t callee, uint64_t caller)
 {
@@ -212,7 +223,8 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
     interleave(stack.words, stack.depth, stack.end, g_array_set_size(namer->joined, 0));
     const __u64 *words = (const __u64 *)namer->joined->data;
     enum interpreter calling = INTERPRETERS;
-    guint caller = 0;
+    guint caller = 0, met = 0;
+    bool is_interpreted = interleave_count_native(stack.words, stack.depth) < stack.depth;
     for (size_t i = 0, count = namer->joined->len; i < count && memory_pool_has_room(namer->pool, 0);) {
         size_t taken = 1, known_frames = profile_frame_count(namer->dictionary);
         if (calling == INTERPRETERS && i > 0 && leaves_file(words[i - 1], words[i])) {
@@ -220,11 +232,15 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
             caller = frames->len;
         }
         if (word_kind(words[i]) == WORD_NATIVE) {
+            guint first = frames->len;
             append_native(namer, process, words[i], frames);
+            if (is_interpreted && i > 0)
+                give_way(namer, words + i, met, first, frames);
         } else if (word_kind(words[i]) == WORD_ADDRESS) {
             append_address(namer, process, time_ns, words[i], frames);
         } else if (word_kind(words[i]) == WORD_FUNCTION) {
             append_interpreted(namer, words + i, descriptions, frames);
+            met |= 1U << word_interpreter(words[i + 1]);
             taken = 2;
         } else if (word_kind(words[i]) == WORD_INTERPRETER) {
             g_array_append_vals(frames, &(frame_id){interpreters_frame(words[i], NULL, namer->dictionary)},
@@ -237,7 +253,7 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
         if (profile_frame_count(namer->dictionary) != known_frames)
             namer_charge_dictionary(namer);
     }
-    if (calling != INTERPRETERS)
+    if (calling != INTERPRETERS && caller < frames->len)
         explain_call(namer, calling, caller, frames);
     if (stack.end != WALK_WHOLE) {
         const char *name = stack.end == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_INCOMPLETE;

@@ -23,7 +23,7 @@ static size_t depth_to_waiter(const struct profile *profile, const frame_id *fra
             !g_str_has_prefix(name, "java.lang.Object.wait") &&
             !g_str_has_prefix(name, "java.util.concurrent.ForkJoinPool."))
             managed = at + 1;
-        if (frame_is_of_language(frame) || strcmp(name, MARKER_GIL_WAIT) == 0)
+        if (frame_is_of_language(frame) || g_str_has_prefix(name, MARKER_TURN_PREFIX))
             managed = at + 1;
     }
     return managed ? managed : user ? user : at;

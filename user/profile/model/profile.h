@@ -108,7 +108,8 @@ static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 #define MARKER_NOT_SAMPLED "[not sampled]"
 #define MARKER_MISSING_SUFFIX " frames missing]" /* as in [Python frames missing] */
 #define MARKER_NATIVE_MISSING "[native" MARKER_MISSING_SUFFIX
-#define MARKER_GIL_WAIT "[waiting for the GIL]"
+#define MARKER_TURN_PREFIX "[waiting for the " /* the lock that lets one thread run an interpreter */
+#define MARKER_GIL_WAIT MARKER_TURN_PREFIX "GIL]"
 #define MARKER_WAKER "--"
 #define NAME_UNKNOWN "[unknown]"
 

@@ -242,7 +242,7 @@ const char *const idle_exceptions[] = {
     "SafepointSynchronize::*",
     "SafepointMechanism::*",
     "runtime.gcstopm",
-    "[waiting for the GIL]",
+    "[waiting for the *]",
     "lll_lock_wait*",
     "pthread_mutex_lock",
     "restore_rt",
