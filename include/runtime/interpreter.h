@@ -25,7 +25,8 @@ enum interpreter_tag {
     TAG_CALLED_BY_C,   /* in place of a position, at a run's start: it belongs at a TAG_BUILTIN_CALL */
     TAG_ANCHOR,        /* ends a run, with a place in the native frame of its loop */
     /* May begin a list whose runs are counted, for an interpreter that links a run's first frame in before it
-     * calls the loop. 1 if the innermost loop is known to be running the first run, else 0. */
+     * calls the loop. 1 if the innermost loop is known to be running the first run, else 0. Frames
+     * after such a list's last run are of built-in functions that no loop has called. */
     TAG_IS_BUSY,
     TAG_OTHER_STACK, /* the frames that follow have resumed a coroutine, and their loops are on other stacks
                       */

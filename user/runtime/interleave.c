@@ -12,6 +12,7 @@ struct frame_list {
     bool is_complete;
     bool skips_loop;  /* the next one runs none of these frames */
     bool is_unplaced; /* they are in order, but nothing shows which loop runs which */
+    bool keeps_rest;  /* any frames outside the outermost run are known to have called its loop */
     size_t loops_left;
 };
 
@@ -103,7 +104,8 @@ static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be
     size_t counted_runs = count_tags(list, TAG_LAST_POSITION);
     bool has_anchors = count_tags(list, TAG_ANCHOR);
     bool can_count = is_whole && list->is_complete && !has_anchors;
-    if (can_count && list->next < list->end && has_tag(*list->next, TAG_IS_BUSY)) {
+    list->keeps_rest = can_count && list->next < list->end && has_tag(*list->next, TAG_IS_BUSY);
+    if (list->keeps_rest) {
         may_be_idle = !(*list->next++ & TAG_VALUE_MASK);
         /* The first run's loop has yet to be called, or has returned. */
         if (may_be_idle && counted_runs == list->loops_left + 1) {
@@ -112,7 +114,7 @@ static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be
         }
     }
     list->skips_loop = can_count && may_be_idle && list->loops_left == counted_runs + 1;
-    bool totals_agree = can_count && counted_runs && counted_runs + list->skips_loop == list->loops_left;
+    bool totals_agree = can_count && (counted_runs || list->keeps_rest) && counted_runs + list->skips_loop == list->loops_left;
     list->is_unplaced = !has_anchors && !totals_agree && has_frames(list);
     if (!anchors_ascend(list) || (is_whole && counted_runs > list->loops_left))
         *list = (struct frame_list){.loops_left = list->loops_left};
@@ -244,8 +246,11 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
         } else if (interpreter < INTERPRETERS) {
             struct frame_list *list = &lists[interpreter];
             bool is_all = take_run(list, words[i], i == idle_loop, joined);
+            list->loops_left -= is_all;
+            if (!list->loops_left && list->keeps_rest)
+                take_frames(list, list->end, joined);
             /* Outside the last loop of a whole stack there is no place for the rest. */
-            if (!is_all || (--list->loops_left == 0 && end == WALK_WHOLE && has_looped_frames(list)))
+            if (!is_all || (!list->loops_left && end == WALK_WHOLE && has_looped_frames(list)))
                 append_tag(joined, interpreter, TAG_OWN_MISSING);
             if (!is_all && end == WALK_TRUNCATED)
                 return;
