@@ -114,7 +114,8 @@ static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be
         }
     }
     list->skips_loop = can_count && may_be_idle && list->loops_left == counted_runs + 1;
-    bool totals_agree = can_count && (counted_runs || list->keeps_rest) && counted_runs + list->skips_loop == list->loops_left;
+    bool totals_agree = can_count && (counted_runs || list->keeps_rest) &&
+                        counted_runs + list->skips_loop == list->loops_left;
     list->is_unplaced = !has_anchors && !totals_agree && has_frames(list);
     if (!anchors_ascend(list) || (is_whole && counted_runs > list->loops_left))
         *list = (struct frame_list){.loops_left = list->loops_left};

@@ -38,12 +38,14 @@ enum frame_runtime {
     RUNTIME_V8,
     RUNTIME_DOTNET,
     RUNTIME_GENERATED, /* by some other runtime */
+    RUNTIME_RUBY,
     RUNTIMES,
 };
 
 /* The runtimes that have a colour of their own: the name in a legend, OTLP's frame type, and the two ends of
  * the range of colours. */
-#define LANGUAGES(ROW) ROW(PYTHON, "Python", "cpython", 0x7fb2f0, 0xaacdf7)
+#define LANGUAGES(ROW)                                                                                       \
+    ROW(PYTHON, "Python", "cpython", 0x7fb2f0, 0xaacdf7) ROW(RUBY, "Ruby", "ruby", 0xf08fbb, 0xf7b8d4)
 
 enum frame_flag {
     FRAME_INLINED = 1, /* into the frame before it */

@@ -149,6 +149,18 @@ const char *const idle_loops[] = {
     "py::BaseServer.serve_forever",
     "py::SyncWorker.wait",
     "py::Arbiter.sleep",
+    /* Ruby. */
+    "block * in Puma::ThreadPool#spawn_thread",
+    "block in Puma::ThreadPool::Automaton#start!",
+    "Puma::Server#handle_servers",
+    "Puma::Reactor#select_loop",
+    "Puma::Single#run",
+    "Puma::Cluster#run",
+    "Puma::Cluster::Worker#run",
+    "block in Puma::Cluster::Worker#run",
+    "block in WEBrick::GenericServer#start",
+    "block (2 levels) in Timeout*create_timeout_thread",
+    "timer_thread_func",
     /* Libraries. A barrier or a join within a task is no part of these. */
     "gomp_thread_start;?;gomp_barrier_wait_end",
     "rayon_core::registry::ThreadBuilder::run;?;?;?;?;rayon_core::sleep::Sleep::*",
@@ -187,6 +199,14 @@ const char *const idle_mechanisms[] = {
     "org.apache.tomcat.jni.Socket.accept",
     "io.netty.channel.nio.SelectedSelectionKeySetSelector.select",
     "py::*Selector.select",
+    /* Ruby. */
+    "Kernel#sleep",
+    "IO.select",
+    "IO#wait_readable",
+    "NIO::Selector#select",
+    "Thread#join",
+    "Thread::ConditionVariable#wait",
+    "Thread::Mutex#sleep",
     /* HotSpot. */
     "Monitor::wait*",
     "Monitor::IWait",

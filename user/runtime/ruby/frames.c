@@ -1,0 +1,79 @@
+#include "runtime/ruby/frames.h"
+
+#include <string.h>
+
+#include "include/runtime/ruby/layout.h"
+
+#define MARKER_GVL_WAIT MARKER_TURN_PREFIX "GVL]"
+#define MARKER_COLLECTION "[garbage collection]"
+
+static char *text_of(struct reader piece)
+{
+    return g_strndup(piece.size ? (const char *)piece.data : "", piece.size);
+}
+
+/* A label is a method's name, or "<main>" or the like, after any of "block in", "block (2 levels) in",
+ * "rescue in" and "ensure in". An anonymous class has no name, and one within it a name that begins with #.
+ */
+static char *qualify(const char *label, const char *class, uint64_t facts)
+{
+    while (facts & RUBY_IS_RESCUE &&
+           (g_str_has_prefix(label, "rescue in ") || g_str_has_prefix(label, "ensure in ")))
+        label += strlen("rescue in ");
+    const char *last_in = facts & RUBY_IS_C_METHOD ? NULL : g_strrstr(label, " in ");
+    const char *method = last_in ? last_in + strlen(" in ") : label;
+    bool is_method = *method != '<' || !g_ascii_isalpha(method[1]);
+    if (!*method || !*class || *class == '#' || !is_method)
+        return g_strdup(label);
+    return g_strdup_printf("%.*s%s%c%s", (int)(method - label), label, class,
+                           facts & RUBY_IS_SINGLETON ? '.' : '#', method);
+}
+
+void ruby_name_frame(const struct described_function *function, uint64_t position, struct profile *dictionary,
+                     struct frame *frame)
+{
+    if (function->facts & (RUBY_WAITS_FOR_GVL | RUBY_COLLECTS)) {
+        const char *name = function->facts & RUBY_COLLECTS ? MARKER_COLLECTION : MARKER_GVL_WAIT;
+        *frame = (struct frame){.name = profile_intern(dictionary, name), .kind = FRAME_MARKER};
+        return;
+    }
+    g_autofree char *label = text_of(function->pieces[PIECE_NAME]);
+    g_autofree char *class = text_of(function->pieces[PIECE_RUBY_CLASS]);
+    g_autofree char *file = text_of(function->pieces[PIECE_FILE]);
+    g_autofree char *name = qualify(label, class, function->facts);
+    frame->name = profile_intern(dictionary, name);
+    frame->file = profile_intern(dictionary, file);
+    frame->line = position <= INT32_MAX ? (uint32_t)position : 0;
+}
+
+bool ruby_is_dispatcher(const char *name)
+{
+    static const char *const prefixes[] = {
+        "vm_call",
+        "vm_invoke",
+        "vm_yield",
+        "vm_sendish",
+        "vm_exec",
+        "rb_vm_call",
+        "rb_vm_invoke",
+        "rb_vm_send",
+        "rb_vm_opt_send",
+        "call_cfunc",
+        "ractor_safe_call_cfunc",
+        "invoke_block",
+        "invoke_bmethod",
+        "builtin_invoker",
+        "rb_yield",
+        "rb_ec_yield",
+        "rb_funcall",
+        "rb_call0",
+        "rb_iterate",
+        "rb_block_call",
+        "send_internal",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+        if (g_str_has_prefix(name, prefixes[i]))
+            return true;
+    }
+    return false;
+}
