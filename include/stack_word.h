@@ -19,7 +19,7 @@ enum word_kind {
     /* All interpreters share these two. See include/runtime/interpreter.h. */
     WORD_FUNCTION, /* the ID of its description */
     WORD_INTERPRETER,
-    RUNTIME_WALKERS(WORD_KINDS_OF) WORD_KINDS,
+    RUNTIME_MACHINES(WORD_KINDS_OF) WORD_KINDS,
 };
 
 #define WORD_KIND_SHIFT 60

@@ -59,6 +59,8 @@ enum unwind_flag {
     UNWIND_WITHIN_LOOP = 32768,
     /* With that: by this one C calls the interpreter's built-in functions too, and gives them frames. */
     UNWIND_CALLS_BUILTINS = 1 << 26,
+    /* An engine's built-ins, which have no rules and are left by its walker. */
+    UNWIND_ENGINE_CODE = 1 << 20,
     /* No call enters this function of Go's: a signal handler makes the interrupted code seem to call it. */
     UNWIND_GO_INJECTED = 1 << 27,
 };

@@ -44,14 +44,14 @@ WALK_INLINE struct heap_note *find_heap_note(__u64 key)
 WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key)
 {
     const struct heap_note *note = find_heap_note(key);
-    return note && note->key == key ? note->value : 0;
+    return note ? heap_note_value(note, key) : 0;
 }
 
 WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value)
 {
     struct heap_note *note = find_heap_note(key);
     if (note)
-        *note = (struct heap_note){key, value};
+        *note = heap_note_of(key, value);
 }
 
 struct description_record {
@@ -117,6 +117,23 @@ WALK_FUNCTION(int, send_description, struct walk *walk, __u64 id)
 WALK_INLINE void walk_describe(struct walk *walk, __u64 id)
 {
     send_description(walk, id);
+}
+
+WALK_INLINE bool walk_is_described(struct walk *walk, __u64 id)
+{
+    return bpf_map_lookup_elem(&sent_ids, &id) != NULL;
+}
+
+WALK_INLINE void walk_describe_built(struct walk *walk, __u64 id, struct built_description *built)
+{
+    built->header = (struct record_header){.id = id, .kind = RECORD_DESCRIPTION};
+    if (!send_once(&built->header, sizeof(*built)))
+        walk->hash = hash_word(walk->hash, id);
+}
+
+WALK_INLINE bool walk_has_fresh_heap(struct walk *walk)
+{
+    return true;
 }
 
 /* If the address is in an interpreter's code, notes that as if the walk had met its loop. */

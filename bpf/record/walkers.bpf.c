@@ -85,7 +85,7 @@ static __always_inline void end_walk(struct hook hook, struct scratch *scratch)
 {
     __u32 native_depth = end_native_part(scratch);
     WALK_UNROLL
-    for (__u32 interpreter = 0; interpreter < INTERPRETERS; interpreter++) {
+    for (__u32 interpreter = 0; interpreter < HEAP_INTERPRETERS; interpreter++) {
         if (scratch->walk.loops.code[interpreter].address)
             call_walker(hook.ctx, hook.walkers, HEAP_WALKER(interpreter));
         barrier();
@@ -110,6 +110,13 @@ static __always_inline struct scratch *begin_or_pass_on(struct hook hook, enum w
     return scratch;
 }
 
+/* An engine's frames may turn up in a process that has no layout. Its walker begins the stack again. */
+static __always_inline void pass_on_if_handed(struct hook hook, const struct scratch *scratch, __u32 needed)
+{
+    if (needed == WALKER_NATIVE && scratch->walk.handed_to != WALKER_NATIVE)
+        bpf_tail_call(hook.ctx, hook.walkers, scratch->walk.handed_to);
+}
+
 static __always_inline bool can_walk(struct scratch *scratch)
 {
     if (is_64_bit(task_registers(current_task())))
@@ -128,6 +135,7 @@ static __always_inline int walk_native(struct hook hook)
         return 0;
     if (can_walk(scratch))
         take_native_steps(&scratch->walk);
+    pass_on_if_handed(hook, scratch, needed);
     end_walk(hook, scratch);
     return 0;
 }
@@ -145,6 +153,7 @@ static __always_inline int walk_native(struct hook hook)
             scratch->walk.header.thread_name = name##_thread_name(scratch);                                  \
         if (can_walk(scratch))                                                                               \
             take_##name##_steps(&scratch->walk);                                                             \
+        pass_on_if_handed(hook, scratch, needed);                                                            \
         end_walk(hook, scratch);                                                                             \
         return 0;                                                                                            \
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bpf/unwind/loops.h"
+#include "include/runtime/built_description.h"
 
 /* The surroundings define these: bpf/record/interpreters.h, or the walker in user space. */
 
@@ -13,6 +14,11 @@
 WALK_INLINE const struct interpreter_layout *walk_find_interpreter(struct walk *walk, __u32 file);
 /* Sees to it that user space has walk->heap.description, and its pieces, under that ID. */
 WALK_INLINE void walk_describe(struct walk *walk, __u64 id);
+/* For one whose pieces must be put together first. */
+WALK_INLINE bool walk_is_described(struct walk *walk, __u64 id);
+WALK_INLINE void walk_describe_built(struct walk *walk, __u64 id, struct built_description *built);
+/* False for a copy of a stack whose thread has run on, so that the heap is no longer that of the sample. */
+WALK_INLINE bool walk_has_fresh_heap(struct walk *walk);
 /* A cache of one word for each key, which may forget it or be out of date. 0 if it has none. */
 WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key);
 WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value);
@@ -39,9 +45,15 @@ WALK_INLINE __u64 copied(const struct walk *walk, __u64 offset)
 }
 
 /* The ID of the function with this fingerprint, which must change whenever its description would. */
+WALK_INLINE __u64 function_id(__u64 fingerprint)
+{
+    return (hash_word(fingerprint, WORD_FUNCTION) & WORD_PAYLOAD_MASK) | STACK_FIRST_HASH;
+}
+
+/* The same, once user space has walk->heap.description under it. */
 WALK_INLINE __u64 describe_function(struct walk *walk, __u64 fingerprint)
 {
-    __u64 id = (hash_word(fingerprint, WORD_FUNCTION) & WORD_PAYLOAD_MASK) | STACK_FIRST_HASH;
+    __u64 id = function_id(fingerprint);
     walk_describe(walk, id);
     return id;
 }

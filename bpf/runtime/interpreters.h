@@ -18,13 +18,7 @@ WALK_FUNCTION(int, begin_heap_walk, struct walk *walk, __u64 interpreter)
     if (!layout)
         return false;
     struct heap_walk *heap = &walk->heap;
-    __u64 offset = (__u32)code->word, address_less_offset = 0;
-    WALK_UNROLL
-    for (__u32 i = 0; i < INTERPRETER_SEGMENTS; i++) {
-        if (layout->segments[i].file_offset <= offset)
-            address_less_offset = layout->segments[i].address_less_offset;
-    }
-    heap->bias = code->address - offset - address_less_offset;
+    heap->bias = interpreter_bias(layout, code->address, (__u32)code->word);
     __builtin_memcpy(heap->layout, layout->own, sizeof(heap->layout));
     __builtin_memset(heap->state, 0, sizeof(heap->state));
     return true;

@@ -6,4 +6,4 @@
 #include "include/runtime/table.h"
 
 #define STATE_MEMBER(NAME, name) struct name##_state name;
-#define RUNTIME_STATES RUNTIME_WALKERS(STATE_MEMBER)
+#define RUNTIME_STATES RUNTIME_MACHINES(STATE_MEMBER)

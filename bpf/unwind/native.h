@@ -174,6 +174,11 @@ WALK_FUNCTION(int, native_step, struct walk *walk, __u64 address)
         return 0;
     __u64 word = word_in_region(walk, address);
     const struct unwind_rule *rule = walk_find_rule(walk, find_rule_number(walk, word));
+    if (rule && rule->flags & UNWIND_ENGINE_CODE) {
+        walk->handed_to = ENGINE_WALKER(rule->flags >> UNWIND_INTERPRETER_SHIFT);
+        walk->stop_reason = STOP_RUNTIME_FRAME;
+        return 0;
+    }
     if (rule && stop_if_planted(walk, rule, word))
         return 0;
     if (rule && rule->flags & UNWIND_CALLS_BUILTINS && !has_called_loop(walk))

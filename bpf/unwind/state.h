@@ -71,6 +71,7 @@ struct met_loops {
     } code[INTERPRETERS];
 };
 
+#define ENGINE_STATE_BYTES 3072
 #define HEAP_STATE_BYTES 128
 #define HEAP_COPY_BYTES 256
 
@@ -122,6 +123,7 @@ struct walk {
     union {
         RUNTIME_STATES
         struct heap_walk heap;
+        __u64 engine[ENGINE_STATE_BYTES / 8];
     };
     struct met_loops loops;
     struct jit_code jit; /* that is being left */

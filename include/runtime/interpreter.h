@@ -11,8 +11,15 @@
 
 #define INTERPRETER_NUMBER(NAME, name) INTERPRETER_##NAME,
 enum interpreter {
-    RUNTIME_INTERPRETERS(INTERPRETER_NUMBER) INTERPRETERS,
+    RUNTIME_INTERPRETERS(INTERPRETER_NUMBER) RUNTIME_ENGINES(INTERPRETER_NUMBER) INTERPRETERS,
 };
+
+/* An engine's words stand among the native ones, and it has no list. */
+#define IS_THIS_ENGINE(NAME, name) interpreter == INTERPRETER_##NAME ||
+static inline int is_engine(__u64 interpreter)
+{
+    return RUNTIME_ENGINES(IS_THIS_ENGINE) 0;
+}
 
 /* What a WORD_INTERPRETER says. A place is an address on the stack, less the stack pointer at the sample, so
  * that threads share their stacks. */
@@ -69,6 +76,18 @@ struct interpreter_layout {
     _Alignas(8) __u8 own[INTERPRETER_OWN_BYTES]; /* only the interpreter's step knows what they mean */
 };
 
+/* What the dynamic linker added to the file's addresses, from where one of its offsets is mapped. */
+static inline __attribute__((always_inline)) __u64 interpreter_bias(const struct interpreter_layout *layout,
+                                                                    __u64 address, __u64 offset)
+{
+    __u64 address_less_offset = 0;
+    for (__u32 i = 0; i < INTERPRETER_SEGMENTS; i++) {
+        if (layout->segments[i].file_offset <= offset)
+            address_less_offset = layout->segments[i].address_less_offset;
+    }
+    return address - offset - address_less_offset;
+}
+
 enum description_piece {
     PIECE_NAME,
     PIECE_FILE,
@@ -102,8 +121,19 @@ static inline __u32 piece_room(__u32 room_bytes, __u32 piece)
 
 /* What a step has found out, such as where a thread's state is, for later walks. */
 struct heap_note {
-    __u64 key;
+    __u64 check; /* the key XOR the value, which one that two CPUs are writing will not match */
     __u64 value;
 };
 
-#define HEAP_NOTES 4096
+#define HEAP_NOTES 32768
+
+static inline struct heap_note heap_note_of(__u64 key, __u64 value)
+{
+    return (struct heap_note){key ^ value, value};
+}
+
+static inline __u64 heap_note_value(const volatile struct heap_note *note, __u64 key)
+{
+    __u64 value = note->value;
+    return (note->check ^ value) == key ? value : 0;
+}

@@ -9,9 +9,14 @@ enum walker {
     RUNTIME_WALKERS(WALKER_NUMBER) WALKERS,
 };
 
+#define COUNT_ENGINE(NAME, name) 1 +
+#define HEAP_INTERPRETERS (INTERPRETERS - (RUNTIME_ENGINES(COUNT_ENGINE) 0))
+
 /* After those comes a heap walker for each interpreter, which any of them may call for its frames. */
 #define HEAP_WALKER(interpreter) ((enum walker)(WALKERS + (interpreter)))
-#define WALKER_SLOTS (WALKERS + INTERPRETERS)
+#define WALKER_SLOTS (WALKERS + HEAP_INTERPRETERS)
+/* The engines are the last of the interpreters, and of the walkers. */
+#define ENGINE_WALKER(interpreter) ((enum walker)(WALKERS - INTERPRETERS + (interpreter)))
 
 /* Each hook has an array of programs by enum walker. Events call the one in this slot, which may be any
  * walker, since all can leave native frames. */

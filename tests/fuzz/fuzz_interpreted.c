@@ -30,8 +30,8 @@ static void name_as_python(const uint8_t *data, size_t size)
     for (facts.minor_version = 9; facts.minor_version <= 11; facts.minor_version++) {
         description->facts = facts.word;
         g_autoptr(GBytes) packed = description_pack(description, sizeof(*description) + ROOM_BYTES);
-        frame_id id =
-            interpreters_frame(word_tagged(INTERPRETER_CPYTHON, TAG_POSITION, position), packed, profile);
+        frame_id id = interpreters_frame(word_tagged(INTERPRETER_CPYTHON, TAG_POSITION, position), packed,
+                                         NULL, profile);
         const struct frame *frame = profile_frame(profile, id);
         if (!frame->name || !g_utf8_validate(profile_string(profile, frame->name), -1, NULL) ||
             !g_utf8_validate(profile_string(profile, frame->file), -1, NULL) || frame->line > INT32_MAX)

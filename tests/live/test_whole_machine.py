@@ -32,7 +32,8 @@ def programs_for_this_kernel(has_counters, is_oldest):
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
     names.add("on_uprobe_0")
     hooks = re.findall(r'ROW\((\w+), "', (ROOT / "include/runtime/walkers.h").read_text())
-    walkers = ["native", *runtime_rows("WALKERS"), *(f"{name}_heap" for name in runtime_rows("INTERPRETERS"))]
+    walkers = ["native", *runtime_rows("MACHINES"), *runtime_rows("ENGINES"),
+               *(f"{name}_heap" for name in runtime_rows("INTERPRETERS"))]
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
     off_system_calls = {"on_untraced_call_exit", "on_arrival", "on_socket_end"}
     names -= {"on_waiting_call_exit"} if "on_scheduler_exit" in names else off_system_calls
@@ -53,7 +54,9 @@ def verify(title, start):
           f"instructions, the largest {max(counts.values()):,}", end="")
     assert "refused" not in command.stderr
     assert max(counts.values()) < MOST_VERIFIED_INSTRUCTIONS, counts
-    assert sum(count for name, count in counts.items() if "_heap_" not in name) < MOST_VERIFIED_IN_ALL, counts
+    on_need = re.compile("|".join(["_heap_", *(f"^walk_{name}_" for name in runtime_rows("ENGINES"))]))
+    assert sum(count for name, count in counts.items() if not on_need.search(name)) < MOST_VERIFIED_IN_ALL, \
+        counts
     return counts, command.stderr
 
 

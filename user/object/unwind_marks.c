@@ -100,7 +100,8 @@ static uint32_t with_flags(struct interner *rules, uint32_t number, uint32_t fla
 {
     struct unwind_rule rule = *(const struct unwind_rule *)interner_get(rules, number, NULL);
     rule.flags |= flags;
-    return has_plain_frame(&rule) ? interner_add(rules, &rule, sizeof(rule)) : number;
+    return has_plain_frame(&rule) || flags & UNWIND_ENGINE_CODE ? interner_add(rules, &rule, sizeof(rule))
+                                                                : number;
 }
 
 /* The table has rows, and the parts are in order. */
@@ -169,4 +170,47 @@ struct unwind_rule unwind_table_commonest_rule(const struct unwind_table *table,
             commonest = rule;
     }
     return commonest == RULE_NONE ? (struct unwind_rule){0} : table->rules[commonest];
+}
+
+/* The offsets of the longest stretch of code that has no rule. */
+static struct part find_gap(const struct unwind_table *table, const struct object_file *object)
+{
+    uint64_t code_start, code_end;
+    object_file_code_range(object, &code_start, &code_end);
+    const struct elf_section *text = elf_image_section(object->image, ".text");
+    if (text) {
+        code_start = text->offset;
+        code_end = text->offset + text->size;
+    }
+    struct part gap = {0};
+    for (size_t i = 0; i + 1 < table->row_count; i++) {
+        uint64_t start = MAX(table->rows[i].file_offset, code_start),
+                 end = MIN(table->rows[i + 1].file_offset, code_end);
+        if (table->rows[i].rule == RULE_NONE && start < end && end - start > gap.end - gap.start)
+            gap = (struct part){start, end, 0};
+    }
+    return gap;
+}
+
+bool unwind_table_mark_gap(struct unwind_table *table, struct object_file *object, const GArray *marks)
+{
+    const struct function_mark *whole = &g_array_index(marks, struct function_mark, 0);
+    struct part gap = find_gap(table, object);
+    if (gap.end - gap.start < whole->size)
+        return false;
+    gap.flags = whole->flags;
+    g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
+    g_array_append_val(parts, gap);
+    apply_parts(table, parts);
+    g_array_set_size(parts, 0);
+    for (const struct function_mark *mark = whole + 1; mark < whole + marks->len; mark++) {
+        uint64_t offset;
+        if (mark->size && elf_image_offset_of(object->image, mark->address, &offset) && offset >= gap.start &&
+            offset < gap.end)
+            g_array_append_vals(
+                parts, &(struct part){offset, offset + MIN(mark->size, gap.end - offset), mark->flags}, 1);
+    }
+    g_array_sort(parts, compare_parts);
+    apply_parts(table, parts);
+    return true;
 }

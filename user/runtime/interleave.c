@@ -21,12 +21,21 @@ static bool has_tag(__u64 word, enum interpreter_tag tag)
     return word_kind(word) == WORD_INTERPRETER && word_tag(word) == tag;
 }
 
+/* An engine has put its frames in their places already, so they count as native. */
+static bool is_engines(const __u64 *words, size_t count)
+{
+    size_t tag = word_kind(words[0]) == WORD_FUNCTION;
+    return tag < count && word_kind(words[tag]) == WORD_INTERPRETER &&
+           is_engine(word_interpreter(words[tag]));
+}
+
 size_t interleave_count_native(const __u64 *words, size_t count)
 {
     size_t i = 0;
-    while (i < count && word_kind(words[i]) != WORD_FUNCTION &&
-           (word_kind(words[i]) != WORD_INTERPRETER || has_tag(words[i], TAG_LOOP) ||
-            has_tag(words[i], TAG_BUILTIN_CALL)))
+    while (i < count && (is_engines(words + i, count - i) ||
+                         (word_kind(words[i]) != WORD_FUNCTION &&
+                          (word_kind(words[i]) != WORD_INTERPRETER || has_tag(words[i], TAG_LOOP) ||
+                           has_tag(words[i], TAG_BUILTIN_CALL)))))
         i++;
     return i;
 }
@@ -237,7 +246,7 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
 
     for (size_t i = 0; i < native_count; i++) {
         enum interpreter interpreter = word_interpreter(words[i]);
-        if (word_kind(words[i]) != WORD_INTERPRETER) {
+        if (word_kind(words[i]) != WORD_INTERPRETER || is_engine(interpreter)) {
             g_array_append_val(joined, words[i]);
         } else if (interpreter < INTERPRETERS && has_tag(words[i], TAG_BUILTIN_CALL)) {
             take_builtin(&lists[interpreter], words + i, native_count - i, joined);

@@ -3,7 +3,8 @@
 #include "object/unwind_marks.h"
 
 #define INTERPRETER_ADDRESS(NAME, name) &name##_runtime,
-static const struct runtime *const rows[INTERPRETERS] = {RUNTIME_INTERPRETERS(INTERPRETER_ADDRESS)};
+static const struct runtime *const rows[INTERPRETERS] = {RUNTIME_INTERPRETERS(INTERPRETER_ADDRESS)
+                                                             RUNTIME_ENGINES(INTERPRETER_ADDRESS)};
 
 static const struct interpreter_reader *reader_of(enum interpreter interpreter)
 {
@@ -38,7 +39,12 @@ struct interpreter_layout *interpreters_open(struct object_file *object, struct 
         }
         for (guint i = 0; i < marks->len; i++)
             g_array_index(marks, struct function_mark, i).flags |= interpreter << UNWIND_INTERPRETER_SHIFT;
-        unwind_table_mark(table, object, marks);
+        if (!is_engine(interpreter)) {
+            unwind_table_mark(table, object, marks);
+        } else if (!unwind_table_mark_gap(table, object, marks)) {
+            error_set(error, HEARTH_ERROR_FAILED, "the built-in code of its engine cannot be found");
+            return NULL;
+        }
         layout.loop_rule = unwind_table_commonest_rule(table, UNWIND_INTERPRETER_LOOP);
         return g_memdup2(&layout, sizeof(layout));
     }
@@ -104,7 +110,8 @@ static struct described_function unpack(GBytes *packed)
     return function;
 }
 
-frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *dictionary)
+frame_id interpreters_frame(uint64_t word, GBytes *description, const struct numbered_files *files,
+                            struct profile *dictionary)
 {
     const struct interpreter_reader *reader = reader_of(word_interpreter(word));
     if (word_tag(word) == TAG_NATIVE_MISSING)
@@ -116,6 +123,7 @@ frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *
     struct frame frame = {.kind = FRAME_INTERPRETED, .runtime = reader->runtime};
     if (description) {
         struct described_function function = unpack(description);
+        function.files = files;
         reader->name_frame(&function, word & TAG_VALUE_MASK, dictionary, &frame);
     }
     if (!frame.name) {

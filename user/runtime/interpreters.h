@@ -23,7 +23,8 @@ GBytes *description_pack(const struct description *description, size_t size);
 
 /* The frame for the word that follows a WORD_FUNCTION, whose packed description this is; or for a tag that
  * says what is missing. With no description the frame has no name. */
-frame_id interpreters_frame(uint64_t word, GBytes *description, struct profile *dictionary);
+frame_id interpreters_frame(uint64_t word, GBytes *description, const struct numbered_files *files,
+                            struct profile *dictionary);
 
 /* Whether a native frame of the interpreter's file, which is not a stack's innermost, says nothing that the
  * interpreter's own frames do not. `has_called_function` if one of those lies further in. */

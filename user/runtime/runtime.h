@@ -27,6 +27,9 @@ struct runtime_host {
     const struct interpreter_layout *(*find_interpreter)(const struct runtime_host *host,
                                                          struct process *process,
                                                          const struct mapping *mapping, bool may_load);
+    /* Likewise, and tells whether the file holds a version of that interpreter that can be read. */
+    bool (*holds_interpreter)(const struct runtime_host *host, struct process *process,
+                              const struct mapping *mapping, enum interpreter interpreter);
     /* Begins to load the walker into the kernel, unless that has been done. */
     void (*request_walker)(const struct runtime_host *host, enum walker walker);
     /* Puts bytes into the BPF map of that name, or with a NULL value takes the key out. Returns 0 or an
@@ -84,10 +87,17 @@ struct examined_process {
     bool (*has_perf_map)(pid_t pid);
 };
 
+/* Reads the files that stack words refer to by number. `address` is the linker's. */
+struct numbered_files {
+    bool (*read)(void *data, uint32_t file, uint64_t address, void *buffer, size_t size);
+    void *data;
+};
+
 /* A struct description, as the interpreter's step made it. All of it is untrusted. */
 struct described_function {
     uint64_t facts;
     struct reader pieces[PIECES];
+    const struct numbered_files *files; /* may be NULL */
 };
 
 /* A process that runs an interpreter. */
@@ -98,7 +108,7 @@ struct interpreting_process {
     size_t mapping_count;
 };
 
-/* For a row of RUNTIME_INTERPRETERS. */
+/* For a row of RUNTIME_INTERPRETERS or RUNTIME_ENGINES. */
 struct interpreter_reader {
     const char *name; /* as users know it */
     enum frame_runtime runtime;
@@ -126,7 +136,8 @@ struct runtime {
     unsigned (*recognise)(const char *path);
     struct runtime_reader *(*create)(const struct runtime_host *host);
     void (*destroy)(struct runtime_reader *reader);
-    /* Never NULL. `mapping` is of the recognised file, and lasts for the call. */
+    /* Never NULL. `mapping` is of the recognised file, and lasts for the call. An engine's file may have any
+     * name, so it is also attached, with no mapping, to every process that has run generated code. */
     struct attachment *(*attach)(struct runtime_reader *reader, struct process *process,
                                  const struct mapping *mapping);
     void (*detach)(struct attachment *attachment);

@@ -148,7 +148,7 @@ static void search(const struct runtimes *runtimes, struct process_runtimes *hel
         detach(held, row);
         unsigned setbacks = guard_setbacks();
         const struct mapping *mapping = find_file(runtimes, held->process, row);
-        if (mapping) {
+        if (mapping || (runtime_table[row]->interpreter && runtime_table[row]->walker != WALKER_NATIVE)) {
             expect(runtimes, row);
             held->attachments[row] =
                 runtime_table[row]->attach(runtimes->readers[row], held->process, mapping);
@@ -389,7 +389,7 @@ const struct code_layout *runtimes_past_layout(struct runtimes *runtimes, struct
 /* RUNTIME_ROWS if it is no runtime's. */
 static enum runtime_row row_of_word(__u64 word)
 {
-    RUNTIME_WALKERS(RETURN_IF_OWN)
+    RUNTIME_MACHINES(RETURN_IF_OWN)
     return RUNTIME_ROWS;
 }
 

@@ -176,10 +176,10 @@ bool walkers_make_ready(struct walkers *walkers, GError **error)
 {
     bool has_walker = false;
     for (enum walker walker = 0; walker < WALKER_SLOTS; walker++) {
-        if (walker >= WALKERS && libbpf_log_verifier_level())
+        bool serves_all = walker < WALKERS && walkers->loads[walker].is_requested;
+        if (walker >= ENGINE_WALKER(HEAP_INTERPRETERS) && libbpf_log_verifier_level())
             walkers_request(walkers, walker);
-        has_walker |=
-            walkers->loads[walker].is_requested && finish(&walkers->loads[walker]) && walker < WALKERS;
+        has_walker |= walkers->loads[walker].is_requested && finish(&walkers->loads[walker]) && serves_all;
     }
     if (has_walker)
         return true;

@@ -109,6 +109,14 @@ static void remember(struct namer *namer, uint64_t word, const GArray *frames, g
     g_array_append_val(namer->starts, namer->frames->len);
 }
 
+static struct object_file *open_file(struct namer *namer, struct process *process, struct code_file *file)
+{
+    size_t mapping_count;
+    if (file && code_file_is_closed(file))
+        process_table_mappings(namer->code.processes, process, &mapping_count);
+    return file ? code_tables_open_object(namer->code.tables, namer->code.processes, file, process) : NULL;
+}
+
 static void append_native(struct namer *namer, struct process *process, uint64_t word, GArray *frames)
 {
     if (append_remembered(namer, word, frames))
@@ -116,11 +124,7 @@ static void append_native(struct namer *namer, struct process *process, uint64_t
     guint first = frames->len;
     struct code_tables *tables = namer->code.tables;
     struct code_file *file = code_tables_by_number(tables, word_file(word));
-    size_t mapping_count;
-    if (file && code_file_is_closed(file))
-        process_table_mappings(namer->code.processes, process, &mapping_count);
-    struct object_file *object =
-        file ? code_tables_open_object(tables, namer->code.processes, file, process) : NULL;
+    struct object_file *object = open_file(namer, process, file);
     unsigned setbacks = guard_setbacks();
     if (object)
         symbolize_native(namer->dictionary, object, (uint32_t)word, frames);
@@ -160,7 +164,22 @@ static void append_address(struct namer *namer, struct process *process, int64_t
     }
 }
 
-static void append_interpreted(struct namer *namer, const __u64 words[2],
+struct file_reading {
+    struct namer *namer;
+    struct process *process;
+    bool has_failed;
+};
+
+static bool read_numbered_file(void *data, uint32_t number, uint64_t address, void *buffer, size_t size)
+{
+    struct file_reading *reading = data;
+    const struct object_file *object = open_file(reading->namer, reading->process,
+                                                 code_tables_by_number(reading->namer->code.tables, number));
+    reading->has_failed |= !object || !object_file_read(object, address, buffer, size);
+    return !reading->has_failed;
+}
+
+static void append_interpreted(struct namer *namer, struct process *process, const __u64 words[2],
                                const struct descriptions *descriptions, GArray *frames)
 {
     /* Finding it counts as a use. */
@@ -168,9 +187,11 @@ static void append_interpreted(struct namer *namer, const __u64 words[2],
     uint64_t key = word_make(WORD_FUNCTION, hash_word(words[0], words[1]));
     if (append_remembered(namer, key, frames))
         return;
-    frame_id id = interpreters_frame(words[1], description, namer->dictionary);
+    struct file_reading reading = {.namer = namer, .process = process};
+    frame_id id = interpreters_frame(
+        words[1], description, &(struct numbered_files){read_numbered_file, &reading}, namer->dictionary);
     g_array_append_val(frames, id);
-    if (description)
+    if (description && !reading.has_failed)
         remember(namer, key, frames, frames->len - 1);
     else
         namer->lacks_source = true;
@@ -239,12 +260,12 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
         } else if (word_kind(words[i]) == WORD_ADDRESS) {
             append_address(namer, process, time_ns, words[i], frames);
         } else if (word_kind(words[i]) == WORD_FUNCTION) {
-            append_interpreted(namer, words + i, descriptions, frames);
+            append_interpreted(namer, process, words + i, descriptions, frames);
             met |= 1U << word_interpreter(words[i + 1]);
             taken = 2;
         } else if (word_kind(words[i]) == WORD_INTERPRETER) {
-            g_array_append_vals(frames, &(frame_id){interpreters_frame(words[i], NULL, namer->dictionary)},
-                                1);
+            g_array_append_vals(frames,
+                                &(frame_id){interpreters_frame(words[i], NULL, NULL, namer->dictionary)}, 1);
         } else {
             taken = runtimes_name_words(namer->code.runtimes, process, words + i, count - i,
                                         namer->dictionary, frames);

@@ -19,6 +19,7 @@ struct user_walker {
     uint64_t viewed_process_id;
     int64_t viewed_ns;
     struct descriptions descriptions;
+    bool may_read_heap, has_read_heap; /* for an engine, in the walk in hand */
     struct heap_note notes[HEAP_NOTES];
     struct walk walk;
 };
@@ -182,15 +183,34 @@ WALK_INLINE void walk_describe(struct walk *walk, __u64 id)
     known->add(known->data, id, description, sizeof(*description) + room_bytes);
 }
 
+WALK_INLINE bool walk_is_described(struct walk *walk, __u64 id)
+{
+    const struct descriptions *known = &((struct user_walker *)walk->environment)->descriptions;
+    return known->find(known->data, id) != NULL;
+}
+
+WALK_INLINE void walk_describe_built(struct walk *walk, __u64 id, struct built_description *built)
+{
+    const struct descriptions *known = &((struct user_walker *)walk->environment)->descriptions;
+    if (!walk_is_described(walk, id))
+        known->add(known->data, id, &built->description, sizeof(built->description) + sizeof(built->room));
+}
+
+WALK_INLINE bool walk_has_fresh_heap(struct walk *walk)
+{
+    struct user_walker *walker = walk->environment;
+    walker->has_read_heap = walker->may_read_heap;
+    return walker->may_read_heap;
+}
+
 WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key)
 {
-    const struct heap_note *note = &((struct user_walker *)walk->environment)->notes[key % HEAP_NOTES];
-    return note->key == key ? note->value : 0;
+    return heap_note_value(&((struct user_walker *)walk->environment)->notes[key % HEAP_NOTES], key);
 }
 
 WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value)
 {
-    ((struct user_walker *)walk->environment)->notes[key % HEAP_NOTES] = (struct heap_note){key, value};
+    ((struct user_walker *)walk->environment)->notes[key % HEAP_NOTES] = heap_note_of(key, value);
 }
 
 /* If the thread has run meanwhile, they may be other frames than it had. */
@@ -227,13 +247,23 @@ void user_walker_destroy(struct user_walker *walker)
     g_free(walker);
 }
 
+static void walk_stack(struct user_walker *walker, bool may_read_heap)
+{
+    struct walk *walk = &walker->walk;
+    walker->may_read_heap = may_read_heap;
+    walker->has_read_heap = false;
+    walk->registers = *walker->copy->registers;
+    walk_begin(walk, walker->copy->process_id);
+    walk_to_end(walk);
+}
+
 struct walked_stack user_walker_walk(struct user_walker *walker, const struct stack_copy *copy)
 {
     struct walk *walk = &walker->walk;
     walker->copy = copy;
-    walk->registers = *copy->registers;
-    walk_begin(walk, copy->process_id);
-    walk_to_end(walk);
+    walk_stack(walker, copy->sleeper);
+    if (walker->has_read_heap && !has_slept_since(copy))
+        walk_stack(walker, false);
     if (copy->sleeper && walk->loops.count)
         add_sleepers_heap_frames(walker);
     else if (copy->heap_frames)

@@ -169,7 +169,8 @@ bool unwind_store_put(struct unwind_store *store, struct file_table *place, cons
 bool unwind_store_put_interpreter(struct unwind_store *store, uint32_t file,
                                   const struct interpreter_layout *layout, GError **error)
 {
-    walkers_request(store->walkers, HEAP_WALKER(layout->interpreter));
+    walkers_request(store->walkers, is_engine(layout->interpreter) ? ENGINE_WALKER(layout->interpreter)
+                                                                   : HEAP_WALKER(layout->interpreter));
     UNDISTURBED;
     return put_element(store->interpreters_fd, &file, layout, error);
 }

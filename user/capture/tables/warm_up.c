@@ -85,6 +85,9 @@ void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_
         const struct code_file *file = code_tables_for_path(tables, pid, paths->pdata[i]);
         if (!file || !file->object)
             continue;
+        /* A stack that is walked late loses an engine's frames, so that one waits for all its libraries. */
+        if (file->interpreter && is_engine(file->interpreter->interpreter))
+            deadline_ns = INT64_MAX;
         /* A launcher loads it with dlopen, and no name can be read from a runtime that has exited. */
         g_autofree char *runtime_library = runtimes_expect_program(runtimes, file->path);
         if (runtime_library)
