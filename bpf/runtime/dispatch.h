@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/runtime/hotspot/step.h"
+#include "bpf/runtime/v8/step.h"
 #include "bpf/unwind/walk.h"
 #ifdef __bpf__
 #include "bpf/runtime/hotspot/thread_names.h"

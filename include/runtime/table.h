@@ -8,7 +8,7 @@
 
 /* Engines. Like an interpreter, one is known by its file and has its functions copied at the sample. But its
  * frames lie on the stack, so it has steps of its own too: name_step and name_thread_name. */
-#define RUNTIME_ENGINES(ROW)
+#define RUNTIME_ENGINES(ROW) ROW(V8, v8)
 
 #define RUNTIME_WALKERS(ROW) RUNTIME_MACHINES(ROW) RUNTIME_ENGINES(ROW)
 

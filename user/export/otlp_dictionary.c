@@ -145,8 +145,8 @@ static uint32_t add_function(struct otlp_dictionary *dictionary, const struct fr
 static uint32_t add_location(struct otlp_dictionary *dictionary, const frame_id *frames, size_t count)
 {
     static const char *const types[RUNTIMES] = {
-        [RUNTIME_NATIVE] = "native", [RUNTIME_KERNEL] = "kernel", [RUNTIME_JVM] = "jvm", [RUNTIME_GO] = "go",
-        [RUNTIME_V8] = "v8js",       [RUNTIME_DOTNET] = "dotnet", LANGUAGES(FRAME_TYPE)};
+        [RUNTIME_NATIVE] = "native", [RUNTIME_KERNEL] = "kernel", [RUNTIME_JVM] = "jvm",
+        [RUNTIME_GO] = "go",         [RUNTIME_DOTNET] = "dotnet", LANGUAGES(FRAME_TYPE)};
     if (count == 1 && dictionary->lone_locations[frames[0]])
         return dictionary->lone_locations[frames[0]];
     const struct frame *real = profile_frame(dictionary->profile, frames[0]);

@@ -82,8 +82,7 @@ static enum role role_of(const struct judged_frame *judged, const char *full_nam
 static bool is_managed_function(const struct frame *frame)
 {
     return frame_is_of_language(frame) ||
-           (frame->kind != FRAME_JIT && (frame->runtime == RUNTIME_JVM || frame->runtime == RUNTIME_V8 ||
-                                         frame->runtime == RUNTIME_DOTNET));
+           (frame->kind != FRAME_JIT && (frame->runtime == RUNTIME_JVM || frame->runtime == RUNTIME_DOTNET));
 }
 
 static struct judged_frame judge_frame(const struct idle_judge *judge, const struct frame *frame)
