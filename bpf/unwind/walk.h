@@ -56,7 +56,8 @@ WALK_FUNCTION(int, walk_locate, struct walk *walk, __u64 address)
 WALK_INLINE void generated_step(struct walk *walk, __u64 address)
 {
     const struct code_layout *layout = walk_find_layout(walk);
-    walk->handed_to = walker_of(layout);
+    /* An engine can tell its own code with no layout, so it has a new process's first samples. */
+    walk->handed_to = layout || !WALK_IS_IN_KERNEL ? walker_of(layout) : ENGINE_WALKER(HEAP_INTERPRETERS);
     walk->stop_reason = STOP_RUNTIME_FRAME;
     if (walk->handed_to != WALKER_NATIVE)
         return;
