@@ -28,5 +28,5 @@ export default [
         files: ["user/export/viewer/*.js"],
         rules: { "stylistic/object-curly-newline": ["error", { ImportDeclaration: "never" }] },
     },
-    { files: ["tests/**/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+    { files: ["tests/**/*.js", "tests/**/*.cjs"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
 ];

@@ -1,0 +1,218 @@
+/** Programs that measure themselves: node scenes.cjs SCENE ARGUMENT... */
+"use strict";
+
+const cluster = require("cluster");
+const fs = require("fs");
+const net = require("net");
+const path = require("path");
+const vm = require("vm");
+const { Worker, isMainThread } = require("worker_threads");
+
+const SLICE_S = 0.05;
+
+/** @param {string} line */
+function say(line) {
+    fs.writeSync(1, line + "\n");
+}
+
+/** @returns {number} The CPU time of the calling thread, which the scheduler brings up to date for cpuUsage. */
+function cpuSeconds() {
+    process.cpuUsage();
+    return Number(fs.readFileSync("/proc/thread-self/schedstat", "latin1").split(" ")[0]) / 1e9;
+}
+
+/** @param {number} rounds */
+function spin(rounds) {
+    let value = 1;
+    for (let round = 0; round < rounds; round++) value = (value * 31 + round) % 1000003;
+    return value;
+}
+
+/** @param {number} seconds */
+function burn(seconds) {
+    const start = cpuSeconds();
+    while (cpuSeconds() < start + seconds) spin(400000);
+    return cpuSeconds() - start;
+}
+
+class Cart {
+    sixty() {
+        return burn(0.6 * SLICE_S);
+    }
+    thirty() {
+        return burn(0.3 * SLICE_S);
+    }
+    ten() {
+        return burn(0.1 * SLICE_S);
+    }
+}
+
+/** @param {number} seconds */
+function shares(seconds) {
+    const cart = new Cart(), spent = { sixty: 0, thirty: 0, ten: 0 };
+    say("ready");
+    let total = 0;
+    for (; total < seconds; total = spent.sixty + spent.thirty + spent.ten) {
+        spent.sixty += cart.sixty();
+        spent.thirty += cart.thirty();
+        spent.ten += cart.ten();
+    }
+    say(JSON.stringify({ sixty: spent.sixty / total, thirty: spent.thirty / total, ten: spent.ten / total }));
+}
+
+/**
+ * @param {number} depth
+ * @param {number} seconds
+ * @returns {number}
+ */
+function descend(depth, seconds) {
+    return 1 + (depth > 1 ? descend(depth - 1, seconds) : burn(seconds));
+}
+
+/**
+ * @param {number} depth
+ * @param {number} seconds
+ */
+function recursion(depth, seconds) {
+    for (let round = 0; round < 10; round++) descend(depth, seconds / 10);
+}
+
+/** @returns {{sortInC: Function, receiveInC: Function}} The addon whose path is in the environment. */
+function loadAddon() {
+    const addon = { exports: {} };
+    process.dlopen(addon, process.env.ADDON);
+    return addon.exports;
+}
+
+/** @param {number} seconds */
+function callbacks(seconds) {
+    const { sortInC } = loadAddon();
+    function compare() {
+        return spin(20000) % 3 - 1;
+    }
+    function weigh() {
+        return spin(20000);
+    }
+    const start = cpuSeconds(), items = Array(200).fill(0);
+    while (cpuSeconds() < start + seconds) {
+        sortInC(compare);
+        items.findLast(function isHeavy() { return weigh() < 0; });
+    }
+}
+
+/** Each function's name and line, from the outermost to the caller of this one. */
+function backtrace() {
+    Error.stackTraceLimit = Infinity;
+    Error.prepareStackTrace = (_, sites) => sites;
+    return new Error().stack.slice(1).reverse().map((site) => [site.getFunctionName(), site.getLineNumber()]);
+}
+
+/** @param {string} wait */
+function announce(wait) {
+    say(JSON.stringify({ [wait]: backtrace().slice(0, -1) }));
+}
+
+const cell = new Int32Array(new SharedArrayBuffer(4));
+
+/** @param {{tell: Function, unless: number}} plan It sleeps for ever if `unless` is 0. */
+function nap(plan) {
+    return Atomics.wait(cell, 0, plan.unless, plan.tell("sleep"));
+}
+
+/** @param {{tell: Function, unless: number}} plan */
+function rest(plan) {
+    return [nap(plan)];
+}
+
+/** The rehearsals take the same path, so that the highest tier that the flags allow is what sleeps. */
+function sleeper() {
+    const plans = [{ tell: () => {}, unless: 1 }, { tell: () => {}, unless: 1 }, { tell: announce, unless: 0 }];
+    const order = Array.from({ length: 50000 }, (_, round) => round < 49999 ? round % 2 : 2);
+    for (let round = 0; round < order.length; round++) rest(plans[order[round]]);
+}
+
+class Client {
+    addon = loadAddon();
+    receive() {
+        return this.addon.receiveInC(announce("read"));
+    }
+}
+
+/** After a line of input, one thread sleeps and another reads from a socket. */
+function waits() {
+    if (!isMainThread) {
+        say("started");
+        fs.readSync(0, Buffer.alloc(1));
+        require("worker_threads").parentPort.postMessage("");
+        sleeper();
+    }
+    const clients = [new Client()];
+    new Worker(__filename, { argv: ["waits"] }).on("message", () => clients.forEach(function visit(client) {
+        client.receive();
+    }));
+}
+
+/**
+ * Compiles functions, runs them and drops them, so that others get their addresses.
+ * @param {number} count
+ */
+function churn(count) {
+    const spent = {};
+    for (let number = 0; number < count; number++) {
+        const name = `made${String(number).padStart(3, "0")}`;
+        const source = `${"\n".repeat(number)}(function ${name}(burn) { return 0 + burn(0.02); })`;
+        spent[name] = vm.runInThisContext(source.padEnd(200), { filename: "made.js" })(burn);
+        globalThis.gc();
+    }
+    say(JSON.stringify(spent));
+}
+
+/** @param {number} seconds */
+function garbage(seconds) {
+    const kept = [], start = cpuSeconds();
+    for (let round = 0; cpuSeconds() < start + seconds; round++) {
+        const allocate = () => Array.from({ length: 20000 }, function box(_, index) { return { index }; });
+        kept[round % 40] = allocate();
+    }
+}
+
+/** @param {number} seconds */
+function workers(seconds) {
+    if (isMainThread && cluster.isPrimary) {
+        new Worker(__filename, { argv: ["workers", seconds] });
+        cluster.fork();
+    } else if (cluster.isPrimary) {
+        (function inThread() { burn(seconds); })();
+    } else {
+        (function inProcess() { burn(seconds); })();
+        process.exit();
+    }
+}
+
+/** Names and sources of unusual shapes. Each function's line is its number in the list, times 1000. */
+function shapes() {
+    const before = (line, end) => `// ${"-".repeat(40)}${end}`.repeat(line - 1);
+    const sources = [
+        before(1000, "\r\n") + "(function größe(burn) { burn(0.1); })",
+        before(2000, "\u2028") + "(function 合計𝒳(burn) { burn(0.1); })",
+        before(3000, "\r") + "var shop = {cart: {}}; shop.cart.add = function (burn) { burn(0.1); }",
+        before(4000, "\n") + "(burn) => { burn(0.1); }",
+        before(5000, "\n") + "(burn) => { class Till { get sum() { return burn(0.1); } } return new Till().sum; }",
+    ];
+    for (const source of sources) vm.runInThisContext(source, { filename: path.join("/a b", "shapes.js") })(burn);
+}
+
+/** @param {number} seconds */
+function patterns(seconds) {
+    const start = cpuSeconds(), text = "ab".repeat(1000);
+    while (cpuSeconds() < start + seconds) /(a|b)*c\d/.test(text);
+}
+
+function dial() {
+    const server = net.createServer((socket) => socket.end()).listen(0, "127.0.0.1", function connect() {
+        net.connect(server.address().port, "127.0.0.1").on("close", () => server.close()).resume();
+    });
+}
+
+const scenes = { shares, recursion, callbacks, waits, churn, garbage, workers, shapes, patterns, dial };
+scenes[process.argv[2]](...process.argv.slice(3).map(Number));
