@@ -8,6 +8,7 @@
 #include "bpf/events/probes.bpf.c"
 #include "bpf/events/scheduler/scheduler.bpf.c"
 #include "bpf/events/scheduler/sleepers.bpf.c"
+#include "bpf/events/tasks.bpf.c"
 #include "bpf/events/tcp.bpf.c"
 #include "bpf/record/loader_requests.bpf.c"
 #include "bpf/record/walkers.bpf.c"

@@ -70,6 +70,11 @@ enum switch_detail {
     SWITCH_VOLUNTARY,
 };
 
+enum task_detail {
+    TASK_IS_STOPPED,
+    TASK_IS_RUNNING,
+};
+
 enum fault_detail {
     FAULT_MINOR,
     FAULT_MAJOR,

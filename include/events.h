@@ -23,6 +23,8 @@
              COUNT | TIME, TIME, "wake-ups", "chain", IS_WAIT | HAS_SINGLE_WAITS)                            \
     RECORDED(SWITCHES, scheduler_source, "switches", "Context switches",                                     \
              COUNT, COUNT, "switches", "io", 0)                                                              \
+    RECORDED(TASKS, tasks_source, "tasks", "Goroutines' time",                                               \
+             COUNT | TIME, TIME, "samples", "io", IS_WAIT)                                                   \
     RECORDED(FAULTS, faults_source, "faults", "Page faults",                                                 \
              COUNT | BYTES, COUNT, "faults", "mem", IN_AGENT)                                                \
     RECORDED(DISK, disk_source, "disk", "Disk I/O",                                                          \

@@ -19,6 +19,7 @@ enum word_kind {
     /* All interpreters share these two. See include/runtime/interpreter.h. */
     WORD_FUNCTION, /* the ID of its description */
     WORD_INTERPRETER,
+    WORD_LABEL, /* see include/task_labels.h */
     RUNTIME_MACHINES(WORD_KINDS_OF) WORD_KINDS,
 };
 

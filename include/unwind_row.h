@@ -61,6 +61,11 @@ enum unwind_flag {
     UNWIND_CALLS_BUILTINS = 1 << 26,
     /* An engine's built-ins, which have no rules and are left by its walker. */
     UNWIND_ENGINE_CODE = 1 << 20,
+    /* In a Go program that can have pprof labels, these two bits say where a goroutine keeps them; */
+    UNWIND_GO_LABELS_PLACE = 3 << 21,
+    /* this that they are no map; and this that a thread's record is as short as from Go 1.25 on. */
+    UNWIND_GO_LABELS_ARE_SLICE = 1 << 23,
+    UNWIND_GO_IS_SHORTENED = 1 << 24,
     /* No call enters this function of Go's: a signal handler makes the interrupted code seem to call it. */
     UNWIND_GO_INJECTED = 1 << 27,
 };
@@ -69,6 +74,19 @@ enum unwind_flag {
 #define UNWIND_INTERPRETER_SHIFT 28
 
 #define UNWIND_GO_SWITCHES (UNWIND_GO_SYSTEM_STACK | UNWIND_GO_CALLS_C | UNWIND_GO_CALLED_BY_C)
+
+#define UNWIND_GO_LABEL_FORM (UNWIND_GO_LABELS_PLACE | UNWIND_GO_LABELS_ARE_SLICE | UNWIND_GO_IS_SHORTENED)
+
+/* The offset is 344, 352 or 360. */
+static inline __u32 unwind_go_labels_at(__u32 offset)
+{
+    return (offset - 336) / 8 << __builtin_ctz(UNWIND_GO_LABELS_PLACE);
+}
+
+static inline __u64 unwind_go_labels_offset(__u64 flags)
+{
+    return 336 + 8 * ((flags & UNWIND_GO_LABELS_PLACE) >> __builtin_ctz(UNWIND_GO_LABELS_PLACE));
+}
 
 /* The registers that a function must preserve, besides the stack and frame pointers: rbx and r12 to r15, or
  * x19 to x28. A register's place in that list is its index. */

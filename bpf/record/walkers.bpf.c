@@ -6,6 +6,8 @@
 #include "bpf/record/raw_stacks.h"
 #include "bpf/record/recorder.h"
 #include "bpf/runtime/dispatch.h"
+#include "bpf/runtime/go/labelled.h"
+#include "bpf/runtime/go/labels.h"
 
 static __always_inline struct scratch *find_callers_scratch(void *ctx)
 {
@@ -81,6 +83,17 @@ SCRATCH_FUNCTION(scratch, int, send_walk, struct scratch *scratch, __u32 native_
     return 0;
 }
 
+/* The labels' walker may not be loaded yet. */
+static __always_inline void add_labels(struct hook hook, struct walk *walk)
+{
+    if (!walk->go.label_form || walk->end == WALK_NEEDS_HELP || !(walk->go.labels = go_find_labels(walk)))
+        return;
+    call_walker(hook.ctx, hook.walkers, LABEL_WALKER);
+    barrier();
+    if (walk->go.labels)
+        walk_push(walk, word_label_loss(LABELS_UNREAD, 0));
+}
+
 static __always_inline void end_walk(struct hook hook, struct scratch *scratch)
 {
     __u32 native_depth = end_native_part(scratch);
@@ -90,6 +103,7 @@ static __always_inline void end_walk(struct hook hook, struct scratch *scratch)
             call_walker(hook.ctx, hook.walkers, HEAP_WALKER(interpreter));
         barrier();
     }
+    add_labels(hook, &scratch->walk);
     send_walk(scratch, native_depth);
 }
 
@@ -178,3 +192,4 @@ RUNTIME_WALKERS(DEFINE_PROGRAMS)
     }
 #define DEFINE_HEAP_PROGRAMS(NAME, name) WALKER_HOOKS(DEFINE_HEAP_PROGRAM, name)
 RUNTIME_INTERPRETERS(DEFINE_HEAP_PROGRAMS)
+DEFINE_HEAP_PROGRAMS(GO, go)

@@ -115,6 +115,7 @@ WALK_INLINE void apply_rule(struct walk *walk, const struct unwind_rule *rule)
                                ? rule_register(walk, (__u32)rule->ra_offset, rule->flags)
                                : walk_stack_word(walk, cfa + rule->ra_offset);
     __u64 fp = caller_frame_pointer(walk, rule, cfa);
+    go_note_frame(walk, rule->flags);
     if (rule->saved || rule->lost || rule->flags & UNWIND_GO)
         note_saved_registers(walk, rule,
                              rule->flags & UNWIND_SAVED_FROM_BASE ? rule_register(walk, rule->saved_base, 0)

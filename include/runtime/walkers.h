@@ -14,9 +14,11 @@ enum walker {
 
 /* After those comes a heap walker for each interpreter, which any of them may call for its frames. */
 #define HEAP_WALKER(interpreter) ((enum walker)(WALKERS + (interpreter)))
-#define WALKER_SLOTS (WALKERS + HEAP_INTERPRETERS)
 /* The engines are the last of the interpreters, and of the walkers. */
 #define ENGINE_WALKER(interpreter) ((enum walker)(WALKERS - INTERPRETERS + (interpreter)))
+/* The last slot is for the labels of goroutines. */
+#define LABEL_WALKER HEAP_WALKER(HEAP_INTERPRETERS)
+#define WALKER_SLOTS (LABEL_WALKER + 1)
 
 /* Each hook has an array of programs by enum walker. Events call the one in this slot, which may be any
  * walker, since all can leave native frames. */

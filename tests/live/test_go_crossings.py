@@ -5,23 +5,17 @@ import shutil
 
 import pytest
 
-from harness import CACHE, GUEST, Recorder, record, workloads
+from harness import GUEST, Recorder, go, record
 from harness.java import wait_for_cpu
 from harness.native import RATE, assert_share, starting, user_calls
 
-OTHER_VERSIONS = () if GUEST else ("go-1.20", "go-1.22", "go-1.26")
 INTO_C = ("main.cross", re.compile(r"^main\._Cfunc_"), "runtime.cgocall", "runtime.asmcgocall")
 INTO_GO = ("c_call_back", "goCallback", "crosscall2", "runtime.cgocallback", "runtime.cgocallbackg")
 
 
-@pytest.fixture(scope="module", params=[
-    pytest.param(None, id="system"),
-    *(pytest.param(name, marks=pytest.mark.full) for name in OTHER_VERSIONS),
-])
+@pytest.fixture(scope="module", params=go.versions())
 def program(request):
-    if request.param and not (CACHE / request.param).exists():
-        pytest.skip(f"{request.param} is not installed; scripts/setup --full does that")
-    return workloads.build("native/crossings.go", compiler=request.param)
+    return go.build("native/crossings.go", request.param)
 
 
 def record_mode(program, mode):

@@ -228,6 +228,7 @@ bool capture_start(struct capture *capture, GError **error)
     worker_start(capture->worker);
     capture->started_ns = clock_monotonic_ns();
     capture->running = true;
+    inbox_nudge(capture->inbox);
     return switchboard_start(capture->switchboard, error);
 }
 

@@ -72,7 +72,7 @@ bool capture_end_window(struct capture *capture, GError **error);
 bool capture_stop(struct capture *capture, GError **error);
 /* Ends the open window, if there is one, and gives all windows not yet taken, with every event described
  * even if it has no samples, and the losses of that time. Samples have the labels process, pid, thread and
- * tid, and by event: state, fault, device, peer, result. */
+ * tid, and by event: state, fault, device, peer, result, wait_reason; and those that a goroutine has. */
 struct profile *capture_take(struct capture *capture, GError **error);
 
 /* Whether some frames wait for a perf map, which a process may write only as it exits. */

@@ -87,8 +87,10 @@ struct switchboard *switchboard_create(const struct capture_options *options,
     switchboard->controls->kept_wait_ns = limits_kept_wait_ns(options);
     switchboard->controls->waits_since_ns = switchboard->controls->waits_until_ns = NEVER;
     struct source_list list = event_sources_of(event_set->codes);
-    for (const struct event_source *const *source = list.sources; *source; source++)
-        add_circuit(switchboard, event_set, *source);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        if (!(*source)->paces_itself)
+            add_circuit(switchboard, event_set, *source);
+    }
     if (programs_any_dear(programs))
         add_dear_circuit(switchboard);
     return switchboard;

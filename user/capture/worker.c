@@ -6,6 +6,7 @@
 #include "capture/assemble/process_service.h"
 #include "capture/assemble/profile_builder.h"
 #include "capture/drain/losses.h"
+#include "capture/drain/task_watcher.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/tables/runtime_host.h"
 #include "capture/tables/warm_up.h"
@@ -40,6 +41,7 @@ struct worker {
     struct namer *namer;
     struct stack_table *stack_table;
     struct profile_builder *builder;
+    struct task_watcher *tasks; /* NULL without that event */
 
     GArray *tallies;
     GArray *waits;
@@ -109,6 +111,9 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
                                  &worker->memory->pools[MEMORY_STACKS]);
     worker->stack_table =
         stack_table_create(code, worker->namer, bpf_map__fd(worker->skeleton->maps.sent_ids), limits);
+    if (event_set_has(worker->event_set, EVENT_TASKS))
+        worker->tasks = task_watcher_create(worker->programs, code, worker->stack_table, options->continuous,
+                                            worker->tallies);
     begin_profile(worker);
     return true;
 }
@@ -144,6 +149,7 @@ void worker_destroy(struct worker *worker)
     if (!worker)
         return;
     drainer_clear(&worker->drainer);
+    task_watcher_destroy(worker->tasks);
     process_table_destroy(worker->code.processes);
     profile_builder_destroy(worker->builder);
     stack_table_destroy(worker->stack_table);
@@ -198,6 +204,8 @@ static void apply_change(struct worker *worker, const struct change *change)
         break;
     case CHANGE_EXEC:
         process = process_table_exec(table, change->pid, change->report.time_ns);
+        if (process && process->watched)
+            task_watcher_note_exec(worker->tasks, change->report.time_ns);
         /* By its first count, a short process would be gone. */
         if (worker->options->labels_services && process && process->watched && process_still_runs(process))
             process_service(process, change->text);
@@ -299,6 +307,7 @@ void worker_start(struct worker *worker)
 {
     worker->window_start_ns = clock_monotonic_ns();
     worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
+    task_watcher_start(worker->tasks, worker->window_start_ns);
 }
 
 /* They will need their stacks when they end. */
@@ -351,6 +360,8 @@ static bool settle(struct worker *worker, const struct drain *drain, GError **er
         return false;
     if (drain->sleepers)
         sleepers_tally(drain->sleepers, worker->stack_table, last, worker->tallies, worker->waits);
+    if (ends_window && !task_watcher_end_window(worker->tasks, drain->time_ns, last, error))
+        return false;
     if (ends_window) {
         keep_what_is_under_way(worker);
         losses_report(&worker->losses, worker->builder);
@@ -369,7 +380,8 @@ bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error)
 
 int64_t worker_due_ns(const struct worker *worker)
 {
-    return MIN(runtimes_next_look_ns(worker->code.runtimes), worker->let_go_ns);
+    int64_t tasks_due_ns = worker->profile_is_ended ? INT64_MAX : task_watcher_due_ns(worker->tasks);
+    return MIN(MIN(runtimes_next_look_ns(worker->code.runtimes), worker->let_go_ns), tasks_due_ns);
 }
 
 /* All that was sent before `now_ns` has been worked through. */
@@ -412,7 +424,8 @@ bool worker_work(struct worker *worker, GError **error)
         if (!worker_drain(worker, DRAIN_COUNTS, error))
             return false;
     }
-    bool is_settled = settle_all(worker, error);
+    bool is_settled = settle_all(worker, error) &&
+                      (worker->profile_is_ended || task_watcher_work(worker->tasks, now_ns, error));
     if (lets_go)
         let_go(worker, now_ns);
     return is_settled;

@@ -53,6 +53,7 @@ static const struct attribute conventions[] = {
     {LABEL_THREAD, "thread.name", true, false},
     {LABEL_TID, "thread.id", true, true},
     {LABEL_STATE, LABEL_STATE, true, false},
+    {LABEL_WAIT_REASON, LABEL_WAIT_REASON, true, false},
 };
 
 struct entry {

@@ -41,6 +41,7 @@ struct mapped_file {
     struct stat status;    /* when it was found */
     struct file_user user; /* through which, and so on whose mount, it is held */
     uint32_t code_number;  /* for the table's user; 0 at first */
+    bool lacks_go;         /* likewise */
     unsigned shares;
     GList place; /* among the open ones */
     struct mapped_files *owner;

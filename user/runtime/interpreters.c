@@ -100,7 +100,7 @@ GBytes *description_pack(const struct description *description, size_t size)
     return g_bytes_new_take(packed, packed_bytes);
 }
 
-static struct described_function unpack(GBytes *packed)
+struct described_function description_unpack(GBytes *packed)
 {
     struct reader bytes = reader_over(g_bytes_get_data(packed, NULL), g_bytes_get_size(packed));
     const struct description *description = (const void *)reader_bytes(&bytes, sizeof(*description));
@@ -122,7 +122,7 @@ frame_id interpreters_frame(uint64_t word, GBytes *description, const struct num
     }
     struct frame frame = {.kind = FRAME_INTERPRETED, .runtime = reader->runtime};
     if (description) {
-        struct described_function function = unpack(description);
+        struct described_function function = description_unpack(description);
         function.files = files;
         reader->name_frame(&function, word & TAG_VALUE_MASK, dictionary, &frame);
     }

@@ -20,6 +20,7 @@ bool interpreters_describe_jit(const struct runtime_host *host, struct process *
 
 /* A copy of a description with no room to spare, from the `size` bytes of a record; NULL if it is damaged. */
 GBytes *description_pack(const struct description *description, size_t size);
+struct described_function description_unpack(GBytes *packed);
 
 /* The frame for the word that follows a WORD_FUNCTION, whose packed description this is; or for a tag that
  * says what is missing. With no description the frame has no name. */

@@ -138,3 +138,19 @@ WALK_FUNCTION(int, go_enter_interrupted_function, struct walk *walk)
     walk->interrupted = true;
     return 0;
 }
+
+WALK_FUNCTION(int, go_note_first_frame, struct walk *walk, __u64 flags)
+{
+    if (!walk || walk->go.label_form)
+        return 0;
+    walk->go.label_form = flags & UNWIND_GO_LABEL_FORM;
+    walk->go.goroutine = rule_register(walk, REGISTER_GOROUTINE, 0);
+    return 0;
+}
+
+/* For the frame that is about to be left by a rule with these flags. */
+WALK_INLINE void go_note_frame(struct walk *walk, __u64 flags)
+{
+    if (flags & UNWIND_GO_LABELS_PLACE)
+        go_note_first_frame(walk, flags);
+}

@@ -37,7 +37,8 @@ POINTER_FUNCTION int find_go_windows(struct walk *walk, struct go_windows *windo
     windows->records[4] = system_goroutine + GO_THREAD;
     windows->records[5] = system_goroutine + GO_SAVED_SP;
     windows->records[6] = goroutine;
-    windows->records[7] = goroutine + GO_SAVED_LINK;
+    windows->records[7] =
+        goroutine + unwind_go_labels_offset(UNWIND_GO_LABELS_PLACE); /* its last that is read */
 
     __u64 sp = walk->registers.general[REGISTER_SP];
     __u64 top = walk_stack_word(walk, goroutine + GO_STACK_HIGH);

@@ -59,7 +59,7 @@ struct profile_builder *profile_builder_create(const struct capture_options *opt
     builder->runtimes = code->runtimes;
     builder->profile = profile_create();
     builder->copier = copier_create(builder->profile, dictionary);
-    builder->labels = tally_labels_create(options, code, stack_table, builder->profile);
+    builder->labels = tally_labels_create(options, code, stack_table, builder->profile, builder->copier);
     builder->codes = event_set->codes;
     builder->frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
     builder->samples = g_array_new(FALSE, FALSE, sizeof(struct sample));

@@ -10,13 +10,15 @@ struct tally_labels {
     struct code_view code;
     struct stack_table *stack_table;
     struct profile *profile;
+    struct copier *copier;
     struct interner *keys; /* struct thread_key and struct detail_key, told apart by their sizes */
     GArray *sets;          /* label_set_id, by key */
 };
 
 struct thread_key {
     struct thread_identity identity;
-    uint64_t full_name; /* a string_id, widened so that there is no padding */
+    string_id full_name;
+    label_set_id of_task; /* in the namer's dictionary */
 };
 
 struct detail_key {
@@ -26,12 +28,17 @@ struct detail_key {
 };
 
 struct tally_labels *tally_labels_create(const struct capture_options *options, const struct code_view *code,
-                                         struct stack_table *stack_table, struct profile *profile)
+                                         struct stack_table *stack_table, struct profile *profile,
+                                         struct copier *copier)
 {
     struct tally_labels *labels = g_new(struct tally_labels, 1);
-    *labels = (struct tally_labels){options,           *code,
-                                    stack_table,       profile,
-                                    interner_create(), g_array_new(FALSE, FALSE, sizeof(label_set_id))};
+    *labels = (struct tally_labels){options,
+                                    *code,
+                                    stack_table,
+                                    profile,
+                                    copier,
+                                    interner_create(),
+                                    g_array_new(FALSE, FALSE, sizeof(label_set_id))};
     return labels;
 }
 
@@ -76,10 +83,8 @@ static void append_placement(GArray *set, struct profile *profile, const struct 
 
 /* What its runtime calls the thread, or 0. */
 static string_id full_name_of(const struct tally_labels *labels, struct process *process,
-                              const struct tally *tally)
+                              const struct tally *tally, const struct stack_entry *stack)
 {
-    const struct stack_entry *stack =
-        stack_table_find(labels->stack_table, tally->key.user_stack, RECORD_USER_STACK);
     uint64_t name_id = stack ? stack->thread_name : THREAD_NAME_UNREAD;
     const struct stack_entry *name =
         name_id ? stack_table_find(labels->stack_table, name_id, RECORD_THREAD_NAME) : NULL;
@@ -105,6 +110,10 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
     g_autofree char *kernel_name = g_strndup(thread->thread_name, TASK_NAME_BYTES);
 
     g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
+    size_t count;
+    const struct label *of_task =
+        profile_labels(labels->profile, copier_labels(labels->copier, key->of_task), &count);
+    g_array_append_vals(set, of_task, (guint)count);
     if (labels->options->labels_services) {
         append_label(set, labels->profile, LABEL_SERVICE, process_service(process, process_name));
         append_placement(set, labels->profile,
@@ -112,9 +121,11 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
     }
     append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
     append_label(set, labels->profile, LABEL_THREAD,
-                 key->full_name ? profile_string(labels->profile, (string_id)key->full_name) : kernel_name);
+                 key->full_name ? profile_string(labels->profile, key->full_name) : kernel_name);
     append_id(set, labels->profile, LABEL_PID, thread->pid);
-    append_id(set, labels->profile, LABEL_TID, thread->tid);
+    /* A goroutine has no thread of its own. */
+    if (thread->tid || *kernel_name)
+        append_id(set, labels->profile, LABEL_TID, thread->tid);
     return profile_add_labels(labels->profile, (const struct label *)set->data, set->len);
 }
 
@@ -125,7 +136,11 @@ static label_set_id find_thread(struct tally_labels *labels, const struct tally 
         thread->process
             ? process_table_watch(labels->code.processes, (pid_t)thread->pid, (int64_t)tally->value.first_ns)
             : NULL;
-    struct thread_key key = {*thread, process ? full_name_of(labels, process, tally) : 0};
+    const struct stack_entry *stack =
+        stack_table_find(labels->stack_table, tally->key.user_stack, RECORD_USER_STACK);
+    bool has_thread = process && tally->key.event != EVENT_TASKS;
+    struct thread_key key = {*thread, has_thread ? full_name_of(labels, process, tally, stack) : 0,
+                             stack ? stack->labels : 0};
     uint32_t number = interner_add(labels->keys, &key, sizeof(key));
     if (number == labels->sets->len)
         g_array_append_vals(labels->sets, &(label_set_id){label_thread(labels, process, &key)}, 1);

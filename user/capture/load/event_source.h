@@ -101,6 +101,8 @@ struct event_source {
     const struct source_under_way *under_way;
     /* It interrupts whatever runs, so frames of BPF programs in its stacks are no artefact of tracing. */
     bool interrupts;
+    /* It is read in user space and keeps to a limit of its own, so it is never thinned or sliced. */
+    bool paces_itself;
 
     /* Fails if the machine lacks what the event needs, and works out where a probe goes. */
     bool (*resolve)(struct chosen_event *event, enum event_code code, const struct machine *machine,

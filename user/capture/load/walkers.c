@@ -21,8 +21,10 @@ static const struct hook {
 
 #define WALKER_NAME(NAME, name) [WALKER_##NAME] = #name,
 #define HEAP_WALKER_NAME(NAME, name) [HEAP_WALKER(INTERPRETER_##NAME)] = #name "_heap",
-static const char *const walker_names[WALKER_SLOTS] = {
-    [WALKER_NATIVE] = "native", RUNTIME_WALKERS(WALKER_NAME) RUNTIME_INTERPRETERS(HEAP_WALKER_NAME)};
+static const char *const walker_names[WALKER_SLOTS] = {[WALKER_NATIVE] = "native",
+                                                       [LABEL_WALKER] = "go_heap",
+                                                       RUNTIME_WALKERS(WALKER_NAME)
+                                                           RUNTIME_INTERPRETERS(HEAP_WALKER_NAME)};
 
 /* One walker's programs, one for each hook in use. Several threads load them at once. */
 struct walker_load {
@@ -131,8 +133,9 @@ static void note_failure(struct walker_load *load, int failure)
         return;
     notice("the kernel refused the %s walker (%s; HEARTH_DEBUG=1 shows why), so that runtime's %s",
            walker_names[load->walker], g_strerror(failure),
-           load->walker < WALKERS ? "stacks are walked late and may be incomplete"
-                                  : "frames will be missing");
+           load->walker < WALKERS         ? "stacks are walked late and may be incomplete"
+           : load->walker == LABEL_WALKER ? "labels will be missing"
+                                          : "frames will be missing");
 }
 
 static void *load_remaining_hooks(void *data)

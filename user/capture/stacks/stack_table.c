@@ -26,6 +26,7 @@ struct stack_table {
     struct namer *namer;
     struct user_walker *walker;
     struct descriptions descriptions;
+    struct label_quotas *label_quotas;
     int marks_fd;
     struct limits limits;
     GHashTable *items;
@@ -70,6 +71,7 @@ struct stack_table *stack_table_create(const struct code_view *code, struct name
         .pool = &limits->memory->pools[MEMORY_STACKS],
         .swept_ns = clock_monotonic_ns(),
     };
+    stack_table->label_quotas = label_quotas_create(stack_table->pool);
     stack_table->walker = user_walker_create(code, &stack_table->descriptions);
     return stack_table;
 }
@@ -79,6 +81,7 @@ void stack_table_destroy(struct stack_table *stack_table)
     if (!stack_table)
         return;
     user_walker_destroy(stack_table->walker);
+    label_quotas_destroy(stack_table->label_quotas);
     g_hash_table_unref(stack_table->items);
     g_array_unref(stack_table->frames);
     g_array_unref(stack_table->files);
@@ -241,9 +244,14 @@ static enum stop_reason find_stop_reason(const struct stack_table *stack_table, 
     return file && file->wanted_nodes ? STOP_NO_MEMORY : MIN(stack.stop_reason, STOP_REASONS - 1);
 }
 
+static uint64_t hash_process(const struct process *process)
+{
+    return hash_word(hash_word(0, (uint64_t)process->pid), (uint64_t)process->since_ns);
+}
+
 /* Its frames are those in the scratch array. NULL if their names did not fit. */
-static struct stack_entry *add_walked(struct stack_table *stack_table, uint64_t id, struct walked_stack stack,
-                                      bool marked)
+static struct stack_entry *add_walked(struct stack_table *stack_table, uint64_t id,
+                                      const struct process *process, struct walked_stack stack, bool marked)
 {
     if (!memory_pool_has_room(stack_table->pool, 0)) {
         g_array_set_size(stack_table->frames, 0);
@@ -251,7 +259,12 @@ static struct stack_entry *add_walked(struct stack_table *stack_table, uint64_t 
         return NULL;
     }
     list_files(stack_table->files, stack);
+    label_set_id labels =
+        stack.labels ? task_labels_intern(stack.labels, stack_table->label_quotas, hash_process(process),
+                                          stack_table->swept_ns, namer_dictionary(stack_table->namer))
+                     : 0;
     struct stack_entry *entry = add_item(stack_table, id, RECORD_USER_STACK, marked);
+    entry->labels = labels;
     entry->is_incomplete = stack.end != WALK_WHOLE && stack.end != WALK_TRUNCATED;
     entry->stop_reason = (uint8_t)find_stop_reason(stack_table, stack);
     return entry;
@@ -262,7 +275,7 @@ static void add_copy(struct stack_table *stack_table, uint64_t id, const struct 
     struct walked_stack stack = user_walker_walk(stack_table->walker, copy);
     namer_user_stack(stack_table->namer, copy->process, copy->time_ns, stack, &stack_table->descriptions,
                      stack_table->frames);
-    add_walked(stack_table, id, stack, false);
+    add_walked(stack_table, id, copy->process, stack, false);
 }
 
 void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy)
@@ -272,6 +285,24 @@ void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const st
     process_table_keep_to_pool(stack_table->code.processes);
 }
 
+uint64_t stack_table_add_task(struct stack_table *stack_table, struct process *process,
+                              struct walked_stack stack)
+{
+    uint64_t hash = hash_word(hash_word(hash_process(process), task_labels_hash(stack.labels)), stack.end);
+    for (size_t i = 0; i < stack.depth; i++)
+        hash = hash_word(hash, stack.words[i]);
+    uint64_t id = (hash & ~ID_SPARE_BITS) | STACK_FIRST_HASH;
+    const struct stack_entry *known = stack_table_find(stack_table, id, RECORD_USER_STACK);
+    if ((known && !known->is_provisional) || !admit(stack_table, id, RECORD_RAW_STACK))
+        return id;
+    bool is_final = namer_user_stack(stack_table->namer, process, stack_table->swept_ns, stack,
+                                     &stack_table->descriptions, stack_table->frames);
+    struct stack_entry *entry = add_walked(stack_table, id, process, stack, false);
+    if (entry)
+        entry->is_provisional = !is_final;
+    return id;
+}
+
 /* BPF cannot read a page that the process has not touched, but it can once that has been read from here. */
 static void bring_in_page(const struct process *process, uint64_t address)
 {
@@ -279,6 +310,15 @@ static void bring_in_page(const struct process *process, uint64_t address)
     AUTO(process_memory) memory = process_memory_open(process->pid, NULL);
     if (memory)
         process_memory_read(memory, address + 1 - sizeof(code), &code, sizeof(code));
+}
+
+/* A constant's text may lie in such a page, or end in one. */
+static void bring_in_label(const struct process *process, uint64_t address)
+{
+    if (!address)
+        return;
+    bring_in_page(process, address + sizeof(uint64_t));
+    bring_in_page(process, address + TASK_LABEL_VALUE_BYTES);
 }
 
 bool stack_table_is_early(const struct stack_table *stack_table, const struct record *record)
@@ -339,17 +379,45 @@ static void add_raw_stack(struct stack_table *stack_table, const struct record *
     keep_thread_name(stack_table, copy.process, record);
 }
 
+/* Takes the words of labels off the stack's end. False if a label's description has not come. */
+static bool take_labels(struct stack_table *stack_table, const struct process *process,
+                        struct walked_stack *stack, struct task_labels *labels)
+{
+    bool has_all = true;
+    *labels = (struct task_labels){0};
+    stack->labels = labels;
+    while (stack->depth && word_kind(stack->words[stack->depth - 1]) == WORD_LABEL) {
+        uint64_t payload = stack->words[--stack->depth] & WORD_PAYLOAD_MASK;
+        GBytes *packed = word_is_label_loss(payload) ? NULL : find_description(stack_table, payload);
+        if (packed) {
+            struct described_function label = description_unpack(packed);
+            task_labels_add(labels, label.pieces[PIECE_NAME], label.pieces[PIECE_FILE],
+                            (unsigned)label.facts);
+        } else if (word_is_label_loss(payload)) {
+            task_labels_lose(labels, payload % (1 << LABEL_LOSS_BITS));
+            bring_in_label(process, payload >> LABEL_LOSS_BITS);
+        } else {
+            task_labels_lose(labels, LABELS_UNREAD);
+            has_all = false;
+        }
+    }
+    return has_all;
+}
+
 static void add_user_stack(struct stack_table *stack_table, const struct record *record)
 {
     struct process *process = process_of(stack_table, record);
     struct walked_stack stack = {(const __u64 *)record->body, record->size / sizeof(__u64),
-                                 record->header.end, record->header.stop_reason};
+                                 record->header.end, record->header.stop_reason, NULL};
+    struct task_labels labels;
+    bool is_labelled = stack.depth && word_kind(stack.words[stack.depth - 1]) == WORD_LABEL;
+    bool has_all_labels = !is_labelled || take_labels(stack_table, process, &stack, &labels);
     bool is_final = namer_user_stack(stack_table->namer, process, (int64_t)record->header.time_ns, stack,
                                      &stack_table->descriptions, stack_table->frames);
-    struct stack_entry *entry = add_walked(stack_table, record->header.id, stack, true);
+    struct stack_entry *entry = add_walked(stack_table, record->header.id, process, stack, true);
     if (!entry)
         return;
-    entry->is_provisional = !is_final;
+    entry->is_provisional = !is_final || !has_all_labels;
     keep_thread_name(stack_table, process, record);
 }
 
@@ -434,6 +502,7 @@ void stack_table_shrink_dictionary(struct stack_table *stack_table)
         struct stack_entry *item = value;
         for (uint32_t i = 0; i < item->depth; i++)
             item->frames[i] = copier_frame(copier, item->frames[i]);
+        item->labels = copier_labels(copier, item->labels);
     }
     stack_table->live_dictionary_bytes = profile_memory_bytes(namer_dictionary(stack_table->namer));
     namer_charge_dictionary(stack_table->namer);

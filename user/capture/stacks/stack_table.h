@@ -22,6 +22,7 @@ struct stack_entry {
     uint8_t file_count;  /* their numbers follow the frames */
     uint32_t depth;
     uint32_t charged_bytes;
+    label_set_id labels; /* of a user stack's task, in the namer's dictionary */
     union {
         __u64 thread_name; /* of a user stack: an enum stack_thread_name or an ID */
         char *text;        /* of a thread's name; may be NULL */
@@ -48,6 +49,9 @@ bool stack_table_is_early(const struct stack_table *stack_table, const struct re
 /* Loads the table that a raw stack lacked, which ends the need for more of them. */
 void stack_table_answer_raw_stack(struct stack_table *stack_table, const struct record *record);
 void stack_table_add_copy(struct stack_table *stack_table, uint64_t id, const struct stack_copy *copy);
+/* For a task that has been read from outside. Returns its ID. */
+uint64_t stack_table_add_task(struct stack_table *stack_table, struct process *process,
+                              struct walked_stack stack);
 
 /* Counts as a use. NULL if there is no such item of that kind. */
 const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint64_t id,

@@ -5,9 +5,11 @@
 #include "base/clock.h"
 #include "base/guarded_io.h"
 #include "bpf/runtime/dispatch.h"
+#include "bpf/runtime/go/labelled.h"
 #include "bpf/runtime/interpreters.h"
 #include "process/memory.h"
 #include "process/procfs.h"
+#include "runtime/go/labels.h"
 #include "runtime/interleave.h"
 
 struct user_walker {
@@ -21,6 +23,7 @@ struct user_walker {
     struct descriptions descriptions;
     bool may_read_heap, has_read_heap; /* for an engine, in the walk in hand */
     struct heap_note notes[HEAP_NOTES];
+    struct task_labels labels;
     struct walk walk;
 };
 
@@ -231,6 +234,23 @@ static void add_sampled_heap_frames(struct walk *walk, GBytes *sampled)
         walk_push(walk, words[i]);
 }
 
+/* NULL if it has none. The heap is never read late. */
+static const struct task_labels *read_labels(struct user_walker *walker)
+{
+    struct walk *walk = &walker->walk;
+    uint64_t first_word, address = walk->go.label_form ? go_find_labels(walk) : 0;
+    if (!address)
+        return NULL;
+    walker->labels = (struct task_labels){0};
+    bool is_at_hand = walker->copy->sleeper && read_live(walker, address, &first_word, sizeof(first_word));
+    if (is_at_hand)
+        go_labels_read(walker->view, address, walk->go.label_form & UNWIND_GO_LABELS_ARE_SLICE,
+                       &walker->labels);
+    if (!is_at_hand || !has_slept_since(walker->copy))
+        walker->labels = (struct task_labels){.loss = LABELS_UNREAD};
+    return &walker->labels;
+}
+
 struct user_walker *user_walker_create(const struct code_view *code, const struct descriptions *descriptions)
 {
     struct user_walker *walker = g_new0(struct user_walker, 1);
@@ -268,7 +288,9 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
         add_sleepers_heap_frames(walker);
     else if (copy->heap_frames)
         add_sampled_heap_frames(walk, copy->heap_frames);
-    return (struct walked_stack){walk->words, walk->depth, walk->end, walk->stop_reason};
+    struct walked_stack stack = {walk->words, walk->depth, walk->end, walk->stop_reason, NULL};
+    stack.labels = read_labels(walker);
+    return stack;
 }
 
 uint64_t user_stack_pointer(const struct user_registers *registers)

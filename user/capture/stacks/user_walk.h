@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/tables/code_view.h"
+#include "runtime/task_labels.h"
 
 struct stack_copy {
     struct process *process;
@@ -26,7 +27,8 @@ struct walked_stack {
     const __u64 *words; /* until the next walk */
     size_t depth;
     enum walk_end end;
-    enum stop_reason stop_reason; /* unless it is whole or truncated */
+    enum stop_reason stop_reason;     /* unless it is whole or truncated */
+    const struct task_labels *labels; /* or NULL; they last as the words do */
 };
 
 /* Where the packed descriptions of interpreted functions are kept. */

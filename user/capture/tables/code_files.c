@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/guarded_io.h"
 #include "base/notice.h"
+#include "object/object_go.h"
+#include "runtime/go/goroutines.h"
 #include "runtime/interpreters.h"
 
 #define UNUSED_LIFE_NS (120 * NS_PER_S)
@@ -222,6 +224,16 @@ static void open_interpreter(struct code_files *files, struct code_file *file, s
                             g_strdup_printf("%s has only native frames: %s", file->path, error->message));
 }
 
+static void tell_of_unknown_go(struct code_files *files, const struct code_file *file)
+{
+    g_autoptr(GError) error = NULL;
+    unsigned setbacks = guard_setbacks();
+    char version[GO_VERSION_BYTES];
+    object_go_release(file->object, version, &error);
+    if (error && guard_setbacks() == setbacks)
+        code_files_say_once(files, goroutines_describe_failure(file->path, error));
+}
+
 /* Building takes several times the table's size, so it may also use the room that tables have left. By the
  * time that the table needs that room itself, only its rows remain. */
 static struct unwind_table *build_table(struct code_files *files, struct code_file *file, GError **error)
@@ -232,6 +244,8 @@ static struct unwind_table *build_table(struct code_files *files, struct code_fi
     struct unwind_table *table = unwind_table_build(file->object, error);
     if (table)
         open_interpreter(files, file, table);
+    if (table)
+        tell_of_unknown_go(files, file);
     files->symbol_pool->borrowed_bytes = 0;
     size_t row_bytes = table ? table->row_count * sizeof(*table->rows) : 0;
     if (!memory_pool_has_room(files->symbol_pool, row_bytes))

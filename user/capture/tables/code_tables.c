@@ -277,6 +277,11 @@ struct code_file *code_tables_for_path(struct code_tables *tables, pid_t pid, co
     return real_path ? load(tables, (struct source){fd, real_path, .user.pid = pid}, NULL) : NULL;
 }
 
+void code_tables_say_once(struct code_tables *tables, char *text)
+{
+    code_files_say_once(tables->files, text);
+}
+
 static void tell_of_unread(struct code_tables *tables, const char *path, const char *cause)
 {
     code_files_say_once(

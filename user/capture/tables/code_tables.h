@@ -37,6 +37,8 @@ bool code_tables_identify_as(struct code_tables *tables, pid_t pid, const struct
 void code_tables_do_without(struct code_tables *tables, const struct mapping *mapping,
                             const struct file_identity *identity, bool for_good);
 
+/* As code_files_say_once. */
+void code_tables_say_once(struct code_tables *tables, char *text);
 /* Gives the notice for a file that is not open. */
 void code_tables_tell_of_unread(struct code_tables *tables, const struct mapped_file *file);
 

@@ -142,12 +142,22 @@ static bool put_level(struct unwind_store *store, const struct level *level, GAr
 }
 
 /* Each level is numbered after the one below it, and the root, which comes last, is 0. */
+static bool may_have_labels(const struct unwind_table *table)
+{
+    uint32_t flags = 0;
+    for (size_t i = 0; i < table->rule_count; i++)
+        flags |= table->rules[i].flags;
+    return flags & UNWIND_GO_LABELS_PLACE;
+}
+
 bool unwind_store_put(struct unwind_store *store, struct file_table *place, const char *path,
                       const struct unwind_table *table, GError **error)
 {
     place->levels = 0;
     if (table->row_count == 0)
         return true;
+    if (may_have_labels(table))
+        walkers_request(store->walkers, LABEL_WALKER);
     struct level level = {place->file, table->rows, table->row_count,
                           rule_pool_hold(store->pool, place->file, path, table), .first_node = 1};
     g_autoptr(GArray) rows = NULL;

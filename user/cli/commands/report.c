@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/output/blind_spots.h"
 #include "cli/output/notices.h"
 #include "cli/output/output.h"
 #include "import/import.h"
@@ -75,6 +76,17 @@ static bool shows_timed_calls(const struct profile *profile, char **events)
            strcmp(shown.event.name, "calls") == 0;
 }
 
+static void tell_of_unseen_waits(const struct profile *profile, char *const *events)
+{
+    struct selection shown;
+    if (!selection_find(profile, events ? events[0] : NULL, &shown, NULL) ||
+        !event_has_trait(shown.event.name, EVENT_HAS_SINGLE_WAITS))
+        return;
+    g_autoptr(GPtrArray) sentences = blind_spots_of_waits(profile);
+    for (guint i = 0; i < sentences->len; i++)
+        notice("%s", (const char *)sentences->pdata[i]);
+}
+
 static int run(int argc, char **argv, GError **error)
 {
     g_auto(GStrv) event_lists = NULL, pushes = NULL, files = NULL;
@@ -114,6 +126,7 @@ static int run(int argc, char **argv, GError **error)
     if (shows_timed_calls(profile, events) && (options->json || isatty(STDOUT_FILENO)))
         output_set_default_format(output, "methods");
     output_notice_empty_filter(&(struct export_request){.profile = profile, .options = options});
+    tell_of_unseen_waits(profile, events);
     bool writes = !pushes || output_has_files(output) || output_has_format(output);
     if (writes && !output_write(output, profile, (const char *const *)events, error))
         return 1;

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/output/blind_spots.h"
 #include "export/figures.h"
 #include "profile/analysis/quality.h"
 
@@ -232,4 +233,7 @@ void summary_print(const struct profile *profile, FILE *out)
         advise(&advice, profile, id, quality);
     }
     print_advice(out, &advice);
+    g_autoptr(GPtrArray) unseen = blind_spots_list(profile);
+    for (guint i = 0; i < unseen->len; i++)
+        print_line(out, unseen->pdata[i]);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "object/go/release.h"
 #include "object/go/switches.h"
 
 /* A sound program has a few dozen. */
@@ -139,12 +140,11 @@ static bool stays_on_its_stack(enum go_role role)
 }
 
 static void add_depth_rows(struct row_list *rows, const struct go_table *table,
-                           const struct go_function *function, enum go_role role, size_t *steps_left)
+                           const struct go_function *function, enum go_role role, uint32_t flags,
+                           size_t *steps_left)
 {
     uint16_t machine = rows->image->machine;
-    uint32_t flags = role == GO_COPIES_STACK ? UNWIND_GO_COPIES_STACK
-                     : role == GO_INJECTED   ? UNWIND_GO_INJECTED
-                                             : 0;
+    flags |= role == GO_COPIES_STACK ? UNWIND_GO_COPIES_STACK : role == GO_INJECTED ? UNWIND_GO_INJECTED : 0;
     struct go_values depths = go_table_values(table, function, function->depth_table);
     while (go_values_next(&depths) && depths.end <= function->end) {
         if (*steps_left == 0) {
@@ -165,6 +165,7 @@ void go_add_rows(struct row_list *rows, const struct go_table *table)
      */
     size_t steps_left = MIN(rows->image->size, ROW_LIST_MAX_ROWS);
     size_t switching = 0;
+    uint32_t label_flags = go_label_flags(rows->image, table);
     for (size_t i = 0; i < go_table_function_count(table) && !rows->overflowed; i++) {
         struct go_function function;
         if (!go_table_function(table, i, &function))
@@ -182,6 +183,6 @@ void go_add_rows(struct row_list *rows, const struct go_table *table)
                          (struct unwind_rule){.kind = UNWIND_OUTERMOST, .flags = UNWIND_GO_GROWS_STACK});
         else if (stays_on_its_stack(role) || switching++ >= MAX_SWITCHING_FUNCTIONS ||
                  !add_switching_rows(rows, table, &function, role))
-            add_depth_rows(rows, table, &function, role, &steps_left);
+            add_depth_rows(rows, table, &function, role, label_flags, &steps_left);
     }
 }

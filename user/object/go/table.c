@@ -273,6 +273,19 @@ bool go_table_function_at(const struct go_table *table, uint64_t address, struct
     return low > 0 && go_table_function(table, low - 1, function) && address < function->end;
 }
 
+bool go_table_function_named(const struct go_table *table, const char *name, struct go_function *function)
+{
+    size_t size = strlen(name) + 1;
+    for (size_t i = 0; i < table->function_count; i++) {
+        struct reader record =
+            reader_at(table, table->functions, index_field(table, i, 1) + index_width(table));
+        struct reader text = reader_at(table, table->names, reader_le(&record, 4));
+        if (reader_left(&text) >= size && memcmp(text.data + text.position, name, size) == 0)
+            return go_table_function(table, i, function);
+    }
+    return false;
+}
+
 struct go_values go_table_values(const struct go_table *table, const struct go_function *function,
                                  uint32_t which)
 {
@@ -297,9 +310,8 @@ bool go_values_next(struct go_values *values)
     return true;
 }
 
-/* -1 where the table says nothing. */
-static int32_t value_at(const struct go_table *table, const struct go_function *function, uint32_t which,
-                        uint64_t address)
+int32_t go_table_value_at(const struct go_table *table, const struct go_function *function, uint32_t which,
+                          uint64_t address)
 {
     struct go_values values = go_table_values(table, function, which);
     while (go_values_next(&values))
@@ -312,8 +324,8 @@ static struct source_place place_at(const struct go_table *table, const struct g
                                     uint64_t address)
 {
     struct source_place place = {.function = function->name};
-    int32_t file = value_at(table, function, function->file_table, address);
-    int32_t line = value_at(table, function, function->line_table, address);
+    int32_t file = go_table_value_at(table, function, function->file_table, address);
+    int32_t line = go_table_value_at(table, function, function->line_table, address);
     if (file >= 0 && line > 0) {
         struct reader unit = reader_at(table, table->units, 4 * ((uint64_t)function->unit + (uint64_t)file));
         place.file = string_at(table, table->files, reader_le(&unit, 4));
@@ -326,7 +338,7 @@ static struct source_place place_at(const struct go_table *table, const struct g
 static const char *leave_inlined_call(const struct go_table *table, const struct go_function *function,
                                       uint64_t *address)
 {
-    int32_t index = value_at(table, function, function->inline_table, *address);
+    int32_t index = go_table_value_at(table, function, function->inline_table, *address);
     bool is_new = table->magic == MAGIC_GO_1_20;
     uint64_t entry = table->funcdata_address + function->inline_tree + (uint64_t)index * (is_new ? 16 : 20);
     struct {

@@ -47,10 +47,14 @@ size_t go_table_memory_bytes(const struct go_table *table);
 size_t go_table_function_count(const struct go_table *table);
 bool go_table_function(const struct go_table *table, size_t index, struct go_function *function);
 bool go_table_function_at(const struct go_table *table, uint64_t address, struct go_function *function);
+bool go_table_function_named(const struct go_table *table, const char *name, struct go_function *function);
 
 struct go_values go_table_values(const struct go_table *table, const struct go_function *function,
                                  uint32_t which);
 bool go_values_next(struct go_values *values);
+/* -1 where the table says nothing. */
+int32_t go_table_value_at(const struct go_table *table, const struct go_function *function, uint32_t which,
+                          uint64_t address);
 
 /* Gives no places for an address outside Go's code. */
 void go_table_find(const struct go_table *table, uint64_t address, struct source_places *found);

@@ -9,6 +9,7 @@ enum trait {
     TRAIT_TRUNCATED,
     TRAIT_LOST,
     TRAIT_WAKER,
+    TRAIT_RUNNING,
     TRAIT_OTHER_MARKER,
     TRAITS,
 };
@@ -27,6 +28,8 @@ static enum trait trait_of(const struct profile *profile, const struct frame *fr
         return TRAIT_UNNAMED;
     if (frame->kind != FRAME_MARKER)
         return TRAIT_NAMED;
+    if (strcmp(name, MARKER_RUNNING) == 0)
+        return TRAIT_RUNNING;
     return strcmp(name, MARKER_WAKER) == 0 ? TRAIT_WAKER : TRAIT_OTHER_MARKER;
 }
 
@@ -59,6 +62,9 @@ struct quality quality_of(const struct profile *profile, const struct selection 
         const frame_id *frames = profile_stack(profile, id, &depth);
         for (size_t i = 0; i < depth && !counts[TRAIT_WAKER]; i++)
             counts[traits[frames[i]]]++;
+        /* It has no stack to be judged. */
+        if (counts[TRAIT_RUNNING] && !counts[TRAIT_LOST])
+            continue;
         stacks += weights[id];
         if (counts[TRAIT_INCOMPLETE])
             incomplete += weights[id];

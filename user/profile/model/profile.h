@@ -113,6 +113,7 @@ static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 #define MARKER_NATIVE_MISSING "[native" MARKER_MISSING_SUFFIX
 #define MARKER_TURN_PREFIX "[waiting for the " /* the lock that lets one thread run an interpreter */
 #define MARKER_GIL_WAIT MARKER_TURN_PREFIX "GIL]"
+#define MARKER_RUNNING "[running]" /* a goroutine whose stack is in use */
 #define MARKER_WAKER "--"
 #define NAME_UNKNOWN "[unknown]"
 
@@ -127,7 +128,10 @@ struct label {
 #define LABEL_THREAD "thread"
 #define LABEL_TID "tid"
 #define LABEL_STATE "state"
-#define LABEL_WAIT_START "wait_start" /* Unix nanoseconds */
+#define LABEL_WAIT_REASON "wait_reason"
+#define LABEL_LABELS_LOST "labels_lost" /* why a program's own labels are not all there */
+#define LABEL_WAIT_START "wait_start"   /* Unix nanoseconds */
+#define TASK_STATE_RUNNABLE "runnable"
 
 struct window {
     int64_t start_unix_ns;

@@ -11,6 +11,7 @@ enum verdict {
     INCLUDED = 2,
     EXCLUDED = 4,
     IDLE = 8,
+    RUNNABLE = 16, /* a goroutine that has been woken, though it still has the stack of its wait */
 };
 
 struct sieve {
@@ -125,6 +126,8 @@ static unsigned judge_labels(struct sieve *sieve, label_set_id id)
         return sieve->label_sets[id];
     unsigned verdict =
         JUDGED | (filter_labels_match(sieve->filter->where, sieve->profile, id) ? 0 : EXCLUDED);
+    if (g_strcmp0(profile_label(sieve->profile, id, LABEL_STATE), TASK_STATE_RUNNABLE) == 0)
+        verdict |= RUNNABLE;
     if (name_process(sieve->name, sieve->profile, id, sieve->naming))
         verdict |= judge_text(sieve, sieve->name->str, false);
     if (name_thread(sieve->name, sieve->profile, id, sieve->naming))
@@ -160,7 +163,7 @@ static bool passes(struct sieve *sieve, const struct sample *sample)
     unsigned verdict = judge_stack(sieve, sample->stack) | judge_labels(sieve, sample->labels);
     if (sieve->tries_whole_stacks && !(verdict & EXCLUDED))
         verdict |= judge_whole_stack(sieve, sample);
-    if ((verdict & IDLE) &&
+    if ((verdict & (IDLE | RUNNABLE)) == IDLE &&
         event_has_trait(profile_event(sieve->profile, sample->event)->name, EVENT_IS_WAIT))
         return false;
     return !(verdict & EXCLUDED) && (!sieve->filter->include || (verdict & INCLUDED));

@@ -1,10 +1,41 @@
 /* Go's row of the table. Its code lies in files, so user/object/go gives its names and unwind rules, and the
- * native walker leaves its frames. Nothing is kept for a process. */
+ * native walker leaves its frames. Only the event `tasks` keeps anything for a process: see goroutines.h. */
 #include "runtime/runtime.h"
+
+#include "base/finding.h"
+#include "base/text.h"
+#include "object/object_go.h"
 
 static const char *describe_file(const struct object_file *object)
 {
     return object_file_is_go(object) ? "Go: walked by its own tables" : NULL;
 }
 
-const struct runtime go_runtime = {.describe_file = describe_file};
+static void examine_file(GString *out, struct object_file *object)
+{
+    struct go_program program;
+    g_autoptr(GError) error = NULL;
+    bool is_readable = object_go_program(object, &program, &error);
+    g_autofree char *text = text_printable(is_readable ? program.version : error->message);
+    if (is_readable)
+        finding_add(out, VERDICT_OK, "Go", "%s; -e tasks shows its goroutines, parked ones too, and %s", text,
+                    program.may_have_labels ? "samples have their pprof labels" : "it sets no pprof labels");
+    else
+        finding_add(out, VERDICT_HINT, "Go", "%s; so its pprof labels and goroutines are not read", text);
+    go_program_clear(&program);
+}
+
+/* The process may hold other runtimes too, so the later rows are always asked. */
+static bool examine(GString *out, const struct examined_process *process)
+{
+    for (guint i = 0; i < process->code->files->len; i++) {
+        const struct mapped_code_file *mapped = process->code->files->pdata[i];
+        int fd = mapped_code_open(process->pid, mapped, NULL);
+        AUTO(object_file) object = fd < 0 ? NULL : object_file_open(fd, mapped->path, -1, NULL);
+        if (object && object_file_is_go(object))
+            examine_file(out, object);
+    }
+    return false;
+}
+
+const struct runtime go_runtime = {.examine = examine, .describe_file = describe_file};

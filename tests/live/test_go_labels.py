@@ -1,0 +1,115 @@
+"""Go's pprof labels on samples, against a program that knows which labels each of its functions has."""
+
+import collections
+import gzip
+import re
+
+import pytest
+
+from harness import GUEST, Recorder, assert_near, go, hearth, protoc, record, wait_until
+from harness.agents import Agent
+from harness.java import wait_for_cpu
+
+BOTH_FORMS = go.versions([go.NEWEST])
+STEPS = {"touch": "main.touchPages", "nap": "main.nap", "blocked": "main.blockInKernel"}
+
+
+def label_sets(recording):
+    """Each sample's labels, as pprof's own readers see them."""
+    profile = protoc.decode("pprof.Profile", gzip.decompress(recording.path.read_bytes()))
+    text = [string.decode() for string in profile["text"]]
+    return [{text[label.key]: text[label.text] for label in sample["label"]} for sample in profile["sample"]]
+
+
+def record_scene(spawn, compiler, scene, *options):
+    process = go.start_scene(spawn, go.scenes(compiler), scene)
+    return process, record(*options, "-d", "2s" if GUEST else "0.5s", "-p", process.pid)
+
+
+@pytest.mark.guest("5.10", "6.1", "arm64")
+@pytest.mark.parametrize("compiler", go.versions())
+def test_each_sample_has_the_labels_of_its_moment(spawn, compiler):
+    """The labels change every few microseconds, and their memory is used again."""
+    process = go.start_scene(spawn, go.scenes(compiler), "shares")
+    with Recorder("-F", 199 if GUEST else 4999, "-p", process.pid) as recording:
+        wait_for_cpu(process.pid, 2 if GUEST else 1.2)
+    totals = {}
+    for name in ("checkout", "search", "health"):
+        labelled = recording.stacks("--where", f"endpoint=/{name}", "--where", "tier=gold").under("main.spin")
+        assert labelled and labelled == recording.stacks().calling(f"main.{name}", "main.spin"), name
+        totals[name] = labelled.total()
+    shares = {name: total / sum(totals.values()) for name, total in totals.items()}
+    assert_near(shares, {"checkout": 0.6, "search": 0.3, "health": 0.1}, abs=0.12 if GUEST else 0.03)
+
+
+@pytest.mark.parametrize("compiler", BOTH_FORMS)
+def test_every_kind_of_event_has_them(spawn, compiler):
+    """One goroutine has been in its system call since before the recording."""
+    call = "tracepoint:syscalls:sys_enter_munmap"
+    _, recording = record_scene(spawn, compiler, "events", "-e", f"faults,offcpu,wakeup,switches,{call}")
+    for event, step in [("faults", "touch"), (call, "touch"), ("offcpu", "nap"), ("wakeup", "nap"),
+                        ("switches", "nap"), ("offcpu", "blocked")]:
+        own = recording.stacks("-e", event).where(
+            lambda stack: STEPS[step] in (stack[:stack.index("--")] if "--" in stack else stack))
+        assert own and not own - recording.stacks("-e", event, "--where", f"step={step}"), (event, step)
+    assert not recording.stacks("-e", "faults", "--where", "step=nap").under(STEPS["touch"])
+
+
+@pytest.mark.parametrize("event", ["faults", "offcpu", "tasks"])
+@pytest.mark.parametrize("compiler", BOTH_FORMS)
+def test_labels_past_the_bounds_and_those_that_pose_as_hearths(spawn, compiler, event):
+    process, recording = record_scene(spawn, compiler, "odd", "-e", event)
+    cases = collections.defaultdict(list)
+    for labels in label_sets(recording):
+        assert labels["pid"] == str(process.pid) and labels.get("state") != "odd"
+        assert "container" not in labels and "service.name" not in labels
+        cases["many" if labels.get("labels_lost") == "too_many" else labels.get("case")].append(labels)
+    assert cases.keys() == {None, "many", "full", "long", "posing"}
+    for labels in cases["many"] + cases["full"]:
+        numbered = {key: value for key, value in labels.items() if key.startswith("key")}
+        assert len(numbered) + ("case" in labels) == 16
+        assert all(value == key.replace("key", "value") for key, value in numbered.items())
+    assert not any("labels_lost" in labels for labels in cases["full"] + cases["posing"])
+    for labels in cases["long"]:
+        assert labels["k" * 64 + "…"] == "€" * 42 + "…" and labels["labels_lost"] == "too_long"
+    renamed = {"go_pid": "1", "go_container": "other", "go_state": "odd", "go_service.name": "bank",
+               "go_go_pid": "2", "go_": "blank", "go_labels_lost": "none", "bytes": r"a\x00\xff"}
+    assert all(renamed.items() <= labels.items() for labels in cases["posing"])
+    assert re.search(r"\d samples? ha(s|ve) labels_lost=too_many: ", recording.stderr), recording.stderr
+    assert "labels_lost=too_long: " in recording.stderr
+
+
+def test_a_label_for_each_request_costs_the_others_nothing(spawn):
+    process = go.start_scene(spawn, go.scenes(), "requests")
+
+    def naps():
+        with open(f"/proc/{process.pid}/stat") as stat:
+            return int(stat.read().rsplit(")")[1].split()[7]) // 16
+
+    with Recorder("-e", "faults", "--exact", "-p", process.pid) as recording:
+        start = naps()
+        wait_until(lambda: naps() > start + 400, "400 requests")
+    values = {labels["request"] for labels in label_sets(recording) if "request" in labels}
+    assert "[other]" in values and len(values) == 257
+    touching = recording.stacks().under("main.touchPages")
+    assert touching == recording.stacks("--where", "tenant=shop").under("main.touchPages")
+    assert recording.stacks("--where", "request=[other]") == recording.stacks("--where", "labels_lost=too_varied")
+    assert "labels_lost=too_varied: " in recording.stderr
+
+
+def test_a_sample_from_before_the_table_is_loaded_has_its_labels_or_says_so():
+    recording = record("-F", 999, "--", "sh", "-c", f"sleep 1 | {go.scenes()} shares")
+    busy = recording.stacks().under("main.checkout")
+    labelled = recording.stacks("--where", "endpoint=/checkout").under("main.checkout")
+    unread = recording.stacks("--where", "labels_lost=unread").under("main.checkout")
+    assert labelled and not busy - labelled - unread, recording.stderr
+
+
+def test_they_reach_the_agents_store_and_pages(spawn, store, tmp_path):
+    process = go.start_scene(spawn, go.scenes(), "shares")
+    with Agent(store, "-e", "cpu", "-F", 199, "-p", process.pid) as agent:
+        agent.settle()
+        stacks = wait_until(lambda: agent.query("--where", "endpoint=/search").under("main.spin"), "samples")
+        assert stacks.under("main.search") == stacks
+    hearth("query", "--store", store, "-o", tmp_path / "page.html")
+    assert '"endpoint":"' in (tmp_path / "page.html").read_text()
