@@ -7,6 +7,7 @@
 
 #include "object/elf/search.h"
 #include "object/unwind_table.h"
+#include "runtime/go/traceback.h"
 #include "runtime/interpreters.h"
 #include "symbolize/native.h"
 
@@ -16,6 +17,26 @@ static void ignore_function(const char *name G_GNUC_UNUSED, const char *demangle
                             uint64_t file_offset G_GNUC_UNUSED, uint64_t size G_GNUC_UNUSED,
                             void *data G_GNUC_UNUSED)
 {
+}
+
+/* The file stands for a goroutine's stack too. */
+static void read_as_go(struct object_file *object, const struct unwind_table *table, struct reader stack)
+{
+    struct go_process process = {0};
+    if (!table || !object_file_is_go(object))
+        return;
+    object_go_program(object, &process.program, NULL);
+    g_autofree struct go_traceback *traceback = g_new0(struct go_traceback, 1);
+    traceback->process = &process;
+    traceback->object = object;
+    struct go_record record = {.stack_high = stack.size};
+    for (size_t i = 0; i < MIN(table->row_count, MAX_NAMED_ROWS); i++) {
+        object_file_address_of(object, table->rows[i].file_offset, &record.pc);
+        record.link = record.start_pc = record.pc;
+        go_traceback_walk(traceback, &record, stack);
+        go_traceback_outline(traceback, &record);
+    }
+    go_program_clear(&process.program);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -37,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     AUTO(unwind_table) table = unwind_table_build(object, NULL);
     g_autofree struct interpreter_layout *layout = table ? interpreters_open(object, table, NULL) : NULL;
+    read_as_go(object, table, reader_over(data, size));
     g_strfreev(object_file_run_path(object));
     AUTO(profile) profile = profile_create();
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
