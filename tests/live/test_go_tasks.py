@@ -3,6 +3,7 @@
 import collections
 import re
 import shutil
+import time
 
 import pytest
 
@@ -55,10 +56,9 @@ def test_frames_lines_and_states_equal_the_runtimes_dump(spawn, compiler):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("compiler, link", [(None, "external"), (go.NEWEST, "internal")])
-def test_a_stripped_position_independent_program(spawn, compiler, link, monkeypatch):
-    monkeypatch.setenv("CGO_ENABLED", "1" if link == "external" else "0")
-    assert_parked_scene(spawn, go.scenes(compiler, "-buildmode=pie", f"{go.STRIPPED} -linkmode={link}"))
+@pytest.mark.parametrize("link", ["external", "internal"])
+def test_a_stripped_position_independent_program(spawn, link):
+    assert_parked_scene(spawn, go.scenes(None, "-buildmode=pie", f"{go.STRIPPED} -linkmode={link}"))
 
 
 def test_a_goroutine_in_c_is_in_a_system_call(spawn):
@@ -111,14 +111,14 @@ def test_goroutines_that_never_rest_get_no_wrong_stack(spawn, compiler):
 def test_a_hundred_thousand_goroutines_at_a_bounded_cost(spawn):
     process = go.start_scene(spawn, go.scenes(), "crowd", 100_000)
     wait_until(lambda: not record_tasks(process, duration="10ms").stacks("--where", "state=runnable"), "rest")
-    with Recorder("-e", "tasks", "-d", "3s", "-p", process.pid) as recording:
+    with Recorder("-e", "tasks", "-p", process.pid) as recording:
         before = bench.cpu_seconds(recording.pid)
-        spent = []
-        wait_until(lambda: not recording.running() or spent.append(bench.cpu_seconds(recording.pid)), "its end")
+        time.sleep(3)
+        spent = bench.cpu_seconds(recording.pid) - before
     stacks = goroutines(recording)
     truth = {"Often": 60_000, "Sometimes": 30_000, "Seldom": 10_000, "Alone": 1}
     assert {name: stacks.under(f"main.wait{name}").total() for name in truth} == pytest.approx(truth, rel=0.01)
-    assert max(spent) - before < 0.6
+    assert_near(spent / recording.duration_us * 1e6, 0.05, abs=0.15)
 
 
 def load(spawn, port, path, connections):

@@ -8,6 +8,7 @@
 #include "base/protobuf_writer.h"
 #include "export/pprof.h"
 #include "profile/model/copier.h"
+#include "profile/model/label_keys.h"
 #include "push/parts.h"
 #include "push/sink.h"
 
@@ -94,10 +95,11 @@ static label_set_id fit_labels(struct profile *into, const struct profile *from,
     set = with_label(into, set, "host", profile_label(from, id, "host"));
     size_t count;
     const struct label *labels = profile_labels(from, id, &count);
-    for (size_t i = 0; i < count; i++) {
-        const char *key = profile_string(from, labels[i].key);
-        if (!g_strv_contains(dropped, key))
-            set = with_label(into, set, key, profile_string(from, labels[i].value));
+    /* Twice through, so that a program's labels take only the room that hearth's have left. */
+    for (size_t i = 0; i < 2 * count; i++) {
+        const char *key = profile_string(from, labels[i % count].key);
+        if (label_key_is_own(key) == (i < count) && !g_strv_contains(dropped, key))
+            set = with_label(into, set, key, profile_string(from, labels[i % count].value));
     }
     return set;
 }

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
-#include "process/container.h"
+#include "profile/model/label_keys.h"
 
 #define OWN_KEY_PREFIX "go_"
 #define CUT_MARK "\u2026"
@@ -96,23 +96,13 @@ static bool admit(struct label_quotas *quotas, uint64_t owner, uint64_t member, 
     return true;
 }
 
-/* Back ends turn punctuation into underscores, and have names of their own for some of hearth's labels. */
+/* Back ends turn punctuation into underscores. */
 static bool needs_prefix(const char *key, size_t size)
 {
-    // clang-format off
-    static const char *const own[] = {
-        LABEL_PROCESS, LABEL_PID, LABEL_THREAD, LABEL_TID, LABEL_STATE, LABEL_WAIT_REASON, LABEL_WAIT_START,
-        LABEL_LABELS_LOST, LABEL_CGROUP, LABEL_UNIT, LABEL_CONTAINER, LABEL_POD, LABEL_SERVICE,
-        "host", "fault", "device", "peer", "result", "figure", "duration_ns",
-        "namespace", "pod_name", "container_name", "workload",
-        "service_name", "hearth_part", "host_name", "container_id", "k8s_pod_uid", "process_executable_name",
-        "process_pid", "thread_name", "thread_id", NULL,
-    };
-    // clang-format on
     char plain[TASK_LABEL_KEY_BYTES + 1] = "";
     for (size_t i = 0; i < size; i++)
         plain[i] = g_ascii_isalnum(key[i]) ? key[i] : '_';
-    return !g_ascii_isalpha(*plain) || g_str_has_prefix(plain, OWN_KEY_PREFIX) || g_strv_contains(own, plain);
+    return !g_ascii_isalpha(*plain) || g_str_has_prefix(plain, OWN_KEY_PREFIX) || label_key_is_own(plain);
 }
 
 /* A text that was cut loses what it has left of its last character. */

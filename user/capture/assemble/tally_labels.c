@@ -100,6 +100,19 @@ static string_id full_name_of(const struct tally_labels *labels, struct process 
     return profile_intern(labels->profile, runtimes_thread_name(labels->code.runtimes, process, &thread));
 }
 
+/* The agent has no summary to say this in. */
+static void tell_of_lost_labels(const struct tally_labels *labels, label_set_id set, const char *process_name)
+{
+    const char *loss = profile_label(labels->profile, set, LABEL_LABELS_LOST);
+    if (labels->options->continuous && loss && strcmp(loss, label_loss_name(LABELS_UNREAD)) != 0)
+        code_tables_say_once(
+            labels->code.tables,
+            g_strdup_printf(
+                "some pprof labels of %s are past hearth's bounds; its samples with " LABEL_LABELS_LOST
+                "=%s are those",
+                process_name, loss));
+}
+
 static label_set_id label_thread(const struct tally_labels *labels, struct process *process,
                                  const struct thread_key *key)
 {
@@ -111,8 +124,9 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
 
     g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
     size_t count;
-    const struct label *of_task =
-        profile_labels(labels->profile, copier_labels(labels->copier, key->of_task), &count);
+    label_set_id task_set = copier_labels(labels->copier, key->of_task);
+    const struct label *of_task = profile_labels(labels->profile, task_set, &count);
+    tell_of_lost_labels(labels, task_set, process_name);
     g_array_append_vals(set, of_task, (guint)count);
     if (labels->options->labels_services) {
         append_label(set, labels->profile, LABEL_SERVICE, process_service(process, process_name));
