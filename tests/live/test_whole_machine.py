@@ -32,7 +32,7 @@ def programs_for_this_kernel(has_counters, is_oldest):
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
     names.add("on_uprobe_0")
     hooks = re.findall(r'ROW\((\w+), "', (ROOT / "include/runtime/walkers.h").read_text())
-    walkers = ["native", *runtime_rows("MACHINES"), *runtime_rows("ENGINES"),
+    walkers = ["native", "go_heap", *runtime_rows("MACHINES"), *runtime_rows("ENGINES"),
                *(f"{name}_heap" for name in runtime_rows("INTERPRETERS"))]
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
     off_system_calls = {"on_untraced_call_exit", "on_arrival", "on_socket_end"}
