@@ -20,8 +20,6 @@ WALK_FUNCTION(int, leave_shifted_frame, struct walk *walk, __u64 shift)
         walk->fp = walk_stack_word(walk, walk->fp);
     else if (rule->fp_offset)
         walk->fp = walk_stack_word(walk, cfa + rule->fp_offset);
-    if (rule->flags & UNWIND_INTERPRETER_LOOP)
-        note_loop_registers(walk);
     note_saved_registers(walk, rule, cfa);
     walk->exact_frames = 0;
     walk->stop_reason = STOP_WRONG_RULE;
@@ -31,6 +29,8 @@ WALK_FUNCTION(int, leave_shifted_frame, struct walk *walk, __u64 shift)
 
 WALK_FUNCTION(int, leave_jit_frame, struct walk *walk)
 {
+    if (walk && walk->jit.rule.flags & UNWIND_INTERPRETER_LOOP)
+        note_loop_registers(walk);
     for (__u64 shift = 0; walk && shift < 64; shift++) {
         if (leave_shifted_frame(walk, shift))
             return true;
