@@ -103,6 +103,10 @@ static void a_list_may_say_whether_the_innermost_loop_is_busy(void **state G_GNU
     check("n L40 n =0 A. B C. $", WALK_WHOLE, "nBCn");
     check("n L40 n =0 A. B. C. $", WALK_WHOLE, "n?n");
     check("n L40 n =1 A. B. $", WALK_WHOLE, "n?n");
+    /* Built-in functions have called the outermost loop. */
+    check("n L40 n =0 A. B C $", WALK_WHOLE, "nABCn");
+    check("L40 n =0 B C $", WALK_WHOLE, "BCn");
+    check("n L40 n A. B C $", WALK_WHOLE, "nA?n");
 }
 
 static void those_that_resumed_a_coroutine_lie_outside_its_stack(void **state G_GNUC_UNUSED)

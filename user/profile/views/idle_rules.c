@@ -175,6 +175,7 @@ const char *const idle_loops[] = {
     "block * in Puma::ThreadPool#spawn_thread",
     "block in Puma::ThreadPool::Automaton#start!",
     "Puma::Server#handle_servers",
+    "Puma::Client#reset",
     "Puma::Reactor#select_loop",
     "Puma::Single#run",
     "Puma::Cluster#run",

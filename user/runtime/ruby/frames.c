@@ -46,9 +46,16 @@ void ruby_name_frame(const struct described_function *function, uint64_t positio
     frame->line = position <= INT32_MAX ? (uint32_t)position : 0;
 }
 
+static bool has_any_prefix(const char *name, const char *const *prefixes)
+{
+    while (*prefixes && !g_str_has_prefix(name, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
 bool ruby_is_dispatcher(const char *name)
 {
-    static const char *const prefixes[] = {
+    static const char *const dispatchers[] = {
         "vm_call",
         "vm_invoke",
         "vm_yield",
@@ -70,10 +77,31 @@ bool ruby_is_dispatcher(const char *name)
         "rb_iterate",
         "rb_block_call",
         "send_internal",
+        NULL,
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
-        if (g_str_has_prefix(name, prefixes[i]))
-            return true;
+    return has_any_prefix(name, dispatchers);
+}
+
+/* The step marks a thread that is in the GVL's queue. One may also wait for the mutex that guards the queue,
+ * or for the thread to which it has yielded. */
+const char *ruby_explain_call(const struct profile *dictionary, const frame_id *frames, size_t count)
+{
+    static const char *const takers[] = {
+        "gvl_",     "thread_sched_yield", "thread_sched_to_running",         "blocking_region_end",
+        "rb_nogvl", "rb_thread_schedule", "rb_threadptr_execute_interrupts", NULL,
+    };
+    const char *called = profile_string(dictionary, profile_frame(dictionary, frames[0])->name),
+               *taker = NULL;
+    if (!strstr(called, "pthread_mutex_lock") && !(strstr(called, "pthread_cond_") && strstr(called, "wait")))
+        return NULL;
+    for (size_t i = 1; i < count; i++) {
+        const struct frame *caller = profile_frame(dictionary, frames[i]);
+        const char *name = profile_string(dictionary, caller->name);
+        if (caller->kind == FRAME_MARKER || caller->runtime == RUNTIME_RUBY)
+            return caller->kind != FRAME_MARKER && taker && has_any_prefix(taker, takers) ? MARKER_GVL_WAIT
+                                                                                          : NULL;
+        if (!taker && !(caller->flags & FRAME_UNNAMED) && !g_str_has_prefix(name, "rb_native_"))
+            taker = name;
     }
-    return false;
+    return NULL;
 }

@@ -7,3 +7,4 @@
 void ruby_name_frame(const struct described_function *function, uint64_t position, struct profile *dictionary,
                      struct frame *frame);
 bool ruby_is_dispatcher(const char *name);
+const char *ruby_explain_call(const struct profile *dictionary, const frame_id *frames, size_t count);

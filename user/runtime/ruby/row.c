@@ -46,6 +46,7 @@ static const struct interpreter_reader interpreter = {
     .open = open_file,
     .name_frame = ruby_name_frame,
     .describe_jit = ruby_describe_jit,
+    .explain_call = ruby_explain_call,
     .is_dispatcher = ruby_is_dispatcher,
 };
 
