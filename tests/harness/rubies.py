@@ -1,4 +1,4 @@
-"""The Rubies that tests can run: Debian's, and those that scripts/setup.d/ruby installed."""
+"""The Rubies that tests can run: Debian's, and those that scripts/setup.d/ruby installed; and a server."""
 
 import dataclasses
 import pathlib
@@ -28,6 +28,8 @@ class Ruby:
 
 
 SYSTEM = Ruby(pathlib.Path("/usr/bin/ruby"))
+# 3.1 fills all of that memory at the start.
+SYSTEM_YJIT = ("--yjit", "--yjit-exec-mem-size=16")
 
 
 def installed(folder, *flags):
@@ -44,11 +46,12 @@ def every(versions=VERSIONS, jitted=(), system=True):
     The versions in `jitted` run with YJIT, and then so does the system's. On arm64, 3.1 has none."""
     parameters = [pytest.param(SYSTEM, id="system")] if system else []
     if system and jitted and platform.machine() == "x86_64":
-        parameters.append(pytest.param(Ruby(SYSTEM.path, ("--yjit", "--yjit-exec-mem-size=16")), id="system-yjit"))
+        parameters.append(pytest.param(Ruby(SYSTEM.path, SYSTEM_YJIT), id="system-yjit"))
     for version, flags in [*((each, ()) for each in versions), *((each, ("--yjit",)) for each in jitted)]:
         path, marks = CACHE / f"ruby-{version}/bin/ruby", [pytest.mark.full]
         if not path.exists():
-            marks.append(pytest.mark.skip(reason=f"Ruby {version} is not installed: run scripts/setup --full"))
+            reason = f"Ruby {version} is not installed: run scripts/setup --full"
+            marks.append(pytest.mark.skip(reason=reason))
         if not GUEST:
             parameters.append(pytest.param(Ruby(path, flags), marks=marks, id=version + "-yjit" * len(flags)))
     return parameters

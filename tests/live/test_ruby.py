@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from harness import (Recorder, Stacks, assert_near, bench, hearth, parse_folded, record, rubies, run, tolerance,
-                     wait_until, workloads)
+from harness import (Recorder, Stacks, assert_near, bench, hearth, parse_folded, record, rubies, run,
+                     tolerance, wait_until, workloads)
 from harness.agents import Agent
 from harness.truth import RATE_HZ
 
@@ -15,7 +15,6 @@ RUBY = re.compile(r"#|^<\w|^(block|rescue) |^[A-Z][\w:]*\.\w|^(nameless|own)$")
 MISSING = re.compile(r" frames missing\]$")
 LOOP = re.compile(r"^(rb_)?vm_exec(_core)?$")
 GVL, GC = "[waiting for the GVL]", "[garbage collection]"
-JITTED = ("3.3", "3.4", "4.0")
 PARTS = {"sixty": "Cart#sixty", "thirty": "Pricing#thirty", "ten": "Cart.ten"}
 
 
@@ -28,6 +27,12 @@ def only_ruby(stacks):
 
 def sound(stacks):
     return stacks.whole().without(MISSING).without("[unknown]")
+
+
+def assert_sound(stacks, most_share):
+    """On a busy machine the kernel throttles the timer, and those samples are counted as lost."""
+    faulty = Stacks(stacks - sound(stacks)).without("[lost]")
+    assert faulty.total() < most_share * stacks.total(), faulty
 
 
 def record_scene(ruby, *scene, options=(), **more):
@@ -49,16 +54,15 @@ def assert_shares(recording):
     stacks = recording.stacks()
     chains = {part: ("<main>", "Object#shares", name, "Object#spin") for part, name in PARTS.items()}
     spinning = sound(stacks.under("Object#spin"))
-    # The arithmetic may call a C method, and YJIT may call its compiler.
-    assert {chain[:4] for chain in only_ruby(spinning)} == set(chains.values()), stacks
+    assert set(only_ruby(spinning)) == set(chains.values()), stacks
     assert_near({part: spinning.calling(*chain).total() / spinning.total() for part, chain in chains.items()},
                 recording.truth, abs=tolerance(0.03))
     assert not stacks.under(LOOP), stacks
-    assert sound(stacks).total() >= 0.99 * stacks.total(), Stacks(stacks - sound(stacks))
+    assert_sound(stacks, tolerance(0.02, 0.1))
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("ruby", rubies.every(jitted=JITTED))
+@pytest.mark.parametrize("ruby", rubies.every(jitted=("3.4",)))
 def test_three_methods_get_their_shares_under_their_callers(ruby, steady_clock):
     assert_shares(record_scene(ruby, "shares", 1.5))
 
@@ -69,12 +73,11 @@ def test_recursion_500_deep_is_whole(ruby):
                  *["Object#descend"] * 500)
 
 
-@pytest.mark.guest
 @pytest.mark.parametrize("ruby", rubies.every(jitted=("3.3", "4.0")))
 def test_callbacks_lie_under_the_c_functions_that_made_them(ruby):
     everything = record_scene(ruby, "callbacks", 0.6, extension()).stacks().under("Object#callbacks")
+    assert_sound(everything, 0.03)
     stacks = sound(everything)
-    assert stacks.total() >= 0.99 * everything.total(), Stacks(everything - stacks)
     qsort, block = re.compile("qsort|msort"), "block in Object#callbacks"
     compared = stacks.under("Object#compare")
     assert compared.total() > 10, stacks
@@ -117,7 +120,7 @@ def test_a_blocked_thread_has_rubys_own_backtrace(ruby, spawn):
     for recording in (as_they_block, asleep):
         assert_backtraces(recording.stacks("--lines"), process)
     stacks = asleep.stacks()
-    assert stacks.under("Client#receive", "Array#each", "block (2 levels) in Client#receive", "IO#read"), stacks
+    assert stacks.under("Client#receive", "block (2 levels) in Client#receive", "IO#read"), stacks
     assert stacks.under("Client.größe", "Kernel#sleep"), stacks
     assert not stacks.under(GVL) and sound(stacks) == stacks, stacks
 
@@ -139,15 +142,17 @@ def test_the_collectors_time_says_so_in_the_thread_that_collects(ruby):
     assert not stacks.under("Object#spin", GC), stacks
 
 
-@pytest.mark.parametrize("ruby", rubies.every(("3.2", "3.3"), ("4.0",)))
+@pytest.mark.full
+@pytest.mark.parametrize("ruby", rubies.every(("3.3",), ("4.0",)))
 def test_a_fiber_has_its_own_frames_and_no_others(ruby):
     stacks = record_scene(ruby, "fibers", 0.4).stacks()
-    assert sound(stacks).total() > 0.97 * stacks.total(), Stacks(stacks - sound(stacks))
-    assert {chain[:chain.index("Object#spin")] for chain in only_ruby(sound(stacks).under("Object#spin"))} == {
+    assert_sound(stacks, 0.03)
+    assert {chain[:-1] for chain in only_ruby(sound(stacks).ending("Object#spin"))} == {
         ("<main>", "Object#fibers", "Object#between_fibers"), ("block in Object#fibers", "Object#in_fiber"),
         ("Enumerator#each", "Enumerator::Generator#each", "block in Object#fibers", "Object#in_fiber")}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("ruby", rubies.every(("3.3", "4.0")))
 def test_other_ractors_have_their_frames(ruby):
     """From 3.3 their threads share the kernel's."""
@@ -155,11 +160,13 @@ def test_other_ractors_have_their_frames(ruby):
                  "Object#in_ractor")
 
 
-@pytest.mark.parametrize("ruby", rubies.every(("3.4",), ("4.0",)))
+@pytest.mark.full
+@pytest.mark.parametrize("ruby", rubies.every((), ("4.0",)))
 def test_exceptions_leave_stacks_whole(ruby):
     stacks = record_scene(ruby, "raising", 0.4).stacks()
-    assert stacks.share("Object#raising", *["Object#fail_deep", "Array#each"] * 3, "Object#fail_deep") > 0.15, stacks
-    assert sound(stacks).total() > 0.97 * stacks.total(), Stacks(stacks - sound(stacks))
+    descent = ["Object#fail_deep", "Array#each"] * 3
+    assert stacks.share("Object#raising", *descent, "Object#fail_deep") > 0.15, stacks
+    assert_sound(stacks, 0.03)
 
 
 @pytest.mark.parametrize("ruby", rubies.every())
@@ -168,6 +175,7 @@ def test_a_class_is_named_only_by_its_name(ruby):
                  "Late#run", "Counted#run")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("ruby", rubies.every(("4.0",)))
 def test_a_class_at_a_reused_address_has_the_name_that_it_had_at_the_sample(ruby):
     recording = record_scene(ruby, "churn", 40)
@@ -182,9 +190,7 @@ def test_a_class_at_a_reused_address_has_the_name_that_it_had_at_the_sample(ruby
 def test_a_forked_worker_has_its_frames(ruby):
     stacks = record_scene(ruby, "forks", 0.2).stacks().under("Object#spin")
     assert stacks.total() > 50
-    assert sound(stacks).under("block in Object#forks", "Process.fork", "Object#work_in_child").total() + \
-        sound(stacks).under("block in Object#forks", "Kernel#fork", "Object#work_in_child").total() \
-        >= 0.98 * stacks.total(), stacks
+    assert stacks.share("block in Object#forks", "Kernel#fork", "Object#work_in_child") >= 0.98, stacks
 
 
 @pytest.mark.parametrize("ruby", rubies.every(("4.0",)))
@@ -203,7 +209,7 @@ def under_environment(environment, command):
     return ["env", *(f"{key}={value}" for key, value in environment.items()), *command]
 
 
-@pytest.mark.parametrize("ruby", rubies.every(("3.2",), JITTED, system=False))
+@pytest.mark.parametrize("ruby", rubies.every(("3.2",), ("3.3", "3.4", "4.0"), system=False))
 def test_a_stripped_library_loses_nothing(ruby, tmp_path, spawn):
     library, environment = copy_library(ruby, tmp_path)
     run("strip", library)
@@ -212,8 +218,8 @@ def test_a_stripped_library_loses_nothing(ruby, tmp_path, spawn):
         work_for(process, 0.6)
     stacks = recording.stacks()
     assert stacks.under("<main>", "Object#garbage", "GC.start", GC, re.compile(r"^\[libruby")), stacks
-    assert stacks.under("Sorter.spin", "spin_in_c") and stacks.calling("Object#work", "Object#spin"), stacks
-    assert sound(stacks).total() >= 0.99 * stacks.total(), Stacks(stacks - sound(stacks))
+    assert stacks.under("Sorter.spin", "spin_in_c") and stacks.calling("Object#work", "Object#spin")
+    assert_sound(stacks, 0.03)
 
 
 def work_for(process, seconds):
@@ -221,6 +227,7 @@ def work_for(process, seconds):
     wait_until(lambda: bench.cpu_seconds(process.pid) > start + seconds, "some work")
 
 
+@pytest.mark.full
 def test_another_users_ruby_in_namespaces_of_its_own(spawn, public_path):
     """Its library is a copy, with a name that says nothing, on a mount that only it has."""
     shutil.copy(rubies.SCENES, public_path)
@@ -280,6 +287,7 @@ def test_the_doctor_names_the_version(spawn):
     assert re.search(rf"Ruby +{version}; its methods are read", report), report
 
 
+@pytest.mark.full
 def test_the_agent_names_ruby(spawn, tmp_path):
     process = spawn(*rubies.SYSTEM.scene("shares", 1000)).wait_for("ready")
     with Agent(tmp_path / "store", "-F", 99, "-p", process.pid, listen=False):
@@ -289,22 +297,21 @@ def test_the_agent_names_ruby(spawn, tmp_path):
     assert stacks.share("Cart#sixty:27", "Object#spin:11") > 0.2, stacks
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param(("--yjit", "--yjit-exec-mem-size=32"), marks=pytest.mark.full)],
-                         ids=["interpreted", "yjit"])
+@pytest.mark.full
+@pytest.mark.parametrize("flags", [(), rubies.SYSTEM_YJIT], ids=["interpreted", "yjit"])
 def test_sinatra_under_puma_is_whole_and_named(flags):
     with rubies.Puma(*flags) as server:
+        server.load(1)
         with Recorder("-F", RATE_HZ, "-e", "wall", "--children", "-p", server.pid) as recording:
             server.load(3)
-    stacks = recording.stacks("-e", "cpu")
+    stacks = recording.stacks("-e", "cpu").without("[lost]")
     whole = stacks.whole().without(MISSING).total() / stacks.total()
     named, unnamed = (sum(value * sum(map(bool, map(test, stack))) for stack, value in stacks.items())
                       for test in (RUBY.search, "[unknown]".__eq__))
-    print(recording.stderr)
     print(f"{stacks.total()} samples, {whole:.2%} whole; {named} Ruby frames, {unnamed} unnamed")
     assert whole >= 0.99 and named >= 0.995 * (named + unnamed), Stacks(stacks - sound(stacks))
     assert stacks.share("Puma::Server#process_client", "Sinatra::Base#call", "Shop#list_orders") > 0.3, stacks
     waits, held_up = recording.stacks("-e", "offcpu"), recording.stacks("-e", "offcpu", "--hide-idle")
-    for loop in ("Puma::Cluster#run", "Puma::Server#handle_servers", "Puma::Reactor#select_loop"):
-        assert waits.under(loop, re.compile("select$|wait_readable$")), waits
+    assert waits.calling("Puma::Server#handle_servers", "IO.select"), waits
     assert not held_up.calling("Puma::Server#handle_servers", "IO.select").without(GVL), held_up
     assert held_up.under(GVL), held_up

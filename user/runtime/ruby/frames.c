@@ -83,13 +83,25 @@ bool ruby_is_dispatcher(const char *name)
 }
 
 /* The step marks a thread that is in the GVL's queue. One may also wait for the mutex that guards the queue,
- * or for the thread to which it has yielded. */
+ * or for the thread to which it has yielded; and a stack that is taken when a wait ends is of one that has
+ * just left the queue. */
 const char *ruby_explain_call(const struct profile *dictionary, const frame_id *frames, size_t count)
 {
     static const char *const takers[] = {
-        "gvl_",     "thread_sched_yield", "thread_sched_to_running",         "blocking_region_end",
-        "rb_nogvl", "rb_thread_schedule", "rb_threadptr_execute_interrupts", NULL,
+        "gvl_",
+        "thread_sched_yield",
+        "thread_sched_to_running",
+        "blocking_region_end",
+        "rb_nogvl",
+        "rb_thread_io_blocking",
+        "rb_thread_fd_select",
+        "rb_thread_wait_for_single_fd",
+        "rb_thread_schedule",
+        "rb_threadptr_execute_interrupts",
+        NULL,
     };
+    static const char *const helpers[] = {"rb_native_", "thread_sched_lock", "thread_sched_wait_running_turn",
+                                          NULL};
     const char *called = profile_string(dictionary, profile_frame(dictionary, frames[0])->name),
                *taker = NULL;
     if (!strstr(called, "pthread_mutex_lock") && !(strstr(called, "pthread_cond_") && strstr(called, "wait")))
@@ -100,7 +112,7 @@ const char *ruby_explain_call(const struct profile *dictionary, const frame_id *
         if (caller->kind == FRAME_MARKER || caller->runtime == RUNTIME_RUBY)
             return caller->kind != FRAME_MARKER && taker && has_any_prefix(taker, takers) ? MARKER_GVL_WAIT
                                                                                           : NULL;
-        if (!taker && !(caller->flags & FRAME_UNNAMED) && !g_str_has_prefix(name, "rb_native_"))
+        if (!taker && !(caller->flags & FRAME_UNNAMED) && !has_any_prefix(name, helpers))
             taker = name;
     }
     return NULL;
