@@ -3,6 +3,7 @@
 import dataclasses
 import pathlib
 import platform
+import re
 
 import pytest
 
@@ -12,6 +13,9 @@ from .processes import Process, free_port, run, wait_for_port, wait_until
 
 VERSIONS = ("3.1", "3.2", "3.3", "3.4", "4.0")
 SCENES = workloads.SOURCES / "ruby/scenes.rb"
+# Folded text does not say whose a frame is. The last two are methods of the scenes that have no class.
+RUBY = re.compile(r"#|^<\w|^(block|rescue) |^[A-Z][\w:]*\.\w|^(nameless|own)$")
+MISSING = re.compile(r" frames missing\]$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +59,14 @@ def every(versions=VERSIONS, jitted=(), system=True):
         if not GUEST:
             parameters.append(pytest.param(Ruby(path, flags), marks=marks, id=version + "-yjit" * len(flags)))
     return parameters
+
+
+def judge(stacks):
+    """The share of the stacks that were taken that is whole, and the share of Ruby's frames that is named."""
+    stacks = stacks.without("[lost]")
+    named, unnamed = (sum(value * sum(map(bool, map(test, stack))) for stack, value in stacks.items())
+                      for test in (RUBY.search, "[unknown]".__eq__))
+    return stacks.whole().without(MISSING).total() / stacks.total(), named / (named + unnamed)
 
 
 class Puma(Process):

@@ -9,10 +9,9 @@ import pytest
 from harness import (Recorder, Stacks, assert_near, bench, hearth, parse_folded, record, rubies, run,
                      tolerance, wait_until, workloads)
 from harness.agents import Agent
+from harness.rubies import MISSING, RUBY
 from harness.truth import RATE_HZ
 
-RUBY = re.compile(r"#|^<\w|^(block|rescue) |^[A-Z][\w:]*\.\w|^(nameless|own)$")
-MISSING = re.compile(r" frames missing\]$")
 LOOP = re.compile(r"^(rb_)?vm_exec(_core)?$")
 GVL, GC = "[waiting for the GVL]", "[garbage collection]"
 PARTS = {"sixty": "Cart#sixty", "thirty": "Pricing#thirty", "ten": "Cart.ten"}
@@ -213,7 +212,8 @@ def under_environment(environment, command):
 def test_a_stripped_library_loses_nothing(ruby, tmp_path, spawn):
     library, environment = copy_library(ruby, tmp_path)
     run("strip", library)
-    process = spawn(*under_environment(environment, ruby.scene("garbage", 1000, extension()))).wait_for("ready")
+    scene = ruby.scene("garbage", 1000, extension())
+    process = spawn(*under_environment(environment, scene)).wait_for("ready")
     with Recorder("-F", RATE_HZ, "-p", process.pid) as recording:
         work_for(process, 0.6)
     stacks = recording.stacks()
@@ -304,12 +304,9 @@ def test_sinatra_under_puma_is_whole_and_named(flags):
         server.load(1)
         with Recorder("-F", RATE_HZ, "-e", "wall", "--children", "-p", server.pid) as recording:
             server.load(3)
-    stacks = recording.stacks("-e", "cpu").without("[lost]")
-    whole = stacks.whole().without(MISSING).total() / stacks.total()
-    named, unnamed = (sum(value * sum(map(bool, map(test, stack))) for stack, value in stacks.items())
-                      for test in (RUBY.search, "[unknown]".__eq__))
-    print(f"{stacks.total()} samples, {whole:.2%} whole; {named} Ruby frames, {unnamed} unnamed")
-    assert whole >= 0.99 and named >= 0.995 * (named + unnamed), Stacks(stacks - sound(stacks))
+    stacks = recording.stacks("-e", "cpu")
+    whole, named = rubies.judge(stacks)
+    assert whole >= 0.99 and named >= 0.995, Stacks(stacks - sound(stacks))
     assert stacks.share("Puma::Server#process_client", "Sinatra::Base#call", "Shop#list_orders") > 0.3, stacks
     waits, held_up = recording.stacks("-e", "offcpu"), recording.stacks("-e", "offcpu", "--hide-idle")
     assert waits.calling("Puma::Server#handle_servers", "IO.select"), waits
