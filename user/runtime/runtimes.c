@@ -341,7 +341,10 @@ static bool choose_layout(const struct runtimes *runtimes, struct process_runtim
 {
     held->has_jit = false;
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
-        if (held->attachments[row] && runtime_table[row]->choose_layout)
+        /* An engine is attached to every process, and is readable in those that hold it. */
+        bool holds_runtime =
+            runtime_table[row]->interpreter ? is_readable(held, row) : held->attachments[row] != NULL;
+        if (holds_runtime && runtime_table[row]->choose_layout)
             return runtime_table[row]->choose_layout(held->attachments[row], &held->layout);
     }
     held->layout = (struct code_layout){.generated = GENERATED_HAS_FRAME_POINTER};

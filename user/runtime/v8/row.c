@@ -69,7 +69,8 @@ static void detach(struct attachment *attachment)
 
 static bool choose_layout(struct attachment *attachment, struct code_layout *layout)
 {
-    *layout = (struct code_layout){.walker = attachment->is_readable ? WALKER_V8 : WALKER_NATIVE};
+    (void)attachment;
+    *layout = (struct code_layout){.walker = WALKER_V8};
     return true;
 }
 
