@@ -63,16 +63,19 @@ WALK_FUNCTION(int, v8_open_code, struct walk *walk, __u64 stream, __u64 address)
         return false;
     const struct v8_layout *layout = &v8_state(walk)->layout;
     struct v8_code *code = &v8_state(walk)->code;
-    if (v8_copy(walk, stream) != layout->type.stream ||
-        (layout->type.stream != layout->type.code &&
-         v8_copy(walk, v8_copied(walk, V8_STREAM_CODE)) != layout->type.code))
+    if (v8_copy(walk, stream) != layout->type.stream)
         return false;
     *code = (struct v8_code){0};
+    code->relocations = v8_copied(walk, V8_STREAM_RELOCATIONS);
+    if (layout->type.stream != layout->type.code &&
+        v8_copy(walk, v8_copied(walk, V8_STREAM_CODE)) != layout->type.code)
+        return false;
     code->start = stream - 1 + layout->code.instructions;
     code->data = v8_copied(walk, layout->code.data);
     code->positions = v8_copied(walk, layout->code.positions);
     code->kind = v8_copied(walk, layout->code.flags) & V8_KIND_MASK;
-    if (address - code->start >= (__u32)v8_copied(walk, layout->code.instruction_size))
+    code->size = (__u32)v8_copied(walk, layout->code.instruction_size);
+    if (address - code->start >= code->size)
         return false;
     if (code->kind > layout->code.baseline_kind)
         v8_read_deoptimization_data(walk);

@@ -4,7 +4,7 @@
 #include "bpf/runtime/v8/code.h"
 #include "bpf/runtime/v8/function.h"
 #include "bpf/runtime/v8/lines.h"
-#include "bpf/runtime/v8/positions.h"
+#include "bpf/runtime/v8/maglev.h"
 
 /* Below the frame pointer. In the place of a context, other frames have their type, shifted by a bit. */
 enum {
@@ -113,7 +113,12 @@ WALK_INLINE void v8_list_code(struct walk *walk, __u64 shared, __u64 address)
         v8_find_baseline_position(walk, address);
         return;
     }
-    v8_find_optimized_position(walk, address);
+    if (state->code.kind != state->layout.maglev.kind)
+        v8_find_optimized_position(walk, address);
+    else if (walk->interrupted && address == walk->pc)
+        state->listed_position = V8_POSITION_IS_READ;
+    else
+        v8_find_maglev_position(walk, address);
     /* Others may have been inlined here. */
     if (!state->listed_position)
         v8_push_missing(walk);

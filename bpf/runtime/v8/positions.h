@@ -143,7 +143,7 @@ WALK_FUNCTION(int, v8_find_bytecode_position, struct walk *walk, __u64 bytecode,
 WALK_INLINE __u64 v8_code_key(const struct v8_state *state, __u64 address)
 {
     return hash_word(
-        hash_word(hash_word(state->function.key, state->code.positions), address - state->code.start),
+        hash_word(hash_word(state->function.key, state->code.positions ^ state->code.data), address - state->code.start),
         state->code.optimization_id);
 }
 

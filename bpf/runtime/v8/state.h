@@ -39,7 +39,8 @@ struct v8_function {
 };
 
 struct v8_code {
-    __u64 start;
+    __u64 start, size;
+    __u64 relocations;
     __u64 data;      /* for deoptimization, or baseline code's bytecode */
     __u64 positions; /* a table of source positions, or of baseline code's offsets */
     __u64 kind;
@@ -47,12 +48,13 @@ struct v8_code {
     __u64 shared, literals, inlining_positions, optimization_id;
 };
 
-/* A search in a table of varints. */
+/* A search in one of the tables that lead to a position. */
 struct v8_cursor {
     __u64 next, end;
     __s64 offset, sought_offset;
     __u64 position;
     __u64 bytecode; /* the address of the next, in a search for baseline code's */
+    __u64 widths, entry_bytes; /* in a table of safepoints */
     __u64 has_found;
 };
 

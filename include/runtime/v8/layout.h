@@ -19,6 +19,7 @@ enum {
     V8_SCRIPT_ID = 64,
     V8_DEBUG_INFO_SCRIPT = 24,
     V8_STREAM_CODE = 8,
+    V8_STREAM_RELOCATIONS = 16, /* where there is Maglev */
     V8_SCOPE_FLAGS = 8,
     V8_SCOPE_LOCAL_COUNT = 24,
     V8_SCOPE_START_POSITION = 32, /* where it comes first */
@@ -52,6 +53,10 @@ struct v8_layout {
         __u16 instructions;  /* in its stream */
         __u16 baseline_kind; /* the kinds after it are optimized */
     } code;
+    struct {
+        __u16 kind;                 /* of its code, or 0 if that is not read */
+        __u16 first_mode_with_data; /* among the relocations' */
+    } maglev;
     /* Indices in the deoptimization data. */
     struct {
         __u16 literals, optimization_id, shared, inlining_positions;
