@@ -1,6 +1,6 @@
 /* Maglev's code has no table of source positions. But a call in it has a safepoint, which gives the number of
- * the way out should the code be deoptimized meanwhile; and the relocations give the position of each of those.
- * Its other instructions have no position. */
+ * the way out should the code be deoptimized meanwhile; and the relocations give the position of each of
+ * those. Its other instructions have no position. */
 #pragma once
 
 #include "bpf/runtime/v8/positions.h"
@@ -27,8 +27,8 @@ WALK_INLINE __u64 v8_narrow_field(struct walk *walk, __u64 address, __u64 width)
     return heap_word(walk, address) & ((1ULL << 8 * (width & 7)) - 1);
 }
 
-/* An entry has its return address, and one more than each of its exit's number and address. Deoptimization puts
- * the last in place of the first on the stack. Leaves one more than the number in `position`. */
+/* An entry has its return address, and one more than each of its exit's number and address. Deoptimization
+ * puts the last in place of the first on the stack. Leaves one more than the number in `position`. */
 WALK_FUNCTION(int, v8_pass_safepoint, struct walk *walk)
 {
     if (!walk)
@@ -48,8 +48,8 @@ WALK_FUNCTION(int, v8_pass_safepoint, struct walk *walk)
 }
 V8_LOOP(v8_pass_safepoints, v8_pass_safepoint, V8_MOST_TABLE_ENTRIES)
 
-/* Relocations are read from the end backwards. Most are one byte; the others have their mode in that, and then a
- * byte of distance, and data. */
+/* Relocations are read from the end backwards. Most are one byte; the others have their mode in that, and
+ * then a byte of distance, and data. */
 WALK_FUNCTION(int, v8_pass_relocation, struct walk *walk)
 {
     if (!walk)
@@ -88,7 +88,8 @@ WALK_INLINE __u64 v8_search_maglev(struct walk *walk, __u64 return_offset)
     __u64 table = code->start + code->size, counts = 0;
     if (!walk_read(walk, table + V8_SAFEPOINT_COUNT, &counts, sizeof(counts)))
         return 0;
-    /* Whether there are exits, and then three bits each for the widths of registers, addresses and numbers. */
+    /* Whether there are exits, and then three bits each for the widths of registers, addresses and numbers.
+     */
     __u64 widths = counts >> 8 * (V8_SAFEPOINT_WIDTHS - V8_SAFEPOINT_COUNT);
     if (!(widths & 1))
         return V8_POSITION_IS_READ;

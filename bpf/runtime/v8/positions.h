@@ -142,9 +142,9 @@ WALK_FUNCTION(int, v8_find_bytecode_position, struct walk *walk, __u64 bytecode,
 
 WALK_INLINE __u64 v8_code_key(const struct v8_state *state, __u64 address)
 {
-    return hash_word(
-        hash_word(hash_word(state->function.key, state->code.positions ^ state->code.data), address - state->code.start),
-        state->code.optimization_id);
+    return hash_word(hash_word(hash_word(state->function.key, state->code.positions ^ state->code.data),
+                               address - state->code.start),
+                     state->code.optimization_id);
 }
 
 WALK_FUNCTION(int, v8_find_optimized_position, struct walk *walk, __u64 address)

@@ -53,7 +53,7 @@ struct v8_cursor {
     __u64 next, end;
     __s64 offset, sought_offset;
     __u64 position;
-    __u64 bytecode; /* the address of the next, in a search for baseline code's */
+    __u64 bytecode;            /* the address of the next, in a search for baseline code's */
     __u64 widths, entry_bytes; /* in a table of safepoints */
     __u64 has_found;
 };

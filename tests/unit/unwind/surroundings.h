@@ -35,6 +35,33 @@ WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32
     return true;
 }
 
+/* No file here holds an engine, so its step finds none and asks nothing else. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+WALK_INLINE const struct interpreter_layout *walk_find_interpreter(struct walk *walk, __u32 file)
+{
+    return NULL;
+}
+WALK_INLINE bool walk_is_described(struct walk *walk, __u64 id)
+{
+    return false;
+}
+WALK_INLINE void walk_describe_built(struct walk *walk, __u64 id, struct built_description *built)
+{
+}
+WALK_INLINE bool walk_has_fresh_heap(struct walk *walk)
+{
+    return false;
+}
+WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key)
+{
+    return 0;
+}
+WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value)
+{
+}
+#pragma GCC diagnostic pop
+
 WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address)
 {
     const struct surroundings *around = walk->environment;

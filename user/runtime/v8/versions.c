@@ -97,7 +97,7 @@ static const struct {
                   .instructions = 32,
                   .baseline_kind = 10},
          .maglev = {.kind = 11, .first_mode_with_data = 15},
-.deoptimization = {.literals = 3,
+         .deoptimization = {.literals = 3,
                             .optimization_id = 6,
                             .shared = 7,
                             .inlining_positions = 8,
