@@ -65,6 +65,10 @@ WALK_INLINE void walk_describe_built(struct walk *walk, __u64 id G_GNUC_UNUSED,
     name(walk, &built->description, 0);
 }
 
+WALK_INLINE void walk_describe(struct walk *walk G_GNUC_UNUSED, __u64 id G_GNUC_UNUSED)
+{
+}
+
 WALK_INLINE bool walk_is_described(struct walk *walk G_GNUC_UNUSED, __u64 id G_GNUC_UNUSED)
 {
     return false;
@@ -181,7 +185,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size < 2 || size > ARRAY_BYTES)
         return 0;
     g_autofree struct target *target = g_new0(struct target, 1);
-    AUTO(profile) profile = target->profile = profile_create();
+    AUTO(profile) profile = profile_create();
+    target->profile = profile;
     struct walk *walk = &target->walk;
     walk->environment = target;
     struct v8_layout *layout = &v8_state(walk)->layout;

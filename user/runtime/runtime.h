@@ -27,9 +27,6 @@ struct runtime_host {
     const struct interpreter_layout *(*find_interpreter)(const struct runtime_host *host,
                                                          struct process *process,
                                                          const struct mapping *mapping, bool may_load);
-    /* Likewise, and tells whether the file holds a version of that interpreter that can be read. */
-    bool (*holds_interpreter)(const struct runtime_host *host, struct process *process,
-                              const struct mapping *mapping, enum interpreter interpreter);
     /* Begins to load the walker into the kernel, unless that has been done. */
     void (*request_walker)(const struct runtime_host *host, enum walker walker);
     /* Puts bytes into the BPF map of that name, or with a NULL value takes the key out. Returns 0 or an
@@ -137,7 +134,8 @@ struct runtime {
     struct runtime_reader *(*create)(const struct runtime_host *host);
     void (*destroy)(struct runtime_reader *reader);
     /* Never NULL. `mapping` is of the recognised file, and lasts for the call. An engine's file may have any
-     * name, so it is also attached, with no mapping, to every process that has run generated code. */
+     * name, so it is also attached, with no mapping, to every process that has run generated code. It is
+     * detached at once unless it is readable. */
     struct attachment *(*attach)(struct runtime_reader *reader, struct process *process,
                                  const struct mapping *mapping);
     void (*detach)(struct attachment *attachment);

@@ -148,11 +148,14 @@ static void search(const struct runtimes *runtimes, struct process_runtimes *hel
         detach(held, row);
         unsigned setbacks = guard_setbacks();
         const struct mapping *mapping = find_file(runtimes, held->process, row);
-        if (mapping || (runtime_table[row]->interpreter && runtime_table[row]->walker != WALKER_NATIVE)) {
+        bool is_engines = runtime_table[row]->interpreter && runtime_table[row]->walker != WALKER_NATIVE;
+        if (mapping || is_engines) {
             expect(runtimes, row);
             held->attachments[row] =
                 runtime_table[row]->attach(runtimes->readers[row], held->process, mapping);
         }
+        if (is_engines && !is_readable(held, row))
+            detach(held, row);
         if (!is_readable(held, row) && guard_setbacks() != setbacks)
             held->is_searched = false;
     }
@@ -341,10 +344,7 @@ static bool choose_layout(const struct runtimes *runtimes, struct process_runtim
 {
     held->has_jit = false;
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
-        /* An engine is attached to every process, and is readable in those that hold it. */
-        bool holds_runtime =
-            runtime_table[row]->interpreter ? is_readable(held, row) : held->attachments[row] != NULL;
-        if (holds_runtime && runtime_table[row]->choose_layout)
+        if (held->attachments[row] && runtime_table[row]->choose_layout)
             return runtime_table[row]->choose_layout(held->attachments[row], &held->layout);
     }
     held->layout = (struct code_layout){.generated = GENERATED_HAS_FRAME_POINTER};

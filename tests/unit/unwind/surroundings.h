@@ -42,6 +42,9 @@ WALK_INLINE const struct interpreter_layout *walk_find_interpreter(struct walk *
 {
     return NULL;
 }
+WALK_INLINE void walk_describe(struct walk *walk, __u64 id)
+{
+}
 WALK_INLINE bool walk_is_described(struct walk *walk, __u64 id)
 {
     return false;

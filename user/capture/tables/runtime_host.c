@@ -32,13 +32,6 @@ static const struct interpreter_layout *find_interpreter(const struct runtime_ho
     return file ? file->interpreter : NULL;
 }
 
-static bool holds_interpreter(const struct runtime_host *host, struct process *process,
-                              const struct mapping *mapping, enum interpreter interpreter)
-{
-    const struct code_file *file = code_tables_for_mapping(capture_of(host)->tables, process->pid, mapping);
-    return file && file->interpreter && file->interpreter->interpreter == interpreter;
-}
-
 static void request_walker(const struct runtime_host *host, enum walker walker)
 {
     walkers_request(programs_walkers(capture_of(host)->programs), walker);
@@ -68,7 +61,6 @@ struct runtime_host *runtime_host_create(struct code_tables *tables, struct proc
         .perf_map_pool = &memory->pools[MEMORY_PERF_MAPS],
         .load_file = load_file,
         .find_interpreter = find_interpreter,
-        .holds_interpreter = holds_interpreter,
         .request_walker = request_walker,
         .publish = publish,
     };

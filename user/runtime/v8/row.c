@@ -42,14 +42,16 @@ static void destroy(struct runtime_reader *reader)
     g_free(reader);
 }
 
-/* It is in the program, whose code comes first, or in a library of the usual name. */
+/* It is likely to be in the program, whose code comes first, or in a library of the usual name. */
 static bool holds_v8(const struct runtime_host *host, struct process *process)
 {
     size_t count, files = 0;
     const struct mapping *mappings = process_table_mappings(host->processes, process, &count);
     for (size_t i = 0; i < count; i++) {
-        if (mappings[i].file && (files++ == 0 || recognise(mappings[i].file->reference.path)) &&
-            host->holds_interpreter(host, process, &mappings[i], INTERPRETER_V8))
+        bool is_likely = mappings[i].file && (files++ == 0 || recognise(mappings[i].file->reference.path));
+        const struct interpreter_layout *layout =
+            host->find_interpreter(host, process, &mappings[i], is_likely);
+        if (layout && layout->interpreter == INTERPRETER_V8)
             return true;
     }
     return false;
@@ -67,17 +69,15 @@ static void detach(struct attachment *attachment)
     g_free(attachment);
 }
 
-static bool choose_layout(struct attachment *attachment, struct code_layout *layout)
+static bool choose_layout(struct attachment *attachment G_GNUC_UNUSED, struct code_layout *layout)
 {
-    (void)attachment;
     *layout = (struct code_layout){.walker = WALKER_V8};
     return true;
 }
 
-static struct perf_map_habits perf_map_habits(const struct attachment *attachment)
+static struct perf_map_habits perf_map_habits(const struct attachment *attachment G_GNUC_UNUSED)
 {
-    return (struct perf_map_habits){
-        .advice = attachment->is_readable ? "--perf-basic-prof names the functions of WebAssembly" : NULL};
+    return (struct perf_map_habits){.advice = "--perf-basic-prof names the functions of WebAssembly"};
 }
 
 static bool examine(GString *out, const struct examined_process *process)
