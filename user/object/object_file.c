@@ -188,6 +188,29 @@ bool object_file_read(const struct object_file *object, uint64_t address, void *
     return elf_image_read_address(object->image, address, buffer, size);
 }
 
+bool object_file_find_text(const struct object_file *object, const char *prefix, char *rest, size_t rest_size)
+{
+    enum {
+        CHUNK_BYTES = 256 << 10,
+        MOST_SEARCHED_BYTES = 128 << 20
+    };
+    const struct elf_section *section = elf_image_section(object->image, ".rodata");
+    size_t prefix_length = strlen(prefix), most_bytes = CHUNK_BYTES + prefix_length + rest_size;
+    g_autofree char *chunk = g_malloc(most_bytes + 1);
+    for (uint64_t at = 0; section && at < MIN(section->size, MOST_SEARCHED_BYTES); at += CHUNK_BYTES) {
+        size_t size = MIN(most_bytes, section->size - at);
+        if (!elf_image_read(object->image, section->offset + at, chunk, size))
+            return false;
+        chunk[size] = '\0';
+        const char *found = memmem(chunk, size, prefix, prefix_length);
+        if (found && found < chunk + CHUNK_BYTES) {
+            g_snprintf(rest, rest_size, "%s", found + prefix_length);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A mapping starts on a page, and its segment may start later in that page. */
 bool object_file_load_bias(const struct object_file *object, uint64_t start, uint64_t file_offset,
                            uint64_t *bias)

@@ -83,6 +83,10 @@ GBytes *object_file_read_section(const struct object_file *object, const char *n
 /* What the file holds for that address, before any relocation. */
 bool object_file_read(const struct object_file *object, uint64_t address, void *buffer, size_t size);
 
+/* Finds `prefix` in .rodata, and copies as much of the rest of that string as fits. */
+bool object_file_find_text(const struct object_file *object, const char *prefix, char *rest,
+                           size_t rest_size);
+
 /* These two visit defined functions and variables, and never look for a debug file. A static program exports
  * nothing, so for that both visit all that it has. */
 typedef void object_symbol_visitor(const char *name, uint64_t address, uint64_t size, void *data);
