@@ -10,7 +10,7 @@ WALK_FUNCTION(int, leave_shifted_frame, struct walk *walk, __u64 shift)
     if (!walk || !(walk->jit.shifts >> (shift & 63) & 1))
         return false;
     const struct unwind_rule *rule = &walk->jit.rule;
-    __u64 cfa = (rule->cfa_register == REGISTER_SP ? walk->sp : walk->fp) + rule->cfa_offset + 8 * shift;
+    __u64 cfa = register_value(walk, rule->cfa_register) + rule->cfa_offset + 8 * shift;
     __u64 slot = cfa + rule->ra_offset, caller = arch_code_address(walk_stack_word(walk, slot));
     if (cfa <= walk->sp || caller <= walk->jit.callers_start || caller > walk->jit.callers_end ||
         read_code_before(walk, caller) != CODE_IS_CALL)

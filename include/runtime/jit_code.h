@@ -5,7 +5,7 @@
 
 #include "include/unwind_row.h"
 
-#define JIT_CODES 2
+#define JIT_CODES 4
 
 struct jit_code {
     __u64 start, end; /* where it may lie; other generated code may lie there too */
@@ -13,7 +13,7 @@ struct jit_code {
     __u64 callers_start, callers_end;
     /* Bit n is set if the frame may end n words further up than the rule says. The lowest is tried first. */
     __u64 shifts;
-    /* An UNWIND_REGISTER on the stack or frame pointer. With UNWIND_INTERPRETER_LOOP the code has taken over
+    /* An UNWIND_REGISTER on sp, fp or base. With UNWIND_INTERPRETER_LOOP the code has taken over
      * the frame of a loop, and stands for it. Otherwise it leaves no word. */
     struct unwind_rule rule;
 };
