@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/runtime/cpython/step.h"
+#include "bpf/runtime/php/step.h"
 #include "bpf/runtime/ruby/step.h"
 
 /* Enough for the deepest stack, and for a search among thousands of threads. */

@@ -14,7 +14,7 @@
 
 /* Those whose loop is code in a file, and whose frames lie on the heap. For these a row also stands for the
  * function name_step in bpf/runtime/name. */
-#define RUNTIME_INTERPRETERS(ROW) ROW(CPYTHON, cpython) ROW(RUBY, ruby)
+#define RUNTIME_INTERPRETERS(ROW) ROW(CPYTHON, cpython) ROW(RUBY, ruby) ROW(PHP, php)
 
 /* Perf maps come last: they take what no other has claimed. */
 #define RUNTIME_TABLE(ROW) RUNTIME_INTERPRETERS(ROW) RUNTIME_WALKERS(ROW) ROW(GO, go) ROW(PERF_MAP, perf_map)

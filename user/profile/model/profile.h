@@ -39,6 +39,7 @@ enum frame_runtime {
     RUNTIME_DOTNET,
     RUNTIME_GENERATED, /* by some other runtime */
     RUNTIME_RUBY,
+    RUNTIME_PHP,
     RUNTIMES,
 };
 
@@ -46,7 +47,8 @@ enum frame_runtime {
  * the range of colours. */
 #define LANGUAGES(ROW)                                                                                       \
     ROW(PYTHON, "Python", "cpython", 0x7fb2f0, 0xaacdf7)                                                     \
-    ROW(V8, "JavaScript", "v8js", 0xb5cf5a, 0xd0e28c) ROW(RUBY, "Ruby", "ruby", 0xf08fbb, 0xf7b8d4)
+    ROW(V8, "JavaScript", "v8js", 0xb5cf5a, 0xd0e28c)                                                        \
+    ROW(RUBY, "Ruby", "ruby", 0xf08fbb, 0xf7b8d4) ROW(PHP, "PHP", "php", 0xc9a27e, 0xdfc2a6)
 
 enum frame_flag {
     FRAME_INLINED = 1, /* into the frame before it */
