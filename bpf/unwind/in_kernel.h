@@ -259,6 +259,7 @@ WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address)
     __u64 flags = mapping ? READ_MEMBER(&walk->mapping_head, mapping, vm_flags) : 0;
     if (!(flags & VM_EXEC)) {
         walk->region.end = 0;
+        walk->region.kind = flags & VM_MAYSHARE ? REGION_SHARED_DATA : REGION_NO_CODE;
         return 0;
     }
     const struct inode *inode = private_inode(walk, mapping, flags);

@@ -43,6 +43,10 @@ enum region_kind {
     REGION_FILE,
     REGION_GENERATED,
     REGION_UNLOADED, /* a file that user space has not described yet */
+    /* After a lookup has failed: whether the memory there is shared, as a JIT's is while it is being written.
+     */
+    REGION_NO_CODE,
+    REGION_SHARED_DATA,
 };
 
 /* An executable mapping. */

@@ -106,7 +106,9 @@ WALK_FUNCTION(int, walk_step, struct walk *walk)
     /* While an interpreter compiles, its code is not executable. User space still knows the mapping. */
     if ((is_code ? walk->region.kind == REGION_GENERATED : WALK_IS_IN_KERNEL) && jit_step(walk, address))
         return walk_is_stopped(walk);
-    if (!is_code) {
+    if (walk->region.kind == REGION_SHARED_DATA && !walk_find_layout(walk)) {
+        walk_stop(walk, WALK_NEEDS_HELP);
+    } else if (!is_code) {
         /* The thread did stop at the first address; any later one that is not code was never a frame. */
         if (walk->depth == 0)
             walk_push_private(walk, word_make(WORD_ADDRESS, address));
