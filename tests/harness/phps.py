@@ -50,7 +50,6 @@ def _parameter(php, name, is_quick):
 
 def every(versions=VERSIONS, jits=(None,)):
     """pytest parameters: the system's PHP, the others in the full tier, and a skip for a missing one."""
-    jits = [jit for jit in jits if not GUEST or jit != "function"]
     return [_parameter(dataclasses.replace(SYSTEM, jit=jit), "system", jit != "function") for jit in jits] + [
         _parameter(Php(CACHE / f"php-{version}/bin/php", int(version[2:]), jit), version, False)
         for version in (() if GUEST else versions) for jit in jits]

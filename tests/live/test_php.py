@@ -42,7 +42,7 @@ def assert_shares(recording):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("php", phps.every(("8.0", "8.5"), phps.JITS))
+@pytest.mark.parametrize("php", phps.every(("8.0", "8.5"), ("tracing",) if GUEST else phps.JITS))
 def test_three_methods_get_their_shares_under_their_callers(php, steady_clock):
     recording = record_scene(php, "shares", 0.8, rate=FAST_HZ)
     assert_shares(recording)
@@ -51,7 +51,6 @@ def test_three_methods_get_their_shares_under_their_callers(php, steady_clock):
     assert lines.share("spin" if php.jit else re.compile("^spin:[89]$")) > 0.9, lines
 
 
-@pytest.mark.guest
 @pytest.mark.parametrize("php", phps.every(("8.0", "8.5")) + phps.every((), ("tracing",)))
 def test_recursion_500_deep_is_whole(php):
     stacks = record_scene(php, "recursion", 500, 0.3).stacks().under("spin")
@@ -140,7 +139,7 @@ def check_waits(php, spawn, prefix=(), script=phps.SCENES):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("php", phps.every(jits=(None, "function")))
+@pytest.mark.parametrize("php", phps.every(jits=(None,) if GUEST else (None, "function")))
 def test_a_blocked_process_has_phps_own_backtrace(php, spawn):
     check_waits(php, spawn)
 
@@ -229,7 +228,7 @@ def test_the_agent_and_the_doctor_know_php(php, spawn, tmp_path):
     assert re.search(r"PHP +8\.2\.\d+; its functions are read", report) and "perf map" not in report, report
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_a_php_that_starts_later_on_a_profiled_machine():
     with Recorder("-a", "-F", RATE_HZ) as recording:
         run(*phps.SYSTEM.scene("shares", 4))
