@@ -130,13 +130,20 @@ static void search_tables(struct walk *walk, size_t size, __u64 offset)
 {
     struct v8_state *state = v8_state(walk);
     const __u64 bytes = ARRAY + V8_ARRAY_DATA;
-    state->code =
-        (struct v8_code){.start = bytes, .data = ARRAY + 1, .positions = ARRAY + 1, .relocations = ARRAY + 1};
+    state->code = (struct v8_code){.start = bytes, .data = ARRAY + 1, .positions = ARRAY + 1};
     state->layout.bytecode_sizes = bytes;
     state->layout.bytecode_count = (__u16)(size / 3);
     v8_find_optimized_position(walk, bytes + offset);
     v8_find_baseline_position(walk, bytes + offset);
-    v8_find_maglev_position(walk, bytes + offset);
+    v8_find_exit(walk, offset);
+    /* Deoptimization data with one exit. */
+    __u64 *data = ((struct target *)walk->environment)->heap;
+    data[1] = 100ULL << 32;
+    data[2 + V8_TRANSLATIONS] = ARRAY + 1;
+    data[2 + V8_FIRST_TRANSLATION] = offset % size << 32;
+    state->code.data = HEAP + 1;
+    if (v8_open_translation(walk, 0))
+        v8_pass_operations(walk);
 }
 
 static __u32 count_lines_plainly(const uint8_t *text, size_t count, bool is_utf16)

@@ -144,6 +144,7 @@ def test_a_blocked_thread_has_nodes_own_backtrace(node, tier, spawn):
         assert asleep.stacks().under("forEach", "visit", "receive", "receive_in_c", re.compile("recv"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("node", nodes.every((24,)))
 def test_code_at_a_reused_address_has_the_name_and_line_that_it_had_at_the_sample(node):
     recording = record_scene(node, "churn", 30, flags=["--expose-gc", "--no-compilation-cache"])
@@ -153,6 +154,7 @@ def test_code_at_a_reused_address_has_the_name_and_line_that_it_had_at_the_sampl
                 {name: seconds / sum(spent.values()) for name, seconds in spent.items()}, abs=0.0125)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("node", nodes.every((18, 24)))
 def test_frames_keep_their_names_while_the_collector_moves_them(node):
     recording = record_scene(node, "garbage", 0.7, flags=["--stress-compaction", "--single-threaded-gc"])
@@ -168,6 +170,7 @@ def test_worker_threads_and_cluster_workers_have_their_frames(node):
     assert stacks.under("inThread") == stacks.under("node::worker::Worker::Run", "inThread")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("node", nodes.every((18, 24)))
 def test_unusual_names_and_ends_of_lines(node):
     recording = record_scene(node, "shapes")
@@ -178,6 +181,7 @@ def test_unusual_names_and_ends_of_lines(node):
     assert "/a b/shapes.js".encode() in gzip.decompress(recording.path.read_bytes())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("node", nodes.every((18, 24)))
 def test_a_regular_expression_lies_under_its_caller(node):
     recording = record_scene(node, "patterns", 0.3)
@@ -226,6 +230,7 @@ def test_a_node_that_starts_later_is_found_on_the_whole_machine(spawn):
     assert recording.stacks().of("node").calling("shares", "sixty", "burn", "spin").total() > 20
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("node", nodes.every((24,)))
 def test_a_perf_map_doubles_no_frame(node, tmp_path, cleanup):
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
@@ -247,6 +252,7 @@ def test_an_unknown_version_gets_native_frames_and_one_notice():
     assert not stacks.under("spin") and not stacks.under(MISSING), stacks
 
 
+@pytest.mark.full
 def test_the_agent_names_node(spawn, tmp_path):
     process = spawn(*nodes.SYSTEM.scene("shares", 1000)).wait_for("ready")
     with Agent(tmp_path / "store", "-F", 99, "-p", process.pid, listen=False):
@@ -274,7 +280,7 @@ def read_cpu_profile(path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("node", nodes.every((24,)))
+@pytest.mark.parametrize("node", nodes.every(()))
 def test_cpu_shares_agree_with_nodes_own_profiler(node, tmp_path):
     """That one samples by the wall clock, so the program must not wait for a CPU."""
     flags = ["--cpu-prof", "--cpu-prof-interval", 500, "--cpu-prof-dir", tmp_path, "--cpu-prof-name",

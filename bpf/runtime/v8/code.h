@@ -63,13 +63,11 @@ WALK_FUNCTION(int, v8_open_code, struct walk *walk, __u64 stream, __u64 address)
         return false;
     const struct v8_layout *layout = &v8_state(walk)->layout;
     struct v8_code *code = &v8_state(walk)->code;
-    if (v8_copy(walk, stream) != layout->type.stream)
+    if (v8_copy(walk, stream) != layout->type.stream ||
+        (layout->type.stream != layout->type.code &&
+         v8_copy(walk, v8_copied(walk, V8_STREAM_CODE)) != layout->type.code))
         return false;
     *code = (struct v8_code){0};
-    code->relocations = v8_copied(walk, V8_STREAM_RELOCATIONS);
-    if (layout->type.stream != layout->type.code &&
-        v8_copy(walk, v8_copied(walk, V8_STREAM_CODE)) != layout->type.code)
-        return false;
     code->start = stream - 1 + layout->code.instructions;
     code->data = v8_copied(walk, layout->code.data);
     code->positions = v8_copied(walk, layout->code.positions);

@@ -70,7 +70,7 @@ WALK_INLINE bool v8_begin(struct walk *walk)
     }
     state->has_fresh_heap = walk_has_fresh_heap(walk);
     state->function.shared = state->listed_shared = state->counted_bytes = 0;
-    state->guesses_left = 0;
+    state->translation.count = state->guesses_left = 0;
     walk->state_owner = WALKER_V8;
     return true;
 }

@@ -15,7 +15,6 @@ enum {
 };
 
 #define V8_INLINING_POSITION_BYTES 16
-#define V8_WEAK_BIT 2ULL
 
 /* Where the interpreter keeps the bytecode and its offset, by DWARF number. */
 #ifdef REGISTER_LINK
@@ -113,14 +112,16 @@ WALK_INLINE void v8_list_code(struct walk *walk, __u64 shared, __u64 address)
         v8_find_baseline_position(walk, address);
         return;
     }
-    if (state->code.kind != state->layout.maglev.kind)
+    bool is_read = true;
+    state->listed_position = 0;
+    if (state->code.kind != state->layout.maglev.kind) {
         v8_find_optimized_position(walk, address);
-    else if (walk->interrupted && address == walk->pc)
-        state->listed_position = V8_POSITION_IS_READ;
-    else
-        v8_find_maglev_position(walk, address);
+        is_read = state->listed_position != 0;
+    } else if (!walk->interrupted || address != walk->pc) {
+        is_read = v8_translate_call(walk, address);
+    }
     /* Others may have been inlined here. */
-    if (!state->listed_position)
+    if (!is_read)
         v8_push_missing(walk);
 }
 
@@ -146,7 +147,7 @@ WALK_FUNCTION(int, v8_take_listed, struct walk *walk)
     if (v8_after_inlining(call) < after_inlining)
         state->listed_position = call;
     if (index >= 0)
-        shared = v8_field(walk, state->code.literals, V8_ARRAY_DATA + 8ULL * (__u32)index) & ~V8_WEAK_BIT;
+        shared = v8_literal(walk, state->code.literals, (__u32)index);
     return v8_open_function(walk, shared) ? V8_INLINED + 1 : 0;
 }
 
@@ -162,9 +163,19 @@ WALK_INLINE void v8_push_function(struct walk *walk, union v8_position position)
 
 WALK_INLINE void v8_push_listed(struct walk *walk)
 {
-    const struct v8_function *function = &v8_state(walk)->function;
-    __u64 after_offset = v8_after_offset(v8_state(walk)->listed_position);
-    int after_tier = v8_take_listed(walk);
+    struct v8_state *state = v8_state(walk);
+    const struct v8_function *function = &state->function;
+    __u64 after_offset = v8_after_offset(state->listed_position);
+    int after_tier = 0;
+    if (state->translation.count) {
+        if (v8_take_translated(walk))
+            after_tier = (state->translation.count ? V8_INLINED : V8_COMPILED) + 1;
+        after_offset = v8_after_offset(state->listed_position);
+        if (!state->translation.count)
+            state->listed_shared = 0;
+    } else {
+        after_tier = v8_take_listed(walk);
+    }
     if (!after_tier) {
         v8_push_missing(walk);
         return;

@@ -66,3 +66,9 @@ WALK_INLINE __u64 v8_copied_element(const struct walk *walk, __u64 index)
 {
     return v8_copied(walk, V8_ARRAY_DATA + 8 * index);
 }
+
+/* An element of an array that may hold it weakly. */
+WALK_INLINE __u64 v8_literal(struct walk *walk, __u64 array, __u64 index)
+{
+    return v8_field(walk, array, V8_ARRAY_DATA + 8 * index) & ~2ULL;
+}

@@ -7,6 +7,8 @@
 #define V8_COPY_WORDS 16
 #define V8_CHUNK_BYTES 512
 #define V8_PENDING_STRINGS 8
+#define V8_MOST_OPERANDS 6
+#define V8_MOST_TRANSLATED_FRAMES 16
 
 /* A flat string, or with no `characters` one of two halves. */
 struct v8_string {
@@ -40,7 +42,6 @@ struct v8_function {
 
 struct v8_code {
     __u64 start, size;
-    __u64 relocations;
     __u64 data;      /* for deoptimization, or baseline code's bytecode */
     __u64 positions; /* a table of source positions, or of baseline code's offsets */
     __u64 kind;
@@ -56,6 +57,24 @@ struct v8_cursor {
     __u64 bytecode;            /* the address of the next, in a search for baseline code's */
     __u64 widths, entry_bytes; /* in a table of safepoints */
     __u64 has_found;
+};
+
+/* The reading of a translation, and the frames that it has given, outermost first. */
+struct v8_translation {
+    __u64 next, basis; /* the next operation of each; the second may be 0 */
+    __u64 matches_left, frames_left;
+    __u64 opcode, operands[V8_MOST_OPERANDS];
+    __u64 count;
+    union v8_translated_frame {
+        __u64 word;
+        struct {
+            __u64 shared : 16; /* this and the next are numbers of literals */
+            __u64 bytecode : 16;
+            __u64 after_offset : 24;
+            __u64 is_interpreted : 1; /* and not a built-in's */
+            __u64 is_set : 1;
+        };
+    } frames[V8_MOST_TRANSLATED_FRAMES];
 };
 
 struct v8_state {
@@ -81,6 +100,7 @@ struct v8_state {
     struct v8_code code;
     struct v8_string string;
     struct v8_cursor cursor;
+    struct v8_translation translation; /* if it has frames, they are the listed ones */
     /* A search backwards for the head of some code, or forwards for the ends of lines. */
     __u64 scan_next, scan_end, scan_result;
     __u64 counted_bytes; /* of source, in this walk */

@@ -19,7 +19,6 @@ enum {
     V8_SCRIPT_ID = 64,
     V8_DEBUG_INFO_SCRIPT = 24,
     V8_STREAM_CODE = 8,
-    V8_STREAM_RELOCATIONS = 16, /* where there is Maglev */
     V8_SCOPE_FLAGS = 8,
     V8_SCOPE_LOCAL_COUNT = 24,
     V8_SCOPE_START_POSITION = 32, /* where it comes first */
@@ -54,8 +53,8 @@ struct v8_layout {
         __u16 baseline_kind; /* the kinds after it are optimized */
     } code;
     struct {
-        __u16 kind;                 /* of its code, or 0 if that is not read */
-        __u16 first_mode_with_data; /* among the relocations' */
+        __u16 kind;              /* of its code, or 0 if that is not read */
+        __u8 operand_counts[46]; /* by the opcodes of its translations */
     } maglev;
     /* Indices in the deoptimization data. */
     struct {

@@ -128,7 +128,11 @@ function rest(plan) {
 function sleeper() {
     const plans = [{ tell: () => {}, unless: 1 }, { tell: () => {}, unless: 1 }, { tell: announce, unless: 0 }];
     const order = Array.from({ length: 50000 }, (_, round) => round < 49999 ? round % 2 : 2);
-    for (let round = 0; round < order.length; round++) rest(plans[order[round]]);
+    for (let round = 0; round < order.length; round++) {
+        for (let turn = 0; turn < 2; turn++) {
+            rest(plans[turn && order[round]]);
+        }
+    }
 }
 
 class Client {
