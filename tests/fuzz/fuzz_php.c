@@ -24,7 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     AUTO(profile) profile = profile_create();
     g_autoptr(GBytes) packed = description_pack(description, sizeof(*description) + ROOM_BYTES);
-    frame_id id = interpreters_frame(word_tagged(INTERPRETER_PHP, TAG_POSITION, position), packed, profile);
+    frame_id id =
+        interpreters_frame(word_tagged(INTERPRETER_PHP, TAG_POSITION, position), packed, NULL, profile);
     const struct frame *frame = profile_frame(profile, id);
     if (!frame->name || !g_utf8_validate(profile_string(profile, frame->name), -1, NULL) ||
         !g_utf8_validate(profile_string(profile, frame->file), -1, NULL) || frame->line > INT32_MAX)
