@@ -8,7 +8,7 @@ import urllib.request
 from . import phps
 from .processes import Process, free_port, run, wait_for_port
 
-DATA_FOLDERS = ("attic", "cache", "index", "locks", "log", "media", "media_attic", "media_meta", "meta", "tmp")
+DATA_FOLDERS = "attic cache index locks log media media_attic media_meta meta tmp".split()
 
 
 class DokuWiki(contextlib.ExitStack):
@@ -36,7 +36,8 @@ class DokuWiki(contextlib.ExitStack):
             f"listen = {folder}/socket", "listen.mode = 0666", "pm = static", "pm.max_children = 2",
             # So that workers come and go.
             "pm.max_requests = 100", f"php_value[auto_prepend_file] = {folder}/prepend.php",
-            f"php_value[session.save_path] = {folder}/tmp", "php_admin_value[disable_functions] = fsockopen"]))
+            f"php_value[session.save_path] = {folder}/tmp",
+            "php_admin_value[disable_functions] = fsockopen"]))
         (folder / "nginx.conf").write_text(f"""daemon off; pid pid; error_log stderr; events {{}}
             http {{ access_log off; fastcgi_temp_path tmp; server {{
                 listen 127.0.0.1:{self.port}; root /usr/share/dokuwiki;
@@ -65,7 +66,7 @@ class DokuWiki(contextlib.ExitStack):
 
 
 def judge(recording):
-    """For a recording of `cpu` alone: its samples, the share that is whole, PHP's frames and the share named."""
+    """For a recording of `cpu`: its samples, the share that is whole, PHP's frames and the share named."""
     stacks, own = recording.stacks().without("[lost]"), phps.own_stacks(recording)
     whole = stacks.whole().without(re.compile(r" frames missing\]$")).total()
     frames = sum(value * len(stack) for stack, value in own.items())

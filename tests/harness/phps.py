@@ -72,5 +72,6 @@ def own_stacks(recording):
             names[location.id] = f"{name}:{line.number}" if line.number else name
     stacks = Stacks()
     for sample in profile["sample"]:
-        stacks[tuple(names[each] for each in reversed(sample["location"]) if each in names)] += sample["value"][0]
+        stack = tuple(names[each] for each in reversed(sample["location"]) if each in names)
+        stacks[stack] += sample["value"][0]
     return stacks
