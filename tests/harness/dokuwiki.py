@@ -11,6 +11,11 @@ from .processes import Process, free_port, run, wait_for_port
 DATA_FOLDERS = "attic cache index locks log media media_attic media_meta meta tmp".split()
 
 
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        return response.read()
+
+
 class DokuWiki(contextlib.ExitStack):
     """`folder` must be open to all users."""
 
@@ -54,8 +59,7 @@ class DokuWiki(contextlib.ExitStack):
                 Process("/usr/sbin/nginx", "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"))
             self.fpm.wait_for("ready to handle connections")
             wait_for_port(self.port, nginx)
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url) as response:
-                assert b"Formatting Syntax" in response.read()
+            assert b"Formatting Syntax" in fetch(self.url)
             self.push(started.pop_all())
         return self
 

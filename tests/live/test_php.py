@@ -271,7 +271,7 @@ def test_apaches_module(spawn, public_path):
     server = spawn("/usr/sbin/apache2", "-DFOREGROUND", "-d", public_path, "-f", "conf")
     wait_for_port(port, server)
     with Recorder("-F", RATE_HZ, "--children", "-p", server.pid) as recording:
-        run("curl", "--noproxy", "*", "--fail", f"http://127.0.0.1:{port}/index.php")
+        dokuwiki.fetch(f"http://127.0.0.1:{port}/index.php")
     stacks = recording.stacks().under("spin")
     served = sound(stacks).under("ap_run_handler").calling("{main} index.php", MAIN, "work", "spin")
     assert_most(served, stacks)
