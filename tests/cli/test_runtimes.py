@@ -10,8 +10,8 @@ from harness.synthetic import Frame, cpu, write_recording
 # What a perf map says, the frame's name, its type in OTLP, and its kind in a table.
 LINES = [
     ("py::Cart.add:/srv/cart.py", "py::Cart.add", "cpython", "Python"),
-    ("JS:~route /srv/app.js:3:1", "route", "v8js", "script"),
-    ("JS:*render /srv/app.js:9:1", "render", "v8js", "JIT"),
+    ("JS:~route /srv/app.js:3:1", "route", "v8js", "JavaScript"),
+    ("JS:*render /srv/app.js:9:1", "render", "v8js", "JavaScript"),
     ("Builtin:JSEntry", "Builtin:JSEntry", "v8js", "JIT"),
     ("void [Shop] Shop.Cart::Add(int32)[Tier1]", "Shop.Cart::Add", "dotnet", "JIT"),
     ("void shop.Cart.add(int)", "shop.Cart.add", "jvm", "Java"),
@@ -57,4 +57,4 @@ def test_a_recording_that_names_no_runtimes(tmp_path):
 def test_tags_in_folded_text_count_for_more_than_its_suffixes(tmp_path):
     (tmp_path / "in.folded").write_text("py::main:/a.py_[j];LazyCompile:*f a.js:1_[j];a/B.run_[j] 1\n")
     assert list(kinds(tmp_path / "in.folded").items()) == [
-        ("a/B.run", "Java"), ("LazyCompile:*f a.js:1", "JIT"), ("py::main:/a.py", "Python")]
+        ("a/B.run", "Java"), ("LazyCompile:*f a.js:1", "JavaScript"), ("py::main:/a.py", "Python")]

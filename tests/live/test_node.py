@@ -97,7 +97,8 @@ def script_frames(stack):
 
 def assert_backtraces(stacks, process):
     """Node's backtraces have no name where V8 has only inferred one, and no line for a built-in."""
-    for wait, told in (item for line in process.stdout.splitlines()[1:] for item in json.loads(line).items()):
+    for wait, told in (item for line in process.stdout.splitlines() if line.startswith("{")
+                       for item in json.loads(line).items()):
         stack, = stacks.under(re.compile(f"^{told[-1][0]}:")).under(re.compile("Wait|recv"))
         assert MISSING not in stack and "[incomplete]" not in stack, stack
         ours, theirs = script_frames(stack), [frame for frame in told if frame[1]]
@@ -230,17 +231,33 @@ def test_a_node_that_starts_later_is_found_on_the_whole_machine(spawn):
     assert recording.stacks().of("node").calling("shares", "sixty", "burn", "spin").total() > 20
 
 
+def record_with_perf_map(node, folder, cleanup, *scene):
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+    recording = record_scene(node, *scene, flags=flags, cwd=folder)
+    cleanup.callback(run, "rm", f"/tmp/perf-{re.search(r'(?m)^pid ([0-9]+)$', recording.stdout)[1]}.map")
+    return recording
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("node", nodes.every((24,)))
 def test_a_perf_map_doubles_no_frame(node, tmp_path, cleanup):
-    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
-    recording = record("-F", RATE_HZ, "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh",
-                       *node.scene("shares", 1, flags=flags), cwd=tmp_path)
-    cleanup.callback(run, "rm", f"/tmp/perf-{re.search(r'(?m)^[0-9]+$', recording.stderr)[0]}.map")
+    recording = record_with_perf_map(node, tmp_path, cleanup, "shares", 1)
     stacks = recording.stacks().under("spin")
     assert set(from_main(stacks.without(MISSING))) == {("shares", part, "burn", "spin") for part in PARTS}, \
         stacks
     assert not stacks.under("spin", "spin"), stacks
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("node", nodes.every((24,)))
+def test_a_perf_map_names_webassembly_under_its_caller(node, tmp_path, cleanup):
+    stacks = record_with_perf_map(node, tmp_path, cleanup, "assembly", 0.4).stacks()
+    assert stacks.whole().under(MAIN, "assembly", re.compile("count")).total() > 0.2 * RATE_HZ, stacks
+
+
+@pytest.mark.full
+def test_built_ins_that_are_copied_and_not_mapped_cost_no_frame():
+    assert_shares(record_scene(nodes.SYSTEM, "shares", 1, flags=["--use-largepages=silent"]))
 
 
 @pytest.mark.full
@@ -285,7 +302,8 @@ def test_cpu_shares_agree_with_nodes_own_profiler(node, tmp_path):
     """That one samples by the wall clock, so the program must not wait for a CPU."""
     flags = ["--cpu-prof", "--cpu-prof-interval", 500, "--cpu-prof-dir", tmp_path, "--cpu-prof-name",
              "own.json"]
-    stacks = record("-F", RATE_HZ, "--", "nice", "-n", -20, *node.scene("shares", 3, flags=flags)).stacks()
+    stacks = record("-F", RATE_HZ, "--", *node.scene("shares", 3, flags=flags), prefix=["nice", "-n",
+                                                                                        -20]).stacks()
     ours, theirs = stacks.under("burn"), read_cpu_profile(tmp_path / "own.json")
     assert_near({part: ours.share(part) for part in PARTS},
                 {part: theirs[part] / sum(theirs[each] for each in PARTS) for part in PARTS}, abs=0.03)

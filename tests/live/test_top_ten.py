@@ -29,10 +29,10 @@ def test_waits_for_work_are_pointed_out(tmp_path):
     assert "100% of this is threads waiting for work; --hide-idle leaves that out." in result.stderr
 
 
-def test_javascript_is_not_taken_for_a_java_method(tmp_path):
+def test_a_wait_is_charged_to_its_javascript_function(tmp_path):
     script = "function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500) } nap();"
     result = hearth("record", "-e", "offcpu", "--include", "^nap$", "--", "node", "--perf-basic-prof",
                     "--interpreted-frames-native-stack", "-p", script + "process.pid", cwd=tmp_path)
     os.unlink(f"/tmp/perf-{int(result.stdout)}.map")
     lines = result.stderr.splitlines()
-    assert "futex" in lines[1 + next(at for at, line in enumerate(lines) if "SELF%" in line)].split()[-1]
+    assert lines[1 + next(at for at, line in enumerate(lines) if "SELF%" in line)].split()[-1] == "nap"

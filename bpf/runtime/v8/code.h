@@ -10,8 +10,11 @@
 #define V8_KIND_MASK 15
 #define V8_HEAD_ALIGNMENT 16ULL
 #define V8_LARGEST_CODE_BYTES (1ULL << 20)
-/* WebAssembly has no heads, so a search in its code is always in vain. */
 #define V8_LARGEST_STUB_BYTES (64ULL << 10)
+/* WebAssembly has no heads, and nor has the copy that V8 makes of its built-ins where it cannot map them.
+ * After a long search in vain, so many are spared in the same block of addresses. */
+#define V8_SPARED_SEARCHES 255
+#define V8_BLOCK_BYTES (64ULL << 10)
 
 WALK_FUNCTION(int, v8_is_stream_map, struct walk *walk, __u64 word)
 {
@@ -100,10 +103,18 @@ WALK_FUNCTION(int, v8_find_code, struct walk *walk, __u64 address)
     __u64 key = hash_word(~walk->process, address / V8_HEAD_ALIGNMENT), noted = walk_recall(walk, key);
     if (noted && v8_open_code(walk, noted, address) && v8_code_fits_frame(state))
         return true;
+    __u64 block_key = hash_word(~walk->process, ~(address / V8_BLOCK_BYTES)),
+          spared = walk_recall(walk, block_key);
+    if (spared) {
+        walk_remember(walk, block_key, spared - 1);
+        return false;
+    }
     state->scan_next = address;
     state->scan_end = address - (state->frame_shared ? V8_LARGEST_CODE_BYTES : V8_LARGEST_STUB_BYTES);
     state->scan_result = 0;
     v8_seek_head(walk);
+    if (!state->scan_result && address - state->scan_next >= V8_BLOCK_BYTES)
+        walk_remember(walk, block_key, V8_SPARED_SEARCHES);
     if (!v8_open_code(walk, state->scan_result, address))
         return false;
     walk_remember(walk, key, state->scan_result);

@@ -9,6 +9,7 @@
 #include "bpf/runtime/v8/entry.h"
 
 #define V8_MOST_GUESSES 4
+#define V8_WASM_MARKER (4 << 1)
 
 enum v8_code_place {
     V8_IN_NO_CODE, /* or in a page that V8 has made writable for a moment */
@@ -102,8 +103,8 @@ WALK_FUNCTION(int, v8_push_other_code, struct walk *walk, __u64 address, __u64 p
         walk_push(walk, v8_region_word(walk, address));
     else if (has_code && v8_state(walk)->code.kind == V8_REGEXP_KIND)
         v8_push_regexp(walk);
-    else if (place == V8_IN_GENERATED_CODE && !has_code && !v8_state(walk)->frame_shared &&
-             v8_state(walk)->has_fresh_heap)
+    else if (place == V8_IN_GENERATED_CODE && !has_code &&
+             v8_frame_slot(walk, V8_FRAME_CONTEXT) == V8_WASM_MARKER)
         walk_push_private(walk, word_make(WORD_ADDRESS, address));
     return 0;
 }

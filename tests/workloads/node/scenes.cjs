@@ -212,11 +212,21 @@ function patterns(seconds) {
     while (cpuSeconds() < start + seconds) /(a|b)*c\d/.test(text);
 }
 
+/** @param {number} seconds */
+function assembly(seconds) {
+    // One exported function, named count, which counts its argument down to 0.
+    const bytes = Buffer.from("0061736d01000000" + "01050160017f00" + "03020100" + "070901" + "05636f756e740000" +
+        "0a10010e00" + "0340" + "200041016b2200" + "0d000b0b" + "000f046e616d65" + "0108010005636f756e74", "hex");
+    const { count } = new WebAssembly.Instance(new WebAssembly.Module(bytes)).exports, start = cpuSeconds();
+    while (cpuSeconds() < start + seconds) count(1e7);
+}
+
 function dial() {
     const server = net.createServer((socket) => socket.end()).listen(0, "127.0.0.1", function connect() {
         net.connect(server.address().port, "127.0.0.1").on("close", () => server.close()).resume();
     });
 }
 
-const scenes = { shares, recursion, callbacks, waits, churn, garbage, workers, shapes, patterns, dial };
+const scenes = { shares, recursion, callbacks, waits, churn, garbage, workers, shapes, patterns, assembly, dial };
+if (process.execArgv.includes("--perf-basic-prof")) say(`pid ${process.pid}`);
 scenes[process.argv[2]](...process.argv.slice(3).map(Number));

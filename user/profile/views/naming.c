@@ -13,7 +13,7 @@ static enum frame_style style_in_jvm(const struct frame *frame)
 
 #define RETURN_STYLE(NAME, ...)                                                                              \
     case RUNTIME_##NAME:                                                                                     \
-        return STYLE_##NAME;
+        return frame_is_of_language(frame) ? STYLE_##NAME : STYLE_JIT;
 
 enum frame_style frame_style_of(const struct frame *frame)
 {
