@@ -1,6 +1,8 @@
 """The event `tasks`, against the runtime's own dump and against programs whose goroutines are known."""
 
 import collections
+import os
+import pathlib
 import re
 import shutil
 import time
@@ -14,6 +16,10 @@ from harness.doctor import findings
 
 RUNNING = "[running]"
 BRIEFLY = "1s" if GUEST else "0.3s"
+
+
+def has_open(pid, path):
+    return any(os.path.realpath(link) == path for link in pathlib.Path(f"/proc/{pid}/fd").iterdir())
 
 
 def record_tasks(process, *options, duration=BRIEFLY):
@@ -121,6 +127,13 @@ def test_a_hundred_thousand_goroutines_at_a_bounded_cost(spawn):
     assert_near(spent / recording.duration_us * 1e6, 0.05, abs=0.15)
 
 
+def test_goroutines_that_live_for_a_millisecond_add_up(spawn):
+    process = go.start_scene(spawn, go.scenes(), "relays", 50)
+    stacks = goroutines(record_tasks(process, duration="2s")).under("main.relay")
+    assert_near(stacks.total(), 50, stacks, rel=0.15)
+    assert stacks.whole() == stacks
+
+
 def load(spawn, port, path, connections):
     return spawn("wrk", "-t1", f"-c{connections}", "-d600s", f"http://127.0.0.1:{port}{path}")
 
@@ -165,6 +178,18 @@ def test_programs_that_start_later_are_charged_for_their_lives(tmp_path):
     stacks = recording.stacks("--where", "job=report")
     assert stacks.processes() == {"scenes"} and len(stacks) == 1
     assert_near(stacks.total() / 1e6, recording.duration_us / 1e6 - 1, abs=0.3)
+
+
+@pytest.mark.guest_only("6.1")
+def test_the_whole_machine_with_a_program_that_starts_later(spawn):
+    program = go.scenes()
+    with Recorder("-a", "-e", "tasks") as recording:
+        process = go.start_scene(spawn, program, "parked")
+        go.wait_until_at_rest(process)
+        wait_until(lambda: has_open(recording.pid, f"/proc/{process.pid}/mem"), "hearth to find the program")
+        time.sleep(3)
+    assert recording.stacks().processes() == {"scenes"}
+    assert recording.stacks("--where", "job=report").under("main.inlinedReceive")
 
 
 def test_another_users_program_in_namespaces_of_its_own(spawn, public_path):

@@ -237,6 +237,12 @@ func restless() {
 	}
 }
 
+// A goroutine that starts its successor and ends.
+func relay() {
+	time.Sleep(time.Millisecond)
+	go relay()
+}
+
 func main() {
 	number := 0
 	if len(os.Args) > 2 {
@@ -259,6 +265,10 @@ func main() {
 		crowd(number)
 	case "restless":
 		go restless()
+	case "relays":
+		for i := 0; i < number; i++ {
+			go relay()
+		}
 	case "spinners":
 		for i := 0; i < number; i++ {
 			go with(func() { checkout(1 << 62) }, "job", "spin")

@@ -266,7 +266,8 @@ static void visit_goroutine(const struct seen_goroutine *goroutine, void *data)
     const struct visit *visit = data;
     struct walked_stack stack = {goroutine->words, goroutine->depth, goroutine->end, STOP_RUNTIME_FRAME,
                                  goroutine->labels};
-    uint64_t id = stack_table_add_task(visit->watcher->stack_table, visit->process, stack);
+    uint64_t id = stack.words ? stack_table_add_task(visit->watcher->stack_table, visit->process, stack)
+                              : STACK_LOST_WALK_FAILED;
     add_sighting(
         visit->sightings,
         (struct sighting){id, goroutine->is_running ? TASK_IS_RUNNING : TASK_IS_STOPPED, goroutine->weight});
@@ -296,6 +297,12 @@ static void look(struct task_watcher *watcher, struct watched *watched, int64_t 
     bool is_read = object && goroutines_look(watched->goroutines, object, number, visit_goroutine, &visit);
     bool has_gone = !is_read && (process->ended_ns || (object && errno == ESRCH));
     watcher->cost_ns += goroutines_cost_ns(watched->goroutines);
+    if (!is_read && !has_gone && !watched->has_looked)
+        code_tables_say_once(
+            watcher->code.tables,
+            g_strdup_printf(
+                "cannot read the goroutines of process %d; it has no time in tasks until they can be",
+                process->pid));
     if (has_gone || (is_read && guard_setbacks() == setbacks))
         g_array_append_vals(g_array_set_size(watched->sightings, 0), sightings->data, sightings->len);
     else

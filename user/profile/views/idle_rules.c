@@ -272,12 +272,8 @@ const char *const idle_mechanisms[] = {
     "runtime.*",
     "internal/poll.runtime_pollWait",
     "internal/poll.(*pollDesc).wait*",
-    "internal/poll.(*FD).Read",
-    "net.(*netFD).Read",
-    "net.(*conn).Read",
-    "net.(*TCPConn).Read",
-    "crypto/tls.(*Conn).*ead*",
-    "crypto/tls.(*atLeastReader).Read",
+    "*).Read", /* a connection, and whatever wraps it */
+    "crypto/tls.(*Conn).read*",
     "bytes.(*Buffer).ReadFrom",
     /* The kernel, in folded text that does not mark its frames. */
     "schedule*",

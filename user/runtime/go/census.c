@@ -89,6 +89,9 @@ static ssize_t read_block(const struct census *census, size_t block, uint64_t ad
     if (block == MAX_BLOCKS || first >= census->length)
         return 0;
     size_t count = MIN(census->length - first, BLOCK_SLOTS);
+    errno = E2BIG;
+    if (go_process_is_too_dear(census->process))
+        return -1;
     return go_process_read(census->process, census->list + first * 8, addresses, count * 8) ? (ssize_t)count
                                                                                             : -1;
 }

@@ -14,7 +14,7 @@
 enum {
     MAX_STACK_BYTES = 256 << 10,
     THREAD_RECORD_BYTES = 1024, /* of the runtime's m, as far as its counts of system calls and calls of C */
-    USUAL_LABEL_PAGES = 4,
+    USUAL_LABEL_PAGES = 2,      /* and one for each label */
     TRIES = 4,
     LIST_TRIES = 3,
 };
@@ -56,7 +56,8 @@ static void read_labels(struct look *look, const struct go_record *record)
         return;
     AUTO(process_memory) view = process_memory_view(look->process->memory);
     go_labels_read(view, record->labels, go_labels_are_slice(look->process->program.release), &look->labels);
-    go_process_charge(look->process, USUAL_LABEL_PAGES, (size_t)USUAL_LABEL_PAGES * 4096);
+    size_t pages = USUAL_LABEL_PAGES + look->labels.count;
+    go_process_charge(look->process, pages, pages * 4096);
 }
 
 /* From Go 1.26 on a system call does not count as a stop, but it still shows in the thread's record. */
@@ -158,7 +159,7 @@ bool goroutines_look(struct goroutines *goroutines, struct object_file *object, 
     for (guint i = 0; i < choices->len; i++) {
         const struct go_choice *choice = &g_array_index(choices, struct go_choice, i);
         struct seen_goroutine seen = {.weight = choice->weight};
-        if (see(look, choice->address, &seen))
+        if (go_process_is_too_dear(look->process) || see(look, choice->address, &seen))
             visit(&seen, data);
     }
     return true;

@@ -7,8 +7,8 @@
 
 /* The pointers last for the visit. */
 struct seen_goroutine {
-    uint64_t weight; /* how many it stands for */
-    const __u64 *words;
+    uint64_t weight;    /* how many it stands for */
+    const __u64 *words; /* NULL if there was no time left to read it */
     size_t depth;
     enum walk_end end;
     bool is_running; /* so the words are only of the function that it began in */

@@ -1,6 +1,7 @@
 /* The runtime's record of one goroutine, its g, and counted reads of the process that holds it. */
 #pragma once
 
+#include "base/clock.h"
 #include "object/object_go.h"
 #include "process/memory.h"
 
@@ -42,6 +43,12 @@ struct go_process {
     int64_t
         cost_ns; /* of the reads so far, by their number and size, so that it is the same on a busy machine */
 };
+
+/* A sound program comes nowhere near this in one look, and a forged one must not hold up all the others. */
+static inline bool go_process_is_too_dear(const struct go_process *process)
+{
+    return process->cost_ns > 400 * NS_PER_MS;
+}
 
 bool go_process_read(struct go_process *process, uint64_t address, void *buffer, size_t size);
 bool go_process_read_record(struct go_process *process, uint64_t address, struct go_record *record);
