@@ -38,7 +38,7 @@ def start_scene(spawn, program, *scene, prefix=()):
 
 
 def _own_goroutines(dump):
-    """Those that a scene has started, with frames as `name:line`, outermost first. The first made the dump."""
+    """Those that a scene started, with frames as `name:line`, outermost first. The first made the dump."""
     found = []
     for status, body in re.findall(r"^goroutine \d+ .*?\[([^],]*).*\n((?:.+\n)+)", dump, re.M):
         calls = re.findall(r"^(\S+)\(.*\)\n\t\S+:(\d+)", body, re.M)

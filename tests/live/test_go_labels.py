@@ -93,7 +93,8 @@ def test_a_label_for_each_request_costs_the_others_nothing(spawn):
     assert "[other]" in values and len(values) == 257
     touching = recording.stacks().under("main.touchPages")
     assert touching == recording.stacks("--where", "tenant=shop").under("main.touchPages")
-    assert recording.stacks("--where", "request=[other]") == recording.stacks("--where", "labels_lost=too_varied")
+    merged = recording.stacks("--where", "request=[other]")
+    assert merged == recording.stacks("--where", "labels_lost=too_varied")
     assert "labels_lost=too_varied: " in recording.stderr
 
 

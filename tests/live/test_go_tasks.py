@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from harness import (GUEST, Recorder, assert_near, bench, free_port, go, hearth, jdks, record, run, wait_for_port,
-                     wait_until, workloads)
+from harness import (GUEST, Recorder, assert_near, bench, free_port, go, hearth, jdks, record, run,
+                     wait_for_port, wait_until, workloads)
 from harness.agents import Agent
 from harness.doctor import findings
 
@@ -42,7 +42,8 @@ def assert_as_in_dump(recording, process):
         where = ["state=syscall"] if status == "syscall" else ["state=waiting", f"wait_reason={status}"]
         seen = goroutines(recording, "--lines", *(word for each in where for word in ("--where", each)))
         seen = seen.under(re.compile(r"^main\.")).without(re.compile(r"^main\.main:"))
-        assert {stack[1:]: count for stack, count in seen.items()} == pytest.approx(truth, rel=0.01), (truth, seen)
+        counts = {stack[1:]: count for stack, count in seen.items()}
+        assert counts == pytest.approx(truth, rel=0.01), (truth, seen)
 
 
 def assert_parked_scene(spawn, program):
@@ -52,7 +53,8 @@ def assert_parked_scene(spawn, program):
     assert_as_in_dump(recording, process)
     assert "100.0% of stacks whole, 100.0% of frames named" in recording.stderr
     labelled = goroutines(recording, "--where", "job=report")
-    assert labelled.under("main.with", "main.inlinedReceive").total() == labelled.total() == pytest.approx(1, 0.01)
+    assert labelled.under("main.with", "main.inlinedReceive") == labelled
+    assert labelled.total() == pytest.approx(1, 0.01)
 
 
 @pytest.mark.guest("5.10", "arm64")
@@ -93,7 +95,8 @@ def test_deep_stacks(spawn, depth, marker):
     process = go.start_scene(spawn, go.scenes(), "deep", depth)
     go.wait_until_at_rest(process)
     (stack,) = record_tasks(process).stacks("--where", "job=deep")
-    assert stack[1] == marker and stack.count("main.recurse") in ([501] if depth == 500 else range(2000, depth))
+    assert stack[1] == marker
+    assert stack.count("main.recurse") in ([501] if depth == 500 else range(2000, depth))
 
 
 @pytest.mark.full
@@ -123,7 +126,8 @@ def test_a_hundred_thousand_goroutines_at_a_bounded_cost(spawn):
         spent = bench.cpu_seconds(recording.pid) - before
     stacks = goroutines(recording)
     truth = {"Often": 60_000, "Sometimes": 30_000, "Seldom": 10_000, "Alone": 1}
-    assert {name: stacks.under(f"main.wait{name}").total() for name in truth} == pytest.approx(truth, rel=0.01)
+    counts = {name: stacks.under(f"main.wait{name}").total() for name in truth}
+    assert counts == pytest.approx(truth, rel=0.01)
     assert_near(spent / recording.duration_us * 1e6, 0.05, abs=0.15)
 
 
@@ -143,7 +147,7 @@ def test_handlers_that_wait_for_a_backend_and_for_a_mutex(spawn):
     shop = spawn(go.build("go/shop.go"), f"127.0.0.1:{port}").wait_for("ready")
     load(spawn, port, "/price", 20)
     load(spawn, port, "/pay", 10)
-    wait_until(lambda: goroutines(record_tasks(shop, duration="50ms")).under("main.handle.func1").total() > 25)
+    wait_until(lambda: goroutines(record_tasks(shop, duration="50ms")).under("runtime/pprof.Do").total() > 25)
     recording = record("-e", "wall,tasks", "-d", "1s", "-p", shop.pid)
     assert "-e tasks shows it" not in recording.stderr
     pricing = goroutines(recording, "-e", "tasks", "--where", "route=/price", "--where", "wait_reason=select")
@@ -197,7 +201,8 @@ def test_another_users_program_in_namespaces_of_its_own(spawn, public_path):
     hidden.mkdir()
     script = (f"mount -t tmpfs none {hidden} && cp {program} {hidden}/service && "
               f"exec setpriv --reuid 65534 --regid 65534 --clear-groups {hidden}/service parked")
-    process = go.start_scene(spawn, "sh", "-c", script, prefix=["unshare", "--mount", "--pid", "--fork", "--kill-child"])
+    unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
+    process = go.start_scene(spawn, "sh", "-c", script, prefix=unshare)
     go.wait_until_at_rest(process)
     assert_as_in_dump(record_tasks(process, "--children"), process)
 
@@ -205,7 +210,7 @@ def test_another_users_program_in_namespaces_of_its_own(spawn, public_path):
 def test_the_agent_finds_a_program_that_starts_later(spawn, store, cgroup):
     with Agent(store, "-e", "tasks", "--cgroup", cgroup.path) as agent:
         process = spawn(go.scenes(), "parked", cgroup=cgroup).wait_for("ready")
-        where = ("--where", "job=report", "--where", "wait_reason=chan receive", "--where", f"pid={process.pid}")
+        where = ("--where=job=report", "--where=wait_reason=chan receive", f"--where=pid={process.pid}")
         agent.settle()
         stacks = wait_until(lambda: agent.query("-e", "tasks", *where), "the goroutine")
         assert stacks.under("main.with", "main.inlinedReceive") == stacks
@@ -221,7 +226,8 @@ def test_an_unknown_version_gets_one_notice(spawn, tmp_path):
     recording = record("-e", "faults,tasks", "-d", BRIEFLY, "-p", process.pid)
     assert recording.stderr.count("it is built with go1.99") == 1, recording.stderr
     assert recording.stacks("-e", "faults").under("main.touchPages")
-    assert not recording.stacks("-e", "faults", "--where", "step=touch") and not recording.stacks("-e", "tasks")
+    assert not recording.stacks("-e", "faults", "--where", "step=touch")
+    assert not recording.stacks("-e", "tasks")
     verdict, text = findings(hearth("doctor", "-p", process.pid))["Go"]
     assert verdict == "hint" and "go1.99" in text
 
