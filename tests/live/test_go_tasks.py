@@ -232,6 +232,13 @@ def test_an_unknown_version_gets_one_notice(spawn, tmp_path):
     assert verdict == "hint" and "go1.99" in text
 
 
+def test_the_top_ten_names_the_functions_that_wait(spawn, tmp_path):
+    process = go.start_scene(spawn, go.scenes(), "crowd", 100)
+    go.wait_until_at_rest(process)
+    result = hearth("record", "-e", "tasks", "-d", "0.1s", "-p", process.pid, cwd=tmp_path)
+    assert re.search(r"NAME\n.* main.waitOften\n.* main.waitSometimes\n", result.stderr), result.stderr
+
+
 def test_the_doctor_names_the_version(spawn):
     process = go.start_scene(spawn, go.scenes(), "parked")
     verdict, text = findings(hearth("doctor", "-p", process.pid))["Go"]

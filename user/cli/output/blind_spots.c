@@ -43,7 +43,7 @@ GPtrArray *blind_spots_of_waits(const struct profile *profile)
     unsigned signs = signs_in_labels(profile);
     for (frame_id frame = 0; frame < profile_frame_count(profile); frame++)
         signs |= signs_in_frame(profile, profile_frame(profile, frame));
-    if (signs & SIGN_GO && !profile_find_event(profile, "tasks", &id))
+    if (signs & SIGN_GO && !profile_find_event(profile, EVENT_NAME_TASKS, &id))
         g_ptr_array_add(sentences,
                         g_strdup("A parked goroutine has no thread, so its wait for a channel, a lock, a "
                                  "timer or the network is not in wall or offcpu; -e tasks shows it."));
@@ -111,7 +111,7 @@ GPtrArray *blind_spots_list(const struct profile *profile)
     GPtrArray *sentences = blind_spots_of_waits(profile);
     event_id tasks;
     string_id key;
-    if (profile_find_event(profile, "tasks", &tasks))
+    if (profile_find_event(profile, EVENT_NAME_TASKS, &tasks))
         tell_of_tasks(sentences, profile, tasks);
     for (enum label_loss loss = LABELS_TOO_LONG; loss < LABEL_LOSSES; loss++) {
         if (profile_find_string(profile, label_loss_name(loss), &key))

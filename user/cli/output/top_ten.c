@@ -18,12 +18,14 @@ static bool print_waiters(struct export_request request, const struct selection 
     request.options = &unfiltered;
     if (!export_write(export_format_find("top", NULL), &request, out, error))
         return false;
-    fputs(
-        "Self goes to the innermost Java method outside the JDK's locks, or else the innermost user frame.\n",
-        out);
+    bool of_tasks = strcmp(request.event, EVENT_NAME_TASKS) == 0;
+    fputs(of_tasks ? "Self goes to the innermost function outside Go's runtime, locks and I/O.\n"
+                   : "Self goes to the innermost Java method outside the JDK's locks, or else the innermost "
+                     "user frame.\n",
+          out);
     if (idle_share >= 0.5)
-        fprintf(out, "%.0f%% of this is threads waiting for work; --hide-idle leaves that out.\n",
-                100 * idle_share);
+        fprintf(out, "%.0f%% of this is %s waiting for work; --hide-idle leaves that out.\n",
+                100 * idle_share, of_tasks ? "goroutines" : "threads");
     return true;
 }
 
@@ -41,7 +43,8 @@ bool output_top_ten_print(const struct export_options *options, const struct pro
         export.view.measure = NULL;
     struct export_request request = {profile, selection.part_count ? selection.event.name : NULL,
                                      .options = &export};
-    if (request.event && event_has_trait(request.event, EVENT_HAS_SINGLE_WAITS))
+    if (request.event && (event_has_trait(request.event, EVENT_HAS_SINGLE_WAITS) ||
+                          strcmp(request.event, EVENT_NAME_TASKS) == 0))
         return print_waiters(request, &selection, out, error);
     return export_write(export_format_find("top", NULL), &request, out, error);
 }

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "export/top_table.h"
 #include "profile/analysis/quality.h"
+#include "profile/analysis/waiters.h"
 
 #define FIRST_ROW_LINE 4
 #define KEY_ESCAPE 27
@@ -31,6 +32,7 @@ struct top_screen {
     size_t row, first_row;
     char *message;
     /* Made from the above. */
+    struct profile *waiters; /* what the view is of, for goroutines: nearly all end in one function */
     struct view *view;
     struct quality quality;
     GArray *totals_by_name;
@@ -90,6 +92,7 @@ static void forget_rows(struct top_screen *screen)
 {
     g_clear_pointer(&screen->totals_by_name, g_array_unref);
     g_clear_pointer(&screen->view, view_destroy);
+    g_clear_pointer(&screen->waiters, profile_destroy);
 }
 
 void top_screen_destroy(struct top_screen *screen)
@@ -151,7 +154,10 @@ static void make_rows(struct top_screen *screen)
     options.reverse = false;
     if (!selection_measure(&selection.event, options.measure, &measure, NULL))
         options.measure = NULL;
-    screen->view = view_create(screen->profile, selection.event.name, &options, NULL);
+    if (strcmp(selection.event.name, EVENT_NAME_TASKS) == 0)
+        waiters_find(screen->profile, &selection, screen->waiters = profile_create());
+    screen->view = view_create(screen->waiters ? screen->waiters : screen->profile, selection.event.name,
+                               &options, NULL);
     if (!screen->view)
         return;
     screen->quality = quality_of(screen->profile, &selection);

@@ -5,10 +5,28 @@
 #include "profile/model/copier.h"
 #include "profile/views/idle.h"
 
+static bool is_go_waiter(const struct frame *frame, const char *name)
+{
+    static const char *const mechanisms[] = {
+        "runtime.",    "internal/",
+        "sync.",       "syscall.",
+        "time.Sleep",  "os.(*File).",
+        "net.",        "bufio.",
+        "io.",         "bytes.(*Buffer).ReadFrom",
+        "crypto/tls.", "golang.org/x/sys/",
+    };
+    for (size_t i = 0; frame->runtime == RUNTIME_GO && i < G_N_ELEMENTS(mechanisms); i++) {
+        if (g_str_has_prefix(name, mechanisms[i]))
+            return false;
+    }
+    return frame->runtime == RUNTIME_GO || strcmp(name, MARKER_RUNNING) == 0;
+}
+
 /* Every wait ends in the same few frames of the scheduler. What tells them apart is the sleeper's innermost
  * Java method outside the JDK's own locks, or function of another language, or else its innermost frame
- * outside the kernel. */
-static size_t depth_to_waiter(const struct profile *profile, const frame_id *frames, size_t depth)
+ * outside the kernel. A goroutine's is its innermost outside Go's runtime, locks and I/O. */
+static size_t depth_to_waiter(const struct profile *profile, const frame_id *frames, size_t depth,
+                              bool of_tasks)
 {
     size_t managed = 0, user = 0, at = 0;
     for (; at < depth; at++) {
@@ -23,7 +41,8 @@ static size_t depth_to_waiter(const struct profile *profile, const frame_id *fra
             !g_str_has_prefix(name, "java.lang.Object.wait") &&
             !g_str_has_prefix(name, "java.util.concurrent.ForkJoinPool."))
             managed = at + 1;
-        if (frame_is_of_language(frame) || g_str_has_prefix(name, MARKER_TURN_PREFIX))
+        if (frame_is_of_language(frame) || (of_tasks && is_go_waiter(frame, name)) ||
+            g_str_has_prefix(name, MARKER_TURN_PREFIX))
             managed = at + 1;
     }
     return managed ? managed : user ? user : at;
@@ -35,6 +54,7 @@ double waiters_find(const struct profile *profile, const struct selection *selec
     AUTO(idle_judge) judge = idle_judge_create(profile);
     for (event_id id = 0; id < profile_event_count(profile); id++)
         profile_add_event(into, profile_event(profile, id));
+    bool of_tasks = strcmp(selection->event.name, EVENT_NAME_TASKS) == 0;
     double all_ns = 0, idle_ns = 0;
     size_t count, depth;
     const struct sample *samples = profile_samples(profile, &count);
@@ -49,7 +69,7 @@ double waiters_find(const struct profile *profile, const struct selection *selec
                 is_wait && idle_judge_stack(judge, sample->stack) ? (double)sample->values[MEASURE_TIME] : 0;
             const frame_id *frames = profile_stack(into, copier_stack(copier, sample->stack), &depth);
             struct sample cut = *sample;
-            cut.stack = profile_add_stack(into, frames, depth_to_waiter(into, frames, depth));
+            cut.stack = profile_add_stack(into, frames, depth_to_waiter(into, frames, depth, of_tasks));
             cut.labels = copier_labels(copier, sample->labels);
             cut.window = 0;
             profile_add_sample(into, &cut);

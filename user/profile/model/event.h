@@ -45,6 +45,7 @@ struct event {
 /* The longest single waits are the samples of this event, one each: the sleeper's stack, then a `--` frame
  * and the waker's stack where that is known, with the label LABEL_WAIT_START. It is no choice for -e. */
 #define EVENT_LONGEST_WAITS "longest-waits"
+#define EVENT_NAME_TASKS "tasks"
 
 enum event_trait {
     EVENT_IN_AGENT = 1,         /* by default */
