@@ -14,6 +14,8 @@ from harness.truth import RATE_HZ
 
 LOOP = re.compile(r"^(rb_)?vm_exec(_core)?$")
 GVL, GC = "[waiting for the GVL]", "[garbage collection]"
+# A C method that calls another.
+RELAY = ("Sorter.relay", "relay_in_c", "Sorter.spin", "let_go_and_spin", "spin_in_c")
 PARTS = {"sixty": "Cart#sixty", "thirty": "Pricing#thirty", "ten": "Cart.ten"}
 
 
@@ -137,7 +139,9 @@ def test_the_collectors_time_says_so_in_the_thread_that_collects(ruby):
     recording = record_scene(ruby, "garbage", 0.3, extension())
     stacks = recording.stacks()
     assert stacks.under("GC.start").total() > 30 and stacks.under("GC.start").share(GC) > 0.9, stacks
-    assert stacks.under("Sorter.spin", "spin_in_c").total() > 30 and not stacks.under(GC, "spin_in_c"), stacks
+    spinning = sound(stacks).under("spin_in_c")
+    assert spinning.total() > 30 and not spinning.under(GC), stacks
+    assert spinning.under(*RELAY) == spinning
     assert not stacks.under("Object#spin", GC), stacks
 
 
@@ -218,7 +222,7 @@ def test_a_stripped_library_loses_nothing(ruby, tmp_path, spawn):
         work_for(process, 0.6)
     stacks = recording.stacks()
     assert stacks.under("<main>", "Object#garbage", "GC.start", GC, re.compile(r"^\[libruby")), stacks
-    assert stacks.under("Sorter.spin", "spin_in_c") and stacks.calling("Object#work", "Object#spin")
+    assert stacks.under(*RELAY) and stacks.calling("Object#work", "Object#spin")
     assert_sound(stacks, 0.03)
 
 

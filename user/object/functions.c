@@ -43,7 +43,7 @@ struct function_extent function_index_find(const struct function_index *index, u
     return (struct function_extent){starts[low - 1], starts[low] - starts[low - 1]};
 }
 
-static bool is_listed(const GArray *functions, uint64_t address)
+bool function_list_holds(const GArray *functions, uint64_t address)
 {
     for (guint i = 0; i < functions->len; i++) {
         if (g_array_index(functions, struct function_extent, i).address == address)
@@ -69,7 +69,7 @@ GArray *function_index_list_callees(const struct function_index *index, struct f
             continue;
         struct function_extent callee = function_index_find(index, target);
         if (callee.size && callee.address == target && target != function.address &&
-            !is_listed(callees, target))
+            !function_list_holds(callees, target))
             g_array_append_val(callees, callee);
     }
     return callees;

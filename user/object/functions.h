@@ -20,3 +20,5 @@ struct function_extent function_index_find(const struct function_index *index, u
 /* The other functions to whose first instruction this one calls or jumps directly, as struct function_extent,
  * each once. There are none for one of more than 64 KiB, and at most 256. */
 GArray *function_index_list_callees(const struct function_index *index, struct function_extent function);
+/* Whether one of such a list begins at the address. */
+bool function_list_holds(const GArray *functions, uint64_t address);

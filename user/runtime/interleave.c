@@ -216,6 +216,13 @@ static void take_builtin(struct frame_list *list, const __u64 *words, size_t cou
         take_frames(list, list->next + 2 * (builtins - calls + 1), joined);
 }
 
+static bool has_builtin_call(const __u64 *words, size_t count, enum interpreter interpreter)
+{
+    while (count && words[count - 1] != word_tagged(interpreter, TAG_BUILTIN_CALL, 0))
+        count--;
+    return count != 0;
+}
+
 static void take_resumers(struct frame_list *list, enum interpreter interpreter, GArray *joined)
 {
     if (list->resumers_end == list->end)
@@ -257,7 +264,8 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
             struct frame_list *list = &lists[interpreter];
             bool is_all = take_run(list, words[i], i == idle_loop, joined);
             list->loops_left -= is_all;
-            if (!list->loops_left && list->keeps_rest)
+            if (!list->loops_left && list->keeps_rest &&
+                (has_looped_frames(list) || !has_builtin_call(words + i, native_count - i, interpreter)))
                 take_frames(list, list->end, joined);
             /* Outside the last loop of a whole stack there is no place for the rest. */
             if (!is_all || (!list->loops_left && end == WALK_WHOLE && has_looped_frames(list)))

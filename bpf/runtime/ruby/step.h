@@ -18,6 +18,7 @@ enum ruby_frame_flag {
     VM_FRAME_MAGIC_DUMMY = 0x79990001,
     VM_FRAME_MAGIC_MASK = 0x7fff0001,
     VM_FRAME_FLAG_FINISH = 0x20,
+    VM_FRAME_FLAG_CFRAME = 0x80,
 };
 
 WALK_INLINE void ruby_push(struct walk *walk, __u64 function_id, enum interpreter_tag tag, __u64 line)
@@ -33,11 +34,18 @@ WALK_FUNCTION(int, ruby_begin_list, struct walk *walk)
     /* A frame is marked before its loop is called, and has gone before that returns. */
     walk_push(walk, word_tagged(INTERPRETER_RUBY, TAG_IS_BUSY, 0));
     __u64 activity = (__u64)ruby_find_activity(walk);
+    /* It stays under the innermost frame, wherever that is put. */
     if (activity) {
         ruby_begin_description(walk, activity);
-        ruby_push(walk, ruby_end_description(walk), TAG_POSITION, 0);
+        ruby_push(walk, ruby_end_description(walk), TAG_CALLED_BY_C, 0);
     }
     return 0;
+}
+
+/* Whether the next frame is a C method's, or a block's that is written in C. */
+WALK_INLINE bool ruby_is_called_by_c(struct walk *walk)
+{
+    return heap_word(walk, heap_word(walk, ruby_state(walk)->frame + CFP_EP)) & VM_FRAME_FLAG_CFRAME;
 }
 
 WALK_INLINE bool ruby_runs_iseq(__u64 magic)
@@ -73,7 +81,8 @@ WALK_FUNCTION(int, ruby_leave_frame, struct walk *walk, __u64 frame, __u64 is_fi
         return true;
     if (magic == VM_FRAME_MAGIC_CFUNC) {
         if (ruby_read_c_method(walk) || !is_first)
-            ruby_push(walk, state->function_id, TAG_POSITION, 0);
+            ruby_push(walk, state->function_id, ruby_is_called_by_c(walk) ? TAG_CALLED_BY_C : TAG_POSITION,
+                      0);
         return true;
     }
     if (!ruby_runs_iseq(magic))

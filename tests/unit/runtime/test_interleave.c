@@ -106,6 +106,8 @@ static void a_list_may_say_whether_the_innermost_loop_is_busy(void **state G_GNU
     /* Built-in functions have called the outermost loop. */
     check("n L40 n =0 A. B C $", WALK_WHOLE, "nABCn");
     check("L40 n =0 B C $", WALK_WHOLE, "BCn");
+    check("L40 n > n =0 A. B> $", WALK_WHOLE, "AnBn");
+    check("L40 n =0 A. B> $", WALK_WHOLE, "ABn");
     check("n L40 n A. B C $", WALK_WHOLE, "nA?n");
 }
 

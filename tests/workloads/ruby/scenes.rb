@@ -116,7 +116,7 @@ def litter = Array.new(1000) { "x" * 30 }
 # One thread collects while the other has let go of the GVL.
 def garbage(seconds, extension)
   require extension
-  Thread.new { Sorter.spin }
+  Thread.new { Sorter.relay }
   kept = Array.new(100) { litter }
   puts "ready"
   stop = cpu_seconds + seconds

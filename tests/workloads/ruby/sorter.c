@@ -9,6 +9,8 @@ VALUE rb_define_module(const char *name);
 void rb_define_singleton_method(VALUE object, const char *name, VALUE (*function)(), int count);
 VALUE rb_ary_entry(VALUE array, long index);
 VALUE rb_yield_values(int count, ...);
+VALUE rb_funcallv(VALUE receiver, VALUE id, int count, const VALUE *arguments);
+VALUE rb_intern(const char *name);
 long rb_num2long(VALUE number);
 void *rb_thread_call_without_gvl(void *(*run)(void *), void *data, void (*stop)(void *), void *stop_data);
 void Init_sorter(void);
@@ -28,6 +30,12 @@ static VALUE sort_in_c(VALUE self, VALUE array)
     for (long i = 0; i < ITEMS; i++)
         items[i] = rb_ary_entry(array, i);
     qsort(items, ITEMS, sizeof(*items), compare_by_block);
+    return self;
+}
+
+static VALUE relay_in_c(VALUE self)
+{
+    rb_funcallv(self, rb_intern("spin"), 0, NULL);
     return self;
 }
 
@@ -55,4 +63,5 @@ void Init_sorter(void)
     VALUE module = rb_define_module("Sorter");
     rb_define_singleton_method(module, "sort", sort_in_c, 1);
     rb_define_singleton_method(module, "spin", let_go_and_spin, 0);
+    rb_define_singleton_method(module, "relay", relay_in_c, 0);
 }

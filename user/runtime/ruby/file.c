@@ -9,11 +9,13 @@
 enum {
     LEAST_CORE_BYTES = 12 << 10, /* it has some 200 instructions of Ruby's to handle */
     MOST_LOOP_BYTES = 8 << 10,
+    MOST_HELPER_BYTES = 1 << 10,
+    MOST_FUNCALL_CALLEES = 16,
     MOST_DATA_BYTES = 16 << 20,
 };
 
 struct symbols {
-    uint64_t version, patchlevel, during_gc, iseq_eval, basic_object;
+    uint64_t version, patchlevel, during_gc, iseq_eval, funcallv, basic_object;
     uint64_t vm_exec, vm_pointer, global_symbols; /* 0 where they are hidden */
 };
 
@@ -27,10 +29,15 @@ static void note_symbol(const char *name, uint64_t address, uint64_t size, void 
         const char *name;
         uint64_t *address;
     } wanted[] = {
-        {"ruby_version", &symbols->version},           {"ruby_patchlevel", &symbols->patchlevel},
-        {"rb_during_gc", &symbols->during_gc},         {"rb_iseq_eval", &symbols->iseq_eval},
-        {"rb_cBasicObject", &symbols->basic_object},   {"rb_vm_exec", &symbols->vm_exec},
-        {"ruby_current_vm_ptr", &symbols->vm_pointer}, {"ruby_global_symbols", &symbols->global_symbols},
+        {"ruby_version", &symbols->version},
+        {"ruby_patchlevel", &symbols->patchlevel},
+        {"rb_during_gc", &symbols->during_gc},
+        {"rb_iseq_eval", &symbols->iseq_eval},
+        {"rb_funcallv", &symbols->funcallv},
+        {"rb_cBasicObject", &symbols->basic_object},
+        {"rb_vm_exec", &symbols->vm_exec},
+        {"ruby_current_vm_ptr", &symbols->vm_pointer},
+        {"ruby_global_symbols", &symbols->global_symbols},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
         if (strcmp(name, wanted[i].name) == 0)
@@ -110,9 +117,9 @@ static bool is_core_of(const struct function_index *functions, struct function_e
 
 /* The core is by far the largest function that the loop calls. Of those that rb_iseq_eval calls, only the
  * loop calls one so large. */
-static bool find_loop(const struct object_file *object, const struct symbols *symbols, struct ruby_file *file)
+static bool find_loop(const struct function_index *functions, const struct symbols *symbols,
+                      struct ruby_file *file)
 {
-    AUTO(function_index) functions = function_index_create(object);
     if (symbols->vm_exec) {
         file->loop = function_index_find(functions, symbols->vm_exec);
         return is_core_of(functions, file->loop, &file->core);
@@ -129,6 +136,38 @@ static bool find_loop(const struct object_file *object, const struct symbols *sy
         }
     }
     return count == 1;
+}
+
+static bool is_called_back(const struct function_index *functions, struct function_extent function)
+{
+    g_autoptr(GArray) callees = function_index_list_callees(functions, function);
+    for (guint i = 0; i < callees->len; i++) {
+        struct function_extent callee = g_array_index(callees, struct function_extent, i);
+        g_autoptr(GArray) further =
+            callee.size <= MOST_HELPER_BYTES ? function_index_list_callees(functions, callee) : NULL;
+        if (further && function_list_holds(further, function.address))
+            return true;
+    }
+    return false;
+}
+
+/* Of the large functions that rb_funcallv calls, vm_call0_body alone has a helper that calls it again, for a
+ * method of a superclass. */
+static struct function_extent find_method_caller(const struct function_index *functions,
+                                                 const struct symbols *symbols)
+{
+    g_autoptr(GArray) callees =
+        function_index_list_callees(functions, function_index_find(functions, symbols->funcallv));
+    struct function_extent found = {0};
+    for (guint i = 0; i < callees->len && i < MOST_FUNCALL_CALLEES; i++) {
+        struct function_extent callee = g_array_index(callees, struct function_extent, i);
+        if (callee.size <= MOST_HELPER_BYTES || !is_called_back(functions, callee))
+            continue;
+        if (found.size)
+            return (struct function_extent){0};
+        found = callee;
+    }
+    return found;
 }
 
 bool ruby_file_read(struct object_file *object, struct ruby_file *file, GError **error)
@@ -149,7 +188,9 @@ bool ruby_file_read(struct object_file *object, struct ruby_file *file, GError *
     layout->symbols = symbols.global_symbols ? symbols.global_symbols
                                              : find_global_symbols(object, version->first_symbols_word);
     find_vm(object, &symbols, layout);
-    if (!layout->vm_pointer || !find_loop(object, &symbols, file))
+    AUTO(function_index) functions = function_index_create(object);
+    file->method_caller = find_method_caller(functions, &symbols);
+    if (!layout->vm_pointer || !find_loop(functions, &symbols, file))
         return fail(error, "it is Ruby %s, but not built as hearth knows it", file->version);
     layout->loop_start = MIN(file->loop.address, file->core.address);
     layout->loop_end = MAX(file->loop.address + file->loop.size, file->core.address + file->core.size);

@@ -10,6 +10,7 @@ struct ruby_file {
     struct ruby_layout layout;
     /* rb_vm_exec, which is called once for each run of frames, and vm_exec_core, which interprets them. */
     struct function_extent loop, core;
+    struct function_extent method_caller; /* vm_call0_body, by which C calls a method; empty if not found */
 };
 
 /* False if it holds one that cannot be read. */

@@ -14,8 +14,10 @@ static bool open_file(struct object_file *object, void *layout, GArray *marks, G
         return false;
     if (*file.version) {
         memcpy(layout, &file.layout, sizeof(file.layout));
-        const struct function_mark found[] = {{file.loop.address, file.loop.size, UNWIND_INTERPRETER_LOOP},
-                                              {file.core.address, file.core.size, UNWIND_WITHIN_LOOP}};
+        const struct function_mark found[] = {
+            {file.loop.address, file.loop.size, UNWIND_INTERPRETER_LOOP},
+            {file.core.address, file.core.size, UNWIND_WITHIN_LOOP},
+            {file.method_caller.address, file.method_caller.size, UNWIND_CALLS_BUILTINS}};
         g_array_append_vals(marks, found, G_N_ELEMENTS(found));
     }
     return true;
