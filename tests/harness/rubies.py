@@ -14,7 +14,8 @@ from .processes import Process, free_port, run, wait_for_port, wait_until
 VERSIONS = ("3.1", "3.2", "3.3", "3.4", "4.0")
 SCENES = workloads.SOURCES / "ruby/scenes.rb"
 # Folded text does not say whose a frame is. The last two are methods of the scenes that have no class.
-RUBY = re.compile(r"#|^<\w|^(block|rescue) |^[A-Z][\w:]*\.\w|^(nameless|own)$")
+RUBY = re.compile(r"\w#\D|^<(main|top |class:|module:|internal:)|^(block|rescue) |^[A-Z][\w:]*\.\w|"
+                  r"^(nameless|own)$")
 MISSING = re.compile(r" frames missing\]$")
 
 

@@ -150,7 +150,7 @@ def test_the_collectors_time_says_so_in_the_thread_that_collects(ruby):
 def test_a_fiber_has_its_own_frames_and_no_others(ruby):
     stacks = record_scene(ruby, "fibers", 0.4).stacks()
     assert_sound(stacks, 0.03)
-    assert {chain[:-1] for chain in only_ruby(sound(stacks).ending("Object#spin"))} == {
+    assert {chain[:-1] for chain in only_ruby(sound(stacks).under("Object#spin"))} == {
         ("<main>", "Object#fibers", "Object#between_fibers"), ("block in Object#fibers", "Object#in_fiber"),
         ("Enumerator#each", "Enumerator::Generator#each", "block in Object#fibers", "Object#in_fiber")}
 
