@@ -234,14 +234,31 @@ static void expect_interpreter(const struct runtime_host *host, struct process *
     host->load_file(host, process, mapping);
 }
 
+/* Of the files whose tables are loaded. */
+static bool interprets_with_generated_code(const struct runtime_host *host, struct process *process)
+{
+    size_t count;
+    const struct mapping *mappings = process_table_mappings(host->processes, process, &count);
+    bool interprets = false, generates = false;
+    for (size_t i = 0; i < count; i++) {
+        generates |= !mappings[i].file && !mappings[i].is_vdso && mappings[i].start <= INT64_MAX;
+        interprets |= mappings[i].file && host->find_interpreter(host, process, &mappings[i], false);
+    }
+    return interprets && generates;
+}
+
 void runtimes_warm_up(struct runtimes *runtimes, struct process *process)
 {
     size_t count;
     const struct mapping *mappings = process_table_mappings(runtimes->host->processes, process, &count);
     for (size_t i = 0; i < count; i++)
         expect_interpreter(runtimes->host, process, &mappings[i]);
-    if (!holds_any(runtimes, process))
+    if (!holds_any(runtimes, process)) {
+        /* Until it has a layout, each of its samples would cost a copy of the stack. */
+        if (interprets_with_generated_code(runtimes->host, process))
+            runtimes_layout(runtimes, process, (uint64_t)process->pid);
         return;
+    }
     struct process_runtimes *held = find_or_add_held(runtimes, process);
     search(runtimes, held);
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
