@@ -88,6 +88,9 @@ class Puma(Process):
             raise
         return self
 
+    def workers(self):
+        return [int(pid) for pid in re.findall(r"\(PID: (\d+)\) booted", self.stdout)]
+
     def load(self, seconds):
         report = run("wrk", "-t1", "-c4", f"-d{seconds}s", f"http://127.0.0.1:{self.port}/orders/7").stdout
         assert "Requests/sec" in report and "Non-2xx" not in report, report

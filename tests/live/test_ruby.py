@@ -305,14 +305,17 @@ def test_the_agent_names_ruby(spawn, tmp_path):
 @pytest.mark.parametrize("flags", [(), rubies.SYSTEM_YJIT], ids=["interpreted", "yjit"])
 def test_sinatra_under_puma_is_whole_and_named(flags):
     with rubies.Puma(*flags) as server:
-        server.load(1)
-        with Recorder("-F", RATE_HZ, "-e", "wall", "--children", "-p", server.pid) as recording:
-            server.load(3)
-    stacks = recording.stacks("-e", "cpu")
+        start = sum(map(bench.cpu_seconds, server.workers()))
+        with Recorder("-F", RATE_HZ, "--children", "-p", server.pid) as recording:
+            while sum(map(bench.cpu_seconds, server.workers())) < start + 3:
+                server.load(1)
+        with Recorder("-e", "offcpu", "--exact", "--children", "-p", server.pid) as blocking:
+            server.load(1)
+    stacks = recording.stacks()
     whole, named = rubies.judge(stacks)
     assert whole >= 0.99 and named >= 0.995, Stacks(stacks - sound(stacks))
     assert stacks.share("Puma::Server#process_client", "Sinatra::Base#call", "Shop#list_orders") > 0.3, stacks
-    waits, held_up = recording.stacks("-e", "offcpu"), recording.stacks("-e", "offcpu", "--hide-idle")
+    waits, held_up = blocking.stacks(), blocking.stacks("--hide-idle")
     assert waits.calling("Puma::Server#handle_servers", "IO.select"), waits
     assert not held_up.calling("Puma::Server#handle_servers", "IO.select").without(GVL), held_up
     assert held_up.under(GVL), held_up
