@@ -85,8 +85,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as(&target, 4, 0);
 
     struct reader half = reader_over(data, size / 2), rest = reader_over(data + size / 2, size - size / 2);
-    ruby_name_frame(&(struct described_function){size % RUBY_WAITS_FOR_GVL, {half, half, rest}}, size,
-                    profile, &(struct frame){0});
+    ruby_name_frame(
+        &(struct described_function){.facts = size % RUBY_WAITS_FOR_GVL, .pieces = {half, half, rest}}, size,
+        profile, &(struct frame){0});
     if (load_chain_decode(EM_X86_64, half, size).count > MOST_CHAINED_LOADS ||
         load_chain_decode(EM_AARCH64, half, size).count > MOST_CHAINED_LOADS)
         abort();

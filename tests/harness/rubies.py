@@ -48,10 +48,11 @@ def installed(folder, *flags):
 def every(versions=VERSIONS, jitted=(), system=True):
     """pytest parameters: the system's Ruby, the others in the full tier, and a skip for a missing one.
 
-    The versions in `jitted` run with YJIT, and then so does the system's. On arm64, 3.1 has none."""
+    The versions in `jitted` run with YJIT, and then so does the system's."""
     parameters = [pytest.param(SYSTEM, id="system")] if system else []
-    if system and jitted and platform.machine() == "x86_64":
-        parameters.append(pytest.param(Ruby(SYSTEM.path, SYSTEM_YJIT), id="system-yjit"))
+    if system and jitted:
+        mark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Ruby 3.1 has YJIT only on x86-64")
+        parameters.append(pytest.param(Ruby(SYSTEM.path, SYSTEM_YJIT), marks=mark, id="system-yjit"))
     for version, flags in [*((each, ()) for each in versions), *((each, ("--yjit",)) for each in jitted)]:
         path, marks = CACHE / f"ruby-{version}/bin/ruby", [pytest.mark.full]
         if not path.exists():
