@@ -91,5 +91,5 @@ def test_a_fiber_of_boost():
 def test_a_fiber_of_ruby():
     script = "Fiber.new { 5_000_000.times { |i| i.to_s } }.resume"
     stacks = user_calls(record("-F", RATE, "--", "ruby", "-e", script))
-    in_fiber = stacks.under("rb_vm_invoke_proc").without("__libc_start_main")
+    in_fiber = stacks.under("block in <main>").without("__libc_start_main")
     assert_share(in_fiber.whole(), in_fiber, at_least=100)
