@@ -144,13 +144,15 @@ def test_a_refused_part_does_not_hold_back_the_others(kind, large):
 
 
 def test_labels_and_depth_are_fitted_to_pyroscope(tmp_path):
-    labels = {"process": "app", "__name__": "x", "a.b-c": "é" * 2000, **{f"z{n:02}": "v" for n in range(40)}}
+    labels = {"process": "app", "__name__": "x", "a.b-c": "é" * 2000, **{f"k{n:02}": "v" for n in range(40)}}
+    labels["unit"] = "shop.service"
     deep = [f"f{number}" for number in range(1024)]
     with Pyroscope() as receiver:
         push("pyroscope", receiver, recent(tmp_path, [cpu(deep, 3, **labels)]))
     assert receiver.stacks(CPU_TYPE["pyroscope"]) == {("[truncated]", *deep[25:]): 3}
     sent = receiver.series[0].labels
     assert (sent["process"], sent["x__name__"], sent["a_b_c"]) == ("app", "x", "é" * 1024)
+    assert sent["unit"] == "shop.service"
 
 
 @each_kind

@@ -96,10 +96,12 @@ static label_set_id fit_labels(struct profile *into, const struct profile *from,
     size_t count;
     const struct label *labels = profile_labels(from, id, &count);
     /* Twice through, so that a program's labels take only the room that hearth's have left. */
-    for (size_t i = 0; i < 2 * count; i++) {
-        const char *key = profile_string(from, labels[i % count].key);
-        if (label_key_is_own(key) == (i < count) && !g_strv_contains(dropped, key))
-            set = with_label(into, set, key, profile_string(from, labels[i % count].value));
+    for (unsigned round = 0; round < 2; round++) {
+        for (size_t i = 0; i < count; i++) {
+            const char *key = profile_string(from, labels[i].key);
+            if (label_key_is_own(key) == (round == 0) && !g_strv_contains(dropped, key))
+                set = with_label(into, set, key, profile_string(from, labels[i].value));
+        }
     }
     return set;
 }
