@@ -115,6 +115,17 @@ def test_a_sample_from_before_the_table_is_loaded_has_its_labels_or_says_so():
 
 
 @pytest.mark.full
+def test_a_label_in_a_page_that_the_program_has_not_touched(spawn):
+    process = go.start_scene(spawn, go.scenes(), "untouched")
+    with Recorder("-F", 499, "-p", process.pid) as recording:
+        wait_for_cpu(process.pid, 1)
+    labelled = recording.stacks("--where", "format=ELF")
+    unread = recording.stacks("--where", "labels_lost=unread")
+    assert labelled and unread, recording.stderr
+    assert_share((labelled + unread).under("main.spin"), recording.stacks().under("main.spin"))
+
+
+@pytest.mark.full
 def test_they_reach_the_agents_store_and_pages(spawn, store, tmp_path):
     process = go.start_scene(spawn, go.scenes(), "shares")
     with Agent(store, "-e", "cpu", "-F", 199, "-p", process.pid) as agent:

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unsafe"
 )
 
 var never = make(chan int)
@@ -112,6 +113,14 @@ func oddLabels() {
 			nap()
 		}
 	}()
+}
+
+// Like a constant, the label's value lies in a page of the program's file that nothing has read.
+func untouched() {
+	program, _ := os.Open("/proc/self/exe")
+	page, _ := syscall.Mmap(int(program.Fd()), 0, 4096, syscall.PROT_READ, syscall.MAP_PRIVATE)
+	magic := page[1:4]
+	with(func() { checkout(1 << 62) }, "format", *(*string)(unsafe.Pointer(&magic)))
 }
 
 func requests() {
@@ -255,6 +264,8 @@ func main() {
 		go events()
 	case "odd":
 		oddLabels()
+	case "untouched":
+		go untouched()
 	case "requests":
 		go requests()
 	case "parked":
