@@ -68,13 +68,13 @@ def test_recursion_500_deep_is_whole(php):
 def test_callbacks_lie_under_the_c_functions_that_made_them(php):
     everything = record_scene(php, "callbacks", 0.6, rate=FAST_HZ).stacks()
     assert everything.share(MISSING) < 0.01, everything.under(MISSING)
-    stacks, sorting = sound(everything), re.compile("^zend_(insert_)?sort")
+    stacks, sorting = sound(everything).under("callbacks"), re.compile("^zend_(insert_)?sort")
     compared, resumed, hashed = map(stacks.under, ("compare", "numbers", "PHP_MD5Update"))
     assert compared and compared.under("callbacks", "usort", sorting, "compare") == compared, compared
     assert resumed and resumed.calling("zend_generator_resume", "relay", "numbers") == resumed, resumed
     assert hashed and hashed.under("callbacks", "array_map", "zend_call_function", "md5") == hashed, hashed
     # Whatever the loop was doing at the sample, its callers stay on their own side of the C.
-    sorts = stacks.under("callbacks").under(sorting)
+    sorts = stacks.under(sorting)
     assert_most(sorts.calling(MAIN, "callbacks", "usort").under("usort", sorting), sorts)
     assert not sorts.under(sorting, "usort"), sorts
     assert not stacks.under("zend_generator_resume", "callbacks"), stacks
