@@ -92,10 +92,9 @@ def test_a_compiled_regular_expression_has_its_callers(php):
 @pytest.mark.parametrize("php", phps.every(("8.0", "8.5"), ("tracing",)))
 def test_the_exit_of_a_trace_has_its_callers(php):
     """With no side traces, each exit goes through the stub that saves the registers."""
-    flags = ["-dopcache.jit_max_side_traces=0", "-dopcache.jit_hot_side_exit=255",
-             "-dopcache.jit_blacklist_side_trace=255"]
-    stacks = record_scene(php, "wander", 0.4, flags=flags).stacks().under("wander")
-    assert stacks.total() > 100 and sound(stacks).total() > 0.95 * stacks.total(), stacks
+    stacks = record_scene(php, "wander", 0.6, rate=FAST_HZ, flags=["-dopcache.jit_hot_side_exit=0"]).stacks()
+    exiting = stacks.under(re.compile(r"^(zend_jit_trace_exit|\[opcache.so\])$")).under("wander")
+    assert_most(sound(exiting).calling(MAIN, "wander"), exiting)
 
 
 @pytest.mark.full

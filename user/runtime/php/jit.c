@@ -6,8 +6,7 @@
 #define SHIFT(words) (1ULL << (words))
 
 /* On x86-64 the code runs at the loop's own stack pointer. Stubs and branches push a word or two. A trace's
- * exit pushes its number, and then saves 32 registers: in that word and below it, or from 8.4 only below it.
- */
+ * exit saves 32 registers, beside its number and any padding. */
 #define OPCACHE_SHIFTS (SHIFT(0) | SHIFT(1) | SHIFT(2) | SHIFT(32) | SHIFT(33) | SHIFT(34))
 
 static void describe_callers(const struct mapping *mapping, struct jit_code *code)
