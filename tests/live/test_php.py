@@ -143,7 +143,7 @@ def check_waits(php, spawn, prefix=(), script=phps.SCENES):
     assert asleep.stacks("--hide-idle") == asleep.stacks()
 
 
-@pytest.mark.guest
+@pytest.mark.guest("5.10", "6.1")
 @pytest.mark.parametrize("php", phps.every(jits=(None,) if GUEST else (None, "function")))
 def test_a_blocked_process_has_phps_own_backtrace(php, spawn):
     check_waits(php, spawn)
