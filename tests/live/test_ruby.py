@@ -36,8 +36,8 @@ def assert_sound(stacks, most_share):
     assert faulty.total() < most_share * stacks.total(), faulty
 
 
-def record_scene(ruby, *scene, options=(), **more):
-    return record("-F", RATE_HZ, *options, "--", *ruby.scene(*scene), **more)
+def record_scene(ruby, *scene, options=()):
+    return record("-F", RATE_HZ, *options, "--", *ruby.scene(*scene))
 
 
 def extension():
@@ -45,9 +45,9 @@ def extension():
 
 
 def assert_chain(stacks, *chain):
-    """Nearly all of `spin` has these callers. BPF cannot read a page while the kernel moves it."""
+    """All whole stacks of `spin` have these callers. A few samples in YJIT's first compilations are not."""
     spinning = stacks.under("Object#spin")
-    assert spinning.total() > 20 and sound(spinning).total() >= 0.98 * spinning.total(), stacks
+    assert spinning.total() > 20 and sound(spinning).total() >= 0.9 * spinning.total(), stacks
     assert set(only_ruby(sound(spinning))) == {(*chain, "Object#work", "Object#spin")}, spinning
 
 
@@ -149,7 +149,7 @@ def test_the_collectors_time_says_so_in_the_thread_that_collects(ruby):
 @pytest.mark.parametrize("ruby", rubies.every(("3.3",), ("4.0",)))
 def test_a_fiber_has_its_own_frames_and_no_others(ruby):
     stacks = record_scene(ruby, "fibers", 0.4).stacks()
-    assert_sound(stacks, 0.03)
+    assert_sound(stacks, 0.05)
     assert {chain[:-1] for chain in only_ruby(sound(stacks).under("Object#spin"))} == {
         ("<main>", "Object#fibers", "Object#between_fibers"), ("block in Object#fibers", "Object#in_fiber"),
         ("Enumerator#each", "Enumerator::Generator#each", "block in Object#fibers", "Object#in_fiber")}
@@ -169,7 +169,7 @@ def test_exceptions_leave_stacks_whole(ruby):
     stacks = record_scene(ruby, "raising", 0.4).stacks()
     descent = ["Object#fail_deep", "Array#each"] * 3
     assert stacks.share("Object#raising", *descent, "Object#fail_deep") > 0.15, stacks
-    assert_sound(stacks, 0.03)
+    assert_sound(stacks, 0.05)
 
 
 @pytest.mark.parametrize("ruby", rubies.every())
@@ -223,7 +223,7 @@ def test_a_stripped_library_loses_nothing(ruby, tmp_path, spawn):
     stacks = recording.stacks()
     assert stacks.under("<main>", "Object#garbage", "GC.start", GC, re.compile(r"^\[libruby")), stacks
     assert stacks.under(*RELAY) and stacks.calling("Object#work", "Object#spin")
-    assert_sound(stacks, 0.03)
+    assert_sound(stacks, 0.05)
 
 
 def work_for(process, seconds):

@@ -54,9 +54,7 @@ WALK_INLINE bool ruby_runs_iseq(__u64 magic)
            magic == VM_FRAME_MAGIC_TOP || magic == VM_FRAME_MAGIC_EVAL || magic == VM_FRAME_MAGIC_RESCUE;
 }
 
-/* Generated code notes its place only before it calls something, so the `pc` of the frame that it runs is
- * old.
- */
+/* Generated code notes its place only before it calls something, so its frame's `pc` is old. */
 WALK_INLINE bool ruby_was_in_generated_code(const struct walk *walk)
 {
     const struct ruby_layout *layout = ruby_layout(walk);
