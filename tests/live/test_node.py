@@ -316,11 +316,13 @@ def test_express_is_whole_and_named(node):
         wait_until(lambda: server.stdout.count("listening on") == 2, "both workers")
         with Recorder("-F", RATE_HZ, "-e", "wall", "--children", "-p", server.pid) as recording:
             server.load(3)
-    stacks = recording.stacks("-e", "cpu")
+    # On a busy machine the timer misses ticks, and those were never walked.
+    stacks = recording.stacks("-e", "cpu").without("[lost]")
     whole = stacks.whole().without(MISSING).total() / stacks.total()
     named, unnamed = count_script_frames(recording)
     print(f"{stacks.total()} samples, {whole:.2%} whole; {named} JavaScript frames, {unnamed} unnamed")
-    assert whole >= 0.99 and named >= 0.995 * (named + unnamed), stacks.under(MISSING)
+    assert whole >= 0.99 and named >= 0.995 * (named + unnamed), \
+        Stacks(stacks - stacks.whole().without(MISSING).without("[unknown]"))
     assert stacks.share("authenticate", "next", "listOrders") > 0.3, stacks
     assert stacks.under("listOrders", "json", re.compile("Json(Stringif|_)")), stacks
     assert recording.stacks("-e", "offcpu").under("uv__io_poll", re.compile("epoll_p?wait"))

@@ -8,7 +8,7 @@
 #define V8_MILESTONE_BYTES 8192ULL
 #define V8_MOST_MILESTONES 16384
 /* What one walk in the kernel may count. Later ones go on from its last milestone. */
-#define V8_MOST_COUNTED_BYTES (WALK_IS_IN_KERNEL ? 512ULL << 10 : V8_MILESTONE_BYTES * V8_MOST_MILESTONES)
+#define V8_MOST_COUNTED_BYTES (WALK_IS_IN_KERNEL ? 256ULL << 10 : V8_MILESTONE_BYTES * V8_MOST_MILESTONES)
 
 WALK_INLINE __u64 v8_milestone_key(const struct walk *walk, __u64 bytes)
 {
