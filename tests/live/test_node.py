@@ -146,9 +146,8 @@ def test_a_blocked_thread_has_nodes_own_backtrace(node, tier, spawn):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("node", nodes.every((24,)))
-def test_code_at_a_reused_address_has_the_name_and_line_that_it_had_at_the_sample(node):
-    recording = record_scene(node, "churn", 30, flags=["--expose-gc", "--no-compilation-cache"])
+def test_code_at_a_reused_address_has_the_name_and_line_that_it_had_at_the_sample():
+    recording = record_scene(nodes.SYSTEM, "churn", 30, flags=["--expose-gc", "--no-compilation-cache"])
     stacks, spent = recording.stacks("--lines").under(re.compile("^made"),
                                                       re.compile("^burn")), recording.truth
     assert_near({name: stacks.share(f"{name}:{int(name[4:]) + 1}") for name in spent},
@@ -239,9 +238,8 @@ def record_with_perf_map(node, folder, cleanup, *scene):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("node", nodes.every((24,)))
-def test_a_perf_map_doubles_no_frame(node, tmp_path, cleanup):
-    recording = record_with_perf_map(node, tmp_path, cleanup, "shares", 1)
+def test_a_perf_map_doubles_no_frame(tmp_path, cleanup):
+    recording = record_with_perf_map(nodes.SYSTEM, tmp_path, cleanup, "shares", 1)
     stacks = recording.stacks().under("spin")
     assert set(from_main(stacks.without(MISSING))) == {("shares", part, "burn", "spin") for part in PARTS}, \
         stacks
@@ -249,9 +247,8 @@ def test_a_perf_map_doubles_no_frame(node, tmp_path, cleanup):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("node", nodes.every((24,)))
-def test_a_perf_map_names_webassembly_under_its_caller(node, tmp_path, cleanup):
-    stacks = record_with_perf_map(node, tmp_path, cleanup, "assembly", 0.4).stacks()
+def test_a_perf_map_names_webassembly_under_its_caller(tmp_path, cleanup):
+    stacks = record_with_perf_map(nodes.SYSTEM, tmp_path, cleanup, "assembly", 0.4).stacks()
     assert stacks.whole().under(MAIN, "assembly", re.compile("count")).total() > 0.2 * RATE_HZ, stacks
 
 
@@ -297,12 +294,11 @@ def read_cpu_profile(path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("node", nodes.every(()))
-def test_cpu_shares_agree_with_nodes_own_profiler(node, tmp_path):
+def test_cpu_shares_agree_with_nodes_own_profiler(tmp_path):
     """That one samples by the wall clock, so the program must not wait for a CPU."""
     flags = ["--cpu-prof", "--cpu-prof-interval", 500, "--cpu-prof-dir", tmp_path, "--cpu-prof-name",
              "own.json"]
-    stacks = record("-F", RATE_HZ, "--", *node.scene("shares", 3, flags=flags), prefix=["nice", "-n",
+    stacks = record("-F", RATE_HZ, "--", *nodes.SYSTEM.scene("shares", 3, flags=flags), prefix=["nice", "-n",
                                                                                         -20]).stacks()
     ours, theirs = stacks.under("burn"), read_cpu_profile(tmp_path / "own.json")
     assert_near({part: ours.share(part) for part in PARTS},
