@@ -1,6 +1,7 @@
 /* The walkers that the kernel can run, and the hooks that they can be called from. */
 #pragma once
 
+#include "include/placed_probe.h"
 #include "include/runtime/interpreter.h"
 
 #define WALKER_NUMBER(NAME, name) WALKER_##NAME,
@@ -24,12 +25,14 @@ enum walker {
  * walker, since all can leave native frames. */
 #define WALKER_CALLED_FIRST WALKER_NATIVE
 
-/* A tail call stays within one type of program, and for tp_btf within one tracepoint. Each row costs a
- * verified copy of every walker in use, so a program that takes stacks is a raw_tp unless it needs typed
- * arguments. */
+/* A tail call stays within one type of program and of attachment, and for tp_btf within one tracepoint. Each
+ * row costs a verified copy of every walker in use, so a program that takes stacks is a raw_tp unless it
+ * needs typed arguments. */
 #define WALKER_HOOKS(ROW, argument)                                                                          \
     ROW(perf, "perf_event", argument)                                                                        \
     ROW(raw, "raw_tp", argument)                                                                             \
     ROW(uprobe, "uprobe", argument)                                                                          \
+    ROW(placed, PLACED_SECTION, argument)                                                                    \
+    ROW(paired, PAIRED_SECTION, argument)                                                                    \
     ROW(switch, "tp_btf/sched_switch", argument)                                                             \
     ROW(waking, "tp_btf/sched_waking", argument)

@@ -19,7 +19,7 @@ from harness import Recorder, hearth, java, jdks, record, tolerance, wait_until
 from harness.agents import Agent, Worker
 from harness.truth import RATE_HZ, known, spinner
 
-BEFORE_6_3 = ["sched-exit", "uprobe-sets", "socket-tracepoints"]
+BEFORE_6_3 = ["sched-exit", "uprobe-sessions", "uprobe-sets", "socket-tracepoints"]
 BEFORE_5_18 = [*BEFORE_6_3, "growing-hashes", "dynptrs", "switch-state"]
 BASIC_BUILD = ["pointer-arguments", "atomics", "loops", "typed-tasks", "task-storage"]
 MIXES = {

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "include/events.h"
 
-#define MAX_CIRCUITS 12
+#define MAX_CIRCUITS 16
 
 struct circuit {
     uint64_t codes;                      /* EVENT_BIT of each */

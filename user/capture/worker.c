@@ -38,6 +38,7 @@ struct worker {
 
     struct runtime_host *runtime_host;
     struct code_view code;
+    struct placer *placer;
     struct namer *namer;
     struct stack_table *stack_table;
     struct profile_builder *builder;
@@ -107,6 +108,7 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     worker->runtime_host =
         runtime_host_create(code->tables, code->processes, worker->programs, options, worker->memory);
     code->runtimes = runtimes_create(worker->runtime_host);
+    worker->placer = placer_create(&options->target, worker->event_set->codes, worker->programs, code);
     worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs),
                                  &worker->memory->pools[MEMORY_STACKS]);
     worker->stack_table =
@@ -150,6 +152,7 @@ void worker_destroy(struct worker *worker)
         return;
     drainer_clear(&worker->drainer);
     task_watcher_destroy(worker->tasks);
+    placer_destroy(worker->placer);
     process_table_destroy(worker->code.processes);
     profile_builder_destroy(worker->builder);
     stack_table_destroy(worker->stack_table);
@@ -174,6 +177,9 @@ static void warm_up_chosen(struct worker *worker, const struct capture_target *t
         runtimes_warm_up(worker->code.runtimes,
                          process_table_watch(worker->code.processes, pids[i], clock_monotonic_ns()));
     warm_up_processes(worker->code.tables, worker->code.processes, pids, family->len);
+    for (size_t i = 0; i < family->len; i++)
+        placer_add_process(worker->placer,
+                           process_table_watch(worker->code.processes, pids[i], clock_monotonic_ns()));
 }
 
 void worker_warm_up(struct worker *worker)
@@ -183,8 +189,8 @@ void worker_warm_up(struct worker *worker)
     if (worker->options->continuous)
         runtimes_expect_all(worker->code.runtimes);
     if (target->scope == CAPTURE_COMMAND) {
-        process_table_watch(worker->code.processes, target->pids[0], 0);
-        warm_up_program(worker->code.tables, worker->code.runtimes, target->pids[0], target->program);
+        warm_up_program(&worker->code, worker->placer,
+                        process_table_watch(worker->code.processes, target->pids[0], 0), target->program);
     } else {
         warm_up_chosen(worker, target);
     }
@@ -192,6 +198,7 @@ void worker_warm_up(struct worker *worker)
         warm_up_running(worker->code.processes, target->cgroup_path);
         runtimes_warm_up_running(worker->code.runtimes);
     }
+    placer_look(worker->placer);
 }
 
 static void apply_change(struct worker *worker, const struct change *change)
@@ -200,7 +207,8 @@ static void apply_change(struct worker *worker, const struct change *change)
     struct process *process;
     switch (change->kind) {
     case CHANGE_FORK:
-        process_table_fork(table, change->parent_pid, change->pid, change->report.time_ns);
+        process = process_table_fork(table, change->parent_pid, change->pid, change->report.time_ns);
+        placer_add_process(worker->placer, process);
         break;
     case CHANGE_EXEC:
         process = process_table_exec(table, change->pid, change->report.time_ns);
@@ -215,13 +223,16 @@ static void apply_change(struct worker *worker, const struct change *change)
         if (process && process->watched) {
             process_service_retry(process);
             runtimes_note_mapping(worker->code.runtimes, process, &change->report);
+            placer_add_mapping(worker->placer, process, &change->report);
         }
         break;
     case CHANGE_EXIT:
         process_table_exit(table, change->pid, change->report.time_ns);
+        placer_remove_process(worker->placer, change->pid);
         break;
     case CHANGE_LOST:
         process_table_reports_lost(table);
+        placer_reports_lost(worker->placer);
         break;
     }
     process_table_keep_to_pool(table);
@@ -337,8 +348,10 @@ static void end_window(struct worker *worker, const struct drain *drain)
 {
     int64_t start_ns = worker->window_start_ns;
     profile_builder_end_window(worker->builder, close_window(worker, drain->time_ns));
-    if (drain->kind == DRAIN_LAST_WINDOW)
+    if (drain->kind == DRAIN_LAST_WINDOW) {
+        placer_stop(worker->placer);
         return;
+    }
     refresh_cpus(worker);
     /* What ended before this window began can have left nothing that is still to be counted. */
     process_table_sweep(worker->code.processes, start_ns);
@@ -387,6 +400,7 @@ int64_t worker_due_ns(const struct worker *worker)
 /* All that was sent before `now_ns` has been worked through. */
 static void let_go(struct worker *worker, int64_t now_ns)
 {
+    placer_look(worker->placer);
     runtimes_let_go(worker->code.runtimes, now_ns - LINGER_NS);
     code_tables_let_go(worker->code.tables, worker->code.processes, now_ns - LINGER_NS);
     process_table_forget_mappings(worker->code.processes, now_ns - MAPPINGS_LINGER_NS);

@@ -79,14 +79,14 @@ static bool keeps_all(const struct process_table *table)
     return table->options.watch_all || table->options.keep_unwatched;
 }
 
-void process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid, int64_t time_ns)
+struct process *process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid, int64_t time_ns)
 {
     struct process *parent = find_latest(table, parent_pid);
     if (parent && parent->replaced)
         parent = NULL;
     if (!parent && !keeps_all(table)) {
         end_as_replaced(find_latest(table, pid), time_ns);
-        return;
+        return NULL;
     }
     /* A child that exits before it can be scanned has only its parent's mappings to go by. */
     size_t count;
@@ -96,6 +96,7 @@ void process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid
     child->parent_pid = parent_pid;
     child->watched |= parent && parent->watched;
     child->complete = parent && parent->complete;
+    return child;
 }
 
 struct process *process_table_exec(struct process_table *table, pid_t pid, int64_t time_ns)

@@ -35,8 +35,8 @@ struct process_table *process_table_create(const struct process_table_options *o
 void process_table_destroy(struct process_table *table);
 DEFINE_AUTO(process_table, process_table_destroy)
 
-void process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid, int64_t time_ns);
-/* These two return the process, or NULL if it is not kept. */
+/* These three return the process, or NULL if it is not kept. */
+struct process *process_table_fork(struct process_table *table, pid_t parent_pid, pid_t pid, int64_t time_ns);
 struct process *process_table_exec(struct process_table *table, pid_t pid, int64_t time_ns);
 struct process *process_table_map(struct process_table *table, pid_t pid,
                                   const struct mapping_report *report);

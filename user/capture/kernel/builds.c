@@ -1,10 +1,13 @@
 #include "capture/kernel/builds.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "capture/kernel/libbpf_log.h"
 #include "capture/kernel/skeleton.h"
+#include "capture/kernel/uprobe_set.h"
 #include "include/kernel_features.h"
+#include "include/placed_probe.h"
 
 #include "calls.skel.h"
 #include "calls_basic.skel.h"
@@ -37,6 +40,22 @@ static void preallocate_hashes(const struct bpf_object *object)
     }
 }
 
+/* Of placed probes' programs, and of the walkers that they call. */
+static void set_attach_types(const struct bpf_object *object, uint32_t unused)
+{
+    if (unused & FEATURE_BIT(FEATURE_UPROBE_SETS))
+        return;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, object)
+    {
+        bool is_paired = strcmp(bpf_program__section_name(program), PAIRED_SECTION) == 0;
+        if (is_paired && !(unused & FEATURE_BIT(FEATURE_UPROBE_SESSIONS)))
+            bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_SESSION);
+        else if (is_paired || strcmp(bpf_program__section_name(program), PLACED_SECTION) == 0)
+            bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_SET);
+    }
+}
+
 struct capture_bpf *builds_open_capture(uint32_t unused, const char *types_path)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path,
@@ -44,6 +63,8 @@ struct capture_bpf *builds_open_capture(uint32_t unused, const char *types_path)
     struct capture_bpf *skeleton = OPEN_BUILD(capture, unused, &options);
     if (skeleton && unused & FEATURE_BIT(FEATURE_GROWING_HASHES))
         preallocate_hashes(skeleton->obj);
+    if (skeleton)
+        set_attach_types(skeleton->obj, unused);
     return skeleton;
 }
 
@@ -51,7 +72,10 @@ struct bpf_object *builds_copy_capture(const struct capture_bpf *first, const ch
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path,
                 .kernel_log_level = libbpf_log_verifier_level());
-    return bpf_object__open_mem(first->skeleton->data, first->skeleton->data_sz, &options);
+    struct bpf_object *copy = bpf_object__open_mem(first->skeleton->data, first->skeleton->data_sz, &options);
+    if (copy)
+        set_attach_types(copy, first->rodata->missing_features);
+    return copy;
 }
 
 struct calls_bpf *builds_open_calls(uint32_t unused)

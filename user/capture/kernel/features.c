@@ -112,6 +112,15 @@ static bool has_uprobe_sets(void)
     return in_nobody < 0 && errno == EINVAL;
 }
 
+static bool has_uprobe_sessions(void)
+{
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_SESSION);
+    AUTO_FD program = LOAD(BPF_PROG_TYPE_KPROBE, nothing, &options);
+    struct uprobe_set set = {.path = "/", .offsets = &(uint64_t){0}, .count = 1, .is_session = true};
+    AUTO_FD in_folder = program < 0 ? -1 : uprobe_set_attach(program, &set);
+    return program >= 0 && in_folder < 0 && errno == EBADF;
+}
+
 /* -1 if there is no such tracepoint. */
 static int count_arguments(const struct btf *types, const char *tracepoint)
 {
@@ -170,8 +179,10 @@ static const struct feature {
                           .helper = BPF_FUNC_snprintf},
     [FEATURE_GROWING_HASHES] = {{"growing-hashes", "the memory for unwind tables is all taken at the start"},
                                 .ask_verifier = has_growing_hashes},
-    [FEATURE_UPROBE_SETS] = {{"uprobe-sets", "'hearth time' places and removes its probes one by one"},
+    [FEATURE_UPROBE_SETS] = {{"uprobe-sets", "probes are placed and removed one by one"},
                              .ask_verifier = has_uprobe_sets},
+    [FEATURE_UPROBE_SESSIONS] = {{"uprobe-sessions", "inuse traps the return of every malloc"},
+                                 .ask_verifier = has_uprobe_sessions},
     [FEATURE_SWITCH_STATE] = {{"switch-state", "a wait's state is read from its thread"},
                               .ask_types = has_switch_state},
     [FEATURE_SCHED_EXIT] = {{"sched-exit", "recording waits slows every system call a little"},
@@ -234,6 +245,8 @@ bool features_find_missing(const struct btf *types, uint32_t *missing, GError **
     /* A set's probes differ only in their cookies. */
     if (*missing & FEATURE_BIT(FEATURE_COOKIES))
         *missing |= FEATURE_BIT(FEATURE_UPROBE_SETS);
+    if (*missing & FEATURE_BIT(FEATURE_UPROBE_SETS))
+        *missing |= FEATURE_BIT(FEATURE_UPROBE_SESSIONS);
     return true;
 }
 

@@ -15,7 +15,7 @@ int uprobe_set_attach(int program_fd, const struct uprobe_set *set)
 {
     struct link_request request = {
         .program_fd = (uint32_t)program_fd,
-        .attach_type = ATTACH_UPROBE_SET,
+        .attach_type = set->is_session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_SET,
         .path = (uintptr_t)set->path,
         .offsets = (uintptr_t)set->offsets,
         .cookies = (uintptr_t)set->cookies,

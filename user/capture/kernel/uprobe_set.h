@@ -10,6 +10,8 @@
 
 /* The type that the program must be loaded with. */
 #define ATTACH_UPROBE_SET ((enum bpf_attach_type)48)
+/* From Linux 6.13: the program runs at each entry, and at the return if it has returned 0 there. */
+#define ATTACH_UPROBE_SESSION ((enum bpf_attach_type)57)
 
 struct uprobe_set {
     const char *path;
@@ -17,6 +19,7 @@ struct uprobe_set {
     uint32_t count;
     pid_t pid;
     bool at_returns;
+    bool is_session;
 };
 
 /* The link's descriptor, or -1 with errno. */

@@ -11,6 +11,14 @@ const struct event_source *event_source_of(enum event_code code)
     return sources[MIN(code, EVENT_FIRST_TRACEPOINT)];
 }
 
+uint64_t event_source_events(const struct event_source *source)
+{
+    uint64_t events = 0;
+    for (enum event_code code = 0; code < EVENT_CODES; code++)
+        events |= event_source_of(code) == source ? EVENT_BIT(code) : 0;
+    return events;
+}
+
 struct source_list event_sources_of(uint64_t events)
 {
     struct source_list list = {0};

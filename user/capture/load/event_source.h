@@ -10,6 +10,7 @@
 struct bpf_link;
 struct bpf_map;
 struct capture_bpf;
+struct object_file;
 struct stack_table;
 
 enum program_trait {
@@ -82,6 +83,13 @@ struct source_under_way {
     const char *before_end;
 };
 
+/* A place in a file for a PLACED_PROBE or a PAIRED_PROBE (bpf/record/placed.h). */
+struct probe_site {
+    const char *program;
+    uint64_t file_offset;
+    uint16_t value; /* which the program is given */
+};
+
 struct source_setup {
     struct capture_bpf *skeleton; /* open, and not yet loaded */
     struct settings *settings;
@@ -112,6 +120,9 @@ struct event_source {
     /* For an event whose place the user names. NULL with errno on failure. */
     struct bpf_link *(*attach)(struct capture_bpf *skeleton, const struct chosen_event *event,
                                enum event_code code);
+    /* For a source that places its own probes. Appends a struct probe_site for each that its chosen `events`
+     * need in a file that a target maps. Programs are attached in the order of their first sites. */
+    void (*find_sites)(struct object_file *object, uint64_t events, GArray *sites);
     /* Task iterators to run just before its events begin to count, and just before they end for good. */
     const char *before_start, *before_end;
 
@@ -133,6 +144,7 @@ struct event_source {
 EVENT_TABLE(DECLARE_SOURCE, DECLARE_SOURCE, EVENT_ROW_IGNORED, EVENT_ROW_IGNORED)
 
 const struct event_source *event_source_of(enum event_code code);
+uint64_t event_source_events(const struct event_source *source);
 /* The sources of these events, each once; NULL-terminated. */
 struct source_list {
     const struct event_source *sources[EVENT_CODES + 1];

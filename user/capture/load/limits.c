@@ -81,6 +81,18 @@ static void fit_to_memory(struct limits *limits, size_t bound_bytes, unsigned cp
     limits->sleeper_bytes = MIN(limits->sleeper_bytes, third_bytes);
 }
 
+static bool has_budget_in_record(uint64_t events)
+{
+    struct source_list list = event_sources_of(events);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        for (const struct source_budget *row = (*source)->budgets; row && row->events; row++) {
+            if (row->events & events && row->of_record.per_second)
+                return true;
+        }
+    }
+    return false;
+}
+
 struct limits limits_choose(const struct capture_options *options, uint64_t events, unsigned cpu_count,
                             struct memory_budget *memory)
 {
@@ -88,7 +100,7 @@ struct limits limits_choose(const struct capture_options *options, uint64_t even
     fit_to_memory(&limits, (size_t)options->max_memory_bytes, cpu_count, memory);
     /* A launched JVM exits while it is recorded, and what is read only after that cannot be named. */
     limits.poll_interval_ms = options->target.scope == CAPTURE_COMMAND ? 20 : 100;
-    if (!options->continuous && (options->exact || !(events & SCHEDULER_EVENTS)))
+    if (!options->continuous && (options->exact || !has_budget_in_record(events)))
         limits.accounts = 2;
     if (events != EVENT_BIT(EVENT_CPU) || options->continuous)
         return limits;

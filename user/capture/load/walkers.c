@@ -15,7 +15,7 @@
 #define HOOK_ROW(hook, section, _) {#hook, section},
 static const struct hook {
     const char *name;
-    const char *section; /* or the beginning of it */
+    const char *section; /* or the beginning of it; the last row that fits is taken */
 } hooks[] = {WALKER_HOOKS(HOOK_ROW, )};
 #define HOOKS G_N_ELEMENTS(hooks)
 
@@ -81,8 +81,10 @@ void walkers_destroy(struct walkers *walkers)
 
 void walkers_serve(struct walkers *walkers, const struct bpf_program *program)
 {
-    for (size_t hook = 0; hook < HOOKS; hook++)
-        walkers->is_served[hook] |= g_str_has_prefix(bpf_program__section_name(program), hooks[hook].section);
+    size_t hook = HOOKS - 1;
+    while (hook && !g_str_has_prefix(bpf_program__section_name(program), hooks[hook].section))
+        hook--;
+    walkers->is_served[hook] = true;
 }
 
 static bool share_maps(const struct bpf_object *original, struct bpf_object *copy)

@@ -42,14 +42,23 @@ static void add_path(GPtrArray *paths, char *path)
         g_free(path);
 }
 
-static char *find_needed(char **run_path, const char *name)
+static char *find_in(char **directories, const char *name)
 {
-    for (; *run_path; run_path++) {
-        g_autofree char *path = g_build_filename(*run_path, name, NULL);
+    for (; *directories; directories++) {
+        g_autofree char *path = g_build_filename(*directories, name, NULL);
         if (g_path_is_absolute(path) && g_file_test(path, G_FILE_TEST_IS_REGULAR))
             return g_steal_pointer(&path);
     }
-    return find_system_library(name);
+    return NULL;
+}
+
+static char *find_needed(char **run_path, const char *name)
+{
+    g_auto(GStrv) chosen =
+        g_strsplit(g_getenv("LD_LIBRARY_PATH") ? g_getenv("LD_LIBRARY_PATH") : "", ":", -1);
+    char *path = find_in(chosen, name);
+    path = path ? path : find_in(run_path, name);
+    return path ? path : find_system_library(name);
 }
 
 /* The program that a script's first line names, itself or through env; or NULL. */
@@ -68,21 +77,34 @@ static char *find_script_runner(const char *path)
     return word ? g_find_program_in_path(word) : NULL;
 }
 
-void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_t pid, const char *path)
+/* The command inherits hearth's environment. */
+static void add_preloaded(GPtrArray *paths)
 {
-    int64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+    g_auto(GStrv) names = g_strsplit_set(g_getenv("LD_PRELOAD") ? g_getenv("LD_PRELOAD") : "", ": ", -1);
+    for (char **name = names; *name; name++)
+        add_path(paths, strchr(*name, '/') ? g_strdup(*name) : find_needed((char *[]){NULL}, *name));
+}
+
+void warm_up_program(const struct code_view *code, struct placer *placer, struct process *process,
+                     const char *path)
+{
+    struct code_tables *tables = code->tables;
+    struct runtimes *runtimes = code->runtimes;
+    pid_t pid = process->pid;
+    int64_t deadline_ns = placer_is_needed(placer) ? INT64_MAX : clock_monotonic_ns() + PATIENCE_NS;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     /* Scripts, and nearly all programs, need it. */
     add_path(paths, find_system_library("libc.so.6"));
     add_path(paths, g_strdup(path));
     add_path(paths, find_script_runner(path));
     guint first_library = paths->len;
+    add_preloaded(paths);
     for (guint i = 0; i < paths->len; i++) {
         /* Without its table, no later walk could give an interpreter's frames. */
         if (clock_monotonic_ns() >= deadline_ns && i >= first_library &&
             !interpreters_may_be_in(paths->pdata[i]))
             continue;
-        const struct code_file *file = code_tables_for_path(tables, pid, paths->pdata[i]);
+        struct code_file *file = code_tables_for_path(tables, pid, paths->pdata[i]);
         if (!file || !file->object)
             continue;
         /* A stack that is walked late loses an engine's frames, so that one waits for all its libraries. */
@@ -91,7 +113,8 @@ void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_
         /* A launcher loads it with dlopen, and no name can be read from a runtime that has exited. */
         g_autofree char *runtime_library = runtimes_expect_program(runtimes, file->path);
         if (runtime_library)
-            code_tables_for_path(tables, pid, runtime_library);
+            placer_expect_file(placer, process, code_tables_for_path(tables, pid, runtime_library));
+        placer_expect_file(placer, process, file);
         add_path(paths, g_strdup(object_file_interpreter(file->object)));
         g_auto(GStrv) run_path = object_file_run_path(file->object);
         for (const char *const *needed = object_file_needed(file->object); *needed; needed++)

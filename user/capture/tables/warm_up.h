@@ -2,10 +2,12 @@
  * a copy of its stack. Both stop early rather than keep the user waiting. */
 #pragma once
 
-#include "capture/tables/code_view.h"
+#include "capture/tables/placer.h"
 
-/* A program, its dynamic linker, and the libraries that it needs. */
-void warm_up_program(struct code_tables *tables, struct runtimes *runtimes, pid_t pid, const char *path);
+/* A program, its dynamic linker, and the libraries that it needs. They get their probes too, so that
+ * those count from the first instruction. */
+void warm_up_program(const struct code_view *code, struct placer *placer, struct process *process,
+                     const char *path);
 void warm_up_processes(struct code_tables *tables, struct process_table *processes, const pid_t *pids,
                        size_t count);
 

@@ -14,6 +14,8 @@
 #define IS_COUNTER EVENT_IS_COUNTER
 #define IS_DIVISOR EVENT_IS_DIVISOR
 #define MARKS_ITS_PART EVENT_MARKS_ITS_PART
+#define IS_LEVEL EVENT_IS_LEVEL
+#define TRAPS_EVERY_CALL EVENT_TRAPS_EVERY_CALL
 
 #define KIND(event_name, its_title, all, first, unit, its_palette, its_traits)                               \
     .event = {.name = (event_name),                                                                          \
