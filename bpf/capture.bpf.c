@@ -5,6 +5,7 @@
 #include "bpf/events/disk.bpf.c"
 #include "bpf/events/faults.bpf.c"
 #include "bpf/events/lifecycle.bpf.c"
+#include "bpf/events/malloc.bpf.c"
 #include "bpf/events/probes.bpf.c"
 #include "bpf/events/scheduler/scheduler.bpf.c"
 #include "bpf/events/scheduler/sleepers.bpf.c"

@@ -159,6 +159,8 @@ enum record_kind {
     RECORD_RAW_STACK,    /* struct raw_stack, then the bytes */
     RECORD_TALLY,        /* struct tally, which found no place in the count map */
     RECORD_WAIT,         /* struct tally: one whole wait, as a wakeup */
+    RECORD_BLOCK,        /* struct new_block, of include/allocator.h */
+    RECORD_FREED,        /* struct freed_memory */
     RECORD_MAP_FILLING,  /* nothing: asks for a drain */
 };
 
@@ -344,7 +346,9 @@ struct gauges {
     struct count_value lost[EVENT_CODES][LOST_PLACES];
     /* Occurrences that are counted under their stacks, but whose time or bytes are not. */
     __u64 unmeasured[EVENT_CODES][LOST_PLACES];
-    __u64 unsent_waits; /* RECORD_WAIT, for which the ring had no room */
+    __u64 unsent_waits;  /* RECORD_WAIT, for which the ring had no room */
+    __u64 unsent_frees;  /* likewise RECORD_FREED */
+    __u64 probed_cpu_ns; /* of the threads that allocate, from their first call to their latest */
 };
 
 struct fault_cpu {

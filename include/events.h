@@ -27,6 +27,10 @@
              COUNT | TIME, TIME, "samples", "io", IS_WAIT)                                                   \
     RECORDED(FAULTS, faults_source, "faults", "Page faults",                                                 \
              COUNT | BYTES, COUNT, "faults", "mem", IN_AGENT)                                                \
+    RECORDED(MALLOC, malloc_source, "malloc", "Native allocations",                                          \
+             COUNT | BYTES, BYTES, "allocations", "mem", TRAPS_EVERY_CALL)                                   \
+    RECORDED(INUSE, malloc_source, "inuse", "Memory in use",                                                 \
+             COUNT | BYTES, BYTES, "objects", "mem", TRAPS_EVERY_CALL | IS_LEVEL)                            \
     RECORDED(DISK, disk_source, "disk", "Disk I/O",                                                          \
              COUNT | TIME | BYTES, COUNT, "I/Os", "io", IN_AGENT)                                            \
     RECORDED(TCP_CONNECT, tcp_source, "tcp-connect", "TCP connections opened",                               \

@@ -9,6 +9,7 @@ enum budget_kind {
     BUDGET_SLEEPERS, /* those that user space must walk, at the end of a window */
     BUDGET_SWITCHES,
     BUDGET_FAULTS,
+    BUDGET_MALLOC,
     BUDGET_DISK,
     BUDGET_CONNECTS,
     BUDGET_ACCEPTS,

@@ -1,5 +1,5 @@
 /* tracepoint: and uprobe: events, which count hits. */
-#include "bpf/record/placed.h"
+#include "bpf/record/recorder.h"
 
 /* Whether each slot's program is taking a stack on this CPU. That can fire its own tracepoint, as a failed
  * read does page_fault_kernel, and before Linux 6.1 the kernel then runs the program within itself. */

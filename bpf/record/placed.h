@@ -21,7 +21,8 @@ static __always_inline bool begin_hit(struct task_struct *task, union probe_cook
         return false;
     __u32 trap = cookie.trap;
     __u64 *hits = bpf_map_lookup_elem(&placed_hits, &trap);
-    if (!hits || !is_target(task))
+    /* Probes are only in targets, but one may have left its cgroup. */
+    if (!hits || (settings.scope == SCOPE_CGROUP && !is_target(task)))
         return false;
     ++*hits;
     return true;

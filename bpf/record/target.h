@@ -145,11 +145,16 @@ static __always_inline void copy_task_name(char name[TASK_NAME_BYTES], const str
     to[1] = (tail & (tail_end ^ (tail_end - 1))) * has_tail;
 }
 
+static __always_inline __u64 identify_process(struct task_struct *task)
+{
+    return hash_word(hash_word(TASK_READ(task, tgid), TASK_READ(TASK_READ(task, group_leader), start_time)),
+                     TASK_READ(task, self_exec_id));
+}
+
 static __always_inline void identify_thread(struct thread_identity *identity, struct task_struct *task)
 {
     const struct task_struct *leader = TASK_READ(task, group_leader);
-    identity->process = hash_word(hash_word(TASK_READ(task, tgid), TASK_READ(leader, start_time)),
-                                  TASK_READ(task, self_exec_id));
+    identity->process = identify_process(task);
     identity->pid = settings.pid_namespace ? visible_id(leader) : (__u32)TASK_READ(task, tgid);
     identity->tid = visible_id(task);
     copy_task_name(identity->process_name, leader);

@@ -276,3 +276,18 @@ def test_hostile_names_stay_text(show, tmp_path):
     assert {row[2] for row in page.rows(".frames")} == {"root", *synthetic.HOSTILE_NAMES_SHOWN}
     assert page.text("h1") == page.texts("nav button")[1] == synthetic.HOSTILE_NAMES[0]
     assert page.run("return window.injected") is None and len(page.texts("script, img")) == 2
+
+
+def test_what_grows_steadily_stands_apart_from_what_is_held(show, tmp_path):
+    levels = {"held": [3000] * 8, "leak": range(500, 4001, 500), "late": [0] * 6 + [1000] * 2,
+              "cache": [500, 1000, 1500] + [2000] * 5}
+    path = synthetic.write_recording(tmp_path / "heap.pb.gz", [
+        synthetic.sample("inuse", f"main;{name}", 1, level, window=window)
+        for name, series in levels.items() for window, level in enumerate(series)])
+    page = show("heap.html", "report", path)
+    assert page.share("leak") == approx(0.4)
+    assert page.texts(".legend span") == ["held", "half of each", "grows steadily"]
+    assert "100.00% from steady growth" in page.hover("leak")
+    assert "40.00% from steady growth" in page.hover("main")
+    assert page.color("held") == page.color("late") == page.color("cache") != page.color("leak")
+    assert Page(page.driver, tmp_path / "heap.html", "to=2").share("leak") == approx(0.2)

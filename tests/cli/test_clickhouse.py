@@ -367,3 +367,10 @@ def test_damaged_answers_are_errors_and_never_crashes(single):
     ["expire", "http://127.0.0.1:1"], ["create", "--older-than", "1d", "http://127.0.0.1:1"]])
 def test_a_wrong_call_is_refused(arguments):
     assert hearth("clickhouse", *arguments, status=2).stderr.count("\n") == 1
+
+
+def test_a_level_is_averaged_over_time_and_added_up_over_hosts(fleet):
+    for host in ("a", "b"):
+        fleet.push([sample("inuse", "main", 1, 1000), sample("inuse", "main", 5, 5000, window=1)],
+                   [(NOON, 30), (NOON + 30, 10)], host=host)
+    assert fleet.stacks("-e", "inuse").total() == 2 * 2000

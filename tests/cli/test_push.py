@@ -68,6 +68,19 @@ def test_pyroscope_gets_every_event_under_its_own_type(every_event):
         "a": 5, "b": 2}
 
 
+def test_memory_goes_under_the_types_of_a_heap_profile(tmp_path):
+    path = recent(tmp_path, [sample("alloc", "main;byte[]", 1, 10), sample("malloc", "main;malloc", 2, 200),
+                             sample("inuse", "main;malloc", 4, 4000)])
+    with Pyroscope() as pyroscope, Otlp() as otlp:
+        push("pyroscope", pyroscope, path)
+        push("otlp", otlp, path)
+    types = {"alloc_objects:count:space:bytes": 3, "alloc_space:bytes:space:bytes": 210,
+             "inuse_objects:count:space:bytes": 4, "inuse_space:bytes:space:bytes": 4000}
+    assert totals(otlp) == types
+    assert totals(pyroscope) == {f"memory:{name}": total for name, total in types.items()}
+    assert {each.labels["hearth_event"] for each in pyroscope.series} == {"alloc", "malloc", "inuse"}
+
+
 def test_what_pyroscope_gets_opens_again(every_event, tmp_path):
     with Pyroscope() as receiver:
         push("pyroscope", receiver, every_event)

@@ -17,7 +17,8 @@ from .processes import companions
 
 BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_OBJ_GET_INFO_BY_FD = 5, 13, 15
 BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 17, 32
-BPF_PROG_TYPE_RAW_TRACEPOINT = 17
+BPF_LINK_CREATE, BPF_TRACE_UPROBE_MULTI = 28, 48
+BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_RAW_TRACEPOINT = 2, 17
 
 Cost = collections.namedtuple("Cost", "wall_s cpu_s peak_mb")
 
@@ -110,16 +111,34 @@ def bpf_statistics():
     return _bpf_descriptor(BPF_ENABLE_STATS, bytes(4))
 
 
+def _empty_program(kind, attach_type=0):
+    return_zero = ctypes.create_string_buffer(struct.pack("B7xB7x", 0xB7, 0x95))
+    licence = ctypes.create_string_buffer(b"Dual BSD/GPL")
+    return _bpf(BPF_PROG_LOAD, struct.pack(
+        "IIQQ44xI", kind, 2, *map(ctypes.addressof, (return_zero, licence)), attach_type))
+
+
+@contextlib.contextmanager
+def empty_uprobe(pid, path, file_offset):
+    """Places a probe whose program only returns, in one process. It needs Linux 6.10."""
+    name, offset = ctypes.create_string_buffer(os.fsencode(path)), ctypes.c_uint64(file_offset)
+    with contextlib.ExitStack() as stack:
+        program = _empty_program(BPF_PROG_TYPE_KPROBE, BPF_TRACE_UPROBE_MULTI)
+        stack.callback(os.close, program)
+        stack.enter_context(_bpf_descriptor(BPF_LINK_CREATE, struct.pack(
+            "4I4Q4I", program, 0, BPF_TRACE_UPROBE_MULTI, 0, *map(ctypes.addressof, (name, offset)), 0, 0,
+            1, 0, pid, 0)))
+        yield
+
+
 @contextlib.contextmanager
 def empty_programs(*tracepoints):
     """Attaches a program that only returns to each tracepoint: the least that any tool there can cost."""
-    return_zero = ctypes.create_string_buffer(struct.pack("B7xB7x", 0xB7, 0x95))
-    licence = ctypes.create_string_buffer(b"Dual BSD/GPL")
     with contextlib.ExitStack() as stack:
         for tracepoint in tracepoints:
             name = ctypes.create_string_buffer(tracepoint.encode())
-            program = stack.enter_context(_bpf_descriptor(BPF_PROG_LOAD, struct.pack(
-                "IIQQ", BPF_PROG_TYPE_RAW_TRACEPOINT, 2, *map(ctypes.addressof, (return_zero, licence)))))
+            program = _empty_program(BPF_PROG_TYPE_RAW_TRACEPOINT)
+            stack.callback(os.close, program)
             stack.enter_context(_bpf_descriptor(BPF_RAW_TRACEPOINT_OPEN,
                                                 struct.pack("QI", ctypes.addressof(name), program)))
         yield

@@ -153,7 +153,8 @@ void time_slices_scale(const struct time_slices *slices, struct profile *window)
     for (size_t i = 0; i < slices->count; i++) {
         event_id id;
         for (const char *const *name = switchboard_circuit(slices->switchboard, i)->events; *name; name++) {
-            if (slices->schedules[i].parts > 1 && profile_find_event(window, *name, &id))
+            if (slices->schedules[i].parts > 1 && !event_has_trait(*name, EVENT_IS_LEVEL) &&
+                profile_find_event(window, *name, &id))
                 profile_extrapolate(window, id, slices->schedules[i].scale);
         }
     }

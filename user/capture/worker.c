@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "base/guard.h"
 #include "base/notice.h"
+#include "capture/assemble/ledger.h"
 #include "capture/assemble/process_service.h"
 #include "capture/assemble/profile_builder.h"
 #include "capture/drain/losses.h"
 #include "capture/drain/task_watcher.h"
 #include "capture/kernel/skeleton.h"
+#include "capture/load/probe_cost.h"
 #include "capture/tables/runtime_host.h"
 #include "capture/tables/warm_up.h"
 #include "process/members.h"
@@ -43,12 +45,14 @@ struct worker {
     struct stack_table *stack_table;
     struct profile_builder *builder;
     struct task_watcher *tasks; /* NULL without that event */
+    struct ledger *ledger;
 
     GArray *tallies;
     GArray *waits;
     GPtrArray *early_records; /* they wait for one more batch */
     bool map_is_filling;
     bool profile_is_ended;
+    bool has_stopped; /* a recording, and not the agent */
     int64_t window_start_ns;
     int64_t let_go_ns; /* when that is next due */
 
@@ -116,6 +120,7 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     if (event_set_has(worker->event_set, EVENT_TASKS))
         worker->tasks = task_watcher_create(worker->programs, code, worker->stack_table, options->continuous,
                                             worker->tallies);
+    worker->ledger = ledger_create(worker->skeleton, code->processes, &worker->memory->pools[MEMORY_STACKS]);
     begin_profile(worker);
     return true;
 }
@@ -153,6 +158,7 @@ void worker_destroy(struct worker *worker)
     drainer_clear(&worker->drainer);
     task_watcher_destroy(worker->tasks);
     placer_destroy(worker->placer);
+    ledger_destroy(worker->ledger);
     process_table_destroy(worker->code.processes);
     profile_builder_destroy(worker->builder);
     stack_table_destroy(worker->stack_table);
@@ -246,6 +252,8 @@ static void apply_record(struct worker *worker, const struct record *record)
         g_array_append_vals(worker->tallies, record->body, 1);
     else if (record->header.kind == RECORD_WAIT)
         g_array_append_vals(worker->waits, record->body, 1);
+    else if (record->header.kind == RECORD_BLOCK || record->header.kind == RECORD_FREED)
+        ledger_add_record(worker->ledger, record);
     else
         stack_table_add_record(worker->stack_table, record);
     process_table_keep_to_pool(worker->code.processes);
@@ -350,6 +358,7 @@ static void end_window(struct worker *worker, const struct drain *drain)
     profile_builder_end_window(worker->builder, close_window(worker, drain->time_ns));
     if (drain->kind == DRAIN_LAST_WINDOW) {
         placer_stop(worker->placer);
+        worker->has_stopped = !worker->options->continuous;
         return;
     }
     refresh_cpus(worker);
@@ -377,6 +386,7 @@ static bool settle(struct worker *worker, const struct drain *drain, GError **er
         return false;
     if (ends_window) {
         keep_what_is_under_way(worker);
+        ledger_report(worker->ledger, drain->time_ns, worker->builder);
         losses_report(&worker->losses, worker->builder);
     }
     assemble(worker, last ? INT64_MAX : drain->time_ns);
@@ -440,6 +450,8 @@ bool worker_work(struct worker *worker, GError **error)
     }
     bool is_settled = settle_all(worker, error) &&
                       (worker->profile_is_ended || task_watcher_work(worker->tasks, now_ns, error));
+    if (!worker->profile_is_ended && !drainer_has_drains(&worker->drainer))
+        ledger_advance(worker->ledger, now_ns);
     if (lets_go)
         let_go(worker, now_ns);
     return is_settled;
@@ -449,6 +461,8 @@ struct profile *worker_take(struct worker *worker, GError **error)
 {
     AUTO(profile)
     profile = runtimes_name_profile(worker->code.runtimes, profile_builder_finish(worker->builder));
+    g_autofree char *probe_cost = worker->has_stopped ? probe_cost_describe(worker->programs) : NULL;
+    profile_set_fact(profile, FACT_PROBE_COST, probe_cost);
     profile_builder_destroy(worker->builder);
     stack_table_shrink_dictionary(worker->stack_table);
     begin_profile(worker);

@@ -13,6 +13,7 @@ EMBED(viewer_dom, "user/export/viewer/dom.js");
 EMBED(viewer_format, "user/export/viewer/format.js");
 EMBED(viewer_model, "user/export/viewer/model.js");
 EMBED(viewer_state, "user/export/viewer/state.js");
+EMBED(viewer_growth, "user/export/viewer/growth.js");
 EMBED(viewer_rows, "user/export/viewer/rows.js");
 EMBED(viewer_tree, "user/export/viewer/tree.js");
 EMBED(viewer_totals, "user/export/viewer/totals.js");
@@ -43,10 +44,10 @@ static void write_module(const char *source, FILE *out)
 void html_write_script(FILE *out)
 {
     /* Each comes after those that it imports. */
-    const char *const modules[] = {viewer_dom,    viewer_format, viewer_model,  viewer_state, viewer_rows,
-                                   viewer_tree,   viewer_totals, viewer_colors, viewer_scene, viewer_painter,
-                                   viewer_chrome, viewer_graph,  viewer_table,  viewer_strip, viewer_toolbar,
-                                   viewer_keys,   viewer_mount};
+    const char *const modules[] = {viewer_dom,     viewer_format, viewer_model,  viewer_state,  viewer_growth,
+                                   viewer_rows,    viewer_tree,   viewer_totals, viewer_colors, viewer_scene,
+                                   viewer_painter, viewer_chrome, viewer_graph,  viewer_table,  viewer_strip,
+                                   viewer_toolbar, viewer_keys,   viewer_mount};
     /* In a strict block, a name that two modules declare is an error and not a silent replacement. */
     fputs("\"use strict\";\n{\n", out);
     for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)

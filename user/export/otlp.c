@@ -129,13 +129,19 @@ static void put_value_type(struct encoder *encoder, unsigned field, const char *
     protobuf_end(encoder->out, message);
 }
 
-/* CPU and off-CPU take the shapes that receivers know. Pyroscope names any other profile after its period
- * type, and refuses one that has none. */
+/* CPU, off-CPU and memory take the shapes that receivers know. Pyroscope names any other profile after its
+ * period type, and refuses one that has none. */
 static void put_types(struct encoder *encoder, const struct event *event, enum measure measure)
 {
     static const char *const units[MEASURE_KINDS] = {"count", "nanoseconds", "bytes"};
     if (g_str_equal(event->name, "offcpu") && measure == MEASURE_TIME) {
         put_value_type(encoder, PROFILE_SAMPLE_TYPE, "off_cpu", units[measure]);
+        return;
+    }
+    if (pprof_memory_type(event, measure)) {
+        put_value_type(encoder, PROFILE_SAMPLE_TYPE, pprof_memory_type(event, measure), units[measure]);
+        put_value_type(encoder, PROFILE_PERIOD_TYPE, "space", "bytes");
+        protobuf_put_uint(encoder->out, PROFILE_PERIOD, 1);
         return;
     }
     g_autofree char *type = pprof_sample_type(event, measure);

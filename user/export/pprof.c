@@ -6,6 +6,7 @@
 #include "base/gzip.h"
 #include "base/interner.h"
 #include "base/protobuf_writer.h"
+#include "profile/model/level.h"
 #include "profile/model/recording.h"
 #include "profile/views/selection.h"
 
@@ -23,6 +24,8 @@ struct encoder {
     uint32_t *lone_locations;   /* by frame: the ID of the location that has it alone, or 0 */
     uint32_t *first_columns;    /* by event */
     uint32_t column_count;
+    GPtrArray *counted; /* by event, as from level_counted_windows */
+    const struct pprof_options *options;
     GString *message;         /* what `gzip` has not been given yet */
     struct gzip_stream *gzip; /* or NULL */
 };
@@ -78,6 +81,17 @@ char *pprof_sample_type(const struct event *event, enum measure measure)
     return g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
 }
 
+const char *pprof_memory_type(const struct event *event, enum measure measure)
+{
+    if (measure == MEASURE_TIME)
+        return NULL;
+    if (strcmp(event->name, "inuse") == 0)
+        return measure == MEASURE_BYTES ? "inuse_space" : "inuse_objects";
+    if (strcmp(event->name, "alloc") == 0 || strcmp(event->name, "malloc") == 0)
+        return measure == MEASURE_BYTES ? "alloc_space" : "alloc_objects";
+    return NULL;
+}
+
 static char *sample_unit(const struct event *event, enum measure measure)
 {
     if (measure == MEASURE_COUNT && event->count_decimals)
@@ -100,7 +114,9 @@ static void put_sample_types(struct encoder *encoder, const struct pprof_options
         for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
             if (!(event->measures & MEASURE_BIT(measure)))
                 continue;
-            g_autofree char *usual = pprof_sample_type(event, measure), *unit = sample_unit(event, measure);
+            const char *memory_type = options->memory_types ? pprof_memory_type(event, measure) : NULL;
+            g_autofree char *usual = memory_type ? g_strdup(memory_type) : pprof_sample_type(event, measure);
+            g_autofree char *unit = sample_unit(event, measure);
             encoder->column_count++;
             char *name = g_hash_table_contains(taken, usual)
                              ? g_strdup_printf("%s_%u", usual, encoder->column_count)
@@ -126,6 +142,9 @@ static void put_times_and_period(struct encoder *encoder)
         put_value_type(encoder, PPROF_PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
         protobuf_put_uint(encoder->message, PPROF_PROFILE_PERIOD,
                           profile_event(encoder->profile, cpu)->period);
+    } else if (encoder->options->memory_types) {
+        put_value_type(encoder, PPROF_PROFILE_PERIOD_TYPE, "space", "bytes");
+        protobuf_put_uint(encoder->message, PPROF_PROFILE_PERIOD, 1);
     }
 }
 
@@ -210,10 +229,10 @@ static void encode_stack(struct encoder *encoder, stack_id stack, GString *out)
     }
 }
 
-static void put_values(struct encoder *encoder, const struct sample *sample)
+static void put_values(struct encoder *encoder, unsigned field, const struct sample *sample)
 {
     GString *out = encoder->message;
-    size_t begun = protobuf_begin(out, PPROF_SAMPLE_VALUE);
+    size_t begun = protobuf_begin(out, field);
     uint32_t column = 0;
     for (; column < encoder->first_columns[sample->event]; column++)
         g_string_append_c(out, 0);
@@ -262,7 +281,12 @@ static void put_samples(struct encoder *encoder)
         } else {
             g_string_append_len(encoder->message, labels->str, (gssize)labels->len);
         }
-        put_values(encoder, sorted[i]);
+        const bool *counted = encoder->counted->pdata[sorted[i]->event];
+        bool is_earlier = !counted[MIN(sorted[i]->window, profile_window_count(encoder->profile))];
+        put_values(encoder, PPROF_SAMPLE_VALUE,
+                   is_earlier ? &(struct sample){.event = sorted[i]->event} : sorted[i]);
+        if (is_earlier)
+            put_values(encoder, PPROF_SAMPLE_EARLIER_LEVEL, sorted[i]);
         protobuf_put_uint(encoder->message, PPROF_SAMPLE_WINDOW, sorted[i]->window);
         protobuf_end(encoder->message, begun);
         flush_if_large(encoder);
@@ -354,11 +378,14 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
     g_autofree uint32_t *lone_locations = g_new0(uint32_t, profile_frame_count(profile) + 1);
     g_autofree uint32_t *first_columns = g_new0(uint32_t, profile_event_count(profile) + 1);
     g_autoptr(GString) message = g_string_new(NULL);
-    struct encoder encoder = {profile,       strings,
-                              mappings,      functions,
-                              locations,     lone_locations,
-                              first_columns, 0,
-                              message,       options->uncompressed ? NULL : gzip_stream_create(GZIP_LEVEL)};
+    g_autoptr(GPtrArray) counted = g_ptr_array_new_with_free_func(g_free);
+    for (event_id id = 0; id < profile_event_count(profile); id++)
+        g_ptr_array_add(counted, level_counted_windows(profile, id));
+    struct encoder encoder = {
+        profile,       strings,   mappings,
+        functions,     locations, lone_locations,
+        first_columns, 0,         counted,
+        options,       message,   options->uncompressed ? NULL : gzip_stream_create(GZIP_LEVEL)};
 
     interner_add(strings, "", 0);
     put_sample_types(&encoder, options);

@@ -12,6 +12,7 @@
 #include "export/palette.h"
 #include "export/writers.h"
 #include "profile/analysis/quality.h"
+#include "profile/model/level.h"
 #include "profile/views/idle.h"
 #include "profile/views/rows.h"
 
@@ -123,6 +124,11 @@ static void append_windows(struct document *document)
                                (double)window.duration_ns / NS_PER_S);
     }
     close_list(document->text, ']');
+    g_autofree window_id *successors = level_successors(document->profile);
+    g_string_append(document->text, "\"successors\":[");
+    for (window_id id = 0; id < profile_window_count(document->profile); id++)
+        g_string_append_printf(document->text, "%d,", successors[id] == NO_WINDOW ? -1 : (int)successors[id]);
+    close_list(document->text, ']');
 }
 
 static void append_parts(struct document *document, const struct selection *selection)
@@ -153,6 +159,8 @@ static void append_event(struct document *document, const char *name)
     append_member(text, "unit", event->count_unit);
     append_member(text, "measure", measure_name(event->default_measure));
     append_member(text, "palette", palette_of_event(event->name)->name);
+    if (event_has_trait(event->name, EVENT_IS_LEVEL))
+        g_string_append(text, "\"level\":true,");
     g_string_append_printf(text,
                            "\"decimals\":%u,\"weighted\":%s,\"lost\":%" PRId64
                            ",\"whole\":%.5f,\"named\":%.5f,\"measures\":[",

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/guarded_io.h"
+#include "object/decode/instruction.h"
 #include "object/object_parts.h"
 
 static struct object_file *create(struct elf_image *image, const char *path)
@@ -124,6 +125,11 @@ int object_file_fd(const struct object_file *object)
     return object->image->fd;
 }
 
+bool object_file_is_native(const struct object_file *object)
+{
+    return object->image->word_size == sizeof(void *) && object->image->machine == HOST_MACHINE;
+}
+
 bool object_file_is_go(const struct object_file *object)
 {
     return go_table_is_present(object->image);
@@ -152,6 +158,13 @@ void object_file_use_pool(struct object_file *object, struct memory_pool *pool)
 bool object_file_address_of(const struct object_file *object, uint64_t file_offset, uint64_t *address)
 {
     return elf_image_address_of(object->image, file_offset, address);
+}
+
+bool object_file_code_offset(const struct object_file *object, uint64_t address, uint64_t *file_offset)
+{
+    const struct elf_segment *segment = elf_image_segment_at(object->image, address);
+    return segment && elf_segment_is_code(segment) &&
+           elf_image_offset_of(object->image, address, file_offset);
 }
 
 bool object_file_code_segment(const struct object_file *object, size_t number, uint64_t *file_offset,

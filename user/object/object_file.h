@@ -39,6 +39,8 @@ bool object_file_awaits_debug_file(const struct object_file *object);
 const char *object_file_build_id(const struct object_file *object);
 const char *object_file_path(const struct object_file *object);
 int object_file_fd(const struct object_file *object);
+/* Whether it has 64-bit code for this machine. */
+bool object_file_is_native(const struct object_file *object);
 bool object_file_is_go(const struct object_file *object);
 /* The offsets from the first byte of its code to after the last. */
 void object_file_code_range(const struct object_file *object, uint64_t *start, uint64_t *end);
@@ -69,6 +71,8 @@ void object_file_limit_dwarf(struct object_file *object, size_t max_bytes);
 
 /* The address that the linker gave to the byte at this offset. */
 bool object_file_address_of(const struct object_file *object, uint64_t file_offset, uint64_t *address);
+/* The other way, for code only. */
+bool object_file_code_offset(const struct object_file *object, uint64_t address, uint64_t *file_offset);
 /* What the dynamic linker added to the file's addresses, given one mapping's start and offset. */
 bool object_file_load_bias(const struct object_file *object, uint64_t start, uint64_t file_offset,
                            uint64_t *bias);

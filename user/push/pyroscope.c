@@ -24,6 +24,7 @@
 
 #define SERIES_SERVICE "service_name"
 #define SERIES_PART "hearth_part"
+#define SERIES_EVENT "hearth_event"
 
 enum {
     REQUEST_SERIES = 1,
@@ -54,7 +55,8 @@ static enum push_verdict judge(long status)
 /* Letters, digits and `_`, not starting with a digit or with the `__` of Pyroscope's own labels. */
 static char *plain_name(const char *name)
 {
-    bool needs_prefix = !g_ascii_isalpha(name[0]) || g_str_equal(name, SERIES_PART);
+    bool needs_prefix =
+        !g_ascii_isalpha(name[0]) || g_str_equal(name, SERIES_PART) || g_str_equal(name, SERIES_EVENT);
     char *plain = g_strdup_printf("%s%.*s", needs_prefix ? "x" : "", LABEL_NAME_MAX_BYTES - 1, name);
     return g_strcanon(plain, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
 }
@@ -144,9 +146,14 @@ static uint64_t group_of(const struct profile *profile, const struct sample *sam
     return (uint64_t)sample->event << 32 | service;
 }
 
+static bool is_memory(const struct profile *part)
+{
+    return pprof_memory_type(profile_event(part, 0), MEASURE_BYTES);
+}
+
 static GBytes *encode_part(const struct profile *part)
 {
-    return pprof_encode(part, &(struct pprof_options){.uncompressed = true});
+    return pprof_encode(part, &(struct pprof_options){.uncompressed = true, .memory_types = is_memory(part)});
 }
 
 static void put_label(GString *body, const char *name, const char *value)
@@ -189,12 +196,16 @@ static void put_series(GString *body, const struct profile *part, GBytes *encode
     const char *event = profile_event(part, 0)->name;
     g_autofree char *name = plain_name(g_str_equal(event, "cpu")      ? "process_cpu"
                                        : g_str_equal(event, "offcpu") ? "off_cpu"
+                                       : is_memory(part)              ? "memory"
                                                                       : event);
     size_t series = protobuf_begin(body, REQUEST_SERIES);
     put_label(body, "__name__", name);
     /* Otherwise it takes some profile types for running totals, and stores their differences. */
     put_label(body, "__delta__", "false");
     put_shared_labels(body, part);
+    /* alloc and malloc have the same types. */
+    if (is_memory(part))
+        put_label(body, SERIES_EVENT, event);
     if (ordinal) {
         /* Profiles with the same labels and time count as copies of one. */
         g_autofree char *number = g_strdup_printf("%zu", ordinal + 1);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "profile/model/level.h"
 #include "profile/views/filter.h"
 #include "store/loader.h"
 #include "store/private.h"
@@ -139,6 +140,8 @@ static void load_event(struct load *load, const GArray *spans, const char *name)
     if (!sum)
         return;
     event_id event = profile_add_event(load->profile, block_sum_event(sum));
+    bool is_level = event_has_trait(name, EVENT_IS_LEVEL);
+    int64_t recorded_ns = is_level ? spans_recorded_ns(load->database, spans, name) : 0;
     struct block_row rows[BATCH_ROWS];
     label_set_id labels[BATCH_ROWS];
     for (size_t count = BATCH_ROWS; count == BATCH_ROWS;) {
@@ -149,6 +152,8 @@ static void load_event(struct load *load, const GArray *spans, const char *name)
         for (size_t i = 0; i < count; i++) {
             struct sample sample = {event, loader_stack(load->loader, rows[i].stack), labels[i], 0, {0}};
             memcpy(sample.values, rows[i].values, sizeof(sample.values));
+            if (is_level)
+                level_from_stored(sample.values, recorded_ns);
             profile_append_sample(load->profile, &sample);
         }
     }
@@ -296,7 +301,8 @@ static void load_totals(struct load *load, const struct span *span)
     window_id window = profile_add_window(load->profile, time);
     sqlite3_stmt *block = database_query(
         load->database,
-        "SELECT total_count, total_time, total_bytes, event, rowid FROM blocks WHERE span = ?", span->id);
+        "SELECT total_count, total_time, total_bytes, event, rowid, recorded_ns FROM blocks WHERE span = ?",
+        span->id);
     while (database_step(load->database, block)) {
         struct event event = event_describe(database_text(block, MEASURE_KINDS));
         if (!wants_event(load->query->events, event.name))
@@ -310,6 +316,8 @@ static void load_totals(struct load *load, const struct span *span)
             for (enum measure measure = 0; measure < MEASURE_KINDS; measure++)
                 sample.values[measure] = sqlite3_column_int64(block, (int)measure);
         }
+        if (event_has_trait(event.name, EVENT_IS_LEVEL))
+            level_from_stored(sample.values, sqlite3_column_int64(block, MEASURE_KINDS + 2));
         profile_add_sample(load->profile, &sample);
     }
 }

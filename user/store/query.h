@@ -29,7 +29,8 @@ struct store_query {
 };
 
 /* The sum, as one window from the first start to the last end; with no windows in range, a profile without
- * any. If the range has none of the events asked for, it has all the others, without samples. */
+ * any. If the range has none of the events asked for, it has all the others, without samples. A level is the
+ * mean over the time in which it was recorded. */
 struct profile *store_query(const char *directory, const struct store_query *query, GError **error);
 
 /* The totals over time: a sample with no stack and no labels for each event and each of at least `resolution`

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "profile/model/level.h"
+
 enum {
     /* One such share is for new entries of the dictionary, and one for rows. */
     WINDOWS_SHARE_OF_LIMIT = 32,
@@ -54,12 +56,16 @@ static GArray *collect_rows(struct fitting *fitting, event_id event)
 {
     size_t count;
     const struct sample *samples = profile_samples(fitting->window, &count);
+    bool is_level = event_has_trait(profile_event(fitting->window, event)->name, EVENT_IS_LEVEL);
+    int64_t duration_ns = profile_time_range(fitting->window).duration_ns;
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct block_row));
     for (size_t i = 0; i < count; i++) {
         if (samples[i].event != event)
             continue;
         struct block_row row = {.labels = fitting->labels.ids[samples[i].labels], .stack = samples[i].stack};
         memcpy(row.values, samples[i].values, sizeof(row.values));
+        if (is_level)
+            level_to_stored(row.values, duration_ns);
         g_array_append_val(rows, row);
         fitting->merges.labels += fitting->labels.is_merged[samples[i].labels];
     }

@@ -10,6 +10,7 @@
  * @property {"count" | "time" | "bytes"} measure
  * @property {string} unit
  * @property {boolean} sampled In some window, so its figures may be estimates.
+ * @property {boolean} level Its values are means, and not sums.
  * @property {(number | null)[]} values One for each window; null where the event was not recorded.
  */
 
@@ -32,13 +33,15 @@ export function timelineExtent({ windows, now }) {
 }
 
 /**
- * Bars are rates, since older windows have been rolled up into longer ones.
+ * Bars are levels or else rates, since older windows have been rolled up into longer ones.
  * @param {Series} series
  * @param {Range[]} windows
  * @param {Range} extent
  */
 function drawBars(series, windows, [from, to]) {
-    const rates = windows.map(([start, end], i) => (1000 * (series.values[i] ?? 0)) / Math.max(end - start, 1));
+    const rates = windows.map(
+        ([start, end], i) => (series.values[i] ?? 0) * (series.level ? 1 : 1000 / Math.max(end - start, 1)),
+    );
     const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
     const x = (/** @type {number} */ time) => ((WIDTH * (time - from)) / (to - from)).toFixed(2);
     const bars = windows.map(([start, end], i) => {
@@ -123,7 +126,7 @@ export function showTimelines(parent, timeline, query, onChange) {
         const track = hearth.el("div", { class: "agent-track", "data-event": series.name });
         track.append(chart, before, chosen);
         const figure = hearth.formatValue(Math.round(peak), series);
-        track.title = `at most ${figure} a second${series.sampled ? " (sampled)" : ""}`;
+        track.title = `at most ${figure}${series.level ? "" : " a second"}${series.sampled ? " (sampled)" : ""}`;
         if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
         followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? query.range }));
         return [name, track];

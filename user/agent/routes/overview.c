@@ -67,10 +67,12 @@ GBytes *overview_timeline(const char *store_directory, const struct store_reques
     for (char **name = names; *name; name++) {
         struct selection chosen;
         if (selection_find(totals, *name, &chosen, NULL))
-            json_array_append_new(
-                events, json_pack("{ss ss ss ss sb so}", "name", *name, "title", chosen.title, "measure",
-                                  measure_name(chosen.event.default_measure), "unit", chosen.event.count_unit,
-                                  "sampled", chosen.event.weighted, "values", event_values(totals, &chosen)));
+            json_array_append_new(events,
+                                  json_pack("{ss ss ss ss sb sb so}", "name", *name, "title", chosen.title,
+                                            "measure", measure_name(chosen.event.default_measure), "unit",
+                                            chosen.event.count_unit, "sampled", chosen.event.weighted,
+                                            "level", event_has_trait(*name, EVENT_IS_LEVEL), "values",
+                                            event_values(totals, &chosen)));
     }
     return to_bytes(json_pack("{sI so so}", "now", (json_int_t)(clock_unix_ns() / NS_PER_MS), "windows",
                               windows, "events", events));

@@ -26,6 +26,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
             .targets = 8192 * scale,
             .in_flight = 2048 * scale,
             .disk_in_flight = 16384 * scale,
+            .live_blocks = 32768 * scale,
             .unwind_nodes = 1 << 20,
             .copied_nodes = 256,
             .record_ring_bytes = MIB * scale,
@@ -45,6 +46,7 @@ static struct limits for_any_events(bool continuous, unsigned cpu_count)
         .targets = 32768 * MIN(scale, 4),
         .in_flight = 16384 * MIN(scale, 4),
         .disk_in_flight = 262144 * MIN(scale, 4),
+        .live_blocks = 524288,
         .unwind_nodes = 65536,
         .copied_nodes = 4096,
         .record_ring_bytes = 32 * MIB * MIN(scale, 4),
@@ -120,6 +122,7 @@ void limits_fit_kernel(struct limits *limits, bool continuous, uint32_t unused)
     if (!(unused & FEATURE_BIT(FEATURE_GROWING_HASHES)))
         return;
     limits->unwind_nodes = MIN(limits->unwind_nodes, continuous ? 6144 : 16384);
+    limits->live_blocks = MIN(limits->live_blocks, 131072);
     limits->disk_in_flight = MIN(limits->disk_in_flight, 4 * limits->in_flight);
 }
 

@@ -14,6 +14,7 @@ struct limits {
     uint32_t threads;        /* where the kernel has no task storage */
     uint32_t in_flight;      /* of each: connects, address spaces that fault, and stacks that wait */
     uint32_t disk_in_flight; /* which take memory only while they are */
+    uint32_t live_blocks;    /* of inuse; twice as many as are kept for long */
     uint32_t unwind_nodes;
     uint32_t copied_nodes; /* for walks in user space */
     uint32_t record_ring_bytes;

@@ -25,9 +25,7 @@ static enum trap_kind trap_at(int file_fd, uint64_t file_offset)
     uint8_t code[INSTRUCTION_MAX_BYTES] = {0};
     guarded_pread(file_fd, code, sizeof(code), (off_t)file_offset);
     struct instruction instruction = instruction_decode(HOST_MACHINE, reader_over(code, sizeof(code)));
-    bool is_push = HOST_MACHINE == EM_X86_64 && (code[code[0] == 0x41] & 0xf8) == 0x50;
-    bool is_arm64_return = HOST_MACHINE == EM_AARCH64 && instruction.kind == INSTRUCTION_RETURN;
-    return is_push || is_arm64_return || instruction_jumps(&instruction) ? TRAP_EMULATED : TRAP_STEPPED;
+    return instruction_is_emulated(HOST_MACHINE, &instruction, code) ? TRAP_EMULATED : TRAP_STEPPED;
 }
 
 static bool attach_single(struct probe_links *links, const struct request *request, uint32_t index)

@@ -148,6 +148,11 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
     else if (is_empty && profile_event_count(profile) == 1 && strcmp(event->name, "cpu") == 0)
         add_once(advice->sentences, "The target used too little CPU for a sample; -e wall shows where it "
                                     "waits, and a higher -F suits a short command.");
+    if (strcmp(event->name, "faults") == 0 && !is_empty &&
+        !profile_find_event(profile, "inuse", &(event_id){0}))
+        add_once(advice->sentences,
+                 "Faults show who first touched a page. For who allocates, record malloc or "
+                 "alloc; for who keeps the memory, inuse.");
     if (event->weighted)
         add_once(advice->sentences, "Busy threads had their stacks sampled, and their totals shared out "
                                     "among those; --exact takes every one.");
@@ -232,6 +237,11 @@ void summary_print(const struct profile *profile, FILE *out)
         print_stop_reasons(out, event);
         advise(&advice, profile, id, quality);
     }
+    const char *probe_cost = profile_label(profile, profile_facts(profile), FACT_PROBE_COST);
+    g_autofree char *cost_line =
+        probe_cost ? g_strconcat("The probes slowed the target: ", probe_cost, ".", NULL) : NULL;
+    if (cost_line)
+        print_line(out, cost_line);
     print_advice(out, &advice);
     g_autoptr(GPtrArray) unseen = blind_spots_list(profile);
     for (guint i = 0; i < unseen->len; i++)

@@ -72,6 +72,8 @@ export function showSummary(line, { event, tree, quantity, model, state }) {
     };
     fill(line, [
         el("strong", { class: "total" }, model.before ? `${before} → ${total}` : total),
+        tree.rows.hasGrowth &&
+            el("span", { class: "growth" }, `${formatValue(Math.round(tree.root.other), quantity)} from steady growth`),
         quality("whole", "whole stacks"),
         quality("named", "named frames"),
         el("span", { class: lost > 0 && "poor" }, `${formatValue(lost, { measure: "count" })} lost`),

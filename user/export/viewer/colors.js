@@ -4,6 +4,8 @@ import { STYLE } from "./model.js";
 /** @import { ProfileData } from "./model.js" */
 
 const SHADES = 101;
+/** How blue what is merely held is. */
+const HELD_DEPTH = 0.5;
 
 /** @param {number} color 0xRRGGBB, as all colours here are */
 export function cssColor(color) {
@@ -43,6 +45,16 @@ export class Colors {
     /** @param {number | null} cpi */
     ofCpi(cpi) {
         return cpi === null ? this.scale.unknown : this.diverging(-Math.log2(cpi) / 2);
+    }
+
+    /** @param {number} share of a level, that has come by steady growth */
+    ofGrowth(share) {
+        return mixColors(this.diverging(-HELD_DEPTH), this.scale.high, share);
+    }
+
+    /** @returns {[number, string][]} */
+    growthLegend() {
+        return [[this.ofGrowth(0), "held"], [this.ofGrowth(0.5), "half of each"], [this.ofGrowth(1), "grows steadily"]];
     }
 
     /** @param {number} before @param {number} after */

@@ -10,6 +10,7 @@
  * @property {string} palette
  * @property {number} decimals counts are multiplied by ten to this power
  * @property {boolean} weighted
+ * @property {boolean} [level] each window has all that there was at its end
  * @property {number} lost
  * @property {number} whole the share of whole stacks
  * @property {number} named the share of named frames
@@ -38,6 +39,7 @@
  * @property {Labels} facts
  * @property {number} startMs
  * @property {[number, number][]} windows offset and length, in seconds
+ * @property {number[]} successors for each window, the one that begins as it ends, or -1
  * @property {EventData[]} events
  * @property {Labels[]} labels
  * @property {string[]} names of the frames

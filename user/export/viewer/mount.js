@@ -104,7 +104,6 @@ export class Viewer {
         showSummary(this.summary, scene);
         showLegend(this.legend, scene);
         this.toolbar.show(scene);
-        this.strip?.show(scene);
         this.graph.element.hidden = scene.showsTable;
         this.table.element.hidden = !scene.showsTable;
         if (scene.showsTable) this.graph.hide();
@@ -115,6 +114,7 @@ export class Viewer {
     renderPicture() {
         const { scene } = this;
         this.toolbar.showSearchAndZoom(scene);
+        this.strip?.show(scene);
         if (scene.showsTable) showStatus(this.status, scene, null);
         (scene.showsTable ? this.table : this.graph).show(scene);
     }

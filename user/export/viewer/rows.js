@@ -1,4 +1,5 @@
 // Turns samples into rows: the stacks as the state wants them shown, each with its value.
+import { growthMarks, lastWindows, steadyGrowth } from "./growth.js";
 import { STYLE, STYLE_MASK } from "./model.js";
 import { WHERE, poolOf } from "./state.js";
 
@@ -13,15 +14,24 @@ import { WHERE, poolOf } from "./state.js";
  * @property {Uint32Array} frames
  * @property {Uint32Array} starts
  * @property {Float64Array} values
- * @property {Float64Array} others the values before, or the instructions of cpi
+ * @property {Float64Array} others the values before, the instructions of cpi, or what a level has gained steadily
  * @property {number} otherTotal before it was normalized
  * @property {Float64Array} widths
  * @property {Float64Array} windows the sum in each window, whether in the chosen range or not
+ * @property {Float32Array[]} series of a level outside a comparison: each row in each window
+ * @property {boolean} hasGrowth whether `others` is steady growth
  */
 
 /**
  * The samples of one stack under the same root frames.
- * @typedef {{profile: Profile, stack: number, roots: number[], last: number, value: number, other: number}} Group
+ * @typedef {object} Group
+ * @property {Profile} profile
+ * @property {number} stack
+ * @property {number[]} roots
+ * @property {number} last
+ * @property {number} value
+ * @property {number} other
+ * @property {Float32Array} [series]
  */
 
 /** @param {Labels} labels @param {State} state */
@@ -80,6 +90,8 @@ function addGroups(model, profile, { event, measure, state }, groups) {
     const roots = rootsByLabels(profile, state, model.names);
     const inRange = profile.data.windows.map((window) => Boolean(model.before) || isInRange(window, state));
     const windows = new Float64Array(inRange.length);
+    const counted = event.level ? lastWindows(profile.data, inRange) : inRange;
+    const keepsSeries = event.level && !model.before;
     const own = profile.event(event.name);
     const scale = measure === "count" ? 10 ** (own?.decimals ?? 0) : 1;
     for (const part of own?.parts ?? []) {
@@ -96,7 +108,7 @@ function addGroups(model, profile, { event, measure, state }, groups) {
             const window = keys[3 * i + 2];
             if (!root || values[i] <= 0 || (hidesIdle && profile.idle[stack])) continue;
             if (!part.divisor) windows[window] += values[i] / scale;
-            if (inRange[window] === false) continue;
+            if (counted[window] === false && !keepsSeries) continue;
             const key = root.number * profile.data.stackCount + stack;
             let group = known.get(key);
             if (!group) {
@@ -104,11 +116,17 @@ function addGroups(model, profile, { event, measure, state }, groups) {
                 known.set(key, group);
                 groups.push(group);
             }
+            if (keepsSeries) (group.series ??= new Float32Array(inRange.length))[window] += values[i] / scale;
+            if (counted[window] === false) continue;
             if (part.divisor || profile === model.before) group.other += values[i] / scale;
             else group.value += values[i] / scale;
         }
     }
-    return windows;
+    const marks = keepsSeries ? growthMarks(profile.data, inRange) : null;
+    for (const group of groups) {
+        if (marks && group.series) group.other = Math.min(steadyGrowth(group.series, marks), group.value);
+    }
+    return { windows, hasGrowth: Boolean(marks) };
 }
 
 /**
@@ -156,7 +174,7 @@ function layOutFrames(groups, state, names) {
 export function buildRows(model, shown) {
     /** @type {Group[]} */
     const groups = [];
-    const [windows] = model.profiles.map((profile) => addGroups(model, profile, shown, groups));
+    const [{ windows, hasGrowth }] = model.profiles.map((profile) => addGroups(model, profile, shown, groups));
     const values = new Float64Array(groups.length);
     let others = new Float64Array(groups.length);
     groups.forEach((group, row) => {
@@ -170,5 +188,6 @@ export function buildRows(model, shown) {
     }
     const widths = model.before ? values.map((value, row) => value + others[row]) : values;
     const layout = layOutFrames(groups, shown.state, model.names);
-    return { count: groups.length, ...layout, values, others, otherTotal, widths, windows };
+    const series = groups.flatMap((group) => group.series ?? []);
+    return { count: groups.length, ...layout, values, others, otherTotal, widths, windows, series, hasGrowth };
 }

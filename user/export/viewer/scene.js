@@ -53,6 +53,7 @@ export class Scene {
         const same = previous?.treeKey === this.treeKey ? previous : undefined;
         /** @type {Tree} */
         this.tree = same?.tree ?? new Tree(buildRows(model, { event, measure, state: shape }), model.names);
+        this.hasGrowth = this.tree.rows.hasGrowth;
         /** @type {Map<string, TreeNode>} */
         this.visited = same?.visited ?? new Map();
         /** @type {TreeNode} */
@@ -99,6 +100,7 @@ export class Scene {
         const { colors, tree } = this;
         if (this.model.before) return colors.ofChange(node.other, node.value);
         if (this.isCpi && !this.hasPalette) return colors.ofCpi(this.cpi(node.value, node.other));
+        if (this.hasGrowth && !this.hasPalette) return colors.ofGrowth(node.other / (node.value || 1));
         const isPastDivider = Boolean(colors.wakerRanges) && node.path().some((step) => tree.text(step) === "--");
         const hash = node.parent ? tree.names.hash(node.name) : 0;
         return colors.ofFrame(tree.styleOf(node), hash, isPastDivider !== Boolean(this.state.reverse));
@@ -107,6 +109,7 @@ export class Scene {
     legend() {
         if (this.model.before) return this.colors.changeLegend();
         if (this.isCpi && !this.hasPalette) return this.colors.cpiLegend();
+        if (this.hasGrowth && !this.hasPalette) return this.colors.growthLegend();
         return this.colors.styleLegend(this.model.after.styles);
     }
 
@@ -126,6 +129,7 @@ export class Scene {
             return [...phrases, `before ${formatValue(other, quantity)}`, `${change} (${verdict})`];
         }
         if (!this.state.reverse) phrases.push(`self ${formatValue(tree.selfOf(node), quantity)}`);
+        if (this.hasGrowth) phrases.push(`${formatShare(other, value)} from steady growth`);
         if (!this.isCpi) return phrases;
         const cpi = this.cpi(value, other);
         return [...phrases, cpi === null ? "too few samples for a CPI" : `CPI ${cpi.toFixed(2)}`];

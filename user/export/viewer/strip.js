@@ -5,6 +5,7 @@ import { isInRange } from "./rows.js";
 
 /** @import { Scene } from "./scene.js" */
 /** @import { Change, State } from "./state.js" */
+/** @import { TreeNode } from "./tree.js" */
 
 const STRIP_HEIGHT_PX = 46;
 const AXIS_HEIGHT_PX = 14;
@@ -14,6 +15,8 @@ const MIN_TICK_GAP_PX = 70;
 export class Strip {
     /** @type {number | null} the window where a drag began */
     anchor = null;
+    /** @type {{zoom: TreeNode, all: Float64Array, growing: Float64Array} | null} */
+    levels = null;
 
     /** @param {Scene} scene @param {Change} change */
     constructor(scene, change) {
@@ -102,6 +105,22 @@ export class Strip {
         }
     }
 
+    /** The level under the zoomed frame in each window, and the part of it that is in stacks that grow steadily. */
+    levelsOfZoom() {
+        const { tree, zoom } = this.scene;
+        if (this.levels?.zoom === zoom) return this.levels;
+        const { series, values, others, windows } = tree.rows;
+        const [all, growing] = [new Float64Array(windows.length), new Float64Array(windows.length)];
+        for (const row of tree.order.subarray(zoom.first, zoom.end)) {
+            series[row].forEach((level, window) => {
+                all[window] += level;
+                growing[window] += (level * others[row]) / (values[row] || 1);
+            });
+        }
+        this.levels = { zoom, all, growing };
+        return this.levels;
+    }
+
     /** @param {State} range */
     paint(range) {
         const widthPx = this.plot.clientWidth;
@@ -111,14 +130,20 @@ export class Strip {
         const { windows } = this.scene.model.data;
         // A bar's height is a rate. A sliver at the end counts as half a usual window, or its noise would tower.
         const least = this.seconds / windows.length / 2;
-        const rates = this.scene.tree.rows.windows.map((sum, i) => sum / Math.max(windows[i][1], least));
+        const levels = this.scene.event.level ? this.levelsOfZoom() : null;
+        const rates = levels?.all ?? this.scene.tree.rows.windows.map((sum, i) => sum / Math.max(windows[i][1], least));
         const peak = rates.reduce((a, b) => Math.max(a, b), 0) || 1;
-        const [inside, outside, muted] = ["--bars", "--line", "--muted"].map((name) => themeColor(this.plot, name));
+        const names = [this.scene.hasGrowth ? "--held" : "--bars", "--line", "--muted", "--grew"];
+        const [inside, outside, muted, grew] = names.map((name) => themeColor(this.plot, name));
         windows.forEach(([offset, length], i) => {
             const heightPx = Math.max((rates[i] / peak) * floorPx, 1);
             const barPx = length * scale;
             context.fillStyle = isInRange([offset, length], range) ? inside : outside;
             context.fillRect(offset * scale, floorPx - heightPx, barPx > 4 ? barPx - 1 : barPx, heightPx);
+            if (!levels || !isInRange([offset, length], range)) return;
+            context.fillStyle = grew;
+            const grownPx = (levels.growing[i] / peak) * floorPx;
+            context.fillRect(offset * scale, floorPx - heightPx, barPx > 4 ? barPx - 1 : barPx, grownPx);
         });
         context.fillStyle = muted;
         context.font = `10px ${themeColor(this.plot, "font-family")}`;
@@ -133,7 +158,7 @@ export class Strip {
     /** @param {State} range */
     describe({ from, to }) {
         if (!from && !to) {
-            fill(this.caption, ["Drag to choose a time range"]);
+            fill(this.caption, [this.scene.event.level ? "Drag to see an earlier level" : "Drag to choose a time range"]);
             return;
         }
         const text = `${formatSeconds(Number(from ?? 0))} – ${formatSeconds(Number(to ?? this.seconds))}`;

@@ -67,6 +67,10 @@ function mainColumns(scene) {
         const change = changeColumn(scene, "change", "Self change", (totals) => totals.self - totals.otherSelf);
         return [change, totalChangeColumn(scene), ...columns];
     }
+    if (scene.hasGrowth) {
+        const grown = (/** @type {NameTotals} */ totals) => Math.round(totals.otherTotal);
+        return [...columns, changeColumn(scene, "growth", "Steady growth", grown)];
+    }
     if (!scene.isCpi) return columns;
     const cpiOf = (/** @type {NameTotals} */ totals) => scene.cpi(totals.total, totals.otherTotal);
     const cell = (/** @type {NameTotals} */ totals) => el("td", {}, cpiOf(totals)?.toFixed(2) ?? "–");

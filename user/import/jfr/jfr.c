@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "import/jfr/events.h"
+#include "profile/model/level.h"
 
 enum {
     MAX_CHUNK_BYTES = 2047 << 20,
@@ -111,6 +112,10 @@ static bool jfr_read(struct source *source, const struct import_options *options
         add_time_slice(profile, import.start_unix_ns, 0);
     else
         profile_add_window(profile, whole);
+    for (event_id id = 0; id < profile_event_count(profile); id++) {
+        if (event_has_trait(profile_event(profile, id)->name, EVENT_IS_LEVEL))
+            level_hold_to_end(profile, id);
+    }
     return true;
 }
 

@@ -253,6 +253,8 @@ static bool read_sample(struct pprof *pprof, struct reader message, GError **err
             message.failed |= !wire_append_numbers(field, pprof->location_ids);
         else if (field.number == PPROF_SAMPLE_VALUE)
             message.failed |= !wire_append_numbers(field, pprof->values);
+        else if (field.number == PPROF_SAMPLE_EARLIER_LEVEL && pprof->header.is_recording)
+            message.failed |= !wire_append_numbers(field, g_array_set_size(pprof->values, 0));
         else if (field.number == PPROF_SAMPLE_LABEL)
             read_label(pprof, field.bytes);
         else if (field.number == PPROF_SAMPLE_WINDOW && pprof->header.is_recording)

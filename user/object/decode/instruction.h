@@ -107,6 +107,16 @@ static inline bool instruction_jumps(const struct instruction *instruction)
     return instruction->kind == INSTRUCTION_JUMP || instruction->kind == INSTRUCTION_BRANCH;
 }
 
+/* Whether a uprobe on it costs one trap, and not two: the kernel does its work, rather than step through it.
+ */
+static inline bool instruction_is_emulated(uint16_t machine, const struct instruction *instruction,
+                                           const uint8_t code[INSTRUCTION_MAX_BYTES])
+{
+    bool is_push = (code[code[0] == 0x41] & 0xf8) == 0x50;
+    return instruction_jumps(instruction) ||
+           (machine == EM_X86_64 ? is_push : instruction->kind == INSTRUCTION_RETURN);
+}
+
 /* Whether the next instruction may run after it. */
 static inline bool instruction_runs_on(const struct instruction *instruction)
 {

@@ -45,8 +45,6 @@ static const struct imported_event {
     {"threads", "Threads", IS_WAIT},
     {"goroutine", "goroutine", IS_WAIT},
     {"alloc-tlab", "Allocations (TLAB events)", 0},
-    {"inuse", "Memory in use", 0},
-    {"malloc", "Native allocations", 0},
     {"park", "Parked threads", IS_WAIT},
     {"wait", "Monitor waits", IS_WAIT},
     {"file-read", "File reads", 0},

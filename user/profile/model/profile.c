@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/interner.h"
+#include "profile/model/level.h"
 #include "profile/model/runtime.h"
 
 _Static_assert(sizeof(struct frame) == 40, "frames are compared as bytes, so they must have no padding");
@@ -295,9 +296,10 @@ const struct sample *profile_samples(const struct profile *profile, size_t *coun
 int64_t profile_total(const struct profile *profile, event_id event, enum measure measure)
 {
     int64_t total = 0;
+    g_autofree bool *counted = level_counted_windows(profile, event);
     for (guint i = 0; i < profile->samples->len; i++) {
         const struct sample *sample = &g_array_index(profile->samples, struct sample, i);
-        if (sample->event == event)
+        if (sample->event == event && counted[MIN(sample->window, profile_window_count(profile))])
             total = add_saturating(total, sample->values[measure]);
     }
     return total;

@@ -206,6 +206,7 @@ void profile_add_sample(struct profile *profile, const struct sample *sample);
 /* Much quicker, for a source that knows that there is no such sample yet. */
 void profile_append_sample(struct profile *profile, const struct sample *sample);
 const struct sample *profile_samples(const struct profile *profile, size_t *count);
+/* Of a level, at the end (profile/model/level.h). */
 int64_t profile_total(const struct profile *profile, event_id event, enum measure measure);
 /* Multiplies one measure of an event's samples. */
 void profile_scale(struct profile *profile, event_id event, enum measure measure, int64_t factor);
@@ -216,7 +217,8 @@ void profile_extrapolate(struct profile *profile, event_id event, double factor)
 /* Facts about the whole profile, kept as a label set: "command", "host", "kernel", "version". */
 void profile_set_fact(struct profile *profile, const char *key, const char *value);
 label_set_id profile_facts(const struct profile *profile);
-#define FACT_LEFT_OUT "left_out" /* the target's children that were not recorded: "4 child processes" */
+#define FACT_PROBE_COST "probe_cost" /* "1,200 hits took about 1.1 ms" */
+#define FACT_LEFT_OUT "left_out"     /* the target's children that were not recorded: "4 child processes" */
 
 static inline int64_t add_saturating(int64_t a, int64_t b)
 {

@@ -41,6 +41,9 @@ enum pprof_sample_field {
     PPROF_SAMPLE_VALUE = 2,
     PPROF_SAMPLE_LABEL = 3,
     PPROF_SAMPLE_WINDOW = 1000, /* an index into RECORDING_WINDOW; 0 if there are no windows */
+    /* The values of a level in a window before the last. Its PPROF_SAMPLE_VALUE are then zeroes, since other
+     * tools add up all samples. */
+    PPROF_SAMPLE_EARLIER_LEVEL = 1001,
 };
 
 enum pprof_label_field {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/interner.h"
+#include "profile/model/level.h"
 #include "profile/views/rows.h"
 #include "profile/views/selection.h"
 
@@ -100,11 +101,13 @@ static void add_event(struct builder *builder, uint32_t source_index, struct par
                                                 : NO_FRAME};
     /* Plus one; by label set, and by whether the stack is empty. */
     g_autofree uint32_t *contexts = g_new0(uint32_t, 2 * (size_t)profile_label_set_count(source->profile));
+    g_autofree bool *counted = level_counted_windows(source->profile, event->event);
+    uint32_t window_count = profile_window_count(source->profile);
     size_t count;
     const struct sample *samples = profile_samples(source->profile, &count);
     for (const struct sample *sample = samples; count > 0; sample++, count--) {
         int64_t value = sample->values[builder->view->measure];
-        if (sample->event != event->event || !value)
+        if (sample->event != event->event || !value || !counted[MIN(sample->window, window_count)])
             continue;
         uint32_t *context = &contexts[2 * (size_t)sample->labels + !sample->stack];
         if (!*context)

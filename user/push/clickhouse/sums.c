@@ -1,5 +1,7 @@
 #include "push/clickhouse/sums.h"
 
+#include <inttypes.h>
+
 #include "base/interner.h"
 #include "base/notice.h"
 #include "push/clickhouse/rows.h"
@@ -128,15 +130,20 @@ static char *sums_sql(const struct sums *sums, const struct event *event, const 
                       struct grouping grouping, bool rescale)
 {
     static const char *const columns[MEASURE_KINDS] = {"counts", "times_ns", "bytes"};
+    bool is_level = event_has_trait(event->name, EVENT_IS_LEVEL);
+    int64_t span_ns = MAX(profile_time_range(sums->profile).duration_ns, 1);
     g_autoptr(GString) totals = g_string_new(NULL), arrays = g_string_new(NULL);
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
         if (!(event->measures & MEASURE_BIT(measure)))
             continue;
-        g_string_append_printf(totals, ", sum(value%u", measure);
+        g_string_append_printf(totals, ", %ssum(value%u", is_level ? "toInt64(0.5 + " : "", measure);
+        /* The mean over the profile's time. */
+        if (is_level)
+            g_string_append_printf(totals, " * if(duration_ns > 0, duration_ns / %" PRId64 ", 1)", span_ns);
         if (measure == MEASURE_COUNT && rescale)
             g_string_append_printf(totals, " * toInt64(intExp10(%u - count_decimals))",
                                    event->count_decimals);
-        g_string_append_c(totals, ')');
+        g_string_append(totals, is_level ? "))" : ")");
         g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
     }
     return g_strdup_printf("SELECT cityHash64(%s) AS group_id, stack_id%s FROM %s.windows FINAL "
