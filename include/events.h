@@ -61,6 +61,8 @@
           COUNT | TIME, TIME, "waits", "java", IS_WAIT)                                                      \
     OTHER("alloc", "Allocations",                                                                            \
           COUNT | BYTES, BYTES, "allocations", "mem", 0)                                                     \
+    OTHER("pause", "Pauses",                                                                                 \
+          COUNT | TIME, TIME, "pauses", "io", 0)                                                             \
     OTHER("lock", "Lock waits",                                                                              \
           COUNT | TIME, TIME, "waits", "io", IS_WAIT)                                                        \
     OTHER("calls", "Method time",                                                                            \

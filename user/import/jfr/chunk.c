@@ -84,7 +84,7 @@ enum jfr_role jfr_role_of(struct substring field_name)
         [JFR_STACK] = {"stackTrace"},
         [JFR_STATE] = {"state"},
         [JFR_CLASS] = {"objectClass", "monitorClass", "parkedClass", "class", "klass"},
-        [JFR_BYTES] = {"weight", "allocationSize", "bytesRead", "bytesWritten", "size"},
+        [JFR_BYTES] = {"weight", "allocationSize", "bytesRead", "bytesWritten", "size", "objectSize"},
         [JFR_TLAB_BYTES] = {"tlabSize"},
         [JFR_SAMPLES] = {"samples", "lostSamples", "samplesCount"},
         [JFR_NAME] = {"name", "javaName", "string", "description", "utf8", "desc"},
@@ -97,6 +97,11 @@ enum jfr_role jfr_role_of(struct substring field_name)
         [JFR_LINE] = {"lineNumber", "line"},
         [JFR_TYPE] = {"type"},
         [JFR_DESCRIPTOR] = {"descriptor", "signature"},
+        [JFR_OBJECT] = {"object"},
+        [JFR_CAUSE] = {"cause"},
+        [JFR_OPERATION_NAME] = {"operation"},
+        [JFR_AT_SAFEPOINT] = {"safepoint"},
+        [JFR_PAUSE_ID] = {"gcId", "safepointId"},
     };
     for (enum jfr_role role = 0; role < JFR_ROLES; role++) {
         for (const char *const *name = names[role]; *name; name++) {
@@ -319,6 +324,12 @@ void jfr_constant_record(const struct jfr_chunk *chunk, const struct jfr_constan
     read_fields(chunk, &reader, constant->type, record, 0);
 }
 
+/* The one field of a cause is `cause`, and that of an operation `type`. */
+static enum jfr_role naming_role(const struct jfr_record *record)
+{
+    return record->values[JFR_NAME].field ? JFR_NAME : record->values[JFR_CAUSE].field ? JFR_CAUSE : JFR_TYPE;
+}
+
 struct substring jfr_text(const struct jfr_chunk *chunk, struct jfr_value value, GString *out)
 {
     g_string_truncate(out, 0);
@@ -328,7 +339,7 @@ struct substring jfr_text(const struct jfr_chunk *chunk, struct jfr_value value,
         struct jfr_record record;
         jfr_constant_record(chunk, constant, &record);
         value = constant->type->encoding == JFR_STRING ? (struct jfr_value){&plain, constant->position}
-                                                       : record.values[JFR_NAME];
+                                                       : record.values[naming_role(&record)];
     }
     if (value.field && value.field->encoding >= JFR_STRING && !value.field->is_array) {
         struct reader reader = jfr_reader_at(chunk, value.number);

@@ -50,6 +50,11 @@ enum jfr_role {
     JFR_LINE,
     JFR_TYPE,
     JFR_DESCRIPTOR,
+    JFR_OBJECT,
+    JFR_CAUSE,
+    JFR_OPERATION_NAME,
+    JFR_AT_SAFEPOINT,
+    JFR_PAUSE_ID, /* of a collection or a safepoint */
     JFR_ROLES,
 };
 

@@ -28,6 +28,8 @@ enum kind {
     KIND_SETTING = KINDS,
     KIND_DATA_LOSS,
     KIND_THREAD_START,
+    KIND_OLD_OBJECT,
+    KIND_PAUSE,
     KIND_FOREIGN, /* an event of hearth's for each type, under that type's name */
 };
 
@@ -61,30 +63,36 @@ static const struct {
 static const struct source_event {
     const char *name, *old_path;
     enum kind kind;
+    enum jfr_pause_part part; /* for KIND_PAUSE */
 } source_events[] = {
-    {"jdk.ExecutionSample", "vm/prof/execution_sample", KIND_CPU},
-    {"jdk.CPUTimeSample", NULL, KIND_CPU_TIME},
-    {"jdk.CPUTimeSamplesLost", NULL, KIND_CPU_TIME},
-    {"profiler.WallClockSample", NULL, KIND_WALL},
-    {"profiler.WallClockSleeping", NULL, KIND_WALL},
-    {"datadog.ExecutionSample", NULL, KIND_CPU},
-    {"datadog.MethodSample", NULL, KIND_WALL},
-    {"jdk.ObjectAllocationSample", NULL, KIND_ALLOC},
-    {"jdk.ObjectAllocationInNewTLAB", "java/object_alloc_in_new_TLAB", KIND_ALLOC_TLAB},
-    {"jdk.ObjectAllocationOutsideTLAB", "java/object_alloc_outside_TLAB", KIND_ALLOC_TLAB},
-    {"profiler.LiveObject", NULL, KIND_LIVE},
-    {"profiler.Malloc", NULL, KIND_MALLOC},
-    {"jdk.JavaMonitorEnter", "java/monitor_enter", KIND_LOCK},
-    {"jdk.ThreadPark", "java/thread_park", KIND_PARK},
-    {"jdk.JavaMonitorWait", "java/monitor_wait", KIND_WAIT},
-    {"jdk.FileRead", "java/file_read", KIND_FILE_READ},
-    {"jdk.FileWrite", "java/file_write", KIND_FILE_WRITE},
-    {"jdk.SocketRead", "java/socket_read", KIND_SOCKET_READ},
-    {"jdk.SocketWrite", "java/socket_write", KIND_SOCKET_WRITE},
-    {"jdk.NativeMethodSample", NULL, KIND_NATIVE},
-    {"jdk.ActiveSetting", NULL, KIND_SETTING},
-    {"jdk.DataLoss", NULL, KIND_DATA_LOSS},
-    {"jdk.ThreadStart", NULL, KIND_THREAD_START},
+    {"jdk.ExecutionSample", "vm/prof/execution_sample", .kind = KIND_CPU},
+    {"jdk.CPUTimeSample", NULL, .kind = KIND_CPU_TIME},
+    {"jdk.CPUTimeSamplesLost", NULL, .kind = KIND_CPU_TIME},
+    {"profiler.WallClockSample", NULL, .kind = KIND_WALL},
+    {"profiler.WallClockSleeping", NULL, .kind = KIND_WALL},
+    {"datadog.ExecutionSample", NULL, .kind = KIND_CPU},
+    {"datadog.MethodSample", NULL, .kind = KIND_WALL},
+    {"jdk.ObjectAllocationSample", NULL, .kind = KIND_ALLOC},
+    {"jdk.ObjectAllocationInNewTLAB", "java/object_alloc_in_new_TLAB", .kind = KIND_ALLOC_TLAB},
+    {"jdk.ObjectAllocationOutsideTLAB", "java/object_alloc_outside_TLAB", .kind = KIND_ALLOC_TLAB},
+    {"profiler.LiveObject", NULL, .kind = KIND_LIVE},
+    {"profiler.Malloc", NULL, .kind = KIND_MALLOC},
+    {"jdk.JavaMonitorEnter", "java/monitor_enter", .kind = KIND_LOCK},
+    {"jdk.ThreadPark", "java/thread_park", .kind = KIND_PARK},
+    {"jdk.JavaMonitorWait", "java/monitor_wait", .kind = KIND_WAIT},
+    {"jdk.FileRead", "java/file_read", .kind = KIND_FILE_READ},
+    {"jdk.FileWrite", "java/file_write", .kind = KIND_FILE_WRITE},
+    {"jdk.SocketRead", "java/socket_read", .kind = KIND_SOCKET_READ},
+    {"jdk.SocketWrite", "java/socket_write", .kind = KIND_SOCKET_WRITE},
+    {"jdk.NativeMethodSample", NULL, .kind = KIND_NATIVE},
+    {"jdk.ActiveSetting", NULL, .kind = KIND_SETTING},
+    {"jdk.DataLoss", NULL, .kind = KIND_DATA_LOSS},
+    {"jdk.ThreadStart", NULL, .kind = KIND_THREAD_START},
+    {"jdk.OldObjectSample", NULL, .kind = KIND_OLD_OBJECT},
+    {"jdk.GCPhasePause", "vm/gc/phases/pause", KIND_PAUSE, JFR_COLLECTOR_PAUSE},
+    {"jdk.GarbageCollection", "vm/gc/collector/garbage_collection", KIND_PAUSE, JFR_COLLECTION},
+    {"jdk.ExecuteVMOperation", NULL, KIND_PAUSE, JFR_OPERATION},
+    {"jdk.SafepointBegin", NULL, KIND_PAUSE, JFR_SAFEPOINT_BEGIN},
 };
 
 static const struct source_event foreign_event = {.kind = KIND_FOREIGN};
@@ -183,7 +191,7 @@ static bool survey(struct pass *pass, struct reader *events)
             pass->import->data_losses++;
         else if (event && event->kind < KINDS)
             note_presence(pass, event);
-        else if (!event || event == &foreign_event || !jfr_read_record(pass->chunk, &body, type, &record))
+        else if (!event || event->kind >= KIND_OLD_OBJECT || !jfr_read_record(pass->chunk, &body, type, &record))
             continue;
         else if (event->kind == KIND_THREAD_START)
             jfr_weights_note_thread_start(pass->import->weights, record.values[JFR_THREAD].number);
@@ -255,6 +263,12 @@ static int64_t number_in(const struct jfr_record *record, enum jfr_role role)
     return MAX((int64_t)record->values[role].number, 0);
 }
 
+static int64_t duration_ns_of(const struct jfr_chunk *chunk, const struct jfr_record *record)
+{
+    return jfr_ticks_to_ns(chunk, chunk->is_old ? number_in(record, JFR_END_TIME) - number_in(record, JFR_START_TIME)
+                                        : number_in(record, JFR_DURATION));
+}
+
 static void set_values(const struct pass *pass, enum kind kind, const struct jfr_record *record,
                        struct sample *sample)
 {
@@ -262,12 +276,10 @@ static void set_values(const struct pass *pass, enum kind kind, const struct jfr
     /* The weight of Datadog's CPU and wall-clock samples is a number of samples, not of bytes. */
     enum jfr_role counted = is_datadogs(record->type->use) ? JFR_BYTES : JFR_SAMPLES;
     int64_t count = record->values[counted].field ? number_in(record, counted) : 1;
-    int64_t ticks = pass->chunk->is_old ? number_in(record, JFR_END_TIME) - number_in(record, JFR_START_TIME)
-                                        : number_in(record, JFR_DURATION);
     sample->values[MEASURE_COUNT] = count;
     if (measures & TIME)
         sample->values[MEASURE_TIME] = kind == KIND_WALL ? multiply_saturating(count, wall_interval_ns(pass))
-                                                         : jfr_ticks_to_ns(pass->chunk, ticks);
+                                                         : duration_ns_of(pass->chunk, record);
     /* The object that opened a new TLAB stands for all that went into it. */
     if (measures & BYTES)
         sample->values[MEASURE_BYTES] =
@@ -277,6 +289,8 @@ static void set_values(const struct pass *pass, enum kind kind, const struct jfr
 static window_id slice_of(const struct pass *pass, const struct jfr_record *record)
 {
     const struct jfr_chunk *chunk = pass->chunk;
+    if (!pass->import->by_time)
+        return 0;
     int64_t ticks = number_in(record, record->values[JFR_START_TIME].field ? JFR_START_TIME : JFR_END_TIME);
     int64_t offset_ns = add_saturating(chunk->start_unix_ns - pass->import->start_unix_ns,
                                        jfr_ticks_to_ns(chunk, ticks - MAX(chunk->start_ticks, 0)));
@@ -287,7 +301,7 @@ static window_id slice_of(const struct pass *pass, const struct jfr_record *reco
 static struct sample *find_sum(struct pass *pass, enum kind kind, const struct jfr_record *record,
                                GError **error)
 {
-    window_id window = pass->import->by_time ? slice_of(pass, record) : 0;
+    window_id window = slice_of(pass, record);
     const uint64_t key[] = {(uint64_t)record->type->number << 32 | kind,
                             window,
                             record->values[JFR_STACK].number,
@@ -359,6 +373,52 @@ static bool add_foreign_sample(struct pass *pass, const struct jfr_type *type, s
            add_sample(pass, KIND_FOREIGN, record, error);
 }
 
+static bool note_old_object(struct pass *pass, const struct jfr_record *record, GError **error)
+{
+    struct jfr_import *import = pass->import;
+    if (number_in(record, JFR_START_TIME) != import->dump_ticks)
+        g_array_set_size(import->old_objects, 0);
+    import->dump_ticks = number_in(record, JFR_START_TIME);
+    struct jfr_record sampled = *record, object = {0};
+    const struct jfr_constant *constant = jfr_find_constant(pass->chunk, record->values[JFR_OBJECT]);
+    if (constant)
+        jfr_constant_record(pass->chunk, constant, &object);
+    sampled.values[JFR_CLASS] = object.values[JFR_TYPE];
+    struct sample sample = {.event = event_of(pass, KIND_LIVE),
+                            .labels = jfr_event_labels(pass->stacks, record, NULL, JFR_CLASS),
+                            .window = slice_of(pass, record),
+                            .values = {1, [MEASURE_BYTES] = number_in(record, JFR_BYTES)}};
+    /* Older JDKs give no size. */
+    if (!record->values[JFR_BYTES].field) {
+        struct event *event = profile_edit_event(import->profile, sample.event);
+        event->measures = COUNT;
+        event->default_measure = MEASURE_COUNT;
+    }
+    if (!jfr_event_stack(pass->stacks, &sampled, true, &sample.stack, error))
+        return false;
+    g_array_append_val(import->old_objects, sample);
+    return true;
+}
+
+static void note_pause(const struct pass *pass, enum jfr_pause_part part, const struct jfr_record *record)
+{
+    static const enum jfr_role naming_roles[] = {[JFR_COLLECTOR_PAUSE] = JFR_NAME, [JFR_COLLECTION] = JFR_CAUSE,
+                                                 [JFR_OPERATION] = JFR_OPERATION_NAME, [JFR_SAFEPOINT_BEGIN] = JFR_UNUSED};
+    if (part == JFR_OPERATION && !record->values[JFR_AT_SAFEPOINT].number)
+        return;
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct jfr_pause_event event = {
+        .part = part,
+        .id = record->values[JFR_PAUSE_ID].number,
+        .start_ns = jfr_ticks_to_ns(pass->chunk, number_in(record, JFR_START_TIME)),
+        .duration_ns = duration_ns_of(pass->chunk, record),
+        .window = slice_of(pass, record),
+    };
+    if (naming_roles[part] != JFR_UNUSED)
+        event.name = intern_substring(pass->import->profile, jfr_text(pass->chunk, record->values[naming_roles[part]], text));
+    jfr_pauses_note(pass->import->pauses, &event);
+}
+
 static bool add_event(struct pass *pass, const struct jfr_type *type, struct reader *body,
                       struct jfr_record *record, GError **error)
 {
@@ -368,10 +428,16 @@ static bool add_event(struct pass *pass, const struct jfr_type *type, struct rea
         event->kind == KIND_CPU && is_datadogs(event) && pass->import->has_jdk_cpu_samples;
     if (event == &foreign_event || is_second_sampler)
         return add_foreign_sample(pass, type, body, record, error);
-    if (event->kind >= KINDS)
+    if (event->kind >= KINDS && event->kind < KIND_OLD_OBJECT)
         return true;
     if (!jfr_read_record(pass->chunk, body, type, record))
         return fail(error, "a %s event is damaged", event->name);
+    if (event->kind == KIND_OLD_OBJECT)
+        return note_old_object(pass, record, error);
+    if (event->kind == KIND_PAUSE) {
+        note_pause(pass, event->part, record);
+        return true;
+    }
     return event->kind == KIND_CPU ? add_execution_sample(pass, record, error)
                                    : add_sample(pass, actual_kind(pass, event->kind), record, error);
 }

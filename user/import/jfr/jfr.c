@@ -82,8 +82,9 @@ static bool jfr_read(struct source *source, const struct import_options *options
                      GError **error)
 {
     AUTO(jfr_weights) weights = jfr_weights_create();
-    struct jfr_import import = {
-        .profile = profile, .by_time = options->by_time, .wanted_event = options->event, .weights = weights};
+    AUTO(jfr_pauses) pauses = jfr_pauses_create();
+    g_autoptr(GArray) old_objects = g_array_new(FALSE, FALSE, sizeof(struct sample));
+    struct jfr_import import = {profile, options->by_time, options->event, weights, pauses, .old_objects = old_objects};
     struct window whole = {0};
     unsigned chunks = 0;
     for (struct substring bytes; source_peek(source, 1).length; chunks++) {
@@ -104,6 +105,9 @@ static bool jfr_read(struct source *source, const struct import_options *options
         notice("%s: what follows its %u finished %s is cut short or still being written, and is left out",
                source_name(source), chunks, chunks == 1 ? "chunk" : "chunks");
     notice_flaws(&import, source_name(source));
+    jfr_pauses_finish(pauses, profile);
+    for (guint i = 0; i < old_objects->len; i++)
+        profile_add_sample(profile, &g_array_index(old_objects, struct sample, i));
     if (!profile_event_count(profile))
         return fail(error,
                     "this JFR file has no samples, allocations, waits or I/O; record with settings=profile");

@@ -116,6 +116,9 @@ static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 #define MARKER_TURN_PREFIX "[waiting for the " /* the lock that lets one thread run an interpreter */
 #define MARKER_GIL_WAIT MARKER_TURN_PREFIX "GIL]"
 #define MARKER_RUNNING "[running]" /* a goroutine whose stack is in use */
+#define MARKER_TIME_TO_SAFEPOINT "[time to safepoint]"
+#define MARKER_KIND_NOT_KNOWN "[kind not known]" /* of a pause, as is the next */
+#define MARKER_CAUSE_NOT_KNOWN "[cause not known]"
 #define MARKER_WAKER "--"
 #define NAME_UNKNOWN "[unknown]"
 

@@ -1,0 +1,104 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Carries out a command from each line of its input, and then prints the bytes that this allocated. */
+public final class Heap {
+    private static final com.sun.management.ThreadMXBean THREADS =
+        (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
+    private static final int MIB = 1 << 20;
+    private static final List<Object> KEPT = new ArrayList<>();
+    private static volatile Object sink;
+    private static volatile long allocatedByOthers;
+
+    static final class Order {
+        long first;
+        long second;
+        long third;
+    }
+
+    private static long allocated() {
+        return THREADS.getThreadAllocatedBytes(Thread.currentThread().getId());
+    }
+
+    /** Each of these two allocates until the thread's own count has reached the goal. */
+    private static void orders(long goal) {
+        while (allocated() < goal) {
+            for (int i = 0; i < 256; i++) {
+                sink = new Order();
+            }
+        }
+    }
+
+    private static void arrays(long goal, int bytes) {
+        while (allocated() < goal) {
+            for (int i = 0; i < 1 + 8192 / bytes; i++) {
+                sink = new long[bytes / 8];
+            }
+        }
+    }
+
+    /** Three quarters of the bytes are small objects, in turns of uneven length, and the rest arrays. */
+    private static void split(long total, int arrayBytes) {
+        java.util.Random random = new java.util.Random(1);
+        long inOrders = 0;
+        long inArrays = 0;
+        while (inOrders + inArrays < total) {
+            long start = allocated();
+            arrays(start + 1 + random.nextInt(32768), arrayBytes);
+            long middle = allocated();
+            inArrays += middle - start;
+            orders(middle + 3 * inArrays - inOrders + random.nextInt(65536));
+            inOrders += allocated() - middle;
+        }
+    }
+
+    private static void leak(int mebibytes) {
+        for (int i = 0; i < mebibytes * 256; i++) {
+            KEPT.add(new int[1020]);
+            sink = new byte[16384];
+        }
+    }
+
+    private static void shortThreads(int count) throws InterruptedException {
+        for (int i = 0; i < count; i++) {
+            Thread thread = new Thread(() -> {
+                orders(100_000);
+                allocatedByOthers += allocated();
+            });
+            thread.start();
+            thread.join();
+        }
+    }
+
+    private static void obey(String[] words) throws InterruptedException {
+        int amount = Integer.parseInt(words[1]);
+        if (words[0].equals("split")) {
+            split((long) amount * MIB, Integer.parseInt(words[2]));
+        } else if (words[0].equals("leak")) {
+            leak(amount);
+        } else if (words[0].equals("threads")) {
+            shortThreads(amount);
+        }
+        for (int i = 0; i < amount && words[0].equals("gc"); i++) {
+            System.gc();
+        }
+        for (int i = 0; i < amount && words[0].equals("dump"); i++) {
+            THREADS.dumpAllThreads(false, false);
+        }
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        Thread.currentThread().setName("allocator-with-a-long-name");
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        System.out.println("ready");
+        int number = 0;
+        for (String line = input.readLine(); line != null; line = input.readLine()) {
+            long before = allocated() + allocatedByOthers;
+            obey(line.split(" "));
+            System.out.println("done " + ++number + " " + (allocated() + allocatedByOthers - before) + " bytes");
+        }
+    }
+}
