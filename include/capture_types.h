@@ -12,6 +12,8 @@
 #define WAIT_EVENTS (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP))
 #define SCHEDULER_EVENTS (WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES))
 #define COUNTER_EVENTS EVENT_BITS(EVENT_LLC_MISSES, EVENT_INSTRUCTIONS + 1)
+/* Those that runtimes may give readings of. */
+#define READ_EVENTS (EVENT_BIT(EVENT_ALLOC) | EVENT_BIT(EVENT_PAUSE) | EVENT_BIT(EVENT_HEAP))
 #define TRANSFER_EVENTS                                                                                      \
     (EVENT_BIT(EVENT_TCP_ACCEPT) | EVENT_BIT(EVENT_TCP_SEND) | EVENT_BIT(EVENT_TCP_RECEIVE))
 
@@ -161,6 +163,7 @@ enum record_kind {
     RECORD_WAIT,         /* struct tally: one whole wait, as a wakeup */
     RECORD_BLOCK,        /* struct new_block, of include/allocator.h */
     RECORD_FREED,        /* struct freed_memory */
+    RECORD_RUNTIME_NOTE, /* struct tally, for its thread and event, and then what a runtime's probe saw */
     RECORD_MAP_FILLING,  /* nothing: asks for a drain */
 };
 
@@ -304,6 +307,7 @@ struct settings {
     __u32 record_wake_bytes;
     __u32 with_children; /* the descendants that the wanted processes have already */
     __u32 lists_waits;
+    __u32 probes_pauses;
     __u32 names_cgroups;
     __u32 has_sched_exit;
     __u32 spares_system_calls; /* the ends of system calls are watched only in slices, with tcp-accept */

@@ -43,6 +43,12 @@
              COUNT | BYTES, COUNT, "calls", "io", MARKS_ITS_PART)                                            \
     COMBINED(("tcp-connect", "tcp-accept", "tcp-send", "tcp-receive"), "tcp", "TCP",                         \
              COUNT | BYTES, COUNT, "calls", "io", IN_AGENT)                                                  \
+    RECORDED(ALLOC, alloc_source, "alloc", "Allocations",                                                    \
+             COUNT | BYTES, BYTES, "allocations", "mem", 0)                                                  \
+    RECORDED(PAUSE, pause_source, "pause", "Pauses",                                                         \
+             COUNT | TIME, TIME, "pauses", "io", IN_AGENT | HAS_SINGLE_WAITS)                                \
+    RECORDED(HEAP, pause_source, "heap", "Heap after collections",                                           \
+             BYTES, BYTES, "readings", "mem", IN_AGENT | IS_LEVEL)                                           \
     RECORDED(LLC_MISSES, counters_source, "llc-misses", "Last-level cache misses",                           \
              COUNT, COUNT, "misses", "mem", IN_AGENT | IS_COUNTER)                                           \
     RECORDED(STALLS, counters_source, "stalls", "Stalled cycles",                                            \
@@ -59,10 +65,6 @@
           COUNT, COUNT, "hits", "java", 0)                                                                   \
     OTHER(EVENT_LONGEST_WAITS, "Longest waits",                                                              \
           COUNT | TIME, TIME, "waits", "java", IS_WAIT)                                                      \
-    OTHER("alloc", "Allocations",                                                                            \
-          COUNT | BYTES, BYTES, "allocations", "mem", 0)                                                     \
-    OTHER("pause", "Pauses",                                                                                 \
-          COUNT | TIME, TIME, "pauses", "io", 0)                                                             \
     OTHER("lock", "Lock waits",                                                                              \
           COUNT | TIME, TIME, "waits", "io", IS_WAIT)                                                        \
     OTHER("calls", "Method time",                                                                            \

@@ -15,6 +15,7 @@ enum budget_kind {
     BUDGET_ACCEPTS,
     BUDGET_SENDS,
     BUDGET_RECEIVES,
+    BUDGET_ALLOC,
     BUDGET_KINDS,
 };
 

@@ -20,4 +20,4 @@
 #define RUNTIME_TABLE(ROW) RUNTIME_INTERPRETERS(ROW) RUNTIME_WALKERS(ROW) ROW(GO, go) ROW(PERF_MAP, perf_map)
 
 /* How many kinds of stack word each writes. */
-#define HOTSPOT_WORD_KINDS 4
+#define HOTSPOT_WORD_KINDS 5

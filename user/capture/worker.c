@@ -6,6 +6,7 @@
 #include "capture/assemble/ledger.h"
 #include "capture/assemble/process_service.h"
 #include "capture/assemble/profile_builder.h"
+#include "capture/assemble/readings.h"
 #include "capture/drain/losses.h"
 #include "capture/drain/task_watcher.h"
 #include "capture/kernel/skeleton.h"
@@ -41,6 +42,7 @@ struct worker {
     struct runtime_host *runtime_host;
     struct code_view code;
     struct placer *placer;
+    struct readings *readings;
     struct namer *namer;
     struct stack_table *stack_table;
     struct profile_builder *builder;
@@ -63,6 +65,7 @@ struct worker {
 static void forget_process(struct process *process, void *data)
 {
     struct worker *worker = data;
+    readings_forget_process(worker->readings, process);
     runtimes_forget_process(worker->code.runtimes, process);
     process_service_forget(process);
 }
@@ -112,7 +115,8 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     worker->runtime_host =
         runtime_host_create(code->tables, code->processes, worker->programs, options, worker->memory);
     code->runtimes = runtimes_create(worker->runtime_host);
-    worker->placer = placer_create(&options->target, worker->event_set->codes, worker->programs, code);
+    worker->placer = placer_create(&options->target, worker->runtime_host->probed_events, worker->programs, code);
+    worker->readings = readings_create(options, worker->event_set->codes, worker->programs, code, worker->placer);
     worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs),
                                  &worker->memory->pools[MEMORY_STACKS]);
     worker->stack_table =
@@ -160,6 +164,7 @@ void worker_destroy(struct worker *worker)
     placer_destroy(worker->placer);
     ledger_destroy(worker->ledger);
     process_table_destroy(worker->code.processes);
+    readings_destroy(worker->readings);
     profile_builder_destroy(worker->builder);
     stack_table_destroy(worker->stack_table);
     namer_destroy(worker->namer);
@@ -230,6 +235,7 @@ static void apply_change(struct worker *worker, const struct change *change)
             process_service_retry(process);
             runtimes_note_mapping(worker->code.runtimes, process, &change->report);
             placer_add_mapping(worker->placer, process, &change->report);
+            readings_note_mapping(worker->readings, change->report.file.path);
         }
         break;
     case CHANGE_EXIT:
@@ -254,6 +260,8 @@ static void apply_record(struct worker *worker, const struct record *record)
         g_array_append_vals(worker->waits, record->body, 1);
     else if (record->header.kind == RECORD_BLOCK || record->header.kind == RECORD_FREED)
         ledger_add_record(worker->ledger, record);
+    else if (record->header.kind == RECORD_RUNTIME_NOTE)
+        readings_add_note(worker->readings, worker->builder, record);
     else
         stack_table_add_record(worker->stack_table, record);
     process_table_keep_to_pool(worker->code.processes);
@@ -327,6 +335,7 @@ void worker_start(struct worker *worker)
     worker->window_start_ns = clock_monotonic_ns();
     worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
     task_watcher_start(worker->tasks, worker->window_start_ns);
+    readings_start(worker->readings, worker->builder);
 }
 
 /* They will need their stacks when they end. */
@@ -376,6 +385,8 @@ static void end_window(struct worker *worker, const struct drain *drain)
 static bool settle(struct worker *worker, const struct drain *drain, GError **error)
 {
     bool last = drain->kind == DRAIN_LAST_WINDOW, ends_window = drain->kind >= DRAIN_WINDOW;
+    if (ends_window)
+        readings_prepare(worker->readings, true);
     apply_batch(worker, true);
     g_array_append_vals(worker->tallies, drain->tallies->data, drain->tallies->len);
     if (drain->sleepers && !sleepers_walk(drain->sleepers, &worker->code, worker->stack_table, error))
@@ -385,6 +396,7 @@ static bool settle(struct worker *worker, const struct drain *drain, GError **er
     if (ends_window && !task_watcher_end_window(worker->tasks, drain->time_ns, last, error))
         return false;
     if (ends_window) {
+        readings_look(worker->readings, worker->builder, true, last);
         keep_what_is_under_way(worker);
         ledger_report(worker->ledger, drain->time_ns, worker->builder);
         losses_report(&worker->losses, worker->builder);
@@ -404,7 +416,8 @@ bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error)
 int64_t worker_due_ns(const struct worker *worker)
 {
     int64_t tasks_due_ns = worker->profile_is_ended ? INT64_MAX : task_watcher_due_ns(worker->tasks);
-    return MIN(MIN(runtimes_next_look_ns(worker->code.runtimes), worker->let_go_ns), tasks_due_ns);
+    int64_t look_ns = MIN(runtimes_next_look_ns(worker->code.runtimes), readings_due_ns(worker->readings));
+    return MIN(MIN(look_ns, worker->let_go_ns), tasks_due_ns);
 }
 
 /* All that was sent before `now_ns` has been worked through. */
@@ -438,7 +451,12 @@ bool worker_work(struct worker *worker, GError **error)
     /* A new line is told from the old one only at addresses that are known to have been sampled. */
     bool looks_at_maps = now_ns >= runtimes_next_look_ns(worker->code.runtimes);
     bool lets_go = now_ns >= worker->let_go_ns;
-    apply_batch(worker, looks_at_maps || lets_go);
+    bool reads = now_ns >= readings_due_ns(worker->readings);
+    if (reads)
+        readings_prepare(worker->readings, false);
+    apply_batch(worker, looks_at_maps || lets_go || reads);
+    if (reads)
+        readings_look(worker->readings, worker->builder, false, false);
     if (looks_at_maps && runtimes_look(worker->code.runtimes) && !worker_drain(worker, DRAIN_COUNTS, error))
         return false;
     bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES;

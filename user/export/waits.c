@@ -77,6 +77,12 @@ static void append_text(GString *text, const struct wait *wait)
     append_label(text, wait, "  thread ", LABEL_THREAD);
     append_label(text, wait, "  tid ", LABEL_TID);
     append_label(text, wait, "  ", LABEL_STATE);
+    if (g_strcmp0(profile_label(wait->profile, wait->sample->labels, LABEL_STATE), STATE_PAUSE) == 0) {
+        g_string_append(text, "\n    stopped the world for\n");
+        for (size_t i = 0; i < wait->depth; i++)
+            append_frame_line(text, wait, i);
+        return;
+    }
     g_string_append(text, "\n    waiting in\n");
     for (size_t i = wait->sleeper_depth; i > 0; i--)
         append_frame_line(text, wait, i - 1);
@@ -121,7 +127,7 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
 {
     event_id event;
     if (!profile_find_event(request->profile, EVENT_LONGEST_WAITS, &event))
-        return fail(error, "the profile holds no single waits; record with -e offcpu, wall or wakeup, as the "
+        return fail(error, "the profile holds no single waits; record with -e offcpu, wall, wakeup or pause, as the "
                            "agent keeps none");
     int64_t missing = profile_event(request->profile, event)->lost[LOSS_RING_FULL];
     if (missing)

@@ -96,6 +96,8 @@ bool object_file_find_text(const struct object_file *object, const char *prefix,
 typedef void object_symbol_visitor(const char *name, uint64_t address, uint64_t size, void *data);
 void object_file_for_each_export(struct object_file *object, object_symbol_visitor *visit, void *data);
 void object_file_for_each_own_symbol(struct object_file *object, object_symbol_visitor *visit, void *data);
+/* This one does, if the file has no full table of its own. */
+void object_file_for_each_symbol(struct object_file *object, object_symbol_visitor *visit, void *data);
 
 /* A defined function or variable, by its name in the file. Either result may be NULL. A variable that takes
  * no room in the file has the offset 0. */

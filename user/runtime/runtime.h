@@ -9,6 +9,7 @@
 #include "process/mapped_code.h"
 #include "process/process_table.h"
 #include "profile/model/profile.h"
+#include "runtime/reading.h"
 #include "runtime/thread_name.h"
 
 /* What capture does for the runtimes, which know nothing of BPF's interface. */
@@ -16,6 +17,8 @@ struct runtime_host {
     struct process_table *processes;
     bool continuous;    /* a run of months, with little memory */
     bool java_perf_map; /* --java perfmap */
+    uint64_t read_events;   /* the chosen ones that may have readings; EVENT_BIT of each */
+    uint64_t probed_events; /* and those that place probes */
     /* For the names that are read from runtimes, and from perf maps. Either may be NULL. */
     struct memory_pool *name_pool;
     struct memory_pool *perf_map_pool;
@@ -125,6 +128,9 @@ struct interpreter_reader {
     const char *(*explain_call)(const struct profile *dictionary, const frame_id *frames, size_t count);
 };
 
+/* Is told of a place for a PLACED_PROBE (bpf/record/placed.h), and the value that it is to be given. */
+typedef void probe_visitor(const char *program, uint64_t file_offset, uint16_t value, void *data);
+
 /* A runtime leaves out what it has no need of. One with a walker has all of the second and third groups. */
 struct runtime {
     const struct interpreter_reader *interpreter;
@@ -164,6 +170,13 @@ struct runtime {
     void (*note_thread)(struct attachment *attachment, pid_t tid);
     void (*note_sleeper)(struct attachment *attachment, pid_t tid, int64_t since_ns, int64_t seen_ns);
     const char *(*thread_name)(struct attachment *attachment, const struct sampled_thread *thread);
+
+    /* Gives its readings since the last call. True if it is starting, and should soon be asked again. */
+    bool (*read)(struct attachment *attachment, const struct reading_request *request);
+    /* For a runtime with readings: where its probes for these events go in a file, which may not be its own. */
+    void (*find_probes)(struct object_file *object, uint64_t events, probe_visitor *visit, void *data);
+    /* Makes readings of what such a probe has sent. `attachment` is NULL unless the process is readable. */
+    void (*read_note)(struct attachment *attachment, struct reader note, const struct reading_request *request);
 
     struct perf_map_habits (*perf_map_habits)(const struct attachment *attachment);
 

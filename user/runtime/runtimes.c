@@ -19,6 +19,8 @@ struct process_runtimes {
     uint64_t id;       /* its key in the map of layouts */
     bool is_searched;  /* for the runtimes' files, among the mappings that it has now */
     bool is_published; /* the map holds `layout` */
+    bool awaits_reading; /* it is attached to without waiting for a walk to meet its code */
+    unsigned ranks[RUNTIME_ROWS]; /* of the files that were attached to */
     bool has_jit;      /* an interpreter has described its generated code there */
     struct code_layout layout;
     struct perf_map_habits habits; /* asked for until they have advice */
@@ -151,6 +153,7 @@ static void search(const struct runtimes *runtimes, struct process_runtimes *hel
         bool is_engines = runtime_table[row]->interpreter && runtime_table[row]->walker != WALKER_NATIVE;
         if (mapping || is_engines) {
             expect(runtimes, row);
+            held->ranks[row] = runtime_table[row]->recognise(mapping->file->reference.path);
             held->attachments[row] =
                 runtime_table[row]->attach(runtimes->readers[row], held->process, mapping);
         }
@@ -319,6 +322,13 @@ void runtimes_note_mapping(struct runtimes *runtimes, struct process *process,
             continue;
         holds_runtime = true;
         expect(runtimes, row);
+        if (runtime_table[row]->read && host->read_events) {
+            held = find_or_add_held(runtimes, process);
+            held->awaits_reading = true;
+        }
+        /* It was attached to before it had loaded the file that tells which it is. */
+        if (is_readable(held, row) && runtime_table[row]->recognise(report->file.path) > held->ranks[row])
+            detach(held, row);
         /* A program that has run other generated code may load a runtime later. */
         if (held && !is_readable(held, row)) {
             held->is_searched = false;
@@ -415,7 +425,8 @@ static enum runtime_row row_of_word(__u64 word)
 
 static void refresh(struct runtimes *runtimes, struct process_runtimes *held, enum runtime_row row)
 {
-    if (!runtime_table[row]->refresh || !runtime_table[row]->refresh(held->attachments[row]))
+    /* Until a walk has met its code, nothing waits for a layout. */
+    if (!held->id || !runtime_table[row]->refresh || !runtime_table[row]->refresh(held->attachments[row]))
         return;
     if (read_layout(held, row))
         publish(runtimes, held);
@@ -521,4 +532,64 @@ const char *runtimes_thread_name(struct runtimes *runtimes, struct process *proc
             name = runtime_table[row]->thread_name(held->attachments[row], thread);
     }
     return name;
+}
+
+bool runtimes_are_read_from(const char *path)
+{
+    for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
+        if (runtime_table[row]->read && runtime_table[row]->recognise(path))
+            return true;
+    }
+    return false;
+}
+
+GPtrArray *runtimes_list_read(struct runtimes *runtimes)
+{
+    GPtrArray *processes = g_ptr_array_new();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, runtimes->by_process);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct process_runtimes *held = value;
+        if (held->awaits_reading && !held->process->ended_ns)
+            search(runtimes, held);
+        bool is_read = false;
+        for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++)
+            is_read |= is_readable(held, row) && runtime_table[row]->read;
+        if (is_read)
+            g_ptr_array_add(processes, held->process);
+    }
+    return processes;
+}
+
+bool runtimes_read(struct runtimes *runtimes, struct process *process, const struct reading_request *request)
+{
+    struct process_runtimes *held = find_held(runtimes, process);
+    bool is_starting = false;
+    for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
+        if (!is_readable(held, row) || !runtime_table[row]->read)
+            continue;
+        /* Threads' names need it, and where no stacks are taken nothing else would read it. */
+        if (!held->id && !process->ended_ns && request->events & ~request->probed & EVENT_BIT(EVENT_ALLOC))
+            read_layout(held, row);
+        is_starting |= runtime_table[row]->read(held->attachments[row], request);
+    }
+    return is_starting;
+}
+
+void runtimes_find_probes(struct object_file *object, uint64_t events, probe_visitor *visit, void *data)
+{
+    for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
+        if (runtime_table[row]->find_probes)
+            runtime_table[row]->find_probes(object, events, visit, data);
+    }
+}
+
+void runtimes_read_note(struct runtimes *runtimes, struct process *process, struct reader note,
+                        const struct reading_request *request)
+{
+    const struct process_runtimes *held = find_held(runtimes, process);
+    for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
+        if (runtime_table[row]->read_note)
+            runtime_table[row]->read_note(is_readable(held, row) ? held->attachments[row] : NULL, note, request);
+    }
 }

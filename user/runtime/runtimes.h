@@ -65,3 +65,13 @@ void runtimes_note_sleeper(struct runtimes *runtimes, struct process *process, p
 /* The thread's full name, until the next call, or NULL to keep the kernel's. */
 const char *runtimes_thread_name(struct runtimes *runtimes, struct process *process,
                                  const struct sampled_thread *thread);
+
+/* Whether the file is that of a runtime which gives readings. */
+bool runtimes_are_read_from(const char *path);
+/* The processes that hold one. */
+GPtrArray *runtimes_list_read(struct runtimes *runtimes);
+/* See the members of the same names in struct runtime. */
+bool runtimes_read(struct runtimes *runtimes, struct process *process, const struct reading_request *request);
+void runtimes_find_probes(struct object_file *object, uint64_t events, probe_visitor *visit, void *data);
+void runtimes_read_note(struct runtimes *runtimes, struct process *process, struct reader note,
+                        const struct reading_request *request);

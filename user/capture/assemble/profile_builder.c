@@ -179,6 +179,15 @@ static void push_waker(struct profile_builder *builder, uint64_t id)
 static void push_event_frames(struct profile_builder *builder, const struct count_key *key)
 {
     const struct event_source *source = event_source_of(key->event);
+    if (source->trim_stack)
+        source->trim_stack(builder->profile, builder->frames);
+    if (source->detail_is_stack && key->detail) {
+        const struct stack_entry *tail = stack_table_find(builder->stack_table, key->detail, RECORD_USER_STACK);
+        if (tail)
+            push_frames(builder, tail, tail->depth, 0);
+        else
+            push_marker(builder, NAME_UNKNOWN);
+    }
     /* A loss that has no thread has no detail either. */
     const char *last_frame = source->last_frame && key->thread.process ? source->last_frame(key) : NULL;
     if (last_frame)
@@ -319,6 +328,38 @@ void profile_builder_add(struct profile_builder *builder, const struct tally *ta
     builder->shared_count++;
     builder->foreseen_bytes += BYTES_PER_SAMPLE + new_depth * sizeof(frame_id);
     charge(builder);
+}
+
+struct profile *profile_builder_profile(const struct profile_builder *builder)
+{
+    return builder->profile;
+}
+
+void profile_builder_add_reading(struct profile_builder *builder, const struct tally *identity,
+                                 const struct reading *reading)
+{
+    struct tally tally = *identity;
+    tally.key.event = reading->event;
+    tally.value = (struct count_value){(uint64_t)reading->values[MEASURE_COUNT], (uint64_t)reading->values[MEASURE_TIME],
+                                       (uint64_t)reading->values[MEASURE_BYTES], identity->value.first_ns};
+    if (!memory_pool_has_room(builder->pool, 0)) {
+        add_without_room(builder, &tally);
+        return;
+    }
+    struct sample sample = {builder->events[reading->event], reading->stack, tally_labels_find(builder->labels, &tally),
+                            .window = profile_window_count(builder->profile)};
+    memcpy(sample.values, reading->values, sizeof(sample.values));
+    if (!tally.key.thread.tid)
+        sample.labels = profile_with_label(builder->profile, sample.labels, LABEL_THREAD,
+                                           reading->thread ? reading->thread : "[all threads]");
+    if (!reading->single_start_ns) {
+        profile_add_sample(builder->profile, &sample);
+        charge(builder);
+    } else if (builder->waits) {
+        sample.labels = profile_with_label(builder->profile, sample.labels, LABEL_STATE, STATE_PAUSE);
+        int64_t start_unix_ns = clock_unix_ns() - clock_monotonic_ns() + reading->single_start_ns;
+        longest_waits_add(builder->waits, &(struct single_wait){sample, sample.stack, start_unix_ns});
+    }
 }
 
 void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,

@@ -14,6 +14,10 @@ struct profile_builder *profile_builder_create(const struct capture_options *opt
 void profile_builder_destroy(struct profile_builder *builder);
 
 void profile_builder_add(struct profile_builder *builder, const struct tally *tally);
+/* `identity` names its process. Its stack is in the profile that the second function gives. */
+void profile_builder_add_reading(struct profile_builder *builder, const struct tally *identity,
+                                 const struct reading *reading);
+struct profile *profile_builder_profile(const struct profile_builder *builder);
 /* Counts as lost what has a sample, but not its time or its bytes. */
 void profile_builder_add_unmeasured(struct profile_builder *builder, enum event_code event,
                                     enum stack_id cause, uint64_t count);

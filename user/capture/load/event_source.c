@@ -31,3 +31,15 @@ struct source_list event_sources_of(uint64_t events)
     }
     return list;
 }
+
+uint64_t event_sources_probed(uint64_t events, bool continuous)
+{
+    uint64_t probed = 0;
+    for (enum event_code code = 0; code < EVENT_CODES; code++) {
+        const struct event_source *source = event_source_of(code);
+        if (source->find_sites && !(continuous && source->paces_itself))
+            probed |= EVENT_BIT(code);
+    }
+    /* It shares its source with pause, and is only ever read. */
+    return events & probed & ~EVENT_BIT(EVENT_HEAP);
+}

@@ -109,8 +109,10 @@ struct event_source {
     const struct source_under_way *under_way;
     /* It interrupts whatever runs, so frames of BPF programs in its stacks are no artefact of tracing. */
     bool interrupts;
-    /* It is read in user space and keeps to a limit of its own, so it is never thinned or sliced. */
+    /* The agent reads it in user space, at a pace of its own, so it is never thinned or sliced. */
     bool paces_itself;
+    /* A key's detail, unless it is 0, is the ID of a user stack that follows the thread's. */
+    bool detail_is_stack;
 
     /* Fails if the machine lacks what the event needs, and works out where a probe goes. */
     bool (*resolve)(struct chosen_event *event, enum event_code code, const struct machine *machine,
@@ -123,9 +125,13 @@ struct event_source {
     /* For a source that places its own probes. Appends a struct probe_site for each that its chosen `events`
      * need in a file that a target maps. Programs are attached in the order of their first sites. */
     void (*find_sites)(struct object_file *object, uint64_t events, GArray *sites);
+    /* False for a path whose file need not even be opened for that. */
+    bool (*may_have_sites)(const char *path);
     /* Task iterators to run just before its events begin to count, and just before they end for good. */
     const char *before_start, *before_end;
 
+    /* Takes frames off the inner end of a sample's stack, which is outermost first. */
+    void (*trim_stack)(const struct profile *profile, GArray *frames);
     /* What follows the stack, or NULL. */
     const char *(*last_frame)(const struct count_key *key);
     /* The part of a key's detail that totals are kept by; all of it without this. */
@@ -145,6 +151,8 @@ EVENT_TABLE(DECLARE_SOURCE, DECLARE_SOURCE, EVENT_ROW_IGNORED, EVENT_ROW_IGNORED
 
 const struct event_source *event_source_of(enum event_code code);
 uint64_t event_source_events(const struct event_source *source);
+/* Those of these events whose sources place probes. */
+uint64_t event_sources_probed(uint64_t events, bool continuous);
 /* The sources of these events, each once; NULL-terminated. */
 struct source_list {
     const struct event_source *sources[EVENT_CODES + 1];

@@ -39,6 +39,7 @@ static const struct source_program common_programs[] = {
     {"on_task_free", ALL_EVENTS, .is_needed = has_other_targets,
      .without = FEATURE_BIT(FEATURE_TASK_STORAGE)},
     {"on_task_exit", ALL_EVENTS, .is_needed = has_process_targets},
+    {"identify_read_processes", .events = READ_EVENTS},
     {"on_new_task", .events = ALL_EVENTS},
     {0},
 };

@@ -52,7 +52,7 @@ static bool fill_cgroup(struct settings *settings, const struct machine *machine
 bool settings_lists_waits(const struct capture_options *options, const struct event_set *event_set)
 {
     return !options->continuous &&
-           (event_set_has(event_set, EVENT_OFFCPU) || event_set_has(event_set, EVENT_WAKEUP));
+           event_set->codes & (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_WAKEUP) | EVENT_BIT(EVENT_PAUSE));
 }
 
 bool settings_accounts_by_thread(const struct capture_options *options)

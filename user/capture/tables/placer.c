@@ -57,12 +57,11 @@ struct placer *placer_create(const struct capture_target *target, uint64_t event
     *placer = (struct placer){
         .target = target,
         .programs = programs,
+        .events = events,
         .code = code,
         .files = g_hash_table_new_full(NULL, NULL, NULL, destroy_file_sites),
         .processes = g_hash_table_new(NULL, NULL),
     };
-    for (enum event_code event = 0; event < EVENT_CODES; event++)
-        placer->events |= event_source_of(event)->find_sites ? events & EVENT_BIT(event) : 0;
     if (!placer->events)
         return placer;
     /* The pool's threads take after this one. */
@@ -186,6 +185,17 @@ static bool is_member(const struct placer *placer, const struct process *process
            g_hash_table_contains(placer->processes, GINT_TO_POINTER(process->parent_pid));
 }
 
+/* Opening a file builds its unwind table, which is too dear to do for every file of every process. */
+static bool may_have_sites(const struct placer *placer, const struct mapping *mapping)
+{
+    struct source_list list = event_sources_of(mapping->file ? placer->events : 0);
+    for (const struct event_source *const *source = list.sources; *source; source++) {
+        if (!(*source)->may_have_sites || (*source)->may_have_sites(mapping->file->reference.path))
+            return true;
+    }
+    return false;
+}
+
 void placer_add_process(struct placer *placer, struct process *process)
 {
     if (!is_member(placer, process))
@@ -196,7 +206,7 @@ void placer_add_process(struct placer *placer, struct process *process)
     /* Opening an object may change the list. */
     for (size_t i = 0; i < count; i++) {
         const struct mapping *mappings = address_space_mappings(process->space, &count);
-        if (i < count && mappings[i].file && !mappings[i].absent_ns)
+        if (i < count && !mappings[i].absent_ns && may_have_sites(placer, &mappings[i]))
             placer_expect_file(placer, process,
                                code_tables_for_mapping(placer->code->tables, process->pid, &mappings[i]));
     }
@@ -207,7 +217,7 @@ void placer_add_mapping(struct placer *placer, struct process *process, const st
     const struct mapping *mapping = is_member(placer, process)
                                         ? address_space_find(process->space, report->start, report->time_ns)
                                         : NULL;
-    if (mapping && mapping->file)
+    if (mapping && may_have_sites(placer, mapping))
         placer_expect_file(placer, process,
                            code_tables_for_mapping(placer->code->tables, process->pid, mapping));
 }

@@ -7,7 +7,7 @@
 
 struct placer;
 
-/* The arguments must outlive the result. */
+/* The arguments must outlive the result. `events` are as event_sources_probed gives them. */
 struct placer *placer_create(const struct capture_target *target, uint64_t events,
                              const struct programs *programs, const struct code_view *code);
 void placer_destroy(struct placer *placer);

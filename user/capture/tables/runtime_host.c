@@ -52,11 +52,14 @@ struct runtime_host *runtime_host_create(struct code_tables *tables, struct proc
                                          const struct programs *programs,
                                          const struct capture_options *options, struct memory_budget *memory)
 {
+    uint64_t events = programs_skeleton(programs)->rodata->settings.events;
     struct capture_host *host = g_new(struct capture_host, 1);
     host->base = (struct runtime_host){
         .processes = processes,
         .continuous = options->continuous,
         .java_perf_map = options->java_perf_map,
+        .read_events = events & READ_EVENTS,
+        .probed_events = event_sources_probed(events, options->continuous),
         .name_pool = &memory->pools[MEMORY_JVM_NAMES],
         .perf_map_pool = &memory->pools[MEMORY_PERF_MAPS],
         .load_file = load_file,

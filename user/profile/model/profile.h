@@ -137,6 +137,7 @@ struct label {
 #define LABEL_LABELS_LOST "labels_lost" /* why a program's own labels are not all there */
 #define LABEL_WAIT_START "wait_start"   /* Unix nanoseconds */
 #define TASK_STATE_RUNNABLE "runnable"
+#define STATE_PAUSE "pause" /* of a single wait that is a stop of the world */
 
 struct window {
     int64_t start_unix_ns;

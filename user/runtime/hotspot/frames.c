@@ -1,6 +1,8 @@
 #include "runtime/hotspot/frames.h"
 
+#include "include/runtime/hotspot/probes.h"
 #include "include/runtime/hotspot/word.h"
+#include "profile/model/java_name.h"
 
 /* The walker passes this frame without a word when it comes from a virtual thread's frames in the heap.
  * Leaving it out everywhere keeps one call chain from showing as two. */
@@ -52,6 +54,31 @@ static void append_interpreted(struct sites *sites, struct profile *profile, uin
     append_method(profile, method, (struct frame){.kind = FRAME_INTERPRETED, .line = line}, frames);
 }
 
+/* For g_free, or NULL. */
+static char *read_class_name(const struct vm *vm, uint64_t payload)
+{
+    uint64_t klass = payload & ((1ULL << JVM_CLASS_ADDRESS_BITS) - 1), mark = payload >> JVM_CLASS_ADDRESS_BITS;
+    uint64_t symbol = vm_pointer(vm, klass + vm->schema.klass.name);
+    g_autofree char *internal = !mark || mark == jvm_class_mark(symbol) ? vm_symbol(vm, symbol) : NULL;
+    if (!internal)
+        return NULL;
+    if (internal[0] != '[') {
+        /* As in a method's name, without what differs from run to run. */
+        g_autofree char *dotted = java_method_name(internal, "");
+        return g_strndup(dotted, strlen(dotted) - g_str_has_suffix(dotted, "."));
+    }
+    GString *name = g_string_new(NULL);
+    java_append_class(name, internal, strlen(internal));
+    return g_string_free(name, FALSE);
+}
+
+static void append_class(struct jvm *jvm, struct profile *profile, uint64_t payload, GArray *frames)
+{
+    g_autofree char *name = jvm && jvm_bind(jvm) ? read_class_name(jvm_vm(jvm), payload) : NULL;
+    frame_id id = profile_add_named_frame(profile, name ? name : NAME_UNKNOWN, FRAME_MARKER);
+    g_array_append_val(frames, id);
+}
+
 size_t symbolize_jvm(struct jvm *jvm, struct profile *profile, const __u64 *words, size_t count,
                      GArray *frames)
 {
@@ -61,7 +88,9 @@ size_t symbolize_jvm(struct jvm *jvm, struct profile *profile, const __u64 *word
     /* A truncated stack may end in the middle of a frame. */
     bool is_pair = kind == WORD_JAVA_INTERPRETED && count >= 2;
 
-    if (sites && is_pair)
+    if (kind == WORD_JAVA_CLASS)
+        append_class(jvm, profile, payload, frames);
+    else if (sites && is_pair)
         append_interpreted(sites, profile, payload, words[1], frames);
     else if (sites && kind == WORD_JAVA_COMPILED)
         append_compiled(profile, sites_compiled(sites, payload), frames);

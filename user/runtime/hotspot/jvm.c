@@ -22,7 +22,9 @@ struct jvm {
     struct vm_table_symbols symbols;
     uint64_t load_bias;
     uint64_t stub_list;
+    uint64_t heap_pointer; /* its address, or 0 until the tables have given that */
     bool is_bound;
+    bool has_heap;
     bool awaits_continuations;
     struct vm vm;
     struct jvm_layout layout;
@@ -249,5 +251,39 @@ static pid_t namespace_tid(pid_t pid, pid_t tid)
 bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading)
 {
     pid_t own_tid = jvm->threads ? namespace_tid(jvm->pid, tid) : 0;
-    return own_tid && threads_read_name(jvm->threads, own_tid, reading);
+    return own_tid && jvm_name_of_own_thread(jvm, own_tid, reading);
+}
+
+bool jvm_name_of_own_thread(struct jvm *jvm, pid_t own_tid, struct name_reading *reading)
+{
+    return jvm->threads && threads_read_name(jvm->threads, own_tid, reading);
+}
+
+bool jvm_bind(struct jvm *jvm)
+{
+    if (jvm->has_heap || !jvm->symbols.addresses[0] || (!jvm->is_bound && jvm->state != JVM_STARTING))
+        return jvm->has_heap;
+    if (!jvm->heap_pointer) {
+        AUTO(vm_tables) early = vm_tables_read(jvm->vm.memory, &jvm->symbols);
+        vm_tables_find(early, "Universe::_collectedHeap", &jvm->heap_pointer);
+    }
+    if (!jvm->heap_pointer || !vm_pointer(&jvm->vm, jvm->heap_pointer))
+        return false;
+    if (!jvm->is_bound) {
+        AUTO(vm_tables) tables = vm_tables_read(jvm->vm.memory, &jvm->symbols);
+        jvm->is_bound = vm_bind(&jvm->vm, tables, NULL);
+    }
+    /* Tables that lack something by now always will. */
+    if (!jvm->is_bound) {
+        jvm_refresh(jvm, true);
+        return false;
+    }
+    jvm->vm.version = vm_read_version(&jvm->vm);
+    jvm->has_heap = true;
+    return true;
+}
+
+const struct vm *jvm_vm(const struct jvm *jvm)
+{
+    return jvm->has_heap ? &jvm->vm : NULL;
 }

@@ -74,3 +74,10 @@ bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value);
 
 /* The name that Java knows the thread by, if it has one. `tid` is as hearth sees it. */
 bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading);
+/* The same by what the thread itself gets from gettid. */
+bool jvm_name_of_own_thread(struct jvm *jvm, pid_t own_tid, struct name_reading *reading);
+
+/* Reads its tables, if it has got as far as making its heap. That may be before it is recognised, and changes
+ * no state. Once this has been true, jvm_vm is not NULL. */
+bool jvm_bind(struct jvm *jvm);
+const struct vm *jvm_vm(const struct jvm *jvm);

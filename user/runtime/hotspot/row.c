@@ -7,6 +7,8 @@
 #include "include/runtime/hotspot/word.h"
 #include "runtime/hotspot/examine.h"
 #include "runtime/hotspot/frames.h"
+#include "runtime/hotspot/memory/probe_sites.h"
+#include "runtime/hotspot/memory/watch.h"
 #include "runtime/hotspot/thread_name_cache.h"
 
 /* A JVM has its interpreter within moments of running its first generated code. */
@@ -34,6 +36,7 @@ struct java_process {
     struct attachment base;
     struct jvm *jvm; /* these two are NULL unless it is readable */
     struct thread_name_cache *thread_name_cache;
+    struct memory_watch *memory_watch; /* also NULL if no chosen event has readings */
     int64_t found_ns;
 };
 
@@ -83,7 +86,7 @@ static void tell_of_trouble(const struct java_process *java, char *trouble)
     notice_once(reader_of(java)->notices, subject, trouble);
 }
 
-static struct jvm *open_jvm(const struct java_process *java, const struct mapping *library)
+static struct jvm *open_jvm(struct java_process *java, const struct mapping *library)
 {
     const struct runtime_host *host = java->base.reader->host;
     struct process *process = java->base.process;
@@ -105,6 +108,8 @@ static struct jvm *open_jvm(const struct java_process *java, const struct mappin
     if (!jvm && process_still_runs(process))
         tell_of_trouble(java, g_strdup("does not let hearth read its memory, so its methods have no names; "
                                        "that needs CAP_SYS_PTRACE"));
+    if (jvm && host->read_events)
+        java->memory_watch = memory_watch_create(host, jvm, object, load_bias);
     return jvm;
 }
 
@@ -147,6 +152,7 @@ static void detach(struct attachment *attachment)
     struct java_process *java = java_of(attachment);
     recharge_names(reader_of(java), name_bytes_of(java->jvm), 0);
     g_ptr_array_remove_fast(reader_of(java)->jvms, java->jvm);
+    memory_watch_destroy(java->memory_watch);
     thread_name_cache_destroy(java->thread_name_cache);
     jvm_destroy(java->jvm);
     g_free(java);
@@ -275,6 +281,20 @@ static const char *thread_name(struct attachment *attachment, const struct sampl
     return thread_name_cache_find(java_of(attachment)->thread_name_cache, thread);
 }
 
+static bool read_memory(struct attachment *attachment, const struct reading_request *request)
+{
+    const struct java_process *java = java_of(attachment);
+    bool is_starting = memory_watch_read(java->memory_watch, request);
+    for (const char *trouble; (trouble = memory_watch_next_trouble(java->memory_watch));)
+        tell_of_trouble(java, g_strdup(trouble));
+    return is_starting;
+}
+
+static void read_note(struct attachment *attachment, struct reader note, const struct reading_request *request)
+{
+    memory_watch_read_note(attachment ? java_of(attachment)->memory_watch : NULL, note, request);
+}
+
 static const char *perf_map_advice(const struct java_process *java)
 {
     const struct jvm *jvm = java->jvm;
@@ -309,6 +329,9 @@ const struct runtime hotspot_runtime = {
     .note_thread = note_thread,
     .note_sleeper = note_sleeper,
     .thread_name = thread_name,
+    .read = read_memory,
+    .find_probes = hotspot_find_probes,
+    .read_note = read_note,
     .perf_map_habits = perf_map_habits,
     .examine = hotspot_examine,
 };

@@ -57,6 +57,35 @@ static bool note_thread(struct threads *threads, uint64_t thread)
     return true;
 }
 
+/* For g_free. The JVM replaces this array whenever a thread starts or ends, so it is copied in one go. */
+static uint64_t *copy_list(const struct vm *vm, uint64_t *count)
+{
+    const struct vm_schema *s = &vm->schema;
+    uint64_t list = vm_pointer(vm, s->thread.list), length = vm_integer(vm, list + s->thread.list_length, 4);
+    *count = MIN(length, MAX_THREADS);
+    uint64_t *array = g_new(uint64_t, *count);
+    if (!process_memory_read(vm->memory, vm_pointer(vm, list + s->thread.list_array), array, *count * 8))
+        *count = 0;
+    return array;
+}
+
+bool threads_for_each(const struct vm *vm, void (*visit)(pid_t tid, uint64_t thread, void *data), void *data)
+{
+    uint64_t count, visited = 0;
+    g_autofree uint64_t *array = copy_list(vm, &count);
+    uint64_t thread = count ? array[0] : vm_pointer(vm, vm->schema.thread.first);
+    for (; thread && visited < MAX_THREADS; visited++) {
+        pid_t tid = tid_of(vm, thread);
+        if (tid)
+            visit(tid, thread, data);
+        if (count)
+            thread = visited + 1 < count ? array[visited + 1] : 0;
+        else
+            thread = vm_pointer(vm, thread + vm->schema.thread.next);
+    }
+    return visited > 0;
+}
+
 /* Newest first, up to one that has been noted, as all before it have. So the search for a thread that runs no
  * Java, such as a collector's, does not read every other. */
 static void note_new_threads(struct threads *threads)
@@ -67,12 +96,8 @@ static void note_new_threads(struct threads *threads)
     for (int i = 0; thread && i < MAX_THREADS && note_thread(threads, thread); i++)
         thread = vm_pointer(vm, thread + s->thread.next);
 
-    /* The JVM replaces this array whenever a thread starts or ends, so it is copied in one go. */
-    uint64_t list = vm_pointer(vm, s->thread.list);
-    uint64_t length = vm_integer(vm, list + s->thread.list_length, 4), count = MIN(length, MAX_THREADS);
-    g_autofree uint64_t *array = g_new(uint64_t, count);
-    if (!process_memory_read(vm->memory, vm_pointer(vm, list + s->thread.list_array), array, count * 8))
-        return;
+    uint64_t count;
+    g_autofree uint64_t *array = copy_list(vm, &count);
     while (count && note_thread(threads, array[count - 1]))
         count--;
 }

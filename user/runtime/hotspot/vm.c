@@ -31,6 +31,8 @@ static const struct binding bindings[] = {
     WANT(flag.zgc, "-XX:UseZGC"),
     WANT(flag.shenandoah, "-XX:UseShenandoahGC"),
     WANT(flag.debug_non_safepoints, "-XX:DebugNonSafepoints"),
+    WANT(flag.counters, "-XX:UsePerfData"),
+    WANT(flag.tlabs, "-XX:UseTLAB"),
 
     WANT(cache.one_heap, "CodeCache::_heap"),
     WANT(cache.heaps, "CodeCache::_heaps"),
@@ -126,6 +128,10 @@ static const struct binding bindings[] = {
     WANT(thread.os_thread, "JavaThread::_osthread|Thread::_osthread"),
     WANT(thread.poll_pc, "JavaThread::_saved_exception_pc"),
     WANT(thread.id, "OSThread::_thread_id"),
+    WANT(thread.allocated, "Thread::_allocated_bytes|JavaThread::_allocated_bytes"),
+    WANT(thread.tlab, "Thread::_tlab|JavaThread::_tlab"),
+    WANT(tlab.start, "ThreadLocalAllocBuffer::_start"),
+    WANT(tlab.top, "ThreadLocalAllocBuffer::_top"),
 
     WANT(oop.base, "CompressedOops::_base|CompressedOops::_narrow_oop._base|Universe::_narrow_oop._base"),
     WANT(oop.shift, "CompressedOops::_shift|CompressedOops::_narrow_oop._shift|Universe::_narrow_oop._shift"),
@@ -134,6 +140,7 @@ static const struct binding bindings[] = {
 
     WANT(heap.instance, "Universe::_collectedHeap"),
     WANT(heap.collections, "CollectedHeap::_total_collections"),
+    WANT(counters, "PerfMemory::_prologue"),
 };
 
 static bool need_either(uint64_t one, uint64_t other, const char *what, GError **error)

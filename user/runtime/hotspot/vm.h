@@ -16,6 +16,7 @@ struct vm_schema {
     } version;
     struct {
         uint64_t compressed_oops, compressed_classes, compact_headers, zgc, shenandoah, debug_non_safepoints;
+        uint64_t counters, tlabs;
     } flag;
     struct {
         uint64_t one_heap, heaps, array_length, array_data, call_stub_return;
@@ -47,13 +48,18 @@ struct vm_schema {
     } symbol;
     struct {
         uint64_t first, next, list, list_length, list_array, object, handle, os_thread, id, poll_pc;
+        uint64_t allocated, tlab;
     } thread;
+    struct {
+        uint64_t start, top;
+    } tlab;
     struct {
         uint64_t base, shift, z_generational, z_load_shift;
     } oop;
     struct {
         uint64_t instance, collections;
     } heap;
+    uint64_t counters;
 };
 
 struct vm {
