@@ -95,7 +95,7 @@ static __always_inline void count_object(struct pt_regs *ctx, struct task_struct
 {
     if (!size || !counts(EVENT_ALLOC))
         return;
-    struct amount amount = {.event = EVENT_ALLOC, .count = (bytes + size / 2) / size, .bytes = bytes};
+    struct amount amount = {.event = EVENT_ALLOC, .count = (bytes + size / 2) / size, .bytes = bytes, .basis = BASIS_SCALED};
     __u64 weight = weigh_amount(task, BUDGET_ALLOC, amount);
     if (weight == WEIGHT_PASSED_OVER)
         return;

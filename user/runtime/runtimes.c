@@ -543,6 +543,14 @@ bool runtimes_are_read_from(const char *path)
     return false;
 }
 
+void runtimes_look_for_read(struct runtimes *runtimes, struct process *process)
+{
+    for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
+        if (runtime_table[row]->read && find_file(runtimes, process, row))
+            find_or_add_held(runtimes, process)->awaits_reading = true;
+    }
+}
+
 GPtrArray *runtimes_list_read(struct runtimes *runtimes)
 {
     GPtrArray *processes = g_ptr_array_new();

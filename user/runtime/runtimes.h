@@ -68,7 +68,9 @@ const char *runtimes_thread_name(struct runtimes *runtimes, struct process *proc
 
 /* Whether the file is that of a runtime which gives readings. */
 bool runtimes_are_read_from(const char *path);
-/* The processes that hold one. */
+/* For a process whose stacks may never be taken. */
+void runtimes_look_for_read(struct runtimes *runtimes, struct process *process);
+/* The processes that are known to hold one. */
 GPtrArray *runtimes_list_read(struct runtimes *runtimes);
 /* See the members of the same names in struct runtime. */
 bool runtimes_read(struct runtimes *runtimes, struct process *process, const struct reading_request *request);

@@ -81,12 +81,14 @@ public final class Heap {
             leak(amount);
         } else if (words[0].equals("threads")) {
             shortThreads(amount);
+        } else if (words[0].equals("wait")) {
+            Thread.sleep(amount);
         }
         for (int i = 0; i < amount && words[0].equals("gc"); i++) {
             System.gc();
         }
         for (int i = 0; i < amount && words[0].equals("dump"); i++) {
-            THREADS.dumpAllThreads(false, false);
+            Thread.getAllStackTraces();
         }
     }
 

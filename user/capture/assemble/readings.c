@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/kernel/undisturbed.h"
-#include "capture/tables/warm_up.h"
+#include "process/members.h"
 
 #define AGENT_INTERVAL_NS NS_PER_S
 #define RECORD_INTERVAL_NS (200 * NS_PER_MS)
@@ -113,8 +113,13 @@ static void find_unsampled(const struct readings *readings)
     if (target->pid_count || readings->skeleton->rodata->settings.events & EVENT_BIT(EVENT_CPU) ||
         (!is_first && !target->cgroup_path))
         return;
-    warm_up_running(readings->code->processes, target->cgroup_path);
-    runtimes_warm_up_running(readings->code->runtimes);
+    g_autoptr(GArray) pids = members_list_all(target->cgroup_path);
+    for (guint i = 0; i < pids->len; i++) {
+        struct process *process =
+            process_table_watch(readings->code->processes, g_array_index(pids, pid_t, i), clock_monotonic_ns());
+        runtimes_look_for_read(readings->code->runtimes, process);
+        process_table_keep_to_pool(readings->code->processes);
+    }
 }
 
 void readings_prepare(struct readings *readings, bool ends_window)

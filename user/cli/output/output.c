@@ -220,7 +220,7 @@ static bool check_waits_recorded(const char *const *events, GError **error)
     while (event && *event && !event_has_trait(*event, EVENT_HAS_SINGLE_WAITS))
         event++;
     return !events || has_all(events) || *event ||
-           fail_usage(error, "--format waits needs -e offcpu, wall or wakeup");
+           fail_usage(error, "--format waits needs -e offcpu, wall, wakeup or pause");
 }
 
 bool output_check(const struct output_options *options, const char *const *events, GError **error)

@@ -43,7 +43,8 @@ bool output_top_ten_print(const struct export_options *options, const struct pro
         export.view.measure = NULL;
     struct export_request request = {profile, selection.part_count ? selection.event.name : NULL,
                                      .options = &export};
-    if (request.event && (event_has_trait(request.event, EVENT_HAS_SINGLE_WAITS) ||
+    if (request.event && ((event_has_trait(request.event, EVENT_HAS_SINGLE_WAITS) &&
+                           event_has_trait(request.event, EVENT_IS_WAIT)) ||
                           strcmp(request.event, EVENT_NAME_TASKS) == 0))
         return print_waiters(request, &selection, out, error);
     return export_write(export_format_find("top", NULL), &request, out, error);

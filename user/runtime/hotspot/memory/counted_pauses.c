@@ -64,11 +64,11 @@ void counted_pauses_read(struct counted_pauses *pauses, const struct counters *n
 {
     struct counters *given = &pauses->given;
     struct part left = {MAX(now->safepoints - given->safepoints, 0), MAX(now->stopped_ns - given->stopped_ns, 0)};
-    bool is_running = false, tells_kinds = true;
+    bool is_running = false, tells_kinds = false;
     int64_t collecting_ns = 0;
     for (size_t i = 0; i < JVM_COLLECTORS; i++) {
         is_running |= now->collectors[i].is_running;
-        tells_kinds &= now->collectors[i].habit != COLLECTOR_MIXES;
+        tells_kinds |= now->collectors[i].name[0] && now->collectors[i].habit != COLLECTOR_MIXES;
         collecting_ns += fresh_part(given, now, i).time_ns;
     }
     /* A collection has ended and its safepoint has not. The next look will have both. */
@@ -85,7 +85,7 @@ void counted_pauses_read(struct counted_pauses *pauses, const struct counters *n
     bool may_be_under_way = !request->is_last && (is_running || now->safepoints != pauses->begun);
     int64_t held = may_be_under_way ? draw(&left.count, 1) : 0;
     give(request, tells_kinds ? OUTSIDE_COLLECTIONS : MARKER_KIND_NOT_KNOWN, NULL, left);
-    give(request, MARKER_TIME_TO_SAFEPOINT, NULL, (struct part){0, now->reaching_ns - given->reaching_ns});
+    give(request, MARKER_TIME_TO_SAFEPOINT, NULL, (struct part){0, MAX(now->reaching_ns - given->reaching_ns, 0)});
     int64_t stopped_ns = MAX(given->stopped_ns, now->stopped_ns);
     counted_pauses_skip(pauses, now);
     given->safepoints -= held;

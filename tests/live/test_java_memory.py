@@ -1,0 +1,242 @@
+"""alloc, pause and heap against a JVM's own count of its bytes, and its own log of its safepoints."""
+
+import collections
+import json
+import re
+import signal
+
+import pytest
+
+from harness import ROOT, Recorder, Recording, jdks, record, wait_until
+from harness.agents import Agent
+from harness.heaps import Heap, stripped_copy
+
+MIB = 1 << 20
+THREAD = "allocator-with-a-long-name"
+TO_SAFEPOINT = "[time to safepoint]"
+# Each refill is a sample, so small TLABs give enough of them soon.
+SMALL_TLABS = ("-XX:TLABSize=128k", "-XX:-ResizeTLAB")
+QUICK = "-XX:TieredStopAtLevel=1"
+
+
+def each_collector():
+    parameters = []
+    for each in jdks.every():
+        for collector in ("G1", "Parallel", "Z")[:2 if each.id == "jdk8" else 3]:
+            marks = [*each.marks, *[pytest.mark.full] * (collector != "G1")]
+            parameters.append(pytest.param(*each.values, collector, marks=marks, id=f"{each.id}-{collector}"))
+    return parameters
+
+
+@pytest.fixture
+def heap(cleanup):
+    return lambda *flags, jdk=None, **options: cleanup.enter_context(Heap(jdk or jdks.system(), *flags, **options))
+
+
+def assert_split(stacks, counted, points=3):
+    own = stacks.under("Heap.split")
+    assert stacks.total() == pytest.approx(counted, rel=0.05), stacks
+    assert own.calling("Heap.orders", "Heap$Order").total() / own.total() == pytest.approx(0.75, abs=points / 100), own
+    assert own.calling("Heap.arrays", "long[]").total() / own.total() == pytest.approx(0.25, abs=points / 100), own
+    assert own.whole().under("Heap.main").total() >= 0.99 * own.total(), own
+
+
+def settle_pauses(jvm):
+    """The collector may go on by itself, but has done all its work once it has met a request in full."""
+    jvm.do("gc 1", "dump 1")
+    count = len(jvm.pauses())
+    # A pause is logged just after it has let the program go on.
+    jvm.do("wait 100")
+    return count if count == len(jvm.pauses()) else settle_pauses(jvm)
+
+
+def assert_pauses(report, logged, slack_us=0):
+    times = report("-e", "pause")
+    assert report("-e", "pause", "--measure", "count").total() == len(logged), times
+    assert times.total() == pytest.approx(sum(pause.total_us for pause in logged), rel=0.05, abs=slack_us), times
+    return times
+
+
+@pytest.mark.parametrize("jdk, collector", each_collector())
+def test_allocations_and_pauses_agree_with_the_jvm(jdk, collector, heap):
+    jvm = heap(f"-XX:+Use{collector}GC", *SMALL_TLABS, jdk=jdk)
+    before = settle_pauses(jvm)
+    with Recorder("-p", jvm.pid, "-e", "alloc,pause", "--exact") as recording:
+        # Arrays that fit in a TLAB, that often do not, and that are larger than a region of G1's.
+        counted = jvm.do("split 300 64", "split 300 30000", "split 200 3000000", "dump 5")
+        after = settle_pauses(jvm)
+    assert_split(recording.stacks("-e", "alloc"), counted)
+
+    logged = jvm.pauses()[before:after]
+    # Before JDK 13 hearth has to take the times itself, and a loaded machine can come between the two clocks.
+    times = assert_pauses(recording.stacks, logged, slack_us=0 if jdk.version >= 13 else 5000)
+    counts = recording.stacks("-e", "pause", "--measure", "count")
+    assert counts.ending("ThreadDump").total() >= 6
+    # JDK 11's ZGC has no counters, and the two cycles of the generational one overwrite each other's cause.
+    if collector != "Z" or 11 < jdk.version < 23:
+        assert counts.ending("System.gc()").total() >= 1, counts
+    if jdk.version >= 13:
+        kinds = {kind: counts.under(kind).total() for _, kind, *_ in counts}
+        assert kinds == collections.Counter(pause.kind for pause in logged)
+        reaching_us = sum(pause.reaching_us for pause in logged)
+        assert times.ending(TO_SAFEPOINT).total() == pytest.approx(reaching_us, abs=len(times))
+        longest = json.loads(recording.report("--format", "waits", "--json"))[0]
+        assert longest["duration_ms"] == pytest.approx(max(pause.total_us for pause in logged) / 1e3, abs=0.002)
+
+
+@pytest.mark.guest("5.10", "6.1", "arm64")
+def test_a_short_recording_has_classes_and_causes(heap):
+    jvm = heap("-XX:+UseSerialGC", QUICK, "-XX:TLABSize=32k", "-XX:-ResizeTLAB")
+    before = settle_pauses(jvm)
+    with Recorder("-p", jvm.pid, "-e", "alloc,pause,heap") as recording:
+        counted = jvm.do("split 12 64")
+        after = settle_pauses(jvm)
+    stacks = recording.stacks("-e", "alloc")
+    assert_split(stacks.where(lambda stack: stack[-1] != "[not sampled]"), counted, points=12)
+    counts = recording.stacks("-e", "pause", "--measure", "count")
+    assert counts.total() == after - before and counts.ending("System.gc()").total() >= 1, counts
+    assert 0 < recording.stacks("-e", "heap").total() < 20 * MIB
+
+
+def test_past_the_budget_totals_stay_exact(heap):
+    jvm = heap("-XX:TLABSize=16k", "-XX:-ResizeTLAB")
+    with Recorder("-p", jvm.pid, "-e", "alloc") as recording:
+        counted = jvm.do("split 600 64")
+    stacks = recording.stacks("-e", "alloc")
+    assert stacks.total() == pytest.approx(counted, rel=0.005)
+    assert_split(stacks, counted, points=8)
+    objects = recording.stacks("-e", "alloc", "--measure", "count").ending("Heap$Order").total()
+    assert objects == pytest.approx(stacks.ending("Heap$Order").total() / 40, rel=0.15)
+
+
+def test_short_threads_count_for_what_they_allocate_and_not_for_their_tlabs(heap):
+    jvm = heap("-XX:TLABSize=512k", "-XX:-ResizeTLAB")
+    with Recorder("-p", jvm.pid, "-e", "alloc") as recording:
+        counted = jvm.do("threads 300")
+    assert recording.stacks("-e", "alloc").total() == pytest.approx(counted, rel=0.05)
+
+
+@pytest.mark.parametrize("through", [(), pytest.param(("sh", "-c", '"$@"; true', "sh"), marks=pytest.mark.full)],
+                         ids=["itself", "child"])
+def test_a_launched_jvm(through, tmp_path):
+    log = tmp_path / "log"
+    command = jdks.system().command("Heap", "-Xmx64m", f"-Xlog:safepoint:file={log}", *SMALL_TLABS)
+    with Recording("-e", "alloc,pause", "--", *through, *command) as recording:
+        # A child's probes come late, and its counters then tell of the pauses that it has had.
+        recording.send("gc 3")
+        recording.send("wait 3000" if through else "wait 0")
+        recording.send("split 300 64")
+        recording.wait(input="gc 1\nwait 500\n")
+    counted = int(re.search(r"done 3 (\d+)", recording.check().stdout)[1])
+    assert_split(recording.stacks("-e", "alloc"), counted, points=6)
+    counts = recording.stacks("-e", "pause", "--measure", "count")
+    assert counts.total() == log.read_text().count('Safepoint "'), counts
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("keeps_debug_file", [True, False], ids=["debug-file", "none"])
+def test_a_stripped_libjvm(keeps_debug_file, heap, tmp_path):
+    jvm = heap(*SMALL_TLABS, jdk=stripped_copy(jdks.system(), tmp_path, keeps_debug_file))
+    before = settle_pauses(jvm)
+    with Recorder("-p", jvm.pid, "-e", "alloc,pause") as recording:
+        counted = jvm.do("split 400 64")
+        after = settle_pauses(jvm)
+    assert_pauses(recording.stacks, jvm.pauses()[before:after])
+    assert ("debug symbols" in recording.stderr) != keeps_debug_file, recording.stderr
+    if keeps_debug_file:
+        assert_split(recording.stacks("-e", "alloc"), counted, points=6)
+        return
+    stacks = recording.stacks("-e", "alloc", "--threads")
+    assert stacks.calling(THREAD, "[allocation frames missing]").total() == pytest.approx(counted, rel=0.002), stacks
+
+
+def test_without_counters_probes_still_see_every_pause(heap):
+    jvm = heap("-XX:-UsePerfData")
+    before = settle_pauses(jvm)
+    with Recorder("-p", jvm.pid, "-e", "pause") as recording:
+        jvm.do("gc 2")
+        after = settle_pauses(jvm)
+    assert assert_pauses(recording.stacks, jvm.pauses()[before:after]).under("ThreadDump")
+    assert "-XX:-UsePerfData" in recording.stderr
+
+
+def has_breakpoints(pid):
+    """A breakpoint makes a private copy of its page of code."""
+    with open(f"/proc/{pid}/smaps") as smaps:
+        code = re.findall(r" r-xp [^\n]*/libjvm\.so\n.*?Anonymous: +(\d+)", smaps.read(), re.DOTALL)
+    return any(map(int, code))
+
+
+def test_probes_are_only_in_the_target_and_killing_hearth_leaves_it_running(heap):
+    jvm, bystander = heap("-XX:TLABSize=4k", "-XX:-ResizeTLAB"), heap()
+    with Recording("-p", jvm.pid, "-e", "alloc,pause") as recording:
+        recording.wait_for("Recording ")
+        assert has_breakpoints(jvm.pid) and not has_breakpoints(bystander.pid)
+        before = len(jvm.pauses())
+        jvm.send("split 1000 64")
+        wait_until(lambda: len(jvm.pauses()) > before, "the JVM to be allocating")
+        assert "done 1 " not in jvm.stdout
+        recording.stop(signal.SIGKILL)
+    jvm.wait_for("done 1 ")
+    assert jvm.wait(input="gc 1\n") == 0
+
+
+def agents_jvms():
+    system = [pytest.param(jdks.system(), "G1", id="system-G1")]
+    chosen = ("jdk8-Parallel", "jdk11-G1", "jdk21-Z", "jdk25-Z")
+    return system + [each for each in each_collector() if each.id in chosen]
+
+
+@pytest.mark.parametrize("jdk, collector", agents_jvms())
+def test_the_agent_has_pauses_and_a_rising_floor_with_no_probe(jdk, collector, heap, cgroup, tmp_path):
+    jvm = heap(f"-XX:+Use{collector}GC", "-XX:+PerfDisableSharedMem", jdk=jdk, cgroup=cgroup)
+    before = settle_pauses(jvm)
+    floors = []
+    with Agent(tmp_path / "store", "-p", jvm.pid, interval="200ms") as agent:
+        agent.settle()
+        for _ in range(3):
+            jvm.do("leak 30", "gc 1")
+            agent.settle()
+            agent.settle()
+            series = {event["name"]: event for event in json.loads(agent.text("/timeline"))["events"]}
+            floors.append(series["heap"]["values"][-1] / MIB)
+        jvm.do("dump 4")
+        after = settle_pauses(jvm)
+        assert not has_breakpoints(jvm.pid)
+        agent.finish()
+    assert [later - earlier for earlier, later in zip(floors, floors[1:])] == pytest.approx([30, 30], abs=8), floors
+    assert "alloc" not in series
+
+    logged = jvm.pauses()[before:after]
+    where = ("--where", f"cgroup=*{cgroup.path.name}")
+    times = assert_pauses(lambda *arguments: agent.query(*arguments, *where), logged)
+    assert times.ending(TO_SAFEPOINT).total() == pytest.approx(sum(pause.reaching_us for pause in logged),
+                                                               rel=0.05, abs=100)
+    counts = agent.query("-e", "pause", "--measure", "count")
+    assert counts.ending("[outside collections]").total() >= 5, counts
+    if collector == "Z":
+        assert "System.gc()" not in counts.frames() and counts.ending("[cause not known]")
+    else:
+        assert 3 <= counts.ending("System.gc()").total() <= jvm.stdout.count(" bytes"), counts
+
+
+@pytest.mark.full
+def test_an_agent_that_takes_no_stacks_finds_the_jvms_of_a_cgroup(heap, cgroup, tmp_path):
+    outsider = heap()
+    with Agent(tmp_path / "store", "--cgroup", cgroup.path, "-e", "pause") as agent:
+        jvm = heap(cgroup=cgroup)
+        outsider.do("gc 5")
+        jvm.do("gc 2")
+        count = settle_pauses(jvm)
+        agent.settle()
+        agent.finish()
+    assert agent.query("-e", "pause", "--measure", "count").total() == count
+
+
+@pytest.mark.full
+def test_javac_has_whole_stacks_that_end_in_classes(tmp_path):
+    source = ROOT / "tests/workloads/java/Heap.java"
+    stacks = record("-e", "alloc", "--", jdks.system().tool("javac"), "-J-XX:TLABSize=16k", "-J-XX:-ResizeTLAB",
+                    "-d", tmp_path, source).stacks("-e", "alloc").without("[not sampled]")
+    assert stacks.whole().total() >= 0.9 * stacks.total() and stacks.ending("byte[]"), stacks
+    assert stacks.ending(re.compile(r"^com\.sun\.tools\.javac\.")).under("com.sun.tools.javac.Main.main")
