@@ -61,6 +61,31 @@ def test_a_fresh_recording_agrees_with_jfr_print(jdk, tmp_path):
             assert sum(fold(path, "-e", event).values()) == pytest.approx(expected_us, abs=len(records) + 1)
 
 
+@pytest.mark.parametrize("jdk", jdks.every(since=11))
+def test_old_objects_are_in_use_and_a_pause_counts_once(jdk, tmp_path):
+    path = tmp_path / "leak.jfr"
+    run(*jdk.command("Heap", "-Xmx128m", "-XX:+UseG1GC", "-XX:TLABSize=64k", "-XX:-ResizeTLAB",
+                     f"-XX:StartFlightRecording=filename={path},settings=profile"),
+        input="leak 20\ngc 2\ndump 3\n", timeout=180)
+    printed = json.loads(run(jdk.tool("jfr"), "-J-XX:TieredStopAtLevel=1", "print", "--json", "--events",
+                             "OldObjectSample,ExecuteVMOperation", path, timeout=180).stdout)["recording"]["events"]
+    objects = [each["values"] for each in printed if each["type"] == "jdk.OldObjectSample"]
+    stops = [each["values"] for each in printed if each["values"].get("safepoint")]
+
+    in_use = fold(path, "-e", "inuse", "--measure", "count")
+    assert sum(in_use.values()) == len(objects) == sum(fold(path, "-e", "jdk.OldObjectSample").values())
+    assert in_use["Heap.main;Heap.obey;Heap.leak;int[]"] and "Heap.main;Heap.obey;Heap.leak;byte[]" not in in_use
+    if "objectSize" in objects[0]:
+        assert sum(fold(path, "-e", "inuse").values()) == sum(each["objectSize"] for each in objects)
+
+    counts, times = fold(path, "-e", "pause", "--measure", "count"), fold(path, "-e", "pause")
+    assert (counts["GC Pause;System.gc()"], counts["ThreadDump"], sum(counts.values())) == (2, 3, len(stops))
+    stopped_us = sum(value for stack, value in times.items() if not stack.endswith("[time to safepoint]"))
+    assert stopped_us == pytest.approx(sum(float(each["duration"].strip("PTS")) for each in stops) * 1e6,
+                                       abs=len(stops))
+    assert any(stack.endswith(";[time to safepoint]") for stack in times)
+
+
 def test_frames_of_every_kind(tmp_path):
     path = saved(tmp_path, chunk([("jdk.ExecutionSample", 0, 1, trace, RUNNING)
                                   for trace in (JAVA, NATIVE, NATIVE, TRUNCATED, 99)]))

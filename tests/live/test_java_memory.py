@@ -208,12 +208,13 @@ def test_the_agent_has_pauses_and_a_rising_floor_with_no_probe(jdk, collector, h
     assert "alloc" not in series
 
     logged = jvm.pauses()[before:after]
-    where = ("--where", f"cgroup=*{cgroup.path.name}")
+    where = ("--where", "cgroup=" + open(f"/proc/{jvm.pid}/cgroup").read().rpartition("::")[2].strip())
     times = assert_pauses(lambda *arguments: agent.query(*arguments, *where), logged)
     assert times.ending(TO_SAFEPOINT).total() == pytest.approx(sum(pause.reaching_us for pause in logged),
                                                                rel=0.05, abs=100)
     counts = agent.query("-e", "pause", "--measure", "count")
-    assert counts.ending("[outside collections]").total() >= 5, counts
+    # Parallel's request is met by two collections in one stop.
+    assert counts.ending("[outside collections]").total() >= (1 if collector == "Parallel" else 5), counts
     if collector == "Z":
         assert "System.gc()" not in counts.frames() and counts.ending("[cause not known]")
     else:

@@ -141,6 +141,9 @@ static void mark_wanted_types(const struct pass *pass)
         struct substring name = substring_of(type->name ? type->name : "");
         substring_take_prefix(&name, "com.oracle.");
         type->use = is_foreign_sample(pass, type, name) ? &foreign_event : NULL;
+        /* It can be had under its own name too. */
+        if (type->use && substring_is(name, "jdk.OldObjectSample") && g_strcmp0(type->name, pass->import->wanted_event) == 0)
+            continue;
         for (size_t k = 0; k < G_N_ELEMENTS(source_events); k++) {
             const char *wanted = chunk->is_old ? source_events[k].old_path : source_events[k].name;
             if (wanted && substring_is(name, wanted))
