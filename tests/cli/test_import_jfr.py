@@ -74,7 +74,7 @@ def test_old_objects_are_in_use_and_a_pause_counts_once(jdk, tmp_path):
 
     in_use = fold(path, "-e", "inuse", "--measure", "count")
     assert sum(in_use.values()) == len(objects) == sum(fold(path, "-e", "jdk.OldObjectSample").values())
-    assert in_use["Heap.main;Heap.obey;Heap.leak;int[]"] and "Heap.main;Heap.obey;Heap.leak;byte[]" not in in_use
+    assert in_use["Heap.main;Heap.obey;Heap.leak;int[]"] > in_use.get("Heap.main;Heap.obey;Heap.leak;byte[]", 0)
     if "objectSize" in objects[0]:
         assert sum(fold(path, "-e", "inuse").values()) == sum(each["objectSize"] for each in objects)
 

@@ -25,7 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     for (size_t look = 0; look < 3; look++) {
         struct counters now;
-        if (!counters_read(reader_over(data + look % 2 * (size / 2), size / 2), &offsets, size % 2 ? 8 : 17, &now))
+        if (!counters_read(reader_over(data + look % 2 * (size / 2), size / 2), &offsets, size % 2 ? 8 : 17,
+                           &now))
             continue;
         request.is_last = look == 2;
         counted_pauses_read(&counted, &now, &request);

@@ -3,6 +3,7 @@ import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Random;
 
 /** Carries out a command from each line of its input, and then prints the bytes that this allocated. */
 public final class Heap {
@@ -42,7 +43,7 @@ public final class Heap {
 
     /** Three quarters of the bytes are small objects, in turns of uneven length, and the rest arrays. */
     private static void split(long total, int arrayBytes) {
-        java.util.Random random = new java.util.Random(1);
+        Random random = new Random(1);
         long inOrders = 0;
         long inArrays = 0;
         while (inOrders + inArrays < total) {
@@ -56,9 +57,10 @@ public final class Heap {
     }
 
     private static void leak(int mebibytes) {
+        Random random = new Random(1);
         for (int i = 0; i < mebibytes * 256; i++) {
             KEPT.add(new int[1020]);
-            sink = new byte[16384];
+            sink = new byte[random.nextInt(16384)];
         }
     }
 
