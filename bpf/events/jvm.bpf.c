@@ -91,11 +91,13 @@ static __always_inline __u64 name_class(struct scratch *scratch, struct task_str
 }
 
 /* The object stands for `bytes`, and so for as many like it as would fill them. */
-static __always_inline void count_object(struct pt_regs *ctx, struct task_struct *task, __u64 size, __u64 bytes)
+static __always_inline void count_object(struct pt_regs *ctx, struct task_struct *task, __u64 size,
+                                         __u64 bytes)
 {
     if (!size || !counts(EVENT_ALLOC))
         return;
-    struct amount amount = {.event = EVENT_ALLOC, .count = (bytes + size / 2) / size, .bytes = bytes, .basis = BASIS_SCALED};
+    struct amount amount = {
+        .event = EVENT_ALLOC, .count = (bytes + size / 2) / size, .bytes = bytes, .basis = BASIS_SCALED};
     __u64 weight = weigh_amount(task, BUDGET_ALLOC, amount);
     if (weight == WEIGHT_PASSED_OVER)
         return;
@@ -132,14 +134,15 @@ PLACED_PROBE(on_allocation_outside_tlab)
 }
 
 /* Returns what the TLAB that has been given up still had to be charged with. A collection takes TLABs away
- * before they are full, so that goes by the JVM's own count where it is known. Any more than the TLAB held was
- * allocated unseen, as by JDK 8's first compiler, which refills TLABs itself. */
+ * before they are full, so that goes by the JVM's own count where it is known. Any more than the TLAB held
+ * was allocated unseen, as by JDK 8's first compiler, which refills TLABs itself. */
 static __always_inline __u64 close_tlab(struct tlab_owner *thread, const struct jvm_places *places,
                                         __u64 jvm_thread)
 {
     __u64 allocated, rest = thread->unclaimed;
     if (!places || !places->thread_allocated ||
-        bpf_probe_read_user(&allocated, sizeof(allocated), (const void *)(jvm_thread + places->thread_allocated))) {
+        bpf_probe_read_user(&allocated, sizeof(allocated),
+                            (const void *)(jvm_thread + places->thread_allocated))) {
         thread->counted = 0;
         return rest;
     }

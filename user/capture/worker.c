@@ -115,8 +115,10 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     worker->runtime_host =
         runtime_host_create(code->tables, code->processes, worker->programs, options, worker->memory);
     code->runtimes = runtimes_create(worker->runtime_host);
-    worker->placer = placer_create(&options->target, worker->runtime_host->probed_events, worker->programs, code);
-    worker->readings = readings_create(options, worker->event_set->codes, worker->programs, code, worker->placer);
+    worker->placer =
+        placer_create(&options->target, worker->runtime_host->probed_events, worker->programs, code);
+    worker->readings =
+        readings_create(options, worker->event_set->codes, worker->programs, code, worker->placer);
     worker->namer = namer_create(code, kernel_symbols_create(programs_describe_address, worker->programs),
                                  &worker->memory->pools[MEMORY_STACKS]);
     worker->stack_table =

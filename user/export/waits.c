@@ -127,8 +127,9 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
 {
     event_id event;
     if (!profile_find_event(request->profile, EVENT_LONGEST_WAITS, &event))
-        return fail(error, "the profile holds no single waits; record with -e offcpu, wall, wakeup or pause, as the "
-                           "agent keeps none");
+        return fail(error,
+                    "the profile holds no single waits; record with -e offcpu, wall, wakeup or pause, as the "
+                    "agent keeps none");
     int64_t missing = profile_event(request->profile, event)->lost[LOSS_RING_FULL];
     if (missing)
         notice("%" PRId64 " long waits are not in this list, as they came faster than they could be read",

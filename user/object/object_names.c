@@ -185,7 +185,8 @@ void object_file_for_each_own_symbol(struct object_file *object, object_symbol_v
 void object_file_for_each_symbol(struct object_file *object, object_symbol_visitor *visit, void *data)
 {
     object_begin_reading(object);
-    scan_symbols(object, object_full_symbols_image(object), SHT_SYMTAB, list_symbol, &(struct symbol_listing){visit, data});
+    scan_symbols(object, object_full_symbols_image(object), SHT_SYMTAB, list_symbol,
+                 &(struct symbol_listing){visit, data});
 }
 
 struct function_listing {

@@ -19,8 +19,8 @@ struct reading_request {
     uint64_t events;     /* EVENT_BIT of each that is wanted */
     uint64_t probed;     /* those for which the process has probes */
     uint64_t process_id; /* as the programs know it */
-    bool is_new;         /* the process began after the recording, so all that it has counted belongs to that */
-    bool ends_window;    /* a level is given only then */
+    bool is_new;      /* the process began after the recording, so all that it has counted belongs to that */
+    bool ends_window; /* a level is given only then */
     bool is_last;
     struct profile *profile;
     void (*take)(const struct reading *reading, void *data);

@@ -15,8 +15,8 @@
 /* What capture does for the runtimes, which know nothing of BPF's interface. */
 struct runtime_host {
     struct process_table *processes;
-    bool continuous;    /* a run of months, with little memory */
-    bool java_perf_map; /* --java perfmap */
+    bool continuous;        /* a run of months, with little memory */
+    bool java_perf_map;     /* --java perfmap */
     uint64_t read_events;   /* the chosen ones that may have readings; EVENT_BIT of each */
     uint64_t probed_events; /* and those that place probes */
     /* For the names that are read from runtimes, and from perf maps. Either may be NULL. */
@@ -173,10 +173,12 @@ struct runtime {
 
     /* Gives its readings since the last call. True if it is starting, and should soon be asked again. */
     bool (*read)(struct attachment *attachment, const struct reading_request *request);
-    /* For a runtime with readings: where its probes for these events go in a file, which may not be its own. */
+    /* For a runtime with readings: where its probes for these events go in a file, which may not be its own.
+     */
     void (*find_probes)(struct object_file *object, uint64_t events, probe_visitor *visit, void *data);
     /* Makes readings of what such a probe has sent. `attachment` is NULL unless the process is readable. */
-    void (*read_note)(struct attachment *attachment, struct reader note, const struct reading_request *request);
+    void (*read_note)(struct attachment *attachment, struct reader note,
+                      const struct reading_request *request);
 
     struct perf_map_habits (*perf_map_habits)(const struct attachment *attachment);
 

@@ -16,12 +16,12 @@
 /* Of a process that has mapped a runtime's file or run generated code. */
 struct process_runtimes {
     struct process *process;
-    uint64_t id;       /* its key in the map of layouts */
-    bool is_searched;  /* for the runtimes' files, among the mappings that it has now */
-    bool is_published; /* the map holds `layout` */
-    bool awaits_reading; /* it is attached to without waiting for a walk to meet its code */
+    uint64_t id;                  /* its key in the map of layouts */
+    bool is_searched;             /* for the runtimes' files, among the mappings that it has now */
+    bool is_published;            /* the map holds `layout` */
+    bool awaits_reading;          /* it is attached to without waiting for a walk to meet its code */
     unsigned ranks[RUNTIME_ROWS]; /* of the files that were attached to */
-    bool has_jit;      /* an interpreter has described its generated code there */
+    bool has_jit;                 /* an interpreter has described its generated code there */
     struct code_layout layout;
     struct perf_map_habits habits; /* asked for until they have advice */
     struct attachment *attachments[RUNTIME_ROWS];
@@ -598,6 +598,7 @@ void runtimes_read_note(struct runtimes *runtimes, struct process *process, stru
     const struct process_runtimes *held = find_held(runtimes, process);
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {
         if (runtime_table[row]->read_note)
-            runtime_table[row]->read_note(is_readable(held, row) ? held->attachments[row] : NULL, note, request);
+            runtime_table[row]->read_note(is_readable(held, row) ? held->attachments[row] : NULL, note,
+                                          request);
     }
 }

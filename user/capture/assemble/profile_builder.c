@@ -182,7 +182,8 @@ static void push_event_frames(struct profile_builder *builder, const struct coun
     if (source->trim_stack)
         source->trim_stack(builder->profile, builder->frames);
     if (source->detail_is_stack && key->detail) {
-        const struct stack_entry *tail = stack_table_find(builder->stack_table, key->detail, RECORD_USER_STACK);
+        const struct stack_entry *tail =
+            stack_table_find(builder->stack_table, key->detail, RECORD_USER_STACK);
         if (tail)
             push_frames(builder, tail, tail->depth, 0);
         else
@@ -340,13 +341,15 @@ void profile_builder_add_reading(struct profile_builder *builder, const struct t
 {
     struct tally tally = *identity;
     tally.key.event = reading->event;
-    tally.value = (struct count_value){(uint64_t)reading->values[MEASURE_COUNT], (uint64_t)reading->values[MEASURE_TIME],
+    tally.value = (struct count_value){(uint64_t)reading->values[MEASURE_COUNT],
+                                       (uint64_t)reading->values[MEASURE_TIME],
                                        (uint64_t)reading->values[MEASURE_BYTES], identity->value.first_ns};
     if (!memory_pool_has_room(builder->pool, 0)) {
         add_without_room(builder, &tally);
         return;
     }
-    struct sample sample = {builder->events[reading->event], reading->stack, tally_labels_find(builder->labels, &tally),
+    struct sample sample = {builder->events[reading->event], reading->stack,
+                            tally_labels_find(builder->labels, &tally),
                             .window = profile_window_count(builder->profile)};
     memcpy(sample.values, reading->values, sizeof(sample.values));
     if (!tally.key.thread.tid)

@@ -115,8 +115,8 @@ static void find_unsampled(const struct readings *readings)
         return;
     g_autoptr(GArray) pids = members_list_all(target->cgroup_path);
     for (guint i = 0; i < pids->len; i++) {
-        struct process *process =
-            process_table_watch(readings->code->processes, g_array_index(pids, pid_t, i), clock_monotonic_ns());
+        struct process *process = process_table_watch(readings->code->processes,
+                                                      g_array_index(pids, pid_t, i), clock_monotonic_ns());
         runtimes_look_for_read(readings->code->runtimes, process);
         process_table_keep_to_pool(readings->code->processes);
     }
@@ -128,7 +128,8 @@ void readings_prepare(struct readings *readings, bool ends_window)
         return;
     if (ends_window || readings->due_ns == readings->started_ns)
         find_unsampled(readings);
-    g_autoptr(GPtrArray) processes = runtimes_list_read(readings->code->runtimes), unknown = g_ptr_array_new();
+    g_autoptr(GPtrArray) processes = runtimes_list_read(readings->code->runtimes),
+                         unknown = g_ptr_array_new();
     for (guint i = 0; i < processes->len; i++) {
         struct process *process = processes->pdata[i];
         if ((!get_process(readings, process)->is_asked_for || ends_window) && !process->ended_ns)
@@ -163,7 +164,8 @@ void readings_look(struct readings *readings, struct profile_builder *builder, b
 {
     uint64_t counted = readings->skeleton->bss->controls.events;
     bool is_first = readings->due_ns == readings->started_ns, is_hurried = false;
-    readings->due_ns = clock_monotonic_ns() + (readings->options->continuous ? AGENT_INTERVAL_NS : RECORD_INTERVAL_NS);
+    readings->due_ns =
+        clock_monotonic_ns() + (readings->options->continuous ? AGENT_INTERVAL_NS : RECORD_INTERVAL_NS);
     /* Between the end of counting and its drain, probes count nothing that counters could be checked by. */
     if (!readings->events || (!counted && !ends_window && !is_first))
         return;
@@ -214,7 +216,8 @@ void readings_forget_process(struct readings *readings, const struct process *pr
     g_hash_table_remove(readings->processes, process);
 }
 
-void readings_add_note(struct readings *readings, struct profile_builder *builder, const struct record *record)
+void readings_add_note(struct readings *readings, struct profile_builder *builder,
+                       const struct record *record)
 {
     struct reader note = reader_over(record->body, record->size);
     const struct tally *identity = (const void *)reader_bytes(&note, sizeof(*identity));

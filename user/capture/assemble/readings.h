@@ -24,7 +24,9 @@ void readings_forget_process(struct readings *readings, const struct process *pr
 /* A look has two steps. The records that the kernel has sent by the end of the first must be worked through
  * before the second. */
 void readings_prepare(struct readings *readings, bool ends_window);
-void readings_look(struct readings *readings, struct profile_builder *builder, bool ends_window, bool is_last);
+void readings_look(struct readings *readings, struct profile_builder *builder, bool ends_window,
+                   bool is_last);
 
 /* Takes a RECORD_RUNTIME_NOTE. */
-void readings_add_note(struct readings *readings, struct profile_builder *builder, const struct record *record);
+void readings_add_note(struct readings *readings, struct profile_builder *builder,
+                       const struct record *record);

@@ -49,10 +49,12 @@ static uint64_t account_for_all_classes(const struct count_key *key G_GNUC_UNUSE
 /* The runtime's way from the allocating method to the probe says only that this object was the one chosen. */
 static void trim_allocator(const struct profile *profile, GArray *frames)
 {
-    string_id library = frames->len ? profile_frame(profile, g_array_index(frames, frame_id, frames->len - 1))->module : 0;
+    string_id library =
+        frames->len ? profile_frame(profile, g_array_index(frames, frame_id, frames->len - 1))->module : 0;
     while (frames->len) {
         const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, frames->len - 1));
-        if (!(library && frame->module == library) && !(frame->runtime == RUNTIME_JVM && frame->kind == FRAME_JIT))
+        if (!(library && frame->module == library) &&
+            !(frame->runtime == RUNTIME_JVM && frame->kind == FRAME_JIT))
             return;
         g_array_set_size(frames, frames->len - 1);
     }

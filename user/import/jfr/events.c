@@ -142,7 +142,8 @@ static void mark_wanted_types(const struct pass *pass)
         substring_take_prefix(&name, "com.oracle.");
         type->use = is_foreign_sample(pass, type, name) ? &foreign_event : NULL;
         /* It can be had under its own name too. */
-        if (type->use && substring_is(name, "jdk.OldObjectSample") && g_strcmp0(type->name, pass->import->wanted_event) == 0)
+        if (type->use && substring_is(name, "jdk.OldObjectSample") &&
+            g_strcmp0(type->name, pass->import->wanted_event) == 0)
             continue;
         for (size_t k = 0; k < G_N_ELEMENTS(source_events); k++) {
             const char *wanted = chunk->is_old ? source_events[k].old_path : source_events[k].name;
@@ -194,7 +195,8 @@ static bool survey(struct pass *pass, struct reader *events)
             pass->import->data_losses++;
         else if (event && event->kind < KINDS)
             note_presence(pass, event);
-        else if (!event || event->kind >= KIND_OLD_OBJECT || !jfr_read_record(pass->chunk, &body, type, &record))
+        else if (!event || event->kind >= KIND_OLD_OBJECT ||
+                 !jfr_read_record(pass->chunk, &body, type, &record))
             continue;
         else if (event->kind == KIND_THREAD_START)
             jfr_weights_note_thread_start(pass->import->weights, record.values[JFR_THREAD].number);
@@ -268,8 +270,9 @@ static int64_t number_in(const struct jfr_record *record, enum jfr_role role)
 
 static int64_t duration_ns_of(const struct jfr_chunk *chunk, const struct jfr_record *record)
 {
-    return jfr_ticks_to_ns(chunk, chunk->is_old ? number_in(record, JFR_END_TIME) - number_in(record, JFR_START_TIME)
-                                        : number_in(record, JFR_DURATION));
+    return jfr_ticks_to_ns(chunk, chunk->is_old
+                                      ? number_in(record, JFR_END_TIME) - number_in(record, JFR_START_TIME)
+                                      : number_in(record, JFR_DURATION));
 }
 
 static void set_values(const struct pass *pass, enum kind kind, const struct jfr_record *record,
@@ -405,8 +408,10 @@ static bool note_old_object(struct pass *pass, const struct jfr_record *record, 
 
 static void note_pause(const struct pass *pass, enum jfr_pause_part part, const struct jfr_record *record)
 {
-    static const enum jfr_role naming_roles[] = {[JFR_COLLECTOR_PAUSE] = JFR_NAME, [JFR_COLLECTION] = JFR_CAUSE,
-                                                 [JFR_OPERATION] = JFR_OPERATION_NAME, [JFR_SAFEPOINT_BEGIN] = JFR_UNUSED};
+    static const enum jfr_role naming_roles[] = {[JFR_COLLECTOR_PAUSE] = JFR_NAME,
+                                                 [JFR_COLLECTION] = JFR_CAUSE,
+                                                 [JFR_OPERATION] = JFR_OPERATION_NAME,
+                                                 [JFR_SAFEPOINT_BEGIN] = JFR_UNUSED};
     if (part == JFR_OPERATION && !record->values[JFR_AT_SAFEPOINT].number)
         return;
     g_autoptr(GString) text = g_string_new(NULL);
@@ -418,7 +423,8 @@ static void note_pause(const struct pass *pass, enum jfr_pause_part part, const 
         .window = slice_of(pass, record),
     };
     if (naming_roles[part] != JFR_UNUSED)
-        event.name = intern_substring(pass->import->profile, jfr_text(pass->chunk, record->values[naming_roles[part]], text));
+        event.name = intern_substring(pass->import->profile,
+                                      jfr_text(pass->chunk, record->values[naming_roles[part]], text));
     jfr_pauses_note(pass->import->pauses, &event);
 }
 

@@ -84,7 +84,8 @@ static bool jfr_read(struct source *source, const struct import_options *options
     AUTO(jfr_weights) weights = jfr_weights_create();
     AUTO(jfr_pauses) pauses = jfr_pauses_create();
     g_autoptr(GArray) old_objects = g_array_new(FALSE, FALSE, sizeof(struct sample));
-    struct jfr_import import = {profile, options->by_time, options->event, weights, pauses, .old_objects = old_objects};
+    struct jfr_import import = {profile, options->by_time, options->event,
+                                weights, pauses,           .old_objects = old_objects};
     struct window whole = {0};
     unsigned chunks = 0;
     for (struct substring bytes; source_peek(source, 1).length; chunks++) {

@@ -49,10 +49,11 @@ static void add_sample(const struct joiner *joiner, const struct jfr_pause_event
     frames[depth++] = profile_add_named_frame(
         profile, stop->name ? profile_string(profile, stop->name) : MARKER_KIND_NOT_KNOWN, FRAME_MARKER);
     if (stop->part == JFR_COLLECTOR_PAUSE)
-        frames[depth++] = profile_add_named_frame(
-            profile,
-            collection && collection->name ? profile_string(profile, collection->name) : MARKER_CAUSE_NOT_KNOWN,
-            FRAME_MARKER);
+        frames[depth++] =
+            profile_add_named_frame(profile,
+                                    collection && collection->name ? profile_string(profile, collection->name)
+                                                                   : MARKER_CAUSE_NOT_KNOWN,
+                                    FRAME_MARKER);
     if (timed->part == JFR_SAFEPOINT_BEGIN)
         frames[depth++] = profile_add_named_frame(profile, MARKER_TIME_TO_SAFEPOINT, FRAME_MARKER);
     struct event event = event_describe("pause");

@@ -57,7 +57,8 @@ static void append_interpreted(struct sites *sites, struct profile *profile, uin
 /* For g_free, or NULL. */
 static char *read_class_name(const struct vm *vm, uint64_t payload)
 {
-    uint64_t klass = payload & ((1ULL << JVM_CLASS_ADDRESS_BITS) - 1), mark = payload >> JVM_CLASS_ADDRESS_BITS;
+    uint64_t klass = payload & ((1ULL << JVM_CLASS_ADDRESS_BITS) - 1),
+             mark = payload >> JVM_CLASS_ADDRESS_BITS;
     uint64_t symbol = vm_pointer(vm, klass + vm->schema.klass.name);
     g_autofree char *internal = !mark || mark == jvm_class_mark(symbol) ? vm_symbol(vm, symbol) : NULL;
     if (!internal)

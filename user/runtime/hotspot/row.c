@@ -290,7 +290,8 @@ static bool read_memory(struct attachment *attachment, const struct reading_requ
     return is_starting;
 }
 
-static void read_note(struct attachment *attachment, struct reader note, const struct reading_request *request)
+static void read_note(struct attachment *attachment, struct reader note,
+                      const struct reading_request *request)
 {
     memory_watch_read_note(attachment ? java_of(attachment)->memory_watch : NULL, note, request);
 }

@@ -8,10 +8,12 @@ struct part {
     int64_t count, time_ns;
 };
 
-static void give(const struct reading_request *request, const char *kind, const char *detail, struct part part)
+static void give(const struct reading_request *request, const char *kind, const char *detail,
+                 struct part part)
 {
     if (part.count > 0 || part.time_ns > 0)
-        request->take(&(struct reading){EVENT_PAUSE, reading_marker_stack(request->profile, kind, detail, NULL),
+        request->take(&(struct reading){EVENT_PAUSE,
+                                        reading_marker_stack(request->profile, kind, detail, NULL),
                                         .values = {part.count, part.time_ns}},
                       request->data);
 }
@@ -28,7 +30,8 @@ static int64_t draw(int64_t *left, int64_t wanted)
 static const struct collector_counts *find_caused(const struct counters *now)
 {
     const struct collector_counts *latest = NULL;
-    for (const struct collector_counts *each = now->collectors; each < now->collectors + JVM_COLLECTORS; each++) {
+    for (const struct collector_counts *each = now->collectors; each < now->collectors + JVM_COLLECTORS;
+         each++) {
         if (each->habit == COLLECTOR_STOPS && (!latest || each->last_start_ns > latest->last_start_ns))
             latest = each;
     }
@@ -43,8 +46,8 @@ static struct part fresh_part(const struct counters *given, const struct counter
     return (struct part){after->count - before->count, after->time_ns - before->time_ns};
 }
 
-static void give_collections(const struct collector_counts *collector, struct part fresh, const char *last_cause,
-                             struct part *left, const struct reading_request *request)
+static void give_collections(const struct collector_counts *collector, struct part fresh,
+                             const char *last_cause, struct part *left, const struct reading_request *request)
 {
     struct part rest = {draw(&left->count, fresh.count), draw(&left->time_ns, fresh.time_ns)};
     if (last_cause && fresh.count > 0) {
@@ -63,7 +66,8 @@ void counted_pauses_read(struct counted_pauses *pauses, const struct counters *n
                          const struct reading_request *request)
 {
     struct counters *given = &pauses->given;
-    struct part left = {MAX(now->safepoints - given->safepoints, 0), MAX(now->stopped_ns - given->stopped_ns, 0)};
+    struct part left = {MAX(now->safepoints - given->safepoints, 0),
+                        MAX(now->stopped_ns - given->stopped_ns, 0)};
     bool is_running = false, tells_kinds = false;
     int64_t collecting_ns = 0;
     for (size_t i = 0; i < JVM_COLLECTORS; i++) {
@@ -72,7 +76,8 @@ void counted_pauses_read(struct counted_pauses *pauses, const struct counters *n
         collecting_ns += fresh_part(given, now, i).time_ns;
     }
     /* A collection has ended and its safepoint has not. The next look will have both. */
-    pauses->has_waited = collecting_ns > left.time_ns && !request->is_last && (is_running || !pauses->has_waited);
+    pauses->has_waited =
+        collecting_ns > left.time_ns && !request->is_last && (is_running || !pauses->has_waited);
     if (pauses->has_waited)
         return;
 
@@ -85,7 +90,8 @@ void counted_pauses_read(struct counted_pauses *pauses, const struct counters *n
     bool may_be_under_way = !request->is_last && (is_running || now->safepoints != pauses->begun);
     int64_t held = may_be_under_way ? draw(&left.count, 1) : 0;
     give(request, tells_kinds ? OUTSIDE_COLLECTIONS : MARKER_KIND_NOT_KNOWN, NULL, left);
-    give(request, MARKER_TIME_TO_SAFEPOINT, NULL, (struct part){0, MAX(now->reaching_ns - given->reaching_ns, 0)});
+    give(request, MARKER_TIME_TO_SAFEPOINT, NULL,
+         (struct part){0, MAX(now->reaching_ns - given->reaching_ns, 0)});
     int64_t stopped_ns = MAX(given->stopped_ns, now->stopped_ns);
     counted_pauses_skip(pauses, now);
     given->safepoints -= held;

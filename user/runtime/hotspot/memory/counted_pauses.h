@@ -1,5 +1,5 @@
-/* `pause` from a JVM's counters. They have exact sums, the count and time of each collector, and the cause and
- * length of the latest collection only. */
+/* `pause` from a JVM's counters. They have exact sums, the count and time of each collector, and the cause
+ * and length of the latest collection only. */
 #pragma once
 
 #include "runtime/hotspot/memory/counters.h"

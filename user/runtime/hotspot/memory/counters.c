@@ -19,7 +19,10 @@ enum {
     FIRST_VERSION_WITH_TIMES_APART = 13,
 };
 
-#define COUNTER(name, member) {name, offsetof(struct counter_offsets, member)}
+#define COUNTER(name, member)                                                                                \
+    {                                                                                                        \
+        name, offsetof(struct counter_offsets, member)                                                       \
+    }
 #define COLLECTOR(n)                                                                                         \
     COUNTER("sun.gc.collector." #n ".name", collectors[n].name),                                             \
         COUNTER("sun.gc.collector." #n ".invocations", collectors[n].count),                                 \
@@ -110,7 +113,8 @@ static enum collector_habit habit_of(size_t number, const char *name)
         return COLLECTOR_MIXES;
     if (g_str_has_prefix(name, "ZGC m"))
         return COLLECTOR_OVERLAPS;
-    return number == 2 || name[0] == 'Z' || g_str_has_prefix(name, "CMS") ? COLLECTOR_CONCURRENT : COLLECTOR_STOPS;
+    return number == 2 || name[0] == 'Z' || g_str_has_prefix(name, "CMS") ? COLLECTOR_CONCURRENT
+                                                                          : COLLECTOR_STOPS;
 }
 
 void counters_tidy_cause(char cause[JVM_CAUSE_BYTES])
@@ -140,7 +144,8 @@ bool counters_read(struct reader memory, const struct counter_offsets *offsets, 
         copy_text(memory, offsets->collectors[i].name, collector->name);
         collector->habit = habit_of(i, collector->name);
         collector->last_start_ns = time_at(memory, offsets->collectors[i].entered, ticks_per_s);
-        collector->last_ns = time_at(memory, offsets->collectors[i].left, ticks_per_s) - collector->last_start_ns;
+        collector->last_ns =
+            time_at(memory, offsets->collectors[i].left, ticks_per_s) - collector->last_start_ns;
         collector->is_running = collector->last_ns < 0;
         collector->count = count_at(memory, offsets->collectors[i].count) - collector->is_running;
         collector->time_ns = time_at(memory, offsets->collectors[i].time, ticks_per_s);

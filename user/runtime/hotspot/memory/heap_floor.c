@@ -16,7 +16,8 @@ void heap_floor_note(struct heap_floor *floor, const struct counters *now)
 {
     int64_t collections = 0;
     bool is_busy = now->cause[0];
-    for (const struct collector_counts *each = now->collectors; each < now->collectors + JVM_COLLECTORS; each++) {
+    for (const struct collector_counts *each = now->collectors; each < now->collectors + JVM_COLLECTORS;
+         each++) {
         /* Its figure follows the clock, and not its collections. */
         if (each->habit == COLLECTOR_MIXES)
             return;
@@ -37,7 +38,8 @@ void heap_floor_read(struct heap_floor *floor, const struct reading_request *req
     int64_t bytes = floor->window_bytes ? floor->window_bytes : floor->latest_bytes;
     floor->window_bytes = 0;
     if (bytes)
-        request->take(&(struct reading){EVENT_HEAP, reading_marker_stack(request->profile, "[Java heap]", NULL, NULL),
+        request->take(&(struct reading){EVENT_HEAP,
+                                        reading_marker_stack(request->profile, "[Java heap]", NULL, NULL),
                                         .values[MEASURE_BYTES] = bytes},
                       request->data);
 }

@@ -26,7 +26,8 @@ static const struct probe {
     {EVENT_PAUSE, "on_safepoint_begin", "_ZN14RuntimeService22record_safepoint_beginEv", .is_optional = true},
 };
 
-static void match_probe(const char *name, uint64_t address G_GNUC_UNUSED, uint64_t size G_GNUC_UNUSED, void *data)
+static void match_probe(const char *name, uint64_t address G_GNUC_UNUSED, uint64_t size G_GNUC_UNUSED,
+                        void *data)
 {
     char **names = data;
     for (size_t i = 0; i < G_N_ELEMENTS(probes); i++) {
@@ -79,9 +80,9 @@ static void match_operation(const char *name, uint64_t address, uint64_t size G_
         return;
     const char *class = name + strlen("_ZTV") + strspn(name + strlen("_ZTV"), "0123456789");
     if (g_str_has_prefix(class, "VM_") && g_hash_table_size(search->found.names) < MOST_OPERATIONS)
-        g_hash_table_insert(search->found.names,
-                            GSIZE_TO_POINTER(search->load_bias + address + VIRTUAL_TABLE_HEADER_BYTES),
-                            g_strndup(class + strlen("VM_"), strnlen(class + strlen("VM_"), MOST_OPERATION_NAME_BYTES)));
+        g_hash_table_insert(
+            search->found.names, GSIZE_TO_POINTER(search->load_bias + address + VIRTUAL_TABLE_HEADER_BYTES),
+            g_strndup(class + strlen("VM_"), strnlen(class + strlen("VM_"), MOST_OPERATION_NAME_BYTES)));
 }
 
 struct operations operations_find(struct object_file *libjvm, uint64_t load_bias)

@@ -1,4 +1,5 @@
-/* What libjvm's symbols say for the probes of bpf/events/jvm.bpf.c. They are in its .symtab or its debug file.
+/* What libjvm's symbols say for the probes of bpf/events/jvm.bpf.c. They are in its .symtab or its debug
+ * file.
  */
 #pragma once
 

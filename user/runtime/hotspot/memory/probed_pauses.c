@@ -65,7 +65,8 @@ void probed_pauses_check(struct probed_pauses *pauses, const struct counters *no
 {
     /* Unless a later one has been told of, the last that was counted may be under way. */
     struct pause_sum missed = {
-        pauses->counted.count - (pauses->explained.count - pauses->since_look.count) - !pauses->since_look.count,
+        pauses->counted.count - (pauses->explained.count - pauses->since_look.count) -
+            !pauses->since_look.count,
         pauses->counted.time_ns - (pauses->explained.time_ns - pauses->since_look.time_ns),
     };
     missed.time_ns = MAX(missed.time_ns, 0);

@@ -13,8 +13,8 @@ struct probed_pauses {
     int64_t since_ns;
     struct pause_sum explained; /* the counters at that time, and all that has been given since */
     int64_t looked_ns;
-    struct pause_sum counted;     /* the counters then */
-    struct pause_sum since_look;  /* given, and begun after that */
+    struct pause_sum counted;    /* the counters then */
+    struct pause_sum since_look; /* given, and begun after that */
 };
 
 /* `kind` is NULL if it is not known. `counters` may be old, and zero if the JVM has none. */

@@ -79,7 +79,8 @@ static void visit_thread(pid_t tid, uint64_t address, void *data)
     jvm_name_of_own_thread(look->jvm, tid, &name);
     struct reading reading = {
         .event = EVENT_ALLOC,
-        .stack = reading_marker_stack(look->request->profile, "[allocation" MARKER_MISSING_SUFFIX, NULL, NULL),
+        .stack =
+            reading_marker_stack(look->request->profile, "[allocation" MARKER_MISSING_SUFFIX, NULL, NULL),
         .thread = name.text ? name.text : NAME_UNKNOWN,
         .values[MEASURE_BYTES] = bytes - before,
     };
@@ -89,7 +90,8 @@ static void visit_thread(pid_t tid, uint64_t address, void *data)
 
 static gboolean has_ended(void *tid G_GNUC_UNUSED, void *thread, void *counts)
 {
-    return ((struct thread_bytes *)counts)->looks - ((struct counted_thread *)thread)->look > MOST_MISSED_LOOKS;
+    return ((struct thread_bytes *)counts)->looks - ((struct counted_thread *)thread)->look >
+           MOST_MISSED_LOOKS;
 }
 
 void thread_bytes_read(struct thread_bytes *counts, struct jvm *jvm, const struct reading_request *request)

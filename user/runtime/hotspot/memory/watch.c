@@ -21,15 +21,20 @@ enum trouble {
 };
 
 static const char *const trouble_texts[TROUBLES] = {
-    [TROUBLE_NO_TABLES] = "is not recognised, so its heap, its classes and the kinds of its pauses cannot be read",
-    [TROUBLE_NO_COUNTERS] = "runs with -XX:-UsePerfData, so its heap is not known, nor its pauses' causes, and only "
-                            "`record` sees its pauses; -XX:+PerfDisableSharedMem would keep the counters",
-    [TROUBLE_NO_PAUSE_PROBES] = "has no probes on its safepoints, so its pauses are sums from its counters; if its "
-                                "libjvm.so is stripped, install the JDK's debug symbols or set DEBUGINFOD_URLS",
-    [TROUBLE_NO_ALLOC_PROBES] = "has no probes on its allocations, so alloc has its bytes by thread, with no stacks "
-                                "or classes; if its libjvm.so is stripped, install the JDK's debug symbols or set "
-                                "DEBUGINFOD_URLS",
-    [TROUBLE_NO_TLABS] = "runs with -XX:-UseTLAB, so alloc may trap at each of its allocations, which is very slow",
+    [TROUBLE_NO_TABLES] =
+        "is not recognised, so its heap, its classes and the kinds of its pauses cannot be read",
+    [TROUBLE_NO_COUNTERS] =
+        "runs with -XX:-UsePerfData, so its heap is not known, nor its pauses' causes, and only "
+        "`record` sees its pauses; -XX:+PerfDisableSharedMem would keep the counters",
+    [TROUBLE_NO_PAUSE_PROBES] =
+        "has no probes on its safepoints, so its pauses are sums from its counters; if its "
+        "libjvm.so is stripped, install the JDK's debug symbols or set DEBUGINFOD_URLS",
+    [TROUBLE_NO_ALLOC_PROBES] =
+        "has no probes on its allocations, so alloc has its bytes by thread, with no stacks "
+        "or classes; if its libjvm.so is stripped, install the JDK's debug symbols or set "
+        "DEBUGINFOD_URLS",
+    [TROUBLE_NO_TLABS] =
+        "runs with -XX:-UseTLAB, so alloc may trap at each of its allocations, which is very slow",
 };
 
 struct memory_watch {
@@ -166,10 +171,10 @@ static void read_counted_events(struct memory_watch *watch, const struct vm *vm,
         if (watch->host->probed_events & EVENT_BIT(EVENT_PAUSE))
             watch->troubles |= 1U << TROUBLE_NO_PAUSE_PROBES;
     }
-    if (!now)
-        return;
-    heap_floor_note(&watch->heap_floor, now);
-    if (request->ends_window)
+    if (now)
+        heap_floor_note(&watch->heap_floor, now);
+    /* A level is that of a recording's last window, which ends just after its target has. */
+    if (request->ends_window && (now || !watch->host->continuous))
         heap_floor_read(&watch->heap_floor, request);
 }
 
@@ -202,7 +207,8 @@ bool memory_watch_read(struct memory_watch *watch, const struct reading_request 
            !(watch->troubles >> TROUBLE_NO_COUNTERS & 1);
 }
 
-void memory_watch_read_note(struct memory_watch *watch, struct reader note, const struct reading_request *request)
+void memory_watch_read_note(struct memory_watch *watch, struct reader note,
+                            const struct reading_request *request)
 {
     struct jvm_pause pause;
     const void *bytes = reader_bytes(&note, sizeof(pause));

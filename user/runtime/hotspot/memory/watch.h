@@ -13,7 +13,8 @@ void memory_watch_destroy(struct memory_watch *watch);
 
 /* As the members `read` and `read_note` of struct runtime. */
 bool memory_watch_read(struct memory_watch *watch, const struct reading_request *request);
-void memory_watch_read_note(struct memory_watch *watch, struct reader note, const struct reading_request *request);
+void memory_watch_read_note(struct memory_watch *watch, struct reader note,
+                            const struct reading_request *request);
 
 /* What is missing and why, to follow "the JVM of process N "; or NULL. Each is given once. */
 const char *memory_watch_next_trouble(struct memory_watch *watch);
