@@ -1,4 +1,4 @@
-"""What `-e alloc` costs Tomcat, beside JFR's allocation sampling; and what `pause` and `heap` cost the agent."""
+"""What `-e alloc` costs Tomcat, beside JFR's allocation sampling; and what `pause` costs the agent."""
 
 import contextlib
 import os
@@ -36,7 +36,7 @@ def under_hearth(server):
 
 
 def throughput(server, profiler):
-    """The first second is left out: there hearth names most stacks, and the JVM recompiles what JFR changed."""
+    """The first second is left out: hearth names most stacks then, and the JVM recompiles for JFR."""
     with profiler(server):
         server.load(1)
         return server.load(TURN_S).per_second
@@ -54,7 +54,7 @@ def tomcat_throughput():
                goal="hearth loses at most 2%, and no more than JFR")
     for name in list(profilers)[1:]:
         losses = [1 - with_it / without for with_it, without in zip(results[name], results["no profiler"])]
-        print(f"  {name} loses {statistics.median(losses):.1%}; by turn, {min(losses):.1%} to {max(losses):.1%}")
+        print(f"  {name} loses {statistics.median(losses):.1%}, from {min(losses):.1%} to {max(losses):.1%}")
 
 
 def agent_cost():

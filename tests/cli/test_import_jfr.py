@@ -67,14 +67,16 @@ def test_old_objects_are_in_use_and_a_pause_counts_once(jdk, tmp_path):
     run(*jdk.command("Heap", "-Xmx128m", "-XX:+UseG1GC", "-XX:TLABSize=64k", "-XX:-ResizeTLAB",
                      f"-XX:StartFlightRecording=filename={path},settings=profile"),
         input="leak 20\ngc 2\ndump 3\n", timeout=180)
-    printed = json.loads(run(jdk.tool("jfr"), "-J-XX:TieredStopAtLevel=1", "print", "--json", "--events",
-                             "OldObjectSample,ExecuteVMOperation", path, timeout=180).stdout)["recording"]["events"]
+    text = run(jdk.tool("jfr"), "-J-XX:TieredStopAtLevel=1", "print", "--json", "--events",
+               "OldObjectSample,ExecuteVMOperation", path, timeout=180).stdout
+    printed = json.loads(text)["recording"]["events"]
     objects = [each["values"] for each in printed if each["type"] == "jdk.OldObjectSample"]
     stops = [each["values"] for each in printed if each["values"].get("safepoint")]
 
     in_use = fold(path, "-e", "inuse", "--measure", "count")
     assert sum(in_use.values()) == len(objects) == sum(fold(path, "-e", "jdk.OldObjectSample").values())
-    assert in_use["Heap.main;Heap.obey;Heap.leak;int[]"] > in_use.get("Heap.main;Heap.obey;Heap.leak;byte[]", 0)
+    leak = "Heap.main;Heap.obey;Heap.leak"
+    assert in_use[f"{leak};int[]"] > in_use.get(f"{leak};byte[]", 0)
     if "objectSize" in objects[0]:
         assert sum(fold(path, "-e", "inuse").values()) == sum(each["objectSize"] for each in objects)
 

@@ -65,3 +65,10 @@ def stripped_copy(jdk, folder, keeps_debug_file):
     if not keeps_debug_file:
         debug_file.unlink()
     return type(jdk)(jdk.version, home)
+
+
+def has_breakpoints(pid):
+    """A breakpoint makes a private copy of its page of code."""
+    with open(f"/proc/{pid}/smaps") as smaps:
+        code = re.findall(r" r-xp [^\n]*/libjvm\.so\n.*?Anonymous: +(\d+)", smaps.read(), re.DOTALL)
+    return any(map(int, code))

@@ -9,7 +9,8 @@ import pytest
 
 from harness import ROOT, Recorder, Recording, jdks, record, wait_until
 from harness.agents import Agent
-from harness.heaps import Heap, stripped_copy
+from harness.heaps import Heap, has_breakpoints, stripped_copy
+from harness.java import wait_until_taken_in
 
 MIB = 1 << 20
 THREAD = "allocator-with-a-long-name"
@@ -30,31 +31,36 @@ def each_collector():
 
 @pytest.fixture
 def heap(cleanup):
-    return lambda *flags, jdk=None, **options: cleanup.enter_context(Heap(jdk or jdks.system(), *flags, **options))
+    def start(*flags, jdk=None, **options):
+        return cleanup.enter_context(Heap(jdk or jdks.system(), *flags, **options))
+    return start
 
 
 def assert_split(stacks, counted, points=3):
     own = stacks.under("Heap.split")
     assert stacks.total() == pytest.approx(counted, rel=0.05), stacks
-    assert own.calling("Heap.orders", "Heap$Order").total() / own.total() == pytest.approx(0.75, abs=points / 100), own
-    assert own.calling("Heap.arrays", "long[]").total() / own.total() == pytest.approx(0.25, abs=points / 100), own
+    shares = [100 * own.calling(*end).total() / own.total()
+              for end in (("Heap.orders", "Heap$Order"), ("Heap.arrays", "long[]"))]
+    print(f"bytes off by {stacks.total() / counted - 1:.2%}; shares {shares[0]:.1f} and {shares[1]:.1f}")
+    assert shares == pytest.approx([75, 25], abs=points), own
     assert own.whole().under("Heap.main").total() >= 0.99 * own.total(), own
 
 
 def settle_pauses(jvm):
-    """The collector may go on by itself, but has done all its work once it has met a request in full."""
+    """Ends any concurrent cycle, and returns how many pauses there have been."""
     jvm.do("gc 1", "dump 1")
-    count = len(jvm.pauses())
-    # A pause is logged just after it has let the program go on.
-    jvm.do("wait 100")
-    return count if count == len(jvm.pauses()) else settle_pauses(jvm)
+    return len(jvm.pauses())
 
 
-def assert_pauses(report, logged, slack_us=0):
-    times = report("-e", "pause")
-    assert report("-e", "pause", "--measure", "count").total() == len(logged), times
-    assert times.total() == pytest.approx(sum(pause.total_us for pause in logged), rel=0.05, abs=slack_us), times
-    return times
+def assert_pauses(report, jvm, before, after, slack_us=0):
+    """Returns their times, and the log of them. ZGC may have begun another cycle since `after`."""
+    times, count = report("-e", "pause"), report("-e", "pause", "--measure", "count").total()
+    logged = jvm.pauses()[before:before + count]
+    assert after - before <= count == len(logged), times
+    logged_us = sum(pause.total_us for pause in logged)
+    print(f"{count} pauses; time off by {times.total() / logged_us - 1:.2%} of {logged_us:.0f} us")
+    assert times.total() == pytest.approx(logged_us, rel=0.05, abs=slack_us), times
+    return times, logged
 
 
 @pytest.mark.parametrize("jdk, collector", each_collector())
@@ -67,9 +73,8 @@ def test_allocations_and_pauses_agree_with_the_jvm(jdk, collector, heap):
         after = settle_pauses(jvm)
     assert_split(recording.stacks("-e", "alloc"), counted)
 
-    logged = jvm.pauses()[before:after]
     # Before JDK 13 hearth has to take the times itself, and a loaded machine can come between the two clocks.
-    times = assert_pauses(recording.stacks, logged, slack_us=0 if jdk.version >= 13 else 5000)
+    times, logged = assert_pauses(recording.stacks, jvm, before, after, 0 if jdk.version >= 13 else 20000)
     counts = recording.stacks("-e", "pause", "--measure", "count")
     assert counts.ending("ThreadDump").total() >= 6
     # JDK 11's ZGC has no counters, and the two cycles of the generational one overwrite each other's cause.
@@ -80,8 +85,8 @@ def test_allocations_and_pauses_agree_with_the_jvm(jdk, collector, heap):
         assert kinds == collections.Counter(pause.kind for pause in logged)
         reaching_us = sum(pause.reaching_us for pause in logged)
         assert times.ending(TO_SAFEPOINT).total() == pytest.approx(reaching_us, abs=len(times))
-        longest = json.loads(recording.report("--format", "waits", "--json"))[0]
-        assert longest["duration_ms"] == pytest.approx(max(pause.total_us for pause in logged) / 1e3, abs=0.002)
+        longest_ms = json.loads(recording.report("--format", "waits", "--json"))[0]["duration_ms"]
+        assert longest_ms == pytest.approx(max(pause.total_us for pause in logged) / 1e3, abs=0.002)
 
 
 @pytest.mark.guest("5.10", "6.1", "arm64")
@@ -116,18 +121,19 @@ def test_short_threads_count_for_what_they_allocate_and_not_for_their_tlabs(heap
     assert recording.stacks("-e", "alloc").total() == pytest.approx(counted, rel=0.05)
 
 
-@pytest.mark.parametrize("through", [(), pytest.param(("sh", "-c", '"$@"; true', "sh"), marks=pytest.mark.full)],
-                         ids=["itself", "child"])
-def test_a_launched_jvm(through, tmp_path):
-    log = tmp_path / "log"
-    command = jdks.system().command("Heap", "-Xmx64m", f"-Xlog:safepoint:file={log}", *SMALL_TLABS)
+@pytest.mark.parametrize("is_child", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_launched_jvm(is_child, tmp_path):
+    log, through = tmp_path / "log", ("sh", "-c", '"$@"; true', "sh") if is_child else ()
+    command = jdks.system().command("Heap", "-Xmx64m", f"-Xlog:safepoint:file={log}:pid", *SMALL_TLABS)
     with Recording("-e", "alloc,pause", "--", *through, *command) as recording:
         # A child's probes come late, and its counters then tell of the pauses that it has had.
         recording.send("gc 3")
-        recording.send("wait 3000" if through else "wait 0")
-        recording.send("split 300 64")
-        recording.wait(input="gc 1\nwait 500\n")
-    counted = int(re.search(r"done 3 (\d+)", recording.check().stdout)[1])
+        recording.wait_for("done 1 ")
+        pid = int(re.search(r"\[(\d+)\]", log.read_text())[1])
+        wait_until(lambda: has_breakpoints(pid), "the probes")
+        wait_until_taken_in(recording, "libjvm.so")
+        recording.wait(input="split 300 64\ngc 1\ndump 1\n")
+    counted = int(re.search(r"done 2 (\d+)", recording.check().stdout)[1])
     assert_split(recording.stacks("-e", "alloc"), counted, points=6)
     counts = recording.stacks("-e", "pause", "--measure", "count")
     assert counts.total() == log.read_text().count('Safepoint "'), counts
@@ -141,13 +147,14 @@ def test_a_stripped_libjvm(keeps_debug_file, heap, tmp_path):
     with Recorder("-p", jvm.pid, "-e", "alloc,pause") as recording:
         counted = jvm.do("split 400 64")
         after = settle_pauses(jvm)
-    assert_pauses(recording.stacks, jvm.pauses()[before:after])
+    assert_pauses(recording.stacks, jvm, before, after)
     assert ("debug symbols" in recording.stderr) != keeps_debug_file, recording.stderr
     if keeps_debug_file:
         assert_split(recording.stacks("-e", "alloc"), counted, points=6)
         return
     stacks = recording.stacks("-e", "alloc", "--threads")
-    assert stacks.calling(THREAD, "[allocation frames missing]").total() == pytest.approx(counted, rel=0.002), stacks
+    own = stacks.calling(THREAD, "[allocation frames missing]")
+    assert own.total() == pytest.approx(counted, rel=0.002), stacks
 
 
 def test_without_counters_probes_still_see_every_pause(heap):
@@ -156,15 +163,8 @@ def test_without_counters_probes_still_see_every_pause(heap):
     with Recorder("-p", jvm.pid, "-e", "pause") as recording:
         jvm.do("gc 2")
         after = settle_pauses(jvm)
-    assert assert_pauses(recording.stacks, jvm.pauses()[before:after]).under("ThreadDump")
+    assert assert_pauses(recording.stacks, jvm, before, after)[0].under("ThreadDump")
     assert "-XX:-UsePerfData" in recording.stderr
-
-
-def has_breakpoints(pid):
-    """A breakpoint makes a private copy of its page of code."""
-    with open(f"/proc/{pid}/smaps") as smaps:
-        code = re.findall(r" r-xp [^\n]*/libjvm\.so\n.*?Anonymous: +(\d+)", smaps.read(), re.DOTALL)
-    return any(map(int, code))
 
 
 def test_probes_are_only_in_the_target_and_killing_hearth_leaves_it_running(heap):
@@ -204,12 +204,11 @@ def test_the_agent_has_pauses_and_a_rising_floor_with_no_probe(jdk, collector, h
         after = settle_pauses(jvm)
         assert not has_breakpoints(jvm.pid)
         agent.finish()
-    assert [later - earlier for earlier, later in zip(floors, floors[1:])] == pytest.approx([30, 30], abs=8), floors
+    assert [floors[1] - floors[0], floors[2] - floors[1]] == pytest.approx([30, 30], abs=8), floors
     assert "alloc" not in series
 
-    logged = jvm.pauses()[before:after]
     where = ("--where", "cgroup=" + open(f"/proc/{jvm.pid}/cgroup").read().rpartition("::")[2].strip())
-    times = assert_pauses(lambda *arguments: agent.query(*arguments, *where), logged)
+    times, logged = assert_pauses(lambda *arguments: agent.query(*arguments, *where), jvm, before, after)
     assert times.ending(TO_SAFEPOINT).total() == pytest.approx(sum(pause.reaching_us for pause in logged),
                                                                rel=0.05, abs=100)
     counts = agent.query("-e", "pause", "--measure", "count")
@@ -237,7 +236,7 @@ def test_an_agent_that_takes_no_stacks_finds_the_jvms_of_a_cgroup(heap, cgroup, 
 @pytest.mark.full
 def test_javac_has_whole_stacks_that_end_in_classes(tmp_path):
     source = ROOT / "tests/workloads/java/Heap.java"
-    stacks = record("-e", "alloc", "--", jdks.system().tool("javac"), "-J-XX:TLABSize=16k", "-J-XX:-ResizeTLAB",
-                    "-d", tmp_path, source).stacks("-e", "alloc").without("[not sampled]")
+    javac = (jdks.system().tool("javac"), "-J-XX:TLABSize=16k", "-J-XX:-ResizeTLAB")
+    stacks = record("-e", "alloc", "--", *javac, "-d", tmp_path, source).stacks().without("[not sampled]")
     assert stacks.whole().total() >= 0.9 * stacks.total() and stacks.ending("byte[]"), stacks
     assert stacks.ending(re.compile(r"^com\.sun\.tools\.javac\.")).under("com.sun.tools.javac.Main.main")

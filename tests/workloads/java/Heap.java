@@ -83,8 +83,6 @@ public final class Heap {
             leak(amount);
         } else if (words[0].equals("threads")) {
             shortThreads(amount);
-        } else if (words[0].equals("wait")) {
-            Thread.sleep(amount);
         }
         for (int i = 0; i < amount && words[0].equals("gc"); i++) {
             System.gc();
@@ -102,7 +100,8 @@ public final class Heap {
         for (String line = input.readLine(); line != null; line = input.readLine()) {
             long before = allocated() + allocatedByOthers;
             obey(line.split(" "));
-            System.out.println("done " + ++number + " " + (allocated() + allocatedByOthers - before) + " bytes");
+            long bytes = allocated() + allocatedByOthers - before;
+            System.out.println("done " + ++number + " " + bytes + " bytes");
         }
     }
 }

@@ -188,7 +188,9 @@ static bool is_member(const struct placer *placer, const struct process *process
 /* Opening a file builds its unwind table, which is too dear to do for every file of every process. */
 static bool may_have_sites(const struct placer *placer, const struct mapping *mapping)
 {
-    struct source_list list = event_sources_of(mapping->file ? placer->events : 0);
+    if (!mapping->file)
+        return false;
+    struct source_list list = event_sources_of(placer->events);
     for (const struct event_source *const *source = list.sources; *source; source++) {
         if (!(*source)->may_have_sites || (*source)->may_have_sites(mapping->file->reference.path))
             return true;
