@@ -24,6 +24,9 @@ enum allocator_call {
     LIKE_MUNMAP,
 };
 
+/* Added to it if each argument has moved to the next one's register. */
+#define ARGUMENTS_SHIFTED 0x100
+
 struct block_key {
     __u64 process;
     __u64 address;

@@ -220,11 +220,20 @@ static __always_inline bool is_programs_mapping(struct hook hook, struct task_st
     return is_own;
 }
 
-/* One with no access or no swap behind it only reserves addresses. */
-static __always_inline __u64 bytes_mapped(const struct pt_regs *ctx)
+/* Both are read, since the verifier takes no choice of places in the context. */
+static __always_inline __u64 argument(const struct pt_regs *ctx, __u32 value, int number)
 {
-    __u32 protection = call_argument(ctx, 2), flags = call_argument(ctx, 3);
-    return protection && (flags & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS ? call_argument(ctx, 1)
+    __u64 usual = call_argument(ctx, number), shifted = call_argument(ctx, number + 1);
+    OPAQUE(usual);
+    OPAQUE(shifted);
+    return value & ARGUMENTS_SHIFTED ? shifted : usual;
+}
+
+/* One with no access or no swap behind it only reserves addresses. */
+static __always_inline __u64 bytes_mapped(const struct pt_regs *ctx, __u32 value)
+{
+    __u32 protection = argument(ctx, value, 2), flags = argument(ctx, value, 3);
+    return protection && (flags & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS ? argument(ctx, value, 1)
                                                                                     : 0;
 }
 
@@ -235,12 +244,13 @@ static __always_inline __u64 product(__u64 a, __u64 b)
 }
 
 /* Forgets what the call gives back, and returns how much it asks for. */
-static __always_inline __u64 read_request(const struct pt_regs *ctx, enum allocator_call call)
+static __always_inline __u64 read_request(const struct pt_regs *ctx, __u32 value)
 {
-    __u64 first = call_argument(ctx, 0), second = call_argument(ctx, 1), third = call_argument(ctx, 2);
+    enum allocator_call call = value & ~ARGUMENTS_SHIFTED;
+    __u64 first = argument(ctx, value, 0), second = argument(ctx, value, 1), third = argument(ctx, value, 2);
     if (call == LIKE_REALLOC || call == LIKE_REALLOCARRAY)
         forget_block(first);
-    if (call == LIKE_MREMAP || (call == LIKE_MMAP && call_argument(ctx, 3) & MAP_FIXED))
+    if (call == LIKE_MREMAP || (call == LIKE_MMAP && argument(ctx, value, 3) & MAP_FIXED))
         forget_mappings(first, second);
     switch (call) {
     case LIKE_CALLOC:
@@ -254,7 +264,7 @@ static __always_inline __u64 read_request(const struct pt_regs *ctx, enum alloca
     case LIKE_MREMAP:
         return third;
     case LIKE_MMAP:
-        return bytes_mapped(ctx);
+        return bytes_mapped(ctx, value);
     default:
         return first;
     }
@@ -266,13 +276,14 @@ static __always_inline void note_latest(struct allocating_thread *thread, const 
     thread->latest_return_address = call_return_address(ctx);
 }
 
-static __always_inline bool enter_allocator(struct pt_regs *ctx, struct task_struct *task, __u32 call)
+static __always_inline bool enter_allocator(struct pt_regs *ctx, struct task_struct *task, __u32 value)
 {
+    enum allocator_call call = value & ~ARGUMENTS_SHIFTED;
     struct allocating_thread *thread = get_allocating_thread(task);
-    __u64 sp = ctx->sp, first = call_argument(ctx, 0);
+    __u64 sp = ctx->sp, first = argument(ctx, value, 0);
     if (!thread || is_nested(thread, sp))
         return false;
-    __u64 bytes = read_request(ctx, call);
+    __u64 bytes = read_request(ctx, value);
     bool is_mapping = call == LIKE_MMAP || call == LIKE_MREMAP;
     if (is_mapping &&
         (!bytes || !is_programs_mapping(HOOK(paired), task, thread, sp, call == LIKE_MREMAP ? first : 0)))
@@ -319,27 +330,28 @@ PAIRED_PROBE(on_allocator_call, enter_allocator, leave_allocator)
  * the others has by then. */
 PLACED_PROBE(on_allocator_point)
 {
-    __u64 first = call_argument(ctx, 0), sp = ctx->sp;
-    if (value == LIKE_FREE) {
+    enum allocator_call call = value & ~ARGUMENTS_SHIFTED;
+    __u64 first = argument(ctx, value, 0), sp = ctx->sp;
+    if (call == LIKE_FREE) {
         forget_block(first);
         return;
     }
-    if (value == LIKE_MUNMAP) {
-        forget_mappings(first, call_argument(ctx, 1));
+    if (call == LIKE_MUNMAP) {
+        forget_mappings(first, argument(ctx, value, 1));
         return;
     }
     struct allocating_thread *thread = get_allocating_thread(task);
-    if (!thread || (value == END_OF_NEW ? thread->new_sp != sp : is_nested(thread, sp)))
+    if (!thread || (call == END_OF_NEW ? thread->new_sp != sp : is_nested(thread, sp)))
         return;
-    if (value != END_OF_NEW)
+    if (call != END_OF_NEW)
         note_latest(thread, ctx);
-    thread->new_sp = value == LIKE_NEW ? sp : 0;
-    if (value == LIKE_NEW) {
+    thread->new_sp = call == LIKE_NEW ? sp : 0;
+    if (call == LIKE_NEW) {
         thread->new_bytes = first;
         return;
     }
-    __u64 address = value == END_OF_NEW ? call_result(ctx) : 0;
-    if (value == END_OF_NEW && !address)
+    __u64 address = call == END_OF_NEW ? call_result(ctx) : 0;
+    if (call == END_OF_NEW && !address)
         return;
     __u64 bytes = address ? thread->new_bytes : first;
     if (count_block(HOOK(placed), task, thread, bytes, thread->latest_return_address) && address)

@@ -55,8 +55,8 @@ def probed_among(pid, library, functions=FUNCTIONS):
     offsets = {name: int(address, 16)
                for address, name in re.findall(r"(\w+) [TW] (\w+)", run("nm", "-D", path).stdout)}
     with open(path, "rb") as file, open(f"/proc/{pid}/mem", "rb") as memory:
-        return {name for name in functions if os.pread(file.fileno(), 40, offsets[name]) != os.pread(
-            memory.fileno(), 40, int(start, 16) - int(offset, 16) + offsets[name])}
+        return {name for name in functions if os.pread(file.fileno(), 96, offsets[name]) != os.pread(
+            memory.fileno(), 96, int(start, 16) - int(offset, 16) + offsets[name])}
 
 
 def await_probes(pid, library, functions=FUNCTIONS):
@@ -88,6 +88,7 @@ def test_new_counts_once_and_may_be_left_by_an_exception(library):
     assert ("caught" in recording.stdout and "jumped" in recording.stdout) == fails
     assert "cannot follow" not in recording.stderr
     assert_exact(recording, recording.stdout)
+    assert_exact(record("-e", "malloc", "--exact", "--", program), recording.stdout, ["malloc"])
 
 
 def assert_leak_found(stacks, leaked_bytes, *callers):
@@ -162,6 +163,7 @@ def test_probes_follow_fork_dlopen_and_exec_and_stay_in_the_target(spawn):
     assert recording.stacks("-e", "malloc").under("in_child").total() == 777
     assert recording.stacks("-e", "malloc").under("from_library").total() == 123456
     assert_exact(recording, target.stdout, ["inuse"])
+    assert "that come later are probed" in recording.stderr
 
 
 @pytest.mark.full

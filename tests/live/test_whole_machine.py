@@ -26,18 +26,19 @@ def programs_for_this_kernel(has_counters, is_oldest):
     """The names of all programs in the sources, less those that this machine has no use for."""
     sources = "".join(path.read_text() for path in (ROOT / "bpf").rglob("*.bpf.c"))
     types = pathlib.Path("/sys/kernel/btf/vmlinux").read_bytes()
-    written_out = re.findall(r'^SEC\("(?:(?:raw_tp|tp_btf)/(\w+)|[^"]+)"\)\s+int (\w+)', sources, re.M)
+    written_out = re.findall(r'^SEC\((?:"(?:raw_tp|tp_btf)/(\w+)"|[^)]+)\)\s+int (\w+)', sources, re.M)
     names = {name for tracepoint, name in written_out
              if not tracepoint or f"btf_trace_{tracepoint}\0".encode() in types}
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
-    names.add("on_uprobe_0")
-    hooks = re.findall(r'ROW\((\w+), "', (ROOT / "include/runtime/walkers.h").read_text())
+    names |= {"on_uprobe_0", *re.findall(r"^(?:PLACED|PAIRED)_PROBE\((\w+)", sources, re.M)}
+    hooks = re.findall(r'ROW\((\w+), ', (ROOT / "include/runtime/walkers.h").read_text())
     walkers = ["native", "go_heap", *runtime_rows("MACHINES"), *runtime_rows("ENGINES"),
                *(f"{name}_heap" for name in runtime_rows("INTERPRETERS"))]
     names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
     off_system_calls = {"on_untraced_call_exit", "on_arrival", "on_socket_end"}
     names -= {"on_waiting_call_exit"} if "on_scheduler_exit" in names else off_system_calls
-    names -= {"describe_kernel_address"} if is_oldest else {"print_kernel_address", "locate_registers"}
+    names -= {"describe_kernel_address"} if is_oldest else {
+        "print_kernel_address", "locate_registers", "on_allocating_task_free"}
     if not has_counters:
         names.remove("on_counter_overflow")
     return names
@@ -75,11 +76,15 @@ def test_every_program_is_far_from_the_verifiers_limit(without, spawn, tmp_path,
     options = ["-e", ",".join(["all", *tracepoints, "uprobe:libc.so.6:getpid"]), "-p", target]
     of_record, said = verify("record", lambda: Recorder(*options))
     of_agent, _ = verify("agent", lambda: Agent(tmp_path / "store", *options, listen=False))
+    of_memory, _ = verify("memory", lambda: Recorder("-e", "malloc,inuse", "-p", target))
+    of_its_agent, _ = verify("agent of memory",
+                             lambda: Agent(tmp_path / "store", "-e", "inuse", "-p", target, listen=False))
     of_time, _ = verify("time", lambda: spawn(HEARTH, "time", "-m", "libc:getpid", "-p", target)
                         .wait_for("hearth: timing "))
     is_oldest = bool(without) or GUEST == "5.10"
     has_counters = "cycles" in said.partition("Recording ")[2]
-    assert {*of_record, *of_agent, *of_time} == programs_for_this_kernel(has_counters, is_oldest)
+    loaded = {*of_record, *of_agent, *of_memory, *of_its_agent, *of_time}
+    assert loaded == programs_for_this_kernel(has_counters, is_oldest)
     assert not any(name.startswith("walk_native") for name in of_agent)
 
 

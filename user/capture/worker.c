@@ -334,6 +334,7 @@ static void assemble(struct worker *worker, int64_t until_ns)
 
 void worker_start(struct worker *worker)
 {
+    placer_start(worker->placer);
     worker->window_start_ns = clock_monotonic_ns();
     worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
     task_watcher_start(worker->tasks, worker->window_start_ns);

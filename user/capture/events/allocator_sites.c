@@ -144,13 +144,23 @@ static void take_survey(struct object_file *object, struct survey *survey)
         object_file_for_each_function(object, note_function, survey);
 }
 
+static unsigned count_arguments(enum allocator_call call)
+{
+    static const unsigned beyond_first[] = {
+        [LIKE_CALLOC] = 1,         [LIKE_REALLOC] = 1, [LIKE_REALLOCARRAY] = 2, [LIKE_MEMALIGN] = 1,
+        [LIKE_POSIX_MEMALIGN] = 2, [LIKE_MMAP] = 3,    [LIKE_MREMAP] = 2,       [LIKE_MUNMAP] = 1,
+    };
+    return 1 + beyond_first[call];
+}
+
 static void add_site(struct object_file *object, GArray *sites, const char *program, uint64_t address,
                      enum allocator_call call)
 {
-    struct probe_site site = {program, .value = call};
-    if (call != END_OF_NEW)
-        address = function_cheapest_entry(object, address);
-    if (!object_file_code_offset(object, address, &site.file_offset))
+    struct function_entry entry = call == END_OF_NEW
+                                      ? (struct function_entry){.address = address}
+                                      : function_cheapest_entry(object, address, count_arguments(call));
+    struct probe_site site = {program, .value = call | (entry.is_shifted ? ARGUMENTS_SHIFTED : 0)};
+    if (!object_file_code_offset(object, entry.address, &site.file_offset))
         return;
     for (guint i = 0; i < sites->len; i++) {
         if (g_array_index(sites, struct probe_site, i).file_offset == site.file_offset)
@@ -159,18 +169,42 @@ static void add_site(struct object_file *object, GArray *sites, const char *prog
     g_array_append_val(sites, site);
 }
 
+static bool takes_block(enum allocator_call call)
+{
+    return call < LIKE_MMAP || call == LIKE_PLAIN_MALLOC || call == LIKE_NEW;
+}
+
+static bool passes_call_on(const struct survey *survey, const struct function_flow *flow)
+{
+    for (guint i = 0; i < flow->reached->len; i++) {
+        void *entry = GSIZE_TO_POINTER(g_array_index(flow->reached, uint64_t, i));
+        size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(survey->entries, entry));
+        if (takes_block(g_array_index(survey->functions, struct function, number - 1).call))
+            return true;
+    }
+    enum allocator_call call;
+    for (guint i = 0; i < flow->imports->len; i++) {
+        if (classify(flow->imports->pdata[i], &call) && takes_block(call))
+            return true;
+    }
+    return false;
+}
+
 static void add_new(struct object_file *object, const struct survey *survey, const struct function *function,
-                    GArray *sites)
+                    bool remembers, GArray *sites)
 {
     g_auto(FunctionFlow) flow =
         function_flow_follow(object, function->address, function->size, survey->entries);
+    if (!remembers && !flow.leaves_unseen && !flow.calls_unseen && !passes_call_on(survey, &flow)) {
+        add_site(object, sites, "on_allocator_point", function->address, LIKE_PLAIN_MALLOC);
+        return;
+    }
     for (guint i = 0; i < flow.returns->len; i++)
         add_site(object, sites, "on_allocator_point", g_array_index(flow.returns, uint64_t, i), END_OF_NEW);
     if (flow.returns->len)
         add_site(object, sites, "on_allocator_point", function->address, LIKE_NEW);
     if (flow.leaves_unseen)
-        notice("hearth cannot follow every way out of operator new in %s, so some of its calls may not be "
-               "counted",
+        notice("cannot follow every way out of operator new in %s, so some of its calls may not be counted",
                object_file_path(object));
 }
 
@@ -181,14 +215,7 @@ static bool is_plain(struct object_file *object, const struct survey *survey, co
         return false;
     g_auto(FunctionFlow) flow =
         function_flow_follow(object, function->address, function->size, survey->entries);
-    for (guint i = 0; i < flow.reached->len; i++) {
-        void *entry = GSIZE_TO_POINTER(g_array_index(flow.reached, uint64_t, i));
-        size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(survey->entries, entry));
-        if (g_array_index(survey->functions, struct function, number - 1).call < LIKE_MMAP ||
-            g_array_index(survey->functions, struct function, number - 1).call == LIKE_PLAIN_MALLOC)
-            return false;
-    }
-    return true;
+    return !passes_call_on(survey, &flow);
 }
 
 static void add_function(struct object_file *object, const struct survey *survey,
@@ -198,7 +225,7 @@ static void add_function(struct object_file *object, const struct survey *survey
     if (call == LIKE_PLAIN_MALLOC && !is_plain(object, survey, function))
         call = LIKE_MALLOC;
     if (call == LIKE_NEW)
-        add_new(object, survey, function, sites);
+        add_new(object, survey, function, remembers, sites);
     else if (call == LIKE_PLAIN_MALLOC && !remembers)
         add_site(object, sites, "on_allocator_point", function->address, call);
     else if (call != LIKE_FREE && call != LIKE_MUNMAP)

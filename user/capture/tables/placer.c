@@ -36,7 +36,7 @@ struct placer {
     GHashTable *processes;   /* a PID to struct probed_process */
     GThreadPool *removers;
     bool needs_review;
-    bool has_told_of_failure;
+    bool has_started, has_told_of_delay, has_told_of_failure;
 };
 
 static void destroy_file_sites(void *found)
@@ -169,6 +169,11 @@ void placer_expect_file(struct placer *placer, struct process *process, struct c
     if (!links)
         tell_of_failure(placer, process, file);
     g_hash_table_insert(probed->links, g_steal_pointer(&inode), links);
+    if (links && placer->has_started && !placer->has_told_of_delay) {
+        placer->has_told_of_delay = true;
+        notice("processes and libraries that come later are probed some milliseconds after they begin, and "
+               "their calls until then are not counted");
+    }
     probed->events |= links ? found->events : 0;
     placer->placed_events |= probed->events;
 }
@@ -238,6 +243,11 @@ void placer_remove_process(struct placer *placer, pid_t pid)
     g_hash_table_remove(placer->processes, GINT_TO_POINTER(pid));
     g_hash_table_unref(probed->links);
     g_free(probed);
+}
+
+void placer_start(struct placer *placer)
+{
+    placer->has_started = true;
 }
 
 void placer_reports_lost(struct placer *placer)

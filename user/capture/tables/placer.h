@@ -21,6 +21,8 @@ void placer_add_process(struct placer *placer, struct process *process);
 void placer_add_mapping(struct placer *placer, struct process *process, const struct mapping_report *report);
 void placer_remove_process(struct placer *placer, pid_t pid);
 
+/* What is placed from now on comes late, and the user is told. */
+void placer_start(struct placer *placer);
 /* The kernel's reports of some forks, mappings and exits are missing. */
 void placer_reports_lost(struct placer *placer);
 /* From time to time: makes up for those, and finds who has joined or left a cgroup. */
