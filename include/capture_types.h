@@ -350,9 +350,10 @@ struct gauges {
     struct count_value lost[EVENT_CODES][LOST_PLACES];
     /* Occurrences that are counted under their stacks, but whose time or bytes are not. */
     __u64 unmeasured[EVENT_CODES][LOST_PLACES];
-    __u64 unsent_waits;  /* RECORD_WAIT, for which the ring had no room */
-    __u64 unsent_frees;  /* likewise RECORD_FREED */
-    __u64 probed_cpu_ns; /* of the threads that allocate, from their first call to their latest */
+    __u64 unsent_waits;    /* RECORD_WAIT, for which the ring had no room */
+    __u64 unsent_frees;    /* likewise RECORD_FREED */
+    __u64 probed_stack_ns; /* spent on the stacks of sampled blocks */
+    __u64 probed_cpu_ns;   /* of the threads that allocate, from their first call to their latest */
 };
 
 struct fault_cpu {

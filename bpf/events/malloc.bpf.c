@@ -169,6 +169,7 @@ static __always_inline bool count_block(struct hook hook, struct task_struct *ta
         thread->block.tally.weight = weight;
         thread->block.is_mapping = false;
     }
+    add_atomically(&gauges.probed_stack_ns, bpf_ktime_get_ns() - scratch->tally.value.first_ns);
     scratch_release(scratch);
     return remembers_blocks();
 }

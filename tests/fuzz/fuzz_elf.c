@@ -6,12 +6,14 @@
 #include <sys/mman.h>
 
 #include "object/elf/search.h"
+#include "object/function_flow.h"
 #include "object/unwind_table.h"
 #include "runtime/go/traceback.h"
 #include "runtime/interpreters.h"
 #include "symbolize/native.h"
 
 #define MAX_NAMED_ROWS 64
+#define MAX_FOLLOWED_ROWS 2
 
 static void ignore_function(const char *name G_GNUC_UNUSED, const char *demangled G_GNUC_UNUSED,
                             uint64_t file_offset G_GNUC_UNUSED, uint64_t size G_GNUC_UNUSED,
@@ -37,6 +39,16 @@ static void read_as_go(struct object_file *object, const struct unwind_table *ta
         go_traceback_outline(traceback, &record);
     }
     go_program_clear(&process.program);
+}
+
+static void follow_function(struct object_file *object, uint64_t file_offset)
+{
+    uint64_t address;
+    if (!object_file_address_of(object, file_offset, &address))
+        return;
+    g_autoptr(GHashTable) others = g_hash_table_new(NULL, NULL);
+    g_auto(FunctionFlow) flow G_GNUC_UNUSED = function_flow_follow(object, address, 0, others);
+    function_cheapest_entry(object, address, FUNCTION_MOST_ARGUMENTS);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -66,6 +78,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const struct unwind_row *row = &table->rows[i];
         if (row->rule >= table->rule_count || (i > 0 && row->file_offset <= row[-1].file_offset))
             abort();
+        if (i < MAX_FOLLOWED_ROWS)
+            follow_function(object, row->file_offset);
         if (i < MAX_NAMED_ROWS)
             symbolize_native(profile, object, row->file_offset + 1, frames);
     }

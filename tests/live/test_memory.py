@@ -109,6 +109,15 @@ def test_a_small_leak_stands_out_from_large_churn():
 
 
 @pytest.mark.full
+def test_more_blocks_than_are_remembered_keep_their_sum():
+    recording = record("-e", "inuse", "--exact", "--", heap(), "flood",
+                       env={"HEARTH_WITHOUT": "growing-hashes"})
+    assert re.search(r"^inuse: .*; 0 lost;.* sampled$", recording.stderr, re.MULTILINE)
+    assert recording.stacks().under("hold_at_once").total() == 4 << 20
+    assert_near(recording.stacks().under("leak_small").total(), 48 * 100_000, rel=0.02)
+
+
+@pytest.mark.full
 def test_a_leak_in_a_python_extension(spawn):
     module = workloads.build("memory/leaky.c", "-shared", "-fPIC", "-DFOR_PYTHON", KEEP_CALLERS,
                              f"-I{sysconfig.get_path('include')}", name="leaky.so")

@@ -1,7 +1,8 @@
 /* Takes and frees memory in known amounts. It prints `NAME BYTES` for what each function has taken, and
  * `NAME:held BYTES` for what that has not freed.
  *
- *     heap SCENE [wait]     with `wait`, it prints "ready" and reads a line before the scene, and again after
+ *     heap SCENE|ROUNDS [wait]     with `wait`, it prints "ready" and reads a line before the scene, and
+ * again after
  */
 #include <dlfcn.h>
 #include <malloc.h>
@@ -168,6 +169,13 @@ static void hold_and_grow(void)
     report("grow_steadily", 2000000, 2000000);
 }
 
+static void flood(void)
+{
+    hold_at_once();
+    for (int i = 0; i < 100000; i++)
+        leak_small();
+}
+
 APART static void in_child(void)
 {
     last = malloc(777);
@@ -243,6 +251,8 @@ int main(int argc, char **argv)
         hold_and_grow();
     else if (strcmp(scene, "descend") == 0)
         descend(argv[0]);
+    else if (strcmp(scene, "flood") == 0)
+        flood();
     else if (strcmp(scene, "busy") == 0)
         busy();
     else if (strcmp(scene, "pairs") == 0)

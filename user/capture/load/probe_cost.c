@@ -89,7 +89,7 @@ static int64_t count_hits(const struct capture_bpf *skeleton, enum trap_kind tra
 char *probe_cost_describe(const struct programs *programs)
 {
     const struct capture_bpf *skeleton = programs_skeleton(programs);
-    int64_t costs_ns[TRAP_KINDS] = {0}, hits = 0, cost_ns = 0;
+    int64_t costs_ns[TRAP_KINDS] = {0}, hits = 0, cost_ns = (int64_t)skeleton->bss->gauges.probed_stack_ns;
     if (!(skeleton->rodata->settings.events & ALLOCATOR_EVENTS) || !time_traps(programs, costs_ns))
         return NULL;
     for (enum trap_kind trap = 0; trap < TRAP_KINDS; trap++) {

@@ -131,7 +131,8 @@ export class Strip {
         // A bar's height is a rate. A sliver at the end counts as half a usual window, or its noise would tower.
         const least = this.seconds / windows.length / 2;
         const levels = this.scene.event.level ? this.levelsOfZoom() : null;
-        const rates = levels?.all ?? this.scene.tree.rows.windows.map((sum, i) => sum / Math.max(windows[i][1], least));
+        const sums = this.scene.tree.rows.windows;
+        const rates = levels?.all ?? sums.map((sum, i) => sum / Math.max(windows[i][1], least));
         const peak = rates.reduce((a, b) => Math.max(a, b), 0) || 1;
         const names = [this.scene.hasGrowth ? "--held" : "--bars", "--line", "--muted", "--grew"];
         const [inside, outside, muted, grew] = names.map((name) => themeColor(this.plot, name));
@@ -158,7 +159,8 @@ export class Strip {
     /** @param {State} range */
     describe({ from, to }) {
         if (!from && !to) {
-            fill(this.caption, [this.scene.event.level ? "Drag to see an earlier level" : "Drag to choose a time range"]);
+            const hint = this.scene.event.level ? "Drag to see an earlier level" : "Drag to choose a time range";
+            fill(this.caption, [hint]);
             return;
         }
         const text = `${formatSeconds(Number(from ?? 0))} – ${formatSeconds(Number(to ?? this.seconds))}`;
