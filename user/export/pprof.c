@@ -85,7 +85,7 @@ const char *pprof_memory_type(const struct event *event, enum measure measure)
 {
     if (measure == MEASURE_TIME)
         return NULL;
-    if (strcmp(event->name, "inuse") == 0)
+    if (strcmp(event->name, "inuse") == 0 || strcmp(event->name, "heap") == 0)
         return measure == MEASURE_BYTES ? "inuse_space" : "inuse_objects";
     if (strcmp(event->name, "alloc") == 0 || strcmp(event->name, "malloc") == 0)
         return measure == MEASURE_BYTES ? "alloc_space" : "alloc_objects";

@@ -203,7 +203,7 @@ static void put_series(GString *body, const struct profile *part, GBytes *encode
     /* Otherwise it takes some profile types for running totals, and stores their differences. */
     put_label(body, "__delta__", "false");
     put_shared_labels(body, part);
-    /* alloc and malloc have the same types. */
+    /* Several events have the same types. */
     if (is_memory(part))
         put_label(body, SERIES_EVENT, event);
     if (ordinal) {

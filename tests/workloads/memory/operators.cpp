@@ -30,6 +30,7 @@ WAY(by_new_array, 3000000, new char[3000000], delete[])
 WAY(by_new_nothrow, 700, new (std::nothrow) char[700], delete[])
 WAY(by_new_aligned, 512, new Aligned, delete)
 
+// NOLINTBEGIN(cert-err52-cpp): longjmp is what is tested.
 static void fail_in_new()
 {
     std::set_new_handler([] { throw std::bad_alloc(); });
@@ -44,6 +45,8 @@ static void fail_in_new()
     else
         last = ::operator new(too_much);
 }
+
+// NOLINTEND(cert-err52-cpp)
 
 int main(int argc, char **)
 {
