@@ -65,6 +65,7 @@ def test_a_fresh_recording_agrees_with_jfr_print(jdk, tmp_path):
 def test_old_objects_are_in_use_and_a_pause_counts_once(jdk, tmp_path):
     path = tmp_path / "leak.jfr"
     run(*jdk.command("Heap", "-Xmx128m", "-XX:+UseG1GC", "-XX:TLABSize=64k", "-XX:-ResizeTLAB",
+                     "-XX:FlightRecorderOptions=old-object-queue-size=4000",
                      f"-XX:StartFlightRecording=filename={path},settings=profile"),
         input="leak 20\ngc 2\ndump 3\n", timeout=180)
     text = run(jdk.tool("jfr"), "-J-XX:TieredStopAtLevel=1", "print", "--json", "--events",

@@ -69,7 +69,7 @@ def test_allocations_and_pauses_agree_with_the_jvm(jdk, collector, heap):
     before = settle_pauses(jvm)
     with Recorder("-p", jvm.pid, "-e", "alloc,pause", "--exact") as recording:
         # Arrays that fit in a TLAB, that often do not, and that are larger than a region of G1's.
-        counted = jvm.do("split 300 64", "split 300 30000", "split 200 3000000", "dump 5")
+        counted = jvm.do("split 400 64", "split 400 30000", "split 300 3000000", "dump 5")
         after = settle_pauses(jvm)
     assert_split(recording.stacks("-e", "alloc"), counted)
 
@@ -195,7 +195,8 @@ def test_the_agent_has_pauses_and_a_rising_floor_with_no_probe(jdk, collector, h
     with Agent(tmp_path / "store", "-p", jvm.pid, interval="200ms") as agent:
         agent.settle()
         for _ in range(3):
-            jvm.do("leak 30", "gc 1")
+            # ZGC counts at its last pause, before it has moved anything.
+            jvm.do("leak 30", "gc 2")
             agent.settle()
             agent.settle()
             series = {event["name"]: event for event in json.loads(agent.text("/timeline"))["events"]}

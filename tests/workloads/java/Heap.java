@@ -51,9 +51,12 @@ public final class Heap {
             arrays(start + 1 + random.nextInt(32768), arrayBytes);
             long middle = allocated();
             inArrays += middle - start;
-            orders(middle + 3 * inArrays - inOrders + random.nextInt(65536));
+            double owed = 3.0 * inArrays - inOrders;
+            double turn = arrayBytes > MIB ? owed : -Math.log(1 - random.nextDouble()) * owed;
+            orders(middle + (long) turn);
             inOrders += allocated() - middle;
         }
+        orders(allocated() + 3 * inArrays - inOrders);
     }
 
     private static void leak(int mebibytes) {
