@@ -125,7 +125,7 @@ def test_short_threads_count_for_what_they_allocate_and_not_for_their_tlabs(heap
 def test_a_launched_jvm(is_child, tmp_path):
     log, through = tmp_path / "log", ("sh", "-c", '"$@"; true', "sh") if is_child else ()
     command = jdks.system().command("Heap", "-Xmx64m", f"-Xlog:safepoint:file={log}:pid", *SMALL_TLABS)
-    with Recording("-e", "alloc,pause", "--", *through, *command) as recording:
+    with Recording("-e", "alloc,pause", "--exact", "--", *through, *command) as recording:
         # A child's probes come late, and its counters then tell of the pauses that it has had.
         recording.send("gc 3")
         recording.wait_for("done 1 ")
@@ -144,7 +144,7 @@ def test_a_launched_jvm(is_child, tmp_path):
 def test_a_stripped_libjvm(keeps_debug_file, heap, tmp_path):
     jvm = heap(*SMALL_TLABS, jdk=stripped_copy(jdks.system(), tmp_path, keeps_debug_file))
     before = settle_pauses(jvm)
-    with Recorder("-p", jvm.pid, "-e", "alloc,pause") as recording:
+    with Recorder("-p", jvm.pid, "-e", "alloc,pause", "--exact") as recording:
         counted = jvm.do("split 400 64")
         after = settle_pauses(jvm)
     assert_pauses(recording.stacks, jvm, before, after)

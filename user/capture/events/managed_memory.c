@@ -37,7 +37,7 @@ static const struct source_program alloc_programs[] = {
 };
 
 static const struct source_budget alloc_budgets[] = {
-    {BUDGET_ALLOC, ALLOC, .of_agent = AGENT_ALLOWANCE, .of_record = {.per_second = 200, .burst = 2000}},
+    {BUDGET_ALLOC, ALLOC, .of_agent = AGENT_ALLOWANCE, .of_record = {.per_second = 100, .burst = 2000}},
     {0},
 };
 
