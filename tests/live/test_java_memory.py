@@ -7,10 +7,11 @@ import signal
 
 import pytest
 
-from harness import ROOT, Recorder, Recording, jdks, record, wait_until
+from harness import ROOT, Recorder, Recording, hearth, jdks, record, wait_until
 from harness.agents import Agent
 from harness.heaps import Heap, has_breakpoints, stripped_copy
 from harness.java import wait_until_taken_in
+from harness.receivers import Pyroscope
 
 MIB = 1 << 20
 THREAD = "allocator-with-a-long-name"
@@ -101,6 +102,24 @@ def test_a_short_recording_has_classes_and_causes(heap):
     counts = recording.stacks("-e", "pause", "--measure", "count")
     assert counts.total() == after - before and counts.ending("System.gc()").total() >= 1, counts
     assert 0 < recording.stacks("-e", "heap").total() < 20 * MIB
+
+
+def test_they_reach_diff_and_the_back_ends(heap):
+    jvm = heap(*SMALL_TLABS)
+    recordings = []
+    for dumps in (2, 7):
+        with Recorder("-p", jvm.pid, "-e", "alloc,pause,heap") as recording:
+            jvm.do("split 20 64", "gc 1", f"dump {dumps}")
+        recordings.append(recording)
+    difference = hearth("diff", *(each.path for each in recordings), "-e", "pause", "--measure", "count",
+                        "--format", "folded").stdout
+    assert "java;ThreadDump 2 7\n" in difference
+    with Pyroscope() as receiver:
+        recording.report("--push", f"pyroscope={receiver.url}")
+    got = {series.type.split(":")[1]: receiver.stacks(series.type) for series in receiver.series}
+    assert got["pause_count"]["ThreadDump",] == 7, got
+    assert any("Heap$Order" in stack for stack in got["alloc_space"]), got
+    assert any("[Java heap]" in stack for stack in got["heap"]), got
 
 
 def test_past_the_budget_totals_stay_exact(heap):

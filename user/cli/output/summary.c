@@ -24,6 +24,10 @@ static void append_and_free(GString *line, char *text)
 static void append_totals(GString *line, const struct profile *profile, event_id id)
 {
     const struct event *event = profile_event(profile, id);
+    if (event->measures == MEASURE_BIT(MEASURE_BYTES)) {
+        append_and_free(line, format_size(profile_total(profile, id, MEASURE_BYTES)));
+        return;
+    }
     append_and_free(line, format_count(profile_total(profile, id, MEASURE_COUNT)));
     g_string_append_printf(line, " %s", event->count_unit);
     if (profile_total(profile, id, MEASURE_COUNT) == 1)
@@ -148,6 +152,10 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
     else if (is_empty && profile_event_count(profile) == 1 && strcmp(event->name, "cpu") == 0)
         add_once(advice->sentences, "The target used too little CPU for a sample; -e wall shows where it "
                                     "waits, and a higher -F suits a short command.");
+    else if (profile_event_count(profile) == 1 && strcmp(event->name, "alloc") == 0 &&
+             !profile_total(profile, id, MEASURE_BYTES))
+        add_once(advice->sentences,
+                 "alloc is recorded only in HotSpot JVMs; for other programs, record malloc.");
     if (strcmp(event->name, "faults") == 0 && !is_empty &&
         !profile_find_event(profile, "inuse", &(event_id){0}))
         add_once(advice->sentences,
