@@ -187,7 +187,7 @@ def test_a_process_that_joins_the_cgroup_is_probed(spawn, cgroup):
     assert_exact(recording, target.stdout)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("5.10", "6.1")
 def test_killing_hearth_in_mid_probe_leaves_the_target_running(spawn):
     target = spawn(heap(), "busy").wait_for("ready")
     maps = pathlib.Path(f"/proc/{target.pid}/maps")
