@@ -104,6 +104,7 @@ def test_a_short_recording_has_classes_and_causes(heap):
     assert 0 < recording.stacks("-e", "heap").total() < 20 * MIB
 
 
+@pytest.mark.full
 def test_they_reach_diff_and_the_back_ends(heap):
     jvm = heap(*SMALL_TLABS)
     recordings = []
@@ -119,7 +120,7 @@ def test_they_reach_diff_and_the_back_ends(heap):
     got = {series.type.split(":")[1]: receiver.stacks(series.type) for series in receiver.series}
     assert got["pause_count"]["ThreadDump",] == 7, got
     assert any("Heap$Order" in stack for stack in got["alloc_space"]), got
-    assert any("[Java heap]" in stack for stack in got["heap"]), got
+    assert any("[Java heap]" in stack for stack in got["inuse_space"]), got
 
 
 def test_past_the_budget_totals_stay_exact(heap):
@@ -133,6 +134,7 @@ def test_past_the_budget_totals_stay_exact(heap):
     assert objects == pytest.approx(stacks.ending("Heap$Order").total() / 40, rel=0.15)
 
 
+@pytest.mark.full
 def test_short_threads_count_for_what_they_allocate_and_not_for_their_tlabs(heap):
     jvm = heap("-XX:TLABSize=512k", "-XX:-ResizeTLAB")
     with Recorder("-p", jvm.pid, "-e", "alloc") as recording:
@@ -176,6 +178,7 @@ def test_a_stripped_libjvm(keeps_debug_file, heap, tmp_path):
     assert own.total() == pytest.approx(counted, rel=0.002), stacks
 
 
+@pytest.mark.full
 def test_without_counters_probes_still_see_every_pause(heap):
     jvm = heap("-XX:-UsePerfData")
     before = settle_pauses(jvm)

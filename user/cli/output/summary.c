@@ -162,9 +162,9 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
                  "Faults show who first touched a page. For who allocates, record malloc or "
                  "alloc; for who keeps the memory, inuse.");
     if (event->weighted && strcmp(event->name, "alloc") == 0)
-        add_once(advice->sentences,
-                 "alloc sees only the objects that overflow their threads' buffers, and shares the "
-                 "total out among those; a longer recording has more of them.");
+        add_once(advice->sentences, "alloc sees only the objects that overflow their threads' buffers, and "
+                                    "shares the total out among "
+                                    "those. A loop that repeats exactly the same sizes can skew that.");
     else if (event->weighted)
         add_once(advice->sentences, "Busy threads had their stacks sampled, and their totals shared out "
                                     "among those; --exact takes every one.");
