@@ -298,8 +298,7 @@ def test_cpu_shares_agree_with_nodes_own_profiler(tmp_path):
     """That one samples by the wall clock, so the program must not wait for a CPU."""
     flags = ["--cpu-prof", "--cpu-prof-interval", 500, "--cpu-prof-dir", tmp_path, "--cpu-prof-name",
              "own.json"]
-    stacks = record("-F", RATE_HZ, "--", *nodes.SYSTEM.scene("shares", 3, flags=flags), prefix=["nice", "-n",
-                                                                                        -20]).stacks()
+    stacks = record_scene(nodes.SYSTEM, "shares", 3, flags=flags, prefix=["nice", "-n", -20]).stacks()
     ours, theirs = stacks.under("burn"), read_cpu_profile(tmp_path / "own.json")
     assert_near({part: ours.share(part) for part in PARTS},
                 {part: theirs[part] / sum(theirs[each] for each in PARTS) for part in PARTS}, abs=0.03)
