@@ -153,7 +153,7 @@ static void search(const struct runtimes *runtimes, struct process_runtimes *hel
         bool is_engines = runtime_table[row]->interpreter && runtime_table[row]->walker != WALKER_NATIVE;
         if (mapping || is_engines) {
             expect(runtimes, row);
-            held->ranks[row] = runtime_table[row]->recognise(mapping->file->reference.path);
+            held->ranks[row] = mapping ? runtime_table[row]->recognise(mapping->file->reference.path) : 0;
             held->attachments[row] =
                 runtime_table[row]->attach(runtimes->readers[row], held->process, mapping);
         }
