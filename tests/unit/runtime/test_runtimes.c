@@ -116,7 +116,7 @@ static frame_id stand_in(struct host *host)
 static void unclaimed_code_is_walked_by_frame_pointer_until_its_process_is_forgotten(void **state)
 {
     struct host *host = *state;
-    map(host, "/no/node", 0x1000);
+    map(host, "/no/dotnet", 0x1000);
     assert_int_equal(meet_generated_code(host), GENERATED_HAS_FRAME_POINTER);
     assert_int_equal(meet_generated_code(host), GENERATED_HAS_FRAME_POINTER);
     assert_int_equal(host->stores, 1);
@@ -199,13 +199,14 @@ static void every_row_has_the_functions_that_go_together(void **state G_GNUC_UNU
         const struct runtime *runtime = runtime_table[row];
         assert_int_equal(runtime->late_naming != NULL, row == RUNTIME_ROWS - 1);
         /* The interpreters come first, and then the rows with walkers, in the walkers' order. */
-        int walker = (int)row - INTERPRETERS + 1;
-        assert_int_equal(runtime->interpreter != NULL, walker < 1);
+        int walker = (int)row - HEAP_INTERPRETERS + 1;
+        bool is_engines = walker >= (int)ENGINE_WALKER(HEAP_INTERPRETERS) && walker < WALKERS;
+        assert_int_equal(runtime->interpreter != NULL, walker < 1 || is_engines);
         assert_int_equal(runtime->walker, walker >= 1 && walker < WALKERS ? walker : WALKER_NATIVE);
         if (runtime->interpreter)
             assert_true(runtime->interpreter->open && runtime->interpreter->name_frame);
         if (runtime->walker != WALKER_NATIVE)
-            assert_true(runtime->recognise && runtime->read_layout && runtime->name_words);
+            assert_true(runtime->recognise && runtime->read_layout && (is_engines || runtime->name_words));
         if (runtime->recognise || runtime->late_naming)
             assert_true(runtime->create && runtime->destroy && runtime->attach && runtime->detach);
     }
