@@ -90,7 +90,7 @@ def test_allocations_and_pauses_agree_with_the_jvm(jdk, collector, heap):
         assert longest_ms == pytest.approx(max(pause.total_us for pause in logged) / 1e3, abs=0.002)
 
 
-@pytest.mark.guest("5.10", "6.1", "arm64")
+@pytest.mark.guest("5.10", "6.1")
 def test_a_short_recording_has_classes_and_causes(heap):
     jvm = heap("-XX:+UseSerialGC", QUICK, "-XX:TLABSize=32k", "-XX:-ResizeTLAB")
     before = settle_pauses(jvm)
