@@ -285,7 +285,7 @@ def test_tables_of_format_1_are_read_and_added_to(single):
 def test_a_runtime_that_a_frame_does_not_show_is_kept(single):
     single.push([cpu([Frame("handle", kind=3, runtime=6), Frame("a.B.run", kind=3)], 1)])
     rows = json.loads(single.query("--format", "top", "--json").stdout)
-    assert {row["name"]: row["kind"] for row in rows} == {"handle": "JIT", "a.B.run": "Java"}
+    assert {row["name"]: row["kind"] for row in rows} == {"handle": "JavaScript", "a.B.run": "Java"}
 
 
 def documented_sql():

@@ -45,10 +45,13 @@ enum frame_runtime {
 
 /* The runtimes that have a colour of their own: the name in a legend, OTLP's frame type, and the two ends of
  * the range of colours. */
+// clang-format off
 #define LANGUAGES(ROW)                                                                                       \
     ROW(PYTHON, "Python", "cpython", 0x7fb2f0, 0xaacdf7)                                                     \
     ROW(V8, "JavaScript", "v8js", 0xb5cf5a, 0xd0e28c)                                                        \
-    ROW(RUBY, "Ruby", "ruby", 0xf08fbb, 0xf7b8d4) ROW(PHP, "PHP", "php", 0xc9a27e, 0xdfc2a6)
+    ROW(RUBY, "Ruby", "ruby", 0xf08fbb, 0xf7b8d4)                                                            \
+    ROW(PHP, "PHP", "php", 0xc9a27e, 0xdfc2a6)
+// clang-format on
 
 enum frame_flag {
     FRAME_INLINED = 1, /* into the frame before it */
