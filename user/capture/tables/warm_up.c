@@ -130,8 +130,11 @@ void warm_up_processes(struct code_tables *tables, struct process_table *process
         size_t mapping_count;
         const struct mapping *mappings = process_table_mappings(
             processes, process_table_watch(processes, pids[i], now_ns), &mapping_count);
-        for (size_t j = 0; j < mapping_count && clock_monotonic_ns() < now_ns + PATIENCE_NS; j++)
-            code_tables_for_mapping(tables, pids[i], &mappings[j]);
+        for (size_t j = 0; j < mapping_count; j++) {
+            if (clock_monotonic_ns() < now_ns + PATIENCE_NS ||
+                (mappings[j].file && interpreters_may_be_in(mappings[j].file->reference.path)))
+                code_tables_for_mapping(tables, pids[i], &mappings[j]);
+        }
     }
 }
 
