@@ -135,7 +135,9 @@ static void search_tables(struct walk *walk, size_t size, __u64 offset)
     state->layout.bytecode_count = (__u16)(size / 3);
     v8_find_optimized_position(walk, bytes + offset);
     v8_find_baseline_position(walk, bytes + offset);
-    v8_find_exit(walk, offset);
+    state->code.first_exit = 1;
+    state->code.kind = state->layout.code.baseline_kind + 1 + offset % 2;
+    v8_find_optimized_position(walk, bytes + offset);
     /* Deoptimization data with one exit. */
     __u64 *data = ((struct target *)walk->environment)->heap;
     data[1] = 100ULL << 32;

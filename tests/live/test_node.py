@@ -145,6 +145,14 @@ def test_a_blocked_thread_has_nodes_own_backtrace(node, tier, spawn):
         assert asleep.stacks().under("forEach", "visit", "receive", "receive_in_c", re.compile("recv"))
 
 
+@pytest.mark.guest
+@pytest.mark.parametrize("node", nodes.every())
+def test_code_that_is_deoptimized_during_a_call_keeps_its_inlined_functions(node):
+    recording = record_scene(node, "deoptimized", flags=["--allow-natives-syntax"])
+    stacks = recording.stacks("--lines", "--annotate").under(re.compile("^first:"), re.compile("^burn:"))
+    assert stacks.calling("both:3_[j]", "early:1_[i]", "first:7").total() > 0.9 * stacks.total() > 10, stacks
+
+
 @pytest.mark.full
 def test_code_at_a_reused_address_has_the_name_and_line_that_it_had_at_the_sample():
     recording = record_scene(nodes.SYSTEM, "churn", 30, flags=["--expose-gc", "--no-compilation-cache"])

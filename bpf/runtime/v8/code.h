@@ -49,11 +49,12 @@ WALK_INLINE void v8_read_deoptimization_data(struct walk *walk)
     const struct v8_layout *layout = &v8_state(walk)->layout;
     struct v8_code *code = &v8_state(walk)->code;
     if (v8_copy(walk, code->data) == V8_NO_TYPE ||
-        v8_integer(v8_copied(walk, V8_ARRAY_LENGTH)) <= layout->deoptimization.inlining_positions)
+        v8_integer(v8_copied(walk, V8_ARRAY_LENGTH)) <= layout->deoptimization.first_exit)
         return;
     code->literals = v8_copied_element(walk, layout->deoptimization.literals);
     code->inlining_positions = v8_copied_element(walk, layout->deoptimization.inlining_positions);
     code->optimization_id = v8_copied_element(walk, layout->deoptimization.optimization_id);
+    code->first_exit = v8_copied_element(walk, layout->deoptimization.first_exit) >> 32;
     code->shared = v8_copied_element(walk, layout->deoptimization.shared);
     if (layout->deoptimization.wraps_shared)
         code->shared = v8_field(walk, code->shared, 8);

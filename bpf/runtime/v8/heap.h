@@ -5,6 +5,7 @@
 
 #define V8_NO_TYPE 0xffff
 #define V8_PAGE_BYTES 4096
+#define V8_MOST_TABLE_ENTRIES 16384
 
 #ifdef __bpf__
 #define V8_LOOP(name, step, most) DEFINE_SCRATCH_LOOP(name, walk, step, most)

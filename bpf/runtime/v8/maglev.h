@@ -6,13 +6,6 @@
 
 #include "bpf/runtime/v8/positions.h"
 
-/* The table of safepoints follows the instructions. */
-enum {
-    V8_SAFEPOINT_COUNT = 4,
-    V8_SAFEPOINT_WIDTHS = 8,
-    V8_SAFEPOINT_ENTRIES = 16,
-};
-
 /* Indices in the deoptimization data. Each exit has three, of which the second is its translation's offset.
  */
 enum {
@@ -28,32 +21,6 @@ enum {
     V8_LAST_SCRIPT_FRAME = 3,
     V8_MATCH = 44,
 };
-
-WALK_INLINE __u64 v8_narrow_field(struct walk *walk, __u64 address, __u64 width)
-{
-    return heap_word(walk, address) & ((1ULL << 8 * (width & 7)) - 1);
-}
-
-/* An entry has its return address, and one more than each of its exit's number and address. Deoptimization
- * puts the last in place of the first on the stack. Leaves one more than the number in `position`. */
-WALK_FUNCTION(int, v8_pass_safepoint, struct walk *walk)
-{
-    if (!walk)
-        return true;
-    struct v8_cursor *cursor = &v8_state(walk)->cursor;
-    __u64 entry = cursor->next, sought = (__u64)cursor->sought_offset;
-    __u64 pc_width = cursor->widths >> 4 & 7, number_width = cursor->widths >> 7 & 7;
-    cursor->has_found = entry >= cursor->end;
-    if (cursor->has_found)
-        return true;
-    cursor->has_found = v8_narrow_field(walk, entry, pc_width) == sought ||
-                        v8_narrow_field(walk, entry + pc_width + number_width, pc_width) == sought + 1;
-    if (cursor->has_found)
-        cursor->position = v8_narrow_field(walk, entry + pc_width, number_width);
-    cursor->next += cursor->entry_bytes;
-    return cursor->has_found != 0;
-}
-V8_LOOP(v8_pass_safepoints, v8_pass_safepoint, V8_MOST_TABLE_ENTRIES)
 
 /* A translation's numbers have their sign in the lowest bit, and their magnitude above it. */
 WALK_INLINE __u64 v8_signed_operand(__u64 operand)
@@ -150,27 +117,6 @@ WALK_FUNCTION(int, v8_open_translation, struct walk *walk, __u64 exit)
     return translation->frames_left && (!translation->basis || v8_read_operation(walk, &translation->basis));
 }
 
-/* One more than the number of the exit for the call that returns there; 0 if it has none, or -1. */
-WALK_INLINE __s64 v8_find_exit(struct walk *walk, __u64 return_offset)
-{
-    const struct v8_code *code = &v8_state(walk)->code;
-    struct v8_cursor *cursor = &v8_state(walk)->cursor;
-    __u64 table = code->start + code->size, counts = 0;
-    if (!walk_read(walk, table + V8_SAFEPOINT_COUNT, &counts, sizeof(counts)))
-        return -1;
-    /* Whether there are exits, and then three bits each for the widths of registers, addresses and numbers.
-     */
-    __u64 widths = counts >> 8 * (V8_SAFEPOINT_WIDTHS - V8_SAFEPOINT_COUNT);
-    if (!(widths & 1))
-        return 0;
-    *cursor = (struct v8_cursor){.next = table + V8_SAFEPOINT_ENTRIES, .sought_offset = (__s64)return_offset};
-    cursor->widths = widths;
-    cursor->entry_bytes = 2 * (widths >> 4 & 7) + (widths >> 7 & 7) + 1 + (widths >> 1 & 7);
-    cursor->end = cursor->next + (__u32)counts * cursor->entry_bytes;
-    v8_pass_safepoints(walk);
-    return cursor->has_found ? (__s64)cursor->position : -1;
-}
-
 /* There is a note of one more than their count, and one for each frame. */
 WALK_FUNCTION(int, v8_recall_translation, struct walk *walk, __u64 key)
 {
@@ -216,8 +162,10 @@ WALK_FUNCTION(int, v8_translate_call, struct walk *walk, __u64 address)
     if (v8_recall_translation(walk, key))
         return true;
     state->translation.count = 0;
-    __s64 after_exit = v8_find_exit(walk, address + 1 - state->code.start);
-    if (after_exit < 0 || (after_exit && !v8_open_translation(walk, (__u64)after_exit - 1)))
+    if (!v8_find_safepoint(walk, address + 1 - state->code.start))
+        return false;
+    __u64 after_exit = state->cursor.position;
+    if (after_exit && !v8_open_translation(walk, after_exit - 1))
         return false;
     if (after_exit) {
         v8_pass_operations(walk);

@@ -2,9 +2,8 @@
  * source, and one more than the number of the inlining that the code came from. */
 #pragma once
 
-#include "bpf/runtime/v8/heap.h"
+#include "bpf/runtime/v8/safepoints.h"
 
-#define V8_MOST_TABLE_ENTRIES 16384
 /* Set in every answer that could be had, even if that is "nowhere". */
 #define V8_POSITION_IS_READ (1ULL << 63)
 
@@ -156,8 +155,14 @@ WALK_FUNCTION(int, v8_find_optimized_position, struct walk *walk, __u64 address)
     state->listed_position = walk_recall(walk, key);
     if (state->listed_position)
         return 0;
-    state->listed_position =
-        v8_search_positions(walk, state->code.positions, (__s64)(address - state->code.start));
+    __u64 offset = address - state->code.start;
+    /* The exits have no positions, and would pass for the last code before them. */
+    if (state->code.first_exit && offset + 1 >= state->code.first_exit) {
+        if (!v8_find_safepoint(walk, offset + 1) || !state->cursor.offset)
+            return 0;
+        offset = (__u64)state->cursor.offset - 1;
+    }
+    state->listed_position = v8_search_positions(walk, state->code.positions, (__s64)offset);
     walk_remember(walk, key, state->listed_position);
     return 0;
 }

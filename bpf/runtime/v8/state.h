@@ -47,6 +47,7 @@ struct v8_code {
     __u64 kind;
     /* From the deoptimization data, or 0. */
     __u64 shared, literals, inlining_positions, optimization_id;
+    __u64 first_exit; /* its offset */
 };
 
 /* A search in one of the tables that lead to a position. */

@@ -49,8 +49,9 @@ struct v8_layout {
     } bytecode;
     struct {
         __u16 data, positions, flags, instruction_size;
-        __u16 instructions;  /* in its stream */
-        __u16 baseline_kind; /* the kinds after it are optimized */
+        __u16 instructions;    /* in its stream */
+        __u16 safepoint_count; /* in its table of safepoints */
+        __u16 baseline_kind;   /* the kinds after it are optimized */
     } code;
     struct {
         __u16 kind;              /* of its code, or 0 if that is not read */
@@ -58,7 +59,7 @@ struct v8_layout {
     } maglev;
     /* Indices in the deoptimization data. */
     struct {
-        __u16 literals, optimization_id, shared, inlining_positions;
+        __u16 literals, optimization_id, shared, inlining_positions, first_exit;
         __u16 wraps_shared; /* whether `shared` leads there through a wrapper */
     } deoptimization;
 };

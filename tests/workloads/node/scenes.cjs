@@ -206,6 +206,18 @@ function shapes() {
     for (const source of sources) vm.runInThisContext(source, { filename: path.join("/a b", "shapes.js") })(burn);
 }
 
+/** Optimized code is given up during a call from an inlined function. It needs --allow-natives-syntax. */
+function deoptimized() {
+    const source = `function early(task) { return 1 + task(); }
+        function late(task) { return 2 + task(); }
+        function both(first, second) { return early(first) + late(second); }
+        for (const each of [early, late, both]) %PrepareFunctionForOptimization(each);
+        for (const task of [() => 1, () => 2, () => 3]) both(task, task);
+        %OptimizeFunctionOnNextCall(both);
+        (burn) => both(function first() { %DeoptimizeFunction(both); return burn(0.1); }, () => 4)`;
+    vm.runInThisContext(source)(burn);
+}
+
 /** @param {number} seconds */
 function patterns(seconds) {
     const start = cpuSeconds(), text = "ab".repeat(1000);
@@ -227,6 +239,8 @@ function dial() {
     });
 }
 
-const scenes = { shares, recursion, callbacks, waits, churn, garbage, workers, shapes, patterns, assembly, dial };
+const scenes = {
+    shares, recursion, callbacks, waits, churn, garbage, workers, shapes, deoptimized, patterns, assembly, dial,
+};
 if (process.execArgv.includes("--perf-basic-prof")) say(`pid ${process.pid}`);
 scenes[process.argv[2]](...process.argv.slice(3).map(Number));

@@ -43,7 +43,7 @@ static const struct constant {
 /* The interpreter, and what lies between a caller and its callee when nothing else does. */
 static const char *const passers[] = {
     "*Handler",           "Interpreter*",     "Baseline*",         "CEntry*",
-    "DirectCEntry",       "JS*Entry*",        "JS*ConstructStub*", "Call_*",
+    "*CEntry",            "JS*Entry*",        "JS*ConstructStub*", "Call_*",
     "CallFunction*",      "CallApiCallback*", "CallBoundFunction", "CallVarargs",
     "CallForwardVarargs", "CallWith*",        "Construct*",        "AdaptorWithBuiltinExitFrame*",
     "Resume*Trampoline",

@@ -27,7 +27,8 @@ static const struct {
                   .instruction_size = 40,
                   .instructions = 128,
                   .baseline_kind = 11},
-         .deoptimization = {.literals = 2, .optimization_id = 5, .shared = 6, .inlining_positions = 7},
+         .deoptimization =
+             {.literals = 2, .optimization_id = 5, .shared = 6, .inlining_positions = 7, .first_exit = 8},
      }},
     /* Node 20 */
     {11,
@@ -50,7 +51,8 @@ static const struct {
                   .instruction_size = 56,
                   .instructions = 16,
                   .baseline_kind = 11},
-         .deoptimization = {.literals = 2, .optimization_id = 5, .shared = 6, .inlining_positions = 7},
+         .deoptimization =
+             {.literals = 2, .optimization_id = 5, .shared = 6, .inlining_positions = 7, .first_exit = 8},
      }},
     /* Node 22 */
     {12,
@@ -73,7 +75,8 @@ static const struct {
                   .instruction_size = 52,
                   .instructions = 32,
                   .baseline_kind = 10},
-         .deoptimization = {.literals = 2, .optimization_id = 5, .shared = 6, .inlining_positions = 7},
+         .deoptimization =
+             {.literals = 2, .optimization_id = 5, .shared = 6, .inlining_positions = 7, .first_exit = 8},
      }},
     /* Node 24 */
     {13,
@@ -95,6 +98,7 @@ static const struct {
                   .flags = 52,
                   .instruction_size = 56,
                   .instructions = 32,
+                  .safepoint_count = 4,
                   .baseline_kind = 10},
          .maglev = {.kind = 11,
                     .operand_counts = {6, 4, 3, 3, 2, 1, 3, 4, 3, 3, 3, 1, 0, 0, 3, 3, 1, 1, 1, 0, 1, 1, 1,
@@ -103,6 +107,7 @@ static const struct {
                             .optimization_id = 6,
                             .shared = 7,
                             .inlining_positions = 8,
+                            .first_exit = 9,
                             .wraps_shared = true},
      }},
 };
