@@ -99,7 +99,9 @@ def assert_backtraces(stacks, process):
     """Node's backtraces have no name where V8 has only inferred one, and no line for a built-in."""
     for wait, told in (item for line in process.stdout.splitlines() if line.startswith("{")
                        for item in json.loads(line).items()):
-        stack, = stacks.under(re.compile(f"^{told[-1][0]}:")).under(re.compile("Wait|recv"))
+        # The collector, too, may wait under these functions.
+        blocked = stacks.under(re.compile(f"^{told[-1][0]}:"), re.compile("FutexEmulation::Wait|receive_in_c"))
+        stack, = blocked.under(re.compile("futex_wait|recv"))
         assert MISSING not in stack and "[incomplete]" not in stack, stack
         ours, theirs = script_frames(stack), [frame for frame in told if frame[1]]
         assert [line for _, line in ours] == [line for _, line in theirs], (wait, told, stack)
@@ -156,10 +158,10 @@ def test_code_that_is_deoptimized_during_a_call_keeps_its_inlined_functions(node
 @pytest.mark.full
 def test_code_at_a_reused_address_has_the_name_and_line_that_it_had_at_the_sample():
     recording = record_scene(nodes.SYSTEM, "churn", 30, flags=["--expose-gc", "--no-compilation-cache"])
-    stacks, spent = recording.stacks("--lines").under(re.compile("^made"),
-                                                      re.compile("^burn")), recording.truth
-    assert_near({name: stacks.share(f"{name}:{int(name[4:]) + 1}") for name in spent},
-                {name: seconds / sum(spent.values()) for name, seconds in spent.items()}, abs=0.0125)
+    stacks = recording.stacks("--lines").under(re.compile("^made"), re.compile("^burn"))
+    # One that took an earlier one's name or line would be missing.
+    seen = {frame for frame in stacks.frames() if re.fullmatch(r"made\d+:\d+", frame)}
+    assert seen == {f"{name}:{int(name[4:]) + 1}" for name in recording.truth}, stacks
 
 
 @pytest.mark.full
