@@ -1,4 +1,4 @@
-"""The Nodes that tests can run: the system's, and those that scripts/setup.d/node installed."""
+"""The Nodes that tests can run: the system's, and those that scripts/setup.d/runtimes installed."""
 
 import dataclasses
 import pathlib
@@ -33,7 +33,7 @@ def addon():
 
 
 def installed(name):
-    """Something that scripts/setup.d/node installs. Without it, the test is skipped."""
+    """Something that scripts/setup --full installs. Without it, the test is skipped."""
     if not (CACHE / name).exists():
         pytest.skip(f"{name} is not installed: run scripts/setup --full")
     return CACHE / name

@@ -1,4 +1,4 @@
-"""The PHPs that tests can run: Debian's, and those that scripts/setup.d/php installed.
+"""The PHPs that tests can run: Debian's, and those that scripts/setup.d/runtimes installed.
 
     @pytest.mark.parametrize("php", phps.every(jits=phps.JITS))
     def test_something(php, spawn):

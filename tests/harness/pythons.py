@@ -1,4 +1,4 @@
-"""The Pythons that tests can run: Debian's, and those that scripts/setup.d/python installed.
+"""The Pythons that tests can run: Debian's, and those that scripts/setup.d/runtimes installed.
 
     @pytest.mark.parametrize("python", pythons.every())
     def test_something(python, spawn):
@@ -52,7 +52,7 @@ def from_the_future(folder):
 
 
 def installed(folder, program="python3"):
-    """A program that scripts/setup.d/python installs. Without it, the test is skipped."""
+    """A program that scripts/setup.d/runtimes installs. Without it, the test is skipped."""
     path = CACHE / folder / "bin" / program
     if not path.exists():
         pytest.skip(f"{folder} is not installed: run scripts/setup --full")

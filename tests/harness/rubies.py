@@ -1,4 +1,4 @@
-"""The Rubies that tests can run: Debian's, and those that scripts/setup.d/ruby installed; and a server."""
+"""The Rubies that tests can run: Debian's, and those from scripts/setup.d/runtimes; and a server."""
 
 import dataclasses
 import pathlib
@@ -38,7 +38,7 @@ SYSTEM_YJIT = ("--yjit", "--yjit-exec-mem-size=16")
 
 
 def installed(folder, *flags):
-    """One that scripts/setup.d/ruby installs. Without it, the test is skipped."""
+    """One that scripts/setup.d/runtimes installs. Without it, the test is skipped."""
     path = CACHE / folder / "bin/ruby"
     if not path.exists():
         pytest.skip(f"{folder} is not installed: run scripts/setup --full")
