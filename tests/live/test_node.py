@@ -100,7 +100,7 @@ def assert_backtraces(stacks, process):
     for wait, told in (item for line in process.stdout.splitlines() if line.startswith("{")
                        for item in json.loads(line).items()):
         # The collector, too, may wait under these functions.
-        blocked = stacks.under(re.compile(f"^{told[-1][0]}:"), re.compile("FutexEmulation::Wait|receive_in_c"))
+        blocked = stacks.under(re.compile(f"^{told[-1][0]}:"), re.compile("Emulation::Wait|receive_in_c"))
         stack, = blocked.under(re.compile("futex_wait|recv"))
         assert MISSING not in stack and "[incomplete]" not in stack, stack
         ours, theirs = script_frames(stack), [frame for frame in told if frame[1]]
@@ -147,7 +147,6 @@ def test_a_blocked_thread_has_nodes_own_backtrace(node, tier, spawn):
         assert asleep.stacks().under("forEach", "visit", "receive", "receive_in_c", re.compile("recv"))
 
 
-@pytest.mark.guest
 @pytest.mark.parametrize("node", nodes.every())
 def test_code_that_is_deoptimized_during_a_call_keeps_its_inlined_functions(node):
     recording = record_scene(node, "deoptimized", flags=["--allow-natives-syntax"])

@@ -42,10 +42,22 @@ static const struct constant {
 
 /* The interpreter, and what lies between a caller and its callee when nothing else does. */
 static const char *const passers[] = {
-    "*Handler",           "Interpreter*",     "Baseline*",         "CEntry*",
-    "*CEntry",            "JS*Entry*",        "JS*ConstructStub*", "Call_*",
-    "CallFunction*",      "CallApiCallback*", "CallBoundFunction", "CallVarargs",
-    "CallForwardVarargs", "CallWith*",        "Construct*",        "AdaptorWithBuiltinExitFrame*",
+    "*Handler",
+    "Interpreter*",
+    "Baseline*",
+    "CEntry*",
+    "*CEntry",
+    "JS*Entry*",
+    "JS*ConstructStub*",
+    "Call_*",
+    "CallFunction*",
+    "CallApiCallback*",
+    "CallBoundFunction",
+    "CallVarargs",
+    "CallForwardVarargs",
+    "CallWith*",
+    "Construct*",
+    "AdaptorWithBuiltinExitFrame*",
     "Resume*Trampoline",
 };
 
