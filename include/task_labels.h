@@ -13,6 +13,7 @@
 /* How many different ones a process may bring in ten minutes. */
 #define TASK_KEYS_PER_PROCESS 64
 #define TASK_VALUES_PER_KEY 256
+#define TASK_SETS_PER_PROCESS 1024 /* and as many again that have lost values */
 
 /* A label's facts. */
 enum label_cut {

@@ -11,7 +11,7 @@ import pytest
 
 from harness import ROOT, clickhouse, hearth, parse_folded, protoc, wait_until
 from harness.receivers import Answer, Receiver, Relay
-from harness.synthetic import CPU_PERIOD_NS, Frame, cpu, sample, write_recording
+from harness.synthetic import CPU_PERIOD_NS, HOSTILE_NAMES, Frame, cpu, sample, write_recording
 
 DAY = 86400
 NOON = 1_700_000_000 // DAY * DAY + DAY // 2
@@ -286,6 +286,13 @@ def test_a_runtime_that_a_frame_does_not_show_is_kept(single):
     single.push([cpu([Frame("handle", kind=3, runtime=6), Frame("a.B.run", kind=3)], 1)])
     rows = json.loads(single.query("--format", "top", "--json").stdout)
     assert {row["name"]: row["kind"] for row in rows} == {"handle": "JavaScript", "a.B.run": "Java"}
+
+
+def test_a_programs_label_may_have_any_key(single):
+    keys = [ODD, "a{b:String}?", *(name for name in HOSTILE_NAMES if "=" not in name)]
+    single.push([cpu("main", 1), *(cpu("main", 2 + number, **{key: key}) for number, key in enumerate(keys))])
+    for number, key in enumerate(keys):
+        assert single.stacks("--where", f"{key}={key}").total() == 2 + number, key
 
 
 def documented_sql():

@@ -113,6 +113,22 @@ def test_otlp_gets_every_event_with_conventional_attributes(every_event):
     assert (database.labels["container.id"], database.labels["k8s.pod.uid"]) == ("c0ffee", "1-2-3")
 
 
+@each_kind
+def test_a_go_programs_labels_stay_on_their_samples_and_displace_no_others(kind, tmp_path):
+    own = dict.fromkeys("process service cgroup unit container pod namespace workload".split(), "shop")
+    own |= {"pid": "10", "zone.name": "a"}
+    crowd = {f"key{number}": "x" for number in range(16)}
+    stack = [Frame("main.main", runtime=4)]
+    samples = [cpu(stack, 1, **own, route="/pay", zone_name="b"), cpu(stack, 2, **own, **crowd),
+               cpu(stack, 4, **own, labels_lost="unread")]
+    with RECEIVERS[kind]() as receiver:
+        push(kind, receiver, recent(tmp_path, samples))
+    (series,) = (each for each in receiver.series if each.type == CPU_TYPE[kind])
+    assert series.labels["zone.name" if kind == "otlp" else "zone_name"] == "a"
+    labels = {count: dict(pairs) for (_, pairs), count in series.stacks.items()}
+    assert (labels[1]["route"], labels[2]["key0"], labels[4]["labels_lost"]) == ("/pay", "x", "unread")
+
+
 def test_otlp_locations_hold_inlining_modules_and_frame_types(tmp_path):
     stack = [Frame("[libc.so.6]", flags=2, module="/lib/libc.so.6", build_id="abc123", address=0x1234),
              Frame("a.B.outer", kind=3, line=12, file="B.java", signature="(int)"),

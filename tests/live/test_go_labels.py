@@ -10,6 +10,7 @@ from harness import GUEST, Recorder, assert_near, go, hearth, protoc, record, wa
 from harness.agents import Agent
 from harness.java import wait_for_cpu
 from harness.native import assert_share
+from harness.receivers import Otlp, Pyroscope
 
 BOTH_FORMS = go.versions([go.NEWEST])
 STEPS = {"touch": "main.touchPages", "nap": "main.nap", "blocked": "main.blockInKernel"}
@@ -78,7 +79,8 @@ def test_labels_past_the_bounds_and_those_that_pose_as_hearths(spawn, compiler, 
     for labels in cases["long"]:
         assert labels["k" * 64 + "…"] == "€" * 42 + "…" and labels["labels_lost"] == "too_long"
     renamed = {"go_pid": "1", "go_container": "other", "go_state": "odd", "go_service.name": "bank",
-               "go_go_pid": "2", "go_": "blank", "go_labels_lost": "none", "bytes": r"a\x00\xff"}
+               "go_go_pid": "2", "go_": "blank", "go_labels_lost": "none", "bytes": r"a\x00\xff",
+               "go_hearth.event": "cpu"}
     assert all(renamed.items() <= labels.items() for labels in cases["posing"])
     assert re.search(r"\d samples? ha(s|ve) labels_lost=too_many: ", recording.stderr), recording.stderr
     assert "labels_lost=too_long: " in recording.stderr
@@ -102,6 +104,29 @@ def test_a_label_for_each_request_costs_the_others_nothing(spawn):
     merged = recording.stacks("--where", "request=[other]")
     assert merged == recording.stacks("--where", "labels_lost=too_varied")
     assert "labels_lost=too_varied: " in recording.stderr
+
+
+@pytest.mark.full
+def test_too_many_combinations_cost_the_most_varied_key_its_values():
+    recording = record("-e", "faults", "--exact", "--", go.scenes(), "combinations")
+    sets = {(labels["user"], labels["route"], labels["tenant"], labels.get("labels_lost"))
+            for labels in label_sets(recording) if "tenant" in labels}
+    assert sum(lost is None for *_, lost in sets) == 1024
+    merged = {(user, tenant) for user, _, tenant, lost in sets if lost == "too_varied"}
+    assert merged == {("[other]", "shop")} and ("[other]", "19", "shop", "too_varied") in sets
+
+
+@pytest.mark.full
+def test_they_reach_pyroscope_and_otlp_with_the_agents_own(spawn, store):
+    process = go.start_scene(spawn, go.scenes(), "odd")
+    with Pyroscope() as pyroscope, Otlp() as otlp, Agent(
+            store, "-e", "tasks", "-p", process.pid, "--label", "zone=a",
+            "--push", f"pyroscope={pyroscope.url}", "--push", f"otlp={otlp.url}"):
+        for receiver in (pyroscope, otlp):
+            wait_until(lambda: any(("case", "posing") in labels for series in list(receiver.series)
+                                   for _, labels in series.stacks), "the goroutines")
+    assert all(series.labels["zone"] == "a" and "case" not in series.labels
+               for series in pyroscope.series + otlp.series)
 
 
 @pytest.mark.full

@@ -54,6 +54,7 @@ static const struct attribute conventions[] = {
     {LABEL_TID, "thread.id", true, true},
     {LABEL_STATE, LABEL_STATE, true, false},
     {LABEL_WAIT_REASON, LABEL_WAIT_REASON, true, false},
+    {LABEL_LABELS_LOST, LABEL_LABELS_LOST, true, false},
 };
 
 struct entry {
@@ -63,15 +64,17 @@ struct entry {
 
 struct encoder {
     const struct profile *profile;
+    GHashTable *program_keys;
     struct otlp_dictionary *dictionary;
     struct interner *resources; /* encoded */
     GString *out;
 };
 
 /* Keys must be unique, so a label keeps its own name if another has the conventional one already. */
-static struct attribute attribute_of(const struct profile *profile, label_set_id set,
+static struct attribute attribute_of(const struct encoder *encoder, label_set_id set,
                                      const struct label *label)
 {
+    const struct profile *profile = encoder->profile;
     const char *name = profile_string(profile, label->key);
     for (size_t i = 0; i < G_N_ELEMENTS(conventions); i++) {
         struct attribute attribute = conventions[i];
@@ -80,7 +83,8 @@ static struct attribute attribute_of(const struct profile *profile, label_set_id
             return attribute;
         }
     }
-    return (struct attribute){.label = name, .key = name};
+    return (struct attribute){
+        .label = name, .key = name, .of_sample = g_hash_table_contains(encoder->program_keys, name)};
 }
 
 static uint32_t add_resource(struct encoder *encoder, label_set_id set)
@@ -89,7 +93,7 @@ static uint32_t add_resource(struct encoder *encoder, label_set_id set)
     size_t count;
     const struct label *labels = profile_labels(encoder->profile, set, &count);
     for (size_t i = 0; i < count; i++) {
-        struct attribute attribute = attribute_of(encoder->profile, set, &labels[i]);
+        struct attribute attribute = attribute_of(encoder, set, &labels[i]);
         if (attribute.of_sample)
             continue;
         size_t pair = protobuf_begin(resource, RESOURCE_ATTRIBUTE);
@@ -108,7 +112,7 @@ static void put_sample(struct encoder *encoder, const struct sample *sample, enu
     protobuf_put_uint(out, SAMPLE_STACK, otlp_dictionary_stack(encoder->dictionary, sample->stack));
     const struct label *labels = profile_labels(encoder->profile, sample->labels, &count);
     for (size_t i = 0; i < count; i++) {
-        struct attribute attribute = attribute_of(encoder->profile, sample->labels, &labels[i]);
+        struct attribute attribute = attribute_of(encoder, sample->labels, &labels[i]);
         if (attribute.of_sample)
             protobuf_put_uint(out, SAMPLE_ATTRIBUTES,
                               otlp_dictionary_attribute(encoder->dictionary, attribute.key,
@@ -238,12 +242,15 @@ static int compare_entries(const void *left, const void *right)
     return (a->sample > b->sample) - (a->sample < b->sample);
 }
 
-GBytes *otlp_encode(const struct profile *profile)
+GBytes *otlp_encode(const struct profile *profile, GHashTable *program_keys)
 {
     AUTO(otlp_dictionary) dictionary = otlp_dictionary_create(profile);
     AUTO(interner) resources = interner_create();
-    struct encoder encoder = {
-        .profile = profile, .dictionary = dictionary, .resources = resources, .out = g_string_new(NULL)};
+    struct encoder encoder = {.profile = profile,
+                              .program_keys = program_keys,
+                              .dictionary = dictionary,
+                              .resources = resources,
+                              .out = g_string_new(NULL)};
     g_autofree uint32_t *resource_of = g_new(uint32_t, profile_label_set_count(profile));
     for (label_set_id set = 0; set < profile_label_set_count(profile); set++)
         resource_of[set] = add_resource(&encoder, set);

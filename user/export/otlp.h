@@ -4,5 +4,6 @@
 #include "profile/model/profile.h"
 
 /* A resource for each process, and in it a profile for each window, event and measure. Labels become
- * attributes, under the names of the semantic conventions where there are such. */
-GBytes *otlp_encode(const struct profile *profile);
+ * attributes, under the names of the semantic conventions where there are such. Those whose keys are in the
+ * set `program_keys` go on the sample. */
+GBytes *otlp_encode(const struct profile *profile, GHashTable *program_keys);

@@ -2,6 +2,7 @@
 #include "export/otlp.h"
 
 #include "base/reader.h"
+#include "profile/model/label_keys.h"
 #include "push/parts.h"
 #include "push/sink.h"
 
@@ -19,6 +20,7 @@ struct sending {
     struct endpoint *endpoint;
     struct attempt *attempt;
     size_t requests;
+    GHashTable *program_keys; /* of the whole profile, so that its parts agree */
 };
 
 /* The protocol forbids a retry after any other status. */
@@ -59,6 +61,11 @@ static bool check_all_accepted(const struct endpoint *endpoint, const GString *a
                 rejected, *said ? said : "no reason given");
 }
 
+static GBytes *encode_part(const struct profile *part, void *data)
+{
+    return otlp_encode(part, ((struct sending *)data)->program_keys);
+}
+
 static bool send_part(G_GNUC_UNUSED const struct profile *part, GBytes *encoded, G_GNUC_UNUSED size_t ordinal,
                       void *data, GError **error)
 {
@@ -85,9 +92,11 @@ static bool send_profile(struct sink *sink, const struct profile *profile, G_GNU
 {
     static const struct part_rules rules = {.max_samples = REQUEST_MAX_SAMPLES,
                                             .max_bytes = REQUEST_MAX_BYTES,
-                                            .encode = otlp_encode,
+                                            .encode = encode_part,
                                             .take = send_part};
-    struct sending sending = {.endpoint = ((struct http_sink *)sink)->endpoint, .attempt = attempt};
+    g_autoptr(GHashTable) program_keys = label_keys_of_programs(profile);
+    struct sending sending = {
+        .endpoint = ((struct http_sink *)sink)->endpoint, .attempt = attempt, .program_keys = program_keys};
     return parts_for_each(profile, &rules, &sending, error) && attempt_finish(attempt, error);
 }
 

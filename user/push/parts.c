@@ -73,7 +73,7 @@ static bool take_some(struct splitter *splitter, const struct entry *entries, si
 {
     for (;; *count = (*count + 1) / 2) {
         AUTO(profile) part = copy_part(splitter, entries, *count);
-        g_autoptr(GBytes) encoded = splitter->rules->encode(part);
+        g_autoptr(GBytes) encoded = splitter->rules->encode(part, splitter->data);
         if (g_bytes_get_size(encoded) > splitter->rules->max_bytes && *count > 1)
             continue;
         for (size_t i = 0; i < *count; i++)

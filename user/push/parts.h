@@ -17,7 +17,7 @@ struct part_rules {
     /* Samples of different groups never share a part. NULL: there is one group for each window. */
     uint64_t (*group)(const struct profile *profile, const struct sample *sample);
     /* The part's bytes. It has one window and at least one sample. */
-    GBytes *(*encode)(const struct profile *part);
+    GBytes *(*encode)(const struct profile *part, void *data);
     /* `ordinal` counts from 0 within the group. False ends the cutting. */
     bool (*take)(const struct profile *part, GBytes *encoded, size_t ordinal, void *data, GError **error);
 };

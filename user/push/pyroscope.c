@@ -89,7 +89,8 @@ static label_set_id with_label(struct profile *part, label_set_id set, const cha
 }
 
 /* Each distinct set of labels is a series in Pyroscope, so those that tell tasks apart are left out. */
-static label_set_id fit_labels(struct profile *into, const struct profile *from, label_set_id id)
+static label_set_id fit_labels(struct profile *into, const struct profile *from, label_set_id id,
+                               GHashTable *program_keys)
 {
     static const char *const dropped[] = {LABEL_PID, LABEL_TID, LABEL_THREAD, NULL};
     label_set_id set = with_label(into, 0, SERIES_SERVICE, service_of(from, id));
@@ -97,11 +98,22 @@ static label_set_id fit_labels(struct profile *into, const struct profile *from,
     set = with_label(into, set, "host", profile_label(from, id, "host"));
     size_t count;
     const struct label *labels = profile_labels(from, id, &count);
-    /* Twice through, so that a program's labels take only the room that hearth's have left. */
-    for (unsigned round = 0; round < 2; round++) {
+    /* A program's labels take only the room and the names that hearth's and the agent's have left. */
+    enum {
+        HEARTHS,
+        AGENTS,
+        PROGRAMS
+    };
+    for (unsigned round = HEARTHS; round <= PROGRAMS; round++) {
         for (size_t i = 0; i < count; i++) {
             const char *key = profile_string(from, labels[i].key);
-            if (label_key_is_own(key) == (round == 0) && !g_strv_contains(dropped, key))
+            unsigned owner = label_key_is_own(key)                      ? HEARTHS
+                             : g_hash_table_contains(program_keys, key) ? PROGRAMS
+                                                                        : AGENTS;
+            if (owner != round || g_strv_contains(dropped, key))
+                continue;
+            g_autofree char *name = plain_name(key);
+            if (owner != PROGRAMS || !profile_label(into, set, name))
                 set = with_label(into, set, key, profile_string(from, labels[i].value));
         }
     }
@@ -124,13 +136,14 @@ static struct profile *fit_profile(const struct profile *from)
 {
     struct profile *into = profile_with_events_of(from);
     AUTO(copier) copier = copier_create(into, from);
+    g_autoptr(GHashTable) program_keys = label_keys_of_programs(from);
     g_autofree label_set_id *fitted = g_new0(label_set_id, profile_label_set_count(from));
     size_t count;
     const struct sample *samples = profile_samples(from, &count);
     for (size_t i = 0; i < count; i++) {
         struct sample sample = samples[i];
         if (!fitted[sample.labels])
-            fitted[sample.labels] = fit_labels(into, from, sample.labels);
+            fitted[sample.labels] = fit_labels(into, from, sample.labels, program_keys);
         sample.labels = fitted[sample.labels];
         sample.stack = fit_stack(into, copier_stack(copier, sample.stack));
         sample.window = profile_add_window(into, profile_window(from, sample.window));
@@ -151,7 +164,7 @@ static bool is_memory(const struct profile *part)
     return pprof_memory_type(profile_event(part, 0), MEASURE_BYTES);
 }
 
-static GBytes *encode_part(const struct profile *part)
+static GBytes *encode_part(const struct profile *part, G_GNUC_UNUSED void *data)
 {
     return pprof_encode(part, &(struct pprof_options){.uncompressed = true, .memory_types = is_memory(part)});
 }

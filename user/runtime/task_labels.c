@@ -83,12 +83,17 @@ void label_quotas_destroy(struct label_quotas *quotas)
     g_free(quotas);
 }
 
+static size_t count_held(const struct label_quotas *quotas, uint64_t owner)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(quotas->counts, GSIZE_TO_POINTER(owner)));
+}
+
 /* Whether `owner` has `member` already, or has now been given it. */
 static bool admit(struct label_quotas *quotas, uint64_t owner, uint64_t member, size_t quota)
 {
     if (g_hash_table_contains(quotas->counts, GSIZE_TO_POINTER(member)))
         return true;
-    size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(quotas->counts, GSIZE_TO_POINTER(owner)));
+    size_t count = count_held(quotas, owner);
     if (count > quota || !memory_pool_take(quotas->pool, (size_t)(count ? 1 : 2) * ENTRY_BYTES))
         return false;
     g_hash_table_insert(quotas->counts, GSIZE_TO_POINTER(owner), GSIZE_TO_POINTER(MAX(count, 1) + 1));
@@ -117,27 +122,68 @@ static string_id intern_text(struct profile *profile, const char *prefix, const 
     return profile_intern_bytes(profile, whole->str, whole->len);
 }
 
-label_set_id task_labels_intern(const struct task_labels *labels, struct label_quotas *quotas,
-                                uint64_t process, int64_t now_ns, struct profile *profile)
+struct admitted_label {
+    const struct task_label *pair;
+    uint64_t key;
+    uint64_t value; /* 0 if it reads OTHER_VALUE */
+};
+
+/* Each set is a series in a back end, and a few keys of few values make very many. Past the quota a set loses
+ * the values of its most varied keys, each for a little more room. False if even its keys are too much. */
+static bool admit_set(struct label_quotas *quotas, uint64_t process, struct admitted_label *labels,
+                      size_t count, uint32_t *loss)
 {
-    if (now_ns - quotas->renewed_ns > QUOTA_PERIOD_NS)
-        renew(quotas, now_ns);
-    struct label set[TASK_MAX_LABELS + 3];
+    for (size_t kept_back = TASK_SETS_PER_PROCESS;; kept_back /= 2) {
+        uint64_t set = 0;
+        struct admitted_label *most_varied = NULL;
+        for (struct admitted_label *label = labels; label < labels + count; label++) {
+            set += XXH3_64bits_withSeed(&label->value, sizeof(label->value), label->key);
+            if (label->value &&
+                (!most_varied || count_held(quotas, label->key) > count_held(quotas, most_varied->key)))
+                most_varied = label;
+        }
+        if (admit(quotas, ~process, set, (size_t)2 * TASK_SETS_PER_PROCESS - kept_back))
+            return true;
+        *loss = MAX(*loss, LABELS_TOO_VARIED);
+        if (!most_varied)
+            return false;
+        most_varied->value = 0;
+    }
+}
+
+/* Returns how many it has put in `admitted`. */
+static size_t admit_labels(struct label_quotas *quotas, uint64_t process, const struct task_labels *labels,
+                           struct admitted_label *admitted, uint32_t *loss)
+{
     size_t count = 0;
-    uint32_t loss = labels->loss;
     for (const struct task_label *pair = labels->pairs; pair < labels->pairs + labels->count; pair++) {
         uint64_t key = XXH3_64bits_withSeed(pair->key, pair->key_size, process);
         uint64_t value = XXH3_64bits_withSeed(pair->value, pair->value_size, key);
         bool has_key = admit(quotas, process, key, TASK_KEYS_PER_PROCESS);
         bool has_value = has_key && admit(quotas, key, value, TASK_VALUES_PER_KEY);
-        loss = MAX(loss, has_value ? LABELS_WHOLE : LABELS_TOO_VARIED);
-        if (!has_key)
-            continue;
-        set[count].key = intern_text(profile, needs_prefix(pair->key, pair->key_size) ? OWN_KEY_PREFIX : "",
-                                     pair->key, pair->key_size, pair->cut & LABEL_KEY_IS_CUT);
-        set[count++].value = has_value ? intern_text(profile, "", pair->value, pair->value_size,
-                                                     pair->cut & LABEL_VALUE_IS_CUT)
-                                       : profile_intern(profile, OTHER_VALUE);
+        *loss = MAX(*loss, has_value ? LABELS_WHOLE : LABELS_TOO_VARIED);
+        if (has_key)
+            admitted[count++] = (struct admitted_label){pair, key, has_value ? value : 0};
+    }
+    return count && admit_set(quotas, process, admitted, count, loss) ? count : 0;
+}
+
+label_set_id task_labels_intern(const struct task_labels *labels, struct label_quotas *quotas,
+                                uint64_t process, int64_t now_ns, struct profile *profile)
+{
+    if (now_ns - quotas->renewed_ns > QUOTA_PERIOD_NS)
+        renew(quotas, now_ns);
+    struct admitted_label admitted[TASK_MAX_LABELS];
+    struct label set[TASK_MAX_LABELS + 3];
+    uint32_t loss = labels->loss;
+    size_t count = admit_labels(quotas, process, labels, admitted, &loss);
+    for (size_t i = 0; i < count; i++) {
+        const struct task_label *pair = admitted[i].pair;
+        set[i].key = intern_text(profile, needs_prefix(pair->key, pair->key_size) ? OWN_KEY_PREFIX : "",
+                                 pair->key, pair->key_size, pair->cut & LABEL_KEY_IS_CUT);
+        set[i].value = admitted[i].value ? intern_text(profile, "", pair->value, pair->value_size,
+                                                       pair->cut & LABEL_VALUE_IS_CUT)
+                                         : profile_intern(profile, OTHER_VALUE);
     }
     const char *const own[][2] = {{LABEL_LABELS_LOST, label_loss_name(loss)},
                                   {LABEL_STATE, labels->state},

@@ -98,7 +98,7 @@ func oddLabels() {
 		append([]string{"case", "full"}, many[2:32]...),
 		{"case", "long", strings.Repeat("k", 100), strings.Repeat("€", 1000)},
 		{"case", "posing", "pid", "1", "container", "other", "state", "odd", "service.name", "bank",
-			"go_pid", "2", "", "blank", "bytes", "a\x00\xff", "labels_lost", "none"},
+			"go_pid", "2", "", "blank", "bytes", "a\x00\xff", "labels_lost", "none", "hearth.event", "cpu"},
 	}
 	for _, set := range sets {
 		go with(func() { <-never }, set...)
@@ -127,6 +127,16 @@ func requests() {
 	for id := 0; ; id++ {
 		with(touchPages, "request", strconv.Itoa(id), "tenant", "shop")
 		nap()
+	}
+}
+
+// No key has too many values, but together they make 4,000 sets.
+func combinations() {
+	for id := 0; id < 4000; id++ {
+		with(touchPages, "user", strconv.Itoa(id%200), "route", strconv.Itoa(id/200), "tenant", "shop")
+		if id%20 == 0 {
+			nap()
+		}
 	}
 }
 
@@ -268,6 +278,9 @@ func main() {
 		go untouched()
 	case "requests":
 		go requests()
+	case "combinations":
+		combinations()
+		return
 	case "parked":
 		parked()
 	case "deep":

@@ -99,15 +99,17 @@ static void tell_of_labels(GPtrArray *sentences, const struct profile *profile, 
 
 GPtrArray *blind_spots_list(const struct profile *profile)
 {
+    // clang-format off
     static const char *const meanings[LABEL_LOSSES] = {
-        [LABELS_TOO_LONG] = "a pprof label's key was cut at " G_STRINGIFY(
-            TASK_LABEL_KEY_BYTES) " bytes, or its value at " G_STRINGIFY(TASK_LABEL_VALUE_BYTES),
-        [LABELS_TOO_VARIED] = "a process has had more than " G_STRINGIFY(
-            TASK_KEYS_PER_PROCESS) " keys of pprof labels, or " G_STRINGIFY(TASK_VALUES_PER_KEY) " values of "
-                                                                                                 "one",
+        [LABELS_TOO_LONG] = "a pprof label's key was cut at " G_STRINGIFY(TASK_LABEL_KEY_BYTES) " bytes, "
+                            "or its value at " G_STRINGIFY(TASK_LABEL_VALUE_BYTES),
+        [LABELS_TOO_VARIED] = "a process has had more than " G_STRINGIFY(TASK_KEYS_PER_PROCESS) " keys of "
+                              "pprof labels, " G_STRINGIFY(TASK_VALUES_PER_KEY) " values of one, or "
+                              G_STRINGIFY(TASK_SETS_PER_PROCESS) " combinations",
         [LABELS_TOO_MANY] = "a goroutine had more than " G_STRINGIFY(TASK_MAX_LABELS) " pprof labels",
         [LABELS_UNREAD] = "their pprof labels were not in memory, or the program's tables not loaded yet",
     };
+    // clang-format on
     GPtrArray *sentences = blind_spots_of_waits(profile);
     event_id tasks;
     string_id key;
