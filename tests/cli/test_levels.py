@@ -3,6 +3,7 @@
 import gzip
 
 from harness import hearth, parse_folded, protoc
+from harness.receivers import Pyroscope
 from harness.synthetic import sample, write_recording
 
 
@@ -27,6 +28,13 @@ def test_recordings_side_by_side_add_up_and_a_later_one_takes_over(tmp_path):
     first, beside, later = (growing(tmp_path / f"{start}.pb.gz", start) for start in (1000, 1000.5, 2000))
     assert levels(first, beside) == {"leak": 600}
     assert levels(first, later) == {"leak": 300}
+
+
+def test_a_recording_that_is_pushed_as_one_window_has_its_last_level(tmp_path):
+    with Pyroscope() as receiver:
+        pushed = hearth("report", growing(tmp_path / "a.pb.gz", 1000), "--push", f"pyroscope={receiver.url}")
+    assert "dated now" in pushed.stderr
+    assert receiver.stacks("memory:inuse_space:bytes:space:bytes") == {("main", "leak"): 300}
 
 
 def test_other_tools_see_only_the_last_window_of_a_recording(tmp_path):

@@ -242,12 +242,14 @@ int agent_fd(const struct agent *agent)
     return live_fd(agent->services.live);
 }
 
-static bool cut_slice(struct agent *agent, int64_t now_ns, const char *const *skipped, GError **error)
+static bool cut_slice(struct agent *agent, int64_t now_ns, bool ends_window, const char *const *skipped,
+                      GError **error)
 {
     AUTO(profile) slice = capture_take(agent->services.capture, error);
     if (!slice)
         return false;
-    struct slice_options options = {.skipped = skipped, .labels = agent->settings->labels};
+    struct slice_options options = {
+        .skipped = skipped, .labels = agent->settings->labels, .omits_levels = !ends_window};
     slice_add(agent->window, slice, &options);
     charge_window(agent);
     live_add_slice(agent->services.live, slice, now_ns);
@@ -265,7 +267,7 @@ bool agent_step(struct agent *agent, GError **error)
     if (window_ends)
         time_slices_end_window(agent->time_slices);
     if ((window_ends || now_ns >= live_deadline_ns(agent->services.live)) &&
-        !cut_slice(agent, now_ns, NULL, error))
+        !cut_slice(agent, now_ns, window_ends, NULL, error))
         return false;
     if (window_ends) {
         struct profile *window = close_window(agent, now_ns);
@@ -282,7 +284,7 @@ bool agent_stop(struct agent *agent, GError **error)
     g_auto(GStrv) missing = time_slices_missing_events(agent->time_slices);
     time_slices_end_window(agent->time_slices);
     if (!capture_stop(agent->services.capture, error) ||
-        !cut_slice(agent, now_ns, (const char *const *)missing, error))
+        !cut_slice(agent, now_ns, true, (const char *const *)missing, error))
         return false;
     writer_add(agent->writer, close_window(agent, now_ns));
     return writer_stop(g_steal_pointer(&agent->writer), error);

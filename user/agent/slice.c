@@ -51,8 +51,11 @@ static label_set_id add_labels(struct profile *into, struct copier *copier, cons
 void slice_add(struct profile *into, const struct profile *slice, const struct slice_options *options)
 {
     g_autofree event_id *events = g_new(event_id, profile_event_count(slice) + 1);
-    for (event_id id = 0; id < profile_event_count(slice); id++)
+    for (event_id id = 0; id < profile_event_count(slice); id++) {
         events[id] = add_event(into, profile_event(slice, id), options);
+        if (options->omits_levels && event_has_trait(profile_event(slice, id)->name, EVENT_IS_LEVEL))
+            events[id] = NOT_CHOSEN;
+    }
     AUTO(copier) copier = copier_create(into, slice);
     g_autoptr(GArray) further = intern_labels(into, options->labels);
     g_autofree label_set_id *label_sets = g_new0(label_set_id, profile_label_set_count(slice));

@@ -9,6 +9,7 @@ struct slice_options {
     const char *event;
     const char *const *skipped; /* optional */
     const GPtrArray *labels;
+    bool omits_levels; /* their samples, since a later slice of the window states them anew */
 };
 void slice_add(struct profile *into, const struct profile *slice, const struct slice_options *options);
 

@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "base/units.h"
 #include "profile/model/copier.h"
+#include "profile/model/level.h"
 #include "profile/views/selection.h"
 #include "push/parts.h"
 #include "push/sink.h"
@@ -49,10 +50,16 @@ static struct profile *prepare(const struct sink *sink, const struct profile *fr
 
     struct profile *into = profile_with_events_of(from);
     AUTO(copier) copier = copier_create(into, from);
+    g_autoptr(GPtrArray) counted = g_ptr_array_new_with_free_func(g_free);
+    for (event_id id = 0; id < profile_event_count(from); id++)
+        g_ptr_array_add(counted, level_counted_windows(from, id));
     size_t count;
     const struct sample *samples = profile_samples(from, &count);
     for (size_t i = 0; i < count; i++) {
         struct sample sample = samples[i];
+        const bool *windows = counted->pdata[sample.event];
+        if (is_dated_now && !windows[MIN(sample.window, profile_window_count(from))])
+            continue;
         sample.window = profile_add_window(into, is_dated_now ? now : profile_window(from, sample.window));
         sample.stack = copier_stack(copier, sample.stack);
         sample.labels = copier_labels(copier, sample.labels);
