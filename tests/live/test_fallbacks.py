@@ -52,7 +52,7 @@ def test_the_doctor_lists_the_fallbacks_in_use(monkeypatch):
     pytest.param([*MIXES["5.10"], "maple-tree", "bio-first"], id="5.10",
                  marks=pytest.mark.guest_only("5.10")),
     pytest.param(BEFORE_6_3, marks=pytest.mark.guest_only("6.1", "arm64"), id="6.1"),
-    pytest.param(["sched-exit"], marks=pytest.mark.guest_only("6.12"), id="6.12"),
+    pytest.param(["sched-exit", "uprobe-sessions"], marks=pytest.mark.guest_only("6.12"), id="6.12"),
 ])
 def test_each_feature_is_found_where_it_is(missing):
     assert fallbacks() == dict.fromkeys(missing, "missing")
