@@ -28,9 +28,9 @@
     RECORDED(FAULTS, faults_source, "faults", "Page faults",                                                 \
              COUNT | BYTES, COUNT, "faults", "mem", IN_AGENT)                                                \
     RECORDED(MALLOC, malloc_source, "malloc", "Native allocations",                                          \
-             COUNT | BYTES, BYTES, "allocations", "mem", TRAPS_EVERY_CALL)                                   \
+             COUNT | BYTES, BYTES, "allocations", "mem", NEEDS_PROBES)                                       \
     RECORDED(INUSE, malloc_source, "inuse", "Memory in use",                                                 \
-             COUNT | BYTES, BYTES, "objects", "mem", TRAPS_EVERY_CALL | IS_LEVEL)                            \
+             COUNT | BYTES, BYTES, "objects", "mem", NEEDS_PROBES | IS_LEVEL)                                \
     RECORDED(DISK, disk_source, "disk", "Disk I/O",                                                          \
              COUNT | TIME | BYTES, COUNT, "I/Os", "io", IN_AGENT)                                            \
     RECORDED(TCP_CONNECT, tcp_source, "tcp-connect", "TCP connections opened",                               \
@@ -44,7 +44,7 @@
     COMBINED(("tcp-connect", "tcp-accept", "tcp-send", "tcp-receive"), "tcp", "TCP",                         \
              COUNT | BYTES, COUNT, "calls", "io", IN_AGENT)                                                  \
     RECORDED(ALLOC, alloc_source, "alloc", "Allocations",                                                    \
-             COUNT | BYTES, BYTES, "allocations", "mem", 0)                                                  \
+             COUNT | BYTES, BYTES, "allocations", "mem", NEEDS_PROBES)                                       \
     RECORDED(PAUSE, pause_source, "pause", "Pauses",                                                         \
              COUNT | TIME, TIME, "pauses", "io", IN_AGENT | HAS_SINGLE_WAITS)                                \
     RECORDED(HEAP, pause_source, "heap", "Heap after collections",                                           \

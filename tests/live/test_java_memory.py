@@ -196,12 +196,21 @@ def test_probes_are_only_in_the_target_and_killing_hearth_leaves_it_running(heap
         recording.wait_for("Recording ")
         assert has_breakpoints(jvm.pid) and not has_breakpoints(bystander.pid)
         before = len(jvm.pauses())
-        jvm.send("split 1000 64")
+        jvm.send("split 2000 64")
         wait_until(lambda: len(jvm.pauses()) > before, "the JVM to be allocating")
         assert "done 1 " not in jvm.stdout
         recording.stop(signal.SIGKILL)
     jvm.wait_for("done 1 ")
     assert jvm.wait(input="gc 1\n") == 0
+
+
+def test_all_places_no_probe_and_has_pauses_from_counters(heap):
+    jvm = heap()
+    before = settle_pauses(jvm)
+    with Recorder("-p", jvm.pid, "-e", "all") as recording:
+        after = settle_pauses(jvm)
+        assert not has_breakpoints(jvm.pid)
+    assert_pauses(recording.stacks, jvm, before, after)
 
 
 def agents_jvms():

@@ -76,7 +76,7 @@ def test_every_program_is_far_from_the_verifiers_limit(without, spawn, tmp_path,
     options = ["-e", ",".join(["all", *tracepoints, "uprobe:libc.so.6:getpid"]), "-p", target]
     of_record, said = verify("record", lambda: Recorder(*options))
     of_agent, _ = verify("agent", lambda: Agent(tmp_path / "store", *options, listen=False))
-    of_memory, _ = verify("memory", lambda: Recorder("-e", "malloc,inuse", "-p", target))
+    of_memory, _ = verify("memory", lambda: Recorder("-e", "malloc,inuse,alloc,pause", "-p", target))
     of_its_agent, _ = verify("agent of memory",
                              lambda: Agent(tmp_path / "store", "-e", "inuse", "-p", target, listen=False))
     of_time, _ = verify("time", lambda: spawn(HEARTH, "time", "-m", "libc:getpid", "-p", target)

@@ -19,7 +19,7 @@ static void find_sites(struct object_file *object, uint64_t events, GArray *site
 static bool configure(const struct source_setup *setup, GError **error G_GNUC_UNUSED)
 {
     struct capture_bpf *skeleton = setup->skeleton;
-    uint64_t probed = event_sources_probed(setup->event_set->codes, setup->options->continuous);
+    uint64_t probed = event_sources_probed(setup->event_set->codes, setup->options);
     uint32_t processes = setup->limits->in_flight / 2;
     setup->settings->probes_pauses = (probed & PAUSE) != 0;
     bpf_map__set_max_entries(skeleton->maps.read_processes, processes);

@@ -68,7 +68,7 @@ static void add_all(struct event_set *event_set, const struct machine *machine)
     const struct event_kind *kinds = event_kinds(&count);
     for (const struct event_kind *kind = kinds; kind < kinds + count; kind++) {
         g_autoptr(GError) error = NULL;
-        if (kind->origin != EVENT_RECORDED || kind->traits & EVENT_TRAPS_EVERY_CALL ||
+        if (kind->origin != EVENT_RECORDED || kind->traits & EVENT_NEEDS_PROBES ||
             add(event_set, machine, kind->code, kind->event.name, &error))
             continue;
         if (kind->traits & EVENT_IS_COUNTER)

@@ -32,13 +32,16 @@ struct source_list event_sources_of(uint64_t events)
     return list;
 }
 
-uint64_t event_sources_probed(uint64_t events, bool continuous)
+uint64_t event_sources_probed(uint64_t events, const struct capture_options *options)
 {
     uint64_t probed = 0;
-    for (enum event_code code = 0; code < EVENT_CODES; code++) {
-        const struct event_source *source = event_source_of(code);
-        if (source->find_sites && !(continuous && source->paces_itself))
-            probed |= EVENT_BIT(code);
+    for (const char *const *name = options->events; *name; name++) {
+        const struct event_kind *kind = event_kind_find(*name);
+        if (!kind || kind->origin != EVENT_RECORDED)
+            continue;
+        const struct event_source *source = event_source_of(kind->code);
+        if (source->find_sites && !(options->continuous && source->paces_itself))
+            probed |= EVENT_BIT(kind->code);
     }
     /* It shares its source with pause, and is only ever read. */
     return events & probed & ~EVENT_BIT(EVENT_HEAP);

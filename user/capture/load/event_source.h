@@ -151,8 +151,8 @@ EVENT_TABLE(DECLARE_SOURCE, DECLARE_SOURCE, EVENT_ROW_IGNORED, EVENT_ROW_IGNORED
 
 const struct event_source *event_source_of(enum event_code code);
 uint64_t event_source_events(const struct event_source *source);
-/* Those of these events whose sources place probes. */
-uint64_t event_sources_probed(uint64_t events, bool continuous);
+/* Those of these events for which probes are placed. None is for an event that was not chosen by name. */
+uint64_t event_sources_probed(uint64_t events, const struct capture_options *options);
 /* The sources of these events, each once; NULL-terminated. */
 struct source_list {
     const struct event_source *sources[EVENT_CODES + 1];

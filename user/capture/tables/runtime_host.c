@@ -59,7 +59,7 @@ struct runtime_host *runtime_host_create(struct code_tables *tables, struct proc
         .continuous = options->continuous,
         .java_perf_map = options->java_perf_map,
         .read_events = events & READ_EVENTS,
-        .probed_events = event_sources_probed(events, options->continuous),
+        .probed_events = event_sources_probed(events, options),
         .name_pool = &memory->pools[MEMORY_JVM_NAMES],
         .perf_map_pool = &memory->pools[MEMORY_PERF_MAPS],
         .load_file = load_file,

@@ -15,7 +15,7 @@
 #define IS_DIVISOR EVENT_IS_DIVISOR
 #define MARKS_ITS_PART EVENT_MARKS_ITS_PART
 #define IS_LEVEL EVENT_IS_LEVEL
-#define TRAPS_EVERY_CALL EVENT_TRAPS_EVERY_CALL
+#define NEEDS_PROBES EVENT_NEEDS_PROBES
 
 #define KIND(event_name, its_title, all, first, unit, its_palette, its_traits)                               \
     .event = {.name = (event_name),                                                                          \

@@ -48,14 +48,14 @@ struct event {
 #define EVENT_NAME_TASKS "tasks"
 
 enum event_trait {
-    EVENT_IN_AGENT = 1,           /* by default */
-    EVENT_IS_WAIT = 2,            /* its threads may be idle, and --hide-idle applies */
-    EVENT_HAS_SINGLE_WAITS = 4,   /* it is or holds blocked time, and comes with EVENT_LONGEST_WAITS */
-    EVENT_IS_COUNTER = 8,         /* of the hardware's, which many machines lack */
-    EVENT_IS_DIVISOR = 16,        /* as a part, it divides the others */
-    EVENT_MARKS_ITS_PART = 32,    /* as a part, it ends in a frame with the last word of its name */
-    EVENT_IS_LEVEL = 64,          /* each window says how much there is, so windows are never added up */
-    EVENT_TRAPS_EVERY_CALL = 128, /* so -e all leaves it out */
+    EVENT_IN_AGENT = 1,         /* by default */
+    EVENT_IS_WAIT = 2,          /* its threads may be idle, and --hide-idle applies */
+    EVENT_HAS_SINGLE_WAITS = 4, /* it is or holds blocked time, and comes with EVENT_LONGEST_WAITS */
+    EVENT_IS_COUNTER = 8,       /* of the hardware's, which many machines lack */
+    EVENT_IS_DIVISOR = 16,      /* as a part, it divides the others */
+    EVENT_MARKS_ITS_PART = 32,  /* as a part, it ends in a frame with the last word of its name */
+    EVENT_IS_LEVEL = 64,        /* each window says how much there is, so windows are never added up */
+    EVENT_NEEDS_PROBES = 128,   /* which are breakpoints in the target, so -e all leaves it out */
 };
 
 enum event_origin {
