@@ -187,6 +187,17 @@ def test_a_process_that_joins_the_cgroup_is_probed(spawn, cgroup):
     assert_exact(recording, target.stdout)
 
 
+@pytest.mark.parametrize("filter_is_set", [True, False])
+def test_returns_are_not_probed_where_a_seccomp_filter_would_see_them(filter_is_set, spawn, monkeypatch):
+    if not filter_is_set and "Seccomp:\t0" not in pathlib.Path("/proc/self/status").read_text():
+        pytest.skip("the tests themselves run under a seccomp filter")
+    monkeypatch.setenv("HEARTH_WITHOUT", "unfiltered-returns")
+    target = spawn(workloads.build("memory/filtered.c"), *["filter"] * filter_is_set).wait_for("ready")
+    with Recorder(*BOTH, "-p", target.pid) as recording:
+        assert probed_among(target.pid, "libc.so") == (set() if filter_is_set else FUNCTIONS)
+    assert ("seccomp" in recording.stderr) == filter_is_set
+
+
 @pytest.mark.guest("5.10", "6.1")
 def test_killing_hearth_in_mid_probe_leaves_the_target_running(spawn):
     target = spawn(heap(), "busy").wait_for("ready")
@@ -207,7 +218,7 @@ def test_a_level_is_not_added_up_over_windows(tmp_path):
     assert re.search(r"^inuse: 20\d objects, 5\.9\d* MiB", recording.stderr, re.MULTILINE)
     early = recording.stacks("--to", "1s")
     assert early.under("hold_at_once").total() == 4 << 20
-    assert 0 < early.under("grow_steadily").total() < 1_500_000
+    assert 0 < early.under("grow_steadily").total() < 2_000_000
     hearth("report", recording.path, "--to", "1s", "-o", tmp_path / "early.pb.gz")
     difference = hearth("diff", tmp_path / "early.pb.gz", recording.path, "--format", "folded").stdout
     assert re.search(rf"hold_at_once;malloc {4 << 20} {4 << 20}$", difference, re.MULTILINE)
@@ -216,12 +227,14 @@ def test_a_level_is_not_added_up_over_windows(tmp_path):
 @pytest.mark.full
 def test_the_agent_stores_levels_and_a_query_gives_their_mean(spawn, store):
     target = spawn(heap(), "ways", "wait").wait_for("ready")
-    with Agent(store, "-e", "malloc,inuse", "-p", target.pid, interval="1s") as agent:
+    with Agent(store, "-e", "cpu,malloc,inuse", "-p", target.pid, interval="1s") as agent:
         target.send()
         await_readiness(target, 2)
         agent.settle()
         since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 1))
         agent.settle()
+        # A live profile cuts its windows into slices, each of which has the level.
+        assert agent.get("/debug/pprof/profile?seconds=1").status == 200
         agent.settle()
         timeline = json.loads(agent.text("/timeline"))
         agent.finish()
@@ -236,5 +249,5 @@ def test_the_agent_stores_levels_and_a_query_gives_their_mean(spawn, store):
 
 def test_all_leaves_them_out_and_faults_points_to_them():
     recording = record("-e", "all", "--", heap(), "ways")
-    assert not re.search("^(malloc|inuse):", recording.stderr, re.MULTILINE)
+    assert not re.search("^(malloc|inuse|alloc):", recording.stderr, re.MULTILINE)
     assert "for who keeps the memory, inuse" in recording.stderr

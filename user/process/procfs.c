@@ -94,10 +94,12 @@ bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
     const char *nested = status_field(text, "NStgid"); /* absent in a kernel without PID namespaces */
     const char *voluntary = status_field(text, "voluntary_ctxt_switches");
     const char *involuntary = status_field(text, "nonvoluntary_ctxt_switches");
+    const char *seccomp = status_field(text, "Seccomp"); /* absent in a kernel without it */
     if (!state || !voluntary || !involuntary || !tgid || !parent || !uids || !gids || !caught)
         return fail(error, "/proc/%d/status lacks a field that Linux always gives", pid);
 
     *status = (struct procfs_status){
+        .has_seccomp = seccomp && g_ascii_strtoull(seccomp, NULL, 10),
         .tgid = (pid_t)status_number(tgid, 0),
         .parent_pid = (pid_t)status_number(parent, 0),
         .namespace_pid = (pid_t)status_number(nested ? nested : tgid, UINT_MAX),

@@ -32,7 +32,8 @@ struct procfs_status {
     gid_t gid;               /* effective */
     uint64_t caught_signals; /* bit N - 1 for signal N */
     uint64_t switches;       /* how often the thread has left a CPU */
-    char state;              /* R, S, D, T, Z... */
+    bool has_seccomp;
+    char state; /* R, S, D, T, Z... */
 };
 
 bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "capture/kernel/machine.h"
 #include "capture/kernel/uprobe_set.h"
 
 /* clang-format off */
@@ -183,6 +184,9 @@ static const struct feature {
                              .ask_verifier = has_uprobe_sets},
     [FEATURE_UPROBE_SESSIONS] = {{"uprobe-sessions", "inuse traps the return of every malloc"},
                                  .ask_verifier = has_uprobe_sessions},
+    [FEATURE_UNFILTERED_RETURNS] = {{"unfiltered-returns",
+                                     "malloc and inuse leave out processes under seccomp"},
+                                    .ask_verifier = machine_has_unfiltered_returns},
     [FEATURE_SWITCH_STATE] = {{"switch-state", "a wait's state is read from its thread"},
                               .ask_types = has_switch_state},
     [FEATURE_SCHED_EXIT] = {{"sched-exit", "recording waits slows every system call a little"},

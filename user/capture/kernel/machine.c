@@ -89,7 +89,7 @@ static bool may_lock_in_usercopy(uint64_t version)
 
 /* From Linux 5.19, hardened usercopy checks the buffer of each read of user memory under vmap_area_lock,
  * which the code that was interrupted may hold. Linux 6.1.36 and 6.3.10 leave that check out when page faults
- * are disabled. To try would be to risk the machine, so here alone the version counts. */
+ * are disabled. To try would be to risk the machine, so the version counts. */
 bool machine_check_safe(GError **error)
 {
     struct utsname kernel;
@@ -102,6 +102,16 @@ bool machine_check_safe(GError **error)
                 "Linux %s can lock up when stacks are read, as it has CONFIG_HARDENED_USERCOPY; update to "
                 "6.1.36, 6.3.10 or newer, or boot with hardened_usercopy=off",
                 kernel.release);
+}
+
+/* The fix leaves no trace in BTF. */
+bool machine_has_unfiltered_returns(void)
+{
+    struct utsname kernel;
+    uname(&kernel);
+    uint64_t version = kernel_version(&kernel);
+    return strcmp(kernel.machine, "x86_64") != 0 || version < VERSION(6, 11, 0) ||
+           version >= VERSION(6, 13, 3) || (version >= VERSION(6, 12, 14) && version < VERSION(6, 13, 0));
 }
 
 bool capture_check_machine(GError **error)

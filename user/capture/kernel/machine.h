@@ -30,6 +30,9 @@ int machine_cgroup_subsystem(const struct machine *machine, const char *controll
 
 /* Fails unless the kernel is shown to survive reads of user memory from an interrupt. */
 bool machine_check_safe(GError **error);
+/* From Linux 6.11 on x86-64, a probed return makes a system call. Until that was fixed, a seccomp filter
+ * could refuse it, which kills the process. */
+bool machine_has_unfiltered_returns(void);
 
 /* Whether a list of CPUs in the form "0-3,8" holds this one. */
 bool cpu_list_holds(const char *list, unsigned cpu);

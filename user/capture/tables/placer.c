@@ -7,7 +7,9 @@
 #include "base/notice.h"
 #include "capture/kernel/permission.h"
 #include "capture/load/probe_links.h"
+#include "include/allocator.h"
 #include "process/members.h"
+#include "process/procfs.h"
 
 enum {
     /* Each mostly sleeps, and their waits for the kernel overlap. */
@@ -36,7 +38,7 @@ struct placer {
     GHashTable *processes;   /* a PID to struct probed_process */
     GThreadPool *removers;
     bool needs_review;
-    bool has_started, has_told_of_delay, has_told_of_failure;
+    bool has_started, has_told_of_delay, has_told_of_failure, has_told_of_seccomp;
 };
 
 static void destroy_file_sites(void *found)
@@ -150,12 +152,32 @@ static void tell_of_failure(struct placer *placer, const struct process *process
            process->pid, g_strerror(cause), permission_uprobe_advice(cause));
 }
 
+/* A service or a container that is starting may be about to set its filter. */
+static bool return_probes_may_kill(struct placer *placer, const struct process *process)
+{
+    if (programs_use(placer->programs, FEATURE_UNFILTERED_RETURNS))
+        return false;
+    struct procfs_status status;
+    if (!procfs_read_status(process->pid, &status, NULL))
+        return true;
+    if (!status.has_seccomp && !(placer->members && placer->has_started))
+        return false;
+    if (!placer->has_told_of_seccomp)
+        notice(
+            "on this kernel a seccomp filter can kill a process whose allocator is probed, so process %d and "
+            "any other that has or may yet set one is left out; Linux 6.12.14 and 6.13.3 mend that",
+            process->pid);
+    placer->has_told_of_seccomp = true;
+    return true;
+}
+
 void placer_expect_file(struct placer *placer, struct process *process, struct code_file *file)
 {
     if (!placer->events || !file || !file->object || file->image.start || file->number == VDSO_FILE_NUMBER)
         return;
     const struct file_sites *found = find_sites(placer, process, file);
-    if (!found || !found->sites->len)
+    if (!found || !found->sites->len ||
+        (found->events & ALLOCATOR_EVENTS && return_probes_may_kill(placer, process)))
         return;
     struct probed_process *probed = get_probed(placer, process->pid);
     /* Probes are the inode's, which a change of its times or links leaves the same. */
