@@ -12,8 +12,8 @@ from harness.truth import RATE_HZ, known, spinner
 
 # The verifier gives up at a million. A program near that passes on one kernel and fails on the next.
 MOST_VERIFIED_INSTRUCTIONS = 250_000
-# All that every start loads, which is what its time follows. A copy of the walker in each would pass it.
-MOST_VERIFIED_IN_ALL = 1_500_000
+# All the events' programs together. A copy of the walker in each would pass it.
+MOST_VERIFIED_IN_EVENTS = 1_000_000
 pytestmark = pytest.mark.usefixtures("steady_clock")
 
 
@@ -32,9 +32,10 @@ def programs_for_this_kernel(has_counters, is_oldest):
     names |= {f"on_tracepoint_{slot}" for slot in re.findall(r"^TRACEPOINT_PROGRAM\((\d)", sources, re.M)}
     names |= {"on_uprobe_0", *re.findall(r"^(?:PLACED|PAIRED)_PROBE\((\w+)", sources, re.M)}
     hooks = re.findall(r'ROW\((\w+), ', (ROOT / "include/runtime/walkers.h").read_text())
-    walkers = ["native", "go_heap", *runtime_rows("MACHINES"), *runtime_rows("ENGINES"),
-               *(f"{name}_heap" for name in runtime_rows("INTERPRETERS"))]
-    names |= {f"walk_{walker}_{hook}" for walker in walkers for hook in hooks}
+    names |= {f"walk_{walker}_{hook}" for walker in ["native", *runtime_rows("MACHINES")] for hook in hooks}
+    # These are loaded here for one hook only. Their runtimes' tests load them for others.
+    on_need = [*runtime_rows("ENGINES"), *(f"{name}_heap" for name in ["go", *runtime_rows("INTERPRETERS")])]
+    names |= {f"walk_{walker}_perf" for walker in on_need}
     off_system_calls = {"on_untraced_call_exit", "on_arrival", "on_socket_end"}
     names -= {"on_waiting_call_exit"} if "on_scheduler_exit" in names else off_system_calls
     names -= {"describe_kernel_address"} if is_oldest else {
@@ -51,13 +52,12 @@ def verify(title, start):
         seconds = time.monotonic() - began
     logs = re.findall(r"prog '(\w+)': -- BEGIN.*?^processed (\d+) insns", command.stderr, re.S | re.M)
     counts = {name: int(count) for name, count in logs}
+    in_events = sum(count for name, count in counts.items() if not name.startswith("walk_"))
     print(f"\n{title}: ready in {seconds:.2f} s, {len(counts)} programs, {sum(counts.values()):,} verified "
-          f"instructions, the largest {max(counts.values()):,}", end="")
+          f"instructions, {in_events:,} in events, the largest {max(counts.values()):,}", end="")
     assert "refused" not in command.stderr
     assert max(counts.values()) < MOST_VERIFIED_INSTRUCTIONS, counts
-    on_need = re.compile("|".join(["_heap_", *(f"^walk_{name}_" for name in runtime_rows("ENGINES"))]))
-    assert sum(count for name, count in counts.items() if not on_need.search(name)) < MOST_VERIFIED_IN_ALL, \
-        counts
+    assert in_events < MOST_VERIFIED_IN_EVENTS, counts
     return counts, command.stderr
 
 
@@ -81,9 +81,11 @@ def test_every_program_is_far_from_the_verifiers_limit(without, spawn, tmp_path,
                              lambda: Agent(tmp_path / "store", "-e", "inuse", "-p", target, listen=False))
     of_time, _ = verify("time", lambda: spawn(HEARTH, "time", "-m", "libc:getpid", "-p", target)
                         .wait_for("hearth: timing "))
+    monkeypatch.setenv("HEARTH_DEBUG", "walkers")
+    of_runtimes, _ = verify("runtimes", lambda: Recorder("-p", target))
     is_oldest = bool(without) or GUEST == "5.10"
     has_counters = "cycles" in said.partition("Recording ")[2]
-    loaded = {*of_record, *of_agent, *of_memory, *of_its_agent, *of_time}
+    loaded = {*of_record, *of_agent, *of_memory, *of_its_agent, *of_time, *of_runtimes}
     assert loaded == programs_for_this_kernel(has_counters, is_oldest)
     assert not any(name.startswith("walk_native") for name in of_agent)
 

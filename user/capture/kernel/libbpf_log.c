@@ -6,9 +6,14 @@
 
 #define VERIFIER_STATISTICS 4
 
+bool libbpf_log_wants_all_walkers(void)
+{
+    return g_strcmp0(g_getenv("HEARTH_DEBUG"), "walkers") == 0;
+}
+
 static bool shows_statistics(void)
 {
-    return g_strcmp0(g_getenv("HEARTH_DEBUG"), "verifier") == 0;
+    return g_strcmp0(g_getenv("HEARTH_DEBUG"), "verifier") == 0 || libbpf_log_wants_all_walkers();
 }
 
 G_GNUC_PRINTF(2, 0)

@@ -182,7 +182,7 @@ bool walkers_make_ready(struct walkers *walkers, GError **error)
     bool has_walker = false;
     for (enum walker walker = 0; walker < WALKER_SLOTS; walker++) {
         bool serves_all = walker < WALKERS && walkers->loads[walker].is_requested;
-        if (walker >= ENGINE_WALKER(HEAP_INTERPRETERS) && libbpf_log_verifier_level())
+        if (walker >= ENGINE_WALKER(HEAP_INTERPRETERS) && libbpf_log_wants_all_walkers())
             walkers_request(walkers, walker);
         has_walker |= walkers->loads[walker].is_requested && finish(&walkers->loads[walker]) && serves_all;
     }

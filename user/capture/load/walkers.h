@@ -25,6 +25,5 @@ void walkers_serve(struct walkers *walkers, const struct bpf_program *program);
  * stacks that need it come to user space, or for a heap walker have their frames marked as missing. */
 void walkers_request(struct walkers *walkers, enum walker walker);
 
-/* Before any event counts: finishes what has been requested, and sees that every hook has a walker. When the
- * verifier's statistics are asked for, it loads those of all interpreters and engines. */
+/* Before any event counts: finishes what has been requested, and sees that every hook has a walker. */
 bool walkers_make_ready(struct walkers *walkers, GError **error);
