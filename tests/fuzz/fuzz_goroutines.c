@@ -1,5 +1,5 @@
 /* A Go program's memory: the list of its goroutines, their records, and their labels in both forms. The input
- * is put at a fixed address, and begins with the list's slice. */
+ * is put at a fixed address, and begins with the list's slice. The heap's samples are read from it too. */
 #include "fuzz.h"
 
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "runtime/go/census.h"
+#include "runtime/go/heap.h"
 #include "runtime/go/labels.h"
 
 #define HEAP_START 0x10000000UL
@@ -31,6 +32,28 @@ static void check_labels(const struct process_memory *memory, uint64_t address, 
             !g_utf8_validate(profile_string(profile, kept[i].value), -1, NULL))
             abort();
     }
+}
+
+static void check_site(const struct go_heap_site *site, void *is_second)
+{
+    if (site->depth > STACK_MAX_WORDS || site->allocated.bytes >> 45 || site->in_use.bytes >> 45 ||
+        (*(bool *)is_second && site->allocated.bytes))
+        abort();
+}
+
+/* The fourth and fifth words are the list of buckets and the rate. */
+static void check_heap(void)
+{
+    struct memory_pool pool = {.limit_bytes = HEAP_BYTES};
+    struct go_heap *heap = go_heap_create((struct go_heap_places){3 * sizeof(uint64_t), 4 * sizeof(uint64_t)},
+                                          HEAP_START, process_memory_open(getpid(), NULL), true, &pool);
+    for (int i = 0; i < 2; i++) {
+        go_heap_look(heap, NULL, true);
+        go_heap_report(heap, 1, check_site, &(bool){i});
+    }
+    go_heap_destroy(heap);
+    if (pool.used_bytes)
+        abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -59,6 +82,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     if (weight > heap[1])
         abort();
+    check_heap();
     munmap(heap, HEAP_BYTES);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "capture/assemble/process_service.h"
 #include "capture/assemble/profile_builder.h"
 #include "capture/assemble/readings.h"
+#include "capture/drain/go_heap_watcher.h"
 #include "capture/drain/losses.h"
 #include "capture/drain/task_watcher.h"
 #include "capture/kernel/skeleton.h"
@@ -47,6 +48,7 @@ struct worker {
     struct stack_table *stack_table;
     struct profile_builder *builder;
     struct task_watcher *tasks; /* NULL without that event */
+    struct go_heap_watcher *go_heaps;
     struct ledger *ledger;
 
     GArray *tallies;
@@ -126,6 +128,9 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     if (event_set_has(worker->event_set, EVENT_TASKS))
         worker->tasks = task_watcher_create(worker->programs, code, worker->stack_table, options->continuous,
                                             worker->tallies);
+    worker->go_heaps = go_heap_watcher_create((struct go_heap_watcher_parts){
+        worker->programs, code, worker->stack_table, &worker->memory->pools[MEMORY_STACKS], worker->tallies,
+        worker->event_set->codes, options->continuous});
     worker->ledger = ledger_create(worker->skeleton, code->processes, &worker->memory->pools[MEMORY_STACKS]);
     begin_profile(worker);
     return true;
@@ -163,6 +168,7 @@ void worker_destroy(struct worker *worker)
         return;
     drainer_clear(&worker->drainer);
     task_watcher_destroy(worker->tasks);
+    go_heap_watcher_destroy(worker->go_heaps);
     placer_destroy(worker->placer);
     ledger_destroy(worker->ledger);
     process_table_destroy(worker->code.processes);
@@ -225,8 +231,10 @@ static void apply_change(struct worker *worker, const struct change *change)
         break;
     case CHANGE_EXEC:
         process = process_table_exec(table, change->pid, change->report.time_ns);
-        if (process && process->watched)
+        if (process && process->watched) {
             task_watcher_note_exec(worker->tasks, change->report.time_ns);
+            go_heap_watcher_note_exec(worker->go_heaps, change->report.time_ns);
+        }
         /* By its first count, a short process would be gone. */
         if (worker->options->labels_services && process && process->watched && process_still_runs(process))
             process_service(process, change->text);
@@ -338,6 +346,7 @@ void worker_start(struct worker *worker)
     worker->window_start_ns = clock_monotonic_ns();
     worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
     task_watcher_start(worker->tasks, worker->window_start_ns);
+    go_heap_watcher_start(worker->go_heaps, worker->window_start_ns);
     readings_start(worker->readings, worker->builder);
 }
 
@@ -400,6 +409,7 @@ static bool settle(struct worker *worker, const struct drain *drain, GError **er
         return false;
     if (ends_window) {
         readings_look(worker->readings, worker->builder, true, last);
+        go_heap_watcher_end_window(worker->go_heaps, drain->time_ns, last);
         keep_what_is_under_way(worker);
         ledger_report(worker->ledger, drain->time_ns, worker->builder);
         losses_report(&worker->losses, worker->builder);
@@ -420,6 +430,8 @@ int64_t worker_due_ns(const struct worker *worker)
 {
     int64_t tasks_due_ns = worker->profile_is_ended ? INT64_MAX : task_watcher_due_ns(worker->tasks);
     int64_t look_ns = MIN(runtimes_next_look_ns(worker->code.runtimes), readings_due_ns(worker->readings));
+    if (!worker->profile_is_ended)
+        look_ns = MIN(look_ns, go_heap_watcher_due_ns(worker->go_heaps));
     return MIN(MIN(look_ns, worker->let_go_ns), tasks_due_ns);
 }
 
@@ -473,6 +485,8 @@ bool worker_work(struct worker *worker, GError **error)
                       (worker->profile_is_ended || task_watcher_work(worker->tasks, now_ns, error));
     if (!worker->profile_is_ended && !drainer_has_drains(&worker->drainer))
         ledger_advance(worker->ledger, now_ns);
+    if (!worker->profile_is_ended)
+        go_heap_watcher_work(worker->go_heaps, now_ns);
     if (lets_go)
         let_go(worker, now_ns);
     return is_settled;

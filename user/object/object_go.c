@@ -57,3 +57,34 @@ bool object_go_frame(struct object_file *object, uint64_t address, struct go_fra
                                .was_injected = g_strv_contains(injected, function.name)};
     return depth >= 0 && elf_image_offset_of(object->image, address, &frame->file_offset);
 }
+
+bool object_go_heap(struct object_file *object, struct go_heap_places *places, GError **error)
+{
+    char version[GO_VERSION_BYTES];
+    if (!object_is_intact(object))
+        return fail(error, "it has been written over");
+    const struct go_release *release = object_go_release(object, version, error);
+    if (!release)
+        return false;
+    const struct go_table *table = object_go_table(object);
+    *places = table ? go_find_heap(object->image, table) : (struct go_heap_places){0};
+    return (places->buckets && places->rate) ||
+           fail(error, "its runtime is not like that of Go 1.%u", release->minor);
+}
+
+static bool is_runtimes(const char *name)
+{
+    return g_str_has_prefix(name, "runtime.") || g_str_has_prefix(name, "internal/runtime/");
+}
+
+bool object_go_call(struct object_file *object, uint64_t address, struct go_call *call)
+{
+    const struct go_table *table =
+        object->go_table || object_is_intact(object) ? object_go_table(object) : NULL;
+    struct go_function function;
+    if (!table || !go_table_function_at(table, address, &function))
+        return false;
+    *call = (struct go_call){.is_runtimes = is_runtimes(function.name),
+                             .is_outermost = function.flags & GO_TOP_FRAME};
+    return elf_image_offset_of(object->image, address, &call->file_offset);
+}

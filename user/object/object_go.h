@@ -33,3 +33,15 @@ struct go_frame {
 };
 
 bool object_go_frame(struct object_file *object, uint64_t address, struct go_frame *frame);
+
+/* For a file that is Go. */
+bool object_go_heap(struct object_file *object, struct go_heap_places *places, GError **error);
+
+/* A call in a stack that the runtime has saved. It may be an inlined one. */
+struct go_call {
+    uint64_t file_offset;
+    bool is_runtimes;
+    bool is_outermost;
+};
+
+bool object_go_call(struct object_file *object, uint64_t address, struct go_call *call);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/guarded_io.h"
+#include "capture/drain/go_files.h"
 #include "capture/kernel/skeleton.h"
 #include "runtime/go/goroutines.h"
 
@@ -110,46 +111,6 @@ static void charge(struct task_watcher *watcher, struct watched *watched, int64_
     watched->charged_ns = until_ns;
 }
 
-/* Only its headers are read, and once: most files never need a table. */
-static bool holds_go(const struct task_watcher *watcher, const struct process *process,
-                     struct mapping *mapping)
-{
-    struct mapped_file *file = mapping->file;
-    if (!file || file->lacks_go)
-        return false;
-    process_table_open_file(watcher->code.processes, process, mapping);
-    unsigned setbacks = guard_setbacks();
-    int fd = mapped_file_fd(file);
-    AUTO(object_file)
-    object = fd < 0 ? NULL : object_file_open(guarded_dup(fd), file->reference.path, -1, NULL);
-    bool is_go = object && object_file_is_go(object);
-    file->lacks_go = !is_go && fd >= 0 && guard_setbacks() == setbacks;
-    return is_go;
-}
-
-static const struct mapping *find_go(const struct task_watcher *watcher, struct process *process)
-{
-    size_t count;
-    process_table_mappings(watcher->code.processes, process, &count);
-    struct mapping *mappings = address_space_mappings(process->space, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (holds_go(watcher, process, &mappings[i]))
-            return &mappings[i];
-    }
-    return NULL;
-}
-
-/* NULL if it cannot be read just now. */
-static struct object_file *open_program(const struct task_watcher *watcher, struct process *process,
-                                        const struct mapping *mapping, uint32_t *number)
-{
-    struct code_file *file =
-        mapping ? code_tables_for_mapping(watcher->code.tables, process->pid, mapping) : NULL;
-    *number = file ? file->number : 0;
-    return file ? code_tables_open_object(watcher->code.tables, watcher->code.processes, file, process)
-                : NULL;
-}
-
 /* False if another try may do better. */
 static bool attach(struct task_watcher *watcher, struct watched *watched, struct process *process,
                    struct mapping mapping)
@@ -158,7 +119,7 @@ static bool attach(struct task_watcher *watcher, struct watched *watched, struct
     uint32_t number;
     uint64_t bias;
     struct process_memory *memory = process_memory_open(process->pid, NULL);
-    struct object_file *object = memory ? open_program(watcher, process, &mapping, &number) : NULL;
+    struct object_file *object = memory ? go_files_open(&watcher->code, process, &mapping, &number) : NULL;
     if (!object || !object_file_load_bias(object, mapping.start, mapping.file_offset, &bias)) {
         process_memory_destroy(memory);
         return false;
@@ -175,7 +136,7 @@ static bool attach(struct task_watcher *watcher, struct watched *watched, struct
 static void consider(struct task_watcher *watcher, const struct thread_identity *identity, int64_t now_ns)
 {
     struct process *process = process_table_watch(watcher->code.processes, (pid_t)identity->pid, now_ns);
-    const struct mapping *mapping = process->ended_ns ? NULL : find_go(watcher, process);
+    const struct mapping *mapping = process->ended_ns ? NULL : go_files_find(&watcher->code, process);
     if (!mapping)
         return;
     struct watched found = {.identity = *identity,
@@ -265,7 +226,7 @@ static void visit_goroutine(const struct seen_goroutine *goroutine, void *data)
 {
     const struct visit *visit = data;
     struct walked_stack stack = {goroutine->words, goroutine->depth, goroutine->end, STOP_RUNTIME_FRAME,
-                                 goroutine->labels};
+                                 .labels = goroutine->labels};
     uint64_t id = stack.words ? stack_table_add_task(visit->watcher->stack_table, visit->process, stack)
                               : STACK_LOST_WALK_FAILED;
     add_sighting(
@@ -289,8 +250,8 @@ static void look(struct task_watcher *watcher, struct watched *watched, int64_t 
     g_autoptr(GArray) sightings = g_array_new(FALSE, FALSE, sizeof(struct sighting));
     struct visit visit = {watcher, process, sightings};
     uint32_t number;
-    struct object_file *object = open_program(
-        watcher, process,
+    struct object_file *object = go_files_open(
+        &watcher->code, process,
         process_table_find_mapping(watcher->code.processes, process, watched->code_address, now_ns), &number);
     unsigned setbacks = guard_setbacks();
     watcher->cost_ns -= goroutines_cost_ns(watched->goroutines);

@@ -49,6 +49,10 @@ static uint64_t account_for_all_classes(const struct count_key *key G_GNUC_UNUSE
 /* The runtime's way from the allocating method to the probe says only that this object was the one chosen. */
 static void trim_allocator(const struct profile *profile, GArray *frames)
 {
+    /* Go's own samples end at the caller. */
+    if (frames->len &&
+        profile_frame(profile, g_array_index(frames, frame_id, frames->len - 1))->runtime == RUNTIME_GO)
+        return;
     string_id library =
         frames->len ? profile_frame(profile, g_array_index(frames, frame_id, frames->len - 1))->module : 0;
     while (frames->len) {

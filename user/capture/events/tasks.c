@@ -1,10 +1,7 @@
 /* tasks, which capture/drain/task_watcher.h reads from the targets' memory. */
 #include "capture/load/event_source.h"
 
-static const struct source_program programs[] = {
-    {"list_targets", .events = EVENT_BIT(EVENT_TASKS)},
-    {0},
-};
+static const struct source_program programs[] = {{0}};
 
 static const char *last_frame(const struct count_key *key)
 {

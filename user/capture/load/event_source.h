@@ -7,6 +7,9 @@
 #include "capture/load/event_set.h"
 #include "capture/load/limits.h"
 
+/* Those that a Go program's runtime samples itself. */
+#define GO_HEAP_EVENTS (EVENT_BIT(EVENT_ALLOC) | EVENT_BIT(EVENT_INUSE))
+
 struct bpf_link;
 struct bpf_map;
 struct capture_bpf;

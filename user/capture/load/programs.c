@@ -40,6 +40,7 @@ static const struct source_program common_programs[] = {
      .without = FEATURE_BIT(FEATURE_TASK_STORAGE)},
     {"on_task_exit", ALL_EVENTS, .is_needed = has_process_targets},
     {"identify_read_processes", .events = READ_EVENTS},
+    {"list_targets", .events = EVENT_BIT(EVENT_TASKS) | GO_HEAP_EVENTS},
     {"on_new_task", .events = ALL_EVENTS},
     {0},
 };

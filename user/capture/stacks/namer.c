@@ -255,6 +255,8 @@ bool namer_user_stack(struct namer *namer, struct process *process, int64_t time
         if (word_kind(words[i]) == WORD_NATIVE) {
             guint first = frames->len;
             append_native(namer, process, words[i], frames);
+            if (stack.has_inlined_calls)
+                g_array_set_size(frames, MIN(frames->len, first + 1));
             if (is_interpreted && i > 0)
                 give_way(namer, words + i, met, first, frames);
         } else if (word_kind(words[i]) == WORD_ADDRESS) {

@@ -289,6 +289,7 @@ uint64_t stack_table_add_task(struct stack_table *stack_table, struct process *p
                               struct walked_stack stack)
 {
     uint64_t hash = hash_word(hash_word(hash_process(process), task_labels_hash(stack.labels)), stack.end);
+    hash = hash_word(hash, stack.has_inlined_calls);
     for (size_t i = 0; i < stack.depth; i++)
         hash = hash_word(hash, stack.words[i]);
     uint64_t id = (hash & ~ID_SPARE_BITS) | STACK_FIRST_HASH;
@@ -408,7 +409,7 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
 {
     struct process *process = process_of(stack_table, record);
     struct walked_stack stack = {(const __u64 *)record->body, record->size / sizeof(__u64),
-                                 record->header.end, record->header.stop_reason, NULL};
+                                 record->header.end, .stop_reason = record->header.stop_reason};
     struct task_labels labels;
     bool is_labelled = stack.depth && word_kind(stack.words[stack.depth - 1]) == WORD_LABEL;
     bool has_all_labels = !is_labelled || take_labels(stack_table, process, &stack, &labels);

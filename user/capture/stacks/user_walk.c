@@ -288,7 +288,7 @@ struct walked_stack user_walker_walk(struct user_walker *walker, const struct st
         add_sleepers_heap_frames(walker);
     else if (copy->heap_frames)
         add_sampled_heap_frames(walk, copy->heap_frames);
-    struct walked_stack stack = {walk->words, walk->depth, walk->end, walk->stop_reason, NULL};
+    struct walked_stack stack = {walk->words, walk->depth, walk->end, .stop_reason = walk->stop_reason};
     stack.labels = read_labels(walker);
     return stack;
 }

@@ -29,6 +29,7 @@ struct walked_stack {
     enum walk_end end;
     enum stop_reason stop_reason;     /* unless it is whole or truncated */
     const struct task_labels *labels; /* or NULL; they last as the words do */
+    bool has_inlined_calls;           /* as words of their own, so that each word is one frame */
 };
 
 /* Where the packed descriptions of interpreted functions are kept. */

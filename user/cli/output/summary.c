@@ -142,6 +142,18 @@ static void advise_on_incomplete(struct advice *advice, const struct profile *pr
         add_once(advice->sentences, remedies[commonest]);
 }
 
+/* Whether the event's stacks that end in Go are there, and whether others are. */
+static void find_sources(const struct profile *profile, event_id id, bool *has_go, bool *has_other)
+{
+    size_t count, depth;
+    const struct sample *samples = profile_samples(profile, &count);
+    for (size_t i = 0; i < count; i++) {
+        const frame_id *frames = profile_stack(profile, samples[i].stack, &depth);
+        if (samples[i].event == id && depth)
+            *(profile_frame(profile, frames[depth - 1])->runtime == RUNTIME_GO ? has_go : has_other) = true;
+    }
+}
+
 static void advise(struct advice *advice, const struct profile *profile, event_id id, struct quality quality)
 {
     const struct event *event = profile_event(profile, id);
@@ -155,17 +167,25 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
     else if (profile_event_count(profile) == 1 && strcmp(event->name, "alloc") == 0 &&
              !profile_total(profile, id, MEASURE_BYTES))
         add_once(advice->sentences,
-                 "alloc is recorded only in HotSpot JVMs; for other programs, record malloc.");
+                 "alloc is recorded only in HotSpot JVMs and Go programs; for others, record malloc.");
     if (strcmp(event->name, "faults") == 0 && !is_empty &&
         !profile_find_event(profile, "inuse", &(event_id){0}))
         add_once(advice->sentences,
                  "Faults show who first touched a page. For who allocates, record malloc or "
                  "alloc; for who keeps the memory, inuse.");
-    if (event->weighted && strcmp(event->name, "alloc") == 0)
+    bool has_go = false, has_other = false;
+    if (strcmp(event->name, "alloc") == 0 || strcmp(event->name, "inuse") == 0)
+        find_sources(profile, id, &has_go, &has_other);
+    if (has_go)
+        add_once(advice->sentences, "A Go heap's figures are estimates from the runtime's own samples.");
+    if (has_go && strcmp(event->name, "inuse") == 0)
+        add_once(advice->sentences, "Its inuse is that of a recent collection, and lacks what came after.");
+    bool is_shared_out = event->weighted && (has_other || !has_go);
+    if (is_shared_out && strcmp(event->name, "alloc") == 0)
         add_once(advice->sentences, "alloc sees only the objects that overflow their threads' buffers, and "
                                     "shares the total out among "
                                     "those. A loop that repeats exactly the same sizes can skew that.");
-    else if (event->weighted)
+    else if (is_shared_out)
         add_once(advice->sentences, "Busy threads had their stacks sampled, and their totals shared out "
                                     "among those; --exact takes every one.");
     advise_on_losses(advice, event, quality);

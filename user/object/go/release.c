@@ -117,6 +117,9 @@ static void follow_on_arm64(uint32_t word, const struct instruction *instruction
         if (transfer.direction == TRANSFER_LOAD && known[transfer.base])
             g_array_append_vals(loaded, &(uint64_t){known[transfer.base] + (uint64_t)transfer.offset}, 1);
     }
+    bool is_ldar = (word & 0xfffffc00) == 0xc8dffc00;
+    if (is_ldar && known[word >> 5 & 31])
+        g_array_append_val(loaded, known[word >> 5 & 31]);
     struct sum sum = instruction->sum;
     uint64_t total = sum.is_present && known[sum.from] ? known[sum.from] + (uint64_t)sum.addend : 0;
     for (unsigned number = 0; number < INSTRUCTION_REGISTERS; number++)
@@ -149,17 +152,49 @@ static GArray *list_loads(uint16_t machine, struct reader code, uint64_t address
     return loaded;
 }
 
+/* Empty if there is no such function. */
+static GArray *list_loads_of(const struct elf_image *image, const struct go_table *table, const char *name)
+{
+    struct go_function function = {0};
+    uint8_t code[MAX_FUNCTION_BYTES];
+    size_t size = go_table_function_named(table, name, &function)
+                      ? MIN(function.end - function.start, sizeof(code))
+                      : 0;
+    if (size && !elf_image_read_address(image, function.start, code, size))
+        size = 0;
+    return list_loads(image->machine, reader_over(code, size), function.start);
+}
+
+/* The first word that the function loads, and that is not among `others`; or 0. */
+static uint64_t first_load_of(const struct elf_image *image, const struct go_table *table, const char *name,
+                              const GArray *others)
+{
+    g_autoptr(GArray) loads = list_loads_of(image, table, name);
+    for (guint i = 0; i < loads->len; i++) {
+        bool is_other = false;
+        for (guint j = 0; others && j < others->len; j++)
+            is_other |= g_array_index(others, uint64_t, j) == g_array_index(loads, uint64_t, i);
+        if (!is_other)
+            return g_array_index(loads, uint64_t, i);
+    }
+    return 0;
+}
+
+/* nextSample loads only the rate. It is mostly inlined into profilealloc, which also loads the first mcache,
+ * as a processor's init does. */
+struct go_heap_places go_find_heap(const struct elf_image *image, const struct go_table *table)
+{
+    g_autoptr(GArray) others = list_loads_of(image, table, "runtime.(*p).init");
+    uint64_t rate = first_load_of(image, table, "runtime.nextSample", NULL);
+    if (!rate && others->len)
+        rate = first_load_of(image, table, "runtime.profilealloc", others);
+    return (struct go_heap_places){first_load_of(image, table, "runtime.mProf_FlushLocked", NULL), rate};
+}
+
 /* forEachG loads the slice's pointer and its length, and no other two words that are neighbours. */
 uint64_t go_find_goroutines(const struct elf_image *image, const struct go_table *table)
 {
-    struct go_function function;
-    uint8_t code[MAX_FUNCTION_BYTES];
-    if (!go_table_function_named(table, "runtime.forEachG", &function))
-        return 0;
-    size_t size = MIN(function.end - function.start, sizeof(code));
-    if (!elf_image_read_address(image, function.start, code, size))
-        return 0;
-    g_autoptr(GArray) loads = list_loads(image->machine, reader_over(code, size), function.start);
+    g_autoptr(GArray) loads = list_loads_of(image, table, "runtime.forEachG");
     const uint64_t *loaded = (const uint64_t *)loads->data;
     for (guint i = 0; i < loads->len; i++) {
         for (guint j = 0; j < loads->len; j++) {

@@ -34,6 +34,13 @@ uint32_t go_label_flags(const struct elf_image *image, const struct go_table *ta
 /* The address of the slice of all goroutines, or 0. A stripped program has no symbol for it. */
 uint64_t go_find_goroutines(const struct elf_image *image, const struct go_table *table);
 
+/* The addresses of runtime.mbuckets and runtime.MemProfileRate, each 0 if it is not found. */
+struct go_heap_places {
+    uint64_t buckets, rate;
+};
+
+struct go_heap_places go_find_heap(const struct elf_image *image, const struct go_table *table);
+
 /* The runtime's own words for why a goroutine waits, by number; for g_strfreev. NULL if they are not found.
  */
 char **go_read_wait_reasons(const struct elf_image *image);
