@@ -5,6 +5,7 @@ import math
 import re
 import signal
 import struct
+import urllib.request
 
 import pytest
 
@@ -196,7 +197,8 @@ def test_prometheus_under_load_is_named(spawn, tmp_path):
     wait_for_port(port, server)
     server.wait_for("Server is ready")
     with Recorder("-e", "alloc", "-p", server.pid) as recording:
-        run("curl", "-s", f"http://127.0.0.1:{port}/metrics?[1-300]")
+        for _ in range(200):
+            urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read()
     stacks = recording.stacks()
     assert stacks.under(re.compile(r"prometheus\.\(\*Registry\)\.Gather")), stacks
     assert "100.0% of frames named" in recording.stderr

@@ -297,6 +297,10 @@ static void add_sample(const struct tally *tally, void *data)
     }
     struct flaws flaws;
     struct sample sample = make_sample(builder, tally, &flaws);
+    const struct event_source *source = event_source_of(tally->key.event);
+    if (source->is_counted_elsewhere &&
+        source->is_counted_elsewhere(&tally->key, builder->profile, builder->frames))
+        return;
     if (tally->key.event == EVENT_WAKEUP && tally->started_ns)
         hold_unwoken_part(builder, tally, sample);
     else

@@ -29,9 +29,23 @@ static bool configure(const struct source_setup *setup, GError **error G_GNUC_UN
     return true;
 }
 
+/* In a program with C, Go's runtime maps its heap through the C library. Its own samples have what is there.
+ */
+static bool is_go_heap(const struct count_key *key, const struct profile *profile, const GArray *frames)
+{
+    for (guint i = 0; key->event == EVENT_INUSE && i < frames->len; i++) {
+        const struct frame *frame = profile_frame(profile, g_array_index(frames, frame_id, i));
+        if (frame->runtime == RUNTIME_GO &&
+            strcmp(profile_string(profile, frame->name), "runtime.callCgoMmap") == 0)
+            return true;
+    }
+    return false;
+}
+
 const struct event_source malloc_source = {
     .programs = programs,
     .budgets = budgets,
     .configure = configure,
+    .is_counted_elsewhere = is_go_heap,
     .find_sites = allocator_find_sites,
 };

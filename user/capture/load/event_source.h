@@ -135,6 +135,9 @@ struct event_source {
 
     /* Takes frames off the inner end of a sample's stack, which is outermost first. */
     void (*trim_stack)(const struct profile *profile, GArray *frames);
+    /* Whether a sample with that stack is left out, since another has the same thing. May be NULL. */
+    bool (*is_counted_elsewhere)(const struct count_key *key, const struct profile *profile,
+                                 const GArray *frames);
     /* What follows the stack, or NULL. */
     const char *(*last_frame)(const struct count_key *key);
     /* The part of a key's detail that totals are kept by; all of it without this. */

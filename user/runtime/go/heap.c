@@ -180,7 +180,7 @@ static void read_stack(struct look *look, struct object_file *object, struct buc
         words[i] = is_known ? word_native(0, (uint32_t)call.file_offset) : word_make(WORD_ADDRESS, address);
         first = call.is_runtimes ? first : MIN(first, i);
     }
-    /* Finding a call takes about as long as a few tenths of a read. */
+    /* Finding four calls takes about as long as a read. */
     go_process_charge(&look->heap->process, depth / 4, 0);
     first = first == depth ? 0 : first;
     bucket->depth = (uint16_t)(depth - first);

@@ -1,5 +1,5 @@
 /* Go's row of the table. Its code lies in files, so user/object/go gives its names and unwind rules, and the
- * native walker leaves its frames. Only the event `tasks` keeps anything for a process: see goroutines.h. */
+ * native walker leaves its frames. What is read from a process is in goroutines.h and heap.h. */
 #include "runtime/runtime.h"
 
 #include "base/finding.h"
