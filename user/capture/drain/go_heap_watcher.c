@@ -332,7 +332,7 @@ void go_heap_watcher_end_window(struct go_heap_watcher *watcher, int64_t end_ns,
     for (struct watched *watched; g_hash_table_iter_next(&iterator, NULL, (void **)&watched);) {
         note_end(watcher, watched, end_ns);
         if (!watched->gone_ns || watched->gone_ns > end_ns)
-            report(watcher, watched, watched->is_target);
+            report(watcher, watched, watched->is_target && watched->found_ns <= end_ns);
     }
     watcher->started_ns = is_last ? 0 : watcher->started_ns;
 }

@@ -111,7 +111,10 @@ static enum go_heap_outcome add_buckets(struct look *look, uint64_t newest)
     g_autoptr(GArray) added = g_array_new(FALSE, FALSE, sizeof(struct bucket));
     struct bucket_head head;
     for (uint64_t address = newest; address != heap->newest; address = head.next) {
-        if (heap->buckets->len + added->len == MAX_BUCKETS || go_process_is_too_dear(&heap->process))
+        bool goes_round =
+            added->len && g_array_index(added, struct bucket, added->len / 2).address == address;
+        if (goes_round || heap->buckets->len + added->len == MAX_BUCKETS ||
+            go_process_is_too_dear(&heap->process))
             return GO_HEAP_TOO_LARGE;
         if (!read_near(look, address, &head, sizeof(head)))
             return GO_HEAP_UNREADABLE;
