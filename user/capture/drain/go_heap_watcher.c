@@ -32,7 +32,9 @@ struct watched {
     int64_t since_ns; /* its struct process's */
     int64_t found_ns, due_ns;
     int64_t gone_ns; /* when it leaves the level; 0 while it runs */
-    bool is_target;  /* one that has left the cgroup is still known, lest it be counted twice on its return */
+    /* When it was first missing from the targets, or 0. One that has left the cgroup is still known, lest it
+     * be counted twice on its return. */
+    int64_t left_ns;
     bool is_switched_off;
 };
 
@@ -112,8 +114,7 @@ static void consider(struct go_heap_watcher *watcher, const struct thread_identi
                                 .file = file,
                                 .path = g_strdup(object_file_path(object)),
                                 .since_ns = process->since_ns,
-                                .found_ns = now_ns,
-                                .is_target = true};
+                                .found_ns = now_ns};
     if (is_known)
         watched->heap = go_heap_create(places, bias, g_steal_pointer(&memory),
                                        process->since_ns > watcher->started_ns, watcher->parts.pool);
@@ -209,8 +210,7 @@ static void list_targets(struct go_heap_watcher *watcher, int64_t now_ns)
     g_hash_table_iter_init(&iterator, watcher->processes);
     for (struct watched *watched; g_hash_table_iter_next(&iterator, NULL, (void **)&watched);) {
         note_end(watcher, watched, now_ns);
-        if (watched->is_target && !watched->gone_ns)
-            watched->is_target = !process_still_runs(process_of(watcher, watched));
+        watched->left_ns = watched->left_ns ? watched->left_ns : now_ns;
     }
     int64_t deadline_ns = clock_monotonic_ns() + LONGEST_ROUND_NS;
     for (size_t i = 0; i < listed->len / sizeof(struct thread_identity); i++) {
@@ -220,7 +220,7 @@ static void list_targets(struct go_heap_watcher *watcher, int64_t now_ns)
         struct watched *watched = g_hash_table_lookup(watcher->processes, &identity.process);
         if (watched && !watched->gone_ns) {
             watched->identity = identity;
-            watched->is_target = true;
+            watched->left_ns = 0;
         } else if (clock_monotonic_ns() > deadline_ns) {
             watcher->listing_due_ns = now_ns + 2 * LONGEST_ROUND_NS;
         } else if (identity.pid) {
@@ -250,7 +250,7 @@ static void look(struct go_heap_watcher *watcher, struct watched *watched, int64
         watched->file = file;
         watcher->cost_ns -= go_heap_cost_ns(watched->heap);
         enum go_heap_outcome outcome =
-            go_heap_look(watched->heap, object, watched->is_target && counts_allocations(watcher));
+            go_heap_look(watched->heap, object, !watched->left_ns && counts_allocations(watcher));
         bool has_gone = outcome == GO_HEAP_UNREADABLE && (errno == ESRCH || !process_still_runs(process));
         watcher->cost_ns += go_heap_cost_ns(watched->heap);
         if (outcome == GO_HEAP_TOO_LARGE)
@@ -331,8 +331,10 @@ void go_heap_watcher_end_window(struct go_heap_watcher *watcher, int64_t end_ns,
     g_hash_table_iter_init(&iterator, watcher->processes);
     for (struct watched *watched; g_hash_table_iter_next(&iterator, NULL, (void **)&watched);) {
         note_end(watcher, watched, end_ns);
+        /* One that is exiting leaves the targets before its end is reported. */
+        bool has_left = watched->left_ns && watched->left_ns + AFTERLIFE_NS < end_ns;
         if (!watched->gone_ns || watched->gone_ns > end_ns)
-            report(watcher, watched, watched->is_target && watched->found_ns <= end_ns);
+            report(watcher, watched, !has_left && watched->found_ns <= end_ns);
     }
     watcher->started_ns = is_last ? 0 : watcher->started_ns;
 }

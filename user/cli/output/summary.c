@@ -179,7 +179,7 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
     if (has_go)
         add_once(advice->sentences, "A Go heap's figures are estimates from the runtime's own samples.");
     if (has_go && strcmp(event->name, "inuse") == 0)
-        add_once(advice->sentences, "Its inuse is that of a recent collection, and lacks what came after.");
+        add_once(advice->sentences, "Go's inuse is as of a recent collection, and lacks what came after.");
     bool is_shared_out = event->weighted && (has_other || !has_go);
     if (is_shared_out && strcmp(event->name, "alloc") == 0)
         add_once(advice->sentences, "alloc sees only the objects that overflow their threads' buffers, and "
@@ -190,8 +190,11 @@ static void advise(struct advice *advice, const struct profile *profile, event_i
                                     "among those; --exact takes every one.");
     advise_on_losses(advice, event, quality);
     if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.truncated_stacks >= CAUSE_SHARE)
-        add_once(advice->sentences, "Stacks that begin with [truncated] are deeper than hearth walks, and "
-                                    "lack their outermost frames.");
+        add_once(advice->sentences,
+                 has_go ? "Stacks that begin with [truncated] are deeper than Go's runtime saves for its "
+                          "heap, and lack their outermost frames."
+                        : "Stacks that begin with [truncated] are deeper than hearth walks, and "
+                          "lack their outermost frames.");
     if (quality.whole_stacks < POOR_WHOLE_SHARE && quality.incomplete_stacks >= CAUSE_SHARE)
         advise_on_incomplete(advice, profile, id);
     if (quality.named_frames < POOR_NAMED_SHARE) {

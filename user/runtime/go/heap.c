@@ -144,6 +144,21 @@ static double weight_of(const struct go_heap *heap, const struct bucket *bucket)
     return heap->rate == 1 ? 1 : -1 / expm1(-(double)bucket->size / (double)heap->rate);
 }
 
+/* What is allocated while a collection marks survives it, garbage or not. The pacer keeps that to about a
+ * third of a cycle's allocations. So a stack that frees, and holds less than half of what it takes in a
+ * cycle, cannot be told from one that holds nothing. Returns how many of `kept` are left. */
+static uint64_t without_garbage(uint64_t kept, const struct bucket_counts *now)
+{
+    uint64_t turnover = 0;
+    for (size_t i = 1; i < G_N_ELEMENTS(now->cycles); i++) {
+        uint64_t allocs = now->cycles[i].allocs, frees = now->cycles[i].frees;
+        /* A later sweep has freed these already. */
+        kept -= MIN(kept, frees - MIN(frees, allocs));
+        turnover = MAX(turnover, allocs);
+    }
+    return kept <= now->cycles[0].frees && kept <= turnover / 2 ? 0 : kept;
+}
+
 /* A bucket does not say which of its objects were freed. They are taken to be the youngest, so that what a
  * stack held before the recording never passes for growth. */
 static void count(struct go_heap *heap, struct bucket *bucket, const struct bucket_counts *now, bool counts)
@@ -163,7 +178,7 @@ static void count(struct go_heap *heap, struct bucket *bucket, const struct buck
     bucket->allocs = MAX(bucket->allocs, allocs);
     uint64_t known = MAX(published, bucket->allocs_before), live = known - MIN(frees, known);
     bucket->old = MIN(bucket->old, live);
-    bucket->kept = live - bucket->old;
+    bucket->kept = without_garbage(live - bucket->old, now);
 }
 
 /* The runtime has saved an address for each call, inlined ones too, as if to return there. As in Go's own
