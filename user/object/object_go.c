@@ -69,8 +69,7 @@ bool object_go_heap(struct object_file *object, struct go_heap_places *places, G
     const struct go_table *table = object_go_table(object);
     *places = table ? go_find_heap(object->image, table) : (struct go_heap_places){0};
     /* A build for a debugger has no inlined loads, but it has symbols. */
-    if (!places->buckets &&
-        !object_file_find_symbol(object, "runtime.mbuckets", &places->buckets, &(uint64_t){0}))
+    if (!places->buckets && !object_file_find_symbol(object, "runtime.mbuckets", &places->buckets, NULL))
         places->buckets = 0;
     return (places->buckets && places->rate) ||
            fail(error, "its runtime is not like that of Go 1.%u", release->minor);

@@ -1,6 +1,5 @@
 /* The level that is made of a bucket's counts, in the states that a running program passes too fast. */
 #include "tests/unit/checks.h"
-#include <stdlib.h>
 
 #include <unistd.h>
 
