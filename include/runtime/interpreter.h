@@ -32,15 +32,23 @@ enum interpreter_tag {
     TAG_CALLED_BY_C,   /* in place of a position, at a run's start: it belongs at a TAG_BUILTIN_CALL */
     TAG_ANCHOR,        /* ends a run, with a place in the native frame of its loop */
     /* May begin a list whose runs are counted, for an interpreter that links a run's first frame in before it
-     * calls the loop. 1 if the innermost loop is known to be running the first run, else 0. Frames
-     * after such a list's last run are of built-in functions that no loop has called. */
-    TAG_IS_BUSY,
+     * calls the loop. It holds an enum loop_state. Frames after such a list's last run are of built-in
+     * functions that no loop has called. */
+    TAG_LOOP_STATE,
+    TAG_LOOPS_FRAME, /* precedes the frame that the innermost loop is running */
     TAG_OTHER_STACK, /* the frames that follow have resumed a coroutine, and their loops are on other stacks
                       */
     TAG_END,         /* the list has reached the thread's first frame */
     /* These two are made by the joining. */
     TAG_OWN_MISSING,
     TAG_NATIVE_MISSING,
+};
+
+/* Of the innermost loop. */
+enum loop_state {
+    LOOP_UNKNOWN,
+    LOOP_BUSY,     /* a TAG_LOOPS_FRAME shows with which run */
+    LOOP_FINISHED, /* its run has been unlinked, and it has yet to return */
 };
 
 #define TAG_VALUE_BITS 48

@@ -110,9 +110,11 @@ def test_a_switch_of_fibers_puts_no_frames_on_the_wrong_stack(php):
 
 @pytest.mark.full
 def test_a_destructor_after_a_callback_keeps_its_callers():
-    stacks = record_scene(phps.SYSTEM, "destructors", 0.2).stacks().under("spin")
+    """The callback's loop has no frames then. That must not pass for the innermost loop's being idle."""
+    stacks = record_scene(phps.SYSTEM, "destructors", 0.3, rate=FAST_HZ).stacks().under("spin")
     assert_most(stacks.under(MAIN, "destructors", "array_map", "Guard::__destruct", "spin"), stacks)
-    assert not sound(stacks).calling("zend_objects_destroy_object", "array_map"), stacks
+    misplaced = sound(stacks).under("Guard::__destruct", "zend_objects_destroy_object")
+    assert not misplaced, misplaced
 
 
 def assert_backtraces(recording, processes):

@@ -1,6 +1,7 @@
 #include "runtime/interleave.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* A loop that is being entered or left has no frames. It calls at most a small helper then. */
 #define MOST_FRAMES_UNDER_IDLE_LOOP 2
@@ -106,25 +107,50 @@ static const __u64 *find_run_end(const struct frame_list *list)
     return word;
 }
 
+/* How many runs come before the one that the innermost loop is running; SIZE_MAX if that is none of them. */
+static size_t count_runs_inside_loop(const struct frame_list *list)
+{
+    struct frame_list inside = {.next = list->next, .end = list->next};
+    while (inside.end < list->end && !has_tag(*inside.end, TAG_LOOPS_FRAME))
+        inside.end++;
+    return inside.end < list->end ? count_tags(&inside, TAG_LAST_POSITION) : SIZE_MAX;
+}
+
+/* Runs less loops, as far as the innermost loop explains that: 1 if the first run's loop has yet to be called
+ * or has returned, and -1 if the innermost loop has no run. What is known of that loop goes before the
+ * totals, since one further out may have no run either. A loop that is beginning still has its caller's
+ * registers. */
+static ptrdiff_t expect_excess(const struct frame_list *list, enum loop_state state, ptrdiff_t excess,
+                               bool is_leaf)
+{
+    if (state == LOOP_UNKNOWN)
+        return CLAMP(excess, -1, 1);
+    if (state == LOOP_FINISHED)
+        return -1;
+    size_t inside = is_leaf ? 0 : count_runs_inside_loop(list);
+    return inside <= 1 ? (ptrdiff_t)inside : PTRDIFF_MAX;
+}
+
 /* Runs that have no anchors are matched by counting. Only the totals show whether the innermost loop has one,
  * so both must be known. A list that may hold another thread's frames is given up. */
-static void match_with_loops(struct frame_list *list, bool is_whole, bool may_be_idle)
+static void match_with_loops(struct frame_list *list, bool is_whole, size_t frames_under_loop)
 {
     size_t counted_runs = count_tags(list, TAG_LAST_POSITION);
     bool has_anchors = count_tags(list, TAG_ANCHOR);
     bool can_count = is_whole && list->is_complete && !has_anchors;
-    list->keeps_rest = can_count && list->next < list->end && has_tag(*list->next, TAG_IS_BUSY);
+    ptrdiff_t excess = (ptrdiff_t)counted_runs - (ptrdiff_t)list->loops_left;
+    ptrdiff_t expected = excess < 0 && frames_under_loop <= MOST_FRAMES_UNDER_IDLE_LOOP ? -1 : 0;
+    list->keeps_rest = can_count && list->next < list->end && has_tag(*list->next, TAG_LOOP_STATE);
     if (list->keeps_rest) {
-        may_be_idle = !(*list->next++ & TAG_VALUE_MASK);
-        /* The first run's loop has yet to be called, or has returned. */
-        if (may_be_idle && counted_runs == list->loops_left + 1) {
-            list->next = find_run_end(list) + 1;
-            counted_runs--;
-        }
+        enum loop_state state = (enum loop_state)(*list->next++ & 3);
+        expected = expect_excess(list, state, excess, frames_under_loop == 0);
     }
-    list->skips_loop = can_count && may_be_idle && list->loops_left == counted_runs + 1;
-    bool totals_agree = can_count && (counted_runs || list->keeps_rest) &&
-                        counted_runs + list->skips_loop == list->loops_left;
+    if (expected == 1 && excess == 1) {
+        list->next = find_run_end(list) + 1;
+        counted_runs--;
+    }
+    list->skips_loop = can_count && expected == -1 && excess == -1;
+    bool totals_agree = can_count && (counted_runs || list->keeps_rest) && excess == expected;
     list->is_unplaced = !has_anchors && !totals_agree && has_frames(list);
     if (!anchors_ascend(list) || (is_whole && counted_runs > list->loops_left))
         *list = (struct frame_list){.loops_left = list->loops_left};
@@ -247,9 +273,10 @@ void interleave(const __u64 *words, size_t count, enum walk_end end, GArray *joi
     }
     size_t idle_loop =
         first_loop < native_count && first_loop <= MOST_FRAMES_UNDER_IDLE_LOOP ? first_loop : count;
-    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS; interpreter++)
-        match_with_loops(&lists[interpreter], end == WALK_WHOLE,
-                         idle_loop < count && word_interpreter(words[idle_loop]) == interpreter);
+    for (enum interpreter interpreter = 0; interpreter < INTERPRETERS; interpreter++) {
+        bool is_innermost = first_loop < native_count && word_interpreter(words[first_loop]) == interpreter;
+        match_with_loops(&lists[interpreter], end == WALK_WHOLE, is_innermost ? first_loop : SIZE_MAX);
+    }
 
     for (size_t i = 0; i < native_count; i++) {
         enum interpreter interpreter = word_interpreter(words[i]);

@@ -42,6 +42,9 @@ WALK_FUNCTION(int, php_find_piece, struct walk *walk, __u64 piece, __u64 string)
         (left_in_page < PHP_STRING_VAL || !copy_object(walk, string, left_in_page) ||
          copied(walk, PHP_STRING_LEN) > left_in_page - PHP_STRING_VAL))
         return false;
+    /* The code of an eval or an include is freed before its frame is unlinked. */
+    if (((__u32)copied(walk, PHP_STRING_TYPE) & ~PHP_STRING_FLAGS) != PHP_IS_STRING)
+        return false;
     __u64 length = copied(walk, PHP_STRING_LEN);
     __u64 rest = length > PHP_HASHED_BYTES ? hash_word(string, copied(walk, PHP_STRING_HASH)) : 0;
     heap->description.sizes[piece] =

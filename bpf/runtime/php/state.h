@@ -5,7 +5,8 @@
 #include "include/runtime/php/layout.h"
 
 struct php_state {
-    __u64 frame; /* the next to read */
+    __u64 frame;       /* the next to read */
+    __u64 loops_frame; /* the one that gets a TAG_LOOPS_FRAME */
     /* While those that yield from the running generator are listed: the next, from the outermost. */
     __u64 generator;
     __u32 generators;       /* how many have been counted, and then how many have yet to be pushed */

@@ -69,6 +69,8 @@ WALK_INLINE void php_leave_user_frame(struct walk *walk, const struct php_frame 
         state->has_shown_frameless = true;
         return;
     }
+    if (state->frame == state->loops_frame)
+        php_push_tag(walk, TAG_LOOPS_FRAME, 0);
     bool is_in_loop = state->frame == php_loops_frame(walk);
     state->has_shown_frameless = false;
     state->awaits_loops_frame &= !is_in_loop;
@@ -115,6 +117,28 @@ WALK_FUNCTION(int, php_leave_frame, struct walk *walk)
     return true;
 }
 
+/* `running` is the innermost frame of a user function. While a loop enters or leaves a frame that is not
+ * linked in, it still belongs with that frame's caller, unless the caller is C. */
+WALK_FUNCTION(int, php_find_loop_state, struct walk *walk, __u64 running)
+{
+    if (!walk)
+        return LOOP_UNKNOWN;
+    struct php_state *state = php_state(walk);
+    state->loops_frame = php_loops_frame(walk);
+    /* A walk that will be finished later has not reached the loop, but may have stopped with its register. */
+    if (!walk->loops.count && rule_register(walk, REGISTER_LAST_PRESERVED - 1, 0) == running)
+        state->loops_frame = running;
+    if (!state->loops_frame)
+        return LOOP_UNKNOWN;
+    if (state->loops_frame == running || !copy_object(walk, state->loops_frame, PHP_FRAME_PREV + 8))
+        return LOOP_BUSY;
+    __u64 caller = copied(walk, PHP_FRAME_PREV);
+    if (caller != running && caller != state->frame)
+        return LOOP_BUSY;
+    state->loops_frame = caller;
+    return copied(walk, PHP_FRAME_CALL_INFO) & PHP_CALL_TOP ? LOOP_FINISHED : LOOP_BUSY;
+}
+
 /* False if the first frame cannot be read. */
 WALK_FUNCTION(int, php_begin, struct walk *walk)
 {
@@ -133,7 +157,7 @@ WALK_FUNCTION(int, php_begin, struct walk *walk)
             fiber_class && php_loops_frame(walk) &&
             heap_word(walk, function + PHP_FUNCTION_SCOPE) == heap_word(walk, fiber_class + walk->heap.bias);
     }
-    php_push_tag(walk, TAG_IS_BUSY, running && running == php_loops_frame(walk));
+    php_push_tag(walk, TAG_LOOP_STATE, (__u32)php_find_loop_state(walk, running));
     return true;
 }
 

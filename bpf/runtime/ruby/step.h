@@ -32,7 +32,7 @@ WALK_FUNCTION(int, ruby_begin_list, struct walk *walk)
     if (!walk)
         return 0;
     /* A frame is marked before its loop is called, and has gone before that returns. */
-    walk_push(walk, word_tagged(INTERPRETER_RUBY, TAG_IS_BUSY, 0));
+    walk_push(walk, word_tagged(INTERPRETER_RUBY, TAG_LOOP_STATE, LOOP_UNKNOWN));
     __u64 activity = (__u64)ruby_find_activity(walk);
     /* It stays under the innermost frame, wherever that is put. */
     if (activity) {

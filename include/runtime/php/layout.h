@@ -15,6 +15,7 @@ enum {
     PHP_FUNCTION_NAME = 8,
     PHP_FUNCTION_SCOPE = 16,
     PHP_CLASS_NAME = 8,
+    PHP_STRING_TYPE = 4,
     PHP_STRING_HASH = 8,
     PHP_STRING_LEN = 16,
     PHP_STRING_VAL = 24,
@@ -32,6 +33,8 @@ enum {
     PHP_CALL_CODE = 1 << 16,   /* the frame runs a file or an eval, and no function */
     PHP_CALL_TOP = 1 << 17,    /* C has called it */
     PHP_CALL_GENERATOR = 1 << 24,
+    PHP_IS_STRING = 6,
+    PHP_STRING_FLAGS = 0x3f0,
     PHP_YIELD_FROM = 166,
     /* From 8.4, the four opcodes that call an internal function with no frame. */
     PHP_FRAMELESS_ICALL_0 = 204,

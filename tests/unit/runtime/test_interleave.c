@@ -1,6 +1,6 @@
 /* Stacks are written innermost first. `n` is a native frame and `L8` a loop that ends at 8. A capital that is
  * not L is a function, with a dot if it has a loop to itself. `@8` is an anchor and `$` the end of the list.
- * `=1` says that the innermost loop is busy, and `|` that another stack's frames follow.
+ * `=0` is an enum loop_state, and `*` precedes the innermost loop's frame. Another stack's frames follow `|`.
  * `>` marks where C may call a built-in function, and follows one that C has called.
  * In a result, `?` and `!` say that the interpreter's frames, and native ones, are missing. */
 #include "tests/unit/checks.h"
@@ -11,8 +11,9 @@
 
 static void append_words(GArray *words, const char *token)
 {
-    static const char tags[] = {[TAG_LOOP] = 'L',    [TAG_ANCHOR] = '@',      [TAG_BUILTIN_CALL] = '>',
-                                [TAG_IS_BUSY] = '=', [TAG_OTHER_STACK] = '|', [TAG_END] = '$'};
+    static const char tags[] = {
+        [TAG_LOOP] = 'L',        [TAG_ANCHOR] = '@',      [TAG_BUILTIN_CALL] = '>', [TAG_LOOP_STATE] = '=',
+        [TAG_LOOPS_FRAME] = '*', [TAG_OTHER_STACK] = '|', [TAG_END] = '$'};
     const char *tag = memchr(tags, *token, sizeof(tags));
     __u64 word = tag ? word_tagged(0, tag - tags, (__u64)strtol(token + 1, NULL, 10))
                      : word_make(*token == 'n' ? WORD_NATIVE : WORD_FUNCTION, (__u64)*token);
@@ -99,16 +100,31 @@ static void callers_outlast_a_native_walk_that_stops(void **state G_GNUC_UNUSED)
 static void a_list_may_say_whether_the_innermost_loop_is_busy(void **state G_GNUC_UNUSED)
 {
     check("n n n L20 n L40 n =0 A. $", WALK_WHOLE, "nnnnAn");
-    check("L20 n L40 n =1 A. $", WALK_WHOLE, "A!?n");
+    check("L20 n L40 n =1 * A. $", WALK_WHOLE, "A!?n");
     check("n L40 n =0 A. B C. $", WALK_WHOLE, "nBCn");
     check("n L40 n =0 A. B. C. $", WALK_WHOLE, "n?n");
-    check("n L40 n =1 A. B. $", WALK_WHOLE, "n?n");
+    check("n L40 n =1 * A. B. $", WALK_WHOLE, "n?n");
     /* Built-in functions have called the outermost loop. */
     check("n L40 n =0 A. B C $", WALK_WHOLE, "nABCn");
     check("L40 n =0 B C $", WALK_WHOLE, "BCn");
     check("L40 n > n =0 A. B> $", WALK_WHOLE, "AnBn");
     check("L40 n =0 A. B> $", WALK_WHOLE, "ABn");
     check("n L40 n A. B C $", WALK_WHOLE, "nA?n");
+}
+
+static void the_totals_may_differ_only_as_the_innermost_loop_explains(void **state G_GNUC_UNUSED)
+{
+    check("n L20 n L40 n =1 A * B. C. $", WALK_WHOLE, "nABnCn");
+    check("n L40 n =1 A. * B. $", WALK_WHOLE, "nBn");
+    check("L20 n L40 n =1 A. * B. $", WALK_WHOLE, "AnBn");
+    check("n L20 n L40 n =2 A. $", WALK_WHOLE, "nnAn");
+    /* The middle loop has finished, and A is a destructor. In the second, A's own loop has yet to be called.
+     */
+    check("n L20 n L40 n L60 n =1 * A. B. $", WALK_WHOLE, "nAB!?n");
+    check("n L20 n L40 n L60 n =1 A. * B. C. $", WALK_WHOLE, "nABC!?n");
+    check("n L20 n L40 n =2 A. B. $", WALK_WHOLE, "nAB!?n");
+    /* A generator is the current frame before it is linked to its caller. */
+    check("n L40 n =1 A. $", WALK_WHOLE, "nA?n");
 }
 
 static void those_that_resumed_a_coroutine_lie_outside_its_stack(void **state G_GNUC_UNUSED)
@@ -137,6 +153,7 @@ int main(void)
         cmocka_unit_test(callers_outlast_a_native_walk_that_stops),
         cmocka_unit_test(a_builtin_that_c_has_called_lies_under_that_call),
         cmocka_unit_test(a_list_may_say_whether_the_innermost_loop_is_busy),
+        cmocka_unit_test(the_totals_may_differ_only_as_the_innermost_loop_explains),
         cmocka_unit_test(those_that_resumed_a_coroutine_lie_outside_its_stack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,6 +36,9 @@ int main(void)
     SAME(PHP_FUNCTION_NAME, offsetof(zend_function, common.function_name));
     SAME(PHP_FUNCTION_SCOPE, offsetof(zend_function, common.scope));
     SAME(PHP_CLASS_NAME, offsetof(zend_class_entry, name));
+    SAME(PHP_STRING_TYPE, offsetof(zend_string, gc.u.type_info));
+    SAME(PHP_IS_STRING, IS_STRING);
+    SAME(PHP_STRING_FLAGS, GC_FLAGS_MASK);
     SAME(PHP_STRING_HASH, offsetof(zend_string, h));
     SAME(PHP_STRING_LEN, offsetof(zend_string, len));
     SAME(PHP_STRING_VAL, offsetof(zend_string, val));

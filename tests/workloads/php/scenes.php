@@ -246,7 +246,7 @@ class Guard
 {
     public function __destruct()
     {
-        spin(100000);
+        array_map('spin', array_fill(0, 1000, 10));
     }
 }
 
