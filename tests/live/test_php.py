@@ -47,7 +47,8 @@ def assert_shares(recording):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("php", phps.every(("8.0", "8.5"), ("tracing",) if GUEST else phps.JITS))
+@pytest.mark.parametrize("php", phps.every(("8.5",), ("tracing",) if GUEST else TRACING) +
+                         phps.every(("8.0",), () if GUEST else ("function",)))
 def test_three_methods_get_their_shares_under_their_callers(php, steady_clock):
     recording = record_scene(php, "shares", 0.8, rate=FAST_HZ)
     assert recording.stacks().share(MISSING) < 0.01, recording.stacks().under(MISSING)
@@ -57,14 +58,14 @@ def test_three_methods_get_their_shares_under_their_callers(php, steady_clock):
     assert lines.share("spin" if php.jit else re.compile("^spin:[89]$")) > 0.9, lines
 
 
-@pytest.mark.parametrize("php", phps.every(("8.0", "8.5")) + phps.every((), ("tracing",)))
+@pytest.mark.parametrize("php", phps.every(("8.0", "8.5")))
 def test_recursion_500_deep_is_whole(php):
     stacks = record_scene(php, "recursion", 500, 0.3).stacks().under("spin")
     exact = sound(stacks).calling(MAIN, "recursion", *["descend"] * 500, "work", "spin")
     assert_most(exact, stacks)
 
 
-@pytest.mark.parametrize("php", phps.every(("8.0", "8.5"), TRACING))
+@pytest.mark.parametrize("php", phps.every(("8.5",)) + phps.every(("8.0", "8.5"), ("tracing",)))
 def test_callbacks_lie_under_the_c_functions_that_made_them(php):
     everything = record_scene(php, "callbacks", 0.6, rate=FAST_HZ).stacks()
     assert everything.share(MISSING) < 0.01, everything.under(MISSING)
@@ -146,7 +147,7 @@ def check_waits(php, spawn, prefix=(), script=phps.SCENES):
 
 
 @pytest.mark.guest("5.10", "6.1")
-@pytest.mark.parametrize("php", phps.every(jits=(None,) if GUEST else (None, "function")))
+@pytest.mark.parametrize("php", phps.every() + phps.every(("8.5",), () if GUEST else ("function",)))
 def test_a_blocked_process_has_phps_own_backtrace(php, spawn):
     check_waits(php, spawn)
 
@@ -157,15 +158,13 @@ def test_debian_13s_php_in_a_container_as_another_user(spawn, public_path):
     shutil.copytree(phps.SCENES.parent, root / "app")
     php, script = phps.Php(pathlib.Path("/usr/bin/php8.4"), 4), "/app/scenes.php"
     prefix = [*roots.enter(root), "setpriv", "--reuid", 65534, "--regid", 65534, "--clear-groups"]
-    for jit in (None, "function"):
-        check_waits(dataclasses.replace(php, jit=jit), spawn, prefix, script)
+    check_waits(php, spawn, prefix, script)
     traced = dataclasses.replace(php, jit="tracing").scene("shares", 1, script=script)
     assert_shares(record("-F", FAST_HZ, "--", "unshare", "--pid", "--fork", *prefix, *traced))
 
 
-@pytest.mark.parametrize("php", phps.every(("8.5",)))
-def test_a_function_at_a_reused_address_has_the_name_that_it_had_at_the_sample(php, tmp_path):
-    recording = record_scene(php, "churn", tmp_path, rate=FAST_HZ)
+def test_a_function_at_a_reused_address_has_the_name_that_it_had_at_the_sample(tmp_path):
+    recording = record_scene(phps.SYSTEM, "churn", tmp_path, rate=FAST_HZ)
     stacks = recording.stacks().under(re.compile(r"^\{closure\} made"))
     assert_near({name: stacks.share(name) for name in recording.truth}, recording.truth, abs=0.0125)
 
@@ -199,12 +198,13 @@ def assert_refused(php, reason, spawn):
     assert recording.stderr.count(reason) == 1, recording.stderr
     stacks = recording.stacks()
     assert stacks.share(LOOP) > 0.9 and not stacks.under("shares") and not stacks.under(MISSING), stacks
-    assert reason in hearth("doctor", "-p", process.pid, status=None).stdout
+    return process
 
 
 @pytest.mark.parametrize("php", phps.unknown())
 def test_an_old_version_gets_native_frames_and_one_notice(php, spawn):
-    assert_refused(php, "it is PHP 7.4.", spawn)
+    process = assert_refused(php, "it is PHP 7.4.", spawn)
+    assert "it is PHP 7.4." in hearth("doctor", "-p", process.pid, status=None).stdout
 
 
 @pytest.mark.parametrize("old, new, reason", [

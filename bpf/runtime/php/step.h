@@ -117,6 +117,11 @@ WALK_FUNCTION(int, php_leave_frame, struct walk *walk)
     return true;
 }
 
+WALK_INLINE bool php_is_in_loop_itself(const struct walk *walk)
+{
+    return walk->words[0] >> TAG_VALUE_BITS == word_tagged(INTERPRETER_PHP, TAG_LOOP, 0) >> TAG_VALUE_BITS;
+}
+
 /* `running` is the innermost frame of a user function. While a loop enters or leaves a frame that is not
  * linked in, it still belongs with that frame's caller, unless the caller is C. */
 WALK_FUNCTION(int, php_find_loop_state, struct walk *walk, __u64 running)
@@ -130,6 +135,10 @@ WALK_FUNCTION(int, php_find_loop_state, struct walk *walk, __u64 running)
         state->loops_frame = running;
     if (!state->loops_frame)
         return LOOP_UNKNOWN;
+    /* On its way out to an internal function, the register holds that one's frame, and then C's own value. */
+    if (state->loops_frame != running && state->frame != running &&
+        (state->loops_frame == state->frame || php_is_in_loop_itself(walk)))
+        return LOOP_FINISHED;
     if (state->loops_frame == running || !copy_object(walk, state->loops_frame, PHP_FRAME_PREV + 8))
         return LOOP_BUSY;
     __u64 caller = copied(walk, PHP_FRAME_PREV);
