@@ -75,6 +75,7 @@ def assert_as_in_own_profile(spawn, path):
     assert MISSED not in recording.stderr and "overflow" not in recording.stderr
 
 
+@pytest.mark.guest("5.10", "arm64")
 @pytest.mark.parametrize("compiler", go.versions())
 def test_stacks_lines_and_bytes_equal_the_programs_own_profile(spawn, compiler):
     assert_as_in_own_profile(spawn, program(compiler))
