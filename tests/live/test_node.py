@@ -14,6 +14,7 @@ from harness import (Recorder, Stacks, assert_near, bench, hearth, nodes, parse_
                      tolerance,
                      wait_until)
 from harness.agents import Agent
+from harness.latecomers import record_late_start
 from harness.receivers import frame_types
 from harness.truth import RATE_HZ
 
@@ -231,12 +232,9 @@ def test_a_stripped_node_that_a_shell_starts_later_is_read(tmp_path):
 
 
 @pytest.mark.guest_only("6.1")
-def test_a_node_that_starts_later_is_found_on_the_whole_machine(spawn):
-    with Recorder("-a", "-F", RATE_HZ) as recording:
-        process = spawn(*nodes.SYSTEM.scene("shares", 1000)).wait_for("ready")
-        start = bench.cpu_seconds(process.pid)
-        wait_until(lambda: bench.cpu_seconds(process.pid) > start + 5, "some work")
-    assert recording.stacks().of("node").calling("shares", "sixty", "burn", "spin").total() > 20
+def test_a_node_that_starts_later_is_found_on_the_whole_machine():
+    stacks = record_late_start(nodes.SYSTEM.scene("shares", 1000), "v8")
+    assert stacks.of("node").calling("shares", "sixty", "burn", "spin").total() > 20
 
 
 def record_with_perf_map(node, folder, cleanup, *scene):

@@ -9,8 +9,9 @@ import shutil
 import pytest
 
 from harness import (GUEST, Recorder, assert_near, bench, dokuwiki, free_port, hearth, parse_folded, phps,
-                     record, roots, run, tolerance, wait_for_port, wait_until)
+                     record, roots, tolerance, wait_for_port, wait_until)
 from harness.agents import Agent
+from harness.latecomers import record_late_start
 from harness.truth import RATE_HZ
 
 MAIN = "{main} scenes.php"
@@ -237,9 +238,8 @@ def test_the_agent_and_the_doctor_know_php(php, spawn, tmp_path):
 
 @pytest.mark.guest_only("6.1")
 def test_a_php_that_starts_later_on_a_profiled_machine():
-    with Recorder("-a", "-F", RATE_HZ) as recording:
-        run(*phps.SYSTEM.scene("shares", 4))
-    assert recording.stacks().calling("shares", "Cart::sixty", "spin").total() > 20
+    stacks = record_late_start(phps.SYSTEM.scene("shares", 1000), "php_heap")
+    assert stacks.calling("shares", "Cart::sixty", "spin").total() > 20
 
 
 @pytest.mark.full

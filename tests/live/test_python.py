@@ -11,6 +11,7 @@ from harness import (Recorder, Stacks, assert_near, bench, hearth, jdks, parse_f
                      run, tolerance, wait_until, workloads)
 from harness.agents import Agent
 from harness.gunicorn import Gunicorn
+from harness.latecomers import record_late_start
 from harness.truth import RATE_HZ
 
 PYTHON = re.compile(r"^py::")
@@ -306,9 +307,9 @@ def test_another_users_python_in_namespaces_of_its_own(spawn, public_path):
 def test_a_python_that_starts_later_is_found_on_the_whole_machine(tmp_path):
     """A copy, since the tests' own Python runs already."""
     late = shutil.copy("/usr/bin/python3", tmp_path / "late")
-    with Recorder("-a", "-F", RATE_HZ) as recording:
-        run(late, pythons.SCENES, "shares", 2, env={"PYTHONHOME": "/usr"})
-    assert recording.stacks().of("late").calling("py::shares", "py::Cart.sixty", "py::spin").total() > 20
+    command = [late, pythons.SCENES, "shares", 1000]
+    stacks = record_late_start(command, "cpython_heap", env={"PYTHONHOME": "/usr"})
+    assert stacks.of("late").calling("py::shares", "py::Cart.sixty", "py::spin").total() > 20
 
 
 @pytest.mark.parametrize("python", pythons.every(("3.12", "3.13", "3.14"), system=False))

@@ -9,6 +9,7 @@ import pytest
 from harness import (Recorder, Stacks, assert_near, bench, hearth, parse_folded, record, rubies, run,
                      tolerance, wait_until, workloads)
 from harness.agents import Agent
+from harness.latecomers import record_late_start
 from harness.rubies import MISSING, RUBY
 from harness.truth import RATE_HZ
 
@@ -248,11 +249,10 @@ def test_another_users_ruby_in_namespaces_of_its_own(spawn, public_path):
     assert_backtraces(recording.stacks("--lines"), process)
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_a_ruby_that_starts_later_is_found_on_the_whole_machine():
-    with Recorder("-a", "-F", RATE_HZ) as recording:
-        run(*rubies.SYSTEM.scene("shares", 2))
-    assert recording.stacks().of("ruby").calling("Object#shares", "Cart#sixty", "Object#spin").total() > 20
+    stacks = record_late_start(rubies.SYSTEM.scene("shares", 1000), "ruby_heap")
+    assert stacks.of("ruby").calling("Object#shares", "Cart#sixty", "Object#spin").total() > 20
 
 
 @pytest.mark.full

@@ -47,16 +47,16 @@ class Cart {
     }
 }
 
-/** @param {number} seconds */
+/** @param {number} seconds Counted in turns, since under an emulator the first alone can take one. */
 function shares(seconds) {
     const cart = new Cart(), spent = { sixty: 0, thirty: 0, ten: 0 };
     say("ready");
-    let total = 0;
-    for (; total < seconds; total = spent.sixty + spent.thirty + spent.ten) {
+    for (let turn = 0; turn < seconds / SLICE_S; turn++) {
         spent.sixty += cart.sixty();
         spent.thirty += cart.thirty();
         spent.ten += cart.ten();
     }
+    const total = spent.sixty + spent.thirty + spent.ten;
     say(JSON.stringify({ sixty: spent.sixty / total, thirty: spent.thirty / total, ten: spent.ten / total }));
 }
 
