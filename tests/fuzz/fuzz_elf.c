@@ -69,7 +69,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     object_file_for_each_function(object, ignore_function, NULL);
 
     AUTO(unwind_table) table = unwind_table_build(object, NULL);
-    g_autofree struct interpreter_layout *layout = table ? interpreters_open(object, table, NULL) : NULL;
+    g_free(table ? interpreters_open(object, table, NULL) : NULL);
     read_as_go(object, table, reader_over(data, size));
     g_strfreev(object_file_run_path(object));
     AUTO(profile) profile = profile_create();

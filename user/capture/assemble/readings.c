@@ -84,6 +84,18 @@ static void ask_for(const struct readings *readings, const GPtrArray *processes,
     }
 }
 
+/* A process that was found before the report of its exec is known twice, and both lead to the same memory. */
+static void drop_doubles(struct readings *readings, uint64_t process_id)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, readings->processes);
+    for (void *key, *value; g_hash_table_iter_next(&iterator, &key, &value);) {
+        struct read_process *known = value;
+        if (((const struct process *)key)->ended_ns && known->identity.key.thread.process == process_id)
+            known->identity = (struct tally){0};
+    }
+}
+
 /* Only the kernel knows a process's cgroups as samples name them, and whether it is a target. */
 static void identify(struct readings *readings, const GPtrArray *processes)
 {
@@ -96,6 +108,8 @@ static void identify(struct readings *readings, const GPtrArray *processes)
         const struct tally *tally = (const void *)found->data, *end = tally + found->len / sizeof(*tally);
         while (tally < end && tally->key.thread.pid != (uint32_t)process->pid)
             tally++;
+        if (tally < end && !known->is_asked_for)
+            drop_doubles(readings, tally->key.thread.process);
         known->is_asked_for = true;
         if (tally < end)
             known->identity = *tally;
@@ -126,8 +140,6 @@ void readings_prepare(struct readings *readings, bool ends_window)
 {
     if (!readings->events)
         return;
-    if (ends_window || readings->due_ns == readings->started_ns)
-        find_unsampled(readings);
     g_autoptr(GPtrArray) processes = runtimes_list_read(readings->code->runtimes),
                          unknown = g_ptr_array_new();
     for (guint i = 0; i < processes->len; i++) {
@@ -137,6 +149,9 @@ void readings_prepare(struct readings *readings, bool ends_window)
     }
     if (unknown->len)
         identify(readings, unknown);
+    /* Last, so that the reports of their forks and execs are in before they are first read. */
+    if (ends_window || readings->due_ns == readings->started_ns)
+        find_unsampled(readings);
 }
 
 static void take_reading(const struct reading *reading, void *data)
@@ -194,8 +209,9 @@ void readings_start(struct readings *readings, struct profile_builder *builder)
 {
     readings->due_ns = readings->started_ns = clock_monotonic_ns();
     /* The agent's first look is left to the worker, which may wait for a target. */
-    if (readings->options->continuous)
+    if (readings->options->continuous || !readings->events)
         return;
+    find_unsampled(readings);
     readings_prepare(readings, false);
     readings_look(readings, builder, false, false);
 }
