@@ -63,7 +63,8 @@ def assert_shares(recording):
     assert set(spinning) == set(chains.values()), spinning
     burning = stacks.under("burn")
     assert_near({part: burning.share(part) for part in PARTS}, recording.truth, abs=tolerance(0.03))
-    assert spinning.total() > 0.5 * burning.total(), stacks
+    # Emulated, compiling and reading the clock take as long as the work.
+    assert spinning.total() > tolerance(0.5, 0.2) * burning.total(), stacks
 
 
 @pytest.mark.guest

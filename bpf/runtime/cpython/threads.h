@@ -22,10 +22,9 @@ WALK_INLINE bool copy_thread_state(struct walk *walk, __u64 thread)
 /* One thread may run a subinterpreter with the state that another has made. A _PyCFrame shows which does. */
 WALK_INLINE bool is_own_thread_state(struct walk *walk)
 {
-    if (cpython_state(walk)->has_subinterpreters && cpython_layout(walk)->frames == FRAMES_BY_CFRAME &&
-        walk->end == WALK_WHOLE)
+    if (cpython_state(walk)->has_subinterpreters && cpython_layout(walk)->frames == FRAMES_BY_CFRAME)
         return place_on_stack(walk, copied(walk, cpython_layout(walk)->thread.cframe)) <
-               place_on_stack(walk, walk->sp);
+               place_on_stack(walk, walk->end == WALK_WHOLE ? walk->sp : walk->registers.own_stack_end);
     __u64 thread_id = copied(walk, cpython_layout(walk)->thread.thread_id);
     return (walk->registers.thread_pointer - thread_id) >> THREAD_ID_REACH_SHIFT == 0;
 }
