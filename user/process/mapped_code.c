@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/guarded_io.h"
+#include "object/object_file.h"
 #include "process/maps.h"
 
 static void destroy_file(void *data)
@@ -74,4 +75,10 @@ int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **er
     mapped_file_release(file);
     mapped_files_destroy(files);
     return fd;
+}
+
+struct object_file *mapped_code_open_object(pid_t pid, const struct mapped_code_file *code, GError **error)
+{
+    int fd = mapped_code_open(pid, code, error);
+    return fd < 0 ? NULL : object_file_open(fd, code->path, -1, error);
 }

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+struct object_file;
+
 struct mapped_code_file {
     char *path;     /* as the process sees it, without " (deleted)" */
     char *identity; /* device and inode, as a key */
@@ -27,3 +29,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(MappedCode, mapped_code_clear)
 
 /* A descriptor of its own for reading, by mapped_file_open; or -1. Root can open even a deleted file. */
 int mapped_code_open(pid_t pid, const struct mapped_code_file *code, GError **error);
+/* The same as an object, with no root of the process's in which to seek a debug file. */
+struct object_file *mapped_code_open_object(pid_t pid, const struct mapped_code_file *code, GError **error);

@@ -123,8 +123,7 @@ static void examine(struct evidence *evidence, struct witness *witness)
     for (guint i = 0; i < code.files->len && !evidence->held; i++) {
         const struct mapped_code_file *file = code.files->pdata[i];
         bool is_new = g_hash_table_add(evidence->opened, g_strdup(file->identity));
-        int fd = is_new ? mapped_code_open(witness->pid, file, NULL) : -1;
-        AUTO(object_file) object = fd < 0 ? NULL : object_file_open(fd, file->path, -1, NULL);
+        AUTO(object_file) object = is_new ? mapped_code_open_object(witness->pid, file, NULL) : NULL;
         if (object)
             add_build_id(evidence, object_file_build_id(object), file->path);
     }

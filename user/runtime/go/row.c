@@ -30,8 +30,7 @@ static bool examine(GString *out, const struct examined_process *process)
 {
     for (guint i = 0; i < process->code->files->len; i++) {
         const struct mapped_code_file *mapped = process->code->files->pdata[i];
-        int fd = mapped_code_open(process->pid, mapped, NULL);
-        AUTO(object_file) object = fd < 0 ? NULL : object_file_open(fd, mapped->path, -1, NULL);
+        AUTO(object_file) object = mapped_code_open_object(process->pid, mapped, NULL);
         if (object && object_file_is_go(object))
             examine_file(out, object);
     }

@@ -150,8 +150,7 @@ const struct mapped_code_file *jvm_library_among(const struct mapped_code *code)
 
 static struct jvm *open_mapped(pid_t pid, const struct mapped_code_file *library, GError **error)
 {
-    int fd = mapped_code_open(pid, library, error);
-    AUTO(object_file) libjvm = fd < 0 ? NULL : object_file_open(fd, library->path, -1, error);
+    AUTO(object_file) libjvm = mapped_code_open_object(pid, library, error);
     uint64_t load_bias = library->start;
     if (libjvm)
         object_file_load_bias(libjvm, library->start, library->file_offset, &load_bias);

@@ -28,8 +28,7 @@ static bool examine(GString *out, const struct examined_process *process)
 {
     for (guint i = 0; i < process->code->files->len; i++) {
         const struct mapped_code_file *mapped = process->code->files->pdata[i];
-        int fd = mapped_code_open(process->pid, mapped, NULL);
-        AUTO(object_file) object = fd < 0 ? NULL : object_file_open(fd, mapped->path, -1, NULL);
+        AUTO(object_file) object = mapped_code_open_object(process->pid, mapped, NULL);
         struct ruby_file file = {0};
         g_autoptr(GError) error = NULL;
         if (object && !ruby_file_read(object, &file, &error))
