@@ -7,7 +7,7 @@ import pytest
 
 from . import workloads
 from .environment import CACHE, GUEST
-from .processes import wait_until
+from .processes import free_port, wait_for_port, wait_until
 
 OTHER_VERSIONS = () if GUEST else ("go-1.20", "go-1.22", "go-1.26")
 # The system's keeps labels in a map, and the newest in a slice.
@@ -60,3 +60,14 @@ def wait_until_at_rest(process):
 def end_with_dump(process):
     process.wait(input="panic\n")
     return _own_goroutines(process.stderr)
+
+
+def start_prometheus(spawn, folder):
+    """A real Go server with nothing to scrape, and its port."""
+    port = free_port()
+    (folder / "config.yml").write_text("")
+    server = spawn("prometheus", "--config.file=config.yml", "--storage.tsdb.path=data",
+                   f"--web.listen-address=127.0.0.1:{port}", cwd=folder)
+    wait_for_port(port, server)
+    server.wait_for("Server is ready")
+    return server, port

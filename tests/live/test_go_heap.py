@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from harness import Recorder, free_port, go, record, run, wait_for_port, wait_until
+from harness import Recorder, go, record, run, wait_until
 from harness.agents import Agent
 
 MIB = 1 << 20
@@ -192,12 +192,7 @@ def test_the_agent_reads_a_program_that_starts_later(spawn, store, cgroup):
 
 @pytest.mark.full
 def test_prometheus_under_load_is_named(spawn, tmp_path):
-    port = free_port()
-    (tmp_path / "config.yml").write_text("")
-    server = spawn("prometheus", "--config.file=config.yml", "--storage.tsdb.path=data",
-                   f"--web.listen-address=127.0.0.1:{port}", cwd=tmp_path)
-    wait_for_port(port, server)
-    server.wait_for("Server is ready")
+    server, port = go.start_prometheus(spawn, tmp_path)
     with Recorder("-e", "alloc", "-p", server.pid) as recording:
         for _ in range(200):
             urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read()

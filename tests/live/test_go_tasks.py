@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness import (GUEST, Recorder, assert_near, bench, free_port, go, hearth, jdks, record, run,
-                     wait_for_port, wait_until, workloads)
+                     wait_until, workloads)
 from harness.agents import Agent
 from harness.doctor import findings
 
@@ -165,12 +165,7 @@ def test_handlers_that_wait_for_a_backend_and_for_a_mutex(spawn):
 
 @pytest.mark.full
 def test_prometheus_under_load_is_whole_and_named(spawn, tmp_path):
-    port = free_port()
-    (tmp_path / "config.yml").write_text("")
-    server = spawn("prometheus", "--config.file=config.yml", "--storage.tsdb.path=data",
-                   f"--web.listen-address=127.0.0.1:{port}", cwd=tmp_path)
-    wait_for_port(port, server)
-    server.wait_for("Server is ready")
+    server, port = go.start_prometheus(spawn, tmp_path)
     load(spawn, port, "/api/v1/query?query=sum(vector(1))", 64)
     recording = record("-e", "cpu,tasks", "-F", 499, "-d", "3s", "-p", server.pid)
     whole, named = re.search(r"tasks: .* ([\d.]+)% of stacks whole, ([\d.]+)% of", recording.stderr).groups()
