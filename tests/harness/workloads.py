@@ -98,7 +98,8 @@ def _ask_host(request):
         _write_whole(EXCHANGE / f"{key}.request", json.dumps(request))
         wait_until(answer.exists, f"the host to build {request['source']}", timeout=120)
         assert not answer.read_text(), answer.read_text()
-        shutil.copytree(EXCHANGE / key, local)
+        # Without the host's times: by a clock that is behind, a file would be written while it runs.
+        shutil.copytree(EXCHANGE / key, local, copy_function=shutil.copy)
     return local
 
 
