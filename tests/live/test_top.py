@@ -21,13 +21,18 @@ class Terminal:
 
     def __init__(self, directory):
         self.directory = directory
-        self.tmux("new-session", "-d", "-x", 100, "-y", 24, "-c", directory, "sh")
+        self.tmux("new-session", "-d", "-x", 100, "-y", 24, "-c", directory, "env", "PS1=prompt>", "sh")
 
     def tmux(self, *arguments):
         return run("tmux", "-u", "-f", "/dev/null", "-S", self.directory / "tmux", *arguments).stdout
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)
+
+    def run(self, command):
+        """Typed ahead, a command would be echoed before its prompt, and its output would follow that."""
+        self.wait_for(r"^prompt>\s*\Z")
+        self.press(command, "Enter")
 
     def screen(self):
         return self.tmux("capture-pane", "-p")
@@ -47,7 +52,7 @@ def terminal(public_path):
 
 
 def start_top(terminal, *arguments):
-    terminal.press(shlex.join(map(str, [HEARTH, "top", *arguments])) + '; echo "status $?"', "Enter")
+    terminal.run(shlex.join(map(str, [HEARTH, "top", *arguments])) + '; echo "status $?"')
 
 
 def test_every_key(terminal, spawn, program):
@@ -58,7 +63,8 @@ def test_every_key(terminal, spawn, program):
     terminal.wait_for(r"^\[paused\]")
     total = int(terminal.wait_for(r"^cpu: ([\d,]+) samples")[1].replace(",", ""))
     hot = int(terminal.wait_for(r"NAME\n +[\d.]+% +([\d,]+) .* hot$")[1].replace(",", ""))
-    assert HOSTILE in terminal.screen() and "retitled" not in terminal.tmux("display", "-p", "#{pane_title}")
+    terminal.wait_for(re.escape(HOSTILE))
+    assert "retitled" not in terminal.tmux("display", "-p", "#{pane_title}")
 
     terminal.press("Enter")
     terminal.wait_for(r"^Callers of hot\n.*CALLER\n.* outer$")
@@ -67,7 +73,7 @@ def test_every_key(terminal, spawn, program):
     terminal.press("Left", "Left", "Down", "c")
     terminal.wait_for("^Callers of " + re.escape(HOSTILE))
     terminal.press("Left", "s")
-    terminal.wait_for(r"^Frames by total\n.*\n +\d\.\d% +\d+ +(100|99)\.\d% ")
+    widest = terminal.wait_for(r"^Frames by total\n.*\n +\d\.\d% +\d+ +[\d.]+% +([\d,]+) ")[1]
     terminal.press("j")
     terminal.wait_for(r"^Java methods and script functions by total\n.*NAME\n\n")
     terminal.press("j", "e")
@@ -77,7 +83,8 @@ def test_every_key(terminal, spawn, program):
     saved = terminal.directory / terminal.wait_for(r"^Saved (\S+)")[1]
     stacks = parse_folded(hearth("report", saved).stdout)
     assert (stacks.total(), stacks.ending("hot").total()) == (total, hot)
-    assert f"cpu: {total:,} samples" in terminal.screen()
+    assert widest == f"{max(stacks.under(frame).total() for frame in stacks.frames()):,}"
+    terminal.wait_for(f"^cpu: {total:,} samples")
 
     terminal.press("p")
     terminal.wait_for(rf"^cpu: (?!{total:,} )")
@@ -93,7 +100,7 @@ def test_the_terminal_comes_back_when_the_target_exits(terminal, spawn, program)
     terminal.wait_for(r" hot$")
     target.kill()
     terminal.wait_for(r"^status 0")
-    terminal.press("stty -a | grep -o -- '-\\?icanon'", "Enter")
+    terminal.run("stty -a | grep -o -- '-\\?icanon'")
     terminal.wait_for(r"^icanon$")
 
 
