@@ -85,8 +85,11 @@ def test_the_summary_gives_each_events_total(shares):
 
 def test_the_default_rate_is_99_hz():
     recording = record("--", known("shares"), 1000)
-    expected = 99 * recording.truth["cpu_us"] / 1e6
-    assert_near(recording.stacks().under("main").total(), expected, rel=0.15)
+    samples = recording.stacks().under("main").total()
+    sampled_us = recording.stacks("--measure", "time").under("main").total()
+    assert sampled_us / samples == pytest.approx(1e6 / 99, rel=1e-3)
+    # On a shared CPU it is chance whom a tick meets, so 99 samples have a deviation of up to 10.
+    assert_near(samples, 99 * recording.truth["cpu_us"] / 1e6, rel=0.45)
 
 
 @pytest.mark.guest("6.1")
