@@ -34,6 +34,8 @@ static long resident_bytes(void)
 static void measure(const char *name, void (*toucher)(volatile char *, long), char *memory, long size)
 {
     struct rusage before, after;
+    /* Its first call may map pages of the C library. */
+    getrusage(RUSAGE_THREAD, &before);
     long resident_before = resident_bytes();
     getrusage(RUSAGE_THREAD, &before);
     toucher(memory, size);
