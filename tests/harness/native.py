@@ -1,5 +1,8 @@
 """What the tests and the benchmark of native stacks share: programs at work, and their calls."""
 
+import contextlib
+import os
+import pathlib
 import random
 import re
 
@@ -54,6 +57,15 @@ def debian_program(name, directory, alarm_s=1):
         "xz": ["/usr/bin/xz", "-kf", "-T1", directory / "text"],
         "clang": ["/usr/bin/clang", "-O2", "-g", "-c", "-o", directory / "unit.o", directory / "unit.cpp"],
     }[name]
+
+
+def holds_open(recording, path):
+    """Whether hearth has the file open that is now at that path."""
+    for descriptor in pathlib.Path(f"/proc/{recording.pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if os.readlink(descriptor) == str(path):
+                return True
+    return False
 
 
 def walked(recording, *arguments):

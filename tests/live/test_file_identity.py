@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from harness import GUEST, Recorder, hearth, record, run, workloads
-from harness.native import build_native, user_calls
+from harness import GUEST, Recorder, Recording, hearth, record, run, wait_until, workloads
+from harness.native import build_native, holds_open, user_calls
 
-RATE, MILLISECONDS = (199, 700) if GUEST else (1999, 150)
+RATE, MILLISECONDS = (199, 400) if GUEST else (1999, 150)
 
 
 def twin(name, *flags):
@@ -52,6 +52,14 @@ def attached(targets, meanwhile=lambda: None, rate=RATE, **options):
 
 def launched(script):
     return record("-F", RATE, "--", "sh", "-c", f"exec </dev/null; {script}")
+
+
+def run_twin(recording, path, turn=0):
+    """Lets a launched twin work, and end once hearth has its file, which a busy hearth may be late for."""
+    recording.wait_for("ready\n" * (2 * turn + 1)).send()
+    recording.wait_for("ready\n" * (2 * turn + 2))
+    wait_until(lambda: holds_open(recording, path), f"hearth to open {path}")
+    recording.send()
 
 
 @pytest.fixture
@@ -161,10 +169,13 @@ def test_a_program_that_is_replaced_by_one_of_its_size_and_time(how, flags, disk
     path, successor = install(twin("first", *flags), disk_path / "twin"), twin("other", *flags)
     assert path.stat().st_size == successor.stat().st_size
     replace = f"{f'rm {path};' if how == 'deleted first' else ''} cp {successor} {path}; touch -d @1 {path}"
-    # Stacks are named soon after they are taken, and a program that is written over has no names left.
     work = f"{path} {MILLISECONDS}"
-    recording = launched(f"{work}; sleep {3 if GUEST else 1}; {replace}; {work}")
-    assert_own_stacks(recording, "first", "other")
+    with Recording("-F", RATE, "--", "sh", "-c", f"{work}; read go; {replace}; {work}") as recording:
+        run_twin(recording, path)
+        # A program that is written over has no names left. Its stacks have theirs once hearth lets go of it.
+        wait_until(lambda: not holds_open(recording, path), f"hearth to close {path}")
+        recording.wait(input="\n")
+    assert_own_stacks(recording.check(), "first", "other")
 
 
 @pytest.mark.parametrize("change", [os.unlink, lambda path: os.chmod(path, 0o700)], ids=["deleted", "chmod"])
@@ -176,7 +187,11 @@ def test_a_program_with_no_build_id_keeps_its_names_when_only_its_inode_changes(
 def test_programs_that_are_deleted_as_they_end(tmp_path):
     path = tmp_path / "twin"
     script = f"for i in 1 2 3; do cp {twin('first')} {path}; {path} 150; rm {path}; done"
-    assert_own_stacks(launched(script), "first")
+    with Recording("-F", RATE, "--", "sh", "-c", script) as recording:
+        for turn in range(3):
+            run_twin(recording, path, turn)
+        recording.wait()
+    assert_own_stacks(recording.check(), "first")
 
 
 @pytest.mark.parametrize("successor, cause", [(None, "it has been deleted"),

@@ -8,7 +8,7 @@ from harness import GUEST, record
 from harness.environment import ARCH
 from harness.native import ANY, RATE, START, assert_share, build_native, starting, user_calls
 
-MILLISECONDS = 1000 if GUEST else 200
+MILLISECONDS = 500 if GUEST else 200
 TRAMPOLINE = re.compile(r"^__start_?context$|^\[libc\.so|^\[own_stacks\]$")
 x86_only = pytest.mark.skipif(ARCH != "x86_64", reason="the workload is x86-64 assembly")
 

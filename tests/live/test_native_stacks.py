@@ -84,7 +84,7 @@ def test_musl_which_has_no_tables(mode, chain, flags):
 
 
 def record_assembly(mode):
-    return user_calls(record("-F", RATE, "--", build_native("assembly.c"), mode, 1000 if GUEST else 200))
+    return user_calls(record("-F", RATE, "--", build_native("assembly.c"), mode, 500 if GUEST else 200))
 
 
 @pytest.mark.guest

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 from harness import HEARTH, Recorder, Recording, bench, hearth, parse_folded, record, run, wait_until
+from harness.native import walked
 from harness.near import assert_near
 from harness.truth import RATE_HZ, spinner
 
@@ -32,7 +33,7 @@ def test_a_command_keeps_its_streams_and_inherits_nothing_else():
 def test_default_outputs_and_the_top_ten(tmp_path):
     result = hearth("record", "--", spinner("first"), 300, cwd=tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["hearth.html", "hearth.pb.gz"]
-    assert re.search(r"%.* spin(_first)?$", result.stderr, re.MULTILINE)
+    assert re.search(r"%.* (spin_first|work_sampled)$", result.stderr, re.MULTILINE)
     assert result.stdout == ""
 
 
@@ -45,7 +46,7 @@ def test_report_gives_what_record_could_have_written(tmp_path):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, "exit"])
 def test_every_ending_leaves_complete_output(ending, spawn):
     target = spawn("sh", "-c", "read line; $0 200; echo spun; read line", spinner("first"))
-    with Recorder("-F", RATE_HZ, "-p", target.pid) as recording:
+    with Recorder("-F", 4999, "-p", target.pid) as recording:
         target.send()
         target.wait_for("spun")
         if ending == "exit":
@@ -69,7 +70,7 @@ def test_a_duration_ends_the_recording_and_leaves_the_target_alone(spawn):
     target = spawn(spinner("first"), 600_000)
     recording = record("-F", RATE_HZ, "-d", "500ms", "-p", target.pid)
     assert 0.5e6 <= recording.duration_us < 2e6
-    assert recording.stacks().share("spin_first") > 0.9
+    assert walked(recording).share("spin_first") > 0.9
     assert target.running()
 
 
@@ -114,9 +115,9 @@ def test_user_chooses_who_runs_the_command(user, env, uid, public_path):
 
 def test_a_few_capabilities_are_enough():
     needed = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+checkpoint_restore,+ipc_lock"
-    recording = record("-e", "wall", "--", spinner("first"), 200,
+    recording = record("-e", "wall", "-F", RATE_HZ, "--", spinner("first"), 200,
                        prefix=["setpriv", f"--bounding-set={needed}", "--inh-caps=-all"])
-    assert recording.stacks("-e", "cpu").share("main", "spin_first") > 0.8
+    assert walked(recording, "-e", "cpu").share("main", "spin_first") > 0.8
 
 
 WITHOUT_PRIVILEGE = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]

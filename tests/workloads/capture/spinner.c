@@ -10,7 +10,7 @@
 
 FRAME void SPIN(long cpu_ns)
 {
-    spin(cpu_ns);
+    work_sampled(cpu_ns);
 }
 
 int main(int argc, char **argv)

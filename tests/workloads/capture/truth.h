@@ -52,6 +52,33 @@ INLINE long spin(long cpu_ns)
     return spent_ns;
 }
 
+/* CPU time as a timer sees it. A guest's clock runs on while its emulator is held up, but the guest gets one
+ * tick for all of that. So no step of the work counts for more than a tick of the rate that guests use. */
+struct sampled_time {
+    long clock_ns, spent_ns;
+};
+
+#define GUEST_TICK_NS (5 * MS)
+
+/* Call it before each step of the work, on a struct that began as zeroes. */
+INLINE long sampled_ns(struct sampled_time *time)
+{
+    long now_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), step_ns = time->clock_ns ? now_ns - time->clock_ns : 0;
+    time->clock_ns = now_ns;
+    return time->spent_ns += step_ns < GUEST_TICK_NS ? step_ns : GUEST_TICK_NS;
+}
+
+/* As spin, for a test that needs the samples of that much time. */
+INLINE long work_sampled(long cpu_ns)
+{
+    struct sampled_time time = {0, 0};
+    while (sampled_ns(&time) < cpu_ns) {
+        for (volatile int i = 0; i < 50000; i++) {
+        }
+    }
+    return time.spent_ns;
+}
+
 INLINE void nap(long duration_ns)
 {
     struct timespec duration = {duration_ns / (1000 * MS), duration_ns % (1000 * MS)};

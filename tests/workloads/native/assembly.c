@@ -95,7 +95,7 @@ __asm__(".text\n"
 
 FRAME static void leaf(void)
 {
-    for (volatile int i = 0; i < 200000; i++) {
+    for (volatile int i = 0; i < 50000; i++) {
     }
 }
 
@@ -114,7 +114,7 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         errx(2, "usage: assembly MODE MILLISECONDS");
-    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < strtol(argv[2], NULL, 10) * MS) {
+    for (struct sampled_time time = {0}; sampled_ns(&time) < strtol(argv[2], NULL, 10) * MS;) {
         if (strcmp(argv[1], "preserved") == 0)
             in_preserved_register(overwriting);
         else if (strcmp(argv[1], "undescribed") == 0)

@@ -16,14 +16,13 @@ static volatile long sink;
 /* A leaf with no frame of its own. */
 FRAME static void leaf(void)
 {
-    for (int i = 0; i < 200000; i++)
+    for (int i = 0; i < 50000; i++)
         sink += i;
 }
 
 FRAME static void burn(void)
 {
-    for (long end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + budget_ns;
-         clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)
+    for (struct sampled_time time = {0}; sampled_ns(&time) < budget_ns;)
         leaf();
 }
 

@@ -24,7 +24,7 @@ static long cpu_ns;
 /* On a page of its own, so that a part of the code can be moved. */
 FRAME __attribute__((aligned(PAGE))) static void burn(void)
 {
-    spin(cpu_ns);
+    work_sampled(cpu_ns);
 }
 
 FRAME static void work(void)

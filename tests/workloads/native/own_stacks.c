@@ -14,7 +14,7 @@ static volatile long sink;
 
 FRAME static void burn(void)
 {
-    spin(budget_ns);
+    work_sampled(budget_ns);
 }
 
 FRAME static void coroutine(void)

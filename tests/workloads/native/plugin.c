@@ -16,7 +16,7 @@ FRAME static long WORK(long cpu_ns)
 {
     volatile char bytes[FRAME_BYTES];
     bytes[0] = 0;
-    return spin(cpu_ns) + bytes[0];
+    return work_sampled(cpu_ns) + bytes[0];
 }
 
 FRAME void plugin_call(void (*callback)(void))

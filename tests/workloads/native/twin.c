@@ -15,7 +15,7 @@
 
 FRAME static long burn(long cpu_ns)
 {
-    return spin(cpu_ns);
+    return work_sampled(cpu_ns);
 }
 
 FRAME static long WORK(long cpu_ns)

@@ -15,7 +15,7 @@ static long cpu_ns;
 
 FRAME static void burn(void)
 {
-    spin(cpu_ns);
+    work_sampled(cpu_ns);
 }
 
 static entry_point *load(int fd, long offset)
