@@ -17,6 +17,11 @@ def record_chains(mode, *arguments, flags=(), compiler=None):
     return user_calls(record("-F", RATE, "--", program, mode, 500, *arguments))
 
 
+def after_linking(stacks):
+    """The dynamic linker's time is no fixed share: it depends on the page cache, and on the neighbours."""
+    return stacks.without(re.compile(r"^\[ld-linux"))
+
+
 def assert_chain(stacks, *chain):
     """Every sample in the busy functions has this chain, and they have nearly all the samples."""
     busy = stacks.under(re.compile("^(burn|leaf)$"))
@@ -109,7 +114,7 @@ def test_openssl(algorithm):
     speed = ["openssl", "speed", "-elapsed", "-seconds", 1, "-bytes", 16384, *algorithm]
     stacks = user_calls(record("-F", RATE, "--", *speed))
     assert_share(stacks.whole(), stacks, at_least=100)
-    assert_share(stacks.under("__libc_start_main"), stacks, share=0.9)
+    assert_share(stacks.under("__libc_start_main"), after_linking(stacks), share=0.9)
 
 
 @pytest.mark.guest("arm64")
@@ -140,7 +145,7 @@ def test_a_stripped_go_program():
 def test_debians_own_programs(name, chain, tmp_path):
     stacks = user_calls(record("-F", RATE, "--", *debian_program(name, tmp_path)))
     assert_share(stacks.whole(), stacks, at_least=300)
-    assert_share(stacks.under("__libc_start_main", *chain), stacks, share=0.8)
+    assert_share(stacks.under("__libc_start_main", *chain), after_linking(stacks), share=0.8)
 
 
 def test_a_thread_inside_glibc_shows_its_direct_caller(disk_path):

@@ -70,7 +70,11 @@ def test_a_program_without_section_headers(layout, tmp_path):
     program = without_section_headers(build_native("chains.c", f"-Wl,-z,{layout}"), tmp_path)
     recording = record("-F", 1999, "--", program, "frames", 300)
     stacks = user_calls(recording)
-    assert_nearly_all(stacks.whole().calling("__libc_start_main", *[re.compile("")] * 7), stacks)
+    assert_nearly_all(stacks.whole(), stacks)
+    # The exec and the dynamic linker alone take nearly 1% of the time.
+    started = stacks.under("__libc_start_main")
+    assert_nearly_all(started.calling("__libc_start_main", *[re.compile("")] * 7), started)
+    assert started.total() > 0.8 * stacks.total(), stacks
     assert "damaged" not in recording.stderr
 
 
