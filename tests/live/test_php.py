@@ -106,7 +106,7 @@ def test_a_switch_of_fibers_puts_no_frames_on_the_wrong_stack(php):
     inside = stacks.under("rally")
     # A fiber that suspends itself forgets its resumer first.
     resumed = inside.without("Fiber::suspend")
-    assert resumed and resumed.under(MAIN, "switches", "Fiber::resume", "rally") == resumed, inside
+    assert resumed and resumed.under(MAIN, "switches", "Fiber::resume", "serve", "rally") == resumed, inside
     assert not inside.under("_start") and not stacks.under("Fiber::resume", "_start"), stacks
 
 

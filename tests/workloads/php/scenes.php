@@ -257,20 +257,27 @@ function guarded()
 
 function rally()
 {
-    while (true) {
-        Fiber::suspend();
+    while (!Fiber::suspend()) {
     }
 }
 
+function serve()
+{
+    Fiber::suspend();
+    rally();
+}
+
+// Only resume() runs rally: start() stops short of it, and it returns before PHP would have to unwind it.
 function switches($seconds)
 {
-    $fiber = new Fiber('rally');
+    $fiber = new Fiber('serve');
     $fiber->start();
     foreach (until($seconds) as $_) {
         for ($round = 0; $round < 1000; $round++) {
             $fiber->resume();
         }
     }
+    $fiber->resume(true);
 }
 
 // The callback's frame has gone when its variables are destroyed, but its loop is still there.
