@@ -1,6 +1,5 @@
 """Past its budgets the agent keeps totals, and each stack's share of them, and says that it has sampled."""
 
-import contextlib
 import gzip
 import json
 import os
@@ -13,6 +12,9 @@ from harness.agents import Agent, Worker, query
 from harness.truth import known
 
 ROUNDS = 15
+# For work whose stacks are nearly all alike, and so are taken far apart. A window that began just before its
+# end might have none of them, and some per cent of so short a run would be [not sampled].
+ONE_WINDOW = "1h"
 
 
 def work(program):
@@ -20,13 +22,10 @@ def work(program):
     program.wait_for("done")
 
 
-def record_both_ways(store, program, events, exact_first=False):
+def record_both_ways(store, program, events, interval="1s"):
     """The agent and `record --exact` watch the same work. The later to attach sees the other's delay."""
     target = ["-e", events, "-p", program.wait_for("ready").pid]
-    with contextlib.ExitStack() as running:
-        exact = exact_first and running.enter_context(Recorder("--exact", *target))
-        agent = running.enter_context(Agent(store, *target, interval="1s"))
-        exact = exact or running.enter_context(Recorder("--exact", *target))
+    with Agent(store, *target, interval=interval) as agent, Recorder("--exact", *target) as exact:
         work(program)
         agent.finish()
     return exact
@@ -34,7 +33,10 @@ def record_both_ways(store, program, events, exact_first=False):
 
 def compare(store, exact, event, measure, functions, rel=0):
     view = ["-e", event, "--measure", measure]
-    stored, truth = (stacks.without("stand_by") for stacks in (query(store, *view), exact.stacks(*view)))
+    stored, truth = query(store, *view), exact.stacks(*view)
+    # The two do not watch it stand by for equally long.
+    if measure == "time":
+        stored, truth = stored.without("stand_by"), truth.without("stand_by")
     assert_near(stored.total(), truth.total(), view, rel=rel)
     for function in functions:
         assert_near(stored.under(function).total() / stored.total(),
@@ -43,7 +45,7 @@ def compare(store, exact, event, measure, functions, rel=0):
 
 @pytest.mark.guest("6.1")
 def test_a_few_large_sends_among_many_small_ones_keep_their_bytes(store, spawn):
-    exact = record_both_ways(store, spawn(known("uneven"), "sends"), "tcp")
+    exact = record_both_ways(store, spawn(known("uneven"), "sends"), "tcp", ONE_WINDOW)
     sent = query(store, "-e", "tcp-send", "--measure", "bytes")
     assert sent.total() == ROUNDS * (5000 * 100 + (4 << 20))
     assert sent.under("write_large").total() == ROUNDS * (4 << 20)
@@ -62,27 +64,31 @@ def test_short_waits_among_long_ones_keep_their_time(store, spawn):
 
 
 def test_huge_pages_among_small_ones_keep_their_bytes(store, spawn):
-    exact = record_both_ways(store, spawn(known("uneven"), "faults"), "faults")
+    exact = record_both_ways(store, spawn(known("uneven"), "faults"), "faults", ONE_WINDOW)
     for measure in ("count", "bytes"):
         compare(store, exact, "faults", measure, ["touch_small", "touch_huge"])
 
 
 def test_large_writes_among_small_ones_keep_their_bytes_and_time(store, spawn, disk_path):
     program = spawn(known("uneven"), "disk", disk_path / "file")
-    exact = record_both_ways(store, program, "disk", exact_first=True)
+    with Recorder("--exact", "-e", "disk", "-p", program.wait_for("ready").pid) as earlier:
+        exact = record_both_ways(store, program, "disk")
     for measure in ("count", "bytes"):
         compare(store, exact, "disk", measure, ["write_small", "write_large"])
-    stored, truth = query(store, "--measure", "time"), exact.stacks("--measure", "time")
-    # The recording's clock starts before the agent's program runs, which takes some microseconds.
-    assert_near(stored.total(), truth.total(), abs=ROUNDS * 1000 * 8)
-    assert_near(stored.under("write_large").total(), truth.under("write_large").total(), rel=0.05)
+    # Their programs start their clocks one after another, so the agent's time lies between the other two.
+    view = ["--measure", "time"]
+    times = exact.stacks(*view), query(store, *view), earlier.stacks(*view)
+    for functions in ([], ["write_large"]):
+        least, stored, most = (stacks.under(*functions).total() for stacks in times)
+        assert_near(stored, min(max(stored, least), most), (functions, least, most), rel=0.02)
 
 
 def test_connects_and_accepts_keep_their_counts(store, spawn):
     exact = record_both_ways(store, spawn(known("uneven"), "connects"), "tcp-connect,tcp-accept")
     for event in ("tcp-connect", "tcp-accept"):
+        assert f"sampled: {event};" in hearth("query", "--store", store, "-e", event).stderr
         compare(store, exact, event, "count", ["connect_rarely"])
-    assert query(store, "-e", "tcp-connect", "--where", "result=established").total() == ROUNDS * 1000
+    assert query(store, "-e", "tcp-connect", "--where", "result=established").total() == 5000
 
 
 def test_record_keeps_each_threads_count_exactly():

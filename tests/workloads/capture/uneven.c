@@ -13,6 +13,8 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 enum {
@@ -20,26 +22,51 @@ enum {
     LARGE_BYTES = 4 << 20,
     HUGE_PAGE = 2 << 20,
     NAPPERS = 4,
+    NAP_ROUNDS = 4,
     POOL_THREADS = 600,
     POOL_NAPS = 25,
 };
 
 static char buffer[LARGE_BYTES] __attribute__((aligned(PAGE)));
 
-FRAME void stand_by(const pthread_t *threads, int count)
+/* Its starter waits once, for the last of them. A short wait for each would be left to chance, and might
+ * stand for a hundred of the threads' own. */
+static struct {
+    void *(*work)(void *);
+    atomic_int unfinished;
+    sem_t finished;
+} team;
+
+FRAME void stand_by(sem_t *finished)
 {
-    if (!count)
+    if (finished)
+        MUST(sem_wait(finished));
+    else
         wait_for_go();
-    for (int i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+}
+
+static void *work_in_team(void *argument)
+{
+    team.work(argument);
+    if (--team.unfinished == 0)
+        MUST(sem_post(&team.finished));
+    return NULL;
+}
+
+static void start_team(void *(*work)(void *), int count, long first_argument)
+{
+    team.work = work;
+    team.unfinished = count;
+    MUST(sem_init(&team.finished, 0, 0));
+    pthread_t thread;
+    for (long i = 0; i < count; i++)
+        pthread_create(&thread, NULL, work_in_team, (void *)(first_argument + i));
 }
 
 static void run_threads(void *(*work)(void *), int count)
 {
-    pthread_t threads[count];
-    for (long i = 0; i < count; i++)
-        pthread_create(&threads[i], NULL, work, (void *)i);
-    stand_by(threads, count);
+    start_team(work, count, 0);
+    stand_by(&team.finished);
 }
 
 static int listen_on_loopback(struct sockaddr_in *address)
@@ -83,14 +110,13 @@ static void send_unevenly(void)
 {
     struct sockaddr_in address;
     int listener = listen_on_loopback(&address), fd = connect_to(&address);
-    pthread_t reader;
-    pthread_create(&reader, NULL, read_all, (void *)MUST(accept(listener, NULL, NULL)));
+    start_team(read_all, 1, MUST(accept(listener, NULL, NULL)));
     for (int round = 0; round < ROUNDS; round++) {
         write_small(fd, 100, 5000);
         write_large(fd);
     }
     close(fd);
-    stand_by(&reader, 1);
+    stand_by(&team.finished);
 }
 
 static void write_unevenly(const char *path)
@@ -122,10 +148,8 @@ static void connect_unevenly(void)
 {
     struct sockaddr_in address;
     int listener = listen_on_loopback(&address);
-    for (int round = 0; round < ROUNDS / 5; round++) {
-        connect_often(listener, &address, 4000);
-        connect_rarely(listener, &address);
-    }
+    connect_often(listener, &address, 4000);
+    connect_rarely(listener, &address);
 }
 
 FRAME void splice_in(int fd, const int *pipe_ends)
@@ -161,7 +185,7 @@ FRAME void nap_long(void)
 
 FRAME void *nap_unevenly(void *unused)
 {
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < NAP_ROUNDS; round++) {
         nap_briefly();
         nap_long();
     }
@@ -227,8 +251,7 @@ static void do_all_for_a_minute(const char *path)
     struct sockaddr_in address;
     int listener = listen_on_loopback(&address), socket = connect_to(&address);
     int file = MUST(open(path, O_WRONLY | O_CREAT | O_DIRECT, 0600));
-    pthread_t reader;
-    pthread_create(&reader, NULL, read_all, (void *)MUST(accept(listener, NULL, NULL)));
+    start_team(read_all, 1, MUST(accept(listener, NULL, NULL)));
     for (long end_ns = clock_ns(CLOCK_MONOTONIC) + 60000 * MS; clock_ns(CLOCK_MONOTONIC) < end_ns;) {
         for (int turn = 0; turn < 5; turn++) {
             write_small(socket, 100, 400);
@@ -246,7 +269,7 @@ static void do_all_for_a_minute(const char *path)
             nap_long();
     }
     close(socket);
-    stand_by(&reader, 1);
+    stand_by(&team.finished);
 }
 
 static void keep_to_first_cpu(void)
@@ -262,7 +285,7 @@ int main(int argc, char **argv)
     memset(buffer, 1, sizeof(buffer));
     if (strcmp(kind, "pool") == 0 || strcmp(kind, "storm") == 0)
         keep_to_first_cpu();
-    stand_by(NULL, 0);
+    stand_by(NULL);
     if (strcmp(kind, "sends") == 0)
         send_unevenly();
     else if (strcmp(kind, "disk") == 0)
@@ -285,6 +308,6 @@ int main(int argc, char **argv)
         touch_huge();
     }
     puts("done");
-    stand_by(NULL, 0);
+    stand_by(NULL);
     return 0;
 }
