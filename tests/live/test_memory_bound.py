@@ -127,7 +127,10 @@ def test_symbols_take_turns_in_their_room(tmp_path, cgroup):
             wait_for_samples(agent, 150)
         assert_bound_was_kept(agent, watch)
         assert 1e6 < of_part(agent, "part_bytes", "symbols") <= of_part(agent, "part_limit_bytes", "symbols")
-        assert agent.finish().query().share("use_libraries", "work", "spin_in_library") > 0.8
+        stacks = agent.finish().query()
+    # The rest is the workload's start and its naps, whose cost depends on the machine.
+    in_libraries = stacks.under("use_libraries", re.compile(r"^work$|^\[\d+-wide"))
+    assert in_libraries.total() >= 75 and in_libraries.share("work", "spin_in_library") > 0.8
 
 
 def test_symbols_that_never_fit_cost_their_own_names(tmp_path, cgroup):
