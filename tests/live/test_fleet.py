@@ -89,6 +89,9 @@ def test_two_agents_and_two_shards_through_an_outage_and_a_kill(cleanup, new_wor
     assert [request.body for request in relay.requests].count(unanswered.body) == 2
 
     relay.outage = Answer(502)
+    # The relay would take a push that its server dies under for a violation, and refuse it for good.
+    passed_on = len(relay.requests)
+    wait_until(lambda: len(relay.requests) > passed_on, "a push that meets the outage")
     for server in servers:
         server.kill()
     work()
