@@ -166,10 +166,17 @@ def test_a_javacore_names_threads_and_loses_its_environment(spawn, tmp_path):
     assert unhandled.running()
 
 
+def own_perf_map(process):
+    """The path, which an earlier process with the same PID may have left a file at."""
+    path = pathlib.Path(f"/tmp/perf-{process.pid}.map")
+    path.unlink(missing_ok=True)
+    return path
+
+
 def test_a_perf_map_that_is_a_link_is_not_followed(spawn, cleanup, tmp_path):
     target = spawn(workloads.build("timing/calls.c"), "wait").wait_for("ready")
     (private := tmp_path / "private").write_text(SECRET)
-    link = pathlib.Path(f"/tmp/perf-{target.pid}.map")
+    link = own_perf_map(target)
     link.symlink_to(private)
     cleanup.callback(link.unlink)
     found, _ = bundle(tmp_path, "-p", target.pid, "-d", "100ms")
@@ -179,7 +186,7 @@ def test_a_perf_map_that_is_a_link_is_not_followed(spawn, cleanup, tmp_path):
 
 def test_a_perf_map_of_any_size_does_not_hold_up_the_bundle(spawn, cleanup, tmp_path):
     target = spawn("sleep", "60")
-    perf_map = pathlib.Path(f"/tmp/perf-{target.pid}.map")
+    perf_map = own_perf_map(target)
     with perf_map.open("x") as file:
         cleanup.callback(perf_map.unlink)
         file.truncate(2**30 + 1)
