@@ -188,12 +188,16 @@ def test_slow_clients_are_bounded_cut_off_and_stall_nothing(agent, cleanup):
         except ConnectionError:
             return True
 
+    def metrics_once_there_is_room():
+        with contextlib.suppress(OSError):
+            return agent.metrics()
+
     before = agent.metrics()
     clients = [cleanup.enter_context(socket.create_connection(("127.0.0.1", agent.port))) for _ in range(80)]
     wait_until(lambda: is_cut_off(clients[-1]), "connections past the limit to be closed")
     assert not is_cut_off(clients[0])
     wait_until(lambda: time.sleep(0.2) or all([is_cut_off(client) for client in clients]), "the time-out")
-    after = wait_until(lambda: time.sleep(0.5) or agent.metrics())
+    after = wait_until(metrics_once_there_is_room, "the connections to be given up")
     assert after["hearth_store_windows_total"] >= before["hearth_store_windows_total"] + 5
 
 
