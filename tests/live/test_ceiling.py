@@ -7,11 +7,13 @@ import time
 
 import pytest
 
-from harness import assert_near, wait_until
+from harness import GUEST, assert_near, wait_until
 from harness.agents import Agent, query
 from harness.truth import RATE_HZ, known
 
 PERCENT = 3 / os.cpu_count()
+# An eighth of 999 Hz is in step with a scheduler that changes tasks every 4 ms, and may always miss one.
+THINNED_RATE_HZ = RATE_HZ if GUEST else 4999
 
 
 def of_event(metrics, name, event):
@@ -20,7 +22,7 @@ def of_event(metrics, name, event):
 
 @pytest.mark.guest("6.1")
 def test_under_a_ceiling_that_cannot_be_met_every_event_stays_and_is_scaled(store, worker):
-    with Agent(store, "-p", worker.pid, "-e", "cpu,offcpu,runq,faults,disk,tcp-send", "-F", RATE_HZ,
+    with Agent(store, "-p", worker.pid, "-e", "cpu,offcpu,runq,faults,disk,tcp-send", "-F", THINNED_RATE_HZ,
                "--max-cpu", 0.00001, interval="1s") as agent:
         agent.wait_for_metric('hearth_event_time_ratio{event="offcpu"}', lambda ratio: ratio == 1 / 64, 120)
         agent.settle()
