@@ -242,7 +242,7 @@ def thread_held(tid):
 
 @pytest.mark.full
 def test_when_windows_stop_health_and_the_watchdog_fail(store, worker, watchdog):
-    with Agent(store, "-p", worker.pid, "-e", "faults", env=watchdog.env, interval="5s") as agent:
+    with Agent(store, "-p", worker.pid, "-e", "faults", env=watchdog.env, interval="1s") as agent:
         agent.settle()
         with thread_held(agent.pid):
             assert not watchdog.is_fed_with("no window has been made", timeout=180)
