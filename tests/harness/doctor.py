@@ -1,6 +1,15 @@
 """Reading what `hearth doctor` prints."""
 
+import functools
 import re
+
+from .recording import hearth
+
+
+@functools.cache
+def machine_report():
+    """One run of `hearth doctor` for all tests that change nothing, since it loads every program."""
+    return hearth("doctor", env={"HEARTH_WITHOUT": None})
 
 
 def findings(result, part=None):

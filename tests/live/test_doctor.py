@@ -5,8 +5,8 @@ import re
 import shutil
 
 import pytest
-from harness import HEARTH, ROOT, hearth, jdks, run, workloads
-from harness.doctor import findings
+from harness import HEARTH, ROOT, hearth, jdks, record, run, workloads
+from harness.doctor import findings, machine_report
 
 NOBODY = 65534
 
@@ -17,7 +17,7 @@ def examine(process):
 
 @pytest.mark.guest
 def test_its_verdict_on_an_event_is_that_of_record(tmp_path):
-    found = findings(hearth("doctor"))
+    found = findings(machine_report())
     for subject in ("kernel", "BTF", "privileges", "lockdown", "recording", "kernel names", "cpu",
                     "uprobe:..."):
         assert found[subject][0] == "ok", found[subject]
@@ -31,8 +31,13 @@ def test_its_verdict_on_an_event_is_that_of_record(tmp_path):
 def test_it_covers_the_events_that_the_shells_complete():
     script = run(ROOT / "packaging/help/generate", HEARTH, "fish").stdout
     completed = set(re.search(r"bundle' -s e -l event -x -a '(.*?)'", script)[1].split())
-    listed = set(findings(hearth("doctor"), "Events"))
+    listed = set(findings(machine_report(), "Events"))
     assert listed == completed - {"all"} | {"tracepoint:...", "uprobe:..."}
+
+
+def test_it_puts_no_probe_in_its_own_code():
+    stacks = record("-F", 999, "--", HEARTH, "doctor").stacks()
+    assert stacks.under("trial_attach") and stacks.under("uprobe_notify_resume") == {}
 
 
 def test_without_root_it_says_what_to_do(public_path):

@@ -17,6 +17,7 @@ import test_unusual_tables
 import test_waits
 from harness import Recorder, hearth, java, jdks, record, tolerance, wait_until
 from harness.agents import Agent, Worker
+from harness.doctor import machine_report
 from harness.truth import RATE_HZ, known, spinner
 
 BEFORE_6_3 = ["sched-exit", "uprobe-sessions", "uprobe-sets", "socket-tracepoints"]
@@ -37,13 +38,13 @@ def mix(request, monkeypatch):
     return request.param
 
 
-def fallbacks():
-    return dict(re.findall(r"fallback +(\S+) \((\w+)\)", hearth("doctor", status=None).stdout))
+def fallbacks(report):
+    return dict(re.findall(r"fallback +(\S+) \((\w+)\)", report.stdout))
 
 
 def test_the_doctor_lists_the_fallbacks_in_use(monkeypatch):
     monkeypatch.setenv("HEARTH_WITHOUT", ",".join(MIXES["5.15"]))
-    listed = fallbacks()
+    listed = fallbacks(hearth("doctor"))
     assert all(listed[name] == "missing" for name in MIXES["5.15"])
     assert listed.keys() >= set(BASIC_BUILD)
 
@@ -55,7 +56,7 @@ def test_the_doctor_lists_the_fallbacks_in_use(monkeypatch):
     pytest.param(["sched-exit", "uprobe-sessions"], marks=pytest.mark.guest_only("6.12"), id="6.12"),
 ])
 def test_each_feature_is_found_where_it_is(missing):
-    assert fallbacks() == dict.fromkeys(missing, "missing")
+    assert fallbacks(machine_report()) == dict.fromkeys(missing, "missing")
 
 
 @pytest.mark.parametrize("name", ["lops", "maple-tree"])

@@ -184,7 +184,8 @@ struct capture *capture_create(const struct capture_options *options, GError **e
     capture->switchboard = switchboard_create(&capture->options, capture->event_set, capture->programs,
                                               capture->cpus, capture->worker);
     tell_of_unreadable_targets(&capture->options.target);
-    worker_warm_up(capture->worker);
+    if (!options->never_starts)
+        worker_warm_up(capture->worker);
     if (!walkers_make_ready(programs_walkers(capture->programs), error))
         return NULL;
     /* The kernel's BTF, now freed, was a good part of the heap. */

@@ -42,6 +42,7 @@ struct capture_options {
     int64_t min_wait_ns;
     const char *wait_states; /* such as "uninterruptible,stopped"; NULL for all */
     bool labels_services;    /* adds the labels of process/container.h */
+    bool never_starts;       /* so the target's files are not read, and get no probes */
 };
 
 /* Whether this machine and these privileges allow recording at all. */

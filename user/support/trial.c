@@ -34,7 +34,7 @@ static void trial_clear(struct trial *trial)
 
 #define AUTO_TRIAL __attribute__((cleanup(trial_clear))) struct trial
 
-static bool load(struct trial *trial, const char *const *events, GError **error)
+static bool load(struct trial *trial, struct capture_options options, GError **error)
 {
     pid_t own = getpid();
     trial->descriptors = g_array_new(FALSE, FALSE, sizeof(int));
@@ -45,11 +45,8 @@ static bool load(struct trial *trial, const char *const *events, GError **error)
             return fail_errno(error, "cannot watch a process with pidfd_open");
         g_array_append_val(trial->descriptors, pidfd);
     }
-    struct capture_options options = {
-        .target = {.scope = CAPTURE_PROCESSES, .pids = &own, .pid_count = 1},
-        .events = events,
-        .frequency_hz = FREQUENCY_HZ,
-    };
+    options.target = (struct capture_target){.scope = CAPTURE_PROCESSES, .pids = &own, .pid_count = 1};
+    options.frequency_hz = FREQUENCY_HZ;
     trial->capture = capture_create(&options, error);
     return trial->capture != NULL;
 }
@@ -78,7 +75,8 @@ bool trial_record(struct trial_samples *samples, GError **error)
     *samples = (struct trial_samples){0};
     static const char *const events[] = {"cpu", NULL};
     AUTO_TRIAL trial = {0};
-    if (!load(&trial, events, error) || !capture_start(trial.capture, error))
+    if (!load(&trial, (struct capture_options){.events = events}, error) ||
+        !capture_start(trial.capture, error))
         return false;
     for (unsigned round = 0; round < MOST_ROUNDS && !samples->has_kernel_frames; round++) {
         spin_in_kernel();
@@ -90,11 +88,13 @@ bool trial_record(struct trial_samples *samples, GError **error)
     return capture_stop(trial.capture, error);
 }
 
-/* Capture is not started, since `wakeup` would take the stack of any process that woke hearth. */
+/* Capture is not started, since `wakeup` would take the stack of any process that woke hearth. Nor may
+ * `inuse` probe hearth's own allocator: the work on each of its records would cause more. */
 bool trial_attach(const char *const *events, GError **error)
 {
     AUTO_TRIAL trial = {0};
-    return load(&trial, events, error) && switchboard_attach(capture_switchboard(trial.capture), error);
+    return load(&trial, (struct capture_options){.events = events, .never_starts = true}, error) &&
+           switchboard_attach(capture_switchboard(trial.capture), error);
 }
 
 struct probe_site {
