@@ -66,8 +66,7 @@ def test_only_what_has_a_fallback_here_can_be_left_unused(name, monkeypatch, tmp
 
 
 def test_a_crowd_of_threads(mix, spawn):
-    crowd = record("-F", RATE_HZ, "--exact", "-e", "wall,wakeup,switches",
-                   "--", known("scheduler"), "crowd", test_waits.NAPS)
+    crowd = test_waits.record_crowd()
     test_waits.test_cpu_offcpu_and_runq_add_up_to_each_threads_elapsed_time(crowd)
     test_waits.test_sleep_time_is_within_two_percent_and_never_above_elapsed(crowd)
     test_waits.test_switches_equal_the_kernels_counts(crowd)

@@ -16,12 +16,18 @@ from harness.truth import RATE_HZ, known
 CROWD = {"spinner-1": "spin_until_finished", "spinner-2": "spin_until_finished", "napper": "take_naps",
          "mover": "nap_and_move", "producer": "produce", "consumer": "consume"}
 NAPS = 30
+# Any code's first run may have to wait for its page, or for the lock of the mappings.
+PAGE_FAULT = re.compile("page_fault")
+
+
+def record_crowd():
+    return record("-F", RATE_HZ, "--exact", "-e", "wall,wakeup,switches",
+                  "--", known("scheduler"), "crowd", NAPS)
 
 
 @pytest.fixture(scope="module")
 def crowd():
-    return record("-F", RATE_HZ, "--exact", "-e", "wall,wakeup,switches",
-                  "--", known("scheduler"), "crowd", NAPS)
+    return record_crowd()
 
 
 def by_thread(recording, event, *view):
@@ -42,7 +48,9 @@ def test_sleep_time_is_within_two_percent_and_never_above_elapsed(crowd):
         truth_us = crowd.truth[thread]["blocked_us"]
         assert_near(blocked[thread].total(), truth_us, thread, rel=tolerance(0.02))
     assert 0 < blocked["mover"].total() <= crowd.truth["mover"]["elapsed_us"]
-    assert blocked["napper"].whole().under("take_naps", re.compile("nanosleep")).total() >= NAPS * 49_000
+    naps = blocked["napper"].under("hrtimer_nanosleep")
+    assert naps.whole() == naps
+    assert_near(naps.total(), crowd.truth["napper"]["blocked_us"], rel=tolerance(0.02))
 
 
 @pytest.mark.guest
@@ -50,10 +58,10 @@ def test_runnable_and_blocked_are_told_apart(crowd):
     blocked, runnable = by_thread(crowd, "offcpu"), by_thread(crowd, "runq")
     for thread in ("spinner-1", "spinner-2"):
         truth = crowd.truth[thread]
-        assert truth["runq_us"] > 0.3 * truth["elapsed_us"]
+        assert truth["runq_us"] > 0.3 * NAPS * 50_000
         assert_near(runnable[thread].total(), truth["runq_us"], rel=tolerance(0.05))
-        # Moving to its CPU is the one time that a spinner blocks.
-        assert blocked[thread].without(re.compile("sched_setaffinity")).total() == 0
+        # A spinner blocks only to move to its CPU.
+        assert blocked[thread].without(re.compile("sched_setaffinity")).without(PAGE_FAULT) == {}
     assert crowd.stacks("-e", "wall").processes() == {"scheduler"}
 
 
@@ -72,19 +80,19 @@ def test_switches_equal_the_kernels_counts(crowd):
 @pytest.mark.guest
 def test_a_timer_is_the_waker_never_the_spinner_it_interrupted(crowd):
     naps = by_thread(crowd, "wakeup")["napper"].under("hrtimer_nanosleep")
-    assert naps.total() >= NAPS * 49_000
+    assert_near(naps.total(), crowd.truth["napper"]["blocked_us"], rel=tolerance(0.02))
     # A host's kernel may run no program in some of its own tasks, nor in an interrupt of one. The guests' do.
     seen = naps if GUEST else naps.where(lambda stack: stack[-2:] != ("--", "[unknown]"))
-    assert seen.calling("--", "[interrupt]") == seen
+    assert seen.calling("--", "[interrupt]").under("--", "hrtimer_wakeup") == seen
+    assert seen.total() > 0.5 * naps.total()
     assert naps.under("--", re.compile("^spin")) == {}
-    assert naps.share("--", "hrtimer_wakeup") > 0.9
 
 
 @pytest.mark.guest
 def test_a_wakers_stack_stands_above_the_sleepers(crowd):
     waits = by_thread(crowd, "wakeup")["consumer"]
     assert_near(waits.total(), crowd.truth["consumer"]["blocked_us"], rel=tolerance(0.02))
-    assert waits.share("consume", re.compile("pipe_read"), "--", "produce") > 0.98
+    assert waits.without(PAGE_FAULT).share("consume", re.compile("pipe_read"), "--", "produce") > 0.98
 
 
 def test_a_waker_outside_the_target_gives_its_name_and_kernel_stack(spawn):
@@ -114,7 +122,7 @@ def test_a_thread_that_sleeps_throughout_is_charged_to_every_window(spawn):
         assert_near(waiting.whole().total(), recording.duration_us, rel=tolerance(0.02))
     for side in ("--to", "--from"):
         half_us = recording.stacks(side, "1500ms").under("sleep_until_told").total()
-        assert 0.2 < half_us / recording.duration_us < 0.8
+        assert_near(half_us / recording.duration_us, 0.5, abs=0.3)
 
 
 def storm(*options, rounds):
@@ -169,7 +177,7 @@ def test_a_frozen_thread_is_in_the_state_that_the_kernel_shows(spawn):
             with Recorder("-e", "offcpu", "-p", f"{sleeper.pid},{spinner.pid}") as recording:
                 state.write_text("FROZEN")
                 wait_until(lambda: state.read_text() == "FROZEN\n")
-                time.sleep(0.1)
+                time.sleep(0.15)
         finally:
             state.write_text("THAWED")
     frozen = recording.stacks("--where", "state=uninterruptible")

@@ -30,11 +30,22 @@ FRAME void spin_until_finished(void)
         spin(MS);
 }
 
+INLINE long voluntary_switches(void)
+{
+    struct rusage usage;
+    MUST(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nvcsw;
+}
+
 FRAME void take_naps(void)
 {
     pin(&allowed, 0);
-    for (int i = 0; i < number; i++)
+    /* If the machine stalls, a nap can be over before the thread has left the CPU. */
+    for (int naps = 0; naps < number;) {
+        long before = voluntary_switches();
         nap(50 * MS);
+        naps += voluntary_switches() > before;
+    }
     finished = true;
 }
 
