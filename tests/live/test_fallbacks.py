@@ -114,7 +114,9 @@ def check_whole_stacks(spawn):
     with Recorder("-e", "cpu,offcpu", "-F", RATE_HZ, "-p", pids) as recording:
         java.wait_for_cpu(jvm.pid, tolerance(0.5, 2))
         java.wait_for_cpu(native.pid, tolerance(0.1, 0.5))
-    cpu = java.walked(recording, "-e", "cpu")
+    # Ticks that never came were never walked. A wait may be lost too, if the kernel skips the switch to it.
+    assert re.search(r"^cpu: .*; (0 lost|\S+ lost \(throttled \S+\));", recording.stderr, re.MULTILINE)
+    cpu = recording.stacks("-e", "cpu").without("[lost]")
     for name, frames in (("java", ["Shares.main", "Shares.round"]), ("first", ["_start", "spin_first"])):
         stacks = cpu.of(name)
         assert stacks.whole().total() >= 0.99 * stacks.total(), stacks

@@ -153,7 +153,7 @@ def test_sampled_stacks_keep_the_count_and_the_summary_says_so(stormy):
 def test_the_longest_wait_is_listed_first_with_its_thread_stack_and_waker(stormy):
     waits = json.loads(stormy.report("--format", "waits", "--json", "--where", "thread=ping"))
     assert waits[0]["thread"] == "ping"
-    assert "long_wait" in waits[0]["stack"] and waits[0]["waker"][0] == "[interrupt]"
+    assert "long_wait" in waits[0]["stack"] and "pong" in waits[0]["waker"]
     assert_near(waits[0]["duration_ms"], stormy.truth["long_wait"]["blocked_us"] / 1000, rel=0.02)
 
 

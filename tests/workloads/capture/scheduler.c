@@ -91,7 +91,8 @@ FRAME void short_wait(void)
 FRAME void long_wait(void)
 {
     struct account start = account_now();
-    nap(3000 * MS);
+    send_byte(there);
+    receive_byte(back);
     long_wait_spent = account_since(start);
 }
 
@@ -105,7 +106,8 @@ INLINE long off_cpu_ns(int task_clock)
     return clock_ns(CLOCK_MONOTONIC) - on_cpu_ns;
 }
 
-/* The long wait comes when the thread has long been past any budget of stacks. */
+/* The long wait comes when the thread has long been past any budget of stacks. It ends with pong's answer,
+ * since some kernels skip a few of the programs that run in a timer's interrupt. */
 FRAME void ping(void)
 {
     struct perf_event_attr attributes = {
@@ -123,8 +125,10 @@ FRAME void ping(void)
 
 FRAME void pong(void)
 {
-    for (int i = 0; i < number; i++) {
+    for (int i = 0; i <= number; i++) {
         receive_byte(there);
+        if (i == number / 2)
+            nap(3000 * MS);
         send_byte(back);
     }
 }
