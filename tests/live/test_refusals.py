@@ -175,7 +175,8 @@ def test_few_descriptors(place):
     fewest = counts[bisect.bisect(counts, False, key=lambda count: limited(count).record().returncode == 0)]
     found = findings(limited(fewest - 1).run("doctor").check(1))
     assert "open files" in found["recording"][1] and found["open files"][0] == "hint"
-    assert limited(fewest + 32).verdict()["recording"][0] == "ok"
+    # The doctor takes about 32 more: some in reserve, and hearth's own libraries. Each count varies by one.
+    assert limited(fewest + 48).verdict()["recording"][0] == "ok"
 
 
 @pytest.mark.parametrize("capabilities, is_named", [(DOCUMENTED, True), (DOCUMENTED - {"sys_ptrace"}, False)],
