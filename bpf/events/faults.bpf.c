@@ -279,7 +279,9 @@ int on_faulting_task_exit(__u64 *ctx)
 }
 
 /* Run just before counting begins, to note each thread's total, and just before it ends. A thread that is on
- * a CPU is left to its own programs. */
+ * a CPU is left to its own programs. A fault that seems under way may be one whose end was skipped, with all
+ * that followed. But a thread that was preempted can have counted a fault and have its program still to run.
+ */
 SEC("iter/task")
 int scan_faults(struct bpf_iter__task *ctx)
 {
@@ -287,7 +289,7 @@ int scan_faults(struct bpf_iter__task *ctx)
     struct thread_state *thread = task && is_target(task) ? get_thread(task) : NULL;
     if (thread && !counts(EVENT_FAULTS))
         thread->fault = (struct fault){.accounted = task->on_cpu ? 0 : faults_so_far(task)};
-    else if (thread && !task->on_cpu && !thread->fault.is_under_way)
-        count_unseen_faults(thread, task, 0);
+    else if (thread && !task->on_cpu)
+        count_unseen_faults(thread, task, thread->fault.is_under_way && !task_state(task));
     return 0;
 }

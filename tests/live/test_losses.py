@@ -109,18 +109,24 @@ def skipping(spawn, tmp_path, cleanup):
 
 @pytest.mark.guest_only("6.1", "6.12")
 def test_skipped_faults_are_lost_to_the_process_that_took_them_and_to_no_other(skipping, cleanup):
-    busy, idle = (cleanup.enter_context(Worker(name)) for name in ("busy", "idle"))
-    os.sched_setaffinity(busy.pid, {0})
-    busy.do("touch", 1)
-    wait_until(lambda: status_of(busy)[0] == status_of(idle)[0] == "S")
-    before = faults_of(busy)
-    with (Recorder("-e", "faults", "-p", busy.pid) as of_busy,
+    """Each busy process is a chance that the skipping begins within a fault and lasts to its last one."""
+    idle, *busy = (cleanup.enter_context(Worker(name)) for name in ["idle"] + 8 * ["busy"])
+
+    def touch_and_rest(pages):
+        for worker in busy:
+            worker.do("touch", pages)
+        wait_until(lambda: all(status_of(worker)[0] == "S" for worker in [idle, *busy]))
+        return sum(map(faults_of, busy))
+
+    for worker in busy:
+        os.sched_setaffinity(worker.pid, {0})
+    before = touch_and_rest(1)
+    with (Recorder("-e", "faults", "-p", ",".join(str(worker.pid) for worker in busy)) as of_busy,
           Recorder("-e", "faults", "-p", idle.pid) as of_idle):
-        for _ in range(20):
-            busy.do("touch", 200)
-        wait_until(lambda: status_of(busy)[0] == "S")
+        for _ in range(4):
+            after = touch_and_rest(200)
     assert of_idle.stacks() == {} and lost(of_idle, "faults") == 0
-    assert of_busy.stacks().total() == of_busy.stacks().of("busy").total() == faults_of(busy) - before
+    assert of_busy.stacks().total() == of_busy.stacks().of("busy").total() == after - before
     assert of_busy.stacks().under("[lost]").total() == lost(of_busy, "faults") > 0
     assert "frame pointer" not in of_busy.stderr and "The kernel skipped" in of_busy.stderr
 
