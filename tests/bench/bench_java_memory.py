@@ -10,7 +10,7 @@ from harness import Recorder, Tomcat, bench, jdks, run
 from harness.agents import Agent
 
 # A machine drifts by more than the goal, so each turn is short and is compared with the one beside it.
-TURN_S = int(os.environ.get("HEARTH_BENCH_TURN_S", 5))
+TURN_S = int(os.environ.get("HEARTH_BENCH_TURN_S", 2))
 WARM_UP_TURNS = 8
 # The rate of JFR's `profile` settings, with no other event.
 JFR_SETTINGS = """<configuration version="2.0"><event name="jdk.ObjectAllocationSample">
@@ -49,7 +49,7 @@ def tomcat_throughput():
             server.load(TURN_S)
         server.load(WARM_UP_TURNS * TURN_S)
         results = bench.alternate({name: lambda each=each: throughput(server, each)
-                                   for name, each in profilers.items()}, rounds=6)
+                                   for name, each in profilers.items()}, rounds=30)
     bench.show("Tomcat's throughput", results, "req/s", peer="no profiler",
                goal="hearth loses at most 2%, and no more than JFR")
     for name in list(profilers)[1:]:
