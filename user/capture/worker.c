@@ -285,6 +285,7 @@ static void refresh_cpus(struct worker *worker)
 
 static void apply_batch(struct worker *worker, bool flush)
 {
+    uint64_t flushed_ns = flush ? (uint64_t)clock_monotonic_ns() : 0;
     struct batch batch = inbox_take(worker->inbox, flush);
     if (batch.cpus_changed)
         refresh_cpus(worker);
@@ -304,8 +305,10 @@ static void apply_batch(struct worker *worker, bool flush)
         else
             apply_record(worker, batch.records->pdata[i]);
     }
-    /* After a flush, all that a drain's counts refer to must be there. */
-    due = flush ? early->len : due;
+    /* After a flush, all that a drain's counts refer to must be there. A stack that was sampled during the
+     * flush is in no drain yet, and its interpreter's frames may still be in the other ring. */
+    while (due < early->len && ((const struct record *)early->pdata[due])->header.time_ns < flushed_ns)
+        due++;
     for (guint i = 0; i < due; i++)
         apply_record(worker, early->pdata[i]);
     g_ptr_array_remove_range(early, 0, due);
