@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -17,7 +18,10 @@ import (
 var ledger sync.Mutex
 var client = http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}}
 
-func slowBackend(http.ResponseWriter, *http.Request) { time.Sleep(50 * time.Millisecond) }
+// The delays vary, or all requests would keep in step, and one look could find them all between two waits.
+func slowBackend(http.ResponseWriter, *http.Request) {
+	time.Sleep(time.Duration(100+rand.Intn(400)) * time.Millisecond)
+}
 
 //go:noinline
 func askBackend(url string) {
@@ -27,11 +31,13 @@ func askBackend(url string) {
 	}
 }
 
+// It is slow enough that the queue stays full while the client waits for a CPU.
+//
 //go:noinline
 func updateLedger() {
 	ledger.Lock()
 	defer ledger.Unlock()
-	time.Sleep(5 * time.Millisecond)
+	time.Sleep(50 * time.Millisecond)
 }
 
 func handle(path string, work func()) {
