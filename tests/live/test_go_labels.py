@@ -131,7 +131,11 @@ def test_they_reach_pyroscope_and_otlp_with_the_agents_own(spawn, store):
 
 @pytest.mark.full
 def test_a_sample_from_before_the_table_is_loaded_has_its_labels_or_says_so():
-    recording = record("-F", 999, "--", "sh", "-c", f"sleep 1 | {go.scenes()} shares")
+    script = f"echo $$; exec {go.scenes()} shares"
+    with Recorder("-F", 999, "--", "sh", "-c", script, env={"HEARTH_DEBUG": "verifier"}) as recording:
+        recording.wait_for("ready\n").wait_for("prog 'walk_go_heap_perf'")
+        wait_for_cpu(int(recording.stdout.split()[0]), 0.4)
+        recording.wait()
     busy = recording.stacks().under("main.checkout")
     labelled = recording.stacks("--where", "endpoint=/checkout").under("main.checkout")
     unread = recording.stacks("--where", "labels_lost=unread").under("main.checkout")

@@ -88,6 +88,7 @@ func events() {
 }
 
 // Each set is on a goroutine that is parked, one that is in a system call, and one that faults.
+// The last also faults with no labels.
 func oddLabels() {
 	many := []string{"case", "many"}
 	for i := 0; i < 40; i++ {
@@ -110,6 +111,7 @@ func oddLabels() {
 			for _, set := range sets {
 				with(touchPages, set...)
 			}
+			touchPages()
 			nap()
 		}
 	}()
