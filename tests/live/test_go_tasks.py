@@ -1,8 +1,6 @@
 """The event `tasks`, against the runtime's own dump and against programs whose goroutines are known."""
 
 import collections
-import os
-import pathlib
 import re
 import shutil
 import time
@@ -13,13 +11,10 @@ from harness import (GUEST, Recorder, assert_near, bench, free_port, go, hearth,
                      wait_until, workloads)
 from harness.agents import Agent
 from harness.doctor import findings
+from harness.native import holds_open
 
 RUNNING = "[running]"
 BRIEFLY = "1s" if GUEST else "0.3s"
-
-
-def has_open(pid, path):
-    return any(os.path.realpath(link) == path for link in pathlib.Path(f"/proc/{pid}/fd").iterdir())
 
 
 def record_tasks(process, *options, duration=BRIEFLY):
@@ -174,13 +169,16 @@ def test_prometheus_under_load_is_whole_and_named(spawn, tmp_path):
 
 
 @pytest.mark.full
-def test_programs_that_start_later_are_charged_for_their_lives(tmp_path):
-    """Each runs until its input ends."""
-    script = f"sleep 0.3; sleep 1 | {go.scenes()} parked; sleep 0.7"
-    recording = record("-e", "tasks", "--", "sh", "-c", script)
+def test_programs_that_start_later_are_charged_for_their_lives():
+    """It runs until its input ends. A look that came before it had parked stands for up to 0.3 s."""
+    script = f"sleep 0.3; {go.scenes()} parked; sleep 0.7"
+    with Recorder("-e", "tasks", "--", "sh", "-c", script) as recording:
+        recording.wait_for("ready\n")
+        time.sleep(1)
+        recording.wait()
     stacks = recording.stacks("--where", "job=report").under("main.inlinedReceive")
     assert stacks.processes() == {"scenes"}
-    assert_near(stacks.total() / 1e6, recording.duration_us / 1e6 - 1, abs=0.3)
+    assert 1 - 0.3 < stacks.total() / 1e6 < recording.duration_us / 1e6 - 1 + 0.3, stacks
 
 
 @pytest.mark.guest_only("6.1")
@@ -189,7 +187,7 @@ def test_the_whole_machine_with_a_program_that_starts_later(spawn):
     with Recorder("-a", "-e", "tasks") as recording:
         process = go.start_scene(spawn, program, "parked")
         go.wait_until_at_rest(process)
-        wait_until(lambda: has_open(recording.pid, f"/proc/{process.pid}/mem"), "hearth to find the program")
+        wait_until(lambda: holds_open(recording, f"/proc/{process.pid}/mem"), "hearth to find the program")
         time.sleep(3)
     assert recording.stacks().processes() == {"scenes"}
     assert recording.stacks("--where", "job=report").under("main.inlinedReceive")
