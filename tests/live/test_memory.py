@@ -114,7 +114,8 @@ def test_more_blocks_than_are_remembered_keep_their_sum():
                        env={"HEARTH_WITHOUT": "growing-hashes"})
     assert re.search(r"^inuse: .*; 0 lost;.* sampled$", recording.stderr, re.MULTILINE)
     assert recording.stacks().under("hold_at_once").total() == 4 << 20
-    assert_near(recording.stacks().under("leak_small").total(), 48 * 100_000, rel=0.02)
+    # Each block that is left may stand for eight, which gives a standard error of 0.8%.
+    assert_near(recording.stacks().under("leak_small").total(), 48 * 100_000, rel=0.04)
 
 
 @pytest.mark.full
@@ -153,7 +154,7 @@ def await_readiness(process, times):
 
 def test_probes_follow_fork_dlopen_and_exec_and_stay_in_the_target(spawn):
     program = heap()
-    bystander = spawn(program, "busy").wait_for("ready")
+    bystander = spawn(program, "ways", "wait").wait_for("ready")
     target = spawn(program, "descend", "wait").wait_for("ready")
     with Recorder(*BOTH, "--exact", "-p", target.pid) as recording:
         target.send()
