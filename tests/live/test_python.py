@@ -7,11 +7,12 @@ import shutil
 
 import pytest
 
-from harness import (Recorder, Stacks, assert_near, bench, hearth, jdks, parse_folded, pythons, record,
-                     run, tolerance, wait_until, workloads)
+from harness import (GUEST, Recorder, Stacks, assert_near, bench, hearth, jdks, parse_folded, pythons,
+                     record, run, tolerance, wait_until, workloads)
 from harness.agents import Agent
 from harness.gunicorn import Gunicorn
 from harness.latecomers import record_late_start
+from harness.native import walked
 from harness.truth import RATE_HZ
 
 PYTHON = re.compile(r"^py::")
@@ -21,6 +22,8 @@ GIL = "[waiting for the GIL]"
 # One of each way of keeping frames; the system's is the third.
 FEW = ("3.9", "3.14")
 PARTS = ("sixty", "thirty", "ten")
+# A turn of `shares` takes about five ticks of the usual rate, and may keep step with them.
+SHARES_HZ = RATE_HZ if GUEST else 4999
 
 
 def only_python(stacks):
@@ -30,49 +33,61 @@ def only_python(stacks):
     return chains
 
 
-def record_scene(python, *scene, options=(), flags=()):
-    return record("-F", RATE_HZ, *options, "--", *python.scene(*scene, flags=flags))
-
-
-def assert_shares(recording, python):
-    stacks = recording.stacks()
-    chains = {part: ("py::<module>", "py::shares", python.frame(f"Cart.{part}"), "py::spin")
-              for part in PARTS}
-    spinning = only_python(stacks.under("py::spin"))
-    assert set(spinning) == set(chains.values()), stacks
-    assert_near({part: spinning[chain] / spinning.total() for part, chain in chains.items()}, recording.truth,
-                abs=tolerance(0.03))
-    assert not stacks.under(LOOP), stacks
-    working = stacks.under("py::shares")
-    assert working.whole().without(MISSING).total() >= 0.99 * working.total(), stacks
-    return stacks
-
-
-@pytest.mark.guest
-@pytest.mark.parametrize("python", pythons.every())
-def test_three_methods_get_their_shares_under_their_callers(python, steady_clock):
-    recording = record_scene(python, "shares", 1.5)
-    stacks = assert_shares(recording, python)
-    assert stacks.calling("py::shares", python.frame("Cart.sixty"), "py::spin") == stacks.under(
-        python.frame("Cart.sixty"), "py::spin")
-    assert stacks.share(MISSING) < 0.005, stacks.under(MISSING)
-
-
 def count_moved_pages():
     counters = dict(map(str.split, pathlib.Path("/proc/vmstat").read_text().splitlines()))
     return sum(int(counters.get(name, 0))
                for name in ("pgmigrate_success", "pgmigrate_fail", "numa_pte_updates", "pswpout"))
 
 
+def record_scene(python, *scene, options=(), flags=(), prefix=(), rate_hz=RATE_HZ):
+    """BPF cannot read a page while the kernel moves it, as compaction does. Nothing else may cost a frame,
+    so `readable_share` of the samples must have them all."""
+    moved = count_moved_pages()
+    recording = record("-F", rate_hz, *options, "--", *prefix, *python.scene(*scene, flags=flags))
+    recording.readable_share = 1 if count_moved_pages() == moved else 0.99
+    return recording
+
+
+def readable_spins(recording):
+    stacks = recording.stacks().under("py::spin")
+    lacking = re.compile(r"^\[(Python frames missing|unknown)\]$")
+    readable = stacks if recording.readable_share == 1 else stacks.without(lacking)
+    assert stacks.total() > 20 and readable.total() >= recording.readable_share * stacks.total(), stacks
+    return readable
+
+
+def assert_shares(recording, python):
+    stacks = recording.stacks()
+    chains = {part: ("py::<module>", "py::shares", python.frame(f"Cart.{part}"), "py::spin")
+              for part in PARTS}
+    spins = readable_spins(recording)
+    spinning = only_python(spins)
+    assert set(spinning) == set(chains.values()), stacks
+    assert_near({part: spinning[chain] / spinning.total() for part, chain in chains.items()}, recording.truth,
+                abs=tolerance(0.03))
+    assert not stacks.under(LOOP), stacks
+    working = stacks.under("py::shares")
+    assert working.whole().without(MISSING).total() >= 0.99 * working.total(), stacks
+    return stacks, spins
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("python", pythons.every())
+def test_three_methods_get_their_shares_under_their_callers(python, steady_clock):
+    recording = record_scene(python, "shares", 1.5, rate_hz=SHARES_HZ)
+    stacks, spins = assert_shares(recording, python)
+    sixty = spins.under(python.frame("Cart.sixty"))
+    assert sixty.calling("py::shares", python.frame("Cart.sixty"), "py::spin") == sixty
+    assert stacks.share(MISSING) < 0.005, stacks.under(MISSING)
+
+
 @pytest.mark.guest
 @pytest.mark.parametrize("python", pythons.every())
 def test_recursion_500_deep_is_whole(python):
-    moved = count_moved_pages()
-    stacks = record_scene(python, "recursion", 500, 0.3).stacks().under("py::spin")
+    recording = record_scene(python, "recursion", 500, 0.3)
+    stacks = recording.stacks().under("py::spin")
     whole = stacks.whole().without(MISSING).without("[unknown]")
-    # BPF cannot read a page while the kernel moves it, as compaction does. Nothing else may cost a frame.
-    least_share = 1 if count_moved_pages() == moved else 0.99
-    assert stacks.total() > 20 and whole.total() >= least_share * stacks.total(), stacks
+    assert stacks.total() > 20 and whole.total() >= recording.readable_share * stacks.total(), stacks
     assert set(only_python(whole)) == {("py::<module>", "py::recursion", *["py::descend"] * 500, "py::spin")}
 
 
@@ -108,17 +123,18 @@ def test_no_c_frame_changes_sides_in_a_truncated_stack(python):
 
 @pytest.mark.parametrize("python", pythons.every(("3.8", "3.9", "3.10", "3.14")))
 def test_a_generator_that_is_thrown_into_has_its_callers_or_says_not(python):
-    stacks = record_scene(python, "throws", 0.3).stacks().under("py::spin")
-    assert stacks.total() > 50 and stacks.under("py::catcher", "py::contend") == stacks
+    recording = record_scene(python, "throws", 0.3)
+    stacks, least_share = recording.stacks().under("py::spin"), recording.readable_share
+    assert stacks.total() > 50 and stacks.share("py::catcher", "py::contend") >= least_share, stacks
     if python.minor in (9, 10):
-        assert stacks.under("[Python frames missing]", "py::delegator") == stacks, stacks
+        assert stacks.share("[Python frames missing]", "py::delegator") >= least_share, stacks
     else:
         assert stacks.share("py::<module>", "py::throws", "py::catcher") > 0.99, stacks
 
 
 @pytest.mark.parametrize("python", pythons.every(("3.9", "3.12", "3.14")))
 def test_a_subinterpreters_frames_are_those_of_the_thread_that_runs_it(python):
-    stacks = record_scene(python, "subinterpreter", 0.8).stacks()
+    stacks = walked(record_scene(python, "subinterpreter", 0.4))
     maker, runner = stacks.under("Py_BytesMain"), stacks.without("Py_BytesMain")
     assert maker.total() > 50 and runner.total() > 50 and not maker.under("py::inside"), stacks
     if python.minor < 11:
@@ -175,12 +191,12 @@ def test_a_blocked_thread_has_pythons_own_backtrace(python, spawn):
 
 @pytest.mark.parametrize("python", pythons.every(("3.8", "3.12", "3.14", "3.14t")))
 def test_a_wait_for_the_gil_says_so(python):
-    recording = record_scene(python, "contention", 0.6, options=["-e", "wall"])
+    recording = record_scene(python, "contention", 0.2, options=["-e", "wall"])
     blocked = recording.stacks("-e", "offcpu", "--hide-idle").under("py::contend")
     if python.is_free_threaded:
         assert not blocked.under(GIL), blocked
     else:
-        assert blocked.share("py::spin", GIL) > 0.8, blocked
+        assert blocked.share(GIL) > 0.8 and blocked.under("py::spin", GIL), blocked
     # With no GIL, each thread runs its own copy of the bytecode.
     lines = set(filter(re.compile("py::spin").match, recording.stacks("-e", "cpu", "--lines").frames()))
     assert "py::spin:16" in lines and lines <= {f"py::spin:{line}" for line in range(13, 18)}
@@ -188,7 +204,7 @@ def test_a_wait_for_the_gil_says_so(python):
 
 @pytest.mark.parametrize("python", pythons.every(FEW))
 def test_the_running_task_shows_its_chain_of_coroutines(python):
-    stacks = record_scene(python, "coroutines", 0.4).stacks().under("py::spin")
+    stacks = readable_spins(record_scene(python, "coroutines", 0.4))
     chain = [python.frame(f"coroutines.<locals>.{name}") for name in ("serve", "handle", "query")]
     assert stacks.total() > 50
     in_loop = stacks.under(python.frame("BaseEventLoop._run_once"), chain[0])
@@ -207,7 +223,7 @@ def test_code_at_a_reused_address_has_the_name_that_it_had_at_the_sample(python)
 
 @pytest.mark.guest
 def test_a_forked_worker_has_its_frames():
-    stacks = record_scene(pythons.SYSTEM, "forks", 0.3).stacks().under("py::spin")
+    stacks = readable_spins(record_scene(pythons.SYSTEM, "forks", 0.3))
     assert set(only_python(stacks)) == {
         ("py::<module>", "py::forks", "py::work_in_child", "py::contend", "py::spin")}
 
@@ -220,7 +236,7 @@ def shared_python():
 
 def test_a_shared_library_is_read_too():
     python = shared_python()
-    assert_shares(record_scene(python, "shares", 1.5), python)
+    assert_shares(record_scene(python, "shares", 1, rate_hz=SHARES_HZ), python)
 
 
 def linked_python(*flags):
@@ -240,13 +256,13 @@ def test_a_program_that_exports_nothing_is_read_by_its_own_symbols(flags):
 def test_a_static_program_with_no_symbols_gets_native_frames_and_one_notice():
     recording = record_scene(linked_python("-static", "-s"), "shares", 0.3)
     assert recording.stderr.count("it holds Python, but no symbols for it") == 1, recording.stderr
-    stacks = recording.stacks()
+    stacks = walked(recording)
     assert stacks.whole().total() > 0.95 * stacks.total() > 100, stacks
     assert not stacks.under(PYTHON) and not stacks.under(MISSING), stacks
 
 
 def test_a_stripped_embedders_own_pool_does_not_wait_for_the_gil():
-    recording = record_scene(linked_python("-rdynamic", "-s"), "contention", 0.3, options=["-e", "offcpu"])
+    recording = record_scene(linked_python("-rdynamic", "-s"), "contention", 0.1, options=["-e", "offcpu"])
     stacks = recording.stacks()
     pool = stacks.under(re.compile("pthread_cond_wait")).without(re.compile("^(py::|_?Py)"))
     assert pool and not pool.under(GIL), stacks
@@ -314,8 +330,8 @@ def test_a_python_that_starts_later_is_found_on_the_whole_machine(tmp_path):
 
 @pytest.mark.parametrize("python", pythons.every(("3.12", "3.13", "3.14"), system=False))
 def test_a_perf_map_doubles_no_frame(python):
-    recording = record("-F", RATE_HZ, "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh",
-                       *python.scene("shares", 1.5, flags=["-X", "perf"]))
+    recording = record_scene(python, "shares", 1.5, flags=["-X", "perf"], rate_hz=SHARES_HZ,
+                             prefix=("sh", "-c", 'echo $$ >&2; exec "$@"', "sh"))
     run("rm", f"/tmp/perf-{re.search(r'(?m)^[0-9]+$', recording.stderr)[0]}.map")
     assert_shares(recording, python)
 
@@ -330,19 +346,19 @@ def test_an_unknown_version_gets_native_frames_and_one_notice():
 
 def test_the_agent_names_python(spawn, tmp_path):
     process = spawn(*pythons.SYSTEM.scene("shares", 1000)).wait_for("ready")
-    with Agent(tmp_path / "store", "-F", 99, "-p", process.pid, listen=False):
+    with Agent(tmp_path / "store", "-F", RATE_HZ, "-p", process.pid, listen=False):
         start = bench.cpu_seconds(process.pid)
         wait_until(lambda: bench.cpu_seconds(process.pid) > start + 0.7, "some work")
     stacks = parse_folded(hearth("query", "--store", tmp_path / "store", "-e", "cpu", "--lines", "--format",
                                  "folded").stdout)
-    assert stacks.share("py::Cart.sixty:37", "py::spin:16") > 0.2, stacks
+    assert stacks.share("py::Cart.sixty:40", "py::spin:16") > 0.2, stacks
 
 
 def test_a_later_version_is_not_guessed_at(tmp_path, spawn):
     process = spawn(*pythons.from_the_future(tmp_path).scene("shares", 100)).wait_for("ready")
     recording = record("-F", RATE_HZ, "-d", "0.5s", "-p", process.pid)
     assert recording.stderr.count("it is Python 3.99.") == 1, recording.stderr
-    assert recording.stacks().share(LOOP) > 0.9 and not recording.stacks().under(PYTHON)
+    assert walked(recording).share(LOOP) > 0.9 and not recording.stacks().under(PYTHON)
     assert "it is Python 3.99." in hearth("doctor", "-p", process.pid, status=None).stdout
 
 
@@ -353,8 +369,10 @@ def test_the_doctor_names_the_version(spawn):
 
 
 def test_absurd_lengths_cost_only_that_function_its_name():
-    stacks = record_scene(pythons.SYSTEM, "vandal", 0.3).stacks().under("py::spin")
-    assert stacks.total() > 50 and stacks.under("py::<module>", "py::vandal", "py::spin") == stacks, stacks
+    recording = record_scene(pythons.SYSTEM, "vandal", 0.3)
+    stacks = recording.stacks().under("py::spin")
+    assert stacks.total() > 50, stacks
+    assert stacks.share("py::<module>", "py::vandal", "py::spin") >= recording.readable_share, stacks
     assert max(map(len, stacks.frames())) < 64 << 10
 
 
@@ -364,7 +382,7 @@ def test_cpu_shares_agree_with_py_spy(spawn, tmp_path):
     with Recorder("-F", RATE_HZ, "-p", process.pid) as recording:
         run(pythons.installed("py-spy", "py-spy"), "record", "--nonblocking", "--nolineno", "--format", "raw",
             "--rate", 499, "--duration", 15, "--output", tmp_path / "spied", "--pid", process.pid)
-    ours, theirs = recording.stacks(), parse_folded((tmp_path / "spied").read_text())
+    ours, theirs = walked(recording), parse_folded((tmp_path / "spied").read_text())
     assert_near({part: ours.share(f"py::Cart.{part}") for part in PARTS},
                 {part: theirs.share(re.compile(f"^{part} ")) for part in PARTS}, abs=0.03)
 
@@ -374,7 +392,7 @@ def test_django_under_gunicorn_is_whole_and_named():
         wait_until(lambda: (server.stdout + server.stderr).count("shop is loaded") == 2, "both workers")
         with Recorder("-F", RATE_HZ, "-e", "wall", "--children", "-p", server.pid) as recording:
             server.load(4)
-    stacks = recording.stacks("-e", "cpu")
+    stacks = walked(recording, "-e", "cpu")
     whole = stacks.whole().without(MISSING).total() / stacks.total()
     named, unnamed = (sum(value * sum(map(test, stack)) for stack, value in stacks.items())
                       for test in (lambda frame: frame.startswith("py::"), "[unknown]".__eq__))

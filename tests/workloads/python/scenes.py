@@ -18,9 +18,12 @@ def spin(rounds):
 
 
 def until(seconds):
-    deadline = time.process_time() + float(seconds)
-    while time.process_time() < deadline:
+    """Of the thread's own time. A guest's stall passes for that, so no turn counts for over a quarter."""
+    left = seconds = float(seconds)
+    while left > 0:
+        start = time.thread_time()
         yield
+        left -= min(time.thread_time() - start, seconds / 4)
 
 
 def backtrace(frame):
@@ -113,6 +116,21 @@ def acquire(lock):
     yield lock.acquire()
 
 
+def wait_until_others_sleep():
+    """One that only waits for the GIL is woken when this thread lets go of that."""
+    def statuses():
+        found = []
+        for thread in sorted(set(os.listdir("/proc/self/task")) - {os.readlink("/proc/self")}):
+            with open(f"/proc/self/task/{thread}/status", errors="replace") as status:
+                found += [line for line in status if "State:" in line or "ctxt_switches" in line]
+        return found
+
+    before = None
+    while before != statuses() or any("State:" in line and "sleeping" not in line for line in before):
+        before = statuses()
+        time.sleep(0.02)
+
+
 def waits():
     """Three threads block until the input is closed. They begin to after a line of input."""
     import socket
@@ -125,10 +143,7 @@ def waits():
                "lock": threading.Thread(target=größe_测试, args=(lock,), daemon=True)}
     for thread in threads.values():
         thread.start()
-    leaves = {"sleep": "nap", "socket": "receive", "lock": "acquire"}
-    while any(sys._current_frames()[threads[name].ident].f_code.co_name != leaves[name] for name in leaves):
-        time.sleep(0.01)
-    time.sleep(0.1)
+    wait_until_others_sleep()
     frames = sys._current_frames()
     print(json.dumps({name: backtrace(frames[thread.ident]) for name, thread in threads.items()}), flush=True)
     sys.stdin.read()
@@ -281,8 +296,8 @@ def subinterpreter_runner(seconds, call):
         import _interpreters as interpreters
     except ImportError:
         import _xxsubinterpreters as interpreters
-    code = (f"import time\ndef inside():\n deadline = time.process_time() + {seconds}\n"
-            f" while time.process_time() < deadline:\n  for number in range(100000): number * number\n{call}")
+    code = (f"import time\ndef inside():\n deadline = time.thread_time() + {seconds}\n"
+            f" while time.thread_time() < deadline:\n  for number in range(100000): number * number\n{call}")
     return functools.partial(interpreters.run_string, interpreters.create(), code)
 
 
