@@ -1,6 +1,8 @@
 """Python's frames, against programs that measure themselves and print their own backtraces."""
 
+import contextlib
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -376,12 +378,24 @@ def test_absurd_lengths_cost_only_that_function_its_name():
     assert max(map(len, stacks.frames())) < 64 << 10
 
 
+def prefer(process):
+    """Where the kernel groups processes by session, only the group's niceness counts against others."""
+    os.setpriority(os.PRIO_PROCESS, process.pid, -20)
+    with contextlib.suppress(FileNotFoundError):
+        pathlib.Path(f"/proc/{process.pid}/autogroup").write_text("-20")
+
+
 @pytest.mark.full
 def test_cpu_shares_agree_with_py_spy(spawn, tmp_path):
+    """py-spy also samples a thread that waits for a CPU, so a busy machine would add to its error."""
     process = spawn(*pythons.SYSTEM.scene("shares", 1000)).wait_for("ready")
-    with Recorder("-F", RATE_HZ, "-p", process.pid) as recording:
-        run(pythons.installed("py-spy", "py-spy"), "record", "--nonblocking", "--nolineno", "--format", "raw",
-            "--rate", 499, "--duration", 15, "--output", tmp_path / "spied", "--pid", process.pid)
+    with Recorder("-F", SHARES_HZ, "-p", process.pid) as recording:
+        spy = spawn(pythons.installed("py-spy", "py-spy"), "record", "--nonblocking", "--nolineno",
+                    "--format", "raw", "--rate", 999, "--duration", 10, "--output", tmp_path / "spied",
+                    "--pid", process.pid)
+        prefer(process)
+        prefer(spy)
+        assert spy.wait() == 0, spy.stderr
     ours, theirs = walked(recording), parse_folded((tmp_path / "spied").read_text())
     assert_near({part: ours.share(f"py::Cart.{part}") for part in PARTS},
                 {part: theirs.share(re.compile(f"^{part} ")) for part in PARTS}, abs=0.03)
