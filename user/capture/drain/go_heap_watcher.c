@@ -88,9 +88,11 @@ static void tell(const struct go_heap_watcher *watcher, const char *path, const 
                          g_strdup_printf("alloc and inuse miss the Go heap of %s: %s", path, reason));
 }
 
-static void consider(struct go_heap_watcher *watcher, const struct thread_identity *identity, int64_t now_ns)
+static void consider(struct go_heap_watcher *watcher, const struct thread_identity *identity)
 {
     const struct code_view *code = watcher->parts.code;
+    /* Later than the listing, and so than the exec of the program that was listed. */
+    int64_t now_ns = clock_monotonic_ns();
     struct process *process = process_table_watch(code->processes, (pid_t)identity->pid, now_ns);
     const struct mapping *found = process->ended_ns ? NULL : go_files_find(code, process);
     if (!found)
@@ -190,7 +192,9 @@ static void note_end(struct go_heap_watcher *watcher, struct watched *watched, i
     else
         return;
     watcher->cost_ns -= watched->heap ? go_heap_cost_ns(watched->heap) : 0;
-    report(watcher, watched, false);
+    /* Then it will be found again, and counted from its start. */
+    if (process->since_ns <= MAX(watched->since_ns, watcher->started_ns))
+        report(watcher, watched, false);
 }
 
 static void list_targets(struct go_heap_watcher *watcher, int64_t now_ns)
@@ -224,7 +228,7 @@ static void list_targets(struct go_heap_watcher *watcher, int64_t now_ns)
         } else if (clock_monotonic_ns() > deadline_ns) {
             watcher->listing_due_ns = now_ns + 2 * LONGEST_ROUND_NS;
         } else if (identity.pid) {
-            consider(watcher, &identity, now_ns);
+            consider(watcher, &identity);
             process_table_keep_to_pool(watcher->parts.code->processes);
         }
     }
