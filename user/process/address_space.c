@@ -136,20 +136,39 @@ static bool says_the_same(const struct mapping *known, const struct mapping *fre
            (!known->file || known->start - known->file_offset == fresh->start - fresh->file_offset);
 }
 
+static bool overlap(const struct mapping *a, const struct mapping *b)
+{
+    return a->start < b->end && a->end > b->start;
+}
+
 static struct mapping *latest_overlapping(const struct address_space *space, const struct mapping *mapping)
 {
     for (guint i = space->list->array->len; i-- > 0;) {
-        if (mapping_at(space, i)->start < mapping->end && mapping_at(space, i)->end > mapping->start)
+        if (overlap(mapping_at(space, i), mapping))
             return mapping_at(space, i);
     }
     return NULL;
+}
+
+/* A copy has the time of the sample that showed it. The memory that holds it may be reported with a later
+ * one: by the very mmap or mprotect in which that sample was taken. */
+static bool is_hidden_by_then(const struct address_space *space, const struct mapping *known,
+                              const struct mapping *fresh)
+{
+    for (guint i = 0; fresh->is_copy && i < space->list->array->len; i++) {
+        const struct mapping *other = mapping_at(space, i);
+        if (overlap(other, fresh) && other->since_ns > known->since_ns && other->since_ns <= fresh->since_ns)
+            return true;
+    }
+    return false;
 }
 
 static struct mapping *add_mapping(struct address_space *space, struct mapping mapping, bool from_proc)
 {
     struct mapping *known = latest_overlapping(space, &mapping);
     /* JITs report the same memory again whenever they make it executable. */
-    if (known && !known->absent_ns && says_the_same(known, &mapping)) {
+    if (known && !known->absent_ns && says_the_same(known, &mapping) &&
+        !is_hidden_by_then(space, known, &mapping)) {
         /* A scan that ran ahead of this report could give only its own time. */
         if (!from_proc && known->start == mapping.start && known->end == mapping.end &&
             mapping.since_ns < known->since_ns) {

@@ -43,6 +43,32 @@ static void a_library_is_replaced_at_its_address(void **state G_GNUC_UNUSED)
     assert_string_equal(path_at(table, PARENT, 0x2000, 25), "nothing");
 }
 
+static void add_copy(struct address_space *space, int64_t since_ns)
+{
+    struct mapped_file *file = mapped_file_share(address_space_find(space, 0x1000, 10)->file);
+    address_space_add_copy(
+        space, (struct mapping){
+                   .start = 0x1000, .end = 0x2000, .since_ns = since_ns, .file = file, .is_copy = true});
+}
+
+static void moved_code_that_was_seen_before_its_report_is_still_a_copy_after_it(void **state G_GNUC_UNUSED)
+{
+    AUTO(process_table) table = process_table_create(&(struct process_table_options){.watch_all = true});
+    struct process *process = process_table_exec(table, PARENT, 1);
+    map(table, PARENT, "/no/program", 0x1000, 10);
+    process_table_map(
+        table, PARENT,
+        &(struct mapping_report){.start = 0x1000, .end = 0x2000, .time_ns = 20, .file.path = ""});
+    add_copy(process->space, 19);
+    add_copy(process->space, 20);
+    add_copy(process->space, 25);
+    assert_true(address_space_find(process->space, 0x1800, 19)->is_copy);
+    assert_true(address_space_find(process->space, 0x1800, 21)->is_copy);
+    size_t count;
+    address_space_mappings(process->space, &count);
+    assert_int_equal(count, 4);
+}
+
 static void a_fork_inherits_and_an_exec_or_a_reused_pid_does_not(void **state G_GNUC_UNUSED)
 {
     int forgotten = 0;
@@ -154,6 +180,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_library_is_replaced_at_its_address),
+        cmocka_unit_test(moved_code_that_was_seen_before_its_report_is_still_a_copy_after_it),
         cmocka_unit_test(a_fork_inherits_and_an_exec_or_a_reused_pid_does_not),
         cmocka_unit_test(other_processes_leave_no_trace),
         cmocka_unit_test(files_that_proc_no_longer_shows_are_let_go),
