@@ -8,7 +8,8 @@ def test_wall_shows_the_queue_and_wakeup_the_holder():
     queueing = ("Convoy.serveOrders", "Convoy$PriceCache.priceOf", "ObjectMonitor::enter")
     assert recording.stacks("-e", "wall", "--include", "serveOrders").share(*queueing) > 0.5
 
-    waits = recording.stacks("-e", "wakeup").under(*queueing, "--")
+    # The last convoy is ended by the JVM's exit, however long that takes.
+    waits = recording.stacks("-e", "wakeup").under(*queueing, "--").without("zap_other_threads")
     by_holder = waits.share("--", "Convoy$PriceCache.refresh")
     by_workers = waits.share("--", "Convoy$PriceCache.priceOf")
     assert 0.05 < by_holder < by_workers
