@@ -94,6 +94,26 @@ static void pauses_that_no_probe_saw_are_made_up_once(void **state G_GNUC_UNUSED
     assert_look(NULL, &pauses, &now, "");
 }
 
+static void ignore(const struct reading *reading G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+}
+
+static void a_pause_whose_probe_was_held_up_over_a_look_is_not_made_up(void **state G_GNUC_UNUSED)
+{
+    AUTO(profile) profile = profile_create();
+    for (int under_way = 0; under_way <= 1; under_way++) {
+        struct probed_pauses pauses = {0};
+        struct counters now = {.safepoints = 1};
+        assert_look(NULL, &pauses, &now, "");
+        struct jvm_pause late = {.start_ns = pauses.looked_ns + 1, .reaching_ns = 5, .stopped_ns = 70};
+        probed_pauses_add(&pauses, &late, "ThreadDump", &now,
+                          &(struct reading_request){.profile = profile, .take = ignore});
+        now = (struct counters){.safepoints = 1 + under_way, .reaching_ns = 5, .stopped_ns = 70};
+        assert_look(NULL, &pauses, &now, "");
+        assert_look(NULL, &pauses, &now, "");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +121,7 @@ int main(void)
         cmocka_unit_test(only_the_latest_collection_has_a_cause),
         cmocka_unit_test(a_collector_that_counts_concurrent_work_is_not_believed),
         cmocka_unit_test(pauses_that_no_probe_saw_are_made_up_once),
+        cmocka_unit_test(a_pause_whose_probe_was_held_up_over_a_look_is_not_made_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,6 +69,12 @@ void probed_pauses_check(struct probed_pauses *pauses, const struct counters *no
             !pauses->since_look.count,
         pauses->counted.time_ns - (pauses->explained.time_ns - pauses->since_look.time_ns),
     };
+    /* A pause's start is reckoned back from its probe. If that was held up, one that the last look counted
+     * seems to have begun after it. But no more have been missed than the counters now have unexplained. */
+    if (now) {
+        bool may_be_under_way = !request->is_last && now->safepoints != pauses->counted.count;
+        missed.count = MIN(missed.count, now->safepoints - may_be_under_way - pauses->explained.count);
+    }
     missed.time_ns = MAX(missed.time_ns, 0);
     if (missed.count > 0) {
         stack_id stack = reading_marker_stack(request->profile, MARKER_KIND_NOT_KNOWN, NULL, NULL);
