@@ -2,6 +2,7 @@
 
 import collections
 import os
+import pathlib
 import re
 import shutil
 
@@ -17,7 +18,7 @@ class Heap(Process):
     """Ready for commands once its `with` block is entered. It makes no pause unless it is given one."""
 
     def __init__(self, jdk, *flags, **options):
-        self._commands = 0
+        self._commands, self._version = 0, jdk.version
         log = "-XX:+PrintGCApplicationStoppedTime" if jdk.version == 8 else "-Xlog:safepoint"
         quiet = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0"]
         quiet += ["-XX:-UseBiasedLocking"] * (jdk.version <= 11)
@@ -28,7 +29,15 @@ class Heap(Process):
     def __enter__(self):
         self.wait_for("ready", 300)
         java.cache_mapped_files(self.pid)
+        if self._version < 13:
+            self._keep_vm_thread_on_its_cpu()
         return self
+
+    def _keep_vm_thread_on_its_cpu(self):
+        """It reads the clock anew for its log and for its counters, so no other task may come in between."""
+        names = pathlib.Path(f"/proc/{self.pid}/task").glob("*/comm")
+        tid = next(int(name.parent.name) for name in names if name.read_text() == "VM Thread\n")
+        os.sched_setscheduler(tid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
 
     def do(self, *commands):
         """Waits until they are carried out, and returns the bytes that the JVM counted for them."""

@@ -4,6 +4,7 @@ import collections
 import json
 import re
 import signal
+import time
 
 import pytest
 
@@ -19,6 +20,7 @@ TO_SAFEPOINT = "[time to safepoint]"
 # Each refill is a sample, so small TLABs give enough of them soon.
 SMALL_TLABS = ("-XX:TLABSize=128k", "-XX:-ResizeTLAB")
 QUICK = "-XX:TieredStopAtLevel=1"
+READING_INTERVAL_S = 0.2
 
 
 def each_collector():
@@ -70,14 +72,15 @@ def test_allocations_and_pauses_agree_with_the_jvm(jdk, collector, heap):
     before = settle_pauses(jvm)
     with Recorder("-p", jvm.pid, "-e", "alloc,pause", "--exact") as recording:
         # Arrays that fit in a TLAB, that often do not, and that are larger than a region of G1's.
-        counted = jvm.do("split 400 64", "split 400 30000", "split 300 3000000", "dump 5")
+        counted = jvm.do("dump 5", "split 400 64", "split 400 30000", "split 300 3000000")
         after = settle_pauses(jvm)
     assert_split(recording.stacks("-e", "alloc"), counted)
 
     # Before JDK 13 hearth has to take the times itself, and a loaded machine can come between the two clocks.
     times, logged = assert_pauses(recording.stacks, jvm, before, after, 0 if jdk.version >= 13 else 20000)
     counts = recording.stacks("-e", "pause", "--measure", "count")
-    assert counts.ending("ThreadDump").total() >= 6
+    # Those from before any cycle had begun. An old JVM may do the last one in a stop that is the collector's.
+    assert counts.ending("ThreadDump").total() >= 5
     # JDK 11's ZGC has no counters, and the two cycles of the generational one overwrite each other's cause.
     if collector != "Z" or 11 < jdk.version < 23:
         assert counts.ending("System.gc()").total() >= 1, counts
@@ -153,6 +156,8 @@ def test_a_launched_jvm(is_child, tmp_path):
         recording.wait_for("done 1 ")
         pid = int(re.search(r"\[(\d+)\]", log.read_text())[1])
         wait_until(lambda: has_breakpoints(pid), "the probes")
+        # Once a reading is due, hearth does not go idle before it has made it.
+        time.sleep(READING_INTERVAL_S)
         wait_until_taken_in(recording, "libjvm.so")
         recording.wait(input="split 300 64\ngc 1\ndump 1\n")
     counted = int(re.search(r"done 2 (\d+)", recording.check().stdout)[1])
@@ -190,18 +195,22 @@ def test_without_counters_probes_still_see_every_pause(heap):
     assert "-XX:-UsePerfData" in recording.stderr
 
 
+def wait_for_a_pause(jvm):
+    before = len(jvm.pauses())
+    wait_until(lambda: len(jvm.pauses()) > before, "the JVM to be allocating")
+
+
 def test_probes_are_only_in_the_target_and_killing_hearth_leaves_it_running(heap):
     jvm, bystander = heap("-XX:TLABSize=4k", "-XX:-ResizeTLAB"), heap()
     with Recording("-p", jvm.pid, "-e", "alloc,pause") as recording:
         recording.wait_for("Recording ")
         assert has_breakpoints(jvm.pid) and not has_breakpoints(bystander.pid)
-        before = len(jvm.pauses())
-        jvm.send("split 2000 64")
-        wait_until(lambda: len(jvm.pauses()) > before, "the JVM to be allocating")
-        assert "done 1 " not in jvm.stdout
+        jvm.send("churn 1")
+        wait_for_a_pause(jvm)
         recording.stop(signal.SIGKILL)
-    jvm.wait_for("done 1 ")
-    assert jvm.wait(input="gc 1\n") == 0
+    wait_for_a_pause(jvm)
+    assert "done 1 " not in jvm.stdout
+    assert jvm.wait(input="gc 1\n") == 0 and "done 2 " in jvm.stdout
 
 
 def test_all_places_no_probe_and_has_pauses_from_counters(heap):

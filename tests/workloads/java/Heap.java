@@ -1,4 +1,5 @@
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
@@ -78,7 +79,14 @@ public final class Heap {
         }
     }
 
-    private static void obey(String[] words) throws InterruptedException {
+    /** Allocates, so many mebibytes at a time, until there is another command. */
+    private static void churn(int mebibytes) throws IOException {
+        while (System.in.available() == 0) {
+            orders(allocated() + (long) mebibytes * MIB);
+        }
+    }
+
+    private static void obey(String[] words) throws InterruptedException, IOException {
         int amount = Integer.parseInt(words[1]);
         if (words[0].equals("split")) {
             split((long) amount * MIB, Integer.parseInt(words[2]));
@@ -86,6 +94,8 @@ public final class Heap {
             leak(amount);
         } else if (words[0].equals("threads")) {
             shortThreads(amount);
+        } else if (words[0].equals("churn")) {
+            churn(amount);
         }
         for (int i = 0; i < amount && words[0].equals("gc"); i++) {
             System.gc();
