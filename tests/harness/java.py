@@ -1,6 +1,7 @@
 """Recording a JVM, and picking the Java out of its stacks."""
 
 import collections
+import contextlib
 import os
 import pathlib
 import re
@@ -9,11 +10,13 @@ from . import native
 from .bench import cpu_seconds
 from .environment import GUEST
 from .folded import Stacks
-from .processes import wait_until
+from .processes import companions, wait_until
 from .recording import Recorder
 
 # An emulated CPU cannot keep up with more.
 FREQUENCY_HZ = 199 if GUEST else 1999
+# A machine that stalls charges all of that time to the running thread, and takes one sample for it.
+LONGEST_CPU_STEP_S = 0.25
 METHOD = re.compile(r"^[\w$]+(\.[\w$<>]+)+(_\[[ij]\])?$")
 # Compilers name parts of functions f.part.0, f.constprop.1 and f.cold.
 NATIVE_CLONE = re.compile(r"\.(\d+|cold)(_\[.\])?$")
@@ -50,28 +53,52 @@ def cache_mapped_files(pid):
             pathlib.Path(path).read_bytes()
 
 
-def record_busy(pids, samples, *arguments):
+def record_busy(pids, samples, *arguments, rate_hz=FREQUENCY_HZ):
     """Records running processes until each has had the CPU for about that many samples."""
     for pid in pids:
         cache_mapped_files(pid)
-    with Recorder("-p", ",".join(map(str, pids)), "-F", FREQUENCY_HZ, *arguments) as recording:
-        goals = {pid: cpu_seconds(pid) + samples / FREQUENCY_HZ for pid in pids}
-        wait_until(lambda: all(cpu_seconds(pid) >= goal for pid, goal in goals.items()), "CPU time", 120)
+    with Recorder("-p", ",".join(map(str, pids)), "-F", rate_hz, *arguments) as recording:
+        _wait_for_cpu_of_each(pids, samples / rate_hz, timeout=120)
     return recording
 
 
+def _wait_for_cpu_of_each(pids, seconds, timeout):
+    clocks, owed = {pid: cpu_seconds(pid) for pid in pids}, dict.fromkeys(pids, seconds)
+
+    def all_have_run():
+        for pid, before in clocks.items():
+            clocks[pid] = cpu_seconds(pid)
+            owed[pid] -= min(clocks[pid] - before, LONGEST_CPU_STEP_S)
+        return max(owed.values()) <= 0
+
+    wait_until(all_have_run, "CPU time", timeout)
+
+
 def wait_for_cpu(pid, seconds):
-    goal = cpu_seconds(pid) + seconds
-    wait_until(lambda: cpu_seconds(pid) >= goal, "CPU time")
+    _wait_for_cpu_of_each([pid], seconds, timeout=30)
+
+
+def _open_paths(pid):
+    for fd in pathlib.Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            yield os.readlink(fd)
+
+
+def _is_asleep(pid):
+    """All its threads, and the deputies that they may be waiting for."""
+    try:
+        return all(") S " in (task / "stat").read_text() for each in (pid, *companions(pid, "hearth-deputy"))
+                   for task in pathlib.Path(f"/proc/{each}/task").iterdir())
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 def wait_until_taken_in(recording, library):
     """Waits until hearth has opened the file whose path ends so, and has then run out of work."""
-    folder = pathlib.Path(f"/proc/{recording.pid}")
-    wait_until(lambda: any(os.path.realpath(fd).endswith(library) for fd in (folder / "fd").iterdir()),
+    wait_until(lambda: any(path.endswith(library) for path in _open_paths(recording.pid)),
                "hearth to see the library")
-    wait_until(lambda: all(") S " in (task / "stat").read_text() for task in (folder / "task").iterdir()),
-               "hearth to be idle")
+    # Twice, since work can pass to a thread that has been looked at already.
+    wait_until(lambda: _is_asleep(recording.pid) and _is_asleep(recording.pid), "hearth to be idle")
 
 
 def quality(stacks):
