@@ -12,9 +12,13 @@ SHARES = {("sixty",): 0.6, ("rest", "thirty"): 0.3, ("rest", "ten"): 0.1}
 FOREGROUND = "-Xbatch"
 
 
+def record_enough(process):
+    """On the host a share's standard deviation is then 0.6 points."""
+    return java.record_busy([process.pid], tolerance(7500, 500), rate_hz=tolerance(5999, java.FREQUENCY_HZ))
+
+
 def record_shares(spawn, jdk, *flags, depth=0):
-    process = spawn(*jdk.command("Shares", *flags), depth).wait_for("warm")
-    return java.record_busy([process.pid], tolerance(2500, 500))
+    return record_enough(spawn(*jdk.command("Shares", *flags), depth).wait_for("warm"))
 
 
 def check_shares(recording, depth=0):
@@ -29,16 +33,14 @@ def check_shares(recording, depth=0):
 @pytest.mark.guest("5.10", "6.1", "arm64")
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_inlined_methods_have_their_shares(spawn, jdk):
-    # Whether C2 inlines a method depends on what it happened to compile first. The shares hold either way.
-    for _ in range(4):
-        process = spawn(*jdk.command("Shares", "-XX:+PrintCompilation"), 0).wait_for("warm")
-        wait_until(lambda: re.search(r" 4 +Shares::(round|descend)", process.stdout), "C2")
-        recording = java.record_busy([process.pid], tolerance(2500, 500))
-        process.stop()
-        check_shares(recording)
-        annotated = java.walked(recording, "--annotate").under(re.compile(r"^Shares\.main"))
-        if annotated.share("Shares.thirty_[i]") > 0.2:
-            break
+    process = spawn(*jdk.command("Shares", "-XX:+PrintCompilation"), 0, "until-told")
+    # Until C2 has compiled descend, C1's version may have taken in round and rest, and be calling the leaves.
+    wait_until(lambda: re.search(r" 4 +Shares::descend \(", process.stdout), "C2", timeout=60)
+    process.send()
+    recording = record_enough(process.wait_for("warm"))
+    process.kill()
+    check_shares(recording)
+    annotated = java.walked(recording, "--annotate").under(re.compile(r"^Shares\.main"))
     assert annotated.share("Shares.thirty_[i]") > 0.2, annotated
     assert java.walked(recording).under("Shares.main").share("JavaMain", "call_stub", "Shares.main") > 0.999
 
@@ -179,9 +181,12 @@ def test_blocked_threads_equal_a_thread_dump(spawn, jdk, flags):
     dump = wait_until(lambda: settled_thread_dump(process), "the threads to block")
     with Recorder("-p", process.pid, "-e", "offcpu") as recording:
         assert thread_dump(process) == dump
-    # The JVM's periodic threads can wake while their stacks are being copied, and that is counted as a loss.
+    # A thread that wakes while its stack is being copied loses that wait. The JVM's periodic threads can, and
+    # so can the one on the monitor, which tries again every second.
     stacks = recording.stacks("--threads", "--lines")
-    assert not any(stack[1] in dump for stack in stacks.under("[lost]"))
+    never_waking = dump.keys() - {"blocked-worker-on-a-monitor"}
+    assert not any(stack[1] in never_waking for stack in stacks.under("[lost]"))
+    stacks = stacks.without("[lost]")
 
     for thread, expected in dump.items():
         (stack, _), *_ = stacks.where(lambda stack: stack[1] == thread).most_common()

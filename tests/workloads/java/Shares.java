@@ -1,7 +1,10 @@
+import java.io.IOException;
+
 /**
  * Spends 60%, 30% and 10% of its time in three methods that are small enough to be inlined, below a recursion
  * as deep as the argument says. Prints "warm" once the JIT has had every chance, and runs until it is killed.
  * Each step waits for three multiplications, so the loops are equally fast however they are laid out.
+ * With a second argument it goes on warming up until there is input.
  */
 public class Shares {
     static long sink;
@@ -37,9 +40,10 @@ public class Shares {
         for (int i = 0; i < 200; i++) sink = round(sink, unit);
     }
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws IOException {
         int depth = Integer.parseInt(arguments[0]);
         for (int i = 0; i < 300; i++) descend(0, 3);
+        while (arguments.length > 1 && System.in.available() == 0) descend(0, 3);
         System.out.println("warm");
         // Rounds of one length can fall into step with the timer, which then keeps meeting the same method.
         for (long step = 0; ; step++) descend(depth, 700 + step * 37 % 601);
