@@ -197,7 +197,10 @@ def test_unusual_names_and_ends_of_lines(node):
 def test_a_regular_expression_lies_under_its_caller(node):
     recording = record_scene(node, "patterns", 0.3)
     stacks = assert_sound(recording.stacks().under("RegExp"), least=0.95)
-    assert stacks.under(MAIN, "patterns", "RegExp") == stacks and "perf map" not in recording.stderr
+    # Node uses regular expressions itself, as it starts and as it loads its own modules.
+    scripts = stacks.under(MAIN).without("compileForInternalLoader")
+    assert scripts.total() > 0.95 * stacks.total(), stacks
+    assert scripts.under("patterns", "RegExp") == scripts and "perf map" not in recording.stderr
 
 
 @pytest.mark.parametrize("node", nodes.every((24,)))
@@ -304,9 +307,11 @@ def read_cpu_profile(path):
 @pytest.mark.full
 def test_cpu_shares_agree_with_nodes_own_profiler(tmp_path):
     """That one samples by the wall clock, so the program must not wait for a CPU."""
+    # Where the scheduler groups each session's processes, only the group's priority counts against others.
+    ahead = ["nice", "-n", -20, "sh", "-c", 'echo -20 >/proc/self/autogroup; exec "$@"', "sh"]
     flags = ["--cpu-prof", "--cpu-prof-interval", 500, "--cpu-prof-dir", tmp_path, "--cpu-prof-name",
              "own.json"]
-    stacks = record_scene(nodes.SYSTEM, "shares", 3, flags=flags, prefix=["nice", "-n", -20]).stacks()
+    stacks = record_scene(nodes.SYSTEM, "shares", 3, flags=flags, prefix=ahead).stacks()
     ours, theirs = stacks.under("burn"), read_cpu_profile(tmp_path / "own.json")
     assert_near({part: ours.share(part) for part in PARTS},
                 {part: theirs[part] / sum(theirs[each] for each in PARTS) for part in PARTS}, abs=0.03)
