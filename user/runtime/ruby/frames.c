@@ -100,8 +100,9 @@ const char *ruby_explain_call(const struct profile *dictionary, const frame_id *
         "rb_threadptr_execute_interrupts",
         NULL,
     };
-    static const char *const helpers[] = {"rb_native_", "thread_sched_lock", "thread_sched_wait_running_turn",
-                                          NULL};
+    /* rb_thread_fd_select waits in a function that it hands to rb_ensure. */
+    static const char *const helpers[] = {"rb_native_", "rb_ensure", "thread_sched_lock",
+                                          "thread_sched_wait_running_turn", NULL};
     const char *called = profile_string(dictionary, profile_frame(dictionary, frames[0])->name),
                *taker = NULL;
     if (!strstr(called, "pthread_mutex_lock") && !(strstr(called, "pthread_cond_") && strstr(called, "wait")))
