@@ -10,6 +10,7 @@ from harness import (Recorder, Stacks, assert_near, bench, hearth, parse_folded,
                      tolerance, wait_until, workloads)
 from harness.agents import Agent
 from harness.latecomers import record_late_start
+from harness.native import walked
 from harness.rubies import MISSING, RUBY
 from harness.truth import RATE_HZ
 
@@ -280,7 +281,8 @@ def test_a_later_version_is_not_guessed_at(tmp_path, spawn):
     process = spawn(*under_environment(environment, rubies.SYSTEM.scene("shares", 100))).wait_for("ready")
     recording = record("-F", RATE_HZ, "-d", "0.3s", "-p", process.pid)
     assert recording.stderr.count(f"it is Ruby 9{version[1:]},") == 1, recording.stderr
-    assert recording.stacks().share(LOOP) > 0.9 and not recording.stacks().under(RUBY)
+    stacks = walked(recording)
+    assert stacks.share(LOOP) > 0.9 and not stacks.under(RUBY), stacks
     assert "it is Ruby 9." in hearth("doctor", "-p", process.pid, status=None).stdout
 
 
@@ -316,6 +318,8 @@ def test_sinatra_under_puma_is_whole_and_named(flags):
     assert whole >= 0.99 and named >= 0.995, Stacks(stacks - sound(stacks))
     assert stacks.share("Puma::Server#process_client", "Sinatra::Base#call", "Shop#list_orders") > 0.3, stacks
     waits, held_up = blocking.stacks(), blocking.stacks("--hide-idle")
-    assert waits.calling("Puma::Server#handle_servers", "IO.select"), waits
-    assert not held_up.calling("Puma::Server#handle_servers", "IO.select").without(GVL), held_up
+    # Around the system call the thread may wait for the GVL, a lock or a page, and those waits are not idle.
+    selecting = ("Puma::Server#handle_servers", "IO.select")
+    assert waits.calling(*selecting).under("do_select"), waits
+    assert not held_up.calling(*selecting).under("do_select"), held_up
     assert held_up.under(GVL), held_up
