@@ -11,8 +11,7 @@ import shutil
 import pytest
 
 from harness import (Recorder, Stacks, assert_near, bench, hearth, nodes, parse_folded, record, run,
-                     tolerance,
-                     wait_until)
+                     tolerance, wait_until)
 from harness.agents import Agent
 from harness.latecomers import record_late_start
 from harness.receivers import frame_types
@@ -97,19 +96,25 @@ def script_frames(stack):
                                                     for frame in frames) if line.isdigit()]
 
 
-def assert_backtraces(stacks, process):
+def assert_backtrace(stack, wait, told):
     """Node's backtraces have no name where V8 has only inferred one, and no line for a built-in."""
+    assert MISSING not in stack and "[incomplete]" not in stack, stack
+    ours, theirs = script_frames(stack), [frame for frame in told if frame[1]]
+    assert [line for _, line in ours] == [line for _, line in theirs], (wait, told, stack)
+    for (our_name, _), (name, _) in zip(ours, theirs):
+        assert not name or our_name.endswith(name) or our_name.startswith("<anonymous>"), (told, stack)
+    assert ours[-1] == (told[-1][0], line_of(f'("{wait}"))'))
+
+
+def assert_backtraces(stacks, process):
     for wait, told in (item for line in process.stdout.splitlines() if line.startswith("{")
                        for item in json.loads(line).items()):
-        # The collector, too, may wait under these functions.
-        blocked = stacks.under(re.compile(f"^{told[-1][0]}:"), re.compile("Emulation::Wait|receive_in_c"))
-        stack, = blocked.under(re.compile("futex_wait|recv"))
-        assert MISSING not in stack and "[incomplete]" not in stack, stack
-        ours, theirs = script_frames(stack), [frame for frame in told if frame[1]]
-        assert [line for _, line in ours] == [line for _, line in theirs], (wait, told, stack)
-        for (our_name, _), (name, _) in zip(ours, theirs):
-            assert not name or our_name.endswith(name) or our_name.startswith("<anonymous>"), (told, stack)
-        assert ours[-1] == (told[-1][0], line_of(f'("{wait}"))'))
+        # The collector, too, may wait under these functions, and V8 may run it in the midst of a sleep.
+        blocked = stacks.under(re.compile(f"^{told[-1][0]}:"), re.compile("Emulation::Wait|receive_in_c"),
+                               re.compile("futex_wait|recv"))
+        assert blocked, (wait, stacks)
+        for stack in blocked:
+            assert_backtrace(stack, wait, told)
 
 
 def release(process):

@@ -28,11 +28,15 @@ function spin(rounds) {
     return value;
 }
 
-/** @param {number} seconds */
+/** @param {number} seconds It spins at least once, since under an emulator reading the clock can take as long. */
 function burn(seconds) {
     const start = cpuSeconds();
-    while (cpuSeconds() < start + seconds) spin(400000);
-    return cpuSeconds() - start;
+    let spent;
+    do {
+        spin(400000);
+        spent = cpuSeconds() - start;
+    } while (spent < seconds);
+    return spent;
 }
 
 class Cart {
