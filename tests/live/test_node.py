@@ -47,6 +47,11 @@ def record_scene(node, *scene, options=(), flags=(), **more):
     return record("-F", RATE_HZ, *options, "--", *node.scene(*scene, flags=flags), **more)
 
 
+def known_flags(node, flags):
+    known = run(node.path, "--v8-options").stdout
+    return [flag for flag in flags if f"  --{flag.removeprefix('--').removeprefix('no-')} " in known]
+
+
 def assert_sound(stacks, least=0.99):
     """BPF cannot read a page while the kernel moves it, so a rare sample may lack something."""
     sound = stacks.whole().without(MISSING).without("[unknown]")
@@ -80,7 +85,10 @@ def test_recursion_500_deep_is_whole(node):
 
 @pytest.mark.parametrize("node", nodes.every((18, 24)))
 def test_callbacks_lie_under_the_c_functions_and_built_ins_that_made_them(node):
-    stacks = assert_sound(record_scene(node, "callbacks", 0.5, env=nodes.addon()).stacks().under("spin"))
+    """Once Maglev had inlined `spin`, its samples would count for its callers."""
+    flags = known_flags(node, ["--no-maglev-inlining"])
+    recording = record_scene(node, "callbacks", 0.5, flags=flags, env=nodes.addon())
+    stacks = assert_sound(recording.stacks().under("spin"))
     compared, weighed = stacks.under("compare"), stacks.under("weigh")
     assert compared.total() > 10 and weighed.total() > 10 and compared + weighed == stacks, stacks
     assert compared.under("callbacks", "sort_in_c", re.compile("qsort"), "compare_in_c", "napi_call_function",
@@ -130,11 +138,6 @@ def release(process):
     wait_until(has_blocked, "all threads to sleep")
 
 
-def tier_flags(node, tier):
-    known = run(node.path, "--v8-options").stdout
-    return [flag for flag in TIERS[tier] if f"  --{flag.removeprefix('--').removeprefix('no-')} " in known]
-
-
 @pytest.mark.parametrize("node, tier", [
     pytest.param(*node.values, tier, marks=[*node.marks, *[pytest.mark.full] * (tier != "turbofan")],
                  id=f"{node.id}-{tier}")
@@ -142,7 +145,8 @@ def tier_flags(node, tier):
 ])
 def test_a_blocked_thread_has_nodes_own_backtrace(node, tier, spawn):
     """The first recording takes the stacks as the threads block, and the second finds them asleep."""
-    process = spawn(*node.scene("waits", flags=tier_flags(node, tier)), env=nodes.addon()).wait_for("started")
+    scene = node.scene("waits", flags=known_flags(node, TIERS[tier]))
+    process = spawn(*scene, env=nodes.addon()).wait_for("started")
     with Recorder("-e", "offcpu", "--exact", "-p", process.pid) as as_they_block:
         release(process)
     assert_backtraces(as_they_block.stacks("--lines"), process)
