@@ -20,7 +20,7 @@ from harness.fuse import FuseServer
 from harness.native import build_native, user_calls
 from harness.processes import companions, wait_until
 
-RATE, MICROSECONDS = (199, 2_000_000) if GUEST else (999, 150_000)
+RATE, MICROSECONDS = (199, 1_000_000) if GUEST else (999, 150_000)
 EVERYTHING = "lookup,getattr,open,read,statfs,flush"
 SILENT = "its file system does not answer"
 
