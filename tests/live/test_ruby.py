@@ -258,10 +258,8 @@ def test_a_ruby_that_starts_later_is_found_on_the_whole_machine():
 
 @pytest.mark.full
 def test_a_perf_map_doubles_no_frame():
-    ruby = rubies.installed("ruby-4.0", "--yjit", "--yjit-perf")
-    recording = record("-F", RATE_HZ, "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh",
-                       *ruby.scene("shares", 1.5))
-    run("rm", f"/tmp/perf-{re.search(r'(?m)^[0-9]+$', recording.stderr)[0]}.map")
+    recording = record_scene(rubies.installed("ruby-4.0", "--yjit", "--yjit-perf"), "shares", 1.5)
+    run("rm", f"/tmp/perf-{re.search(r'ready as ([0-9]+)', recording.stdout)[1]}.map")
     assert_shares(recording)
     assert not recording.stacks().under(re.compile(r"^\[JIT\]"))
 

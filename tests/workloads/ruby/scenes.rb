@@ -29,7 +29,7 @@ class Cart
 end
 
 def shares(seconds)
-  puts "ready"
+  puts "ready as #{Process.pid}"
   cart = Cart.new
   spent = { sixty: 0, thirty: 0, ten: 0 }
   random = Random.new(1)
