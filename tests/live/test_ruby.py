@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import (Recorder, Stacks, assert_near, bench, hearth, parse_folded, record, rubies, run,
+from harness import (GUEST, Recorder, Stacks, assert_near, bench, hearth, parse_folded, record, rubies, run,
                      tolerance, wait_until, workloads)
 from harness.agents import Agent
 from harness.latecomers import record_late_start
@@ -53,6 +53,11 @@ def assert_chain(stacks, *chain):
     assert set(only_ruby(sound(spinning))) == {(*chain, "Object#work", "Object#spin")}, spinning
 
 
+def record_shares(ruby):
+    """Under YJIT a turn is shorter than a tick. Then 3 points are five standard errors of 7,500 samples."""
+    return record("-F", RATE_HZ if GUEST else 4999, "--", *ruby.scene("shares", 1.5))
+
+
 def assert_shares(recording):
     stacks = recording.stacks()
     chains = {part: ("<main>", "Object#shares", name, "Object#spin") for part, name in PARTS.items()}
@@ -67,7 +72,7 @@ def assert_shares(recording):
 @pytest.mark.guest
 @pytest.mark.parametrize("ruby", rubies.every(jitted=("3.4",)))
 def test_three_methods_get_their_shares_under_their_callers(ruby, steady_clock):
-    assert_shares(record_scene(ruby, "shares", 1.5))
+    assert_shares(record_shares(ruby))
 
 
 @pytest.mark.parametrize("ruby", rubies.every(jitted=("4.0",)))
@@ -258,7 +263,7 @@ def test_a_ruby_that_starts_later_is_found_on_the_whole_machine():
 
 @pytest.mark.full
 def test_a_perf_map_doubles_no_frame():
-    recording = record_scene(rubies.installed("ruby-4.0", "--yjit", "--yjit-perf"), "shares", 1.5)
+    recording = record_shares(rubies.installed("ruby-4.0", "--yjit", "--yjit-perf"))
     run("rm", f"/tmp/perf-{re.search(r'ready as ([0-9]+)', recording.stdout)[1]}.map")
     assert_shares(recording)
     assert not recording.stacks().under(re.compile(r"^\[JIT\]"))
