@@ -54,7 +54,7 @@ def test_three_methods_get_their_shares_under_their_callers(php, steady_clock):
     recording = record_scene(php, "shares", 0.8, rate=FAST_HZ)
     assert recording.stacks().share(MISSING) < 0.01, recording.stacks().under(MISSING)
     assert_shares(recording)
-    lines = recording.stacks("--lines").under("shares:65", "Cart::sixty:44", re.compile("^spin"))
+    lines = recording.stacks("--lines").under("shares:79", "Cart::sixty:47", re.compile("^spin"))
     # Compiled code does not keep track of its line, so that also shows that the JIT has run.
     assert lines.share("spin" if php.jit else re.compile("^spin:[89]$")) > 0.9, lines
 
@@ -231,7 +231,7 @@ def test_the_agent_and_the_doctor_know_php(php, spawn, tmp_path):
         wait_until(lambda: bench.cpu_seconds(process.pid) > start + 1, "some work")
     stacks = parse_folded(hearth("query", "--store", tmp_path / "store", "-e", "cpu", "--lines", "--format",
                                  "folded").stdout)
-    assert stacks.share("shares:65", "Cart::sixty:44", "spin") > 0.2, stacks
+    assert stacks.share("shares:79", "Cart::sixty:47", "spin") > 0.2, stacks
     report = hearth("doctor", "-p", process.pid, status=None).stdout
     assert re.search(r"PHP +8\.2\.\d+; its functions are read", report) and "perf map" not in report, report
 

@@ -18,10 +18,13 @@ function cpu_seconds()
         + ($used['ru_utime.tv_usec'] + $used['ru_stime.tv_usec']) / 1e6;
 }
 
+// A guest's stall passes for CPU time but has no samples, so no turn counts for more than 50 ms.
 function until($seconds)
 {
-    for ($deadline = cpu_seconds() + $seconds; cpu_seconds() < $deadline;) {
+    for ($now = cpu_seconds(); $seconds > 0; $seconds -= min($now - $before, 0.05)) {
         yield;
+        $before = $now;
+        $now = cpu_seconds();
     }
 }
 
@@ -55,8 +58,19 @@ class Cart
     }
 }
 
+// Emulated, the first use of the JIT can take as long as a whole scene.
+function wake_jit()
+{
+    $total = 0;
+    for ($number = 0; $number < 1000; $number++) {
+        $total = ($total + $number * $number) % 1000003;
+    }
+    return $total;
+}
+
 function shares($seconds)
 {
+    wake_jit();
     [$cart, $spent] = [new Cart(), ['sixty' => 0, 'thirty' => 0, 'ten' => 0]];
     echo "ready\n";
     foreach (until($seconds) as $_) {
