@@ -215,7 +215,8 @@ def test_the_running_task_shows_its_chain_of_coroutines(python):
 
 @pytest.mark.parametrize("python", pythons.every(FEW))
 def test_code_at_a_reused_address_has_the_name_that_it_had_at_the_sample(python):
-    recording = record_scene(python, "churn", 40)
+    """Each function runs for only some milliseconds."""
+    recording = record_scene(python, "churn", 40, rate_hz=9999)
     stacks, spent = recording.stacks(), recording.truth["seconds"]
     assert recording.truth["addresses"] < 20
     total = stacks.under(re.compile("^py::made")).total()
