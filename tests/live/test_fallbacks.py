@@ -117,10 +117,13 @@ def check_whole_stacks(spawn):
     # Ticks that never came were never walked. A wait may be lost too, if the kernel skips the switch to it.
     assert re.search(r"^cpu: .*; (0 lost|\S+ lost \(throttled \S+\));", recording.stderr, re.MULTILINE)
     cpu = recording.stacks("-e", "cpu").without("[lost]")
-    for name, frames in (("java", ["Shares.main", "Shares.round"]), ("first", ["_start", "spin_first"])):
+    for name, root, frames in (("java", "JavaMain", ["Shares.main", "Shares.round"]),
+                               ("first", "_start", ["main", "spin_first"])):
         stacks = cpu.of(name)
         assert stacks.whole().total() >= 0.99 * stacks.total(), stacks
-        assert stacks.whole().under(*frames).total() >= max(0.8 * stacks.total(), 50), stacks
+        # The JVM's other threads wake by the clock, so their share grows as the machine slows.
+        working = stacks.whole().under(root)
+        assert working.under(*frames).total() >= max(0.8 * working.total(), 50), stacks
     asleep = recording.stacks("-e", "offcpu").of("scheduler").under("sleep_until_told")
     assert asleep and asleep.whole().under("perform", re.compile("pipe_read")) == asleep
 
