@@ -365,8 +365,12 @@ def test_the_target_is_the_config_files_or_else_the_machine(tmp_path, store, cle
     with Agent(tmp_path / "one", "-e", "cpu", "--config", tmp_path / "agent.conf") as agent:
         assert f"of PID {first.pid} " in agent.stderr
     with Agent(store, "-e", "cpu", "-F", RATE_HZ, interval="1s") as agent:
-        first.do("spin", 200)
-        second.do("spin", 200)
-        agent.settle()
+        def spinners():
+            """While a guest's agent builds its first tables, it has no room for most copies of stacks."""
+            first.do("spin", 200)
+            second.do("spin", 200)
+            agent.settle()
+            return agent.query().under("main", "spin_first").processes()
+
+        wait_until(lambda: spinners() == {"first", "second"}, "the stacks of both", timeout=60)
         assert {"first", "second"} <= set(json.loads(agent.text("/labels"))["service"])
-        assert agent.query().under("main", "spin_first").processes() == {"first", "second"}
