@@ -59,8 +59,16 @@ def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
     systemd = cleanup.enter_context(Systemd(home, cgroup))
     log = (home / "agent.log").read_text
     wait_until(lambda: "hearth: recording " in log(), "the agent to record", timeout=60)
-    orders.write(b"spin 300\n")
-    wait_until(lambda: "done" in (home / "shop.log").read_text(), "the work")
+    store, answers = home / "state/hearth", (home / "shop.log").read_text
+
+    def has_stored_the_work():
+        """While a guest's agent builds its first tables, it has no room for most copies of stacks."""
+        rounds = answers().count("done")
+        orders.write(b"spin 300\n")
+        wait_until(lambda: answers().count("done") > rounds, "the work")
+        return query(store, "-e", "cpu", "--where", "unit=shop.service").whole().under("main", "spin_first")
+
+    wait_until(has_stored_the_work, "a whole stack of the work", timeout=60)
 
     def members():
         pids = (cgroup.path / "system.slice/hearth-agent.service/cgroup.procs").read_text().split()
@@ -76,7 +84,6 @@ def test_the_unit_records_under_systemd(public_path, cgroup, cleanup):
 
     assert systemd.control("show", "hearth-agent", "--property=Result") == "Result=success\n"
     assert re.fullmatch(r"hearth: listening on \S+\nhearth: recording .* of the whole machine .*\n", log())
-    store = home / "state/hearth"
     assert store.stat().st_mode & 0o077 == 0
     shop = query(store, "-e", "wall", "--where", "unit=shop.service")
     assert shop.processes() == {"shop"}
