@@ -331,6 +331,7 @@ struct controls {
     __u64 long_wait_ns;       /* waits from this long on are among the longest of all */
     __u64 youngest_walked_ns; /* the sleeper scan leaves a deferred wait younger than this to its own end */
     __u64 is_last_scan;
+    __u64 is_resuming; /* during the first scan of any slice but the first */
 };
 
 enum lost_place {

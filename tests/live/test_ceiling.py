@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import GUEST, assert_near, tolerance, wait_until
+from harness import GUEST, assert_near, wait_until
 from harness.agents import Agent, query
 from harness.truth import RATE_HZ, known
 
@@ -41,8 +41,7 @@ def test_under_a_ceiling_that_cannot_be_met_every_event_stays_and_is_scaled(stor
     windows = [(start, end) for start, end in timeline["windows"] if since <= (start + end) / 2000 < until]
     view = ["-e", "offcpu", "--from", windows[0][0] / 1000, "--to", windows[-1][1] / 1000]
     asleep_us = query(store, *view).whole().under("echo", re.compile("pipe_read")).total()
-    # A sleeper's slice of 16 ms begins only when the scan of threads reaches it, which in a guest takes 2 ms.
-    assert_near(asleep_us, (windows[-1][1] - windows[0][0]) * 1000, rel=tolerance(0.1, 0.3))
+    assert_near(asleep_us, (windows[-1][1] - windows[0][0]) * 1000, rel=0.1)
 
 
 def test_slices_of_short_waits_add_up_to_the_time_that_passed(store, spawn):

@@ -182,10 +182,14 @@ bool switchboard_set_on(struct switchboard *switchboard, size_t circuit, bool on
         return stop(switchboard, state, error) && switchboard_attach(switchboard, error);
     }
     switchboard->attached |= state->circuit.codes;
-    if (switchboard_attach(switchboard, error))
-        return switchboard_start(switchboard, error);
-    switchboard->attached &= ~state->circuit.codes;
-    return false;
+    if (!switchboard_attach(switchboard, error)) {
+        switchboard->attached &= ~state->circuit.codes;
+        return false;
+    }
+    switchboard->controls->is_resuming = (state->circuit.codes & WAIT_EVENTS) != 0;
+    bool started = switchboard_start(switchboard, error);
+    switchboard->controls->is_resuming = false;
+    return started;
 }
 
 int64_t switchboard_on_ns(const struct switchboard *switchboard, size_t circuit)

@@ -16,6 +16,9 @@ static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct 
     wait->blocks = state && state != TASK_WAKING;
     wait->state = classify_state(state);
     wait->ran_ns = task->se.sum_exec_runtime;
+    /* A slice is scaled by its whole length, of which the scan can be a good part. */
+    if (controls.is_resuming && wait->blocks)
+        now_ns = (controls.waits_since_ns + PHASE_MASK) & ~PHASE_MASK;
     wait->started_ns = wait->woken_ns = now_ns;
     wait->blocked_ns = wait->waker = wait->runq = 0;
     wait->woken_early = false;
