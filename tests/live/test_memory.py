@@ -108,6 +108,11 @@ def test_a_small_leak_stands_out_from_large_churn():
     assert re.search(r"The probes slowed the target: [\d,]+ hits took about .*, \d+% of", recording.stderr)
 
 
+def test_what_a_program_kept_shows_however_long_its_exit_takes():
+    recording = record("-e", "inuse", "--exact", "--", heap(), "linger")
+    assert recording.stacks().under("main", "leak_small").total() == 100 * 48, recording.stderr
+
+
 @pytest.mark.full
 def test_more_blocks_than_are_remembered_keep_their_sum():
     recording = record("-e", "inuse", "--exact", "--", heap(), "flood",

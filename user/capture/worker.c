@@ -442,6 +442,7 @@ int64_t worker_due_ns(const struct worker *worker)
 static void let_go(struct worker *worker, int64_t now_ns)
 {
     placer_look(worker->placer);
+    ledger_note_ends(worker->ledger);
     runtimes_let_go(worker->code.runtimes, now_ns - LINGER_NS);
     code_tables_let_go(worker->code.tables, worker->code.processes, now_ns - LINGER_NS);
     process_table_forget_mappings(worker->code.processes, now_ns - MAPPINGS_LINGER_NS);

@@ -15,8 +15,12 @@
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 #define STAT_FIELD_NAME 2
+#define STAT_FIELD_STATE 3
+#define STAT_FIELD_FLAGS 9
+#define STAT_FIELD_THREADS 20
 #define STAT_FIELD_START_TIME 22
 #define STAT_FIELD_START_CODE 26
+#define PF_EXITING 0x4
 
 int procfs_open_root(pid_t pid, GError **error)
 {
@@ -164,6 +168,15 @@ void procfs_read_code_range(pid_t pid, uint64_t *start, uint64_t *end)
     char *next;
     *start = g_ascii_strtoull(at ? at : "", &next, 10);
     *end = g_ascii_strtoull(next, NULL, 10);
+}
+
+bool procfs_is_exiting(pid_t pid)
+{
+    g_autofree char *text = procfs_read(pid, "stat", STAT_MAX_BYTES, NULL, NULL);
+    const char *threads = text ? stat_field(text, STAT_FIELD_THREADS) : NULL;
+    if (!threads || !(g_ascii_strtoull(stat_field(text, STAT_FIELD_FLAGS), NULL, 10) & PF_EXITING))
+        return false;
+    return stat_field(text, STAT_FIELD_STATE)[1] != 'Z' || g_ascii_strtoull(threads, NULL, 10) > 1;
 }
 
 bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error)

@@ -41,6 +41,10 @@ bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
 /* The arguments, for g_strfreev; none for a kernel thread or a zombie. */
 char **procfs_read_cmdline(pid_t pid, GError **error);
 
+/* Whether its first thread's exit has begun, and the process is not over yet. Other threads may run on, and
+ * the kernel takes seconds to free many gigabytes. */
+bool procfs_is_exiting(pid_t pid);
+
 /* When the process was forked, on CLOCK_BOOTTIME, rounded down to a clock tick. */
 bool procfs_read_start_time(pid_t pid, int64_t *boot_ns, GError **error);
 

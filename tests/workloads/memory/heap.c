@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -223,6 +224,22 @@ static void busy(void)
     await_line();
 }
 
+static void *exit_later(void *unused)
+{
+    sleep(3);
+    _exit(0);
+    return unused;
+}
+
+/* The kernel reports a process's end with its first thread's, as it does before it frees a large heap. */
+static void linger(void)
+{
+    pthread_t thread;
+    leak_and_churn(100);
+    pthread_create(&thread, NULL, exit_later, NULL);
+    syscall(SYS_exit, 0);
+}
+
 /* The least time, in nanoseconds, of a malloc and a free. */
 static void time_pairs(void)
 {
@@ -255,6 +272,8 @@ int main(int argc, char **argv)
         flood();
     else if (strcmp(scene, "busy") == 0)
         busy();
+    else if (strcmp(scene, "linger") == 0)
+        linger();
     else if (strcmp(scene, "pairs") == 0)
         time_pairs();
     else

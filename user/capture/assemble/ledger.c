@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "capture/kernel/skeleton.h"
 #include "include/allocator.h"
+#include "process/procfs.h"
 
 /* So that a recording which ends with a process shows what that had not freed. */
 #define AFTERLIFE_NS NS_PER_S
@@ -38,6 +39,7 @@ struct heap {
     uint64_t process;
     pid_t pid;
     int64_t first_ns, gone_ns;
+    bool is_exiting;
     GTree *blocks, *mappings; /* struct block, by address */
 };
 
@@ -331,12 +333,21 @@ static bool add_to_holder(struct ledger *ledger, const struct heap *heap, struct
 static void note_end(void *key, void *value G_GNUC_UNUSED, void *data)
 {
     struct heap *heap = key;
-    if (heap->gone_ns && heap->gone_ns != INT64_MAX)
-        return;
-    const struct process *process =
-        process_table_watch(((struct ledger *)data)->processes, heap->pid, heap->first_ns);
-    heap->gone_ns =
-        !process->ended_ns ? INT64_MAX : process->ended_ns + (process->replaced ? 0 : AFTERLIFE_NS);
+    if (!heap->gone_ns || heap->gone_ns == INT64_MAX) {
+        const struct process *process =
+            process_table_watch(((struct ledger *)data)->processes, heap->pid, heap->first_ns);
+        heap->is_exiting = process->ended_ns && !process->replaced;
+        heap->gone_ns =
+            !process->ended_ns ? INT64_MAX : process->ended_ns + (process->replaced ? 0 : AFTERLIFE_NS);
+    }
+    heap->is_exiting = heap->is_exiting && procfs_is_exiting(heap->pid);
+    if (heap->is_exiting)
+        heap->gone_ns = clock_monotonic_ns() + AFTERLIFE_NS;
+}
+
+void ledger_note_ends(struct ledger *ledger)
+{
+    g_hash_table_foreach(ledger->heaps, note_end, ledger);
 }
 
 static gboolean is_gone(void *heap, void *value G_GNUC_UNUSED, void *ledger)
@@ -347,7 +358,7 @@ static gboolean is_gone(void *heap, void *value G_GNUC_UNUSED, void *ledger)
 void ledger_report(struct ledger *ledger, int64_t time_ns, struct profile_builder *builder)
 {
     ledger_advance(ledger, time_ns);
-    g_hash_table_foreach(ledger->heaps, note_end, ledger);
+    ledger_note_ends(ledger);
     visit_blocks(ledger, true, add_to_holder, NULL);
     g_hash_table_foreach_remove(ledger->heaps, is_gone, ledger);
     GHashTableIter iterator;

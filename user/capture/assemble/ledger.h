@@ -18,5 +18,7 @@ void ledger_destroy(struct ledger *ledger);
 void ledger_add_record(struct ledger *ledger, const struct record *record);
 /* Enters what happened until then. No window may end earlier afterwards. */
 void ledger_advance(struct ledger *ledger, int64_t time_ns);
+/* To be called several times a second: a process's blocks stay for a second from when it was last seen. */
+void ledger_note_ends(struct ledger *ledger);
 /* Adds what was in use at that time. */
 void ledger_report(struct ledger *ledger, int64_t time_ns, struct profile_builder *builder);

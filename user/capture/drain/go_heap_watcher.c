@@ -5,6 +5,7 @@
 #include "capture/drain/go_files.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/load/event_source.h"
+#include "process/procfs.h"
 #include "runtime/go/heap.h"
 
 /* A process that has just been found is looked at sooner, so that a short one is seen too. */
@@ -35,7 +36,7 @@ struct watched {
     /* When it was first missing from the targets, or 0. One that has left the cgroup is still known, lest it
      * be counted twice on its return. */
     int64_t left_ns;
-    bool is_switched_off;
+    bool is_switched_off, is_exiting;
 };
 
 struct go_heap_watcher {
@@ -178,9 +179,19 @@ static void report(struct go_heap_watcher *watcher, const struct watched *watche
                        &(struct report){watcher, watched, process_of(watcher, watched), has_level});
 }
 
+static void follow_exit(struct watched *watched, int64_t now_ns)
+{
+    watched->is_exiting = watched->is_exiting && procfs_is_exiting((pid_t)watched->identity.pid);
+    if (!watched->is_exiting)
+        return;
+    watched->left_ns = now_ns;
+    watched->gone_ns = now_ns + AFTERLIFE_NS;
+}
+
 /* Its stacks are named at once, while its file is still at hand. */
 static void note_end(struct go_heap_watcher *watcher, struct watched *watched, int64_t now_ns)
 {
+    follow_exit(watched, now_ns);
     if (watched->gone_ns)
         return;
     const struct process *process = process_of(watcher, watched);
@@ -191,6 +202,9 @@ static void note_end(struct go_heap_watcher *watcher, struct watched *watched, i
         watched->gone_ns = process->ended_ns + (process->replaced ? 0 : AFTERLIFE_NS);
     else
         return;
+    watched->is_exiting = process->since_ns == watched->since_ns && !process->replaced &&
+                          (!watched->left_ns || watched->left_ns + AFTERLIFE_NS > process->ended_ns);
+    follow_exit(watched, now_ns);
     watcher->cost_ns -= watched->heap ? go_heap_cost_ns(watched->heap) : 0;
     /* Then it will be found again, and counted from its start. */
     if (process->since_ns <= MAX(watched->since_ns, watcher->started_ns))
