@@ -72,7 +72,7 @@ def test_the_images_agent_profiles_a_jvm_in_another_container(disk_path, spawn, 
     wait_until(is_taken_in, "Java's stacks", timeout=60)
     time.sleep(2 * INTERVAL_S)
     since = int(time.time())
-    work(3)
+    work(6)
     os.kill(int((disk_path / "agent").read_text()), signal.SIGTERM)
     assert agent.wait() == 0, agent.stderr
 
