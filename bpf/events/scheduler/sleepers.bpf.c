@@ -146,7 +146,8 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
     if (mark == PHASE_RUNNING)
         return false;
     /* A young wait is likely to end before a walk from outside could. */
-    if (deferred && can_defer(task) && elapsed_ns(wait->started_ns, now_ns) < controls.youngest_walked_ns) {
+    if (deferred && can_defer(task) &&
+        (controls.is_resuming || elapsed_ns(wait->started_ns, now_ns) < controls.youngest_walked_ns)) {
         if (slice_has_ended())
             pass_over_young_wait(wait, task, mark, now_ns);
         return false;
