@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/guard.h"
 #include "process/maps.h"
+#include "process/procfs.h"
 
 /* Unmapping is not reported, and a file that is held keeps its space on the disk. */
 static void check_for_unmapped(const struct process_table *table, struct process *process)
@@ -161,6 +162,12 @@ void process_table_keep_to_pool(struct process_table *table)
     }
 }
 
+/* Its memory is still in the levels then. */
+static bool is_exiting(const struct process *process)
+{
+    return !process->replaced && process_exists(process->pid) && procfs_is_exiting(process->pid);
+}
+
 void process_table_sweep(struct process_table *table, int64_t time_ns)
 {
     find_missing_exits(table);
@@ -169,7 +176,7 @@ void process_table_sweep(struct process_table *table, int64_t time_ns)
     g_hash_table_iter_init(&iterator, table->latest);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct process *process = value;
-        if (process_had_left(process, time_ns)) {
+        if (process_had_left(process, time_ns) && !is_exiting(process)) {
             g_hash_table_iter_remove(&iterator);
             process_table_forget(table, process);
             continue;

@@ -209,6 +209,8 @@ static void note_end(struct go_heap_watcher *watcher, struct watched *watched, i
     /* Then it will be found again, and counted from its start. */
     if (process->since_ns <= MAX(watched->since_ns, watcher->started_ns))
         report(watcher, watched, false);
+    else
+        g_clear_pointer(&watched->heap, go_heap_destroy);
 }
 
 static void list_targets(struct go_heap_watcher *watcher, int64_t now_ns)
