@@ -121,7 +121,7 @@ def test_waits(shop):
         "duration_ms": 700, "start": "2023-11-14T22:13:22.100Z", "process": "java", "pid": "7", "tid": "12",
         "thread": "worker-2", "stack": ["start_thread", "shop.Server.handle", "shop.Cache.lock"],
         "waker": ["shop.Cache.unlock", "java"]}
-    text = hearth("report", shop, "--format", "waits", "--hide-idle").stdout
+    text = hearth("report", shop, "--format", "waits", "--hide-idle", "--whole-stacks").stdout
     assert text.startswith("700 ms") and "getTask" not in text
     assert re.search(r"woken by\s+shop.Cache.unlock", text)
 
@@ -233,7 +233,8 @@ def test_the_same_input_gives_the_same_bytes(shop, tmp_path, name):
 
 def test_hostile_names_reach_no_terminal_and_split_no_line(tmp_path):
     path = synthetic.write_hostile(tmp_path / "hostile")
-    for options in ["folded --threads", "top", "top --json", "waits", "waits --json", "svg", "html"]:
+    for options in ["folded --threads", "top", "top --json", "waits", "waits --whole-stacks", "waits --json",
+                    "svg", "html"]:
         result = hearth("report", path, "--format", *options.split())
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", result.stdout + result.stderr)
     names = [name.replace(";", ":") for name in synthetic.HOSTILE_NAMES_SHOWN]

@@ -33,7 +33,9 @@ static const struct export_format formats[] = {
     {"top", NULL, PLAIN_TEXT, .holds_one_event = true, .is_table = true, .shows_difference = true,
      .write = top_table_write},
     {"methods", NULL, PLAIN_TEXT, .is_table = true, .write = write_methods},
-    {"waits", NULL, PLAIN_TEXT, .is_table = true, .write = waits_write},
+    {"waiters", NULL, PLAIN_TEXT, .holds_one_event = true, .has_own_default_event = true, .is_table = true,
+     .write = waiters_write},
+    {"waits", NULL, PLAIN_TEXT, .is_table = true, .brief_rows = 7, .write = waits_write},
     {"data", NULL, "application/json", .write = viewer_data_write},
 };
 
@@ -114,7 +116,7 @@ bool export_write(const struct export_format *format, const struct export_reques
     filtered.profile = profile;
     filtered.before = before;
     /* A filter that empties the default event must not make another the default. */
-    const char *usual = request->event ? NULL : default_event(request);
+    const char *usual = request->event || format->has_own_default_event ? NULL : default_event(request);
     if (usual && g_strcmp0(usual, default_event(&filtered)) != 0)
         filtered.event = usual;
     return format->write(&filtered, out, error);

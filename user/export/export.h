@@ -25,8 +25,9 @@ typedef struct export_options {
     struct view_options view;
     struct filter filter;
     struct graph_options graph;
-    bool json;      /* tables as JSON */
-    unsigned limit; /* the most rows of a table; 0: all */
+    bool json;         /* tables as JSON */
+    bool whole_stacks; /* in tables that show only the application's frames otherwise */
+    unsigned limit;    /* the most rows of a table; 0: all */
 } ExportOptions;
 
 void export_options_clear(struct export_options *options);
@@ -54,11 +55,13 @@ struct export_request {
 };
 
 struct export_format {
-    const char *name;      /* folded, svg, html, pprof, top, methods, waits, data */
+    const char *name;      /* folded, svg, html, pprof, top, methods, waiters, waits, data */
     const char *extension; /* or NULL */
     const char *content_type;
     bool holds_one_event;
-    bool is_table; /* so it has a JSON form */
+    bool has_own_default_event;
+    bool is_table;       /* so it has a JSON form */
+    unsigned brief_rows; /* how many fit a screen, if it shows no more unless asked */
     bool is_binary;
     bool shows_difference;
     /* Takes profiles that are filtered already: call export_write. */

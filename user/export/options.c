@@ -85,6 +85,7 @@ static const struct option_row rows[] = {
      set_number,
      AT(limit),
      .most = G_MAXINT},
+    {{"whole-stacks", NULL, "List waits and slow calls with every frame"}, set_flag, AT(whole_stacks)},
     {{"measure", "count|time|bytes", "What to add up, if not the event's default"},
      set_measure,
      AT(view.measure)},

@@ -6,8 +6,14 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "export/brief_stack.h"
 #include "export/escape.h"
 #include "export/writers.h"
+#include "profile/analysis/own_code.h"
+#include "profile/views/idle.h"
+
+/* So that one thread's regular naps do not fill the screen. */
+#define FAIR_SHARE_OF_A_PLACE 2
 
 struct wait {
     const struct profile *profile;
@@ -66,7 +72,12 @@ static void append_frame_line(GString *text, const struct wait *wait, size_t ind
     g_string_append_printf(text, "        %s\n", name->str);
 }
 
-static void append_text(GString *text, const struct wait *wait)
+static bool is_pause(const struct wait *wait)
+{
+    return g_strcmp0(profile_label(wait->profile, wait->sample->labels, LABEL_STATE), STATE_PAUSE) == 0;
+}
+
+static void append_heading(GString *text, const struct wait *wait)
 {
     g_autofree char *duration = format_duration(wait->duration_ns), *start = format_start(wait);
     g_string_append(text, duration);
@@ -77,7 +88,32 @@ static void append_text(GString *text, const struct wait *wait)
     append_label(text, wait, "  thread ", LABEL_THREAD);
     append_label(text, wait, "  tid ", LABEL_TID);
     append_label(text, wait, "  ", LABEL_STATE);
-    if (g_strcmp0(profile_label(wait->profile, wait->sample->labels, LABEL_STATE), STATE_PAUSE) == 0) {
+}
+
+static void append_brief(GString *text, const struct wait *wait)
+{
+    append_heading(text, wait);
+    if (is_pause(wait)) {
+        g_autoptr(GString) name = g_string_new(NULL);
+        for (size_t i = 0; i < wait->depth; i++) {
+            name_frame(name, wait->profile, wait->frames[i], wait->naming);
+            g_string_append_printf(text, "%s%s", i ? ", " : "\n    stopped the world for ", name->str);
+        }
+    } else {
+        brief_stack_append(g_string_append(text, "\n    waiting in "), wait->profile, wait->frames,
+                           wait->sleeper_depth, wait->naming);
+    }
+    if (wait->sleeper_depth + 1 < wait->depth)
+        brief_waker_append(g_string_append(text, "\n    woken by "), wait->profile,
+                           wait->frames + wait->sleeper_depth + 1, wait->depth - wait->sleeper_depth - 1,
+                           wait->naming);
+    g_string_append_c(text, '\n');
+}
+
+static void append_whole(GString *text, const struct wait *wait)
+{
+    append_heading(text, wait);
+    if (is_pause(wait)) {
         g_string_append(text, "\n    stopped the world for\n");
         for (size_t i = 0; i < wait->depth; i++)
             append_frame_line(text, wait, i);
@@ -123,6 +159,65 @@ static void append_json(GString *text, const struct wait *wait)
     g_string_append_c(text, '}');
 }
 
+/* Returns how many it took out, which is none if all are idle. */
+static guint remove_idle(GArray *waits, const struct profile *profile)
+{
+    AUTO(idle_judge) judge = idle_judge_create(profile);
+    guint all = waits->len, kept = 0;
+    for (guint i = 0; i < all; i++) {
+        struct wait wait = g_array_index(waits, struct wait, i);
+        if (!idle_judge_stack(judge, wait.sample->stack))
+            g_array_index(waits, struct wait, kept++) = wait;
+    }
+    return all - g_array_set_size(waits, kept ? kept : all)->len;
+}
+
+/* Takes the shortest waits out until `rows` are left, first those past their place's share. */
+static void share_rows(GArray *waits, guint rows)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autofree bool *is_fair = g_new(bool, waits->len);
+    guint fair = 0, kept = 0;
+    for (guint i = 0; i < waits->len; i++) {
+        const struct wait *wait = &g_array_index(waits, struct wait, i);
+        frame_id own;
+        void *place = own_frames(wait->profile, wait->frames, wait->sleeper_depth, &own, 1)
+                          ? GUINT_TO_POINTER(profile_frame(wait->profile, own)->name)
+                          : NULL;
+        guint longer = GPOINTER_TO_UINT(g_hash_table_lookup(seen, place));
+        g_hash_table_insert(seen, place, GUINT_TO_POINTER(longer + 1));
+        is_fair[i] = longer < FAIR_SHARE_OF_A_PLACE && fair < rows;
+        fair += is_fair[i];
+    }
+    for (guint i = 0, spare = rows - fair; i < waits->len; i++) {
+        if (!is_fair[i] && !spare)
+            continue;
+        spare -= !is_fair[i];
+        g_array_index(waits, struct wait, kept++) = g_array_index(waits, struct wait, i);
+    }
+    g_array_set_size(waits, kept);
+}
+
+static void write_briefly(const struct export_request *request, GArray *waits, FILE *out)
+{
+    guint all = waits->len, rows = request->options->limit;
+    guint idle = rows ? remove_idle(waits, request->profile) : 0;
+    if (rows)
+        share_rows(waits, rows);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < waits->len; i++) {
+        append_brief(text, &g_array_index(waits, struct wait, i));
+        writer_flush_if_large(text, out);
+    }
+    if (waits->len < all)
+        g_string_append_printf(text, "%u of %u waits", waits->len, all);
+    if (idle)
+        g_string_append_printf(text, ", without %u for work", idle);
+    g_string_append_printf(text, "%s--whole-stacks shows every frame\n",
+                           waits->len < all ? "; --limit 0 shows all, and " : "");
+    writer_flush(text, out);
+}
+
 bool waits_write(const struct export_request *request, FILE *out, GError **error)
 {
     event_id event;
@@ -146,6 +241,10 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
     g_array_sort(waits, compare_waits);
 
     bool json = request->options->json;
+    if (!json && !request->options->whole_stacks && waits->len) {
+        write_briefly(request, waits, out);
+        return true;
+    }
     count = request->options->limit ? MIN(request->options->limit, waits->len) : waits->len;
     g_autoptr(GString) text = g_string_new(json    ? "[\n"
                                            : count ? ""
@@ -153,7 +252,7 @@ bool waits_write(const struct export_request *request, FILE *out, GError **error
     for (size_t i = 0; i < count; i++) {
         if (i)
             g_string_append(text, json ? ",\n" : "\n");
-        (json ? append_json : append_text)(text, &g_array_index(waits, struct wait, i));
+        (json ? append_json : append_whole)(text, &g_array_index(waits, struct wait, i));
         writer_flush_if_large(text, out);
     }
     writer_flush(g_string_append(text, json ? "\n]\n" : ""), out);

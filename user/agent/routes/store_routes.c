@@ -79,7 +79,8 @@ static struct profile *load(const char *directory, const struct store_request *s
     char *const events[] = {(char *)store_request->event, NULL};
     struct store_query query = store_request_query(store_request, range);
     query.events = store_request->event ? events : NULL;
-    query.default_event_only = !store_request->event && format->holds_one_event;
+    query.default_event_only =
+        !store_request->event && format->holds_one_event && !format->has_own_default_event;
     return store_query(directory, &query, error);
 }
 

@@ -76,7 +76,8 @@ GOptionGroup *output_options_group(struct output_options *options)
                   "output", "FILE",
                   "Write a .html, .svg, .folded or .pb.gz file; %e stands for the event (may repeat)"});
     add_entry(group, 0,
-              &(struct export_option){"format", "FORMAT", "folded, svg, html, pprof, top, methods or waits"});
+              &(struct export_option){"format", "FORMAT",
+                                      "folded, svg, html, pprof, top, methods, waiters or waits"});
     for (size_t i = 0; export_option_at(i); i++)
         add_entry(group, 0, export_option_at(i));
     return group;
@@ -152,8 +153,8 @@ bool output_shows_one_event(const struct output_options *options)
     for (size_t i = 0; i < destination_count(options); i++) {
         const char *path = destination(options, i);
         const struct export_format *format = format_of(options, path, NULL);
-        if (!format || !format->holds_one_event || strstr(path, EVENT_PLACEHOLDER) ||
-            strcmp(format->name, "waits") == 0 || strcmp(format->name, "methods") == 0)
+        if (!format || !format->holds_one_event || format->has_own_default_event ||
+            strstr(path, EVENT_PLACEHOLDER))
             return false;
     }
     return true;
@@ -238,7 +239,7 @@ bool output_check(const struct output_options *options, const char *const *event
         has_table |= format->is_table;
     }
     return has_table || !options->export.json ||
-           fail_usage(error, "--json is for tables; use it with --format top, methods or waits");
+           fail_usage(error, "--json is for tables; use it with --format top, methods, waiters or waits");
 }
 
 static bool check_is_no_input(const struct output_options *options, const char *path, GError **error)
@@ -337,6 +338,8 @@ static bool write_destination(const struct output_options *options, struct expor
     struct export_options export = options->export;
     if (!options->has_limit && !export.json && is_terminal(path))
         export.limit = TERMINAL_ROWS;
+    if (!options->has_limit && !export.json && !export.whole_stacks && format->brief_rows)
+        export.limit = format->brief_rows;
     request.options = &export;
 
     bool per_event = strstr(path, EVENT_PLACEHOLDER) != NULL;
@@ -347,7 +350,7 @@ static bool write_destination(const struct output_options *options, struct expor
         return fail(error, "there is no event to write to %s", path);
     char **chosen = takes_every ? names : events && !has_all(events) ? (char **)events : (char *[]){NULL};
     if (!per_event) {
-        remarks->chose_default |= !chosen[0] && format->holds_one_event;
+        remarks->chose_default |= !chosen[0] && format->holds_one_event && !format->has_own_default_event;
         return write_file(format, request, format->holds_one_event ? chosen : (char *[]){chosen[0], NULL},
                           path, remarks, error);
     }
