@@ -24,3 +24,18 @@ static inline int64_t clock_unix_ns(void)
 {
     return clock_read_ns(CLOCK_REALTIME);
 }
+
+/* What turns monotonic time into Unix time. The best of a few readings, since one may be interrupted. */
+static inline int64_t clock_unix_offset_ns(void)
+{
+    int64_t offset_ns = 0, least_gap_ns = INT64_MAX;
+    for (int i = 0; i < 4; i++) {
+        int64_t before_ns = clock_monotonic_ns(), unix_ns = clock_unix_ns();
+        int64_t gap_ns = clock_monotonic_ns() - before_ns;
+        if (gap_ns < least_gap_ns) {
+            least_gap_ns = gap_ns;
+            offset_ns = unix_ns - before_ns - gap_ns / 2;
+        }
+    }
+    return offset_ns;
+}
