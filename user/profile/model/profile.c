@@ -5,6 +5,7 @@
 #include "base/interner.h"
 #include "profile/model/level.h"
 #include "profile/model/runtime.h"
+#include "profile/model/timeline.h"
 
 _Static_assert(sizeof(struct frame) == 40, "frames are compared as bytes, so they must have no padding");
 
@@ -19,6 +20,7 @@ struct profile {
     struct interner *sample_keys; /* numbered like `samples`; those of appended ones are added when needed */
     GArray *samples;
     label_set_id facts;
+    struct timeline *timeline; /* or NULL */
 };
 
 struct profile *profile_create(void)
@@ -54,6 +56,7 @@ void profile_destroy(struct profile *profile)
     interner_destroy(profile->sample_keys);
     g_ptr_array_unref(profile->events);
     g_array_unref(profile->samples);
+    timeline_destroy(profile->timeline);
     g_free(profile);
 }
 
@@ -350,4 +353,16 @@ void profile_set_fact(struct profile *profile, const char *key, const char *valu
 label_set_id profile_facts(const struct profile *profile)
 {
     return profile->facts;
+}
+
+const struct timeline *profile_timeline(const struct profile *profile)
+{
+    return profile->timeline;
+}
+
+struct timeline *profile_edit_timeline(struct profile *profile)
+{
+    if (!profile->timeline)
+        profile->timeline = timeline_create();
+    return profile->timeline;
 }
