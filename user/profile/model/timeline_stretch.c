@@ -90,7 +90,7 @@ struct profile *timeline_stretch(const struct profile *profile, struct window st
 {
     struct profile *into = profile_create();
     AUTO(copier) copier = copier_create(into, profile);
-    struct summing summing = {profile_timeline(profile), stretch, into, copier};
+    struct summing summing = {profile_timeline(profile), stretch, into, .copier = copier};
     summing.cpu = add_event(into, "cpu");
     summing.offcpu = add_event(into, "offcpu");
     summing.runq = add_event(into, "runq");
