@@ -28,6 +28,8 @@ enum {
     TIMING_MAX_OPEN_CALLS = 1 << 17,
     TIMING_MAX_BUCKETS = 1 << 17,
     TIMING_MAX_PROCESSES = 1 << 12,
+    TIMING_SLOWEST_CALLS = 5,
+    TIMING_MAX_SLOW_CALLS = 1 << 15,
 };
 
 /* A probe's cookie. */
@@ -56,6 +58,19 @@ struct timed_path {
 struct timed_bucket {
     __u64 path;
     __u64 bucket;
+};
+
+struct slow_call_key {
+    __u64 function;
+    __u64 duration_ns; /* or a little more, if another call took just as long */
+};
+
+/* One of a function's slowest calls. The thread is the one that it ended in. */
+struct timed_call {
+    __u64 start_ns, duration_ns;
+    __u32 pid, tid;
+    __u64 flags; /* enum probe_flag, of its entry */
+    char thread_name[16];
 };
 
 /* Each power of two is cut into 32 steps, so a bucket's middle is within 1.6% of what it holds. */

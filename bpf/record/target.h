@@ -1,10 +1,10 @@
 /* Which tasks are profiled, and who they are. */
 #pragma once
 
+#include "bpf/kernel/pid_numbers.h"
 #include "bpf/settings.h"
 #include "bpf/unwind/state.h"
 
-#define MAX_PID_NAMESPACE_DEPTH 32
 #define MAX_CGROUP_DEPTH 32
 
 struct target_process {
@@ -106,15 +106,7 @@ static __always_inline bool is_target(struct task_struct *task)
 /* The number that a struct pid has in hearth's namespace, or 0. */
 __noinline __u32 number_in_our_namespace(__u64 address)
 {
-    const struct pid *pid = (const void *)address;
-    __u32 depth = BPF_CORE_READ(pid, level);
-    const char *entry = (const char *)pid + bpf_core_field_offset(struct pid, numbers);
-    for (__u32 level = 1; level <= depth && level <= MAX_PID_NAMESPACE_DEPTH; level++) {
-        const struct upid *number = (const void *)(entry + (__u64)level * bpf_core_type_size(struct upid));
-        if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
-            return BPF_CORE_READ(number, nr);
-    }
-    return 0;
+    return number_in_namespace((const void *)address, settings.pid_namespace);
 }
 
 static __always_inline __u32 visible_id(const struct task_struct *task)

@@ -3,12 +3,11 @@
  * tail calls, exceptions and longjmp come out right. */
 #include "bpf/kernel/cookies.h"
 #include "bpf/kernel/loops.h"
-#include "include/call_timing.h"
+#include "bpf/timing/slowest.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 #define GO_STACK_HIGH_OFFSET 8 /* in runtime.g */
-#define MAX_RACES 8
 
 struct flow_key {
     __u64 owner;
@@ -48,8 +47,6 @@ HASH_MAP(open_calls, struct call_key, struct call, TIMING_MAX_OPEN_CALLS);
 HASH_MAP(paths, __u64, struct timed_path, TIMING_MAX_PATHS);
 HASH_MAP(buckets, struct timed_bucket, __u64, TIMING_MAX_BUCKETS);
 HASH_MAP(probed_pids, __u32, __u8, TIMING_MAX_PROCESSES);
-
-const volatile __u64 pid_namespace_device, pid_namespace_inode;
 
 __u32 enabled;
 __u32 enable_at_exec_of;
@@ -134,6 +131,7 @@ static __always_inline void count_call(const struct call *call, __u64 total_ns, 
             break;
     }
     count_duration(call->path, total_ns);
+    keep_if_slow(call->function, call->start_ns, total_ns, path->pid, call->flags);
 }
 
 /* Whether a call that seems to enclose the one being entered has in truth been left unseen. */
@@ -308,16 +306,6 @@ int on_probe(struct pt_regs *registers)
     else if (flow && flags & PROBE_CATCH && flow->exceptions)
         flow->exceptions--;
     return 0;
-}
-
-/* As hearth sees it: the helper answers only within hearth's own namespace, and the kernel's is the usual one
- * from which others are seen. */
-static __always_inline __u32 current_pid(void)
-{
-    struct bpf_pidns_info ids;
-    if (bpf_get_ns_current_pid_tgid(pid_namespace_device, pid_namespace_inode, &ids, sizeof(ids)) == 0)
-        return ids.tgid;
-    return bpf_get_current_pid_tgid() >> 32;
 }
 
 SEC("raw_tp/sched_process_exec")

@@ -18,7 +18,7 @@ static inline int fuzz_format(const struct import_format *format, const uint8_t 
     if (succeeded) {
         AUTO(profile) merged = profile_create();
         g_assert(profile_merge(merged, profile, NULL) && profile_merge(merged, profile, NULL));
-        export_top_methods(merged, size % 4 < 2, 0, stdout, NULL);
+        export_top_methods(merged, &(struct export_options){.json = size % 4 < 2}, stdout, NULL);
     }
     return 0;
 }

@@ -116,3 +116,11 @@ char *format_count(int64_t count)
         g_string_insert_c(text, at, ',');
     return g_string_free(text, FALSE);
 }
+
+char *format_time(int64_t unix_ns, int decimals)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(unix_ns / NS_PER_S);
+    g_autofree char *seconds = g_date_time_format(time, "%FT%T");
+    g_autofree char *fraction = g_strdup_printf("%09d", (int)(unix_ns % NS_PER_S));
+    return g_strdup_printf("%s.%.*sZ", seconds, decimals, fraction);
+}

@@ -18,3 +18,6 @@ bool parse_time(const char *text, int64_t now_unix_ns, int64_t *unix_ns, GError 
 char *format_duration(int64_t duration_ns);
 char *format_size(int64_t bytes);
 char *format_count(int64_t count);
+
+/* RFC 3339 in UTC, with 1 to 9 decimals of a second. The time is not negative. */
+char *format_time(int64_t unix_ns, int decimals);

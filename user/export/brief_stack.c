@@ -1,17 +1,20 @@
 #include "export/brief_stack.h"
 
+#include <string.h>
+
+#include "base/text.h"
 #include "profile/analysis/own_code.h"
 
 enum {
     MOST_FRAMES = 3,
-    ENOUGH_COLUMNS = 60, /* no frame is begun after these */
+    ENOUGH_COLUMNS = 50, /* no frame is begun after these */
 };
 
-void brief_stack_append(GString *text, const struct profile *profile, const frame_id *frames, size_t depth,
-                        const struct naming *naming)
+static void append_own_frames(GString *text, const struct profile *profile, struct frame_span stack,
+                              size_t most, const struct naming *naming)
 {
     frame_id own[MOST_FRAMES];
-    size_t count = own_frames(profile, frames, depth, own, MOST_FRAMES), start = text->len;
+    size_t count = own_frames(profile, stack.frames, stack.depth, own, most), start = text->len;
     g_autoptr(GString) name = g_string_new(NULL);
     for (size_t i = 0; i < count && text->len - start < ENOUGH_COLUMNS; i++) {
         name_frame(name, profile, own[i], naming);
@@ -21,15 +24,37 @@ void brief_stack_append(GString *text, const struct profile *profile, const fram
         g_string_append(text, NAME_UNKNOWN);
 }
 
-void brief_waker_append(GString *text, const struct profile *profile, const frame_id *frames, size_t depth,
+void brief_stack_append(GString *text, const struct profile *profile, struct frame_span stack,
+                        const struct naming *naming)
+{
+    append_own_frames(text, profile, stack, MOST_FRAMES, naming);
+}
+
+void brief_pause_append(GString *text, const struct profile *profile, struct frame_span stack,
                         const struct naming *naming)
 {
     g_autoptr(GString) name = g_string_new(NULL);
-    name_frame(name, profile, frames[--depth], naming);
-    g_string_append(text, name->str);
-    g_autofree frame_id *upright = g_new(frame_id, depth);
-    for (size_t i = 0; i < depth; i++)
-        upright[i] = frames[depth - 1 - i];
-    if (depth)
-        brief_stack_append(g_string_append(text, " in "), profile, upright, depth, naming);
+    for (size_t i = 0; i < stack.depth; i++) {
+        name_frame(name, profile, stack.frames[i], naming);
+        g_string_append_printf(text, "%s%s", i ? ", " : "", name->str);
+    }
+}
+
+static bool is_kernels_waking(const struct profile *profile, frame_id id)
+{
+    const struct frame *frame = profile_frame(profile, id);
+    const char *name = profile_string(profile, frame->name);
+    return frame->kind == FRAME_KERNEL && (strstr(name, "wake_up") || strstr(name, "wake_function") ||
+                                           strstr(name, "pollwake") || strstr(name, "poll_callback"));
+}
+
+void brief_waker_append(GString *text, const struct profile *profile, const struct wakeup *wakeup,
+                        const struct naming *naming)
+{
+    text_append_printable(text, wakeup->kind == WAKER_IS_THREAD ? wakeup->waker_thread : "an interrupt", -1);
+    struct frame_span stack = wakeup->waker;
+    while (stack.depth && is_kernels_waking(profile, stack.frames[stack.depth - 1]))
+        stack.depth--;
+    if (stack.depth)
+        append_own_frames(g_string_append(text, " in "), profile, stack, 1, naming);
 }

@@ -1,12 +1,21 @@
 /* A stack in one line, for tables that must fit a screen. */
 #pragma once
 
+#include "profile/model/lock_wait.h"
 #include "profile/views/naming.h"
 
-/* Appends the innermost few of the application's frames, as "Cache.lock < Server.handle". `frames` is
- * outermost first. */
-void brief_stack_append(GString *text, const struct profile *profile, const frame_id *frames, size_t depth,
+/* Appends the innermost few of the application's frames, as "Cache.lock < Server.handle". */
+void brief_stack_append(GString *text, const struct profile *profile, struct frame_span stack,
                         const struct naming *naming);
-/* The same for a waker's stack, which is innermost first and ends with who it was. */
-void brief_waker_append(GString *text, const struct profile *profile, const frame_id *frames, size_t depth,
+/* A pause's kind and cause. */
+void brief_pause_append(GString *text, const struct profile *profile, struct frame_span stack,
+                        const struct naming *naming);
+
+static inline bool brief_waker_is_known(const struct wakeup *wakeup)
+{
+    return wakeup->kind == WAKER_IS_THREAD || wakeup->kind == WAKER_IS_INTERRUPT;
+}
+
+/* "auditor in Ledger.audit", or "an interrupt in hrtimer_wakeup". */
+void brief_waker_append(GString *text, const struct profile *profile, const struct wakeup *wakeup,
                         const struct naming *naming);

@@ -19,7 +19,7 @@ static bool write_pprof(const struct export_request *request, FILE *out, G_GNUC_
 
 static bool write_methods(const struct export_request *request, FILE *out, GError **error)
 {
-    return export_top_methods(request->profile, request->options->json, request->options->limit, out, error);
+    return export_top_methods(request->profile, request->options, out, error);
 }
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"

@@ -5,7 +5,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "profile/views/call_table.h"
+#include "export/slow_calls.h"
+
+/* Of a table that is cut short, only so many methods have their calls listed. */
+#define FEW_METHODS 3
 
 static const int percentiles[] = {50, 90, 99};
 
@@ -24,7 +27,7 @@ static double share_percent(const struct method_row *caller, const struct callee
     return caller->total_ns > 0 ? 100.0 * (double)callee->total_ns / (double)caller->total_ns : 0;
 }
 
-static json_t *method_to_json(const struct method_row *row)
+static json_t *method_to_json(const struct method_row *row, const struct slow_call_list *slowest)
 {
     json_t *callees = json_array();
     for (guint i = 0; i < row->callees->len; i++) {
@@ -48,14 +51,15 @@ static json_t *method_to_json(const struct method_row *row)
     json_object_set_new(object, "entries_without_exit", json_integer(row->unfinished));
     json_object_set_new(object, "exits_without_entry", json_integer(row->unstarted));
     json_object_set_new(object, "callees", callees);
+    json_object_set_new(object, "slowest", slow_call_list_to_json(slowest, row));
     return object;
 }
 
-static void write_json(const GPtrArray *rows, FILE *out)
+static void write_json(const GPtrArray *rows, const struct slow_call_list *slowest, FILE *out)
 {
     json_t *list = json_array();
     for (guint i = 0; i < rows->len; i++)
-        json_array_append_new(list, method_to_json(rows->pdata[i]));
+        json_array_append_new(list, method_to_json(rows->pdata[i], slowest));
     json_dumpf(list, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     fputc('\n', out);
     json_decref(list);
@@ -132,8 +136,25 @@ static void write_table(const GPtrArray *rows, FILE *out)
     }
 }
 
-bool export_top_methods(const struct profile *profile, bool json, unsigned limit, FILE *out, GError **error)
+static void write_slowest(const GPtrArray *rows, const struct slow_call_list *slowest, guint most, FILE *out)
 {
+    g_autoptr(GString) text = g_string_new(NULL);
+    guint count = 0;
+    for (guint i = 0; i < rows->len; i++) {
+        if (!slow_call_list_has(slowest, rows->pdata[i]) || count++ >= most)
+            continue;
+        append_name(g_string_assign(text, "\nThe slowest calls of "), rows->pdata[i]);
+        slow_call_list_append(g_string_append_c(text, '\n'), slowest, rows->pdata[i]);
+        fputs(text->str, out);
+    }
+    if (count > most)
+        fputs("\n--limit 0 lists the slowest calls of every method\n", out);
+}
+
+bool export_top_methods(const struct profile *profile, const struct export_options *options, FILE *out,
+                        GError **error)
+{
+    unsigned limit = options->limit;
     event_id event;
     if (!profile_find_event(profile, EVENT_CALL_FIGURES, &event))
         return fail(error, "the methods table needs timed calls, from 'hearth time' or an -Xtrace method "
@@ -142,11 +163,14 @@ bool export_top_methods(const struct profile *profile, bool json, unsigned limit
     g_autoptr(GPtrArray) shown = g_ptr_array_new();
     for (guint i = 0; i < rows->len && (!limit || i < limit); i++)
         g_ptr_array_add(shown, rows->pdata[i]);
-    if (json)
-        write_json(shown, out);
-    else
-        write_table(shown, out);
-    if (!json && shown->len < rows->len)
+    AUTO(slow_call_list) slowest = slow_call_list_create(profile, options);
+    if (options->json) {
+        write_json(shown, slowest, out);
+        return true;
+    }
+    write_table(shown, out);
+    if (shown->len < rows->len)
         fprintf(out, "the top %u of %u methods; --limit 0 shows all\n", shown->len, rows->len);
+    write_slowest(shown, slowest, limit ? FEW_METHODS : G_MAXUINT, out);
     return true;
 }

@@ -51,11 +51,7 @@ static int compare_waits(const void *left, const void *right)
 /* RFC 3339, or NULL. */
 static char *format_start(const struct wait *wait)
 {
-    if (wait->start_unix_ns <= 0)
-        return NULL;
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wait->start_unix_ns / NS_PER_S);
-    g_autofree char *seconds = g_date_time_format(time, "%FT%T");
-    return g_strdup_printf("%s.%03" PRId64 "Z", seconds, wait->start_unix_ns % NS_PER_S / NS_PER_MS);
+    return wait->start_unix_ns > 0 ? format_time(wait->start_unix_ns, 3) : NULL;
 }
 
 static void append_label(GString *text, const struct wait *wait, const char *before, const char *key)
@@ -92,22 +88,14 @@ static void append_heading(GString *text, const struct wait *wait)
 
 static void append_brief(GString *text, const struct wait *wait)
 {
+    struct wakeup wakeup = wakeup_take_apart(wait->profile, wait->sample->stack);
     append_heading(text, wait);
-    if (is_pause(wait)) {
-        g_autoptr(GString) name = g_string_new(NULL);
-        for (size_t i = 0; i < wait->depth; i++) {
-            name_frame(name, wait->profile, wait->frames[i], wait->naming);
-            g_string_append_printf(text, "%s%s", i ? ", " : "\n    stopped the world for ", name->str);
-        }
-    } else {
-        brief_stack_append(g_string_append(text, "\n    waiting in "), wait->profile, wait->frames,
-                           wait->sleeper_depth, wait->naming);
-    }
-    if (wait->sleeper_depth + 1 < wait->depth)
-        brief_waker_append(g_string_append(text, "\n    woken by "), wait->profile,
-                           wait->frames + wait->sleeper_depth + 1, wait->depth - wait->sleeper_depth - 1,
-                           wait->naming);
-    g_string_append_c(text, '\n');
+    g_string_append(text, is_pause(wait) ? "\n    stopped the world for " : "\n    waiting in ");
+    (is_pause(wait) ? brief_pause_append : brief_stack_append)(text, wait->profile, wakeup.sleeper,
+                                                               wait->naming);
+    if (brief_waker_is_known(&wakeup))
+        brief_waker_append(g_string_append(text, "\n    woken by "), wait->profile, &wakeup, wait->naming);
+    g_string_append(text, wakeup.kind == WAKER_IS_AWAITED ? ", and still so at the end\n" : "\n");
 }
 
 static void append_whole(GString *text, const struct wait *wait)

@@ -118,6 +118,14 @@ bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error)
     return true;
 }
 
+pid_t procfs_namespace_tid(pid_t pid, pid_t tid)
+{
+    g_autofree char *name = g_strdup_printf("task/%d/status", tid);
+    g_autofree char *text = procfs_read(pid, name, STATUS_MAX_BYTES, NULL, NULL);
+    const char *numbers = text ? status_field(text, "NSpid") : NULL;
+    return numbers ? (pid_t)status_number(numbers, UINT_MAX) : text ? tid : 0;
+}
+
 /* NSpid has a number for each namespace from that of /proc down to the process's own. */
 bool procfs_check_mounted(GError **error)
 {

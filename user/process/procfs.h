@@ -38,6 +38,9 @@ struct procfs_status {
 
 bool procfs_read_status(pid_t pid, struct procfs_status *status, GError **error);
 
+/* What a thread of the process gets from gettid. 0 if it has gone. */
+pid_t procfs_namespace_tid(pid_t pid, pid_t tid);
+
 /* The arguments, for g_strfreev; none for a kernel thread or a zombie. */
 char **procfs_read_cmdline(pid_t pid, GError **error);
 

@@ -30,6 +30,7 @@ struct java_timing {
     GPtrArray *names;
     struct profile *profile;
     GArray *contacts;
+    struct thread_ids *threads;
     size_t room_bytes; /* for the figures of all the JVMs */
     bool met_jvm;
 };
@@ -44,8 +45,12 @@ static void clear_contact(void *data)
 struct java_timing *java_timing_create(GPtrArray *names, struct profile *profile)
 {
     struct java_timing *timing = g_new(struct java_timing, 1);
-    *timing = (struct java_timing){names, profile, g_array_new(FALSE, FALSE, sizeof(struct contact)),
-                                   JAVA_FIGURES_BYTES, false};
+    *timing = (struct java_timing){names,
+                                   profile,
+                                   g_array_new(FALSE, FALSE, sizeof(struct contact)),
+                                   thread_ids_create(),
+                                   JAVA_FIGURES_BYTES,
+                                   false};
     g_array_set_clear_func(timing->contacts, clear_contact);
     return timing;
 }
@@ -55,6 +60,7 @@ void java_timing_destroy(struct java_timing *timing)
     if (!timing)
         return;
     g_array_unref(timing->contacts);
+    thread_ids_destroy(timing->threads);
     g_free(timing);
 }
 
@@ -151,6 +157,11 @@ bool java_timing_attach(struct java_timing *timing, pid_t pid, GError **error)
     return false;
 }
 
+void java_timing_look_at_threads(struct java_timing *timing, pid_t pid)
+{
+    thread_ids_look(timing->threads, pid);
+}
+
 static void collect(struct java_timing *timing, const struct contact *contact, int fd, int64_t deadline_ns)
 {
     int64_t own_pid;
@@ -167,10 +178,12 @@ static void collect(struct java_timing *timing, const struct contact *contact, i
     g_autoptr(GError) failure = NULL;
     if (!counters)
         return;
+    thread_ids_look(timing->threads, pid);
     timing->met_jvm = true;
     if (java_counters_check(counters, timing->names, &failure))
         java_counters_add(counters, timing->profile,
-                          path_totals_labels(timing->profile, contact->process, pid), &timing->room_bytes);
+                          path_totals_labels(timing->profile, contact->process, pid), timing->threads,
+                          &timing->room_bytes);
     else
         notice("cannot time methods in process %d: %s", pid, failure->message);
 }

@@ -2,15 +2,17 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/notice.h"
 #include "base/reader.h"
 #include "base/units.h"
 #include "include/call_timing.h"
-#include "profile/model/calls.h"
+#include "profile/model/slow_calls.h"
 #include "timing/names.h"
 #include "timing/path_totals.h"
 
 #define MAGIC UINT64_C(0x3168747261656821)
+#define VIRTUAL_THREAD UINT64_MAX
 
 enum {
     WORD = 8,
@@ -18,6 +20,7 @@ enum {
     MAX_BYTES = 64 << 20,
     MAX_NOTICES = 20,
     MAX_TEXT_BYTES = 2048,
+    MAX_THREAD_NAME_BYTES = 128,
 };
 
 /* What things cost until they have been written out. */
@@ -26,6 +29,7 @@ enum {
     PATH_COST_BYTES = 1024,
     FRAME_COST_BYTES = 8,
     BUCKET_COST_BYTES = 128,
+    SLOW_CALL_COST_BYTES = 2048,
 };
 
 enum record_kind {
@@ -36,6 +40,8 @@ enum record_kind {
     RECORD_CANDIDATE,
     RECORD_NOTICE,
     RECORD_FAILURE,
+    RECORD_SLOW,
+    RECORD_NAMESPACE,
 };
 
 struct header {
@@ -149,6 +155,8 @@ struct intake {
     struct path_totals *totals;
     GHashTable *methods; /* a record's offset to its frame */
     GHashTable *depths;  /* a record's offset to its path's depth */
+    const struct thread_ids *threads;
+    uint64_t pid_namespace;
     size_t room_bytes;
     int64_t dropped_calls;
     size_t bucket_count;
@@ -231,6 +239,48 @@ static void add_buckets(struct intake *intake, GBytes *counters)
     }
 }
 
+/* False for want of room. */
+static bool add_slow_call(struct intake *intake, struct record *record)
+{
+    uint64_t duration_ns = reader_le(&record->rest, WORD), start_ns = reader_le(&record->rest, WORD);
+    uint64_t thread = reader_le(&record->rest, WORD), now_ns = (uint64_t)clock_monotonic_ns();
+    void *method;
+    if (record->rest.failed || !duration_ns || start_ns > now_ns || duration_ns > now_ns - start_ns ||
+        !g_hash_table_lookup_extended(intake->methods, GSIZE_TO_POINTER(record->subject), NULL, &method))
+        return true;
+    if (!take_room(intake, SLOW_CALL_COST_BYTES))
+        return false;
+    g_autofree char *name = g_strndup((const char *)record->rest.data + record->rest.position,
+                                      MIN(record->rest.size - record->rest.position, MAX_THREAD_NAME_BYTES));
+    struct single_call call = {
+        .function = GPOINTER_TO_UINT(method),
+        .labels = intake->labels,
+        .start_ns = (int64_t)start_ns,
+        .duration_ns = (int64_t)duration_ns,
+        .tid = thread_ids_find(intake->threads, intake->pid_namespace, thread,
+                               (int64_t)(start_ns + duration_ns)),
+        .thread_name = name,
+        .task = thread == VIRTUAL_THREAD ? CALL_IN_VIRTUAL_THREAD : NULL,
+    };
+    path_totals_add_slow_call(intake->totals, &call);
+    return true;
+}
+
+/* After the counts and the percentiles, which have the first claim to room. */
+static void add_slow_calls(struct intake *intake, GBytes *counters)
+{
+    struct header header;
+    struct record record = {0};
+    for (struct reader reader = first_record(counters, &header); next_record(&reader, &record);) {
+        if (record.kind == RECORD_NAMESPACE)
+            intake->pid_namespace = record.subject;
+        if (record.kind == RECORD_SLOW && !add_slow_call(intake, &record)) {
+            notice("some of a JVM's slowest calls are not listed, for want of room; time fewer methods");
+            return;
+        }
+    }
+}
+
 static void tell_of_uncounted(int64_t calls, const char *reason)
 {
     g_autofree char *count = format_count(calls);
@@ -238,12 +288,13 @@ static void tell_of_uncounted(int64_t calls, const char *reason)
         notice("%s calls are not counted, because %s", count, reason);
 }
 
-void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels, size_t *room_bytes)
+void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels,
+                       const struct thread_ids *threads, size_t *room_bytes)
 {
     g_autoptr(GHashTable) methods = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) depths = g_hash_table_new(NULL, NULL);
     AUTO(path_totals) totals = path_totals_create(profile);
-    struct intake intake = {profile, labels, totals, methods, depths, .room_bytes = *room_bytes};
+    struct intake intake = {profile, labels, totals, methods, depths, threads, .room_bytes = *room_bytes};
     struct header header;
     struct record record = {0};
     unsigned notices = 0;
@@ -260,6 +311,7 @@ void java_counters_add(GBytes *counters, struct profile *profile, label_set_id l
         }
     }
     add_buckets(&intake, counters);
+    add_slow_calls(&intake, counters);
     path_totals_finish(totals);
     *room_bytes = intake.room_bytes;
     if (notices > MAX_NOTICES)

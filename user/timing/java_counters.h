@@ -7,6 +7,8 @@
  *     METHOD                       "class.method(parameters)"
  *     PATH        METHOD's offset  the parent's offset or 0, then struct path_counts
  *     OCTAVE      PATH's offset    the octave's number, then DURATION_STEPS counts
+ *     SLOW        METHOD's offset  the duration or 0, the monotonic start, the thread's number, its name
+ *     NAMESPACE   an inode         nothing. It is the PID namespace of those numbers; -1 is a virtual thread.
  *     MATCHED     a name's number
  *     CANDIDATE                    "class.method" or "class.", to suggest
  *     NOTICE, FAILURE              a message
@@ -14,6 +16,7 @@
 #pragma once
 
 #include "profile/model/profile.h"
+#include "timing/thread_ids.h"
 
 enum java_agent_state {
     JAVA_AGENT_STARTING,
@@ -35,4 +38,5 @@ bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error);
 
 /* Adds the figures to the profile, and passes the agent's notices on. Takes about what that costs in memory
  * from `room_bytes`, and says what it leaves out for want of it. */
-void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels, size_t *room_bytes);
+void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels,
+                       const struct thread_ids *threads, size_t *room_bytes);

@@ -11,6 +11,7 @@
 #include "object/object_file.h"
 #include "process/mapped_code.h"
 #include "process/procfs.h"
+#include "profile/model/slow_calls.h"
 #include "timing/path_totals.h"
 #include "timing/probe_plan.h"
 
@@ -273,6 +274,27 @@ static void add_bucket(void *key, void *count, void *totals)
     path_totals_add_bucket(totals, bucket->path, bucket->bucket, *(uint64_t *)count);
 }
 
+static void add_slow_calls(struct native_timing *timing, struct path_totals *totals)
+{
+    g_autoptr(GHashTable) slowest = call_probes_read_slowest(timing->probes);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, slowest);
+    for (void *key, *value; g_hash_table_iter_next(&iterator, &key, &value);) {
+        const struct timed_call *timed = value;
+        struct single_call call = {
+            .function = g_array_index(timing->functions, frame_id, ((struct slow_call_key *)key)->function),
+            .labels =
+                path_totals_labels(timing->profile, process_of(timing, (pid_t)timed->pid)->name, timed->pid),
+            .start_ns = (int64_t)timed->start_ns,
+            .duration_ns = (int64_t)timed->duration_ns,
+            .tid = (pid_t)timed->tid,
+            .thread_name = timed->thread_name,
+            .task = timed->flags & PROBE_GO ? CALL_IN_GOROUTINE : NULL,
+        };
+        path_totals_add_slow_call(totals, &call);
+    }
+}
+
 static void report_gaps(const struct native_timing *timing, const struct call_results *results)
 {
     g_autofree char *lost = format_count((int64_t)results->lost_calls);
@@ -283,6 +305,8 @@ static void report_gaps(const struct native_timing *timing, const struct call_re
     if (results->lost_durations)
         notice(
             "the percentiles are incomplete, because there were too many call paths; name fewer functions");
+    if (results->lost_slow_calls)
+        notice("some of the slowest calls are not listed, for want of room; name fewer functions");
     if (results->forks)
         notice(
             "native calls in child processes count only from when hearth found the child, about 0.1 s after "
@@ -302,6 +326,7 @@ void native_timing_finish(struct native_timing *timing)
     AUTO(path_totals) totals = path_totals_create(timing->profile);
     add_paths(timing, totals, results.paths);
     g_hash_table_foreach(results.buckets, add_bucket, totals);
+    add_slow_calls(timing, totals);
     path_totals_finish(totals);
     report_gaps(timing, &results);
     g_hash_table_unref(results.paths);

@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "include/call_timing.h"
-#include "profile/model/calls.h"
+#include "profile/model/slow_calls.h"
+
+_Static_assert((int)TIMING_SLOWEST_CALLS == SLOWEST_CALLS, "Slowest.java keeps as many too");
 
 struct path {
     uint64_t key, parent_key;
@@ -17,6 +20,8 @@ struct path {
 struct path_totals {
     struct profile *profile;
     GHashTable *paths;
+    GArray *slow_calls;
+    int64_t unix_offset_ns;
 };
 
 static void destroy_path(void *data)
@@ -29,7 +34,8 @@ struct path_totals *path_totals_create(struct profile *profile)
 {
     struct path_totals *totals = g_new(struct path_totals, 1);
     *totals =
-        (struct path_totals){profile, g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy_path)};
+        (struct path_totals){profile, g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, destroy_path),
+                             g_array_new(FALSE, FALSE, sizeof(struct slow_call)), clock_unix_offset_ns()};
     return totals;
 }
 
@@ -38,6 +44,7 @@ void path_totals_destroy(struct path_totals *totals)
     if (!totals)
         return;
     g_hash_table_unref(totals->paths);
+    g_array_unref(totals->slow_calls);
     g_free(totals);
 }
 
@@ -71,6 +78,20 @@ void path_totals_add_bucket(struct path_totals *totals, uint64_t key, uint64_t b
         struct call_bucket entry = {bounded(duration_bucket_middle_ns(bucket)), bounded(count)};
         g_array_append_val(path->buckets, entry);
     }
+}
+
+void path_totals_add_slow_call(struct path_totals *totals, const struct single_call *call)
+{
+    g_autofree char *tid = call->tid ? g_strdup_printf("%d", call->tid) : NULL;
+    label_set_id labels = profile_with_label(totals->profile, call->labels, LABEL_TID, tid);
+    labels = profile_with_label(totals->profile, labels, LABEL_THREAD, call->thread_name);
+    struct slow_call slow = {
+        .method = call->function,
+        .labels = profile_with_label(totals->profile, labels, LABEL_CALL_IN, call->task),
+        .start_unix_ns = call->start_ns + totals->unix_offset_ns,
+        .duration_ns = call->duration_ns,
+    };
+    g_array_append_val(totals->slow_calls, slow);
 }
 
 static struct path *caller_of(const struct path_totals *totals, const struct path *path)
@@ -116,6 +137,9 @@ void path_totals_finish(struct path_totals *totals)
     g_autofree frame_id *frames = g_new(frame_id, CALLS_MAX_DEPTH);
     for (GList *item = paths; item; item = item->next)
         add_to_profile(totals, item->data, frames);
+    slow_calls_choose(totals->slow_calls, totals->profile);
+    for (guint i = 0; i < totals->slow_calls->len; i++)
+        slow_calls_add(totals->profile, &g_array_index(totals->slow_calls, struct slow_call, i));
 }
 
 label_set_id path_totals_labels(struct profile *profile, const char *process, int64_t pid)

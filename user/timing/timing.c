@@ -89,6 +89,8 @@ static bool add_process(struct timing *timing, pid_t pid, bool is_new, GError **
     if (is_jvm && !timing->launched && (!is_new || jvm_has_thread(pid, "VM Periodic Task Thread")) &&
         note_progress(timing, pid, ASKED_JVM) && !java_timing_attach(timing->java, pid, error))
         return false;
+    if (is_jvm)
+        java_timing_look_at_threads(timing->java, pid);
     bool is_for_java = is_jvm || (timing->launched && timing->wants_java);
     return (is_for_java && !has_native_names(timing)) ||
            native_timing_add_process(timing->native, pid, error);

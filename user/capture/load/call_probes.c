@@ -3,12 +3,9 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "calls.skel.h"
 #include "capture/kernel/builds.h"
-#include "capture/kernel/device.h"
 #include "capture/kernel/features.h"
 #include "capture/kernel/libbpf_log.h"
 #include "capture/kernel/perf_event.h"
@@ -45,15 +42,10 @@ static bool load(struct call_probes *probes, GError **error)
     probes->has_cookies = !(missing & FEATURE_BIT(FEATURE_COOKIES));
     if (!probes->has_sets && !permission_check_perf_events(error))
         return false;
-    struct stat namespace;
-    if (stat("/proc/self/ns/pid", &namespace) != 0)
-        return fail_errno(error, "cannot read /proc/self/ns/pid");
     probes->bpf = builds_open_calls(features_unused(missing));
     if (!probes->bpf)
         return fail_errno(error, "cannot open the BPF program that times calls");
-    probes->bpf->rodata->pid_namespace_device =
-        (uint64_t)major(namespace.st_dev) << KERNEL_MINOR_BITS | minor(namespace.st_dev);
-    probes->bpf->rodata->pid_namespace_inode = namespace.st_ino;
+    probes->bpf->rodata->pid_namespace = procfs_own_pid_namespace();
     if (probes->has_sets)
         bpf_program__set_expected_attach_type(probes->bpf->progs.on_probe, ATTACH_UPROBE_SET);
     if (calls_bpf__load(probes->bpf) == 0 && calls_bpf__attach(probes->bpf) == 0)
@@ -182,6 +174,11 @@ static GHashTable *read_map(const struct bpf_map *map, GHashFunc hash, GEqualFun
     }
 }
 
+GHashTable *call_probes_read_slowest(struct call_probes *probes)
+{
+    return read_map(probes->bpf->maps.slow_calls, NULL, NULL);
+}
+
 struct call_results call_probes_read(struct call_probes *probes)
 {
     return (struct call_results){
@@ -189,6 +186,7 @@ struct call_results call_probes_read(struct call_probes *probes)
         .buckets = read_map(probes->bpf->maps.buckets, NULL, NULL),
         .lost_calls = probes->bpf->bss->lost_calls,
         .lost_durations = probes->bpf->bss->lost_durations,
+        .lost_slow_calls = probes->bpf->bss->lost_slow_calls,
         .forks = probes->bpf->bss->forks,
     };
 }

@@ -32,12 +32,16 @@ void call_probes_start(struct call_probes *probes, pid_t held_pid);
 /* Ends the counting and removes every probe. */
 void call_probes_stop(struct call_probes *probes);
 
+/* struct slow_call_key, by address, to struct timed_call. */
+GHashTable *call_probes_read_slowest(struct call_probes *probes);
+
 struct call_results {
     GHashTable *paths;   /* uint64_t key to struct timed_path */
     GHashTable *buckets; /* struct timed_bucket, by address, to its uint64_t count */
     uint64_t lost_calls;
     uint64_t lost_durations; /* missing from the buckets alone */
-    uint64_t forks;          /* by processes with probes */
+    uint64_t lost_slow_calls;
+    uint64_t forks; /* by processes with probes */
 };
 
 /* Call after call_probes_stop. The caller frees the tables. */

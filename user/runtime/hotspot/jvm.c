@@ -232,24 +232,9 @@ bool jvm_read_flag(const struct jvm *jvm, const char *name, bool *value)
     return true;
 }
 
-/* The last number of the NSpid line: what the thread gets from gettid. 0 if it has gone. */
-static pid_t namespace_tid(pid_t pid, pid_t tid)
-{
-    enum {
-        MAX_STATUS_BYTES = 1 << 20
-    };
-    g_autofree char *name = g_strdup_printf("task/%d/status", tid);
-    g_autofree char *status = procfs_read(pid, name, MAX_STATUS_BYTES, NULL, NULL);
-    char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
-    if (!line)
-        return status ? tid : 0;
-    *strchrnul(line + 1, '\n') = '\0';
-    return (pid_t)g_ascii_strtoll(strrchr(line, '\t') + 1, NULL, 10);
-}
-
 bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading)
 {
-    pid_t own_tid = jvm->threads ? namespace_tid(jvm->pid, tid) : 0;
+    pid_t own_tid = jvm->threads ? procfs_namespace_tid(jvm->pid, tid) : 0;
     return own_tid && jvm_name_of_own_thread(jvm, own_tid, reading);
 }
 

@@ -24,6 +24,8 @@ final class Counters {
     static final int CANDIDATE = 5;
     static final int NOTICE = 6;
     static final int FAILURE = 7;
+    static final int SLOW = 8;
+    static final int NAMESPACE = 9;
 
     /** What allocate returns when the file or its file system is full. */
     static final int NONE = 0;
@@ -59,6 +61,7 @@ final class Counters {
         set(0, PID_WORD, ownPid());
         set(0, USED_WORD, usedBytes);
         set(0, 0, MAGIC);
+        allocate(NAMESPACE, 2, Kernel.pidNamespace());
     }
 
     private static long ownPid() throws IOException {
@@ -112,8 +115,8 @@ final class Counters {
     synchronized int write(int kind, long subject, String text) {
         byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
         int record = allocate(kind, 3 + bytes.length / Long.BYTES, subject);
-        for (int i = 0; record != NONE && i < bytes.length; i++) {
-            memory.put(record + 2 * Long.BYTES + i, bytes[i]);
+        if (record != NONE) {
+            setBytes(record, 2, 1 + bytes.length / Long.BYTES, bytes);
         }
         return record;
     }
@@ -131,6 +134,17 @@ final class Counters {
 
     void set(int record, int word, long value) {
         memory.putLong(record + word * Long.BYTES, value);
+    }
+
+    /** Fills that many words, with as much of the UTF-8 as fits in whole characters and then zeroes. */
+    void setBytes(int record, int word, int words, byte[] text) {
+        int length = Math.min(text.length, words * Long.BYTES);
+        while (length < text.length && (text[length] & 0xc0) == 0x80) {
+            length--;
+        }
+        for (int i = 0; i < words * Long.BYTES; i++) {
+            memory.put(record + word * Long.BYTES + i, i < length ? text[i] : 0);
+        }
     }
 
     void add(int record, int word, long value) {

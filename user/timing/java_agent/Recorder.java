@@ -1,5 +1,7 @@
 package hearth.engine;
 
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntConsumer;
 import java.util.function.IntFunction;
 
@@ -15,6 +17,16 @@ final class Recorder implements IntFunction<IntConsumer> {
         private final Call bottom = new Call(this, null);
         private Call top = bottom;
         private long lost;
+        private long clockOffsetNs;
+        private long threadNumber;
+
+        /** The kernel is asked only once a thread has a slow call, and under no lock. */
+        private void keepSlow(Stripe.Path path, long startNs, long totalNs) {
+            if (threadNumber == 0) {
+                threadNumber = Kernel.threadNumber();
+            }
+            stripe.keepSlow(path, startNs - clockOffsetNs, totalNs, threadNumber, Thread.currentThread().getName());
+        }
     }
 
     /** A call in progress. The objects are used again, so that timing allocates nothing. */
@@ -45,6 +57,9 @@ final class Recorder implements IntFunction<IntConsumer> {
             calls.inAgent = true;
             try {
                 calls.stripe.leave(ended, Math.max(0, totalNs), Math.max(0, totalNs - calleesNs), thrown);
+                if (ended.slowest.wants(totalNs)) {
+                    calls.keepSlow(ended, startNs, totalNs);
+                }
             } catch (VirtualMachineError exhausted) {
                 // Out of stack or heap: the call stays counted, without a time.
             } finally {
@@ -55,18 +70,23 @@ final class Recorder implements IntFunction<IntConsumer> {
 
     private final Counters counters;
     private final Stripe[] stripes;
+    private final long clockOffsetNs = Kernel.clockOffsetNs();
     private int nextStripe;
     private volatile ThreadLocal<Calls> threads = new ThreadLocal<>();
 
     Recorder(Counters counters) {
         this.counters = counters;
         stripes = new Stripe[Math.min(MAX_STRIPES, 2 * Runtime.getRuntime().availableProcessors())];
+        Map<Integer, Slowest> slowest = new ConcurrentHashMap<>();
         for (int i = 0; i < stripes.length; i++) {
-            stripes[i] = new Stripe(counters);
+            stripes[i] = new Stripe(counters, slowest);
         }
     }
 
+    /** The classes that slow calls need are loaded first, and not within a timed caller's time. */
     void start() {
+        Kernel.threadNumber();
+        new Slowest(counters, Counters.NONE).wants(0);
         for (Stripe stripe : stripes) {
             stripe.setOpen(true);
         }
@@ -114,6 +134,7 @@ final class Recorder implements IntFunction<IntConsumer> {
     private Call enter(Calls calls, int method) {
         if (calls.stripe == null) {
             calls.stripe = chooseStripe();
+            calls.clockOffsetNs = clockOffsetNs;
         }
         if (calls.lost != 0) {
             counters.addLost(calls.lost);

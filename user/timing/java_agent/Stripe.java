@@ -1,6 +1,7 @@
 package hearth.engine;
 
 import java.util.Arrays;
+import java.util.Map;
 
 /** The call paths and histograms of some of the threads. There are several, so that threads rarely contend. */
 final class Stripe {
@@ -20,6 +21,7 @@ final class Stripe {
 
     /** A method under one chain of callers. */
     static final class Path {
+        final Slowest slowest;
         private final Path parent;
         private final int method;
         private final int record;
@@ -28,7 +30,8 @@ final class Stripe {
         private Path[] callees = new Path[0];
         private int[] octaves;
 
-        private Path(Path parent, int method, int record) {
+        private Path(Path parent, int method, int record, Slowest slowest) {
+            this.slowest = slowest;
             this.parent = parent;
             this.method = method;
             this.record = record;
@@ -36,11 +39,14 @@ final class Stripe {
     }
 
     private final Counters counters;
-    private final Path root = new Path(null, Counters.NONE, Counters.NONE);
+    /** By method. All stripes share it. */
+    private final Map<Integer, Slowest> slowest;
+    private final Path root = new Path(null, Counters.NONE, Counters.NONE, null);
     private boolean open;
 
-    Stripe(Counters counters) {
+    Stripe(Counters counters, Map<Integer, Slowest> slowest) {
         this.counters = counters;
+        this.slowest = slowest;
     }
 
     /** Once it has returned from closing, nothing more is counted. */
@@ -72,6 +78,12 @@ final class Stripe {
         counters.add(path.record, SELF_WORD, selfNs);
         counters.set(path.record, MAX_WORD, Math.max(totalNs, counters.get(path.record, MAX_WORD)));
         addToHistogram(path, totalNs);
+    }
+
+    synchronized void keepSlow(Path path, long startNs, long totalNs, long thread, String threadName) {
+        if (open) {
+            path.slowest.keep(startNs, totalNs, thread, threadName);
+        }
     }
 
     private Path callee(Path caller, int method) {
@@ -116,7 +128,8 @@ final class Stripe {
             return null;
         }
         counters.set(record, PARENT_WORD, caller.record);
-        Path path = new Path(caller, method, record);
+        slowest.putIfAbsent(method, new Slowest(counters, method));
+        Path path = new Path(caller, method, record, slowest.get(method));
         path.repeats = same != root;
         return path;
     }

@@ -1,0 +1,100 @@
+"""The slowest calls that `hearth time` lists, and with `-e wall` where their time went."""
+
+import datetime
+import json
+import pathlib
+import re
+
+import pytest
+from harness import HEARTH, hearth, jdks, run, workloads
+from harness.timing import Timing, time_command
+
+MS = 10**6
+# The workloads read another clock, and Java 8 reads whole milliseconds of it.
+CLOCK_ERROR_NS = 1.1 * MS
+EPOCH = datetime.datetime.fromtimestamp(0, datetime.timezone.utc)
+
+
+def native():
+    return workloads.build("timing/slow_calls.c")
+
+
+def java(*flags, jdk=None):
+    return [(jdk or jdks.system()).java, *flags, "-cp", jdks.classes("timing/SlowCalls"), "SlowCalls"]
+
+
+def unix_ns(text):
+    return (datetime.datetime.fromisoformat(text) - EPOCH) // datetime.timedelta(microseconds=1) * 1000
+
+
+def is_within(time_ns, bounds_ns):
+    return bounds_ns[0] - CLOCK_ERROR_NS <= time_ns <= bounds_ns[1] + CLOCK_ERROR_NS
+
+
+def planted_calls(row, process, count, tid_of=str):
+    """Checks the list against what the workload measured. Gives those calls by their thread's first word."""
+    truths = [json.loads(line) for line in process.stdout.splitlines() if line.startswith('{"thread"')]
+    lengths = [call["duration_ms"] for call in row["slowest"]]
+    assert len(truths) == count and len(lengths) == 5 and row["count"] > 2000 * count
+    assert lengths == sorted(lengths, reverse=True) and lengths[0] == row["max_ms"]
+    found = {}
+    for truth in truths:
+        [call] = [call for call in row["slowest"] if call.get("thread", "") == truth["thread"] and
+                  is_within(unix_ns(call["start"]), truth["start"]) and
+                  is_within(unix_ns(call["start"]) + call["duration_ms"] * MS, truth["end"])]
+        assert call.get("tid") == tid_of(truth["tid"])
+        found[truth["thread"].split(" ")[0]] = call
+    return found
+
+
+def tids_outside(pid):
+    """By the number that each thread has in its container."""
+    statuses = (path.read_text() for path in pathlib.Path(f"/proc/{pid}/task").glob("*/status"))
+    numbers = [re.search(r"NSpid:\t(.*)", status)[1].split() for status in statuses]
+    return {int(each[-1]): each[0] for each in numbers}
+
+
+def test_native_calls():
+    timing = time_command(["serve"], native())
+    calls = planted_calls(timing.table()["serve"], timing, 4)
+    assert all("parts" not in call for call in calls.values())
+    text = hearth("report", timing.path, "--format", "methods").stdout
+    sleeper = calls["sleeper"]
+    assert f"from {sleeper['start']}  pid {sleeper['pid']}  thread sleeper  tid {sleeper['tid']}\n" in text
+
+
+def test_native_calls_when_hearth_is_in_a_container(tmp_path):
+    result = run("unshare", "--pid", "--fork", "--mount-proc", HEARTH, "time", "-m", "serve", "--json", "-o",
+                 tmp_path / "table", "--", native())
+    planted_calls(json.loads((tmp_path / "table").read_text())[0], result, 4)
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_java_calls(jdk):
+    timing = time_command(["SlowCalls.serve"], *java(jdk=jdk))
+    planted_calls(timing.table()["SlowCalls.serve"], timing, 3)
+
+
+def test_a_jvm_with_its_own_numbers_and_clock(spawn):
+    container = spawn("unshare", "--pid", "--time", "--monotonic", "86400", "--fork", "--mount-proc",
+                      *java("-XX:-UseDynamicNumberOfCompilerThreads"), "wait").wait_for("ready")
+    pid = int(run("pgrep", "-P", container.pid).stdout)
+    with Timing(["SlowCalls.serve"], "-p", pid) as timing:
+        timing.ready()
+        container.send("")
+        outside = container.wait_for("done") and tids_outside(pid)
+        planted_calls(timing.finish()["SlowCalls.serve"], container, 3, outside.get)
+
+
+@pytest.mark.parametrize("jdk", jdks.every(since=25))
+def test_a_virtual_thread_gets_no_carriers_number(jdk):
+    timing = time_command(["SlowCalls.serve"], *java(jdk=jdk), "virtual")
+    [call] = planted_calls(timing.table()["SlowCalls.serve"], timing, 1, lambda _: None).values()
+    assert call["call_in"] == "virtual thread"
+
+
+def test_a_goroutine_is_named_as_one():
+    timing = time_command(["main.handle"], workloads.build("timing/goroutines.go"))
+    row = timing.table()["main.handle"]
+    assert [call["call_in"] for call in row["slowest"]] == ["goroutine"] * 5
+    assert row["slowest"][0]["duration_ms"] == row["max_ms"] and row["slowest"][-1]["duration_ms"] >= 2
