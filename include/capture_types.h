@@ -164,7 +164,10 @@ enum record_kind {
     RECORD_BLOCK,        /* struct new_block, of include/allocator.h */
     RECORD_FREED,        /* struct freed_memory */
     RECORD_RUNTIME_NOTE, /* struct tally, for its thread and event, and then what a runtime's probe saw */
-    RECORD_MAP_FILLING,  /* nothing: asks for a drain */
+    RECORD_TURN,         /* this and the next two: see include/turns.h */
+    RECORD_TICK,
+    RECORD_WAKING_THREAD, /* struct thread_identity */
+    RECORD_MAP_FILLING,   /* nothing: asks for a drain */
 };
 
 /* What a user stack says of its runtime's name for the thread: one of these, or a RECORD_THREAD_NAME's ID. */
@@ -307,6 +310,8 @@ struct settings {
     __u32 record_wake_bytes;
     __u32 with_children; /* the descendants that the wanted processes have already */
     __u32 lists_waits;
+    __u32 keeps_timeline;
+    __u32 timeline_ring_bytes; /* how full the ring may be for its records */
     __u32 probes_pauses;
     __u32 names_cgroups;
     __u32 has_sched_exit;
@@ -351,7 +356,9 @@ struct gauges {
     struct count_value lost[EVENT_CODES][LOST_PLACES];
     /* Occurrences that are counted under their stacks, but whose time or bytes are not. */
     __u64 unmeasured[EVENT_CODES][LOST_PLACES];
-    __u64 unsent_waits;    /* RECORD_WAIT, for which the ring had no room */
+    __u64 unsent_waits; /* RECORD_WAIT, for which the ring had no room */
+    __u64 unsent_ticks; /* likewise RECORD_TICK */
+    __u64 merged_long_turns;
     __u64 unsent_frees;    /* likewise RECORD_FREED */
     __u64 probed_stack_ns; /* spent on the stacks of sampled blocks */
     __u64 probed_cpu_ns;   /* of the threads that allocate, from their first call to their latest */

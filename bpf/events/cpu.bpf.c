@@ -1,4 +1,5 @@
 /* cpu, from a timer on each CPU, and the hardware counters. */
+#include "bpf/events/scheduler/timeline.h"
 #include "bpf/kernel/cookies.h"
 #include "bpf/record/recorder.h"
 
@@ -91,6 +92,7 @@ int on_cpu_tick(struct bpf_perf_event_data *ctx)
     }
     take_stacks(HOOK(perf), scratch, BOTH_STACKS);
     add_amount(&scratch->tally, amount);
+    send_tick(&scratch->tally);
     if (missed) {
         scratch->tally.key.user_stack = counts(EVENT_FAULTS) ? STACK_LOST_RECURSION : STACK_LOST_THROTTLED;
         scratch->tally.key.kernel_stack = STACK_NONE;

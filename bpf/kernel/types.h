@@ -49,6 +49,7 @@ struct thread_struct {
 
 struct thread_info {
     unsigned long flags;
+    __u64 preempt_count;
 };
 #endif
 
@@ -192,7 +193,7 @@ struct cfs_rq {
 };
 
 struct sched_entity {
-    __u64 sum_exec_runtime;
+    __u64 sum_exec_runtime, prev_sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 

@@ -6,7 +6,7 @@
 
 /* How the wait that a thread is in will be charged. */
 enum wait_mode {
-    WAIT_IGNORED,
+    WAIT_IGNORED, /* it is timed only if there is a timeline */
     WAIT_HAS_STACK,
     WAIT_SAMPLED,     /* its stack is taken when it ends, if a sampler picks it */
     WAIT_DEFERRED,    /* its stack is taken when it ends */

@@ -38,6 +38,7 @@ struct capture_options {
     bool continuous;
     int64_t max_memory_bytes; /* resident and in the kernel; 0 for no bound */
     bool exact;               /* no budgets at all */
+    bool keeps_timeline;      /* if waits are recorded; for a capture that is taken once, at its end */
     bool java_perf_map;
     int64_t min_wait_ns;
     const char *wait_states; /* such as "uninterruptible,stopped"; NULL for all */

@@ -270,6 +270,8 @@ static void apply_record(struct worker *worker, const struct record *record)
         g_array_append_vals(worker->waits, record->body, 1);
     else if (record->header.kind == RECORD_BLOCK || record->header.kind == RECORD_FREED)
         ledger_add_record(worker->ledger, record);
+    else if (record->header.kind >= RECORD_TURN && record->header.kind <= RECORD_WAKING_THREAD)
+        timeline_builder_add_record(profile_builder_timeline(worker->builder), record);
     else if (record->header.kind == RECORD_RUNTIME_NOTE)
         readings_add_note(worker->readings, worker->builder, record);
     else
@@ -341,13 +343,15 @@ static void assemble(struct worker *worker, int64_t until_ns)
             worker->skeleton->bss->controls.long_wait_ns = profile_builder_add_wait(worker->builder, wait);
     }
     g_array_set_size(waits, kept);
+    timeline_builder_settle(profile_builder_timeline(worker->builder), until_ns);
 }
 
 void worker_start(struct worker *worker)
 {
     placer_start(worker->placer);
     worker->window_start_ns = clock_monotonic_ns();
-    worker->unix_offset_ns = clock_unix_ns() - worker->window_start_ns;
+    worker->unix_offset_ns = clock_unix_offset_ns();
+    timeline_builder_start(profile_builder_timeline(worker->builder), worker->unix_offset_ns);
     task_watcher_start(worker->tasks, worker->window_start_ns);
     go_heap_watcher_start(worker->go_heaps, worker->window_start_ns);
     readings_start(worker->readings, worker->builder);
@@ -478,7 +482,8 @@ bool worker_work(struct worker *worker, GError **error)
         readings_look(worker->readings, worker->builder, false, false);
     if (looks_at_maps && runtimes_look(worker->code.runtimes) && !worker_drain(worker, DRAIN_COUNTS, error))
         return false;
-    bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES;
+    bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES ||
+               timeline_builder_is_crowded(profile_builder_timeline(worker->builder));
     /* A drain that waits has most likely made room already; if not, the next round will. */
     if (due && !drainer_has_drains(&worker->drainer)) {
         worker->map_is_filling = false;

@@ -30,6 +30,7 @@ static const struct export_format formats[] = {
     {"svg", ".svg", "image/svg+xml", .holds_one_event = true, .shows_difference = true, .write = svg_write},
     {"html", ".html", "text/html; charset=utf-8", .shows_difference = true, .write = html_write},
     {"pprof", ".pb.gz", "application/octet-stream", .is_binary = true, .write = write_pprof},
+    {"trace", ".trace.json", "application/json", .write = trace_write},
     {"top", NULL, PLAIN_TEXT, .holds_one_event = true, .is_table = true, .shows_difference = true,
      .write = top_table_write},
     {"methods", NULL, PLAIN_TEXT, .is_table = true, .write = write_methods},

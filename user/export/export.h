@@ -55,7 +55,7 @@ struct export_request {
 };
 
 struct export_format {
-    const char *name;      /* folded, svg, html, pprof, top, methods, waiters, waits, data */
+    const char *name;      /* folded, svg, html, pprof, trace, top, methods, waiters, waits, data */
     const char *extension; /* or NULL */
     const char *content_type;
     bool holds_one_event;

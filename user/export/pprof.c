@@ -6,6 +6,7 @@
 #include "base/gzip.h"
 #include "base/interner.h"
 #include "base/protobuf_writer.h"
+#include "export/pprof_timeline.h"
 #include "profile/model/level.h"
 #include "profile/model/recording.h"
 #include "profile/views/selection.h"
@@ -179,24 +180,6 @@ static void put_event(struct encoder *encoder, event_id id)
     protobuf_end(out, begun);
 }
 
-static void put_recording(struct encoder *encoder)
-{
-    GString *out = encoder->message;
-    size_t recording = protobuf_begin(out, PPROF_PROFILE_RECORDING);
-    protobuf_put_uint(out, RECORDING_FORMAT_VERSION, RECORDING_VERSION);
-    for (event_id id = 0; id < profile_event_count(encoder->profile); id++)
-        put_event(encoder, id);
-    for (window_id id = 0; id < profile_window_count(encoder->profile); id++) {
-        struct window window = profile_window(encoder->profile, id);
-        size_t begun = protobuf_begin(out, RECORDING_WINDOW);
-        protobuf_put_uint(out, RECORDING_WINDOW_START_UNIX_NS, window.start_unix_ns);
-        protobuf_put_uint(out, RECORDING_WINDOW_DURATION_NS, window.duration_ns);
-        protobuf_end(out, begun);
-    }
-    put_labels(encoder, RECORDING_FACT, profile_facts(encoder->profile));
-    protobuf_end(out, recording);
-}
-
 /* Whether `inner` can be a further line of the location that holds `outer`. */
 static bool shares_location(const struct frame *outer, const struct frame *inner)
 {
@@ -227,6 +210,38 @@ static void encode_stack(struct encoder *encoder, stack_id stack, GString *out)
         varint_append(out, location_id(encoder, frames + start, end - start));
         end = start;
     }
+}
+
+static void lend_labels(void *encoder, unsigned field, label_set_id labels)
+{
+    put_labels(encoder, field, labels);
+}
+
+static void lend_stack(void *data, unsigned field, stack_id stack)
+{
+    struct encoder *encoder = data;
+    g_autoptr(GString) locations = g_string_new(NULL);
+    encode_stack(encoder, stack, locations);
+    protobuf_put_bytes(encoder->message, field, locations->str, locations->len);
+}
+
+static void put_recording(struct encoder *encoder)
+{
+    GString *out = encoder->message;
+    size_t recording = protobuf_begin(out, PPROF_PROFILE_RECORDING);
+    protobuf_put_uint(out, RECORDING_FORMAT_VERSION, RECORDING_VERSION);
+    for (event_id id = 0; id < profile_event_count(encoder->profile); id++)
+        put_event(encoder, id);
+    for (window_id id = 0; id < profile_window_count(encoder->profile); id++) {
+        struct window window = profile_window(encoder->profile, id);
+        size_t begun = protobuf_begin(out, RECORDING_WINDOW);
+        protobuf_put_uint(out, RECORDING_WINDOW_START_UNIX_NS, window.start_unix_ns);
+        protobuf_put_uint(out, RECORDING_WINDOW_DURATION_NS, window.duration_ns);
+        protobuf_end(out, begun);
+    }
+    put_labels(encoder, RECORDING_FACT, profile_facts(encoder->profile));
+    pprof_put_timeline(out, encoder->profile, (struct pprof_tables){lend_labels, lend_stack, encoder});
+    protobuf_end(out, recording);
 }
 
 static void put_values(struct encoder *encoder, unsigned field, const struct sample *sample)

@@ -7,6 +7,7 @@ bool folded_write(const struct export_request *request, FILE *out, GError **erro
 bool top_table_write(const struct export_request *request, FILE *out, GError **error);
 bool waiters_write(const struct export_request *request, FILE *out, GError **error);
 bool waits_write(const struct export_request *request, FILE *out, GError **error);
+bool trace_write(const struct export_request *request, FILE *out, GError **error);
 bool svg_write(const struct export_request *request, FILE *out, GError **error);
 bool html_write(const struct export_request *request, FILE *out, GError **error);
 bool viewer_data_write(const struct export_request *request, FILE *out, GError **error);

@@ -4,6 +4,8 @@
 #include "import/java_text/thread_dump.h"
 #include "profile/model/copier.h"
 #include "profile/model/outline.h"
+#include "profile/model/timeline.h"
+#include "profile/model/timeline_copy.h"
 
 struct thread_names {
     GHashTable *by_id; /* both text */
@@ -35,6 +37,18 @@ bool thread_names_read(struct thread_names *names, struct source *source, GError
     return false;
 }
 
+static void name_lanes(const struct thread_names *names, struct profile *profile)
+{
+    struct timeline *timeline = profile_timeline(profile) ? profile_edit_timeline(profile) : NULL;
+    for (lane_id lane = 0; timeline && lane < timeline_lane_count(timeline); lane++) {
+        label_set_id labels = timeline_labels(timeline, lane);
+        const char *tid = profile_label(profile, labels, LABEL_TID);
+        const char *name = tid ? g_hash_table_lookup(names->by_id, tid) : NULL;
+        if (name)
+            timeline_set_labels(timeline, lane, profile_with_label(profile, labels, LABEL_THREAD, name));
+    }
+}
+
 struct profile *thread_names_apply(const struct thread_names *names, const struct profile *profile,
                                    size_t *named_samples)
 {
@@ -54,5 +68,7 @@ struct profile *thread_names_apply(const struct thread_names *names, const struc
         *named_samples += name != NULL;
         profile_add_sample(named, &sample);
     }
+    timeline_copy(named, profile, (struct timeline_copying){.copier = copier});
+    name_lanes(names, named);
     return named;
 }

@@ -2,6 +2,7 @@
  * leaves the CPU. Past the budget the choice waits until the length is known, and the stack is taken when the
  * thread runs again: short waits are then sampled, and a long one still keeps its own stack. */
 #include "bpf/events/scheduler/longest_waits.h"
+#include "bpf/events/scheduler/timeline.h"
 #include "bpf/events/scheduler/waits.h"
 
 /* What a wait that has ended adds to each event. */
@@ -62,6 +63,7 @@ SCRATCH_FUNCTION(scratch, int, add_charge, struct scratch *scratch)
     if (!scratch || !charge)
         return 0;
     struct tally *tally = &scratch->tally;
+    send_turn(tally->key.user_stack, tally->key.kernel_stack);
     add_charged(tally, charge, EVENT_RUNQ);
     if (!charge->blocked_count)
         return 0;
@@ -90,6 +92,7 @@ __noinline int lose_charge(__u32 place)
     const struct charge *charge = cpu_charge();
     if (!charge)
         return 0;
+    send_turn(place == LOST_SKIPPED ? STACK_LOST_RECURSION : STACK_LOST_MAP_BUSY, STACK_NONE);
     lose_amount_at(place, charged(charge, EVENT_OFFCPU));
     lose_amount_at(place, charged(charge, EVENT_WAKEUP));
     lose_amount_at(place, charged(charge, EVENT_RUNQ));
@@ -201,7 +204,8 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     if (wait->mode == WAIT_HAS_STACK || switched.count)
         take_leaving_stacks(ctx, task, wait, switched);
     wait->started_ns = wait->woken_ns = now_ns;
-    if (wait->mode == WAIT_IGNORED) {
+    note_leaving(task, state & TASK_DEAD, now_ns);
+    if (wait->mode == WAIT_IGNORED && (!keeps_timeline() || state & TASK_DEAD)) {
         wait->mark = PHASE_RUNNING;
         return;
     }
@@ -311,8 +315,18 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
 {
     struct charge *charge = cpu_charge();
     struct wait *wait = &thread->wait;
-    if (!charge || !end_wait(wait, charge, now_ns) || !weigh_charge(wait, task, charge))
+    if (!charge)
         return;
+    bool is_counted = end_wait(wait, charge, now_ns) && wait->mode != WAIT_IGNORED;
+    bool wants_stack = is_counted && weigh_charge(wait, task, charge);
+    end_turn(task, wait, now_ns, wants_stack || !is_counted);
+    if (!wants_stack) {
+        if (settings.keeps_timeline && wait->mode == WAIT_HAS_STACK)
+            send_turn(wait->user_stack, wait->kernel_stack);
+        else if (settings.keeps_timeline)
+            send_turn(STACK_NONE, STACK_NONE);
+        return;
+    }
     __u32 mode = wait->mode;
     if (mode == WAIT_PASSED_OVER || (unseen && mode != WAIT_HAS_STACK)) {
         wait->user_stack = mode == WAIT_PASSED_OVER ? STACK_NOT_SAMPLED : STACK_LOST_RECURSION;
@@ -446,6 +460,7 @@ int on_waking(__u64 *ctx)
     wait->waker = WAKER_NOT_YET;
     __u64 mark = exchange_word(&wait->mark, now_ns | PHASE_RUNNABLE);
     wait->blocked_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
+    note_waking_thread(ctx, task);
     bool is_wanted = choose_waker(wait, task, elapsed_ns(wait->started_ns, now_ns));
     wait->waker = is_wanted ? take_waker(ctx) : WAKER_UNKNOWN;
     return 0;

@@ -1,6 +1,6 @@
 /* At the start and at the end of each window, finds the threads that are off the CPU and charges them for the
  * time so far. One whose stack was never taken gets IDs for it here, and user space walks it. */
-#include "bpf/events/scheduler/waits.h"
+#include "bpf/events/scheduler/timeline.h"
 #include "bpf/record/stack_start.h"
 
 /* Only the loader reads the iterator, one thread at a time. */
@@ -134,6 +134,8 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
 {
     if (wait->started_ns < controls.waits_since_ns)
         adopt_sleeper(wait, task, wait_clock_ns());
+    if (wait->mode == WAIT_IGNORED)
+        return false;
     __u64 mark = wait->mark;
     barrier();
     /* Read after the mark, which must never move backwards. */
@@ -185,8 +187,8 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
 static __always_inline void lose_unseen_wait(struct wait *wait, struct task_struct *task)
 {
     __u64 mark = wait->mark;
-    if (!controls.is_last_scan || mark == PHASE_RUNNING || wait->started_ns < controls.waits_since_ns ||
-        task->se.sum_exec_runtime == wait->ran_ns)
+    if (!controls.is_last_scan || mark == PHASE_RUNNING || wait->mode == WAIT_IGNORED ||
+        wait->started_ns < controls.waits_since_ns || task->se.sum_exec_runtime == wait->ran_ns)
         return;
     __u64 time_ns = elapsed_ns(mark & ~PHASE_MASK, unseen_end_ns(wait, task, wait_clock_ns()));
     if (!replace_word(&wait->mark, mark, PHASE_RUNNING))
@@ -207,8 +209,10 @@ int scan_sleepers(struct bpf_iter__task *ctx)
         return 0;
     struct thread_state *thread = get_thread(task);
     if (task->on_cpu) {
-        if (thread)
+        if (thread) {
+            note_scanned(task, &thread->wait);
             lose_unseen_wait(&thread->wait, task);
+        }
         return 0;
     }
     struct scratch *scratch = thread ? scratch_acquire(task) : NULL;
@@ -222,6 +226,7 @@ int scan_sleepers(struct bpf_iter__task *ctx)
         bpf_seq_write(ctx->meta->seq, &sleeper,
                       sleeper.needs_walk ? sizeof(sleeper) : offsetof(struct sleeper, switches));
     scratch_release(scratch);
+    note_scanned(task, &thread->wait);
     return 0;
 }
 

@@ -49,7 +49,8 @@ static __always_inline struct account *find_wait_account(struct task_struct *tas
 
 static __always_inline bool knows_throttling(void)
 {
-    return counts(EVENT_RUNQ) && bpf_core_field_exists(struct cfs_rq, throttle_count);
+    return (settings.keeps_timeline || counts(EVENT_RUNQ)) &&
+           bpf_core_field_exists(struct cfs_rq, throttle_count);
 }
 
 static __always_inline void note_run_queue(struct wait *wait, struct task_struct *task)

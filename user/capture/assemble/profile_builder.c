@@ -26,6 +26,7 @@ struct profile_builder {
     GArray *samples;             /* of the open window */
     struct shares *shares;       /* of the open window */
     struct longest_waits *waits; /* NULL unless they are listed */
+    struct timeline_builder *timeline;
     int64_t unsent_waits;
     GHashTable *unwoken; /* struct unwoken_wait */
     struct memory_pool *pool;
@@ -65,6 +66,7 @@ struct profile_builder *profile_builder_create(const struct capture_options *opt
     builder->samples = g_array_new(FALSE, FALSE, sizeof(struct sample));
     builder->shares = shares_create(settings_accounts_by_thread(options));
     builder->waits = settings_lists_waits(options, event_set) ? longest_waits_create() : NULL;
+    builder->timeline = settings_keeps_timeline(options, event_set) ? timeline_builder_create(builder) : NULL;
     builder->unwoken = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_unwoken_wait, NULL);
     enum event_code event_code;
     for (const char *const *name = event_set->names; *name && event_set_find(event_set, *name, &event_code);
@@ -88,6 +90,7 @@ void profile_builder_destroy(struct profile_builder *builder)
     g_array_unref(builder->samples);
     shares_destroy(builder->shares);
     longest_waits_destroy(builder->waits);
+    timeline_builder_destroy(builder->timeline);
     g_hash_table_unref(builder->unwoken);
     g_free(builder);
 }
@@ -363,6 +366,8 @@ void profile_builder_add_reading(struct profile_builder *builder, const struct t
         profile_add_sample(builder->profile, &sample);
         charge(builder);
     } else if (builder->waits) {
+        timeline_builder_add_pause(builder->timeline, sample.labels, sample.stack, reading->single_start_ns,
+                                   sample.values[MEASURE_TIME]);
         sample.labels = profile_with_label(builder->profile, sample.labels, LABEL_STATE, STATE_PAUSE);
         int64_t start_unix_ns = clock_unix_ns() - clock_monotonic_ns() + reading->single_start_ns;
         longest_waits_add(builder->waits, &(struct single_wait){sample, sample.stack, start_unix_ns});
@@ -407,6 +412,37 @@ uint64_t profile_builder_add_wait(struct profile_builder *builder, const struct 
     return longest_waits_threshold_ns(builder->waits);
 }
 
+struct timeline_builder *profile_builder_timeline(const struct profile_builder *builder)
+{
+    return builder->timeline;
+}
+
+label_set_id profile_builder_labels(struct profile_builder *builder, const struct tally *tally)
+{
+    return tally_labels_find(builder->labels, tally);
+}
+
+stack_id profile_builder_stack(struct profile_builder *builder, const struct tally *tally)
+{
+    struct flaws flaws;
+    return make_sample(builder, tally, &flaws).stack;
+}
+
+stack_id profile_builder_waker_stack(struct profile_builder *builder, uint64_t id)
+{
+    const struct stack_entry *item = stack_table_find(builder->stack_table, id, RECORD_WAKER);
+    if (!item)
+        return 0;
+    const struct stack_entry *kernel =
+        stack_table_find(builder->stack_table, item->waker.kernel_stack, RECORD_KERNEL_STACK);
+    g_array_set_size(builder->frames, 0);
+    if (kernel && kernel->interrupt_depth)
+        push_frames(builder, kernel, kernel->interrupt_depth, kernel->tracing_depth);
+    else
+        push_stacks(builder, item->waker.user_stack, item->waker.kernel_stack, true);
+    return profile_add_stack(builder->profile, (const frame_id *)builder->frames->data, builder->frames->len);
+}
+
 void profile_builder_end_window(struct profile_builder *builder, struct window window)
 {
     builder->foreseen_bytes = 0;
@@ -435,5 +471,6 @@ struct profile *profile_builder_finish(struct profile_builder *builder)
     }
     if (builder->waits)
         longest_waits_finish(builder->waits, builder->unsent_waits, builder->profile);
+    timeline_builder_finish(builder->timeline);
     return g_steal_pointer(&builder->profile);
 }

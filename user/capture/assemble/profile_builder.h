@@ -2,6 +2,7 @@
  * adds, and its labels. */
 #pragma once
 
+#include "capture/assemble/timeline_builder.h"
 #include "capture/stacks/stack_table.h"
 
 struct profile_builder;
@@ -26,6 +27,13 @@ void profile_builder_add_unsent_waits(struct profile_builder *builder, uint64_t 
 /* Takes a RECORD_WAIT, which names the waker for the parts of that wait in earlier windows. Returns how long
  * a wait must now be to be among the longest of all. */
 uint64_t profile_builder_add_wait(struct profile_builder *builder, const struct tally *wait);
+
+/* NULL if no timeline is kept. */
+struct timeline_builder *profile_builder_timeline(const struct profile_builder *builder);
+/* These three add no sample. The last gives a RECORD_WAKER's frames, without its names. */
+label_set_id profile_builder_labels(struct profile_builder *builder, const struct tally *tally);
+stack_id profile_builder_stack(struct profile_builder *builder, const struct tally *tally);
+stack_id profile_builder_waker_stack(struct profile_builder *builder, uint64_t id);
 
 /* What was added since the last call belongs to this window. */
 void profile_builder_end_window(struct profile_builder *builder, struct window window);

@@ -52,6 +52,9 @@ void losses_report(struct losses *losses, struct profile_builder *builder)
         report_skipped_runs(losses, builder, event);
     }
     profile_builder_add_unsent_waits(builder, now.unsent_waits - before->unsent_waits);
+    timeline_builder_add_losses(profile_builder_timeline(builder),
+                                now.merged_long_turns - before->merged_long_turns,
+                                now.unsent_ticks - before->unsent_ticks);
     if (now.untracked_processes && !before->untracked_processes)
         notice("the target has more processes than can be followed, so some go unprofiled; use --cgroup");
     losses->reported = now;

@@ -42,6 +42,10 @@ static bool configure(const struct source_setup *setup, GError **error)
     settings->min_wait_ns = (uint64_t)setup->options->min_wait_ns;
     settings->lists_waits = settings_lists_waits(setup->options, setup->event_set);
     settings->has_sched_exit = machine_has_tracepoint(setup->machine, "sched_exit_tp");
+    settings->keeps_timeline = settings_keeps_timeline(setup->options, setup->event_set);
+    settings->timeline_ring_bytes = setup->limits->record_ring_bytes / 2;
+    if (settings->keeps_timeline && bpf_map__type(setup->skeleton->maps.thread_lanes) == BPF_MAP_TYPE_HASH)
+        bpf_map__set_max_entries(setup->skeleton->maps.thread_lanes, setup->limits->threads);
     if (settings->lists_waits)
         bpf_map__set_max_entries(setup->skeleton->maps.longest_waits, setup->limits->in_flight);
     return wait_states_parse(setup->options->wait_states, &settings->wait_states, error);

@@ -55,6 +55,11 @@ bool settings_lists_waits(const struct capture_options *options, const struct ev
            event_set->codes & (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_WAKEUP) | EVENT_BIT(EVENT_PAUSE));
 }
 
+bool settings_keeps_timeline(const struct capture_options *options, const struct event_set *event_set)
+{
+    return options->keeps_timeline && event_set->codes & WAIT_EVENTS;
+}
+
 bool settings_accounts_by_thread(const struct capture_options *options)
 {
     return !options->continuous;

@@ -5,6 +5,7 @@
 
 /* Whether the longest single waits are kept. */
 bool settings_lists_waits(const struct capture_options *options, const struct event_set *event_set);
+bool settings_keeps_timeline(const struct capture_options *options, const struct event_set *event_set);
 
 /* Those that belong to no event source. */
 bool settings_fill(const struct source_setup *setup, GError **error);

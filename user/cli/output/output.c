@@ -8,6 +8,7 @@
 #include "cli/output/notices.h"
 #include "cli/output/top_ten.h"
 #include "export/escape.h"
+#include "include/capture_types.h"
 #include "profile/views/selection.h"
 
 #define STANDARD_OUTPUT "-"
@@ -72,12 +73,12 @@ GOptionGroup *output_options_group(struct output_options *options)
     GOptionGroup *group =
         g_option_group_new("output", "Output Options:", "Show output and view options", options, NULL);
     add_entry(group, 'o',
-              &(struct export_option){
-                  "output", "FILE",
-                  "Write a .html, .svg, .folded or .pb.gz file; %e stands for the event (may repeat)"});
+              &(struct export_option){"output", "FILE",
+                                      "Write a .html, .svg, .folded, .pb.gz or .trace.json file; %e stands "
+                                      "for the event (may repeat)"});
     add_entry(group, 0,
               &(struct export_option){"format", "FORMAT",
-                                      "folded, svg, html, pprof, top, methods, waiters or waits"});
+                                      "folded, svg, html, pprof, trace, top, methods, waiters or waits"});
     for (size_t i = 0; export_option_at(i); i++)
         add_entry(group, 0, export_option_at(i));
     return group;
@@ -138,7 +139,8 @@ static const struct export_format *format_of(const struct output_options *option
         return format;
     if (strcmp(path, STANDARD_OUTPUT) != 0 && !g_str_has_prefix(path, "/dev/") && !options->export.json) {
         error_set(error, HEARTH_ERROR_USAGE,
-                  "the name %s does not tell its format; end it in .html, .svg, .folded or .pb.gz, or give "
+                  "the name %s does not tell its format; end it in .html, .svg, .folded, .pb.gz or "
+                  ".trace.json, or give "
                   "--format",
                   path);
         return NULL;
@@ -224,6 +226,22 @@ static bool check_waits_recorded(const char *const *events, GError **error)
            fail_usage(error, "--format waits needs -e offcpu, wall, wakeup or pause");
 }
 
+static bool comes_with_timeline(const char *event)
+{
+    const struct event_kind *kind = event_kind_find(event);
+    return strcmp(event, "wall") == 0 ||
+           (kind && kind->origin == EVENT_RECORDED && EVENT_BIT(kind->code) & WAIT_EVENTS);
+}
+
+static bool check_timeline_recorded(const char *const *events, GError **error)
+{
+    const char *const *event = events;
+    while (event && *event && !comes_with_timeline(*event))
+        event++;
+    return !events || has_all(events) || *event ||
+           fail_usage(error, "a trace is of the timeline, which needs -e wall, offcpu, runq, wakeup or lock");
+}
+
 bool output_check(const struct output_options *options, const char *const *events, GError **error)
 {
     bool has_table = false;
@@ -235,6 +253,8 @@ bool output_check(const struct output_options *options, const char *const *event
         if (!format->is_binary && !check_measure(options->export.view.measure, events, error))
             return false;
         if (strcmp(format->name, "waits") == 0 && !check_waits_recorded(events, error))
+            return false;
+        if (strcmp(format->name, "trace") == 0 && !check_timeline_recorded(events, error))
             return false;
         has_table |= format->is_table;
     }

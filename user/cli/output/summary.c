@@ -8,6 +8,7 @@
 #include "cli/output/blind_spots.h"
 #include "export/figures.h"
 #include "profile/analysis/quality.h"
+#include "profile/model/timeline.h"
 
 /* Below these shares there is advice. */
 #define POOR_WHOLE_SHARE 0.95
@@ -248,6 +249,22 @@ static void print_advice(FILE *out, const struct advice *advice)
                 " could not be read.");
 }
 
+static void print_timeline_loss(FILE *out, int64_t count, const char *what)
+{
+    g_autofree char *number = format_count(count);
+    g_autofree char *line = g_strconcat("The timeline lacks ", number, what, NULL);
+    if (count)
+        print_line(out, line);
+}
+
+static void print_timeline_losses(FILE *out, const struct timeline *timeline)
+{
+    struct timeline_losses losses = timeline ? timeline_losses(timeline) : (struct timeline_losses){0};
+    print_timeline_loss(out, losses.threads, " threads, which came after it was full.");
+    print_timeline_loss(out, losses.long_waits, " long slices, which came faster than they could be read.");
+    print_timeline_loss(out, losses.ticks, " CPU samples, which came faster than they could be read.");
+}
+
 void summary_print(const struct profile *profile, FILE *out)
 {
     g_autoptr(GPtrArray) sentences = g_ptr_array_new(), incomplete_in = g_ptr_array_new(),
@@ -272,6 +289,7 @@ void summary_print(const struct profile *profile, FILE *out)
         print_stop_reasons(out, event);
         advise(&advice, profile, id, quality);
     }
+    print_timeline_losses(out, profile_timeline(profile));
     const char *probe_cost = profile_label(profile, profile_facts(profile), FACT_PROBE_COST);
     g_autofree char *cost_line =
         probe_cost ? g_strconcat("The probes slowed the target: ", probe_cost, ".", NULL) : NULL;

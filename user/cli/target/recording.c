@@ -80,6 +80,7 @@ struct profile *recording_run(struct target *target, struct capture_options opti
     if (!target_prepare(target, error))
         return NULL;
     options.target = *target_for_capture(target);
+    options.keeps_timeline = true;
     *capture = capture_create(&options, error);
     if (!*capture || !capture_start(*capture, error))
         return NULL;

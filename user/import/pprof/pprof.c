@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/interner.h"
+#include "import/pprof/timeline.h"
 #include "profile/model/recording.h"
 
 enum {
@@ -284,6 +285,24 @@ static bool read_sample(struct pprof *pprof, struct reader message, GError **err
     return true;
 }
 
+static bool lend_stack(void *data, struct wire_field locations, stack_id *stack, GError **error)
+{
+    struct pprof *pprof = data;
+    if (!wire_append_numbers(locations, g_array_set_size(pprof->location_ids, 0)))
+        return fail(error, "a stack of the recording's timeline is damaged");
+    return read_stack(pprof, stack, error);
+}
+
+static bool lend_labels(void *data, struct reader message, uint64_t number, label_set_id *labels)
+{
+    struct pprof *pprof = data;
+    g_array_set_size(pprof->labels, 0);
+    for (struct wire_field field; wire_find(&message, number, &field);)
+        read_label(pprof, field.bytes);
+    *labels = profile_add_labels(pprof->profile, (struct label *)pprof->labels->data, pprof->labels->len);
+    return !pprof->header.damaged;
+}
+
 static bool read_parts(struct pprof *pprof, struct reader file, const char *wanted, GError **error)
 {
     static const struct {
@@ -312,6 +331,9 @@ static bool read_parts(struct pprof *pprof, struct reader file, const char *want
         if (!read_sample(pprof, field.bytes, error))
             return false;
     }
+    if (!pprof_read_timeline(pprof->header.recording, (struct pprof_lookups){lend_stack, lend_labels, pprof},
+                             pprof->profile, error))
+        return false;
     size_t sample_count;
     profile_samples(pprof->profile, &sample_count);
     /* A recording of an idle process is a true answer. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "profile/model/copier.h"
+#include "profile/model/timeline_copy.h"
 
 enum {
     MAX_FACT_BYTES = 512
@@ -137,6 +137,7 @@ bool profile_merge(struct profile *into, const struct profile *from, GError **er
         sample.values[MEASURE_COUNT] = multiply_saturating(sample.values[MEASURE_COUNT], event.count_factor);
         profile_add_sample(into, &sample);
     }
+    timeline_copy(into, from, (struct timeline_copying){.copier = copier});
     const struct label *facts = profile_labels(from, profile_facts(from), &count);
     for (size_t i = 0; i < count; i++)
         merge_fact(into, profile_string(from, facts[i].key), profile_string(from, facts[i].value));

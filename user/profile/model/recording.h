@@ -88,9 +88,10 @@ enum pprof_function_field {
 
 enum recording_field {
     RECORDING_FORMAT_VERSION = 1,
-    RECORDING_EVENT = 2,  /* repeated, of enum recording_event_field */
-    RECORDING_WINDOW = 3, /* repeated, of enum recording_window_field */
-    RECORDING_FACT = 4,   /* repeated, of enum pprof_label_field */
+    RECORDING_EVENT = 2,    /* repeated, of enum recording_event_field */
+    RECORDING_WINDOW = 3,   /* repeated, of enum recording_window_field */
+    RECORDING_FACT = 4,     /* repeated, of enum pprof_label_field */
+    RECORDING_TIMELINE = 5, /* of enum timeline_field */
 };
 
 enum recording_event_field {
@@ -109,4 +110,34 @@ enum recording_event_field {
 enum recording_window_field {
     RECORDING_WINDOW_START_UNIX_NS = 1,
     RECORDING_WINDOW_DURATION_NS = 2,
+};
+
+enum timeline_field {
+    TIMELINE_STACK = 1, /* repeated, each like a sample's locations; numbered from 1 */
+    TIMELINE_LANE = 2,  /* repeated, of enum lane_field; numbered from 0 */
+    TIMELINE_LOST_THREADS = 3,
+    TIMELINE_LOST_LONG_WAITS = 4,
+    TIMELINE_LOST_TICKS = 5,
+};
+
+/* All but the first are packed columns, with a number for each slice or each tick. */
+enum lane_field {
+    LANE_LABEL = 1,  /* repeated, of enum pprof_label_field */
+    LANE_STATE = 2,  /* enum slice_state */
+    LANE_GAP_NS = 3, /* since the last slice ended, or since 1970 */
+    LANE_DURATION_NS = 4,
+    LANE_STACK = 5,
+    LANE_WAKER = 6, /* enum stored_waker */
+    LANE_WAKER_STACK = 7,
+    LANE_MERGED = 8,      /* for each merged slice: its count, and its time running, runnable and blocked */
+    LANE_TICK_GAP_NS = 9, /* since the last tick, or since 1970 */
+    LANE_TICK_STACK = 10,
+    LANE_TICK_COUNT = 11,
+    LANE_FIELDS,
+};
+
+enum stored_waker {
+    STORED_NO_WAKER,
+    STORED_INTERRUPT_WAKER,
+    STORED_FIRST_WAKER, /* plus the lane's number */
 };

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "profile/model/copier.h"
+#include "profile/model/timeline.h"
+#include "profile/model/timeline_copy.h"
 #include "profile/views/idle.h"
 
 /* What is known of a frame, a stack or a label set; each is judged once. */
@@ -203,6 +204,25 @@ static void copy_description(struct profile *into, const struct profile *from)
         profile_set_fact(into, profile_string(from, facts[i].key), profile_string(from, facts[i].value));
 }
 
+/* Patterns leave it whole, since a thread's slices must still follow one another. */
+static void copy_timeline(const struct filter *filter, struct profile *into, const struct profile *from,
+                          struct copier *copier)
+{
+    const struct timeline *timeline = profile_timeline(from);
+    if (!timeline)
+        return;
+    g_autofree bool *dropped = g_new0(bool, profile_label_set_count(from));
+    for (lane_id lane = 0; lane < timeline_lane_count(timeline); lane++) {
+        label_set_id labels = timeline_labels(timeline, lane);
+        dropped[labels] = !filter_labels_match(filter->where, from, labels);
+    }
+    struct window stretch = {add_saturating(profile_time_range(from).start_unix_ns, filter->from_ns),
+                             filter->to_ns ? filter->to_ns - filter->from_ns : INT64_MAX};
+    timeline_copy(
+        into, from,
+        (struct timeline_copying){copier, filter->from_ns || filter->to_ns ? &stretch : NULL, dropped, NULL});
+}
+
 struct profile *filter_apply(const struct filter *filter, const struct profile *profile,
                              const struct naming *naming)
 {
@@ -230,5 +250,6 @@ struct profile *filter_apply(const struct filter *filter, const struct profile *
         sample.window = windows[sample.window];
         profile_add_sample(kept, &sample);
     }
+    copy_timeline(filter, kept, profile, copier);
     return kept;
 }

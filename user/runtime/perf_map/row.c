@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
-#include "profile/model/copier.h"
+#include "profile/model/timeline_copy.h"
 #include "runtime/perf_map/examine.h"
 #include "runtime/perf_map/names.h"
 #include "runtime/perf_map/perf_map.h"
@@ -286,6 +286,7 @@ static struct profile *rename_profile(const struct perf_maps *maps, const struct
         sample.labels = copier_labels(copier, sample.labels);
         profile_add_sample(into, &sample);
     }
+    timeline_copy(into, from, (struct timeline_copying){.copier = copier, .stacks = stacks});
     return into;
 }
 
