@@ -5,6 +5,7 @@
  * Calls nest at most 8 deep, and the step is the third. */
 #pragma once
 
+#include "bpf/runtime/heap.h"
 #include "bpf/unwind/loops.h"
 #include "include/runtime/built_description.h"
 
@@ -19,30 +20,6 @@ WALK_INLINE bool walk_is_described(struct walk *walk, __u64 id);
 WALK_INLINE void walk_describe_built(struct walk *walk, __u64 id, struct built_description *built);
 /* False for a copy of a stack whose thread has run on, so that the heap is no longer that of the sample. */
 WALK_INLINE bool walk_has_fresh_heap(struct walk *walk);
-/* A cache of one word for each key, which may forget it or be out of date. 0 if it has none. */
-WALK_INLINE __u64 walk_recall(struct walk *walk, __u64 key);
-WALK_INLINE void walk_remember(struct walk *walk, __u64 key, __u64 value);
-
-/* 0 if it cannot be read. */
-WALK_INLINE __u64 heap_word(struct walk *walk, __u64 address)
-{
-    __u64 word = 0;
-    return walk_read(walk, address, &word, sizeof(word)) ? word : 0;
-}
-
-WALK_INLINE bool copy_object(struct walk *walk, __u64 address, __u64 bytes)
-{
-    OPAQUE(bytes);
-    return bytes <= HEAP_COPY_BYTES && walk_read(walk, address, walk->heap.copy, (__u32)bytes);
-}
-
-/* A member of the object that was copied last. The caller cuts off what follows a short one. */
-WALK_INLINE __u64 copied(const struct walk *walk, __u64 offset)
-{
-    __u64 index = offset / 8;
-    OPAQUE(index);
-    return walk->heap.copy[index & (HEAP_COPY_BYTES / 8 - 1)] >> offset % 8 * 8;
-}
 
 /* The ID of the function with this fingerprint, which must change whenever its description would. */
 WALK_INLINE __u64 function_id(__u64 fingerprint)

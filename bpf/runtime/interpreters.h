@@ -25,17 +25,7 @@ WALK_FUNCTION(int, begin_heap_walk, struct walk *walk, __u64 interpreter)
     return true;
 }
 
-#ifdef __bpf__
-#define DEFINE_HEAP_LOOP(NAME, name)                                                                         \
-    DEFINE_SCRATCH_LOOP(take_##name##_steps, walk, name##_step, HEAP_MAX_STEPS)
-#else
-#define DEFINE_HEAP_LOOP(NAME, name)                                                                         \
-    static void take_##name##_steps(struct walk *walk)                                                       \
-    {                                                                                                        \
-        for (unsigned step = 0; step < HEAP_MAX_STEPS && !name##_step(walk); step++)                         \
-            continue;                                                                                        \
-    }
-#endif
+#define DEFINE_HEAP_LOOP(NAME, name) DEFINE_WALK_LOOP(take_##name##_steps, name##_step, HEAP_MAX_STEPS)
 RUNTIME_INTERPRETERS(DEFINE_HEAP_LOOP)
 
 #define DEFINE_HEAP_WALK(NAME, name)                                                                         \

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "bpf/runtime/go/state.h"
+#include "bpf/runtime/hotspot/lock_state.h"
 #include "bpf/runtime/hotspot/state.h"
+#include "include/runtime/lock.h"
 #include "include/runtime/table.h"
 
 #define STATE_MEMBER(NAME, name) struct name##_state name;

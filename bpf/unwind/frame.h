@@ -7,6 +7,15 @@
 #include "bpf/unwind/arch_x86.h"
 #endif
 
+/* The surroundings define these too. */
+#ifndef __bpf__
+/* Fills walk->region with the executable mapping that holds the address; nonzero if there is one. */
+WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address);
+#endif
+/* Each of these may be NULL. */
+WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node);
+WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule);
+
 #define ALL_PRESERVED ((1U << PRESERVED_COUNT) - 1)
 
 /* Makes walk->registers the current frame. */

@@ -127,11 +127,13 @@ struct walk {
     union {
         RUNTIME_STATES
         struct heap_walk heap;
+        struct jvm_lock_state jvm_locks;
         __u64 engine[ENGINE_STATE_BYTES / 8];
     };
     struct met_loops loops;
     struct jit_code jit; /* that is being left */
     struct go_state go;
+    struct lock_query query; /* when a walk is used to read a lock, and no stack */
 
     __u64 code_before; /* the eight bytes before a return address */
 
@@ -163,13 +165,7 @@ struct walk {
 
 /* Copies the target's memory. */
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size);
-#ifndef __bpf__
-/* Fills walk->region with the executable mapping that holds the address; nonzero if there is one. */
-WALK_FUNCTION(int, walk_find_region, struct walk *walk, __u64 address);
-#endif
-/* Each of these may be NULL. */
-WALK_INLINE const struct unwind_node *walk_find_node(struct walk *walk, __u32 file, __u32 node);
-WALK_INLINE const struct unwind_rule *walk_find_rule(struct walk *walk, __u32 rule);
+/* May be NULL. */
 WALK_INLINE const struct code_layout *walk_find_layout(struct walk *walk);
 
 WALK_INLINE void walk_stop(struct walk *walk, enum walk_end end)

@@ -18,7 +18,7 @@ enum generated_code {
     GENERATED_UNKNOWN,
 };
 
-#define LAYOUT_OWN_BYTES 256
+#define LAYOUT_OWN_BYTES 304
 
 struct code_layout {
     __u32 walker;       /* enum walker */

@@ -61,8 +61,9 @@ bool interpreters_may_be_in(const char *path)
     return false;
 }
 
-bool interpreters_describe_jit(const struct runtime_host *host, struct process *process,
-                               struct jit_code codes[JIT_CODES])
+/* Offers each of the process's interpreters to `take`, until that returns true. */
+static bool offer_interpreters(const struct runtime_host *host, struct process *process,
+                               bool (*take)(const struct interpreting_process *found, void *data), void *data)
 {
     struct interpreting_process found;
     found.mappings = process_table_mappings(host->processes, process, &found.mapping_count);
@@ -75,12 +76,36 @@ bool interpreters_describe_jit(const struct runtime_host *host, struct process *
         bool is_likely = !has_met_file || interpreters_may_be_in(mapping->file->reference.path);
         has_met_file = true;
         found.layout = host->find_interpreter(host, process, mapping, is_likely);
-        if (found.layout && reader_of(found.layout->interpreter)->describe_jit) {
-            reader_of(found.layout->interpreter)->describe_jit(&found, codes);
+        if (found.layout && take(&found, data))
             return true;
-        }
     }
     return false;
+}
+
+static bool describe_jit(const struct interpreting_process *found, void *codes)
+{
+    const struct interpreter_reader *reader = reader_of(found->layout->interpreter);
+    if (reader->describe_jit)
+        reader->describe_jit(found, codes);
+    return reader->describe_jit != NULL;
+}
+
+bool interpreters_describe_jit(const struct runtime_host *host, struct process *process,
+                               struct jit_code codes[JIT_CODES])
+{
+    return offer_interpreters(host, process, describe_jit, codes);
+}
+
+static bool find_lock(const struct interpreting_process *found, void *sleeper)
+{
+    const struct interpreter_reader *reader = reader_of(found->layout->interpreter);
+    return reader->find_lock && reader->find_lock(found, sleeper);
+}
+
+bool interpreters_find_lock(const struct runtime_host *host, struct process *process,
+                            struct lock_sleeper *sleeper)
+{
+    return offer_interpreters(host, process, find_lock, sleeper);
 }
 
 GBytes *description_pack(const struct description *description, size_t size)

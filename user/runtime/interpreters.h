@@ -18,6 +18,10 @@ bool interpreters_may_be_in(const char *path);
 bool interpreters_describe_jit(const struct runtime_host *host, struct process *process,
                                struct jit_code codes[JIT_CODES]);
 
+/* False unless one of the process's interpreters knows what the thread waits for. */
+bool interpreters_find_lock(const struct runtime_host *host, struct process *process,
+                            struct lock_sleeper *sleeper);
+
 /* A copy of a description with no room to spare, from the `size` bytes of a record; NULL if it is damaged. */
 GBytes *description_pack(const struct description *description, size_t size);
 struct described_function description_unpack(GBytes *packed);

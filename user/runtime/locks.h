@@ -12,3 +12,8 @@ bool runtimes_find_lock(struct runtimes *runtimes, struct process *process, pid_
 /* The marker of a LOCK_OF_RUNTIME, such as "[monitor of Ledger]"; or NULL if it turns out to be no lock. */
 char *runtimes_name_lock(struct runtimes *runtimes, struct process *process,
                          const struct lock_sighting *lock);
+
+/* Whether a waiter's frames, outermost first, show that the lock is not the program's: it is one of a
+ * runtime's own, or the runtime has built a condition from it. */
+bool runtimes_deny_lock(const struct lock_sighting *lock, const struct profile *dictionary,
+                        const frame_id *frames, size_t count);

@@ -5,6 +5,7 @@
 #include "base/reader.h"
 #include "include/runtime/interpreter.h"
 #include "include/runtime/layout.h"
+#include "include/runtime/lock.h"
 #include "object/object_file.h"
 #include "process/mapped_code.h"
 #include "process/process_table.h"
@@ -108,6 +109,13 @@ struct interpreting_process {
     size_t mapping_count;
 };
 
+/* A thread that is asleep on a futex, and what its runtime says of that. */
+struct lock_sleeper {
+    pid_t pid, tid;
+    struct lock_query query;
+    pid_t owner_tid; /* in the process's PID namespace; 0 if the lock does not say */
+};
+
 /* For a row of RUNTIME_INTERPRETERS or RUNTIME_ENGINES. */
 struct interpreter_reader {
     const char *name; /* as users know it */
@@ -124,6 +132,8 @@ struct interpreter_reader {
     void (*describe_jit)(const struct interpreting_process *process, struct jit_code codes[JIT_CODES]);
     /* Whether a native function of that name in its file only dispatches calls. May be NULL. */
     bool (*is_dispatcher)(const char *name);
+    /* As the member of struct runtime. May be NULL. */
+    bool (*find_lock)(const struct interpreting_process *process, struct lock_sleeper *sleeper);
     /* See interpreters_explain_call. May be NULL. */
     const char *(*explain_call)(const struct profile *dictionary, const frame_id *frames, size_t count);
 };
@@ -179,6 +189,13 @@ struct runtime {
     /* Makes readings of what such a probe has sent. `attachment` is NULL unless the process is readable. */
     void (*read_note)(struct attachment *attachment, struct reader note,
                       const struct reading_request *request);
+
+    /* See locks.h. The first gives false if the wait is not the runtime's. The second gives NULL for another
+     * runtime's variety, and its `attachment` is NULL unless the process is readable. */
+    bool (*find_lock)(struct attachment *attachment, struct lock_sleeper *sleeper);
+    char *(*name_lock)(struct attachment *attachment, const struct lock_sighting *lock);
+    bool (*denies_lock)(const struct lock_sighting *lock, const struct profile *dictionary,
+                        const frame_id *frames, size_t count);
 
     struct perf_map_habits (*perf_map_habits)(const struct attachment *attachment);
 

@@ -543,6 +543,18 @@ bool runtimes_are_read_from(const char *path)
     return false;
 }
 
+struct attachment *runtimes_attachment(struct runtimes *runtimes, struct process *process,
+                                       enum runtime_row row)
+{
+    const struct process_runtimes *held = find_held(runtimes, process);
+    return is_readable(held, row) ? held->attachments[row] : NULL;
+}
+
+const struct runtime_host *runtimes_host(const struct runtimes *runtimes)
+{
+    return runtimes->host;
+}
+
 void runtimes_look_for_read(struct runtimes *runtimes, struct process *process)
 {
     for (enum runtime_row row = 0; row < RUNTIME_ROWS; row++) {

@@ -66,6 +66,11 @@ void runtimes_note_sleeper(struct runtimes *runtimes, struct process *process, p
 const char *runtimes_thread_name(struct runtimes *runtimes, struct process *process,
                                  const struct sampled_thread *thread);
 
+/* For locks.c. The row's attachment, or NULL unless the process holds that runtime and is readable. */
+struct attachment *runtimes_attachment(struct runtimes *runtimes, struct process *process,
+                                       enum runtime_row row);
+const struct runtime_host *runtimes_host(const struct runtimes *runtimes);
+
 /* Whether the file is that of a runtime which gives readings. */
 bool runtimes_are_read_from(const char *path);
 /* For a process whose stacks may never be taken. */

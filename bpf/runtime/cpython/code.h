@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/runtime/cpython/state.h"
+#include "bpf/runtime/interpreter.h"
 
 /* Of each piece's object, with its head. */
 #define HASHED_BYTES 192

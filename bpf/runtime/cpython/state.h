@@ -1,7 +1,7 @@
 /* What a walk keeps while it follows CPython's structures. */
 #pragma once
 
-#include "bpf/runtime/interpreter.h"
+#include "bpf/runtime/heap.h"
 #include "include/runtime/cpython/layout.h"
 
 enum cpython_stage {
@@ -31,6 +31,7 @@ struct cpython_state {
     __u64 first_traceable;
     __u64 bytecode_copies;
     __u64 fingerprint;
+    __u64 stack_slot; /* the next to try in a search for a lock */
 };
 _Static_assert(sizeof(struct cpython_state) <= HEAP_STATE_BYTES, "it is kept there");
 _Static_assert(CPYTHON_COPY_BYTES <= HEAP_COPY_BYTES, "objects are copied there");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/runtime/cpython/state.h"
+#include "bpf/runtime/interpreter.h"
 
 /* A pthread_t is the thread pointer on x86-64, and lies a little below it on arm64. No two threads' lie as
  * close together as this, since each has a stack. */

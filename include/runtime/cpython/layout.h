@@ -22,6 +22,8 @@ enum cpython_frames {
 #define THREAD_PREV 0
 #define THREAD_NEXT 8
 #define CODE_ARRAY_ENTRIES 8
+#define MAIN_INTERPRETER_AFTER_HEAD 8
+#define TYPE_NAME_AFTER_HEAD 8
 
 struct cpython_layout {
     /* The linker's addresses of _PyRuntime.interpreters.head and of PyCode_Type. */
@@ -32,10 +34,16 @@ struct cpython_layout {
     __u16 object_bytes; /* PyObject, which ends with the type */
     struct {
         __u16 next, threads_head;
+        __u16 gil; /* from 3.12, a pointer to it; else 0 */
     } interpreter;
     struct {
+        __u16 after_head; /* to 3.11 it lies in _PyRuntime, this far after interpreters.head */
+        __u16 last_holder, locked, cond;
+    } gil;
+    struct {
         __u16 thread_id;
-        __u16 frame; /* for FRAMES_BY_CFRAME, its place in the _PyCFrame */
+        __u16 native_thread_id; /* from 3.11; else 0 */
+        __u16 frame;            /* for FRAMES_BY_CFRAME, its place in the _PyCFrame */
         __u16 cframe;
         __u16 previous_cframe;
     } thread;

@@ -128,12 +128,32 @@ static int compare_frames(const struct cpython_layout *layout)
     return differences;
 }
 
+static int compare_locks(const struct cpython_layout *layout)
+{
+    int differences = 0;
+    MEMBER(layout->interpreters_head + MAIN_INTERPRETER_AFTER_HEAD, _PyRuntimeState, interpreters.main);
+    MEMBER(layout->object_bytes + TYPE_NAME_AFTER_HEAD, PyTypeObject, tp_name);
+    MEMBER(layout->gil.last_holder, struct _gil_runtime_state, last_holder);
+    MEMBER(layout->gil.locked, struct _gil_runtime_state, locked);
+    MEMBER(layout->gil.cond, struct _gil_runtime_state, cond);
+#if PY_MINOR_VERSION < 12
+    MEMBER(layout->interpreters_head + layout->gil.after_head, _PyRuntimeState, ceval.gil);
+#else
+    MEMBER(layout->interpreter.gil, PyInterpreterState, ceval.gil);
+#endif
+#if PY_MINOR_VERSION >= 11
+    MEMBER(layout->thread.native_thread_id, PyThreadState, native_thread_id);
+#endif
+    return differences;
+}
+
 int main(void)
 {
     struct cpython_layout layout;
     if (!cpython_find_layout(PY_MINOR_VERSION, Py_GIL_DISABLED, &layout))
         return 2;
     printf("3.%d: %d differ\n", PY_MINOR_VERSION,
-           compare_objects(&layout) + compare_threads(&layout) + compare_frames(&layout));
+           compare_objects(&layout) + compare_threads(&layout) + compare_frames(&layout) +
+               compare_locks(&layout));
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "base/finding.h"
 #include "runtime/cpython/file.h"
 #include "runtime/cpython/frames.h"
+#include "runtime/cpython/locks.h"
 
 static bool open_file(struct object_file *object, void *layout, GArray *marks, GError **error)
 {
@@ -42,7 +43,13 @@ static const struct interpreter_reader interpreter = {
     .library_prefix = "libpython",
     .open = open_file,
     .name_frame = cpython_name_frame,
+    .find_lock = cpython_read_lock,
     .explain_call = cpython_explain_call,
 };
 
-const struct runtime cpython_runtime = {.interpreter = &interpreter, .examine = examine};
+const struct runtime cpython_runtime = {
+    .interpreter = &interpreter,
+    .name_lock = cpython_name_lock,
+    .denies_lock = cpython_denies_lock,
+    .examine = examine,
+};

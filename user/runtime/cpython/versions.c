@@ -13,6 +13,7 @@ static const struct cpython_layout layouts[] = {
         .frames = FRAMES_ARE_OBJECTS,
         .interpreters_head = 32,
         .interpreter = {.next = 0, .threads_head = 8},
+        .gil = {.after_head = 1120},
         .thread = {.thread_id = 176, .frame = 24},
         .frame = {.bytes = 108, .previous = 24, .code = 32, .position = 104},
         .code = {.bytes = 176, .name = 112, .filename = 104, .linetable = 120, .firstlineno = 40},
@@ -22,6 +23,7 @@ static const struct cpython_layout layouts[] = {
         .frames = FRAMES_ARE_OBJECTS,
         .interpreters_head = 32,
         .interpreter = {.next = 0, .threads_head = 8},
+        .gil = {.after_head = 320},
         .thread = {.thread_id = 176, .frame = 24},
         .frame = {.bytes = 108, .previous = 24, .code = 32, .position = 104, .gen = 96, .stacktop = 72},
         .code = {.bytes = 176, .name = 112, .filename = 104, .linetable = 120, .firstlineno = 40},
@@ -31,6 +33,7 @@ static const struct cpython_layout layouts[] = {
         .frames = FRAMES_ARE_OBJECTS,
         .interpreters_head = 32,
         .interpreter = {.next = 0, .threads_head = 8},
+        .gil = {.after_head = 320},
         .thread = {.thread_id = 176, .frame = 24},
         .frame = {.bytes = 100, .previous = 24, .code = 32, .position = 96, .gen = 88, .stacktop = 80},
         .code = {.bytes = 176, .name = 112, .filename = 104, .linetable = 120, .firstlineno = 40},
@@ -40,7 +43,9 @@ static const struct cpython_layout layouts[] = {
         .frames = FRAMES_BY_CFRAME,
         .interpreters_head = 40,
         .interpreter = {.next = 0, .threads_head = 16},
-        .thread = {.thread_id = 152, .cframe = 56, .frame = 8, .previous_cframe = 16},
+        .gil = {.after_head = 320},
+        .thread =
+            {.thread_id = 152, .native_thread_id = 160, .cframe = 56, .frame = 8, .previous_cframe = 16},
         .frame = {.bytes = 70, .previous = 48, .code = 32, .position = 56, .owner = 69},
         .code = {.bytes = 184,
                  .name = 128,
@@ -53,8 +58,8 @@ static const struct cpython_layout layouts[] = {
         .minor_version = 12,
         .frames = FRAMES_BY_CFRAME,
         .interpreters_head = 40,
-        .interpreter = {.next = 0, .threads_head = 72},
-        .thread = {.thread_id = 136, .cframe = 56, .frame = 0, .previous_cframe = 8},
+        .interpreter = {.next = 0, .threads_head = 72, .gil = 384},
+        .thread = {.thread_id = 136, .native_thread_id = 144, .cframe = 56, .frame = 0, .previous_cframe = 8},
         .frame = {.bytes = 71, .previous = 8, .code = 0, .position = 56, .owner = 70},
         .code = {.bytes = 192,
                  .name = 128,
@@ -67,8 +72,8 @@ static const struct cpython_layout layouts[] = {
         .minor_version = 13,
         .frames = FRAMES_WITH_SHIMS,
         .interpreters_head = 632,
-        .interpreter = {.next = 7264, .threads_head = 7344},
-        .thread = {.thread_id = 152, .frame = 72},
+        .interpreter = {.next = 7264, .threads_head = 7344, .gil = 16},
+        .thread = {.thread_id = 152, .native_thread_id = 160, .frame = 72},
         .frame = {.bytes = 71, .previous = 8, .code = 0, .position = 56, .owner = 70},
         .code = {.bytes = 200,
                  .name = 128,
@@ -81,8 +86,8 @@ static const struct cpython_layout layouts[] = {
         .minor_version = 14,
         .frames = FRAMES_WITH_SHIMS,
         .interpreters_head = 808,
-        .interpreter = {.next = 7272, .threads_head = 7344},
-        .thread = {.thread_id = 152, .frame = 72},
+        .interpreter = {.next = 7272, .threads_head = 7344, .gil = 16},
+        .thread = {.thread_id = 152, .native_thread_id = 160, .frame = 72},
         .frame = {.bytes = 75, .previous = 8, .code = 0, .position = 56, .owner = 74},
         .code = {.bytes = 208,
                  .name = 128,
@@ -122,6 +127,10 @@ bool cpython_find_layout(unsigned minor_version, bool is_free_threaded, struct c
     layout->string.ascii_bytes = minor_version < 12 ? 48 : 40;
     layout->string.compact_bytes = minor_version < 12 ? 72 : 56;
     layout->string.kind_shift = 2;
+    /* With no GIL by default, there is still one to turn on, and it begins with that switch. */
+    layout->gil.last_holder = is_free_threaded ? 16 : 8;
+    layout->gil.locked = layout->gil.last_holder + 8;
+    layout->gil.cond = layout->gil.last_holder + 24;
     if (is_free_threaded)
         free_threads(layout);
     return true;

@@ -54,13 +54,9 @@ static void append_interpreted(struct sites *sites, struct profile *profile, uin
     append_method(profile, method, (struct frame){.kind = FRAME_INTERPRETED, .line = line}, frames);
 }
 
-/* For g_free, or NULL. */
-static char *read_class_name(const struct vm *vm, uint64_t payload)
+char *jvm_class_name(const struct vm *vm, uint64_t symbol)
 {
-    uint64_t klass = payload & ((1ULL << JVM_CLASS_ADDRESS_BITS) - 1),
-             mark = payload >> JVM_CLASS_ADDRESS_BITS;
-    uint64_t symbol = vm_pointer(vm, klass + vm->schema.klass.name);
-    g_autofree char *internal = !mark || mark == jvm_class_mark(symbol) ? vm_symbol(vm, symbol) : NULL;
+    g_autofree char *internal = vm_symbol(vm, symbol);
     if (!internal)
         return NULL;
     if (internal[0] != '[') {
@@ -71,6 +67,15 @@ static char *read_class_name(const struct vm *vm, uint64_t payload)
     GString *name = g_string_new(NULL);
     java_append_class(name, internal, strlen(internal));
     return g_string_free(name, FALSE);
+}
+
+/* For g_free, or NULL. */
+static char *read_class_name(const struct vm *vm, uint64_t payload)
+{
+    uint64_t klass = payload & ((1ULL << JVM_CLASS_ADDRESS_BITS) - 1),
+             mark = payload >> JVM_CLASS_ADDRESS_BITS;
+    uint64_t symbol = vm_pointer(vm, klass + vm->schema.klass.name);
+    return !mark || mark == jvm_class_mark(symbol) ? jvm_class_name(vm, symbol) : NULL;
 }
 
 static void append_class(struct jvm *jvm, struct profile *profile, uint64_t payload, GArray *frames)

@@ -9,3 +9,6 @@
  * "[unknown]", as is everything if `jvm` is NULL. */
 size_t symbolize_jvm(struct jvm *jvm, struct profile *profile, const __u64 *words, size_t count,
                      GArray *frames);
+
+/* As Java spells it, from the Symbol that is a class's name; for g_free, or NULL. */
+char *jvm_class_name(const struct vm *vm, uint64_t symbol);

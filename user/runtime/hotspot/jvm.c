@@ -7,6 +7,7 @@
 #include "include/runtime/hotspot/word.h"
 #include "process/procfs.h"
 #include "runtime/hotspot/layout.h"
+#include "runtime/hotspot/lock_layout.h"
 
 enum {
     FIRST_VERSION_WITH_VIRTUAL_THREADS = 21
@@ -25,9 +26,11 @@ struct jvm {
     uint64_t heap_pointer; /* its address, or 0 until the tables have given that */
     bool is_bound;
     bool has_heap;
+    bool awaits_locks;
     bool awaits_continuations;
     struct vm vm;
     struct jvm_layout layout;
+    struct jvm_lock_layout lock_layout;
     char *release;
     struct sites *sites;
     struct threads *threads;
@@ -114,6 +117,7 @@ static enum jvm_state recognise(struct jvm *jvm, bool has_started)
     jvm->release = vm_c_string(&jvm->vm, jvm->vm.schema.version.release);
     jvm->sites = sites_create(&jvm->vm, &jvm->layout, jvm->stub_list);
     jvm->threads = threads_create(&jvm->vm, &jvm->layout);
+    jvm->awaits_locks = true;
     jvm->awaits_continuations = jvm->vm.version >= FIRST_VERSION_WITH_VIRTUAL_THREADS;
     return JVM_RECOGNISED;
 }
@@ -125,6 +129,10 @@ bool jvm_refresh(struct jvm *jvm, bool has_started)
         jvm->state = recognise(jvm, has_started);
         changed = jvm->state != JVM_STARTING;
     }
+    if (jvm->awaits_locks && lock_layout_build(&jvm->vm, &jvm->lock_layout)) {
+        jvm->awaits_locks = false;
+        changed = true;
+    }
     if (jvm->awaits_continuations && layout_add_continuations(&jvm->vm, &jvm->layout)) {
         jvm->awaits_continuations = false;
         changed = true;
@@ -134,7 +142,7 @@ bool jvm_refresh(struct jvm *jvm, bool has_started)
 
 bool jvm_is_settled(const struct jvm *jvm)
 {
-    return jvm->state != JVM_STARTING && !jvm->awaits_continuations;
+    return jvm->state != JVM_STARTING && !jvm->awaits_locks && !jvm->awaits_continuations;
 }
 
 const struct mapped_code_file *jvm_library_among(const struct mapped_code *code)
@@ -192,7 +200,8 @@ const struct jvm_layout *jvm_layout(const struct jvm *jvm)
 struct code_layout jvm_code_layout(const struct jvm *jvm)
 {
     struct code_layout layout = {.walker = WALKER_HOTSPOT, .unknown_word = word_make(WORD_JAVA_STUB, 0)};
-    memcpy(layout.own, &jvm->layout, sizeof(jvm->layout));
+    struct jvm_layouts own = {jvm->layout, jvm->lock_layout};
+    memcpy(layout.own, &own, sizeof(own));
     return layout;
 }
 
@@ -241,6 +250,12 @@ bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading)
 bool jvm_name_of_own_thread(struct jvm *jvm, pid_t own_tid, struct name_reading *reading)
 {
     return jvm->threads && threads_read_name(jvm->threads, own_tid, reading);
+}
+
+uint64_t jvm_find_java_thread(struct jvm *jvm, pid_t tid)
+{
+    pid_t own_tid = jvm->threads ? procfs_namespace_tid(jvm->pid, tid) : 0;
+    return own_tid ? threads_find(jvm->threads, own_tid) : 0;
 }
 
 bool jvm_bind(struct jvm *jvm)

@@ -77,6 +77,9 @@ bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading);
 /* The same by what the thread itself gets from gettid. */
 bool jvm_name_of_own_thread(struct jvm *jvm, pid_t own_tid, struct name_reading *reading);
 
+/* The address of its JavaThread, or 0. `tid` is as hearth sees it. */
+uint64_t jvm_find_java_thread(struct jvm *jvm, pid_t tid);
+
 /* Reads its tables, if it has got as far as making its heap. That may be before it is recognised, and changes
  * no state. Once this has been true, jvm_vm is not NULL. */
 bool jvm_bind(struct jvm *jvm);

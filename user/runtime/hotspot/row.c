@@ -7,6 +7,7 @@
 #include "include/runtime/hotspot/word.h"
 #include "runtime/hotspot/examine.h"
 #include "runtime/hotspot/frames.h"
+#include "runtime/hotspot/locks.h"
 #include "runtime/hotspot/memory/probe_sites.h"
 #include "runtime/hotspot/memory/watch.h"
 #include "runtime/hotspot/thread_name_cache.h"
@@ -296,6 +297,16 @@ static void read_note(struct attachment *attachment, struct reader note,
     memory_watch_read_note(attachment ? java_of(attachment)->memory_watch : NULL, note, request);
 }
 
+static bool find_lock(struct attachment *attachment, struct lock_sleeper *sleeper)
+{
+    return jvm_find_lock(java_of(attachment)->jvm, sleeper);
+}
+
+static char *name_lock(struct attachment *attachment, const struct lock_sighting *lock)
+{
+    return jvm_name_lock(attachment ? java_of(attachment)->jvm : NULL, lock);
+}
+
 static const char *perf_map_advice(const struct java_process *java)
 {
     const struct jvm *jvm = java->jvm;
@@ -333,6 +344,9 @@ const struct runtime hotspot_runtime = {
     .read = read_memory,
     .find_probes = hotspot_find_probes,
     .read_note = read_note,
+    .find_lock = find_lock,
+    .name_lock = name_lock,
+    .denies_lock = jvm_denies_lock,
     .perf_map_habits = perf_map_habits,
     .examine = hotspot_examine,
 };

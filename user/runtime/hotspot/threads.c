@@ -108,7 +108,7 @@ static uint64_t find_noted(const struct threads *threads, pid_t tid)
     return thread && tid_of(threads->vm, thread) == tid ? thread : 0;
 }
 
-static uint64_t find_thread(struct threads *threads, pid_t tid)
+uint64_t threads_find(struct threads *threads, pid_t tid)
 {
     uint64_t thread = find_noted(threads, tid);
     if (thread)
@@ -174,7 +174,7 @@ static struct jvm_name_place place_of(const struct threads *threads, const struc
 bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading)
 {
     const struct vm *vm = threads->vm;
-    uint64_t thread = find_fields(threads) ? find_thread(threads, namespace_tid) : 0;
+    uint64_t thread = find_fields(threads) ? threads_find(threads, namespace_tid) : 0;
     if (!thread)
         return false;
     /* Read twice, in case a collection was moving the objects. */

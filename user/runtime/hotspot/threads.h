@@ -21,5 +21,8 @@ struct name_reading {
 /* False for a thread that runs no Java. `namespace_tid` is what the thread itself gets from gettid. */
 bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name_reading *reading);
 
+/* The address of its JavaThread, or 0. */
+uint64_t threads_find(struct threads *threads, pid_t namespace_tid);
+
 /* Visits each JavaThread, with what it gets from gettid. False if there are none, or they cannot be read. */
 bool threads_for_each(const struct vm *vm, void (*visit)(pid_t tid, uint64_t thread, void *data), void *data);

@@ -111,6 +111,11 @@ static const struct binding bindings[] = {
     WANT(klass.field_stream, "InstanceKlass::_fieldinfo_stream"),
     WANT(klass.thread, WELL_KNOWN("Thread")),
     WANT(klass.string, WELL_KNOWN("String")),
+    WANT(klass.base, "CompressedKlassPointers::_base|CompressedKlassPointers::_narrow_klass._base|"
+                     "Universe::_narrow_klass._base"),
+    WANT(klass.shift, "CompressedKlassPointers::_shift|CompressedKlassPointers::_narrow_klass._shift|"
+                      "Universe::_narrow_klass._shift"),
+    WANT(klass.mirrored_offset, "java_lang_Class::_klass_offset"),
 
     NEED(symbol.length, "Symbol::_length"),
     NEED(symbol.body, "Symbol::_body"),
@@ -132,6 +137,21 @@ static const struct binding bindings[] = {
     WANT(thread.tlab, "Thread::_tlab|JavaThread::_tlab"),
     WANT(tlab.start, "ThreadLocalAllocBuffer::_start"),
     WANT(tlab.top, "ThreadLocalAllocBuffer::_top"),
+
+    WANT(thread.virtual_object, "JavaThread::_vthread"),
+    WANT(thread.stack_base, "JavaThread::_stack_base|Thread::_stack_base"),
+    WANT(thread.stack_size, "JavaThread::_stack_size|Thread::_stack_size"),
+    WANT(thread.state, "OSThread::_state"),
+    WANT(thread.interrupted, "OSThread::_interrupted"),
+    WANT(thread.entered_monitor, "JavaThread::_current_pending_monitor|Thread::_current_pending_monitor"),
+    WANT(thread.awaited_monitor, "JavaThread::_current_waiting_monitor|Thread::_current_waiting_monitor"),
+    WANT(thread.owner_id, "JavaThread::_monitor_owner_id"),
+    WANT(thread.lock_stack, "JavaThread::_lock_stack"),
+    WANT(lock_stack.top, "LockStack::_top"),
+    WANT(lock_stack.objects, "LockStack::_base[0]"),
+    WANT(monitor.object, "ObjectMonitor::_object"),
+    WANT(monitor.owner, "ObjectMonitor::_owner"),
+    WANT(monitor.stack_locker, "ObjectMonitor::_stack_locker"),
 
     WANT(oop.base, "CompressedOops::_base|CompressedOops::_narrow_oop._base|Universe::_narrow_oop._base"),
     WANT(oop.shift, "CompressedOops::_shift|CompressedOops::_narrow_oop._shift|Universe::_narrow_oop._shift"),

@@ -42,6 +42,7 @@ struct vm_schema {
     } pool;
     struct {
         uint64_t name, pool, source_file, layout, fields, field_count, field_stream, thread, string;
+        uint64_t base, shift, mirrored_offset;
     } klass;
     struct {
         uint64_t length, body, hash, hash_and_count, well_known;
@@ -49,7 +50,15 @@ struct vm_schema {
     struct {
         uint64_t first, next, list, list_length, list_array, object, handle, os_thread, id, poll_pc;
         uint64_t allocated, tlab;
+        uint64_t virtual_object, stack_base, stack_size, state, interrupted;
+        uint64_t entered_monitor, awaited_monitor, owner_id, lock_stack;
     } thread;
+    struct {
+        uint64_t object, owner, stack_locker;
+    } monitor;
+    struct {
+        uint64_t top, objects;
+    } lock_stack;
     struct {
         uint64_t start, top;
     } tlab;
