@@ -43,7 +43,8 @@ def test_waits_fit_a_screen_and_keep_the_rare_one(tmp_path):
     server = "org.apache.catalina.core.StandardWrapperValve.invoke_[j];" * 40
     path = synthetic.write_recording(tmp_path / "waits", [
         *(wait(f"java.util.concurrent.ThreadPoolExecutor.getTask_[j];{PARK}", 9000, n) for n in range(300)),
-        *(wait(f"shop.Timer.nap_[j];{PARK};--;[interrupt];hrtimer_wakeup_[k];try_to_wake_up_[k]", 1000 + n, n) for n in range(50)),
+        *(wait(f"shop.Timer.nap_[j];{PARK};--;[interrupt];hrtimer_wakeup_[k];try_to_wake_up_[k]", 1000 + n, n)
+          for n in range(50)),
         wait(f"{server}shop.Cart.add_[j];shop.Cache.lock_[j];{PARK};--;java;[thread job];shop.Job.run_[j];"
              "shop.Cache.unlock_[j];java.util.concurrent.locks.LockSupport.unpark_[j];futex_wake_[k]", 80),
     ])
@@ -51,7 +52,7 @@ def test_waits_fit_a_screen_and_keep_the_rare_one(tmp_path):
     assert len(lines) <= 24 and lines[0].startswith("1.05 s") and lines[-4].startswith("80.0 ms")
     assert lines[-3:-1] == ["    waiting in shop.Cache.lock < shop.Cart.add",
                             "    woken by job in shop.Cache.unlock"]
-    assert lines[2] == "    woken by an interrupt in hrtimer_wakeup"
+    assert lines[2] == "    woken by a timer"
     assert lines[-1].startswith("7 of 351 waits, without 300 for work")
     for options in ["--limit=0", "--whole-stacks"]:
         assert hearth("report", path, "--format", "waits", options).stdout.count("waiting in") == 351

@@ -98,3 +98,55 @@ def test_a_goroutine_is_named_as_one():
     row = timing.table()["main.handle"]
     assert [call["call_in"] for call in row["slowest"]] == ["goroutine"] * 5
     assert row["slowest"][0]["duration_ms"] == row["max_ms"] and row["slowest"][-1]["duration_ms"] >= 2
+
+
+def spent_ms(call, state, frame, waker=None):
+    """Checks that the parts add up, and gives the time of those in that state under that frame."""
+    states = ["running", "runnable", "throttled", "blocked", "paused", "unknown"]
+    assert sum(part["duration_ms"] for part in call["parts"]) == pytest.approx(call["duration_ms"])
+    assert sum(call[f"{each}_ms"] for each in states) == pytest.approx(call["duration_ms"])
+    return sum(part["duration_ms"] for part in call["parts"]
+               if part["state"] == state and frame in part["stack"] and
+               waker in (None, (part.get("waker", {}).get("thread"), part.get("waker", {}).get("frame"))))
+
+
+def check_causes(calls, planted_ms, prefix=""):
+    """A busy machine adds to the time without a CPU, and may take a little from the start of a wait."""
+    assert spent_ms(calls["sleeper"], "blocked", prefix + "nap") > 0.7 * planted_ms
+    assert spent_ms(calls["computer"], "running", prefix + "compute") > 0.7 * planted_ms
+    assert spent_ms(calls["poster"], "blocked", prefix + "post") > 0.5 * planted_ms
+    # HotSpot's waiter also wakes by itself, after 1, 9, 73 and 585 ms.
+    assert spent_ms(calls["poster"], "blocked", prefix + "post", ("auditor", prefix + "audit")) > 0
+    assert max(calls[name]["running_ms"] for name in ("sleeper", "poster")) < 0.5 * planted_ms
+
+
+def test_where_native_calls_spent_their_time():
+    timing = time_command(["serve"], native(), options=["-e", "wall"])
+    calls = planted_calls(timing.table()["serve"], timing, 4)
+    check_causes(calls, 200)
+    assert spent_ms(calls["dribbler"], "blocked", "dribble") > 0.7 * 200
+    text = hearth("report", timing.path, "--format", "methods").stdout
+    assert re.search(r"%  blocked in post < serve, woken by auditor in audit\n", text)
+    assert re.search(r"%  on a CPU in compute < serve\n", text)
+    assert ";serve;nap;" in hearth("report", timing.path, "-e", "wall").stdout
+    assert json.loads(hearth("report", timing.path, "--format", "trace").stdout)["traceEvents"]
+
+
+def test_where_java_calls_spent_their_time():
+    timing = time_command(["SlowCalls.serve"], *java(), options=["-e", "wall"])
+    check_causes(planted_calls(timing.table()["SlowCalls.serve"], timing, 3), 300, "SlowCalls.")
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_a_pause_is_charged_to_the_call_that_it_held(jdk):
+    timing = time_command(["SlowCalls.serve"], *java("-XX:+UseSerialGC", jdk=jdk), "collect",
+                          options=["-e", "wall"])
+    calls = planted_calls(timing.table()["SlowCalls.serve"], timing, 2)
+    pauses = json.loads(hearth("report", timing.path, "--format", "waits", "--json", "--include", "System.gc",
+                               "--where", "state=pause").stdout)
+    assert spent_ms(calls["collector"], "paused", "System.gc()") > 0.5 * pauses[0]["duration_ms"]
+    assert spent_ms(calls["sleeper"], "paused", "System.gc()") == 0
+
+
+def test_events_without_wall_are_refused():
+    assert "needs wall" in hearth("time", "-e", "cpu", "-m", "serve", "--", "true", status=2).stderr

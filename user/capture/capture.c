@@ -271,6 +271,11 @@ struct profile *capture_take(struct capture *capture, GError **error)
     return catch_up(capture, error) ? worker_take(capture->worker, error) : NULL;
 }
 
+void capture_keep_stretches(struct capture *capture, GArray *stretches)
+{
+    worker_keep_stretches(capture->worker, stretches);
+}
+
 bool capture_needs_perf_maps(struct capture *capture)
 {
     LOCKED(capture);

@@ -77,6 +77,9 @@ bool capture_stop(struct capture *capture, GError **error);
  * tid, and by event: state, fault, device, peer, result, wait_reason; and those that a goroutine has. */
 struct profile *capture_take(struct capture *capture, GError **error);
 
+/* Takes over an array of struct kept_stretch, for timeline_keep. It never waits for capture's threads. */
+void capture_keep_stretches(struct capture *capture, GArray *stretches);
+
 /* Whether some frames wait for a perf map, which a process may write only as it exits. */
 bool capture_needs_perf_maps(struct capture *capture);
 

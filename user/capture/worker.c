@@ -1,5 +1,7 @@
 #include "capture/worker.h"
 
+#include <stdatomic.h>
+
 #include "base/clock.h"
 #include "base/guard.h"
 #include "base/notice.h"
@@ -62,6 +64,7 @@ struct worker {
 
     int64_t unix_offset_ns; /* from the monotonic clock */
     _Atomic int64_t occurrences;
+    GArray *_Atomic new_stretches; /* for the timeline to keep */
 };
 
 static void forget_process(struct process *process, void *data)
@@ -181,6 +184,7 @@ void worker_destroy(struct worker *worker)
     code_tables_destroy(worker->code.tables);
     g_array_unref(worker->tallies);
     g_array_unref(worker->waits);
+    worker_keep_stretches(worker, NULL);
     g_ptr_array_unref(worker->early_records);
     g_free(worker);
 }
@@ -343,7 +347,16 @@ static void assemble(struct worker *worker, int64_t until_ns)
             worker->skeleton->bss->controls.long_wait_ns = profile_builder_add_wait(worker->builder, wait);
     }
     g_array_set_size(waits, kept);
+    timeline_builder_keep(profile_builder_timeline(worker->builder),
+                          atomic_exchange(&worker->new_stretches, NULL));
     timeline_builder_settle(profile_builder_timeline(worker->builder), until_ns);
+}
+
+void worker_keep_stretches(struct worker *worker, GArray *stretches)
+{
+    GArray *unread = atomic_exchange(&worker->new_stretches, stretches);
+    if (unread)
+        g_array_unref(unread);
 }
 
 void worker_start(struct worker *worker)

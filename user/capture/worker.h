@@ -18,8 +18,9 @@ void worker_warm_up(struct worker *worker);
 /* Opens the first window. */
 void worker_start(struct worker *worker);
 
-/* Unlike the rest, this may be called while another thread is at work in the worker. */
+/* Unlike the rest, these two may be called while another thread is at work in the worker. */
 bool worker_drain(struct worker *worker, enum drain_kind kind, GError **error);
+void worker_keep_stretches(struct worker *worker, GArray *stretches);
 
 /* Works through what the inbox holds, and all the drains. */
 bool worker_work(struct worker *worker, GError **error);

@@ -48,13 +48,24 @@ static bool is_kernels_waking(const struct profile *profile, frame_id id)
                                            strstr(name, "pollwake") || strstr(name, "poll_callback"));
 }
 
+static bool is_timeout(const struct profile *profile, frame_id id)
+{
+    const char *name = profile_string(profile, profile_frame(profile, id)->name);
+    return strcmp(name, "hrtimer_wakeup") == 0 || strcmp(name, "process_timeout") == 0;
+}
+
 void brief_waker_append(GString *text, const struct profile *profile, const struct wakeup *wakeup,
                         const struct naming *naming)
 {
-    text_append_printable(text, wakeup->kind == WAKER_IS_THREAD ? wakeup->waker_thread : "an interrupt", -1);
     struct frame_span stack = wakeup->waker;
     while (stack.depth && is_kernels_waking(profile, stack.frames[stack.depth - 1]))
         stack.depth--;
+    if (wakeup->kind == WAKER_IS_INTERRUPT && stack.depth &&
+        is_timeout(profile, stack.frames[stack.depth - 1])) {
+        g_string_append(text, "a timer");
+        return;
+    }
+    text_append_printable(text, wakeup->kind == WAKER_IS_THREAD ? wakeup->waker_thread : "an interrupt", -1);
     if (stack.depth)
         append_own_frames(g_string_append(text, " in "), profile, stack, 1, naming);
 }

@@ -16,6 +16,6 @@ static inline bool brief_waker_is_known(const struct wakeup *wakeup)
     return wakeup->kind == WAKER_IS_THREAD || wakeup->kind == WAKER_IS_INTERRUPT;
 }
 
-/* "auditor in Ledger.audit", or "an interrupt in hrtimer_wakeup". */
+/* "auditor in Ledger.audit", "a timer", or "an interrupt in nvme_irq". */
 void brief_waker_append(GString *text, const struct profile *profile, const struct wakeup *wakeup,
                         const struct naming *naming);

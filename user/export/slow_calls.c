@@ -87,10 +87,23 @@ static void append_frames(GString *text, const struct slow_call_list *list, stru
     }
 }
 
-static char *describe_part(const struct slow_call_list *list, const struct call_part *part)
+/* The frames from the method's on, if the stack has that. */
+static struct frame_span within_method(const struct profile *profile, struct frame_span stack,
+                                       frame_id method)
 {
-    static const char *const words[CALL_STATES] = {"on a CPU", "waiting for a CPU", "blocked",
-                                                   "paused by the JVM for ", "not known"};
+    for (size_t i = 0; i < stack.depth; i++) {
+        if (profile_frame(profile, stack.frames[i])->name == profile_frame(profile, method)->name)
+            return (struct frame_span){stack.frames + i, stack.depth - i};
+    }
+    return stack;
+}
+
+static char *describe_part(const struct slow_call_list *list, const struct slow_call *call,
+                           const struct call_part *part)
+{
+    static const char *const words[CALL_STATES] = {
+        "on a CPU", "waiting for a CPU",      "held at its CPU limit",
+        "blocked",  "paused by the JVM for ", "not known"};
     const struct naming *naming = &list->options->view.naming;
     GString *text = g_string_new(words[part->state]);
     struct frame_span stack = part->stacks.sleeper;
@@ -99,7 +112,8 @@ static char *describe_part(const struct slow_call_list *list, const struct call_
     else if (list->options->whole_stacks)
         append_frames(text, list, stack);
     else if (stack.depth)
-        brief_stack_append(g_string_append(text, " in "), list->profile, stack, naming);
+        brief_stack_append(g_string_append(text, " in "), list->profile,
+                           within_method(list->profile, stack, call->method), naming);
     if (!brief_waker_is_known(&part->stacks))
         return g_string_free(text, FALSE);
     struct wakeup waker = part->stacks;
@@ -134,7 +148,7 @@ static GArray *lines_of(const struct slow_call_list *list, const struct slow_cal
     g_array_set_clear_func(lines, clear_line);
     for (guint i = 0; i < parts->len; i++) {
         const struct call_part *part = &g_array_index(parts, struct call_part, i);
-        g_autofree char *text = describe_part(list, part);
+        g_autofree char *text = describe_part(list, call, part);
         void *place = GUINT_TO_POINTER(lines->len);
         if (g_hash_table_contains(places, text)) {
             place = g_hash_table_lookup(places, text);

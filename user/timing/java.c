@@ -162,6 +162,24 @@ void java_timing_look_at_threads(struct java_timing *timing, pid_t pid)
     thread_ids_look(timing->threads, pid);
 }
 
+void java_timing_list_slow_stretches(struct java_timing *timing, GArray *stretches)
+{
+    for (guint i = 0; i < timing->contacts->len; i++) {
+        const struct contact *contact = &g_array_index(timing->contacts, struct contact, i);
+        for (unsigned number = 0; number < MAX_JVMS; number++) {
+            AUTO_FD fd = mailbox_open_counters(contact->mailbox, number);
+            if (fd < 0)
+                break;
+            int64_t own_pid;
+            java_counters_state(fd, &own_pid);
+            g_autoptr(GBytes) counters = java_counters_read(fd);
+            if (counters)
+                java_counters_list_slow_stretches(counters, contact->pid ? contact->pid : (pid_t)own_pid,
+                                                  timing->threads, stretches);
+        }
+    }
+}
+
 static void collect(struct java_timing *timing, const struct contact *contact, int fd, int64_t deadline_ns)
 {
     int64_t own_pid;

@@ -26,6 +26,9 @@ bool java_timing_attach(struct java_timing *timing, pid_t pid, GError **error);
 /* Call it often for each JVM, so that slow calls in a container get their threads' IDs. */
 void java_timing_look_at_threads(struct java_timing *timing, pid_t pid);
 
+/* As timing_slow_stretches. */
+void java_timing_list_slow_stretches(struct java_timing *timing, GArray *stretches);
+
 /* Has the methods restored, and adds the figures to the profile. `command_lives_on` tells that a launched
  * command or a child of it still runs. */
 void java_timing_finish(struct java_timing *timing, bool command_lives_on);

@@ -155,8 +155,6 @@ struct intake {
     struct path_totals *totals;
     GHashTable *methods; /* a record's offset to its frame */
     GHashTable *depths;  /* a record's offset to its path's depth */
-    const struct thread_ids *threads;
-    uint64_t pid_namespace;
     size_t room_bytes;
     int64_t dropped_calls;
     size_t bucket_count;
@@ -239,46 +237,68 @@ static void add_buckets(struct intake *intake, GBytes *counters)
     }
 }
 
-/* False for want of room. */
-static bool add_slow_call(struct intake *intake, struct record *record)
+/* Goes through a file's slow calls. */
+struct slow_reader {
+    struct reader records;
+    const struct thread_ids *threads;
+    uint64_t pid_namespace;
+    /* Of the last one read: */
+    uint64_t method;
+    char thread_name[MAX_THREAD_NAME_BYTES + 1];
+};
+
+/* Fills all but the function and the labels. A call that cannot have been made is passed over. */
+static bool next_slow_call(struct slow_reader *reader, struct single_call *call)
 {
-    uint64_t duration_ns = reader_le(&record->rest, WORD), start_ns = reader_le(&record->rest, WORD);
-    uint64_t thread = reader_le(&record->rest, WORD), now_ns = (uint64_t)clock_monotonic_ns();
-    void *method;
-    if (record->rest.failed || !duration_ns || start_ns > now_ns || duration_ns > now_ns - start_ns ||
-        !g_hash_table_lookup_extended(intake->methods, GSIZE_TO_POINTER(record->subject), NULL, &method))
+    for (struct record record = {0}; next_record(&reader->records, &record);) {
+        if (record.kind == RECORD_NAMESPACE)
+            reader->pid_namespace = record.subject;
+        if (record.kind != RECORD_SLOW)
+            continue;
+        uint64_t duration_ns = reader_le(&record.rest, WORD), start_ns = reader_le(&record.rest, WORD);
+        uint64_t thread = reader_le(&record.rest, WORD), now_ns = (uint64_t)clock_monotonic_ns();
+        struct reader name = reader_slice(&record.rest, MAX_THREAD_NAME_BYTES);
+        if (record.rest.failed || !duration_ns || start_ns > now_ns || duration_ns > now_ns - start_ns)
+            continue;
+        reader->method = record.subject;
+        memcpy(reader->thread_name, name.data, MAX_THREAD_NAME_BYTES);
+        *call = (struct single_call){
+            .start_ns = (int64_t)start_ns,
+            .duration_ns = (int64_t)duration_ns,
+            .tid = thread_ids_find(reader->threads, reader->pid_namespace, thread,
+                                   (int64_t)(start_ns + duration_ns)),
+            .thread_name = reader->thread_name,
+            .task = thread == VIRTUAL_THREAD ? CALL_IN_VIRTUAL_THREAD : NULL,
+        };
         return true;
-    if (!take_room(intake, SLOW_CALL_COST_BYTES))
-        return false;
-    g_autofree char *name = g_strndup((const char *)record->rest.data + record->rest.position,
-                                      MIN(record->rest.size - record->rest.position, MAX_THREAD_NAME_BYTES));
-    struct single_call call = {
-        .function = GPOINTER_TO_UINT(method),
-        .labels = intake->labels,
-        .start_ns = (int64_t)start_ns,
-        .duration_ns = (int64_t)duration_ns,
-        .tid = thread_ids_find(intake->threads, intake->pid_namespace, thread,
-                               (int64_t)(start_ns + duration_ns)),
-        .thread_name = name,
-        .task = thread == VIRTUAL_THREAD ? CALL_IN_VIRTUAL_THREAD : NULL,
-    };
-    path_totals_add_slow_call(intake->totals, &call);
-    return true;
+    }
+    return false;
 }
 
 /* After the counts and the percentiles, which have the first claim to room. */
-static void add_slow_calls(struct intake *intake, GBytes *counters)
+static void add_slow_calls(struct intake *intake, GBytes *counters, const struct thread_ids *threads)
 {
-    struct header header;
-    struct record record = {0};
-    for (struct reader reader = first_record(counters, &header); next_record(&reader, &record);) {
-        if (record.kind == RECORD_NAMESPACE)
-            intake->pid_namespace = record.subject;
-        if (record.kind == RECORD_SLOW && !add_slow_call(intake, &record)) {
+    struct slow_reader reader = {first_record(counters, &(struct header){0}), .threads = threads};
+    for (struct single_call call; next_slow_call(&reader, &call);) {
+        void *method;
+        if (!g_hash_table_lookup_extended(intake->methods, GSIZE_TO_POINTER(reader.method), NULL, &method))
+            continue;
+        if (!take_room(intake, SLOW_CALL_COST_BYTES)) {
             notice("some of a JVM's slowest calls are not listed, for want of room; time fewer methods");
             return;
         }
+        call.function = GPOINTER_TO_UINT(method);
+        call.labels = intake->labels;
+        path_totals_add_slow_call(intake->totals, &call);
     }
+}
+
+void java_counters_list_slow_stretches(GBytes *counters, pid_t pid, const struct thread_ids *threads,
+                                       GArray *stretches)
+{
+    struct slow_reader reader = {first_record(counters, &(struct header){0}), .threads = threads};
+    for (struct single_call call; next_slow_call(&reader, &call);)
+        path_totals_add_stretch(stretches, pid, call.tid, call.start_ns, call.duration_ns);
 }
 
 static void tell_of_uncounted(int64_t calls, const char *reason)
@@ -294,7 +314,7 @@ void java_counters_add(GBytes *counters, struct profile *profile, label_set_id l
     g_autoptr(GHashTable) methods = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) depths = g_hash_table_new(NULL, NULL);
     AUTO(path_totals) totals = path_totals_create(profile);
-    struct intake intake = {profile, labels, totals, methods, depths, threads, .room_bytes = *room_bytes};
+    struct intake intake = {profile, labels, totals, methods, depths, .room_bytes = *room_bytes};
     struct header header;
     struct record record = {0};
     unsigned notices = 0;
@@ -311,7 +331,7 @@ void java_counters_add(GBytes *counters, struct profile *profile, label_set_id l
         }
     }
     add_buckets(&intake, counters);
-    add_slow_calls(&intake, counters);
+    add_slow_calls(&intake, counters, threads);
     path_totals_finish(totals);
     *room_bytes = intake.room_bytes;
     if (notices > MAX_NOTICES)

@@ -40,3 +40,7 @@ bool java_counters_check(GBytes *counters, GPtrArray *names, GError **error);
  * from `room_bytes`, and says what it leaves out for want of it. */
 void java_counters_add(GBytes *counters, struct profile *profile, label_set_id labels,
                        const struct thread_ids *threads, size_t *room_bytes);
+
+/* As timing_slow_stretches. */
+void java_counters_list_slow_stretches(GBytes *counters, pid_t pid, const struct thread_ids *threads,
+                                       GArray *stretches);

@@ -295,6 +295,20 @@ static void add_slow_calls(struct native_timing *timing, struct path_totals *tot
     }
 }
 
+static void add_stretch(G_GNUC_UNUSED void *key, void *value, void *stretches)
+{
+    const struct timed_call *call = value;
+    path_totals_add_stretch(stretches, (pid_t)call->pid, (pid_t)call->tid, (int64_t)call->start_ns,
+                            (int64_t)call->duration_ns);
+}
+
+void native_timing_list_slow_stretches(struct native_timing *timing, GArray *stretches)
+{
+    g_autoptr(GHashTable) slowest = timing->probes ? call_probes_read_slowest(timing->probes) : NULL;
+    if (slowest)
+        g_hash_table_foreach(slowest, add_stretch, stretches);
+}
+
 static void report_gaps(const struct native_timing *timing, const struct call_results *results)
 {
     g_autofree char *lost = format_count((int64_t)results->lost_calls);

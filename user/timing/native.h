@@ -30,6 +30,8 @@ void native_timing_remove_process(struct native_timing *timing, pid_t pid);
 
 /* Counting begins, or with a held process, will begin at its exec. */
 void native_timing_start(struct native_timing *timing, pid_t held_pid);
+/* As timing_slow_stretches. */
+void native_timing_list_slow_stretches(struct native_timing *timing, GArray *stretches);
 /* Removes the probes, and adds the figures to the profile. */
 void native_timing_finish(struct native_timing *timing);
 

@@ -5,6 +5,9 @@
 #include "base/clock.h"
 #include "include/call_timing.h"
 #include "profile/model/slow_calls.h"
+#include "profile/model/timeline.h"
+
+#define MAX_KEPT_STRETCHES 2000
 
 _Static_assert((int)TIMING_SLOWEST_CALLS == SLOWEST_CALLS, "Slowest.java keeps as many too");
 
@@ -140,6 +143,13 @@ void path_totals_finish(struct path_totals *totals)
     slow_calls_choose(totals->slow_calls, totals->profile);
     for (guint i = 0; i < totals->slow_calls->len; i++)
         slow_calls_add(totals->profile, &g_array_index(totals->slow_calls, struct slow_call, i));
+}
+
+void path_totals_add_stretch(GArray *stretches, pid_t pid, pid_t tid, int64_t start_ns, int64_t duration_ns)
+{
+    struct kept_stretch stretch = {pid, tid, {start_ns + clock_unix_offset_ns(), duration_ns}};
+    if (tid && stretches->len < MAX_KEPT_STRETCHES)
+        g_array_append_val(stretches, stretch);
 }
 
 label_set_id path_totals_labels(struct profile *profile, const char *process, int64_t pid)

@@ -38,5 +38,8 @@ void path_totals_add_slow_call(struct path_totals *totals, const struct single_c
 /* Adds it all to the profile. */
 void path_totals_finish(struct path_totals *totals);
 
+/* Adds to an array of struct kept_stretch, unless that is full. The start is monotonic. */
+void path_totals_add_stretch(GArray *stretches, pid_t pid, pid_t tid, int64_t start_ns, int64_t duration_ns);
+
 /* The labels of a process's samples. */
 label_set_id path_totals_labels(struct profile *profile, const char *process, int64_t pid);

@@ -5,6 +5,7 @@
 #include "process/members.h"
 #include "process/procfs.h"
 #include "profile/model/calls.h"
+#include "profile/model/timeline.h"
 #include "runtime/hotspot/attach/check.h"
 #include "timing/java.h"
 #include "timing/names.h"
@@ -208,6 +209,19 @@ size_t timing_look_again(struct timing *timing)
     for (guint i = 0; i < pids->len; i++)
         try_process(timing, g_array_index(pids, pid_t, i), true);
     return pids->len;
+}
+
+bool timing_wants_java(const struct timing *timing)
+{
+    return timing->wants_java;
+}
+
+GArray *timing_slow_stretches(struct timing *timing)
+{
+    GArray *stretches = g_array_new(FALSE, FALSE, sizeof(struct kept_stretch));
+    native_timing_list_slow_stretches(timing->native, stretches);
+    java_timing_list_slow_stretches(timing->java, stretches);
+    return stretches;
 }
 
 struct profile *timing_finish(struct timing *timing)

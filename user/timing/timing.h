@@ -24,6 +24,11 @@ bool timing_start(struct timing *timing, const struct capture_target *target, ui
 /* Takes in new processes and libraries. Returns how many of the target's processes are alive. */
 size_t timing_look_again(struct timing *timing);
 
+/* Whether a name may be a Java method's. */
+bool timing_wants_java(const struct timing *timing);
+/* A new array of struct kept_stretch: those of the slowest calls so far. */
+GArray *timing_slow_stretches(struct timing *timing);
+
 /* Restores the code. The profile, as profile/model/calls.h describes it, lives as long as `timing`. */
 struct profile *timing_finish(struct timing *timing);
 /* After timing_finish: fails if a name has never matched. */

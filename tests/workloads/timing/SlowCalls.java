@@ -3,6 +3,7 @@ import java.io.UncheckedIOException;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -31,6 +32,14 @@ public final class SlowCalls {
     private static long now() {
         Instant now = Instant.now();
         return now.getEpochSecond() * 1_000_000_000 + now.getNano();
+    }
+
+    private static String tid() {
+        try {
+            return Files.readSymbolicLink(Paths.get("/proc/thread-self")).getFileName().toString();
+        } catch (IOException unexpected) {
+            throw new UncheckedIOException(unexpected);
+        }
     }
 
     private static void sleep() {
@@ -94,23 +103,20 @@ public final class SlowCalls {
         serve(work, insideNs);
         long afterNs = now();
         serveFast();
-        try {
-            System.out.println("{\"thread\": \"" + Thread.currentThread().getName() + "\", \"tid\": "
-                    + Files.readSymbolicLink(Paths.get("/proc/thread-self")).getFileName() + ", \"start\": ["
-                    + beforeNs + ", " + insideNs[0] + "], \"end\": [" + insideNs[1] + ", " + afterNs + "]}");
-        } catch (IOException unexpected) {
-            throw new UncheckedIOException(unexpected);
-        }
+        System.out.println("{\"thread\": \"" + Thread.currentThread().getName() + "\", \"tid\": " + tid()
+                + ", \"start\": [" + beforeNs + ", " + insideNs[0] + "], \"end\": [" + insideNs[1] + ", " + afterNs
+                + "]}");
         DONE.release();
     }
 
-    private static void start(String name, Runnable work) {
+    private static Thread start(String name, Runnable work) {
         Thread thread = new Thread(() -> {
             work(work);
             new Semaphore(0).acquireUninterruptibly();
         }, name);
         thread.setDaemon(true);
         thread.start();
+        return thread;
     }
 
     private static void serveAll() {
@@ -123,15 +129,21 @@ public final class SlowCalls {
     }
 
     /** One call is held up by a collection, which another only sleeps through. */
-    private static void serveBesideCollection() throws InterruptedException {
+    private static void serveBesideCollection() throws InterruptedException, IOException {
         for (int i = 0; i < 2_000_000; i++) {
             HEAP.add(new int[1]);
         }
-        start("sleeper", () -> {
+        Path[] status = new Path[1];
+        Thread sleeper = start("sleeper", () -> {
+            status[0] = Paths.get("/proc/self/task", tid(), "status");
             HELD.release();
             WANTED.acquireUninterruptibly();
         });
         HELD.acquire();
+        while (sleeper.getState() != Thread.State.WAITING
+                || !Files.readAllLines(status[0]).contains("State:\tS (sleeping)")) {
+            Thread.sleep(1);
+        }
         start("collector", SlowCalls::collect);
         DONE.acquire();
         sleep();

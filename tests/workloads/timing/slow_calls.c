@@ -1,5 +1,5 @@
 /* Each of four threads makes one slow call of serve among thousands of fast ones, and prints what it measured
- * of it. With an argument, the first then switches that many times, which fills a timeline. */
+ * of it. */
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>

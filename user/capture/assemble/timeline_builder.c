@@ -35,6 +35,7 @@ struct timeline_builder {
     GHashTable *pause_lanes; /* by label set */
     GArray *waiting;
     GArray *unfinished; /* struct waiting */
+    GArray *kept;       /* struct kept_stretch, or NULL */
     /* These three last for one settling, since a later one may name the same IDs better. */
     GPtrArray *renamed; /* struct thread */
     struct interner *stack_keys;
@@ -67,6 +68,7 @@ void timeline_builder_destroy(struct timeline_builder *timeline)
     g_hash_table_unref(timeline->pause_lanes);
     g_array_unref(timeline->waiting);
     g_array_unref(timeline->unfinished);
+    g_clear_pointer(&timeline->kept, g_array_unref);
     g_ptr_array_unref(timeline->renamed);
     interner_destroy(timeline->stack_keys);
     g_array_unref(timeline->stacks);
@@ -269,10 +271,28 @@ static void settle_those_in(struct timeline_builder *timeline, GArray *records, 
     g_array_remove_range(records, 0, count);
 }
 
+void timeline_builder_keep(struct timeline_builder *timeline, GArray *stretches)
+{
+    g_autoptr(GArray) unused = stretches;
+    if (timeline && stretches) {
+        unused = timeline->kept;
+        timeline->kept = stretches;
+    }
+}
+
+/* Again and again, since a thread may get its lane after its stretch is known. */
+static void apply_kept(struct timeline_builder *timeline)
+{
+    if (timeline->kept)
+        timeline_keep(timeline->profile, (const struct kept_stretch *)timeline->kept->data,
+                      timeline->kept->len);
+}
+
 void timeline_builder_settle(struct timeline_builder *timeline, int64_t until_ns)
 {
     if (!timeline)
         return;
+    apply_kept(timeline);
     settle_those_in(timeline, timeline->waiting, until_ns);
     if (until_ns == INT64_MAX)
         settle_those_in(timeline, timeline->unfinished, until_ns);
@@ -309,6 +329,8 @@ void timeline_builder_add_losses(struct timeline_builder *timeline, uint64_t lon
 
 void timeline_builder_finish(struct timeline_builder *timeline)
 {
-    if (timeline)
-        timeline_bound(timeline->timeline, TIMELINE_MAX_SLICES, TIMELINE_MAX_TICKS);
+    if (!timeline)
+        return;
+    apply_kept(timeline);
+    timeline_bound(timeline->timeline, TIMELINE_MAX_SLICES, TIMELINE_MAX_TICKS);
 }

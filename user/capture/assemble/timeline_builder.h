@@ -19,6 +19,8 @@ void timeline_builder_start(struct timeline_builder *timeline, int64_t unix_offs
 void timeline_builder_add_record(struct timeline_builder *timeline, const struct record *record);
 /* Whether so many wait that a drain is due. */
 bool timeline_builder_is_crowded(const struct timeline_builder *timeline);
+/* Takes over an array of struct kept_stretch, in place of the last. With NULL that one stays. */
+void timeline_builder_keep(struct timeline_builder *timeline, GArray *stretches);
 /* The stacks of all that happened up to `until_ns` have come. */
 void timeline_builder_settle(struct timeline_builder *timeline, int64_t until_ns);
 

@@ -166,7 +166,9 @@ static GHashTable *read_map(const struct bpf_map *map, GHashFunc hash, GEqualFun
     GHashTable *table = g_hash_table_new_full(hash, equal, g_free, g_free);
     for (const void *previous = NULL;;) {
         g_autofree void *key = g_malloc(bpf_map__key_size(map)), *value = g_malloc(bpf_map__value_size(map));
-        if (bpf_map_get_next_key(bpf_map__fd(map), previous, key) != 0 ||
+        /* A key that a program has deleted meanwhile leads back to the first. */
+        if (g_hash_table_size(table) == bpf_map__max_entries(map) ||
+            bpf_map_get_next_key(bpf_map__fd(map), previous, key) != 0 ||
             bpf_map_lookup_elem(bpf_map__fd(map), key, value) != 0)
             return table;
         previous = key;

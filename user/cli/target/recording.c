@@ -12,7 +12,7 @@
 
 /* Fine while a program starts, and coarser as the recording grows, so that its size does not follow its
  * length. */
-static int64_t next_window_end_ns(int64_t elapsed_ns)
+int64_t recording_window_end_ns(int64_t elapsed_ns)
 {
     int64_t length_ns = elapsed_ns < 5 * NS_PER_S      ? NS_PER_S / 4
                         : elapsed_ns < 300 * NS_PER_S  ? NS_PER_S
@@ -43,7 +43,7 @@ static bool record_until_end(struct target *target, struct capture *capture, int
 {
     int64_t start_ns = capture_started_ns(capture), limit_ns = duration_ns ? duration_ns : INT64_MAX;
     for (;;) {
-        int64_t end_ns = MIN(next_window_end_ns(clock_monotonic_ns() - start_ns), limit_ns);
+        int64_t end_ns = MIN(recording_window_end_ns(clock_monotonic_ns() - start_ns), limit_ns);
         enum target_state state = target_wait(target, capture, start_ns + end_ns, -1);
         if (state == TARGET_ENDED && capture_live_processes(capture) > 0 && !target_follows(target))
             notice(
@@ -73,16 +73,30 @@ static void add_facts(struct profile *profile, const struct target *target)
     profile_set_fact(profile, "version", HEARTH_VERSION);
 }
 
+bool recording_start(struct target *target, struct capture_options options, struct capture **capture,
+                     GError **error)
+{
+    options.target = *target_for_capture(target);
+    options.keeps_timeline = true;
+    *capture = capture_create(&options, error);
+    return *capture && capture_start(*capture, error);
+}
+
+struct profile *recording_take(struct target *target, struct capture *capture, GError **error)
+{
+    if (capture_needs_perf_maps(capture))
+        target_end_command(target, EXIT_PATIENCE_NS);
+    struct profile *profile = capture_take(capture, error);
+    if (profile)
+        add_facts(profile, target);
+    return profile;
+}
+
 struct profile *recording_run(struct target *target, struct capture_options options, int64_t duration_ns,
                               const struct recording_observer *observer, struct capture **capture,
                               GError **error)
 {
-    if (!target_prepare(target, error))
-        return NULL;
-    options.target = *target_for_capture(target);
-    options.keeps_timeline = true;
-    *capture = capture_create(&options, error);
-    if (!*capture || !capture_start(*capture, error))
+    if (!target_prepare(target, error) || !recording_start(target, options, capture, error))
         return NULL;
     announce(target, *capture, duration_ns);
     if (observer)
@@ -91,10 +105,5 @@ struct profile *recording_run(struct target *target, struct capture_options opti
         return NULL;
     if (observer)
         observer->stopped(observer->data);
-    if (capture_needs_perf_maps(*capture))
-        target_end_command(target, EXIT_PATIENCE_NS);
-    struct profile *profile = capture_take(*capture, error);
-    if (profile)
-        add_facts(profile, target);
-    return profile;
+    return recording_take(target, *capture, error);
 }

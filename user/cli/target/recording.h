@@ -16,3 +16,11 @@ struct recording_observer {
 struct profile *recording_run(struct target *target, struct capture_options options, int64_t duration_ns,
                               const struct recording_observer *observer, struct capture **capture,
                               GError **error);
+
+/* The steps of recording_run, for a caller that waits in a way of its own. The target has been prepared. */
+bool recording_start(struct target *target, struct capture_options options, struct capture **capture,
+                     GError **error);
+/* When the window that is open at that time should end; both count from the start. */
+int64_t recording_window_end_ns(int64_t elapsed_ns);
+/* After capture_stop. */
+struct profile *recording_take(struct target *target, struct capture *capture, GError **error);

@@ -5,7 +5,7 @@
 
 const char *call_state_name(enum call_state state)
 {
-    static const char *const names[CALL_STATES] = {"running", "runnable", "blocked", "paused", "unknown"};
+    static const char *const names[CALL_STATES] = {"running", "runnable", "throttled", "blocked", "paused", "unknown"};
     return names[state];
 }
 
@@ -89,8 +89,7 @@ static struct slow_call call_of(const struct profile *profile, const struct samp
         .labels = sample->labels,
         .window = sample->window,
         .start_unix_ns = start ? MAX(g_ascii_strtoll(start, NULL, 10), 0) : 0,
-        /* The count is more than one if a recording was added to itself. */
-        .duration_ns = sample->values[MEASURE_TIME] / sample->values[MEASURE_COUNT],
+        .duration_ns = sample->values[MEASURE_TIME],
     };
 }
 
@@ -102,6 +101,8 @@ GArray *slow_calls_list(const struct profile *profile)
     for (const struct sample *sample = samples; sample < samples + count; sample++) {
         if (is_figure(profile, sample, FIGURE_SLOW)) {
             struct slow_call call = call_of(profile, sample);
+            /* The count is more than one if a recording was added to itself. */
+            call.duration_ns /= sample->values[MEASURE_COUNT];
             g_array_append_val(calls, call);
         }
     }

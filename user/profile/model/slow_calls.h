@@ -26,6 +26,7 @@ enum {
 enum call_state {
     CALL_RUNNING,
     CALL_RUNNABLE,
+    CALL_THROTTLED, /* runnable, while its cgroup was at its CPU limit */
     CALL_BLOCKED,
     CALL_PAUSED,  /* by its JVM; the stack is the pause's kind and cause */
     CALL_UNKNOWN, /* what the other parts leave of the call's length */

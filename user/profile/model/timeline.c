@@ -6,6 +6,7 @@ struct lane {
     label_set_id labels;
     GArray *slices;
     GArray *ticks;
+    GArray *kept; /* struct window; NULL unless timeline_keep has been called */
 };
 
 struct timeline {
@@ -36,6 +37,7 @@ static void clear_lane(void *lane)
 {
     g_array_unref(((struct lane *)lane)->slices);
     g_array_unref(((struct lane *)lane)->ticks);
+    g_clear_pointer(&((struct lane *)lane)->kept, g_array_unref);
 }
 
 struct timeline *timeline_create(void)
@@ -67,7 +69,7 @@ lane_id timeline_add_lane(struct timeline *timeline, label_set_id labels)
         return NO_WAKER;
     }
     struct lane lane = {labels, g_array_new(FALSE, FALSE, sizeof(struct slice)),
-                        g_array_new(FALSE, FALSE, sizeof(struct tick))};
+                        g_array_new(FALSE, FALSE, sizeof(struct tick)), NULL};
     return g_array_append_val(timeline->lanes, lane)->len - 1;
 }
 
@@ -173,15 +175,38 @@ void timeline_add_tick(struct timeline *timeline, lane_id lane, struct tick tick
 
 void timeline_bound(struct timeline *timeline, size_t max_slices, size_t max_ticks)
 {
-    g_autoptr(GPtrArray) slices = g_ptr_array_new(), ticks = g_ptr_array_new();
+    g_autoptr(GPtrArray) slices = g_ptr_array_new(), ticks = g_ptr_array_new(), kept = g_ptr_array_new();
     for (lane_id id = 0; id < timeline->lanes->len; id++) {
         g_ptr_array_add(slices, lane_at(timeline, id)->slices);
         g_ptr_array_add(ticks, lane_at(timeline, id)->ticks);
+        g_ptr_array_add(kept, lane_at(timeline, id)->kept);
     }
     if (timeline->slice_count > max_slices)
-        timeline->slice_count = merge_shortest_slices(slices, max_slices);
+        timeline->slice_count = merge_shortest_slices(slices, kept, max_slices);
     if (timeline->tick_count > max_ticks)
-        timeline->tick_count = merge_neighbouring_ticks(ticks, max_ticks);
+        timeline->tick_count = merge_neighbouring_ticks(ticks, kept, max_ticks);
+}
+
+static int64_t number_label(const struct profile *profile, label_set_id labels, const char *key)
+{
+    const char *text = profile_label(profile, labels, key);
+    return text ? g_ascii_strtoll(text, NULL, 10) : 0;
+}
+
+void timeline_keep(struct profile *profile, const struct kept_stretch *stretches, size_t count)
+{
+    struct timeline *timeline = profile_edit_timeline(profile);
+    for (lane_id id = 0; id < timeline->lanes->len; id++) {
+        struct lane *lane = lane_at(timeline, id);
+        int64_t pid = number_label(profile, lane->labels, LABEL_PID);
+        int64_t tid = number_label(profile, lane->labels, LABEL_TID);
+        g_clear_pointer(&lane->kept, g_array_unref);
+        lane->kept = g_array_new(FALSE, FALSE, sizeof(struct window));
+        for (size_t i = 0; i < count; i++) {
+            if (tid ? stretches[i].tid == tid : stretches[i].pid == pid)
+                g_array_append_val(lane->kept, stretches[i].window);
+        }
+    }
 }
 
 const struct slice *timeline_slices(const struct timeline *timeline, lane_id lane, size_t *count)

@@ -116,6 +116,18 @@ void timeline_add_tick(struct timeline *timeline, lane_id lane, struct tick tick
 /* Merges until there are no more than these, or until each lane has just one. */
 void timeline_bound(struct timeline *timeline, size_t max_slices, size_t max_ticks);
 
+/* What a caller will want to know of a thread, such as the time of a slow call. */
+struct kept_stretch {
+    int64_t pid, tid;
+    struct window window;
+};
+/* In place of the last list. Slices that lie in these stretches, in their threads' lanes and their processes'
+ * pauses, merge last. Before them go those of the last TIMELINE_RECENT_NS, of which the caller may not know
+ * yet.
+ */
+void timeline_keep(struct profile *profile, const struct kept_stretch *stretches, size_t count);
+#define TIMELINE_RECENT_NS INT64_C(2000000000)
+
 /* Valid until the timeline changes. */
 const struct slice *timeline_slices(const struct timeline *timeline, lane_id lane, size_t *count);
 const struct tick *timeline_ticks(const struct timeline *timeline, lane_id lane, size_t *count);

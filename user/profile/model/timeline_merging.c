@@ -2,6 +2,7 @@
 
 /* A slice's rank is how many in its lane come before it for the room. Those of short slices begin here. */
 #define FIRST_SHORT_RANK (1U << 30)
+#define FIRST_RECENT_RANK (1U << 29)
 #define NEVER_KEPT UINT32_MAX
 
 struct candidate {
@@ -10,6 +11,11 @@ struct candidate {
     uint32_t index;
 };
 #define SHORT_SLICES UINT32_MAX
+#define RECENT_SLICES (UINT32_MAX - 1)
+#define WANTED_SLICES (UINT32_MAX - 2)
+
+/* A longer stretch that is kept has ticks enough, even of merged ones. */
+#define LONGEST_WITH_ALL_TICKS_NS 1000000000
 
 static int compare_candidates(const void *left, const void *right)
 {
@@ -21,23 +27,56 @@ static int compare_candidates(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static void rank_slices(const GArray *slices, uint32_t *ranks)
+/* Whether the times touch a window of at most that length. */
+static bool is_wanted(const GArray *kept, int64_t start_ns, int64_t end_ns, int64_t longest_ns)
+{
+    for (guint i = 0; kept && i < kept->len; i++) {
+        struct window window = g_array_index(kept, struct window, i);
+        if (end_ns >= window.start_unix_ns && start_ns - window.start_unix_ns <= window.duration_ns &&
+            window.duration_ns <= longest_ns)
+            return true;
+    }
+    return false;
+}
+
+static uint32_t rivals_of(const struct slice *slice, const GArray *kept, int64_t latest_ns)
+{
+    if (is_wanted(kept, slice->start_unix_ns, slice_end_ns(slice), INT64_MAX))
+        return WANTED_SLICES;
+    if (slice->duration_ns >= TIMELINE_LONG_SLICE_NS)
+        return slice->stack;
+    return kept && latest_ns - slice->start_unix_ns < TIMELINE_RECENT_NS ? RECENT_SLICES : SHORT_SLICES;
+}
+
+static int64_t find_latest_ns(const GPtrArray *lanes)
+{
+    int64_t latest_ns = 0;
+    for (guint i = 0; i < lanes->len; i++) {
+        const GArray *slices = lanes->pdata[i];
+        if (slices->len)
+            latest_ns = MAX(latest_ns, slice_end_ns(&g_array_index(slices, struct slice, slices->len - 1)));
+    }
+    return latest_ns;
+}
+
+static void rank_slices(const GArray *slices, const GArray *kept, int64_t latest_ns, uint32_t *ranks)
 {
     g_autofree struct candidate *candidates = g_new(struct candidate, slices->len + 1);
     size_t count = 0;
     for (guint i = 0; i < slices->len; i++) {
         const struct slice *slice = &g_array_index(slices, struct slice, i);
-        bool is_long = slice->duration_ns >= TIMELINE_LONG_SLICE_NS;
         ranks[i] = NEVER_KEPT;
         if (slice->state != SLICE_MERGED)
             candidates[count++] =
-                (struct candidate){slice->duration_ns, is_long ? slice->stack : SHORT_SLICES, i};
+                (struct candidate){slice->duration_ns, rivals_of(slice, kept, latest_ns), i};
     }
     qsort(candidates, count, sizeof(*candidates), compare_candidates);
     uint32_t rank = 0;
     for (size_t i = 0; i < count; i++) {
         if (!i || candidates[i].rivals != candidates[i - 1].rivals)
-            rank = candidates[i].rivals == SHORT_SLICES ? FIRST_SHORT_RANK : 0;
+            rank = candidates[i].rivals == SHORT_SLICES    ? FIRST_SHORT_RANK
+                   : candidates[i].rivals == RECENT_SLICES ? FIRST_RECENT_RANK
+                                                           : 0;
         ranks[candidates[i].index] = rank++;
     }
 }
@@ -112,14 +151,15 @@ static size_t count_items(const GPtrArray *lanes)
     return count;
 }
 
-size_t merge_shortest_slices(GPtrArray *lanes, size_t max_slices)
+size_t merge_shortest_slices(GPtrArray *lanes, const GPtrArray *kept, size_t max_slices)
 {
     size_t count = count_items(lanes), at = 0;
     if (count <= max_slices)
         return count;
     g_autofree uint32_t *ranks = g_new0(uint32_t, count);
+    int64_t latest_ns = find_latest_ns(lanes);
     for (guint i = 0; i < lanes->len; at += ((const GArray *)lanes->pdata[i++])->len)
-        rank_slices(lanes->pdata[i], ranks + at);
+        rank_slices(lanes->pdata[i], kept->pdata[i], latest_ns, ranks + at);
     uint32_t limit = find_limit(lanes, ranks, count - max_slices);
     at = 0;
     for (guint i = 0; i < lanes->len; i++) {
@@ -131,12 +171,14 @@ size_t merge_shortest_slices(GPtrArray *lanes, size_t max_slices)
 }
 
 /* Which of a run stays is left to chance, lest a loop in step with the runs always show the same part. */
-static void merge_ticks(GArray *lane, uint64_t run_count, GRand *chance)
+static void merge_ticks(GArray *lane, const GArray *wanted, uint64_t run_count, GRand *chance)
 {
     struct tick *ticks = (struct tick *)lane->data;
     guint kept = 0;
     for (guint i = 0; i < lane->len; i++) {
-        if (!kept || (uint64_t)ticks[kept - 1].count + ticks[i].count > run_count) {
+        if (!kept || (uint64_t)ticks[kept - 1].count + ticks[i].count > run_count ||
+            is_wanted(wanted, ticks[kept - 1].time_unix_ns, ticks[i].time_unix_ns,
+                      LONGEST_WITH_ALL_TICKS_NS)) {
             ticks[kept++] = ticks[i];
             continue;
         }
@@ -148,12 +190,12 @@ static void merge_ticks(GArray *lane, uint64_t run_count, GRand *chance)
     g_array_set_size(lane, kept);
 }
 
-size_t merge_neighbouring_ticks(GPtrArray *lanes, size_t max_ticks)
+size_t merge_neighbouring_ticks(GPtrArray *lanes, const GPtrArray *kept, size_t max_ticks)
 {
     g_autoptr(GRand) chance = g_rand_new_with_seed(1);
     for (uint64_t run_count = 2; count_items(lanes) > max_ticks && run_count <= 2ULL << 32; run_count *= 2) {
         for (guint i = 0; i < lanes->len; i++)
-            merge_ticks(lanes->pdata[i], run_count, chance);
+            merge_ticks(lanes->pdata[i], run_count <= UINT16_MAX ? kept->pdata[i] : NULL, run_count, chance);
     }
     return count_items(lanes);
 }
