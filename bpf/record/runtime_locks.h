@@ -3,8 +3,7 @@
 #pragma once
 
 #include "bpf/record/interpreters.h"
-#include "bpf/runtime/cpython/locks.h"
-#include "bpf/runtime/hotspot/locks.h"
+#include "bpf/runtime/locks.h"
 
 /* A process is looked at again for Python after 2^24 ns, since its library or that one's table may come late.
  */
@@ -20,52 +19,62 @@ WALK_INLINE __u64 python_note_key(const struct walk *walk, enum python_note note
     return hash_word(~walk->process, note);
 }
 
-/* Returns the number of the file that holds it, or 0. */
-WALK_FUNCTION(__u32, look_for_python, struct walk *walk, __u64 moment)
+WALK_INLINE __u64 python_moment(const struct scratch *scratch)
 {
-    if (!walk)
-        return 0;
-    walk_begin(walk, walk->process);
-    seek_interpreter(walk);
+    return (__u32)(scratch->tally.value.first_ns >> PYTHON_LOOK_SHIFT);
+}
+
+enum python_answer {
+    PYTHON_IS_ABSENT,
+    PYTHON_IS_READY,        /* the walk's heap has its layout */
+    PYTHON_IS_TO_BE_SOUGHT, /* the walk has been begun for that */
+};
+
+/* Looking up the process's mappings at every sleep would cost too much. */
+SCRATCH_FUNCTION(scratch, int, recall_python, struct scratch *scratch)
+{
+    if (!scratch)
+        return PYTHON_IS_ABSENT;
+    struct walk *walk = &scratch->walk;
+    __u64 moment = python_moment(scratch), noted = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_FILE));
+    if (noted == moment << 32)
+        return PYTHON_IS_ABSENT;
+    __u64 bias = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_BIAS));
+    const struct interpreter_layout *layout =
+        noted >> 32 == moment && bias ? walk_find_interpreter(walk, (__u32)noted) : NULL;
+    if (!layout) {
+        walk_begin(walk, walk->process);
+        return PYTHON_IS_TO_BE_SOUGHT;
+    }
+    walk->heap.bias = bias - 1;
+    __builtin_memcpy(walk->heap.layout, layout->own, sizeof(walk->heap.layout));
+    return PYTHON_IS_READY;
+}
+
+/* After seek_interpreter. */
+SCRATCH_FUNCTION(scratch, int, note_python, struct scratch *scratch)
+{
+    if (!scratch)
+        return PYTHON_IS_ABSENT;
+    struct walk *walk = &scratch->walk;
     __u32 file = begin_heap_walk(walk, INTERPRETER_CPYTHON)
                      ? word_file(walk->loops.code[INTERPRETER_CPYTHON].word)
                      : 0;
     if (file)
         walk_remember(walk, python_note_key(walk, NOTE_PYTHON_BIAS), walk->heap.bias + 1);
-    walk_remember(walk, python_note_key(walk, NOTE_PYTHON_FILE), moment << 32 | file);
-    return file;
+    walk_remember(walk, python_note_key(walk, NOTE_PYTHON_FILE), python_moment(scratch) << 32 | file);
+    return file ? PYTHON_IS_READY : PYTHON_IS_ABSENT;
 }
 
-/* Gives the walk's heap Python's layout. Looking up the process's mappings at every sleep would cost too
- * much. */
-WALK_INLINE bool begin_python_locks(struct walk *walk, __u64 now_ns)
+/* Inlined, since seek_interpreter takes five of the eight calls that may nest. */
+static __always_inline bool python_find_lock(struct scratch *scratch)
 {
-    __u64 moment = (__u32)(now_ns >> PYTHON_LOOK_SHIFT);
-    __u64 noted = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_FILE));
-    if (noted == moment << 32)
-        return false;
-    __u64 bias = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_BIAS));
-    const struct interpreter_layout *layout =
-        noted >> 32 == moment && bias ? walk_find_interpreter(walk, (__u32)noted) : NULL;
-    if (!layout)
-        return look_for_python(walk, moment);
-    walk->heap.bias = bias - 1;
-    __builtin_memcpy(walk->heap.layout, layout->own, sizeof(walk->heap.layout));
-    return true;
-}
-
-SCRATCH_FUNCTION(scratch, int, answer_lock_query, struct scratch *scratch)
-{
-    if (!scratch)
-        return false;
-    struct walk *walk = &scratch->walk;
-    return hotspot_find_lock(walk) ||
-           (begin_python_locks(walk, scratch->tally.value.first_ns) && cpython_sight_lock(walk));
-}
-
-SCRATCH_FUNCTION(scratch, int, confirm_queried_release, struct scratch *scratch)
-{
-    return !scratch || hotspot_confirm_release(&scratch->walk);
+    int answer = recall_python(scratch);
+    if (answer == PYTHON_IS_TO_BE_SOUGHT) {
+        seek_interpreter(&scratch->walk);
+        answer = note_python(scratch);
+    }
+    return answer == PYTHON_IS_READY && cpython_sight_lock(&scratch->walk);
 }
 
 static __always_inline struct scratch *begin_lock_query(struct task_struct *task)
@@ -90,7 +99,7 @@ static __always_inline bool runtime_find_lock(struct task_struct *task, const st
     struct lock_query *query = &scratch->walk.query;
     query->futex = *futex;
     query->lock = (struct lock_sighting){0};
-    bool is_known = answer_lock_query(scratch);
+    bool is_known = hotspot_find_lock(&scratch->walk) || python_find_lock(scratch);
     if (is_known)
         *lock = sighting_of(query);
     scratch_release(scratch);
@@ -108,7 +117,7 @@ static __always_inline bool runtime_confirm_release(struct task_struct *waiter, 
     walk->query.futex.stack_pointer = walk->registers.general[REGISTER_SP];
     walk->query.futex.thread_pointer = walk->registers.thread_pointer;
     walk->query.lock = *lock;
-    bool is_release = confirm_queried_release(scratch);
+    bool is_release = hotspot_confirm_release(walk);
     lock->address = walk->query.lock.address;
     scratch_release(scratch);
     return is_release;

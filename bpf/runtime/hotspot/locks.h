@@ -159,9 +159,9 @@ WALK_INLINE __u64 seen_owner_key(const struct walk *walk)
 }
 
 /* For a thread that is going to sleep. */
-WALK_INLINE bool hotspot_find_lock(struct walk *walk)
+WALK_FUNCTION(int, hotspot_find_lock, struct walk *walk)
 {
-    if (!hotspot_begin_locks(walk) || !hotspot_sight_lock(walk, queried_thread(walk)))
+    if (!walk || !hotspot_begin_locks(walk) || !hotspot_sight_lock(walk, queried_thread(walk)))
         return false;
     __u64 owner = jvm_exclusive_owner(walk);
     if (owner)
@@ -172,8 +172,10 @@ WALK_INLINE bool hotspot_find_lock(struct walk *walk)
 /* For a thread that is being woken from its wait for the sighted lock, which is an object and may have moved.
  * False if the lock still has the same owner: the waiter before this one has given up, or it is interrupted.
  */
-WALK_INLINE bool hotspot_confirm_release(struct walk *walk)
+WALK_FUNCTION(int, hotspot_confirm_release, struct walk *walk)
 {
+    if (!walk)
+        return true;
     struct lock_sighting *lock = &walk->query.lock;
     __u64 blocker = hotspot_begin_locks(walk) ? blocker_of(walk, queried_thread(walk)) : 0;
     if (jvm_variety_of_blocker(walk, blocker) != lock->variety)
