@@ -26,8 +26,8 @@ WALK_INLINE __u64 python_moment(const struct scratch *scratch)
 
 enum python_answer {
     PYTHON_IS_ABSENT,
-    PYTHON_IS_READY,        /* the walk's heap has its layout */
-    PYTHON_IS_TO_BE_SOUGHT, /* the walk has been begun for that */
+    PYTHON_IS_READY, /* the walk's heap has its layout */
+    PYTHON_IS_TO_BE_SOUGHT,
 };
 
 /* Looking up the process's mappings at every sleep would cost too much. */
@@ -42,37 +42,64 @@ SCRATCH_FUNCTION(scratch, int, recall_python, struct scratch *scratch)
     __u64 bias = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_BIAS));
     const struct interpreter_layout *layout =
         noted >> 32 == moment && bias ? walk_find_interpreter(walk, (__u32)noted) : NULL;
-    if (!layout) {
-        walk_begin(walk, walk->process);
+    if (!layout)
         return PYTHON_IS_TO_BE_SOUGHT;
-    }
     walk->heap.bias = bias - 1;
     __builtin_memcpy(walk->heap.layout, layout->own, sizeof(walk->heap.layout));
     return PYTHON_IS_READY;
 }
 
-/* After seek_interpreter. */
-SCRATCH_FUNCTION(scratch, int, note_python, struct scratch *scratch)
+/* As for seek_interpreter: in its own library, in its program, or in the library of the parent that forked
+ * it. */
+#define PYTHON_PLACES 3
+
+__noinline __u64 find_python_place(__u32 pid, __u32 place)
 {
-    if (!scratch)
-        return PYTHON_IS_ABSENT;
-    struct walk *walk = &scratch->walk;
-    __u32 file = begin_heap_walk(walk, INTERPRETER_CPYTHON)
-                     ? word_file(walk->loops.code[INTERPRETER_CPYTHON].word)
-                     : 0;
-    if (file)
-        walk_remember(walk, python_note_key(walk, NOTE_PYTHON_BIAS), walk->heap.bias + 1);
-    walk_remember(walk, python_note_key(walk, NOTE_PYTHON_FILE), python_moment(scratch) << 32 | file);
-    return file ? PYTHON_IS_READY : PYTHON_IS_ABSENT;
+    struct task_struct *task = current_task();
+    if (place == 1)
+        return TASK_READ(TASK_READ(task, mm), start_code);
+    __u32 key = place ? visible_id(TASK_READ(TASK_READ(task, real_parent), group_leader)) : pid;
+    const __u64 *hint = bpf_map_lookup_elem(&library_hints, &key);
+    return hint ? *hint : 0;
 }
 
-/* Inlined, since seek_interpreter takes five of the eight calls that may nest. */
+/* Notes whether the walk's region, which holds the address, is Python's. With 0, that it has none. */
+SCRATCH_FUNCTION(scratch, int, note_python, struct scratch *scratch, __u64 address)
+{
+    if (!scratch)
+        return false;
+    struct walk *walk = &scratch->walk;
+    __u32 file = address && walk->region.kind == REGION_FILE ? walk->region.table.file : 0;
+    const struct interpreter_layout *layout = walk_find_interpreter(walk, file);
+    if (layout && layout->interpreter == INTERPRETER_CPYTHON) {
+        __u64 offset = address - walk->region.start + walk->region.file_offset;
+        walk_remember(walk, python_note_key(walk, NOTE_PYTHON_BIAS),
+                      interpreter_bias(layout, address, offset) + 1);
+    } else if (address) {
+        return false;
+    }
+    walk_remember(walk, python_note_key(walk, NOTE_PYTHON_FILE), python_moment(scratch) << 32 | file);
+    return true;
+}
+
+/* All inlined: a program's calls share 512 bytes of stack, and walk_find_region takes a third of them. */
+static __always_inline void seek_python(struct scratch *scratch)
+{
+    WALK_UNROLL
+    for (__u32 place = 0; place < PYTHON_PLACES; place++) {
+        __u64 address = find_python_place((__u32)scratch->walk.pid, place);
+        if (address && walk_find_region(&scratch->walk, address) && note_python(scratch, address))
+            return;
+    }
+    note_python(scratch, 0);
+}
+
 static __always_inline bool python_find_lock(struct scratch *scratch)
 {
     int answer = recall_python(scratch);
     if (answer == PYTHON_IS_TO_BE_SOUGHT) {
-        seek_interpreter(&scratch->walk);
-        answer = note_python(scratch);
+        seek_python(scratch);
+        answer = recall_python(scratch);
     }
     return answer == PYTHON_IS_READY && cpython_sight_lock(&scratch->walk);
 }
