@@ -20,6 +20,8 @@ EVENTS = {
     "runq": Event(("count", "time"), "time", "waits"),
     "wakeup": Event(("count", "time"), "time", "wake-ups"),
     "longest-waits": Event(("count", "time"), "time", "waits"),
+    "calls": Event(("count", "time"), "time", "calls"),
+    "call-figures": Event(("count", "time"), "time", "calls"),
     "disk": Event(("count", "time", "bytes"), "count"),
     "alloc": Event(("count", "bytes"), "bytes", "allocations"),
     "malloc": Event(("count", "bytes"), "bytes", "allocations"),

@@ -66,6 +66,8 @@ def check_round(table, truth, prefix=""):
     assert is_between(inner["total_ms"], truth["inner"]) and is_between(outer["total_ms"], truth["outer"])
     assert 30 <= inner["max_ms"] <= inner["total_ms"] - 60 * 2
     assert 2 * 0.98 <= inner["p50_ms"] <= inner["p90_ms"] <= inner["p99_ms"] == inner["max_ms"]
+    for row in (inner, outer, fibonacci, ping, pong):
+        assert len(row["slowest"]) == 5 and row["slowest"][0]["duration_ms"] == row["max_ms"]
     # The long call of inner is not made by outer, so it is no part of this share.
     below = callees(outer)[prefix + "inner"]
     assert below["count"] == 60 and 60 * 2 <= below["total_ms"] <= inner["total_ms"] - 30

@@ -188,6 +188,22 @@ def test_forged_counters_take_bounded_memory(tmp_path, paths, chained, octaves, 
     assert sum(row["count"] for row in json.loads(result.stdout)) + dropped == copies * paths
 
 
+def test_forged_slow_calls_are_checked(tmp_path):
+    def slow(method, duration_ns, start_ns, name):
+        return struct.pack("<IIQ3Q128s", 8, 21, method, duration_ns, start_ns, 1, name)
+
+    counters = bytearray(forged_counters(1, False, 0))
+    counters += slow(56, 2**63, 5, b"endless") + slow(56, 10**9, 2**62, b"to come")
+    counters += slow(8, 10**9, 5, b"of no method")
+    counters += b"".join(slow(56, 1000 + number, number, b"\x1b" * 128) for number in range(140_000))
+    struct.pack_into("<Q", counters, 16, len(counters))
+    (tmp_path / "forged").write_bytes(counters)
+    forge = 'cp forged "${JAVA_TOOL_OPTIONS##*=}/0.counters"'
+    result = hearth("time", "-m", "Calls.*", "--", "sh", "-c", forge, cwd=tmp_path)
+    assert "slowest calls are not listed" in result.stderr
+    assert re.findall(r"thread (.*)", result.stdout) == ["\\x1b" * 128] * 5
+
+
 def test_a_wrong_name_in_a_launched_jvm_fails_but_the_rest_is_written():
     timing = time_command(["Calls.outer", "Calls.iner", "Calls.doze"], *java(), status=1)
     assert "no call of 'Calls.doze' was seen" in timing.stderr

@@ -93,11 +93,12 @@ def test_a_virtual_thread_gets_no_carriers_number(jdk):
     assert call["call_in"] == "virtual thread"
 
 
-def test_a_goroutine_is_named_as_one():
-    timing = time_command(["main.handle"], workloads.build("timing/goroutines.go"))
+def test_a_goroutine_is_not_charged_with_its_threads_time():
+    timing = time_command(["main.handle"], workloads.build("timing/goroutines.go"), options=["-e", "wall"])
     row = timing.table()["main.handle"]
     assert [call["call_in"] for call in row["slowest"]] == ["goroutine"] * 5
     assert row["slowest"][0]["duration_ms"] == row["max_ms"] and row["slowest"][-1]["duration_ms"] >= 2
+    assert all(call["unknown_ms"] == call["duration_ms"] for call in row["slowest"])
 
 
 def spent_ms(call, state, frame, waker=None):

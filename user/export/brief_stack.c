@@ -40,18 +40,18 @@ void brief_pause_append(GString *text, const struct profile *profile, struct fra
     }
 }
 
-static bool is_kernels_waking(const struct profile *profile, frame_id id)
-{
-    const struct frame *frame = profile_frame(profile, id);
-    const char *name = profile_string(profile, frame->name);
-    return frame->kind == FRAME_KERNEL && (strstr(name, "wake_up") || strstr(name, "wake_function") ||
-                                           strstr(name, "pollwake") || strstr(name, "poll_callback"));
-}
-
 static bool is_timeout(const struct profile *profile, frame_id id)
 {
     const char *name = profile_string(profile, profile_frame(profile, id)->name);
     return strcmp(name, "hrtimer_wakeup") == 0 || strcmp(name, "process_timeout") == 0;
+}
+
+static bool is_kernels_waking(const struct profile *profile, frame_id id)
+{
+    const struct frame *frame = profile_frame(profile, id);
+    const char *name = profile_string(profile, frame->name);
+    return frame->kind == FRAME_KERNEL && !is_timeout(profile, id) &&
+           (strstr(name, "wake") || strstr(name, "poll_callback"));
 }
 
 void brief_waker_append(GString *text, const struct profile *profile, const struct wakeup *wakeup,

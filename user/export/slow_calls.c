@@ -107,7 +107,10 @@ static char *describe_part(const struct slow_call_list *list, const struct slow_
     const struct naming *naming = &list->options->view.naming;
     GString *text = g_string_new(words[part->state]);
     struct frame_span stack = part->stacks.sleeper;
-    if (part->state == CALL_PAUSED)
+    const char *task = profile_label(list->profile, call->labels, LABEL_CALL_IN);
+    if (part->state == CALL_UNKNOWN && task)
+        g_string_append(text, ", since it shares threads with others");
+    else if (part->state == CALL_PAUSED)
         brief_pause_append(text, list->profile, stack, naming);
     else if (list->options->whole_stacks)
         append_frames(text, list, stack);
@@ -117,6 +120,10 @@ static char *describe_part(const struct slow_call_list *list, const struct slow_
     if (!brief_waker_is_known(&part->stacks))
         return g_string_free(text, FALSE);
     struct wakeup waker = part->stacks;
+    /* A server's processes, and threads that were given no name, are told apart only by number. */
+    if (part->waker_tid && g_strcmp0(waker.waker_thread, waker.waker_process) == 0)
+        g_snprintf(waker.waker_thread, sizeof(waker.waker_thread), "%.64s (tid %.16s)", waker.waker_process,
+                   part->waker_tid);
     if (list->options->whole_stacks) {
         waker.waker.depth = 0;
         g_string_append_printf(text, "\n%20swoken by ", "");
@@ -253,6 +260,8 @@ static json_t *part_to_json(const struct slow_call_list *list, const struct call
         part->stacks.kind == WAKER_IS_THREAD
             ? json_pack("{ss ss}", "process", part->stacks.waker_process, "thread", part->stacks.waker_thread)
             : json_pack("{sb}", "interrupt", true);
+    if (part->waker_tid)
+        json_object_set_new(waker, LABEL_TID, json_string(part->waker_tid));
     json_object_set_new(object, "waker", with_stack(waker, list, part->stacks.waker));
     return object;
 }

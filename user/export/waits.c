@@ -9,11 +9,12 @@
 #include "export/brief_stack.h"
 #include "export/escape.h"
 #include "export/writers.h"
-#include "profile/analysis/own_code.h"
 #include "profile/views/idle.h"
 
 /* So that one thread's regular naps do not fill the screen. */
 #define FAIR_SHARE_OF_A_PLACE 2
+/* A shorter wait takes no longer one's row. */
+#define NOTABLE_NS NS_PER_MS
 
 struct wait {
     const struct profile *profile;
@@ -163,18 +164,18 @@ static guint remove_idle(GArray *waits, const struct profile *profile)
 /* Takes the shortest waits out until `rows` are left, first those past their place's share. */
 static void share_rows(GArray *waits, guint rows)
 {
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autofree bool *is_fair = g_new(bool, waits->len);
     guint fair = 0, kept = 0;
     for (guint i = 0; i < waits->len; i++) {
         const struct wait *wait = &g_array_index(waits, struct wait, i);
-        frame_id own;
-        void *place = own_frames(wait->profile, wait->frames, wait->sleeper_depth, &own, 1)
-                          ? GUINT_TO_POINTER(profile_frame(wait->profile, own)->name)
-                          : NULL;
+        GString *text = g_string_new(NULL);
+        brief_stack_append(text, wait->profile, (struct frame_span){wait->frames, wait->sleeper_depth},
+                           wait->naming);
+        char *place = g_string_free(text, FALSE);
         guint longer = GPOINTER_TO_UINT(g_hash_table_lookup(seen, place));
         g_hash_table_insert(seen, place, GUINT_TO_POINTER(longer + 1));
-        is_fair[i] = longer < FAIR_SHARE_OF_A_PLACE && fair < rows;
+        is_fair[i] = longer < FAIR_SHARE_OF_A_PLACE && wait->duration_ns >= NOTABLE_NS && fair < rows;
         fair += is_fair[i];
     }
     for (guint i = 0, spare = rows - fair; i < waits->len; i++) {

@@ -9,9 +9,9 @@
 #include "profile/model/timeline_stretch.h"
 
 enum {
-    WHOLE_PARTS = 32,  /* the largest of a call keep their stacks and wakers */
+    WHOLE_PARTS = 32,   /* the largest of a call keep their stacks and wakers */
     PLACED_PARTS = 256, /* the next keep their stacks as far as the application's frames */
-    LIKE_LENGTH = 4,   /* a wait is like merged ones if it is at most so many times their mean */
+    LIKE_LENGTH = 4,    /* a wait is like merged ones if it is at most so many times their mean */
 };
 /* How long after a pause's end the threads that it held may be woken. */
 #define RELEASE_NS (2 * NS_PER_MS)
@@ -72,8 +72,9 @@ static const char *lane_label(const struct breakdown *breakdown, lane_id lane, c
  * JVM's own thread, or in JDK 8 by another that was held. */
 static bool is_held_by(const struct breakdown *breakdown, const struct slice *wait, const struct slice *pause)
 {
-    bool is_woken_within = wait->waker == NO_WAKER || g_strcmp0(lane_label(breakdown, wait->waker, LABEL_PID),
-                                                               lane_label(breakdown, breakdown->pauses, LABEL_PID)) == 0;
+    bool is_woken_within =
+        wait->waker == NO_WAKER || g_strcmp0(lane_label(breakdown, wait->waker, LABEL_PID),
+                                             lane_label(breakdown, breakdown->pauses, LABEL_PID)) == 0;
     return pause->state == SLICE_PAUSE && is_woken_within &&
            (slice_end_ns(wait) <= slice_end_ns(pause) + RELEASE_NS ||
             g_strcmp0(lane_label(breakdown, wait->waker, LABEL_THREAD), "VM Thread") == 0);
@@ -85,12 +86,14 @@ static int64_t add_pauses(struct breakdown *breakdown, const struct slice *wait)
     struct slice cut = slice_cut(*wait, breakdown->stretch);
     struct window stretch = {cut.start_unix_ns, cut.duration_ns};
     size_t count = 0;
-    const struct slice *pauses = breakdown->pauses == NO_WAKER
-                                     ? NULL
-                                     : timeline_slices_in(breakdown->timeline, breakdown->pauses, stretch, &count);
+    const struct slice *pauses =
+        breakdown->pauses == NO_WAKER
+            ? NULL
+            : timeline_slices_in(breakdown->timeline, breakdown->pauses, stretch, &count);
     int64_t sum_ns = 0;
     for (size_t i = 0; i < count; i++) {
-        int64_t held_ns = is_held_by(breakdown, wait, &pauses[i]) ? slice_cut(pauses[i], stretch).duration_ns : 0;
+        int64_t held_ns =
+            is_held_by(breakdown, wait, &pauses[i]) ? slice_cut(pauses[i], stretch).duration_ns : 0;
         add(breakdown, plain_cause(CALL_PAUSED, pauses[i].stack), held_ns);
         sum_ns += held_ns;
     }
@@ -120,7 +123,8 @@ static int64_t weight_as_sample(const struct slice *slice, bool of_blocked, int6
     return is_alike && slice->stack && slice->duration_ns <= longest_ns ? slice->duration_ns : 0;
 }
 
-/* Merged waits have a sum and no stacks. The call's waits of like length that were kept are a sample of them. */
+/* Merged waits have a sum and no stacks. The call's waits of like length that were kept are a sample of them.
+ */
 static void add_merged(struct breakdown *breakdown, const struct slice *slices, size_t count, bool of_blocked,
                        int64_t merged_ns, int64_t merged_waits)
 {
@@ -136,7 +140,8 @@ static void add_merged(struct breakdown *breakdown, const struct slice *slices, 
     }
     frame_id marker = profile_add_named_frame(breakdown->profile, MARKER_MERGED, FRAME_MARKER);
     add(breakdown,
-        plain_cause(of_blocked ? CALL_BLOCKED : CALL_RUNNABLE, profile_add_stack(breakdown->profile, &marker, 1)),
+        plain_cause(of_blocked ? CALL_BLOCKED : CALL_RUNNABLE,
+                    profile_add_stack(breakdown->profile, &marker, 1)),
         merged_ns);
 }
 
@@ -215,14 +220,17 @@ static void store(struct breakdown *breakdown, const struct slow_call *call)
     for (guint i = 0; i < breakdown->parts->len; i++) {
         const struct part *part = &g_array_index(breakdown->parts, struct part, i);
         append_stack(g_array_set_size(frames, 0), breakdown->profile, part->cause.stack);
+        struct slow_call labelled = *call;
         if (i < WHOLE_PARTS) {
+            labelled.labels = profile_with_label(breakdown->profile, call->labels, LABEL_WAKER_TID,
+                                                 lane_label(breakdown, part->cause.waker, LABEL_TID));
             append_waker(frames, breakdown, &part->cause);
         } else if (part->cause.state != CALL_PAUSED && frames->len) {
             cut_at_own_frame(frames, breakdown->profile);
             if (interner_add(places, frames->data, frames->len * sizeof(frame_id)) >= PLACED_PARTS)
                 g_array_set_size(frames, 0);
         }
-        slow_calls_add_part(breakdown->profile, call, part->cause.state, (const frame_id *)frames->data,
+        slow_calls_add_part(breakdown->profile, &labelled, part->cause.state, (const frame_id *)frames->data,
                             frames->len, part->duration_ns);
     }
 }
@@ -230,7 +238,8 @@ static void store(struct breakdown *breakdown, const struct slow_call *call)
 static lane_id find_pauses(const struct breakdown *breakdown, const char *pid)
 {
     for (lane_id lane = 0; lane < timeline_lane_count(breakdown->timeline); lane++) {
-        if (!lane_label(breakdown, lane, LABEL_TID) && g_strcmp0(lane_label(breakdown, lane, LABEL_PID), pid) == 0)
+        if (!lane_label(breakdown, lane, LABEL_TID) &&
+            g_strcmp0(lane_label(breakdown, lane, LABEL_PID), pid) == 0)
             return lane;
     }
     return NO_WAKER;
@@ -240,8 +249,11 @@ static void add_call(struct profile *profile, const struct slow_call *call)
 {
     AUTO(interner) causes = interner_create();
     g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
-    struct breakdown breakdown = {profile, profile_timeline(profile), {call->start_unix_ns, call->duration_ns},
-                                  .causes = causes, .parts = parts};
+    struct breakdown breakdown = {profile,
+                                  profile_timeline(profile),
+                                  {call->start_unix_ns, call->duration_ns},
+                                  .causes = causes,
+                                  .parts = parts};
     const char *tid = profile_label(profile, call->labels, LABEL_TID);
     lane_id lane;
     if (tid && !profile_label(profile, call->labels, LABEL_CALL_IN) &&

@@ -4,7 +4,7 @@
 
 // clang-format off
 static const char *const jdk_packages[] = {
-    "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "hearth.engine.", NULL,
+    "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", NULL,
 };
 static const char *const java_frameworks[] = {
     "jakarta.", "org.apache.catalina.", "org.apache.coyote.", "org.apache.tomcat.", "org.apache.jasper.",

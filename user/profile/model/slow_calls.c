@@ -5,7 +5,8 @@
 
 const char *call_state_name(enum call_state state)
 {
-    static const char *const names[CALL_STATES] = {"running", "runnable", "throttled", "blocked", "paused", "unknown"};
+    static const char *const names[CALL_STATES] = {"running", "runnable", "throttled",
+                                                   "blocked", "paused",   "unknown"};
     return names[state];
 }
 
@@ -141,6 +142,7 @@ GHashTable *slow_calls_index_parts(const struct profile *profile)
             g_hash_table_insert(index, g_strdup(key), g_array_new(FALSE, FALSE, sizeof(struct call_part)));
         struct call_part part = {.state = state_of(profile, sample), .duration_ns = call.duration_ns};
         part.stacks = wakeup_take_apart(profile, sample->stack);
+        part.waker_tid = profile_label(profile, sample->labels, LABEL_WAKER_TID);
         /* The last frame is the method. */
         struct frame_span *last = part.stacks.waker.depth ? &part.stacks.waker : &part.stacks.sleeper;
         last->depth -= last->depth > 0;

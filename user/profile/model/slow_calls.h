@@ -18,6 +18,7 @@
 #define LABEL_CALL_IN "call_in"
 #define CALL_IN_GOROUTINE "goroutine"
 #define CALL_IN_VIRTUAL_THREAD "virtual thread"
+#define LABEL_WAKER_TID "waker_tid" /* of a part */
 
 enum {
     SLOWEST_CALLS = 5 /* of each method */
@@ -37,7 +38,8 @@ const char *call_state_name(enum call_state state);
 
 struct call_part {
     enum call_state state;
-    struct wakeup stacks; /* the `sleeper` is the call's thread, whatever its state */
+    struct wakeup stacks;  /* the `sleeper` is the call's thread, whatever its state */
+    const char *waker_tid; /* or NULL */
     int64_t duration_ns;
 };
 
@@ -51,6 +53,7 @@ struct slow_call {
 
 /* `call->labels` need not have the start yet. */
 void slow_calls_add(struct profile *profile, const struct slow_call *call);
+/* `call->labels` may have LABEL_WAKER_TID too. */
 void slow_calls_add_part(struct profile *profile, const struct slow_call *call, enum call_state state,
                          const frame_id *frames, size_t depth, int64_t duration_ns);
 

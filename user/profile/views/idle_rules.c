@@ -12,6 +12,8 @@ const char *const idle_fetchers[] = {
     "java.lang.ref.Reference.tryHandlePending",
     "JVM_WaitForReferencePendingList",
     "sun.nio.fs.AbstractWatchService.take",
+    /* The agent of `hearth time`, until hearth ends it. */
+    "hearth.engine.Session.run",
     /* Java servers. */
     "org.apache.tomcat.util.threads.TaskQueue.take",
     "org.apache.tomcat.util.threads.TaskQueue.poll",
