@@ -5,55 +5,50 @@
 #include "bpf/record/interpreters.h"
 #include "bpf/runtime/locks.h"
 
-/* A process is looked at again for Python after 2^24 ns, since its library or that one's table may come late.
- */
-#define PYTHON_LOOK_SHIFT 24
+/* Looking up a process's mappings at every sleep would cost too much. So which interpreter it has is noted,
+ * for 2^24 ns: a library, or that one's table, may come late. */
+#define LOOK_MOMENT_SHIFT 24
+#define NO_INTERPRETER INTERPRETERS
+#define INTERPRETER_NOT_NOTED (INTERPRETERS + 1)
 
-enum python_note {
-    NOTE_PYTHON_FILE = 1, /* its number, or 0, below the moment of the look */
-    NOTE_PYTHON_BIAS,     /* and one more, since it may be 0 */
+enum process_note {
+    NOTE_OF_FILE = 1, /* its number, or 0, below the moment of the look */
+    NOTE_OF_BIAS,     /* and one more, since it may be 0 */
 };
 
-WALK_INLINE __u64 python_note_key(const struct walk *walk, enum python_note note)
+WALK_INLINE __u64 process_note_key(const struct walk *walk, enum process_note note)
 {
     return hash_word(~walk->process, note);
 }
 
-WALK_INLINE __u64 python_moment(const struct scratch *scratch)
+WALK_INLINE __u64 look_moment(const struct scratch *scratch)
 {
-    return (__u32)(scratch->tally.value.first_ns >> PYTHON_LOOK_SHIFT);
+    return (__u32)(scratch->tally.value.first_ns >> LOOK_MOMENT_SHIFT);
 }
 
-enum python_answer {
-    PYTHON_IS_ABSENT,
-    PYTHON_IS_READY, /* the walk's heap has its layout */
-    PYTHON_IS_TO_BE_SOUGHT,
-};
-
-/* Looking up the process's mappings at every sleep would cost too much. */
-SCRATCH_FUNCTION(scratch, int, recall_python, struct scratch *scratch)
+/* If it returns an interpreter, the walk's heap has that one's layout. */
+SCRATCH_FUNCTION(scratch, __u32, recall_interpreter, struct scratch *scratch)
 {
     if (!scratch)
-        return PYTHON_IS_ABSENT;
+        return NO_INTERPRETER;
     struct walk *walk = &scratch->walk;
-    __u64 moment = python_moment(scratch), noted = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_FILE));
+    __u64 moment = look_moment(scratch), noted = walk_recall(walk, process_note_key(walk, NOTE_OF_FILE));
     if (noted == moment << 32)
-        return PYTHON_IS_ABSENT;
-    __u64 bias = walk_recall(walk, python_note_key(walk, NOTE_PYTHON_BIAS));
+        return NO_INTERPRETER;
+    __u64 bias = walk_recall(walk, process_note_key(walk, NOTE_OF_BIAS));
     const struct interpreter_layout *layout =
         noted >> 32 == moment && bias ? walk_find_interpreter(walk, (__u32)noted) : NULL;
     if (!layout)
-        return PYTHON_IS_TO_BE_SOUGHT;
+        return INTERPRETER_NOT_NOTED;
     walk->heap.bias = bias - 1;
     __builtin_memcpy(walk->heap.layout, layout->own, sizeof(walk->heap.layout));
-    return PYTHON_IS_READY;
+    return (__u32)layout->interpreter;
 }
 
-/* As for seek_interpreter: in its own library, in its program, or in the library of the parent that forked
- * it. */
-#define PYTHON_PLACES 3
+/* As for seek_interpreter: the process's own library, its program, and the library of its parent. */
+#define INTERPRETER_PLACES 3
 
-__noinline __u64 find_python_place(__u32 pid, __u32 place)
+__noinline __u64 find_interpreters_place(__u32 pid, __u32 place)
 {
     struct task_struct *task = current_task();
     if (place == 1)
@@ -63,45 +58,48 @@ __noinline __u64 find_python_place(__u32 pid, __u32 place)
     return hint ? *hint : 0;
 }
 
-/* Notes whether the walk's region, which holds the address, is Python's. With 0, that it has none. */
-SCRATCH_FUNCTION(scratch, int, note_python, struct scratch *scratch, __u64 address)
+/* Notes the walk's region, which holds the address, if that is an interpreter's. With 0, that there is none.
+ */
+SCRATCH_FUNCTION(scratch, int, note_interpreter, struct scratch *scratch, __u64 address)
 {
     if (!scratch)
         return false;
     struct walk *walk = &scratch->walk;
     __u32 file = address && walk->region.kind == REGION_FILE ? walk->region.table.file : 0;
     const struct interpreter_layout *layout = walk_find_interpreter(walk, file);
-    if (layout && layout->interpreter == INTERPRETER_CPYTHON) {
+    if (layout) {
         __u64 offset = address - walk->region.start + walk->region.file_offset;
-        walk_remember(walk, python_note_key(walk, NOTE_PYTHON_BIAS),
+        walk_remember(walk, process_note_key(walk, NOTE_OF_BIAS),
                       interpreter_bias(layout, address, offset) + 1);
     } else if (address) {
         return false;
     }
-    walk_remember(walk, python_note_key(walk, NOTE_PYTHON_FILE), python_moment(scratch) << 32 | file);
+    walk_remember(walk, process_note_key(walk, NOTE_OF_FILE), look_moment(scratch) << 32 | file);
     return true;
 }
 
-/* All inlined: a program's calls share 512 bytes of stack, and walk_find_region takes a third of them. */
-static __always_inline void seek_python(struct scratch *scratch)
+/* Inlined: a program's calls share 512 bytes of stack, and walk_find_region takes a third of them. */
+static __always_inline void look_for_interpreter(struct scratch *scratch)
 {
     WALK_UNROLL
-    for (__u32 place = 0; place < PYTHON_PLACES; place++) {
-        __u64 address = find_python_place((__u32)scratch->walk.pid, place);
-        if (address && walk_find_region(&scratch->walk, address) && note_python(scratch, address))
+    for (__u32 place = 0; place < INTERPRETER_PLACES; place++) {
+        __u64 address = find_interpreters_place((__u32)scratch->walk.pid, place);
+        if (address && walk_find_region(&scratch->walk, address) && note_interpreter(scratch, address))
             return;
     }
-    note_python(scratch, 0);
+    note_interpreter(scratch, 0);
 }
 
-static __always_inline bool python_find_lock(struct scratch *scratch)
+static __always_inline bool interpreter_find_lock(struct scratch *scratch)
 {
-    int answer = recall_python(scratch);
-    if (answer == PYTHON_IS_TO_BE_SOUGHT) {
-        seek_python(scratch);
-        answer = recall_python(scratch);
+    __u32 interpreter = recall_interpreter(scratch);
+    if (interpreter == INTERPRETER_NOT_NOTED) {
+        look_for_interpreter(scratch);
+        interpreter = recall_interpreter(scratch);
     }
-    return answer == PYTHON_IS_READY && cpython_sight_lock(&scratch->walk);
+    if (interpreter == INTERPRETER_RUBY)
+        return ruby_sight_lock(&scratch->walk);
+    return interpreter == INTERPRETER_CPYTHON && cpython_sight_lock(&scratch->walk);
 }
 
 static __always_inline struct scratch *begin_lock_query(struct task_struct *task)
@@ -126,7 +124,7 @@ static __always_inline bool runtime_find_lock(struct task_struct *task, const st
     struct lock_query *query = &scratch->walk.query;
     query->futex = *futex;
     query->lock = (struct lock_sighting){0};
-    bool is_known = hotspot_find_lock(&scratch->walk) || python_find_lock(scratch);
+    bool is_known = hotspot_find_lock(&scratch->walk) || interpreter_find_lock(scratch);
     if (is_known)
         *lock = sighting_of(query);
     scratch_release(scratch);

@@ -3,3 +3,4 @@
 
 #include "bpf/runtime/cpython/locks.h"
 #include "bpf/runtime/hotspot/locks.h"
+#include "bpf/runtime/ruby/locks.h"

@@ -15,6 +15,7 @@ enum lock_variety {
     VARIETY_GIL,
     VARIETY_PYTHON_LOCK, /* Python builds conditions from these too, and only the frames tell them apart */
     VARIETY_PYTHON_RLOCK,
+    VARIETY_GVL,
 };
 
 static inline int is_monitor(__u32 variety)

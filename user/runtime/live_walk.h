@@ -3,6 +3,7 @@
 
 #include "bpf/runtime/heap.h"
 #include "process/memory.h"
+#include "runtime/runtime.h"
 
 struct live_process {
     const struct process_memory *memory;
@@ -16,6 +17,26 @@ static inline struct walk *live_walk_create(struct live_process *process, const 
     walk->environment = process;
     walk->query.futex = *futex;
     return walk;
+}
+
+/* Calls `sight` with a walk whose heap has the interpreter's layout, and passes on its answer. */
+static inline bool live_walk_interpreter(const struct interpreting_process *process,
+                                         struct lock_sleeper *sleeper,
+                                         bool (*sight)(struct walk *walk, struct lock_sleeper *sleeper))
+{
+    AUTO(process_memory) memory = process_memory_open_thread(sleeper->pid, sleeper->tid, NULL);
+    if (!memory)
+        return false;
+    AUTO(process_memory) view = process_memory_view(memory);
+    struct live_process live = {view, NULL};
+    g_autofree struct walk *walk = live_walk_create(&live, &sleeper->query.futex);
+    walk->heap.bias =
+        interpreter_bias(process->layout, process->interpreter->start, process->interpreter->file_offset);
+    memcpy(walk->heap.layout, process->layout->own, sizeof(walk->heap.layout));
+    if (!sight(walk, sleeper))
+        return false;
+    sleeper->query = walk->query;
+    return true;
 }
 
 WALK_INLINE bool walk_read(struct walk *walk, __u64 address, void *buffer, __u32 size)

@@ -2,6 +2,7 @@
  * fingerprint is of the names themselves. */
 #pragma once
 
+#include "bpf/runtime/interpreter.h"
 #include "bpf/runtime/ruby/lines.h"
 #include "bpf/runtime/ruby/objects.h"
 

@@ -1,7 +1,7 @@
 /* What a walk keeps while it follows Ruby's structures. */
 #pragma once
 
-#include "bpf/runtime/interpreter.h"
+#include "bpf/runtime/heap.h"
 #include "include/runtime/ruby/layout.h"
 
 enum ruby_stage {

@@ -2,6 +2,7 @@
  * the loop, rb_vm_exec, has marked one as the frame that it finishes with. */
 #pragma once
 
+#include "bpf/runtime/interpreter.h"
 #include "bpf/runtime/ruby/functions.h"
 #include "bpf/runtime/ruby/threads.h"
 

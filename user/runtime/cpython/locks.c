@@ -36,22 +36,17 @@ static pid_t find_owner(struct walk *walk)
     return thread ? (pid_t)heap_int(walk, thread + layout->thread.native_thread_id) : 0;
 }
 
-bool cpython_read_lock(const struct interpreting_process *process, struct lock_sleeper *sleeper)
+static bool sight_lock(struct walk *walk, struct lock_sleeper *sleeper)
 {
-    AUTO(process_memory) memory = process_memory_open_thread(sleeper->pid, sleeper->tid, NULL);
-    if (!memory)
-        return false;
-    AUTO(process_memory) view = process_memory_view(memory);
-    struct live_process live = {view, NULL};
-    g_autofree struct walk *walk = live_walk_create(&live, &sleeper->query.futex);
-    walk->heap.bias =
-        interpreter_bias(process->layout, process->interpreter->start, process->interpreter->file_offset);
-    memcpy(walk->heap.layout, process->layout->own, sizeof(walk->heap.layout));
     if (!cpython_sight_lock(walk))
         return false;
-    sleeper->query = walk->query;
     sleeper->owner_tid = find_owner(walk);
     return true;
+}
+
+bool cpython_read_lock(const struct interpreting_process *process, struct lock_sleeper *sleeper)
+{
+    return live_walk_interpreter(process, sleeper, sight_lock);
 }
 
 char *cpython_name_lock(struct attachment *attachment G_GNUC_UNUSED, const struct lock_sighting *lock)

@@ -5,6 +5,7 @@
 #include "object/unwind_marks.h"
 #include "runtime/ruby/file.h"
 #include "runtime/ruby/frames.h"
+#include "runtime/ruby/locks.h"
 #include "runtime/ruby/yjit.h"
 
 static bool open_file(struct object_file *object, void *layout, GArray *marks, GError **error)
@@ -47,8 +48,10 @@ static const struct interpreter_reader interpreter = {
     .open = open_file,
     .name_frame = ruby_name_frame,
     .describe_jit = ruby_describe_jit,
+    .find_lock = ruby_read_lock,
     .explain_call = ruby_explain_call,
     .is_dispatcher = ruby_is_dispatcher,
 };
 
-const struct runtime ruby_runtime = {.interpreter = &interpreter, .examine = examine};
+const struct runtime ruby_runtime = {
+    .interpreter = &interpreter, .name_lock = ruby_name_lock, .examine = examine};
