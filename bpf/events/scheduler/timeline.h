@@ -91,16 +91,14 @@ static __always_inline void begin_lane(struct lane *lane, const struct task_stru
     replace_word(&lane->entered_ns, 0, now_ns - (ran_ns < recorded_ns ? ran_ns : recorded_ns));
 }
 
-/* With `wait` NULL the thread has run until now. */
-static __always_inline void time_turn(struct turn *turn, const struct lane *lane, const struct wait *wait,
+/* The times are put in order, since the end of a wait that went unseen is only reckoned. */
+static __always_inline void time_turn(struct turn *turn, const struct lane *lane, __u64 left_ns, __u64 woken_ns,
                                       __u64 now_ns)
 {
-    turn->left_ns = wait ? wait->started_ns : now_ns;
-    turn->entered_ns = lane->entered_ns ? lane->entered_ns : turn->left_ns;
-    turn->left_ns = turn->entered_ns + elapsed_ns(turn->entered_ns, turn->left_ns);
+    turn->entered_ns = lane->entered_ns ? lane->entered_ns : left_ns;
+    turn->left_ns = turn->entered_ns + elapsed_ns(turn->entered_ns, left_ns);
     turn->ended_ns = turn->left_ns + elapsed_ns(turn->left_ns, now_ns);
-    __u64 woken_ns = wait && wait->woken_ns < now_ns ? wait->woken_ns : now_ns;
-    turn->woken_ns = turn->left_ns + elapsed_ns(turn->left_ns, woken_ns);
+    turn->woken_ns = turn->left_ns + elapsed_ns(turn->left_ns, woken_ns < now_ns ? woken_ns : now_ns);
 }
 
 static __always_inline void describe_turn(struct turn_record *record, const struct lane *lane,
@@ -111,10 +109,10 @@ static __always_inline void describe_turn(struct turn_record *record, const stru
     identify_thread(&turn->thread, task);
     turn->earlier = lane->merged;
     turn->user_stack = turn->kernel_stack = STACK_NONE;
-    turn->waker = wait ? wait->waker : WAKER_UNKNOWN;
+    turn->waker = wait->waker;
     turn->waker_thread = lane->waker_thread;
-    turn->state = wait ? wait->state : 0;
-    turn->runq = wait ? runq_detail(wait) : 0;
+    turn->state = wait->state;
+    turn->runq = runq_detail(wait);
     turn->is_unfinished = false;
 }
 
@@ -172,7 +170,7 @@ static __always_inline void end_turn(struct task_struct *task, const struct wait
     if (!turns)
         return;
     struct turn *turn = &turns->record.turn;
-    time_turn(turn, lane, wait, now_ns);
+    time_turn(turn, lane, wait->started_ns, wait->woken_ns, now_ns);
     turns->awaits_stacks = is_worth_sending(may_be_short);
     if (turns->awaits_stacks) {
         describe_turn(&turns->record, lane, task, wait);
@@ -194,27 +192,28 @@ static __always_inline void send_last_turn(const struct lane *lane, struct task_
         return;
     }
     struct turn *turn = &record->turn;
-    time_turn(turn, lane, wait, wait_clock_ns());
+    __u64 phase = wait->mark & PHASE_MASK, now_ns = wait_clock_ns();
+    time_turn(turn, lane, phase == PHASE_RUNNING ? now_ns : wait->started_ns,
+              phase == PHASE_RUNNABLE ? wait->woken_ns : now_ns, now_ns);
     describe_turn(record, lane, task, wait);
     record->header.time_ns = turn->ended_ns;
     turn->is_unfinished = is_unfinished;
-    if (wait && (wait->mark & PHASE_MASK) == PHASE_BLOCKED)
-        turn->woken_ns = turn->ended_ns;
-    if (wait && wait->mode == WAIT_HAS_STACK) {
+    if (phase != PHASE_RUNNING && wait->mode == WAIT_HAS_STACK) {
         turn->user_stack = wait->user_stack;
         turn->kernel_stack = wait->kernel_stack;
     }
     bpf_ringbuf_submit(record, wake_policy());
 }
 
-static __always_inline void note_leaving(struct task_struct *task, bool is_dead, __u64 now_ns)
+/* Before the wait that now begins has its mark. */
+static __always_inline void note_leaving(struct task_struct *task, const struct wait *wait, bool is_dead)
 {
     struct lane *lane = keeps_timeline() ? find_lane(task) : NULL;
     if (!lane)
         return;
-    begin_lane(lane, task, now_ns);
+    begin_lane(lane, task, wait->started_ns);
     if (is_dead && ring_has_room(true))
-        send_last_turn(lane, task, NULL, false);
+        send_last_turn(lane, task, wait, false);
     else if (is_dead)
         add_atomically(&gauges.merged_long_turns, 1);
 }
@@ -226,11 +225,10 @@ static __always_inline void note_scanned(struct task_struct *task, const struct 
     struct lane *lane = find_lane(task);
     if (!lane)
         return;
-    bool is_waiting = wait->mark != PHASE_RUNNING;
-    if (!is_waiting && task->on_cpu)
+    if (wait->mark == PHASE_RUNNING && task->on_cpu)
         begin_lane(lane, task, wait_clock_ns());
     if (controls.is_last_scan)
-        send_last_turn(lane, task, is_waiting ? wait : NULL, true);
+        send_last_turn(lane, task, wait, true);
 }
 
 /* The current thread's key. It may be no target, so user space is told its name. */
