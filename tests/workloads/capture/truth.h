@@ -68,13 +68,14 @@ INLINE long sampled_ns(struct sampled_time *time)
     return time->spent_ns += step_ns < GUEST_TICK_NS ? step_ns : GUEST_TICK_NS;
 }
 
-/* As spin, for a test that needs the samples of that much time. */
+/* As spin, for a test that needs the samples of that much time. A step must be shorter than a tick, so it
+ * stores nothing: QEMU's stores are far slower on a page that once held code. */
 INLINE long work_sampled(long cpu_ns)
 {
     struct sampled_time time = {0, 0};
     while (sampled_ns(&time) < cpu_ns) {
-        for (volatile int i = 0; i < 50000; i++) {
-        }
+        for (int i = 0; i < 125000; i++)
+            __asm__ volatile("");
     }
     return time.spent_ns;
 }
