@@ -6,12 +6,14 @@
 #include "base/notice.h"
 #include "cli/command.h"
 
-extern const struct command record_command, report_command, collapse_command, diff_command, top_command,
-    time_command, bundle_command, agent_command, query_command, clickhouse_command, doctor_command;
+extern const struct command record_command, explain_command, report_command, collapse_command, diff_command,
+    top_command, time_command, bundle_command, agent_command, query_command, clickhouse_command,
+    doctor_command;
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &collapse_command, &diff_command,       &top_command,    &time_command,
-    &bundle_command, &agent_command,  &query_command,    &clickhouse_command, &doctor_command,
+    &record_command, &explain_command, &report_command,     &collapse_command,
+    &diff_command,   &top_command,     &time_command,       &bundle_command,
+    &agent_command,  &query_command,   &clickhouse_command, &doctor_command,
 };
 
 static void print_help(FILE *out)
@@ -21,6 +23,7 @@ static void print_help(FILE *out)
         fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
     }
     fputs("\nExamples:\n"
+          "  sudo hearth explain -p 1234\n"
           "  sudo hearth record -o profile.svg -- java -jar app.jar\n"
           "  sudo hearth record -p 1234 -e wall -d 30s\n"
           "  hearth report recording.jfr -o profile.html\n\n"

@@ -27,17 +27,19 @@ static void append_wrapped(GString *out, const char *text, const char *indent, s
     g_string_append_c(out, '\n');
 }
 
-void findings_append_text(GString *out, const struct explanation *explanation, size_t most, size_t columns)
+void findings_append_text(GString *out, const struct explanation *explanation, size_t columns)
 {
-    for (size_t i = 0; i < MIN(explanation->count, most); i++) {
+    for (size_t i = 0; i < explanation->count; i++) {
         g_string_append_printf(out, "%s%zu. ", i ? "\n" : "", i + 1);
         append_wrapped(out, explanation->findings[i].text, INDENT, columns);
-        g_string_append_printf(out, INDENT "$ %s\n", explanation->findings[i].command);
+        if (explanation->findings[i].command)
+            g_string_append_printf(out, INDENT "$ %s\n", explanation->findings[i].command);
     }
     if (explanation->all_clear)
         append_wrapped(out, explanation->all_clear, "", columns);
     if (explanation->caveat)
-        append_wrapped(g_string_append(out, explanation->count ? "\n" : ""), explanation->caveat, "", columns);
+        append_wrapped(g_string_append(out, explanation->count ? "\n" : ""), explanation->caveat, "",
+                       columns);
 }
 
 static void append_key(GString *out, const char *key)
@@ -71,20 +73,32 @@ static void append_place(GString *out, const struct finding_place *place)
     append_list(out, "stack", place->stack);
 }
 
+/* The root of the chain, with those between it and the waiter. */
+static void append_holder(GString *out, const struct finding *finding)
+{
+    append_place(g_string_append(out, ", \"holder\": {"), &finding->holders[finding->holder_count - 1]);
+    g_string_append(out, ", \"through\": [");
+    for (size_t i = 0; i + 1 < finding->holder_count; i++) {
+        append_place(g_string_append(out, i ? ", {" : "{"), &finding->holders[i]);
+        g_string_append_c(out, '}');
+    }
+    g_string_append(out, "]}");
+}
+
 static void append_finding(GString *out, const struct finding *finding)
 {
     append_text(g_string_append_c(out, '{'), "kind", finding_kind_name(finding->kind));
     append_text(out, "text", finding->text);
     g_string_append_printf(out, ", \"share\": %.4f", finding->share);
-    if (finding->is_in_bytes)
+    if (finding->measure == MEASURE_BYTES)
         g_string_append_printf(out, ", \"bytes\": %" PRId64, finding->amount);
+    else if (finding->measure == MEASURE_COUNT)
+        g_string_append_printf(out, ", \"seconds\": null, \"samples\": %" PRId64, finding->amount);
     else
         g_string_append_printf(out, ", \"seconds\": %.6f", (double)finding->amount / NS_PER_S);
     append_place(out, &finding->place);
-    if (finding->holder) {
-        append_place(g_string_append(out, ", \"holder\": {"), finding->holder);
-        g_string_append_c(out, '}');
-    }
+    if (finding->holder_count)
+        append_holder(out, finding);
     append_text(out, "command", finding->command);
     append_text(g_string_append(out, ", \"evidence\": {"), "event", finding->evidence.event);
     append_text(out, "measure", finding->evidence.measure);

@@ -46,6 +46,7 @@ struct fleet_query {
      * --pids, LABEL_THREAD for --threads. The server adds up over all others. NULL-terminated; may be NULL.
      */
     char *const *keep_labels;
+    bool counts_hosts; /* for FACT_HOSTS */
 };
 
 /* One window that spans what matched. A query that matches nothing gives a profile with no samples, and a

@@ -92,6 +92,7 @@ struct http_answer routes_answer(void *services, const struct http_request *requ
         return answer_from_store(services, request);
     if (page_answer(request->path, &answer))
         return answer;
-    return http_answer_text(HTTP_NOT_FOUND, "there is nothing here; try /, /folded, /svg, /pprof, /grafana, "
-                                            "/debug/pprof/profile or /metrics");
+    return http_answer_text(HTTP_NOT_FOUND,
+                            "there is nothing here; try /, /explain, /folded, /svg, /pprof, /grafana, "
+                            "/debug/pprof/profile or /metrics");
 }

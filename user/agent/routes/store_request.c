@@ -5,10 +5,6 @@
 #include "base/clock.h"
 #include "base/units.h"
 
-enum {
-    LARGEST_RESULT_BYTES = 128 << 20
-};
-
 static int64_t *time_named(struct store_request *store_request, const char *name)
 {
     const struct {

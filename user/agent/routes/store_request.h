@@ -5,6 +5,10 @@
 #include "export/export.h"
 #include "store/query.h"
 
+enum {
+    LARGEST_RESULT_BYTES = 128 << 20
+};
+
 struct time_range {
     int64_t from_unix_ns;
     int64_t to_unix_ns;

@@ -5,6 +5,8 @@
 
 #include "agent/routes/overview.h"
 #include "export/escape.h"
+#include "export/findings.h"
+#include "profile/analysis/history.h"
 #include "profile/views/selection.h"
 #include "profile/views/tree.h"
 
@@ -106,6 +108,34 @@ static GBytes *write_profile(const char *directory, const struct store_request *
     return write_bounded(format, &request, error);
 }
 
+static struct profile *query_store(const struct history *history, int64_t from_unix_ns, int64_t to_unix_ns,
+                                   char *const *events, GError **error)
+{
+    struct store_query query = {from_unix_ns, to_unix_ns, events, history->where,
+                                .max_memory_bytes = LARGEST_RESULT_BYTES / 2};
+    return store_query(history->location, &query, error);
+}
+
+/* The rules need about as much memory as the profile, so that gets half of what a request may take. */
+static GBytes *write_explanation(const char *directory, const struct store_request *store_request,
+                                 GError **error)
+{
+    struct history history = {query_store,
+                              "--store",
+                              directory,
+                              store_request->range.from_unix_ns,
+                              store_request->range.to_unix_ns,
+                              store_request->labels.where};
+    AUTO(profile) profile = history_load(&history, error);
+    if (!profile)
+        return NULL;
+    g_autofree char *source = history_command(&history, profile);
+    AUTO(explanation) explanation = explain(profile, source);
+    GString *text = g_string_new(NULL);
+    explanation_append_json(text, explanation);
+    return g_string_free_to_bytes(g_string_append_c(text, '\n'));
+}
+
 static struct http_answer make_answer(const char *directory, const char *name,
                                       const struct store_request *store_request, GError **error)
 {
@@ -114,6 +144,8 @@ static struct http_answer make_answer(const char *directory, const char *name,
         answer.body = overview_timeline(directory, store_request, error);
     } else if (strcmp(name, "labels") == 0) {
         answer.body = overview_labels(directory, store_request, error);
+    } else if (strcmp(name, "explain") == 0) {
+        answer.body = write_explanation(directory, store_request, error);
     } else {
         const struct export_format *format =
             strcmp(name, "grafana") == 0 ? &grafana_format : export_format_find(name, error);
@@ -131,8 +163,8 @@ static struct http_answer make_answer(const char *directory, const char *name,
 
 bool store_routes_has(const char *path)
 {
-    static const char *const paths[] = {"/folded", "/svg",     "/pprof",    "/html",   "/top",
-                                        "/data",   "/grafana", "/timeline", "/labels", NULL};
+    static const char *const paths[] = {"/folded",  "/svg",      "/pprof",  "/html",    "/top", "/data",
+                                        "/grafana", "/timeline", "/labels", "/explain", NULL};
     return g_strv_contains(paths, path);
 }
 

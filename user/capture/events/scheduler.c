@@ -74,7 +74,7 @@ static void split_total(const struct account *account, struct tally total, GArra
 static const char *last_frame(const struct count_key *key)
 {
     if (key->event == EVENT_RUNQ && key->detail)
-        return key->detail & RUNQ_THROTTLED ? "[throttled]" : "[new thread]";
+        return key->detail & RUNQ_THROTTLED ? MARKER_THROTTLED : "[new thread]";
     if (key->event == EVENT_SWITCHES)
         return key->detail == SWITCH_VOLUNTARY ? "[voluntary]" : "[involuntary]";
     return NULL;

@@ -4,9 +4,9 @@
 #include "agent/settings.h"
 #include "base/clock.h"
 #include "base/notice.h"
-#include "base/units.h"
 #include "cli/command.h"
 #include "cli/output/output.h"
+#include "cli/output/ranges.h"
 #include "push/push.h"
 #include "store/log_damage.h"
 
@@ -14,14 +14,6 @@
 #define NOTICED_EXCESS_NS (60 * NS_PER_S)
 
 extern const struct command query_command;
-
-static bool parse_range(const char *from, const char *to, struct store_query *query, GError **error)
-{
-    int64_t now_unix_ns = clock_unix_ns();
-    return (!from || parse_time(from, now_unix_ns, &query->from_unix_ns, error)) &&
-           (!to || parse_time(to, now_unix_ns, &query->to_unix_ns, error)) &&
-           (query->from_unix_ns <= query->to_unix_ns || fail_usage(error, "--from is later than --to"));
-}
 
 static bool check_events(char *const *events, GError **error)
 {
@@ -76,7 +68,8 @@ static void explain_empty_range(const char *directory)
 }
 
 /* Says where the answer is not quite what was asked for. */
-static void explain(const char *directory, const struct store_query *query, const struct profile *profile)
+static void tell_of_differences(const char *directory, const struct store_query *query,
+                                const struct profile *profile)
 {
     if (log_is_damaged(directory))
         notice("the store's log is damaged, so its latest windows are missing or incomplete");
@@ -134,12 +127,10 @@ static int run(int argc, char **argv, GError **error)
     g_auto(GStrv) events = output_split_events(event_lists);
     /* The source applies --where; applying it again would copy the whole result. */
     g_autoptr(GPtrArray) where = g_steal_pointer(&options->filter.where);
-    struct store_query query = {.from_unix_ns = INT64_MIN,
-                                .to_unix_ns = INT64_MAX,
-                                .events = events,
-                                .where = where,
-                                .default_event_only = !events && output_shows_one_event(output)};
-    if (!parse_range(from, to, &query, error) || (!clickhouse && !check_events(events, error)) ||
+    struct store_query query = {
+        .events = events, .where = where, .default_event_only = !events && output_shows_one_event(output)};
+    if (!range_parse_times(from, to, &query.from_unix_ns, &query.to_unix_ns, error) ||
+        (!clickhouse && !check_events(events, error)) ||
         !output_check(output, (const char *const *)events, error))
         return 1;
 
@@ -150,7 +141,7 @@ static int run(int argc, char **argv, GError **error)
     if (!profile)
         return 1;
     if (!clickhouse)
-        explain(directory, &query, profile);
+        tell_of_differences(directory, &query, profile);
     return !output_write(output, profile, (const char *const *)events, error);
 }
 

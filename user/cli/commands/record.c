@@ -1,6 +1,7 @@
 /* hearth record */
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/output/explanation.h"
 #include "cli/output/output.h"
 #include "cli/output/summary.h"
 #include "cli/target/recording.h"
@@ -82,10 +83,11 @@ static bool read_options(const struct arguments *arguments, struct capture_optio
            capture_check_options(options, error);
 }
 
-static bool write_results(const struct output_options *output, const struct profile *profile,
+static bool write_results(struct output_options *output, const struct profile *profile,
                           const char *const *events, bool by_default, GError **error)
 {
     bool written = output_write(output, profile, events, error);
+    explanation_print_first(profile, output_export_options(output), output_recording(output), stderr);
     if (by_default)
         output_print_top_ten(output, profile, strcmp(events[0], "all") == 0 ? NULL : events[0], stderr, NULL);
     summary_print(profile, stderr);

@@ -2,46 +2,17 @@
 #include <string.h>
 
 #include "base/notice.h"
-#include "base/units.h"
 #include "cli/command.h"
 #include "cli/output/blind_spots.h"
 #include "cli/output/notices.h"
 #include "cli/output/output.h"
+#include "cli/output/ranges.h"
 #include "import/import.h"
 #include "profile/model/calls.h"
 #include "profile/views/selection.h"
 #include "push/push.h"
 
 extern const struct command report_command;
-
-static bool parse_range(const char *from, const char *to, struct filter *filter, GError **error)
-{
-    if ((from && !parse_duration(from, &filter->from_ns, error)) ||
-        (to && !parse_duration(to, &filter->to_ns, error)))
-        return false;
-    return !to || filter->to_ns > filter->from_ns || fail_usage(error, "--to must be later than --from");
-}
-
-/* Samples have only their window's time, so the range that is shown may not be the one asked for. */
-static bool check_range(const struct profile *profile, const struct filter *filter, GError **error)
-{
-    if (!filter->from_ns && !filter->to_ns)
-        return true;
-    struct window range = profile_time_range(profile);
-    if (profile_window_count(profile) == 0)
-        return fail(error,
-                    "the input does not say when its samples were taken, so --from and --to cannot apply");
-    struct window kept = filter_time_range(filter, profile);
-    g_autofree char *length = format_duration(range.duration_ns);
-    if (kept.duration_ns == 0)
-        return fail(error, "no window lies between --from and --to; the input has %u in %s",
-                    profile_window_count(profile), length);
-    g_autofree char *start = format_duration(kept.start_unix_ns - range.start_unix_ns);
-    g_autofree char *end = format_duration(kept.start_unix_ns - range.start_unix_ns + kept.duration_ns);
-    notice("showing the windows from %s to %s of %s",
-           kept.start_unix_ns == range.start_unix_ns ? "the start" : start, end, length);
-    return true;
-}
 
 static bool check_events(const struct profile *profile, char **events, GError **error)
 {
@@ -111,7 +82,7 @@ static int run(int argc, char **argv, GError **error)
     if (!files[0])
         return fail_usage(error, "report needs a file to read, or - for standard input");
     /* A file's events may have other measures than hearth's own, so they are checked once it is read. */
-    if (!parse_range(from, to, &options->filter, error) || !output_check(output, NULL, error) ||
+    if (!range_parse_offsets(from, to, &options->filter, error) || !output_check(output, NULL, error) ||
         !output_spare_inputs(output, files, error) ||
         !output_spare_inputs(output, (char *[]){thread_dump, NULL}, error) || !push_check(pushes, error))
         return 1;
@@ -121,7 +92,8 @@ static int run(int argc, char **argv, GError **error)
     struct import_options import = {
         .event = names_one ? events[0] : NULL, .thread_dump = thread_dump, .by_time = from || to};
     AUTO(profile) profile = import_files((const char *const *)files, &import, error);
-    if (!profile || !check_events(profile, events, error) || !check_range(profile, &options->filter, error))
+    if (!profile || !check_events(profile, events, error) ||
+        !range_check_offsets(profile, &options->filter, error))
         return 1;
     if (shows_timed_calls(profile, events) && (options->json || isatty(STDOUT_FILENO)))
         output_set_default_format(output, "methods");

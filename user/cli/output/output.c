@@ -94,6 +94,16 @@ bool output_has_files(const struct output_options *options)
     return options->paths->len > 0;
 }
 
+const char *output_recording(const struct output_options *options)
+{
+    for (guint i = 0; !options->format && i < options->paths->len; i++) {
+        const char *path = options->paths->pdata[i];
+        if (g_str_has_suffix(path, ".pb.gz") && !strchr(path, '%'))
+            return path;
+    }
+    return NULL;
+}
+
 bool output_has_format(const struct output_options *options)
 {
     return options->format || options->export.json;

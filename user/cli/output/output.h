@@ -20,6 +20,8 @@ struct export_options *output_export_options(struct output_options *options);
 
 /* Whether any -o was given or added. */
 bool output_has_files(const struct output_options *options);
+/* The first file that is a whole recording, or NULL. */
+const char *output_recording(const struct output_options *options);
 /* Whether --format or --json was given: without -o, the user then expects standard output. */
 bool output_has_format(const struct output_options *options);
 /* Whether no destination would show more than one event when the user has chosen none. */

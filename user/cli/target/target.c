@@ -91,6 +91,11 @@ void target_take_children(struct target *target)
     target->children = TRUE;
 }
 
+bool target_is_named(const struct target *target)
+{
+    return target->pid_lists || target->cgroup || target->all;
+}
+
 static bool refuse_thread(pid_t tid, GError **error)
 {
     struct procfs_status status;

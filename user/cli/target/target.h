@@ -17,6 +17,8 @@ GOptionGroup *target_options(struct target *target);
 /* As --children does. */
 void target_take_children(struct target *target);
 
+/* Whether -p, --cgroup or -a was given. */
+bool target_is_named(const struct target *target);
 /* Checks the choice; `launch` is what command_parse gave. Runs nothing. */
 bool target_resolve(struct target *target, char *const *launch, bool machine_by_default, GError **error);
 

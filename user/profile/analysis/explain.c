@@ -3,7 +3,20 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "base/units.h"
+#include "profile/analysis/explain/rules.h"
+
+#define MOST_FINDINGS 5
+
+/* The threshold is in threads: 0.1 is one thread for a tenth of the time, or ten for a hundredth each. */
+static const struct rule {
+    rule_function *apply;
+    double least_load;
+} rules[] = {
+    {rule_hot_function, 0.4}, {rule_cpu_limit, 0.05}, {rule_busy_neighbour, 0.2}, {rule_lock, 0.1},
+    {rule_collector, 0.05},   {rule_allocation, 0.2}, {rule_disk, 0.1},           {rule_faults, 0.1},
+    {rule_slow_peer, 0.25},   {rule_sleep, 0.25},     {rule_leak, 0.5}, /* its rank, as bytes are no time */
+    {rule_handoff, 0.25}, /* last, since it adds to the others' findings */
+};
 
 const char *finding_kind_name(enum finding_kind kind)
 {
@@ -14,52 +27,113 @@ const char *finding_kind_name(enum finding_kind kind)
 
 void command_line_append(GString *command, const char *word)
 {
-    g_autofree char *quoted = g_shell_quote(word);
-    g_string_append(g_string_append_c(command, ' '), quoted);
+    static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
+    g_string_append_c(command, ' ');
+    g_autofree char *printable = text_printable(word), *quoted = g_shell_quote(word);
+    if (strcmp(printable, word) == 0) {
+        g_string_append(command, *word && !word[strspn(word, plain)] ? word : quoted);
+        return;
+    }
+    /* What could steer a terminal is not printed, and every shell has printf. */
+    g_string_append(command, "\"$(printf '");
+    for (const char *at = word; *at; at++)
+        g_string_append_printf(command, g_ascii_isalnum(*at) || strchr("_=/.", *at) ? "%c" : "\\%03o",
+                               (unsigned char)*at);
+    g_string_append(command, "')\"");
 }
 
-/* The stack with the most CPU time, if it kept a thread busy for half of the time. */
-static bool find_hot_stack(const struct profile *profile, const char *source, struct finding *finding)
+static char *write_command(const char *source, const struct finding_evidence *evidence)
 {
-    event_id cpu;
-    if (!profile_find_event(profile, "cpu", &cpu))
-        return false;
-    g_autofree int64_t *times_ns = g_new0(int64_t, profile_stack_count(profile));
-    size_t count, depth;
-    stack_id best = 0;
-    const struct sample *samples = profile_samples(profile, &count);
-    for (const struct sample *sample = samples; sample < samples + count; sample++) {
-        if (sample->event != cpu || !sample->stack)
-            continue;
-        times_ns[sample->stack] = add_saturating(times_ns[sample->stack], sample->values[MEASURE_TIME]);
-        best = times_ns[sample->stack] > times_ns[best] ? sample->stack : best;
+    GString *command = g_string_new(source);
+    command_line_append(g_string_append(command, " -e"), evidence->event);
+    if (evidence->measure)
+        command_line_append(g_string_append(command, " --measure"), evidence->measure);
+    for (char **condition = evidence->where; *condition; condition++)
+        command_line_append(g_string_append(command, " --where"), *condition);
+    if (evidence->frame) {
+        g_autofree char *escaped = g_regex_escape_string(evidence->frame, -1);
+        g_autofree char *pattern = g_strconcat("^", escaped, "$", NULL);
+        command_line_append(g_string_append(command, " --include"), pattern);
     }
-    if (!best || times_ns[best] < profile_time_range(profile).duration_ns / 2)
-        return false;
-    const frame_id *frames = profile_stack(profile, best, &depth);
-    char **stack = g_new0(char *, depth + 1);
-    for (size_t i = 0; i < depth; i++)
-        stack[i] = text_printable(profile_string(profile, profile_frame(profile, frames[i])->name));
-    g_autofree char *time = format_duration(times_ns[best]);
-    *finding = (struct finding){
-        .kind = FINDING_CPU,
-        .text = g_strdup_printf("%s used %s of CPU time.", stack[depth - 1], time),
-        .share = (double)times_ns[best] / (double)profile_total(profile, cpu, MEASURE_TIME),
-        .amount = times_ns[best],
-        .place = {.frame = g_strdup(stack[depth - 1]), .stack = stack},
-        .evidence = {g_strdup("cpu"), NULL, g_new0(char *, 1), g_strdup(stack[depth - 1])},
-        .command = g_strconcat(source, " -e cpu --format top", NULL),
-    };
-    return true;
+    g_string_append(command, " --threads --format top");
+    return g_string_free(command, FALSE);
+}
+
+static bool has_runtime(const struct profile *profile, enum frame_runtime runtime)
+{
+    for (frame_id id = 0; id < profile_frame_count(profile); id++) {
+        if (profile_frame(profile, id)->runtime == runtime)
+            return true;
+    }
+    return false;
+}
+
+static const struct need {
+    const char *event;
+    const char *what;           /* that it would have shown */
+    enum frame_runtime runtime; /* if it matters only there */
+} needs[] = {
+    {"cpu", "hot functions", RUNTIME_NONE},       {"offcpu", "waits", RUNTIME_NONE},
+    {"runq", "waits for a CPU", RUNTIME_NONE},    {"lock", "who held a lock", RUNTIME_NONE},
+    {"wakeup", "who ended a wait", RUNTIME_NONE}, {EVENT_NAME_TASKS, "goroutines' waits", RUNTIME_GO},
+    {"pause", "a JVM's pauses", RUNTIME_JVM},     {"alloc", "who allocates", RUNTIME_JVM},
+    {"inuse", "who keeps memory", RUNTIME_NONE},
+};
+
+static void tell_of_lacking(struct explanation *explanation, const struct survey *survey)
+{
+    g_autoptr(GStrvBuilder) lacking = g_strv_builder_new();
+    g_autoptr(GString) caveat = g_string_new(NULL);
+    for (const struct need *need = needs; need < needs + G_N_ELEMENTS(needs); need++) {
+        if (survey_has_event(survey, need->event) ||
+            (need->runtime && !has_runtime(survey->profile, need->runtime)))
+            continue;
+        g_strv_builder_add(lacking, need->event);
+        g_string_append_printf(caveat, "%s%s (%s)", caveat->len ? ", " : "Not recorded: ", need->event,
+                               need->what);
+    }
+    explanation->lacking = g_strv_builder_end(lacking);
+    explanation->caveat = caveat->len ? g_strconcat(caveat->str, ".", NULL) : NULL;
+}
+
+static char *say_all_clear(struct inquiry *inquiry)
+{
+    const struct survey *survey = inquiry->survey;
+    size_t samples;
+    profile_samples(survey->profile, &samples);
+    if (!samples)
+        return g_strdup("Nothing stands out: there are no samples.");
+    if (!survey->has_cpu_time || survey->duration_ns <= 0 || !survey_has_event(survey, "cpu"))
+        return g_strdup("Nothing stands out.");
+    double cpu_ns = 0;
+    FOR_EACH(struct program, program, survey->programs)
+        cpu_ns += program->cpu_ns;
+    return g_strdup_printf("Nothing stands out in %s, with %.2f CPUs in use.",
+                           say_time(inquiry, survey->duration_ns), survey_load(survey, cpu_ns));
 }
 
 struct explanation *explain(const struct profile *profile, const char *source)
 {
+    AUTO(survey) survey = survey_create(profile);
+    __attribute__((cleanup(inquiry_clear))) struct inquiry inquiry = inquiry_start(survey);
+    for (const struct rule *rule = rules; rule < rules + G_N_ELEMENTS(rules); rule++) {
+        FOR_EACH(struct program, program, survey->programs)
+            rule->apply(&inquiry, program, rule->least_load);
+    }
+    rank_drafts(&inquiry);
+
     struct explanation *explanation = g_new0(struct explanation, 1);
-    explanation->findings = g_new0(struct finding, 1);
-    explanation->count = find_hot_stack(profile, source, explanation->findings);
-    explanation->all_clear = explanation->count ? NULL : g_strdup("Nothing stands out.");
-    explanation->lacking = g_new0(char *, 1);
+    explanation->findings = g_new(struct finding, MOST_FINDINGS);
+    FOR_EACH(struct draft, draft, inquiry.drafts) {
+        if (draft->is_dropped || explanation->count == MOST_FINDINGS)
+            break;
+        draft->finding.text = g_strdup(draft->text->str);
+        draft->finding.command = source ? write_command(source, &draft->finding.evidence) : NULL;
+        explanation->findings[explanation->count++] = draft->finding;
+        draft->finding = (struct finding){0};
+    }
+    explanation->all_clear = explanation->count ? NULL : say_all_clear(&inquiry);
+    tell_of_lacking(explanation, survey);
     return explanation;
 }
 
@@ -67,18 +141,11 @@ void explanation_destroy(struct explanation *explanation)
 {
     if (!explanation)
         return;
-    for (size_t i = 0; i < explanation->count; i++) {
-        struct finding *finding = &explanation->findings[i];
-        g_free(finding->text);
-        g_free(finding->place.frame);
-        g_strfreev(finding->place.stack);
-        g_free(finding->evidence.event);
-        g_strfreev(finding->evidence.where);
-        g_free(finding->evidence.frame);
-        g_free(finding->command);
-    }
+    for (size_t i = 0; i < explanation->count; i++)
+        finding_clear(&explanation->findings[i]);
     g_free(explanation->findings);
     g_free(explanation->all_clear);
     g_strfreev(explanation->lacking);
+    g_free(explanation->caveat);
     g_free(explanation);
 }

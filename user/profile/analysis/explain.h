@@ -38,12 +38,13 @@ struct finding_evidence {
 
 struct finding {
     enum finding_kind kind;
-    char *text;   /* printable */
-    double share; /* from 0 to 1, of the whole that the text names */
-    bool is_in_bytes;
-    int64_t amount; /* nanoseconds, or bytes */
+    char *text;           /* printable */
+    double share;         /* from 0 to 1, of the whole that the text names */
+    enum measure measure; /* a count only for CPU samples whose input does not say how long they took */
+    int64_t amount;
     struct finding_place place;
-    struct finding_place *holder; /* who kept it waiting, or NULL */
+    struct finding_place *holders; /* who kept it waiting, who kept that one, and so on to the root */
+    size_t holder_count;
     struct finding_evidence evidence;
     char *command; /* shows the evidence; for a shell */
 };
@@ -56,8 +57,9 @@ struct explanation {
     char *caveat;    /* a sentence about those, or NULL */
 };
 
-/* `source` is the start of a command that reads the same profile, quoted for a shell: "hearth report a.pb.gz".
- * The result does not refer to the profile, and depends on nothing else. */
+/* `source` is the start of a command that reads the same profile, quoted for a shell: "hearth report
+ * a.pb.gz". If it is NULL, so are the commands. The result does not refer to the profile, and depends on
+ * nothing else. */
 struct explanation *explain(const struct profile *profile, const char *source);
 void explanation_destroy(struct explanation *explanation);
 DEFINE_AUTO(explanation, explanation_destroy)

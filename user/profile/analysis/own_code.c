@@ -39,7 +39,7 @@ static const char *const runtime_folders[] = {"/lib/python3", "/lib/ruby/", "<fr
 
 static bool begins_with_any(const char *text, const char *const *prefixes)
 {
-    while (*prefixes && !g_str_has_prefix(text, *prefixes))
+    while (*prefixes && (*text != **prefixes || !g_str_has_prefix(text, *prefixes)))
         prefixes++;
     return *prefixes;
 }
@@ -73,8 +73,13 @@ static enum code_owner owner_of_script(const char *file)
 enum code_owner code_owner_of(const struct profile *profile, const struct frame *frame)
 {
     const char *name = profile_string(profile, frame->name), *file = profile_string(profile, frame->file);
-    if (frame->kind == FRAME_KERNEL || frame->kind == FRAME_MARKER || frame->flags & FRAME_UNNAMED)
+    if (frame->kind == FRAME_KERNEL || frame->kind == FRAME_MARKER)
         return OWNER_KERNEL;
+    if (frame->flags & FRAME_UNNAMED)
+        return frame->module &&
+                       owner_of_native_code(name, profile_string(profile, frame->module)) > OWNER_RUNTIME
+                   ? OWNER_UNNAMED
+                   : OWNER_KERNEL;
     if (frame->kind == FRAME_JIT)
         return OWNER_RUNTIME;
     if (frame_is_java_method(frame))
@@ -95,22 +100,41 @@ static bool is_managed(const struct frame *frame)
     return frame_is_java_method(frame) || frame_is_of_language(frame);
 }
 
+uint8_t *code_owners(const struct profile *profile)
+{
+    uint8_t *owners = g_malloc(profile_frame_count(profile) + 1);
+    for (frame_id id = 0; id < profile_frame_count(profile); id++)
+        owners[id] = code_owner_of(profile, profile_frame(profile, id));
+    return owners;
+}
+
+/* Beside Java or a script, native code is the machine that runs it, whatever its file is called. */
+static unsigned rank_of(const struct profile *profile, const uint8_t *owners, frame_id id)
+{
+    const struct frame *frame = profile_frame(profile, id);
+    return (owners ? owners[id] : code_owner_of(profile, frame)) +
+           (is_managed(frame) ? OWNER_APPLICATION + 1 : 0);
+}
+
+size_t own_frames_by(const struct profile *profile, const uint8_t *owners, const frame_id *frames,
+                     size_t depth, frame_id *chosen, size_t most)
+{
+    size_t count = 0;
+    unsigned best = 0;
+    for (size_t i = depth; i-- > 0;) {
+        unsigned rank = rank_of(profile, owners, frames[i]);
+        count = rank > best ? 0 : count;
+        best = MAX(best, rank);
+        if (rank == best && count < most &&
+            (!count ||
+             profile_frame(profile, chosen[count - 1])->name != profile_frame(profile, frames[i])->name))
+            chosen[count++] = frames[i];
+    }
+    return count;
+}
+
 size_t own_frames(const struct profile *profile, const frame_id *frames, size_t depth, frame_id *chosen,
                   size_t most)
 {
-    /* Beside Java or a script, native code is the machine that runs it, whatever its file is called. */
-    bool has_managed = false;
-    for (size_t i = 0; i < depth; i++)
-        has_managed |= is_managed(profile_frame(profile, frames[i]));
-    size_t count = 0;
-    for (int owner = OWNER_APPLICATION; owner >= OWNER_KERNEL && !count; owner--) {
-        for (size_t i = depth; i-- > 0 && count < most;) {
-            const struct frame *frame = profile_frame(profile, frames[i]);
-            bool is_repeated = count && profile_frame(profile, chosen[count - 1])->name == frame->name;
-            if (is_managed(frame) == has_managed && !is_repeated &&
-                (int)code_owner_of(profile, frame) == owner)
-                chosen[count++] = frames[i];
-        }
-    }
-    return count;
+    return own_frames_by(profile, NULL, frames, depth, chosen, most);
 }

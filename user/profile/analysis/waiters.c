@@ -48,6 +48,18 @@ static size_t depth_to_waiter(const struct profile *profile, const frame_id *fra
     return managed ? managed : user ? user : at;
 }
 
+/* Time under a CPU limit keeps its marker, or it would read as that of the function that it interrupted. */
+static stack_id cut_at_waiter(struct profile *profile, const frame_id *frames, size_t depth, bool of_tasks)
+{
+    size_t kept = depth_to_waiter(profile, frames, depth, of_tasks);
+    if (kept == depth || strcmp(profile_string(profile, profile_frame(profile, frames[depth - 1])->name),
+                                MARKER_THROTTLED) != 0)
+        return profile_add_stack(profile, frames, kept);
+    g_autofree frame_id *marked = g_memdup2(frames, (kept + 1) * sizeof(*frames));
+    marked[kept] = frames[depth - 1];
+    return profile_add_stack(profile, marked, kept + 1);
+}
+
 double waiters_find(const struct profile *profile, const struct selection *selection, struct profile *into)
 {
     AUTO(copier) copier = copier_create(into, profile);
@@ -69,7 +81,7 @@ double waiters_find(const struct profile *profile, const struct selection *selec
                 is_wait && idle_judge_stack(judge, sample->stack) ? (double)sample->values[MEASURE_TIME] : 0;
             const frame_id *frames = profile_stack(into, copier_stack(copier, sample->stack), &depth);
             struct sample cut = *sample;
-            cut.stack = profile_add_stack(into, frames, depth_to_waiter(into, frames, depth, of_tasks));
+            cut.stack = cut_at_waiter(into, frames, depth, of_tasks);
             cut.labels = copier_labels(copier, sample->labels);
             cut.window = 0;
             profile_add_sample(into, &cut);

@@ -122,6 +122,7 @@ static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 #define MARKER_TIME_TO_SAFEPOINT "[time to safepoint]"
 #define MARKER_KIND_NOT_KNOWN "[kind not known]" /* of a pause, as is the next */
 #define MARKER_CAUSE_NOT_KNOWN "[cause not known]"
+#define MARKER_THROTTLED "[throttled]"
 #define MARKER_WAKER "--"
 #define NAME_UNKNOWN "[unknown]"
 
@@ -139,6 +140,9 @@ struct label {
 #define LABEL_WAIT_REASON "wait_reason"
 #define LABEL_LABELS_LOST "labels_lost" /* why a program's own labels are not all there */
 #define LABEL_WAIT_START "wait_start"   /* Unix nanoseconds */
+#define LABEL_CONNECTION "connection"   /* who opened the one that a TCP send or receive used */
+#define CONNECTION_OPENED "opened"
+#define CONNECTION_ACCEPTED "accepted"
 #define TASK_STATE_RUNNABLE "runnable"
 #define STATE_PAUSE "pause" /* of a single wait that is a stop of the world */
 
@@ -226,6 +230,10 @@ void profile_set_fact(struct profile *profile, const char *key, const char *valu
 label_set_id profile_facts(const struct profile *profile);
 #define FACT_PROBE_COST "probe_cost" /* "1,200 hits took about 1.1 ms" */
 #define FACT_LEFT_OUT "left_out"     /* the target's children that were not recorded: "4 child processes" */
+#define FACT_HOSTS "hosts"           /* how many a fleet's profile adds up */
+/* Of the CPU time on those CPUs that the target waited for, the percentage that went to other processes. */
+#define FACT_NEIGHBOURS_PERCENT "neighbours_percent"
+#define FACT_RESIDENT_GROWTH "resident_growth" /* the bytes of anonymous memory that the target gained */
 
 static inline int64_t add_saturating(int64_t a, int64_t b)
 {

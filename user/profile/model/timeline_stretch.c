@@ -34,8 +34,8 @@ static void add_waits(const struct summing *summing, const struct slice *slice, 
     const struct slice_times *times = &slice->times;
     stack_id stack = copier_stack(summing->copier, slice->stack);
     if (slice->state == SLICE_MERGED || slice->state == SLICE_THROTTLED)
-        stack =
-            with_marker(summing->into, stack, slice->state == SLICE_MERGED ? MARKER_MERGED : "[throttled]");
+        stack = with_marker(summing->into, stack,
+                            slice->state == SLICE_MERGED ? MARKER_MERGED : MARKER_THROTTLED);
     if (slice_is_blocked(slice->state))
         labels = profile_with_label(summing->into, labels, LABEL_STATE, slice_state_name(slice->state));
     add(summing, summing->offcpu, stack, labels, 1, times->blocked_ns);

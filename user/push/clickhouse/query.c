@@ -246,6 +246,18 @@ static bool read_events(struct clickhouse *server, const char *selection, struct
     return sums_finish(sums, error);
 }
 
+static bool count_hosts(struct clickhouse *server, const char *selection, struct profile *profile,
+                        GError **error)
+{
+    struct reader rows;
+    if (!clickhouse_select(server, &rows, error, "SELECT uniqExact(host) FROM %s.windows WHERE %s",
+                           server->database, selection))
+        return false;
+    g_autofree char *hosts = g_strdup_printf("%" PRIu64, reader_le(&rows, 8));
+    profile_set_fact(profile, FACT_HOSTS, hosts);
+    return clickhouse_check_rows(server, &rows, error);
+}
+
 /* Says which part of the question left nothing: `scope` is its range and labels, without its events. */
 static bool explain_nothing(struct clickhouse *server, const char *scope, const struct fleet_query *query,
                             GError **error)
@@ -321,7 +333,8 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
 
     AUTO(profile) profile = profile_create();
     if (!clickhouse_schema_require(server, error) ||
-        !read_events(server, selection->str, grouping, query->default_event_only, profile, error))
+        !read_events(server, selection->str, grouping, query->default_event_only, profile, error) ||
+        (query->counts_hosts && !count_hosts(server, selection->str, profile, error)))
         return NULL;
     if (profile_window_count(profile) == 0) {
         if (!explain_nothing(server, scope, query, error))
