@@ -129,8 +129,19 @@ def test_where_native_calls_spent_their_time():
     text = hearth("report", timing.path, "--format", "methods").stdout
     assert re.search(r"%  blocked in post < serve, woken by auditor in audit\n", text)
     assert re.search(r"%  on a CPU in compute < serve\n", text)
+    assert json.loads(hearth("report", timing.path, "--json").stdout)[0] == timing.table()["serve"]
     assert ";serve;nap;" in hearth("report", timing.path, "-e", "wall").stdout
     assert json.loads(hearth("report", timing.path, "--format", "trace").stdout)["traceEvents"]
+
+
+@pytest.mark.full
+def test_a_call_of_short_waits_stays_explained_in_a_full_timeline():
+    timing = time_command(["serve"], native(), "crowd", options=["-e", "wall"])
+    calls = planted_calls(timing.table()["serve"], timing, 4)
+    assert spent_ms(calls["dribbler"], "blocked", "dribble") > 0.7 * 200
+    trace = json.loads(hearth("report", timing.path, "--format=trace", "--where=thread=dribbler").stdout)
+    assert sum(event.get("cat") == "blocked" and "dribble" in event["name"]
+               for event in trace["traceEvents"]) > 300
 
 
 def test_where_java_calls_spent_their_time():

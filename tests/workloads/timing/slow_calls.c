@@ -1,5 +1,5 @@
 /* Each of four threads makes one slow call of serve among thousands of fast ones, and prints what it measured
- * of it. */
+ * of it. With an argument, they and many more then take more naps than a timeline has room for. */
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -15,6 +15,8 @@ enum {
     FAST_CALLS = 1000,
     SLOW_MS = 200,
     SHORT_NAPS = 400,
+    CROWD_THREADS = 150,
+    CROWD_NAPS = 1000,
 };
 
 struct request {
@@ -24,8 +26,9 @@ struct request {
 };
 
 static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER;
-static sem_t held, wanted;
+static sem_t held, wanted, done;
 static volatile long steps;
+static int crowd_naps;
 
 static long long read_clock(clockid_t clock)
 {
@@ -89,6 +92,13 @@ static void serve_fast(void)
         serve(NULL);
 }
 
+static void *join_crowd(void *unused)
+{
+    for (int i = 0; i < crowd_naps; i++)
+        usleep(1200);
+    return unused;
+}
+
 static void *work(void *data)
 {
     struct request *request = data;
@@ -100,25 +110,33 @@ static void *work(void *data)
     serve_fast();
     printf("{\"thread\": \"%s\", \"tid\": %d, \"start\": [%lld, %lld], \"end\": [%lld, %lld]}\n",
            request->thread, gettid(), before_ns, request->inside_ns[0], request->inside_ns[1], after_ns);
-    return NULL;
+    sem_post(&done);
+    return join_crowd(NULL);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    crowd_naps = argc > 1 && *argv[1] ? CROWD_NAPS : 0;
     struct request requests[] = {
         {.thread = "sleeper", .work = nap},
         {.thread = "computer", .work = compute},
         {.thread = "poster", .work = post},
         {.thread = "dribbler", .work = dribble},
     };
-    pthread_t threads[5];
+    pthread_t threads[5 + CROWD_THREADS];
+    int count = crowd_naps ? 5 + CROWD_THREADS : 5;
+    sem_init(&done, 0, 0);
     sem_init(&held, 0, 0);
     sem_init(&wanted, 0, 0);
     pthread_create(&threads[4], NULL, audit, NULL);
     sem_wait(&held);
     for (int i = 0; i < 4; i++)
         pthread_create(&threads[i], NULL, work, &requests[i]);
-    for (int i = 0; i < 5; i++)
+    for (int i = 0; i < 4; i++)
+        sem_wait(&done);
+    for (int i = 5; i < count; i++)
+        pthread_create(&threads[i], NULL, join_crowd, NULL);
+    for (int i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
     return 0;
 }

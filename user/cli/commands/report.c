@@ -40,11 +40,9 @@ static bool push_all(char **pushes, const struct profile *profile, const struct 
 
 static bool shows_timed_calls(const struct profile *profile, char **events)
 {
-    struct selection shown;
     event_id figures;
     return profile_find_event(profile, EVENT_CALL_FIGURES, &figures) &&
-           selection_find(profile, events ? events[0] : NULL, &shown, NULL) &&
-           strcmp(shown.event.name, "calls") == 0;
+           (!events || strcmp(events[0], EVENT_CALLS) == 0);
 }
 
 static void tell_of_unseen_waits(const struct profile *profile, char *const *events)

@@ -51,10 +51,10 @@ static bool is_interrupted_within(int64_t pause_ns)
  */
 static void keep_slow_stretches(struct session *session)
 {
-    int64_t before_ns = clock_monotonic_ns();
+    int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     capture_keep_stretches(session->capture, timing_slow_stretches(session->timing));
-    int64_t now_ns = clock_monotonic_ns();
-    session->keep_again_ns = now_ns + MAX(TIMELINE_RECENT_NS / 4, 20 * (now_ns - before_ns));
+    int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    session->keep_again_ns = clock_monotonic_ns() + MAX(TIMELINE_RECENT_NS / 4, 20 * cost_ns);
 }
 
 static bool tend_capture(struct session *session, GError **error)
