@@ -55,6 +55,13 @@ def test_parts_as_text(tmp_path):
     assert "java.lang.String.split" in whole and "shop.Main.loop" in whole and "smaller parts" not in whole
 
 
+def test_scattered_work_is_added_up(tmp_path):
+    path = write_calls(tmp_path / "calls", figure("slow", SERVE, 100),
+                       *(part("running", f"{OUTER};shop.Step.s{number}_[j]", 5) for number in range(20)))
+    lines = hearth("report", path, "--format", "methods").stdout.splitlines()
+    assert len(lines) == 10 and lines[-1] == "      80.0 ms  80%  on a CPU, in other parts"
+
+
 def test_parts_add_up_whatever_a_filter_drops(tmp_path):
     path = write_explained(tmp_path / "calls")
     [call] = slowest(path)

@@ -72,9 +72,19 @@ bool slow_call_list_has(const struct slow_call_list *list, const struct method_r
     return call_at(list, row, 0);
 }
 
+static const char *const state_words[CALL_STATES] = {
+    [CALL_RUNNING] = "on a CPU",
+    [CALL_RUNNABLE] = "waiting for a CPU",
+    [CALL_THROTTLED] = "held at its CPU limit",
+    [CALL_BLOCKED] = "blocked",
+    [CALL_PAUSED] = "paused by the JVM",
+    [CALL_UNKNOWN] = "not known",
+};
+
 /* Parts that read alike are one line. */
 struct line {
     char *text;
+    enum call_state state;
     int64_t duration_ns;
 };
 
@@ -101,17 +111,14 @@ static struct frame_span within_method(const struct profile *profile, struct fra
 static char *describe_part(const struct slow_call_list *list, const struct slow_call *call,
                            const struct call_part *part)
 {
-    static const char *const words[CALL_STATES] = {
-        "on a CPU", "waiting for a CPU",      "held at its CPU limit",
-        "blocked",  "paused by the JVM for ", "not known"};
     const struct naming *naming = &list->options->view.naming;
-    GString *text = g_string_new(words[part->state]);
+    GString *text = g_string_new(state_words[part->state]);
     struct frame_span stack = part->stacks.sleeper;
     const char *task = profile_label(list->profile, call->labels, LABEL_CALL_IN);
     if (part->state == CALL_UNKNOWN && task)
         g_string_append(text, ", since it shares threads with others");
     else if (part->state == CALL_PAUSED)
-        brief_pause_append(text, list->profile, stack, naming);
+        brief_pause_append(g_string_append(text, " for "), list->profile, stack, naming);
     else if (list->options->whole_stacks)
         append_frames(text, list, stack);
     else if (stack.depth)
@@ -161,7 +168,7 @@ static GArray *lines_of(const struct slow_call_list *list, const struct slow_cal
             place = g_hash_table_lookup(places, text);
         } else {
             g_hash_table_insert(places, text, place);
-            g_array_append_vals(lines, &(struct line){g_steal_pointer(&text), 0}, 1);
+            g_array_append_vals(lines, &(struct line){g_steal_pointer(&text), part->state, 0}, 1);
         }
         g_array_index(lines, struct line, GPOINTER_TO_UINT(place)).duration_ns += part->duration_ns;
     }
@@ -180,21 +187,34 @@ static void append_line(GString *text, const struct slow_call *call, int64_t dur
     g_string_append_printf(text, "%13s %3.0f%%  %s\n", duration, percent_of(call, duration_ns), what);
 }
 
+/* What has no line of its own is added up by state, and what is still small then, all together. */
+static void append_rest(GString *text, const struct slow_call *call, const int64_t *rests_ns)
+{
+    int64_t small_ns = 0;
+    for (enum call_state state = 0; state < CALL_STATES; state++) {
+        g_autofree char *what = g_strconcat(state_words[state], ", in other parts", NULL);
+        if (percent_of(call, rests_ns[state]) >= LEAST_PERCENT)
+            append_line(text, call, rests_ns[state], what);
+        else
+            small_ns += rests_ns[state];
+    }
+    if (small_ns)
+        append_line(text, call, small_ns, "smaller parts");
+}
+
 static void append_parts(GString *text, const struct slow_call_list *list, const struct slow_call *call)
 {
     g_autoptr(GArray) lines = lines_of(list, call);
-    int64_t rest_ns = 0;
+    int64_t rests_ns[CALL_STATES] = {0};
     for (guint i = 0; i < lines->len; i++) {
         const struct line *line = &g_array_index(lines, struct line, i);
-        bool is_last_alone = i + 1 == lines->len && !rest_ns;
-        if (list->options->whole_stacks || i == 0 || is_last_alone ||
+        if (list->options->whole_stacks ||
             (i < BRIEF_PARTS && percent_of(call, line->duration_ns) >= LEAST_PERCENT))
             append_line(text, call, line->duration_ns, line->text);
         else
-            rest_ns += line->duration_ns;
+            rests_ns[line->state] += line->duration_ns;
     }
-    if (rest_ns)
-        append_line(text, call, rest_ns, "smaller parts");
+    append_rest(text, call, rests_ns);
 }
 
 static void append_label(GString *text, const struct slow_call_list *list, const struct slow_call *call,
