@@ -14,6 +14,10 @@
  * be short. */
 #define POINTER_FUNCTION __noinline
 
+/* Begins a function whose first parameter is a task that it reads only with TASK_READ, and whose others are
+ * scalars. It is for a rare path, whose branches older verifiers would multiply with its caller's. */
+#define TASK_FUNCTION(type, name, ...) static __always_inline type name(__VA_ARGS__)
+
 #else
 
 #define POINTER_FUNCTION static __noinline
@@ -31,6 +35,20 @@
     static __always_inline type name(struct tag *part SCALARS(__u64, __VA_ARGS__))                           \
     {                                                                                                        \
         return part ? name##_by_slot(slot_of_##tag(part) SCALARS(, __VA_ARGS__)) : 0;                        \
+    }                                                                                                        \
+    static __always_inline type name##_body(__VA_ARGS__)
+
+#define TASK_FUNCTION(type, name, ...)                                                                       \
+    static __always_inline type name##_body(__VA_ARGS__);                                                    \
+    __noinline type name##_by_address(__u64 task SCALARS(__u64, __VA_ARGS__))                                \
+    {                                                                                                        \
+        return name##_body((struct task_struct *)task SCALARS(, __VA_ARGS__));                               \
+    }                                                                                                        \
+    static __always_inline type name(struct task_struct *task SCALARS(__u64, __VA_ARGS__))                   \
+    {                                                                                                        \
+        __u64 address;                                                                                       \
+        bpf_probe_read_kernel(&address, sizeof(address), &task);                                             \
+        return name##_by_address(address SCALARS(, __VA_ARGS__));                                            \
     }                                                                                                        \
     static __always_inline type name##_body(__VA_ARGS__)
 

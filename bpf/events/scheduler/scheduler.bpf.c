@@ -309,24 +309,35 @@ static __always_inline bool end_wait(struct wait *wait, struct charge *charge, _
     return blocked || runnable;
 }
 
+/* True if this CPU's charge is to be added under the wait's stack. */
+static __always_inline bool close_wait(struct task_struct *task, struct wait *wait, __u64 now_ns)
+{
+    struct charge *charge = cpu_charge();
+    if (!charge)
+        return false;
+    bool is_counted = end_wait(wait, charge, now_ns) && wait->mode != WAIT_IGNORED;
+    bool wants_stack = is_counted && weigh_charge(wait, task, charge);
+    end_turn(task, wait, now_ns, wants_stack || !is_counted);
+    if (settings.keeps_timeline && !wants_stack)
+        send_turn_as_it_is(wait);
+    return wants_stack;
+}
+
+TASK_FUNCTION(int, close_unseen_wait, struct task_struct *task, __u64 now_ns)
+{
+    struct thread_state *thread = counts_any(SCHEDULER_EVENTS) ? find_thread(task) : NULL;
+    return thread && close_wait(task, &thread->wait, unseen_end_ns(&thread->wait, task, now_ns));
+}
+
 /* `unseen` is for a wait that ended earlier, after which the thread has run on. */
 static __always_inline void enter_cpu(struct task_struct *task, struct thread_state *thread, __u64 now_ns,
                                       bool unseen)
 {
-    struct charge *charge = cpu_charge();
     struct wait *wait = &thread->wait;
+    bool wants_stack = unseen ? close_unseen_wait(task, now_ns) : close_wait(task, wait, now_ns);
+    struct charge *charge = wants_stack ? cpu_charge() : NULL;
     if (!charge)
         return;
-    bool is_counted = end_wait(wait, charge, now_ns) && wait->mode != WAIT_IGNORED;
-    bool wants_stack = is_counted && weigh_charge(wait, task, charge);
-    end_turn(task, wait, now_ns, wants_stack || !is_counted);
-    if (!wants_stack) {
-        if (settings.keeps_timeline && wait->mode == WAIT_HAS_STACK)
-            send_turn(wait->user_stack, wait->kernel_stack);
-        else if (settings.keeps_timeline)
-            send_turn(STACK_NONE, STACK_NONE);
-        return;
-    }
     __u32 mode = wait->mode;
     if (mode == WAIT_PASSED_OVER || (unseen && mode != WAIT_HAS_STACK)) {
         wait->user_stack = mode == WAIT_PASSED_OVER ? STACK_NOT_SAMPLED : STACK_LOST_RECURSION;
@@ -377,7 +388,7 @@ int on_switch(__u64 *ctx)
         return 0;
     __u64 now_ns = wait_clock_ns();
     if (leaves && leaving && leaving->wait.mark != PHASE_RUNNING)
-        enter_cpu(previous, leaving, unseen_end_ns(&leaving->wait, previous, now_ns), true);
+        enter_cpu(previous, leaving, now_ns, true);
     if (leaves)
         leave_cpu(ctx, previous, leaving, (bool)ctx[0], state_at_switch(ctx), now_ns);
     if (enters)

@@ -92,8 +92,8 @@ static __always_inline void begin_lane(struct lane *lane, const struct task_stru
 }
 
 /* The times are put in order, since the end of a wait that went unseen is only reckoned. */
-static __always_inline void time_turn(struct turn *turn, const struct lane *lane, __u64 left_ns, __u64 woken_ns,
-                                      __u64 now_ns)
+static __always_inline void time_turn(struct turn *turn, const struct lane *lane, __u64 left_ns,
+                                      __u64 woken_ns, __u64 now_ns)
 {
     turn->entered_ns = lane->entered_ns ? lane->entered_ns : left_ns;
     turn->left_ns = turn->entered_ns + elapsed_ns(turn->entered_ns, left_ns);
@@ -129,6 +129,15 @@ __noinline int send_turn(__u64 user_stack, __u64 kernel_stack)
     turns->record.turn.kernel_stack = kernel_stack;
     bpf_ringbuf_output(&records, &turns->record, sizeof(turns->record), wake_policy());
     return 0;
+}
+
+/* For a wait whose stack no event will take. */
+static __always_inline void send_turn_as_it_is(const struct wait *wait)
+{
+    if (wait->mode == WAIT_HAS_STACK)
+        send_turn(wait->user_stack, wait->kernel_stack);
+    else
+        send_turn(STACK_NONE, STACK_NONE);
 }
 
 /* Of the turn that has just been timed on this CPU. */

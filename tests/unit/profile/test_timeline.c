@@ -58,12 +58,14 @@ static struct profile *empty_profile(void)
     return profile;
 }
 
-/* Lengths are from a nanosecond to a thirtieth of a second, and few are long. */
+/* Lengths are from a nanosecond to a thirtieth of a second, and few are long. Wakers are threads, or else
+ * interrupts, so that no wait has several parts. */
 static struct profile *random_profile(GRand *chance)
 {
     static const char *const places[] = {"read", "park", "poll"};
     struct profile *profile = empty_profile();
     int lanes = g_rand_int_range(chance, 1, 6);
+    bool has_timers = g_rand_boolean(chance);
     for (int lane = 0; lane < lanes; lane++) {
         add_thread(profile, 100 + (unsigned)lane);
         for (int left = g_rand_int_range(chance, 1, 400); left; left--) {
@@ -74,7 +76,8 @@ static struct profile *random_profile(GRand *chance)
                                   .state = (uint32_t)g_rand_int_range(chance, 0, SLICE_PAUSE),
                                   .stack = stack_named(profile, places[g_rand_int_range(chance, 0, 3)]),
                                   .waker_stack = stack_named(profile, "wake"),
-                                  .waker = (lane_id)g_rand_int_range(chance, -2, lanes)};
+                                  .waker = has_timers ? INTERRUPT_WAKER
+                                                      : (lane_id)g_rand_int_range(chance, -1, lanes)};
             append(profile, (lane_id)lane, slice);
             timeline_add_tick(profile_edit_timeline(profile), (lane_id)lane,
                               (struct tick){START_NS + (400 - left) * NS_PER_MS, slice.stack, 1});
@@ -247,6 +250,25 @@ static void a_stall_outlasts_longer_waits_for_work(G_GNUC_UNUSED void **state)
     assert_int_equal(count_waits_in(profile, lane, "stall"), 1);
 }
 
+static void a_wait_that_times_out_and_goes_on_keeps_its_waker(G_GNUC_UNUSED void **state)
+{
+    AUTO(profile) profile = empty_profile();
+    lane_id lane = add_thread(profile, 1), holder = add_thread(profile, 2);
+    const int64_t parts_ms[] = {1, 8, 64, 2};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts_ms); i++) {
+        append(profile, lane,
+               (struct slice){.duration_ns = parts_ms[i] * NS_PER_MS,
+                              .state = SLICE_INTERRUPTIBLE,
+                              .stack = stack_named(profile, "lock"),
+                              .waker = i < 3 ? INTERRUPT_WAKER : holder});
+        append(profile, lane, (struct slice){.duration_ns = NS_PER_US, .state = SLICE_RUNNING});
+    }
+    for (int i = 0; i < 1000; i++)
+        append_wait(profile, lane, "idle", 5 * NS_PER_MS);
+    timeline_bound(profile_edit_timeline(profile), 20, 0);
+    assert_int_equal(count_waits_in(profile, lane, "lock"), G_N_ELEMENTS(parts_ms));
+}
+
 static void a_recording_gives_back_the_same_timeline(G_GNUC_UNUSED void **state)
 {
     for (uint32_t seed = 0; seed < 20; seed++) {
@@ -313,6 +335,7 @@ int main(void)
         cmocka_unit_test(merging_keeps_all_time_and_the_longest_slices),
         cmocka_unit_test(a_storm_stays_within_the_bound_and_spares_its_stall_and_its_neighbour),
         cmocka_unit_test(a_stall_outlasts_longer_waits_for_work),
+        cmocka_unit_test(a_wait_that_times_out_and_goes_on_keeps_its_waker),
         cmocka_unit_test(a_recording_gives_back_the_same_timeline),
         cmocka_unit_test(halves_merge_into_the_whole_and_a_copy_gets_lanes_of_its_own),
         cmocka_unit_test(a_stretchs_profile_has_all_of_its_time),

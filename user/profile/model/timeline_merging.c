@@ -14,6 +14,9 @@ struct candidate {
 #define RECENT_SLICES (UINT32_MAX - 1)
 #define WANTED_SLICES (UINT32_MAX - 2)
 
+#define MOST_PARTS_OF_WAIT 5
+#define MOST_SLICES_BETWEEN_PARTS 5
+
 /* A longer stretch that is kept has ticks enough, even of merged ones. */
 #define LONGEST_WITH_ALL_TICKS_NS 1000000000
 
@@ -37,6 +40,25 @@ static bool is_wanted(const GArray *kept, int64_t start_ns, int64_t end_ns, int6
             return true;
     }
     return false;
+}
+
+/* A wait for a lock may time out and begin again, as HotSpot's does after 1, 8 and 64 ms. Only its last part
+ * has the waker, and that may be short. If a thread has ended the slice at `last`, this is where that began.
+ */
+static guint find_first_part(const struct slice *slices, guint last)
+{
+    if (slices[last].waker >= INTERRUPT_WAKER || !slices[last].stack)
+        return last;
+    guint first = last, parts = 1;
+    for (guint i = last; i-- > 0 && parts < MOST_PARTS_OF_WAIT && first - i <= MOST_SLICES_BETWEEN_PARTS;) {
+        if (!slice_is_blocked(slices[i].state))
+            continue;
+        if (slices[i].waker != INTERRUPT_WAKER || slices[i].stack != slices[last].stack)
+            break;
+        first = i;
+        parts++;
+    }
+    return first;
 }
 
 static uint32_t rivals_of(const struct slice *slice, const GArray *kept, int64_t latest_ns)
@@ -63,12 +85,18 @@ static void rank_slices(const GArray *slices, const GArray *kept, int64_t latest
 {
     g_autofree struct candidate *candidates = g_new(struct candidate, slices->len + 1);
     size_t count = 0;
-    for (guint i = 0; i < slices->len; i++) {
-        const struct slice *slice = &g_array_index(slices, struct slice, i);
-        ranks[i] = NEVER_KEPT;
-        if (slice->state != SLICE_MERGED)
-            candidates[count++] =
-                (struct candidate){slice->duration_ns, rivals_of(slice, kept, latest_ns), i};
+    const struct slice *all = (const struct slice *)slices->data;
+    for (guint end = slices->len, first; end; end = first) {
+        first = find_first_part(all, end - 1);
+        struct slice whole = {all[first].start_unix_ns,
+                              slice_end_ns(&all[end - 1]) - all[first].start_unix_ns,
+                              .stack = all[first].stack};
+        for (guint i = first; i < end; i++) {
+            ranks[i] = NEVER_KEPT;
+            if (all[i].state != SLICE_MERGED)
+                candidates[count++] =
+                    (struct candidate){whole.duration_ns, rivals_of(&whole, kept, latest_ns), i};
+        }
     }
     qsort(candidates, count, sizeof(*candidates), compare_candidates);
     uint32_t rank = 0;
