@@ -9,6 +9,7 @@
 #include "bpf/events/malloc.bpf.c"
 #include "bpf/events/probes.bpf.c"
 #include "bpf/events/readings.bpf.c"
+#include "bpf/events/scheduler/owners.bpf.c"
 #include "bpf/events/scheduler/scheduler.bpf.c"
 #include "bpf/events/scheduler/sleepers.bpf.c"
 #include "bpf/events/tasks.bpf.c"

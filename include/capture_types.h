@@ -9,7 +9,8 @@
 
 #define TASK_NAME_BYTES 16
 
-#define WAIT_EVENTS (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP))
+#define WAIT_EVENTS                                                                                          \
+    (EVENT_BIT(EVENT_OFFCPU) | EVENT_BIT(EVENT_RUNQ) | EVENT_BIT(EVENT_WAKEUP) | EVENT_BIT(EVENT_LOCK))
 #define SCHEDULER_EVENTS (WAIT_EVENTS | EVENT_BIT(EVENT_SWITCHES))
 #define COUNTER_EVENTS EVENT_BITS(EVENT_LLC_MISSES, EVENT_INSTRUCTIONS + 1)
 /* Those that runtimes may give readings of. */
@@ -135,6 +136,7 @@ struct tally {
 #define WAIT_ACCOUNT_STATE 0xffU
 #define WAIT_ACCOUNT_BLOCKED 0x100U
 #define WAIT_ACCOUNT_RUNQ 0x200U
+#define WAIT_ACCOUNT_LOCK 0x400U
 
 /* See bpf/record/accounts.h. */
 struct account {
@@ -151,7 +153,7 @@ struct account {
 enum record_kind {
     RECORD_USER_STACK,   /* words */
     RECORD_KERNEL_STACK, /* return addresses */
-    RECORD_WAKER,        /* struct waker */
+    RECORD_WAKER,        /* struct waker_record */
     RECORD_PEER,         /* struct peer */
     RECORD_CGROUPS,      /* see CGROUP_PATHS_MAX_BYTES */
     RECORD_THREAD_NAME,  /* see include/runtime/thread_name.h */
@@ -167,7 +169,10 @@ enum record_kind {
     RECORD_TURN,         /* this and the next two: see include/turns.h */
     RECORD_TICK,
     RECORD_WAKING_THREAD, /* struct thread_identity */
-    RECORD_MAP_FILLING,   /* nothing: asks for a drain */
+    RECORD_LOCK_WAIT,     /* this and the next two: see include/lock_records.h */
+    RECORD_HOLD,
+    RECORD_OWNER,
+    RECORD_MAP_FILLING, /* nothing: asks for a drain */
 };
 
 /* What a user stack says of its runtime's name for the thread: one of these, or a RECORD_THREAD_NAME's ID. */
@@ -193,6 +198,12 @@ struct waker {
     __u64 user_stack;
     __u64 kernel_stack;
     char name[TASK_NAME_BYTES];
+};
+
+struct waker_record {
+    struct waker waker;
+    char thread_name[TASK_NAME_BYTES];
+    __u64 tid; /* 0 unless a runtime names the thread, so that others with one name share their record */
 };
 
 struct peer {

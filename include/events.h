@@ -21,6 +21,8 @@
              TIME, TIME, "samples", "java", IS_WAIT | HAS_SINGLE_WAITS)                                      \
     RECORDED(WAKEUP, scheduler_source, "wakeup", "Waits and their wakers",                                   \
              COUNT | TIME, TIME, "wake-ups", "chain", IS_WAIT | HAS_SINGLE_WAITS)                            \
+    RECORDED(LOCK, scheduler_source, "lock", "Lock waits and their holders",                                 \
+             COUNT | TIME, TIME, "waits", "chain", IS_WAIT)                                                  \
     RECORDED(SWITCHES, scheduler_source, "switches", "Context switches",                                     \
              COUNT, COUNT, "switches", "io", 0)                                                              \
     RECORDED(TASKS, tasks_source, "tasks", "Goroutines' time",                                               \
@@ -65,8 +67,6 @@
           COUNT, COUNT, "hits", "java", 0)                                                                   \
     OTHER(EVENT_LONGEST_WAITS, "Longest waits",                                                              \
           COUNT | TIME, TIME, "waits", "java", IS_WAIT)                                                      \
-    OTHER("lock", "Lock waits",                                                                              \
-          COUNT | TIME, TIME, "waits", "io", IS_WAIT)                                                        \
     OTHER("calls", "Method time",                                                                            \
           COUNT | TIME, TIME, "calls", "java", 0)
 // clang-format on

@@ -6,6 +6,7 @@
 enum budget_kind {
     BUDGET_WAITS,
     BUDGET_WAKERS,
+    BUDGET_HOLDS,
     BUDGET_SLEEPERS, /* those that user space must walk, at the end of a window */
     BUDGET_SWITCHES,
     BUDGET_FAULTS,

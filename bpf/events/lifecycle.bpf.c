@@ -1,4 +1,5 @@
 /* Keeps the set of target processes, and gives their threads a state. */
+#include "bpf/events/scheduler/locks.h"
 #include "bpf/events/scheduler/timeline.h"
 
 /* By PID in hearth's namespace. */
@@ -73,8 +74,10 @@ SEC("iter/task")
 int make_thread_states(struct bpf_iter__task *ctx)
 {
     struct task_struct *task = ctx->task;
-    if (task && needs_state(task) && get_thread(task))
+    if (task && needs_state(task) && get_thread(task)) {
         make_lane(task);
+        make_lock_state(task);
+    }
     return 0;
 }
 
@@ -84,11 +87,14 @@ int on_new_task(__u64 *ctx)
     struct task_struct *child = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
     forget_thread(child);
     forget_lane(child);
+    forget_lock_state(child);
     if (settings.scope == SCOPE_PROCESSES && !(ctx[1] & CLONE_THREAD) && is_target(current_task()))
         add_target(child, 0);
     struct thread_state *thread = needs_state(child) ? get_thread(child) : NULL;
-    if (thread)
+    if (thread) {
         make_lane(child);
+        make_lock_state(child);
+    }
     if (!thread || !is_target(child))
         return 0;
     thread->fault.accounted = faults_so_far(child);
@@ -119,6 +125,7 @@ int on_task_free(__u64 *ctx)
     struct task_struct *task = TRACEPOINT_ARGUMENT(struct task_struct *, 0);
     forget_thread(task);
     forget_lane(task);
+    forget_lock_state(task);
     __u32 pid = task->pid;
     struct target_process *process = bpf_map_lookup_elem(&targets, &pid);
     if (process && process->exited && process->start_time == task->start_time)

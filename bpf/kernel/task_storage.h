@@ -32,7 +32,7 @@ static __always_inline void task_map_forget(void *map, struct task_struct *task)
 
 #else
 
-#define TASK_VALUE_MAX_BYTES 256
+#define TASK_VALUE_MAX_BYTES 576
 /* In a section of its own, so that both builds have the same layout of their constants. */
 const __u64 no_task_value[TASK_VALUE_MAX_BYTES / 8] SEC(".rodata.zeroes") = {0};
 

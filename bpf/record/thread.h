@@ -13,6 +13,12 @@ enum wait_mode {
     WAIT_PASSED_OVER, /* it is only timed: its stack could not have been taken at its end */
 };
 
+enum wait_for_lock {
+    AWAITS_NO_LOCK,
+    AWAITS_LOCK,
+    AWAITS_UNREAD_FUTEX, /* it began before recording, and user space will tell */
+};
+
 enum wait_phase {
     PHASE_RUNNING,
     PHASE_BLOCKED,
@@ -40,6 +46,7 @@ struct wait {
     __u8 state;       /* enum wait_state */
     __u8 runq;        /* enum runq_detail */
     __u8 woken_early; /* before it had left the CPU */
+    __u8 lock;        /* enum wait_for_lock */
     __u8 passed_over_by_scan;
     __u8 is_past_budget; /* as the last one ended */
 };

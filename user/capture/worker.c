@@ -10,6 +10,7 @@
 #include "capture/assemble/profile_builder.h"
 #include "capture/assemble/readings.h"
 #include "capture/drain/go_heap_watcher.h"
+#include "capture/drain/lock_watcher.h"
 #include "capture/drain/losses.h"
 #include "capture/drain/task_watcher.h"
 #include "capture/kernel/skeleton.h"
@@ -51,6 +52,7 @@ struct worker {
     struct profile_builder *builder;
     struct task_watcher *tasks; /* NULL without that event */
     struct go_heap_watcher *go_heaps;
+    struct lock_watcher *locks;
     struct ledger *ledger;
 
     GArray *tallies;
@@ -134,6 +136,7 @@ static bool create_parts(struct worker *worker, const struct limits *limits, GEr
     worker->go_heaps = go_heap_watcher_create((struct go_heap_watcher_parts){
         worker->programs, code, worker->stack_table, &worker->memory->pools[MEMORY_STACKS], worker->tallies,
         worker->event_set->codes, options->continuous});
+    worker->locks = lock_watcher_create(worker->skeleton, code, worker->stack_table, limits);
     worker->ledger = ledger_create(worker->skeleton, code->processes, &worker->memory->pools[MEMORY_STACKS]);
     begin_profile(worker);
     return true;
@@ -172,6 +175,7 @@ void worker_destroy(struct worker *worker)
     drainer_clear(&worker->drainer);
     task_watcher_destroy(worker->tasks);
     go_heap_watcher_destroy(worker->go_heaps);
+    lock_watcher_destroy(worker->locks);
     placer_destroy(worker->placer);
     ledger_destroy(worker->ledger);
     process_table_destroy(worker->code.processes);
@@ -276,6 +280,8 @@ static void apply_record(struct worker *worker, const struct record *record)
         ledger_add_record(worker->ledger, record);
     else if (record->header.kind >= RECORD_TURN && record->header.kind <= RECORD_WAKING_THREAD)
         timeline_builder_add_record(profile_builder_timeline(worker->builder), record);
+    else if (record->header.kind >= RECORD_LOCK_WAIT && record->header.kind <= RECORD_OWNER)
+        lock_watcher_add_record(worker->locks, record);
     else if (record->header.kind == RECORD_RUNTIME_NOTE)
         readings_add_note(worker->readings, worker->builder, record);
     else
@@ -413,6 +419,17 @@ static void end_window(struct worker *worker, const struct drain *drain)
         divide_memory(worker);
 }
 
+/* The programs tell of the owners through the ring, and of any release since the window's end. */
+static bool find_lock_owners(struct worker *worker, int64_t until_ns, GError **error)
+{
+    bool has_waiters = false;
+    if (!lock_watcher_find_owners(worker->locks, until_ns, &has_waiters, error))
+        return false;
+    if (has_waiters)
+        apply_batch(worker, true);
+    return true;
+}
+
 /* Every stack that a drain's counts refer to was sent before it was made. */
 static bool settle(struct worker *worker, const struct drain *drain, GError **error)
 {
@@ -434,6 +451,9 @@ static bool settle(struct worker *worker, const struct drain *drain, GError **er
         ledger_report(worker->ledger, drain->time_ns, worker->builder);
         losses_report(&worker->losses, worker->builder);
     }
+    if (!find_lock_owners(worker, drain->time_ns, error))
+        return false;
+    lock_watcher_settle(worker->locks, worker->builder, last ? INT64_MAX : drain->time_ns, ends_window);
     assemble(worker, last ? INT64_MAX : drain->time_ns);
     if (ends_window)
         end_window(worker, drain);
@@ -496,6 +516,7 @@ bool worker_work(struct worker *worker, GError **error)
     if (looks_at_maps && runtimes_look(worker->code.runtimes) && !worker_drain(worker, DRAIN_COUNTS, error))
         return false;
     bool due = worker->map_is_filling || worker->tallies->len + worker->waits->len > MAX_WAITING_TALLIES ||
+               lock_watcher_is_crowded(worker->locks) ||
                timeline_builder_is_crowded(profile_builder_timeline(worker->builder));
     /* A drain that waits has most likely made room already; if not, the next round will. */
     if (due && !drainer_has_drains(&worker->drainer)) {

@@ -104,6 +104,17 @@ void object_file_for_each_symbol(struct object_file *object, object_symbol_visit
 bool object_file_find_symbol(struct object_file *object, const char *name, uint64_t *address,
                              uint64_t *file_offset);
 
+/* Whether the address is in one of its sections that a program can write. */
+bool object_file_has_variables_at(const struct object_file *object, uint64_t address);
+
+struct object_variable {
+    char *name; /* demangled, for g_free; NULL if there is none */
+    uint64_t address, size;
+};
+
+/* The variable that holds the address. This reads all of the file's symbols. */
+struct object_variable object_file_variable_at(struct object_file *object, uint64_t address);
+
 /* Visits every named function once, and each alias apart. `demangled` is the name that frames
  * show, with no parameter list. The strings last for the call only. Indirect functions (IFUNC) are left out,
  * since their symbols mark only the code that picks an implementation. */

@@ -153,6 +153,38 @@ bool object_file_find_symbol(struct object_file *object, const char *name, uint6
     return search.found;
 }
 
+bool object_file_has_variables_at(const struct object_file *object, uint64_t address)
+{
+    const struct elf_image *image = object->image;
+    for (size_t i = 0; i < image->section_count; i++) {
+        const struct elf_section *section = &image->sections[i];
+        if ((section->flags & (SHF_WRITE | SHF_ALLOC | SHF_TLS)) == (SHF_WRITE | SHF_ALLOC) &&
+            address - section->address < section->size)
+            return true;
+    }
+    return false;
+}
+
+static bool match_variable(const struct elf_symbol *symbol, void *data)
+{
+    struct object_variable *variable = data;
+    if (symbol->type != STT_OBJECT || variable->address - symbol->address >= symbol->size)
+        return true;
+    AUTO_DEMANGLED demangled = demangle(symbol->name);
+    *variable = (struct object_variable){g_steal_pointer(&demangled.name), symbol->address, symbol->size};
+    return false;
+}
+
+struct object_variable object_file_variable_at(struct object_file *object, uint64_t address)
+{
+    struct object_variable variable = {.address = address};
+    object_begin_reading(object);
+    scan_symbols(object, object->image, SHT_DYNSYM, match_variable, &variable);
+    if (!variable.name)
+        scan_symbols(object, object_full_symbols_image(object), SHT_SYMTAB, match_variable, &variable);
+    return variable;
+}
+
 struct symbol_listing {
     object_symbol_visitor *visit;
     void *data;

@@ -1,6 +1,7 @@
-/* offcpu, runq, wakeup and switches. Every wait is timed. Within the budget, a thread's stack is taken as it
- * leaves the CPU. Past the budget the choice waits until the length is known, and the stack is taken when the
- * thread runs again: short waits are then sampled, and a long one still keeps its own stack. */
+/* offcpu, runq, wakeup, lock and switches. Every wait is timed. Within the budget, a thread's stack is taken
+ * as it leaves the CPU. Past the budget the choice waits until the length is known, and the stack is taken
+ * when the thread runs again: short waits are then sampled, and a long one still keeps its own stack. */
+#include "bpf/events/scheduler/locks.h"
 #include "bpf/events/scheduler/longest_waits.h"
 #include "bpf/events/scheduler/timeline.h"
 #include "bpf/events/scheduler/waits.h"
@@ -20,7 +21,8 @@ struct charge {
     __u64 account_key; /* if it was chosen by chance */
     __u32 state;
     __u32 runq;
-    __u32 was_scanned; /* earlier windows have had part of its time, and wait to hear of the waker */
+    __u16 is_of_lock;
+    __u16 was_scanned; /* earlier windows have had part of its time, and wait to hear of the waker */
     __u32 pending;     /* waits for its thread, which now has this CPU, to take its own stack */
 };
 
@@ -69,6 +71,11 @@ SCRATCH_FUNCTION(scratch, int, add_charge, struct scratch *scratch)
         return 0;
     add_charged(tally, charge, EVENT_OFFCPU);
     add_charged(tally, charge, EVENT_WAKEUP);
+    if (counts(EVENT_LOCK) && charge->is_of_lock && charge->weight != WEIGHT_PASSED_OVER) {
+        __u64 woken_ns = charge->started_ns + charge->length_ns;
+        set_amount(tally, charged(charge, EVENT_LOCK));
+        send_ended_lock_wait(scratch, charge->started_ns, woken_ns - charge->blocked_ns, woken_ns);
+    }
     __u64 place = wait_place(tally->key.thread.tid, tally->key.user_stack, tally->key.kernel_stack);
     bool listed = may_be_listed(charge->length_ns) && is_among_longest(place, charge->length_ns);
     if (!listed && !(counts(EVENT_WAKEUP) && charge->was_scanned))
@@ -96,6 +103,8 @@ __noinline int lose_charge(__u32 place)
     lose_amount_at(place, charged(charge, EVENT_OFFCPU));
     lose_amount_at(place, charged(charge, EVENT_WAKEUP));
     lose_amount_at(place, charged(charge, EVENT_RUNQ));
+    if (charge->is_of_lock)
+        lose_amount_at(place, charged(charge, EVENT_LOCK));
     return 0;
 }
 
@@ -196,6 +205,8 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     /* A thread that meant to sleep and found a signal pending is running again by now. */
     wait->blocks = !preempted && task_state(task) != 0;
     wait->state = classify_state(state);
+    if (follows_locks())
+        note_leaving_for_locks(now_ns);
     choose_wait_mode(wait, task);
     if (state & TASK_DEAD)
         wait->mode = WAIT_IGNORED;
@@ -298,6 +309,7 @@ static __always_inline bool end_wait(struct wait *wait, struct charge *charge, _
     *charge = (struct charge){
         .blocked_ns = blocked ? blocked_ns : 0,
         .blocked_count = blocked,
+        .is_of_lock = blocked && awaits_lock(wait),
         .was_scanned = (blocked_ns < length_ns),
         .runq_ns = runnable ? runq_ns : 0,
         .runq_count = runnable,
@@ -345,6 +357,8 @@ static __always_inline void enter_cpu(struct task_struct *task, struct thread_st
         mode = WAIT_HAS_STACK;
     }
     charge->runq = runq_detail(wait);
+    if (awaits_lock(wait))
+        keep_lock_of_charge(task);
     if (mode != WAIT_HAS_STACK && settings.has_sched_exit) {
         charge->pending = true;
         return;
@@ -383,6 +397,8 @@ int on_switch(__u64 *ctx)
     if (leaves && settings.scope != SCOPE_PROCESSES)
         leaving = find_thread(previous);
     struct thread_state *entering = find_thread(next);
+    if (entering)
+        note_entering_for_locks(next);
     bool enters = entering && entering->wait.mark != PHASE_RUNNING;
     if (!leaves && !enters)
         return 0;
@@ -441,13 +457,17 @@ static __always_inline __u64 take_waker(void *ctx)
     if (!scratch)
         return WAKER_UNKNOWN;
     take_kernel_stack(HOOK(waking), scratch);
+    struct waker_record *record = (struct waker_record *)scratch->walk.words;
     if (is_target(task))
         take_user_stack(HOOK(waking), scratch);
-    struct waker *waker = (struct waker *)scratch->walk.words;
-    waker->user_stack = scratch->tally.key.user_stack;
-    waker->kernel_stack = scratch->tally.key.kernel_stack;
-    copy_task_name(waker->name, TASK_READ(task, group_leader));
-    __u64 id = send_short_record(scratch, RECORD_WAKER, sizeof(*waker) / 8);
+    const struct count_key *key = &scratch->tally.key;
+    record->waker.user_stack = key->user_stack;
+    record->waker.kernel_stack = key->kernel_stack;
+    __builtin_memcpy(record->waker.name, key->thread.process_name, TASK_NAME_BYTES);
+    __builtin_memcpy(record->thread_name, key->thread.thread_name, TASK_NAME_BYTES);
+    /* Only a runtime can have a longer name for it. */
+    record->tid = key->user_stack != STACK_NONE && scratch->walk.header.thread_name ? key->thread.tid : 0;
+    __u64 id = send_short_record(scratch, RECORD_WAKER, sizeof(*record) / 8);
     scratch_release(scratch);
     return id < STACK_FIRST_HASH ? WAKER_UNKNOWN : id;
 }
@@ -460,6 +480,7 @@ int on_waking(__u64 *ctx)
     if (!thread)
         return 0;
     struct wait *wait = &thread->wait;
+    note_waking_for_locks(task);
     if ((wait->mark & PHASE_MASK) != PHASE_BLOCKED) {
         wait->woken_early = true;
         return 0;
@@ -472,6 +493,8 @@ int on_waking(__u64 *ctx)
     __u64 mark = exchange_word(&wait->mark, now_ns | PHASE_RUNNABLE);
     wait->blocked_ns = elapsed_ns(mark & ~PHASE_MASK, now_ns);
     note_waking_thread(ctx, task);
+    if (awaits_lock(wait))
+        note_release(ctx, task, now_ns);
     bool is_wanted = choose_waker(wait, task, elapsed_ns(wait->started_ns, now_ns));
     wait->waker = is_wanted ? take_waker(ctx) : WAKER_UNKNOWN;
     return 0;

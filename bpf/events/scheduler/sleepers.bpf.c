@@ -1,7 +1,8 @@
 /* At the start and at the end of each window, finds the threads that are off the CPU and charges them for the
  * time so far. One whose stack was never taken gets IDs for it here, and user space walks it. */
+#include "bpf/events/scheduler/locks.h"
+#include "bpf/events/scheduler/outside_walk.h"
 #include "bpf/events/scheduler/timeline.h"
-#include "bpf/record/stack_start.h"
 
 /* Only the loader reads the iterator, one thread at a time. */
 struct sleeper sleeper;
@@ -27,40 +28,13 @@ static __always_inline void adopt_sleeper(struct wait *wait, struct task_struct 
     wait->passed_over_by_scan = false;
     if (!keeps_stack)
         wait->mode = wait->is_past_budget && can_defer(task) ? WAIT_SAMPLED : WAIT_DEFERRED;
+    if (follows_locks())
+        adopt_for_locks(task, wait);
     __u64 mark = now_ns | (wait->blocks ? PHASE_BLOCKED : PHASE_RUNNABLE);
     replace_word(&wait->mark, stale, mark);
     /* If it began to run meanwhile, the switch may have come too early to see the mark. */
     if (task->on_cpu)
         replace_word(&wait->mark, mark, PHASE_RUNNING);
-}
-
-static __always_inline __u64 send_32_bit_stack(struct scratch *scratch)
-{
-    struct record_header *header = &scratch->walk.header;
-    header->end = WALK_INCOMPLETE;
-    header->stop_reason = STOP_32_BIT;
-    header->thread_name = THREAD_NAME_UNREAD;
-    return send_words(scratch, RECORD_USER_STACK, STOP_32_BIT, 0);
-}
-
-static __always_inline void ask_for_walk(struct scratch *scratch, struct task_struct *task, __u64 now_ns)
-{
-    __u64 hash = hash_word(hash_word(scratch->tally.key.thread.process, task->pid), now_ns);
-    sleeper.needs_walk = true;
-    sleeper.switches = task->nvcsw + task->nivcsw;
-    long size = bpf_get_task_stack(task, scratch->walk.words, KERNEL_STACK_MAX_WORDS * 8, 0);
-    sleeper.tally.key.kernel_stack = name_kernel_stack(scratch, size);
-    sleeper.tally.key.user_stack = STACK_NONE;
-    if (!prepare_walk(scratch, task))
-        return;
-    if (!is_64_bit(task_registers(task))) {
-        sleeper.needs_walk = false;
-        sleeper.tally.key.user_stack = send_32_bit_stack(scratch);
-        return;
-    }
-    sleeper.tally.key.user_stack = id_from_hash(hash);
-    sleeper.stack_top = find_stack_top(scratch);
-    export_registers(&sleeper.registers, &scratch->walk);
 }
 
 /* Takes the time since the mark, unless the thread's state has changed since the mark was read. */
@@ -168,7 +142,7 @@ static __always_inline bool describe_sleeper(struct scratch *scratch, struct tas
     sleeper.blocked_ns = sleeper.runq_ns = 0;
     sleeper.needs_walk = false;
     if (deferred) {
-        ask_for_walk(scratch, task, now_ns);
+        ask_for_walk(&sleeper, scratch, task, now_ns);
         wait->user_stack = sleeper.tally.key.user_stack;
         wait->kernel_stack = sleeper.tally.key.kernel_stack;
         barrier();
@@ -197,6 +171,8 @@ static __always_inline void lose_unseen_wait(struct wait *wait, struct task_stru
     __u64 blocked_ns = blocked ? time_ns : wait->blocked_ns;
     count_as_lost(EVENT_OFFCPU, LOST_SKIPPED, wait->blocks, blocked_ns, 0);
     count_as_lost(EVENT_WAKEUP, LOST_SKIPPED, wait->blocks, blocked_ns, 0);
+    if (awaits_lock(wait))
+        count_as_lost(EVENT_LOCK, LOST_SKIPPED, 1, blocked_ns, 0);
     count_as_lost(EVENT_RUNQ, LOST_SKIPPED, 1, blocked ? 0 : time_ns, 0);
 }
 
@@ -209,6 +185,7 @@ int scan_sleepers(struct bpf_iter__task *ctx)
         return 0;
     struct thread_state *thread = get_thread(task);
     if (task->on_cpu) {
+        note_running_for_locks(task);
         if (thread) {
             note_scanned(task, &thread->wait);
             lose_unseen_wait(&thread->wait, task);
@@ -222,9 +199,12 @@ int scan_sleepers(struct bpf_iter__task *ctx)
                       0);
         return 0;
     }
-    if (describe_sleeper(scratch, task, &thread->wait))
+    if (describe_sleeper(scratch, task, &thread->wait)) {
         bpf_seq_write(ctx->meta->seq, &sleeper,
                       sleeper.needs_walk ? sizeof(sleeper) : offsetof(struct sleeper, switches));
+        if (awaits_lock(&thread->wait))
+            send_sleepers_lock_wait(scratch, task, &thread->wait, &sleeper);
+    }
     scratch_release(scratch);
     note_scanned(task, &thread->wait);
     return 0;

@@ -31,9 +31,21 @@ static __always_inline __u64 unseen_end_ns(const struct wait *wait, const struct
     return now_ns - (ran_ns < open_ns ? ran_ns : open_ns);
 }
 
+static __always_inline bool follows_locks(void)
+{
+    return settings.events & EVENT_BIT(EVENT_LOCK);
+}
+
+static __always_inline bool awaits_lock(const struct wait *wait)
+{
+    return follows_locks() && wait->lock != AWAITS_NO_LOCK;
+}
+
 static __always_inline bool blocking_counts(const struct wait *wait, __u64 length_ns)
 {
-    return wait->blocks && settings.wait_states >> wait->state & 1 && length_ns >= settings.min_wait_ns;
+    bool is_wanted = (settings.events & WAIT_EVENTS) != EVENT_BIT(EVENT_LOCK) || awaits_lock(wait);
+    return is_wanted && wait->blocks && settings.wait_states >> wait->state & 1 &&
+           length_ns >= settings.min_wait_ns;
 }
 
 static __always_inline struct account *find_wait_account(struct task_struct *task, enum budget_kind kind,
@@ -41,6 +53,8 @@ static __always_inline struct account *find_wait_account(struct task_struct *tas
                                                          bool blocked, bool runnable)
 {
     __u64 detail = (blocked ? WAIT_ACCOUNT_BLOCKED | wait->state : 0) | (runnable ? WAIT_ACCOUNT_RUNQ : 0);
+    if (follows_locks() && blocked && wait->lock == AWAITS_LOCK)
+        detail |= WAIT_ACCOUNT_LOCK;
     /* A busy process waits in a few system calls, and in each from much the same place. */
     bool is_grouped = kind == BUDGET_WAITS && blocked && !settings.accounts_by_thread;
     __u8 group = is_grouped ? (__u8)system_call_number(task_registers(task)) : 0;

@@ -6,6 +6,7 @@
 #include "capture/assemble/tally_labels.h"
 #include "capture/load/settings.h"
 #include "profile/model/copier.h"
+#include "profile/model/lock_wait.h"
 
 #define NOT_LOST LOSS_CAUSES
 /* A profile is copied when perf maps name it, and when the agent adds its labels; and the store encodes it.
@@ -27,6 +28,7 @@ struct profile_builder {
     struct shares *shares;       /* of the open window */
     struct longest_waits *waits; /* NULL unless they are listed */
     struct timeline_builder *timeline;
+    struct holds *holds;
     int64_t unsent_waits;
     GHashTable *unwoken; /* struct unwoken_wait */
     struct memory_pool *pool;
@@ -67,6 +69,7 @@ struct profile_builder *profile_builder_create(const struct capture_options *opt
     builder->shares = shares_create(settings_accounts_by_thread(options));
     builder->waits = settings_lists_waits(options, event_set) ? longest_waits_create() : NULL;
     builder->timeline = settings_keeps_timeline(options, event_set) ? timeline_builder_create(builder) : NULL;
+    builder->holds = holds_create(builder->profile);
     builder->unwoken = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_unwoken_wait, NULL);
     enum event_code event_code;
     for (const char *const *name = event_set->names; *name && event_set_find(event_set, *name, &event_code);
@@ -91,6 +94,7 @@ void profile_builder_destroy(struct profile_builder *builder)
     shares_destroy(builder->shares);
     longest_waits_destroy(builder->waits);
     timeline_builder_destroy(builder->timeline);
+    holds_destroy(builder->holds);
     g_hash_table_unref(builder->unwoken);
     g_free(builder);
 }
@@ -163,19 +167,20 @@ static void push_waker(struct profile_builder *builder, uint64_t id)
     push_marker(builder, MARKER_WAKER);
     const struct stack_entry *item = stack_table_find(builder->stack_table, id, RECORD_WAKER);
     if (!item) {
-        push_marker(builder, id == WAKER_NOT_YET ? "[still asleep]" : NAME_UNKNOWN);
+        push_marker(builder, id == WAKER_NOT_YET ? MARKER_STILL_ASLEEP : NAME_UNKNOWN);
         return;
     }
     const struct waker *waker = &item->waker;
     const struct stack_entry *kernel =
         stack_table_find(builder->stack_table, waker->kernel_stack, RECORD_KERNEL_STACK);
     if (kernel && kernel->interrupt_depth) {
-        push_marker(builder, "[interrupt]");
+        push_marker(builder, MARKER_INTERRUPT);
         push_frames(builder, kernel, kernel->interrupt_depth, kernel->tracing_depth);
         return;
     }
     g_autofree char *name = g_strndup(waker->name, sizeof(waker->name));
     push_marker(builder, name);
+    push_frames(builder, item, item->depth, 0);
     push_stacks(builder, waker->user_stack, waker->kernel_stack, true);
 }
 
@@ -268,7 +273,7 @@ static void add_unwoken_parts(struct profile_builder *builder, const struct unwo
 static void charge(struct profile_builder *builder)
 {
     size_t profile_bytes = profile_memory_bytes(builder->profile) + builder->sample_count * BYTES_PER_SAMPLE +
-                           builder->foreseen_bytes;
+                           builder->foreseen_bytes + holds_memory_bytes(builder->holds);
     /* An array of tallies may be half empty. */
     memory_pool_recharge(builder->pool, &builder->charged_bytes,
                          COPIES_OF_PROFILE * profile_bytes +
@@ -300,13 +305,16 @@ static void add_sample(const struct tally *tally, void *data)
     }
     struct flaws flaws;
     struct sample sample = make_sample(builder, tally, &flaws);
+    bool has_lock = tally->key.event == EVENT_LOCK && tally->key.detail;
+    if (has_lock && !holds_add_sample(builder->holds, tally->key.detail, &sample))
+        return;
     const struct event_source *source = event_source_of(tally->key.event);
     if (source->is_counted_elsewhere &&
         source->is_counted_elsewhere(&tally->key, builder->profile, builder->frames))
         return;
     if (tally->key.event == EVENT_WAKEUP && tally->started_ns)
         hold_unwoken_part(builder, tally, sample);
-    else
+    else if (!has_lock)
         g_array_append_val(builder->samples, sample);
     struct event *event = profile_edit_event(builder->profile, sample.event);
     event->weighted |= tally->key.basis != BASIS_EXACT || tally->key.user_stack == STACK_NOT_SAMPLED;
@@ -443,12 +451,47 @@ stack_id profile_builder_waker_stack(struct profile_builder *builder, uint64_t i
     return profile_add_stack(builder->profile, (const frame_id *)builder->frames->data, builder->frames->len);
 }
 
+struct holds *profile_builder_holds(const struct profile_builder *builder)
+{
+    return builder->holds;
+}
+
+void profile_builder_add_lock_wait(struct profile_builder *builder, const struct tally *tally,
+                                   const struct waited_lock *wait)
+{
+    struct tally numbered = *tally;
+    numbered.key.detail = memory_pool_has_room(builder->pool, 0) ? holds_add_wait(builder->holds, wait) : 0;
+    profile_builder_add(builder, &numbered);
+}
+
+stack_id profile_builder_holder_stack(struct profile_builder *builder, const struct hold_record *record,
+                                      bool has_frames)
+{
+    charge(builder);
+    if (!memory_pool_has_room(builder->pool, 0))
+        return 0;
+    const struct count_key *key = &record->holder.key;
+    g_autofree char *comm = g_strndup(key->thread.thread_name, TASK_NAME_BYTES);
+    const char *name = record->is_target
+                           ? profile_label(builder->profile,
+                                           tally_labels_find(builder->labels, &record->holder), LABEL_THREAD)
+                           : NULL;
+    g_array_set_size(builder->frames, 0);
+    push_marker(builder, name ? name : *comm ? comm : NAME_UNKNOWN);
+    if (has_frames)
+        push_stacks(builder, key->user_stack, STACK_NONE, false);
+    runtimes_name_reused(builder->runtimes, builder->profile, builder->frames,
+                         (int64_t)record->holder.value.first_ns);
+    return profile_add_stack(builder->profile, (const frame_id *)builder->frames->data, builder->frames->len);
+}
+
 void profile_builder_end_window(struct profile_builder *builder, struct window window)
 {
     builder->foreseen_bytes = 0;
     charge(builder);
     shares_settle(builder->shares, add_sample, builder);
     builder->shared_count = 0;
+    holds_end_window(builder->holds);
     window_id id = profile_add_window(builder->profile, window);
     for (guint i = 0; i < builder->samples->len; i++) {
         struct sample *sample = &g_array_index(builder->samples, struct sample, i);
@@ -471,6 +514,7 @@ struct profile *profile_builder_finish(struct profile_builder *builder)
     }
     if (builder->waits)
         longest_waits_finish(builder->waits, builder->unsent_waits, builder->profile);
+    holds_finish(builder->holds);
     timeline_builder_finish(builder->timeline);
     return g_steal_pointer(&builder->profile);
 }

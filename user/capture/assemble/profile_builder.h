@@ -2,6 +2,7 @@
  * adds, and its labels. */
 #pragma once
 
+#include "capture/assemble/holds.h"
 #include "capture/assemble/timeline_builder.h"
 #include "capture/stacks/stack_table.h"
 
@@ -34,6 +35,13 @@ struct timeline_builder *profile_builder_timeline(const struct profile_builder *
 label_set_id profile_builder_labels(struct profile_builder *builder, const struct tally *tally);
 stack_id profile_builder_stack(struct profile_builder *builder, const struct tally *tally);
 stack_id profile_builder_waker_stack(struct profile_builder *builder, uint64_t id);
+
+struct holds *profile_builder_holds(const struct profile_builder *builder);
+void profile_builder_add_lock_wait(struct profile_builder *builder, const struct tally *tally,
+                                   const struct waited_lock *wait);
+/* The holder's thread as a frame, and then its own. 0 if there is no room. */
+stack_id profile_builder_holder_stack(struct profile_builder *builder, const struct hold_record *record,
+                                      bool has_frames);
 
 /* What was added since the last call belongs to this window. */
 void profile_builder_end_window(struct profile_builder *builder, struct window window);

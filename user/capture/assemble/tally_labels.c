@@ -85,19 +85,15 @@ static void append_placement(GArray *set, struct profile *profile, const struct 
 static string_id full_name_of(const struct tally_labels *labels, struct process *process,
                               const struct tally *tally, const struct stack_entry *stack)
 {
-    uint64_t name_id = stack ? stack->thread_name : THREAD_NAME_UNREAD;
-    const struct stack_entry *name =
-        name_id ? stack_table_find(labels->stack_table, name_id, RECORD_THREAD_NAME) : NULL;
     char comm[TASK_NAME_BYTES + 1] = "";
     memcpy(comm, tally->key.thread.thread_name, TASK_NAME_BYTES);
     struct sampled_thread thread = {
         .tid = (pid_t)tally->key.thread.tid,
         .time_ns = (int64_t)tally->value.first_ns,
         .comm = comm,
-        .has_first_name = name_id == THREAD_NAME_FIRST,
-        .other_name = name ? name->text : NULL,
     };
-    return profile_intern(labels->profile, runtimes_thread_name(labels->code.runtimes, process, &thread));
+    return profile_intern(labels->profile,
+                          stack_table_thread_name(labels->stack_table, process, stack, thread));
 }
 
 /* The agent has no summary to say this in. */
@@ -166,7 +162,7 @@ label_set_id tally_labels_find(struct tally_labels *labels, const struct tally *
     uint32_t event = tally->key.event;
     struct detail_key key = {tally->key.detail, event, find_thread(labels, tally)};
     const struct event_source *source = event_source_of(event);
-    if (!tally->key.thread.process || !source->label)
+    if (!tally->key.thread.process || !source->label || event == EVENT_LOCK)
         return key.thread;
     uint32_t number = interner_add(labels->keys, &key, sizeof(key));
     if (number == labels->sets->len) {

@@ -43,7 +43,8 @@ bool drainer_drain(struct drainer *drainer, enum drain_kind kind, GError **error
     if (kind != DRAIN_COUNTS && controls->events & WAIT_EVENTS) {
         controls->youngest_walked_ns =
             kind == DRAIN_LAST_WINDOW ? YOUNGEST_WALKED_LAST_WAIT_NS : YOUNGEST_WALKED_WAIT_NS;
-        if (!(drain->sleepers = sleepers_scan(skeleton, drainer->sleeper_bytes, error)))
+        if (!(drain->sleepers =
+                  sleepers_scan(skeleton, skeleton->progs.scan_sleepers, drainer->sleeper_bytes, error)))
             return false;
     }
     if (kind == DRAIN_LAST_WINDOW) {

@@ -24,9 +24,10 @@ struct sleeper_scan {
     size_t batch_bytes;
 };
 
-struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, size_t batch_bytes, GError **error)
+struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, const struct bpf_program *iterator,
+                                   size_t batch_bytes, GError **error)
 {
-    GByteArray *records = programs_iterate(skeleton->progs.scan_sleepers, error);
+    GByteArray *records = programs_iterate(iterator, error);
     if (!records)
         return NULL;
     struct sleeper_scan *scan = g_new(struct sleeper_scan, 1);

@@ -4,9 +4,11 @@
 
 #include "capture/stacks/stack_table.h"
 
+struct bpf_program;
 struct sleeper_scan;
 
-struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, size_t batch_bytes, GError **error);
+struct sleeper_scan *sleepers_scan(struct capture_bpf *skeleton, const struct bpf_program *iterator,
+                                   size_t batch_bytes, GError **error);
 void sleeper_scan_destroy(struct sleeper_scan *scan);
 
 /* Copies a first batch of stacks. Call as soon after the scan as can be: a thread that runs meanwhile loses

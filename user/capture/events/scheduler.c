@@ -1,9 +1,10 @@
-/* offcpu, runq, wakeup and switches. */
+/* offcpu, runq, wakeup, lock and switches. */
 #include "base/clock.h"
 #include "capture/events/wait_states.h"
 #include "capture/kernel/skeleton.h"
 #include "capture/load/event_source.h"
 #include "capture/load/settings.h"
+#include "include/lock_records.h"
 
 static bool lacks_sched_exit(const volatile struct settings *settings)
 {
@@ -14,6 +15,7 @@ static const struct source_program programs[] = {
     {"make_thread_states", .events = SCHEDULER_EVENTS},
     {"scan_sleepers", .events = WAIT_EVENTS},
     {"recheck_sleepers", .events = WAIT_EVENTS},
+    {"describe_owners", .events = EVENT_BIT(EVENT_LOCK)},
     {"on_scheduler_exit", WAIT_EVENTS, .traits = PROGRAM_WALKS},
     {"on_waiting_call_exit", WAIT_EVENTS, PROGRAM_WALKS, .is_needed = lacks_sched_exit},
     {"on_waking", WAIT_EVENTS, PROGRAM_WALKS, .essential = "sched_waking"},
@@ -29,12 +31,22 @@ static const struct source_program programs[] = {
 static const struct source_budget budgets[] = {
     {BUDGET_WAITS, WAIT_EVENTS, .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
     {BUDGET_WAKERS, EVENT_BIT(EVENT_WAKEUP), .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
+    {BUDGET_HOLDS, EVENT_BIT(EVENT_LOCK), .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
     {BUDGET_SWITCHES, EVENT_BIT(EVENT_SWITCHES), .of_agent = AGENT_ALLOWANCE, .of_record = RECORD_ALLOWANCE},
     /* They come all at once, a window apart. */
     {BUDGET_SLEEPERS, WAIT_EVENTS, .of_agent = {.per_second = 4, .burst = 1000},
      .half_life_ns = 20 * NS_PER_S},
     {0},
 };
+
+static void size_lock_maps(const struct source_setup *setup)
+{
+    const struct capture_bpf *skeleton = setup->skeleton;
+    bpf_map__set_max_entries(skeleton->maps.contended_locks, setup->limits->in_flight);
+    bpf_map__set_max_entries(skeleton->maps.wanted_owners, MOST_WANTED_OWNERS);
+    if (bpf_map__type(skeleton->maps.lock_states) == BPF_MAP_TYPE_HASH)
+        bpf_map__set_max_entries(skeleton->maps.lock_states, setup->limits->threads / 2);
+}
 
 static bool configure(const struct source_setup *setup, GError **error)
 {
@@ -48,12 +60,14 @@ static bool configure(const struct source_setup *setup, GError **error)
         bpf_map__set_max_entries(setup->skeleton->maps.thread_lanes, setup->limits->threads);
     if (settings->lists_waits)
         bpf_map__set_max_entries(setup->skeleton->maps.longest_waits, setup->limits->in_flight);
+    if (event_set_has(setup->event_set, EVENT_LOCK))
+        size_lock_maps(setup);
     return wait_states_parse(setup->options->wait_states, &settings->wait_states, error);
 }
 
 static uint64_t account_detail(const struct count_key *key)
 {
-    return key->event == EVENT_RUNQ || key->event == EVENT_WAKEUP ? 0 : key->detail;
+    return key->event == EVENT_OFFCPU || key->event == EVENT_SWITCHES ? key->detail : 0;
 }
 
 static void split_total(const struct account *account, struct tally total, GArray *tallies)
@@ -63,10 +77,13 @@ static void split_total(const struct account *account, struct tally total, GArra
         total.key.detail &= WAIT_ACCOUNT_STATE;
     if (!is_of_waits || account->detail & WAIT_ACCOUNT_BLOCKED)
         g_array_append_val(tallies, total);
+    total.key.event = EVENT_LOCK;
+    total.key.detail = 0;
+    if (is_of_waits && account->detail & WAIT_ACCOUNT_LOCK)
+        g_array_append_val(tallies, total);
     if (!is_of_waits || !(account->detail & WAIT_ACCOUNT_RUNQ))
         return;
     total.key.event = EVENT_RUNQ;
-    total.key.detail = 0;
     total.value.time_ns = account->left_to_chance.of[SIZE_RUNQ_TIME];
     g_array_append_val(tallies, total);
 }

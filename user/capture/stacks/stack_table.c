@@ -7,6 +7,7 @@
 #include "capture/tables/missing_code.h"
 #include "process/memory.h"
 #include "profile/model/copier.h"
+#include "profile/model/lock_wait.h"
 #include "runtime/interleave.h"
 #include "runtime/interpreters.h"
 
@@ -422,6 +423,37 @@ static void add_user_stack(struct stack_table *stack_table, const struct record 
     keep_thread_name(stack_table, process, record);
 }
 
+const char *stack_table_thread_name(struct stack_table *stack_table, struct process *process,
+                                    const struct stack_entry *stack, struct sampled_thread thread)
+{
+    uint64_t name_id = stack ? stack->thread_name : THREAD_NAME_UNREAD;
+    const struct stack_entry *name =
+        name_id ? stack_table_find(stack_table, name_id, RECORD_THREAD_NAME) : NULL;
+    thread.has_first_name = name_id == THREAD_NAME_FIRST;
+    thread.other_name = name ? name->text : NULL;
+    return runtimes_thread_name(stack_table->code.runtimes, process, &thread);
+}
+
+static void add_waker(struct stack_table *stack_table, const struct record *record)
+{
+    const struct waker_record *body = (const void *)record->body;
+    g_autofree char *comm = g_strndup(body->thread_name, TASK_NAME_BYTES);
+    const char *name = NULL;
+    if (body->tid)
+        name = stack_table_thread_name(
+            stack_table, process_of(stack_table, record),
+            stack_table_find(stack_table, body->waker.user_stack, RECORD_USER_STACK),
+            (struct sampled_thread){
+                .tid = (pid_t)body->tid, .time_ns = (int64_t)record->header.time_ns, .comm = comm});
+    name = name ? name : comm;
+    if (strncmp(name, body->waker.name, TASK_NAME_BYTES) != 0) {
+        g_autofree char *marker = g_strconcat(MARKER_THREAD_PREFIX, name, "]", NULL);
+        frame_id frame = profile_add_named_frame(namer_dictionary(stack_table->namer), marker, FRAME_MARKER);
+        g_array_append_val(stack_table->frames, frame);
+    }
+    add_item(stack_table, record->header.id, RECORD_WAKER, true)->waker = body->waker;
+}
+
 void stack_table_add_record(struct stack_table *stack_table, const struct record *record)
 {
     uint64_t id = record->header.id;
@@ -453,7 +485,7 @@ void stack_table_add_record(struct stack_table *stack_table, const struct record
         runtimes_note_thread(stack_table->code.runtimes, process_of(stack_table, record),
                              (pid_t)record->header.tid);
     } else if (kind == RECORD_WAKER) {
-        memcpy(&add_item(stack_table, id, kind, true)->waker, record->body, sizeof(struct waker));
+        add_waker(stack_table, record);
     } else if (kind == RECORD_PEER) {
         memcpy(&add_item(stack_table, id, kind, true)->peer, record->body, sizeof(struct peer));
     } else if (kind == RECORD_CGROUPS) {

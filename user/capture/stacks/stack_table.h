@@ -31,7 +31,7 @@ struct stack_entry {
         struct peer peer;
         struct placement placement;
     };
-    frame_id frames[]; /* in the namer's dictionary, innermost first */
+    frame_id frames[]; /* in the namer's dictionary, innermost first; a waker's is its thread's marker */
 };
 
 struct stack_table;
@@ -56,6 +56,10 @@ uint64_t stack_table_add_task(struct stack_table *stack_table, struct process *p
 /* Counts as a use. NULL if there is no such item of that kind. */
 const struct stack_entry *stack_table_find(struct stack_table *stack_table, uint64_t id,
                                            enum record_kind kind);
+
+/* What its runtime calls the thread, until the next call; or NULL. `stack` is its user stack, or NULL. */
+const char *stack_table_thread_name(struct stack_table *stack_table, struct process *process,
+                                    const struct stack_entry *stack, struct sampled_thread thread);
 
 /* The programs have walked that user stack again, so its files' tables are in use. Returns its depth the
  * first time in a window, and otherwise 0. */

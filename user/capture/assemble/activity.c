@@ -1,0 +1,46 @@
+#include "capture/assemble/activity.h"
+
+#include <glib.h>
+
+struct activity_ticks {
+    uint64_t of[ACTIVITIES];
+    uint64_t sum;
+};
+
+static void add_ticks(struct activity_ticks *ticks, uint32_t activity, uint64_t count)
+{
+    if (activity >= ACTIVITIES)
+        return;
+    ticks->of[activity] += count;
+    ticks->sum += count;
+}
+
+static uint64_t ticks_between(uint64_t from_ns, uint64_t to_ns)
+{
+    return to_ns > from_ns ? (to_ns >> ACTIVITY_TICK_SHIFT) - (from_ns >> ACTIVITY_TICK_SHIFT) : 0;
+}
+
+struct activity_shares activity_between(const struct activity_history *history, uint64_t start_ns,
+                                        uint64_t end_ns)
+{
+    uint64_t length = MAX(ticks_between(start_ns, end_ns), 1);
+    struct activity_ticks present = {0};
+    add_ticks(&present, history->activity, CLAMP(ticks_between(history->since_ns, end_ns), 1, length));
+    struct activity_ticks best = present;
+    for (size_t level = 0; level < HISTORY_LEVELS; level++) {
+        const struct activity_checkpoint *checkpoint = &history->checkpoints[level];
+        struct activity_ticks since = present;
+        for (uint32_t activity = 0; activity < ACTIVITIES; activity++)
+            add_ticks(&since, activity, history->ticks[activity] - checkpoint->ticks[activity]);
+        if (since.sum > length)
+            continue;
+        add_ticks(&since, checkpoint->ended % (1 << ACTIVITY_BITS),
+                  MIN(checkpoint->ended >> ACTIVITY_BITS, length - since.sum));
+        if (since.sum > best.sum)
+            best = since;
+    }
+    struct activity_shares shares = {0};
+    for (size_t activity = 0; best.sum && activity < ACTIVITIES; activity++)
+        shares.of[activity] = (float)best.of[activity] / (float)best.sum;
+    return shares;
+}

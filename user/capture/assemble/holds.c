@@ -1,0 +1,367 @@
+#include "capture/assemble/holds.h"
+
+#include "capture/assemble/lock_marker.h"
+#include "profile/model/lock_wait.h"
+
+/* With hundreds of threads in a convoy, each would have a sample for every other. So of the holds that are
+ * less than this part of a wait, one is drawn by its length, and stands for them all. */
+#define LEAST_PART_OF_WAIT 32
+/* Likewise, an activity that is less than this part of a hold goes to the largest. */
+#define LEAST_PART_OF_HOLD 0.005F
+#define BYTES_PER_LOCK 256
+/* In the profile's table of samples. */
+#define BYTES_PER_SAMPLE 64
+
+_Static_assert((int)HOLDER_ACTIVITY_NOT_KNOWN == ACTIVITIES && (int)HOLDER_WAITED_FOR_LOCK == ACTIVITY_LOCK,
+               "the same activities in the same order");
+
+struct hold {
+    struct hold_span span;
+    struct lock_holder holder;
+    double running_estimate_ns; /* what it and the earlier ones that were chosen by chance stand for */
+    bool is_old;                /* it came before this window */
+};
+
+/* A wait, or what is left of it. The sample's stack ends with the lock and MARKER_WAKER. */
+struct open_wait {
+    struct sample sample;
+    uint64_t from_ns, to_ns;
+    struct lock_holder owner;
+    bool was_released;
+};
+
+struct lock {
+    uint64_t key;
+    GArray *holds; /* struct hold */
+    GArray *waits; /* struct open_wait */
+};
+
+struct holds {
+    struct profile *profile;
+    GHashTable *locks;
+    GArray *numbered; /* struct waited_lock, of this window */
+    GArray *frames;
+    GRand *random;
+    size_t kept_count, sample_count;
+};
+
+static void destroy_lock(void *data)
+{
+    struct lock *lock = data;
+    g_array_unref(lock->holds);
+    g_array_unref(lock->waits);
+    g_free(lock);
+}
+
+struct holds *holds_create(struct profile *profile)
+{
+    struct holds *holds = g_new(struct holds, 1);
+    *holds = (struct holds){
+        .profile = profile,
+        .locks = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_lock, NULL),
+        .numbered = g_array_new(FALSE, FALSE, sizeof(struct waited_lock)),
+        .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
+        .random = g_rand_new_with_seed(1),
+    };
+    return holds;
+}
+
+void holds_destroy(struct holds *holds)
+{
+    if (!holds)
+        return;
+    g_hash_table_unref(holds->locks);
+    g_array_unref(holds->numbered);
+    g_array_unref(holds->frames);
+    g_rand_free(holds->random);
+    g_free(holds);
+}
+
+size_t holds_memory_bytes(const struct holds *holds)
+{
+    return g_hash_table_size(holds->locks) * (size_t)BYTES_PER_LOCK +
+           holds->kept_count * MAX(sizeof(struct hold), sizeof(struct open_wait)) +
+           holds->numbered->len * sizeof(struct waited_lock) + holds->sample_count * BYTES_PER_SAMPLE;
+}
+
+static struct lock *get_lock(struct holds *holds, uint64_t key)
+{
+    struct lock *lock = g_hash_table_lookup(holds->locks, &key);
+    if (lock)
+        return lock;
+    lock = g_new(struct lock, 1);
+    *lock = (struct lock){key, g_array_new(FALSE, FALSE, sizeof(struct hold)),
+                          g_array_new(FALSE, FALSE, sizeof(struct open_wait))};
+    g_hash_table_add(holds->locks, lock);
+    return lock;
+}
+
+void holds_add_hold(struct holds *holds, const struct hold_span *span, struct lock_holder holder)
+{
+    g_array_append_vals(get_lock(holds, span->key)->holds, &(struct hold){.span = *span, .holder = holder},
+                        1);
+    holds->kept_count++;
+}
+
+uint64_t holds_add_wait(struct holds *holds, const struct waited_lock *wait)
+{
+    return g_array_append_vals(holds->numbered, wait, 1)->len;
+}
+
+static void push_stack(struct holds *holds, stack_id stack)
+{
+    size_t depth;
+    const frame_id *frames = profile_stack(holds->profile, stack, &depth);
+    g_array_append_vals(holds->frames, frames, (guint)depth);
+}
+
+static void push_marker(struct holds *holds, const char *name)
+{
+    frame_id frame = profile_add_named_frame(holds->profile, name, FRAME_MARKER);
+    g_array_append_val(holds->frames, frame);
+}
+
+static stack_id take_stack(struct holds *holds)
+{
+    stack_id stack =
+        profile_add_stack(holds->profile, (const frame_id *)holds->frames->data, holds->frames->len);
+    g_array_set_size(holds->frames, 0);
+    return stack;
+}
+
+bool holds_add_sample(struct holds *holds, uint64_t number, const struct sample *sample)
+{
+    const struct waited_lock *waited = &g_array_index(holds->numbered, struct waited_lock, number - 1);
+    g_autofree char *marker = lock_marker(holds->profile, sample->stack, &waited->sighting,
+                                          profile_string(holds->profile, waited->name));
+    if (!marker)
+        return false;
+    push_stack(holds, sample->stack);
+    push_marker(holds, marker);
+    push_marker(holds, MARKER_WAKER);
+    struct open_wait wait = {*sample, MIN(waited->from_ns, waited->to_ns - 1), waited->to_ns, waited->owner,
+                             waited->was_released};
+    wait.sample.stack = take_stack(holds);
+    wait.sample.window = profile_window_count(holds->profile);
+    g_array_append_val(get_lock(holds, waited->key)->waits, wait);
+    holds->kept_count++;
+    return true;
+}
+
+static void add_sample(struct holds *holds, struct sample sample, stack_id holder, const char *last_marker)
+{
+    if (!sample.values[MEASURE_COUNT] && !sample.values[MEASURE_TIME])
+        return;
+    push_stack(holds, sample.stack);
+    push_stack(holds, holder);
+    if (last_marker)
+        push_marker(holds, last_marker);
+    sample.stack = take_stack(holds);
+    profile_add_sample(holds->profile, &sample);
+    profile_samples(holds->profile, &holds->sample_count);
+}
+
+/* `unknown_marker` stands for a holder that has no stack. */
+static void charge(struct holds *holds, struct sample sample, const struct lock_holder *holder,
+                   const char *unknown_marker)
+{
+    const float *shares = holder->activity.of;
+    enum holder_activity largest = 0;
+    for (enum holder_activity activity = 0; activity < HOLDER_ACTIVITY_NOT_KNOWN; activity++)
+        largest = shares[activity] > shares[largest] ? activity : largest;
+    if (!holder->stack || shares[largest] <= 0) {
+        add_sample(holds, sample, holder->stack, holder->stack ? NULL : unknown_marker);
+        return;
+    }
+    struct sample rest = sample, part = sample;
+    part.values[MEASURE_COUNT] = 0;
+    for (enum holder_activity activity = 0; activity < HOLDER_ACTIVITY_NOT_KNOWN; activity++) {
+        if (activity == largest || shares[activity] < LEAST_PART_OF_HOLD)
+            continue;
+        part.values[MEASURE_TIME] = (int64_t)((double)sample.values[MEASURE_TIME] * shares[activity]);
+        rest.values[MEASURE_TIME] -= part.values[MEASURE_TIME];
+        add_sample(holds, part, holder->stack, holder_activity_marker(activity));
+    }
+    add_sample(holds, rest, holder->stack, holder_activity_marker(largest));
+}
+
+static const struct hold *hold_at(const struct lock *lock, guint index)
+{
+    return &g_array_index(lock->holds, struct hold, index);
+}
+
+static bool ends_after(const struct hold *hold, double time_ns)
+{
+    return (double)hold->span.end_ns > time_ns;
+}
+
+static bool passes_estimate(const struct hold *hold, double estimate_ns)
+{
+    return hold->running_estimate_ns > estimate_ns;
+}
+
+static guint first_hold(const struct lock *lock, bool (*is_past)(const struct hold *, double), double point)
+{
+    guint low = 0;
+    for (guint high = lock->holds->len; low < high;) {
+        guint middle = low + (high - low) / 2;
+        if (is_past(hold_at(lock, middle), point))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* One of the holds that were chosen by chance, by the time that each stands for. */
+static struct lock_holder draw_sampled_holder(struct holds *holds, const struct lock *lock)
+{
+    double all_ns = lock->holds->len ? hold_at(lock, lock->holds->len - 1)->running_estimate_ns : 0;
+    guint index = first_hold(lock, passes_estimate, g_rand_double(holds->random) * all_ns);
+    return index < lock->holds->len ? hold_at(lock, index)->holder : (struct lock_holder){0};
+}
+
+/* A wait as it is being cut up. */
+struct division {
+    struct open_wait *wait;
+    uint64_t left_ns; /* of its length, what has been given to nobody yet */
+    uint64_t short_ns;
+    const struct lock_holder *short_holder;
+    uint64_t sampled_ns; /* in holds that were left to chance */
+    uint64_t unseen_ns;  /* in holds whose release woke nobody */
+};
+
+/* Takes a part of the wait's length, with its share of the time. The count goes with the first part that is
+ * at least half of what is left. */
+static struct sample take_part(struct division *division, uint64_t length_ns)
+{
+    struct sample *whole = &division->wait->sample, part = *whole;
+    if (!length_ns)
+        return (struct sample){0};
+    if (length_ns < division->left_ns)
+        part.values[MEASURE_TIME] =
+            (int64_t)((double)whole->values[MEASURE_TIME] * (double)length_ns / (double)division->left_ns);
+    part.values[MEASURE_COUNT] *= 2 * length_ns >= division->left_ns;
+    whole->values[MEASURE_TIME] -= part.values[MEASURE_TIME];
+    whole->values[MEASURE_COUNT] -= part.values[MEASURE_COUNT];
+    division->left_ns -= length_ns;
+    return part;
+}
+
+static void give_to_hold(struct holds *holds, struct division *division, const struct hold *hold,
+                         uint64_t length_ns, uint64_t whole_ns)
+{
+    if (hold->span.weight != WEIGHT_SURE) {
+        division->sampled_ns += length_ns;
+    } else if (length_ns >= whole_ns / LEAST_PART_OF_WAIT) {
+        charge(holds, take_part(division, length_ns), &hold->holder, MARKER_NOT_SAMPLED);
+    } else {
+        division->short_ns += length_ns;
+        if (g_rand_double(holds->random) * (double)division->short_ns <= (double)length_ns)
+            division->short_holder = &hold->holder;
+    }
+}
+
+/* Gives out the wait's time up to the lock's last known release, and moves its start there. */
+static void follow_holds(struct holds *holds, const struct lock *lock, struct division *division)
+{
+    struct open_wait *wait = division->wait;
+    uint64_t whole_ns = division->left_ns;
+    for (guint i = first_hold(lock, ends_after, (double)wait->from_ns);
+         i < lock->holds->len && wait->from_ns < wait->to_ns; i++) {
+        const struct hold_span *span = &hold_at(lock, i)->span;
+        uint64_t end_ns = CLAMP(span->end_ns, wait->from_ns, wait->to_ns);
+        uint64_t previous_ns = CLAMP(span->previous_ns, wait->from_ns, end_ns);
+        division->sampled_ns += previous_ns - wait->from_ns;
+        /* While nobody waited, the lock may have changed hands unseen. */
+        if (wait->to_ns > span->start_ns)
+            give_to_hold(holds, division, hold_at(lock, i), end_ns - previous_ns, whole_ns);
+        else
+            division->unseen_ns += end_ns - previous_ns;
+        wait->from_ns = end_ns;
+    }
+    if (wait->was_released) {
+        division->sampled_ns += wait->to_ns - wait->from_ns;
+        wait->from_ns = wait->to_ns;
+    }
+}
+
+/* False if a part of it is left, whose release is yet to come. */
+static bool divide_wait(struct holds *holds, const struct lock *lock, struct open_wait *wait)
+{
+    struct division division = {.wait = wait, .left_ns = wait->to_ns - wait->from_ns};
+    follow_holds(holds, lock, &division);
+    if (division.short_holder)
+        charge(holds, take_part(&division, division.short_ns), division.short_holder, MARKER_NOT_SAMPLED);
+    if (division.sampled_ns) {
+        struct lock_holder drawn = draw_sampled_holder(holds, lock);
+        charge(holds, take_part(&division, division.sampled_ns), &drawn, MARKER_NOT_SAMPLED);
+    }
+    charge(holds, take_part(&division, division.unseen_ns), &wait->owner, MARKER_HOLDER_NOT_KNOWN);
+    return !division.left_ns;
+}
+
+static int compare_holds(const void *first, const void *second)
+{
+    uint64_t a = ((const struct hold *)first)->span.end_ns, b = ((const struct hold *)second)->span.end_ns;
+    return (a > b) - (a < b);
+}
+
+static void order_holds(struct lock *lock)
+{
+    g_array_sort(lock->holds, compare_holds);
+    double estimate_ns = 0;
+    for (guint i = 0; i < lock->holds->len; i++) {
+        struct hold *hold = &g_array_index(lock->holds, struct hold, i);
+        if (hold->span.weight != WEIGHT_SURE && hold->span.end_ns > hold->span.start_ns)
+            estimate_ns += (double)hold->span.weight * (double)(hold->span.end_ns - hold->span.start_ns);
+        hold->running_estimate_ns = estimate_ns;
+    }
+}
+
+/* A hold is kept for one more window, for the waits that it ended just before this one did. */
+static gboolean settle_lock(void *key G_GNUC_UNUSED, void *value, void *data)
+{
+    struct holds *holds = data;
+    struct lock *lock = value;
+    order_holds(lock);
+    guint kept = 0;
+    for (guint i = 0; i < lock->waits->len; i++) {
+        struct open_wait *wait = &g_array_index(lock->waits, struct open_wait, i);
+        if (!divide_wait(holds, lock, wait))
+            g_array_index(lock->waits, struct open_wait, kept++) = *wait;
+    }
+    g_array_set_size(lock->waits, kept);
+    kept = 0;
+    for (guint i = 0; i < lock->holds->len; i++) {
+        struct hold hold = *hold_at(lock, i);
+        if (hold.is_old)
+            continue;
+        hold.is_old = true;
+        g_array_index(lock->holds, struct hold, kept++) = hold;
+    }
+    g_array_set_size(lock->holds, kept);
+    holds->kept_count += lock->holds->len + lock->waits->len;
+    return !lock->holds->len && !lock->waits->len;
+}
+
+void holds_end_window(struct holds *holds)
+{
+    holds->kept_count = 0;
+    g_hash_table_foreach_remove(holds->locks, settle_lock, holds);
+    g_array_set_size(holds->numbered, 0);
+}
+
+void holds_finish(struct holds *holds)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, holds->locks);
+    for (void *lock; g_hash_table_iter_next(&iterator, &lock, NULL); g_hash_table_iter_remove(&iterator)) {
+        const GArray *waits = ((const struct lock *)lock)->waits;
+        for (guint i = 0; i < waits->len; i++) {
+            const struct open_wait *wait = &g_array_index(waits, struct open_wait, i);
+            charge(holds, wait->sample, &wait->owner, MARKER_HOLDER_NOT_KNOWN);
+        }
+    }
+    holds->kept_count = 0;
+}

@@ -1,0 +1,43 @@
+/* Joins waits for locks to the holds that they lasted through, and adds the samples of `lock` to a profile.
+ *
+ * Each moment of a wait goes to the thread that next released the lock, so a convoy's time goes to whoever
+ * made it. A moment whose release is still to come is kept for a later window. If that never comes, it goes
+ * to the owner that the lock named. Times are on the monotonic clock. */
+#pragma once
+
+#include "capture/assemble/activity.h"
+#include "profile/model/profile.h"
+
+struct lock_holder {
+    stack_id stack; /* its thread as a frame, and then its own; 0 if it is not known */
+    struct activity_shares activity;
+};
+
+struct waited_lock {
+    uint64_t key;
+    uint64_t from_ns, to_ns;
+    struct lock_sighting sighting;
+    string_id name;           /* as lock_marker takes it */
+    bool was_released;        /* at `to_ns` */
+    struct lock_holder owner; /* as the lock named it */
+};
+
+struct holds;
+
+/* The profile must outlive the result. */
+struct holds *holds_create(struct profile *profile);
+void holds_destroy(struct holds *holds);
+DEFINE_AUTO(holds, holds_destroy)
+size_t holds_memory_bytes(const struct holds *holds);
+
+void holds_add_hold(struct holds *holds, const struct hold_span *span, struct lock_holder holder);
+
+/* A sampled wait's values are known only at the end of its window. So it is added in two steps, of which the
+ * first gives it a number above 0 for the second. That is false if the sample's stack is of no lock. */
+uint64_t holds_add_wait(struct holds *holds, const struct waited_lock *wait);
+bool holds_add_sample(struct holds *holds, uint64_t number, const struct sample *sample);
+
+/* Before the profile is given that window. */
+void holds_end_window(struct holds *holds);
+/* No more releases will come. */
+void holds_finish(struct holds *holds);
