@@ -28,7 +28,7 @@ struct profile_builder {
     struct shares *shares;       /* of the open window */
     struct longest_waits *waits; /* NULL unless they are listed */
     struct timeline_builder *timeline;
-    struct holds *holds;
+    struct lock_join *locks;
     int64_t unsent_waits;
     GHashTable *unwoken; /* struct unwoken_wait */
     struct memory_pool *pool;
@@ -69,7 +69,7 @@ struct profile_builder *profile_builder_create(const struct capture_options *opt
     builder->shares = shares_create(settings_accounts_by_thread(options));
     builder->waits = settings_lists_waits(options, event_set) ? longest_waits_create() : NULL;
     builder->timeline = settings_keeps_timeline(options, event_set) ? timeline_builder_create(builder) : NULL;
-    builder->holds = holds_create(builder->profile);
+    builder->locks = lock_join_create(builder->profile);
     builder->unwoken = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_unwoken_wait, NULL);
     enum event_code event_code;
     for (const char *const *name = event_set->names; *name && event_set_find(event_set, *name, &event_code);
@@ -94,7 +94,7 @@ void profile_builder_destroy(struct profile_builder *builder)
     shares_destroy(builder->shares);
     longest_waits_destroy(builder->waits);
     timeline_builder_destroy(builder->timeline);
-    holds_destroy(builder->holds);
+    lock_join_destroy(builder->locks);
     g_hash_table_unref(builder->unwoken);
     g_free(builder);
 }
@@ -273,7 +273,7 @@ static void add_unwoken_parts(struct profile_builder *builder, const struct unwo
 static void charge(struct profile_builder *builder)
 {
     size_t profile_bytes = profile_memory_bytes(builder->profile) + builder->sample_count * BYTES_PER_SAMPLE +
-                           builder->foreseen_bytes + holds_memory_bytes(builder->holds);
+                           builder->foreseen_bytes + lock_join_memory_bytes(builder->locks);
     /* An array of tallies may be half empty. */
     memory_pool_recharge(builder->pool, &builder->charged_bytes,
                          COPIES_OF_PROFILE * profile_bytes +
@@ -306,7 +306,7 @@ static void add_sample(const struct tally *tally, void *data)
     struct flaws flaws;
     struct sample sample = make_sample(builder, tally, &flaws);
     bool has_lock = tally->key.event == EVENT_LOCK && tally->key.detail;
-    if (has_lock && !holds_add_sample(builder->holds, tally->key.detail, &sample))
+    if (has_lock && !lock_join_add_sample(builder->locks, tally->key.detail, &sample))
         return;
     const struct event_source *source = event_source_of(tally->key.event);
     if (source->is_counted_elsewhere &&
@@ -451,16 +451,17 @@ stack_id profile_builder_waker_stack(struct profile_builder *builder, uint64_t i
     return profile_add_stack(builder->profile, (const frame_id *)builder->frames->data, builder->frames->len);
 }
 
-struct holds *profile_builder_holds(const struct profile_builder *builder)
+struct lock_join *profile_builder_lock_join(const struct profile_builder *builder)
 {
-    return builder->holds;
+    return builder->locks;
 }
 
 void profile_builder_add_lock_wait(struct profile_builder *builder, const struct tally *tally,
                                    const struct waited_lock *wait)
 {
     struct tally numbered = *tally;
-    numbered.key.detail = memory_pool_has_room(builder->pool, 0) ? holds_add_wait(builder->holds, wait) : 0;
+    numbered.key.detail =
+        memory_pool_has_room(builder->pool, 0) ? lock_join_add_wait(builder->locks, wait) : 0;
     profile_builder_add(builder, &numbered);
 }
 
@@ -491,7 +492,7 @@ void profile_builder_end_window(struct profile_builder *builder, struct window w
     charge(builder);
     shares_settle(builder->shares, add_sample, builder);
     builder->shared_count = 0;
-    holds_end_window(builder->holds);
+    lock_join_end_window(builder->locks);
     window_id id = profile_add_window(builder->profile, window);
     for (guint i = 0; i < builder->samples->len; i++) {
         struct sample *sample = &g_array_index(builder->samples, struct sample, i);
@@ -514,7 +515,7 @@ struct profile *profile_builder_finish(struct profile_builder *builder)
     }
     if (builder->waits)
         longest_waits_finish(builder->waits, builder->unsent_waits, builder->profile);
-    holds_finish(builder->holds);
+    lock_join_finish(builder->locks);
     timeline_builder_finish(builder->timeline);
     return g_steal_pointer(&builder->profile);
 }

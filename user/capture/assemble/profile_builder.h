@@ -2,7 +2,7 @@
  * adds, and its labels. */
 #pragma once
 
-#include "capture/assemble/holds.h"
+#include "capture/assemble/lock_join.h"
 #include "capture/assemble/timeline_builder.h"
 #include "capture/stacks/stack_table.h"
 
@@ -36,7 +36,7 @@ label_set_id profile_builder_labels(struct profile_builder *builder, const struc
 stack_id profile_builder_stack(struct profile_builder *builder, const struct tally *tally);
 stack_id profile_builder_waker_stack(struct profile_builder *builder, uint64_t id);
 
-struct holds *profile_builder_holds(const struct profile_builder *builder);
+struct lock_join *profile_builder_lock_join(const struct profile_builder *builder);
 void profile_builder_add_lock_wait(struct profile_builder *builder, const struct tally *tally,
                                    const struct waited_lock *wait);
 /* The holder's thread as a frame, and then its own. 0 if there is no room. */

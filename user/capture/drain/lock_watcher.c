@@ -332,7 +332,7 @@ static void settle_holds(struct lock_watcher *watcher, struct profile_builder *b
         struct lock_holder holder =
             is_due ? make_holder(builder, record, true, record->span.start_ns) : (struct lock_holder){0};
         if (holder.stack)
-            holds_add_hold(profile_builder_holds(builder), &record->span, holder);
+            lock_join_add_hold(profile_builder_lock_join(builder), &record->span, holder);
         if (is_later)
             g_array_index(watcher->holds, struct hold_record, kept++) = *record;
     }

@@ -1,4 +1,4 @@
-#include "capture/assemble/holds.h"
+#include "capture/assemble/lock_join.h"
 
 #include "capture/assemble/lock_marker.h"
 #include "profile/model/lock_wait.h"
@@ -36,7 +36,7 @@ struct lock {
     GArray *waits; /* struct open_wait */
 };
 
-struct holds {
+struct lock_join {
     struct profile *profile;
     GHashTable *locks;
     GArray *numbered; /* struct waited_lock, of this window */
@@ -53,116 +53,115 @@ static void destroy_lock(void *data)
     g_free(lock);
 }
 
-struct holds *holds_create(struct profile *profile)
+struct lock_join *lock_join_create(struct profile *profile)
 {
-    struct holds *holds = g_new(struct holds, 1);
-    *holds = (struct holds){
+    struct lock_join *join = g_new(struct lock_join, 1);
+    *join = (struct lock_join){
         .profile = profile,
         .locks = g_hash_table_new_full(g_int64_hash, g_int64_equal, destroy_lock, NULL),
         .numbered = g_array_new(FALSE, FALSE, sizeof(struct waited_lock)),
         .frames = g_array_new(FALSE, FALSE, sizeof(frame_id)),
         .random = g_rand_new_with_seed(1),
     };
-    return holds;
+    return join;
 }
 
-void holds_destroy(struct holds *holds)
+void lock_join_destroy(struct lock_join *join)
 {
-    if (!holds)
+    if (!join)
         return;
-    g_hash_table_unref(holds->locks);
-    g_array_unref(holds->numbered);
-    g_array_unref(holds->frames);
-    g_rand_free(holds->random);
-    g_free(holds);
+    g_hash_table_unref(join->locks);
+    g_array_unref(join->numbered);
+    g_array_unref(join->frames);
+    g_rand_free(join->random);
+    g_free(join);
 }
 
-size_t holds_memory_bytes(const struct holds *holds)
+size_t lock_join_memory_bytes(const struct lock_join *join)
 {
-    return g_hash_table_size(holds->locks) * (size_t)BYTES_PER_LOCK +
-           holds->kept_count * MAX(sizeof(struct hold), sizeof(struct open_wait)) +
-           holds->numbered->len * sizeof(struct waited_lock) + holds->sample_count * BYTES_PER_SAMPLE;
+    return g_hash_table_size(join->locks) * (size_t)BYTES_PER_LOCK +
+           join->kept_count * MAX(sizeof(struct hold), sizeof(struct open_wait)) +
+           join->numbered->len * sizeof(struct waited_lock) + join->sample_count * BYTES_PER_SAMPLE;
 }
 
-static struct lock *get_lock(struct holds *holds, uint64_t key)
+static struct lock *get_lock(struct lock_join *join, uint64_t key)
 {
-    struct lock *lock = g_hash_table_lookup(holds->locks, &key);
+    struct lock *lock = g_hash_table_lookup(join->locks, &key);
     if (lock)
         return lock;
     lock = g_new(struct lock, 1);
     *lock = (struct lock){key, g_array_new(FALSE, FALSE, sizeof(struct hold)),
                           g_array_new(FALSE, FALSE, sizeof(struct open_wait))};
-    g_hash_table_add(holds->locks, lock);
+    g_hash_table_add(join->locks, lock);
     return lock;
 }
 
-void holds_add_hold(struct holds *holds, const struct hold_span *span, struct lock_holder holder)
+void lock_join_add_hold(struct lock_join *join, const struct hold_span *span, struct lock_holder holder)
 {
-    g_array_append_vals(get_lock(holds, span->key)->holds, &(struct hold){.span = *span, .holder = holder},
-                        1);
-    holds->kept_count++;
+    g_array_append_vals(get_lock(join, span->key)->holds, &(struct hold){.span = *span, .holder = holder}, 1);
+    join->kept_count++;
 }
 
-uint64_t holds_add_wait(struct holds *holds, const struct waited_lock *wait)
+uint64_t lock_join_add_wait(struct lock_join *join, const struct waited_lock *wait)
 {
-    return g_array_append_vals(holds->numbered, wait, 1)->len;
+    return g_array_append_vals(join->numbered, wait, 1)->len;
 }
 
-static void push_stack(struct holds *holds, stack_id stack)
+static void push_stack(struct lock_join *join, stack_id stack)
 {
     size_t depth;
-    const frame_id *frames = profile_stack(holds->profile, stack, &depth);
-    g_array_append_vals(holds->frames, frames, (guint)depth);
+    const frame_id *frames = profile_stack(join->profile, stack, &depth);
+    g_array_append_vals(join->frames, frames, (guint)depth);
 }
 
-static void push_marker(struct holds *holds, const char *name)
+static void push_marker(struct lock_join *join, const char *name)
 {
-    frame_id frame = profile_add_named_frame(holds->profile, name, FRAME_MARKER);
-    g_array_append_val(holds->frames, frame);
+    frame_id frame = profile_add_named_frame(join->profile, name, FRAME_MARKER);
+    g_array_append_val(join->frames, frame);
 }
 
-static stack_id take_stack(struct holds *holds)
+static stack_id take_stack(struct lock_join *join)
 {
     stack_id stack =
-        profile_add_stack(holds->profile, (const frame_id *)holds->frames->data, holds->frames->len);
-    g_array_set_size(holds->frames, 0);
+        profile_add_stack(join->profile, (const frame_id *)join->frames->data, join->frames->len);
+    g_array_set_size(join->frames, 0);
     return stack;
 }
 
-bool holds_add_sample(struct holds *holds, uint64_t number, const struct sample *sample)
+bool lock_join_add_sample(struct lock_join *join, uint64_t number, const struct sample *sample)
 {
-    const struct waited_lock *waited = &g_array_index(holds->numbered, struct waited_lock, number - 1);
-    g_autofree char *marker = lock_marker(holds->profile, sample->stack, &waited->sighting,
-                                          profile_string(holds->profile, waited->name));
+    const struct waited_lock *waited = &g_array_index(join->numbered, struct waited_lock, number - 1);
+    g_autofree char *marker = lock_marker(join->profile, sample->stack, &waited->sighting,
+                                          profile_string(join->profile, waited->name));
     if (!marker)
         return false;
-    push_stack(holds, sample->stack);
-    push_marker(holds, marker);
-    push_marker(holds, MARKER_WAKER);
+    push_stack(join, sample->stack);
+    push_marker(join, marker);
+    push_marker(join, MARKER_WAKER);
     struct open_wait wait = {*sample, MIN(waited->from_ns, waited->to_ns - 1), waited->to_ns, waited->owner,
                              waited->was_released};
-    wait.sample.stack = take_stack(holds);
-    wait.sample.window = profile_window_count(holds->profile);
-    g_array_append_val(get_lock(holds, waited->key)->waits, wait);
-    holds->kept_count++;
+    wait.sample.stack = take_stack(join);
+    wait.sample.window = profile_window_count(join->profile);
+    g_array_append_val(get_lock(join, waited->key)->waits, wait);
+    join->kept_count++;
     return true;
 }
 
-static void add_sample(struct holds *holds, struct sample sample, stack_id holder, const char *last_marker)
+static void add_sample(struct lock_join *join, struct sample sample, stack_id holder, const char *last_marker)
 {
     if (!sample.values[MEASURE_COUNT] && !sample.values[MEASURE_TIME])
         return;
-    push_stack(holds, sample.stack);
-    push_stack(holds, holder);
+    push_stack(join, sample.stack);
+    push_stack(join, holder);
     if (last_marker)
-        push_marker(holds, last_marker);
-    sample.stack = take_stack(holds);
-    profile_add_sample(holds->profile, &sample);
-    profile_samples(holds->profile, &holds->sample_count);
+        push_marker(join, last_marker);
+    sample.stack = take_stack(join);
+    profile_add_sample(join->profile, &sample);
+    profile_samples(join->profile, &join->sample_count);
 }
 
 /* `unknown_marker` stands for a holder that has no stack. */
-static void charge(struct holds *holds, struct sample sample, const struct lock_holder *holder,
+static void charge(struct lock_join *join, struct sample sample, const struct lock_holder *holder,
                    const char *unknown_marker)
 {
     const float *shares = holder->activity.of;
@@ -170,7 +169,7 @@ static void charge(struct holds *holds, struct sample sample, const struct lock_
     for (enum holder_activity activity = 0; activity < HOLDER_ACTIVITY_NOT_KNOWN; activity++)
         largest = shares[activity] > shares[largest] ? activity : largest;
     if (!holder->stack || shares[largest] <= 0) {
-        add_sample(holds, sample, holder->stack, holder->stack ? NULL : unknown_marker);
+        add_sample(join, sample, holder->stack, holder->stack ? NULL : unknown_marker);
         return;
     }
     struct sample rest = sample, part = sample;
@@ -180,9 +179,9 @@ static void charge(struct holds *holds, struct sample sample, const struct lock_
             continue;
         part.values[MEASURE_TIME] = (int64_t)((double)sample.values[MEASURE_TIME] * shares[activity]);
         rest.values[MEASURE_TIME] -= part.values[MEASURE_TIME];
-        add_sample(holds, part, holder->stack, holder_activity_marker(activity));
+        add_sample(join, part, holder->stack, holder_activity_marker(activity));
     }
-    add_sample(holds, rest, holder->stack, holder_activity_marker(largest));
+    add_sample(join, rest, holder->stack, holder_activity_marker(largest));
 }
 
 static const struct hold *hold_at(const struct lock *lock, guint index)
@@ -214,10 +213,10 @@ static guint first_hold(const struct lock *lock, bool (*is_past)(const struct ho
 }
 
 /* One of the holds that were chosen by chance, by the time that each stands for. */
-static struct lock_holder draw_sampled_holder(struct holds *holds, const struct lock *lock)
+static struct lock_holder draw_sampled_holder(struct lock_join *join, const struct lock *lock)
 {
     double all_ns = lock->holds->len ? hold_at(lock, lock->holds->len - 1)->running_estimate_ns : 0;
-    guint index = first_hold(lock, passes_estimate, g_rand_double(holds->random) * all_ns);
+    guint index = first_hold(lock, passes_estimate, g_rand_double(join->random) * all_ns);
     return index < lock->holds->len ? hold_at(lock, index)->holder : (struct lock_holder){0};
 }
 
@@ -248,22 +247,22 @@ static struct sample take_part(struct division *division, uint64_t length_ns)
     return part;
 }
 
-static void give_to_hold(struct holds *holds, struct division *division, const struct hold *hold,
+static void give_to_hold(struct lock_join *join, struct division *division, const struct hold *hold,
                          uint64_t length_ns, uint64_t whole_ns)
 {
     if (hold->span.weight != WEIGHT_SURE) {
         division->sampled_ns += length_ns;
     } else if (length_ns >= whole_ns / LEAST_PART_OF_WAIT) {
-        charge(holds, take_part(division, length_ns), &hold->holder, MARKER_NOT_SAMPLED);
+        charge(join, take_part(division, length_ns), &hold->holder, MARKER_NOT_SAMPLED);
     } else {
         division->short_ns += length_ns;
-        if (g_rand_double(holds->random) * (double)division->short_ns <= (double)length_ns)
+        if (g_rand_double(join->random) * (double)division->short_ns <= (double)length_ns)
             division->short_holder = &hold->holder;
     }
 }
 
 /* Gives out the wait's time up to the lock's last known release, and moves its start there. */
-static void follow_holds(struct holds *holds, const struct lock *lock, struct division *division)
+static void follow_holds(struct lock_join *join, const struct lock *lock, struct division *division)
 {
     struct open_wait *wait = division->wait;
     uint64_t whole_ns = division->left_ns;
@@ -275,7 +274,7 @@ static void follow_holds(struct holds *holds, const struct lock *lock, struct di
         division->sampled_ns += previous_ns - wait->from_ns;
         /* While nobody waited, the lock may have changed hands unseen. */
         if (wait->to_ns > span->start_ns)
-            give_to_hold(holds, division, hold_at(lock, i), end_ns - previous_ns, whole_ns);
+            give_to_hold(join, division, hold_at(lock, i), end_ns - previous_ns, whole_ns);
         else
             division->unseen_ns += end_ns - previous_ns;
         wait->from_ns = end_ns;
@@ -287,17 +286,17 @@ static void follow_holds(struct holds *holds, const struct lock *lock, struct di
 }
 
 /* False if a part of it is left, whose release is yet to come. */
-static bool divide_wait(struct holds *holds, const struct lock *lock, struct open_wait *wait)
+static bool divide_wait(struct lock_join *join, const struct lock *lock, struct open_wait *wait)
 {
     struct division division = {.wait = wait, .left_ns = wait->to_ns - wait->from_ns};
-    follow_holds(holds, lock, &division);
+    follow_holds(join, lock, &division);
     if (division.short_holder)
-        charge(holds, take_part(&division, division.short_ns), division.short_holder, MARKER_NOT_SAMPLED);
+        charge(join, take_part(&division, division.short_ns), division.short_holder, MARKER_NOT_SAMPLED);
     if (division.sampled_ns) {
-        struct lock_holder drawn = draw_sampled_holder(holds, lock);
-        charge(holds, take_part(&division, division.sampled_ns), &drawn, MARKER_NOT_SAMPLED);
+        struct lock_holder drawn = draw_sampled_holder(join, lock);
+        charge(join, take_part(&division, division.sampled_ns), &drawn, MARKER_NOT_SAMPLED);
     }
-    charge(holds, take_part(&division, division.unseen_ns), &wait->owner, MARKER_HOLDER_NOT_KNOWN);
+    charge(join, take_part(&division, division.unseen_ns), &wait->owner, MARKER_HOLDER_NOT_KNOWN);
     return !division.left_ns;
 }
 
@@ -322,13 +321,13 @@ static void order_holds(struct lock *lock)
 /* A hold is kept for one more window, for the waits that it ended just before this one did. */
 static gboolean settle_lock(void *key G_GNUC_UNUSED, void *value, void *data)
 {
-    struct holds *holds = data;
+    struct lock_join *join = data;
     struct lock *lock = value;
     order_holds(lock);
     guint kept = 0;
     for (guint i = 0; i < lock->waits->len; i++) {
         struct open_wait *wait = &g_array_index(lock->waits, struct open_wait, i);
-        if (!divide_wait(holds, lock, wait))
+        if (!divide_wait(join, lock, wait))
             g_array_index(lock->waits, struct open_wait, kept++) = *wait;
     }
     g_array_set_size(lock->waits, kept);
@@ -341,27 +340,27 @@ static gboolean settle_lock(void *key G_GNUC_UNUSED, void *value, void *data)
         g_array_index(lock->holds, struct hold, kept++) = hold;
     }
     g_array_set_size(lock->holds, kept);
-    holds->kept_count += lock->holds->len + lock->waits->len;
+    join->kept_count += lock->holds->len + lock->waits->len;
     return !lock->holds->len && !lock->waits->len;
 }
 
-void holds_end_window(struct holds *holds)
+void lock_join_end_window(struct lock_join *join)
 {
-    holds->kept_count = 0;
-    g_hash_table_foreach_remove(holds->locks, settle_lock, holds);
-    g_array_set_size(holds->numbered, 0);
+    join->kept_count = 0;
+    g_hash_table_foreach_remove(join->locks, settle_lock, join);
+    g_array_set_size(join->numbered, 0);
 }
 
-void holds_finish(struct holds *holds)
+void lock_join_finish(struct lock_join *join)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, holds->locks);
+    g_hash_table_iter_init(&iterator, join->locks);
     for (void *lock; g_hash_table_iter_next(&iterator, &lock, NULL); g_hash_table_iter_remove(&iterator)) {
         const GArray *waits = ((const struct lock *)lock)->waits;
         for (guint i = 0; i < waits->len; i++) {
             const struct open_wait *wait = &g_array_index(waits, struct open_wait, i);
-            charge(holds, wait->sample, &wait->owner, MARKER_HOLDER_NOT_KNOWN);
+            charge(join, wait->sample, &wait->owner, MARKER_HOLDER_NOT_KNOWN);
         }
     }
-    holds->kept_count = 0;
+    join->kept_count = 0;
 }

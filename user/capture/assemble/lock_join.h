@@ -22,22 +22,22 @@ struct waited_lock {
     struct lock_holder owner; /* as the lock named it */
 };
 
-struct holds;
+struct lock_join;
 
 /* The profile must outlive the result. */
-struct holds *holds_create(struct profile *profile);
-void holds_destroy(struct holds *holds);
-DEFINE_AUTO(holds, holds_destroy)
-size_t holds_memory_bytes(const struct holds *holds);
+struct lock_join *lock_join_create(struct profile *profile);
+void lock_join_destroy(struct lock_join *join);
+DEFINE_AUTO(lock_join, lock_join_destroy)
+size_t lock_join_memory_bytes(const struct lock_join *join);
 
-void holds_add_hold(struct holds *holds, const struct hold_span *span, struct lock_holder holder);
+void lock_join_add_hold(struct lock_join *join, const struct hold_span *span, struct lock_holder holder);
 
 /* A sampled wait's values are known only at the end of its window. So it is added in two steps, of which the
  * first gives it a number above 0 for the second. That is false if the sample's stack is of no lock. */
-uint64_t holds_add_wait(struct holds *holds, const struct waited_lock *wait);
-bool holds_add_sample(struct holds *holds, uint64_t number, const struct sample *sample);
+uint64_t lock_join_add_wait(struct lock_join *join, const struct waited_lock *wait);
+bool lock_join_add_sample(struct lock_join *join, uint64_t number, const struct sample *sample);
 
 /* Before the profile is given that window. */
-void holds_end_window(struct holds *holds);
+void lock_join_end_window(struct lock_join *join);
 /* No more releases will come. */
-void holds_finish(struct holds *holds);
+void lock_join_finish(struct lock_join *join);
