@@ -99,7 +99,8 @@ GArray *slow_calls_list(const struct profile *profile)
     GArray *calls = g_array_new(FALSE, FALSE, sizeof(struct slow_call));
     size_t count;
     const struct sample *samples = profile_samples(profile, &count);
-    for (const struct sample *sample = samples; sample < samples + count; sample++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct sample *sample = &samples[i];
         if (is_figure(profile, sample, FIGURE_SLOW)) {
             struct slow_call call = call_of(profile, sample);
             /* The count is more than one if a recording was added to itself. */
@@ -133,7 +134,8 @@ GHashTable *slow_calls_index_parts(const struct profile *profile)
     GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     size_t count;
     const struct sample *samples = profile_samples(profile, &count);
-    for (const struct sample *sample = samples; sample < samples + count; sample++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct sample *sample = &samples[i];
         if (!is_figure(profile, sample, FIGURE_PART))
             continue;
         struct slow_call call = call_of(profile, sample);
