@@ -16,7 +16,7 @@ static const char *const java_frameworks[] = {
 static const char *const runtime_files[] = {
     "libc.so", "libc-", "ld-", "libpthread", "libm.so", "libm-", "librt", "libdl", "libgcc_s", "libstdc++",
     "libc++", "libjvm.", "libjli.", "libjava.", "libnio.", "libnet.", "libzip.", "libpython", "libruby",
-    "libnode", "[vdso]", NULL,
+    "libnode", "python3", "[vdso]", NULL,
 };
 /* These are also linked into programs. */
 static const char *const runtime_functions[] = {

@@ -44,9 +44,9 @@ static enum activity judge_cpu(struct sample_reader *reader, const struct sample
 static enum activity judge_runnable(struct sample_reader *reader, const struct sample *sample)
 {
     uint32_t signs = signs_of(reader, sample);
-    return signs & SIGN_THROTTLED  ? ACTIVITY_THROTTLED
-           : signs & SIGN_COMPILER ? ACTIVITIES
-                                   : ACTIVITY_RUNNABLE;
+    if (signs & SIGN_COMPILER)
+        return ACTIVITIES;
+    return signs & SIGN_THROTTLED ? ACTIVITY_THROTTLED : ACTIVITY_RUNNABLE;
 }
 
 static enum activity judge_blocked(struct sample_reader *reader, const struct sample *sample)
@@ -60,7 +60,7 @@ static enum activity judge_blocked(struct sample_reader *reader, const struct sa
         return signs & SIGN_FAULT ? ACTIVITY_FAULTING : ACTIVITY_DISK;
     if (signs & (SIGN_SAFEPOINT | SIGN_COLLECTOR))
         return ACTIVITY_STOPPED;
-    if (signs & SIGN_GIL || (signs & (SIGN_LOCK | SIGN_CONDITION)) == SIGN_LOCK)
+    if (signs & (SIGN_LOCK | SIGN_GIL))
         return ACTIVITY_LOCKING;
     if (signs & SIGN_SLEEP)
         return ACTIVITY_SLEEPING;

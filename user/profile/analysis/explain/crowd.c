@@ -151,6 +151,33 @@ static void widen_pattern(GString *pattern, const char *name)
     }
 }
 
+static char *pool_of(const char *name)
+{
+    GString *pool = g_string_new(NULL);
+    for (; *name; name += MAX(strspn(name, DIGITS), 1))
+        g_string_append_c(pool, g_ascii_isdigit(*name) ? '0' : *name);
+    return g_string_free(pool, FALSE);
+}
+
+/* The thread that has most, in the pool that has most. */
+static const struct member *find_foremost(const struct member *first, const struct member *end)
+{
+    AUTO(ballot) pools = ballot_create();
+    for (const struct member *member = first; member < end; member++) {
+        g_autofree char *pool = pool_of(member->name);
+        ballot_add_text(pools, pool, member->amount);
+    }
+    const char *pool = ballot_winner(pools, NULL, NULL);
+    const struct member *foremost = NULL;
+    for (const struct member *member = first; member < end; member++) {
+        if (is_same_pool(member->name, pool) &&
+            (!foremost || member->amount > foremost->amount ||
+             (member->amount == foremost->amount && strcmp(member->name, foremost->name) < 0)))
+            foremost = member;
+    }
+    return foremost ? foremost : first;
+}
+
 /* The threads that are named: those of the foremost one's pool, and how many others. */
 struct roll {
     const struct member *foremost;
@@ -164,12 +191,7 @@ static struct roll call_roll(const struct crowd *crowd)
 {
     const struct member *first = (const struct member *)crowd->members->data,
                         *end = first + crowd->members->len;
-    struct roll roll = {first, .is_counted = true};
-    for (const struct member *member = first; member < end; member++) {
-        if (member->amount > roll.foremost->amount ||
-            (member->amount == roll.foremost->amount && strcmp(member->name, roll.foremost->name) < 0))
-            roll.foremost = member;
-    }
+    struct roll roll = {find_foremost(first, end), .is_counted = true};
     roll.pattern = g_string_new(roll.foremost->name);
     for (const struct member *member = first; member < end; member++) {
         if (member->amount < NAMED_SHARE * roll.foremost->amount)

@@ -65,6 +65,18 @@ void holds_add_go_unlocks(struct holds *holds, const struct survey *survey, cons
     }
 }
 
+void holds_add_running(struct holds *holds, const struct survey *survey, const struct program *program)
+{
+    FOR_EACH(struct site, site, program->sites) {
+        for (const struct entry *entry = site->entries; entry && ACTIVITIES_ON_CPU & 1U << site->activity;
+             entry = entry->next)
+            add_hold(holds, survey,
+                     (struct hold){entry->actor->name, program,
+                                   places_frames(survey->places, entry->sample->stack),
+                                   .activity = HOLDER_ACTIVITY_NOT_KNOWN, .amount = entry->amount});
+    }
+}
+
 static const struct hold *holds_end(const struct holds *holds)
 {
     return holds->all->len ? &g_array_index(holds->all, struct hold, holds->all->len) : NULL;
@@ -156,9 +168,11 @@ double holder_time_at(const struct survey *survey, const struct holder *holder, 
 {
     double time_ns = 0;
     FOR_EACH_ENTRY(entry, site) {
-        /* A goroutine is known only by its frames. */
-        bool is_of_pool =
-            entry->actor->is_goroutines ? frame : is_same_pool(entry->actor->name, holder->thread);
+        /* A goroutine is known only by its frames, as is a waker whose thread an earlier release did not
+         * name. */
+        bool is_nameless = entry->actor->is_goroutines ||
+                           (holder->program && strcmp(holder->thread, holder->program->name) == 0);
+        bool is_of_pool = (is_nameless && frame) || is_same_pool(entry->actor->name, holder->thread);
         if (is_of_pool && (!frame || places_stack_has(survey->places, entry->sample->stack, frame)))
             time_ns += entry->amount;
     }

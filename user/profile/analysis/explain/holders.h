@@ -24,6 +24,8 @@ void holds_clear(struct holds *holds);
 void holds_add_site(struct holds *holds, const struct survey *survey, const struct site *site);
 /* The threads in which goroutines unlocked any mutex, and so woke a thread for its next owner. */
 void holds_add_go_unlocks(struct holds *holds, const struct survey *survey, const struct program *program);
+/* The threads that ran, one of which held the GIL. */
+void holds_add_running(struct holds *holds, const struct survey *survey, const struct program *program);
 
 /* The holds that have one frame. */
 struct holder {

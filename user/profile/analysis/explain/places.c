@@ -81,8 +81,11 @@ static uint8_t words_of(struct places *places, frame_id frame)
 struct place place_of_frames(struct places *places, struct frame_span frames)
 {
     struct place place = {0};
-    for (size_t i = 0; i < frames.depth; i++)
-        place.signs |= signs_of(places, frames.frames[i]);
+    for (size_t i = 0; i < frames.depth; i++) {
+        /* A JVM's locks wait at conditions, and a condition takes a lock: the outer one is the reason. */
+        uint32_t masked = place.signs & SIGN_CONDITION ? SIGN_LOCK : 0;
+        place.signs |= signs_of(places, frames.frames[i]) & ~masked;
+    }
     frame_id own[MOST_OWN_FRAMES];
     size_t count =
         own_frames_by(places->profile, places->owners, frames.frames, frames.depth, own, MOST_OWN_FRAMES);

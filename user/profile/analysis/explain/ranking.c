@@ -86,8 +86,9 @@ static bool is_stopped_by_collector(const struct survey *survey, const struct dr
 static bool is_mostly_allocating(const struct survey *survey, const struct draft *alloc,
                                  const struct draft *cpu)
 {
-    return is_same_function(survey, alloc, cpu) &&
-           (alloc->finding.measure == MEASURE_TIME || alloc->cost_ns >= 0.9 * amount_of(cpu));
+    return alloc->finding.measure == MEASURE_TIME
+               ? is_same_program(survey, alloc, cpu)
+               : is_same_function(survey, alloc, cpu) && alloc->cost_ns >= 0.9 * amount_of(cpu);
 }
 
 static bool answers_requests(const struct draft *draft)
@@ -106,7 +107,7 @@ static bool is_servers_delay(const struct survey *survey, const struct draft *se
     const struct site *wait = client->sites->pdata[0];
     bool is_load = !wait->largest->actor->answers && !(wait->place.signs & SIGN_REQUEST);
     bool may_answer = answers_requests(server) ||
-                      (!survey_has_event(survey, "tcp-send") && server->finding.kind != FINDING_NETWORK);
+                      (!client->program->totals[ACTIVITY_ASKING] && server->finding.kind != FINDING_NETWORK);
     return server != client && is_load && may_answer &&
            server->cost_ns >= MIN(amount_of(client), survey->duration_ns) / 2;
 }
@@ -123,7 +124,7 @@ static const struct precedence {
     enum fate fate;
 } precedences[] = {
     {KIND(DISK) | KIND(FAULTS), KIND(CPU), is_same_function, STAYS},
-    {KIND(ALLOC), KIND(CPU), is_mostly_allocating, STAYS},
+    {KIND(ALLOC), KIND(CPU), is_mostly_allocating, DROPPED},
     {KIND(LEAK), KIND(ALLOC) | KIND(FAULTS), is_same_program, STAYS},
     {KIND(CPU), KIND(LOCK), is_gil_of_hot_function, STAYS},
     {KIND(CPU), KIND(LOCK), preempts_holder, STAYS},

@@ -48,10 +48,11 @@ static void add_site(struct contention *contention, const struct survey *survey,
 {
     g_ptr_array_add(contention->sites, site);
     contention->amount += site->amount;
-    if (!site->largest->actor->is_goroutines)
+    bool is_gil = contention->is_inferred && site->place.signs & SIGN_GIL;
+    if (!is_gil && !site->largest->actor->is_goroutines)
         holds_add_site(&contention->holds, survey, site);
     else if (!contention->holds.all->len)
-        holds_add_go_unlocks(&contention->holds, survey, site->program);
+        (is_gil ? holds_add_running : holds_add_go_unlocks)(&contention->holds, survey, site->program);
     party_clear(&contention->holder.party);
     contention->holder =
         holder_choose(&contention->holds, survey, contention->is_inferred ? contention->sites : NULL);
@@ -117,9 +118,10 @@ static bool is_same_contention(const struct contention *a, const struct contenti
     if (!a->holder.thread)
         return a->lock || first_site(a)->place.frame == first_site(b)->place.frame;
     string_id frame = a->holder.party.place.frame, other = b->holder.party.place.frame;
-    /* Waiters of one pool that wake each other stand in one queue. */
+    /* Requests that wake each other stand in one queue, as do a row's waiters at its several locks. */
     return frame == other ||
-           (a->is_inferred && is_same_pool(first_site(a)->largest->actor->name, b->holder.thread) &&
+           (a->is_inferred && first_site(a)->place.signs & first_site(b)->place.signs & SIGN_REQUEST &&
+            is_same_pool(first_site(a)->largest->actor->name, b->holder.thread) &&
             is_same_pool(first_site(b)->largest->actor->name, a->holder.thread) &&
             first_site(a)->place.helper && first_site(b)->place.helper);
 }
@@ -163,10 +165,13 @@ static struct work find_work(const struct survey *survey, const struct contentio
     double least_ns = MIN(contention->amount, survey->duration_ns) / 10;
     struct work work =
         holder_work(survey, holder, holder->party.place.frame, activities[contention->activity]);
+    if (work.amount >= least_ns)
+        return work;
     /* A transaction's locks are released far from where it spent its time. */
-    if (work.amount < least_ns)
-        work = holder_work(survey, holder, 0, activities[contention->activity] & PLAIN_WORK);
-    return work.amount >= least_ns ? work : (struct work){0};
+    work = holder_work(survey, holder, 0, activities[contention->activity] & PLAIN_WORK);
+    bool is_holders = work.site && (work.site->place.signs & SIGN_REQUEST ||
+                                    strcmp(holder->thread, work.site->program->name) != 0);
+    return is_holders && work.amount >= least_ns ? work : (struct work){0};
 }
 
 static void follow_holder(const struct survey *survey, const GPtrArray *contentions,
@@ -235,8 +240,12 @@ static void say_holder(struct inquiry *inquiry, struct draft *draft, const struc
     const struct party *party = &holder->party;
     const struct site *work = contention->next ? NULL : contention->work.site;
     draft_add_holder(draft, party);
-    draft_say(draft, " %s %s%s%s", party->words, contention->is_inferred ? "released it" : "held it",
-              party->is_plural ? " in turn" : "", say_place(inquiry, &party->place, false));
+    draft_say(draft, " %s %s%s%s", party->words,
+              !contention->is_inferred                         ? "held it"
+              : first_site(contention)->place.signs & SIGN_GIL ? "ran most"
+                                                               : "released it",
+              party->is_plural ? " in turn" : "",
+              say_place(inquiry, &(struct place){.frame = party->place.frame}, false));
     if (!contention->is_inferred && party->amount < 0.9 * contention->amount)
         draft_say(draft, " during %s of that", say_percent(inquiry, party->amount / contention->amount));
     if (contention->activity != HOLDER_ACTIVITY_NOT_KNOWN) {
@@ -307,7 +316,8 @@ static void add_contention(struct inquiry *inquiry, struct contention *contentio
     say_chain(inquiry, draft, contention);
     if (!contention->is_inferred && contention->lock && *contention->lock == '[')
         draft_set_evidence(draft, all.event, say_text(inquiry, contention->lock));
-    else if (contention->holder.thread && !site->largest->actor->is_goroutines && contention->is_inferred)
+    else if (contention->holder.thread && !site->largest->actor->is_goroutines && contention->is_inferred &&
+             !draft->is_gil)
         draft_set_evidence(draft, "wakeup", largest.shown.frame);
 }
 

@@ -106,6 +106,10 @@ static bool waits_for_work_elsewhere(const struct survey *survey, const struct s
         if (!is_for_work || other == site || other->place.owner == OWNER_KERNEL)
             continue;
         FOR_EACH_ENTRY(entry, other) {
+            /* Goroutines with one first function may do quite different things. */
+            if (entry->actor->is_goroutines &&
+                !places_stack_has(survey->places, site->largest->sample->stack, other->place.frame))
+                continue;
             if (entry->count > 1 && g_hash_table_contains(actors, entry->actor) &&
                 !places_stack_has(survey->places, entry->sample->stack, site->place.frame))
                 return true;
@@ -132,7 +136,7 @@ bool site_awaits_peer(const struct survey *survey, const struct site *site)
     const struct place *place = &site->place;
     double replies = amount_at(survey, site, ACTIVITY_ANSWERED),
            requests = amount_at(survey, site, ACTIVITY_ASKED);
-    if (replies > requests)
+    if (replies > requests && place->owner >= OWNER_UNNAMED)
         return site->program->totals[ACTIVITY_ASKING] * MOST_REPLIES_PER_REQUEST >= replies;
     if (site->activity != ACTIVITY_SOCKET || place->signs & (SIGN_CLIENT | SIGN_CONNECT))
         return site->activity == ACTIVITY_SOCKET;

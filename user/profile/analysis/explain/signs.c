@@ -59,13 +59,15 @@ static const struct sign_row name_rows[] = {
      "javax.servlet.http.HttpServlet.service jakarta.servlet.http.HttpServlet.service "
      "org.apache.catalina.connector.CoyoteAdapter.service org.eclipse.jetty.server.Server.handle "
      "com.sun.net.httpserver.Filter$Chain.doFilter net/http.serverHandler.ServeHTTP "
-     "google.golang.org/grpc.(*Server).processUnaryRPC py::Handle._run py::BaseHandler.run "
+     "google.golang.org/grpc.(*Server).processUnaryRPC py::Handle._run py::BaseServer.finish_request "
+     "py::BaseHandler.run "
      "py::SyncWorker.handle_request py::ThreadWorker.handle_request Puma::Request#handle_request "
      "php_execute_script parserOnIncoming PortalRun processCommand"},
     {SIGN_RESULT, "java.util.concurrent.FutureTask.get java.util.concurrent.CompletableFuture.get "
                   "java.util.concurrent.CompletableFuture.join py::Future.result py::Popen.communicate "
                   "std::__future_base::* node::SyncProcessRunner::*"},
-    {SIGN_SAFEPOINT, "SafepointSynchronize::block SafepointMechanism::process* VMThread::execute Heap_lock "
+    {SIGN_SAFEPOINT, "SafepointSynchronize::block SafepointMechanism::process* VMThread::execute "
+                     "Mutex::lock* Monitor::lock* Monitor::wait* "
                      "VM_GC_Operation::doit_prologue runtime.gcstopm runtime.stopTheWorld*"},
     {SIGN_COLLECTOR,
      "VMThread::evaluate_operation GangWorker::* WorkerThread::run GCTaskThread::run "
@@ -83,8 +85,10 @@ static const struct sign_row name_rows[] = {
 static const struct sign_row word_rows[] = {
     {WORD_OF_MECHANISM,
      "sleep msleep usleep nap doze delay pause wait await latch spin burn busy now clock read "
-     "recv receive readline release unlock enter exit guard"},
-    {WORD_OF_MECHANISM | WORD_OF_LOCK, "lock mutex spinlock acquire semaphore"},
+     "recv receive readline release unlock wakeup enter exit guard genexpr listcomp dictcomp setcomp "
+     "a all do for try safe quietly exact fully line cpu event set proc extended ms us ns millis micros "
+     "seconds"},
+    {WORD_OF_MECHANISM | WORD_OF_LOCK, "lock locks mutex spinlock acquire semaphore"},
     {WORD_OF_LOCK, "borrow checkout lease permit connection slot"},
     {WORD_OF_REQUEST, "handle handler request process respond"},
     {WORD_OF_LOOP, "loop main thread worker forever serve run"},
@@ -184,13 +188,17 @@ uint32_t signs_of_words(const struct sign_reader *reader, const char *name)
     const char *at = name + strlen(name);
     while (at > name && !strchr(".:#", at[-1]))
         at--;
-    uint32_t signs = 0;
+    uint32_t of_any = 0, of_all = WORD_OF_MECHANISM;
     for (size_t length; *at; at += length) {
         length = g_ascii_isalpha(*at) ? word_length(at) : 1;
+        if (!g_ascii_isalpha(*at))
+            continue;
         char word[LONGEST_WORD + 1] = "";
         for (size_t i = 0; i < MIN(length, LONGEST_WORD); i++)
             word[i] = g_ascii_tolower(at[i]);
-        signs |= GPOINTER_TO_UINT(g_hash_table_lookup(reader->words, word));
+        uint32_t signs = GPOINTER_TO_UINT(g_hash_table_lookup(reader->words, word));
+        of_any |= signs;
+        of_all &= signs;
     }
-    return signs;
+    return of_any & (of_all | ~WORD_OF_MECHANISM);
 }

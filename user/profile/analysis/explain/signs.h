@@ -29,7 +29,7 @@ enum sign {
 };
 
 enum word_sign {
-    WORD_OF_MECHANISM = 1 << 0, /* the function carries out a wait, and its caller has the reason */
+    WORD_OF_MECHANISM = 1 << 0, /* all its words are: it carries out a wait, and its caller has the reason */
     WORD_OF_LOCK = 1 << 1,
     WORD_OF_REQUEST = 1 << 2,
     WORD_OF_LOOP = 1 << 3,
