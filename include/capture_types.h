@@ -97,6 +97,11 @@ enum connect_result { /* tcp-connect: the ID of a RECORD_PEER, plus one of these
     CONNECT_ESTABLISHED,
     CONNECT_FAILED,
 };
+enum connection_origin { /* tcp-send and tcp-receive */
+    ORIGIN_NOT_KNOWN,
+    ORIGIN_OPENED,
+    ORIGIN_ACCEPTED,
+};
 /* The low bits of every ID are zero. */
 #define ID_SPARE_BITS 3ULL
 

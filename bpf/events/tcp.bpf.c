@@ -51,6 +51,15 @@ struct sock {
     } sk_lock;
     __u16 sk_type;
     __u16 sk_protocol;
+    __u32 sk_max_ack_backlog;
+};
+
+struct inet_bind_bucket {
+    signed char fastreuse;
+};
+
+struct inet_connection_sock {
+    struct inet_bind_bucket *icsk_bind_hash;
 };
 
 struct socket {
@@ -78,6 +87,17 @@ static __always_inline bool is_tcp(const struct sock *sock)
 {
     __u16 protocol = stream_protocol(sock);
     return protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP;
+}
+
+/* An accepted socket is a copy of its listener, backlog and all. A port that connect chose is marked -1. */
+static __always_inline enum connection_origin origin_of(const struct sock *sock)
+{
+    if (BPF_CORE_READ(sock, sk_protocol) != IPPROTO_TCP)
+        return ORIGIN_NOT_KNOWN;
+    if (BPF_CORE_READ(sock, sk_max_ack_backlog))
+        return ORIGIN_ACCEPTED;
+    const struct inet_connection_sock *connection = (const void *)sock;
+    return BPF_CORE_READ(connection, icsk_bind_hash, fastreuse) == -1 ? ORIGIN_OPENED : ORIGIN_NOT_KNOWN;
 }
 
 static __always_inline __u64 name_peer(struct scratch *scratch, const struct sock *sock)
@@ -171,18 +191,20 @@ int on_socket_end(__u64 *ctx)
     return 0;
 }
 
-__noinline int descriptor_is_tcp(__u32 descriptor)
+/* -1 if it is no TCP socket. */
+__noinline int descriptor_origin(__u32 descriptor)
 {
     const struct task_struct *task = (const void *)bpf_get_current_task();
     const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
     if (descriptor >= BPF_CORE_READ(table, max_fds))
-        return false;
+        return -1;
     const struct file *file =
         (const void *)read_kernel_word((__u64)BPF_CORE_READ(table, fd) + 8ULL * descriptor);
     if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
-        return false;
+        return -1;
     const struct socket *socket = BPF_CORE_READ(file, private_data);
-    return is_tcp(BPF_CORE_READ(socket, sk));
+    const struct sock *sock = BPF_CORE_READ(socket, sk);
+    return is_tcp(sock) ? (int)origin_of(sock) : -1;
 }
 
 struct message_sum {
@@ -216,7 +238,7 @@ __noinline __u64 sum_message_lengths(__u64 address, __u32 count, __u32 event)
 }
 
 static __always_inline void count_transfer(void *ctx, struct task_struct *task, enum stacks stacks,
-                                           enum event_code event, __u64 count, __u64 bytes)
+                                           enum event_code event, int origin, __u64 count, __u64 bytes)
 {
     enum budget_kind kind = event == EVENT_TCP_SEND      ? BUDGET_SENDS
                             : event == EVENT_TCP_RECEIVE ? BUDGET_RECEIVES
@@ -224,6 +246,7 @@ static __always_inline void count_transfer(void *ctx, struct task_struct *task, 
     if (counts(event))
         sample_here(HOOK(raw), task, stacks, kind,
                     (struct amount){.event = event,
+                                    .detail = event == EVENT_TCP_ACCEPT ? 0 : origin & ID_SPARE_BITS,
                                     .count = count,
                                     .bytes = bytes * count,
                                     .basis = count > 1 ? BASIS_SCALED : BASIS_EXACT});
@@ -256,9 +279,12 @@ int on_socket_call_exit(__u64 *ctx)
         return 0;
     __u64 arguments[4];
     system_call_arguments(registers, arguments);
-    bool first_is_tcp = descriptor_is_tcp((__u32)arguments[0]);
+    int origin = descriptor_origin((__u32)arguments[0]);
+    bool first_is_tcp = origin >= 0;
     /* One end of a splice is always a pipe. */
-    if (!first_is_tcp && !(call == CALL_SPLICE && descriptor_is_tcp((__u32)arguments[2])))
+    if (!first_is_tcp && call == CALL_SPLICE)
+        origin = descriptor_origin((__u32)arguments[2]);
+    if (origin < 0)
         return 0;
 
     enum event_code event = EVENT_TCP_RECEIVE;
@@ -272,7 +298,7 @@ int on_socket_call_exit(__u64 *ctx)
                       ? sum_message_lengths(arguments[1], (__u32)result, event)
                       : (__u64)result;
     if (call == CALL_ACCEPT || bytes)
-        count_transfer(ctx, task, USER_STACK_ONLY, event, 1, call == CALL_ACCEPT ? 0 : bytes);
+        count_transfer(ctx, task, USER_STACK_ONLY, event, origin, 1, call == CALL_ACCEPT ? 0 : bytes);
     return 0;
 }
 
@@ -291,10 +317,11 @@ int on_untraced_call_exit(__u64 *ctx)
         return 0;
     __u64 arguments[4];
     system_call_arguments(registers, arguments);
-    if (!descriptor_is_tcp((__u32)arguments[0]))
+    int origin = descriptor_origin((__u32)arguments[0]);
+    if (origin < 0)
         return 0;
     if (!accepts) {
-        count_transfer(ctx, task, USER_STACK_ONLY, EVENT_TCP_RECEIVE, controls.sliced_call_weight,
+        count_transfer(ctx, task, USER_STACK_ONLY, EVENT_TCP_RECEIVE, origin, controls.sliced_call_weight,
                        (__u64)result);
         return 0;
     }
@@ -314,7 +341,8 @@ static __always_inline void count_at_socket(__u64 *ctx, enum event_code event)
     bool in_socket_call = !(TASK_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)) &&
                           !in_32_bit_system_call(task) && classify_call(task_registers(task)) != CALL_OTHER;
     if (bytes > 0 && (settings.spares_system_calls || !in_socket_call) && is_target(task) && is_tcp(sock))
-        count_transfer(ctx, task, in_socket_call ? USER_STACK_ONLY : BOTH_STACKS, event, 1, (__u64)bytes);
+        count_transfer(ctx, task, in_socket_call ? USER_STACK_ONLY : BOTH_STACKS, event, origin_of(sock), 1,
+                       (__u64)bytes);
 }
 
 SEC("raw_tp/sock_send_length")

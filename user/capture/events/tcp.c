@@ -120,8 +120,10 @@ static label_set_id label(struct profile *profile, label_set_id set, const struc
                           struct stack_table *stack_table)
 {
     static const char *const results[ID_SPARE_BITS + 1] = {"pending", "established", "failed"};
+    static const char *const origins[ID_SPARE_BITS + 1] = {
+        [ORIGIN_OPENED] = CONNECTION_OPENED, [ORIGIN_ACCEPTED] = CONNECTION_ACCEPTED};
     if (key->event != EVENT_TCP_CONNECT)
-        return set;
+        return profile_with_label(profile, set, LABEL_CONNECTION, origins[key->detail & ID_SPARE_BITS]);
     g_autofree char *peer =
         peer_name(stack_table_find(stack_table, key->detail & ~ID_SPARE_BITS, RECORD_PEER));
     set = profile_with_label(profile, set, "peer", peer);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/notice.h"
 #include "base/units.h"
+#include "cli/target/surroundings.h"
 
 /* How long a command that hearth has had to end may take to write its perf map. */
 #define EXIT_PATIENCE_NS (10 * NS_PER_S)
@@ -98,12 +99,18 @@ struct profile *recording_run(struct target *target, struct capture_options opti
 {
     if (!target_prepare(target, error) || !recording_start(target, options, capture, error))
         return NULL;
+    AUTO(surroundings)
+    surroundings = surroundings_start(target_for_capture(target), capture_events(*capture));
     announce(target, *capture, duration_ns);
     if (observer)
         observer->tick(observer->data);
     if (!target_release(target, error) || !record_until_end(target, *capture, duration_ns, observer, error))
         return NULL;
+    surroundings_stop(surroundings);
     if (observer)
         observer->stopped(observer->data);
-    return recording_take(target, *capture, error);
+    struct profile *profile = recording_take(target, *capture, error);
+    if (profile)
+        surroundings_add_facts(surroundings, profile);
+    return profile;
 }

@@ -7,7 +7,7 @@ static const char *const own[] = {
     "namespace", "pod_name", "container_name", "workload",
     /* Of events. */
     "state", "wait_reason", "wait_start", "labels_lost", "fault", "device", "peer", "result", "figure",
-    "duration_ns", "call_start", "call_in", "waker_tid",
+    "duration_ns", "connection", "call_start", "call_in", "waker_tid",
     /* In Pyroscope and OTLP. */
     "service_name", "host_name", "container_id", "k8s_pod_uid", "process_executable_name",
     "process_pid", "thread_name", "thread_id",

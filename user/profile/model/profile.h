@@ -233,6 +233,8 @@ label_set_id profile_facts(const struct profile *profile);
 #define FACT_HOSTS "hosts"           /* how many a fleet's profile adds up */
 /* Of the CPU time on those CPUs that the target waited for, the percentage that went to other processes. */
 #define FACT_NEIGHBOURS_PERCENT "neighbours_percent"
+/* Without runq: the time for which the target's cgroup was at its CPU limit, added up over CPUs. */
+#define FACT_THROTTLED_PERCENT "throttled_percent"
 #define FACT_RESIDENT_GROWTH "resident_growth" /* the bytes of anonymous memory that the target gained */
 
 static inline int64_t add_saturating(int64_t a, int64_t b)

@@ -142,6 +142,14 @@ void rule_hot_function(struct inquiry *inquiry, const struct program *program, d
     }
 }
 
+static const struct program *busiest_program(const struct survey *survey)
+{
+    const struct program *busiest = NULL;
+    FOR_EACH(struct program, program, survey->programs)
+        busiest = busiest && busiest->cpu_ns >= program->cpu_ns ? busiest : program;
+    return busiest;
+}
+
 /* A thread is stopped wherever it happens to be, so the place that is named is where it computes. */
 static struct draft *add_cpu_wait(struct inquiry *inquiry, enum finding_kind kind,
                                   const struct program *program, const GPtrArray *sites,
@@ -172,8 +180,31 @@ static void say_cpu_use(struct inquiry *inquiry, struct draft *draft, const stru
                   say_place(inquiry, &waiters->place, false));
 }
 
+/* Without runq there is only the cgroup's own count, which goes to the program that used most CPU time. */
+static void add_counted_throttling(struct inquiry *inquiry, const struct program *program, double least_load)
+{
+    const struct survey *survey = inquiry->survey;
+    double load = survey_fact(survey, FACT_THROTTLED_PERCENT) / 100;
+    if (load < least_load || program->cpu_ns <= 0 || !survey->has_cpu_time ||
+        busiest_program(survey) != program)
+        return;
+    g_autoptr(GPtrArray) work = program_sites(program, ACTIVITIES_OF_TIME);
+    AUTO_PARTY party = party_of(survey, work);
+    party.amount = load * survey->duration_ns;
+    party.share = party.amount / (party.amount + program->cpu_ns);
+    struct draft *draft = add_cpu_wait(inquiry, FINDING_THROTTLED, program, work, &party);
+    draft_set_evidence(draft, "cpu", NULL);
+    draft_say(
+        draft, "The cgroup of %s was throttled by its CPU limit for %s (%s of the time that it wanted a CPU)",
+        say_program(inquiry, program), say_time(inquiry, party.amount), say_percent(inquiry, party.share));
+    say_cpu_use(inquiry, draft, &party);
+    draft_say(draft, " CPU samples leave that wait out; -e wall records it.");
+}
+
 void rule_cpu_limit(struct inquiry *inquiry, const struct program *program, double least_load)
 {
+    if (!survey_has_event(inquiry->survey, "runq"))
+        add_counted_throttling(inquiry, program, least_load);
     if (survey_load(inquiry->survey, program->totals[ACTIVITY_THROTTLED]) < least_load)
         return;
     g_autoptr(GPtrArray) sites = program_sites(program, ACTIVITY_BIT(THROTTLED));
@@ -191,26 +222,18 @@ void rule_cpu_limit(struct inquiry *inquiry, const struct program *program, doub
 struct rivals {
     double outside,
         inside; /* processes that the profile lacks; and those in it that used more than this one */
-    const struct program *busiest;
 };
 
 static struct rivals find_rivals(const struct survey *survey, const struct program *program)
 {
     struct rivals rivals = {0};
-    double all_ns = 0, busier_ns = 0;
+    double all_ns = 0, busier_ns = 0, percent = survey_fact(survey, FACT_NEIGHBOURS_PERCENT);
     FOR_EACH(struct program, other, survey->programs) {
         all_ns += other->cpu_ns;
-        if (other->cpu_ns <= program->cpu_ns)
-            continue;
-        busier_ns += other->cpu_ns;
-        rivals.busiest = rivals.busiest && rivals.busiest->cpu_ns >= other->cpu_ns ? rivals.busiest : other;
+        busier_ns += other->cpu_ns > program->cpu_ns ? other->cpu_ns : 0;
     }
-    const char *percent =
-        profile_label(survey->profile, profile_facts(survey->profile), FACT_NEIGHBOURS_PERCENT);
-    if (percent)
-        rivals.outside = MIN((double)g_ascii_strtoull(percent, NULL, 10) / 100, 1);
-    else
-        rivals.outside = survey_load(survey, all_ns) < FULL_CPU_LOAD * survey->hosts;
+    rivals.outside =
+        percent >= 0 ? MIN(percent / 100, 1) : survey_load(survey, all_ns) < FULL_CPU_LOAD * survey->hosts;
     rivals.inside = (1 - rivals.outside) * busier_ns / MAX(all_ns, 1);
     return rivals;
 }
@@ -248,7 +271,7 @@ void rule_busy_neighbour(struct inquiry *inquiry, const struct program *program,
               survey_has_event(survey, "cpu") ? " that other processes were using" : "");
     say_cpu_use(inquiry, draft, &party);
     if (rivals.inside > rivals.outside)
-        name_neighbour(inquiry, draft, rivals.busiest);
+        name_neighbour(inquiry, draft, busiest_program(survey));
     else if (survey_has_event(survey, "cpu"))
         draft_say(draft, " The others are not in this profile; 'hearth top' on that machine shows them.");
 }

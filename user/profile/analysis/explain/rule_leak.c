@@ -160,8 +160,7 @@ static struct growth find_growth(const struct series *series, const struct surve
 /* Pages that are mapped, touched and unmapped over and over fault just as a leak does. */
 static bool has_stayed_resident(const struct survey *survey, double bytes)
 {
-    const char *gained = profile_label(survey->profile, profile_facts(survey->profile), FACT_RESIDENT_GROWTH);
-    return gained && (double)g_ascii_strtoll(gained, NULL, 10) >= bytes / 2;
+    return survey_fact(survey, FACT_RESIDENT_GROWTH) >= bytes / 2;
 }
 
 static struct party find_taker(const struct series *series, const struct survey *survey,

@@ -44,18 +44,23 @@ static const struct site *first_site(const struct contention *contention)
     return contention->sites->pdata[0];
 }
 
+static bool is_gil(const struct contention *contention)
+{
+    return g_strcmp0(contention->lock, "[GIL]") == 0 || g_strcmp0(contention->lock, "[GVL]") == 0;
+}
+
 static void add_site(struct contention *contention, const struct survey *survey, struct site *site)
 {
     g_ptr_array_add(contention->sites, site);
     contention->amount += site->amount;
-    bool is_gil = contention->is_inferred && site->place.signs & SIGN_GIL;
-    if (!is_gil && !site->largest->actor->is_goroutines)
+    bool is_by_cpu = contention->is_inferred && is_gil(contention);
+    if (!is_by_cpu && !site->largest->actor->is_goroutines)
         holds_add_site(&contention->holds, survey, site);
     else if (!contention->holds.all->len)
-        (is_gil ? holds_add_running : holds_add_go_unlocks)(&contention->holds, survey, site->program);
+        (is_by_cpu ? holds_add_running : holds_add_go_unlocks)(&contention->holds, survey, site->program);
     party_clear(&contention->holder.party);
-    contention->holder =
-        holder_choose(&contention->holds, survey, contention->is_inferred ? contention->sites : NULL);
+    contention->holder = holder_choose(&contention->holds, survey,
+                                       contention->is_inferred && !is_by_cpu ? contention->sites : NULL);
 }
 
 static struct contention *contention_create(const struct survey *survey, struct site *site)
@@ -163,12 +168,12 @@ static struct work find_work(const struct survey *survey, const struct contentio
     const struct holder *holder = &contention->holder;
     /* One thread at a time holds a lock, however many wait. */
     double least_ns = MIN(contention->amount, survey->duration_ns) / 10;
-    struct work work =
-        holder_work(survey, holder, holder->party.place.frame, activities[contention->activity]);
+    uint32_t wanted = activities[contention->activity] & (is_gil(contention) ? ACTIVITIES_ON_CPU : ~0U);
+    struct work work = holder_work(survey, holder, holder->party.place.frame, wanted);
     if (work.amount >= least_ns)
         return work;
     /* A transaction's locks are released far from where it spent its time. */
-    work = holder_work(survey, holder, 0, activities[contention->activity] & PLAIN_WORK);
+    work = holder_work(survey, holder, 0, wanted & PLAIN_WORK);
     bool is_holders = work.site && (work.site->place.signs & SIGN_REQUEST ||
                                     strcmp(holder->thread, work.site->program->name) != 0);
     return is_holders && work.amount >= least_ns ? work : (struct work){0};
@@ -180,6 +185,7 @@ static void follow_holder(const struct survey *survey, const GPtrArray *contenti
     const struct holder *holder = &contention->holder;
     if (!holder->thread)
         return;
+
     for (enum holder_activity activity = 0; activity < HOLDER_ACTIVITY_NOT_KNOWN; activity++) {
         if (holder->activities[activity] > holder->activities[contention->activity])
             contention->activity = activity;
@@ -239,11 +245,18 @@ static void say_holder(struct inquiry *inquiry, struct draft *draft, const struc
     const struct holder *holder = &contention->holder;
     const struct party *party = &holder->party;
     const struct site *work = contention->next ? NULL : contention->work.site;
-    draft_add_holder(draft, party);
+    /* Where it spent the time says more than where it let go. */
+    AUTO_PARTY at_work =
+        work && places_stack_has(inquiry->survey->places, work->largest->sample->stack, party->place.frame)
+            ? party_of_sites(inquiry->survey, &contention->work.site, 1)
+            : (struct party){0};
+    struct party shown = *party;
+    shown.shown.stack = at_work.words ? at_work.shown.stack : party->shown.stack;
+    draft_add_holder(draft, &shown);
     draft_say(draft, " %s %s%s%s", party->words,
-              !contention->is_inferred                         ? "held it"
-              : first_site(contention)->place.signs & SIGN_GIL ? "ran most"
-                                                               : "released it",
+              !contention->is_inferred ? "held it"
+              : is_gil(contention)     ? "ran most"
+                                       : "released it",
               party->is_plural ? " in turn" : "",
               say_place(inquiry, &(struct place){.frame = party->place.frame}, false));
     if (!contention->is_inferred && party->amount < 0.9 * contention->amount)
@@ -304,7 +317,7 @@ static void add_contention(struct inquiry *inquiry, struct contention *contentio
     shown.shown.stack = largest.shown.stack;
     struct draft *draft = draft_add(inquiry, FINDING_LOCK, site->program, &shown);
     draft_add_sites(draft, sites, contention->sites->len);
-    draft->is_gil = g_strcmp0(contention->lock, "[GIL]") == 0 || g_strcmp0(contention->lock, "[GVL]") == 0;
+    draft->is_gil = is_gil(contention);
     draft->is_held_by_waiters = is_held_by_waiters(contention);
     draft_say(draft, "%s waited %s for %s%s%s.", all.words, say_time_of(inquiry, &all),
               say_lock(inquiry, contention->lock),

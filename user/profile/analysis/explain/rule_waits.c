@@ -103,7 +103,8 @@ static bool waits_for_work_elsewhere(const struct survey *survey, const struct s
             other->activity == ACTIVITY_IDLE ||
             (other->activity == ACTIVITY_PARKED && !(other->place.signs & SIGN_RESULT) &&
              !(other->place.words & WORD_OF_ASKING) && !amount_at(survey, other, ACTIVITY_ANSWERED));
-        if (!is_for_work || other == site || other->place.owner == OWNER_KERNEL)
+        if (!is_for_work || other == site || other->place.owner == OWNER_KERNEL ||
+            other->place.signs & SIGN_FRAMES_MISSING)
             continue;
         FOR_EACH_ENTRY(entry, other) {
             /* Goroutines with one first function may do quite different things. */

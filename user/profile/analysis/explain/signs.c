@@ -78,6 +78,8 @@ static const struct sign_row name_rows[] = {
      "malloc calloc realloc free cfree libc_malloc libc_calloc libc_realloc libc_free int_malloc "
      "int_free operator?new* operator?delete* runtime.mallocgc MemAllocator::allocate"},
     {SIGN_COMPILER, "CompileBroker::compiler_thread_loop"},
+    {SIGN_FRAMES_MISSING, "[Python?frames?missing] [JavaScript?frames?missing] [Ruby?frames?missing] "
+                          "[PHP?frames?missing] [incomplete]"},
     {SIGN_THROTTLED, MARKER_THROTTLED},
     {SIGN_COLLECTED_HEAP, "thread_native_entry JavaMain node::Start*"},
 };

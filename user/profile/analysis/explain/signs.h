@@ -26,6 +26,7 @@ enum sign {
     SIGN_THROTTLED = 1 << 18,
     SIGN_COLLECTED_HEAP = 1 << 19, /* a runtime whose heap grows long before its garbage is collected */
     SIGN_GO_UNLOCK = 1 << 20,
+    SIGN_FRAMES_MISSING = 1 << 21,
 };
 
 enum word_sign {

@@ -217,18 +217,19 @@ static void read_samples(struct survey *survey)
 struct survey *survey_create(const struct profile *profile)
 {
     struct survey *survey = g_new(struct survey, 1);
-    const char *hosts = profile_label(profile, profile_facts(profile), FACT_HOSTS);
+
     *survey = (struct survey){
         .profile = profile,
         .places = places_create(profile),
         .programs = g_ptr_array_new_with_free_func(program_destroy),
         .duration_ns = recorded_ns(profile),
-        .hosts = hosts ? MAX((double)g_ascii_strtoull(hosts, NULL, 10), 1) : 1,
+
         .index = g_new(struct survey_index, 1),
     };
     *survey->index =
         (struct survey_index){g_hash_table_new(g_str_hash, g_str_equal), register_create(), register_create(),
                               register_create(), g_new0(struct actor *, profile_label_set_count(profile))};
+    survey->hosts = MAX(survey_fact(survey, FACT_HOSTS), 1);
     read_samples(survey);
     FOR_EACH(struct site, site, survey->index->sites.items)
         add_up_site(survey, site);
@@ -254,6 +255,12 @@ void survey_destroy(struct survey *survey)
 bool survey_has_event(const struct survey *survey, const char *name)
 {
     return profile_find_event(survey->profile, name, &(event_id){0});
+}
+
+double survey_fact(const struct survey *survey, const char *key)
+{
+    const char *text = profile_label(survey->profile, profile_facts(survey->profile), key);
+    return text ? (double)g_ascii_strtoll(text, NULL, 10) : -1;
 }
 
 struct site *survey_site(const struct survey *survey, const struct program *program, enum activity activity,

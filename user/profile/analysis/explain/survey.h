@@ -92,6 +92,8 @@ void survey_destroy(struct survey *survey);
 DEFINE_AUTO(survey, survey_destroy)
 
 bool survey_has_event(const struct survey *survey, const char *name);
+/* A fact that is a number, or -1. */
+double survey_fact(const struct survey *survey, const char *key);
 /* NULL if there is none. */
 struct program *survey_program(const struct survey *survey, const char *name);
 /* The program's site of that activity, but for ACTIVITY_LOCK_WAIT, at that place; or NULL. */
