@@ -42,18 +42,29 @@ void command_line_append(GString *command, const char *word)
     g_string_append(command, "')\"");
 }
 
-static char *write_command(const char *source, const struct finding_evidence *evidence)
+static void append_frame_filter(GString *command, const char *frame)
 {
+    g_autofree char *escaped = g_regex_escape_string(frame, -1);
+    g_autofree char *pattern = g_strconcat("^", escaped, "$", NULL);
+    command_line_append(g_string_append(command, " --include"), pattern);
+}
+
+static char *write_command(const char *source, const struct finding *finding)
+{
+    const struct finding_evidence *evidence = &finding->evidence;
     GString *command = g_string_new(source);
     command_line_append(g_string_append(command, " -e"), evidence->event);
     if (evidence->measure)
         command_line_append(g_string_append(command, " --measure"), evidence->measure);
     for (char **condition = evidence->where; *condition; condition++)
         command_line_append(g_string_append(command, " --where"), *condition);
-    if (evidence->frame) {
-        g_autofree char *escaped = g_regex_escape_string(evidence->frame, -1);
-        g_autofree char *pattern = g_strconcat("^", escaped, "$", NULL);
-        command_line_append(g_string_append(command, " --include"), pattern);
+    if (evidence->frame)
+        append_frame_filter(command, evidence->frame);
+    /* The stacks of these events have the first holder in them, and others have the rest. */
+    bool has_holder = strcmp(evidence->event, EVENT_NAME_LOCK) == 0 || strcmp(evidence->event, "wakeup") == 0;
+    for (size_t i = has_holder; evidence->frame && i < finding->holder_count; i++) {
+        if (finding->holders[i].frame)
+            append_frame_filter(command, finding->holders[i].frame);
     }
     g_string_append(command, " --threads --format top");
     return g_string_free(command, FALSE);
@@ -128,7 +139,7 @@ struct explanation *explain(const struct profile *profile, const char *source)
         if (draft->is_dropped || explanation->count == MOST_FINDINGS)
             break;
         draft->finding.text = g_strdup(draft->text->str);
-        draft->finding.command = source ? write_command(source, &draft->finding.evidence) : NULL;
+        draft->finding.command = source ? write_command(source, &draft->finding) : NULL;
         explanation->findings[explanation->count++] = draft->finding;
         draft->finding = (struct finding){0};
     }
