@@ -52,7 +52,18 @@ struct file_lock___6_8 {
     struct list_head fl_list;
     unsigned int fl_pid;
 };
+
+struct task_struct___exit {
+    int exit_state;
+};
 #pragma clang attribute pop
+
+/* On its way out, and not yet at the point where it signals its parent. */
+static __always_inline bool is_closing_all_files(const struct task_struct *task)
+{
+    return BPF_CORE_READ(task, flags) & PF_EXITING &&
+           !BPF_CORE_READ((const struct task_struct___exit *)task, exit_state);
+}
 
 static __always_inline const struct file *file_of_descriptor(const struct task_struct *task, __u32 fd)
 {

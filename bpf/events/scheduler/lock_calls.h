@@ -175,7 +175,7 @@ __noinline int is_releasing(__u64 futex_address, __u64 process_space)
     struct system_call call;
     read_system_call(task, &call);
     if (!futex_address)
-        return call.number != NO_SYSTEM_CALL && (unlocks_file(&call) || TASK_READ(task, flags) & PF_EXITING);
+        return unlocks_file(&call) || is_closing_all_files(task);
     __u32 command = call.arguments[1] & FUTEX_COMMAND_MASK;
     if (call.number != FUTEX_SYSTEM_CALL ||
         (command != FUTEX_COMMAND_WAKE && command != FUTEX_COMMAND_WAKE_BITSET &&

@@ -180,11 +180,23 @@ static __always_inline void note_running_for_locks(struct task_struct *task)
         change_activity(&state->history, ACTIVITY_RUNNING, wait_clock_ns());
 }
 
+/* For a waiter that is back on a CPU with no release seen: it has timed out, or was woken as it left. */
+__noinline int note_giving_up(__u64 key, __u64 first_asleep_ns)
+{
+    struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
+    if (lock && lock->first_asleep_ns == first_asleep_ns)
+        lock->first_asleep_ns = 0;
+    return 0;
+}
+
 static __always_inline void note_entering_for_locks(struct task_struct *task)
 {
     struct lock_state *state = find_lock_state(task);
-    if (state)
-        change_activity(&state->history, ACTIVITY_RUNNING, bpf_ktime_get_ns());
+    if (!state)
+        return;
+    change_activity(&state->history, ACTIVITY_RUNNING, bpf_ktime_get_ns());
+    if (state->awaited.sighting.kind != LOCK_NONE && !state->awaited.was_released)
+        note_giving_up(key_of_lock(&state->awaited), state->awaited.first_asleep_ns);
 }
 
 static __always_inline void note_waking_for_locks(struct task_struct *task)
@@ -315,14 +327,6 @@ __noinline int cut_hold(__u64 key, __u64 first_asleep_ns, __u64 now_ns)
     return 0;
 }
 
-__noinline int note_giving_up(__u64 key, __u64 first_asleep_ns)
-{
-    struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
-    if (lock && lock->first_asleep_ns == first_asleep_ns)
-        lock->first_asleep_ns = 0;
-    return 0;
-}
-
 /* The task is being woken. True if that is a release, whose hold is then in this CPU's notes. */
 static __noinline int find_release(struct task_struct *task, bool by_interrupt, __u64 now_ns)
 {
@@ -345,7 +349,7 @@ static __noinline int find_release(struct task_struct *task, bool by_interrupt, 
     }
     struct lock_sighting renewed = lock->sighting;
     if (!is_release || (renewed.kind == LOCK_OF_RUNTIME && !runtime_confirm_release(task, &renewed)))
-        return note_giving_up(key_of_lock(lock), lock->first_asleep_ns);
+        return false;
     lock->was_released = true;
     notes->moved_key = lock->space + renewed.address;
     cut_hold(key_of_lock(lock), lock->first_asleep_ns, now_ns);

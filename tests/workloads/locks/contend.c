@@ -306,17 +306,22 @@ static void wait_for_no_lock(void)
     }
 }
 
-static void *hammer(void *index)
+static atomic_int storm_waiters;
+
+/* The reviewer's least is for the waiters that it saw as it took the lock, of which some may yet be awake. */
+static void *hammer(void *is_poster)
 {
-    struct account before = account_now();
     while (!shared->is_over) {
+        struct account before = account_now();
+        storm_waiters++;
         take(false);
-        nap(index ? 1 : MS / 5);
+        long waiters = --storm_waiters;
+        struct account spent = account_since(before);
+        shared->blocked_ns += spent.elapsed_ns - spent.cpu_ns - spent.runq_ns;
+        nap(is_poster ? 1 : MS / 2);
+        reviews.least_ns += is_poster ? 0 : waiters * MS / 2;
         release();
-        sched_yield();
     }
-    struct account spent = account_since(before);
-    shared->blocked_ns += spent.elapsed_ns - spent.cpu_ns - spent.runq_ns;
     sem_post(&shared->done);
     return NULL;
 }

@@ -74,6 +74,21 @@ static const struct mapping *code_before(struct lock_names *names, struct proces
     return nearest;
 }
 
+/* By the segment of code itself, since the mapping's first page may begin in another. */
+static bool find_bias(const struct object_file *object, const struct code_file *file, const struct mapping *mapping,
+                      uint64_t *bias)
+{
+    uint64_t start_offset = code_file_offset(file, mapping, mapping->start), offset, address;
+    bool is_found = false;
+    for (size_t i = 0; object_file_code_segment(object, i, &offset, &address); i++) {
+        if (offset >= start_offset + (mapping->end - mapping->start))
+            break;
+        *bias = mapping->start + (offset - start_offset) - address;
+        is_found = true;
+    }
+    return is_found;
+}
+
 /* Empty for a lock that is in no variable, and NULL if it may have a name later. */
 static char *name_variable(struct lock_names *names, struct process *process, uint64_t address,
                            int64_t time_ns)
@@ -86,10 +101,8 @@ static char *name_variable(struct lock_names *names, struct process *process, ui
     struct code_file *file = code_tables_for_mapping(names->code.tables, process->pid, found);
     struct object_file *object =
         file ? code_tables_open_object(names->code.tables, names->code.processes, file, process) : NULL;
-    uint64_t bias;
-    if (!object ||
-        !object_file_load_bias(object, mapping.start, mapping.file_offset - file->image.start, &bias) ||
-        !object_file_has_variables_at(object, address - bias))
+    uint64_t bias = 0;
+    if (!object || !find_bias(object, file, &mapping, &bias) || !object_file_has_variables_at(object, address - bias))
         return g_strdup("");
     struct object_variable *variable = &names->variable;
     if (names->variable_file != file->number || address - bias - variable->address >= variable->size) {
