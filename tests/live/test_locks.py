@@ -1,6 +1,7 @@
 """lock, against a workload that measures how long each holder made its waiters wait."""
 
 import json
+import pathlib
 import re
 import shutil
 
@@ -18,6 +19,10 @@ OLDEST_KERNEL = ("sched-exit,uprobe-sessions,uprobe-sets,socket-tracepoints,grow
 
 def contend(**options):
     return workloads.build("locks/contend.c", "-fno-optimize-sibling-calls", **options)
+
+
+def await_sleep(process):
+    wait_until(lambda: ") S " in pathlib.Path(f"/proc/{process.pid}/stat").read_text(), "its first thread's sleep")
 
 
 def lock_waits(recording):
@@ -109,7 +114,7 @@ def test_two_holders_each_get_their_own_and_the_total_is_that_of_offcpu():
 @pytest.mark.guest
 def test_a_chain_of_two_locks_and_a_deadlock(spawn):
     with spawn(contend(), "deadlock", "mutex").wait_for("ready") as stuck:
-        wait_until(lambda: "futex" in open(f"/proc/{stuck.pid}/wchan").read(), "the deadlock")
+        await_sleep(stuck)
         chain = spawn("sh", "-c", 'read go; exec "$0" chain mutex', contend())
         with Recorder("-e", "lock", "-p", f"{stuck.pid},{chain.pid}") as recording:
             chain.wait(input="\n")
@@ -129,7 +134,7 @@ def test_a_chain_of_two_locks_and_a_deadlock(spawn):
 @pytest.mark.parametrize("kind", ["mutex", "inherit", "rwlock", "posix"])
 def test_a_holder_that_never_releases_is_named_by_the_lock(kind, spawn, tmp_path):
     stuck = spawn(contend(), "stuck", kind, *([tmp_path / "ledger"] if kind == "posix" else [])).wait_for("ready")
-    wait_until(lambda: "pipe_read" in open(f"/proc/{stuck.pid}/wchan").read(), "the holder's sleep")
+    await_sleep(stuck)
     recording = record("-e", "lock", "-d", "200ms", "--children", "-p", stuck.pid)
     waits = lock_waits(recording)
     held = waits.under("post_entry").calling("--", "auditor").under("--", "hold_for_ever")

@@ -51,14 +51,19 @@ static void hold(struct scene *scene, const char *thread, struct hold_span span)
 static bool wait_in(struct scene *scene, const char *function, struct waited_lock wait)
 {
     wait.key = LOCK;
-    struct sample sample = {.stack = stack_of(scene, function), .values = {1, (int64_t)(wait.to_ns - wait.from_ns)}};
+    struct sample sample = {.stack = stack_of(scene, function),
+                            .values = {1, (int64_t)(wait.to_ns - wait.from_ns)}};
     return lock_join_add_sample(scene->join, lock_join_add_wait(scene->join, &wait), &sample);
 }
 
-static void wait_for(struct scene *scene, uint64_t from_ns, uint64_t to_ns, bool was_released, const char *owner)
+static void wait_for(struct scene *scene, uint64_t from_ns, uint64_t to_ns, bool was_released,
+                     const char *owner)
 {
-    struct waited_lock wait = {.from_ns = from_ns, .to_ns = to_ns, .sighting.kind = LOCK_MUTEX,
-                               .was_released = was_released, .owner.stack = owner ? stack_of(scene, owner) : 0};
+    struct waited_lock wait = {.from_ns = from_ns,
+                               .to_ns = to_ns,
+                               .sighting.kind = LOCK_MUTEX,
+                               .was_released = was_released,
+                               .owner.stack = owner ? stack_of(scene, owner) : 0};
     assert_true(wait_in(scene, "post", wait));
 }
 
@@ -91,14 +96,17 @@ static void a_convoy_of_hundreds_goes_to_its_holder_in_few_samples(void **state)
     for (uint64_t i = 0; i < waiters; i++) {
         g_autofree char *name = g_strdup_printf("poster %d", (int)i);
         wait_for(scene, 0, held_ns + i, true, NULL);
-        hold(scene, name, (struct hold_span){.previous_ns = held_ns + i, .start_ns = held_ns + i, .end_ns = held_ns + i + 1});
+        hold(scene, name,
+             (struct hold_span){
+                 .previous_ns = held_ns + i, .start_ns = held_ns + i, .end_ns = held_ns + i + 1});
     }
     end_window(scene);
     size_t count;
     profile_samples(scene->profile, &count);
     assert_true(count <= waiters);
     assert_in_range(charged_to(scene, "auditor", 0), waiters * (held_ns - 1), waiters * held_ns);
-    assert_int_equal(profile_total(scene->profile, 0, MEASURE_TIME), waiters * held_ns + waiters * (waiters - 1) / 2);
+    assert_int_equal(profile_total(scene->profile, 0, MEASURE_TIME),
+                     waiters * held_ns + waiters * (waiters - 1) / 2);
     assert_int_equal(profile_total(scene->profile, 0, MEASURE_COUNT), waiters);
 }
 
@@ -160,10 +168,12 @@ static void activity_is_cut_at_the_start_of_the_hold(void **state G_GNUC_UNUSED)
         .since_ns = 9700 * tick_ns,
         .activity = ACTIVITY_RUNNING,
         .ticks = {[ACTIVITY_RUNNING] = 500, [ACTIVITY_ASLEEP] = 9000, [ACTIVITY_DISK] = 200},
-        .checkpoints = {
-            [9] = {{[ACTIVITY_ASLEEP] = 9000}, 9000 << ACTIVITY_BITS | ACTIVITY_ASLEEP},
-            [5] = {{[ACTIVITY_RUNNING] = 500, [ACTIVITY_ASLEEP] = 9000}, 500 << ACTIVITY_BITS | ACTIVITY_RUNNING},
-        },
+        .checkpoints =
+            {
+                [9] = {{[ACTIVITY_ASLEEP] = 9000}, 9000 << ACTIVITY_BITS | ACTIVITY_ASLEEP},
+                [5] = {{[ACTIVITY_RUNNING] = 500, [ACTIVITY_ASLEEP] = 9000},
+                       500 << ACTIVITY_BITS | ACTIVITY_RUNNING},
+            },
     };
     struct activity_shares shares = activity_between(&history, 9400 * tick_ns, 9800 * tick_ns);
     assert_true(shares.of[ACTIVITY_RUNNING] == 0.5F && shares.of[ACTIVITY_DISK] == 0.5F);

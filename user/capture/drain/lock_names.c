@@ -75,8 +75,8 @@ static const struct mapping *code_before(struct lock_names *names, struct proces
 }
 
 /* By the segment of code itself, since the mapping's first page may begin in another. */
-static bool find_bias(const struct object_file *object, const struct code_file *file, const struct mapping *mapping,
-                      uint64_t *bias)
+static bool find_bias(const struct object_file *object, const struct code_file *file,
+                      const struct mapping *mapping, uint64_t *bias)
 {
     uint64_t start_offset = code_file_offset(file, mapping, mapping->start), offset, address;
     bool is_found = false;
@@ -102,7 +102,8 @@ static char *name_variable(struct lock_names *names, struct process *process, ui
     struct object_file *object =
         file ? code_tables_open_object(names->code.tables, names->code.processes, file, process) : NULL;
     uint64_t bias = 0;
-    if (!object || !find_bias(object, file, &mapping, &bias) || !object_file_has_variables_at(object, address - bias))
+    if (!object || !find_bias(object, file, &mapping, &bias) ||
+        !object_file_has_variables_at(object, address - bias))
         return g_strdup("");
     struct object_variable *variable = &names->variable;
     if (names->variable_file != file->number || address - bias - variable->address >= variable->size) {
