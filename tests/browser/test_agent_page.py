@@ -120,6 +120,38 @@ def test_a_label_filters_and_stays_text(page):
     assert "spin_second" in page.frames()
 
 
+def test_findings_are_those_of_the_range(page, history):
+    for stretch in (history.early, history.late):
+        page.drag(*stretch)
+        query = urllib.parse.urlsplit(page.download_path("pprof")).query
+        expected = json.loads(history.agent.text(f"/explain?{query}"))
+        texts = [finding["text"] for finding in expected["findings"][:2]] or [expected["all_clear"]]
+        assert page.texts(".findings span, .findings.clear li") == texts
+
+
+def test_a_finding_leads_to_its_event_filter_and_frame(driver, history):
+    """Which findings there are depends on the machine's load, so the route's answer is made up here."""
+    page = AgentPage(driver, f"{history.agent.url}/#event=offcpu&where=process=first&where=process=second")
+    evidence = dict(event="cpu", measure=None, where=["process=second"], frame="spin_second")
+    page.run("""const [answer] = arguments, real = fetch;
+        window.fetch = async (url, options) => {
+            if (url.pathname !== "/explain") return real(url, options);
+            window.asked = url.searchParams.getAll("where");
+            return Response.json(answer);
+        }""", dict(findings=[dict(kind="cpu", text=MARKUP, evidence=evidence)], all_clear=None, caveat=None))
+    page.click("Refresh")
+    assert page.run("return asked") == ["process=first", "process=second"]
+    assert page.texts(".findings span") == [MARKUP]
+    page.find(".findings a").click()
+    page.loaded()
+    assert page.text(".status strong") == "spin_second"
+    assert page.texts("#agent-conditions button") == ["process=second ×"]
+    assert parse_folded(history.agent.text(page.download_path("folded"))).processes() == {"second"}
+    driver.back()
+    wait_until(lambda: len(page.texts("#agent-conditions button")) == 2)
+    assert page.errors() == []
+
+
 def test_two_ranges_are_compared(page, history):
     page.drag(*history.early)
     page.click("Compare")

@@ -275,7 +275,7 @@ def test_hostile_names_stay_text(show, tmp_path):
     page.click("Table")
     assert {row[2] for row in page.rows(".frames")} == {"root", *synthetic.HOSTILE_NAMES_SHOWN}
     assert page.text("h1") == page.texts("nav button")[1] == synthetic.HOSTILE_NAMES[0]
-    assert page.run("return window.injected") is None and len(page.texts("script, img")) == 2
+    assert page.run("return window.injected") is None and len(page.texts("script, img")) == 3
 
 
 def test_what_grows_steadily_stands_apart_from_what_is_held(show, tmp_path):

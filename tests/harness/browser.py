@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import urllib.parse
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -68,9 +69,16 @@ class Page:
     def press(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
 
-    def mouse(self, action, x, y, button="left"):
+    def mouse(self, action, x, y, button="left", **others):
         self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
-            "type": action, "x": x, "y": y, "button": button, "clickCount": int(action != "mouseMoved")})
+            "type": action, "x": x, "y": y, "button": button, "clickCount": int(action != "mouseMoved"),
+            **others})
+
+    def address(self):
+        """The fields of the fragment, once every change that is not a gesture has been written to it."""
+        fragment = self.driver.execute_async_script(
+            "requestAnimationFrame(() => setTimeout(() => arguments[0](location.hash.slice(1))))")
+        return dict(urllib.parse.parse_qsl(fragment))
 
     def box(self, frame):
         """Where the widest frame of this name is drawn on the canvas, or None."""

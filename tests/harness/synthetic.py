@@ -19,6 +19,7 @@ EVENTS = {
     "offcpu": Event(("count", "time"), "time", "waits"),
     "runq": Event(("count", "time"), "time", "waits"),
     "wakeup": Event(("count", "time"), "time", "wake-ups"),
+    "lock": Event(("count", "time"), "time", "waits"),
     "longest-waits": Event(("count", "time"), "time", "waits"),
     "calls": Event(("count", "time"), "time", "calls"),
     "call-figures": Event(("count", "time"), "time", "calls"),
@@ -34,6 +35,13 @@ EVENTS = {
 Sample = collections.namedtuple("Sample", "event frames values window labels")
 Frame = collections.namedtuple("Frame", "name kind flags line file signature module build_id address runtime",
                                defaults=(0, 0, 0, "", "", "", "", 0, 0))
+SLICE_STATES = ("lost", "merged", "running", "runnable", "throttled", "interruptible", "uninterruptible",
+                "idle", "stopped", "pause")
+# `waker` is a lane's thread or "interrupt". `merged` is a count, and ms running, runnable and blocked.
+Slice = collections.namedtuple("Slice", "state ms stack waker waker_stack gap_ms merged",
+                               defaults=("", None, "", 0, ()))
+# Each tick is an offset in milliseconds, and a stack.
+Lane = collections.namedtuple("Lane", "labels slices ticks", defaults=((),))
 HOSTILE_NAMES = [
     "</script><script>window.injected=1</script>", "<img src=x onerror=window.injected=1>", "]]><!--&amp;\"'",
     "esc\x1b[31m\x9b\x07", "line\nbreak", "semi;colon (1)", "é日本😀\uffff", "__proto__",
@@ -51,14 +59,17 @@ def _frame_named(name):
     return Frame(plain, kind, flags, line=len(name), signature="(int)" if kind == 3 else "")
 
 
+def _frames_of(stack):
+    names = stack.split(";") if isinstance(stack, str) else stack
+    return [_frame_named(each) if isinstance(each, str) else each for each in names]
+
+
 def sample(event, stack, *values, window=0, **labels):
     """`stack` is folded text, or a list of names or Frames. Each measure of the event has a value.
 
     Of a frame that is only named, the line is the length of that name, and a Java method takes an int.
     """
-    names = stack.split(";") if isinstance(stack, str) else stack
-    frames = [_frame_named(each) if isinstance(each, str) else each for each in names]
-    return Sample(event, frames, values, window, labels)
+    return Sample(event, _frames_of(stack), values, window, labels)
 
 
 def cpu(stack, count, window=0, **labels):
@@ -96,10 +107,34 @@ def _frame_tables(frames, string):
             yield 3, _message((1, number), (5, string(module)), (6, string(build_id)))
 
 
-def write_recording(path, samples, windows=None, lost=None, **facts):
+def _timeline(lanes, locations, pairs):
+    """`locations` numbers frames, and `pairs` encodes labels. Every lane begins at START_NS."""
+    stacks, encoded = {}, []
+    wakers = {None: 0, "interrupt": 1} | {lane.labels["thread"]: 2 + i for i, lane in enumerate(lanes)}
+
+    def number(stack):
+        return stacks.setdefault(tuple(locations(_frames_of(stack))), len(stacks) + 1) if stack else 0
+
+    def gaps(milliseconds):
+        return [round(ms * MS) + START_NS * (i == 0) for i, ms in enumerate(milliseconds)]
+
+    for labels, slices, ticks in lanes:
+        times = [0, *(ms for ms, _ in ticks)]
+        encoded.append((2, _message(
+            *pairs(1, labels), (2, [SLICE_STATES.index(each.state) for each in slices]),
+            (3, gaps(each.gap_ms for each in slices)), (4, [round(each.ms * MS) for each in slices]),
+            (5, [number(each.stack) for each in slices]), (6, [wakers[each.waker] for each in slices]),
+            (7, [number(each.waker_stack) for each in slices]),
+            (8, [value * MS if i else value for each in slices for i, value in enumerate(each.merged)]),
+            (9, gaps(b - a for a, b in zip(times, times[1:]))), (10, [number(stack) for _, stack in ticks]),
+            (11, [1] * len(ticks)))))
+    return _message(*((1, stack) for stack in stacks), *encoded)
+
+
+def write_recording(path, samples, windows=None, lost=None, lanes=(), **facts):
     """`windows` is of (start, duration) in Unix seconds; without it they last a second each, from START_NS.
 
-    `lost` replaces every event's count of lost samples.
+    `lost` replaces every event's count of lost samples. `lanes` make a timeline.
     """
     strings, frames, columns, header, body = {"": 0}, {}, [], [(1, 1)], []
 
@@ -108,6 +143,9 @@ def write_recording(path, samples, windows=None, lost=None, **facts):
 
     def pairs(number, mapping):
         return [(number, _message((1, string(key)), (2, string(value)))) for key, value in mapping.items()]
+
+    def locations(stack):
+        return [frames.setdefault(frame, len(frames) + 1) for frame in reversed(stack)]
 
     for name in dict.fromkeys(each.event for each in samples):
         event = EVENTS.get(name, Event(("count",), "count"))
@@ -124,9 +162,11 @@ def write_recording(path, samples, windows=None, lost=None, **facts):
     for each in samples:
         values = iter(each.values)
         body.append((2, _message(
-            (1, [frames.setdefault(frame, len(frames) + 1) for frame in reversed(each.frames)]),
+            (1, locations(each.frames)),
             (2, [next(values) if name == each.event else 0 for name, _ in columns]),
             *pairs(3, each.labels), (1000, each.window))))
+    if lanes:
+        header.append((5, _timeline(lanes, locations, pairs)))
     body += _frame_tables(frames, string)
     body.append((1000, _message(*header, *pairs(4, facts))))
     path.write_bytes(gzip.compress(_message(*body, *((6, text.encode()) for text in strings))))

@@ -21,7 +21,7 @@ SERVER_XML = """<Server port="-1"><Service name="Catalina">
 """
 WEB_XML = """<web-app metadata-complete="true" version="6.0" xmlns="https://jakarta.ee/xml/ns/jakartaee">
   <absolute-ordering/>
-  <servlet><servlet-name>orders</servlet-name><servlet-class>OrdersServlet</servlet-class></servlet>
+  <servlet><servlet-name>orders</servlet-name><servlet-class>{servlet}</servlet-class></servlet>
   <servlet-mapping><servlet-name>orders</servlet-name><url-pattern>/orders</url-pattern></servlet-mapping>
 </web-app>
 """
@@ -32,13 +32,13 @@ Load = collections.namedtuple("Load", "requests per_second p99_us")
 
 
 class Tomcat:
-    """Serves OrdersServlet at `url` for the length of a `with` block. `pid` is the JVM's.
+    """Serves one of workloads/tomcat at `url` for the length of a `with` block. `pid` is the JVM's.
 
     To launch it some other way, as under `hearth record --`, pass start=False, run `command`, and call
     wait_until_serving(). Other options are those of Process.
     """
 
-    def __init__(self, *jvm_flags, java="java", start=True, **options):
+    def __init__(self, *jvm_flags, java="java", start=True, servlet="OrdersServlet", **options):
         self._directory = tempfile.TemporaryDirectory(prefix="hearth-tomcat-")
         self._start, self._options = start, options
         self.base = pathlib.Path(self._directory.name)
@@ -50,13 +50,13 @@ class Tomcat:
             f"-Djava.io.tmpdir={self.base}", "-cp", f"{HOME}/bin/bootstrap.jar:{HOME}/bin/tomcat-juli.jar",
             "org.apache.catalina.startup.Bootstrap", "start",
         ]
-        self._lay_out()
+        self._lay_out(servlet)
 
-    def _lay_out(self):
+    def _lay_out(self, servlet):
         application, conf = self.base / "webapps/ROOT/WEB-INF", self.base / "conf"
-        classes = workloads.build("tomcat/OrdersServlet.java", "-cp", HOME / "lib/servlet-api.jar")
+        classes = workloads.build(f"tomcat/{servlet}.java", "-cp", HOME / "lib/servlet-api.jar")
         shutil.copytree(classes, application / "classes")
-        (application / "web.xml").write_text(WEB_XML)
+        (application / "web.xml").write_text(WEB_XML.format(servlet=servlet))
         conf.mkdir()
         (conf / "catalina.properties").write_text(f'common.loader="{HOME}/lib/*.jar"\n')
         (conf / "server.xml").write_text(SERVER_XML.format(port=self.port))
@@ -81,9 +81,12 @@ class Tomcat:
 
     def wait_until_serving(self):
         wait_for_port(self.port, self.process, timeout=120)
+        assert b"order" in self.get()
+
+    def get(self, query=""):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.url, timeout=patience(120)) as response:
-            assert b"order" in response.read()
+        with direct.open(self.url + query, timeout=patience(120)) as response:
+            return response.read()
 
     def load_command(self, seconds, connections=8, pause_ms=0):
         """wrk's command line. With `pause_ms`, each connection waits that long between requests."""

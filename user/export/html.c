@@ -5,28 +5,52 @@
 
 #include "base/embed.h"
 #include "export/escape.h"
+#include "export/findings.h"
 #include "export/writers.h"
 #include "profile/views/selection.h"
 
 EMBED(viewer_style, "user/export/viewer/viewer.css");
-EMBED(viewer_dom, "user/export/viewer/dom.js");
-EMBED(viewer_format, "user/export/viewer/format.js");
-EMBED(viewer_model, "user/export/viewer/model.js");
-EMBED(viewer_state, "user/export/viewer/state.js");
-EMBED(viewer_growth, "user/export/viewer/growth.js");
-EMBED(viewer_rows, "user/export/viewer/rows.js");
-EMBED(viewer_tree, "user/export/viewer/tree.js");
-EMBED(viewer_totals, "user/export/viewer/totals.js");
-EMBED(viewer_colors, "user/export/viewer/colors.js");
-EMBED(viewer_scene, "user/export/viewer/scene.js");
-EMBED(viewer_painter, "user/export/viewer/painter.js");
-EMBED(viewer_chrome, "user/export/viewer/chrome.js");
-EMBED(viewer_graph, "user/export/viewer/graph.js");
-EMBED(viewer_table, "user/export/viewer/table.js");
-EMBED(viewer_strip, "user/export/viewer/strip.js");
-EMBED(viewer_toolbar, "user/export/viewer/toolbar.js");
-EMBED(viewer_keys, "user/export/viewer/keys.js");
-EMBED(viewer_mount, "user/export/viewer/mount.js");
+EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
+
+/* Each comes after those that it imports. */
+#define MODULES(ROW)                                                                                         \
+    ROW(dom, "dom")                                                                                          \
+    ROW(format, "format")                                                                                    \
+    ROW(packed, "packed")                                                                                    \
+    ROW(names, "names")                                                                                      \
+    ROW(span, "timeline/span")                                                                               \
+    ROW(slice, "timeline/slice")                                                                             \
+    ROW(lanes, "timeline/lanes")                                                                             \
+    ROW(model, "model")                                                                                      \
+    ROW(state, "state")                                                                                      \
+    ROW(address, "address")                                                                                  \
+    ROW(growth, "growth")                                                                                    \
+    ROW(rows, "rows")                                                                                        \
+    ROW(totals, "totals")                                                                                    \
+    ROW(tree, "tree")                                                                                        \
+    ROW(colors, "colors")                                                                                    \
+    ROW(longest, "timeline/longest")                                                                         \
+    ROW(stage, "timeline/stage")                                                                             \
+    ROW(stretch, "timeline/stretch")                                                                         \
+    ROW(scene, "scene")                                                                                      \
+    ROW(painter, "painter")                                                                                  \
+    ROW(chrome, "chrome")                                                                                    \
+    ROW(graph, "graph")                                                                                      \
+    ROW(table, "table")                                                                                      \
+    ROW(strip, "strip")                                                                                      \
+    ROW(toolbar, "toolbar")                                                                                  \
+    ROW(findings, "findings")                                                                                \
+    ROW(lane_painter, "timeline/lane_painter")                                                               \
+    ROW(ruler, "timeline/ruler")                                                                             \
+    ROW(chart, "timeline/chart")                                                                             \
+    ROW(details, "timeline/details")                                                                         \
+    ROW(tab, "timeline/tab")                                                                                 \
+    ROW(moves, "timeline/moves")                                                                             \
+    ROW(keys, "keys")                                                                                        \
+    ROW(mount, "mount")
+#define EMBED_MODULE(name, path) EMBED(viewer_##name##_js, "user/export/viewer/" path ".js");
+#define LIST_MODULE(name, path) viewer_##name##_js,
+MODULES(EMBED_MODULE)
 
 /* The sources are modules, so that the linter and the type checker follow them. Without their `import` lines
  * and `export` keywords they join into one script, which a page opened from disk can run. */
@@ -43,21 +67,18 @@ static void write_module(const char *source, FILE *out)
 
 void html_write_script(FILE *out)
 {
-    /* Each comes after those that it imports. */
-    const char *const modules[] = {viewer_dom,     viewer_format, viewer_model,  viewer_state,  viewer_growth,
-                                   viewer_rows,    viewer_tree,   viewer_totals, viewer_colors, viewer_scene,
-                                   viewer_painter, viewer_chrome, viewer_graph,  viewer_table,  viewer_strip,
-                                   viewer_toolbar, viewer_keys,   viewer_mount};
+    const char *const modules[] = {MODULES(LIST_MODULE)};
     /* In a strict block, a name that two modules declare is an error and not a silent replacement. */
     fputs("\"use strict\";\n{\n", out);
     for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)
         write_module(modules[i], out);
-    fputs("globalThis.hearth = { mount, mountPage, el, formatValue };\n}\n", out);
+    fputs("globalThis.hearth = { mount, mountPage, el, formatValue, Findings, stateOfFinding };\n}\n", out);
 }
 
 void html_write_style(FILE *out)
 {
     fputs(viewer_style, out);
+    fputs(viewer_timeline_style, out);
 }
 
 static void write_head(const struct export_request *request, FILE *out)
@@ -83,6 +104,15 @@ static bool write_data(const char *id, const struct export_request *request, FIL
     bool written = viewer_data_write(request, out, error);
     fputs("</script>\n", out);
     return written;
+}
+
+/* Of the profile as it is filtered. The page links to the evidence, and so shows no command. */
+static void write_findings(const struct profile *profile, FILE *out)
+{
+    AUTO(explanation) explanation = explain(profile, "hearth report");
+    g_autoptr(GString) text = g_string_new("<script type=\"application/json\" id=\"findings\">");
+    explanation_append_json(text, explanation);
+    writer_flush(g_string_append(text, "</script>\n"), out);
 }
 
 /* Without an event, the measure is for those tabs that have it. */
@@ -112,6 +142,8 @@ bool html_write(const struct export_request *request, FILE *out, GError **error)
     if (!write_data("profile", &after, out, error) ||
         (before.profile && !write_data("before", &before, out, error)))
         return false;
+    if (!before.profile)
+        write_findings(request->profile, out);
     fputs("<script>\n", out);
     html_write_script(out);
     fputs("globalThis.viewer = hearth.mountPage();\n</script>\n</body>\n</html>\n", out);

@@ -25,6 +25,8 @@ struct color_range palette_range(const struct palette *palette, enum frame_style
 uint32_t palette_color(const struct palette *palette, enum frame_style style, const char *name);
 
 #define COLOR_NEUTRAL 0xc4c4c8
+/* Under the palette `chain`, of the frame that stands for a lock. */
+#define COLOR_LOCK 0xf5b93b
 /* From -1 (blue) through 0 (near white) to 1 (red). */
 uint32_t palette_diverging(double position);
 /* Red at a CPI of 1/4 and below, blue at 4 and above. */

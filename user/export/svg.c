@@ -8,6 +8,7 @@
 #include "export/figures.h"
 #include "export/palette.h"
 #include "export/writers.h"
+#include "profile/model/lock_wait.h"
 #include "profile/views/tree.h"
 
 EMBED(svg_script, "user/export/viewer/svg.js");
@@ -128,14 +129,23 @@ static void append_tooltip(const struct picture *picture, const struct tree_node
     escape_markup(picture->text, g_string_append_c(figures, ')')->str);
 }
 
-static uint32_t color_of(const struct picture *picture, const struct tree_node *node, bool is_waker)
+/* In the events that join two threads, which of them a frame is of, or that it is the lock between them. */
+enum frame_side {
+    SIDE_SLEEPER,
+    SIDE_LOCK,
+    SIDE_WAKER,
+};
+
+static uint32_t color_of(const struct picture *picture, const struct tree_node *node, enum frame_side side)
 {
     double cpi;
     if (picture->view->kind == VIEW_DIFFERENCE)
         return palette_change(node->other, node->value);
     if (picture->view->kind == VIEW_CPI && !picture->options->palette)
         return figure_cpi(picture->view, node->value, node->other, &cpi) ? palette_cpi(cpi) : COLOR_NEUTRAL;
-    bool is_chained = is_waker && strcmp(picture->palette->name, "chain") == 0;
+    bool is_chained = side != SIDE_SLEEPER && strcmp(picture->palette->name, "chain") == 0;
+    if (is_chained && side == SIDE_LOCK)
+        return COLOR_LOCK;
     return palette_color(is_chained ? palette_find("wakeup", NULL) : picture->palette, node->style,
                          node->name);
 }
@@ -169,7 +179,7 @@ static void append_label(const struct picture *picture, const char *name, double
     g_string_append(picture->text, is_cut ? "…</text>" : "</text>");
 }
 
-static void append_frame(const struct picture *picture, const struct tree_node *node, bool is_waker)
+static void append_frame(const struct picture *picture, const struct tree_node *node, enum frame_side side)
 {
     GString *text = picture->text;
     int64_t row = picture->options->inverted ? node->level : picture->levels - 1 - node->level;
@@ -187,10 +197,21 @@ static void append_frame(const struct picture *picture, const struct tree_node *
     append_px(text, "\" y=\"", y_px);
     append_px(text, "\" width=\"", width_px > 2 ? width_px - 0.5 : width_px);
     append_px(text, "\" height=\"", picture->frame_height_px - 1);
-    append_color(g_string_append(text, "\" fill=\""), color_of(picture, node, is_waker));
+    append_color(g_string_append(text, "\" fill=\""), color_of(picture, node, side));
     g_string_append(text, "\"/>");
     append_label(picture, node->name, x_px, y_px, width_px);
     g_string_append(text, "</g>\n");
+}
+
+/* The lock stands before the divider, which is its only child, or in a reversed graph its parent. */
+static bool is_lock(const struct picture *picture, const GArray *nodes, guint index, uint32_t divider_level)
+{
+    const struct tree_node *node = &g_array_index(nodes, struct tree_node, index);
+    if (strcmp(picture->view->event, EVENT_NAME_LOCK) != 0)
+        return false;
+    if (picture->view->reversed)
+        return node->level > 0 && node->level - 1 == divider_level;
+    return index + 1 < nodes->len && node[1].level > node->level && strcmp(node[1].name, MARKER_WAKER) == 0;
 }
 
 static void append_frames(struct picture *picture, const GArray *nodes, FILE *out)
@@ -201,7 +222,11 @@ static void append_frames(struct picture *picture, const GArray *nodes, FILE *ou
         const struct tree_node *node = &g_array_index(nodes, struct tree_node, i);
         if (node->level <= divider_level)
             divider_level = strcmp(node->name, MARKER_WAKER) == 0 ? node->level : UINT32_MAX;
-        append_frame(picture, node, (node->level > divider_level) != picture->view->reversed);
+        bool is_waker = (node->level > divider_level) != picture->view->reversed;
+        append_frame(picture, node,
+                     is_lock(picture, nodes, i, divider_level) ? SIDE_LOCK
+                     : is_waker                                ? SIDE_WAKER
+                                                               : SIDE_SLEEPER);
         picture->styles_drawn |= 1U << node->style;
         writer_flush_if_large(picture->text, out);
     }

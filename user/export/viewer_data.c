@@ -6,10 +6,11 @@
 
 #include "base/clock.h"
 #include "base/interner.h"
-#include "base/text.h"
 #include "export/escape.h"
 #include "export/figures.h"
 #include "export/palette.h"
+#include "export/viewer_text.h"
+#include "export/viewer_timeline.h"
 #include "export/writers.h"
 #include "profile/analysis/quality.h"
 #include "profile/model/level.h"
@@ -25,72 +26,35 @@ struct document {
     const struct profile *profile;
     FILE *out;
     GString *text;
-    bool *shown;             /* by event */
-    uint32_t *stack_numbers; /* by stack; UNUSED if no shown sample has it */
-    uint32_t *label_numbers; /* by label set, likewise */
+    bool *shown; /* by event */
+    bool *shown_stacks;
+    uint32_t *stack_numbers; /* by stack, for those */
+    uint32_t *frame_numbers; /* by frame, or UNUSED: frames that look alike share a number */
+    uint32_t *label_numbers; /* by label set; UNUSED if no shown sample has it */
 };
-
-/* Small numbers inside a string, five bits a character, the lowest first. The second half of the alphabet
- * says that more follow. That is half the size of a JSON array, and quicker to read. */
-static void append_packed(GString *text, uint64_t number)
-{
-    static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    for (; number >= 32; number >>= 5)
-        g_string_append_c(text, alphabet[32 + (number & 31)]);
-    g_string_append_c(text, alphabet[number]);
-}
-
-/* Members and elements are each written with a comma after them, which the closing bracket replaces. */
-static void close_list(GString *text, char bracket)
-{
-    if (text->len && text->str[text->len - 1] == ',')
-        g_string_truncate(text, text->len - 1);
-    g_string_append_c(g_string_append_c(text, bracket), ',');
-}
-
-static void append_member(GString *text, const char *key, const char *value)
-{
-    if (!value)
-        return;
-    g_autofree char *printable_key = text_printable(key), *printable = text_printable(value);
-    escape_json(text, printable_key);
-    escape_json(g_string_append_c(text, ':'), printable);
-    g_string_append_c(text, ',');
-}
-
-static void append_labels(struct document *document, label_set_id id)
-{
-    size_t count;
-    const struct label *labels = profile_labels(document->profile, id, &count);
-    g_string_append_c(document->text, '{');
-    for (size_t i = 0; i < count; i++)
-        append_member(document->text, profile_string(document->profile, labels[i].key),
-                      profile_string(document->profile, labels[i].value));
-    close_list(document->text, '}');
-}
 
 static void append_options(struct document *document)
 {
     const struct export_options *options = document->request->options;
     const struct graph_options *graph = &options->graph;
     GString *text = document->text;
-    append_member(text, "title", graph->title);
-    append_member(text, "subtitle", graph->subtitle);
-    append_member(text, "countName", graph->count_name);
+    viewer_append_member(text, "title", graph->title);
+    viewer_append_member(text, "subtitle", graph->subtitle);
+    viewer_append_member(text, "countName", graph->count_name);
     g_string_append_printf(text, "\"frameHeight\":%u,\"%s\":%g,\"cpiMinSamples\":%d,\"defaults\":{",
                            graph->frame_height_px, graph->min_width_is_percent ? "minPercent" : "minPixels",
                            graph->min_width, CPI_MIN_SAMPLES);
     struct selection selection;
     if (selection_find(document->profile, document->request->event, &selection, NULL))
-        append_member(text, "event", selection.event.name);
-    append_member(text, "measure", options->view.measure);
-    append_member(text, "colors", graph->palette);
-    append_member(text, "reverse", options->view.reverse ? "1" : NULL);
-    append_member(text, "icicle", graph->inverted ? "1" : NULL);
-    append_member(text, "threads", options->view.naming.threads ? "1" : NULL);
-    append_member(text, "pids", options->view.naming.pids ? "1" : NULL);
-    append_member(text, "normalize", document->request->normalize ? "1" : NULL);
-    close_list(text, '}');
+        viewer_append_member(text, "event", selection.event.name);
+    viewer_append_member(text, "measure", options->view.measure);
+    viewer_append_member(text, "colors", graph->palette);
+    viewer_append_member(text, "reverse", options->view.reverse ? "1" : NULL);
+    viewer_append_member(text, "icicle", graph->inverted ? "1" : NULL);
+    viewer_append_member(text, "threads", options->view.naming.threads ? "1" : NULL);
+    viewer_append_member(text, "pids", options->view.naming.pids ? "1" : NULL);
+    viewer_append_member(text, "normalize", document->request->normalize ? "1" : NULL);
+    viewer_close_list(text, '}');
 }
 
 static void append_palettes(GString *text)
@@ -98,19 +62,20 @@ static void append_palettes(GString *text)
     g_string_append(text, "\"styleNames\":[");
     for (enum frame_style style = 0; style < FRAME_STYLES; style++)
         g_string_append_printf(text, "\"%s\",", frame_style_name(style));
-    close_list(text, ']');
-    g_string_append_printf(text,
-                           "\"scale\":{\"low\":%u,\"middle\":%u,\"high\":%u,\"unknown\":%u},\"palettes\":{",
-                           palette_diverging(-1), palette_diverging(0), palette_diverging(1), COLOR_NEUTRAL);
+    viewer_close_list(text, ']');
+    g_string_append_printf(
+        text,
+        "\"scale\":{\"low\":%u,\"middle\":%u,\"high\":%u,\"unknown\":%u},\"lockColor\":%u,\"palettes\":{",
+        palette_diverging(-1), palette_diverging(0), palette_diverging(1), COLOR_NEUTRAL, COLOR_LOCK);
     for (size_t i = 0; palette_at(i); i++) {
         g_string_append_printf(text, "\"%s\":[", palette_at(i)->name);
         for (enum frame_style style = 0; style < FRAME_STYLES; style++) {
             struct color_range range = palette_range(palette_at(i), style);
             g_string_append_printf(text, "[%u,%u],", range.from, range.to);
         }
-        close_list(text, ']');
+        viewer_close_list(text, ']');
     }
-    close_list(text, '}');
+    viewer_close_list(text, '}');
 }
 
 static void append_windows(struct document *document)
@@ -123,12 +88,12 @@ static void append_windows(struct document *document)
                                (double)((uint64_t)window.start_unix_ns - (uint64_t)start_ns) / NS_PER_S,
                                (double)window.duration_ns / NS_PER_S);
     }
-    close_list(document->text, ']');
+    viewer_close_list(document->text, ']');
     g_autofree window_id *successors = level_successors(document->profile);
     g_string_append(document->text, "\"successors\":[");
     for (window_id id = 0; id < profile_window_count(document->profile); id++)
         g_string_append_printf(document->text, "%d,", successors[id] == NO_WINDOW ? -1 : (int)successors[id]);
-    close_list(document->text, ']');
+    viewer_close_list(document->text, ']');
 }
 
 static void append_parts(struct document *document, const struct selection *selection)
@@ -140,10 +105,10 @@ static void append_parts(struct document *document, const struct selection *sele
         g_string_append_printf(text, "{\"source\":%u,\"divisor\":%s,\"period\":%" PRId64 ",", part->event,
                                part->is_divisor ? "true" : "false",
                                selection_period(document->profile, part->event));
-        append_member(text, "last", part->last_frame);
-        close_list(text, '}');
+        viewer_append_member(text, "last", part->last_frame);
+        viewer_close_list(text, '}');
     }
-    close_list(text, ']');
+    viewer_close_list(text, ']');
 }
 
 static void append_event(struct document *document, const char *name)
@@ -154,11 +119,11 @@ static void append_event(struct document *document, const char *name)
     const struct event *event = &selection.event;
     struct quality quality = quality_of(document->profile, &selection);
     GString *text = g_string_append_c(document->text, '{');
-    append_member(text, "name", event->name);
-    append_member(text, "title", selection.title);
-    append_member(text, "unit", event->count_unit);
-    append_member(text, "measure", measure_name(event->default_measure));
-    append_member(text, "palette", palette_of_event(event->name)->name);
+    viewer_append_member(text, "name", event->name);
+    viewer_append_member(text, "title", selection.title);
+    viewer_append_member(text, "unit", event->count_unit);
+    viewer_append_member(text, "measure", measure_name(event->default_measure));
+    viewer_append_member(text, "palette", palette_of_event(event->name)->name);
     if (event_has_trait(event->name, EVENT_IS_LEVEL))
         g_string_append(text, "\"level\":true,");
     g_string_append_printf(text,
@@ -170,9 +135,9 @@ static void append_event(struct document *document, const char *name)
         if (event->measures & MEASURE_BIT(measure))
             g_string_append_printf(text, "\"%s\",", measure_name(measure));
     }
-    close_list(text, ']');
+    viewer_close_list(text, ']');
     append_parts(document, &selection);
-    close_list(text, '}');
+    viewer_close_list(text, '}');
 }
 
 static void append_events(struct document *document)
@@ -184,7 +149,7 @@ static void append_events(struct document *document)
         append_event(document, *name);
     if (!names[0] || (chosen && !g_strv_contains((const char *const *)names, chosen)))
         append_event(document, chosen);
-    close_list(document->text, ']');
+    viewer_close_list(document->text, ']');
 }
 
 /* Marks the stacks that shown samples use, and lists their label sets. */
@@ -197,13 +162,13 @@ static void append_label_sets(struct document *document)
     for (size_t i = 0; i < count; i++) {
         if (!document->shown[samples[i].event])
             continue;
-        document->stack_numbers[samples[i].stack] = 0;
+        document->shown_stacks[samples[i].stack] = true;
         if (document->label_numbers[samples[i].labels] == UNUSED) {
             document->label_numbers[samples[i].labels] = used++;
-            append_labels(document, samples[i].labels);
+            viewer_append_labels(document->text, document->profile, samples[i].labels);
         }
     }
-    close_list(document->text, ']');
+    viewer_close_list(document->text, ']');
 }
 
 static uint32_t *unused_numbers(size_t count)
@@ -211,35 +176,30 @@ static uint32_t *unused_numbers(size_t count)
     return memset(g_new(uint32_t, count + 1), 0xff, count * sizeof(uint32_t));
 }
 
-struct frame_table {
-    const struct profile *profile;
-    uint32_t *numbers; /* by frame: frames that look alike share a number */
-};
-
 /* Writes each distinct pair of a name and a style once. */
-static void append_frames(struct document *document, struct frame_table *table, const GArray *stacks)
+static void append_frames(struct document *document, const GArray *stacks)
 {
     AUTO(interner) seen = interner_create();
     g_autoptr(GString) name = g_string_new(NULL), styles = g_string_new(NULL);
     g_string_append(document->text, "\"names\":[");
     for (guint i = 0; i < stacks->len; i++) {
         size_t depth;
-        const frame_id *frames = profile_stack(table->profile, g_array_index(stacks, stack_id, i), &depth);
+        const frame_id *frames = profile_stack(document->profile, g_array_index(stacks, stack_id, i), &depth);
         for (; depth > 0; depth--, frames++) {
-            if (table->numbers[*frames] != UNUSED)
+            if (document->frame_numbers[*frames] != UNUSED)
                 continue;
-            name_frame(name, table->profile, *frames, &document->request->options->view.naming);
-            enum frame_style style = frame_style_of(profile_frame(table->profile, *frames));
+            name_frame(name, document->profile, *frames, &document->request->options->view.naming);
+            enum frame_style style = frame_style_of(profile_frame(document->profile, *frames));
             g_string_append_c(g_string_append_c(name, '\0'), (char)style);
-            table->numbers[*frames] = interner_add(seen, name->str, name->len);
-            if (table->numbers[*frames] < styles->len)
+            document->frame_numbers[*frames] = interner_add(seen, name->str, name->len);
+            if (document->frame_numbers[*frames] < styles->len)
                 continue;
-            append_packed(styles, style);
+            viewer_append_packed(styles, style);
             escape_json(document->text, name->str);
             g_string_append_c(document->text, ',');
         }
     }
-    close_list(document->text, ']');
+    viewer_close_list(document->text, ']');
     g_string_append_printf(document->text, "\"styles\":\"%s\",", styles->str);
 }
 
@@ -255,12 +215,12 @@ static struct row_part *parts_of(const struct profile *profile, const GArray *st
 }
 
 /* In the order in which they are shown. */
-static struct row_place *order_parts(const struct frame_table *table, const struct row_part *parts,
+static struct row_place *order_parts(const struct document *document, const struct row_part *parts,
                                      size_t count)
 {
-    g_autofree view_frame *frames = g_new(view_frame, profile_frame_count(table->profile) + 1);
-    for (frame_id id = 0; id < profile_frame_count(table->profile); id++)
-        frames[id] = table->numbers[id] << VIEW_STYLE_BITS;
+    g_autofree view_frame *frames = g_new(view_frame, profile_frame_count(document->profile) + 1);
+    for (frame_id id = 0; id < profile_frame_count(document->profile); id++)
+        frames[id] = document->frame_numbers[id] << VIEW_STYLE_BITS;
     return rows_order(parts, count, &(struct row_context){.frames = frames});
 }
 
@@ -278,14 +238,12 @@ static void append_stacks(struct document *document)
 {
     g_autoptr(GArray) stacks = g_array_new(FALSE, FALSE, sizeof(stack_id));
     for (stack_id id = 0; id < profile_stack_count(document->profile); id++) {
-        if (document->stack_numbers[id] != UNUSED)
+        if (document->shown_stacks[id])
             g_array_append_val(stacks, id);
     }
-    g_autofree uint32_t *numbers = unused_numbers(profile_frame_count(document->profile));
-    struct frame_table table = {document->profile, numbers};
-    append_frames(document, &table, stacks);
+    append_frames(document, stacks);
     g_autofree struct row_part *parts = parts_of(document->profile, stacks);
-    g_autofree struct row_place *places = order_parts(&table, parts, stacks->len);
+    g_autofree struct row_place *places = order_parts(document, parts, stacks->len);
     g_autofree bool *is_idle = judge_idle(document->profile, stacks);
 
     g_autoptr(GString) idle = g_string_new(NULL);
@@ -299,11 +257,11 @@ static void append_stacks(struct document *document)
         size_t shared = places[i].shared, depth = parts[places[i].part].stack_depth;
         const frame_id *frames = parts[places[i].part].stack;
         if (i == 0 || shared < depth) {
-            append_packed(text, shared);
-            append_packed(text, depth - shared);
+            viewer_append_packed(text, shared);
+            viewer_append_packed(text, depth - shared);
             for (size_t at = shared; at < depth; at++)
-                append_packed(text, numbers[frames[at]]);
-            append_packed(idle, is_idle[places[i].part]);
+                viewer_append_packed(text, document->frame_numbers[frames[at]]);
+            viewer_append_packed(idle, is_idle[places[i].part]);
             stack_count++;
             frame_count += depth;
             writer_flush_if_large(text, document->out);
@@ -346,9 +304,9 @@ static void append_source(struct document *document, event_id id)
     GString *text = g_string_append(document->text, "{\"keys\":\"");
     for (guint i = 0; i < chosen->len; i++) {
         __builtin_prefetch(samples[MIN(i + 2 * AHEAD, chosen->len - 1)]);
-        append_packed(text, document->stack_numbers[samples[i]->stack]);
-        append_packed(text, document->label_numbers[samples[i]->labels]);
-        append_packed(text, samples[i]->window);
+        viewer_append_packed(text, document->stack_numbers[samples[i]->stack]);
+        viewer_append_packed(text, document->label_numbers[samples[i]->labels]);
+        viewer_append_packed(text, samples[i]->window);
         writer_flush_if_large(text, document->out);
     }
     g_string_append_printf(text, "\",\"canIdle\":%s,",
@@ -359,14 +317,14 @@ static void append_source(struct document *document, event_id id)
         g_string_append_printf(text, "\"%s\":[", measure_name(measure));
         for (guint i = 0; i < chosen->len; i++) {
             __builtin_prefetch(&samples[MIN(i + 2 * AHEAD, chosen->len - 1)]->values[measure]);
-            /* Before the figure, so that the last comma is still there for close_list. */
+            /* Before the figure, so that the last comma is still there for viewer_close_list. */
             writer_flush_if_large(text, document->out);
             figure_append_decimal(text, samples[i]->values[measure], 0);
             g_string_append_c(text, ',');
         }
-        close_list(text, ']');
+        viewer_close_list(text, ']');
     }
-    close_list(text, '}');
+    viewer_close_list(text, '}');
 }
 
 bool viewer_data_write(const struct export_request *request, FILE *out, GError **error)
@@ -379,19 +337,27 @@ bool viewer_data_write(const struct export_request *request, FILE *out, GError *
     g_autofree bool *shown = g_new0(bool, profile_event_count(profile) + 1);
     g_autofree uint32_t *stack_numbers = unused_numbers(profile_stack_count(profile));
     g_autofree uint32_t *label_numbers = unused_numbers(profile_label_set_count(profile));
-    struct document document = {request, profile, out, text, shown, stack_numbers, label_numbers};
+    g_autofree uint32_t *frame_numbers = unused_numbers(profile_frame_count(profile));
+    g_autofree bool *shown_stacks = g_new0(bool, profile_stack_count(profile));
+    struct document document = {request,      profile,       out,           text,         shown,
+                                shown_stacks, stack_numbers, frame_numbers, label_numbers};
     append_options(&document);
     append_palettes(text);
     g_string_append(text, "\"facts\":");
-    append_labels(&document, profile_facts(profile));
+    viewer_append_labels(text, profile, profile_facts(profile));
     append_windows(&document);
     append_events(&document);
     append_label_sets(&document);
+    /* A difference has no timeline to show. */
+    if (!request->before)
+        viewer_timeline_find_stacks(profile, shown_stacks);
     append_stacks(&document);
+    if (!request->before)
+        viewer_timeline_append(profile, (struct viewer_numbers){stack_numbers, frame_numbers}, text, out);
     g_string_append(text, "\"sources\":[");
     for (event_id event = 0; event < profile_event_count(profile); event++)
         append_source(&document, event);
-    close_list(text, ']');
+    viewer_close_list(text, ']');
     text->str[text->len - 1] = '}';
     writer_flush(text, out);
     return true;

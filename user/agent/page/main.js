@@ -2,6 +2,7 @@
 
 import { addRange, queryFragment, rangeParameters, readQuery } from "./query.js";
 import { control, showFilter } from "./filter.js";
+import { QueryFindings } from "./findings.js";
 import { showTimelines, timelineExtent } from "./timeline.js";
 
 /** @typedef {import("./query.js").Query} Query */
@@ -104,11 +105,17 @@ class Page {
     loading = new AbortController();
     /** @type {ReturnType<typeof hearth.mount> | null} */
     viewer = null;
+    findings = new QueryFindings(control("findings"), this.query, (query) => this.goTo(query));
 
     /** @param {Partial<Query>} change */
     change(change) {
         const isOtherEvent = change.event && change.event !== this.query.event;
-        this.query = { ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change };
+        this.goTo({ ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change });
+    }
+
+    /** @param {Query} query */
+    goTo(query) {
+        this.query = query;
         history.pushState(null, "", queryFragment(this.query));
         this.load();
     }
@@ -118,11 +125,13 @@ class Page {
         const { signal } = (this.loading = new AbortController());
         document.body.setAttribute("aria-busy", "true");
         showStatus("Loading…");
+        this.findings.keepOnlyIfOf(this.query);
         try {
             await this.show(signal);
         } catch (error) {
             if (signal.aborted) return;
             this.closeViewer();
+            this.findings.clear();
             showStatus(error instanceof Error ? error.message : String(error), true);
         }
         document.body.setAttribute("aria-busy", "false");
@@ -144,12 +153,14 @@ class Page {
         showControls(query, timeline);
         if (timeline.windows.length === 0) {
             this.closeViewer();
+            this.findings.clear();
             showStatus("Nothing is stored for this time.");
             if (!query.zoom) setTimeout(() => signal.aborted || this.load(), RETRY_MS);
             return;
         }
         await this.showGraph(signal);
         showStatus(advice(query, timeline));
+        await this.findings.load(query, (parameters) => ask("explain", parameters, signal), signal);
     }
 
     /** @param {AbortSignal} signal */
@@ -169,6 +180,7 @@ class Page {
                 this.query.view = view;
                 history.replaceState(null, "", queryFragment(this.query));
                 showDownloads(this.query);
+                this.findings.show(this.query);
             },
         });
     }

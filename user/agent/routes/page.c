@@ -11,6 +11,7 @@ EMBED(page_css, "user/agent/page/page.css");
 EMBED(page_main_js, "user/agent/page/main.js");
 EMBED(page_query_js, "user/agent/page/query.js");
 EMBED(page_filter_js, "user/agent/page/filter.js");
+EMBED(page_findings_js, "user/agent/page/findings.js");
 EMBED(page_timeline_js, "user/agent/page/timeline.js");
 
 #define SCRIPT_TYPE "text/javascript; charset=utf-8"
@@ -27,6 +28,7 @@ static const struct {
     {"/assets/main.js", SCRIPT_TYPE, page_main_js, NULL},
     {"/assets/query.js", SCRIPT_TYPE, page_query_js, NULL},
     {"/assets/filter.js", SCRIPT_TYPE, page_filter_js, NULL},
+    {"/assets/findings.js", SCRIPT_TYPE, page_findings_js, NULL},
     {"/assets/timeline.js", SCRIPT_TYPE, page_timeline_js, NULL},
     {"/assets/viewer.css", STYLE_TYPE, NULL, html_write_style},
     {"/assets/viewer.js", SCRIPT_TYPE, NULL, html_write_script},

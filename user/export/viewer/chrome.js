@@ -47,15 +47,23 @@ export function showTabs(bar, scene, change) {
         const isEmpty = !scene.model.profiles.some((profile) => profile.hasSamples(name));
         const attributes = {
             role: "tab",
-            "aria-selected": String(name === scene.event.name),
+            "aria-selected": String(name === scene.event.name && !scene.stage),
             "data-id": name,
             class: isEmpty && "unused",
             title: isEmpty ? `${title}: no samples` : title,
-            onclick: () => change({ event: name, measure: "" }),
+            onclick: () => change(scene.chooseEvent(name)),
         };
         return el("button", attributes, name);
     });
-    fill(bar, tabs);
+    const timeline = {
+        role: "tab",
+        "aria-selected": String(Boolean(scene.stage)),
+        "data-id": "timeline tab",
+        class: "apart",
+        title: "When each thread ran and waited (l)",
+        onclick: () => change(scene.chooseTimeline()),
+    };
+    fill(bar, [...tabs, scene.model.hasTimeline && el("button", timeline, "Timeline")]);
 }
 
 /** @param {Element} line @param {Scene} scene */
@@ -97,9 +105,11 @@ export function showLegend(list, scene) {
 
 /** @param {Element} line @param {Scene} scene @param {TreeNode | null} cursor */
 export function showStatus(line, scene, cursor) {
-    const node = scene.showsTable ? null : (cursor ?? (scene.zoom.parent && scene.zoom));
+    const node = scene.showsGraph ? (cursor ?? (scene.zoom.parent && scene.zoom)) : null;
     if (node) {
         fill(line, [el("strong", {}, scene.tree.text(node)), " ", el("span", {}, scene.describe(node).join(" · "))]);
+    } else if (scene.stage) {
+        fill(line, ["Drag for a flame graph. Ctrl+wheel zooms, Shift+drag pans."]);
     } else if (scene.showsTable) {
         fill(line, ["Click a heading to sort, and a frame for its callers and callees."]);
     } else {

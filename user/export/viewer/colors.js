@@ -1,5 +1,5 @@
 // Mixes colours from the tables of palette.c, in the same way.
-import { STYLE } from "./model.js";
+import { STYLE } from "./names.js";
 
 /** @import { ProfileData } from "./model.js" */
 
@@ -75,9 +75,10 @@ export class Colors {
 
     /**
      * @param {number} present a bit for each style
+     * @param {string} [second] what the thread past the divider is called
      * @returns {[number, string][]}
      */
-    styleLegend(present) {
+    styleLegend(present, second = "waker") {
         /** @type {Map<number, string>} */
         const meanings = new Map();
         const isShaded = this.ofFrame(STYLE.java, 50) !== this.ofFrame(STYLE.native, 50);
@@ -88,7 +89,7 @@ export class Colors {
             if (!(present & (1 << style)) || meanings.has(color)) continue;
             meanings.set(color, isShaded || style === STYLE.kernel ? this.styleNames[style] : "user code");
         }
-        if (this.wakerRanges) meanings.set(this.ofFrame(0, 50, true), "waker");
+        if (this.wakerRanges) meanings.set(this.ofFrame(0, 50, true), second);
         return [...meanings];
     }
 }

@@ -58,6 +58,14 @@ export function themeColor(element, name) {
     return getComputedStyle(element).getPropertyValue(name);
 }
 
+/** @param {HTMLElement} tooltip @param {MouseEvent} pointer */
+export function placeTooltip(tooltip, { clientX, clientY }) {
+    const fitsBelow = clientY + 20 + tooltip.offsetHeight < innerHeight;
+    const leftPx = Math.min(clientX + 12, document.documentElement.clientWidth - tooltip.offsetWidth - 8);
+    tooltip.style.left = `${Math.max(leftPx, 0)}px`;
+    tooltip.style.top = `${clientY + (fitsBelow ? 20 : -12 - tooltip.offsetHeight)}px`;
+}
+
 /** @param {() => void} act */
 export function afterPaint(act) {
     requestAnimationFrame(() => setTimeout(act));

@@ -40,6 +40,11 @@ export function formatValue(value, quantity) {
     return `${formatBare(value, quantity)} ${value === 1 ? unit.replace(/(?<=ch|ss)es$|s$/, "") : unit}`;
 }
 
+/** @param {number} count */
+export function formatCount(count) {
+    return GROUPED.format(count);
+}
+
 /** @param {number} change @param {Quantity} quantity */
 export function formatChange(change, quantity) {
     return (change > 0 ? "+" : "") + formatBare(change, quantity);
@@ -48,6 +53,14 @@ export function formatChange(change, quantity) {
 /** @param {number} part @param {number} whole */
 export function formatShare(part, whole) {
     return `${(whole ? (100 * part) / whole : 0).toFixed(2)}%`;
+}
+
+/**
+ * `HashMap.resize` for `java.util.HashMap.resize`.
+ * @param {string} name
+ */
+export function shortName(name) {
+    return name.replace(/^(?:[a-z][a-z0-9_]*[./])+(?=[A-Z])/, "");
 }
 
 /** @param {number} seconds */

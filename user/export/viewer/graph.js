@@ -1,7 +1,7 @@
 // The flame graph. Its canvas covers only the visible part of a pane that scrolls, so any depth can be drawn.
 import { mixColors } from "./colors.js";
-import { el, fill, themeColor } from "./dom.js";
-import { STYLE } from "./model.js";
+import { el, fill, placeTooltip, themeColor } from "./dom.js";
+import { STYLE } from "./names.js";
 import { Painter } from "./painter.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -10,6 +10,7 @@ import { Painter } from "./painter.js";
 
 const DEFAULT_FRAME_HEIGHT_PX = 18;
 const MIN_FRAME_WIDTH_PX = 0.5;
+const TRUNK_SHARE = 0.95;
 const MATCH_COLOR = 0xe879f0;
 /** Pales a frame in either theme, so that its dark label stays readable. */
 const VEIL_COLOR = 0xe2e2e2;
@@ -117,7 +118,19 @@ export class Graph {
             level = next;
         }
         this.content.style.height = `${this.contentPx()}px`;
-        this.scrollToLevel(Math.max(zoom.level - 2, 0));
+        // The pane below the timeline is so low that a server's outer frames would fill it.
+        const first = this.scene.stage && !zoom.parent ? this.firstLevelOfNote() : zoom.level;
+        this.scrollToLevel(Math.max(first - 2, 0));
+    }
+
+    /** The level of the first fork, or of the innermost of the application's frames if that comes before it. */
+    firstLevelOfNote() {
+        const { tree, stage } = this.scene;
+        const own = new Set(stage?.timeline.places.values());
+        const trunkWidth = TRUNK_SHARE * tree.root.width;
+        const fork = this.levels.findIndex((nodes) => nodes.every(({ width }) => width < trunkWidth));
+        const innermost = this.levels.findLastIndex((nodes) => nodes.some(({ name }) => own.has(name)));
+        return fork < 0 ? innermost : Math.min(fork, innermost);
     }
 
     contentPx() {
@@ -234,15 +247,13 @@ export class Graph {
             if (!node) return;
             const style = scene.tree.styleOf(node);
             const isCode = style !== STYLE.marker && style !== STYLE.root;
-            const kind = isCode && el("span", { class: "kind" }, scene.colors.styleNames[style]);
+            const kinds = [scene.sideOf(node), isCode && scene.colors.styleNames[style]].filter(Boolean);
+            const kind = kinds.length > 0 && el("span", { class: "kind" }, kinds.join(", "));
             const figures = scene.describe(node).join(" · ");
             fill(tooltip, [el("strong", {}, scene.tree.text(node)), el("div", {}, kind, figures)]);
             tooltip.hidden = false;
         }
-        const fitsBelow = event.clientY + 20 + tooltip.offsetHeight < innerHeight;
-        const leftPx = Math.min(event.clientX + 12, document.documentElement.clientWidth - tooltip.offsetWidth - 8);
-        tooltip.style.left = `${Math.max(leftPx, 0)}px`;
-        tooltip.style.top = `${event.clientY + (fitsBelow ? 20 : -12 - tooltip.offsetHeight)}px`;
+        placeTooltip(tooltip, event);
     }
 
     /** @param {TreeNode | null} node */
@@ -252,8 +263,10 @@ export class Graph {
 
     /** @param {TreeNode | null} node */
     showCallers(node) {
-        if (node?.parent) this.change({ view: "table", frame: this.scene.tree.text(node) });
-        return Boolean(node?.parent);
+        // The table is of an event's samples, and not of a stretch of the timeline.
+        if (!node?.parent || this.scene.stage) return false;
+        this.change({ view: "table", frame: this.scene.tree.text(node) });
+        return true;
     }
 
     /** @param {TreeNode | null | undefined} node */

@@ -1,16 +1,20 @@
 // The keyboard, and the dialog that lists its keys.
 import { el } from "./dom.js";
 import { toggled } from "./state.js";
+import { laneStep, longestStep, panStep, sliceStep, stretchStep, wakerStep } from "./timeline/moves.js";
+import { zoomStep } from "./timeline/ruler.js";
 
 /** @import { Viewer } from "./mount.js" */
+/** @import { State } from "./state.js" */
+/** @import { Stage } from "./timeline/stage.js" */
 
 /**
  * @typedef {object} Binding
  * @property {string[]} keys
  * @property {string} [shown] how the keys are listed, if not as they are
  * @property {string} help
- * @property {boolean} [inGraph] only where the graph is shown
- * @property {(viewer: Viewer, index: number) => unknown} act takes the key's place in `keys`
+ * @property {"graph" | "lanes"} [pane] only while the keys are for this one
+ * @property {(viewer: Viewer, index: number, isHeld: boolean) => unknown} act takes the key's place in `keys`
  */
 
 /** @param {string[]} keys @param {string} help @param {Binding["act"]} act @param {string} [shown] */
@@ -19,7 +23,21 @@ function anywhere(keys, help, act, shown) {
 }
 
 /** @type {(...binding: Parameters<typeof anywhere>) => Binding} */
-const overGraph = (...binding) => ({ ...anywhere(...binding), inGraph: true });
+const overGraph = (...binding) => ({ ...anywhere(...binding), pane: "graph" });
+
+/**
+ * @param {string[]} keys of two, the first steps back and the second forward
+ * @param {string} help
+ * @param {(stage: Stage, step: number) => State} move
+ * @param {string} [shown]
+ * @returns {Binding}
+ */
+function overLanes(keys, help, move, shown) {
+    /** @type {Binding["act"]} */
+    const act = ({ scene: { stage }, change }, index, isHeld) =>
+        stage && change(move(stage, index ? 1 : -1), { gradual: isHeld });
+    return { keys, help, act, shown, pane: "lanes" };
+}
 
 /** @param {string} key @param {string} flag @param {string} help */
 function flagBinding(key, flag, help) {
@@ -38,18 +56,20 @@ function copyName({ graph, scene }) {
 
 /** @param {Viewer} viewer */
 function stepBack({ scene, change }) {
-    change(scene.zoom.parent && !scene.showsTable ? { zoom: "" } : { search: "" });
+    if (scene.zoom.parent && scene.showsGraph) change({ zoom: "" });
+    else if (scene.stage?.slice || scene.stage?.stretch) change(scene.stage.choose(null));
+    else change(scene.stage && scene.state.shown ? { shown: "" } : { search: "" });
 }
 
 /** @param {Viewer} viewer @param {number} index */
 function chooseEvent({ scene, change }, index) {
-    if (index < scene.model.events.length) change({ event: scene.model.events[index].name, measure: "" });
+    if (index < scene.model.events.length) change(scene.chooseEvent(scene.model.events[index].name));
 }
 
 /** @param {Viewer} viewer */
 function nextMeasure({ scene, change }) {
     const { measures } = scene.event;
-    change({ measure: measures[(measures.indexOf(scene.quantity.measure) + 1) % measures.length] });
+    if (!scene.stage) change({ measure: measures[(measures.indexOf(scene.quantity.measure) + 1) % measures.length] });
 }
 
 /** @type {Binding[]} */
@@ -76,13 +96,48 @@ const BINDINGS = [
     anywhere(["?"], "This list", (viewer) => viewer.help.showModal()),
 ];
 
-export function helpDialog() {
-    const rows = BINDINGS.flatMap(({ keys, shown, help }) => [
+/** @param {Viewer} viewer */
+function switchTimeline({ scene, change }) {
+    if (scene.model.hasTimeline) change(scene.stage ? { view: "", zoom: "" } : scene.chooseTimeline());
+}
+
+/** @type {Binding[]} */
+const TIMELINE_BINDINGS = [
+    anywhere(["l"], "To the timeline and back", switchTimeline),
+    overLanes(["-", "+", "="], "Zoom out and in", zoomStep, "- +"),
+    overLanes(["0"], "Show the whole time", () => ({ shown: "" })),
+    overLanes(["ArrowLeft", "ArrowRight"], "Pan", panStep, "← →"),
+    overLanes(["ArrowUp", "ArrowDown"], "A slice of the lane above or below", laneStep, "↑ ↓"),
+    overLanes(["[", "]"], "The slice before and after", sliceStep),
+    overLanes(["N", "n"], "Through the longest waits", longestStep, "n N"),
+    overLanes(["Enter"], "Zoom to the slice", (stage) => (stage.slice ? stage.zoomTo(stage.slice) : {})),
+    overLanes(["g"], "Go to the slice's waker", wakerStep),
+    overLanes(["f"], "Flame graph of the slice, or of all that is shown", stretchStep),
+];
+
+/** @param {string} title @param {Binding[]} bindings */
+function helpSection(title, bindings) {
+    const rows = bindings.flatMap(({ keys, shown, help }) => [
         el("dt", {}, el("kbd", {}, shown ?? keys.join(" "))),
         el("dd", {}, help),
     ]);
+    return el("section", {}, el("h2", {}, title), el("dl", {}, ...rows));
+}
+
+/** @param {boolean} hasTimeline */
+export function helpDialog(hasTimeline) {
+    const sections = [helpSection("Keys", BINDINGS), hasTimeline && helpSection("On the timeline", TIMELINE_BINDINGS)];
     const close = el("form", { method: "dialog" }, el("button", {}, "Close"));
-    return el("dialog", { "aria-label": "Keys" }, el("h2", {}, "Keys"), el("dl", {}, ...rows), close);
+    return el("dialog", { "aria-label": "Keys" }, el("div", {}, ...sections), close);
+}
+
+/**
+ * Where lanes and a graph are both shown, the keys are for the graph only while it has the focus.
+ * @param {Viewer} viewer
+ */
+function paneOfKeys({ scene, graph }) {
+    if (scene.stage && !(scene.showsGraph && document.activeElement === graph.element)) return "lanes";
+    return scene.showsGraph ? "graph" : null;
 }
 
 /** @param {Viewer} viewer @param {KeyboardEvent} event */
@@ -91,7 +146,7 @@ function handleSearchKey(viewer, event) {
     event.preventDefault();
     if (event.key === "Escape") viewer.change({ search: "" });
     viewer.toolbar.input.blur();
-    if (event.key === "Enter" && !viewer.scene.showsTable) viewer.graph.moveToMatch(1);
+    if (event.key === "Enter" && viewer.scene.showsGraph) viewer.graph.moveToMatch(1);
 }
 
 /** @param {Viewer} viewer @param {KeyboardEvent} event */
@@ -105,10 +160,13 @@ export function handleKey(viewer, event) {
     // The browser's own search cannot see into a canvas.
     const isFind = event.key === "f" && !viewer.scene.showsTable;
     const key = event.ctrlKey || event.metaKey ? (isFind ? "/" : "") : event.key;
-    if (target.closest("input, select, textarea") || (key === "Enter" && target.closest("button, a"))) return;
-    const binding = BINDINGS.find(({ keys, inGraph }) => keys.includes(key) && !(inGraph && viewer.scene.showsTable));
+    if (target.closest("input, select, textarea") || (key === "Enter" && target.closest("button, a, summary"))) return;
+    const applies = (/** @type {Binding} */ { keys, pane }) =>
+        keys.includes(key) && (!pane || pane === paneOfKeys(viewer));
+    const binding = [...BINDINGS, ...TIMELINE_BINDINGS].find(applies);
     if (!binding) return;
     event.preventDefault();
-    if (binding.inGraph) viewer.graph.element.focus({ preventScroll: true });
-    binding.act(viewer, binding.keys.indexOf(key));
+    const focused = binding.pane && { graph: viewer.graph.element, lanes: viewer.timeline?.chart.pane }[binding.pane];
+    focused?.focus({ preventScroll: true });
+    binding.act(viewer, binding.keys.indexOf(key), event.repeat);
 }

@@ -1,4 +1,9 @@
-// Reads the data that viewer_data.c writes. A frame is one number: its name's number and its style.
+// Reads the data that viewer_data.c writes.
+import { Names } from "./names.js";
+import { unpack } from "./packed.js";
+import { Timeline } from "./timeline/lanes.js";
+
+/** @import { TimelineData } from "./timeline/lanes.js" */
 
 /**
  * @typedef {object} EventData
@@ -34,6 +39,7 @@
  * @property {number} cpiMinSamples
  * @property {Record<string, string>} defaults the state that the command line asked for
  * @property {{low: number, middle: number, high: number, unknown: number}} scale
+ * @property {number} lockColor
  * @property {string[]} styleNames
  * @property {Record<string, [number, number][]>} palettes a range of colours for each style
  * @property {Labels} facts
@@ -49,73 +55,8 @@
  * @property {number} stackCount
  * @property {number} frameCount
  * @property {SourceData[]} sources the samples of each recorded event
+ * @property {TimelineData} [timeline]
  */
-
-export const STYLE_BITS = 4;
-export const STYLE_MASK = (1 << STYLE_BITS) - 1;
-/** Numbered as in profile/views/naming.h. */
-export const STYLE = { native: 0, cpp: 1, kernel: 2, java: 3, marker: 7, root: 8 };
-
-/** The names of one or two profiles, each kept once. */
-export class Names {
-    /** @type {string[]} */
-    texts = [];
-    /** @type {number[]} */
-    hashes = [];
-    /** @type {number[]} a bit for each style that the name occurs in */
-    styles = [];
-    /** @type {Map<string, number>} */
-    numbers = new Map();
-
-    /** @param {string} text @param {number} style */
-    frame(text, style) {
-        let number = this.numbers.get(text);
-        if (number === undefined) {
-            number = this.texts.push(text) - 1;
-            this.numbers.set(text, number);
-            this.hashes.push(NaN);
-            this.styles.push(0);
-        }
-        this.styles[number] |= 1 << style;
-        return (number << STYLE_BITS) | style;
-    }
-
-    /**
-     * FNV-1a over the ASCII characters, as in palette.c.
-     * @param {number} number
-     */
-    hash(number) {
-        if (Number.isNaN(this.hashes[number])) {
-            const text = this.texts[number];
-            let hash = 2166136261;
-            for (let i = 0; i < text.length; i++) {
-                if (text.charCodeAt(i) < 0x80) hash = Math.imul(hash ^ text.charCodeAt(i), 16777619);
-            }
-            this.hashes[number] = hash >>> 0;
-        }
-        return this.hashes[number];
-    }
-}
-
-const DIGITS = new Uint8Array(128);
-[..."ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"].forEach((character, digit) => {
-    DIGITS[character.charCodeAt(0)] = digit;
-});
-
-/** @param {string} text */
-function unpack(text) {
-    const numbers = new Uint32Array(text.length);
-    let count = 0;
-    for (let i = 0, number = 0, shift = 0; i < text.length; i++) {
-        const digit = DIGITS[text.charCodeAt(i)];
-        number |= (digit & 31) << shift;
-        shift += 5;
-        if (digit >= 32) continue;
-        numbers[count++] = number;
-        number = shift = 0;
-    }
-    return numbers.subarray(0, count);
-}
 
 export class Profile {
     /** @param {ProfileData} data @param {Names} names */
@@ -131,12 +72,13 @@ export class Profile {
         /** A bit for each style that occurs. */
         this.styles = styles.reduce((bits, style) => bits | (1 << style), 0);
         this.seconds = data.windows.reduce((end, [offset, length]) => Math.max(end, offset + length), 0);
-        this.readStacks(Uint32Array.from(data.names, (name, i) => names.frame(name, styles[i])));
+        /** The frame that each of the data's numbers stands for. */
+        this.table = Uint32Array.from(data.names, (name, i) => names.frame(name, styles[i]));
+        this.readStacks();
     }
 
-    /** @param {Uint32Array} table the frame that each of the data's numbers stands for */
-    readStacks(table) {
-        const { frames, starts } = this;
+    readStacks() {
+        const { frames, starts, table } = this;
         const packed = unpack(this.data.stacks);
         for (let stack = 0, from = 0, to = 0; from < packed.length; stack++) {
             const shared = packed[from++];
@@ -150,6 +92,17 @@ export class Profile {
     /** @param {string | undefined} name */
     event(name) {
         return this.data.events.find((event) => event.name === name);
+    }
+
+    /** @param {string} eventName */
+    labelSetsOf(eventName) {
+        /** @type {Set<number>} */
+        const used = new Set();
+        for (const { source } of this.event(eventName)?.parts ?? []) {
+            const keys = this.keys[source];
+            for (let i = 1; i < keys.length; i += 3) used.add(keys[i]);
+        }
+        return [...used].map((number) => this.data.labels[number]);
     }
 
     /** @param {string} eventName */
@@ -174,5 +127,15 @@ export class Model {
             return measures.length ? [{ ...event, measures, measure }] : [];
         });
         this.events = shared.length ? shared : data.events;
+        this.hasTimeline = Boolean(data.timeline) && !before;
+        /** @type {Timeline | null} */
+        this.decodedTimeline = null;
+    }
+
+    /** It is decoded when it is first shown. */
+    timeline() {
+        const { timeline } = this.data;
+        if (timeline && this.hasTimeline) this.decodedTimeline ??= new Timeline(timeline, this.after, this.names);
+        return this.decodedTimeline;
     }
 }

@@ -1,21 +1,26 @@
 // Puts the viewer together: one state, and parts that each show the scene that it gives.
+import { Address } from "./address.js";
 import { showLegend, showStatus, showSummary, showTabs, titleBlock } from "./chrome.js";
-import { afterPaint, el, themeColor } from "./dom.js";
+import { el, fill, themeColor } from "./dom.js";
+import { Findings, stateOfFinding } from "./findings.js";
 import { Graph } from "./graph.js";
 import { handleKey, helpDialog } from "./keys.js";
 import { Model } from "./model.js";
 import { Scene } from "./scene.js";
-import { differOnlyIn, stateFromFragment, stateToFragment, withChanges } from "./state.js";
+import { WHERE, differOnlyIn, withChanges } from "./state.js";
 import { Strip } from "./strip.js";
 import { Table } from "./table.js";
+import { TimelineTab, timelineLegend, timelineSummary } from "./timeline/tab.js";
 import { Toolbar } from "./toolbar.js";
 
+/** @import { Explanation, Finding } from "./findings.js" */
 /** @import { ProfileData } from "./model.js" */
-/** @import { Change, State } from "./state.js" */
+/** @import { Change, ChangeOptions, State } from "./state.js" */
 
 /**
  * @typedef {object} MountOptions
  * @property {ProfileData} [before] makes it a comparison
+ * @property {Explanation} [explanation] of the data
  * @property {State} [state] as an earlier viewer's `state()` gave it
  * @property {(state: State) => void} [onChange]
  * @property {boolean} [fragment] keep the state in the URL's fragment
@@ -24,28 +29,34 @@ import { Toolbar } from "./toolbar.js";
  */
 
 export class Viewer {
+    /** @type {TimelineTab | null} made when it is first shown */
+    timeline = null;
+
     /** @param {Element} parent @param {ProfileData} data @param {MountOptions} options */
     constructor(parent, data, options) {
         this.options = options;
-        this.defaults = withChanges(data.defaults, options.state ?? {});
+        const defaults = withChanges(data.defaults, options.state ?? {});
+        this.address = new Address(defaults);
         const model = new Model(data, options.before);
-        this.scene = new Scene(model, options.fragment ? stateFromFragment(this.defaults) : this.defaults);
+        this.scene = new Scene(model, options.fragment ? this.address.read() : defaults);
         /** @type {Change} */
-        this.change = (changes, { transient = false } = {}) => {
-            const state = withChanges(this.scene.state, changes);
-            // A new address sets the browser to work, which would hold up the picture.
-            if (options.fragment) afterPaint(() => stateToFragment(state, this.defaults, transient));
-            this.enter(state);
-        };
+        this.change = (changes, how) => this.goTo(withChanges(this.scene.state, changes), how);
+        const stateOf = (/** @type {Finding} */ finding) => stateOfFinding(finding, this.scene.state);
+        this.findings = options.explanation && new Findings(options.explanation, {
+            href: (finding) => `#${this.address.fragmentOf(stateOf(finding))}`,
+            follow: (finding) => this.goTo(stateOf(finding)),
+        });
 
         this.tabs = el("nav", { role: "tablist", "aria-label": "Events" });
         this.summary = el("div", { class: "summary" });
         this.status = el("div", { class: "status", role: "status" });
         this.legend = el("div", { class: "legend" });
-        this.help = helpDialog();
+        this.help = helpDialog(model.hasTimeline);
         this.toolbar = new Toolbar(this.change);
         this.graph = new Graph(this.scene, this.change, (node) => showStatus(this.status, this.scene, node));
         this.table = new Table(this.change);
+        this.flames = el("div", { class: "flames" }, this.graph.element);
+        this.main = el("main", {}, this.flames, this.table.element);
         const hasStrip = options.timeStrip !== false && !model.before && data.windows.length > 1;
         this.strip = hasStrip && model.after.seconds > 0 ? new Strip(this.scene, this.change) : null;
         this.element = parent.appendChild(this.assemble());
@@ -60,10 +71,11 @@ export class Viewer {
             "div",
             { class: "hearth" },
             this.options.title !== false && el("header", {}, titleBlock(this.scene), theme, keys),
+            this.findings?.element,
             el("div", { class: "events" }, this.tabs, this.summary),
             this.toolbar.element,
             this.strip?.element,
-            el("main", {}, this.graph.element, this.table.element),
+            this.main,
             el("footer", {}, this.status, this.legend),
             this.help,
         );
@@ -75,23 +87,30 @@ export class Viewer {
         document.addEventListener("keydown", (event) => handleKey(this, event), { signal });
         matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.render(), { signal });
         if (this.options.fragment) {
-            addEventListener("hashchange", () => this.enter(stateFromFragment(this.defaults)), { signal });
+            addEventListener("hashchange", () => this.enter(this.address.read()), { signal });
         }
         const observer = new ResizeObserver(() => {
             this.graph.resize();
-            this.strip?.show(this.scene);
+            if (this.scene.stage) this.timeline?.chart.paint();
+            else this.strip?.show(this.scene);
         });
         observer.observe(this.graph.element);
-        observer.observe(this.element);
+        observer.observe(this.main);
         signal.addEventListener("abort", () => observer.disconnect());
         return controller;
+    }
+
+    /** @param {State} state @param {ChangeOptions} [how] */
+    goTo(state, how = {}) {
+        if (this.options.fragment) this.address.follow(state, how);
+        this.enter(state);
     }
 
     /** @param {State} state */
     enter(state) {
         const old = this.scene;
         this.scene = new Scene(old.model, state, old);
-        if (differOnlyIn(old.state, state, ["zoom", "search"])) this.renderPicture();
+        if (differOnlyIn(old.state, state, ["zoom", "search", "shown", "slice"])) this.renderPicture();
         else this.render();
         this.options.onChange?.(this.state());
     }
@@ -101,22 +120,44 @@ export class Viewer {
         if (scene.state.theme) document.documentElement.dataset.theme = scene.state.theme;
         else if (this.options.fragment) delete document.documentElement.dataset.theme;
         showTabs(this.tabs, scene, this.change);
-        showSummary(this.summary, scene);
-        showLegend(this.legend, scene);
+        const { from, to } = scene.state;
+        const isNarrowed = from || to || Object.keys(scene.state).some((key) => key.startsWith(WHERE));
+        this.findings?.show(isNarrowed ? "of the whole page" : "");
+        if (scene.stage) {
+            fill(this.summary, timelineSummary(scene.stage));
+            fill(this.legend, timelineLegend(scene.stage));
+        } else {
+            showSummary(this.summary, scene);
+            showLegend(this.legend, scene);
+        }
         this.toolbar.show(scene);
-        this.graph.element.hidden = scene.showsTable;
-        this.table.element.hidden = !scene.showsTable;
-        if (scene.showsTable) this.graph.hide();
+        this.arrangePanes();
         this.renderPicture();
+    }
+
+    arrangePanes() {
+        const { stage, showsGraph, showsTable } = this.scene;
+        if (stage && !this.timeline) {
+            this.timeline = new TimelineTab(stage, this.change);
+            this.main.prepend(this.timeline.element);
+        }
+        this.main.classList.toggle("with-timeline", Boolean(stage));
+        if (this.timeline) this.timeline.element.hidden = !stage;
+        if (this.strip) this.strip.element.hidden = Boolean(stage);
+        this.flames.hidden = this.graph.element.hidden = !showsGraph;
+        this.table.element.hidden = !showsTable;
+        if (!showsGraph) this.graph.hide();
     }
 
     /** All that a zoom or a search changes. */
     renderPicture() {
         const { scene } = this;
         this.toolbar.showSearchAndZoom(scene);
-        this.strip?.show(scene);
-        if (scene.showsTable) showStatus(this.status, scene, null);
-        (scene.showsTable ? this.table : this.graph).show(scene);
+        if (scene.stage) this.timeline?.show(scene, scene.stage);
+        else this.strip?.show(scene);
+        if (scene.showsTable) this.table.show(scene);
+        if (scene.showsGraph) this.graph.show(scene);
+        else showStatus(this.status, scene, null);
     }
 
     switchTheme() {
@@ -152,5 +193,6 @@ export function mount(parent, data, options = {}) {
 export function mountPage() {
     const read = (/** @type {string} */ id) => JSON.parse(document.getElementById(id)?.textContent ?? "null");
     document.body.classList.add("hearth-page");
-    return mount(document.body, read("profile"), { before: read("before") ?? undefined, fragment: true });
+    const [before, explanation] = ["before", "findings"].map((id) => read(id) ?? undefined);
+    return mount(document.body, read("profile"), { before, explanation, fragment: true });
 }

@@ -1,6 +1,7 @@
 // Paints frames on the graph's canvas. Each call into a canvas is dear and a picture has thousands of frames, so a
 // level's colours are set in one line of pixels, which is then stretched, and labels are measured from a table.
 import { prepareCanvas } from "./dom.js";
+import { shortName } from "./format.js";
 
 const LABEL_COLOR = "#16161a";
 const LABEL_PADDING_PX = 4;
@@ -121,7 +122,7 @@ export class Painter {
      */
     fit(name, roomPx) {
         if (this.lengthWithin(name, roomPx) === name.length) return name;
-        const short = name.replace(/^(?:[a-z][a-z0-9_]*[./])+(?=[A-Z])/, "");
+        const short = shortName(name);
         if (this.lengthWithin(short, roomPx) === short.length) return short;
         const method = /^[A-Z][\w$]*\.([\w$<>]+)$/.exec(short)?.[1];
         for (const [tail, least] of /** @type {const} */ ([[`…${method ?? ""}`, 3], ["…", 2]])) {

@@ -1,9 +1,10 @@
 // Turns samples into rows: the stacks as the state wants them shown, each with its value.
 import { growthMarks, lastWindows, steadyGrowth } from "./growth.js";
-import { STYLE, STYLE_MASK } from "./model.js";
-import { WHERE, poolOf } from "./state.js";
+import { STYLE, STYLE_MASK } from "./names.js";
+import { passesFilters } from "./state.js";
 
-/** @import { EventData, Labels, Measure, Model, Names, Profile } from "./model.js" */
+/** @import { EventData, Labels, Measure, Model, Profile } from "./model.js" */
+/** @import { Names } from "./names.js" */
 /** @import { State } from "./state.js" */
 
 /**
@@ -26,7 +27,7 @@ import { WHERE, poolOf } from "./state.js";
  * The samples of one stack under the same root frames.
  * @typedef {object} Group
  * @property {Profile} profile
- * @property {number} stack
+ * @property {number} stack -1 for none
  * @property {number[]} roots
  * @property {number} last
  * @property {number} value
@@ -34,17 +35,8 @@ import { WHERE, poolOf } from "./state.js";
  * @property {Float32Array} [series]
  */
 
-/** @param {Labels} labels @param {State} state */
-function passesFilters(labels, state) {
-    return Object.entries(state).every(([key, wanted]) => {
-        if (!key.startsWith(WHERE)) return true;
-        const value = labels[key.slice(WHERE.length)];
-        return typeof value === "string" && (value === wanted || poolOf(value) === wanted);
-    });
-}
-
 /** @param {Labels} labels @param {State} state @param {Names} names */
-function rootFrames({ process, pid, thread, tid }, state, names) {
+export function rootFrames({ process, pid, thread, tid }, state, names) {
     const texts = [
         state.pids && pid ? `${process ?? "[unknown]"}-${pid}` : process,
         state.threads && (thread ?? (tid && `[thread ${tid}]`)),
@@ -144,19 +136,19 @@ function copyShown(source, from, end, target, to, hidden) {
 }
 
 /** @param {Group[]} groups @param {State} state @param {Names} names */
-function layOutFrames(groups, state, names) {
+export function layOutFrames(groups, state, names) {
     const hidden =
         (state.nokernel ? 1 << STYLE.kernel : 0) | (state.nonative ? (1 << STYLE.native) | (1 << STYLE.cpp) : 0);
     const filler = names.frame(hidden ? "[hidden]" : "[unknown]", STYLE.marker);
     let bound = 0;
-    for (const { profile, stack } of groups) bound += profile.starts[stack + 1] - profile.starts[stack] + 3;
+    for (const { profile, stack } of groups) bound += profile.starts[stack + 1] - (profile.starts[stack] ?? 0) + 3;
     const frames = new Uint32Array(bound);
     const starts = new Uint32Array(groups.length + 1);
     let to = 0;
     let depth = 0;
     groups.forEach(({ profile, stack, roots, last }, row) => {
         for (const root of roots) frames[to++] = root;
-        to = copyShown(profile.frames, profile.starts[stack], profile.starts[stack + 1], frames, to, hidden);
+        to = copyShown(profile.frames, profile.starts[stack] ?? 0, profile.starts[stack + 1], frames, to, hidden);
         if (last >= 0) frames[to++] = last;
         if (to === starts[row]) frames[to++] = filler;
         if (state.reverse) frames.subarray(starts[row], to).reverse();

@@ -1,10 +1,18 @@
 // The state is everything that the reader has chosen, as strings, so that it fits in a URL.
 
 /** @typedef {Record<string, string>} State An absent key and an empty value are the same. */
-/** @typedef {(changes: State, options?: {transient?: boolean}) => void} Change */
+
+/**
+ * Back passes over the state before a `transient` change, and over all the `gradual` ones of a gesture at once.
+ * @typedef {{transient?: boolean, gradual?: boolean}} ChangeOptions
+ */
+
+/** @typedef {(changes: State, options?: ChangeOptions) => void} Change */
 
 /** The keys of filters on labels start with this: "where.thread". */
 export const WHERE = "where.";
+/** Between the values of a filter that has several. No label holds it. */
+export const OR = "\n";
 
 /** @param {State} state @param {State} changes */
 export function withChanges(state, changes) {
@@ -21,34 +29,19 @@ export function toggled(state, key) {
     return { [key]: state[key] ? "" : "1" };
 }
 
-/** @param {State} defaults */
-export function stateFromFragment(defaults) {
-    return withChanges(defaults, Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
-}
-
-/**
- * Only what differs from the defaults is written.
- * @param {State} state
- * @param {State} defaults
- * @param {boolean} transient whether Back should pass over the state before
- */
-export function stateToFragment(state, defaults, transient) {
-    const fragment = new URLSearchParams();
-    for (const key of Object.keys({ ...defaults, ...state }).sort()) {
-        if (state[key] !== defaults[key]) fragment.set(key, state[key] ?? "");
-    }
-    if (String(fragment) === location.hash.slice(1)) return;
-    try {
-        history[transient ? "replaceState" : "pushState"](null, "", `#${fragment}`);
-    } catch {
-        // A sandboxed frame has no address to keep the view in, and works without.
-    }
-}
-
 /**
  * The name that the threads of one pool share: `exec-*` for `exec-12`.
  * @param {string} thread
  */
 export function poolOf(thread) {
     return thread.replace(/\d+$/, "*");
+}
+
+/** @param {Record<string, string | undefined>} labels @param {State} state */
+export function passesFilters(labels, state) {
+    return Object.entries(state).every(([key, wanted]) => {
+        if (!key.startsWith(WHERE)) return true;
+        const value = labels[key.slice(WHERE.length)];
+        return typeof value === "string" && wanted.split(OR).some((one) => value === one || poolOf(value) === one);
+    });
 }

@@ -2,6 +2,7 @@
 import { swatch } from "./chrome.js";
 import { el, fill } from "./dom.js";
 import { formatBare, formatChange, formatShare, formatValue } from "./format.js";
+import { escapePattern } from "./names.js";
 import { sumByName, sumCallersAndCallees } from "./totals.js";
 
 /** @import { Scene } from "./scene.js" */
@@ -174,7 +175,7 @@ export class Table {
         };
         const name = texts[chosen.name];
         const { callers, callees } = sumCallersAndCallees(scene.tree.rows, texts.length, chosen.name);
-        const search = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+        const search = `^${escapePattern(name)}$`;
         const { quantity } = scene;
         fill(this.calls, [
             el("h2", {}, name),

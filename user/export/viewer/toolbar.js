@@ -1,32 +1,23 @@
 // The controls: view, search, measure, filters and switches.
 import { el, fill } from "./dom.js";
-import { STYLE } from "./model.js";
-import { WHERE, poolOf, toggled } from "./state.js";
+import { STYLE } from "./names.js";
+import { OR, WHERE, poolOf, toggled } from "./state.js";
 
-/** @import { EventData, Model } from "./model.js" */
+/** @import { EventData, Labels } from "./model.js" */
 /** @import { Scene } from "./scene.js" */
 /** @import { Change } from "./state.js" */
 
 const MAX_FILTER_CHOICES = 2000;
 
 /**
- * The values of each label among an event's samples. The process and the thread come first.
- * @param {Model} model
- * @param {EventData} event
+ * The values of each label. The process and the thread come first.
+ * @param {Labels[]} labelSets
  */
-function labelValues(model, event) {
+function labelValues(labelSets) {
     /** @type {Map<string, Set<string>>} */
     const values = new Map(["process", "pid", "thread"].map((key) => [key, new Set()]));
-    for (const profile of model.profiles) {
-        /** @type {Set<number>} */
-        const used = new Set();
-        for (const { source } of profile.event(event.name)?.parts ?? []) {
-            const keys = profile.keys[source];
-            for (let i = 1; i < keys.length; i += 3) used.add(keys[i]);
-        }
-        for (const [key, value = ""] of [...used].flatMap((number) => Object.entries(profile.data.labels[number]))) {
-            values.set(key, (values.get(key) ?? new Set()).add(value));
-        }
+    for (const [key, value = ""] of labelSets.flatMap((labels) => Object.entries(labels))) {
+        values.set(key, (values.get(key) ?? new Set()).add(value));
     }
     values.delete("tid");
     if (values.get("pid")?.size === values.get("process")?.size) values.delete("pid");
@@ -74,14 +65,16 @@ export class Toolbar {
         const { state, matches } = scene;
         if (this.input.value !== (state.search ?? "")) this.input.value = state.search ?? "";
         this.input.setAttribute("aria-invalid", String(Boolean(state.search) && !matches));
-        this.matched.value = matches ? `${scene.matchedShare(matches)} matched` : state.search ? "Bad pattern" : "";
+        const share = matches && (scene.showsGraph || scene.showsTable) ? `${scene.matchedShare(matches)} matched` : "";
+        this.matched.value = state.search && !matches ? "Bad pattern" : share;
         this.unzoom.setAttribute("aria-disabled", String(!scene.zoom.parent));
     }
 
     /** @param {Scene} scene */
     show(scene) {
-        const { showsTable, event } = scene;
-        this.unzoom.hidden = showsTable;
+        const { showsTable, showsGraph, stage, event } = scene;
+        this.unzoom.hidden = !showsGraph;
+        this.views.hidden = Boolean(stage);
         fill(this.views, [
             this.button("Graph", !showsTable, { view: "" }, "The flame graph (t)"),
             this.button("Table", showsTable, { view: "table" }, "Self and total, callers and callees (t)"),
@@ -92,7 +85,7 @@ export class Toolbar {
         fill(this.controls, [
             measures.length > 1 && el("div", { class: "group" }, ...measures),
             ...this.filtersOf(scene).map(([key, choices]) => this.filter(scene, key, choices)),
-            ...this.switches(scene),
+            ...(stage && !showsGraph ? [] : this.switches(scene)),
         ]);
     }
 
@@ -103,20 +96,20 @@ export class Toolbar {
     }
 
     /** @param {Scene} scene */
-    switches({ state, model, event, showsTable }) {
+    switches({ state, model, event, showsTable, stage }) {
         /** @param {string} key @param {string} text @param {string} title */
         const flag = (key, text, title) => this.button(text, Boolean(state[key]), toggled(state, key), title);
         const styles = model.after.styles | (model.before?.styles ?? 0);
         const native = (1 << STYLE.native) | (1 << STYLE.cpp);
         const hasThreads = model.data.labels.some((labels) => labels.thread ?? labels.tid);
         const isMixed = (styles & native) !== 0 && (styles & ~native & ~(1 << STYLE.marker)) !== 0;
-        const canIdle = event.parts.some(({ source }) => model.data.sources[source].canIdle);
+        const canIdle = stage || event.parts.some(({ source }) => model.data.sources[source].canIdle);
         return [
             canIdle && model.after.idle.includes(1) && flag("noidle", "Hide idle", "Hide waits for work (w)"),
             model.before && flag("normalize", "Normalize", "Scale the profile before to the total after"),
             hasThreads && flag("threads", "Threads", "Split by thread (h)"),
             !showsTable && flag("reverse", "Reverse", "Merge from the innermost frame (r)"),
-            !showsTable && flag("icicle", "Icicle", "Put the root on top (i)"),
+            !showsTable && !stage && flag("icicle", "Icicle", "Put the root on top (i)"),
             (styles & (1 << STYLE.kernel)) !== 0 && flag("nokernel", "Hide kernel", "Hide kernel frames (k)"),
             isMixed && flag("nonative", "Hide native", "Hide native and C++ frames (v)"),
         ];
@@ -126,14 +119,17 @@ export class Toolbar {
      * A filter is offered where there is a choice, and wherever one is in force.
      * @param {Scene} scene
      */
-    filtersOf({ model, event, state }) {
-        const known = this.filters.get(event) ?? [...labelValues(model, event)].map(
+    filtersOf({ model, event, state, stage }) {
+        const labelSets = () =>
+            stage?.timeline.labelSets ?? model.profiles.flatMap((profile) => profile.labelSetsOf(event.name));
+        const known = this.filters.get(event) ?? [...labelValues(labelSets())].map(
             ([key, values]) => /** @type {[string, string[]]} */ ([key, filterChoices(key, values)]),
         );
         this.filters.set(event, known);
         const offered = new Map(known.filter(([, choices]) => choices.length > 1));
         for (const [key, value] of Object.entries(state).filter(([name]) => name.startsWith(WHERE))) {
             const label = key.slice(WHERE.length);
+            if (stage && !stage.timeline.labelKeys.has(label)) continue;
             offered.set(label, [...new Set(offered.get(label)).add(value)]);
         }
         return [...offered];
@@ -152,7 +148,7 @@ export class Toolbar {
                 onchange: () => this.change({ [WHERE + key]: select.value }),
             },
             el("option", { value: "" }, `Any ${key}`),
-            ...choices.map((value) => el("option", { value, selected: value === chosen }, value)),
+            ...choices.map((value) => el("option", { value, selected: value === chosen }, value.replaceAll(OR, ", "))),
         );
         return select;
     }

@@ -1,5 +1,5 @@
 // Sums over rows by name: for the table, for callers and callees, and for a search.
-import { STYLE, STYLE_BITS, STYLE_MASK } from "./model.js";
+import { STYLE, STYLE_BITS, STYLE_MASK } from "./names.js";
 
 /** @import { Rows } from "./rows.js" */
 

@@ -1,8 +1,9 @@
 // The call tree over a set of rows. A node's children are made when they are first needed, so the cost follows
 // what is on the screen and not the size of the profile.
-import { STYLE, STYLE_BITS, STYLE_MASK } from "./model.js";
+import { STYLE, STYLE_BITS, STYLE_MASK, patternOfName } from "./names.js";
+import { matchedWidth } from "./totals.js";
 
-/** @import { Names } from "./model.js" */
+/** @import { Names } from "./names.js" */
 /** @import { Rows } from "./rows.js" */
 
 export class TreeNode {
@@ -44,6 +45,18 @@ export class TreeNode {
 /** @param {number} hash @param {number} nameHash */
 function extendHash(hash, nameHash) {
     return (Math.imul(hash, 0x9e3779b1) + nameHash) >>> 0;
+}
+
+const NAME_ADDRESS = "=";
+/** The node that a name's address leads to holds at least this share of the name's width. */
+const MOST_OF_NAME = 0.9;
+
+/**
+ * The address of the place in any tree where a frame of this name is.
+ * @param {string} name
+ */
+export function addressOfName(name) {
+    return NAME_ADDRESS + name;
 }
 
 /** Stands for the next frame of a row that has no more. */
@@ -181,10 +194,30 @@ export class Tree {
     }
 
     /**
+     * The frame of this name, or if it is called in several ways, the innermost caller that they share.
+     * @param {string} name
+     */
+    findName(name) {
+        const pattern = new RegExp(patternOfName(name));
+        const matches = Uint8Array.from(this.names.texts, (text) => Number(pattern.test(text)));
+        const widthIn = (/** @type {TreeNode} */ { first, end }) =>
+            matchedWidth(this.rows, this.order.subarray(first, end), matches);
+        const least = MOST_OF_NAME * widthIn(this.root);
+        let node = this.root;
+        while (least > 0 && !matches[node.name]) {
+            const child = this.childrenOf(node).find((each) => each.width >= least && widthIn(each) >= least);
+            if (!child) break;
+            node = child;
+        }
+        return node;
+    }
+
+    /**
      * The node with this address, or else the root.
      * @param {string} address
      */
     find(address) {
+        if (address.startsWith(NAME_ADDRESS)) return this.findName(address.slice(NAME_ADDRESS.length));
         const { frames, starts, count } = this.rows;
         const level = parseInt(address, 10);
         const wanted = parseInt(address.split("-")[1], 36);

@@ -1,0 +1,68 @@
+// Keeps the state in the URL's fragment, with a step of the history for each change.
+import { afterPaint } from "./dom.js";
+import { withChanges } from "./state.js";
+
+/** @import { ChangeOptions, State } from "./state.js" */
+
+/** A gesture is over after this long. Browsers ignore a page that changes its address for every turn of a wheel. */
+const GESTURE_PAUSE_MS = 250;
+
+export class Address {
+    /** @type {{state: State, timer: number} | null} the latest state of a gesture, which is not written yet */
+    gesture = null;
+
+    /** @param {State} defaults */
+    constructor(defaults) {
+        this.defaults = defaults;
+    }
+
+    read() {
+        clearTimeout(this.gesture?.timer);
+        this.gesture = null;
+        return withChanges(this.defaults, Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
+    }
+
+    /**
+     * Only what differs from the defaults is written.
+     * @param {State} state
+     */
+    fragmentOf(state) {
+        const fragment = new URLSearchParams();
+        for (const key of Object.keys({ ...this.defaults, ...state }).sort()) {
+            if (state[key] !== this.defaults[key]) fragment.set(key, state[key] ?? "");
+        }
+        return String(fragment);
+    }
+
+    /** @param {State} state @param {ChangeOptions} options */
+    follow(state, { transient = false, gradual = false }) {
+        if (gradual) {
+            clearTimeout(this.gesture?.timer);
+            this.gesture = { state, timer: setTimeout(() => this.endGesture(), GESTURE_PAUSE_MS) };
+            return;
+        }
+        this.endGesture();
+        this.write(state, transient);
+    }
+
+    endGesture() {
+        if (!this.gesture) return;
+        clearTimeout(this.gesture.timer);
+        this.write(this.gesture.state, false);
+        this.gesture = null;
+    }
+
+    /** @param {State} state @param {boolean} replaces */
+    write(state, replaces) {
+        // A new address sets the browser to work, which would hold up the picture.
+        afterPaint(() => {
+            const fragment = this.fragmentOf(state);
+            if (fragment === location.hash.slice(1)) return;
+            try {
+                history[replaces ? "replaceState" : "pushState"](null, "", `#${fragment}`);
+            } catch {
+                // A sandboxed frame has no address to keep the view in, and works without.
+            }
+        });
+    }
+}
