@@ -30,7 +30,8 @@ def cost(server, load, choice):
 def compare(server, name):
     results = bench.alternate({choice: lambda choice=choice: cost(server, LOADS[name], choice)
                                for choice in ("without", "with")}, rounds=4)
-    bench.show(f"-e wall for a request to Tomcat, {name}", results, "us", "all_us", peer="without", goal="1.2")
+    bench.show(f"-e wall for a request to Tomcat, {name}", results, "us", "all_us", peer="without",
+               goal="1.2")
     bench.show("  of that, in BPF", results, "us", "bpf_us", peer="without")
     bench.show("  of that, in user space", results, "us", "user_us", peer="without")
 

@@ -262,7 +262,8 @@ static void put_lanes(struct trace *trace)
 /* That of the first window, unless a lane begins earlier. */
 static int64_t find_start_unix_ns(const struct profile *profile, const struct timeline *timeline)
 {
-    int64_t start_ns = CLAMP(profile_time_range(profile).start_unix_ns, 0, TIMELINE_LAST_NS);
+    int64_t start_ns = profile_window_count(profile) ? profile_time_range(profile).start_unix_ns : INT64_MAX;
+    start_ns = CLAMP(start_ns, 0, TIMELINE_LAST_NS);
     for (lane_id lane = 0; lane < timeline_lane_count(timeline); lane++) {
         size_t count;
         const struct slice *slices = timeline_slices(timeline, lane, &count);

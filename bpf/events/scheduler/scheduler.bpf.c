@@ -215,7 +215,7 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     if (wait->mode == WAIT_HAS_STACK || switched.count)
         take_leaving_stacks(ctx, task, wait, switched);
     wait->started_ns = wait->woken_ns = now_ns;
-    note_leaving(task, wait, state & TASK_DEAD);
+    note_leaving(task, wait);
     if (wait->mode == WAIT_IGNORED && (!keeps_timeline() || state & TASK_DEAD)) {
         wait->mark = PHASE_RUNNING;
         return;

@@ -215,15 +215,19 @@ static __always_inline void send_last_turn(const struct lane *lane, struct task_
 }
 
 /* Before the wait that now begins has its mark. */
-static __always_inline void note_leaving(struct task_struct *task, const struct wait *wait, bool is_dead)
+static __always_inline void note_leaving(struct task_struct *task, const struct wait *wait)
 {
     struct lane *lane = keeps_timeline() ? find_lane(task) : NULL;
     if (!lane)
         return;
     begin_lane(lane, task, wait->started_ns);
-    if (is_dead && ring_has_room(true))
+    /* Any switch of a thread that is exiting may be the last that is seen, since no scan may find it again.
+     */
+    if (!(TASK_READ(task, flags) & PF_EXITING))
+        return;
+    if (ring_has_room(true))
         send_last_turn(lane, task, wait, false);
-    else if (is_dead)
+    else
         add_atomically(&gauges.merged_long_turns, 1);
 }
 

@@ -143,13 +143,13 @@ static lane_id lane_of(struct timeline_builder *timeline, struct thread *thread)
     return thread->lane;
 }
 
-/* A runtime's name for a thread comes with its stack, so a sighting that has none replaces no other. */
+/* A runtime's name for a thread comes with its stack, so a sighting that has none counts only for a new name.
+ */
 static void note_sighting(struct timeline_builder *timeline, struct thread *thread, const struct tally *tally)
 {
     const struct tally *last = &thread->sighting;
     if (tally->key.user_stack < STACK_FIRST_HASH && last->value.first_ns &&
-        (last->key.user_stack >= STACK_FIRST_HASH ||
-         memcmp(&last->key.thread, &tally->key.thread, sizeof(tally->key.thread)) == 0))
+        memcmp(&last->key.thread, &tally->key.thread, sizeof(tally->key.thread)) == 0)
         return;
     thread->sighting = *tally;
     if (!thread->is_renamed)

@@ -90,8 +90,12 @@ static int run(int argc, char **argv, GError **error)
     struct import_options import = {
         .event = names_one ? events[0] : NULL, .thread_dump = thread_dump, .by_time = from || to};
     AUTO(profile) profile = import_files((const char *const *)files, &import, error);
-    if (!profile || !check_events(profile, events, error) ||
-        !range_check_offsets(profile, &options->filter, error))
+    if (!profile || !check_events(profile, events, error))
+        return 1;
+    /* A timeline is cut at any moment, and not by windows. */
+    bool needs_no_window = !pushes && output_writes_only(output, "trace") &&
+                           options->filter.from_ns < profile_time_range(profile).duration_ns;
+    if (!needs_no_window && !range_check_offsets(profile, &options->filter, error))
         return 1;
     if (shows_timed_calls(profile, events) && (options->json || isatty(STDOUT_FILENO)))
         output_set_default_format(output, "methods");

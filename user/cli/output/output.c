@@ -172,6 +172,16 @@ bool output_shows_one_event(const struct output_options *options)
     return true;
 }
 
+bool output_writes_only(const struct output_options *options, const char *name)
+{
+    for (size_t i = 0; i < destination_count(options); i++) {
+        const struct export_format *format = format_of(options, destination(options, i), NULL);
+        if (!format || strcmp(format->name, name) != 0)
+            return false;
+    }
+    return true;
+}
+
 static char *path_for_event(const char *path, const char *event)
 {
     /* An event's name may come from a file, or hold a probe's path: it must not lead to another folder. */

@@ -26,6 +26,8 @@ const char *output_recording(const struct output_options *options);
 bool output_has_format(const struct output_options *options);
 /* Whether no destination would show more than one event when the user has chosen none. */
 bool output_shows_one_event(const struct output_options *options);
+/* Whether every destination has the format of that name. */
+bool output_writes_only(const struct output_options *options, const char *name);
 void output_add_file(struct output_options *options, const char *path);
 /* The format of standard output when neither -o nor --format is given, such as "methods". */
 void output_set_default_format(struct output_options *options, const char *name);
