@@ -1,6 +1,6 @@
 """What recording costs, beside perf, offcputime and JFR. Every tool is aimed at this script's own processes.
 
-    sudo scripts/bench capture[:switch,syscall,python,tomcat,latency,scale]
+    sudo scripts/bench capture[:switch,lock,syscall,python,tomcat,latency,scale]
 """
 
 import contextlib
@@ -83,6 +83,13 @@ def switch(_):
         name: [recording.stacks("--measure", "count").under("ping").total() / truth["caller"]["voluntary"]
                for truth, recording in results[name]] for name in ("hearth", "hearth --exact")
     }, "", goal="within 2% of 1")
+
+
+def lock(_):
+    tools = {f"-e {events}": lambda pid, events=events: Recorder("-e", events, "-p", pid)
+             for events in ("offcpu", "lock", "offcpu,lock")}
+    show_added("Time added to a context switch that is for no lock", "switch", SWITCHES, tools)
+    show_added("Time added to a mutex's passing from one thread to another", "handover", SWITCHES, tools)
 
 
 def syscall(scratch):
@@ -253,7 +260,7 @@ def scale(scratch):
             bench.show(f"{title} of hearth", results, unit, field, peer=f"{size} {name}", goal="at most 10 x")
 
 
-ROWS = {row.__name__: row for row in (switch, syscall, python, tomcat, latency, scale)}
+ROWS = {row.__name__: row for row in (switch, lock, syscall, python, tomcat, latency, scale)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ROWS):

@@ -1,9 +1,10 @@
-/* costs switch|syscall COUNT: times context switches (a ping-pong through pipes between two threads on one
- * CPU) or empty system calls, after a line of input. The figure is that of the median batch, so a moment's
- * disturbance of the machine is not in it.
+/* costs switch|handover|syscall COUNT: times context switches (a ping-pong through pipes between two threads
+ * on one CPU), the same through a mutex, or empty system calls, after a line of input. The figure is that of
+ * the median batch, so a moment's disturbance of the machine is not in it.
  */
 #include "truth.h"
 
+#include <limits.h>
 #include <pthread.h>
 
 #define BATCHES 50
@@ -26,6 +27,37 @@ FRAME void ping(long switches)
     }
 }
 
+static pthread_mutex_t baton;
+
+FRAME void hand_over(long count)
+{
+    for (long i = 0; i < count; i += 2) {
+        pthread_mutex_unlock(&baton);
+        pthread_mutex_lock(&baton);
+    }
+}
+
+static void *hand_back(void *unused)
+{
+    pthread_mutex_lock(&baton);
+    hand_over(LONG_MAX - 1);
+    return unused;
+}
+
+/* Such a mutex goes straight to its waiter, and such threads never preempt each other. */
+static void begin_handovers(void)
+{
+    pthread_t thread;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
+    pthread_mutex_init(&baton, &attributes);
+    pthread_mutex_lock(&baton);
+    MUST(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}));
+    pthread_create(&thread, NULL, hand_back, NULL);
+    sched_yield();
+}
+
 FRAME void call(long count)
 {
     for (long i = 0; i < count; i++)
@@ -40,7 +72,7 @@ static int compare(const void *left, const void *right)
 int main(int argc, char **argv)
 {
     if (argc != 3)
-        errx(2, "usage: costs switch|syscall COUNT");
+        errx(2, "usage: costs switch|handover|syscall COUNT");
     long count = atol(argv[2]);
     cpu_set_t allowed;
     pthread_t thread;
@@ -49,13 +81,18 @@ int main(int argc, char **argv)
     MUST(pipe(there));
     MUST(pipe(back));
     pthread_create(&thread, NULL, pong, NULL);
+    void (*work)(long) = strcmp(argv[1], "switch") == 0     ? ping
+                         : strcmp(argv[1], "handover") == 0 ? hand_over
+                                                            : call;
+    if (work == hand_over)
+        begin_handovers();
     wait_for_go();
 
     struct account start = account_now();
     long batch_ns[BATCHES];
     for (int i = 0; i < BATCHES; i++) {
         batch_ns[i] = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-        (strcmp(argv[1], "switch") == 0 ? ping : call)(count / BATCHES);
+        work(count / BATCHES);
         batch_ns[i] += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     }
     qsort(batch_ns, BATCHES, sizeof(*batch_ns), compare);

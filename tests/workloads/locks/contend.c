@@ -188,6 +188,22 @@ static void compute_for(long duration_ns)
     computed_ns += spin(duration_ns);
 }
 
+static long synced_ns;
+
+/* In the working folder. */
+static void sync_for(long duration_ns)
+{
+    int fd = (int)MUST(open("journal", O_WRONLY | O_CREAT, 0600));
+    for (struct account before = account_now(), spent = {0}; spent.elapsed_ns < duration_ns;) {
+        synced_ns -= spent.elapsed_ns - spent.cpu_ns - spent.runq_ns;
+        MUST(write(fd, "entry", 5));
+        MUST(fsync(fd));
+        spent = account_since(before);
+        synced_ns += spent.elapsed_ns - spent.cpu_ns - spent.runq_ns;
+    }
+    close(fd);
+}
+
 static sem_t journal_wanted;
 static atomic_int journal_is_held, auditor_tid;
 
@@ -341,6 +357,8 @@ static void play_round(const char *scene)
     pthread_t thread;
     if (strcmp(scene, "computes") == 0)
         audit(compute_for, 60 * MS);
+    else if (strcmp(scene, "syncs") == 0)
+        audit(sync_for, 60 * MS);
     else if (strcmp(scene, "chain") == 0)
         audit(write_journal, 0);
     else
@@ -393,8 +411,8 @@ int main(int count, char **arguments)
     prctl(PR_SET_NAME, "auditor");
     play(arguments[1]);
     printf("{\"auditor\": [%ld, %ld], \"reviewer\": [%ld, %ld], \"blocked_us\": %ld, \"computed_us\": %ld, "
-           "\"slept_us\": %ld, \"waiters\": %d, ",
+           "\"slept_us\": %ld, \"synced_us\": %ld, \"waiters\": %d, ",
            audits.least_ns / 1000, audits.most_ns / 1000, reviews.least_ns / 1000, reviews.most_ns / 1000,
-           shared->blocked_ns / 1000, computed_ns / 1000, slept_ns / 1000, WAITERS);
+           shared->blocked_ns / 1000, computed_ns / 1000, slept_ns / 1000, synced_ns / 1000, WAITERS);
     end_truth();
 }
