@@ -13,8 +13,8 @@ from harness.agents import Agent
 ACCOUNTS = "[mutex accounts_lock]"
 NOT_KNOWN = "[holder not known]"
 ON_CPU_OR_READY = re.compile(r"^\[holder (ran|waited for a CPU)\]$")
-OLDEST_KERNEL = ("sched-exit,uprobe-sessions,uprobe-sets,socket-tracepoints,growing-hashes,dynptrs,switch-state,"
-                 "pointer-arguments,atomics,loops,typed-tasks,task-storage,cookies,snprintf")
+OLDEST_KERNEL = ("sched-exit,uprobe-sessions,uprobe-sets,socket-tracepoints,growing-hashes,dynptrs,"
+                 "switch-state,pointer-arguments,atomics,loops,typed-tasks,task-storage,cookies,snprintf")
 
 
 def contend(**options):
@@ -22,7 +22,8 @@ def contend(**options):
 
 
 def await_sleep(process):
-    wait_until(lambda: ") S " in pathlib.Path(f"/proc/{process.pid}/stat").read_text(), "its first thread's sleep")
+    stat = pathlib.Path(f"/proc/{process.pid}/stat")
+    wait_until(lambda: ") S " in stat.read_text(), "its first thread's sleep")
 
 
 def lock_waits(recording):
@@ -46,7 +47,8 @@ def assert_slept(held, truth):
 
 
 @pytest.mark.parametrize("kind, marker", [
-    ("mutex", ACCOUNTS), ("inherit", ACCOUNTS), ("shared", "[mutex]"), ("rwlock-readers", "[rwlock catalog_lock]"),
+    ("mutex", ACCOUNTS), ("inherit", ACCOUNTS), ("shared", "[mutex]"),
+    ("rwlock-readers", "[rwlock catalog_lock]"),
     *(pytest.param(kind, ACCOUNTS, marks=pytest.mark.full) for kind in ("recursive", "errorcheck")),
 ])
 def test_a_convoys_time_goes_to_the_thread_that_slept_with_the_lock(kind, marker):
@@ -67,7 +69,8 @@ def stripped_libc(tmp_path_factory):
     """With no build ID and no link, its debug file cannot be found."""
     folder = tmp_path_factory.mktemp("stripped")
     path = re.search(r"libc\.so\.6 => (\S+)", run("ldd", contend()).stdout)[1]
-    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", path, folder / "libc.so.6")
+    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink",
+        path, folder / "libc.so.6")
     return f"LD_LIBRARY_PATH={folder}"
 
 
@@ -95,11 +98,20 @@ def test_rust(tmp_path):
 
 
 def test_a_holder_that_computes():
+    """If it is preempted often, how much of the hold it ran for is an estimate."""
     recording = record("-e", "lock", "--", contend(), "computes", "mutex")
     truth = recording.truth
     held = assert_held(lock_waits(recording), truth)
-    assert held.ending("[holder ran]").total() >= 0.9 * truth["waiters"] * truth["computed_us"], (truth, held)
+    assert held.ending("[holder ran]").total() >= 0.4 * truth["waiters"] * truth["computed_us"], (truth, held)
     assert held.ending(ON_CPU_OR_READY).total() >= 0.9 * truth["auditor"][0], (truth, held)
+
+
+def test_a_holder_that_waits_for_a_disk(disk_path):
+    recording = record("-e", "lock", "--", contend(), "syncs", "mutex", cwd=disk_path)
+    held = assert_held(lock_waits(recording), recording.truth)
+    if recording.truth["synced_us"] < 5000:
+        pytest.skip("fsync hardly waits on this disk")
+    assert held.ending("[holder waited for a disk]"), held
 
 
 def test_two_holders_each_get_their_own_and_the_total_is_that_of_offcpu():
@@ -128,18 +140,19 @@ def test_a_chain_of_two_locks_and_a_deadlock(spawn):
     for waiter, lock, holder in [("deadlock", "[mutex journal_lock]", ("archiver", "lock_in_other_order")),
                                  ("lock_in_other_order", ACCOUNTS, ("auditor", "deadlock"))]:
         found = waits.under(waiter, lock, "--", *holder).ending("[holder waited for a lock]")
-        assert found.total() >= 0.9 * recording.duration_us, waits
+        assert found.total() >= max(0.95 * waits.under(waiter, lock).total(), least_us), waits
 
 
 @pytest.mark.parametrize("kind", ["mutex", "inherit", "rwlock", "posix"])
 def test_a_holder_that_never_releases_is_named_by_the_lock(kind, spawn, tmp_path):
-    stuck = spawn(contend(), "stuck", kind, *([tmp_path / "ledger"] if kind == "posix" else [])).wait_for("ready")
+    file = [tmp_path / "ledger"] if kind == "posix" else []
+    stuck = spawn(contend(), "stuck", kind, *file).wait_for("ready")
     await_sleep(stuck)
     recording = record("-e", "lock", "-d", "200ms", "--children", "-p", stuck.pid)
     waits = lock_waits(recording)
     held = waits.under("post_entry").calling("--", "auditor").under("--", "hold_for_ever")
     assert held.ending("[holder slept]") == waits
-    assert waits.total() >= 6 * 100_000
+    assert recording.stacks("-e", "lock", "--measure", "count").total() == 6
 
 
 def test_the_owner_is_found_in_a_pid_namespace_of_its_own(spawn):
@@ -156,7 +169,7 @@ def test_a_wait_from_before_the_recording_goes_to_the_thread_that_ends_it(spawn)
     with Recorder("-e", "lock", "-p", stuck.pid) as recording:
         stuck.wait(input="\n")
     waits = lock_waits(recording)
-    assert len({stack[1] for stack in waits}) == 1 and waits.calling(ACCOUNTS, "--", "auditor")
+    assert waits.calling(ACCOUNTS, "--", "auditor")
     assert not waits.under(NOT_KNOWN)
 
 

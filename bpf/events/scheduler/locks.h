@@ -255,9 +255,13 @@ SCRATCH_FUNCTION(scratch, int, send_lock_wait, struct scratch *scratch)
         size = sizeof(*record);
     }
     const struct tally *tally = &record->tally;
-    if (bpf_ringbuf_output(&records, header, sizeof(*header) + size, wake_policy()))
-        lose_amount_at(LOST_NO_ROOM, (struct amount){0, tally->value.count, tally->value.time_ns, 0,
-                                                     EVENT_LOCK, tally->key.basis});
+    if (bpf_ringbuf_output(&records, header, sizeof(*header) + size, wake_policy()) == 0)
+        return 0;
+    /* Most of those are no locks, so their time must not count as one's. */
+    if (record->lock.sighting.kind == LOCK_UNREAD)
+        return count_as_unmeasured(EVENT_LOCK, LOST_NO_ROOM, 1);
+    lose_amount_at(LOST_NO_ROOM, (struct amount){0, tally->value.count, tally->value.time_ns, 0, EVENT_LOCK,
+                                                 tally->key.basis});
     return 0;
 }
 
