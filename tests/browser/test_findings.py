@@ -84,6 +84,13 @@ def test_hostile_names_in_a_finding_stay_text(show, tmp_path):
     assert page.text(".status strong") == name and page.run("return window.injected") is None
 
 
+def test_lock_opens_where_the_lock_and_its_holder_are(show, tmp_path):
+    callers = ";".join(f"f{level}" for level in range(80))
+    deep = synthetic.write_recording(tmp_path / "in", [sample("lock", f"{callers};{HOLDER}", 1, MS)])
+    page = show("a.html", "report", deep)
+    assert page.hover("[monitor of Ledger]") and page.hover("shop.Ledger.audit") and page.hover("f79")
+
+
 @pytest.mark.parametrize("options", [[], ["--reverse"]])
 def test_lock_tells_the_waiter_the_lock_and_the_holder_apart(show, recording, options):
     page = show("a.html", "report", recording, "-e", "lock", *options)

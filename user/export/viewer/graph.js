@@ -118,13 +118,20 @@ export class Graph {
             level = next;
         }
         this.content.style.height = `${this.contentPx()}px`;
-        // The pane below the timeline is so low that a server's outer frames would fill it.
-        const first = this.scene.stage && !zoom.parent ? this.firstLevelOfNote() : zoom.level;
-        this.scrollToLevel(Math.max(first - 2, 0));
+        this.scrollToLevel(Math.max((zoom.parent ? zoom.level : this.firstLevelOfNote()) - 2, 0));
+    }
+
+    /** A server's outer frames would fill the low pane below the timeline, and would hide every lock's holder. */
+    firstLevelOfNote() {
+        if (this.scene.stage) return this.trunkEnd();
+        if (this.scene.event.name !== "lock") return 0;
+        const [lock] = this.levels.flat().filter((node) => this.scene.isLock(node)).sort((a, b) => b.width - a.width);
+        const lines = Math.floor(this.heightPx / this.frameHeightPx);
+        return lock && lock.level > lines / 2 ? lock.level - Math.floor(lines / 5) : 0;
     }
 
     /** The level of the first fork, or of the innermost of the application's frames if that comes before it. */
-    firstLevelOfNote() {
+    trunkEnd() {
         const { tree, stage } = this.scene;
         const own = new Set(stage?.timeline.places.values());
         const trunkWidth = TRUNK_SHARE * tree.root.width;

@@ -1,6 +1,6 @@
 // The lanes under their names, in a pane that scrolls, and what the pointer does there.
 import { el, fill, placeTooltip } from "../dom.js";
-import { threadName } from "./details.js";
+import { elidedName } from "./details.js";
 import { LINE_HEIGHT_PX, LanePainter } from "./lane_painter.js";
 import { Ruler } from "./ruler.js";
 import { scaleSpan, shiftSpan } from "./span.js";
@@ -68,7 +68,8 @@ export class Chart {
 
     /** @param {Line} line */
     nameOf({ lane, isEcho, heading, idleCount }) {
-        if (lane) return el("div", { class: isEcho ? "echo" : "lane", title: lane.fullName }, threadName(lane.name));
+        const role = isEcho ? "echo" : "lane";
+        if (lane) return el("div", { class: role, title: lane.fullName }, elidedName(lane.name, "thread"));
         if (heading) return el("div", { class: "process", title: heading }, heading);
         const { showsIdle } = this.stage;
         const attributes = {

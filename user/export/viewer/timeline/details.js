@@ -12,7 +12,6 @@ import { formatOffset, overlapUs } from "./span.js";
 /** @import { Slice } from "./slice.js" */
 /** @import { Stage } from "./stage.js" */
 
-const THREAD_TAIL = 9;
 const CALLEES_SHOWN = 3;
 const LISTED_LOCKS = 3;
 
@@ -22,12 +21,14 @@ export function kindSwatch(kind) {
 }
 
 /**
- * The middle gives way when room is short, since the threads of a pool differ at the end.
+ * What comes before the last word gives way first when room is short, since that word is a method's name, or tells
+ * the threads of a pool apart.
  * @param {string} name
+ * @param {string} kind a class
  */
-export function threadName(name) {
-    const tail = /[^\s.:_-]*[\s_#-]?\d*$/u.exec(name.slice(-THREAD_TAIL))?.[0] ?? "";
-    return el("span", { class: "thread" }, el("span", {}, name.slice(0, name.length - tail.length)), tail);
+export function elidedName(name, kind) {
+    const at = name.search(/[^\s.:-]*[\s#-]?\d*$/);
+    return el("span", { class: `elided ${kind}` }, el("span", {}, name.slice(0, at)), el("span", {}, name.slice(at)));
 }
 
 /**
@@ -103,8 +104,8 @@ export class Details {
                 `wait-${i}`,
                 (stage) => stage.zoomTo(slice),
                 el("strong", {}, kindSwatch(slice.kind), slice.lengthText()),
-                el("span", { class: "place" }, place || slice.word()),
-                threadName(slice.lane.name),
+                elidedName(place || slice.word(), "place"),
+                elidedName(slice.lane.name, "thread"),
                 el("small", {}, count > 1 && `×${formatCount(count)}`),
             );
             button.title = `${slice.title()}: ${slice.lane.name}, ${slice.place()}. The longest of ${count} there.`;

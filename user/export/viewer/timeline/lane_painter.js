@@ -14,6 +14,7 @@ export const TICK_GAP_PX = 100;
 const PROMINENT_PX = 3;
 /** With more, a lane of many thin waits would seem to do nothing but wait. */
 const PROMINENT_IN_LANE = 3;
+const PROMINENT_OF_LIST = 5;
 const PROMINENT_FROM_PX = 0.5;
 const BAND_MARGIN_PX = 2;
 const BAND_PX = LINE_HEIGHT_PX - 2 * BAND_MARGIN_PX;
@@ -57,7 +58,7 @@ export class LanePainter {
     }
 
     /**
-     * The slices that are never drawn thinner than PROMINENT_PX: those in the list of the longest waits, and the
+     * The slices that are never thinner than PROMINENT_PX: the first in the list of the longest waits, and the
      * lane's own longest on the screen.
      * @param {Lane} lane
      */
@@ -69,7 +70,7 @@ export class LanePainter {
             if (lane.waitUs(i) >= leastUs && lane.kinds[i] !== KIND.runnable) own.push(i);
         }
         const widest = own.sort((a, b) => lane.waitUs(b) - lane.waitUs(a)).slice(0, PROMINENT_IN_LANE);
-        const listed = longest.map(({ slices }) => slices[0])
+        const listed = longest.slice(0, PROMINENT_OF_LIST).map(({ slices }) => slices[0])
             .filter((slice) => slice.lane === lane && overlapUs(slice.span, span) > 0);
         return [...widest.map((index) => lane.slice(index)), ...listed];
     }
