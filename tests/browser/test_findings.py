@@ -91,6 +91,23 @@ def test_lock_opens_where_the_lock_and_its_holder_are(show, tmp_path):
     assert page.hover("[monitor of Ledger]") and page.hover("shop.Ledger.audit") and page.hover("f79")
 
 
+@pytest.mark.parametrize("event, thread", [("lock", "[mutex];--;{}"), ("wakeup", "--;[java];[thread {}]")])
+def test_a_pool_is_one_holder_or_waker_until_split_by_thread(show, tmp_path, event, thread):
+    def stack(name):
+        return [synthetic.Frame(each, *synthetic.MARKER) for each in thread.format(name).split(";")]
+
+    def frame(name):
+        return stack(name)[-1].name
+
+    page = show("a.html", "report", synthetic.write_recording(tmp_path / "in", [
+        sample(event, ["post", *stack(name), "audit"], 1, MS) for name in ("exec-1", "exec-2", "lone-1")]))
+    for _ in ("upright", "reversed"):
+        assert (page.share(frame("exec-*")), page.share(frame("lone-1"))) == approx((2 / 3, 1 / 3))
+        page.press("r")
+    page.press("h")
+    assert page.share(frame("exec-2")) == approx(1 / 3)
+
+
 @pytest.mark.parametrize("options", [[], ["--reverse"]])
 def test_lock_tells_the_waiter_the_lock_and_the_holder_apart(show, recording, options):
     page = show("a.html", "report", recording, "-e", "lock", *options)

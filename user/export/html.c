@@ -25,6 +25,7 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(state, "state")                                                                                      \
     ROW(address, "address")                                                                                  \
     ROW(growth, "growth")                                                                                    \
+    ROW(pools, "pools")                                                                                      \
     ROW(rows, "rows")                                                                                        \
     ROW(totals, "totals")                                                                                    \
     ROW(tree, "tree")                                                                                        \

@@ -1,6 +1,7 @@
 // Turns samples into rows: the stacks as the state wants them shown, each with its value.
 import { growthMarks, lastWindows, steadyGrowth } from "./growth.js";
 import { STYLE, STYLE_MASK } from "./names.js";
+import { joinPools } from "./pools.js";
 import { passesFilters } from "./state.js";
 
 /** @import { EventData, Labels, Measure, Model, Profile } from "./model.js" */
@@ -180,6 +181,7 @@ export function buildRows(model, shown) {
     }
     const widths = model.before ? values.map((value, row) => value + others[row]) : values;
     const layout = layOutFrames(groups, shown.state, model.names);
+    if (!shown.state.threads) joinPools(layout.frames, shown.event.name, Boolean(shown.state.reverse), model.names);
     const series = groups.flatMap((group) => group.series ?? []);
     return { count: groups.length, ...layout, values, others, otherTotal, widths, windows, series, hasGrowth };
 }
