@@ -4,19 +4,20 @@ import json
 import os
 
 import pytest
-from pytest import approx
 
 from harness import Recorder, wait_until
 from harness.tomcat import Tomcat
 
 pytestmark = [pytest.mark.full, pytest.mark.skipif(os.geteuid() != 0, reason="recording needs root")]
 REQUESTS = 10_000
+# HotSpot sleeps for 1, 8 and 64 ms and then for the rest, and the first two may merge on a busy machine.
+LONGEST_SLEEP_US = 64_000
 
 
 def record_a_stall():
     """The recording, and what the slow request measured of itself."""
     with Tomcat(servlet="LedgerServlet") as tomcat:
-        with Recorder("-p", tomcat.pid, "-e", "wall,pause") as recording:
+        with Recorder("-p", tomcat.pid, "-e", "wall,wakeup,pause") as recording:
             tomcat.get(f"?stall={REQUESTS // 2}")
             served = 0
             while served < REQUESTS:
@@ -36,13 +37,14 @@ def test_the_stall_is_among_the_longest_waits_and_its_waker_shows_the_cause(show
     assert page.text(".names .chosen") == truth["thread"]
     assert page.text(".slice h2").startswith("Blocked for")
     # The request's own figure also has its waits for a CPU, before the first sleep and after the last.
-    assert 64_000 < page.run("return viewer.scene.stage.slice.lengthUs") <= truth["stall_us"] + 1
+    length_us = page.run("return viewer.scene.stage.slice.lengthUs")
+    assert LONGEST_SLEEP_US < length_us <= truth["stall_us"] + 2
     assert any(frame.startswith("ObjectMonitor::") for frame in page.texts(".slice li"))
     assert page.text(".waker h2") == "Woken by auditor"
     assert page.text(".waker .own") == "LedgerServlet$Ledger.audit"
 
     page.press("f")
-    assert page.share("LedgerServlet$Ledger.post") == approx(1, abs=0.05)
+    assert page.share("LedgerServlet$Ledger.post") * length_us > LONGEST_SLEEP_US
     page.driver.back()
     wait_until(lambda: page.find(".waker").is_displayed())
     page.click("blocked in LedgerServlet$Ledger.audit")

@@ -14,7 +14,8 @@ import java.util.concurrent.atomic.AtomicLong;
  */
 public class LedgerServlet extends HttpServlet {
     private static final long serialVersionUID = 1;
-    private static final long AUDIT_MS = 80;
+    private static final long AUDIT_MS = 77;
+    private static final long LAST_SLEEP_MS = 3;
 
     private static final AtomicLong UNTIL_STALL = new AtomicLong();
     private static final SynchronousQueue<Poster> AUDITS = new SynchronousQueue<>();
@@ -57,6 +58,7 @@ public class LedgerServlet extends HttpServlet {
             for (int ms = 0; ms < AUDIT_MS && Set.of(2L, 3L).contains(poster.sleeps() - before); ms++) {
                 Thread.sleep(1);
             }
+            Thread.sleep(LAST_SLEEP_MS);
         }
     }
 

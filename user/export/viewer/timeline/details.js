@@ -46,10 +46,12 @@ function frameItem(name, isOwn) {
  * Innermost first. The frames far inside the application's own are folded, as they would push it out of sight.
  * @param {Timeline} timeline
  * @param {number} stack
+ * @param {string} event that records such stacks
  */
-function stackList(timeline, stack) {
+function stackList(timeline, stack, event) {
     const frames = timeline.framesOf(stack).reverse();
-    if (!frames.length) return el("p", { class: "note" }, "No stack was recorded.");
+    const advice = timeline.profile.event(event) ? "" : `; -e ${event} would have`;
+    if (!frames.length) return el("p", { class: "note" }, `No stack was recorded${advice}.`);
     const own = frames.findIndex(({ name }) => name === timeline.placeOf(stack));
     const items = frames.map(({ name }, i) => frameItem(name, i === own));
     const inner = items.splice(0, own > CALLEES_SHOWN + 1 ? own - CALLEES_SHOWN : 0);
@@ -136,7 +138,7 @@ export class Details {
             ),
             el("p", { class: "note" }, facts.join(" · ")),
             slice.kind === KIND.blocked && this.describeLocks(slice),
-            hasStack && stackList(timeline, slice.stack()),
+            hasStack && stackList(timeline, slice.stack(), slice.kind === KIND.runnable ? "runq" : "offcpu"),
         ];
     }
 
@@ -178,7 +180,7 @@ export class Details {
                 `For ${share}% of the wait it was `,
                 this.button("meanwhile", (stage) => stage.choose(longest), longest.activity()),
             ),
-            (waker || wakerStack >= 0) && stackList(timeline, wakerStack),
+            (waker || wakerStack >= 0) && stackList(timeline, wakerStack, "wakeup"),
         ];
     }
 
@@ -196,7 +198,7 @@ export class Details {
                 el("h2", {}, `Woke ${woken.lane.name} after ${woken.lengthText()}`),
                 this.button("waker", (stage) => stage.choose(woken), "Go to that wait"),
             ),
-            stackList(slice.lane.timeline, woken.wakerStack),
+            stackList(slice.lane.timeline, woken.wakerStack, "wakeup"),
         ];
     }
 }

@@ -29,8 +29,9 @@ import { overlapUs } from "./span.js";
 /** A thread is idle if it was at work for less than both of these. */
 const IDLE_WORK_US = 10000;
 const IDLE_WORK_SHARE = 0.001;
-/** A thread that ran for longer between two waits has done more than to look whether it can go on. */
+/** A thread that ran for longer than this, and than this share of the wait before, did more than look around. */
 const RECHECK_US = 1000;
+const RECHECK_SHARE = 0.05;
 
 /**
  * The index of the first of the ascending numbers that is above the limit.
@@ -147,8 +148,9 @@ export class Lane {
                 awakeUs += (this.ends[i] - this.starts[i]) * (1 - runnableShare);
                 continue;
             }
-            const resumes = awakeUs < RECHECK_US && this.stacks[i] >= 0 && this.stacks[i] === this.stacks[parts[0]];
-            if (!resumes) parts = [];
+            const before = parts[parts.length - 1];
+            const mostUs = Math.max(RECHECK_US, RECHECK_SHARE * (this.ends[before] - this.starts[before]));
+            if (!(awakeUs < mostUs && this.stacks[i] >= 0 && this.stacks[i] === this.stacks[before])) parts = [];
             parts.push(i);
             awakeUs = 0;
             if (this.wakers[i] === INTERRUPT) continue;
