@@ -4,6 +4,7 @@
 #include "export/methods.h"
 #include "fuzz.h"
 #include "import/format.h"
+#include "profile/analysis/explain.h"
 #include "profile/model/merge.h"
 
 static inline int fuzz_format(const struct import_format *format, const uint8_t *data, size_t size)
@@ -19,6 +20,7 @@ static inline int fuzz_format(const struct import_format *format, const uint8_t 
         AUTO(profile) merged = profile_create();
         g_assert(profile_merge(merged, profile, NULL) && profile_merge(merged, profile, NULL));
         export_top_methods(merged, &(struct export_options){.json = size % 4 < 2}, stdout, NULL);
+        explanation_destroy(explain(merged, "hearth report input"));
     }
     return 0;
 }

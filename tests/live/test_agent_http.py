@@ -89,7 +89,15 @@ def test_the_timeline_adds_up_to_the_profile(agent):
         assert sum(cpu["values"]) == agent.query("--to", agent.end).total()
 
 
+def test_the_findings_are_those_of_the_command(agent):
+    served = json.loads(agent.text(f"/explain?to={agent.between}&where=process=orders"))
+    printed = hearth("explain", "--store", agent.store, "--to", agent.between, "--where", "process=orders", "--json")
+    assert served["findings"] == json.loads(printed.stdout) and "inuse" in served["lacking"]
+    assert bool(served["findings"]) != bool(served["all_clear"])
+
+
 @pytest.mark.parametrize("path, status, cause", [
+    ("/explain?include=x", 400, "only for 'hearth query'"),
     ("/folded?from=yesterday", 400, "not a time"),
     ("/folded?from=2&to=1", 400, "ends before"),
     ("/folded?event=nothing", 400, "no event 'nothing'"),

@@ -23,6 +23,13 @@ static const char *const runtime_functions[] = {
     "_start", "__", "start_thread", "clone", "pthread_", "std::", "<std::", "core::", "<core::", "alloc::",
     "<alloc::", NULL,
 };
+/* The C library's, where it is linked in or the input names no files. */
+static const char *const c_functions[] = {
+    "read", "write", "pread", "pwrite", "recv", "recvfrom", "recvmsg", "send", "sendto", "sendmsg", "accept",
+    "accept4", "connect", "poll", "select", "epoll_wait", "epoll_pwait", "sleep", "usleep", "nanosleep",
+    "clock_nanosleep", "clock_gettime", "fsync", "fdatasync", "flock", "fcntl", "sem_wait", "syscall", "malloc",
+    "calloc", "realloc", "free", "memcpy", "memmove", "memset", NULL,
+};
 static const char *const go_runtime_packages[] = {
     "runtime.", "runtime/", "internal/", "sync.", "sync/", "syscall.", "time.", "os.", "os/", "io.", "bufio.",
     "bytes.", "strings.", "fmt.", "net.", "context.", "reflect.", "golang.org/x/sys/", NULL,
@@ -55,7 +62,7 @@ static enum code_owner owner_of_native_code(const char *name, const char *module
 {
     const char *slash = strrchr(module, '/');
     if (begins_with_any(slash ? slash + 1 : module, runtime_files) ||
-        begins_with_any(name, runtime_functions))
+        begins_with_any(name, runtime_functions) || g_strv_contains(c_functions, name))
         return OWNER_RUNTIME;
     bool is_installed = g_str_has_prefix(module, "/usr/lib") || g_str_has_prefix(module, "/lib");
     return is_installed && strstr(module, ".so") ? OWNER_LIBRARY : OWNER_APPLICATION;

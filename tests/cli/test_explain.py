@@ -1,0 +1,301 @@
+"""`hearth explain` on built profiles: each rule, what it must not mistake for its cause, and every kind of input."""
+
+import json
+import os
+import random
+import shutil
+
+import pytest
+
+from harness import HEARTH, ROOT, clickhouse, hearth, run
+from harness.synthetic import HOSTILE_NAMES, MS, START_NS, cpu, sample, write_recording
+
+MIB = 2**20
+START = START_NS // 10**9
+THREAD = "clone3;start_thread"
+FUTEX = "futex_wait_[k];schedule_[k]"
+MUTEX = f"pthread_mutex_lock;__lll_lock_wait;{FUTEX}"
+CONDITION = f"pthread_cond_wait;{FUTEX}"
+NAP = "nanosleep;do_nanosleep_[k]"
+RECV = "__libc_recv;tcp_recvmsg_[k];sk_wait_data_[k]"
+SECONDS = 4
+
+
+def on(thread, process="shop"):
+    return dict(process=process, thread=thread, tid=int.from_bytes(f"{process}{thread}".encode(), "big") % 99991)
+
+
+def timed(event, thread, stack, seconds, count=100, process="shop", **labels):
+    return sample(event, f"{THREAD};{stack}", count, round(seconds * 1000) * MS, **on(thread, process), **labels)
+
+
+def blocked(*arguments, **options):
+    return timed("offcpu", *arguments, **options)
+
+
+def running(thread, stack, seconds, process="shop"):
+    return timed("cpu", thread, stack, seconds, round(seconds * 100), process)
+
+
+def traffic(event, thread, stack, connection, process="shop"):
+    values = (100, 6400) if event == "tcp-send" else (100,)
+    return sample(event, f"{THREAD};{stack}", *values, connection=connection, **on(thread, process))
+
+
+def held(thread, stack, lock, holder, holder_stack, activity, seconds):
+    """A wait as both `offcpu` and `lock` have it."""
+    joined = f"{stack};{MUTEX};[mutex {lock}];--;{holder};{THREAD};{holder_stack};[holder {activity}]"
+    return [blocked(thread, f"{stack};{MUTEX}", seconds), timed("lock", thread, joined, seconds)]
+
+
+def woken(thread, stack, waker, waker_stack, seconds):
+    joined = f"{stack};--;shop;[thread {waker}];{THREAD};{waker_stack}"
+    return [blocked(thread, stack, seconds), timed("wakeup", thread, joined, seconds)]
+
+
+def pool(count, samples_of):
+    return [each for number in range(count) for each in samples_of(f"worker-{number}")]
+
+
+def idlers():
+    """A pool that no idle rule knows, housekeeping, and a main thread in join."""
+    return [*(blocked(f"spare-{number}", f"spare;take_job;{CONDITION}", SECONDS, 1) for number in range(300)),
+            blocked("janitor", f"sweep_sessions;{NAP}", SECONDS, 40),
+            blocked("shop", f"main;pthread_join;{FUTEX}", SECONDS, 1),
+            timed("runq", "janitor", "sweep_sessions", 0.001)]
+
+
+def leaking(stack, levels, event="inuse"):
+    return [sample(event, f"{THREAD};{stack}", 1, level * MIB, window=window, **on("worker"))
+            for window, level in enumerate(levels) if level]
+
+
+def write(path, samples, **facts):
+    return write_recording(path, samples, [(START + second / 2, 0.5) for second in range(2 * SECONDS)], **facts)
+
+
+def findings(*arguments):
+    return json.loads(hearth("explain", *arguments, "--json").stdout)
+
+
+def evidence(finding):
+    return run("sh", "-c", finding["command"], env={"PATH": f"{HEARTH.parent}:{os.environ['PATH']}"}).stdout
+
+
+@pytest.fixture
+def explain(tmp_path):
+    return lambda samples, *options, **facts: findings(write(tmp_path / "a b.pb.gz", samples, **facts), *options)
+
+
+SLEEPING_HOLDER = [
+    *held("poster", "run;post", "ledger", "auditor", "run;audit", "slept", 1.12),
+    *held("poster", "run;post", "ledger", "auditor", "run;audit", "ran", 0.04),
+    blocked("poster", f"run;take_job;{CONDITION}", 2.84),
+    blocked("auditor", f"run;audit;{NAP}", 3.0),
+]
+CHAIN = [
+    *pool(4, lambda name: held(name, "work;post", "ledger", "valuer", "run;revalue", "waited for a lock", 3)),
+    *held("valuer", "run;revalue;convert", "rates", "loader", "run;download", "slept", 3.5),
+    blocked("loader", f"run;download;{NAP}", 3.6),
+]
+HOT = [running("worker", "work;resize", 3.4), running("worker", "work;parse", 0.4)]
+# Each is the samples, the facts, the kind, and the frames that the first finding must name and its command show.
+CAUSES = {
+    "hot function": (HOT, {}, "cpu", ["resize"]),
+    "sleeping holder": (SLEEPING_HOLDER, {}, "lock", ["post", "audit"]),
+    "computing holder": ([*held("poster", "run;post", "ledger", "sorter", "run;sort", "ran", 1.5),
+                          running("sorter", "run;sort", 3.9)], {}, "lock", ["post", "sort"]),
+    "chain": (CHAIN, {}, "lock", ["post", "revalue", "download"]),
+    "convoy by wakers": ([*woken("worker-0", f"work;price;{MUTEX}", "keeper", "run;refresh", 3),
+                          *pool(30, lambda name: woken(name, f"work;price;{MUTEX}", "worker-0", "work;price", 3)),
+                          blocked("keeper", f"run;refresh;{NAP}", 3)], {}, "lock", ["price", "refresh"]),
+    "CPU limit": ([running("worker", "work;resize", 2), timed("runq", "worker", "work;resize;[throttled]", 1.9)],
+                  {}, "throttled", ["resize"]),
+    "neighbour": ([running("worker", "work;resize", 2), timed("runq", "worker", "work;resize", 2)],
+                  {}, "runq", ["resize"]),
+    "neighbour of a pool": (pool(4, lambda name: [running(name, "work;resize", 1),
+                                                  timed("runq", name, "work;resize", 3)]),
+                            dict(neighbours_percent=50), "runq", ["resize"]),
+    "a pool that crowds itself": (pool(4, lambda name: [running(name, "work;resize", 1),
+                                                        timed("runq", name, "work;resize", 3)]),
+                                  dict(neighbours_percent=3), "cpu", ["resize"]),
+    "neighbour in the profile": ([running("worker", "work;resize", 1), timed("runq", "worker", "work;resize", 3),
+                                  running("miner", "main;mine", 7, process="miner")], {}, "runq", ["resize"]),
+    "fsync": ([blocked("worker", "work;commit;fsync;io_schedule_[k]", 1.5), running("worker", "work;commit", 2)],
+              {}, "disk", ["commit"]),
+    "major faults": ([blocked("worker", "work;look_up;handle_mm_fault_[k];io_schedule_[k]", 2)],
+                     {}, "faults", ["look_up"]),
+    "slow peer": ([blocked("worker", f"work;stock;{RECV}", 3), traffic("tcp-send", "worker", "work;stock", "opened"),
+                   traffic("tcp-receive", "worker", "work;stock", "opened")], {}, "network", ["stock"]),
+    "sleep in a request": ([blocked("worker", f"work;charge;{NAP}", 3),
+                            blocked("worker", f"work;take_job;{CONDITION}", 1)], {}, "sleep", ["charge"]),
+    "allocator": ([running("worker", "work;copy;malloc", 3), running("worker", "work;copy", 1)],
+                  {}, "alloc", ["copy"]),
+    "leak": ([*leaking("work;open_session", range(1, 9)), *leaking("work;cache", [50] * 8)],
+             {}, "leak", ["open_session"]),
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_the_cause_comes_first_beside_idle_threads_and_its_command_shows_it(explain, cause):
+    samples, facts, kind, frames = CAUSES[cause]
+    first = explain([*samples, *idlers()], **facts)[0]
+    assert first["kind"] == kind and frames[0] in first["stack"] and 0 < first["share"] <= 1
+    assert ("bytes" if kind == "leak" else "seconds") in first
+    shown = evidence(first).split()
+    assert [frame for frame in frames if frame not in first["text"] or frame not in shown] == []
+
+
+def test_a_lock_in_words(tmp_path):
+    path = write(tmp_path / "a.pb.gz", SLEEPING_HOLDER)
+    assert hearth("explain", "a.pb.gz", cwd=tmp_path).stdout.splitlines() == [
+        "1. poster waited 1.16 s (29% of its time) for the mutex ledger in post. "
+        "auditor held it in audit, asleep for 97% of that.",
+        r"   $ hearth report a.pb.gz -e lock --include '^\[mutex ledger\]$' --threads --format top",
+        "",
+        "Not recorded: cpu (hot functions), runq (waits for a CPU), wakeup (who ended a wait), "
+        "inuse (who keeps memory).",
+    ]
+    [finding] = findings(path)
+    assert (finding["seconds"], finding["share"], finding["holder"]["thread"]) == (1.16, 0.29, "auditor")
+
+
+def test_a_chain_is_one_finding_whose_holder_is_the_root(explain):
+    [finding] = explain(CHAIN)
+    assert finding["text"].startswith("4 threads worker-* waited 12.0 s")
+    assert (finding["holder"]["frame"], finding["holder"]["through"][0]["frame"]) == ("download", "revalue")
+
+
+def test_a_cycle_ends(explain):
+    [finding] = explain([*held("a", "run;pay", "x", "b", "run;refund", "waited for a lock", 4),
+                         *held("b", "run;refund", "y", "a", "run;pay", "waited for a lock", 4)])
+    assert "deadlock" in finding["text"]
+
+
+def test_the_order_of_the_samples_changes_no_word(explain):
+    samples = [*CHAIN, *idlers(), running("a", "work;first", 2), running("b", "work;second", 2)]
+    expected = explain(samples)
+    assert len(expected) == 3
+    for seed in range(3):
+        random.Random(seed).shuffle(samples)
+        assert explain(samples) == expected
+
+
+def test_a_collector_comes_before_the_code_that_it_stops(explain):
+    first = explain([*pool(4, lambda name: [running(name, "work;render", 1)]),
+                     sample("pause", "G1CollectForAllocation;G1 Evacuation Pause", 80, 1200 * MS, process="shop"),
+                     sample("alloc", f"{THREAD};work;statement", 1000, 900 * MIB, **on("worker-0"))])[0]
+    assert (first["kind"], first["share"], first["frame"]) == ("pause", 0.3, "statement")
+    assert "G1 Evacuation Pause" in evidence(first)
+
+
+def test_a_server_comes_before_its_clients(explain):
+    def client(name):
+        return [blocked(name, f"load;order;{RECV}", 3.9, process="load"),
+                *(traffic(event, name, "load;order", "opened", "load") for event in ("tcp-send", "tcp-receive"))]
+
+    found = explain([*HOT, traffic("tcp-send", "worker", "work", "accepted"), *pool(8, client)])
+    assert [(each["kind"], each["process"]) for each in found] == [("cpu", "shop"), ("network", "load")]
+
+
+def test_a_cgroups_own_count_shows_its_limit_without_runq(explain):
+    [finding] = explain([running("worker", "work;resize", 2)], throttled_percent=50)
+    assert (finding["kind"], finding["frame"], finding["seconds"]) == ("throttled", "resize", 2)
+
+
+def test_the_table_of_waiters_keeps_throttled_time_apart(tmp_path):
+    path = write(tmp_path / "a.pb.gz", [*CAUSES["CPU limit"][0], blocked("worker", f"work;{NAP}", 0.1)])
+    rows = hearth("report", path, "-e", "wall", "--format", "waiters").stdout.splitlines()
+    assert [row.split()[0] for row in rows if row.endswith("[throttled]")] == ["47.5%"]
+
+
+HEALTHY = {
+    "light work": [running("worker", "work;resize", 0.4), blocked("worker", f"work;take_job;{CONDITION}", 3.6)],
+    "a paced loop": [running("worker", "work;step", 0.2), blocked("worker", f"work;sleep_ms;{NAP}", 3.8)],
+    "open connections": pool(20, lambda name: [blocked(name, f"work;fetch_line;{RECV}", 3.9),
+                                               traffic("tcp-receive", name, "work;fetch_line", "accepted")]),
+    "a subscriber": [blocked("worker", f"work;news;{RECV}", 4), traffic("tcp-receive", "worker", "work;news", "opened")],
+    "a queue for accept": [*pool(8, lambda name: held(name, "work;get", "turn", "worker-0", "work;get", "slept", 3)),
+                           blocked("worker-0", "work;get;accept;inet_csk_accept_[k]", 4)],
+    "a semaphore that counts work": [*pool(8, lambda name: woken(name, f"work;sem_wait;{FUTEX}", "feeder", "feed", 4)),
+                                     blocked("feeder", f"feed;{NAP}", 4)],
+    "a cache that has filled": leaking("work;cache", [10, 20, 30, 40, 40, 40, 40, 40]),
+    "one large block": leaking("work;table", [1, 1, 1, 1, 1, 1, 90, 90]),
+    "garbage between collections": leaking("work;churn", [10, 20, 30, 10, 20, 30, 10, 30]),
+}
+
+
+@pytest.mark.parametrize("scene", HEALTHY)
+def test_no_alarm(tmp_path, scene):
+    path = write(tmp_path / "a.pb.gz", [*HEALTHY[scene], *idlers()])
+    assert findings(path) == []
+    assert hearth("explain", path).stdout.startswith("Nothing stands out")
+
+
+@pytest.mark.parametrize("gained, kinds", [(16 * MIB, ["leak"]), (MIB, [])])
+def test_faults_are_a_leak_only_if_their_pages_stay(explain, gained, kinds):
+    assert [each["kind"] for each in explain(leaking("work;fill", [2] * 8, "faults"), resident_growth=gained)] == kinds
+
+
+def test_a_range_and_labels_apply_to_the_command_too(explain):
+    samples = [cpu(f"main;{name}", 50, window, process=process)
+               for window in range(8) for process, name in [("a", "early" if window < 6 else "late"), ("b", "other")]]
+    [finding] = explain(samples, "--from", "3s", "--where", "process=a")
+    assert (finding["frame"], finding["seconds"]) == ("late", 1)
+    assert evidence(finding).startswith("cpu: 100 samples")
+
+
+@pytest.mark.parametrize("name", [*HOSTILE_NAMES, "$(touch x) `touch x` '"])
+def test_names_stay_text(tmp_path, name):
+    path = write(tmp_path / name.replace("/", ""), [cpu(["main", name], 400, process=name, thread=name),
+                                                   cpu("main;other", 1, process="b")])
+    [finding] = findings(path)
+    assert evidence(finding).startswith("cpu: 400 samples")
+    printed = hearth("explain", path).stdout
+    assert printed.count("\n") == 4 and "\x1b" not in printed and "\x07" not in printed
+
+
+def test_samples_of_unknown_length_are_only_counted(tmp_path):
+    (tmp_path / "a.folded").write_text("main;parse 70\nmain;send 10\nmain;log 20\n")
+    [finding] = findings(tmp_path / "a.folded")
+    assert (finding["frame"], finding["share"], finding["samples"], finding["seconds"]) == ("parse", 0.7, 70, None)
+
+
+def test_a_store(tmp_path):
+    store = tmp_path / "a store"
+    store.mkdir()
+    shutil.copy(ROOT / "tests/fixtures/store/version-2.db", store / "hearth.db")
+    first = findings("--store", store, "--where", "zone=eu-1")[0]
+    assert first["kind"] == "cpu" and "spin_first" in first["text"] and "spin_first" in evidence(first)
+    assert "nothing was recorded" in hearth("explain", "--store", store, "--to", "1", status=1).stderr
+
+
+def test_a_fleet(tmp_path):
+    def push(samples, host, windows=((START, SECONDS),)):
+        path = write_recording(tmp_path / "a.pb.gz", samples, windows, host=host)
+        hearth("report", path, "--push", f"clickhouse={server.url}")
+
+    with clickhouse.cluster(1) as [server]:
+        for number in range(6):
+            push(HEALTHY["light work"], f"calm-{number}")
+        assert findings("--clickhouse", server.url) == [], "six tenths of a CPU are not one busy thread"
+        push(CHAIN, "stuck")
+        [finding] = findings("--clickhouse", server.url)
+        assert finding["holder"]["frame"] == "download" and "download" in evidence(finding)
+        assert findings("--clickhouse", server.url, "--where", "host=calm-0") == []
+        for minute in range(4):
+            push(leaking("work;open_session", [10 * (minute + 1)]), "leaky", [(START + 3600 + 60 * minute, 60)])
+        [finding] = findings("--clickhouse", server.url, "--from", START + 3600)
+        assert (finding["kind"], finding["bytes"]) == ("leak", 40 * MIB)
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    ([], "takes one of these"),
+    (["a.pb.gz", "--store", "x"], "only one"),
+    (["a.pb.gz", "-d", "1s"], "for recording a target"),
+    (["--from", "1s", "--", "true"], "give a target -d"),
+    (["-o", "a.svg", "--", "true"], ".pb.gz"),
+    (["a.pb.gz", "--where", "x"], "not a condition"),
+])
+def test_a_wrong_call_is_told_why(arguments, cause):
+    assert cause in hearth("explain", *arguments, status=2).stderr
