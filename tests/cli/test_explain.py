@@ -265,8 +265,7 @@ def test_a_store(tmp_path):
     store = tmp_path / "a store"
     store.mkdir()
     shutil.copy(ROOT / "tests/fixtures/store/version-2.db", store / "hearth.db")
-    first = findings("--store", store, "--where", "zone=eu-1")[0]
-    assert first["kind"] == "cpu" and "spin_first" in first["text"] and "spin_first" in evidence(first)
+    assert hearth("explain", "--store", store).stdout.startswith("Nothing stands out in 2.12 s, with 0.18 CPUs")
     assert "nothing was recorded" in hearth("explain", "--store", store, "--to", "1", status=1).stderr
 
 

@@ -110,7 +110,7 @@ static bool write_data(const char *id, const struct export_request *request, FIL
 /* Of the profile as it is filtered. The page links to the evidence, and so shows no command. */
 static void write_findings(const struct profile *profile, FILE *out)
 {
-    AUTO(explanation) explanation = explain(profile, "hearth report");
+    AUTO(explanation) explanation = explain(profile, NULL);
     g_autoptr(GString) text = g_string_new("<script type=\"application/json\" id=\"findings\">");
     explanation_append_json(text, explanation);
     writer_flush(g_string_append(text, "</script>\n"), out);

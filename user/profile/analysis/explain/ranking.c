@@ -83,6 +83,13 @@ static bool is_stopped_by_collector(const struct survey *survey, const struct dr
            (!is_wait || symptom->finding.share <= 1.5 * pause->finding.share);
 }
 
+/* What survives must be copied and marked, so a leak lengthens pauses. A heap that is nearly all garbage
+ * rises too. */
+static bool lengthens_pauses(const struct survey *survey, const struct draft *leak, const struct draft *pause)
+{
+    return is_same_program(survey, leak, pause) && pause->finding.share < 0.25;
+}
+
 static bool is_mostly_allocating(const struct survey *survey, const struct draft *alloc,
                                  const struct draft *cpu)
 {
@@ -134,6 +141,7 @@ static const struct precedence {
     {KIND(PAUSE),
      KIND(CPU) | KIND(ALLOC) | KIND(LEAK) | KIND(FAULTS) | KIND(LOCK) | KIND(NETWORK) | KIND(SLEEP),
      is_stopped_by_collector, STAYS},
+    {KIND(LEAK), KIND(PAUSE), lengthens_pauses, STAYS},
     {KIND(THROTTLED), KIND(CPU) | KIND(RUNQ), starves, DROPPED},
     {KIND(RUNQ), KIND(CPU), starves, DROPPED},
     {KIND(THROTTLED) | KIND(RUNQ), KIND(LOCK), starves, STAYS},

@@ -8,6 +8,7 @@
 /* A function is hot if it has this share of its program's work. With none, the program must be twice as busy.
  */
 #define HOT_SHARE 0.25
+#define LEAST_NAMED_SHARE 0.1
 #define FEWEST_COUNTED_SAMPLES 20
 #define MOST_HOT_FUNCTIONS 2
 /* A profile with less CPU time than this did not fill a CPU itself. */
@@ -65,7 +66,7 @@ static const char *say_main_work(struct inquiry *inquiry, const struct program *
     g_autoptr(GPtrArray) sites = program_sites(program, WORK);
     g_autoptr(GPtrArray) hottest = take_hottest(inquiry->survey, sites);
     AUTO_PARTY party = party_of(inquiry->survey, hottest);
-    if (!party.place.frame)
+    if (!party.place.frame || party.amount < LEAST_NAMED_SHARE * program->cpu_ns)
         return "";
     return say(inquiry, ", %s of it%s", say_percent(inquiry, party.amount / program->cpu_ns),
                say_hot_place(inquiry, hottest, &party));
