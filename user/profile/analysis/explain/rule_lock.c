@@ -236,8 +236,8 @@ static const char *say_holders_activity(const struct contention *contention)
         [HOLDER_WAITED_FOR_LOCK] = ACTIVITY_LOCKING,
     };
     const struct site *work = contention->work.site;
-    return say_activity(work && contention->activity == HOLDER_SLEPT ? work->activity
-                                                                     : activities[contention->activity]);
+    bool is_network = work && contention->activity == HOLDER_SLEPT && work->activity == ACTIVITY_SOCKET;
+    return say_activity(is_network ? ACTIVITY_SOCKET : activities[contention->activity]);
 }
 
 static void say_holder(struct inquiry *inquiry, struct draft *draft, const struct contention *contention)
