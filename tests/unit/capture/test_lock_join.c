@@ -175,10 +175,12 @@ static void activity_is_cut_at_the_start_of_the_hold(void **state G_GNUC_UNUSED)
                        500 << ACTIVITY_BITS | ACTIVITY_RUNNING},
             },
     };
-    struct activity_shares shares = activity_between(&history, 9400 * tick_ns, 9800 * tick_ns);
+    struct activity_shares shares = activity_between(&history, 9400 * tick_ns, 9800 * tick_ns, true);
     assert_true(shares.of[ACTIVITY_RUNNING] == 0.5F && shares.of[ACTIVITY_DISK] == 0.5F);
-    shares = activity_between(&history, 8200 * tick_ns, 9800 * tick_ns);
+    shares = activity_between(&history, 8200 * tick_ns, 9800 * tick_ns, false);
     assert_true(shares.of[ACTIVITY_ASLEEP] == 0.5F && shares.of[ACTIVITY_DISK] == 0.125F);
+    shares = activity_between(&history, 8200 * tick_ns, 9800 * tick_ns, true);
+    assert_true(shares.asleep_before == 0.5F && shares.of[ACTIVITY_ASLEEP] == 0);
 }
 
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, begin_scene, end_scene)

@@ -2,8 +2,12 @@
 
 #include <glib.h>
 
+/* A lock is free for a moment before its waiter is woken, in which another may take it and fall asleep. */
+#define LONGEST_RELEASE_TICKS 200
+
 struct activity_ticks {
     uint64_t of[ACTIVITIES];
+    uint64_t asleep_before;
     uint64_t sum;
 };
 
@@ -20,8 +24,22 @@ static uint64_t ticks_between(uint64_t from_ns, uint64_t to_ns)
     return to_ns > from_ns ? (to_ns >> ACTIVITY_TICK_SHIFT) - (from_ns >> ACTIVITY_TICK_SHIFT) : 0;
 }
 
+/* Of the activity that ended at the checkpoint, as much as is left of the length. */
+static void add_ended(struct activity_ticks *ticks, const struct activity_checkpoint *checkpoint,
+                      uint64_t length, bool was_free)
+{
+    uint32_t activity = checkpoint->ended % (1 << ACTIVITY_BITS);
+    uint64_t whole = checkpoint->ended >> ACTIVITY_BITS, left = length - ticks->sum;
+    if (was_free && activity > ACTIVITY_RUNNABLE && whole > left + LONGEST_RELEASE_TICKS) {
+        ticks->asleep_before = left;
+        ticks->sum = length;
+    } else {
+        add_ticks(ticks, activity, MIN(whole, left));
+    }
+}
+
 struct activity_shares activity_between(const struct activity_history *history, uint64_t start_ns,
-                                        uint64_t end_ns)
+                                        uint64_t end_ns, bool was_free)
 {
     uint64_t length = MAX(ticks_between(start_ns, end_ns), 1);
     struct activity_ticks present = {0};
@@ -34,12 +52,11 @@ struct activity_shares activity_between(const struct activity_history *history, 
             add_ticks(&since, activity, history->ticks[activity] - checkpoint->ticks[activity]);
         if (since.sum > length)
             continue;
-        add_ticks(&since, checkpoint->ended % (1 << ACTIVITY_BITS),
-                  MIN(checkpoint->ended >> ACTIVITY_BITS, length - since.sum));
+        add_ended(&since, checkpoint, length, was_free);
         if (since.sum > best.sum)
             best = since;
     }
-    struct activity_shares shares = {0};
+    struct activity_shares shares = {.asleep_before = (float)best.asleep_before / (float)length};
     for (size_t activity = 0; best.sum && activity < ACTIVITIES; activity++)
         shares.of[activity] = (float)best.of[activity] / (float)best.sum;
     return shares;

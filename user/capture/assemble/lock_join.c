@@ -174,10 +174,17 @@ static void charge(struct lock_join *join, struct sample sample, const struct lo
     }
     struct sample rest = sample, part = sample;
     part.values[MEASURE_COUNT] = 0;
+    if (holder->activity.asleep_before >= LEAST_PART_OF_HOLD) {
+        part.values[MEASURE_TIME] =
+            (int64_t)((double)sample.values[MEASURE_TIME] * holder->activity.asleep_before);
+        rest.values[MEASURE_TIME] -= part.values[MEASURE_TIME];
+        add_sample(join, part, 0, MARKER_HOLDER_NOT_KNOWN);
+    }
     for (enum holder_activity activity = 0; activity < HOLDER_ACTIVITY_NOT_KNOWN; activity++) {
         if (activity == largest || shares[activity] < LEAST_PART_OF_HOLD)
             continue;
-        part.values[MEASURE_TIME] = (int64_t)((double)sample.values[MEASURE_TIME] * shares[activity]);
+        part.values[MEASURE_TIME] =
+            MIN((int64_t)((double)sample.values[MEASURE_TIME] * shares[activity]), rest.values[MEASURE_TIME]);
         rest.values[MEASURE_TIME] -= part.values[MEASURE_TIME];
         add_sample(join, part, holder->stack, holder_activity_marker(activity));
     }

@@ -265,7 +265,8 @@ static struct lock_holder make_holder(struct profile_builder *builder, const str
 {
     struct lock_holder holder = {.stack = profile_builder_holder_stack(builder, record, has_frames)};
     if (record->has_history)
-        holder.activity = activity_between(&record->history, start_ns, record->span.end_ns);
+        holder.activity = activity_between(&record->history, start_ns, record->span.end_ns,
+                                           start_ns == record->span.previous_ns);
     return holder;
 }
 
