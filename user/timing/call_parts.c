@@ -9,9 +9,11 @@
 #include "profile/model/timeline_stretch.h"
 
 enum {
-    WHOLE_PARTS = 32,   /* the largest of a call keep their stacks and wakers */
-    PLACED_PARTS = 256, /* the next keep their stacks as far as the application's frames */
-    LIKE_LENGTH = 4,    /* a wait is like merged ones if it is at most so many times their mean */
+    WHOLE_PARTS = 32,      /* the largest of a call keep their stacks and wakers */
+    PLACED_PARTS = 256,    /* the next keep their stacks as far as the application's frames */
+    LIKE_LENGTH = 4,       /* a wait is like merged ones if it is at most so many times their mean */
+    MOST_HANDOVERS = 1000, /* from thread to thread, after a pause */
+    HANDOVER_SLICES = 16,
 };
 /* How long after a pause's end the threads that it held may be woken. */
 #define RELEASE_NS (2 * NS_PER_MS)
@@ -68,16 +70,41 @@ static const char *lane_label(const struct breakdown *breakdown, lane_id lane, c
                : NULL;
 }
 
+/* The wait that the waker had come from, if it ended this one with next to no work in between; or NULL. */
+static const struct slice *wait_of_waker(const struct breakdown *breakdown, const struct slice *wait)
+{
+    size_t count;
+    const struct slice *slices =
+        timeline_slices_in(breakdown->timeline, wait->waker, (struct window){0, slice_end_ns(wait)}, &count);
+    int64_t running_ns = 0;
+    for (size_t back = 1; back <= MIN(count, HANDOVER_SLICES) && running_ns <= RELEASE_NS; back++) {
+        const struct slice *slice = &slices[count - back];
+        if (slice_is_blocked(slice->state) && slice_end_ns(slice) < slice_end_ns(wait))
+            return slice;
+        running_ns += slice_cut(*slice, (struct window){0, slice_end_ns(wait)}).times.running_ns;
+    }
+    return NULL;
+}
+
 /* A pause costs nothing to a thread that sleeps through it. One that it holds is woken as it ends, by the
- * JVM's own thread, or in JDK 8 by another that was held. */
+ * JVM's own thread. In older JDKs that wakes only the first, and each wakes the next once it has a CPU. */
 static bool is_held_by(const struct breakdown *breakdown, const struct slice *wait, const struct slice *pause)
 {
-    bool is_woken_within =
-        wait->waker == NO_WAKER || g_strcmp0(lane_label(breakdown, wait->waker, LABEL_PID),
-                                             lane_label(breakdown, breakdown->pauses, LABEL_PID)) == 0;
-    return pause->state == SLICE_PAUSE && is_woken_within &&
-           (slice_end_ns(wait) <= slice_end_ns(pause) + RELEASE_NS ||
-            g_strcmp0(lane_label(breakdown, wait->waker, LABEL_THREAD), "VM Thread") == 0);
+    const char *pid = lane_label(breakdown, breakdown->pauses, LABEL_PID);
+    for (int step = 0; wait && step < MOST_HANDOVERS && slice_end_ns(wait) > pause->start_unix_ns; step++) {
+        bool ends_with_it = slice_end_ns(wait) <= slice_end_ns(pause) + RELEASE_NS;
+        if (wait->waker == NO_WAKER)
+            return ends_with_it;
+        if (wait->waker == INTERRUPT_WAKER ||
+            g_strcmp0(lane_label(breakdown, wait->waker, LABEL_PID), pid) != 0)
+            return false;
+        if (g_strcmp0(lane_label(breakdown, wait->waker, LABEL_THREAD), "VM Thread") == 0)
+            return ends_with_it || wait->start_unix_ns < slice_end_ns(pause);
+        if (ends_with_it)
+            return true;
+        wait = wait_of_waker(breakdown, wait);
+    }
+    return false;
 }
 
 /* Gives the time of a blocked slice that pauses take. */
@@ -92,8 +119,8 @@ static int64_t add_pauses(struct breakdown *breakdown, const struct slice *wait)
             : timeline_slices_in(breakdown->timeline, breakdown->pauses, stretch, &count);
     int64_t sum_ns = 0;
     for (size_t i = 0; i < count; i++) {
-        int64_t held_ns =
-            is_held_by(breakdown, wait, &pauses[i]) ? slice_cut(pauses[i], stretch).duration_ns : 0;
+        bool is_held = pauses[i].state == SLICE_PAUSE && is_held_by(breakdown, wait, &pauses[i]);
+        int64_t held_ns = is_held ? slice_cut(pauses[i], stretch).duration_ns : 0;
         add(breakdown, plain_cause(CALL_PAUSED, pauses[i].stack), held_ns);
         sum_ns += held_ns;
     }

@@ -119,6 +119,30 @@ static void a_pause_counts_only_for_a_wait_that_it_ends(G_GNUC_UNUSED void **sta
                  "blocked allocate by auditor 150");
 }
 
+/* The other thread was held too, then had to wait for a CPU, and woke this one after that much work. */
+static void assert_handover(int64_t work_us, const char *expected)
+{
+    struct scene scene = make_scene();
+    lane_id thread = scene.thread;
+    lane_id vm =
+        timeline_add_lane(profile_edit_timeline(scene.profile), labels_of(scene.profile, "VM Thread", "8"));
+    add_pause(&scene, 1000, 40000);
+    scene.thread = scene.other;
+    add_wait(&scene, 45000, "held", vm);
+    add(&scene, 20000 - work_us, (struct slice){.state = SLICE_RUNNABLE});
+    add_run(&scene, work_us + 9000, NULL);
+    scene.thread = thread;
+    scene.now_us = 1000;
+    add_wait(&scene, 65000, "allocate", scene.other);
+    assert_parts(&scene, 1000, scene.now_us, expected);
+}
+
+static void a_pause_is_followed_through_those_who_pass_its_end_on(G_GNUC_UNUSED void **state)
+{
+    assert_handover(50, "paused collection 40000, blocked allocate by auditor 25000");
+    assert_handover(10000, "blocked allocate by auditor 65000");
+}
+
 static void add_merged_waits(struct scene *scene, uint32_t count, int64_t each_us)
 {
     add(scene, count * each_us,
@@ -174,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slices_are_cut_at_the_ends_of_the_call),
         cmocka_unit_test(a_pause_counts_only_for_a_wait_that_it_ends),
+        cmocka_unit_test(a_pause_is_followed_through_those_who_pass_its_end_on),
         cmocka_unit_test(merged_waits_go_to_those_of_like_length),
         cmocka_unit_test(a_kept_call_outlasts_merging),
         cmocka_unit_test(a_call_with_no_lane_is_not_known),
