@@ -1,6 +1,7 @@
 """The timeline, against threads that log their own sleeps and spins."""
 
 import collections
+import json
 import os
 import statistics
 import sys
@@ -188,11 +189,15 @@ def test_a_wait_under_a_cpu_limit_is_throttled():
 
 
 def test_a_jvms_pauses_have_a_lane():
-    recording = record("-e", "wall,pause", "--", *workloads.java("java/Collects.java", "-XX:+UseSerialGC"))
+    with Process(*workloads.java("java/Collects.java", "-XX:+UseSerialGC")) as jvm:
+        jvm.wait_for("ready")
+        with Recorder("-e", "wall,pause", "-p", jvm.pid) as recording:
+            jvm.send("go")
+            jvm.wait_for("]]}")
+    calls = json.loads(jvm.stdout.splitlines()[-1])["calls"]
     pauses = [each for each in trace_of(recording).lane("[pauses]").slices if "System.gc()" in each.frames()]
-    assert len(pauses) == len(recording.truth["calls"])
-    assert all(is_within(each.start_ns + MS, each.end_ns - MS, span)
-               for each, span in zip(pauses, recording.truth["calls"]))
+    assert len(pauses) == len(calls)
+    assert all(is_within(each.start_ns, each.end_ns, span) for each, span in zip(pauses, calls))
 
 
 def test_a_trace_is_refused_before_recording_without_waits(tmp_path):
