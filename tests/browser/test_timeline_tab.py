@@ -46,7 +46,7 @@ LANES = [
     lane("stuck", 15, blocked(10000, f"shop.Bank.transfer_[j];{SCHEDULE}")),
     *(lane(f"spare-{number}", 100 + number, blocked(10000, f"spare;{SCHEDULE}")) for number in range(300)),
 ]
-ACTIVE = ["[pauses]", "exec-1", "exec-2", "poller", "auditor", "stuck", "cron"]
+ACTIVE = ["[pauses]", "exec-1", "exec-2", "poller", "auditor", "stuck", "cron (pid 9)"]
 
 
 @pytest.fixture(scope="module")
@@ -133,8 +133,7 @@ def test_the_tab_is_there_only_with_a_timeline_and_is_decoded_when_opened(show, 
 
 
 def test_lanes_are_grouped_by_process_and_idle_ones_are_put_away(page):
-    assert page.texts(".names > *") == ["java (pid 7)", *ACTIVE[:-1], "cron (pid 9)", "cron",
-                                        "300 idle threads"]
+    assert page.texts(".names > *") == ["java (pid 7)", *ACTIVE, "300 idle threads"]
     page.click("300 idle threads")
     assert page.texts(".lane") == ACTIVE + [f"spare-{number}" for number in range(300)]
     page.run("document.querySelector('.lanes').scrollTop = 1e6")
@@ -152,12 +151,12 @@ def test_filters_choose_lanes(open_timeline, show, recording):
     Select(page.find("select[aria-label=process]")).select_by_value("cron")
     assert page.find(".chart .empty").is_displayed()
     page = show("a.html", "report", recording, "--where", "process=cron", fragment="view=timeline")
-    assert page.texts(".lane") == ["cron"]
+    assert page.texts(".lane") == ["cron (pid 9)"]
 
 
 def test_each_state_has_its_colour_and_merged_slices_are_hatched(page):
     assert page.texts(".legend span") == ["running", "runnable", "blocked", "pause", "lost", "merged", "idle"]
-    places = dict(running=("exec-1", 4500), blocked=("cron", 600), runnable=("exec-2", 2530),
+    places = dict(running=("exec-1", 4500), blocked=("stuck", 9000), runnable=("exec-2", 2530),
                   pause=("[pauses]", 3015), lost=("exec-2", 4800), idle=("exec-1", 2500))
     for kind, place in places.items():
         assert page.column(*place)[:3] == [kind] * 3
@@ -342,7 +341,7 @@ def test_a_nonsense_address_does_no_harm(open_timeline):
 def test_hostile_names_stay_text(show, tmp_path):
     names = synthetic.HOSTILE_NAMES
     lanes = [lane(name, 1 + i, Slice("running", 1), blocked(100 - i, [name], name, [name]),
-                  Slice("running", 1), process=name) for i, name in enumerate(names)]
+                  Slice("running", 1), process=name * 2) for i, name in enumerate(names)]
     synthetic.write_recording(tmp_path / "in", [synthetic.cpu("main", 1)], lanes=lanes)
     page = show("a.html", "report", tmp_path / "in", fragment="view=timeline")
     assert page.texts(".lane") == synthetic.HOSTILE_NAMES_SHOWN

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "export/viewer_text.h"
 #include "export/writers.h"
-#include "profile/analysis/own_code.h"
+#include "profile/analysis/explain/places.h"
 #include "profile/model/timeline.h"
 
 struct lane_writer {
@@ -110,22 +110,28 @@ static void append_ticks(const struct lane_writer *writer, lane_id lane)
     g_string_append(writer->text, "\",");
 }
 
+/* For each stack, the frame that a finding would name. */
 static void append_places(const struct lane_writer *writer)
 {
     uint32_t stack_count = profile_stack_count(writer->profile);
     g_autofree bool *is_used = g_new0(bool, stack_count);
     viewer_timeline_find_stacks(writer->profile, is_used);
+    struct places *places = places_create(writer->profile);
     g_string_append(writer->text, "\"places\":\"");
     for (stack_id stack = 0; stack < stack_count; stack++) {
-        size_t depth;
-        frame_id own;
-        const frame_id *frames = profile_stack(writer->profile, stack, &depth);
-        if (is_used[stack] && own_frames(writer->profile, frames, depth, &own, 1)) {
+        if (!is_used[stack])
+            continue;
+        string_id own = place_of_stack(places, stack)->frame;
+        struct frame_span span = places_frames(places, stack);
+        while (span.depth && profile_frame(writer->profile, span.frames[span.depth - 1])->name != own)
+            span.depth--;
+        if (span.depth) {
             viewer_append_packed(writer->text, writer->numbers.stacks[stack]);
-            viewer_append_packed(writer->text, writer->numbers.frames[own]);
+            viewer_append_packed(writer->text, writer->numbers.frames[span.frames[span.depth - 1]]);
         }
     }
     g_string_append(writer->text, "\",");
+    places_destroy(places);
 }
 
 void viewer_timeline_append(const struct profile *profile, struct viewer_numbers numbers, GString *text,

@@ -105,7 +105,7 @@ class Page {
     loading = new AbortController();
     /** @type {ReturnType<typeof hearth.mount> | null} */
     viewer = null;
-    findings = new QueryFindings(control("findings"), this.query, (query) => this.goTo(query));
+    findings = new QueryFindings(control("findings"), this.query, (query) => this.followFinding(query));
 
     /** @param {Partial<Query>} change */
     change(change) {
@@ -113,11 +113,20 @@ class Page {
         this.goTo({ ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change });
     }
 
+    /**
+     * The finding's frame is at the foot of the graph, which the timelines may have pushed out of the window.
+     * @param {Query} query
+     */
+    async followFinding(query) {
+        await this.goTo(query);
+        if (this.query === query) control("viewer").scrollIntoView({ block: "end" });
+    }
+
     /** @param {Query} query */
     goTo(query) {
         this.query = query;
         history.pushState(null, "", queryFragment(this.query));
-        this.load();
+        return this.load();
     }
 
     async load() {

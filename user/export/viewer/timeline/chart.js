@@ -68,7 +68,7 @@ export class Chart {
 
     /** @param {Line} line */
     nameOf({ lane, isEcho, heading, idleCount }) {
-        const role = isEcho ? "echo" : "lane";
+        const role = isEcho ? "echo" : lane?.isAlone ? "lane alone" : "lane";
         if (lane) return el("div", { class: role, title: lane.fullName }, elidedName(lane.name, "thread"));
         if (heading) return el("div", { class: "process", title: heading }, heading);
         const { showsIdle } = this.stage;

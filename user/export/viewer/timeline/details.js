@@ -27,7 +27,7 @@ export function kindSwatch(kind) {
  * @param {string} kind a class
  */
 export function elidedName(name, kind) {
-    const at = name.search(/[^\s.:-]*[\s#-]?\d*$/);
+    const at = name.search(/[^\s.:-]*[\s#-]?\d*\)?$/);
     return el("span", { class: `elided ${kind}` }, el("span", {}, name.slice(0, at)), el("span", {}, name.slice(at)));
 }
 
@@ -149,9 +149,11 @@ export class Details {
     describeLocks(slice) {
         const { lane } = slice;
         const locks = lane.timeline.locksAt(lane, slice.stack());
+        const key = lane.isAlone ? "pid" : "thread";
         const graph = { view: "", event: "lock", measure: "", from: "", to: "", reverse: "" };
+        const filter = { [WHERE + key]: lane.labels[key] ?? "" };
         const link = (/** @type {string} */ lock) =>
-            this.button(lock, () => ({ ...graph, [`${WHERE}thread`]: lane.name, zoom: addressOfName(lock) }), lock);
+            this.button(lock, () => ({ ...graph, ...filter, zoom: addressOfName(lock) }), lock);
         const links = locks.slice(0, LISTED_LOCKS).map(link);
         return locks.length > 0 && el("p", { class: "note links locks" }, "See who held ", ...links);
     }

@@ -187,6 +187,8 @@ export class LanePainter {
         const place = shortName(slice.place());
         const fits = (/** @type {string} */ text) => left + context.measureText(text).width < x + width - 2;
         const length = slice.lengthText();
+        // The slice before may be of the same kind, with too little between the two to be seen.
+        context.clearRect(Math.round(x) - 1, y, 1, BAND_PX - 1);
         context.fillStyle = CAPTION_COLOR;
         context.fillText([`${place}  ${length}`.trim(), length].find(fits) ?? "", left, y + BAND_PX / 2 + 0.5);
     }

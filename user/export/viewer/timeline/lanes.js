@@ -58,6 +58,7 @@ export class Lane {
     /** A bit for each kind that occurs. */
     kindBits = 0;
     isIdle = false;
+    isAlone = false;
 
     /** @param {Timeline} timeline @param {LaneData} data @param {number} number */
     constructor(timeline, { labels, sliceCount, slices, tickCount, ticks }, number) {
@@ -91,6 +92,12 @@ export class Lane {
             this.tickStacks[i] = next() - 1;
             this.tickCounts[i] = next();
         }
+    }
+
+    /** The only thread of a process such as a database's backend goes by the process's name and ID. */
+    standAlone() {
+        this.isAlone = true;
+        this.name = this.fullName = this.process;
     }
 
     /** @param {() => number} next */
@@ -267,7 +274,17 @@ export class Timeline {
         this.labelSets = this.lanes.filter((lane) => !lane.isPauses).map((lane) => lane.labels);
         this.labelKeys = new Set(this.labelSets.flatMap((labels) => Object.keys(labels)));
         this.pauses = new Map(this.lanes.filter((lane) => lane.isPauses).map((lane) => [lane.process, lane]));
+        this.findLoneLanes();
         this.findIdleLanes();
+    }
+
+    findLoneLanes() {
+        /** @type {Map<string, number>} */
+        const counts = new Map();
+        for (const { process } of this.allLanes) counts.set(process, (counts.get(process) ?? 0) + 1);
+        for (const lane of this.allLanes) {
+            if (counts.get(lane.process) === 1 && lane.labels.thread === lane.labels.process) lane.standAlone();
+        }
     }
 
     /** A thread in a deadlock does no work either, but must not be put away. */

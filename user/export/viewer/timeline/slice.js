@@ -61,7 +61,7 @@ export class Slice {
         const waker = this.lane.wakers[this.lastIndex];
         const lane = this.lane.timeline.allLanes[waker];
         if (!lane) return waker === INTERRUPT ? "a timer or another interrupt" : null;
-        return lane.process === this.lane.process ? lane.name : `${lane.name} of ${lane.process}`;
+        return lane.isAlone || lane.process === this.lane.process ? lane.name : `${lane.name} of ${lane.process}`;
     }
 
     /** What the waker was doing as this slice ended. */

@@ -41,6 +41,7 @@ function groupLanes(lanes, keyOf) {
  */
 function linesByProcess(lanes) {
     return groupLanes(lanes, (lane) => lane.process).flatMap((members) => {
+        if (members[0].isAlone) return [{ lane: members[0] }];
         const pools = groupLanes(members.filter((lane) => !lane.isPauses), (lane) => poolOf(lane.name));
         const threads = pools.flatMap((pool) => pool.sort((a, b) => BY_NAME.compare(a.name, b.name)));
         const ordered = [...members.filter((lane) => lane.isPauses), ...threads];
