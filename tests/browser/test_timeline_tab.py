@@ -250,7 +250,7 @@ def test_dragging_gives_the_flame_graph_of_that_stretch_and_those_lanes(open_tim
     page.click("Hide idle")
     assert page.box("[idle]") is None
     page.click("All threads")
-    assert page.text(".stretch h2") == "500 ms of 306 threads"
+    assert page.text(".stretch h2") == "500 ms of 306 threads" and page.box("spare") is None
     page.click("Close")
     assert not page.find(".graph").is_displayed()
     page.drag(page.at(None, 4500), page.at(None, 5000))

@@ -103,9 +103,10 @@ export class Toolbar {
         const native = (1 << STYLE.native) | (1 << STYLE.cpp);
         const hasThreads = model.data.labels.some((labels) => labels.thread ?? labels.tid);
         const isMixed = (styles & native) !== 0 && (styles & ~native & ~(1 << STYLE.marker)) !== 0;
-        const canIdle = stage || event.parts.some(({ source }) => model.data.sources[source].canIdle);
+        const hasWaits = event.parts.some(({ source }) => model.data.sources[source].canIdle);
+        const canIdle = Boolean(stage) || (hasWaits && model.after.idle.includes(1));
         return [
-            canIdle && model.after.idle.includes(1) && flag("noidle", "Hide idle", "Hide waits for work (w)"),
+            canIdle && flag("noidle", "Hide idle", "Hide waits for work (w)"),
             model.before && flag("normalize", "Normalize", "Scale the profile before to the total after"),
             hasThreads && flag("threads", "Threads", "Split by thread (h)"),
             !showsTable && flag("reverse", "Reverse", "Merge from the innermost frame (r)"),

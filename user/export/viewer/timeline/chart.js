@@ -54,6 +54,7 @@ export class Chart {
     /** @param {Stage} stage @param {Uint8Array | null} matches by stack */
     show(stage, matches) {
         const isNewChoice = !this.lines || stage.slice?.id !== this.stage.slice?.id;
+        const isNewStretch = !this.lines || String(stage.stretch) !== String(this.stage.stretch);
         this.stage = stage;
         this.painter.matches = matches;
         this.tooltip.hidden = true;
@@ -63,6 +64,7 @@ export class Chart {
         const chosen = stage.slice ? stage.lineOf(stage.slice.lane) : -1;
         [...this.names.children].forEach((name, line) => name.classList.toggle("chosen", line === chosen));
         if (isNewChoice && stage.slice) [stage.lineOf(stage.slice.waker), chosen].forEach((line) => this.reveal(line));
+        if (isNewStretch && stage.stretchLanes.size === 1) this.reveal(stage.lineOf([...stage.stretchLanes][0]));
         this.paint();
     }
 

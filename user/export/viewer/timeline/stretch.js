@@ -64,7 +64,8 @@ export function stretchRows({ after: profile, names }, { stretch, stretchLanes }
         const roots = rootFrames(lane.labels, state, names);
         const prefix = String(roots);
         addTimeOf(lane, /** @type {Span} */ (stretch), (kind, stack, us) => {
-            if (us <= 0 || (state.noidle && kind === KIND.idle)) return;
+            const isIdle = kind === KIND.idle || (lane.isIdle && kind === KIND.blocked);
+            if (us <= 0 || (state.noidle && isIdle)) return;
             const key = `${prefix} ${kind} ${stack}`;
             let group = groups.get(key);
             if (!group) {
