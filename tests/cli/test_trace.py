@@ -24,7 +24,7 @@ LANES = [
 
 
 def write(path, lanes):
-    return write_recording(path, [cpu("main;post", 1, **LANES[0].labels)], lanes=lanes)
+    return write_recording(path, [cpu("main;post", 1, **LANES[0].labels, route="/post")], lanes=lanes)
 
 
 @pytest.fixture
@@ -58,8 +58,9 @@ def test_a_trace_has_the_slices_with_their_stacks_and_an_arrow_from_the_waker(sh
     assert outline(read.lane("[pauses]")) == [("pause", 20, 3)]
 
 
-def test_where_keeps_lanes_and_still_names_their_wakers(shop):
-    read = trace(shop, "--where", "thread=poster")
+@pytest.mark.parametrize("condition", ["thread=poster", "route=/post"])
+def test_where_keeps_lanes_and_still_names_their_wakers(shop, condition):
+    read = trace(shop, "--where", condition)
     assert list(read.lanes) == [8] and not read.arrows
     assert read.lanes[8].slices[1].args["waker"] == "auditor"
 

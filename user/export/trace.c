@@ -46,22 +46,30 @@ static char *as_json(const char *text)
     return g_string_free(json, FALSE);
 }
 
-static const struct stack_texts *texts_of(struct trace *trace, stack_id stack)
+static const char *whole_text(struct trace *trace, stack_id stack)
 {
-    struct stack_texts *texts = &trace->stacks[stack];
-    if (texts->whole)
-        return texts;
+    if (trace->stacks[stack].whole)
+        return trace->stacks[stack].whole;
     size_t depth;
     const frame_id *frames = profile_stack(trace->profile, stack, &depth);
-    g_autoptr(GString) whole = g_string_new(NULL), brief = g_string_new(NULL), name = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL), name = g_string_new(NULL);
     for (size_t i = depth; i-- > 0;) {
         name_frame(name, trace->profile, frames[i], trace->naming);
-        g_string_append(g_string_append(whole, name->str), i ? "\n" : "");
+        g_string_append(g_string_append(text, name->str), i ? "\n" : "");
     }
+    return trace->stacks[stack].whole = as_json(text->str);
+}
+
+static const char *brief_text(struct trace *trace, stack_id stack)
+{
+    if (trace->stacks[stack].brief)
+        return trace->stacks[stack].brief;
+    size_t depth;
+    const frame_id *frames = profile_stack(trace->profile, stack, &depth);
+    g_autoptr(GString) text = g_string_new(NULL);
     if (depth)
-        brief_stack_append(brief, trace->profile, (struct frame_span){frames, depth}, trace->naming);
-    *texts = (struct stack_texts){as_json(whole->str), as_json(brief->str)};
-    return texts;
+        brief_stack_append(text, trace->profile, (struct frame_span){frames, depth}, trace->naming);
+    return trace->stacks[stack].brief = as_json(text->str);
 }
 
 static void weigh_stack(size_t *bytes_by_power, const struct profile *profile, size_t *stack_bytes,
@@ -158,10 +166,9 @@ static void append_stack(struct trace *trace, const char *key, stack_id stack, i
 {
     if (!stack)
         return;
-    const struct stack_texts *texts = texts_of(trace, stack);
     bool is_whole = duration_ns >= trace->shortest_whole_ns;
     g_string_append_printf(trace->text, ",\"%s%s\":", is_whole ? "" : "brief_", key);
-    g_string_append(trace->text, is_whole ? texts->whole : texts->brief);
+    g_string_append(trace->text, is_whole ? whole_text(trace, stack) : brief_text(trace, stack));
 }
 
 static void append_waker(struct trace *trace, const struct slice *slice)
@@ -189,7 +196,7 @@ static void put_slice(struct trace *trace, lane_id lane, const struct slice *sli
                *kind = slice_is_blocked(slice->state) ? "blocked" : state;
     g_string_append_printf(text, ",\"cat\":\"%s\",\"name\":\"%s", kind, kind);
     if (slice->stack && !slice_is_runnable(slice->state))
-        g_string_append(g_string_append(text, ": "), texts_of(trace, slice->stack)->brief + 1);
+        g_string_append(g_string_append(text, ": "), brief_text(trace, slice->stack) + 1);
     else
         g_string_append_c(text, '"');
     g_string_append_printf(text, ",\"args\":{\"state\":\"%s\"", state);
@@ -209,7 +216,7 @@ static void put_tick(struct trace *trace, lane_id lane, const struct tick *tick)
     begin_event(trace, 'i', lane);
     append_microseconds(trace->text, "ts", grains_at(trace, tick->time_unix_ns));
     g_string_append_printf(trace->text, ",\"s\":\"t\",\"cat\":\"cpu\",\"name\":%s,\"args\":{\"samples\":%u",
-                           texts_of(trace, tick->stack)->brief, tick->count);
+                           brief_text(trace, tick->stack), tick->count);
     append_stack(trace, "stack", tick->stack, TICK_WORTH_NS);
     g_string_append(trace->text, "}}");
 }

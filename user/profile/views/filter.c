@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/interner.h"
 #include "profile/model/timeline.h"
 #include "profile/model/timeline_copy.h"
 #include "profile/views/idle.h"
@@ -204,18 +205,34 @@ static void copy_description(struct profile *into, const struct profile *from)
         profile_set_fact(into, profile_string(from, facts[i].key), profile_string(from, facts[i].value));
 }
 
+/* By label set: whether no set of its thread matches. So a lane is also kept by the labels that only its
+ * samples have, and by an earlier name. */
+static bool *find_dropped_threads(const GPtrArray *where, const struct profile *profile)
+{
+    uint32_t count = profile_label_set_count(profile);
+    AUTO(interner) threads = interner_create();
+    g_autofree uint32_t *thread_of = g_new(uint32_t, count);
+    g_autofree bool *is_kept = g_new0(bool, count);
+    for (label_set_id id = 0; id < count; id++) {
+        /* A profile has each string once. */
+        const char *const thread[] = {profile_label(profile, id, LABEL_PID),
+                                      profile_label(profile, id, LABEL_TID)};
+        thread_of[id] = interner_add(threads, thread, sizeof(thread));
+        is_kept[thread_of[id]] |= filter_labels_match(where, profile, id);
+    }
+    bool *dropped = g_new(bool, count);
+    for (label_set_id id = 0; id < count; id++)
+        dropped[id] = !is_kept[thread_of[id]];
+    return dropped;
+}
+
 /* Patterns leave it whole, since a thread's slices must still follow one another. */
 static void copy_timeline(const struct filter *filter, struct profile *into, const struct profile *from,
                           struct copier *copier)
 {
-    const struct timeline *timeline = profile_timeline(from);
-    if (!timeline)
+    if (!profile_timeline(from))
         return;
-    g_autofree bool *dropped = g_new0(bool, profile_label_set_count(from));
-    for (lane_id lane = 0; lane < timeline_lane_count(timeline); lane++) {
-        label_set_id labels = timeline_labels(timeline, lane);
-        dropped[labels] = !filter_labels_match(filter->where, from, labels);
-    }
+    g_autofree bool *dropped = filter->where ? find_dropped_threads(filter->where, from) : NULL;
     struct window stretch = {add_saturating(profile_time_range(from).start_unix_ns, filter->from_ns),
                              filter->to_ns ? filter->to_ns - filter->from_ns : INT64_MAX};
     timeline_copy(
