@@ -261,6 +261,11 @@ def test_samples_of_unknown_length_are_only_counted(tmp_path):
     assert (finding["frame"], finding["share"], finding["samples"], finding["seconds"]) == ("parse", 0.7, 70, None)
 
 
+def test_an_input_that_no_rule_reads_gets_no_all_clear(tmp_path):
+    path = write(tmp_path / "a.pb.gz", [sample("threads", "main;wait", 5)])
+    assert hearth("explain", path).stdout.startswith("Nothing can be said")
+
+
 def test_a_store(tmp_path):
     store = tmp_path / "a store"
     store.mkdir()

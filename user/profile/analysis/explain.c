@@ -114,6 +114,9 @@ static char *say_all_clear(struct inquiry *inquiry)
     profile_samples(survey->profile, &samples);
     if (!samples)
         return g_strdup("Nothing stands out: there are no samples.");
+    if (!survey->is_readable)
+        return g_strdup(
+            "Nothing can be said: no rule reads the events of this input. 'hearth report' shows them.");
     if (!survey->has_cpu_time || survey->duration_ns <= 0 || !survey_has_event(survey, "cpu"))
         return g_strdup("Nothing stands out.");
     double cpu_ns = 0;

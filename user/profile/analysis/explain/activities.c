@@ -161,10 +161,18 @@ bool sample_reader_has_cpu_time(const struct sample_reader *reader)
     return reader->has_cpu_time;
 }
 
+bool sample_reader_reads(const struct sample_reader *reader, event_id event)
+{
+    return reader->rows[event] != NULL;
+}
+
 bool sample_read(struct sample_reader *reader, const struct sample *sample, struct reading *reading)
 {
     const struct event_row *row = reader->rows[sample->event];
     if (!row)
+        return false;
+    /* perf samples the kernel's idle task too. */
+    if (is_cpu(row) && !reader->has_offcpu && has_label(reader, sample, LABEL_PROCESS, "swapper"))
         return false;
     bool is_counted = is_cpu(row) && !reader->has_cpu_time;
     *reading = (struct reading){

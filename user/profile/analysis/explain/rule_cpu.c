@@ -91,8 +91,6 @@ static void add_hot_function(struct inquiry *inquiry, const struct program *prog
     if (!inquiry->survey->has_cpu_time) {
         draft_say(draft, "%s had %s CPU samples (%s of all)%s.", party->words,
                   say_count(inquiry, party->amount), share, place);
-        /* Samples of unknown length are put after all that is timed. */
-        draft->cost_ns = draft->finding.share;
         return;
     }
     draft_say(draft, "%s computed for %s%s. That is %s of the CPU time of %s.", party->words,

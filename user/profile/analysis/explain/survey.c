@@ -196,6 +196,7 @@ static void read_samples(struct survey *survey)
     for (event_id id = 0; id < profile_event_count(survey->profile); id++) {
         const char *name = profile_event(survey->profile, id)->name;
         is_of_memory[id] = event_has_trait(name, EVENT_IS_LEVEL) || strcmp(name, "faults") == 0;
+        survey->is_readable |= is_of_memory[id] || sample_reader_reads(reader, id);
     }
     size_t count;
     const struct sample *samples = profile_samples(survey->profile, &count);

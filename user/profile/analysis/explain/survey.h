@@ -84,6 +84,7 @@ struct survey {
     double duration_ns;  /* 0 if the input does not say */
     double hosts;
     bool has_cpu_time; /* or else CPU samples are only counted, and belong to no actor's time */
+    bool is_readable;  /* it has an event that a rule reads */
     struct survey_index *index;
 };
 
