@@ -166,9 +166,10 @@ def test_a_chain_is_one_finding_whose_holder_is_the_root(explain):
     assert (finding["holder"]["frame"], finding["holder"]["through"][0]["frame"]) == ("download", "revalue")
 
 
-def test_a_cycle_ends(explain):
-    [finding] = explain([*held("a", "run;pay", "x", "b", "run;refund", "waited for a lock", 4),
-                         *held("b", "run;refund", "y", "a", "run;pay", "waited for a lock", 4)])
+@pytest.mark.parametrize("function, lock", [("refund", "y"), ("pay", "x")])
+def test_a_cycle_ends(explain, function, lock):
+    [finding] = explain([*held("a", "run;pay", "x", "b", f"run;{function}", "waited for a lock", 4),
+                         *held("b", f"run;{function}", lock, "a", "run;pay", "waited for a lock", 4)])
     assert "deadlock" in finding["text"]
 
 
@@ -217,6 +218,8 @@ HEALTHY = {
     "a subscriber": [blocked("worker", f"work;news;{RECV}", 4), traffic("tcp-receive", "worker", "work;news", "opened")],
     "a queue for accept": [*pool(8, lambda name: held(name, "work;get", "turn", "worker-0", "work;get", "slept", 3)),
                            blocked("worker-0", "work;get;accept;inet_csk_accept_[k]", 4)],
+    "helpers behind a gate": [*pool(3, lambda name: held(name, "help", name, "loop", "run;open_gate", "slept", 4)),
+                              blocked("loop", "run;aeMain;epoll_wait", 3.9)],
     "a semaphore that counts work": [*pool(8, lambda name: woken(name, f"work;sem_wait;{FUTEX}", "feeder", "feed", 4)),
                                      blocked("feeder", f"feed;{NAP}", 4)],
     "a cache that has filled": leaking("work;cache", [10, 20, 30, 40, 40, 40, 40, 40]),

@@ -1,6 +1,7 @@
 """TCP calls and bytes equal the workload's own count, by whichever system call, and nothing else counts."""
 
 import socket
+import sys
 
 import pytest
 
@@ -52,6 +53,19 @@ def test_calls_and_bytes_by_every_system_call(traffic):
     assert measured == truth
     # Only the one byte is moved: not again by the peek, nor by the calls that return 0 or fail.
     assert counts.under("move_nothing").total() == sizes.under("move_nothing").total() == 2
+
+
+def test_transfers_say_who_opened_their_connection():
+    program = """if True:
+        import socket
+        server = socket.create_server(("127.0.0.1", 0))
+        client = socket.create_connection(server.getsockname())
+        accepted, _ = server.accept()
+        client.send(b"ask"), accepted.recv(9), accepted.send(b"reply"), client.recv(9)"""
+    recording = record("-e", "tcp", "--", sys.executable, "-c", program)
+    sizes = [recording.stacks("-e", event, "--measure", "bytes", "--where", f"connection={origin}").total()
+             for origin in ("opened", "accepted") for event in ("tcp-send", "tcp-receive")]
+    assert sizes == [3, 5, 5, 3]
 
 
 def test_accepts_count_and_other_sockets_and_bystanders_do_not(traffic):

@@ -231,6 +231,8 @@ static int explain_target(const struct arguments *arguments, struct target *targ
     output_add_file(output, path);
     if (!output_check(output, NULL, error))
         return 1;
+    notice("in a JVM, %s breakpoints for as long as this records",
+           g_strv_contains(options.events, "alloc") ? "pause and alloc place" : "pause places");
     AUTO(capture) capture = NULL;
     AUTO(profile) profile = recording_run(target, options, duration_ns, NULL, &capture, error);
     if (!profile)
@@ -261,7 +263,10 @@ const struct command explain_command = {
     .summary = "Say why a program was slow, in a few sentences",
     .usage = "(FILE... | -p PID | --cgroup PATH | -a | --store DIR | --clickhouse URL) [OPTION]... | "
              "[OPTION]... -- COMMAND [ARG]...",
-    .examples = "Examples:\n"
+    .examples = "A target is recorded with wall, wakeup, lock, tasks, faults, tcp, pause, heap and, but for "
+                "-a, alloc.\n"
+                "In a JVM, pause and alloc place breakpoints, which are taken out at the end.\n\n"
+                "Examples:\n"
                 "  sudo hearth explain -p 1234\n"
                 "  sudo hearth explain --cgroup /sys/fs/cgroup/system.slice/shop.service -d 30s\n"
                 "  hearth explain hearth.pb.gz --from 10s --json\n"

@@ -104,7 +104,14 @@ static void tell_of_lacking(struct explanation *explanation, const struct survey
                                need->what);
     }
     explanation->lacking = g_strv_builder_end(lacking);
-    explanation->caveat = caveat->len ? g_strconcat(caveat->str, ".", NULL) : NULL;
+    g_string_append(caveat, caveat->len ? "." : "");
+    const char *children = profile_label(survey->profile, profile_facts(survey->profile), FACT_LEFT_OUT);
+    if (children) {
+        text_append_printable(g_string_append(caveat, caveat->len ? " Left out: " : "Left out: "), children,
+                              -1);
+        g_string_append(caveat, " (--children).");
+    }
+    explanation->caveat = caveat->len ? g_strdup(caveat->str) : NULL;
 }
 
 static char *say_all_clear(struct inquiry *inquiry)

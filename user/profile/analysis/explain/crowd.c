@@ -180,7 +180,7 @@ static const struct member *find_foremost(const struct member *first, const stru
 
 /* The threads that are named: those of the foremost one's pool, and how many others. */
 struct roll {
-    const struct member *foremost;
+    const struct member *foremost, *other;
     GString *pattern;
     unsigned in_pool, others;
     bool is_counted;
@@ -201,6 +201,7 @@ static struct roll call_roll(const struct crowd *crowd)
             widen_pattern(roll.pattern, member->name);
         roll.in_pool += is_in_pool;
         roll.others += !is_in_pool;
+        roll.other = is_in_pool ? roll.other : member;
         roll.is_counted &= member->actor && member->actor->is_one_thread;
         roll.amount += member->amount;
         roll.time_ns += member->actor ? member->actor->time_ns : 0;
@@ -224,8 +225,10 @@ static char *name_roll(const struct crowd *crowd, const struct roll *roll, const
         g_string_append(words, process ? process : "the program");
     else if (process && (!has_own_name || crowd->survey->programs->len > 1))
         g_string_append_printf(words, " of %s", process);
-    if (roll->others)
-        g_string_append_printf(words, " and %u other thread%s", roll->others, roll->others > 1 ? "s" : "");
+    if (roll->others == 1)
+        g_string_append_printf(words, " and %s", *roll->other->name ? roll->other->name : "another thread");
+    else if (roll->others)
+        g_string_append_printf(words, " and %u other threads", roll->others);
     return g_string_free(words, FALSE);
 }
 

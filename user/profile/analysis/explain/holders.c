@@ -2,10 +2,9 @@
 
 #include <string.h>
 
-#define WORK_WHILE_HOLDING                                                                                   \
-    (ACTIVITIES_OF_TIME & ~(ACTIVITY_BIT(LOCKING) | ACTIVITY_BIT(RUNNABLE) | ACTIVITY_BIT(THROTTLED)))
 /* Less work than this under a frame does not show that it held anything for long. */
 #define LEAST_HOLDING_LOAD 0.05
+#define NEGLIGIBLE_LOAD 0.002
 #define PASSED_ON_WEIGHT 0.01
 
 struct holds holds_create(void)
@@ -50,7 +49,9 @@ void holds_add_site(struct holds *holds, const struct survey *survey, const stru
     }
     FOR_EACH_ENTRY(entry, site) {
         struct lock_wait wait = lock_wait_take_apart(survey->profile, entry->sample);
-        if (wait.holder_thread)
+        /* A thread lets go of the GIL before it waits for anything. */
+        bool had_let_go = site->place.signs & SIGN_GIL && wait.activity == HOLDER_WAITED_FOR_LOCK;
+        if (wait.holder_thread && !had_let_go)
             add_hold(holds, survey,
                      (struct hold){wait.holder_thread, NULL, wait.holder, .activity = wait.activity,
                                    .amount = entry->amount});
@@ -86,6 +87,12 @@ static const struct hold *holds_end(const struct holds *holds)
     for (const struct hold *hold = (holds)->all->len ? (struct hold *)(holds)->all->data : NULL;             \
          hold != holds_end(holds); hold++)
 
+/* A large profile has thousands of such sites, and they are not searched for each lock. */
+static bool is_negligible(const struct survey *survey, const struct site *site)
+{
+    return survey_load(survey, site->amount) < NEGLIGIBLE_LOAD;
+}
+
 /* Each stack counts for the innermost of the holds' frames that it has. */
 static string_id busiest_frame(const struct holds *holds, const struct survey *survey,
                                const struct program *program)
@@ -95,6 +102,8 @@ static string_id busiest_frame(const struct holds *holds, const struct survey *s
         g_hash_table_add(frames, GUINT_TO_POINTER(hold->frame));
     AUTO(ballot) work = ballot_create();
     FOR_EACH(struct site, site, program->sites) {
+        if (is_negligible(survey, site))
+            break;
         for (const struct entry *entry = site->entries; entry && WORK_WHILE_HOLDING & 1U << site->activity;
              entry = entry->next) {
             struct frame_span span = places_frames(survey->places, entry->sample->stack);
@@ -187,7 +196,7 @@ struct work holder_work(const struct survey *survey, const struct holder *holder
         if (holder->program && program != holder->program)
             continue;
         FOR_EACH(struct site, site, program->sites) {
-            if (site->amount <= work.amount)
+            if (site->amount <= work.amount || is_negligible(survey, site))
                 break;
             double time_ns =
                 activities & 1U << site->activity ? holder_time_at(survey, holder, site, frame) : 0;

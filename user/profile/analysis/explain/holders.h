@@ -3,6 +3,9 @@
 
 #include "profile/analysis/explain/crowd.h"
 
+#define WORK_WHILE_HOLDING                                                                                   \
+    (ACTIVITIES_OF_TIME & ~(ACTIVITY_BIT(LOCKING) | ACTIVITY_BIT(RUNNABLE) | ACTIVITY_BIT(THROTTLED)))
+
 /* Time for which one thread, in one stack, kept others waiting. */
 struct hold {
     const char *thread;

@@ -89,7 +89,7 @@ struct place place_of_frames(struct places *places, struct frame_span frames)
     frame_id own[MOST_OWN_FRAMES];
     size_t count =
         own_frames_by(places->profile, places->owners, frames.frames, frames.depth, own, MOST_OWN_FRAMES);
-    if (!count)
+    if (!count || (place.signs & SIGN_FRAMES_MISSING && places->owners[own[0]] < OWNER_UNNAMED))
         return place;
     size_t at = 0;
     for (; at + 1 < count && words_of(places, own[at]) & WORD_OF_MECHANISM; at++) {

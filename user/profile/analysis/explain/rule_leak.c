@@ -10,6 +10,8 @@
 #define MIB (1024 * KIB)
 #define FEWEST_WINDOWS 4
 #define LEAST_BYTES_PER_S KIB
+/* Go lets its heap reach 4 MiB before it first collects. */
+#define LEAST_GO_BYTES (8 * MIB)
 /* The growth must be this much of what there is at the end. */
 #define LEAST_PART_OF_LEVEL 0.05
 /* The level is read at a quarter of the time, at its end, and half way between. */
@@ -158,9 +160,16 @@ static struct growth find_growth(const struct series *series, const struct surve
 }
 
 /* Pages that are mapped, touched and unmapped over and over fault just as a leak does. */
-static bool has_stayed_resident(const struct survey *survey, double bytes)
+static bool has_stayed_resident(const struct survey *survey, const struct series *series, double bytes)
 {
-    return survey_fact(survey, FACT_RESIDENT_GROWTH) >= bytes / 2;
+    if (survey_fact(survey, FACT_RESIDENT_GROWTH) < bytes / 2)
+        return false;
+    FOR_EACH(struct sample, sample, series->samples) {
+        struct frame_span stack = places_frames(survey->places, sample->stack);
+        if (stack.depth && profile_frame(survey->profile, stack.frames[0])->runtime == RUNTIME_GO)
+            return bytes >= LEAST_GO_BYTES;
+    }
+    return true;
 }
 
 static struct party find_taker(const struct series *series, const struct survey *survey,
@@ -228,7 +237,7 @@ void rule_leak(struct inquiry *inquiry, const struct program *program, double le
             continue;
         struct growth growth = find_growth(&series, survey);
         if (growth.bytes >= MAX(gauge->least_bytes, LEAST_BYTES_PER_S * length_ns / NS_PER_S) &&
-            (!gauge->is_flow || has_stayed_resident(survey, growth.bytes))) {
+            (!gauge->is_flow || has_stayed_resident(survey, &series, growth.bytes))) {
             add_leak(inquiry, program, &series, growth, least_load);
             return;
         }

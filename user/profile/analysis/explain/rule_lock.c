@@ -12,9 +12,7 @@
 #define SMALLEST_PART 0.05
 /* A pool of hundreds gathers much time from waits that none of its threads would notice. */
 #define LEAST_SHARE 0.01
-#define ANY_WORK                                                                                             \
-    (ACTIVITIES_OF_TIME & ~(ACTIVITY_BIT(LOCKING) | ACTIVITY_BIT(RUNNABLE) | ACTIVITY_BIT(THROTTLED)))
-#define PLAIN_WORK (ANY_WORK & ~(ACTIVITY_BIT(PARKED) | ACTIVITY_BIT(IDLE) | ACTIVITY_BIT(STOPPED)))
+#define PLAIN_WORK (WORK_WHILE_HOLDING & ~(ACTIVITY_BIT(PARKED) | ACTIVITY_BIT(IDLE) | ACTIVITY_BIT(STOPPED)))
 
 /* The waits that have one lock, as far as that can be told, and one holder. */
 struct contention {
@@ -98,7 +96,8 @@ static bool is_known_to_lock_event(const struct site *site)
 {
     double known_ns = 0;
     FOR_EACH(struct site, other, site->program->sites) {
-        if (other->activity == ACTIVITY_LOCK_WAIT && other->place.frame == site->place.frame)
+        if (other->activity == ACTIVITY_LOCK_WAIT &&
+            (other->place.frame == site->place.frame || other->place.signs & site->place.signs & SIGN_GIL))
             known_ns += other->amount;
     }
     return known_ns >= site->amount / 2;
@@ -117,6 +116,8 @@ static bool may_be_lock(const struct site *site)
 
 static bool is_same_contention(const struct contention *a, const struct contention *b)
 {
+    if (is_gil(a) && is_gil(b))
+        return true;
     if (g_strcmp0(a->lock, b->lock) != 0 || a->is_inferred != b->is_inferred ||
         !a->holder.thread != !b->holder.thread)
         return false;
@@ -137,7 +138,7 @@ static GPtrArray *find_contentions(const struct survey *survey, const struct pro
     GPtrArray *contentions = g_ptr_array_new_with_free_func(contention_destroy);
     int looked_at = 0;
     FOR_EACH(struct site, site, program->sites) {
-        if (!may_be_lock(site) || survey_load(survey, site->amount) < SMALLEST_PART * least_load)
+        if (survey_load(survey, site->amount) < SMALLEST_PART * least_load || !may_be_lock(site))
             continue;
         if (looked_at++ == MOST_SITES)
             break;
@@ -160,10 +161,10 @@ static struct work find_work(const struct survey *survey, const struct contentio
     static const uint32_t activities[] = {
         [HOLDER_RAN] = ACTIVITIES_ON_CPU,
         [HOLDER_WAS_RUNNABLE] = ACTIVITIES_ON_CPU,
-        [HOLDER_SLEPT] = ANY_WORK & ~ACTIVITIES_ON_CPU,
+        [HOLDER_SLEPT] = WORK_WHILE_HOLDING & ~ACTIVITIES_ON_CPU,
         [HOLDER_WAITED_FOR_DISK] = ACTIVITY_BIT(DISK) | ACTIVITY_BIT(FAULTING),
         [HOLDER_WAITED_FOR_LOCK] = 0,
-        [HOLDER_ACTIVITY_NOT_KNOWN] = ANY_WORK,
+        [HOLDER_ACTIVITY_NOT_KNOWN] = WORK_WHILE_HOLDING,
     };
     const struct holder *holder = &contention->holder;
     /* One thread at a time holds a lock, however many wait. */
@@ -191,7 +192,8 @@ static void follow_holder(const struct survey *survey, const GPtrArray *contenti
             contention->activity = activity;
     }
     contention->work = find_work(survey, contention);
-    if (contention->activity != HOLDER_WAITED_FOR_LOCK && contention->activity != HOLDER_ACTIVITY_NOT_KNOWN)
+    if (is_gil(contention) ||
+        (contention->activity != HOLDER_WAITED_FOR_LOCK && contention->activity != HOLDER_ACTIVITY_NOT_KNOWN))
         return;
     double most_ns = contention->work.amount;
     FOR_EACH(struct contention, other, contentions) {
@@ -203,13 +205,24 @@ static void follow_holder(const struct survey *survey, const GPtrArray *contenti
             most_ns = time_ns;
         }
     }
+    /* Two locks of one name, taken in one function: its holders did nothing but wait. */
+    if (!contention->next && holder->activities[HOLDER_WAITED_FOR_LOCK] >= 0.99 * holder->all_holders_ns &&
+        is_held_by_waiters(contention))
+        contention->next = contention;
 }
 
 /* Workers may queue for the right to wait for work, as at a lock around accept. */
 static bool is_queue_for_work(const struct survey *survey, const struct contention *contention)
 {
     const struct site *work = contention->work.site;
-    if (!work || contention->next)
+    if (contention->next)
+        return false;
+    /* An event loop may keep its helpers waiting at a lock until it has work for them. */
+    if (!work && contention->activity == HOLDER_SLEPT)
+        return holder_work(survey, &contention->holder, 0, ACTIVITY_BIT(IDLE)).amount >=
+                   survey->duration_ns / 2 &&
+               !holder_work(survey, &contention->holder, 0, PLAIN_WORK & ~ACTIVITIES_ON_CPU).site;
+    if (!work)
         return false;
     if (work->activity == ACTIVITY_IDLE)
         return true;
@@ -253,7 +266,8 @@ static void say_holder(struct inquiry *inquiry, struct draft *draft, const struc
     struct party shown = *party;
     shown.shown.stack = at_work.words ? at_work.shown.stack : party->shown.stack;
     draft_add_holder(draft, &shown);
-    draft_say(draft, " %s %s%s%s", party->words,
+    bool is_nameless = strcmp(holder->thread, draft->program->name) == 0 && !party->is_plural;
+    draft_say(draft, " %s%s %s%s%s", is_nameless ? "Another thread of " : "", party->words,
               !contention->is_inferred ? "held it"
               : is_gil(contention)     ? "ran most"
                                        : "released it",
@@ -305,13 +319,14 @@ static void say_chain(struct inquiry *inquiry, struct draft *draft, struct conte
 
 static void add_contention(struct inquiry *inquiry, struct contention *contention, double least_load)
 {
-    const struct site *site = first_site(contention);
     struct site *const *sites = (struct site **)contention->sites->pdata;
+    /* The largest, unless its frames are missing. */
+    struct site *site = sites[!sites[0]->place.frame && contention->sites->len > 1];
     AUTO_PARTY all = party_of_sites(inquiry->survey, sites, contention->sites->len);
     if ((all.share > 0 && all.share < LEAST_SHARE) ||
         !inquiry_matters(inquiry, all.amount, all.share, least_load))
         return;
-    AUTO_PARTY largest = party_of_sites(inquiry->survey, sites, 1);
+    AUTO_PARTY largest = party_of_sites(inquiry->survey, &site, 1);
     struct party shown = all;
     shown.shown.frame = largest.shown.frame;
     shown.shown.stack = largest.shown.stack;
@@ -337,7 +352,7 @@ static void add_contention(struct inquiry *inquiry, struct contention *contentio
 static bool is_awaited(const GPtrArray *contentions, const struct contention *contention)
 {
     FOR_EACH(struct contention, other, contentions) {
-        if (other->next == contention)
+        if (other != contention && other->next == contention)
             return true;
     }
     return false;
