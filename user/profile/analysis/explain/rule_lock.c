@@ -310,7 +310,7 @@ static void say_chain(struct inquiry *inquiry, struct draft *draft, struct conte
         }
         draft_say(draft, " It waited there for %s.",
                   link->next->lock ? say_lock(inquiry, link->next->lock) : "another lock");
-        if (!link->next->is_told && link->next->amount < 4 * first->amount) {
+        if (!link->next->is_told && link->next->amount < 1.5 * first->amount) {
             link->next->is_told = true;
             draft->cost_ns += link->next->amount;
         }
