@@ -1,9 +1,10 @@
-"""`hearth explain` on built profiles: each rule, what it must not mistake for its cause, and every kind of input."""
+"""`hearth explain` on built profiles: each rule, what it must not take for its cause, and each input."""
 
 import json
 import os
 import random
 import shutil
+import zlib
 
 import pytest
 
@@ -22,11 +23,12 @@ SECONDS = 4
 
 
 def on(thread, process="shop"):
-    return dict(process=process, thread=thread, tid=int.from_bytes(f"{process}{thread}".encode(), "big") % 99991)
+    return dict(process=process, thread=thread, tid=zlib.crc32(f"{process} {thread}".encode()))
 
 
 def timed(event, thread, stack, seconds, count=100, process="shop", **labels):
-    return sample(event, f"{THREAD};{stack}", count, round(seconds * 1000) * MS, **on(thread, process), **labels)
+    return sample(event, f"{THREAD};{stack}", count, round(seconds * 1000) * MS, **on(thread, process),
+                  **labels)
 
 
 def blocked(*arguments, **options):
@@ -71,7 +73,8 @@ def leaking(stack, levels, event="inuse"):
 
 
 def write(path, samples, **facts):
-    return write_recording(path, samples, [(START + second / 2, 0.5) for second in range(2 * SECONDS)], **facts)
+    return write_recording(path, samples, [(START + second / 2, 0.5) for second in range(2 * SECONDS)],
+                           **facts)
 
 
 def findings(*arguments):
@@ -84,7 +87,8 @@ def evidence(finding):
 
 @pytest.fixture
 def explain(tmp_path):
-    return lambda samples, *options, **facts: findings(write(tmp_path / "a b.pb.gz", samples, **facts), *options)
+    path = tmp_path / "a b.pb.gz"
+    return lambda samples, *options, **facts: findings(write(path, samples, **facts), *options)
 
 
 SLEEPING_HOLDER = [
@@ -99,7 +103,7 @@ CHAIN = [
     blocked("loader", f"run;download;{NAP}", 3.6),
 ]
 HOT = [running("worker", "work;resize", 3.4), running("worker", "work;parse", 0.4)]
-# Each is the samples, the facts, the kind, and the frames that the first finding must name and its command show.
+# The samples, the facts, the kind, and the frames that the first finding must name and its command show.
 CAUSES = {
     "hot function": (HOT, {}, "cpu", ["resize"]),
     "sleeping holder": (SLEEPING_HOLDER, {}, "lock", ["post", "audit"]),
@@ -107,9 +111,11 @@ CAUSES = {
                           running("sorter", "run;sort", 3.9)], {}, "lock", ["post", "sort"]),
     "chain": (CHAIN, {}, "lock", ["post", "revalue", "download"]),
     "convoy by wakers": ([*woken("worker-0", f"work;price;{MUTEX}", "keeper", "run;refresh", 3),
-                          *pool(30, lambda name: woken(name, f"work;price;{MUTEX}", "worker-0", "work;price", 3)),
+                          *pool(30,
+                                lambda name: woken(name, f"work;price;{MUTEX}", "worker-0", "work;price", 3)),
                           blocked("keeper", f"run;refresh;{NAP}", 3)], {}, "lock", ["price", "refresh"]),
-    "CPU limit": ([running("worker", "work;resize", 2), timed("runq", "worker", "work;resize;[throttled]", 1.9)],
+    "CPU limit": ([running("worker", "work;resize", 2),
+                   timed("runq", "worker", "work;resize;[throttled]", 1.9)],
                   {}, "throttled", ["resize"]),
     "neighbour": ([running("worker", "work;resize", 2), timed("runq", "worker", "work;resize", 2)],
                   {}, "runq", ["resize"]),
@@ -119,13 +125,16 @@ CAUSES = {
     "a pool that crowds itself": (pool(4, lambda name: [running(name, "work;resize", 1),
                                                         timed("runq", name, "work;resize", 3)]),
                                   dict(neighbours_percent=3), "cpu", ["resize"]),
-    "neighbour in the profile": ([running("worker", "work;resize", 1), timed("runq", "worker", "work;resize", 3),
+    "neighbour in the profile": ([running("worker", "work;resize", 1),
+                                  timed("runq", "worker", "work;resize", 3),
                                   running("miner", "main;mine", 7, process="miner")], {}, "runq", ["resize"]),
-    "fsync": ([blocked("worker", "work;commit;fsync;io_schedule_[k]", 1.5), running("worker", "work;commit", 2)],
+    "fsync": ([blocked("worker", "work;commit;fsync;io_schedule_[k]", 1.5),
+               running("worker", "work;commit", 2)],
               {}, "disk", ["commit"]),
     "major faults": ([blocked("worker", "work;look_up;handle_mm_fault_[k];io_schedule_[k]", 2)],
                      {}, "faults", ["look_up"]),
-    "slow peer": ([blocked("worker", f"work;stock;{RECV}", 3), traffic("tcp-send", "worker", "work;stock", "opened"),
+    "slow peer": ([blocked("worker", f"work;stock;{RECV}", 3),
+                   traffic("tcp-send", "worker", "work;stock", "opened"),
                    traffic("tcp-receive", "worker", "work;stock", "opened")], {}, "network", ["stock"]),
     "sleep in a request": ([blocked("worker", f"work;charge;{NAP}", 3),
                             blocked("worker", f"work;take_job;{CONDITION}", 1)], {}, "sleep", ["charge"]),
@@ -184,7 +193,8 @@ def test_the_order_of_the_samples_changes_no_word(explain):
 
 def test_a_collector_comes_before_the_code_that_it_stops(explain):
     first = explain([*pool(4, lambda name: [running(name, "work;render", 1)]),
-                     sample("pause", "G1CollectForAllocation;G1 Evacuation Pause", 80, 1200 * MS, process="shop"),
+                     sample("pause", "G1CollectForAllocation;G1 Evacuation Pause", 80, 1200 * MS,
+                            process="shop"),
                      sample("alloc", f"{THREAD};work;statement", 1000, 900 * MIB, **on("worker-0"))])[0]
     assert (first["kind"], first["share"], first["frame"]) == ("pause", 0.3, "statement")
     assert "G1 Evacuation Pause" in evidence(first)
@@ -193,7 +203,8 @@ def test_a_collector_comes_before_the_code_that_it_stops(explain):
 def test_a_server_comes_before_its_clients(explain):
     def client(name):
         return [blocked(name, f"load;order;{RECV}", 3.9, process="load"),
-                *(traffic(event, name, "load;order", "opened", "load") for event in ("tcp-send", "tcp-receive"))]
+                *(traffic(event, name, "load;order", "opened", "load") for event in ("tcp-send",
+                                                                                     "tcp-receive"))]
 
     found = explain([*HOT, traffic("tcp-send", "worker", "work", "accepted"), *pool(8, client)])
     assert [(each["kind"], each["process"]) for each in found] == [("cpu", "shop"), ("network", "load")]
@@ -202,6 +213,13 @@ def test_a_server_comes_before_its_clients(explain):
 def test_a_cgroups_own_count_shows_its_limit_without_runq(explain):
     [finding] = explain([running("worker", "work;resize", 2)], throttled_percent=50)
     assert (finding["kind"], finding["frame"], finding["seconds"]) == ("throttled", "resize", 2)
+    assert not explain([running("worker", "work", 1)], "--where", "thread=worker", throttled_percent=50)
+
+
+def test_a_holder_is_not_sought_in_another_program(explain):
+    [finding] = explain([*held("poster", "run;post", "ledger", "worker-1", "run;audit", "slept", 2),
+                         blocked("worker-7", f"run;audit;send_mail;{NAP}", 3, 1, process="mailer")])
+    assert "send_mail" not in finding["text"] and finding["holder"]["process"] == "shop"
 
 
 def test_the_table_of_waiters_keeps_throttled_time_apart(tmp_path):
@@ -211,17 +229,24 @@ def test_the_table_of_waiters_keeps_throttled_time_apart(tmp_path):
 
 
 HEALTHY = {
-    "light work": [running("worker", "work;resize", 0.4), blocked("worker", f"work;take_job;{CONDITION}", 3.6)],
+    "light work": [running("worker", "work;resize", 0.4),
+                   blocked("worker", f"work;take_job;{CONDITION}", 3.6)],
     "a paced loop": [running("worker", "work;step", 0.2), blocked("worker", f"work;sleep_ms;{NAP}", 3.8)],
     "open connections": pool(20, lambda name: [blocked(name, f"work;fetch_line;{RECV}", 3.9),
                                                traffic("tcp-receive", name, "work;fetch_line", "accepted")]),
-    "a subscriber": [blocked("worker", f"work;news;{RECV}", 4), traffic("tcp-receive", "worker", "work;news", "opened")],
-    "a queue for accept": [*pool(8, lambda name: held(name, "work;get", "turn", "worker-0", "work;get", "slept", 3)),
+    "a subscriber": [blocked("worker", f"work;news;{RECV}", 4),
+                     traffic("tcp-receive", "worker", "work;news", "opened")],
+    "a queue for accept": [*pool(8,
+                                 lambda name: held(name, "work;get", "turn", "worker-0", "work;get", "slept",
+                                                   3)),
                            blocked("worker-0", "work;get;accept;inet_csk_accept_[k]", 4)],
-    "helpers behind a gate": [*pool(3, lambda name: held(name, "help", name, "loop", "run;open_gate", "slept", 4)),
+    "helpers behind a gate": [*pool(3,
+                                    lambda name: held(name, "help", name, "loop", "run;open_gate", "slept",
+                                                      4)),
                               blocked("loop", "run;aeMain;epoll_wait", 3.9)],
-    "a semaphore that counts work": [*pool(8, lambda name: woken(name, f"work;sem_wait;{FUTEX}", "feeder", "feed", 4)),
-                                     blocked("feeder", f"feed;{NAP}", 4)],
+    "a semaphore that counts work": [
+        *pool(8, lambda name: woken(name, f"work;sem_wait;{FUTEX}", "feeder", "feed", 4)),
+        blocked("feeder", f"feed;{NAP}", 4)],
     "a cache that has filled": leaking("work;cache", [10, 20, 30, 40, 40, 40, 40, 40]),
     "one large block": leaking("work;table", [1, 1, 1, 1, 1, 1, 90, 90]),
     "garbage between collections": leaking("work;churn", [10, 20, 30, 10, 20, 30, 10, 30]),
@@ -237,12 +262,13 @@ def test_no_alarm(tmp_path, scene):
 
 @pytest.mark.parametrize("gained, kinds", [(16 * MIB, ["leak"]), (MIB, [])])
 def test_faults_are_a_leak_only_if_their_pages_stay(explain, gained, kinds):
-    assert [each["kind"] for each in explain(leaking("work;fill", [2] * 8, "faults"), resident_growth=gained)] == kinds
+    found = explain(leaking("work;fill", [2] * 8, "faults"), resident_growth=gained)
+    assert [each["kind"] for each in found] == kinds
 
 
 def test_a_range_and_labels_apply_to_the_command_too(explain):
-    samples = [cpu(f"main;{name}", 50, window, process=process)
-               for window in range(8) for process, name in [("a", "early" if window < 6 else "late"), ("b", "other")]]
+    samples = [cpu(f"main;{name}", 50, window, process=process) for window in range(8)
+               for process, name in [("a", "early" if window < 6 else "late"), ("b", "other")]]
     [finding] = explain(samples, "--from", "3s", "--where", "process=a")
     assert (finding["frame"], finding["seconds"]) == ("late", 1)
     assert evidence(finding).startswith("cpu: 100 samples")
@@ -250,8 +276,8 @@ def test_a_range_and_labels_apply_to_the_command_too(explain):
 
 @pytest.mark.parametrize("name", [*HOSTILE_NAMES, "$(touch x) `touch x` '"])
 def test_names_stay_text(tmp_path, name):
-    path = write(tmp_path / name.replace("/", ""), [cpu(["main", name], 400, process=name, thread=name),
-                                                   cpu("main;other", 1, process="b")])
+    samples = [cpu(["main", name], 400, process=name, thread=name), cpu("main;other", 1, process="b")]
+    path = write(tmp_path / name.replace("/", ""), samples)
     [finding] = findings(path)
     assert evidence(finding).startswith("cpu: 400 samples")
     printed = hearth("explain", path).stdout
@@ -261,7 +287,7 @@ def test_names_stay_text(tmp_path, name):
 def test_samples_of_unknown_length_are_only_counted(tmp_path):
     (tmp_path / "a.folded").write_text("main;parse 70\nmain;send 10\nmain;log 20\n")
     [finding] = findings(tmp_path / "a.folded")
-    assert (finding["frame"], finding["share"], finding["samples"], finding["seconds"]) == ("parse", 0.7, 70, None)
+    assert [finding[key] for key in ("frame", "share", "samples", "seconds")] == ["parse", 0.7, 70, None]
 
 
 def test_an_input_that_no_rule_reads_gets_no_all_clear(tmp_path):
@@ -273,7 +299,7 @@ def test_a_store(tmp_path):
     store = tmp_path / "a store"
     store.mkdir()
     shutil.copy(ROOT / "tests/fixtures/store/version-2.db", store / "hearth.db")
-    assert hearth("explain", "--store", store).stdout.startswith("Nothing stands out in 2.12 s, with 0.18 CPUs")
+    assert hearth("explain", "--store", store).stdout.startswith("Nothing stands out in 2.12 s, with 0.18")
     assert "nothing was recorded" in hearth("explain", "--store", store, "--to", "1", status=1).stderr
 
 
@@ -291,7 +317,8 @@ def test_a_fleet(tmp_path):
         assert finding["holder"]["frame"] == "download" and "download" in evidence(finding)
         assert findings("--clickhouse", server.url, "--where", "host=calm-0") == []
         for minute in range(4):
-            push(leaking("work;open_session", [10 * (minute + 1)]), "leaky", [(START + 3600 + 60 * minute, 60)])
+            push(leaking("work;open_session", [10 * (minute + 1)]), "leaky",
+                 [(START + 3600 + 60 * minute, 60)])
         [finding] = findings("--clickhouse", server.url, "--from", START + 3600)
         assert (finding["kind"], finding["bytes"]) == ("leak", 40 * MIB)
 

@@ -26,7 +26,6 @@ EVENTS = {
     "alloc": Event(("count", "bytes"), "bytes", "allocations"),
     "malloc": Event(("count", "bytes"), "bytes", "allocations"),
     "inuse": Event(("count", "bytes"), "bytes", "objects"),
-    "lock": Event(("count", "time"), "time", "waits"),
     "pause": Event(("count", "time"), "time", "pauses"),
     "faults": Event(("count", "bytes"), "count", "faults"),
     "tcp-accept": Event(("count",), "count", "connections"),

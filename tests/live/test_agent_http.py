@@ -91,7 +91,8 @@ def test_the_timeline_adds_up_to_the_profile(agent):
 
 def test_the_findings_are_those_of_the_command(agent):
     served = json.loads(agent.text(f"/explain?to={agent.between}&where=process=orders"))
-    printed = hearth("explain", "--store", agent.store, "--to", agent.between, "--where", "process=orders", "--json")
+    printed = hearth("explain", "--store", agent.store, "--to", agent.between, "--where", "process=orders",
+                     "--json")
     assert served["findings"] == json.loads(printed.stdout) and "inuse" in served["lacking"]
     assert bool(served["findings"]) != bool(served["all_clear"])
 

@@ -240,11 +240,22 @@ static void copy_timeline(const struct filter *filter, struct profile *into, con
         (struct timeline_copying){copier, filter->from_ns || filter->to_ns ? &stretch : NULL, dropped, NULL});
 }
 
+/* These facts are of the whole target, and would be charged to the part that is left. */
+static void forget_counters(const struct filter *filter, struct profile *kept)
+{
+    bool drops_work = filter->where || filter->include || filter->exclude;
+    if (drops_work)
+        profile_set_fact(kept, FACT_NEIGHBOURS_PERCENT, NULL);
+    if (drops_work || filter->from_ns || filter->to_ns)
+        profile_set_fact(kept, FACT_THROTTLED_PERCENT, NULL);
+}
+
 struct profile *filter_apply(const struct filter *filter, const struct profile *profile,
                              const struct naming *naming)
 {
     struct profile *kept = profile_create();
     copy_description(kept, profile);
+    forget_counters(filter, kept);
     g_autofree window_id *windows = copy_windows(filter, kept, profile);
     AUTO(copier) copier = copier_create(kept, profile);
     AUTO(idle_judge) idle = filter->hide_idle ? idle_judge_create(profile) : NULL;

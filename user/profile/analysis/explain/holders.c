@@ -47,13 +47,16 @@ void holds_add_site(struct holds *holds, const struct survey *survey, const stru
             add_wakers(holds, survey, woken, 0);
         return;
     }
+    /* Only a file's lock may be held by any program. */
+    const struct program *program =
+        site->lock && g_str_has_prefix(site->lock, "[file lock") ? NULL : site->program;
     FOR_EACH_ENTRY(entry, site) {
         struct lock_wait wait = lock_wait_take_apart(survey->profile, entry->sample);
         /* A thread lets go of the GIL before it waits for anything. */
         bool had_let_go = site->place.signs & SIGN_GIL && wait.activity == HOLDER_WAITED_FOR_LOCK;
         if (wait.holder_thread && !had_let_go)
             add_hold(holds, survey,
-                     (struct hold){wait.holder_thread, NULL, wait.holder, .activity = wait.activity,
+                     (struct hold){wait.holder_thread, program, wait.holder, .activity = wait.activity,
                                    .amount = entry->amount});
     }
 }
@@ -193,7 +196,8 @@ struct work holder_work(const struct survey *survey, const struct holder *holder
 {
     struct work work = {0};
     FOR_EACH(struct program, program, survey->programs) {
-        if (holder->program && program != holder->program)
+        /* Threads of many programs share a name, so there it takes a frame to tell them apart. */
+        if (holder->program ? program != holder->program : !frame)
             continue;
         FOR_EACH(struct site, site, program->sites) {
             if (site->amount <= work.amount || is_negligible(survey, site))

@@ -35,8 +35,10 @@ static struct site *find_root(const struct survey *survey, const struct site *si
     double least_ns = MIN(site->amount, survey->duration_ns) / 2;
     for (int step = 0; step < MOST_STEPS; step++) {
         struct work work = find_wakers_work(survey, site, waker);
-        if (work.amount < least_ns || work.site->activity != ACTIVITY_PARKED)
-            return work.amount < least_ns ? NULL : work.site;
+        if (!work.site || work.amount < least_ns)
+            return NULL;
+        if (work.site->activity != ACTIVITY_PARKED)
+            return work.site;
         site = work.site;
     }
     return NULL;

@@ -261,7 +261,8 @@ bool survey_has_event(const struct survey *survey, const char *name)
 double survey_fact(const struct survey *survey, const char *key)
 {
     const char *text = profile_label(survey->profile, profile_facts(survey->profile), key);
-    return text ? (double)g_ascii_strtoll(text, NULL, 10) : -1;
+    /* Of files that are read together it is a list, which says nothing of the whole. */
+    return text && !strchr(text, ',') ? (double)g_ascii_strtoll(text, NULL, 10) : -1;
 }
 
 struct site *survey_site(const struct survey *survey, const struct program *program, enum activity activity,
