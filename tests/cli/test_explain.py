@@ -333,3 +333,38 @@ def test_a_fleet(tmp_path):
 ])
 def test_a_wrong_call_is_told_why(arguments, cause):
     assert cause in hearth("explain", *arguments, status=2).stderr
+
+
+PIPE = "write;anon_pipe_write_[k]"
+# Each is the samples, the first finding's kind, and what its text names.
+HANDOFFS = {
+    "a slow consumer": ([*woken("reader", f"load;enqueue_row;{CONDITION}", "saver", "drain;take_row", 3.8),
+                         blocked("saver", f"drain;save_row;{NAP}", 3.7)],
+                        "sleep", ["save_row", "enqueue_row"]),
+    "a consumer among namesakes": ([*woken("reader", f"load;emit;{PIPE}", "shop", "drain;take_row", 3.8),
+                                    blocked("shop", f"drain;save_row;{NAP}", 3.7),
+                                    blocked("shop", f"watch_config;{NAP}", 4)], "sleep", ["save_row"]),
+    "a consumer outside the profile": ([blocked("reader", f"load;emit;{PIPE}", 3.8)], "sleep", ["emit"]),
+    "a semaphore": ([*pool(6, lambda name: woken(name, f"bill;sem_wait;{FUTEX}", "worker-0", "bill", 3)),
+                     blocked("worker-0", f"bill;charge;{NAP}", 1)], "lock", ["bill", "charge"]),
+    "a job's back-off": ([blocked("job", f"main;upload;retry;{NAP}", 3.5)], "sleep", ["retry"]),
+    "a plain read": ([blocked("trader", f"trade;quote_price;{RECV}", 3.5)], "network", ["quote_price"]),
+}
+NO_HANDOFFS = {
+    "a pipe that nobody ever reads": [blocked("reader", f"load;emit;{PIPE}", 4, 1)],
+    "a poller": [blocked("job", f"main;scan_folder;{NAP}", 3.9)],
+    "a read of the next job": [blocked("trader", f"trade;get_job;{RECV}", 3.9)],
+    "a read in the thread's own loop": [blocked("trader", f"trade;{RECV}", 3.9)],
+}
+
+
+@pytest.mark.parametrize("name", HANDOFFS)
+def test_work_is_held_up_by(explain, name):
+    samples, kind, names = HANDOFFS[name]
+    first, = explain(samples + idlers())
+    assert first["kind"] == kind and all(name in first["text"] for name in names), first
+
+
+@pytest.mark.parametrize("name", NO_HANDOFFS)
+def test_no_work_is_held_up_by(explain, name):
+    assert explain(NO_HANDOFFS[name] + idlers()) == []

@@ -70,12 +70,12 @@ static uint32_t signs_of(struct places *places, frame_id frame)
     return places->signs[name] & ~IS_READ;
 }
 
-static uint8_t words_of(struct places *places, frame_id frame)
+static uint16_t words_of(struct places *places, frame_id frame)
 {
     string_id name = name_of(places, frame);
     if (!places->words[name])
         places->words[name] = IS_READ | signs_of_words(places->reader, profile_string(places->profile, name));
-    return (uint8_t)places->words[name];
+    return (uint16_t)places->words[name];
 }
 
 struct place place_of_frames(struct places *places, struct frame_span frames)
@@ -100,7 +100,7 @@ struct place place_of_frames(struct places *places, struct frame_span frames)
     place.owner = places->owners[own[at]];
     place.words |= words_of(places, own[at]);
     for (size_t i = at; i < count; i++) {
-        uint8_t words = words_of(places, own[i]);
+        uint16_t words = words_of(places, own[i]);
         place.callers_words |= i > at ? words : 0;
         /* A thread's first function is its loop, whatever it is called. */
         place.is_in_request |= i + 1 < count && (words & (WORD_OF_REQUEST | WORD_OF_LOOP)) == WORD_OF_REQUEST;

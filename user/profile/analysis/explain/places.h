@@ -10,8 +10,8 @@ struct place {
     string_id helper; /* the one that it called for that, or 0 */
     uint32_t signs;   /* enum sign, of all frames */
     uint8_t owner;    /* enum code_owner of `frame` */
-    uint8_t words;    /* enum word_sign, of `frame` and of the helpers within it */
-    uint8_t callers_words;
+    uint16_t words;   /* enum word_sign, of `frame` and of the helpers within it */
+    uint16_t callers_words;
     bool is_in_request; /* by the words of `frame` or of a caller */
 };
 

@@ -171,6 +171,11 @@ static struct work find_work(const struct survey *survey, const struct contentio
     double least_ns = MIN(contention->amount, survey->duration_ns) / 10;
     uint32_t wanted = activities[contention->activity] & (is_gil(contention) ? ACTIVITIES_ON_CPU : ~0U);
     struct work work = holder_work(survey, holder, holder->party.place.frame, wanted);
+    /* Where one function takes a semaphore and uses it, the wait for it is no part of holding it. */
+    if (work.site == first_site(contention)) {
+        struct work held = holder_work(survey, holder, holder->party.place.frame, wanted & PLAIN_WORK);
+        work = held.amount >= least_ns ? held : work;
+    }
     if (work.amount >= least_ns)
         return work;
     /* A transaction's locks are released far from where it spent its time. */

@@ -82,8 +82,7 @@ void rule_faults(struct inquiry *inquiry, const struct program *program, double 
                   major < 1.5 ? "" : "s");
 }
 
-/* A thread that waits once from the start to the end has nothing to do. */
-static bool is_repeated(const struct site *site)
+bool site_is_repeated(const struct site *site)
 {
     FOR_EACH_ENTRY(entry, site) {
         if (entry->count > 1)
@@ -124,9 +123,9 @@ static bool is_in_request(const struct survey *survey, const struct site *site)
     const struct place *place = &site->place;
     if (place->signs & SIGN_REQUEST)
         return true;
-    if ((place->words | place->callers_words) & WORD_OF_HOUSEKEEPING || !is_repeated(site))
+    if ((place->words | place->callers_words) & WORD_OF_HOUSEKEEPING || !site_is_repeated(site))
         return false;
-    if (place->is_in_request)
+    if (place->is_in_request || place->words & WORD_OF_DELAY)
         return true;
     return !(place->words & WORD_OF_LOOP) && (site->largest->actor->answers >= site->largest->count / 4 ||
                                               waits_for_work_elsewhere(survey, site));
@@ -144,12 +143,19 @@ bool site_awaits_peer(const struct survey *survey, const struct site *site)
     if (requests > 0 || place->owner < OWNER_UNNAMED)
         return false;
     if (amount_at(survey, site, ACTIVITY_CONNECTING) > 0 ||
-        (place->words & WORD_OF_ASKING && is_repeated(site)))
+        (place->words & WORD_OF_ASKING && site_is_repeated(site)))
         return true;
     /* The code for a request reads that request, and what it calls reads replies. */
-    return !(place->words & (WORD_OF_REQUEST | WORD_OF_LOOP)) && place->owner == OWNER_APPLICATION &&
-           (place->signs & SIGN_REQUEST || place->callers_words & (WORD_OF_REQUEST | WORD_OF_LOOP)) &&
-           is_in_request(survey, site);
+    if (place->words & (WORD_OF_REQUEST | WORD_OF_LOOP) || place->owner != OWNER_APPLICATION)
+        return false;
+    if ((place->signs & SIGN_REQUEST || place->callers_words & (WORD_OF_REQUEST | WORD_OF_LOOP)) &&
+        is_in_request(survey, site))
+        return true;
+    /* A thread that reads its work does so in its own loop, or in a function that says so. */
+    struct frame_span frames = places_frames(survey->places, site->largest->sample->stack);
+    return !(place->words & (WORD_OF_FETCHING | WORD_OF_HOUSEKEEPING | WORD_OF_LOCK)) &&
+           !site->largest->actor->is_goroutines && site_is_repeated(site) &&
+           places_caller(survey->places, frames, place->frame);
 }
 
 /* The address that the site's function connected to most, or nothing. */
@@ -178,6 +184,17 @@ static const char *say_peer(struct inquiry *inquiry, const struct site *site)
     return peer && most == all ? say(inquiry, " at %s", say_text(inquiry, peer)) : "";
 }
 
+/* A wait whose frames are missing is most likely one of those that have them. */
+static bool is_told_better(const struct site *site, const GPtrArray *sites)
+{
+    FOR_EACH(struct site, other, sites) {
+        if (site->place.signs & ~other->place.signs & SIGN_FRAMES_MISSING &&
+            other->activity == site->activity && other->amount >= site->amount / 4 && site_is_repeated(other))
+            return true;
+    }
+    return false;
+}
+
 void rule_slow_peer(struct inquiry *inquiry, const struct program *program, double least_load)
 {
     g_autoptr(GPtrArray) sites = program_sites(program, ACTIVITY_BIT(SOCKET) | ACTIVITY_BIT(PARKED));
@@ -185,7 +202,7 @@ void rule_slow_peer(struct inquiry *inquiry, const struct program *program, doub
     FOR_EACH(struct site, site, sites) {
         if (found == MOST_SITES || survey_load(inquiry->survey, site->amount) < least_load)
             return;
-        if (!site_awaits_peer(inquiry->survey, site))
+        if (!site_awaits_peer(inquiry->survey, site) || is_told_better(site, sites))
             continue;
         AUTO_PARTY party = party_of_sites(inquiry->survey, &site, 1);
         if (!inquiry_matters(inquiry, party.amount, party.share, least_load))
@@ -204,7 +221,8 @@ void rule_sleep(struct inquiry *inquiry, const struct program *program, double l
     FOR_EACH(struct site, site, sites) {
         if (found == MOST_SITES || survey_load(inquiry->survey, site->amount) < least_load)
             return;
-        if (site->place.owner < OWNER_UNNAMED || !is_in_request(inquiry->survey, site))
+        if (site->place.owner < OWNER_UNNAMED || !is_in_request(inquiry->survey, site) ||
+            is_told_better(site, sites))
             continue;
         AUTO_PARTY party = party_of_sites(inquiry->survey, &site, 1);
         if (!inquiry_matters(inquiry, party.amount, party.share, least_load))

@@ -15,6 +15,8 @@ rule_function rule_leak;                                              /* rule_le
 
 /* Whether a site of ACTIVITY_SOCKET or ACTIVITY_PARKED waits for a reply, and not for the next request. */
 bool site_awaits_peer(const struct survey *survey, const struct site *site);
+/* A thread that waits once, from the start to the end, has nothing to do. */
+bool site_is_repeated(const struct site *site);
 
 /* Puts each cause before its symptoms, drops those that add nothing, and sorts the drafts. */
 void rank_drafts(struct inquiry *inquiry);

@@ -66,6 +66,10 @@ static const struct sign_row name_rows[] = {
     {SIGN_RESULT, "java.util.concurrent.FutureTask.get java.util.concurrent.CompletableFuture.get "
                   "java.util.concurrent.CompletableFuture.join py::Future.result py::Popen.communicate "
                   "std::__future_base::* node::SyncProcessRunner::*"},
+    /* At a full queue, it is the consumer that was asked. */
+    {SIGN_RESULT, "java.util.concurrent.ArrayBlockingQueue.put java.util.concurrent.LinkedBlockingQueue.put "
+                  "java.util.concurrent.LinkedBlockingDeque.put* java.util.concurrent.SynchronousQueue.put "
+                  "py::Queue.put runtime.chansend pipe_write anon_pipe_write"},
     {SIGN_SAFEPOINT, "SafepointSynchronize::block SafepointMechanism::process* VMThread::execute "
                      "Mutex::lock* Monitor::lock* Monitor::wait* "
                      "VM_GC_Operation::doit_prologue runtime.gcstopm runtime.stopTheWorld*"},
@@ -97,6 +101,11 @@ static const struct sign_row word_rows[] = {
     {WORD_OF_HOUSEKEEPING,
      "housekeep housekeeper housekeeping janitor reaper heartbeat watchdog tick ticker timer "
      "idle pace think periodic periodically scheduler next"},
+    {WORD_OF_DELAY, "retry retries backoff throttle throttled ratelimit limit limiter"},
+    {WORD_OF_HANDING_OVER, "put push enqueue submit publish"},
+    {WORD_OF_FETCHING,
+     "job work task message msg command cmd client conn session next take poll input stdin header "
+     "packet frame listen subscribe consume watch signal"},
     {WORD_OF_ASKING,
      "call fetch query ask backend upstream downstream peer remote reply response rpc lookup"},
 };

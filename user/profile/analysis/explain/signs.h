@@ -36,6 +36,9 @@ enum word_sign {
     WORD_OF_LOOP = 1 << 3,
     WORD_OF_HOUSEKEEPING = 1 << 4,
     WORD_OF_ASKING = 1 << 5,
+    WORD_OF_DELAY = 1 << 6, /* of work that is at hand */
+    WORD_OF_HANDING_OVER = 1 << 7,
+    WORD_OF_FETCHING = 1 << 8, /* the next piece of work */
 };
 
 struct sign_reader;
