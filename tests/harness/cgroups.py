@@ -80,3 +80,10 @@ class Cgroup:
         else:
             (self.path / "cpu.cfs_period_us").write_text(str(period_us))
             (self.path / "cpu.cfs_quota_us").write_text(str(quota_us))
+
+    def set_cpu_weight(self, weight):
+        """On version 2's scale: from 1 to 10,000, where 100 is the default."""
+        if self.version == 2:
+            (self.path / "cpu.weight").write_text(str(weight))
+        else:
+            (self.path / "cpu.shares").write_text(str(weight * 1024 // 100))
