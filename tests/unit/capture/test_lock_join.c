@@ -45,7 +45,7 @@ static void hold(struct scene *scene, const char *thread, struct hold_span span)
     span.key = LOCK;
     span.weight = span.weight ? span.weight : WEIGHT_SURE;
     lock_join_add_hold(scene->join, &span,
-                       (struct lock_holder){stack_of(scene, thread), {.of[ACTIVITY_ASLEEP] = 1}});
+                       (struct lock_holder){stack_of(scene, thread), {.of[ACTIVITY_ASLEEP] = 1}}, NULL);
 }
 
 static bool wait_in(struct scene *scene, const char *function, struct waited_lock wait)
@@ -151,6 +151,24 @@ static void holds_that_were_passed_over_go_by_the_sampled_ones_and_never_to_a_su
     assert_in_range(charged_to(scene, "three", 0), 2850000, 3150000);
 }
 
+static void a_late_waiter_gets_what_the_holder_did_after_it_came(void **state)
+{
+    struct scene *scene = *state;
+    struct activity_history history = {.since_ns = 5000000, .activity = ACTIVITY_RUNNING};
+    lock_join_add_hold(scene->join, &(struct hold_span){LOCK, .end_ns = 9000000, .weight = WEIGHT_SURE},
+                       (struct lock_holder){stack_of(scene, "auditor"), {.of[ACTIVITY_ASLEEP] = 1}},
+                       &history);
+    wait_in(
+        scene, "post",
+        (struct waited_lock){
+            .from_ns = 6000000, .to_ns = 9000000, .first_asleep_ns = 6000000, .sighting.kind = LOCK_MUTEX});
+    end_window(scene);
+    size_t count;
+    const struct sample *samples = profile_samples(scene->profile, &count);
+    assert_int_equal(count, 1);
+    assert_int_equal(lock_wait_take_apart(scene->profile, samples).activity, HOLDER_RAN);
+}
+
 static void a_doubtful_futex_is_judged_by_its_frames(void **state)
 {
     struct waited_lock wait = {.to_ns = 1, .sighting.kind = LOCK_POSSIBLE};
@@ -192,6 +210,7 @@ int main(void)
         SCENE(a_later_release_names_the_holder_in_earlier_windows),
         SCENE(a_wait_that_timed_out_is_not_put_on_a_later_holder),
         SCENE(holds_that_were_passed_over_go_by_the_sampled_ones_and_never_to_a_sure_one),
+        SCENE(a_late_waiter_gets_what_the_holder_did_after_it_came),
         SCENE(a_doubtful_futex_is_judged_by_its_frames),
         cmocka_unit_test(activity_is_cut_at_the_start_of_the_hold),
     };

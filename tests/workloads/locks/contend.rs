@@ -30,7 +30,9 @@ fn audit<Guard>(guard: Guard, waits: &[fn()]) {
 }
 
 fn main() {
-    let (_sender, receiver) = mpsc::channel::<()>();
+    let (sender, receiver) = mpsc::channel::<()>();
+    // Closing a channel contends for a mutex inside it.
+    std::mem::forget(sender);
     start("idler", move || receiver.recv().unwrap_or(()));
     // A condition that has been notified twice expects the value of a contended mutex.
     IDLE.1.notify_all();

@@ -8,6 +8,8 @@
 #define LEAST_PART_OF_WAIT 32
 /* Likewise, an activity that is less than this part of a hold goes to the largest. */
 #define LEAST_PART_OF_HOLD 0.005F
+/* Shorter ones are too many to keep their histories. */
+#define SHORTEST_HOLD_WITH_HISTORY_NS 1000000
 #define BYTES_PER_LOCK 256
 /* In the profile's table of samples. */
 #define BYTES_PER_SAMPLE 64
@@ -18,8 +20,9 @@ _Static_assert((int)HOLDER_ACTIVITY_NOT_KNOWN == ACTIVITIES && (int)HOLDER_WAITE
 struct hold {
     struct hold_span span;
     struct lock_holder holder;
-    double running_estimate_ns; /* what it and the earlier ones that were chosen by chance stand for */
-    bool is_old;                /* it came before this window */
+    struct activity_history *history; /* or NULL */
+    double running_estimate_ns;       /* what it and the earlier ones that were chosen by chance stand for */
+    bool is_old;                      /* it came before this window */
 };
 
 /* A wait, or what is left of it. The sample's stack ends with the lock and MARKER_WAKER. */
@@ -28,6 +31,7 @@ struct open_wait {
     uint64_t from_ns, to_ns;
     struct lock_holder owner;
     bool was_released;
+    uint64_t first_asleep_ns;
 };
 
 struct lock {
@@ -42,12 +46,14 @@ struct lock_join {
     GArray *numbered; /* struct waited_lock, of this window */
     GArray *frames;
     GRand *random;
-    size_t kept_count, sample_count;
+    size_t kept_count, sample_count, history_count;
 };
 
 static void destroy_lock(void *data)
 {
     struct lock *lock = data;
+    for (guint i = 0; i < lock->holds->len; i++)
+        g_free(g_array_index(lock->holds, struct hold, i).history);
     g_array_unref(lock->holds);
     g_array_unref(lock->waits);
     g_free(lock);
@@ -81,7 +87,8 @@ size_t lock_join_memory_bytes(const struct lock_join *join)
 {
     return g_hash_table_size(join->locks) * (size_t)BYTES_PER_LOCK +
            join->kept_count * MAX(sizeof(struct hold), sizeof(struct open_wait)) +
-           join->numbered->len * sizeof(struct waited_lock) + join->sample_count * BYTES_PER_SAMPLE;
+           join->numbered->len * sizeof(struct waited_lock) + join->sample_count * BYTES_PER_SAMPLE +
+           join->history_count * sizeof(struct activity_history);
 }
 
 static struct lock *get_lock(struct lock_join *join, uint64_t key)
@@ -96,10 +103,15 @@ static struct lock *get_lock(struct lock_join *join, uint64_t key)
     return lock;
 }
 
-void lock_join_add_hold(struct lock_join *join, const struct hold_span *span, struct lock_holder holder)
+void lock_join_add_hold(struct lock_join *join, const struct hold_span *span, struct lock_holder holder,
+                        const struct activity_history *history)
 {
-    g_array_append_vals(get_lock(join, span->key)->holds, &(struct hold){.span = *span, .holder = holder}, 1);
+    struct hold hold = {.span = *span, .holder = holder};
+    if (history && span->end_ns >= span->start_ns + SHORTEST_HOLD_WITH_HISTORY_NS)
+        hold.history = g_memdup2(history, sizeof(*history));
+    g_array_append_val(get_lock(join, span->key)->holds, hold);
     join->kept_count++;
+    join->history_count += hold.history != NULL;
 }
 
 uint64_t lock_join_add_wait(struct lock_join *join, const struct waited_lock *wait)
@@ -138,8 +150,12 @@ bool lock_join_add_sample(struct lock_join *join, uint64_t number, const struct 
     push_stack(join, sample->stack);
     push_marker(join, marker);
     push_marker(join, MARKER_WAKER);
-    struct open_wait wait = {*sample, MIN(waited->from_ns, waited->to_ns - 1), waited->to_ns, waited->owner,
-                             waited->was_released};
+    struct open_wait wait = {*sample,
+                             MIN(waited->from_ns, waited->to_ns - 1),
+                             waited->to_ns,
+                             waited->owner,
+                             waited->was_released,
+                             waited->first_asleep_ns};
     wait.sample.stack = take_stack(join);
     wait.sample.window = profile_window_count(join->profile);
     g_array_append_val(get_lock(join, waited->key)->waits, wait);
@@ -260,7 +276,11 @@ static void give_to_hold(struct lock_join *join, struct division *division, cons
     if (hold->span.weight != WEIGHT_SURE) {
         division->sampled_ns += length_ns;
     } else if (length_ns >= whole_ns / LEAST_PART_OF_WAIT) {
-        charge(join, take_part(division, length_ns), &hold->holder, MARKER_NOT_SAMPLED);
+        struct lock_holder holder = hold->holder;
+        if (hold->history && division->wait->first_asleep_ns > hold->span.start_ns)
+            holder.activity =
+                activity_between(hold->history, division->wait->first_asleep_ns, hold->span.end_ns, false);
+        charge(join, take_part(division, length_ns), &holder, MARKER_NOT_SAMPLED);
     } else {
         division->short_ns += length_ns;
         if (g_rand_double(join->random) * (double)division->short_ns <= (double)length_ns)
@@ -341,8 +361,11 @@ static gboolean settle_lock(void *key G_GNUC_UNUSED, void *value, void *data)
     kept = 0;
     for (guint i = 0; i < lock->holds->len; i++) {
         struct hold hold = *hold_at(lock, i);
-        if (hold.is_old)
+        if (hold.is_old) {
+            join->history_count -= hold.history != NULL;
+            g_free(hold.history);
             continue;
+        }
         hold.is_old = true;
         g_array_index(lock->holds, struct hold, kept++) = hold;
     }

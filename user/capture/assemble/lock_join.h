@@ -16,6 +16,7 @@ struct lock_holder {
 struct waited_lock {
     uint64_t key;
     uint64_t from_ns, to_ns;
+    uint64_t first_asleep_ns; /* of the wait that this is a part of */
     struct lock_sighting sighting;
     string_id name;           /* as lock_marker takes it */
     bool was_released;        /* at `to_ns` */
@@ -30,7 +31,9 @@ void lock_join_destroy(struct lock_join *join);
 DEFINE_AUTO(lock_join, lock_join_destroy)
 size_t lock_join_memory_bytes(const struct lock_join *join);
 
-void lock_join_add_hold(struct lock_join *join, const struct hold_span *span, struct lock_holder holder);
+/* With a history, a thread that came late to a long hold gets what the holder did from then on. */
+void lock_join_add_hold(struct lock_join *join, const struct hold_span *span, struct lock_holder holder,
+                        const struct activity_history *history);
 
 /* A sampled wait's values are known only at the end of its window. So it is added in two steps, of which the
  * first gives it a number above 0 for the second. That is false if the sample's stack is of no lock. */

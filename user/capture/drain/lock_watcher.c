@@ -308,6 +308,7 @@ static void settle_waits(struct lock_watcher *watcher, struct profile_builder *b
             .key = lock_key(wait),
             .from_ns = wait->from_ns,
             .to_ns = wait->to_ns,
+            .first_asleep_ns = wait->lock.first_asleep_ns,
             .sighting = wait->lock.sighting,
             .name = memory_pool_has_room(watcher->pool, 0)
                         ? profile_intern(profile_builder_profile(builder), wait->name)
@@ -333,7 +334,8 @@ static void settle_holds(struct lock_watcher *watcher, struct profile_builder *b
         struct lock_holder holder =
             is_due ? make_holder(builder, record, true, record->span.start_ns) : (struct lock_holder){0};
         if (holder.stack)
-            lock_join_add_hold(profile_builder_lock_join(builder), &record->span, holder);
+            lock_join_add_hold(profile_builder_lock_join(builder), &record->span, holder,
+                               record->has_history ? &record->history : NULL);
         if (is_later)
             g_array_index(watcher->holds, struct hold_record, kept++) = *record;
     }
