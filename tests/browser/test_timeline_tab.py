@@ -29,7 +29,7 @@ def blocked(ms, stack, *waker):
 LANES = [
     # From 5 s it waits 80 ms for the auditor, waking on the way as HotSpot's threads do.
     lane("exec-1", 11, blocked(4000, FOR_WORK), Slice("running", 1000),
-         blocked(8, POST, "interrupt"), Slice("running", 0.1), blocked(64, POST, "interrupt"),
+         blocked(8, POST), Slice("running", 0.1), blocked(64, POST, "interrupt"),
          Slice("running", 0.1), blocked(7.8, POST, "auditor", f"{AUDIT};exit;futex_wake_[k]"),
          Slice("runnable", 0.5, POST), Slice("running", 19.5), blocked(4900, FOR_WORK),
          ticks=[(4100, PARSE), (4300, PARSE), (4500, PARSE), (4700, RENDER)]),

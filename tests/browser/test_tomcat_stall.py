@@ -45,8 +45,8 @@ def test_the_stall_is_among_the_longest_waits_and_its_waker_shows_the_cause(show
 
     page.press("f")
     assert page.share("LedgerServlet$Ledger.post") * length_us > LONGEST_SLEEP_US
-    page.driver.back()
-    wait_until(lambda: page.find(".waker").is_displayed())
+    page.click("Close")
+    page.find(f"[data-id=wait-{row}]").click()
     page.click("blocked in LedgerServlet$Ledger.audit")
     assert page.text(".names .chosen") == "auditor"
     assert any(frame.startswith("java.lang.Thread.sleep") for frame in page.texts(".slice li"))

@@ -1,7 +1,7 @@
 // Reads the timeline that export/viewer_timeline.c writes. Times are microseconds from its start.
 import { DIVIDER, STYLE, STYLE_BITS, STYLE_MASK } from "../names.js";
 import { unpack, unpacker } from "../packed.js";
-import { INTERRUPT, KIND, KIND_NAMES, SLICE_STATE, SLICE_STATES, Slice } from "./slice.js";
+import { KIND, KIND_NAMES, SLICE_STATE, SLICE_STATES, Slice } from "./slice.js";
 import { overlapUs } from "./span.js";
 
 /** @import { Labels, Profile } from "../model.js" */
@@ -74,7 +74,7 @@ export class Lane {
         this.ends = new Float64Array(sliceCount);
         this.states = new Uint8Array(sliceCount);
         this.kinds = new Uint8Array(sliceCount);
-        /** In these three, -1 is none. A waker is else INTERRUPT or the number of a lane. */
+        /** In these three, -1 is none. A waker is else -2 for an interrupt, or the number of a lane. */
         this.stacks = new Int32Array(sliceCount).fill(-1);
         this.wakerStacks = new Int32Array(sliceCount).fill(-1);
         this.wakers = new Int32Array(sliceCount).fill(-1);
@@ -160,9 +160,10 @@ export class Lane {
             if (!(awakeUs < mostUs && this.stacks[i] >= 0 && this.stacks[i] === this.stacks[before])) parts = [];
             parts.push(i);
             awakeUs = 0;
-            if (this.wakers[i] === INTERRUPT) continue;
+            // Some kernels do not report every timer's wake, so a part may have no waker at all.
+            if (this.wakers[i] < 0) continue;
             const wait = { first: parts[0], last: i, count: parts.length };
-            if (this.wakers[i] >= 0 && parts.length > 1) for (const part of parts) this.resumed.set(part, wait);
+            if (parts.length > 1) for (const part of parts) this.resumed.set(part, wait);
             parts = [];
         }
     }

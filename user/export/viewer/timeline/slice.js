@@ -23,7 +23,7 @@ export const SLICE_STATES = [
     { kind: KIND.pause, word: "Paused", note: "the runtime stopped the program's threads" },
 ];
 export const SLICE_STATE = { merged: 1, running: 2 };
-export const INTERRUPT = -2;
+const INTERRUPT = -2;
 const PAUSED_SHARE = 0.8;
 
 export class Slice {
