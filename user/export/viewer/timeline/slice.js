@@ -133,7 +133,8 @@ export class Slice {
         const shares = lane.sharesOf(index);
         if (shares) {
             const names = KIND_NAMES.with(KIND.merged, "blocked or idle");
-            return names.flatMap((name, part) => (shares[part] ? `${Math.round(100 * shares[part])}% ${name}` : []));
+            const percents = shares.map((share) => Math.round(100 * share));
+            return names.flatMap((name, part) => (percents[part] ? `${percents[part]}% ${name}` : []));
         }
         if (kind === KIND.running) {
             const counts = [...lane.samplesIn(this.span).values()].sort((a, b) => b - a);
