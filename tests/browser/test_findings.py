@@ -12,7 +12,7 @@ from harness.synthetic import MS, cpu, sample
 
 LOCK_COLOR = (0xF5, 0xB9, 0x3B)
 POST = "shop.Server.handle_[j];shop.Ledger.post_[j];ObjectMonitor::enter_[c];futex_wait_[k];schedule_[k]"
-HOLDER = "[monitor of Ledger];--;auditor;shop.Auditor.run_[j];shop.Ledger.audit_[j];[slept]"
+HOLDER = "[monitor of Ledger];--;auditor;shop.Auditor.run_[j];shop.Ledger.audit_[j];[holder slept]"
 
 
 @pytest.fixture(scope="module")

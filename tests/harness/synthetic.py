@@ -19,6 +19,7 @@ EVENTS = {
     "offcpu": Event(("count", "time"), "time", "waits"),
     "runq": Event(("count", "time"), "time", "waits"),
     "wakeup": Event(("count", "time"), "time", "wake-ups"),
+    "lock": Event(("count", "time"), "time", "waits"),
     "longest-waits": Event(("count", "time"), "time", "waits"),
     "calls": Event(("count", "time"), "time", "calls"),
     "call-figures": Event(("count", "time"), "time", "calls"),
