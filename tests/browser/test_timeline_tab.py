@@ -56,8 +56,8 @@ def recording(tmp_path_factory):
         synthetic.cpu(PARSE, 100, window=4, **first),
         sample("offcpu", POST, 1, 80 * MS, window=5, state="interruptible", **first),
         sample("offcpu", FOR_WORK, 1, 4900 * MS, window=9, state="idle", **first),
-        sample("lock", f"{POST};[monitor of Ledger];--;[auditor];{AUDIT};[holder slept]", 1, 80 * MS, window=5,
-               **first),
+        sample("lock", f"{POST};[monitor of Ledger];--;[auditor];{AUDIT};[holder slept]", 1, 80 * MS,
+               window=5, **first),
         sample("lock", "shop.Bank.transfer_[j];[monitor of Bank];--;[holder not known]", 1, MS, **stuck),
     ], lanes=LANES)
 
