@@ -368,3 +368,11 @@ def test_work_is_held_up_by(explain, name):
 @pytest.mark.parametrize("name", NO_HANDOFFS)
 def test_no_work_is_held_up_by(explain, name):
     assert explain(NO_HANDOFFS[name] + idlers()) == []
+
+
+@pytest.mark.parametrize("waits, kinds", [(10, ["runq"]), (1000, [])])
+def test_a_large_pool_is_starved_only_if_its_waits_are_long(explain, waits, kinds):
+    samples = pool(50, lambda name: [running(name, "work;resize", 0.02),
+                                     timed("runq", name, "work;resize", 0.06, waits),
+                                     blocked(name, f"work;take_job;{CONDITION}", 3.92)])
+    assert [finding["kind"] for finding in explain(samples, neighbours_percent=80)] == kinds

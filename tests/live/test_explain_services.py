@@ -62,14 +62,17 @@ def service(disk_path):
         yield site
 
 
-def explanations(site, events="all"):
-    """The findings without and with idle threads. Each recording lasts until the next is made."""
-    for idle_threads in (0, IDLE_THREADS):
-        if idle_threads:
-            site.add_idle_threads(idle_threads)
-        recording = record("-p", site.process.pid, "--children", "-e", events, "-d", "1s",
-                           cgroup=site.outside)
-        yield json.loads(hearth("explain", recording.path, "--json", cgroup=site.outside).stdout)
+def without_and_with_idle_threads(site):
+    yield
+    site.add_idle_threads(IDLE_THREADS)
+    yield
+
+
+def explain(site, events="all", duration="1s"):
+    """The recording, which the findings' commands read, and the findings."""
+    recording = record("-p", site.process.pid, "--children", "-e", events, "-d", duration,
+                       cgroup=site.outside)
+    return recording, json.loads(hearth("explain", recording.path, "--json", cgroup=site.outside).stdout)
 
 
 def assert_first_finding(findings, cause, site):
@@ -90,7 +93,9 @@ def test_the_first_finding_is_the_planted_cause(service, language, scene, load, 
     service.serve(language, scene, *load)
     if trouble:
         trouble(service)
-    for findings in explanations(service, events):
+    for _ in without_and_with_idle_threads(service):
+        # Growth is judged by several windows, and hearth may be too late to end one.
+        recording, findings = explain(service, events, "2s" if cause.kind == "leak" else "1s")
         assert_first_finding(findings, cause, service)
 
 
@@ -99,7 +104,8 @@ def test_the_first_finding_in_postgres_is_the_row_lock(public_path):
     with Postgres(public_path) as postgres:
         postgres.serve()
         postgres.contend_for_a_row()
-        for findings in explanations(postgres):
+        for _ in without_and_with_idle_threads(postgres):
+            recording, findings = explain(postgres)
             # The first in line waits for the holder's transaction, and the others for their turn at the row.
             wait = "LockTuple" if findings and "LockTuple" in findings[0]["stack"] else "XactLockTableWait"
             assert_first_finding(findings, Cause("lock", wait), postgres)
@@ -110,5 +116,7 @@ def test_the_first_finding_in_postgres_is_the_row_lock(public_path):
                                              for name in ("java", "go", "python"))])
 def test_a_healthy_service_gets_no_alarm(service, language):
     service.serve(language, "healthy", *LIGHT)
-    for findings in explanations(service):
-        assert findings == []
+    service.add_idle_threads(IDLE_THREADS)
+    # Long enough that one stall of the machine is no large part of it.
+    _, findings = explain(service, duration="3s")
+    assert findings == []

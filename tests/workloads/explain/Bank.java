@@ -75,7 +75,7 @@ public class Bank {
 
     static void scoreRisk() {
         long score = result;
-        for (int i = 0; i < 15_000_000; i++) {
+        for (int i = 0; i < 30_000_000; i++) {
             score = score * 31 + (score >> 7);
         }
         result = score;

@@ -12,7 +12,7 @@ import threading
 import time
 
 PEER_DELAY_SECONDS = 0.08
-WARM_REQUESTS = 8
+WARM_REQUESTS = 4
 
 
 class SlowPeer(socketserver.StreamRequestHandler):

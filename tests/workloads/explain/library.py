@@ -19,7 +19,7 @@ def list_books():
 
 def rank_books():
     score = 0
-    for book in range(300_000):
+    for book in range(600_000):
         score = (score * 31 + book) % 1009
     return score
 

@@ -60,7 +60,7 @@ FRAME static void render_page(void)
 
 FRAME static void resize_image(void)
 {
-    compute(20000);
+    compute(40000);
 }
 
 FRAME static void reserve_stock(void)

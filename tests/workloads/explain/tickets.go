@@ -35,7 +35,7 @@ func holdSeat() {
 //go:noinline
 func signTicket() {
 	hash := result.Load()
-	for i := 0; i < 15_000_000; i++ {
+	for i := 0; i < 30_000_000; i++ {
 		hash = hash*31 + hash>>7
 	}
 	result.Store(hash)

@@ -15,6 +15,8 @@
 #define FULL_CPU_LOAD 0.85
 /* Every thread waits a little for a CPU each time it wakes. */
 #define LEAST_RUNNABLE_SHARE 0.05
+/* A large pool that takes turns has a small share however starved it is. But its waits are whole slices. */
+#define SLICE_NS 2e6
 
 /* The sites of the function that has most time among those not yet taken, which it takes. */
 static GPtrArray *take_hottest(const struct survey *survey, GPtrArray *sites)
@@ -261,8 +263,10 @@ void rule_busy_neighbour(struct inquiry *inquiry, const struct program *program,
     double lost_ns =
         MIN(party.amount,
             program->cpu_ns > 0 && share < 1 ? program->cpu_ns * share / (1 - share) : party.amount);
-    if (party.share < LEAST_RUNNABLE_SHARE || !inquiry_matters(inquiry, lost_ns, party.share, least_load) ||
-        lost_ns < program->cpu_ns / 2)
+    bool is_starved = party.amount >= SLICE_NS * party.count &&
+                      survey_load(survey, lost_ns) >= 2 * least_load * survey->hosts;
+    if ((party.share < LEAST_RUNNABLE_SHARE && !is_starved) ||
+        !inquiry_matters(inquiry, lost_ns, party.share, least_load) || lost_ns < program->cpu_ns / 2)
         return;
     struct draft *draft = add_cpu_wait(inquiry, FINDING_RUNQ, program, sites, &party);
     draft->cost_ns = MAX(lost_ns, party.amount * share);
