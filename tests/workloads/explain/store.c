@@ -255,7 +255,7 @@ static int listen_on_loopback(void)
 int main(int argc, char **argv)
 {
     const struct scene *scene = scenes;
-    while (argc > 1 && scene->name && strcmp(scene->name, argv[1]))
+    while (argc > 1 && scene->name && strcmp(scene->name, argv[1]) != 0)
         scene++;
     require(argc > 1 && scene->name, "usage: store SCENE");
     setlinebuf(stdout);
