@@ -123,7 +123,7 @@ def test_a_mistake_in_the_config_file_names_its_line(tmp_path, line, cause):
 @pytest.mark.parametrize("flag, value, cause", [
     ("--interval", "0", "from 100ms"), ("--max-cpu", "nan", "percentage"), ("--max-size", "1K", "at least"),
     ("-F", "0", "frequency"), ("-e", "cpu,cpus", "'cpus'"), ("--label", "a b=c", "not a label"),
-    ("--listen", "7070", "not an address"), ("--tls-key", "key", "need --listen"), ("-e", "lock", "lock"),
+    ("--listen", "7070", "not an address"), ("--tls-key", "key", "need --listen"), ("-e", "park", "park"),
 ])
 def test_a_wrong_flag_is_refused_before_anything_is_made(tmp_path, flag, value, cause):
     assert cause in refused(tmp_path, flag, value)

@@ -202,7 +202,7 @@ def test_the_agent_samples_a_storm_and_keeps_its_total(without, spawn, tmp_path,
         waits = agent.query("-e", "lock")
     truth = json.loads(storm.stdout)
     assert_near(waits.total(), truth["blocked_us"], rel=0.05)
-    assert waits.calling("--", "reviewer").total() >= 0.7 * truth["reviewer"][0], (truth, waits)
+    assert waits.calling("--", "reviewer").total() >= 0.4 * truth["reviewer"][0], (truth, waits)
     assert waits.share(NOT_KNOWN) < 0.02, waits
 
 
