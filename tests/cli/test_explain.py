@@ -169,6 +169,13 @@ def test_a_lock_in_words(tmp_path):
     assert (finding["seconds"], finding["share"], finding["holder"]["thread"]) == (1.16, 0.29, "auditor")
 
 
+@pytest.mark.parametrize("call, kinds", [("", ["lock"]), ("java.util.concurrent.DelayQueue.take_[j];", [])])
+def test_a_pool_that_parks_in_its_own_lock_is_a_convoy_unless_it_waits_for_work(explain, call, kinds):
+    park = f"Shop.save_[j];{call}java.util.concurrent.locks.LockSupport.parkNanos_[j];{CONDITION}"
+    waits = pool(8, lambda name: held(name, "Shop.save_[j]", "log", "worker-0", "Shop.save_[j]", "slept", 3))
+    assert [each["kind"] for each in explain([*waits, blocked("worker-0", park, 3.9)])] == kinds
+
+
 def test_a_chain_is_one_finding_whose_holder_is_the_root(explain):
     [finding] = explain(CHAIN)
     assert finding["text"].startswith("4 threads worker-* waited 12.0 s")

@@ -216,6 +216,19 @@ static void follow_holder(const struct survey *survey, const GPtrArray *contenti
         contention->next = contention;
 }
 
+/* The JDK's queues wait in parkNanos, but a program that calls it itself is only sleeping. */
+static bool parks_to_sleep(const struct survey *survey, const struct site *site)
+{
+    struct frame_span stack = places_frames(survey->places, site->largest->sample->stack);
+    for (size_t i = 1; i < stack.depth; i++) {
+        const struct frame *frame = profile_frame(survey->profile, stack.frames[i]);
+        if (g_str_has_suffix(profile_string(survey->profile, frame->name), "LockSupport.parkNanos"))
+            return code_owner_of(survey->profile, profile_frame(survey->profile, stack.frames[i - 1])) >
+                   OWNER_RUNTIME;
+    }
+    return false;
+}
+
 /* Workers may queue for the right to wait for work, as at a lock around accept. */
 static bool is_queue_for_work(const struct survey *survey, const struct contention *contention)
 {
@@ -233,7 +246,7 @@ static bool is_queue_for_work(const struct survey *survey, const struct contenti
         return true;
     return (work->activity == ACTIVITY_PARKED || work->activity == ACTIVITY_SOCKET) &&
            is_held_by_waiters(contention) && !(work->place.signs & (SIGN_REQUEST | SIGN_RESULT)) &&
-           !site_awaits_peer(survey, work);
+           !site_awaits_peer(survey, work) && !parks_to_sleep(survey, work);
 }
 
 static const char *say_lock(struct inquiry *inquiry, const char *lock)
