@@ -58,8 +58,8 @@ static struct profile *empty_profile(void)
     return profile;
 }
 
-/* Lengths are from a nanosecond to a thirtieth of a second, and few are long. Wakers are threads, or else
- * interrupts, so that no wait has several parts. */
+/* Lengths are from a nanosecond to a thirtieth of a second, and few are long. Wakers are all threads, or
+ * none is, so that no wait has several parts. */
 static struct profile *random_profile(GRand *chance)
 {
     static const char *const places[] = {"read", "park", "poll"};
@@ -70,14 +70,14 @@ static struct profile *random_profile(GRand *chance)
         add_thread(profile, 100 + (unsigned)lane);
         for (int left = g_rand_int_range(chance, 1, 400); left; left--) {
             int64_t duration_ns = g_rand_int_range(chance, 1, 2 << g_rand_int_range(chance, 0, 25));
-            struct slice slice = {.duration_ns = duration_ns,
-                                  .times = {duration_ns / 2, duration_ns / 8, duration_ns / 4},
-                                  .count = 7,
-                                  .state = (uint32_t)g_rand_int_range(chance, 0, SLICE_PAUSE),
-                                  .stack = stack_named(profile, places[g_rand_int_range(chance, 0, 3)]),
-                                  .waker_stack = stack_named(profile, "wake"),
-                                  .waker = has_timers ? INTERRUPT_WAKER
-                                                      : (lane_id)g_rand_int_range(chance, -1, lanes)};
+            struct slice slice = {
+                .duration_ns = duration_ns,
+                .times = {duration_ns / 2, duration_ns / 8, duration_ns / 4},
+                .count = 7,
+                .state = (uint32_t)g_rand_int_range(chance, 0, SLICE_PAUSE),
+                .stack = stack_named(profile, places[g_rand_int_range(chance, 0, 3)]),
+                .waker_stack = stack_named(profile, "wake"),
+                .waker = (lane_id)g_rand_int_range(chance, has_timers ? -2 : 0, has_timers ? 0 : lanes)};
             append(profile, (lane_id)lane, slice);
             timeline_add_tick(profile_edit_timeline(profile), (lane_id)lane,
                               (struct tick){START_NS + (400 - left) * NS_PER_MS, slice.stack, 1});
@@ -255,12 +255,13 @@ static void a_wait_that_times_out_and_goes_on_keeps_its_waker(G_GNUC_UNUSED void
     AUTO(profile) profile = empty_profile();
     lane_id lane = add_thread(profile, 1), holder = add_thread(profile, 2);
     const int64_t parts_ms[] = {1, 8, 64, 2};
+    const lane_id wakers[] = {INTERRUPT_WAKER, INTERRUPT_WAKER, NO_WAKER, holder};
     for (size_t i = 0; i < G_N_ELEMENTS(parts_ms); i++) {
         append(profile, lane,
                (struct slice){.duration_ns = parts_ms[i] * NS_PER_MS,
                               .state = SLICE_INTERRUPTIBLE,
                               .stack = stack_named(profile, "lock"),
-                              .waker = i < 3 ? INTERRUPT_WAKER : holder});
+                              .waker = wakers[i]});
         append(profile, lane, (struct slice){.duration_ns = NS_PER_US, .state = SLICE_RUNNING});
     }
     for (int i = 0; i < 1000; i++)

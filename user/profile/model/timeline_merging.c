@@ -53,7 +53,8 @@ static guint find_first_part(const struct slice *slices, guint last)
     for (guint i = last; i-- > 0 && parts < MOST_PARTS_OF_WAIT && first - i <= MOST_SLICES_BETWEEN_PARTS;) {
         if (!slice_is_blocked(slices[i].state))
             continue;
-        if (slices[i].waker != INTERRUPT_WAKER || slices[i].stack != slices[last].stack)
+        /* Some kernels do not report every waking by a timer. */
+        if (slices[i].waker < INTERRUPT_WAKER || slices[i].stack != slices[last].stack)
             break;
         first = i;
         parts++;
