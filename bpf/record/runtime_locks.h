@@ -99,7 +99,7 @@ static __always_inline bool interpreter_find_lock(struct scratch *scratch)
     }
     if (interpreter == INTERPRETER_RUBY)
         return ruby_sight_lock(&scratch->walk);
-    return interpreter == INTERPRETER_CPYTHON && cpython_sight_lock(&scratch->walk);
+    return interpreter == INTERPRETER_CPYTHON && cpython_find_lock(&scratch->walk);
 }
 
 static __always_inline struct scratch *begin_lock_query(struct task_struct *task)
@@ -134,7 +134,8 @@ static __always_inline bool runtime_find_lock(struct task_struct *task, const st
 /* Whether waking that waiter is a release of its lock. Renews the address of one that has moved. */
 static __always_inline bool runtime_confirm_release(struct task_struct *waiter, struct lock_sighting *lock)
 {
-    struct scratch *scratch = is_java_object(lock->variety) ? begin_lock_query(waiter) : NULL;
+    struct scratch *scratch =
+        is_java_object(lock->variety) || lock->variety == VARIETY_GIL ? begin_lock_query(waiter) : NULL;
     if (!scratch)
         return true;
     struct walk *walk = &scratch->walk;
@@ -142,7 +143,8 @@ static __always_inline bool runtime_confirm_release(struct task_struct *waiter, 
     walk->query.futex.stack_pointer = walk->registers.general[REGISTER_SP];
     walk->query.futex.thread_pointer = walk->registers.thread_pointer;
     walk->query.lock = *lock;
-    bool is_release = hotspot_confirm_release(walk);
+    bool is_release =
+        lock->variety == VARIETY_GIL ? cpython_confirm_release(walk) : hotspot_confirm_release(walk);
     lock->address = walk->query.lock.address;
     scratch_release(scratch);
     return is_release;

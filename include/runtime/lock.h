@@ -36,8 +36,7 @@ struct lock_query {
 
 static inline __attribute__((always_inline)) struct lock_sighting sighting_of(const struct lock_query *query)
 {
-    const struct lock_sighting *lock = &query->lock;
-    return lock->variety ? (struct lock_sighting){lock->address, lock->name, LOCK_OF_RUNTIME, lock->variety,
-                                                  lock->owner_tid}
-                         : (struct lock_sighting){0};
+    struct lock_sighting lock = query->lock;
+    lock.kind = lock.variety ? LOCK_OF_RUNTIME : LOCK_NONE;
+    return lock;
 }

@@ -433,3 +433,35 @@ static __always_inline void note_release(void *ctx, struct task_struct *task, __
     send_hold(scratch);
     scratch_release(scratch);
 }
+
+/* True if the current task, which is going to sleep, has ended a long hold without waking anyone. That is
+ * then in this CPU's notes. */
+__noinline int find_silent_release(__u64 now_ns)
+{
+    struct task_struct *task = current_task();
+    struct lock_state *state = find_lock_state(task);
+    struct lock_notes *notes = cpu_lock_notes();
+    if (!state || !notes || !state->awaited.sighting.was_dropped)
+        return false;
+    state->awaited.sighting.was_dropped = false;
+    __u64 key = identify_process(task) + state->awaited.sighting.address;
+    const struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
+    if (!lock || lock->first_asleep_ns < controls.waits_since_ns ||
+        elapsed_ns(lock->released_ns > lock->first_asleep_ns ? lock->released_ns : lock->first_asleep_ns,
+                   now_ns) < controls.kept_wait_ns)
+        return false;
+    cut_hold(key, now_ns, now_ns);
+    notes->moved_key = key;
+    notes->hold.weight = WEIGHT_SURE;
+    return true;
+}
+
+static __always_inline void note_silent_release(void *ctx, struct task_struct *task, __u64 now_ns)
+{
+    struct scratch *scratch = find_silent_release(now_ns) ? scratch_acquire_unlabelled(task) : NULL;
+    if (!scratch)
+        return;
+    take_user_stack(HOOK(switch), scratch);
+    send_hold(scratch);
+    scratch_release(scratch);
+}

@@ -205,8 +205,10 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, struc
     /* A thread that meant to sleep and found a signal pending is running again by now. */
     wait->blocks = !preempted && task_state(task) != 0;
     wait->state = classify_state(state);
-    if (follows_locks())
+    if (follows_locks()) {
         note_leaving_for_locks(now_ns);
+        note_silent_release(ctx, task, now_ns);
+    }
     choose_wait_mode(wait, task);
     if (state & TASK_DEAD)
         wait->mode = WAIT_IGNORED;

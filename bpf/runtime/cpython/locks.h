@@ -97,6 +97,36 @@ WALK_INLINE bool may_be_semaphore(const struct futex_wait *futex)
     return !(futex->value << 1) || futex->value == ~0U;
 }
 
+/* Of the note of the pthread_t that had the sighted GIL when a thread last went to sleep for it. */
+WALK_INLINE __u64 seen_holder_key(const struct walk *walk)
+{
+    return hash_word(walk->process, walk->query.lock.address);
+}
+
+WALK_INLINE bool is_queried_thread(const struct walk *walk, __u64 thread_id)
+{
+    return (walk->query.futex.thread_pointer - thread_id) >> THREAD_ID_REACH_SHIFT == 0;
+}
+
+/* For a thread that is going to sleep at the sighted GIL. Its waiters time out every 5 ms, so a release often
+ * finds none asleep. But a holder that was asked to release it soon sleeps here itself. */
+WALK_FUNCTION(int, cpython_notice_drop, struct walk *walk)
+{
+    if (!walk)
+        return 0;
+    const struct cpython_layout *layout = cpython_layout(walk);
+    struct lock_sighting *lock = &walk->query.lock;
+    __u64 last =
+        heap_word(walk, heap_word(walk, lock->address + layout->gil.last_holder) + layout->thread.thread_id);
+    bool is_held = heap_int(walk, lock->address + layout->gil.locked) == 1;
+    lock->was_dropped = is_queried_thread(walk, last)
+                            ? !is_held
+                            : is_queried_thread(walk, walk_recall(walk, seen_holder_key(walk)));
+    if (is_held || lock->was_dropped)
+        walk_remember(walk, seen_holder_key(walk), is_held ? last : 0);
+    return 0;
+}
+
 /* Answers the query, for a walk whose heap has CPython's layout. False if it is none of these locks. */
 WALK_FUNCTION(int, cpython_sight_lock, struct walk *walk)
 {
@@ -105,14 +135,13 @@ WALK_FUNCTION(int, cpython_sight_lock, struct walk *walk)
     const struct cpython_layout *layout = cpython_layout(walk);
     const struct futex_wait *futex = &walk->query.futex;
     __u64 gil = find_gil(walk);
-    if (sleeps_on_condition(walk, gil + layout->gil.cond)) {
-        walk->query.lock.variety = VARIETY_GIL;
+    bool awaits_gil = sleeps_on_condition(walk, gil + layout->gil.cond);
+    /* What follows that condition serves to hand the GIL over, and is no lock of the program's. */
+    if (awaits_gil || futex->address - (gil + layout->gil.cond) < GIL_WAITING_BYTES) {
+        walk->query.lock.variety = awaits_gil ? VARIETY_GIL : VARIETY_NONE;
         walk->query.lock.address = gil;
         return true;
     }
-    /* The mutexes that guard the GIL's own state follow. They are not the program's. */
-    if (futex->address - (gil + layout->gil.cond) < GIL_WAITING_BYTES)
-        return true;
     if (!may_be_semaphore(futex))
         return false;
     if (is_on_own_stack(walk, futex->address))
@@ -122,4 +151,22 @@ WALK_FUNCTION(int, cpython_sight_lock, struct walk *walk)
     cpython_state(walk)->stack_slot = futex->stack_pointer;
     search_saved_words(walk);
     return walk->query.lock.variety != VARIETY_NONE;
+}
+
+/* For a thread that is going to sleep. */
+WALK_INLINE bool cpython_find_lock(struct walk *walk)
+{
+    if (!cpython_sight_lock(walk))
+        return false;
+    if (walk->query.lock.variety == VARIETY_GIL || walk->query.lock.variety == VARIETY_NONE)
+        cpython_notice_drop(walk);
+    return true;
+}
+
+/* The sighted GIL's release has woken a thread, so it is known. */
+WALK_FUNCTION(int, cpython_confirm_release, struct walk *walk)
+{
+    if (walk)
+        walk_remember(walk, seen_holder_key(walk), 0);
+    return true;
 }

@@ -4,6 +4,10 @@
 #include "bpf/runtime/heap.h"
 #include "include/runtime/cpython/layout.h"
 
+/* A pthread_t is the thread pointer on x86-64, and lies a little below it on arm64. No two threads' lie as
+ * close together as this, since each has a stack. */
+#define THREAD_ID_REACH_SHIFT 12
+
 enum cpython_stage {
     STAGE_BEGIN,
     STAGE_SEARCH, /* for the thread's state */

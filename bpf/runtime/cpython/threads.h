@@ -5,9 +5,6 @@
 #include "bpf/runtime/cpython/state.h"
 #include "bpf/runtime/interpreter.h"
 
-/* A pthread_t is the thread pointer on x86-64, and lies a little below it on arm64. No two threads' lie as
- * close together as this, since each has a stack. */
-#define THREAD_ID_REACH_SHIFT 12
 #define THREAD_NOTE_SHIFT 14
 
 WALK_INLINE __u64 note_key(const struct walk *walk, __u64 thread_id)

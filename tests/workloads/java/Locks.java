@@ -15,6 +15,7 @@ import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.concurrent.locks.StampedLock;
@@ -157,7 +158,11 @@ public class Locks {
     static Thread impatientScene() {
         ReentrantLock lock = new ReentrantLock();
         Guard auditors = work -> guard(lock).around(() -> {
-            start("impatient", () -> lock.tryLock(holdMs, TimeUnit.MILLISECONDS));
+            start("impatient", () -> {
+                if (lock.tryLock(holdMs / 2, TimeUnit.MILLISECONDS)) {
+                    lock.unlock();
+                }
+            });
             work.run();
         });
         return scene("patient", auditors, guard(lock), () -> {});
@@ -219,7 +224,7 @@ public class Locks {
             thread.setDaemon(true);
             return thread;
         });
-        idle(() -> pool.submit(() -> waitUntil(() -> Math.random() < 0.1)).get());
+        idle(() -> pool.submit(() -> LockSupport.parkNanos(20_000_000)).get());
     }
 
     static void transfer(Guard from, Guard to, CountDownLatch bothHave) throws Exception {

@@ -31,6 +31,7 @@ struct open_wait {
     uint64_t from_ns, to_ns;
     struct lock_holder owner;
     bool was_released;
+    bool goes_on;
     uint64_t first_asleep_ns;
 };
 
@@ -155,6 +156,7 @@ bool lock_join_add_sample(struct lock_join *join, uint64_t number, const struct 
                              waited->to_ns,
                              waited->owner,
                              waited->was_released,
+                             waited->goes_on,
                              waited->first_asleep_ns};
     wait.sample.stack = take_stack(join);
     wait.sample.window = profile_window_count(join->profile);
@@ -381,15 +383,32 @@ void lock_join_end_window(struct lock_join *join)
     g_array_set_size(join->numbered, 0);
 }
 
+/* Of the waits that go on, the one that has lasted longest with a known owner; or NULL. */
+static const struct open_wait *oldest_owned_wait(const GArray *waits)
+{
+    const struct open_wait *oldest = NULL;
+    for (guint i = 0; i < waits->len; i++) {
+        const struct open_wait *wait = &g_array_index(waits, struct open_wait, i);
+        if (wait->goes_on && wait->owner.stack &&
+            (!oldest || wait->first_asleep_ns < oldest->first_asleep_ns))
+            oldest = wait;
+    }
+    return oldest;
+}
+
+/* Runtimes' waiters time out and sleep again. While one has done so with no release, the owner was the same.
+ */
 void lock_join_finish(struct lock_join *join)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, join->locks);
     for (void *lock; g_hash_table_iter_next(&iterator, &lock, NULL); g_hash_table_iter_remove(&iterator)) {
         const GArray *waits = ((const struct lock *)lock)->waits;
+        const struct open_wait *owned = oldest_owned_wait(waits);
         for (guint i = 0; i < waits->len; i++) {
             const struct open_wait *wait = &g_array_index(waits, struct open_wait, i);
-            charge(join, wait->sample, &wait->owner, MARKER_HOLDER_NOT_KNOWN);
+            bool shares_owner = owned && !wait->goes_on && wait->to_ns > owned->first_asleep_ns;
+            charge(join, wait->sample, shares_owner ? &owned->owner : &wait->owner, MARKER_HOLDER_NOT_KNOWN);
         }
     }
     join->kept_count = 0;

@@ -314,6 +314,7 @@ static void settle_waits(struct lock_watcher *watcher, struct profile_builder *b
                         ? profile_intern(profile_builder_profile(builder), wait->name)
                         : 0,
             .was_released = wait->lock.was_released && !wait->is_waiting,
+            .goes_on = wait->is_waiting,
             .owner = find_owner(watcher, builder, wait, waiting_threads),
         };
         profile_builder_add_lock_wait(builder, &wait->tally, &waited);

@@ -1,0 +1,125 @@
+"""The event `lock` on Java's and Python's own locks, against workloads that measure their holds."""
+
+import json
+import re
+
+import pytest
+
+from harness import Recorder, jdks, pythons, record, rubies, workloads
+from harness.environment import GUEST
+from harness.java import cache_mapped_files
+
+HOLD_S = 1 if GUEST else 0.15
+NO_CPU = "[holder waited for a CPU]"
+JAVA_SCENES = {
+    "monitor": "[monitor of Locks$Ledger]",
+    "class": "[monitor of Locks$Ledger.class]",
+    "reentrant": "[ReentrantLock]",
+    "readwrite": "[ReentrantReadWriteLock]",
+    "stamped": "[StampedLock]",
+    "patient": "[ReentrantLock]",
+    "moving": "[ReentrantLock]",
+}
+PYTHON_SCENES = {"lock": "[threading.Lock]", "rlock": "[threading.RLock]"}
+
+
+def record_scenes(spawn, command):
+    """Its waits for locks by thread, its measures, and the length of the recording."""
+    program = spawn(*command).wait_for("ready")
+    cache_mapped_files(program.pid)
+    with Recorder("-e", "lock", "-p", program.pid) as recording:
+        program.send("")
+        program.wait_for("}")
+    truth = json.loads(program.stdout.splitlines()[-1])
+    return recording.stacks("--threads"), truth, recording.duration_us
+
+
+def of_thread(waits, name):
+    return waits.where(lambda stack: re.match(rf"\[?{name}\b", stack[1]))
+
+
+def held_by(waits, waiter, lock, holder, *frames):
+    return of_thread(waits, waiter).calling(lock, "--", holder).under("--", *frames).total()
+
+
+def check_scenes(waits, truth, markers, frame):
+    for scene, (least_us, most_us) in truth.items():
+        held_us = held_by(waits, f"{scene}-poster", markers[scene], f"{scene}-auditor", frame)
+        assert 0.95 * least_us < held_us < 1.05 * most_us, (scene, of_thread(waits, scene))
+
+
+def check_java(spawn, jdk, *flags):
+    waits, truth, duration_us = record_scenes(spawn, [*jdk.command("Locks", *flags), int(HOLD_S * 1000)])
+    assert truth.keys() == JAVA_SCENES.keys()
+    check_scenes(waits, truth, JAVA_SCENES, "Locks.audit")
+    reentry_us = held_by(waits, "reentry-poster", "[monitor of Locks$Mailbox]", "reentry-auditor")
+    assert reentry_us > HOLD_S * 1e6 / 2, of_thread(waits, "reentry")
+    for waiter, lock, holder in (("has-lock", "[monitor of Locks$Account]", "has-monitor"),
+                                 ("has-monitor", "[ReentrantLock]", "has-lock")):
+        assert held_by(waits, waiter, lock, holder, "Locks.transfer") > 0.8 * duration_us, waits
+    # Each of the 14 has waited throughout. They may meet at a real lock for a moment, as to load a class.
+    assert of_thread(waits, "idler").total() < 0.3 * duration_us
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_javas_locks_have_their_holders(spawn, jdk):
+    check_java(spawn, jdk)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version, flags", [
+    (8, "-XX:-UseCompressedOops"),
+    (17, "-XX:+UseZGC"),
+    (25, "-XX:+UseZGC"),
+    (25, "-XX:+UseCompactObjectHeaders -XX:+UseShenandoahGC"),
+])
+def test_javas_locks_with_other_headers_and_pointers(spawn, version, flags):
+    jdk = next((jdk for jdk in jdks.available() if jdk.version == version), None)
+    if not jdk:
+        pytest.skip(f"JDK {version} is not installed: run scripts/setup --full")
+    check_java(spawn, jdk, *flags.split())
+
+
+def check_gil(waits, least_us, most_us):
+    """Its waiters wake every 5 ms, and on a busy machine then spend much of their time in the run queue."""
+    waits = of_thread(waits, "gil-poster").under("[GIL]").without(NO_CPU)
+    held_us = held_by(waits, "gil-poster", "[GIL]", "gil-auditor", "py::hog", "[holder slept]")
+    assert held_us > 0.95 * waits.total(), waits
+    assert 0.1 * least_us < held_us < 1.05 * most_us
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("python", pythons.every())
+def test_pythons_locks_have_their_holders(spawn, python):
+    waits, truth, duration_us = record_scenes(spawn, [python.path, workloads.SOURCES / "python/locks.py", HOLD_S])
+    if not python.is_free_threaded:
+        check_gil(waits, *truth.pop("gil"))
+    check_scenes(waits, truth, PYTHON_SCENES, "py::audit")
+    stuck = of_thread(waits, "has-one").under("[threading.RLock]")
+    assert stuck.total() > 0.8 * duration_us
+    assert stuck.share("--", "has-other" if python.minor >= 11 else "[holder not known]") > 0.99
+    # Each of the 16 has waited throughout. They do need the GIL.
+    assert of_thread(waits, "idler").without("[GIL]").total() < 0.3 * duration_us
+
+
+@pytest.mark.parametrize("ruby", rubies.every(("3.2", "3.3", "4.0")))
+def test_rubys_gvl_has_its_holder(spawn, ruby):
+    waits, truth, _ = record_scenes(spawn, [ruby.path, "--disable-gems", workloads.SOURCES / "ruby/gvl.rb"])
+    # The rest of their lateness is time in the run queue.
+    assert 0.5 * truth["late_us"] < held_by(waits, "poster", "[GVL]", "auditor", "Object#audit") < truth["late_us"]
+
+
+def test_a_convoy_goes_to_the_holder_and_not_to_the_workers_that_pass_the_lock_on():
+    recording = record("-e", "lock", "--", *workloads.java("capture/Convoy.java"), 2)
+    waits = recording.stacks("--threads").under("Convoy$PriceCache.priceOf", "[monitor of Convoy$PriceCache]")
+    held = waits.under("--", "refresher")
+    assert held.total() > 0.9 * waits.total(), waits
+    assert held.share("--", "Convoy$PriceCache.refresh", "[holder slept]") > 0.8, held
+
+
+@pytest.mark.full
+def test_an_idle_tomcat_waits_for_no_lock(tomcat):
+    server = tomcat()
+    server.load(1)
+    recording = record("-e", "lock,offcpu", "-d", "1s", "-p", server.pid)
+    assert recording.stacks("-e", "lock").total() < 0.01 * recording.stacks("-e", "offcpu").total()
