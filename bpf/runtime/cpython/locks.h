@@ -135,7 +135,8 @@ WALK_FUNCTION(int, cpython_sight_lock, struct walk *walk)
     const struct cpython_layout *layout = cpython_layout(walk);
     const struct futex_wait *futex = &walk->query.futex;
     __u64 gil = find_gil(walk);
-    bool awaits_gil = sleeps_on_condition(walk, gil + layout->gil.cond);
+    /* With no timeout it is a releaser, whom glibc makes wait for earlier waiters to leave the condition. */
+    bool awaits_gil = futex->has_timeout && sleeps_on_condition(walk, gil + layout->gil.cond);
     /* What follows that condition serves to hand the GIL over, and is no lock of the program's. */
     if (awaits_gil || futex->address - (gil + layout->gil.cond) < GIL_WAITING_BYTES) {
         walk->query.lock.variety = awaits_gil ? VARIETY_GIL : VARIETY_NONE;
