@@ -29,7 +29,8 @@ struct activity_checkpoint {
  * last. So a checkpoint lasts about as long as the activity before it, and they thin out with age. */
 struct activity_history {
     __u64 since_ns;
-    __u32 activity; /* since then */
+    __u16 activity;           /* since then */
+    __u16 last_waited_for_it; /* in a hold's record: its latest sleep was for that very lock */
     __u32 ticks[ACTIVITIES];
     struct activity_checkpoint checkpoints[HISTORY_LEVELS];
 };

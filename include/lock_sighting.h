@@ -12,14 +12,20 @@ enum lock_kind {
     LOCK_OF_RUNTIME,
 };
 
+/* What else a sleep says of the lock at the sighting's address, even if it is no wait for that. */
+enum lock_aside {
+    ASIDE_NONE,
+    ASIDE_HAS_RELEASED, /* the thread has just done so, and woke nobody */
+    ASIDE_NEEDS_NEXT,   /* it waits for a condition of the lock's, and a release is what will wake it */
+};
+
 struct lock_sighting {
-    __u64 address;    /* the same for all that wait for this lock in the process, and for no other lock */
-    __u64 name;       /* for a runtime: whatever it can name the lock by, such as a class */
-    __u8 kind;        /* enum lock_kind */
-    __u8 was_dropped; /* whatever the kind: the thread has just released the lock at `address`, and woke
-                         nobody */
-    __u16 variety;    /* for a runtime: which of its kinds of lock */
-    __u32 owner_tid;  /* in the process's own PID namespace; 0 if the lock does not say */
+    __u64 address;   /* the same for all that wait for this lock in the process, and for no other lock */
+    __u64 name;      /* for a runtime: whatever it can name the lock by, such as a class */
+    __u8 kind;       /* enum lock_kind */
+    __u8 aside;      /* enum lock_aside */
+    __u16 variety;   /* for a runtime: which of its kinds of lock */
+    __u32 owner_tid; /* in the process's own PID namespace; 0 if the lock does not say */
 };
 
 /* The system call that a thread sleeps in, and what tells the thread apart in its own memory. */

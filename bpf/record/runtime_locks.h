@@ -27,7 +27,7 @@ WALK_INLINE __u64 look_moment(const struct scratch *scratch)
 }
 
 /* If it returns an interpreter, the walk's heap has that one's layout. */
-SCRATCH_FUNCTION(scratch, __u32, recall_interpreter, struct scratch *scratch)
+SCRATCH_FUNCTION(scratch, __u32, recall_interpreter, struct scratch *scratch, __u64 takes_old_note)
 {
     if (!scratch)
         return NO_INTERPRETER;
@@ -37,7 +37,7 @@ SCRATCH_FUNCTION(scratch, __u32, recall_interpreter, struct scratch *scratch)
         return NO_INTERPRETER;
     __u64 bias = walk_recall(walk, process_note_key(walk, NOTE_OF_BIAS));
     const struct interpreter_layout *layout =
-        noted >> 32 == moment && bias ? walk_find_interpreter(walk, (__u32)noted) : NULL;
+        (takes_old_note || noted >> 32 == moment) && bias ? walk_find_interpreter(walk, (__u32)noted) : NULL;
     if (!layout)
         return INTERPRETER_NOT_NOTED;
     walk->heap.bias = bias - 1;
@@ -92,14 +92,15 @@ static __always_inline void look_for_interpreter(struct scratch *scratch)
 
 static __always_inline bool interpreter_find_lock(struct scratch *scratch)
 {
-    __u32 interpreter = recall_interpreter(scratch);
+    __u32 interpreter = recall_interpreter(scratch, false);
     if (interpreter == INTERPRETER_NOT_NOTED) {
         look_for_interpreter(scratch);
-        interpreter = recall_interpreter(scratch);
+        interpreter = recall_interpreter(scratch, false);
     }
     if (interpreter == INTERPRETER_RUBY)
         return ruby_sight_lock(&scratch->walk);
-    return interpreter == INTERPRETER_CPYTHON && cpython_find_lock(&scratch->walk);
+    return interpreter == INTERPRETER_CPYTHON &&
+           cpython_find_lock(&scratch->walk, scratch->tally.value.first_ns);
 }
 
 static __always_inline struct scratch *begin_lock_query(struct task_struct *task)
@@ -131,20 +132,29 @@ static __always_inline bool runtime_find_lock(struct task_struct *task, const st
     return is_known;
 }
 
-/* Whether waking that waiter is a release of its lock. Renews the address of one that has moved. */
+/* Puts a task's stack and thread pointers into the query. */
+static __always_inline void query_about(struct walk *walk, struct task_struct *task)
+{
+    copy_saved_registers(&walk->registers, task);
+    walk->query.futex.stack_pointer = walk->registers.general[REGISTER_SP];
+    walk->query.futex.thread_pointer = walk->registers.thread_pointer;
+}
+
+/* Whether the current task, by waking that waiter, releases its lock. Renews the address of one that has
+ * moved. */
 static __always_inline bool runtime_confirm_release(struct task_struct *waiter, struct lock_sighting *lock)
 {
-    struct scratch *scratch =
-        is_java_object(lock->variety) || lock->variety == VARIETY_GIL ? begin_lock_query(waiter) : NULL;
+    bool is_gil = lock->variety == VARIETY_GIL;
+    bool is_in_doubt = is_gil || is_java_object(lock->variety) || lock->aside == ASIDE_NEEDS_NEXT;
+    struct scratch *scratch = is_in_doubt ? begin_lock_query(waiter) : NULL;
     if (!scratch)
         return true;
     struct walk *walk = &scratch->walk;
-    copy_saved_registers(&walk->registers, waiter);
-    walk->query.futex.stack_pointer = walk->registers.general[REGISTER_SP];
-    walk->query.futex.thread_pointer = walk->registers.thread_pointer;
+    query_about(walk, is_gil ? current_task() : waiter);
     walk->query.lock = *lock;
-    bool is_release =
-        lock->variety == VARIETY_GIL ? cpython_confirm_release(walk) : hotspot_confirm_release(walk);
+    bool is_release = is_gil ? recall_interpreter(scratch, true) != INTERPRETER_CPYTHON ||
+                                   cpython_confirm_release(walk, scratch->tally.value.first_ns)
+                             : hotspot_confirm_release(walk);
     lock->address = walk->query.lock.address;
     scratch_release(scratch);
     return is_release;

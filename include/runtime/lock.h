@@ -37,6 +37,6 @@ struct lock_query {
 static inline __attribute__((always_inline)) struct lock_sighting sighting_of(const struct lock_query *query)
 {
     struct lock_sighting lock = query->lock;
-    lock.kind = lock.variety ? LOCK_OF_RUNTIME : LOCK_NONE;
+    lock.kind = lock.variety && lock.aside != ASIDE_NEEDS_NEXT ? LOCK_OF_RUNTIME : LOCK_NONE;
     return lock;
 }

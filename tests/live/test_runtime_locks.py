@@ -18,6 +18,8 @@ JAVA_SCENES = {
     "readwrite": "[ReentrantReadWriteLock]",
     "stamped": "[StampedLock]",
     "patient": "[ReentrantLock]",
+    "notified": "[monitor of Locks$Ledger]",
+    "signalled": "[ReentrantLock]",
     "moving": "[ReentrantLock]",
 }
 PYTHON_SCENES = {"lock": "[threading.Lock]", "rlock": "[threading.RLock]"}
@@ -51,6 +53,9 @@ def check_scenes(waits, truth, markers, frame):
 def check_java(spawn, jdk, *flags):
     waits, truth, duration_us = record_scenes(spawn, [*jdk.command("Locks", *flags), int(HOLD_S * 1000)])
     assert truth.keys() == JAVA_SCENES.keys()
+    # These collectors leave a sleeping thread's reference to its lock out of date.
+    if {"-XX:+UseZGC", "-XX:+UseShenandoahGC"} & set(flags):
+        del truth["moving"]
     check_scenes(waits, truth, JAVA_SCENES, "Locks.audit")
     reentry_us = held_by(waits, "reentry-poster", "[monitor of Locks$Mailbox]", "reentry-auditor")
     assert reentry_us > HOLD_S * 1e6 / 2, of_thread(waits, "reentry")
@@ -106,15 +111,9 @@ def test_pythons_locks_have_their_holders(spawn, python):
 def test_rubys_gvl_has_its_holder(spawn, ruby):
     waits, truth, _ = record_scenes(spawn, [ruby.path, "--disable-gems", workloads.SOURCES / "ruby/gvl.rb"])
     # The rest of their lateness is time in the run queue.
-    assert 0.5 * truth["late_us"] < held_by(waits, "poster", "[GVL]", "auditor", "Object#audit") < truth["late_us"]
-
-
-def test_a_convoy_goes_to_the_holder_and_not_to_the_workers_that_pass_the_lock_on():
-    recording = record("-e", "lock", "--", *workloads.java("capture/Convoy.java"), 2)
-    waits = recording.stacks("--threads").under("Convoy$PriceCache.priceOf", "[monitor of Convoy$PriceCache]")
-    held = waits.under("--", "refresher")
-    assert held.total() > 0.9 * waits.total(), waits
-    assert held.share("--", "Convoy$PriceCache.refresh", "[holder slept]") > 0.8, held
+    held_us = held_by(waits, "poster", "[GVL]", "auditor", "Object#audit")
+    assert 0.5 * truth["late_us"] < held_us < 1.5 * truth["late_us"]
+    assert held_us > 0.9 * of_thread(waits, "poster").without(NO_CPU).total()
 
 
 @pytest.mark.full

@@ -37,6 +37,7 @@ struct lock_notes {
     struct hold_span hold;
     __u64 moved_key; /* of the hold's lock, if a collector has moved it since its waiter fell asleep */
     __u32 charge_namespace;
+    __u32 holder_last_waited_for_it;
 };
 
 struct {
@@ -352,10 +353,13 @@ static __noinline int find_release(struct task_struct *task, bool by_interrupt, 
         }
     }
     struct lock_sighting renewed = lock->sighting;
-    if (!is_release || (renewed.kind == LOCK_OF_RUNTIME && !runtime_confirm_release(task, &renewed)))
+    bool is_runtimes = renewed.kind == LOCK_OF_RUNTIME || renewed.aside == ASIDE_NEEDS_NEXT;
+    if (!is_release || (is_runtimes && !runtime_confirm_release(task, &renewed)))
         return false;
     lock->was_released = true;
     notes->moved_key = lock->space + renewed.address;
+    const struct lock_state *holder = find_lock_state(current_task());
+    notes->holder_last_waited_for_it = holder && key_of_lock(&holder->awaited) == key_of_lock(lock);
     cut_hold(key_of_lock(lock), lock->first_asleep_ns, now_ns);
     return true;
 }
@@ -404,6 +408,7 @@ SCRATCH_FUNCTION(scratch, int, send_hold, struct scratch *scratch)
         return 0;
     struct hold_record *record = describe_holder(scratch, current_task());
     record->history.activity = ACTIVITY_RUNNING;
+    record->history.last_waited_for_it = (__u16)notes->holder_last_waited_for_it;
     record->span = notes->hold;
     send_holder(scratch, RECORD_HOLD);
     if (notes->moved_key == record->span.key)
@@ -434,6 +439,22 @@ static __always_inline void note_release(void *ctx, struct task_struct *task, __
     scratch_release(scratch);
 }
 
+/* A thread that has been notified is woken in the place of the lock's waiters. True if the task may be such a
+ * one, and others have begun to wait; its state is then ready for note_release. */
+static __always_inline bool may_be_handed_lock(struct task_struct *task)
+{
+    struct lock_state *state = find_lock_state(task);
+    if (!state || state->awaited.sighting.aside != ASIDE_NEEDS_NEXT)
+        return false;
+    state->awaited.space = identify_process(task);
+    __u64 key = key_of_lock(&state->awaited);
+    const struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
+    if (!lock || lock->first_asleep_ns < controls.waits_since_ns)
+        return false;
+    state->awaited.first_asleep_ns = lock->first_asleep_ns;
+    return true;
+}
+
 /* True if the current task, which is going to sleep, has ended a long hold without waking anyone. That is
  * then in this CPU's notes. */
 __noinline int find_silent_release(__u64 now_ns)
@@ -441,9 +462,9 @@ __noinline int find_silent_release(__u64 now_ns)
     struct task_struct *task = current_task();
     struct lock_state *state = find_lock_state(task);
     struct lock_notes *notes = cpu_lock_notes();
-    if (!state || !notes || !state->awaited.sighting.was_dropped)
+    if (!state || !notes || state->awaited.sighting.aside != ASIDE_HAS_RELEASED)
         return false;
-    state->awaited.sighting.was_dropped = false;
+    state->awaited.sighting.aside = ASIDE_NONE;
     __u64 key = identify_process(task) + state->awaited.sighting.address;
     const struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
     if (!lock || lock->first_asleep_ns < controls.waits_since_ns ||
@@ -452,6 +473,7 @@ __noinline int find_silent_release(__u64 now_ns)
         return false;
     cut_hold(key, now_ns, now_ns);
     notes->moved_key = key;
+    notes->holder_last_waited_for_it = false;
     notes->hold.weight = WEIGHT_SURE;
     return true;
 }

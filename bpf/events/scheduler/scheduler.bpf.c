@@ -483,6 +483,8 @@ int on_waking(__u64 *ctx)
         return 0;
     struct wait *wait = &thread->wait;
     note_waking_for_locks(task);
+    if (may_be_handed_lock(task))
+        note_release(ctx, task, wait_clock_ns());
     if ((wait->mark & PHASE_MASK) != PHASE_BLOCKED) {
         wait->woken_early = true;
         return 0;

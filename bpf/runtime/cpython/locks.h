@@ -97,10 +97,34 @@ WALK_INLINE bool may_be_semaphore(const struct futex_wait *futex)
     return !(futex->value << 1) || futex->value == ~0U;
 }
 
-/* Of the note of the pthread_t that had the sighted GIL when a thread last went to sleep for it. */
-WALK_INLINE __u64 seen_holder_key(const struct walk *walk)
+/* How long after a holder was last seen its release may still be noticed. */
+#define LATEST_NOTICE_NS 10000000
+
+/* Who had the sighted GIL when a thread last went to sleep for it, and when. */
+enum gil_note {
+    NOTE_OF_HOLDER = 1, /* its pthread_t; 0 once its release is known */
+    NOTE_OF_TIME,
+};
+
+WALK_INLINE __u64 gil_note_key(const struct walk *walk, enum gil_note note)
 {
-    return hash_word(walk->process, walk->query.lock.address);
+    return hash_word(walk->process, walk->query.lock.address + note);
+}
+
+/* The pthread_t of the thread that has the sighted GIL, or had it last. */
+WALK_INLINE __u64 last_gil_holder(struct walk *walk)
+{
+    const struct cpython_layout *layout = cpython_layout(walk);
+    __u64 thread = heap_word(walk, walk->query.lock.address + layout->gil.last_holder);
+    return heap_word(walk, thread + layout->thread.thread_id);
+}
+
+/* Whether it has changed hands unseen, a moment ago. The hold is then left for its true holder to end. */
+WALK_INLINE bool awaits_notice(struct walk *walk, __u64 last_holder, __u64 now_ns)
+{
+    __u64 seen = walk_recall(walk, gil_note_key(walk, NOTE_OF_HOLDER));
+    return seen && seen != last_holder &&
+           now_ns - walk_recall(walk, gil_note_key(walk, NOTE_OF_TIME)) < LATEST_NOTICE_NS;
 }
 
 WALK_INLINE bool is_queried_thread(const struct walk *walk, __u64 thread_id)
@@ -110,20 +134,21 @@ WALK_INLINE bool is_queried_thread(const struct walk *walk, __u64 thread_id)
 
 /* For a thread that is going to sleep at the sighted GIL. Its waiters time out every 5 ms, so a release often
  * finds none asleep. But a holder that was asked to release it soon sleeps here itself. */
-WALK_FUNCTION(int, cpython_notice_drop, struct walk *walk)
+WALK_FUNCTION(int, cpython_notice_release, struct walk *walk, __u64 now_ns)
 {
     if (!walk)
         return 0;
-    const struct cpython_layout *layout = cpython_layout(walk);
-    struct lock_sighting *lock = &walk->query.lock;
-    __u64 last =
-        heap_word(walk, heap_word(walk, lock->address + layout->gil.last_holder) + layout->thread.thread_id);
-    bool is_held = heap_int(walk, lock->address + layout->gil.locked) == 1;
-    lock->was_dropped = is_queried_thread(walk, last)
-                            ? !is_held
-                            : is_queried_thread(walk, walk_recall(walk, seen_holder_key(walk)));
-    if (is_held || lock->was_dropped)
-        walk_remember(walk, seen_holder_key(walk), is_held ? last : 0);
+    __u64 last = last_gil_holder(walk);
+    bool is_held = heap_int(walk, walk->query.lock.address + cpython_layout(walk)->gil.locked) == 1;
+    bool was_seen = is_queried_thread(walk, walk_recall(walk, gil_note_key(walk, NOTE_OF_HOLDER)));
+    if (!was_seen && awaits_notice(walk, last, now_ns))
+        return 0;
+    if (is_queried_thread(walk, last) ? !is_held : was_seen)
+        walk->query.lock.aside = ASIDE_HAS_RELEASED;
+    else if (!is_held)
+        return 0;
+    walk_remember(walk, gil_note_key(walk, NOTE_OF_HOLDER), is_held ? last : 0);
+    walk_remember(walk, gil_note_key(walk, NOTE_OF_TIME), now_ns);
     return 0;
 }
 
@@ -155,19 +180,24 @@ WALK_FUNCTION(int, cpython_sight_lock, struct walk *walk)
 }
 
 /* For a thread that is going to sleep. */
-WALK_INLINE bool cpython_find_lock(struct walk *walk)
+WALK_INLINE bool cpython_find_lock(struct walk *walk, __u64 now_ns)
 {
     if (!cpython_sight_lock(walk))
         return false;
     if (walk->query.lock.variety == VARIETY_GIL || walk->query.lock.variety == VARIETY_NONE)
-        cpython_notice_drop(walk);
+        cpython_notice_release(walk, now_ns);
     return true;
 }
 
-/* The sighted GIL's release has woken a thread, so it is known. */
-WALK_FUNCTION(int, cpython_confirm_release, struct walk *walk)
+/* For the thread that is waking a waiter of the sighted GIL. In glibc that may be another waiter, which has
+ * timed out and passes a signal on. */
+WALK_FUNCTION(int, cpython_confirm_release, struct walk *walk, __u64 now_ns)
 {
-    if (walk)
-        walk_remember(walk, seen_holder_key(walk), 0);
+    if (!walk)
+        return true;
+    __u64 last = last_gil_holder(walk);
+    if (!is_queried_thread(walk, last) || awaits_notice(walk, last, now_ns))
+        return false;
+    walk_remember(walk, gil_note_key(walk, NOTE_OF_HOLDER), 0);
     return true;
 }

@@ -105,6 +105,22 @@ WALK_FUNCTION(__u32, jvm_variety_of_blocker, struct walk *walk, __u64 blocker)
                                                                                       : VARIETY_NONE;
 }
 
+/* A ConditionObject has its first waiter, its last, and then the lock that it belongs to. */
+WALK_INLINE void sight_blocker(struct walk *walk, __u64 blocker)
+{
+    struct lock_sighting *lock = &walk->query.lock;
+    walk->jvm_locks.words[0] = 0;
+    lock->address = blocker;
+    lock->variety = jvm_variety_of_blocker(walk, blocker);
+    if (!WORDS_BEGIN_WITH(walk->jvm_locks.words, "java/util/concurrent/locks/AbstractQueued"))
+        return;
+    __u64 reference_bytes = walk->jvm_locks.layouts.code.reference == JVM_REFERENCE_COMPRESSED ? 4 : 8;
+    lock->address =
+        jvm_object_in_field(walk, blocker + jvm_locks(walk)->first_reference + 2 * reference_bytes);
+    lock->variety = jvm_variety_of_blocker(walk, lock->address);
+    lock->aside = lock->variety ? ASIDE_NEEDS_NEXT : ASIDE_NONE;
+}
+
 /* The JavaThread that has the sighted lock to itself, or 0. A StampedLock does not record that. */
 WALK_FUNCTION(__u64, jvm_exclusive_owner, struct walk *walk)
 {
@@ -113,7 +129,7 @@ WALK_FUNCTION(__u64, jvm_exclusive_owner, struct walk *walk)
     const struct lock_sighting *lock = &walk->query.lock;
     if (lock->variety != VARIETY_REENTRANT_LOCK && lock->variety != VARIETY_READ_WRITE_LOCK)
         return 0;
-    __u64 owner = jvm_object_in_field(walk, lock->address + jvm_locks(walk)->exclusive_owner);
+    __u64 owner = jvm_object_in_field(walk, lock->address + jvm_locks(walk)->first_reference);
     return owner ? heap_word(walk, owner + jvm_locks(walk)->java_thread) : 0;
 }
 
@@ -137,8 +153,11 @@ WALK_FUNCTION(int, hotspot_sight_lock, struct walk *walk, __u64 thread)
     __u32 state =
         heap_int(walk, heap_word(walk, thread + layout->thread.os_thread) + layout->os_thread_state);
     if (state == OS_THREAD_PARKED) {
-        lock->address = blocker_of(walk, thread);
-        lock->variety = jvm_variety_of_blocker(walk, lock->address);
+        sight_blocker(walk, blocker_of(walk, thread));
+    } else if (state == OS_THREAD_IN_OBJECT_WAIT) {
+        lock->address = heap_word(walk, thread + layout->thread.awaited_monitor);
+        lock->variety = VARIETY_MONITOR;
+        lock->aside = ASIDE_NEEDS_NEXT;
     } else if (state == OS_THREAD_ENTERS_MONITOR) {
         /* The second is for one that comes back from Object.wait. */
         __u64 monitor = heap_word(walk, thread + layout->thread.entered_monitor);
@@ -163,21 +182,25 @@ WALK_FUNCTION(int, hotspot_find_lock, struct walk *walk)
 {
     if (!walk || !hotspot_begin_locks(walk) || !hotspot_sight_lock(walk, queried_thread(walk)))
         return false;
-    __u64 owner = jvm_exclusive_owner(walk);
+    __u64 owner = walk->query.lock.aside ? 0 : jvm_exclusive_owner(walk);
     if (owner)
         walk_remember(walk, seen_owner_key(walk), owner);
     return true;
 }
 
-/* For a thread that is being woken from its wait for the sighted lock, which is an object and may have moved.
- * False if the lock still has the same owner: the waiter before this one has given up, or it is interrupted.
- */
+/* For a thread that is being woken. False if the sighted lock still has its owner: the waiter before this one
+ * has given up, or it is interrupted. A lock that is an object may have moved. */
 WALK_FUNCTION(int, hotspot_confirm_release, struct walk *walk)
 {
     if (!walk)
         return true;
     struct lock_sighting *lock = &walk->query.lock;
-    __u64 blocker = hotspot_begin_locks(walk) ? blocker_of(walk, queried_thread(walk)) : 0;
+    if (!hotspot_begin_locks(walk))
+        return true;
+    if (lock->aside == ASIDE_NEEDS_NEXT)
+        return is_monitor(lock->variety) ? !heap_word(walk, lock->address + jvm_locks(walk)->monitor_owner)
+                                         : !jvm_exclusive_owner(walk);
+    __u64 blocker = blocker_of(walk, queried_thread(walk));
     if (jvm_variety_of_blocker(walk, blocker) != lock->variety)
         return true;
     __u64 seen_owner = walk_recall(walk, seen_owner_key(walk)), old_key = seen_owner_key(walk);

@@ -17,12 +17,12 @@ struct jvm_lock_layout {
         __u16 entered_monitor, awaited_monitor;
     } thread; /* JavaThread */
     __u16 os_thread_state;
-    __u16 monitor_object;
+    __u16 monitor_object, monitor_owner;
     __u16 symbol_length, symbol_body;
     /* In Java objects. */
     __u16 java_thread;     /* Thread.eetop */
     __u16 blocker;         /* Thread.parkBlocker; 0 if this JVM's locks cannot be read */
-    __u16 exclusive_owner; /* AbstractOwnableSynchronizer.exclusiveOwnerThread */
+    __u16 first_reference; /* after the header; a lock has its exclusiveOwnerThread there */
     __u16 mirrored_class;  /* in a Class */
 };
 

@@ -201,6 +201,20 @@ static void activity_is_cut_at_the_start_of_the_hold(void **state G_GNUC_UNUSED)
     assert_true(shares.asleep_before == 0.5F && shares.of[ACTIVITY_ASLEEP] == 0);
 }
 
+static void a_thread_has_not_held_a_lock_while_it_waited_for_it(void **state G_GNUC_UNUSED)
+{
+    const uint64_t tick_ns = 1 << ACTIVITY_TICK_SHIFT;
+    struct activity_history history = {
+        .since_ns = 750 * tick_ns,
+        .ticks[ACTIVITY_LOCK] = 750,
+        .checkpoints[0] = {{[ACTIVITY_LOCK] = 750}, 750 << ACTIVITY_BITS | ACTIVITY_LOCK},
+    };
+    assert_true(activity_between(&history, 0, 1000 * tick_ns, false).of[ACTIVITY_LOCK] == 0.75F);
+    history.last_waited_for_it = true;
+    struct activity_shares shares = activity_between(&history, 0, 1000 * tick_ns, false);
+    assert_true(shares.asleep_before == 0.75F && shares.of[ACTIVITY_LOCK] == 0);
+}
+
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, begin_scene, end_scene)
 
 int main(void)
@@ -212,6 +226,7 @@ int main(void)
         SCENE(holds_that_were_passed_over_go_by_the_sampled_ones_and_never_to_a_sure_one),
         SCENE(a_late_waiter_gets_what_the_holder_did_after_it_came),
         SCENE(a_doubtful_futex_is_judged_by_its_frames),
+        cmocka_unit_test(a_thread_has_not_held_a_lock_while_it_waited_for_it),
         cmocka_unit_test(activity_is_cut_at_the_start_of_the_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,6 +14,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
@@ -168,6 +169,25 @@ public class Locks {
         return scene("patient", auditors, guard(lock), () -> {});
     }
 
+    /** The auditor's release wakes a consumer that it has notified, and not a poster. */
+    static Thread notifyingScene(String name, Guard guard, Work await, Work notify) {
+        Semaphore waiting = new Semaphore(0);
+        start(name + "-consumer", () -> guard.around(() -> {
+            for (;;) {
+                waiting.release();
+                await.run();
+            }
+        }));
+        Guard auditors = work -> {
+            waiting.acquire();
+            guard.around(() -> {
+                notify.run();
+                work.run();
+            });
+        };
+        return scene(name, auditors, guard, () -> {});
+    }
+
     /** A young lock, which is collected between the first poster and the second. */
     static Thread movingScene() {
         Guard guard = guard(new ReentrantLock());
@@ -258,10 +278,16 @@ public class Locks {
         startIdlers();
         movingScene().join();
         ReentrantReadWriteLock readWrite = new ReentrantReadWriteLock();
+        Ledger notified = new Ledger();
+        ReentrantLock signalled = new ReentrantLock();
+        Condition condition = signalled.newCondition();
         for (Thread auditor : new Thread[] {
                 scene("monitor", new Ledger()::around), scene("class", Ledger::aroundStatic),
-                scene("reentrant", guard(new ReentrantLock())), scene("stamped", guard(new StampedLock().asWriteLock())),
+                scene("reentrant", guard(new ReentrantLock())),
+                scene("stamped", guard(new StampedLock().asWriteLock())),
                 scene("readwrite", guard(readWrite.writeLock()), guard(readWrite.readLock()), () -> {}),
+                notifyingScene("notified", notified::around, notified::wait, notified::notifyAll),
+                notifyingScene("signalled", guard(signalled), condition::await, condition::signal),
                 impatientScene(), reentryScene()}) {
             auditor.join();
         }

@@ -56,7 +56,12 @@ struct activity_shares activity_between(const struct activity_history *history, 
         if (since.sum > best.sum)
             best = since;
     }
-    struct activity_shares shares = {.asleep_before = (float)best.asleep_before / (float)length};
+    /* Then a release has gone unseen, since no thread holds a lock that it waits for. */
+    if (history->last_waited_for_it) {
+        best.asleep_before += best.of[ACTIVITY_LOCK];
+        best.of[ACTIVITY_LOCK] = 0;
+    }
+    struct activity_shares shares = {.asleep_before = (float)best.asleep_before / (float)best.sum};
     for (size_t activity = 0; best.sum && activity < ACTIVITIES; activity++)
         shares.of[activity] = (float)best.of[activity] / (float)best.sum;
     return shares;

@@ -9,7 +9,7 @@
 /* Parts of the time. They add up to one, or are all zero if nothing is known. */
 struct activity_shares {
     float of[ACTIVITIES];
-    float asleep_before; /* the rest of a sleep that began well before the start */
+    float asleep_before; /* sleep in which it cannot have had the lock yet */
 };
 
 /* `end_ns` is the moment at which the history was copied. Where it does not reach back to `start_ns`, the

@@ -18,10 +18,10 @@ struct waited_lock {
     uint64_t from_ns, to_ns;
     uint64_t first_asleep_ns; /* of the wait that this is a part of */
     struct lock_sighting sighting;
-    string_id name;             /* as lock_marker takes it */
-    bool was_released;          /* at `to_ns` */
-    struct lock_holder owner;   /* as the lock named it */
-    bool goes_on; /* past `to_ns` */
+    string_id name;           /* as lock_marker takes it */
+    bool was_released;        /* at `to_ns` */
+    struct lock_holder owner; /* as the lock named it */
+    bool goes_on;             /* past `to_ns` */
 };
 
 struct lock_join;

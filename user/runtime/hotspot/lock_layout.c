@@ -49,6 +49,7 @@ static void add_monitors(const struct vm *vm, struct jvm_lock_layout *layout)
     layout->thread.awaited_monitor = s->thread.awaited_monitor;
     layout->monitor_is_handle = vm->version >= FIRST_VERSION_WITH_MONITOR_HANDLES;
     layout->monitor_object = s->monitor.object;
+    layout->monitor_owner = s->monitor.owner;
 }
 
 static void add_classes(const struct vm *vm, struct jvm_lock_layout *layout)
@@ -62,10 +63,9 @@ static void add_classes(const struct vm *vm, struct jvm_lock_layout *layout)
     layout->symbol_length = s->symbol.length;
     layout->symbol_body = s->symbol.body;
     layout->mirrored_class = (uint16_t)vm_int(vm, s->klass.mirrored_offset);
-    /* That class may not be loaded yet. It extends Object and has this one field, which so follows the
-     * header, aligned to its size. */
+    /* The locks' classes may not be loaded yet, so their fields are found by how HotSpot lays them out. */
     bool fills_gap = !is_wide && vm_integer(vm, s->flag.compressed_oops, 1);
-    layout->exclusive_owner = is_compact ? 8 : fills_gap ? 12 : 16;
+    layout->first_reference = is_compact ? 8 : fills_gap ? 12 : 16;
 }
 
 bool lock_layout_build(const struct vm *vm, struct jvm_lock_layout *layout)

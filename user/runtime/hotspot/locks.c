@@ -93,7 +93,7 @@ bool jvm_find_lock(struct jvm *jvm, struct lock_sleeper *sleeper)
     if (!hotspot_begin_locks(walk) || !hotspot_sight_lock(walk, thread))
         return false;
     sleeper->query = walk->query;
-    sleeper->owner_tid = walk->query.lock.variety ? find_owner(jvm_vm(jvm), walk) : 0;
+    sleeper->owner_tid = sighting_of(&walk->query).kind ? find_owner(jvm_vm(jvm), walk) : 0;
     return true;
 }
 
