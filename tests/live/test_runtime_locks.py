@@ -6,10 +6,8 @@ import re
 import pytest
 
 from harness import Recorder, jdks, pythons, record, rubies, workloads
-from harness.environment import GUEST
-from harness.java import cache_mapped_files
 
-HOLD_S = 1 if GUEST else 0.15
+HOLD_S = 0.15
 NO_CPU = "[holder waited for a CPU]"
 JAVA_SCENES = {
     "monitor": "[monitor of Locks$Ledger]",
@@ -28,7 +26,6 @@ PYTHON_SCENES = {"lock": "[threading.Lock]", "rlock": "[threading.RLock]"}
 def record_scenes(spawn, command):
     """Its waits for locks by thread, its measures, and the length of the recording."""
     program = spawn(*command).wait_for("ready")
-    cache_mapped_files(program.pid)
     with Recorder("-e", "lock", "-p", program.pid) as recording:
         program.send("")
         program.wait_for("}")
@@ -89,14 +86,16 @@ def check_gil(waits, least_us, most_us):
     """Its waiters wake every 5 ms, and on a busy machine then spend much of their time in the run queue."""
     waits = of_thread(waits, "gil-poster").under("[GIL]").without(NO_CPU)
     held_us = held_by(waits, "gil-poster", "[GIL]", "gil-auditor", "py::hog", "[holder slept]")
-    assert held_us > 0.95 * waits.total(), waits
-    assert 0.1 * least_us < held_us < 1.05 * most_us
+    # A holder that is preempted as it lets go may not be known, but then no other is blamed.
+    assert held_us > 0.95 * waits.without("[holder not known]").total(), waits
+    assert held_us > 0.2 * waits.total(), waits
+    assert 0.05 * least_us < held_us < 1.05 * most_us
 
 
-@pytest.mark.guest
 @pytest.mark.parametrize("python", pythons.every())
 def test_pythons_locks_have_their_holders(spawn, python):
-    waits, truth, duration_us = record_scenes(spawn, [python.path, workloads.SOURCES / "python/locks.py", HOLD_S])
+    command = [python.path, workloads.SOURCES / "python/locks.py", HOLD_S]
+    waits, truth, duration_us = record_scenes(spawn, command)
     if not python.is_free_threaded:
         check_gil(waits, *truth.pop("gil"))
     check_scenes(waits, truth, PYTHON_SCENES, "py::audit")

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 
-POSTERS, ROUNDS = 4, 2
+POSTERS, ROUNDS = 4, 3
 HOLD_S = float(sys.argv[1])
 PR_SET_NAME = 15
 # Calls through the first keep the GIL.
