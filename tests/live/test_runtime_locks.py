@@ -41,10 +41,10 @@ def held_by(waits, waiter, lock, holder, *frames):
     return of_thread(waits, waiter).calling(lock, "--", holder).under("--", *frames).total()
 
 
-def check_scenes(waits, truth, markers, frame):
+def check_scenes(waits, truth, markers, frame, least_share=0.95):
     for scene, (least_us, most_us) in truth.items():
         held_us = held_by(waits, f"{scene}-poster", markers[scene], f"{scene}-auditor", frame)
-        assert 0.95 * least_us < held_us < 1.05 * most_us, (scene, of_thread(waits, scene))
+        assert least_share * least_us < held_us < 1.05 * most_us, (scene, of_thread(waits, scene))
 
 
 def check_java(spawn, jdk, *flags):
@@ -98,7 +98,11 @@ def test_pythons_locks_have_their_holders(spawn, python):
     waits, truth, duration_us = record_scenes(spawn, command)
     if not python.is_free_threaded:
         check_gil(waits, *truth.pop("gil"))
-    check_scenes(waits, truth, PYTHON_SCENES, "py::audit")
+    # Python cannot ask who is queued for a lock, so a poster that only seemed to be may miss a round.
+    check_scenes(waits, truth, PYTHON_SCENES, "py::audit", least_share=0.6)
+    for scene, lock in PYTHON_SCENES.items():
+        posted = of_thread(waits, f"{scene}-poster").under(lock).without(NO_CPU)
+        assert posted.share("--", f"{scene}-auditor") > 0.9, posted
     stuck = of_thread(waits, "has-one").under("[threading.RLock]")
     assert stuck.total() > 0.8 * duration_us
     assert stuck.share("--", "has-other" if python.minor >= 11 else "[holder not known]") > 0.99
