@@ -15,7 +15,8 @@ DEFINE_WALK_LOOP(search_ruby_threads, ruby_search_step, RUBY_MOST_THREADS)
 /* Answers the query, for a walk whose heap has Ruby's layout. False unless it is the GVL. */
 WALK_FUNCTION(int, ruby_sight_lock, struct walk *walk)
 {
-    if (!walk)
+    /* Before 3.3 a waiter keeps the time slice, so releases often wake nobody and holders are mistaken. */
+    if (!walk || ruby_is_before(walk, 3, 3))
         return false;
     const struct ruby_state *state = ruby_state(walk);
     walk->loops.first_sp = walk->query.futex.stack_pointer;
