@@ -186,8 +186,8 @@ static bool explain_history(const struct arguments *arguments, GError **error)
     return true;
 }
 
-/* All that a rule reads and this machine has, but for what traps on every call of the allocator. Nor does a
- * whole machine get probes for alloc. */
+/* All that a rule reads and this machine has, but for what traps on every call of the allocator. A whole
+ * machine gets no probes for alloc, and no faults, whose stacks have no budget and include hearth's own. */
 static char **choose_events(const struct arguments *arguments, const struct target *target)
 {
     static const char *const wanted[] = {"wall", "wakeup", "lock", "tasks", "faults",
@@ -195,8 +195,8 @@ static char **choose_events(const struct arguments *arguments, const struct targ
     g_autoptr(GStrvBuilder) events = g_strv_builder_new();
     AUTO(machine) machine = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
-        bool is_too_dear =
-            strcmp(wanted[i], "alloc") == 0 && target_for_capture(target)->scope == CAPTURE_MACHINE;
+        bool is_too_dear = (strcmp(wanted[i], "alloc") == 0 || strcmp(wanted[i], "faults") == 0) &&
+                           target_for_capture(target)->scope == CAPTURE_MACHINE;
         if (!i || (!is_too_dear && capture_check_event(&machine, wanted[i], NULL)))
             g_strv_builder_add(events, wanted[i]);
     }
