@@ -263,8 +263,8 @@ const struct command explain_command = {
     .summary = "Say why a program was slow, in a few sentences",
     .usage = "(FILE... | -p PID | --cgroup PATH | -a | --store DIR | --clickhouse URL) [OPTION]... | "
              "[OPTION]... -- COMMAND [ARG]...",
-    .examples = "A target is recorded with wall, wakeup, lock, tasks, faults, tcp, pause, heap and, but for "
-                "-a, alloc.\n"
+    .examples = "A target is recorded with wall, wakeup, lock, tasks, tcp, pause and heap; and, but for -a,\n"
+                "with faults and alloc.\n"
                 "In a JVM, pause and alloc place breakpoints, which are taken out at the end.\n\n"
                 "Examples:\n"
                 "  sudo hearth explain -p 1234\n"
