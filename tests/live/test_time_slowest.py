@@ -1,5 +1,6 @@
 """The slowest calls that `hearth time` lists, and with `-e wall` where their time went."""
 
+import contextlib
 import datetime
 import json
 import pathlib
@@ -49,8 +50,10 @@ def planted_calls(row, process, count, tid_of=str):
 
 def tids_outside(pid):
     """By the number that each thread has in its container."""
-    statuses = (path.read_text() for path in pathlib.Path(f"/proc/{pid}/task").glob("*/status"))
-    numbers = [re.search(r"NSpid:\t(.*)", status)[1].split() for status in statuses]
+    numbers = []
+    for task in pathlib.Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            numbers.append(re.search(r"NSpid:\t(.*)", (task / "status").read_text())[1].split())
     return {int(each[-1]): each[0] for each in numbers}
 
 
