@@ -273,6 +273,12 @@ def test_faults_are_a_leak_only_if_their_pages_stay(explain, gained, kinds):
     assert [each["kind"] for each in found] == kinds
 
 
+def test_one_programs_growth_makes_no_leak_of_anothers_faults(explain):
+    short_lived = [sample("faults", "main;load", 1, 2 * MIB, window=window, **on("grep", "grep"))
+                   for window in range(8)]
+    assert explain(short_lived + leaking("work;fill", [16], "faults"), resident_growth=16 * MIB) == []
+
+
 def test_a_range_and_labels_apply_to_the_command_too(explain):
     samples = [cpu(f"main;{name}", 50, window, process=process) for window in range(8)
                for process, name in [("a", "early" if window < 6 else "late"), ("b", "other")]]

@@ -159,10 +159,14 @@ static struct growth find_growth(const struct series *series, const struct surve
     return most;
 }
 
-/* Pages that are mapped, touched and unmapped over and over fault just as a leak does. */
+/* Pages that are mapped, touched and unmapped over and over fault just as a leak does. The growth is the
+ * whole target's, so what other programs touched may be theirs. */
 static bool has_stayed_resident(const struct survey *survey, const struct series *series, double bytes)
 {
-    if (survey_fact(survey, FACT_RESIDENT_GROWTH) < bytes / 2)
+    double of_others = (double)profile_total(survey->profile, series->event, MEASURE_BYTES);
+    FOR_EACH(struct sample, sample, series->samples)
+        of_others -= (double)sample->values[MEASURE_BYTES];
+    if (survey_fact(survey, FACT_RESIDENT_GROWTH) - of_others < bytes / 2)
         return false;
     FOR_EACH(struct sample, sample, series->samples) {
         struct frame_span stack = places_frames(survey->places, sample->stack);
