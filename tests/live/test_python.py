@@ -13,6 +13,7 @@ from harness import (GUEST, Recorder, Stacks, assert_near, bench, hearth, jdks, 
                      record, run, tolerance, wait_until, workloads)
 from harness.agents import Agent
 from harness.gunicorn import Gunicorn
+from harness.java import wait_for_cpu
 from harness.latecomers import record_late_start
 from harness.native import walked
 from harness.truth import RATE_HZ
@@ -229,6 +230,14 @@ def test_a_forked_worker_has_its_frames():
     stacks = readable_spins(record_scene(pythons.SYSTEM, "forks", 0.3))
     assert set(only_python(stacks)) == {
         ("py::<module>", "py::forks", "py::work_in_child", "py::contend", "py::spin")}
+
+
+def test_one_that_runs_in_a_cgroup_has_its_frames_from_the_first_sample(spawn, cgroup):
+    process = spawn(*pythons.SYSTEM.scene("shares", 1000), cgroup=cgroup).wait_for("ready")
+    with Recorder("-F", RATE_HZ, "--cgroup", cgroup.path) as recording:
+        wait_for_cpu(process.pid, 0.2)
+    stacks = recording.stacks()
+    assert stacks.under("py::spin").total() > 50 and stacks.under(MISSING).total() < 10, stacks
 
 
 def shared_python():

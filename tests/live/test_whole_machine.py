@@ -109,6 +109,15 @@ def test_all_takes_old_and_new_processes_and_kernel_threads_but_no_idle_task(spa
     assert wakers.under("--", re.compile("^__libc_start")).total() > 0
 
 
+@pytest.mark.guest_only("6.1")
+def test_hearths_own_faults_do_not_feed_on_themselves():
+    """With no table for its code, each one would send a copy of a stack, whose keeping faults again."""
+    with Recorder("-a", "-e", "faults") as recording:
+        run("true")
+    own = recording.stacks("--threads").under("hearth-reader")
+    assert own.total() < 100_000 and own.under("[incomplete]").total() < 100, own
+
+
 @pytest.mark.parametrize("offline_at_the_start", [
     # In Linux 5.10 a perf event has no link by which to see that it is new.
     pytest.param(False, marks=pytest.mark.guest_only("6.1", "6.12", "arm64")),

@@ -222,7 +222,7 @@ void worker_warm_up(struct worker *worker)
         warm_up_chosen(worker, target);
     }
     if (!target->pid_count && !worker->options->continuous) {
-        warm_up_running(worker->code.processes, target->cgroup_path);
+        warm_up_running(worker->code.tables, worker->code.processes, target->cgroup_path);
         runtimes_warm_up_running(worker->code.runtimes);
     }
     placer_look(worker->placer);

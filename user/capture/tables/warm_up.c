@@ -1,5 +1,7 @@
 #include "capture/tables/warm_up.h"
 
+#include <bpf/libbpf.h>
+
 #include "base/clock.h"
 #include "base/guarded_io.h"
 #include "process/members.h"
@@ -138,12 +140,42 @@ void warm_up_processes(struct code_tables *tables, struct process_table *process
     }
 }
 
-void warm_up_running(struct process_table *processes, const char *cgroup_path)
+/* Each page fault of the thread that empties the rings would otherwise send a copy of its stack, and to keep
+ * that copy it would fault again. */
+static bool reads_rings(const struct mapping *mapping)
+{
+    const uintptr_t functions[] = {(uintptr_t)reads_rings, (uintptr_t)malloc, (uintptr_t)g_malloc,
+                                   (uintptr_t)ring_buffer__consume};
+    for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
+        if (functions[i] >= mapping->start && functions[i] < mapping->end)
+            return true;
+    }
+    return false;
+}
+
+static void warm_up_self(struct code_tables *tables, struct process_table *processes)
+{
+    size_t count;
+    const struct mapping *mappings =
+        process_table_mappings(processes, process_table_watch(processes, getpid(), 0), &count);
+    for (size_t i = 0; i < count; i++) {
+        if (reads_rings(&mappings[i]))
+            code_tables_for_mapping(tables, getpid(), &mappings[i]);
+    }
+}
+
+void warm_up_running(struct code_tables *tables, struct process_table *processes, const char *cgroup_path)
 {
     int64_t deadline_ns = clock_monotonic_ns() + LONGEST_SCAN_NS;
-    g_autoptr(GArray) pids = members_list_all(cgroup_path);
-    size_t count;
-    for (guint i = 0; i < pids->len && clock_monotonic_ns() < deadline_ns; i++)
-        process_table_mappings(processes, process_table_watch(processes, g_array_index(pids, pid_t, i), 0),
-                               &count);
+    g_autoptr(GArray) members = members_list_all(cgroup_path);
+    const pid_t *pids = (const pid_t *)members->data;
+    size_t scanned = 0, count;
+    while (scanned < members->len && clock_monotonic_ns() < deadline_ns)
+        process_table_mappings(processes, process_table_watch(processes, pids[scanned++], 0), &count);
+    for (guint i = 0; i < members->len; i++) {
+        if (pids[i] == getpid())
+            warm_up_self(tables, processes);
+    }
+    if (cgroup_path)
+        warm_up_processes(tables, processes, pids, scanned);
 }

@@ -12,8 +12,9 @@ void warm_up_processes(struct code_tables *tables, struct process_table *process
                        size_t count);
 
 /* Notes the mappings of the processes that run now in a cgroup and below it, or with NULL on the whole
- * machine. One that exits before its first sample is named could not be read by then. */
-void warm_up_running(struct process_table *processes, const char *cgroup_path);
+ * machine. One that exits before its first sample is named could not be read by then. It loads the tables of
+ * a cgroup's processes, and hearth's own if it is among them. */
+void warm_up_running(struct code_tables *tables, struct process_table *processes, const char *cgroup_path);
 
 /* The path of a library such as "libc.so.6" in the usual directories, or NULL. */
 char *find_system_library(const char *name);
