@@ -81,6 +81,9 @@ static struct profile *load(const char *directory, const struct store_request *s
     char *const events[] = {(char *)store_request->event, NULL};
     struct store_query query = store_request_query(store_request, range);
     query.events = store_request->event ? events : NULL;
+    /* It has findings, which need as much again. */
+    if (strcmp(format->name, "html") == 0)
+        query.max_memory_bytes = MIN(query.max_memory_bytes, LARGEST_RESULT_BYTES / 2);
     query.default_event_only =
         !store_request->event && format->holds_one_event && !format->has_own_default_event;
     return store_query(directory, &query, error);

@@ -10,6 +10,8 @@ import { formatSeconds, formatValue } from "./format.js";
 
 /** Below this share of whole stacks or named frames, the figure is shown as a warning. */
 const GOOD_SHARE = 0.9;
+/** Facts that are there for the findings, which put them into words. */
+const COUNTERS = new Set(["neighbours_percent", "throttled_percent", "resident_growth"]);
 
 /** @param {Profile} profile @param {boolean} titleSaysCommand */
 function describeRecording({ data, seconds }, titleSaysCommand) {
@@ -21,7 +23,7 @@ function describeRecording({ data, seconds }, titleSaysCommand) {
         seconds > 0 && formatSeconds(seconds),
         kernel && `Linux ${kernel}`,
         version && `hearth ${version}`,
-        ...Object.entries(others).map(([key, value]) => `${key} ${value}`),
+        ...Object.entries(others).map(([key, value]) => !COUNTERS.has(key) && `${key} ${value}`),
     ]
         .filter(Boolean)
         .join(" · ");

@@ -35,7 +35,7 @@ struct profile *profile_create(void)
         .event_names = interner_create(),
         .events = g_ptr_array_new_with_free_func(g_free),
         .sample_keys = interner_create(),
-        .samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
+        .samples = g_array_sized_new(FALSE, FALSE, sizeof(struct sample), 1), /* so its data is never NULL */
     };
     interner_add(profile->strings, "", 0);
     interner_add(profile->stacks, "", 0);
