@@ -3,24 +3,25 @@ import java.io.IOException;
 /**
  * Spends 60%, 30% and 10% of its time in three methods that are small enough to be inlined, below a recursion
  * as deep as the argument says. Prints "warm" once the JIT has had every chance, and runs until it is killed.
- * Each step waits for three multiplications, so the loops are equally fast however they are laid out.
+ * Each step waits for 15 multiplications, so the loops are equally fast however they are laid out. With
+ * three, a cycle that one loop loses moves the shares by three points.
  * With a second argument it goes on warming up until there is input.
  */
 public class Shares {
     static long sink;
 
-    static long sixty(long x, long rounds) {
-        for (long i = 0; i < rounds; i++) x = x * x * x * x + i;
+    static long sixty(long x, long n) {
+        for (long i = 0; i < n; i++) x = x * x * x * x * x * x * x * x * x * x * x * x * x * x * x * x + i;
         return x;
     }
 
-    static long thirty(long x, long rounds) {
-        for (long i = 0; i < rounds; i++) x = x * x * x * x + i;
+    static long thirty(long x, long n) {
+        for (long i = 0; i < n; i++) x = x * x * x * x * x * x * x * x * x * x * x * x * x * x * x * x + i;
         return x;
     }
 
-    static long ten(long x, long rounds) {
-        for (long i = 0; i < rounds; i++) x = x * x * x * x + i;
+    static long ten(long x, long n) {
+        for (long i = 0; i < n; i++) x = x * x * x * x * x * x * x * x * x * x * x * x * x * x * x * x + i;
         return x;
     }
 
@@ -46,6 +47,6 @@ public class Shares {
         while (arguments.length > 1 && System.in.available() == 0) descend(0, 3);
         System.out.println("warm");
         // Rounds of one length can fall into step with the timer, which then keeps meeting the same method.
-        for (long step = 0; ; step++) descend(depth, 700 + step * 37 % 601);
+        for (long step = 0; ; step++) descend(depth, 200 + step * 37 % 201);
     }
 }
