@@ -215,6 +215,8 @@ def test_another_image_with_the_same_numbers_is_not_taken_for_the_first(mount, s
         changed = original
         for at in range(0, len(first), 4096):
             changed = changed.replace(first[at:at + 4096], contents[at:at + 4096])
+        # A mount namespace that was made meanwhile keeps the old file's loop device, and its cached pages.
+        image.unlink()
         image.write_bytes(changed)
         volume = mount("volume", "-o", "loop,ro", image)
         shell.run(f"{volume}/twin {MILLISECONDS}")
