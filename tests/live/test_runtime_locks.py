@@ -8,6 +8,9 @@ import pytest
 from harness import Recorder, jdks, pythons, record, rubies, workloads
 
 HOLD_S = 0.15
+NEWCOMERS = 300
+# So that the only collection is the one that the scene "moving" asks for.
+AMPLE_HEAP = ("-Xms512m", "-Xmn256m", "-XX:TLABSize=32k")
 NO_CPU = "[holder waited for a CPU]"
 JAVA_SCENES = {
     "monitor": "[monitor of Locks$Ledger]",
@@ -48,17 +51,18 @@ def check_scenes(waits, truth, markers, frame, least_share=0.95):
 
 
 def check_java(spawn, jdk, *flags):
-    waits, truth, duration_us = record_scenes(spawn, [*jdk.command("Locks", *flags), int(HOLD_S * 1000)])
+    command = [*jdk.command("Locks", *AMPLE_HEAP, *flags), int(HOLD_S * 1000)]
+    waits, truth, duration_us = record_scenes(spawn, command)
     assert truth.keys() == JAVA_SCENES.keys()
-    # These collectors leave a sleeping thread's reference to its lock out of date.
-    if {"-XX:+UseZGC", "-XX:+UseShenandoahGC"} & set(flags):
-        del truth["moving"]
     check_scenes(waits, truth, JAVA_SCENES, "Locks.audit")
     reentry_us = held_by(waits, "reentry-poster", "[monitor of Locks$Mailbox]", "reentry-auditor")
     assert reentry_us > HOLD_S * 1e6 / 2, of_thread(waits, "reentry")
-    for waiter, lock, holder in (("has-lock", "[monitor of Locks$Account]", "has-monitor"),
-                                 ("has-monitor", "[ReentrantLock]", "has-lock")):
-        assert held_by(waits, waiter, lock, holder, "Locks.transfer") > 0.8 * duration_us, waits
+    # A monitor's waiter wakes now and then. If it does so before hearth has read it, that sleep is not seen.
+    for waiter, lock, holder, least_share in (("has-lock", "[monitor of Locks$Account]", "has-monitor", 0.4),
+                                              ("has-monitor", "[ReentrantLock]", "has-lock", 0.8)):
+        held_us = held_by(waits, waiter, lock, holder, "Locks.transfer")
+        stuck = of_thread(waits, waiter)
+        assert held_us > max(least_share * duration_us, 0.95 * stuck.total()), stuck
     # Each of the 14 has waited throughout. They may meet at a real lock for a moment, as to load a class.
     assert of_thread(waits, "idler").total() < 0.3 * duration_us
 
@@ -71,15 +75,27 @@ def test_javas_locks_have_their_holders(spawn, jdk):
 @pytest.mark.full
 @pytest.mark.parametrize("version, flags", [
     (8, "-XX:-UseCompressedOops"),
-    (17, "-XX:+UseZGC"),
-    (25, "-XX:+UseZGC"),
-    (25, "-XX:+UseCompactObjectHeaders -XX:+UseShenandoahGC"),
+    # A cycle of these collectors leaves a sleeping thread's reference to its lock out of date.
+    (17, "-XX:+UseZGC -XX:+DisableExplicitGC"),
+    (25, "-XX:+UseZGC -XX:+DisableExplicitGC"),
+    (25, "-XX:+UseCompactObjectHeaders -XX:+UseShenandoahGC -XX:+DisableExplicitGC"),
 ])
 def test_javas_locks_with_other_headers_and_pointers(spawn, version, flags):
     jdk = next((jdk for jdk in jdks.available() if jdk.version == version), None)
     if not jdk:
         pytest.skip(f"JDK {version} is not installed: run scripts/setup --full")
     check_java(spawn, jdk, *flags.split())
+
+
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_javas_newest_thread_is_seen_at_a_lock(spawn, jdk):
+    """One new thread of JDK 8 in twenty sleeps after it is listed and before its stack is."""
+    jvm = spawn(*jdk.command("Newcomers"), NEWCOMERS).wait_for("ready")
+    with Recorder("-e", "lock", "-p", jvm.pid) as recording:
+        jvm.send("")
+        jvm.wait_for("done")
+    seen = {stack[1] for stack in recording.stacks("--threads").under("Newcomers.post", "[ReentrantLock]")}
+    assert len(seen) >= 0.98 * NEWCOMERS
 
 
 def check_gil(waits, least_us, most_us):

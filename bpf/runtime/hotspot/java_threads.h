@@ -57,7 +57,11 @@ WALK_FUNCTION(int, jvm_search_step, struct walk *walk)
             heap_word(walk, state->thread ? state->thread + layout->thread.next : layout->threads);
     else
         state->thread = state->left ? heap_word(walk, state->array + 8 * --state->left) : 0;
-    return !state->thread || jvm_stack_holds(walk, state->thread, state->stack_address);
+    if (!state->thread)
+        return true;
+    __u64 stack_base = heap_word(walk, state->thread + layout->thread.stack_base);
+    state->has_met_unstarted |= !stack_base;
+    return stack_base - state->stack_address < heap_word(walk, state->thread + layout->thread.stack_size);
 }
 
 DEFINE_WALK_LOOP(search_java_threads, jvm_search_step, JVM_MOST_THREADS)
@@ -68,7 +72,7 @@ WALK_INLINE __u64 begin_thread_search(struct walk *walk)
     struct jvm_lock_state *state = &walk->jvm_locks;
     const struct jvm_lock_layout *layout = jvm_locks(walk);
     __u64 list = heap_word(walk, layout->threads);
-    state->thread = 0;
+    state->thread = state->has_met_unstarted = 0;
     if (!layout->list_array)
         return list | 1;
     state->array = heap_word(walk, list + layout->list_array);
@@ -77,7 +81,8 @@ WALK_INLINE __u64 begin_thread_search(struct walk *walk)
 }
 
 /* The one whose stack holds that address, or 0. The answer is noted, and checked at its next use. A thread
- * that runs no Java is not sought again until the list has changed. */
+ * that runs no Java is not sought again until the list has changed. But JDK 8 lists a thread before that has
+ * recorded its stack, and it may sleep in between. */
 WALK_FUNCTION(__u64, jvm_find_thread, struct walk *walk, __u64 stack_address, __u64 thread_pointer)
 {
     if (!walk)
@@ -93,6 +98,6 @@ WALK_FUNCTION(__u64, jvm_find_thread, struct walk *walk, __u64 stack_address, __
     state->stack_address = stack_address;
     search_java_threads(walk);
     __u64 found = state->thread && jvm_stack_holds(walk, state->thread, stack_address) ? state->thread : 0;
-    walk_remember(walk, key, found ?: list_version);
+    walk_remember(walk, key, found || state->has_met_unstarted ? found : list_version);
     return found;
 }

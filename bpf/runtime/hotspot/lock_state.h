@@ -10,5 +10,6 @@ struct jvm_lock_state {
     __u64 thread; /* the last that it has looked at; 0 when it has failed */
     __u64 array;  /* of JavaThreads, and how many of them are still to be looked at */
     __u64 left;
+    __u64 has_met_unstarted;
     __u64 words[8]; /* the start of a class's name, and then zeroes */
 };
