@@ -200,6 +200,14 @@ static __always_inline void note_entering_for_locks(struct task_struct *task)
         note_giving_up(key_of_lock(&state->awaited), state->awaited.first_asleep_ns);
 }
 
+/* The task is running. If the kernel skipped its waking and its switch, its sleep would count as that too. */
+static __always_inline void note_unseen_entering_for_locks(struct task_struct *task)
+{
+    const struct lock_state *state = find_lock_state(task);
+    if (state && state->history.activity != ACTIVITY_RUNNING)
+        note_entering_for_locks(task);
+}
+
 static __always_inline void note_waking_for_locks(struct task_struct *task)
 {
     struct lock_state *state = find_lock_state(task);

@@ -420,6 +420,8 @@ int on_scheduler_exit(__u64 *ctx)
     /* If the kernel skipped on_switch, this is the last moment at which the wait still has its stack. */
     struct task_struct *task = current_task();
     struct thread_state *thread = find_thread(task);
+    if (thread)
+        note_unseen_entering_for_locks(task);
     if (thread && thread->wait.mark != PHASE_RUNNING)
         enter_cpu(task, thread, wait_clock_ns(), false);
     settle_pending_charge(HOOK(raw), BOTH_STACKS);
