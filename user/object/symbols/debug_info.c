@@ -195,20 +195,32 @@ static void set_call_site(struct source_place *caller, Dwarf_Die *unit, Dwarf_Di
         caller->file = dwarf_filesrc(files, number, NULL, NULL);
 }
 
-/* Moves `scope` down to its child block or inlined call that holds the address. */
-static bool enter_scope(Dwarf_Die *scope, uint64_t address, size_t *steps_left)
+static bool is_block(int tag)
 {
-    Dwarf_Die child;
-    for (int status = dwarf_child(scope, &child); status == 0 && *steps_left > 0;
-         status = dwarf_siblingof(&child, &child)) {
+    return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
+/* Moves `scope` down to the inlined call in it that holds the address. GCC's blocks may overlap, so the first
+ * that holds the address need not be the one with the call. */
+static bool enter_inlined_call(Dwarf_Die *scope, uint64_t address, size_t *steps_left)
+{
+    Dwarf_Die path[MAX_NESTING];
+    size_t depth = dwarf_child(scope, &path[0]) == 0 ? 1 : 0;
+    while (depth > 0 && *steps_left > 0) {
         --*steps_left;
-        int tag = dwarf_tag(&child);
-        bool is_scope = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
-                        tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
-        if (is_scope && dwarf_haspc(&child, address) == 1) {
-            *scope = child;
+        Dwarf_Die *die = &path[depth - 1];
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(die, address) == 1) {
+            *scope = *die;
             return true;
         }
+        if (depth < MAX_NESTING && is_block(tag) && dwarf_haspc(die, address) == 1 &&
+            dwarf_child(die, &path[depth]) == 0) {
+            depth++;
+            continue;
+        }
+        while (depth > 0 && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
+            depth--;
     }
     return false;
 }
@@ -218,9 +230,7 @@ static void add_functions(struct source_places *found, Dwarf_Die *unit, Dwarf_Di
 {
     size_t steps_left = MAX_STEPS_PER_LOOKUP;
     found->places[0].function = function_name(&scope);
-    while (found->count < MAX_SOURCE_PLACES && enter_scope(&scope, address, &steps_left)) {
-        if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
-            continue;
+    while (found->count < MAX_SOURCE_PLACES && enter_inlined_call(&scope, address, &steps_left)) {
         set_call_site(&found->places[found->count - 1], unit, &scope);
         found->places[found->count++] = (struct source_place){.function = function_name(&scope)};
     }
