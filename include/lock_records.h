@@ -30,7 +30,7 @@ struct activity_checkpoint {
 struct activity_history {
     __u64 since_ns;
     __u16 activity;           /* since then */
-    __u16 last_waited_for_it; /* in a hold's record: its latest sleep was for that very lock */
+    __u16 last_waited_for_it; /* in a hold's record: the last lock that it waited for was that one */
     __u32 ticks[ACTIVITIES];
     struct activity_checkpoint checkpoints[HISTORY_LEVELS];
 };

@@ -103,7 +103,8 @@ def check_gil(waits, least_us, most_us):
     waits = of_thread(waits, "gil-poster").under("[GIL]").without(NO_CPU)
     held_us = held_by(waits, "gil-poster", "[GIL]", "gil-auditor", "py::hog", "[holder slept]")
     # A holder that is preempted as it lets go may not be known, but then no other is blamed.
-    assert held_us > 0.95 * waits.without("[holder not known]").total(), waits
+    # One release in some hundreds is noticed only at that thread's next, in another function.
+    assert waits.without("[holder not known]").share("--", "gil-auditor") > 0.95, waits
     assert held_us > 0.2 * waits.total(), waits
     assert 0.05 * least_us < held_us < 1.05 * most_us
 

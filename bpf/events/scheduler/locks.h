@@ -13,6 +13,7 @@
 struct lock_state {
     struct awaited_lock awaited; /* at its latest sleep */
     __u64 ran_ns;                /* its CPU time then */
+    __u64 latest_key;            /* of the lock for which it last waited, before any present sleep */
     struct activity_history history;
 };
 
@@ -122,7 +123,9 @@ static __always_inline void note_lock_sleep(struct lock_state *state, struct tas
     if (!may_retry || key_of_lock(lock) != earlier_key)
         lock->first_asleep_ns = now_ns;
     struct contended_lock *contended = lock->sighting.kind ? get_contended_lock(key_of_lock(lock)) : NULL;
-    if (contended && contended->first_asleep_ns < controls.waits_since_ns)
+    /* While the first waiter was between two timed sleeps, a later one may have taken its place. */
+    if (contended && (contended->first_asleep_ns < controls.waits_since_ns ||
+                      contended->first_asleep_ns > lock->first_asleep_ns))
         contended->first_asleep_ns = lock->first_asleep_ns;
 }
 
@@ -196,8 +199,11 @@ static __always_inline void note_entering_for_locks(struct task_struct *task)
     if (!state)
         return;
     change_activity(&state->history, ACTIVITY_RUNNING, bpf_ktime_get_ns());
-    if (state->awaited.sighting.kind != LOCK_NONE && !state->awaited.was_released)
-        note_giving_up(key_of_lock(&state->awaited), state->awaited.first_asleep_ns);
+    if (state->awaited.sighting.kind == LOCK_NONE)
+        return;
+    state->latest_key = key_of_lock(&state->awaited);
+    if (!state->awaited.was_released)
+        note_giving_up(state->latest_key, state->awaited.first_asleep_ns);
 }
 
 /* The task is running. If the kernel skipped its waking and its switch, its sleep would count as that too. */
@@ -367,7 +373,7 @@ static __noinline int find_release(struct task_struct *task, bool by_interrupt, 
     lock->was_released = true;
     notes->moved_key = lock->space + renewed.address;
     const struct lock_state *holder = find_lock_state(current_task());
-    notes->holder_last_waited_for_it = holder && key_of_lock(&holder->awaited) == key_of_lock(lock);
+    notes->holder_last_waited_for_it = holder && holder->latest_key == key_of_lock(lock);
     cut_hold(key_of_lock(lock), lock->first_asleep_ns, now_ns);
     return true;
 }
@@ -481,7 +487,7 @@ __noinline int find_silent_release(__u64 now_ns)
         return false;
     cut_hold(key, now_ns, now_ns);
     notes->moved_key = key;
-    notes->holder_last_waited_for_it = false;
+    notes->holder_last_waited_for_it = state->latest_key == key;
     notes->hold.weight = WEIGHT_SURE;
     return true;
 }

@@ -215,6 +215,19 @@ static void a_thread_has_not_held_a_lock_while_it_waited_for_it(void **state G_G
     assert_true(shares.asleep_before == 0.75F && shares.of[ACTIVITY_LOCK] == 0);
 }
 
+static void nor_while_it_slept_before_that_wait(void **state G_GNUC_UNUSED)
+{
+    const uint64_t tick_ns = 1 << ACTIVITY_TICK_SHIFT;
+    struct activity_history history = {
+        .since_ns = 1750 * tick_ns,
+        .last_waited_for_it = true,
+        .ticks = {[ACTIVITY_ASLEEP] = 1250, [ACTIVITY_LOCK] = 500},
+        .checkpoints[9] = {{[ACTIVITY_ASLEEP] = 1250}, 1250 << ACTIVITY_BITS | ACTIVITY_ASLEEP},
+    };
+    struct activity_shares shares = activity_between(&history, 1000 * tick_ns, 2000 * tick_ns, false);
+    assert_true(shares.asleep_before == 0.75F && shares.of[ACTIVITY_ASLEEP] == 0);
+}
+
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, begin_scene, end_scene)
 
 int main(void)
@@ -227,6 +240,7 @@ int main(void)
         SCENE(a_late_waiter_gets_what_the_holder_did_after_it_came),
         SCENE(a_doubtful_futex_is_judged_by_its_frames),
         cmocka_unit_test(a_thread_has_not_held_a_lock_while_it_waited_for_it),
+        cmocka_unit_test(nor_while_it_slept_before_that_wait),
         cmocka_unit_test(activity_is_cut_at_the_start_of_the_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,11 +26,13 @@ static uint64_t ticks_between(uint64_t from_ns, uint64_t to_ns)
 
 /* Of the activity that ended at the checkpoint, as much as is left of the length. */
 static void add_ended(struct activity_ticks *ticks, const struct activity_checkpoint *checkpoint,
-                      uint64_t length, bool was_free)
+                      uint64_t length, bool was_free, bool last_waited_for_it)
 {
     uint32_t activity = checkpoint->ended % (1 << ACTIVITY_BITS);
     uint64_t whole = checkpoint->ended >> ACTIVITY_BITS, left = length - ticks->sum;
-    if (was_free && activity > ACTIVITY_RUNNABLE && whole > left + LONGEST_RELEASE_TICKS) {
+    bool came_before_its_wait = last_waited_for_it && ticks->of[ACTIVITY_LOCK] && whole >= left;
+    if (came_before_its_wait ||
+        (was_free && activity > ACTIVITY_RUNNABLE && whole > left + LONGEST_RELEASE_TICKS)) {
         ticks->asleep_before = left;
         ticks->sum = length;
     } else {
@@ -52,7 +54,7 @@ struct activity_shares activity_between(const struct activity_history *history, 
             add_ticks(&since, activity, history->ticks[activity] - checkpoint->ticks[activity]);
         if (since.sum > length)
             continue;
-        add_ended(&since, checkpoint, length, was_free);
+        add_ended(&since, checkpoint, length, was_free, history->last_waited_for_it);
         if (since.sum > best.sum)
             best = since;
     }
