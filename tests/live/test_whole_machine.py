@@ -1,6 +1,5 @@
 """What may be tried only on a machine of one's own: -a, CPU hotplug, and the stricter verifiers."""
 
-import os
 import pathlib
 import re
 import time
@@ -92,10 +91,9 @@ def test_every_program_is_far_from_the_verifiers_limit(without, spawn, tmp_path,
 
 
 def cpu_us_of_child(reap):
-    before = os.times()
+    before_s = bench.children_cpu_seconds()
     reap()
-    after = os.times()
-    return (after.children_user + after.children_system - before.children_user - before.children_system) * 1e6
+    return (bench.children_cpu_seconds() - before_s) * 1e6
 
 
 def assert_spun(sampled_us, asked_us, clock_us, rel):
