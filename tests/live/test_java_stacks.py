@@ -139,34 +139,33 @@ def test_debug_non_safepoints_gives_every_call_its_whole_chain(spawn, jdk):
         assert all(chain == LEAF_CALLERS[leaf] for chain in chains), (leaf, chains)
 
 
-def dumped_frames(dump, thread):
+def dumped_frames(entry):
     """A thread's frames in a thread dump, outermost first, as (method, line or None)."""
-    entry = re.search(rf'^"{re.escape(thread)}".*?\n\n', dump, re.MULTILINE | re.DOTALL)[0]
     frames = re.findall(r"^\tat ([^(]+)\(.*?(?::(\d+))?\)$", entry, re.MULTILINE)
     generated = re.compile(r"(\$\$Lambda|\$D?MH)(\$\d+)?/\w+")
     return [(generated.sub(r"\1", name), line or None) for name, line in reversed(frames)]
 
 
+# What a dump says once each is blocked for good. On its way there, it may stand still for a compiler.
 BLOCKED_THREADS = {
-    "blocked-worker-on-a-monitor": "Blocked.enterMonitor",
-    "blocked-worker-on-a-lock": "park",
-    "blocked-worker-in-a-sleep-café": "Thread.sleep",
-    "blocked-worker-on-a-socket-注文": "Blocked.read",
+    "blocked-worker-on-a-monitor": r"BLOCKED \(on object monitor\)\s+at Blocked.enterMonitor",
+    "blocked-worker-on-a-lock": r"WAITING \(parking\)",
+    "blocked-worker-in-a-sleep-café": r"TIMED_WAITING \(sleeping\)",
+    "blocked-worker-on-a-socket-注文": r"(socketRead0|SocketDispatcher.read0)\(.*Native Method",
 }
 
 
 def thread_dump(process):
+    """The frames of BLOCKED_THREADS, or None if one of them is not there yet."""
     start = len(process.stdout)
     process.signal(signal.SIGQUIT)
     wait_until(lambda: "JNI global ref" in process.stdout[start:], "a thread dump")
     dump = process.stdout[start:]
-    return {thread: dumped_frames(dump, thread) for thread in BLOCKED_THREADS}
-
-
-def settled_thread_dump(process):
-    first, second = thread_dump(process), thread_dump(process)
-    blocked = all(any(call in name for name, _ in first[thread]) for thread, call in BLOCKED_THREADS.items())
-    return first if blocked and first == second else None
+    entries = {thread: re.search(rf'^"{re.escape(thread)}".*?\n\n', dump, re.MULTILINE | re.DOTALL)[0]
+               for thread in BLOCKED_THREADS}
+    if not all(re.search(BLOCKED_THREADS[thread], entry) for thread, entry in entries.items()):
+        return None
+    return {thread: dumped_frames(entry) for thread, entry in entries.items()}
 
 
 @pytest.mark.parametrize("flags", [
@@ -178,7 +177,7 @@ def settled_thread_dump(process):
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_blocked_threads_equal_a_thread_dump(spawn, jdk, flags):
     process = spawn(*jdk.command("Blocked", *flags)).wait_for("started")
-    dump = wait_until(lambda: settled_thread_dump(process), "the threads to block")
+    dump = wait_until(lambda: thread_dump(process), "the threads to block")
     with Recorder("-p", process.pid, "-e", "offcpu") as recording:
         assert thread_dump(process) == dump
     # A thread that wakes while its stack is being copied loses that wait. The JVM's periodic threads can, and
