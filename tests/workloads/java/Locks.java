@@ -134,8 +134,10 @@ public class Locks {
         boundsNs[1] += POSTERS * System.nanoTime() - sumsNs[1];
     }
 
-    static Thread scene(String name, Guard auditors, Guard others, Work meanwhile) {
-        return start(name + "-auditor", () -> {
+    /** Its threads stay, since one that ends soon may keep the kernel's short name. */
+    static CountDownLatch scene(String name, Guard auditors, Guard others, Work meanwhile) {
+        CountDownLatch over = new CountDownLatch(1);
+        start(name + "-auditor", () -> {
             List<Poster> posters = new ArrayList<>();
             for (int i = 0; i < POSTERS; i++) {
                 posters.add(new Poster(name + "-poster", others));
@@ -148,15 +150,18 @@ public class Locks {
                 }
             }
             TRUTH.put(name, "[" + boundsNs[0] / 1000 + ", " + boundsNs[1] / 1000 + "]");
+            over.countDown();
+            Thread.sleep(Long.MAX_VALUE);
         });
+        return over;
     }
 
-    static Thread scene(String name, Guard guard) {
+    static CountDownLatch scene(String name, Guard guard) {
         return scene(name, guard, guard, () -> {});
     }
 
     /** The first in the queue gives up, and wakes the next without having had the lock. */
-    static Thread impatientScene() {
+    static CountDownLatch impatientScene() {
         ReentrantLock lock = new ReentrantLock();
         Guard auditors = work -> guard(lock).around(() -> {
             start("impatient", () -> {
@@ -170,7 +175,7 @@ public class Locks {
     }
 
     /** The auditor's release wakes a consumer that it has notified, and not a poster. */
-    static Thread notifyingScene(String name, Guard guard, Work await, Work notify) {
+    static CountDownLatch notifyingScene(String name, Guard guard, Work await, Work notify) {
         Semaphore waiting = new Semaphore(0);
         start(name + "-consumer", () -> guard.around(() -> {
             for (;;) {
@@ -189,7 +194,7 @@ public class Locks {
     }
 
     /** A young lock, which is collected between the first poster and the second. */
-    static Thread movingScene() {
+    static CountDownLatch movingScene() {
         Guard guard = guard(new ReentrantLock());
         AtomicLong calls = new AtomicLong();
         return scene("moving", guard, guard, () -> {
@@ -276,21 +281,23 @@ public class Locks {
         System.out.println("ready");
         System.in.read();
         startIdlers();
-        movingScene().join();
+        movingScene().await();
+        Thread reentry = reentryScene();
         ReentrantReadWriteLock readWrite = new ReentrantReadWriteLock();
         Ledger notified = new Ledger();
         ReentrantLock signalled = new ReentrantLock();
         Condition condition = signalled.newCondition();
-        for (Thread auditor : new Thread[] {
+        for (CountDownLatch over : new CountDownLatch[] {
                 scene("monitor", new Ledger()::around), scene("class", Ledger::aroundStatic),
                 scene("reentrant", guard(new ReentrantLock())),
                 scene("stamped", guard(new StampedLock().asWriteLock())),
                 scene("readwrite", guard(readWrite.writeLock()), guard(readWrite.readLock()), () -> {}),
                 notifyingScene("notified", notified::around, notified::wait, notified::notifyAll),
                 notifyingScene("signalled", guard(signalled), condition::await, condition::signal),
-                impatientScene(), reentryScene()}) {
-            auditor.join();
+                impatientScene()}) {
+            over.await();
         }
+        reentry.join();
         StringJoiner json = new StringJoiner(", ", "{", "}");
         TRUTH.forEach((name, bounds) -> json.add("\"" + name + "\": " + bounds));
         System.out.println(json);
