@@ -47,7 +47,7 @@ def held_by(waits, waiter, lock, holder, *frames):
 def check_scenes(waits, truth, markers, frame, least_share=0.95):
     for scene, (least_us, most_us) in truth.items():
         held_us = held_by(waits, f"{scene}-poster", markers[scene], f"{scene}-auditor", frame)
-        assert least_share * least_us < held_us < 1.05 * most_us, (scene, of_thread(waits, scene))
+        assert least_share * least_us < held_us < 1.05 * most_us, f"{scene}: {of_thread(waits, scene)!r}"
 
 
 def check_java(spawn, jdk, *flags):
@@ -98,12 +98,23 @@ def test_javas_newest_thread_is_seen_at_a_lock(spawn, jdk):
     assert len(seen) >= 0.98 * NEWCOMERS
 
 
+@pytest.mark.parametrize("jdk", jdks.every())
+def test_a_monitor_whose_waiter_wakes_in_a_collection_keeps_its_name(spawn, jdk):
+    jvm = spawn(*jdk.command("Collected", "-XX:+UseSerialGC")).wait_for("ready")
+    with Recorder("-e", "lock", "-p", jvm.pid) as recording:
+        jvm.send("")
+        jvm.wait_for("done")
+    waits = of_thread(recording.stacks("--threads"), "waiter")
+    assert not waits.under("[monitor]")
+    assert waits.calling("[monitor of Collected$Ledger]", "--", "main")
+
+
 def check_gil(waits, least_us, most_us):
     """Its waiters wake every 5 ms, and on a busy machine then spend much of their time in the run queue."""
     waits = of_thread(waits, "gil-poster").under("[GIL]").without(NO_CPU)
     held_us = held_by(waits, "gil-poster", "[GIL]", "gil-auditor", "py::hog", "[holder slept]")
-    # A holder that is preempted as it lets go may not be known, but then no other is blamed.
-    # One release in some hundreds is noticed only at that thread's next, in another function.
+    # A holder that is preempted as it lets go may not be known, or known only at its next release, in another
+    # function. But no other thread is blamed.
     assert waits.without("[holder not known]").share("--", "gil-auditor") > 0.95, waits
     assert held_us > 0.2 * waits.total(), waits
     assert 0.05 * least_us < held_us < 1.05 * most_us

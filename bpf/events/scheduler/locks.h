@@ -118,7 +118,14 @@ static __always_inline void note_lock_sleep(struct lock_state *state, struct tas
     __u64 ran_ns = TASK_READ(task, se.sum_exec_runtime), earlier_key = key_of_lock(lock);
     bool may_retry = !lock->was_released && ran_ns - state->ran_ns < LONGEST_RETRY_NS &&
                      lock->first_asleep_ns >= controls.waits_since_ns;
+    __u64 earlier_name = lock->was_released ? 0 : lock->sighting.name;
+    __u16 earlier_variety = lock->sighting.variety;
     find_awaited_lock(task, true, lock);
+    /* A monitor's waiter wakes now and then, also while a collector moves the object that names it. */
+    if (earlier_name && !lock->sighting.name && key_of_lock(lock) == earlier_key) {
+        lock->sighting.name = earlier_name;
+        lock->sighting.variety = earlier_variety;
+    }
     state->ran_ns = ran_ns;
     if (!may_retry || key_of_lock(lock) != earlier_key)
         lock->first_asleep_ns = now_ns;

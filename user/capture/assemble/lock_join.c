@@ -407,7 +407,8 @@ void lock_join_finish(struct lock_join *join)
         const struct open_wait *owned = oldest_owned_wait(waits);
         for (guint i = 0; i < waits->len; i++) {
             const struct open_wait *wait = &g_array_index(waits, struct open_wait, i);
-            bool shares_owner = owned && !wait->goes_on && wait->to_ns > owned->first_asleep_ns;
+            bool has_its_own = wait->goes_on && wait->owner.stack;
+            bool shares_owner = owned && !has_its_own && wait->to_ns > owned->first_asleep_ns;
             charge(join, wait->sample, shares_owner ? &owned->owner : &wait->owner, MARKER_HOLDER_NOT_KNOWN);
         }
     }

@@ -7,12 +7,15 @@
 #include "capture/kernel/skeleton.h"
 #include "capture/kernel/undisturbed.h"
 #include "include/futex_locks.h"
+#include "include/runtime/lock.h"
 #include "process/memory.h"
 #include "process/procfs.h"
 #include "runtime/locks.h"
 
 #define MOST_WAITING_RECORDS 2048
 #define BYTES_PER_ENTRY 64
+/* Shorter ones are too many to read their locks again. */
+#define SHORTEST_RENAMED_WAIT_NS 5000000
 
 struct queued_wait {
     struct tally tally;
@@ -150,6 +153,20 @@ static struct lock_sighting sight_early_wait(struct lock_watcher *watcher,
     return early->sighting;
 }
 
+/* For a waiter whose first sleep of the recording began while a collector was moving the monitor's object. */
+static void renew_name(struct lock_watcher *watcher, struct lock_wait_record *record)
+{
+    struct lock_sighting *sighting = &record->lock.sighting;
+    if (sighting->kind != LOCK_OF_RUNTIME || !is_monitor(sighting->variety) || sighting->name ||
+        record->lock.was_released || record->to_ns - record->from_ns < SHORTEST_RENAMED_WAIT_NS)
+        return;
+    struct lock_sighting now = read_lock(watcher, &record->tally, &record->lock.futex);
+    if (now.kind == LOCK_OF_RUNTIME && now.address == sighting->address) {
+        sighting->variety = now.variety;
+        sighting->name = now.name;
+    }
+}
+
 static void add_wait(struct lock_watcher *watcher, const struct record *sent)
 {
     struct lock_wait_record record = {0};
@@ -162,6 +179,7 @@ static void add_wait(struct lock_watcher *watcher, const struct record *sent)
         *sighting = sight_early_wait(watcher, &record);
     if (sighting->kind == LOCK_NONE)
         return;
+    renew_name(watcher, &record);
     struct queued_wait wait = {record.tally,
                                record.lock,
                                record.from_ns,
@@ -212,9 +230,9 @@ static void renew_owner(struct lock_watcher *watcher, struct queued_wait *wait, 
         return;
     }
     struct lock_sighting now = read_lock(watcher, &wait->tally, &wait->lock.futex);
-    bool is_same_lock = now.kind == LOCK_OF_RUNTIME
-                            ? now.variety == sighting->variety && now.name == sighting->name
-                            : now.address == sighting->address;
+    bool may_have_moved =
+        now.kind == LOCK_OF_RUNTIME && now.variety == sighting->variety && now.name == sighting->name;
+    bool is_same_lock = now.address == sighting->address || may_have_moved;
     sighting->owner_tid = is_same_lock ? now.owner_tid : 0;
     if (is_same_lock)
         g_hash_table_insert(read, GSIZE_TO_POINTER(lock_key(wait)), wait);
