@@ -28,13 +28,31 @@ def check_quality(stacks):
     assert quality.unnamed < 0.005, stacks.under("[unknown]")
 
 
+SOURCES = [ROOT / f"tests/workloads/java/{name}.java" for name in ("Blocked", "Churn", "Passages")]
+
+
 @pytest.mark.parametrize("jdk", jdks.every())
 def test_javac_from_its_first_instruction(jdk, tmp_path):
-    sources = [ROOT / f"tests/workloads/java/{name}.java" for name in ("Blocked", "Churn", "Passages")]
-    stacks = java.walked(record("-F", 997, "--", jdk.tool("javac"), "-d", tmp_path, *sources))
+    stacks = java.walked(record("-F", 997, "--", jdk.tool("javac"), "-d", tmp_path, *SOURCES))
     check_quality(stacks)
     assert stacks.under("Threads::create_vm")
     assert stacks.share("JavaMain", "com.sun.tools.javac.Main.main") > 0.2
+
+
+def test_a_jvm_that_comes_and_goes_while_a_window_cannot_end(spawn, tmp_path):
+    """As when a starved task holds up the kernel's grace period, for which the end of a window waits."""
+    script = 'read go; "$@"; echo compiled; read go'
+    with Recording("-F", 997, "--", "sh", "-c", script, "sh", "javac", "-d", tmp_path, *SOURCES) as recording:
+        recording.wait_for("Recording ")
+        brake = spawn("strace", "-qq", "-e", "bpf", "-e", "inject=bpf:delay_enter=100s", "-p", recording.pid)
+        brake.wait_for("bpf(")
+        recording.send()
+        recording.wait_for("compiled\n")
+        brake.kill()
+        recording.wait(input="\n")
+        stacks = java.walked(recording)
+    assert stacks.share("com.sun.tools.javac.Main.main") > 0.2
+    assert java.quality(stacks).unnamed < 0.02
 
 
 def test_tomcat_starting_and_under_load():

@@ -25,6 +25,7 @@
  * two together are well under a second. */
 #define LINGER_NS (300 * NS_PER_MS)
 #define LET_GO_INTERVAL_NS (250 * NS_PER_MS)
+#define DRAIN_LOOK_INTERVAL_US 2000
 /* Its mappings are kept a little longer, for a scan of sleepers that was under way. */
 #define MAPPINGS_LINGER_NS NS_PER_S
 /* What stays of it until its window has been swept: itself, its empty address space and its service. */
@@ -488,10 +489,22 @@ static void let_go(struct worker *worker, int64_t now_ns)
     worker->let_go_ns = now_ns + LET_GO_INTERVAL_NS;
 }
 
+/* A drain waits for an RCU grace period, which a starved task of any program can hold up for a second. Names
+ * are read meanwhile, since their process may be gone by then. */
+static struct drain *next_drain(struct worker *worker)
+{
+    struct drain *drain;
+    while (!drainer_try_next(&worker->drainer, &drain)) {
+        g_usleep(DRAIN_LOOK_INTERVAL_US);
+        apply_batch(worker, true);
+    }
+    return drain;
+}
+
 static bool settle_all(struct worker *worker, GError **error)
 {
     for (;;) {
-        AUTO(drain) drain = worker->profile_is_ended ? NULL : drainer_next(&worker->drainer);
+        AUTO(drain) drain = worker->profile_is_ended ? NULL : next_drain(worker);
         if (!drain)
             return true;
         if (!settle(worker, drain, error))

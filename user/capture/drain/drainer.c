@@ -61,10 +61,13 @@ bool drainer_drain(struct drainer *drainer, enum drain_kind kind, GError **error
     return true;
 }
 
-struct drain *drainer_next(struct drainer *drainer)
+bool drainer_try_next(struct drainer *drainer, struct drain **drain)
 {
-    LOCK_FOR_SCOPE(&drainer->lock);
-    return g_queue_pop_head(&drainer->drains);
+    if (!g_mutex_trylock(&drainer->lock))
+        return false;
+    *drain = g_queue_pop_head(&drainer->drains);
+    g_mutex_unlock(&drainer->lock);
+    return true;
 }
 
 bool drainer_has_drains(struct drainer *drainer)

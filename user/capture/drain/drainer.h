@@ -36,6 +36,6 @@ void drainer_init(struct drainer *drainer, const struct programs *programs, stru
 void drainer_clear(struct drainer *drainer);
 
 bool drainer_drain(struct drainer *drainer, enum drain_kind kind, GError **error);
-/* The oldest, or NULL. */
-struct drain *drainer_next(struct drainer *drainer);
+/* Gives the oldest, or NULL. False while another thread is draining. */
+bool drainer_try_next(struct drainer *drainer, struct drain **drain);
 bool drainer_has_drains(struct drainer *drainer);
