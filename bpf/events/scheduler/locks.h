@@ -460,6 +460,16 @@ static __always_inline void note_release(void *ctx, struct task_struct *task, __
     scratch_release(scratch);
 }
 
+/* A collector may have moved the lock while the task waited for its condition. */
+static __noinline int renew_conditions_lock(struct task_struct *task, struct awaited_lock *lock)
+{
+    struct lock_sighting now;
+    if (is_java_object(lock->sighting.variety) && identify_process(current_task()) == lock->space &&
+        runtime_find_lock(task, &lock->futex, &now) && now.aside == ASIDE_NEEDS_NEXT)
+        lock->sighting.address = now.address;
+    return 0;
+}
+
 /* A thread that has been notified is woken in the place of the lock's waiters. True if the task may be such a
  * one, and others have begun to wait; its state is then ready for note_release. */
 static __always_inline bool may_be_handed_lock(struct task_struct *task)
@@ -468,6 +478,7 @@ static __always_inline bool may_be_handed_lock(struct task_struct *task)
     if (!state || state->awaited.sighting.aside != ASIDE_NEEDS_NEXT)
         return false;
     state->awaited.space = identify_process(task);
+    renew_conditions_lock(task, &state->awaited);
     __u64 key = key_of_lock(&state->awaited);
     const struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
     if (!lock || lock->first_asleep_ns < controls.waits_since_ns)

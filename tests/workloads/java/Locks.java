@@ -84,6 +84,16 @@ public class Locks {
         }
     }
 
+    static String ownTask() throws Exception {
+        return Files.readSymbolicLink(Paths.get("/proc/thread-self")).toString();
+    }
+
+    /** Java calls a thread blocked a little before the kernel does. */
+    static boolean isAsleep(Thread thread, String task) throws Exception {
+        return thread.getState() != Thread.State.RUNNABLE
+                && new String(Files.readAllBytes(Paths.get("/proc", task, "stat"))).contains(") S ");
+    }
+
     /** A thread that takes a lock whenever it is asked to. */
     static final class Poster {
         final Semaphore asked = new Semaphore(0);
@@ -94,7 +104,7 @@ public class Locks {
 
         Poster(String name, Guard guard) {
             thread = start(name, () -> {
-                task = Files.readSymbolicLink(Paths.get("/proc/thread-self")).toString();
+                task = ownTask();
                 for (;;) {
                     asked.acquire();
                     post(guard);
@@ -109,12 +119,10 @@ public class Locks {
             guard.around(nothing);
         }
 
-        /** Java calls a thread blocked a little before the kernel does. */
         void queue() throws Exception {
             beganNs.set(0);
             asked.release();
-            waitUntil(() -> beganNs.get() != 0 && thread.getState() != Thread.State.RUNNABLE
-                    && new String(Files.readAllBytes(Paths.get("/proc", task, "stat"))).contains(") S "));
+            waitUntil(() -> beganNs.get() != 0 && isAsleep(thread, task));
         }
     }
 
@@ -174,15 +182,23 @@ public class Locks {
         return scene("patient", auditors, guard(lock), () -> {});
     }
 
-    /** The auditor's release wakes a consumer that it has notified, and not a poster. */
-    static CountDownLatch notifyingScene(String name, Guard guard, Work await, Work notify) {
+    /** Returns once it awaits, with a semaphore that it releases before each wait. */
+    static Semaphore startConsumer(String name, Guard guard, Work await) throws Exception {
         Semaphore waiting = new Semaphore(0);
-        start(name + "-consumer", () -> guard.around(() -> {
+        CompletableFuture<String> task = new CompletableFuture<>();
+        Thread thread = start(name + "-consumer", () -> guard.around(() -> {
+            task.complete(ownTask());
             for (;;) {
                 waiting.release();
                 await.run();
             }
         }));
+        waitUntil(() -> isAsleep(thread, task.get()));
+        return waiting;
+    }
+
+    /** The auditor's release wakes a consumer that it has notified, and not a poster. */
+    static CountDownLatch notifyingScene(String name, Guard guard, Semaphore waiting, Work notify) {
         Guard auditors = work -> {
             waiting.acquire();
             guard.around(() -> {
@@ -281,19 +297,22 @@ public class Locks {
         System.out.println("ready");
         System.in.read();
         startIdlers();
-        movingScene().await();
-        Thread reentry = reentryScene();
-        ReentrantReadWriteLock readWrite = new ReentrantReadWriteLock();
         Ledger notified = new Ledger();
         ReentrantLock signalled = new ReentrantLock();
         Condition condition = signalled.newCondition();
+        // The collection moves their locks while they wait.
+        Semaphore awaitsNotice = startConsumer("notified", notified::around, notified::wait);
+        Semaphore awaitsSignal = startConsumer("signalled", guard(signalled), condition::await);
+        movingScene().await();
+        Thread reentry = reentryScene();
+        ReentrantReadWriteLock readWrite = new ReentrantReadWriteLock();
         for (CountDownLatch over : new CountDownLatch[] {
                 scene("monitor", new Ledger()::around), scene("class", Ledger::aroundStatic),
                 scene("reentrant", guard(new ReentrantLock())),
                 scene("stamped", guard(new StampedLock().asWriteLock())),
                 scene("readwrite", guard(readWrite.writeLock()), guard(readWrite.readLock()), () -> {}),
-                notifyingScene("notified", notified::around, notified::wait, notified::notifyAll),
-                notifyingScene("signalled", guard(signalled), condition::await, condition::signal),
+                notifyingScene("notified", notified::around, awaitsNotice, notified::notifyAll),
+                notifyingScene("signalled", guard(signalled), awaitsSignal, condition::signal),
                 impatientScene()}) {
             over.await();
         }
