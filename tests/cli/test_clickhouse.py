@@ -1,4 +1,4 @@
-"""Recordings pushed to Debian's ClickHouse and queried again, on one server and on two shards."""
+"""Recordings pushed to an old and a current ClickHouse and queried again, on one server and on two shards."""
 
 import gzip
 import itertools
@@ -19,9 +19,9 @@ FIXTURE = ROOT / "tests/fixtures/clickhouse/format-1.sql"
 names = (f"test{number}" for number in itertools.count())
 
 
-@pytest.fixture(scope="module")
-def servers():
-    with clickhouse.cluster(2) as running:
+@pytest.fixture(scope="module", params=clickhouse.ENGINES)
+def servers(request):
+    with clickhouse.cluster(2, request.param) as running:
         yield running
 
 
@@ -345,7 +345,7 @@ def test_a_password_is_used(single):
     env = {"HEARTH_CLICKHOUSE_USER": clickhouse.USER, "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
     assert single.query(env=env).stdout == "main 1\n"
     refused = single.query(env={**env, "HEARTH_CLICKHOUSE_PASSWORD": "not-this-one"}, status=1)
-    assert "answered 401" in refused.stderr and "not-this-one" not in refused.stderr
+    assert re.search("answered 40[13]", refused.stderr) and "not-this-one" not in refused.stderr
 
 
 def test_a_missing_database_is_named(single):

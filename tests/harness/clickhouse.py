@@ -1,17 +1,24 @@
-"""Private ClickHouse servers on loopback."""
+"""Private ClickHouse servers on loopback: Debian's 18.16, and a current engine. And a ZooKeeper for replicas."""
 
 import contextlib
 import os
 import pathlib
 import shutil
+import sys
 import tempfile
 import urllib.error
 import urllib.request
 
+import pytest
+
+from .environment import CACHE
 from .processes import Process, free_port, wait_for_port
 
 CLUSTER = "profiles"
 USER, PASSWORD = "writer", "correct-horse-battery"
+OLD, CURRENT = "18.16", "current"
+# For a fixture's params. Only the full tier installs the current engine.
+ENGINES = [OLD, pytest.param(CURRENT, marks=pytest.mark.full)]
 
 _CONFIG = """<yandex>
   <logger><level>warning</level><console>1</console></logger>
@@ -22,34 +29,51 @@ _CONFIG = """<yandex>
   <path>{directory}/</path>
   <tmp_path>{directory}/tmp/</tmp_path>
   <mark_cache_size>536870912</mark_cache_size>
-  <users_config>users.xml</users_config>
-  <remote_servers><{cluster}>{shards}</{cluster}></remote_servers>
+  <users_config>{directory}/users.xml</users_config>
+  <remote_servers>{clusters}</remote_servers>
+  {settings}
 </yandex>"""
-_SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
-_USER = """<{}><password>{}</password><networks><ip>127.0.0.1</ip></networks>
-  <profile>default</profile><quota>default</quota></{}>"""
-_USERS = f"""<yandex><profiles><default/></profiles><quotas><default/></quotas>
-  <users>{_USER.format("default", "", "default")}{_USER.format(USER, PASSWORD, USER)}</users></yandex>"""
+_REPLICA = "<replica><host>127.0.0.1</host><port>{}</port></replica>"
+_USER = """<{name}><password>{password}</password><networks><ip>127.0.0.1</ip></networks>
+  <profile>default</profile><quota>default</quota>{more}</{name}>"""
+_USERS = "<yandex><profiles><default/></profiles><quotas><default/></quotas><users>{}</users></yandex>"
+# clickhouse-local serves for as long as its query runs.
+_SERVE = ("SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
+          "SELECT sleep(3) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null")
 
 
 class ClickHouse:
-    """One server, whose data outlives kill() and start(). Its time zone is far from UTC on purpose."""
+    """One server, whose data outlives kill() and start(). Its time zone is far from UTC on purpose.
 
-    def __init__(self):
+    `settings` is XML for its configuration.
+    """
+
+    def __init__(self, engine=OLD, settings=""):
+        self.engine, self.settings = engine, settings
         self.http_port, self.tcp_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
         self.directory = pathlib.Path(tempfile.mkdtemp(prefix="hearth-clickhouse-"))
-        self.shards = [self]
+        self.clusters = ""
         self.process = None
 
+    def _command(self, config):
+        if self.engine == OLD:
+            program = shutil.which("clickhouse-server", path=os.environ["PATH"] + ":/usr/sbin")
+            assert program, "clickhouse-server is not installed; run scripts/setup"
+            return [program, f"--config-file={config}"]
+        library = next(CACHE.glob("clickhouse/node_modules/@chdb/*/libchdb.so"), None)
+        assert library, "the current ClickHouse is not installed; run scripts/setup --full"
+        return [sys.executable, "-I", pathlib.Path(__file__).with_name("chdb_server.py"), library,
+                f"--config-file={config}", f"--path={self.directory}", "--listen_host=127.0.0.1",
+                f"--http_port={self.http_port}", f"--tcp_port={self.tcp_port}", f"--query={_SERVE}"]
+
     def start(self):
-        shards = "".join(_SHARD.format(shard.tcp_port) for shard in self.shards)
         config = self.directory / "config.xml"
-        config.write_text(_CONFIG.format(**{**vars(self), "shards": shards, "cluster": CLUSTER}))
-        (self.directory / "users.xml").write_text(_USERS)
-        program = shutil.which("clickhouse-server", path=os.environ["PATH"] + ":/usr/sbin")
-        assert program, "clickhouse-server is not installed; run scripts/setup"
-        self.process = Process(program, f"--config-file={config}", cwd=self.directory)
+        config.write_text(_CONFIG.format(**vars(self)))
+        users = [_USER.format(name="default", password="", more=""),
+                 _USER.format(name=USER, password=PASSWORD, more="")]
+        (self.directory / "users.xml").write_text(_USERS.format("".join(users)))
+        self.process = Process(*self._command(config), cwd=self.directory)
         wait_for_port(self.http_port, self.process)
         wait_for_port(self.tcp_port, self.process)
 
@@ -70,14 +94,27 @@ class ClickHouse:
         return int(self.sql(statement))
 
 
+def describe_cluster(name, shards, internal_replication=False):
+    """XML for `clusters`. Each shard is a list of servers."""
+    flag = f"<internal_replication>{str(internal_replication).lower()}</internal_replication>"
+    texts = ("".join(_REPLICA.format(server.tcp_port) for server in shard) for shard in shards)
+    return f"<{name}>{''.join(f'<shard>{flag}{text}</shard>' for text in texts)}</{name}>"
+
+
 @contextlib.contextmanager
-def cluster(size):
-    """Running servers, each of which knows them all as the shards of CLUSTER."""
-    servers = [ClickHouse() for _ in range(size)]
+def running(servers):
     with contextlib.ExitStack() as stack:
         for server in servers:
-            server.shards = servers
             stack.callback(shutil.rmtree, server.directory)
             stack.callback(server.kill)
+        for server in servers:
             server.start()
         yield servers
+
+
+def cluster(size, engine=OLD):
+    """A context of running servers, each of which knows them all as the shards of CLUSTER."""
+    servers = [ClickHouse(engine) for _ in range(size)]
+    for server in servers:
+        server.clusters = describe_cluster(CLUSTER, [[each] for each in servers])
+    return running(servers)
