@@ -157,7 +157,7 @@ def test_a_window_belongs_to_the_range_that_has_its_middle(single):
 def test_an_empty_answer_says_what_did_not_match(single):
     single.push([cpu("main", 1)])
     for arguments, said in [(["-e", "cpuu"], "no such event for that time; it has cpu"),
-                            (["--where", "zone=x"], "nothing for that time with those labels"),
+                            (["--where", "zone=x"], "no sample has the label 'zone'"),
                             (["--to", NOON - 60, "-e", "cpu"], "nothing for that time\n")]:
         result = single.query(*arguments)
         assert result.stdout == "" and said in result.stderr

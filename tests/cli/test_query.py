@@ -62,7 +62,7 @@ def test_every_output(store, tmp_path):
 
 def test_an_empty_answer_says_why(store):
     for arguments, cause in [(["--to", "2001-01-01T00:00:00Z", "-e", "wall"], "it reaches from 20"),
-                             (["--where", "zone=us-1"], "has those labels")]:
+                             (["--where", "zone=us-1"], "the values of zone are eu-1")]:
         result = hearth("query", "--store", store, *arguments)
         assert result.stdout == "" and cause in result.stderr
 

@@ -212,7 +212,7 @@ def test_filters_that_keep_nothing_say_so(shop):
     def notices(*options):
         return hearth("report", shop, "-e", "cpu", *options).stderr
 
-    assert "no sample passes the filters" in notices("--where", "pid=1")
+    assert "the values of pid are 7, 9" in notices("--where", "pid=1")
     assert "no sample passes the filters" in notices("--include", "nowhere")
     assert "no sample has the label 'pdi'; the labels are pid, process, thread" in notices("--where", "pdi=7")
     assert notices("--where", "pid=7") == ""

@@ -38,11 +38,12 @@ DEFINE_AUTO(delivery, delivery_stop)
 struct fleet_query {
     int64_t from_unix_ns; /* windows whose middle is in [from, to); INT64_MIN and INT64_MAX are open */
     int64_t to_unix_ns;
-    char *const *where;  /* "KEY=VALUE", as in struct filter; NULL-terminated; may be NULL */
-    char *const *events; /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
+    const GPtrArray *where; /* as in struct filter; may be NULL */
+    char *const *events;    /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
     /* Only the event that is shown by default is added up. The others are described, and have no samples. */
     bool default_event_only;
-    /* The label keys that keep samples apart, besides LABEL_PROCESS and those in `where`: LABEL_PID for
+    /* The label keys that keep samples apart, besides LABEL_PROCESS and those whose values `where` spells
+     * out: LABEL_PID for
      * --pids, LABEL_THREAD for --threads. The server adds up over all others. NULL-terminated; may be NULL.
      */
     char *const *keep_labels;

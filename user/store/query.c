@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "profile/model/level.h"
-#include "profile/views/filter.h"
+#include "profile/views/where.h"
+#include "profile/views/where_miss.h"
 #include "store/loader.h"
 #include "store/private.h"
 
@@ -19,6 +20,7 @@ enum {
 struct load {
     struct database *database;
     const struct store_query *query;
+    GPtrArray *conditions; /* the query's, parsed */
     struct profile *profile;
     struct loader *loader;
     size_t rows_read;
@@ -31,13 +33,17 @@ struct load {
 static struct load load_start(struct database *database, const struct store_query *query)
 {
     struct profile *profile = profile_create();
-    return (struct load){
-        .database = database, .query = query, .profile = profile, .loader = loader_create(database, profile)};
+    return (struct load){.database = database,
+                         .query = query,
+                         .conditions = where_parse(query->where),
+                         .profile = profile,
+                         .loader = loader_create(database, profile)};
 }
 
 static struct profile *load_finish(struct load *load)
 {
     loader_destroy(load->loader);
+    g_ptr_array_unref(load->conditions);
     return load->profile;
 }
 
@@ -54,11 +60,12 @@ static bool wants_event(char *const *events, const char *name)
 
 static void note_merged_label(struct load *load)
 {
-    for (guint i = 0; i < load->query->where->len; i++) {
-        const char *condition = load->query->where->pdata[i];
-        g_autofree char *key = g_strndup(condition, strcspn(condition, "="));
-        if (g_strcmp0(profile_label(load->profile, load->labels, key), STORE_OTHER) == 0)
-            profile_set_fact(load->profile, STORE_FACT_MERGED_LABEL, key);
+    for (guint i = 0; i < load->conditions->len; i++) {
+        const struct condition *condition = load->conditions->pdata[i];
+        if ((!load->labels_match || condition->is_negated) &&
+            g_strcmp0(profile_label(load->profile, load->labels, condition->key), STORE_OTHER) == 0 &&
+            !condition_pattern_matches(condition, STORE_OTHER))
+            profile_set_fact(load->profile, STORE_FACT_MERGED_LABEL, condition->key);
     }
 }
 
@@ -68,9 +75,8 @@ static bool row_matches(struct load *load, const struct block_row *row)
         load->has_verdict = true;
         load->judged_labels = row->labels;
         load->labels = loader_labels(load->loader, row->labels);
-        load->labels_match = filter_labels_match(load->query->where, load->profile, load->labels);
-        if (!load->labels_match)
-            note_merged_label(load);
+        load->labels_match = where_matches(load->conditions, load->profile, load->labels);
+        note_merged_label(load);
     }
     return load->labels_match;
 }
@@ -366,6 +372,12 @@ struct profile *store_query_labels(const char *directory, const struct store_que
     }
     AUTO(profile) profile = load_finish(&load);
     return database_end(database, error) ? g_steal_pointer(&profile) : NULL;
+}
+
+char *store_explain_miss(const char *directory, const struct store_query *query)
+{
+    AUTO(profile) labels = query->where ? store_query_labels(directory, query, NULL) : NULL;
+    return labels ? where_explain_miss_in(query->where, labels) : NULL;
 }
 
 bool store_query_extent(const char *directory, struct window *extent, GError **error)

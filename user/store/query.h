@@ -10,8 +10,8 @@
 
 /* Stands for a label's value, or a stack, that the store had no room to keep apart. */
 #define STORE_OTHER "[other]"
-/* A fact of a query's result: a key of `where` that is STORE_OTHER in samples that were therefore left out.
- */
+/* A fact of a query's result: a key of `where` that is STORE_OTHER in samples that may therefore be wrongly
+ * left out, or let in by a negation. */
 #define STORE_FACT_MERGED_LABEL "merged_label"
 
 struct store_query {
@@ -40,6 +40,9 @@ struct profile *store_query_timeline(const char *directory, const struct store_q
 
 /* A profile that holds nothing but the label sets of the samples in range, as many as the memory allows. */
 struct profile *store_query_labels(const char *directory, const struct store_query *query, GError **error);
+
+/* As where_explain_miss, over all events in the range. NULL also if the store cannot be read. */
+char *store_explain_miss(const char *directory, const struct store_query *query);
 
 /* From the earliest start to the latest end of all that is stored; zero when nothing is. */
 bool store_query_extent(const char *directory, struct window *extent, GError **error);

@@ -12,6 +12,15 @@ export function control(id) {
 }
 
 /**
+ * The condition that only this value meets: its stars are no wildcards.
+ * @param {string} key
+ * @param {string} value
+ */
+export function exactly(key, value) {
+    return `${key}=${value.replace(/(\\*)\*/g, "$1$1\\*")}`;
+}
+
+/**
  * @param {Record<string, string[]>} labels The values of each key.
  * @param {string[]} where
  * @param {(where: string[]) => void} onChange
@@ -30,7 +39,8 @@ export function showFilter(labels, where, onChange) {
 
     control("filter").onsubmit = (event) => {
         event.preventDefault();
-        const condition = `${key.value}=${control("value").value}`;
+        const { value } = control("value");
+        const condition = labels[key.value]?.includes(value) ? exactly(key.value, value) : `${key.value}=${value}`;
         control("value").value = "";
         if (key.value) onChange([...new Set([...where, condition])]);
     };

@@ -12,7 +12,7 @@ function explainParameters(query) {
 
 /** @param {string} condition */
 function keyOf(condition) {
-    return condition.split("=")[0];
+    return condition.split(/!?=/)[0];
 }
 
 /**

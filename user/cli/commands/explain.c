@@ -13,6 +13,7 @@
 #include "export/findings.h"
 #include "import/import.h"
 #include "profile/analysis/history.h"
+#include "profile/views/where_miss.h"
 #include "push/push.h"
 #include "store/query.h"
 
@@ -73,7 +74,7 @@ static bool parse(struct arguments *arguments, struct target *target, int argc, 
          "In files an offset such as 10s; otherwise a time such as -15m", "WHEN"},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &arguments->to, "Likewise", "WHEN"},
         {"where", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->conditions,
-         "Keep only samples with this label (may repeat)", "KEY=VALUE"},
+         "Keep samples by label; * matches anything, != drops (may repeat)", "KEY=VALUE"},
         {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &arguments->duration,
          "Record a target for this long (10s; a command until it exits)", "DURATION"},
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->event_lists,
@@ -128,6 +129,9 @@ static void print_of_files(const struct arguments *arguments, const struct profi
     kept = filter_keeps_all(&arguments->filter)
                ? NULL
                : filter_apply(&arguments->filter, profile, &(struct naming){0});
+    g_autofree char *miss = where_explain_miss_in(arguments->filter.where, profile);
+    if (miss)
+        notice("%s", miss);
     print(arguments, kept ? kept : profile, source->str);
 }
 
@@ -157,10 +161,7 @@ static struct profile *query_fleet(const struct history *history, int64_t from_u
                                    char *const *events, GError **error)
 {
     static char *const kept[] = {LABEL_THREAD, LABEL_STATE, LABEL_CONNECTION, "fault", "peer", "class", NULL};
-    g_autofree char **where = g_new0(char *, (history->where ? history->where->len : 0) + 1);
-    for (guint i = 0; history->where && i < history->where->len; i++)
-        where[i] = history->where->pdata[i];
-    struct fleet_query query = {from_unix_ns, to_unix_ns,          where,
+    struct fleet_query query = {from_unix_ns, to_unix_ns,          history->where,
                                 events,       .keep_labels = kept, .counts_hosts = true};
     return clickhouse_query(history->location, &query, error);
 }
@@ -181,6 +182,13 @@ static bool explain_history(const struct arguments *arguments, GError **error)
     /* That nothing stands out would be false comfort. */
     if (!profile_window_count(profile))
         return fail(error, "nothing was recorded in that time");
+    size_t samples;
+    profile_samples(profile, &samples);
+    struct store_query asked = {history.from_unix_ns, history.to_unix_ns, .where = history.where};
+    g_autofree char *miss =
+        arguments->store && !samples ? store_explain_miss(arguments->store, &asked) : NULL;
+    if (miss)
+        return fail(error, "%s", miss);
     g_autofree char *source = history_command(&history, profile);
     print(arguments, profile, source);
     return true;

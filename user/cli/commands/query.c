@@ -27,19 +27,17 @@ static bool check_events(char *const *events, GError **error)
 static struct profile *query_fleet(const char *url, const struct store_query *query,
                                    const struct naming *naming, GError **error)
 {
-    g_autoptr(GStrvBuilder) where_builder = g_strv_builder_new(), kept_builder = g_strv_builder_new();
-    for (guint i = 0; query->where && i < query->where->len; i++)
-        g_strv_builder_add(where_builder, query->where->pdata[i]);
+    g_autoptr(GStrvBuilder) kept_builder = g_strv_builder_new();
     if (naming->pids)
         g_strv_builder_add(kept_builder, LABEL_PID);
     if (naming->threads)
         g_strv_builder_add_many(kept_builder, LABEL_THREAD, LABEL_TID, NULL);
-    g_auto(GStrv) where = g_strv_builder_end(where_builder), kept = g_strv_builder_end(kept_builder);
+    g_auto(GStrv) kept = g_strv_builder_end(kept_builder);
     bool wants_all = !query->events || g_strv_contains((const char *const *)query->events, "all");
     struct fleet_query fleet = {
         .from_unix_ns = query->from_unix_ns,
         .to_unix_ns = query->to_unix_ns,
-        .where = where,
+        .where = query->where,
         .events = wants_all ? NULL : query->events,
         .default_event_only = query->default_event_only,
         .keep_labels = kept,
@@ -79,8 +77,10 @@ static void tell_of_differences(const char *directory, const struct store_query 
     }
     size_t samples;
     profile_samples(profile, &samples);
-    if (samples == 0 && query->where)
-        notice("no sample in that time has those labels");
+    if (samples == 0 && query->where) {
+        g_autofree char *miss = store_explain_miss(directory, query);
+        notice("%s", miss ? miss : "no sample of that event has those labels");
+    }
     struct window range = profile_time_range(profile);
     g_autofree char *shown = format_time_range(range);
     int64_t end_unix_ns = range.start_unix_ns + range.duration_ns;
@@ -96,7 +96,7 @@ static void tell_of_differences(const char *directory, const struct store_query 
         notice("recorded for only a part of that time: %s", partly);
     const char *merged = profile_label(profile, profile_facts(profile), STORE_FACT_MERGED_LABEL);
     if (merged)
-        notice("more samples may belong here: for want of room, some in that time were stored with "
+        notice("this may be inexact: for want of room, some in that time were stored with "
                "%s=" STORE_OTHER,
                merged);
 }

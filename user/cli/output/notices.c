@@ -4,6 +4,7 @@
 
 #include "base/notice.h"
 #include "profile/views/selection.h"
+#include "profile/views/where_miss.h"
 
 void output_notice_other_events(const struct export_request *request)
 {
@@ -29,40 +30,6 @@ static size_t sample_count(const struct profile *profile)
     return count;
 }
 
-/* The keys point into the profile. */
-static GPtrArray *label_keys(const struct profile *profile)
-{
-    GPtrArray *keys = g_ptr_array_new();
-    g_autofree bool *seen = g_new0(bool, profile_string_count(profile));
-    size_t count, label_count;
-    const struct sample *samples = profile_samples(profile, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct label *labels = profile_labels(profile, samples[i].labels, &label_count);
-        for (size_t at = 0; at < label_count; at++) {
-            if (!seen[labels[at].key])
-                g_ptr_array_add(keys, (void *)profile_string(profile, labels[at].key));
-            seen[labels[at].key] = true;
-        }
-    }
-    return keys;
-}
-
-static bool notice_unknown_label(const struct profile *profile, const GPtrArray *where)
-{
-    g_autoptr(GPtrArray) keys = label_keys(profile);
-    for (guint i = 0; where && i < where->len; i++) {
-        g_autofree char *key = g_strndup(where->pdata[i], strcspn(where->pdata[i], "="));
-        if (g_ptr_array_find_with_equal_func(keys, key, g_str_equal, NULL))
-            continue;
-        g_ptr_array_add(keys, NULL);
-        g_autofree char *list = g_strjoinv(", ", (char **)keys->pdata);
-        notice("no sample has the label '%s'; %s%s", key, *list ? "the labels are " : "there are no labels",
-               list);
-        return true;
-    }
-    return false;
-}
-
 static bool keeps_some(const struct export_options *options, const struct profile *profile)
 {
     AUTO(profile) kept = filter_apply(&options->filter, profile, &options->view.naming);
@@ -76,6 +43,6 @@ void output_notice_empty_filter(const struct export_request *request)
     if (!(filter->include || filter->exclude || filter->where) || !sample_count(request->profile) ||
         keeps_some(options, request->profile) || (request->before && keeps_some(options, request->before)))
         return;
-    if (!notice_unknown_label(request->profile, filter->where))
-        notice("no sample passes the filters");
+    g_autofree char *miss = where_explain_miss_in(filter->where, request->profile);
+    notice("%s", miss ? miss : "no sample passes the filters");
 }

@@ -37,7 +37,8 @@ export function stateOfFinding({ evidence: { event, measure, where, frame } }, {
     for (const condition of where) {
         const [label, ...value] = condition.split("=");
         const key = WHERE + label;
-        state[key] = (state[key] ? state[key] + OR : "") + value.join("=");
+        const unescaped = value.join("=").replace(/(\\*)\1\\\*/g, "$1*");
+        state[key] = (state[key] ? state[key] + OR : "") + unescaped;
     }
     return state;
 }

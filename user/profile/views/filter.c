@@ -6,6 +6,7 @@
 #include "profile/model/timeline.h"
 #include "profile/model/timeline_copy.h"
 #include "profile/views/idle.h"
+#include "profile/views/where.h"
 
 /* What is known of a frame, a stack or a label set; each is judged once. */
 enum verdict {
@@ -41,8 +42,9 @@ bool filter_add_pattern(GPtrArray **patterns, const char *pattern, GError **erro
 
 bool filter_add_where(struct filter *filter, const char *condition, GError **error)
 {
-    if (condition[0] == '=' || !strchr(condition, '='))
-        return fail_usage(error, "'%s' is not a condition; write it like thread=main", condition);
+    AUTO(condition) parsed = condition_parse(condition, error);
+    if (!parsed)
+        return false;
     if (!filter->where)
         filter->where = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(filter->where, g_strdup(condition));
@@ -111,15 +113,8 @@ static unsigned judge_stack(struct sieve *sieve, stack_id id)
 
 bool filter_labels_match(const GPtrArray *where, const struct profile *profile, label_set_id id)
 {
-    for (guint i = 0; where && i < where->len; i++) {
-        const char *condition = where->pdata[i];
-        g_autofree char *key = g_strndup(condition, strcspn(condition, "="));
-        const char *value = profile_label(profile, id, key);
-        g_autofree char *met = g_strconcat(key, "=", value, NULL);
-        if (!g_ptr_array_find_with_equal_func((GPtrArray *)where, met, g_str_equal, NULL))
-            return false;
-    }
-    return true;
+    g_autoptr(GPtrArray) conditions = where_parse(where);
+    return where_matches(conditions, profile, id);
 }
 
 static unsigned judge_labels(struct sieve *sieve, label_set_id id)

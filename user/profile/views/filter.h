@@ -7,7 +7,7 @@
 struct filter {
     GPtrArray *include; /* of GRegex: one must match */
     GPtrArray *exclude; /* of GRegex: none may match */
-    GPtrArray *where;   /* of "KEY=VALUE": every key must have one of the values given for it */
+    GPtrArray *where;   /* conditions on labels, as in where.h */
     bool hide_idle;
     /* Offsets from the profile's start. A window is kept if its middle is in the range. */
     int64_t from_ns;

@@ -8,8 +8,10 @@
 #include "base/notice.h"
 #include "profile/model/calls.h"
 #include "profile/views/selection.h"
+#include "profile/views/where.h"
 #include "push/clickhouse/schema.h"
 #include "push/clickhouse/sums.h"
+#include "push/clickhouse/where.h"
 #include "push/parts.h"
 #include "push/push.h"
 
@@ -18,19 +20,6 @@
 #define EVENTS_LISTED 50
 #define TOTAL_MAX 9.2e18
 
-static void append_label(GString *sql, const char *key)
-{
-    static const char *const columns[] = {"service", "host", LABEL_PROCESS, NULL};
-    if (g_strv_contains(columns, key)) {
-        g_string_append(sql, key);
-        return;
-    }
-    /* Element 0, for a key that is absent, is the empty string. */
-    g_string_append(sql, "label_values[indexOf(label_keys, ");
-    sql_append_string(sql, key);
-    g_string_append(sql, ")]");
-}
-
 static void add_key(GPtrArray *keys, const char *text, size_t length)
 {
     g_autofree char *key = g_strndup(text, length);
@@ -38,29 +27,21 @@ static void add_key(GPtrArray *keys, const char *text, size_t length)
         g_ptr_array_add(keys, g_steal_pointer(&key));
 }
 
-/* Adds the conditions' keys to `keys`, which is empty. Each must have one of the values given for it. */
-static bool append_where(GString *sql, char *const *where, GPtrArray *keys, GError **error)
+/* A key that is only negated, or has a wildcard, may have a value for each host, and is added up over. */
+static void add_spelled_out_keys(GPtrArray *keys, const GPtrArray *where)
 {
-    for (char *const *condition = where; condition && *condition; condition++) {
-        const char *equals = strchr(*condition, '=');
-        if (!equals || equals == *condition)
-            return fail_usage(error, "--where takes KEY=VALUE, not '%s'", *condition);
-        add_key(keys, *condition, equals - *condition);
-    }
-    for (guint i = 0; where && i < keys->len; i++) {
-        g_autofree char *prefix = g_strconcat(keys->pdata[i], "=", NULL);
-        g_string_append(sql, " AND ");
-        append_label(sql, keys->pdata[i]);
-        const char *separator = " IN (";
-        for (char *const *condition = where; *condition; condition++) {
-            if (g_str_has_prefix(*condition, prefix)) {
-                sql_append_string(g_string_append(sql, separator), *condition + strlen(prefix));
-                separator = ", ";
-            }
+    g_autoptr(GPtrArray) conditions = where_parse(where);
+    for (guint i = 0; i < conditions->len;) {
+        const char *key = ((struct condition *)conditions->pdata[i])->key;
+        bool has_values = false, has_wildcards = false;
+        for (guint end = where_key_end(conditions, i); i < end; i++) {
+            const struct condition *condition = conditions->pdata[i];
+            has_values |= !condition->is_negated;
+            has_wildcards |= !condition->is_negated && condition->literals[1];
         }
-        g_string_append_c(sql, ')');
+        if (has_values && !has_wildcards)
+            add_key(keys, key, strlen(key));
     }
-    return true;
 }
 
 /* `time` is for the index. Only a bound inside a second needs the exact middle as well. */
@@ -203,7 +184,7 @@ static struct grouping group_by_keys(const GPtrArray *keys, GString *key_list, G
 {
     for (guint i = 0; i < keys->len; i++) {
         sql_append_string(g_string_append(key_list, i ? ", " : "["), keys->pdata[i]);
-        append_label(g_string_append(value_list, i ? ", " : "["), keys->pdata[i]);
+        sql_append_label(g_string_append(value_list, i ? ", " : "["), keys->pdata[i]);
     }
     return (struct grouping){g_string_append_c(key_list, ']')->str, g_string_append_c(value_list, ']')->str};
 }
@@ -258,15 +239,22 @@ static bool count_hosts(struct clickhouse *server, const char *selection, struct
     return clickhouse_check_rows(server, &rows, error);
 }
 
-/* Says which part of the question left nothing: `scope` is its range and labels, without its events. */
-static bool explain_nothing(struct clickhouse *server, const char *scope, const struct fleet_query *query,
+/* Says which part of the question left nothing: `range` is its condition on time. */
+static bool explain_nothing(struct clickhouse *server, const char *range, const struct fleet_query *query,
                             GError **error)
 {
+    g_autofree char *miss = clickhouse_explain_miss(server, range, query->where);
+    if (miss) {
+        notice("%s", miss);
+        return true;
+    }
+    g_autoptr(GString) scope = g_string_new(range);
+    sql_append_where(scope, query->where);
     struct reader rows = {0};
     if (query->events &&
         !clickhouse_select(server, &rows, error,
                            "SELECT DISTINCT event FROM %s.windows WHERE %s ORDER BY event LIMIT %d",
-                           server->database, scope, EVENTS_LISTED))
+                           server->database, scope->str, EVENTS_LISTED))
         return false;
     g_autoptr(GString) present = g_string_new(NULL);
     while (reader_left(&rows)) {
@@ -276,11 +264,11 @@ static bool explain_nothing(struct clickhouse *server, const char *scope, const 
     }
     if (!clickhouse_check_rows(server, &rows, error))
         return false;
-    const char *labels = query->where && *query->where ? " with those labels" : "";
+    const char *labels = query->where && query->where->len ? " with those labels" : "";
     if (present->len)
         notice("the server has no such event for that time%s; it has %s", labels, present->str);
     else
-        notice("the server has nothing for that time%s", labels);
+        notice("the server has nothing for that time");
     return true;
 }
 
@@ -316,13 +304,15 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
     AUTO(clickhouse) server = clickhouse_create(url, true, NULL, error);
     g_autoptr(GString) selection = g_string_new("1");
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
-    if (!server || !append_where(selection, query->where, keys, error))
+    if (!server)
         return NULL;
     if (query->from_unix_ns != INT64_MIN)
         append_bound(selection, ">=", query->from_unix_ns, false);
     if (query->to_unix_ns != INT64_MAX)
         append_bound(selection, "<", query->to_unix_ns, true);
-    g_autofree char *scope = g_strdup(selection->str);
+    g_autofree char *range = g_strdup(selection->str);
+    sql_append_where(selection, query->where);
+    add_spelled_out_keys(keys, query->where);
     if (query->events)
         append_events(selection, query->events);
     add_key(keys, LABEL_PROCESS, strlen(LABEL_PROCESS));
@@ -337,7 +327,7 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
         (query->counts_hosts && !count_hosts(server, selection->str, profile, error)))
         return NULL;
     if (profile_window_count(profile) == 0) {
-        if (!explain_nothing(server, scope, query, error))
+        if (!explain_nothing(server, range, query, error))
             return NULL;
         add_absent_events(profile, query->events);
     }

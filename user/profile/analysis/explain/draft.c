@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/views/where.h"
 
 void finding_clear(struct finding *finding)
 {
@@ -84,7 +85,7 @@ struct draft *draft_add(struct inquiry *inquiry, enum finding_kind kind, const s
         .root_activity = HOLDER_ACTIVITY_NOT_KNOWN,
     };
     if (inquiry->survey->programs->len > 1)
-        draft->finding.evidence.where[0] = g_strconcat(LABEL_PROCESS "=", program->name, NULL);
+        draft->finding.evidence.where[0] = where_exactly(LABEL_PROCESS, program->name);
     draft_set_evidence(draft, party->event, party->shown.frame);
     g_ptr_array_add(inquiry->drafts, draft);
     return draft;
