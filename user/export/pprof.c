@@ -33,6 +33,7 @@ struct encoder {
 
 struct mapping {
     string_id module, build_id;
+    uint64_t limit;
 };
 
 static void flush_if_large(struct encoder *encoder)
@@ -329,7 +330,10 @@ static void put_location(struct encoder *encoder, uint32_t number)
     size_t size;
     const frame_id *frames = interner_get(encoder->locations, number, &size);
     const struct frame *outer = profile_frame(encoder->profile, frames[0]);
-    struct mapping mapping = {outer->module, outer->build_id};
+    /* pprof takes the addresses in a mapping of all memory for the linker's, and those in any other that
+     * starts at 0 for offsets in the file. With a limit of 0, it would join mappings as neighbours. */
+    struct mapping mapping = {outer->module, outer->build_id,
+                              outer->flags & FRAME_LINKED ? UINT64_MAX : INT64_MAX};
     size_t begun = protobuf_begin(out, PPROF_PROFILE_LOCATION);
     protobuf_put_uint(out, PPROF_LOCATION_ID, number + 1);
     protobuf_put_uint(out, PPROF_LOCATION_MAPPING,
@@ -360,8 +364,7 @@ static void put_mapping(struct encoder *encoder, uint32_t number)
     const struct mapping *mapping = interner_get(encoder->mappings, number, NULL);
     size_t begun = protobuf_begin(encoder->message, PPROF_PROFILE_MAPPING);
     protobuf_put_uint(encoder->message, PPROF_MAPPING_ID, number + 1);
-    /* Addresses are offsets in the file. With a limit of 0, pprof would join mappings as neighbours. */
-    protobuf_put_uint(encoder->message, PPROF_MAPPING_LIMIT, INT64_MAX);
+    protobuf_put_uint(encoder->message, PPROF_MAPPING_LIMIT, mapping->limit);
     put_string(encoder, PPROF_MAPPING_FILE, mapping->module);
     put_string(encoder, PPROF_MAPPING_BUILD_ID, mapping->build_id);
     protobuf_put_uint(encoder->message, PPROF_MAPPING_HAS_FUNCTIONS, true);

@@ -54,6 +54,16 @@ struct object_file *object_file_open_at(int fd, uint64_t start, const char *path
     return object;
 }
 
+struct object_file *object_file_open_alone(struct elf_image *image, struct elf_image *shared,
+                                           const char *path)
+{
+    struct object_file *object = create(image, path);
+    object->shared_file = shared;
+    object->unavailable = PART_DEBUG_FILE | PART_SHARED_FILE;
+    object_note_contents(object);
+    return object;
+}
+
 struct object_file *object_file_open_vdso(GError **error)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(*-int-to-ptr) */
@@ -77,6 +87,7 @@ void object_file_destroy(struct object_file *object)
         return;
     object_file_trim(object);
     elf_image_destroy(object->debug_file);
+    elf_image_destroy(object->shared_file);
     elf_image_destroy(object->image);
     fd_close(&object->root_fd);
     g_strfreev(object->needed);

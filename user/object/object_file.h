@@ -22,6 +22,12 @@ struct object_file *object_file_open(int fd, const char *path, int root_fd, GErr
 struct object_file *object_file_open_at(int fd, uint64_t start, const char *path, int root_fd,
                                         GError **error);
 
+/* A file that names a program which ran elsewhere, so it may be a debug file that has no code. No other is
+ * looked for. Takes over both images; `shared` is the one that .gnu_debugaltlink names, or NULL. */
+struct elf_image;
+struct object_file *object_file_open_alone(struct elf_image *image, struct elf_image *shared,
+                                           const char *path);
+
 /* hearth's own vDSO, which is that of every 64-bit process. Its path is "[vdso]" and its descriptor -1. */
 struct object_file *object_file_open_vdso(GError **error);
 
@@ -129,6 +135,7 @@ struct source_frame {
     uint32_t line;         /* or 0 */
     bool inlined;          /* into the frame visited next */
     bool is_cpp;
+    bool lacks_dwarf; /* with which it might have a line, and functions inlined into it */
 };
 
 /* Visits the functions that the instruction at this offset belongs to, innermost first. The strings last for
@@ -136,3 +143,8 @@ struct source_frame {
 typedef void source_frame_visitor(const struct source_frame *frame, void *data);
 bool object_file_describe(struct object_file *object, uint64_t file_offset, source_frame_visitor *visit,
                           void *data);
+/* The same by the address that the linker gave. */
+bool object_file_describe_address(struct object_file *object, uint64_t address, source_frame_visitor *visit,
+                                  void *data);
+/* Loads its DWARF, and says whether it has any that can be read. */
+bool object_file_has_dwarf(struct object_file *object);

@@ -17,18 +17,6 @@ static char *symbol_at(struct object_file *object, uint64_t address)
     return table ? symbol_table_name_at(table, address) : name;
 }
 
-static void visit_place(const struct source_place *place, const struct demangled *function, bool inlined,
-                        source_frame_visitor *visit, void *data)
-{
-    struct source_frame frame = {.name = function->name,
-                                 .signature = function->signature,
-                                 .file = place->file,
-                                 .line = place->line,
-                                 .inlined = inlined,
-                                 .is_cpp = function->is_cpp};
-    visit(&frame, data);
-}
-
 static bool describe_go(struct object_file *object, uint64_t address, source_frame_visitor *visit, void *data)
 {
     const struct go_table *table = object_go_table(object);
@@ -81,7 +69,14 @@ static bool describe_compiled(struct object_file *object, uint64_t address, sour
         if (!place->function || !*place->function)
             continue;
         AUTO_DEMANGLED function = demangle(place->function);
-        visit_place(place, &function, place != outermost, visit, data);
+        visit(&(struct source_frame){.name = function.name,
+                                     .signature = function.signature,
+                                     .file = place->file,
+                                     .line = place->line,
+                                     .inlined = place != outermost,
+                                     .is_cpp = function.is_cpp,
+                                     .lacks_dwarf = !info && !object->image->memory},
+              data);
     }
     return true;
 }
@@ -90,10 +85,21 @@ bool object_file_describe(struct object_file *object, uint64_t file_offset, sour
                           void *data)
 {
     uint64_t address = 0;
-    bool is_named =
-        object_file_address_of(object, file_offset, &address) && object_is_intact(object) &&
-        (describe_go(object, address, visit, data) || describe_plt(object, address, visit, data) ||
-         describe_compiled(object, address, visit, data));
+    return object_file_address_of(object, file_offset, &address) &&
+           object_file_describe_address(object, address, visit, data);
+}
+
+bool object_file_has_dwarf(struct object_file *object)
+{
+    return object_is_intact(object) && object_debug_info(object);
+}
+
+bool object_file_describe_address(struct object_file *object, uint64_t address, source_frame_visitor *visit,
+                                  void *data)
+{
+    bool is_named = object_is_intact(object) && (describe_go(object, address, visit, data) ||
+                                                 describe_plt(object, address, visit, data) ||
+                                                 describe_compiled(object, address, visit, data));
     object_charge_debug_info(object);
     return is_named;
 }

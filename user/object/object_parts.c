@@ -220,7 +220,9 @@ static struct debug_info *load_debug_info(struct object_file *object)
     size_t size = dwarf_copy_size(image, object->dwarf_limit_bytes);
     if (!size && object->dwarf_limit_bytes < OBJECT_DEFAULT_DWARF_LIMIT_BYTES)
         return NULL;
-    AUTO(elf_image) shared = debug_file_find_shared(image, object->root_fd);
+    AUTO(elf_image)
+    found = object->unavailable & PART_SHARED_FILE ? NULL : debug_file_find_shared(image, object->root_fd);
+    const struct elf_image *shared = found ? found : object->shared_file;
     /* Compressed sections are held in both forms for a moment. A refusal is no setback: names do not depend
      * on it. */
     size += shared ? dwarf_copy_size(shared, object->dwarf_limit_bytes - size) : 0;

@@ -16,6 +16,7 @@ enum object_part {
     PART_FULL_SYMBOLS = 1 << 3,
     PART_GO_TABLE = 1 << 4,
     PART_DEBUG_INFO = 1 << 5,
+    PART_SHARED_FILE = 1 << 6,
 };
 
 struct object_file {
@@ -35,6 +36,7 @@ struct object_file {
 
     unsigned unavailable; /* enum object_part: looked for in vain, and not looked for again */
     struct elf_image *debug_file;
+    struct elf_image *shared_file; /* dwz's, if it was given with the file */
     struct elf_image *mini_debug_file;
     struct symbol_table *dynamic_symbols;
     struct symbol_table *full_symbols;

@@ -128,6 +128,8 @@ static void append_native(struct namer *namer, struct process *process, uint64_t
     unsigned setbacks = guard_setbacks();
     if (object)
         symbolize_native(namer->dictionary, object, (uint32_t)word, frames);
+    else if (file && file->object)
+        symbolize_unread(namer->dictionary, file->object, (uint32_t)word, frames);
     else
         append_unnamed(namer, file ? file->path : NULL, (uint32_t)word, frames);
     if (object && guard_setbacks() != setbacks)

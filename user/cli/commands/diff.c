@@ -6,6 +6,7 @@
 #include "cli/output/output.h"
 #include "import/import.h"
 #include "profile/views/selection.h"
+#include "symbolize/afterwards.h"
 
 extern const struct command diff_command;
 
@@ -44,12 +45,13 @@ static bool check_units(const struct profile *before, const struct profile *afte
 
 static int run(int argc, char **argv, GError **error)
 {
-    g_auto(GStrv) event_lists = NULL, files = NULL;
+    g_auto(GStrv) event_lists = NULL, symbol_folders = NULL, files = NULL;
     gboolean normalize = FALSE;
     const GOptionEntry entries[] = {
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
          "The event to compare (cpu, or else the first that both have)", "EVENT"},
         {"normalize", 'n', 0, G_OPTION_ARG_NONE, &normalize, "Scale BEFORE to the total of AFTER", NULL},
+        SYMBOLS_OPTION(&symbol_folders),
         G_OPTION_ENTRY_NULL,
     };
     AUTO(output_options) output = output_options_create();
@@ -63,6 +65,9 @@ static int run(int argc, char **argv, GError **error)
         return fail_usage(error, "only one of the two files can be standard input");
     if (!output_spare_inputs(output, files, error))
         return 1;
+    AUTO(symbol_files) symbols = symbol_files_create(symbol_folders, error);
+    if (!symbols)
+        return 1;
 
     g_auto(GStrv) events = output_split_events(event_lists);
     AUTO(profile) before = read_input(files[0], events, error);
@@ -74,6 +79,8 @@ static int run(int argc, char **argv, GError **error)
                          output_export_options(output)->view.measure, error))
             return 1;
     }
+    name_afterwards(symbols, &before);
+    name_afterwards(symbols, &after);
     output_notice_empty_filter(&(struct export_request){
         .profile = after, .before = before, .options = output_export_options(output)});
     return !output_write_difference(output, before, after, (const char *const *)events, normalize, error);

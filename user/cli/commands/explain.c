@@ -16,6 +16,7 @@
 #include "profile/views/where_miss.h"
 #include "push/push.h"
 #include "store/query.h"
+#include "symbolize/afterwards.h"
 
 #define USUAL_DURATION_NS (10 * NS_PER_S)
 #define USUAL_RECORDING "hearth-explain.pb.gz"
@@ -24,10 +25,11 @@
 extern const struct command explain_command;
 
 struct arguments {
-    char **files, **launch, **conditions, **event_lists;
+    char **files, **launch, **conditions, **event_lists, **symbol_folders;
     char *store, *clickhouse, *from, *to, *duration, *output;
     gboolean json;
     struct filter filter;
+    struct symbol_files *symbols;
 };
 
 static void clear_arguments(struct arguments *arguments)
@@ -36,6 +38,8 @@ static void clear_arguments(struct arguments *arguments)
     g_strfreev(arguments->launch);
     g_strfreev(arguments->conditions);
     g_strfreev(arguments->event_lists);
+    g_strfreev(arguments->symbol_folders);
+    symbol_files_destroy(arguments->symbols);
     g_free(arguments->store);
     g_free(arguments->clickhouse);
     g_free(arguments->from);
@@ -82,6 +86,7 @@ static bool parse(struct arguments *arguments, struct target *target, int argc, 
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &arguments->output,
          "Keep a target's recording here (" USUAL_RECORDING ")", "FILE"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &arguments->json, "Write the findings as JSON", NULL},
+        SYMBOLS_OPTION(&arguments->symbol_folders),
         G_OPTION_ENTRY_NULL,
     };
     g_autoptr(GOptionContext) context = command_options(&explain_command, entries);
@@ -92,12 +97,24 @@ static bool parse(struct arguments *arguments, struct target *target, int argc, 
         if (!filter_add_where(&arguments->filter, *condition, error))
             return false;
     }
-    return check_input(arguments, arguments->launch || target_is_named(target), error);
+    return check_input(arguments, arguments->launch || target_is_named(target), error) &&
+           (arguments->symbols = symbol_files_create(arguments->symbol_folders, error));
+}
+
+static void append_option(GString *command, const char *option, const char *value)
+{
+    if (value) {
+        command_line_append(command, option);
+        command_line_append(command, value);
+    }
 }
 
 static void print(const struct arguments *arguments, const struct profile *profile, const char *source)
 {
-    AUTO(explanation) explanation = explain(profile, source);
+    g_autoptr(GString) command = g_string_new(source);
+    for (char **folder = arguments->symbol_folders; folder && *folder; folder++)
+        append_option(command, "--symbols", *folder);
+    AUTO(explanation) explanation = explain(profile, command->str);
     if (!arguments->json) {
         explanation_print(explanation, stdout);
         return;
@@ -107,14 +124,6 @@ static void print(const struct arguments *arguments, const struct profile *profi
     puts(text->str);
     if (explanation->caveat)
         notice("%s", explanation->caveat);
-}
-
-static void append_option(GString *command, const char *option, const char *value)
-{
-    if (value) {
-        command_line_append(command, option);
-        command_line_append(command, value);
-    }
 }
 
 static void print_of_files(const struct arguments *arguments, const struct profile *profile,
@@ -145,6 +154,7 @@ static bool explain_files(struct arguments *arguments, GError **error)
         import_files(files, &(struct import_options){.by_time = arguments->from || arguments->to}, error);
     if (!profile || !range_check_offsets(profile, &arguments->filter, error))
         return false;
+    name_afterwards(arguments->symbols, &profile);
     print_of_files(arguments, profile, files);
     return true;
 }
@@ -189,6 +199,7 @@ static bool explain_history(const struct arguments *arguments, GError **error)
         arguments->store && !samples ? store_explain_miss(arguments->store, &asked) : NULL;
     if (miss)
         return fail(error, "%s", miss);
+    name_afterwards(arguments->symbols, &profile);
     g_autofree char *source = history_command(&history, profile);
     print(arguments, profile, source);
     return true;
@@ -245,6 +256,7 @@ static int explain_target(const struct arguments *arguments, struct target *targ
     AUTO(profile) profile = recording_run(target, options, duration_ns, NULL, &capture, error);
     if (!profile)
         return 1;
+    name_afterwards(arguments->symbols, &profile);
     if (output_write(output, profile, NULL, error))
         notice("wrote the recording %s", path);
     print_of_files(arguments, profile, (const char *[]){path, NULL});

@@ -9,6 +9,7 @@
 #include "cli/output/ranges.h"
 #include "push/push.h"
 #include "store/log_damage.h"
+#include "symbolize/afterwards.h"
 
 /* A range is expected to be off by a window or so; only more than this is worth a notice. */
 #define NOTICED_EXCESS_NS (60 * NS_PER_S)
@@ -103,7 +104,7 @@ static void tell_of_differences(const char *directory, const struct store_query 
 
 static int run(int argc, char **argv, GError **error)
 {
-    g_auto(GStrv) event_lists = NULL;
+    g_auto(GStrv) event_lists = NULL, symbol_folders = NULL;
     g_autofree char *store = NULL, *clickhouse = NULL, *from = NULL, *to = NULL;
     const GOptionEntry entries[] = {
         {"store", 0, 0, G_OPTION_ARG_FILENAME, &store, "An agent's store (" DEFAULT_STORE_DIRECTORY ")",
@@ -114,6 +115,7 @@ static int run(int argc, char **argv, GError **error)
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &to, "Likewise", "TIME"},
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
          "The event to show (cpu, or else the first with samples)", "EVENT"},
+        SYMBOLS_OPTION(&symbol_folders),
         G_OPTION_ENTRY_NULL,
     };
     AUTO(output_options) output = output_options_create();
@@ -133,6 +135,9 @@ static int run(int argc, char **argv, GError **error)
         (!clickhouse && !check_events(events, error)) ||
         !output_check(output, (const char *const *)events, error))
         return 1;
+    AUTO(symbol_files) symbols = symbol_files_create(symbol_folders, error);
+    if (!symbols)
+        return 1;
 
     const char *directory = store ? store : DEFAULT_STORE_DIRECTORY;
     AUTO(profile)
@@ -142,6 +147,7 @@ static int run(int argc, char **argv, GError **error)
         return 1;
     if (!clickhouse)
         tell_of_differences(directory, &query, profile);
+    name_afterwards(symbols, &profile);
     return !output_write(output, profile, (const char *const *)events, error);
 }
 

@@ -11,6 +11,7 @@
 #include "profile/model/calls.h"
 #include "profile/views/selection.h"
 #include "push/push.h"
+#include "symbolize/afterwards.h"
 
 extern const struct command report_command;
 
@@ -58,7 +59,7 @@ static void tell_of_unseen_waits(const struct profile *profile, char *const *eve
 
 static int run(int argc, char **argv, GError **error)
 {
-    g_auto(GStrv) event_lists = NULL, pushes = NULL, files = NULL;
+    g_auto(GStrv) event_lists = NULL, symbol_folders = NULL, pushes = NULL, files = NULL;
     g_autofree char *thread_dump = NULL, *from = NULL, *to = NULL;
     const GOptionEntry entries[] = {
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
@@ -69,6 +70,7 @@ static int run(int argc, char **argv, GError **error)
          "OFFSET"},
         {"to", 0, 0, G_OPTION_ARG_FILENAME, &to, "Stop this long after the recording's start", "OFFSET"},
         {"push", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &pushes, PUSH_HELP, "KIND=URL"},
+        SYMBOLS_OPTION(&symbol_folders),
         G_OPTION_ENTRY_NULL,
     };
     AUTO(output_options) output = output_options_create();
@@ -84,6 +86,9 @@ static int run(int argc, char **argv, GError **error)
         !output_spare_inputs(output, files, error) ||
         !output_spare_inputs(output, (char *[]){thread_dump, NULL}, error) || !push_check(pushes, error))
         return 1;
+    AUTO(symbol_files) symbols = symbol_files_create(symbol_folders, error);
+    if (!symbols)
+        return 1;
 
     g_auto(GStrv) events = output_split_events(event_lists);
     bool names_one = events && !events[1] && strcmp(events[0], "all") != 0;
@@ -97,6 +102,7 @@ static int run(int argc, char **argv, GError **error)
                            options->filter.from_ns < profile_time_range(profile).duration_ns;
     if (!needs_no_window && !range_check_offsets(profile, &options->filter, error))
         return 1;
+    name_afterwards(symbols, &profile);
     if (shows_timed_calls(profile, events) && (options->json || isatty(STDOUT_FILENO)))
         output_set_default_format(output, "methods");
     output_notice_empty_filter(&(struct export_request){.profile = profile, .options = options});
@@ -115,6 +121,7 @@ const struct command report_command = {
                 "  hearth report hearth.pb.gz\n"
                 "  hearth report hearth.pb.gz -e offcpu --hide-idle --threads -o waits.svg\n"
                 "  hearth report hearth.pb.gz --to 5s -o startup.html\n"
+                "  hearth report hearth.pb.gz --symbols build/ -o named.svg\n"
                 "  hearth report recording.jfr -o app.%e.folded\n",
     .run = run,
 };

@@ -25,6 +25,7 @@ struct id_table {
 struct mapping {
     uint64_t start, offset;
     string_id file, build_id;
+    bool is_linked; /* its addresses are the linker's */
 };
 
 struct location {
@@ -125,6 +126,10 @@ static bool read_mapping(struct pprof *pprof, struct reader message)
         .file = string_field(pprof, message, PPROF_MAPPING_FILE),
         .build_id = string_field(pprof, message, PPROF_MAPPING_BUILD_ID),
     };
+    /* As pprof has it. */
+    uint64_t limit = wire_number(message, PPROF_MAPPING_LIMIT);
+    mapping.is_linked =
+        mapping.build_id && !mapping.start && !mapping.offset && (!limit || limit == UINT64_MAX);
     return id_table_add(&pprof->mappings, wire_number(message, PPROF_MAPPING_ID), &mapping);
 }
 
@@ -164,7 +169,7 @@ static void add_location_frame(struct pprof *pprof, struct frame frame, uint64_t
             frame.kind = FRAME_KERNEL;
         if (!frame.name) {
             frame.name = intern_stand_in(pprof->profile, module);
-            frame.flags |= FRAME_UNNAMED;
+            frame.flags |= FRAME_UNNAMED | (mapping->is_linked ? FRAME_LINKED : 0);
             frame.address = address - mapping->start + mapping->offset;
         }
     }

@@ -203,7 +203,7 @@ static bool read_segments(struct elf_image *image, struct header_table table)
         segment->address = reader_le(&entry, word);
         reader_bytes(&entry, word); /* p_paddr */
         segment->file_size = reader_le(&entry, word);
-        reader_bytes(&entry, word); /* p_memsz */
+        segment->memory_size = reader_le(&entry, word);
         if (word == 4)
             segment->flags = (uint32_t)reader_le(&entry, 4);
         segment->alignment = reader_le(&entry, word);

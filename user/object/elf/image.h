@@ -29,6 +29,7 @@ struct elf_segment {
     uint64_t offset;
     uint64_t address;
     uint64_t file_size;
+    uint64_t memory_size;
     uint64_t alignment;
 };
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/clock.h"
 #include "base/guarded_io.h"
 #include "object/elf/contents.h"
 #include "object/symbols/debuginfod.h"
@@ -14,6 +15,8 @@
 #define MAX_MINI_BYTES ((size_t)64 << 20)
 #define MAX_XZ_MEMORY_BYTES ((uint64_t)128 << 20)
 #define CHUNK_BYTES ((size_t)64 << 10)
+/* Naming waits for the download, so it must not last. */
+#define DOWNLOAD_LIMIT_NS (60 * NS_PER_S)
 
 /* What a candidate must match: the build ID, or the checksum where that is "". */
 struct identity {
@@ -53,21 +56,29 @@ static struct elf_image *find_by_path(int root_fd, const char *path, struct iden
     return accept_candidate(guarded_open_file(root_fd, path, 0), identity);
 }
 
+char *debug_file_installed_path(const char *build_id)
+{
+    return strlen(build_id) < 4
+               ? NULL
+               : g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+}
+
 static struct elf_image *find_by_build_id(int root_fd, const char *build_id)
 {
-    if (strlen(build_id) < 4)
+    g_autofree char *path = debug_file_installed_path(build_id);
+    if (!path)
         return NULL;
     struct identity identity = {.build_id = build_id};
-    g_autofree char *path =
-        g_strdup_printf(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
     struct elf_image *found = find_by_path(root_fd, path, identity);
     return found || root_fd < 0 ? found : find_by_path(-1, path, identity);
 }
 
 static struct elf_image *download(const char *build_id)
 {
-    return *build_id ? accept_candidate(debuginfod_fetch(build_id), (struct identity){.build_id = build_id})
-                     : NULL;
+    struct debuginfod_request request = {.build_id = build_id, .limit_ns = DOWNLOAD_LIMIT_NS};
+    return *build_id
+               ? accept_candidate(debuginfod_fetch(&request, NULL), (struct identity){.build_id = build_id})
+               : NULL;
 }
 
 /* Both kinds of link begin with a file name; `rest` is left at what follows it. */
@@ -119,7 +130,7 @@ static char *shared_file_path(const char *name)
     return *name != '/' && dwz ? g_strconcat(DEBUG_DIRECTORY, dwz, NULL) : g_strdup(name);
 }
 
-struct elf_image *debug_file_find_shared(const struct elf_image *debug, int root_fd)
+char *debug_file_shared_link(const struct elf_image *debug, char **path)
 {
     const struct elf_section *section = elf_image_section(debug, ".gnu_debugaltlink");
     g_autoptr(GBytes) link = section ? elf_contents_read(debug, section, MAX_LINK_BYTES, NULL) : NULL;
@@ -127,18 +138,26 @@ struct elf_image *debug_file_find_shared(const struct elf_image *debug, int root
     const char *name = read_link_name(link, &rest);
     if (!name || reader_left(&rest) == 0)
         return NULL;
-    g_autoptr(GString) build_id = g_string_new(NULL);
+    GString *build_id = g_string_new(NULL);
     while (reader_left(&rest) > 0)
         g_string_append_printf(build_id, "%02x", reader_u8(&rest));
+    *path = shared_file_path(name);
+    return g_string_free(build_id, FALSE);
+}
 
-    struct identity identity = {.build_id = build_id->str};
-    g_autofree char *path = shared_file_path(name);
-    struct elf_image *found = find_by_build_id(root_fd, build_id->str);
+struct elf_image *debug_file_find_shared(const struct elf_image *debug, int root_fd)
+{
+    g_autofree char *path = NULL;
+    g_autofree char *build_id = debug_file_shared_link(debug, &path);
+    if (!build_id)
+        return NULL;
+    struct identity identity = {.build_id = build_id};
+    struct elf_image *found = find_by_build_id(root_fd, build_id);
     if (!found && *path == '/')
         found = find_by_path(root_fd, path, identity);
     if (!found && root_fd >= 0 && g_str_has_prefix(path, DEBUG_DIRECTORY "/") && !strstr(path, ".."))
         found = find_by_path(-1, path, identity);
-    return found ? found : download(build_id->str);
+    return found ? found : download(build_id);
 }
 
 static GBytes *decompress_xz(const struct elf_image *image, GBytes *packed)

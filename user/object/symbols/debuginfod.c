@@ -1,22 +1,29 @@
 #include "object/symbols/debuginfod.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/notice.h"
 
 #define CLIENT_LIBRARY "libdebuginfod.so.1"
-/* Naming waits for the download, so it must not last. */
-#define DOWNLOAD_LIMIT_NS (60 * NS_PER_S)
+#define SILENT_WAIT_NS (3 * NS_PER_S)
 
 typedef int progress_function(void *client, long done, long total);
+typedef int find_function(void *client, const unsigned char *build_id, int length, char **path);
+
+struct download {
+    struct debuginfod_request request;
+    int64_t start_ns;
+};
 
 /* The client library's calls, as <elfutils/debuginfod.h> declares them. */
 struct client_calls {
     void *(*begin)(void);
     void (*set_progress)(void *client, progress_function *progress);
     void (*set_user_data)(void *client, void *data);
-    int (*find_debuginfo)(void *client, const unsigned char *build_id, int length, char **path);
+    find_function *find;
     void (*end)(void *client);
 };
 
@@ -30,7 +37,15 @@ static void *client_call(const char *name)
 static int is_overdue(void *client, long done G_GNUC_UNUSED, long total G_GNUC_UNUSED)
 {
     void *(*get_user_data)(void *) = client_call("debuginfod_get_user_data");
-    return get_user_data && clock_monotonic_ns() > *(const int64_t *)get_user_data(client);
+    if (!get_user_data)
+        return false;
+    struct download *download = get_user_data(client);
+    int64_t waited_ns = clock_monotonic_ns() - download->start_ns;
+    if (download->request.subject && waited_ns > SILENT_WAIT_NS) {
+        notice("waiting for debuginfod to send the symbols of %s", download->request.subject);
+        download->request.subject = NULL;
+    }
+    return waited_ns > download->request.limit_ns;
 }
 
 static gpointer report_missing_library(gpointer unused)
@@ -39,31 +54,38 @@ static gpointer report_missing_library(gpointer unused)
     return unused;
 }
 
-int debuginfod_fetch(const char *build_id)
+bool debuginfod_is_set(void)
 {
     const char *servers = g_getenv("DEBUGINFOD_URLS");
-    if (!servers || !*servers)
-        return -1;
+    return servers && servers[strspn(servers, " ")];
+}
+
+int debuginfod_fetch(const struct debuginfod_request *request, char **path)
+{
+    if (!debuginfod_is_set())
+        return -ENOENT;
     struct client_calls calls = {
         .begin = client_call("debuginfod_begin"),
         .set_progress = client_call("debuginfod_set_progressfn"),
         .set_user_data = client_call("debuginfod_set_user_data"),
-        .find_debuginfo = client_call("debuginfod_find_debuginfo"),
+        .find =
+            client_call(request->is_for_program ? "debuginfod_find_executable" : "debuginfod_find_debuginfo"),
         .end = client_call("debuginfod_end"),
     };
-    if (!calls.begin || !calls.set_progress || !calls.set_user_data || !calls.find_debuginfo || !calls.end) {
+    if (!calls.begin || !calls.set_progress || !calls.set_user_data || !calls.find || !calls.end) {
         static GOnce reported = G_ONCE_INIT;
         g_once(&reported, report_missing_library, NULL);
-        return -1;
+        return -ENOENT;
     }
     void *client = calls.begin();
     if (!client)
-        return -1;
-    int64_t deadline_ns = clock_monotonic_ns() + DOWNLOAD_LIMIT_NS;
-    calls.set_user_data(client, &deadline_ns);
+        return -ENOMEM;
+    struct download download = {*request, clock_monotonic_ns()};
+    calls.set_user_data(client, &download);
     calls.set_progress(client, is_overdue);
     /* A length of 0 says that the ID is in hexadecimal. */
-    int fd = calls.find_debuginfo(client, (const unsigned char *)build_id, 0, NULL);
+    int fd = calls.find(client, (const unsigned char *)request->build_id, 0, path);
     calls.end(client);
-    return fd < 0 ? -1 : fd;
+    /* The client calls a download that was given up "not found". */
+    return fd < 0 && clock_monotonic_ns() - download.start_ns > request->limit_ns ? -ETIME : fd;
 }

@@ -1,6 +1,19 @@
-/* Debug files from debuginfod servers, through elfutils' client and its cache. */
+/* Files from debuginfod servers, through elfutils' client and its cache. */
 #pragma once
 
-/* A descriptor of the debug file with this build ID, or -1. Unless DEBUGINFOD_URLS is set it does nothing,
- * and the client library need not be installed. */
-int debuginfod_fetch(const char *build_id);
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whether DEBUGINFOD_URLS names a server. Until it does, the client library need not be installed. */
+bool debuginfod_is_set(void);
+
+struct debuginfod_request {
+    const char *build_id; /* in hexadecimal */
+    bool is_for_program;  /* the file with the code, and not its debug file */
+    int64_t limit_ns;
+    const char *subject; /* if not NULL, a notice names it when the wait gets long */
+};
+
+/* A descriptor of what a server sent, which nobody has checked; or an errno, negated: -ENOENT if no server
+ * has the file, or none can be asked. `path`, which may be NULL, gets its place in the cache, for g_free. */
+int debuginfod_fetch(const struct debuginfod_request *request, char **path);

@@ -11,7 +11,8 @@ enum table {
 struct copier {
     struct profile *into;
     const struct profile *from;
-    GArray *copies[TABLES]; /* by old number: the new one plus one, or 0 */
+    GArray *copies[TABLES];        /* by old number: the new one plus one, or 0 */
+    const GPtrArray *replacements; /* or NULL */
 };
 
 struct copier *copier_create(struct profile *into, const struct profile *from)
@@ -30,6 +31,11 @@ void copier_destroy(struct copier *copier)
     for (enum table table = 0; table < TABLES; table++)
         g_array_unref(copier->copies[table]);
     g_free(copier);
+}
+
+void copier_replace_frames(struct copier *copier, const GPtrArray *replacements)
+{
+    copier->replacements = replacements;
 }
 
 static uint32_t *copy_of(struct copier *copier, enum table table, uint32_t id)
@@ -62,15 +68,29 @@ frame_id copier_frame(struct copier *copier, frame_id id)
     return *copy - 1;
 }
 
+/* What stands for the frame in a stack. */
+static const frame_id *replacement_of(const struct copier *copier, const frame_id *frame, size_t *count)
+{
+    const GPtrArray *all = copier->replacements;
+    const GArray *frames = all && *frame < all->len ? all->pdata[*frame] : NULL;
+    *count = frames ? frames->len : 1;
+    return frames ? (const frame_id *)frames->data : frame;
+}
+
 stack_id copier_stack(struct copier *copier, stack_id id)
 {
     uint32_t *copy = copy_of(copier, STACKS, id);
     if (!*copy) {
-        size_t depth;
-        const frame_id *old = profile_stack(copier->from, id, &depth);
+        size_t old_depth, depth = 0, count;
+        const frame_id *old = profile_stack(copier->from, id, &old_depth);
+        for (size_t i = 0; i < old_depth; i++, depth += count)
+            replacement_of(copier, old + i, &count);
         g_autofree frame_id *frames = g_new(frame_id, depth);
-        for (size_t i = 0; i < depth; i++)
-            frames[i] = copier_frame(copier, old[i]);
+        for (size_t i = 0, at = 0; i < old_depth; i++) {
+            const frame_id *replacement = replacement_of(copier, old + i, &count);
+            for (size_t j = 0; j < count; j++)
+                frames[at++] = copier_frame(copier, replacement[j]);
+        }
         *copy = profile_add_stack(copier->into, frames, depth) + 1;
     }
     return *copy - 1;

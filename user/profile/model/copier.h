@@ -10,6 +10,10 @@ struct copier *copier_create(struct profile *into, const struct profile *from);
 void copier_destroy(struct copier *copier);
 DEFINE_AUTO(copier, copier_destroy)
 
+/* By frame of `from`: NULL, or a GArray of the frames of `from` that take its place in stacks, outermost
+ * first. It is borrowed, and may be shorter than the frames. */
+void copier_replace_frames(struct copier *copier, const GPtrArray *replacements);
+
 string_id copier_string(struct copier *copier, string_id id);
 frame_id copier_frame(struct copier *copier, frame_id id);
 stack_id copier_stack(struct copier *copier, stack_id id);

@@ -110,16 +110,15 @@ static void merge_fact(struct profile *into, const char *key, const char *theirs
     profile_set_fact(into, key, longer);
 }
 
-bool profile_merge(struct profile *into, const struct profile *from, GError **error)
+static void merge(struct profile *into, const struct profile *from, const GPtrArray *replacements)
 {
-    if (!check_events(into, from, error))
-        return false;
     g_autofree struct event_mapping *events = g_new0(struct event_mapping, profile_event_count(from) + 1);
     for (event_id id = 0; id < profile_event_count(from); id++)
         events[id] = merge_event(into, profile_event(from, id));
     g_autofree window_id *windows = merge_windows(into, from);
 
     AUTO(copier) copier = copier_create(into, from);
+    copier_replace_frames(copier, replacements);
     size_t count;
     const struct sample *samples = profile_samples(from, &count);
     for (size_t i = 0; i < count; i++) {
@@ -141,5 +140,19 @@ bool profile_merge(struct profile *into, const struct profile *from, GError **er
     const struct label *facts = profile_labels(from, profile_facts(from), &count);
     for (size_t i = 0; i < count; i++)
         merge_fact(into, profile_string(from, facts[i].key), profile_string(from, facts[i].value));
+}
+
+bool profile_merge(struct profile *into, const struct profile *from, GError **error)
+{
+    if (!check_events(into, from, error))
+        return false;
+    merge(into, from, NULL);
     return true;
+}
+
+struct profile *profile_replace_frames(const struct profile *profile, const GPtrArray *replacements)
+{
+    struct profile *copy = profile_create();
+    merge(copy, profile, replacements);
+    return copy;
 }

@@ -9,5 +9,8 @@
  * different things. */
 bool profile_merge(struct profile *into, const struct profile *from, GError **error);
 
+/* A copy with other frames, as for copier_replace_frames. Stacks that become equal are added up. */
+struct profile *profile_replace_frames(const struct profile *profile, const GPtrArray *replacements);
+
 /* Says that the two events cannot be added, and names the unit of each. */
 void error_set_unlike_events(GError **error, const struct event *a, const struct event *b);

@@ -57,12 +57,15 @@ enum frame_flag {
     FRAME_INLINED = 1, /* into the frame before it */
     FRAME_UNNAMED = 2, /* the name is a stand-in such as [libfoo.so]; build ID and address say what it was */
     FRAME_UNREAD = 4,  /* unnamed because its file or process could not be read, not for want of symbols */
+    FRAME_LINKED = 8,  /* its address is the one that the linker gave, as in symbol tables and DWARF */
 };
 
 /* Compared as bytes, so it has no padding. */
 struct frame {
-    uint64_t address; /* for an unnamed frame only: the offset in its file, or the address if it has none */
-    string_id name;   /* as shown by default: java.util.UUID.toString */
+    /* Only of a frame that has no name, or may yet gain a line (symbolize/afterwards.h). Without FRAME_LINKED
+     * it is the offset in its file, or the address in the process if it has no file. */
+    uint64_t address;
+    string_id name;      /* as shown by default: java.util.UUID.toString */
     string_id signature; /* what --signatures appends: (int, java.lang.String) */
     string_id file;      /* source file */
     string_id module;    /* the binary's path, or the kernel module */
@@ -96,17 +99,17 @@ static inline uint8_t frame_known_runtime(uint64_t stored)
 /* The store and ClickHouse keep the runtime in one byte with the flags, above them, so that agents of
  * different releases can share tables. */
 #define STORED_RUNTIME_SHIFT 4
+#define STORED_FLAGS (FRAME_INLINED | FRAME_UNNAMED | FRAME_LINKED)
 _Static_assert(RUNTIMES << STORED_RUNTIME_SHIFT <= 256, "a runtime is stored in four bits");
 
 static inline uint8_t frame_stored_bits(const struct frame *frame)
 {
-    return (uint8_t)(frame->runtime << STORED_RUNTIME_SHIFT |
-                     (frame->flags & (FRAME_INLINED | FRAME_UNNAMED)));
+    return (uint8_t)(frame->runtime << STORED_RUNTIME_SHIFT | (frame->flags & STORED_FLAGS));
 }
 
 static inline void frame_set_stored_bits(struct frame *frame, uint64_t bits)
 {
-    frame->flags = bits & (FRAME_INLINED | FRAME_UNNAMED);
+    frame->flags = bits & STORED_FLAGS;
     frame->runtime = frame_known_runtime(bits >> STORED_RUNTIME_SHIFT);
 }
 
