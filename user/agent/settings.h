@@ -4,7 +4,6 @@
 #include "store/store.h"
 
 #define DEFAULT_STORE_DIRECTORY "/var/lib/hearth"
-#define LABEL_HOST "host"
 
 struct agent_settings {
     char *store_directory;

@@ -14,6 +14,13 @@ struct notice_set {
     const char *last_notice;
 };
 
+static _Thread_local GPtrArray *diverted;
+
+void notice_divert(GPtrArray *list)
+{
+    diverted = list;
+}
+
 void notice(const char *format, ...)
 {
     va_list arguments;
@@ -21,6 +28,10 @@ void notice(const char *format, ...)
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *printable = text_printable(message);
+    if (diverted) {
+        g_ptr_array_add(diverted, g_steal_pointer(&printable));
+        return;
+    }
     /* On a terminal, a progress line may be in the way. */
     fprintf(stderr, "%shearth: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", printable);
 }

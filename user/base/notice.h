@@ -6,6 +6,10 @@
 /* Prints "hearth: MESSAGE", made printable. Safe from any thread. */
 void notice(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* Until it is called with NULL, this thread's notices are added to the list, as strings for g_free, and are
+ * not printed: they are for whoever sent the request that it answers. */
+void notice_divert(GPtrArray *list);
+
 /* Notices that may recur. Each is given once, and only so many are, or a machine that builds and deletes
  * programs all day would fill the agent's log. For one thread at a time. */
 struct notice_set;

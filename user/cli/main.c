@@ -7,12 +7,13 @@
 #include "cli/command.h"
 
 extern const struct command record_command, report_command, collapse_command, diff_command, explain_command,
-    top_command, time_command, bundle_command, agent_command, query_command, clickhouse_command,
-    doctor_command;
+    top_command, time_command, bundle_command, agent_command, query_command, serve_command,
+    clickhouse_command, doctor_command;
 
 static const struct command *const commands[] = {
-    &record_command, &report_command, &collapse_command, &diff_command,  &explain_command,    &top_command,
-    &time_command,   &bundle_command, &agent_command,    &query_command, &clickhouse_command, &doctor_command,
+    &record_command, &report_command,     &collapse_command, &diff_command,  &explain_command,
+    &top_command,    &time_command,       &bundle_command,   &agent_command, &query_command,
+    &serve_command,  &clickhouse_command, &doctor_command,
 };
 
 static void print_help(FILE *out)

@@ -250,7 +250,9 @@ bool endpoint_post(struct endpoint *endpoint, const struct request *request, str
     struct transfer transfer = {
         .cancel = endpoint->cancel,
         .answer = response->body,
-        .answer_max_bytes = request->is_query ? QUERY_ANSWER_MAX_BYTES : PUSH_ANSWER_MAX_BYTES,
+        .answer_max_bytes = request->answer_max_bytes ? request->answer_max_bytes
+                            : request->is_query       ? QUERY_ANSWER_MAX_BYTES
+                                                      : PUSH_ANSWER_MAX_BYTES,
     };
     CURLcode code = perform(endpoint, request, &transfer);
     if (code != CURLE_OK)

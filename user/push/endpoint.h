@@ -27,7 +27,8 @@ struct request {
     const char *content_type;
     const GString *body;
     bool gzip;
-    bool is_query; /* someone waits for the answer, which may be large and slow */
+    bool is_query;           /* someone waits for the answer, which may be large and slow */
+    size_t answer_max_bytes; /* 0 for the usual bound */
 };
 
 typedef struct response {

@@ -3,6 +3,9 @@
  * URL never holds one and may be shown anywhere. */
 #pragma once
 
+#include <stdatomic.h>
+
+#include "profile/analysis/costs.h"
 #include "store/store.h"
 
 #define PUSH_HELP "Send the profile to a server; KIND is clickhouse, pyroscope or otlp"
@@ -42,14 +45,24 @@ struct fleet_query {
     char *const *events;    /* NULL-terminated, or NULL for all; wall, tcp and cpi bring their parts */
     /* Only the event that is shown by default is added up. The others are described, and have no samples. */
     bool default_event_only;
-    /* The label keys that keep samples apart, besides LABEL_PROCESS and those whose values `where` spells
-     * out: LABEL_PID for
-     * --pids, LABEL_THREAD for --threads. The server adds up over all others. NULL-terminated; may be NULL.
-     */
+    /* The label keys that keep samples apart, besides LABEL_PROCESS. The server adds up over all others.
+     * NULL-terminated; may be NULL. */
     char *const *keep_labels;
-    bool counts_hosts; /* for FACT_HOSTS */
+    bool keeps_where_keys;     /* also those whose values `where` spells out */
+    bool counts_hosts;         /* for FACT_HOSTS */
+    size_t max_memory_bytes;   /* for the result, and again for one answer of the server; 0 for no limit */
+    const atomic_bool *cancel; /* may be NULL */
 };
 
 /* One window that spans what matched. A query that matches nothing gives a profile with no samples, and a
  * notice. */
 struct profile *clickhouse_query(const char *url, const struct fleet_query *query, GError **error);
+
+/* These read no stacks. Each gives what its namesake in agent/source/source.h describes. */
+struct profile *clickhouse_query_timeline(const char *url, const struct fleet_query *query, int resolution,
+                                          GError **error);
+struct profile *clickhouse_query_labels(const char *url, const struct fleet_query *query,
+                                        unsigned most_values, GError **error);
+struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_query *query, const char *key,
+                                            GError **error);
+bool clickhouse_query_latest(const char *url, const atomic_bool *cancel, int64_t *unix_ns, GError **error);

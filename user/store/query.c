@@ -28,6 +28,8 @@ struct load {
     bool has_verdict, labels_match;
     uint64_t judged_labels;
     label_set_id labels;
+    bool is_by_host; /* totals are kept apart by host, and by `key` if there is one */
+    const char *key;
 };
 
 static struct load load_start(struct database *database, const struct store_query *query)
@@ -99,8 +101,7 @@ static void check_room(struct load *load, const struct block_sum *sum)
     if (room_bytes(load, sum) == 0 || (sum && block_sum_too_large(sum)))
         database_refuse(
             load->database,
-            "the answer is too large for the agent to hold; choose a shorter range or a label, or "
-            "run 'hearth query' on the host");
+            "the answer is too large for the page; choose a shorter range or a label, or run 'hearth query'");
 }
 
 /* NULL when none of the spans has the event, or after a failure. */
@@ -290,6 +291,38 @@ static void add_matching_rows(struct load *load, const struct span *span, const 
     }
 }
 
+static label_set_id host_and_key(struct load *load)
+{
+    const char *const keys[] = {LABEL_HOST, load->key, NULL};
+    label_set_id set = 0;
+    for (const char *const *key = keys; *key; key++) {
+        g_autofree char *value = g_strdup(profile_label(load->profile, load->labels, *key));
+        set = value ? profile_with_label(load->profile, set, *key, value) : set;
+    }
+    return set;
+}
+
+/* `total` gives the event and the window. */
+static void add_rows_by_host(struct load *load, const struct span *span, struct sample total,
+                             int64_t recorded_ns)
+{
+    const char *event = profile_event(load->profile, total.event)->name;
+    AUTO(block_sum) sum = start_sum(load, span, 1, event);
+    struct block_row row;
+    for (bool has_row = next_row(load, sum, &row); has_row;) {
+        struct sample sample = total;
+        sample.labels = host_and_key(load);
+        for (uint64_t labels = row.labels; has_row && row.labels == labels;
+             has_row = next_row(load, sum, &row)) {
+            for (enum measure measure = 0; measure < MEASURE_KINDS; measure++)
+                sample.values[measure] = add_saturating(sample.values[measure], row.values[measure]);
+        }
+        if (event_has_trait(event, EVENT_IS_LEVEL))
+            level_from_stored(sample.values, recorded_ns);
+        profile_add_sample(load->profile, &sample);
+    }
+}
+
 static void note_weighted(struct load *load, int64_t block_id, struct event *event)
 {
     if (event->weighted)
@@ -316,6 +349,10 @@ static void load_totals(struct load *load, const struct span *span)
         struct sample sample = {.event = profile_add_event(load->profile, &event), .window = window};
         note_weighted(load, sqlite3_column_int64(block, MEASURE_KINDS + 1),
                       profile_edit_event(load->profile, sample.event));
+        if (load->is_by_host) {
+            add_rows_by_host(load, span, sample, sqlite3_column_int64(block, MEASURE_KINDS + 2));
+            continue;
+        }
         if (load->query->where && load->query->where->len > 0) {
             add_matching_rows(load, span, event.name, sample.values);
         } else {
@@ -328,8 +365,8 @@ static void load_totals(struct load *load, const struct span *span)
     }
 }
 
-struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
-                                     GError **error)
+static struct profile *query_totals(const char *directory, const struct store_query *query, int resolution,
+                                    bool is_by_host, const char *key, GError **error)
 {
     AUTO(database) database = begin_reading(directory, error);
     if (!database)
@@ -338,10 +375,24 @@ struct profile *store_query_timeline(const char *directory, const struct store_q
     int64_t longest_ns = coarse->len ? spans_extent(coarse).duration_ns / resolution : 0;
     g_autoptr(GArray) spans = spans_between(database, query->from_unix_ns, query->to_unix_ns, longest_ns);
     struct load load = load_start(database, query);
+    load.is_by_host = is_by_host;
+    load.key = key;
     for (guint i = 0; i < spans->len; i++)
         load_totals(&load, &g_array_index(spans, struct span, i));
     AUTO(profile) profile = load_finish(&load);
     return database_end(database, error) ? g_steal_pointer(&profile) : NULL;
+}
+
+struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
+                                     GError **error)
+{
+    return query_totals(directory, query, resolution, false, NULL, error);
+}
+
+struct profile *store_query_by_host(const char *directory, const struct store_query *query, int resolution,
+                                    const char *key, GError **error)
+{
+    return query_totals(directory, query, resolution, true, key, error);
 }
 
 /* One block at a time, so that a range that is too large for a query still has labels to narrow it by. Half

@@ -38,6 +38,11 @@ struct profile *store_query(const char *directory, const struct store_query *que
 struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
                                      GError **error);
 
+/* Likewise, but a sample has the host's label and that of `key`, which may be NULL; and there is none where
+ * nothing matched. */
+struct profile *store_query_by_host(const char *directory, const struct store_query *query, int resolution,
+                                    const char *key, GError **error);
+
 /* A profile that holds nothing but the label sets of the samples in range, as many as the memory allows. */
 struct profile *store_query_labels(const char *directory, const struct store_query *query, GError **error);
 

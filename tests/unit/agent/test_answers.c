@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/http/deadlines.h"
-#include "agent/routes/store_routes.h"
+#include "agent/routes/query_routes.h"
 #include "store/store.h"
 #include "tests/unit/directory.h"
 
@@ -113,8 +113,9 @@ static void an_answer_past_the_bound_is_refused_not_cut(void **state)
 {
     const char *directory = *state;
     store_long_stack(directory);
-    struct http_answer text = store_routes_answer(directory, &(struct http_request){.path = "/folded"});
-    struct http_answer pprof = store_routes_answer(directory, &(struct http_request){.path = "/pprof"});
+    struct source source = {&store_source, .location = directory};
+    struct http_answer text = query_routes_answer(&source, &(struct http_request){.path = "/folded"});
+    struct http_answer pprof = query_routes_answer(&source, &(struct http_request){.path = "/pprof"});
     assert_int_equal(text.status, HTTP_BAD_REQUEST);
     assert_true(g_str_has_prefix(g_bytes_get_data(text.body, NULL), "the answer is larger than 64 MiB"));
     assert_int_equal(pprof.status, HTTP_OK);

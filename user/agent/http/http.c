@@ -94,9 +94,9 @@ static struct http_answer make_answer(struct http_server *server, struct MHD_Con
 {
     if (!access_allows_host(server->access, header(connection, "Host")))
         return http_answer_text(HTTP_FORBIDDEN,
-                                "the agent does not answer to this Host; add the name with --allow-host");
+                                "hearth does not answer to this Host; add the name with --allow-host");
     if (is_from_another_site(connection))
-        return http_answer_text(HTTP_FORBIDDEN, "the agent does not answer other sites' pages");
+        return http_answer_text(HTTP_FORBIDDEN, "hearth does not answer other sites' pages");
     if (strcmp(path, HTTP_HEALTH_PATH) != 0 &&
         !access_allows_credentials(server->access, header(connection, "Authorization")))
         return http_answer_text(HTTP_UNAUTHORIZED,
@@ -121,6 +121,7 @@ static void add_headers(struct MHD_Response *response, const struct http_answer 
         {"Content-Disposition", download},
         {"Content-Security-Policy", answer->is_own_page ? PAGE_POLICY : SANDBOX_POLICY},
         {"Hearth-Sampled", answer->sampled_events},
+        {"Hearth-Notices", answer->notices},
         {"X-Content-Type-Options", "nosniff"},
         {"Referrer-Policy", "no-referrer"},
         {"Cache-Control", "no-store"},
@@ -168,6 +169,7 @@ static enum MHD_Result serve(void *data, struct MHD_Connection *connection, cons
     struct http_answer answer = make_answer(server, connection, path, method);
     deadlines_set(server->deadlines, socket_of(connection), SECONDS_TO_READ_ANSWER);
     g_autofree char *sampled_events G_GNUC_UNUSED = answer.sampled_events;
+    g_autofree char *notices G_GNUC_UNUSED = answer.notices;
     struct unsent_body *unsent = hold_body(server, &answer);
     gsize size;
     void *body = (void *)g_bytes_get_data(answer.body, &size);

@@ -38,6 +38,7 @@ struct http_answer {
     const char *file_name; /* for a download, or NULL */
     bool is_own_page;      /* any other answer is kept from the page's origin, whatever scripts it holds */
     char *sampled_events;  /* or NULL; the server frees it */
+    char *notices;         /* likewise: a JSON list, in ASCII */
 };
 
 struct http_answer http_answer_text(enum http_status status, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -1,18 +1,17 @@
 #include "agent/routes/overview.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/views/filter.h"
 #include "profile/views/selection.h"
 
 enum {
     FEWEST_TIMELINE_WINDOWS = 48,
-    MOST_VALUES_OF_A_LABEL = 500,
+    MOST_VALUES_OF_A_LABEL = 2000,
 };
 
-/* Takes the value over. */
-static GBytes *to_bytes(json_t *value)
+GBytes *overview_to_bytes(json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT);
     json_decref(value);
@@ -48,11 +47,20 @@ static int compare_events(const void *a, const void *b)
     return left_kind == right_kind ? strcmp(left, right) : left_kind < right_kind ? -1 : 1;
 }
 
-GBytes *overview_timeline(const char *store_directory, const struct store_request *store_request,
-                          GError **error)
+GBytes *overview_source(const struct source *source, G_GNUC_UNUSED const struct query_request *asked,
+                        GError **error)
 {
-    struct store_query query = store_request_query(store_request, store_request->range);
-    AUTO(profile) totals = store_query_timeline(store_directory, &query, FEWEST_TIMELINE_WINDOWS, error);
+    int64_t latest_unix_ns;
+    if (!source->kind->latest(source, &latest_unix_ns, error))
+        return NULL;
+    return overview_to_bytes(json_pack("{sb sI sI}", "fleet", source->kind->is_fleet, "latest",
+                                       (json_int_t)(latest_unix_ns / NS_PER_MS), "now",
+                                       (json_int_t)(clock_unix_ns() / NS_PER_MS)));
+}
+
+GBytes *overview_timeline(const struct source *source, const struct query_request *asked, GError **error)
+{
+    AUTO(profile) totals = source->kind->timeline(source, &asked->selection, FEWEST_TIMELINE_WINDOWS, error);
     if (!totals)
         return NULL;
     json_t *windows = json_array(), *events = json_array();
@@ -74,8 +82,8 @@ GBytes *overview_timeline(const char *store_directory, const struct store_reques
                                             "level", event_has_trait(*name, EVENT_IS_LEVEL), "values",
                                             event_values(totals, &chosen)));
     }
-    return to_bytes(json_pack("{sI so so}", "now", (json_int_t)(clock_unix_ns() / NS_PER_MS), "windows",
-                              windows, "events", events));
+    return overview_to_bytes(json_pack("{sI so so}", "now", (json_int_t)(clock_unix_ns() / NS_PER_MS),
+                                       "windows", windows, "events", events));
 }
 
 static void note_label(json_t *sets, const char *key, const char *value)
@@ -87,18 +95,17 @@ static void note_label(json_t *sets, const char *key, const char *value)
         json_object_set_new(values, value, json_null());
 }
 
-GBytes *overview_labels(const char *store_directory, const struct store_request *store_request,
-                        GError **error)
+GBytes *overview_labels(const struct source *source, const struct query_request *asked, GError **error)
 {
-    struct store_query query = store_request_query(store_request, store_request->range);
-    AUTO(profile) found = store_query_labels(store_directory, &query, error);
+    AUTO(profile) found = source->kind->labels(source, &asked->selection, MOST_VALUES_OF_A_LABEL, error);
     if (!found)
         return NULL;
     json_t *sets = json_object(), *lists = json_object(), *set, *unused;
     for (label_set_id id = 0; id < profile_label_set_count(found); id++) {
         size_t count;
         const struct label *labels = profile_labels(found, id, &count);
-        if (!filter_labels_match(query.where, found, id))
+        /* A fleet's sets have one label each, and its server has applied the conditions. */
+        if (!source->kind->is_fleet && !filter_labels_match(asked->selection.where, found, id))
             continue;
         for (size_t i = 0; i < count; i++)
             note_label(sets, profile_string(found, labels[i].key), profile_string(found, labels[i].value));
@@ -111,5 +118,5 @@ GBytes *overview_labels(const char *store_directory, const struct store_request 
         json_object_set_new(lists, key, list);
     }
     json_decref(sets);
-    return to_bytes(lists);
+    return overview_to_bytes(lists);
 }

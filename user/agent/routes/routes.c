@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "agent/routes/page.h"
-#include "agent/routes/store_routes.h"
+#include "agent/routes/query_routes.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "export/pprof.h"
@@ -67,16 +67,39 @@ static struct http_answer answer_live(const struct services *services, const str
                                 .file_name = "profile.pb.gz"};
 }
 
+static struct http_answer answer_query(const struct page_services *services,
+                                       const struct http_request *request)
+{
+    if (!work_slots_enter(services->work_slots))
+        return http_answer_text(HTTP_UNAVAILABLE, "hearth is busy with other queries; try again");
+    struct http_answer answer = query_routes_answer(&services->source, request);
+    work_slots_leave(services->work_slots);
+    return answer;
+}
+
 static struct http_answer answer_from_store(const struct services *services,
                                             const struct http_request *request)
 {
-    if (!work_slots_enter(services->work_slots))
-        return http_answer_text(HTTP_UNAVAILABLE, "the agent is busy with other queries; try again");
-    struct http_answer answer = store_routes_answer(services->settings->store_directory, request);
-    work_slots_leave(services->work_slots);
+    struct page_services page = {{&store_source, .location = services->settings->store_directory},
+                                 services->work_slots};
+    struct http_answer answer = answer_query(&page, request);
     if (answer.status == HTTP_INTERNAL_ERROR)
         store_suspect_damage(services->store);
     return answer;
+}
+
+struct http_answer routes_answer_page(void *services, const struct http_request *request)
+{
+    struct http_answer answer;
+    /* It needs no token, so it must cost the source nothing. */
+    if (strcmp(request->path, HTTP_HEALTH_PATH) == 0)
+        return http_answer_text(HTTP_OK, "ok");
+    if (query_routes_has(request->path))
+        return answer_query(services, request);
+    if (page_answer(request->path, &answer))
+        return answer;
+    return http_answer_text(
+        HTTP_NOT_FOUND, "there is nothing here; try /, /costs, /explain, /folded, /svg, /pprof or /grafana");
 }
 
 struct http_answer routes_answer(void *services, const struct http_request *request)
@@ -88,7 +111,7 @@ struct http_answer routes_answer(void *services, const struct http_request *requ
         return answer_metrics(services);
     if (strcmp(request->path, "/debug/pprof/profile") == 0)
         return answer_live(services, request);
-    if (store_routes_has(request->path))
+    if (query_routes_has(request->path))
         return answer_from_store(services, request);
     if (page_answer(request->path, &answer))
         return answer;

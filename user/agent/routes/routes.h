@@ -1,4 +1,4 @@
-/* What the agent serves. */
+/* What `hearth agent` and `hearth serve` answer. */
 #pragma once
 
 #include "agent/http/http.h"
@@ -6,6 +6,7 @@
 #include "agent/routes/health.h"
 #include "agent/routes/live.h"
 #include "agent/routes/metrics.h"
+#include "agent/source/source.h"
 #include "capture/capture.h"
 #include "push/push.h"
 
@@ -23,3 +24,12 @@ struct services {
 
 /* An http_handler whose data is the services. */
 struct http_answer routes_answer(void *services, const struct http_request *request);
+
+/* All that the page and the routes that read past profiles need. */
+struct page_services {
+    struct source source;
+    struct work_slots *work_slots;
+};
+
+/* An http_handler for only those, whose data is the page_services. */
+struct http_answer routes_answer_page(void *services, const struct http_request *request);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "agent/source/source.h"
 #include "base/clock.h"
 #include "base/notice.h"
 #include "base/units.h"
@@ -12,9 +13,7 @@
 #include "cli/target/recording.h"
 #include "export/findings.h"
 #include "import/import.h"
-#include "profile/analysis/history.h"
 #include "profile/views/where_miss.h"
-#include "push/push.h"
 #include "store/query.h"
 #include "symbolize/afterwards.h"
 
@@ -159,34 +158,15 @@ static bool explain_files(struct arguments *arguments, GError **error)
     return true;
 }
 
-static struct profile *query_store(const struct history *history, int64_t from_unix_ns, int64_t to_unix_ns,
-                                   char *const *events, GError **error)
-{
-    return store_query(history->location,
-                       &(struct store_query){from_unix_ns, to_unix_ns, events, .where = history->where},
-                       error);
-}
-
-static struct profile *query_fleet(const struct history *history, int64_t from_unix_ns, int64_t to_unix_ns,
-                                   char *const *events, GError **error)
-{
-    static char *const kept[] = {LABEL_THREAD, LABEL_STATE, LABEL_CONNECTION, "fault", "peer", "class", NULL};
-    struct fleet_query query = {from_unix_ns, to_unix_ns,          history->where,
-                                events,       .keep_labels = kept, .counts_hosts = true};
-    return clickhouse_query(history->location, &query, error);
-}
-
 static bool explain_history(const struct arguments *arguments, GError **error)
 {
-    struct history history = {
-        .query = arguments->store ? query_store : query_fleet,
-        .option = arguments->store ? "--store" : "--clickhouse",
-        .location = arguments->store ? arguments->store : arguments->clickhouse,
-        .where = arguments->filter.where,
-    };
-    if (!range_parse_times(arguments->from, arguments->to, &history.from_unix_ns, &history.to_unix_ns, error))
+    struct source origin;
+    struct source_query query = {.where = arguments->filter.where, .keeps_where_keys = true};
+    if (!source_choose(arguments->store, arguments->clickhouse, &origin, error) ||
+        !range_parse_times(arguments->from, arguments->to, &query.from_unix_ns, &query.to_unix_ns, error))
         return false;
-    AUTO(profile) profile = history_load(&history, error);
+    struct source_history past = source_history(&origin, &query);
+    AUTO(profile) profile = history_load(&past.history, error);
     if (!profile)
         return false;
     /* That nothing stands out would be false comfort. */
@@ -194,13 +174,13 @@ static bool explain_history(const struct arguments *arguments, GError **error)
         return fail(error, "nothing was recorded in that time");
     size_t samples;
     profile_samples(profile, &samples);
-    struct store_query asked = {history.from_unix_ns, history.to_unix_ns, .where = history.where};
+    struct store_query asked = {query.from_unix_ns, query.to_unix_ns, .where = query.where};
     g_autofree char *miss =
         arguments->store && !samples ? store_explain_miss(arguments->store, &asked) : NULL;
     if (miss)
         return fail(error, "%s", miss);
     name_afterwards(arguments->symbols, &profile);
-    g_autofree char *source = history_command(&history, profile);
+    g_autofree char *source = history_command(&past.history, profile);
     print(arguments, profile, source);
     return true;
 }

@@ -139,6 +139,7 @@ struct label {
 #define LABEL_PID "pid"
 #define LABEL_THREAD "thread"
 #define LABEL_TID "tid"
+#define LABEL_HOST "host"
 #define LABEL_STATE "state"
 #define LABEL_WAIT_REASON "wait_reason"
 #define LABEL_LABELS_LOST "labels_lost" /* why a program's own labels are not all there */

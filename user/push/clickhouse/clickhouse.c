@@ -39,6 +39,7 @@ void clickhouse_destroy(struct clickhouse *server)
 static bool post(struct clickhouse *server, struct request request, struct reader *rows, GError **error)
 {
     request.is_query = server->is_query;
+    request.answer_max_bytes = server->answer_max_bytes;
     response_clear(&server->response);
     if (!endpoint_post(server->endpoint, &request, &server->response, error))
         return false;

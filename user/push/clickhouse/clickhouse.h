@@ -12,6 +12,7 @@ struct clickhouse {
     const char *database;     /* needs no quoting */
     struct response response; /* to the latest request */
     bool is_query;            /* as in struct request */
+    size_t answer_max_bytes;  /* likewise */
 };
 
 /* The URL may end in ?database=NAME. Nothing is sent yet. */

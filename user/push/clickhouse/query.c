@@ -4,12 +4,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/notice.h"
 #include "profile/model/calls.h"
 #include "profile/views/selection.h"
 #include "profile/views/where.h"
-#include "push/clickhouse/schema.h"
+#include "push/clickhouse/scope.h"
 #include "push/clickhouse/sums.h"
 #include "push/clickhouse/where.h"
 #include "push/parts.h"
@@ -42,33 +41,6 @@ static void add_spelled_out_keys(GPtrArray *keys, const GPtrArray *where)
         if (has_values && !has_wildcards)
             add_key(keys, key, strlen(key));
     }
-}
-
-/* `time` is for the index. Only a bound inside a second needs the exact middle as well. */
-static void append_bound(GString *sql, const char *comparison, int64_t bound_ns, bool round_up)
-{
-    int64_t bound_s = bound_ns / NS_PER_S + (round_up && bound_ns % NS_PER_S);
-    g_string_append_printf(sql, " AND time %s toDateTime(%" PRId64 ")", comparison,
-                           CLAMP(bound_s, 0, UINT32_MAX));
-    if (bound_ns % NS_PER_S)
-        g_string_append_printf(sql, " AND start_ns + intDiv(duration_ns, 2) %s %" PRId64, comparison,
-                               bound_ns);
-}
-
-static void append_events(GString *sql, char *const *events)
-{
-    g_string_append(sql, " AND event IN (''");
-    for (char *const *event = events; *event; event++) {
-        sql_append_string(g_string_append(sql, ", "), *event);
-        if (event_has_trait(*event, EVENT_HAS_SINGLE_WAITS))
-            g_string_append(sql, ", '" EVENT_LONGEST_WAITS "'");
-        if (g_str_equal(*event, EVENT_CALLS))
-            g_string_append(sql, ", '" EVENT_CALL_FIGURES "'");
-        const struct event_kind *kind = event_kind_find(*event);
-        for (size_t i = 0; kind && kind->parts[i]; i++)
-            sql_append_string(g_string_append(sql, ", "), kind->parts[i]);
-    }
-    g_string_append_c(sql, ')');
 }
 
 struct summary {
@@ -207,7 +179,7 @@ static bool read_event(struct clickhouse *server, struct sums *sums, const char 
 }
 
 static bool read_events(struct clickhouse *server, const char *selection, struct grouping grouping,
-                        bool default_only, struct profile *profile, GError **error)
+                        const struct fleet_query *query, struct profile *profile, GError **error)
 {
     g_autoptr(GArray) summaries = g_array_new(FALSE, FALSE, sizeof(struct summary));
     struct selection shown;
@@ -215,11 +187,11 @@ static bool read_events(struct clickhouse *server, const char *selection, struct
         !selection_find(profile, NULL, &shown, error))
         return false;
     bool shows_calls = g_str_equal(shown.event.name, EVENT_CALLS);
-    AUTO(sums) sums = sums_create(server, profile);
+    AUTO(sums) sums = sums_create(server, profile, query->max_memory_bytes);
     for (guint i = 0; i < summaries->len; i++) {
         const struct summary *summary = &g_array_index(summaries, struct summary, i);
         bool is_wanted =
-            !default_only || summary->event == shown.parts[0].event ||
+            !query->default_event_only || summary->event == shown.parts[0].event ||
             (shows_calls && g_str_equal(profile_event(profile, summary->event)->name, EVENT_CALL_FIGURES));
         if (is_wanted && !read_event(server, sums, selection, grouping, profile, summary, error))
             return false;
@@ -301,20 +273,17 @@ static void add_absent_parts(struct profile *profile, char *const *events)
 
 struct profile *clickhouse_query(const char *url, const struct fleet_query *query, GError **error)
 {
-    AUTO(clickhouse) server = clickhouse_create(url, true, NULL, error);
-    g_autoptr(GString) selection = g_string_new("1");
-    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
+    AUTO(clickhouse) server = scope_connect(url, query, error);
     if (!server)
         return NULL;
-    if (query->from_unix_ns != INT64_MIN)
-        append_bound(selection, ">=", query->from_unix_ns, false);
-    if (query->to_unix_ns != INT64_MAX)
-        append_bound(selection, "<", query->to_unix_ns, true);
+    g_autoptr(GString) selection = g_string_new("1");
+    scope_append_range(selection, query);
     g_autofree char *range = g_strdup(selection->str);
     sql_append_where(selection, query->where);
-    add_spelled_out_keys(keys, query->where);
-    if (query->events)
-        append_events(selection, query->events);
+    scope_append_events(selection, query->events);
+    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
+    if (query->keeps_where_keys)
+        add_spelled_out_keys(keys, query->where);
     add_key(keys, LABEL_PROCESS, strlen(LABEL_PROCESS));
     for (char *const *key = query->keep_labels; key && *key; key++)
         add_key(keys, *key, strlen(*key));
@@ -322,8 +291,7 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
     struct grouping grouping = group_by_keys(keys, key_list, value_list);
 
     AUTO(profile) profile = profile_create();
-    if (!clickhouse_schema_require(server, error) ||
-        !read_events(server, selection->str, grouping, query->default_event_only, profile, error) ||
+    if (!read_events(server, selection->str, grouping, query, profile, error) ||
         (query->counts_hosts && !count_hosts(server, selection->str, profile, error)))
         return NULL;
     if (profile_window_count(profile) == 0) {

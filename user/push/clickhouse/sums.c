@@ -5,10 +5,11 @@
 #include "base/interner.h"
 #include "base/notice.h"
 #include "push/clickhouse/rows.h"
+#include "push/clickhouse/scope.h"
 
 #define ABSENT UINT32_MAX
 /* Bounds one answer, however many stacks there are. */
-#define IDS_PER_LOOK_UP 500000
+#define IDS_PER_LOOK_UP 25000
 #define MAX_RANGES 8
 #define RANGE_MIN_ROWS 10000
 
@@ -22,6 +23,7 @@ struct id_map {
 struct sums {
     struct clickhouse *server;
     struct profile *profile;
+    size_t max_memory_bytes;
     GArray *samples; /* whose stack and labels are still numbers in the maps */
     struct id_map groups, frames;
     struct id_map stacks; /* the values are places in `stack_frames` */
@@ -57,11 +59,12 @@ static uint32_t *value_of(const struct id_map *map, uint32_t number)
     return &g_array_index(map->values, uint32_t, number);
 }
 
-struct sums *sums_create(struct clickhouse *server, struct profile *profile)
+struct sums *sums_create(struct clickhouse *server, struct profile *profile, size_t max_memory_bytes)
 {
     struct sums *sums = g_new(struct sums, 1);
     *sums = (struct sums){.server = server,
                           .profile = profile,
+                          .max_memory_bytes = max_memory_bytes,
                           .samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
                           .groups = id_map_create(),
                           .frames = id_map_create(),
@@ -80,6 +83,19 @@ void sums_destroy(struct sums *sums)
     id_map_clear(&sums->stacks);
     g_array_unref(sums->stack_frames);
     g_free(sums);
+}
+
+static size_t id_map_bytes(const struct id_map *map)
+{
+    return interner_memory_bytes(map->numbers) + map->ids->len * (sizeof(uint64_t) + sizeof(uint32_t));
+}
+
+static bool has_room(const struct sums *sums, GError **error)
+{
+    size_t bytes = profile_memory_bytes(sums->profile) + sums->samples->len * sizeof(struct sample) +
+                   sums->stack_frames->len * sizeof(uint32_t) + id_map_bytes(&sums->groups) +
+                   id_map_bytes(&sums->stacks) + id_map_bytes(&sums->frames);
+    return scope_check_memory(bytes, sums->max_memory_bytes, error);
 }
 
 static string_id read_text(struct profile *profile, struct reader *rows)
@@ -119,6 +135,8 @@ static bool read_groups(struct sums *sums, const char *condition, struct groupin
     while (reader_left(&rows)) {
         uint32_t number = read_number(&sums->groups, &rows);
         *value_of(&sums->groups, number) = read_labels(sums->profile, &rows);
+        if (!has_room(sums, error))
+            return false;
     }
     return clickhouse_check_rows(sums->server, &rows, error);
 }
@@ -204,6 +222,8 @@ bool sums_read(struct sums *sums, event_id event, const char *condition, struct 
                 sample.values[measure] = (int64_t)reader_le(&rows, 8);
         }
         g_array_append_val(sums->samples, sample);
+        if (!has_room(sums, error))
+            return false;
     }
     return clickhouse_check_rows(sums->server, &rows, error) && read_groups(sums, condition, grouping, error);
 }
@@ -240,18 +260,29 @@ static void read_frame(struct sums *sums, struct reader *rows)
     *value_of(&sums->frames, number) = profile_add_frame(sums->profile, &frame);
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+/* In the table's own order, so that each request reads another part of it. */
 static bool look_up_all(struct sums *sums, const struct id_map *map, const char *table, const char *columns,
                         void (*read_row)(struct sums *, struct reader *), GError **error)
 {
+    g_autoptr(GArray) sorted = g_array_copy(map->ids);
+    g_array_sort(sorted, compare_ids);
     for (size_t done = 0, count = map->ids->len; done < count; done += IDS_PER_LOOK_UP) {
         g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-        g_array_append_vals(ids, &g_array_index(map->ids, uint64_t, done),
-                            MIN(count - done, IDS_PER_LOOK_UP));
+        g_array_append_vals(ids, &g_array_index(sorted, uint64_t, done), MIN(count - done, IDS_PER_LOOK_UP));
         struct reader rows;
         if (!clickhouse_look_up(sums->server, table, columns, "1", ids, &rows, error))
             return false;
-        while (reader_left(&rows))
+        while (reader_left(&rows)) {
             read_row(sums, &rows);
+            if (!has_room(sums, error))
+                return false;
+        }
         if (!clickhouse_check_rows(sums->server, &rows, error))
             return false;
     }
@@ -287,6 +318,8 @@ bool sums_finish(struct sums *sums, GError **error)
             stacks[number] = profile_add_stack(sums->profile, &lost, 1);
             missing++;
         }
+        if (!has_room(sums, error))
+            return false;
     }
     if (missing)
         notice("the server lacks the frames of %u of the stacks, which are shown as %s", missing,

@@ -12,8 +12,8 @@ struct grouping {
 
 struct sums;
 
-/* The server and the profile must outlive it. */
-struct sums *sums_create(struct clickhouse *server, struct profile *profile);
+/* The server and the profile must outlive it. The limit counts the profile too, and is 0 for none. */
+struct sums *sums_create(struct clickhouse *server, struct profile *profile, size_t max_memory_bytes);
 void sums_destroy(struct sums *sums);
 DEFINE_AUTO(sums, sums_destroy)
 
