@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import free_port, hearth, parse_folded, protoc, run
-from harness.receivers import STALL, Answer, Otlp, Pyroscope, Receiver
+from harness.receivers import MIB, OTLP_SERVICE, STALL, Answer, Otlp, Pyroscope, Receiver
 from harness.synthetic import CPU_PERIOD_NS, Frame, cpu, sample, write_recording
 
 RECEIVERS = {"pyroscope": Pyroscope, "otlp": Otlp}
@@ -63,7 +63,8 @@ def test_pyroscope_gets_every_event_under_its_own_type(every_event):
                   if each.type == CPU_TYPE["pyroscope"]}
     assert set(by_service) == {"web", "postgres"}
     assert by_service["web"].labels == {"__name__": "process_cpu", "__delta__": "false", "host": "web-1",
-                                        "service_name": "web", "service": "web", "process": "nginx"}
+                                        "service_name": "web", "service": "web", "process": "nginx",
+                                        "hearth_event": "cpu"}
     assert {dict(labels)["zone"]: value for (_, labels), value in by_service["web"].stacks.items()} == {
         "a": 5, "b": 2}
 
@@ -108,9 +109,61 @@ def test_otlp_gets_every_event_with_conventional_attributes(every_event):
     }
     first, _, database = (each for each in receiver.series if each.type == CPU_TYPE["otlp"])
     assert first.labels == {"host.name": "web-1", "service.name": "web", "process.executable.name": "nginx",
-                            "process.pid": 10, "zone": "a", "hearth.event": "cpu", "period": CPU_PERIOD_NS}
-    assert first.stacks == {(("main", "serve"), (("thread.id", 11), ("thread.name", "worker"))): 5}
+                            "zone": "a", "hearth.event": "cpu", "period": CPU_PERIOD_NS}
+    assert first.stacks == {(("main", "serve"), ()): 5}
     assert (database.labels["container.id"], database.labels["k8s.pod.uid"]) == ("c0ffee", "1-2-3")
+
+
+def test_labels_of_tasks_are_sent_when_asked_for(every_event):
+    with Otlp() as otlp, Pyroscope() as pyroscope:
+        env = {"HEARTH_OTLP_KEEP_LABELS": "pid,tid, thread", "HEARTH_PYROSCOPE_KEEP_LABELS": "thread"}
+        push("otlp", otlp, every_event, env=env)
+        push("pyroscope", pyroscope, every_event, env=env)
+    first = next(each for each in otlp.series if each.type == CPU_TYPE["otlp"])
+    assert first.labels["process.pid"] == 10
+    assert first.stacks == {(("main", "serve"), (("thread.id", 11), ("thread.name", "worker"))): 5}
+    assert {name for _, labels in pyroscope.stored for name, _ in labels} & {"pid", "tid", "thread"} == {"thread"}
+
+
+def values_of(receiver, name):
+    return {dict(labels).get(name) for _, labels in receiver.stored} - {None}
+
+
+@each_kind
+def test_tasks_requests_and_cpus_make_no_series(kind, tmp_path):
+    go = [Frame("main.main", runtime=4)]
+    samples = [each for n in range(300) for each in (
+        cpu("main;serve", 1, process="php-fpm", pid=n, tid=n, thread=f"worker-{n}"),
+        cpu("worker_thread_[k]", 1, process=f"kworker/{n}:1", service=f"kworker/{n}:1", pid=1000 + n),
+        cpu(go, 1, process="shop", request=n, route=f"/{n % 3}"),
+        cpu(go, 1, process="mail", request="only"))]
+    with RECEIVERS[kind](max_series=12) as receiver:
+        push(kind, receiver, recent(tmp_path, samples))
+    assert receiver.stacks(CPU_TYPE[kind]).total() == 1200
+    assert values_of(receiver, "request") == {"[other]", "only"}
+    assert values_of(receiver, "route") == {"/0", "/1", "/2"}
+    assert "kworker" in values_of(receiver, "service_name")
+
+
+@each_kind
+def test_a_receiver_that_is_out_of_series_gets_nothing_twice(kind, tmp_path):
+    path = recent(tmp_path, [cpu("main", 1, service=name) for name in "abc"])
+    with RECEIVERS[kind](max_series=4) as receiver:
+        assert "active series limit" in push(kind, receiver, path, status=1).stderr
+    assert len(receiver.requests) == 1 and receiver.stacks(CPU_TYPE[kind]).total() == 2
+
+
+@pytest.mark.parametrize("kind, names", [
+    ("pyroscope", "namespace pod container workload pod_uid container_id pod_label_version"),
+    ("otlp", "k8s.namespace.name k8s.pod.name k8s.container.name workload k8s.pod.uid container.id "
+             "k8s.pod.label.version")])
+def test_kubernetes_labels_have_the_usual_names_and_outlast_others(kind, names, tmp_path):
+    pod = dict(namespace="prod", pod_name="shop-0", container_name="app", workload="shop", pod="1-2-3",
+               container="c0ffee", pod_label_version="v2")
+    crowd = {f"a{number}": "x" for number in range(40)}
+    with RECEIVERS[kind]() as receiver:
+        push(kind, receiver, recent(tmp_path, [cpu("main", 1, service="shop", process="java", **pod, **crowd)]))
+    assert [receiver.series[0].labels.get(name) for name in names.split()] == list(pod.values())
 
 
 @each_kind
@@ -150,7 +203,7 @@ def large(tmp_path_factory):
     """Too many samples for one profile, and then too many bytes."""
     path = tmp_path_factory.mktemp("large") / "large.folded"
     lines = [f"a{number % 130};b{number // 130} {number + 1}" for number in range(16500)]
-    lines += [f"main;{number}{'x' * 20000} 1" for number in range(220)]
+    lines += [f"main;{number}{'x' * 20000} 1" for number in range(130)]
     path.write_text("\n".join(lines) + "\n")
     return path
 
@@ -162,6 +215,33 @@ def test_a_large_profile_is_split_and_a_retry_repeats_no_part(kind, large):
     assert len(receiver.requests) > 4
     assert receiver.requests[1].body == receiver.requests[2].body
     assert receiver.stacks(receiver.series[0].type) == parse_folded(large.read_text())
+    assert not receiver.limited and not receiver.copies
+
+
+def test_otlp_stays_within_the_burst_after_conversion(tmp_path):
+    """Small as OTLP, but each sample touches 30 files, and has three measures."""
+    files = [Frame(f"f{n}", module=f"/lib/{n}.so", build_id=f"{n:040}") for n in range(30)]
+    samples = [sample("disk", [*files, f"a{n % 40}", f"b{n // 40}"], 1, 2, 3, service="db") for n in range(1300)]
+    small = [sample("disk", "main", 1, 2, 3, service=name) for name in ("a", "z")]
+    with Otlp() as receiver:
+        push("otlp", receiver, recent(tmp_path, small[:1] + samples + small[1:]))
+    assert sum(receiver.counted) > 2 * MIB and max(receiver.counted) <= MIB and not receiver.limited
+    assert receiver.stacks("disk_bytes:bytes:disk:count").total() == 3 * 1302
+    assert {dict(labels)["service.name"] for _, labels in receiver.stored if "hearth.part" in dict(labels)} == {"db"}
+
+
+@each_kind
+def test_what_a_busy_receiver_took_of_a_request_comes_again_as_a_copy(kind, tmp_path):
+    path = recent(tmp_path, [cpu(name * 1000, 1, service=name) for name in "abcd"])
+
+    class Busy(RECEIVERS[kind]):
+        def admit(self, labels, size):
+            is_crowded_out = len(self.requests) == 1 and labels["service_name"] in "cd"
+            return super().admit(labels, size + self.burst * is_crowded_out)
+
+    with Busy() as receiver:
+        assert "rate limit" in push(kind, receiver, path).stderr
+    assert receiver.copies and receiver.stacks(CPU_TYPE[kind]).total() == 4
 
 
 @each_kind
@@ -172,15 +252,23 @@ def test_a_refused_part_does_not_hold_back_the_others(kind, large):
     assert len(refusing.requests) == len(accepting.requests)
 
 
-def test_labels_and_depth_are_fitted_to_pyroscope(tmp_path):
+def test_nor_does_one_that_keeps_failing(large):
+    with Receiver([None, *[Answer(500)] * 4]) as receiver:
+        assert "cannot push all of the profile" in push("otlp", receiver, large, status=1).stderr
+    assert len({request.body for request in receiver.requests}) == len(receiver.requests) - 3 > 4
+
+
+@each_kind
+def test_labels_and_depth_are_fitted(kind, tmp_path):
     labels = {"process": "app", "__name__": "x", "a.b-c": "é" * 2000, **{f"k{n:02}": "v" for n in range(40)}}
     labels["unit"] = "shop.service"
     deep = [f"f{number}" for number in range(1024)]
-    with Pyroscope() as receiver:
-        push("pyroscope", receiver, recent(tmp_path, [cpu(deep, 3, **labels)]))
-    assert receiver.stacks(CPU_TYPE["pyroscope"]) == {("[truncated]", *deep[25:]): 3}
+    with RECEIVERS[kind]() as receiver:
+        push(kind, receiver, recent(tmp_path, [cpu(deep, 3, **labels)]))
+    assert receiver.stacks(CPU_TYPE[kind]) == {("[truncated]", *deep[25:]): 3}
     sent = receiver.series[0].labels
-    assert (sent["process"], sent["x__name__"], sent["a_b_c"]) == ("app", "x", "é" * 1024)
+    process, odd = ("process", "a_b_c") if kind == "pyroscope" else ("process.executable.name", "a.b-c")
+    assert (sent[process], sent["x__name__"], sent[odd]) == ("app", "x", "é" * 1024)
     assert sent["unit"] == "shop.service"
 
 
@@ -208,7 +296,7 @@ def test_an_old_recording_keeps_its_time_unless_it_would_be_refused(tmp_path):
 @pytest.mark.parametrize("kind, status, is_retried", [
     ("pyroscope", 408, True), ("pyroscope", 429, True), ("pyroscope", 500, True), ("pyroscope", 400, False),
     ("pyroscope", 401, False), ("otlp", 429, True), ("otlp", 502, True), ("otlp", 503, True),
-    ("otlp", 504, True), ("otlp", 500, False), ("otlp", 400, False), ("otlp", 413, False),
+    ("otlp", 504, True), ("otlp", 500, True), ("otlp", 400, False), ("otlp", 413, False),
 ])
 def test_which_statuses_are_retried(kind, status, is_retried, small):
     with Receiver([Answer(status)]) as receiver:
@@ -239,12 +327,18 @@ def test_a_server_that_stays_down_is_an_error(small):
 
 
 def test_an_otlp_partial_success_is_a_refusal_and_a_warning_is_not(small):
-    script = [Answer(200, protoc.encode("otlp.Response", partial={"rejected": count, "reason": "no\x1broom"}))
-              for count in (2, 0)]
+    script = [Answer(200, protoc.encode(f"{OTLP_SERVICE}Response", partial_success={
+        "rejected_profiles": count, "error_message": "no\x1broom"})) for count in (2, 0)]
     with Receiver(script) as receiver:
         assert "rejected 2 of the profiles: no room" in push("otlp", receiver, small, status=1).stderr
         push("otlp", receiver, small)
     assert len(receiver.requests) == 2
+
+
+@each_kind
+def test_a_web_page_is_no_success(kind, small):
+    with Receiver([Answer(200, b"\n<!DOCTYPE html><title>Sign in</title>")]) as receiver:
+        assert "answered with a web page" in push(kind, receiver, small, status=1).stderr
 
 
 def test_a_redirect_is_not_followed(small):

@@ -1,10 +1,20 @@
 """Protobuf through protoc, which shares no code with hearth."""
 
+import ast
 import codecs
+import functools
 import pathlib
+import re
 import subprocess
+import tempfile
+
+import pytest
+
+from .environment import CACHE
 
 PROTOS = pathlib.Path(__file__).parent / "protos"
+PPROF = pathlib.Path("/usr/share/gocode/src/github.com/google/pprof/proto")
+OTLP = CACHE / "otlp-schema"
 
 
 class Message(dict):
@@ -19,9 +29,33 @@ class Message(dict):
         return self[name][-1] if self[name] else 0
 
 
+def varint(number):
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+@functools.cache
+def otlp_descriptors():
+    """A FileDescriptorSet of the published schemas, which OpenTelemetry's Python modules hold as literals."""
+    if not OTLP.exists():
+        pytest.skip("the OTLP schemas are not installed; scripts/setup needs micromamba for them")
+    out = tempfile.NamedTemporaryFile(prefix="hearth-otlp-")
+    for path in OTLP.rglob("*_pb2.py"):
+        descriptor = ast.literal_eval(re.search(r"AddSerializedFile\((b'.*')\)", path.read_text())[1])
+        out.write(b"\n" + varint(len(descriptor)) + descriptor)
+    out.flush()
+    return out
+
+
+def _schema(message_type):
+    package = message_type.split(".")[0]
+    if package == "opentelemetry":
+        return [f"--descriptor_set_in={otlp_descriptors().name}",
+                "opentelemetry/proto/collector/profiles/v1development/profiles_service.proto"]
+    return [f"-I{PPROF}", "profile.proto"] if package == "perftools" else [f"-I{PROTOS}", f"{package}.proto"]
+
+
 def _protoc(action, message_type, data):
-    proto = message_type.split(".")[0] + ".proto"
-    result = subprocess.run(["protoc", f"-I{PROTOS}", f"--{action}={message_type}", proto],
+    result = subprocess.run(["protoc", f"--{action}={message_type}", *_schema(message_type)],
                             input=data, capture_output=True)
     assert result.returncode == 0 and not result.stderr, f"protoc: {result.stderr.decode()}"
     return result.stdout

@@ -7,7 +7,9 @@
 #include "base/interner.h"
 #include "base/protobuf_writer.h"
 #include "export/otlp_dictionary.h"
+#include "export/otlp_size.h"
 #include "export/pprof.h"
+#include "profile/model/label_keys.h"
 
 enum {
     REQUEST_RESOURCE_PROFILES = 1,
@@ -48,6 +50,11 @@ static const struct attribute conventions[] = {
     {"service", "service.name", false, false},
     {"container", "container.id", false, false},
     {"pod", "k8s.pod.uid", false, false},
+    {"namespace", "k8s.namespace.name", false, false},
+    {"pod_name", "k8s.pod.name", false, false},
+    {"container_name", "k8s.container.name", false, false},
+    {LABEL_PUSHED_EVENT, "hearth.event", false, false},
+    {LABEL_PUSHED_PART, "hearth.part", false, true},
     {LABEL_PROCESS, "process.executable.name", false, false},
     {LABEL_PID, "process.pid", false, true},
     {LABEL_THREAD, "thread.name", true, false},
@@ -67,6 +74,7 @@ struct encoder {
     GHashTable *program_keys;
     struct otlp_dictionary *dictionary;
     struct interner *resources; /* encoded */
+    struct otlp_size *size;
     GString *out;
 };
 
@@ -87,6 +95,15 @@ static struct attribute attribute_of(const struct encoder *encoder, label_set_id
         .label = name, .key = name, .of_sample = g_hash_table_contains(encoder->program_keys, name)};
 }
 
+/* NULL for any other key, and if another label has that name already. */
+static char *name_pod_label(const struct profile *profile, label_set_id set, const char *key)
+{
+    if (!g_str_has_prefix(key, "pod_label_"))
+        return NULL;
+    g_autofree char *name = g_strconcat("k8s.pod.label.", key + strlen("pod_label_"), NULL);
+    return profile_label(profile, set, name) ? NULL : g_steal_pointer(&name);
+}
+
 static uint32_t add_resource(struct encoder *encoder, label_set_id set)
 {
     g_autoptr(GString) resource = g_string_new(NULL);
@@ -97,7 +114,8 @@ static uint32_t add_resource(struct encoder *encoder, label_set_id set)
         if (attribute.of_sample)
             continue;
         size_t pair = protobuf_begin(resource, RESOURCE_ATTRIBUTE);
-        protobuf_put_string(resource, PAIR_KEY, attribute.key);
+        g_autofree char *of_pod = name_pod_label(encoder->profile, set, attribute.key);
+        protobuf_put_string(resource, PAIR_KEY, of_pod ? of_pod : attribute.key);
         otlp_put_value(resource, PAIR_VALUE, profile_string(encoder->profile, labels[i].value),
                        attribute.is_number);
         protobuf_end(resource, pair);
@@ -108,17 +126,19 @@ static uint32_t add_resource(struct encoder *encoder, label_set_id set)
 static void put_sample(struct encoder *encoder, const struct sample *sample, enum measure measure)
 {
     GString *out = encoder->out;
-    size_t message = protobuf_begin(out, PROFILE_SAMPLE), count;
+    size_t message = protobuf_begin(out, PROFILE_SAMPLE), count, attributes = 0;
     protobuf_put_uint(out, SAMPLE_STACK, otlp_dictionary_stack(encoder->dictionary, sample->stack));
     const struct label *labels = profile_labels(encoder->profile, sample->labels, &count);
     for (size_t i = 0; i < count; i++) {
         struct attribute attribute = attribute_of(encoder, sample->labels, &labels[i]);
+        attributes += attribute.of_sample;
         if (attribute.of_sample)
             protobuf_put_uint(out, SAMPLE_ATTRIBUTES,
                               otlp_dictionary_attribute(encoder->dictionary, attribute.key,
                                                         profile_string(encoder->profile, labels[i].value),
                                                         attribute.is_number));
     }
+    otlp_size_add_sample(encoder->size, sample, attributes);
     size_t values = protobuf_begin(out, SAMPLE_VALUES);
     varint_append(out, (uint64_t)sample->values[measure]);
     protobuf_end(out, values);
@@ -184,6 +204,7 @@ static void put_profile(struct encoder *encoder, const struct entry *entries, si
     GString *out = encoder->out;
     const struct event *event = profile_event(encoder->profile, entries[0].sample->event);
     size_t message = protobuf_begin(out, SCOPE_PROFILES_PROFILE);
+    otlp_size_begin_profile(encoder->size, event);
     put_types(encoder, event, measure);
     for (size_t i = 0; i < count; i++) {
         if (entries[i].sample->values[measure])
@@ -242,14 +263,16 @@ static int compare_entries(const void *left, const void *right)
     return (a->sample > b->sample) - (a->sample < b->sample);
 }
 
-GBytes *otlp_encode(const struct profile *profile, GHashTable *program_keys)
+GBytes *otlp_encode(const struct profile *profile, GHashTable *program_keys, size_t *pprof_bytes)
 {
+    AUTO(otlp_size) size = otlp_size_create(profile);
     AUTO(otlp_dictionary) dictionary = otlp_dictionary_create(profile);
     AUTO(interner) resources = interner_create();
     struct encoder encoder = {.profile = profile,
                               .program_keys = program_keys,
                               .dictionary = dictionary,
                               .resources = resources,
+                              .size = size,
                               .out = g_string_new(NULL)};
     g_autofree uint32_t *resource_of = g_new(uint32_t, profile_label_set_count(profile));
     for (label_set_id set = 0; set < profile_label_set_count(profile); set++)
@@ -269,5 +292,6 @@ GBytes *otlp_encode(const struct profile *profile, GHashTable *program_keys)
     size_t tables = protobuf_begin(encoder.out, REQUEST_DICTIONARY);
     otlp_dictionary_write(dictionary, encoder.out);
     protobuf_end(encoder.out, tables);
+    *pprof_bytes = otlp_size_bytes(size);
     return g_string_free_to_bytes(encoder.out);
 }

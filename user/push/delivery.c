@@ -1,5 +1,9 @@
 /* Moves the store's windows to their destinations. The store is the only queue: a thread holds one window
- * while it sends, and none while it waits. */
+ * while it sends, and none while it waits.
+ *
+ * A 429 or a 500 may mean an outage, or a window that this receiver will never take. Only other windows can
+ * tell, so one that keeps failing is overtaken by the newest, and given up once several have been accepted
+ * between its tries. */
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -12,6 +16,8 @@
 
 #define DRAIN_NS (5 * NS_PER_S)
 #define COMPLAINT_INTERVAL_NS (600 * NS_PER_S)
+#define FAILURES_BEFORE_OVERTAKING 2
+#define OVERTAKES_BEFORE_GIVING_UP 12
 
 enum figure {
     FIGURE_SENT,
@@ -34,6 +40,13 @@ static const struct {
     {"last_success_timestamp_seconds", "gauge", "When it last accepted a window, or 0."},
 };
 
+/* A window that the cursor has not passed, and that the receiver has answered wholly or in part. */
+struct progress {
+    int64_t number;
+    struct attempt attempt;
+    bool is_done;
+};
+
 struct destination {
     struct delivery *delivery;
     struct sink *sink;
@@ -43,9 +56,10 @@ struct destination {
     _Atomic int64_t figures[FIGURES];
 
     /* The rest is the thread's own. */
-    int64_t number; /* of the window that `attempt` is for */
-    struct attempt attempt;
-    unsigned failures; /* in a row */
+    GHashTable *progress; /* by the window's number */
+    int64_t oldest;       /* the number of the window at the cursor */
+    unsigned failures;    /* of that window since it last got further */
+    unsigned overtakes;   /* likewise: later windows that were accepted */
     int64_t failure_told_ns, refusal_told_ns;
 };
 
@@ -74,37 +88,86 @@ static bool is_time_to_tell(int64_t *told_ns)
     return true;
 }
 
-static void note_success(struct destination *destination)
+static void progress_free(void *data)
 {
-    if (destination->failure_told_ns)
-        notice("delivery to %s has resumed", destination->name);
-    destination->failure_told_ns = 0;
-    destination->figures[FIGURE_SENT]++;
-    destination->figures[FIGURE_LAST_SUCCESS] = clock_unix_ns() / NS_PER_S;
+    struct progress *progress = data;
+    attempt_clear(&progress->attempt);
+    g_free(progress);
 }
 
-/* True when the window is done with, accepted or not. */
-static bool deliver(struct destination *destination, const struct profile *window, GError **error)
+static struct progress *progress_of(struct destination *destination, int64_t number)
 {
-    size_t count;
-    profile_samples(window, &count);
-    if (!count)
-        return true;
-    g_autoptr(GError) cause = NULL;
-    if (destination->sink->send(destination->sink, window, destination->number, &destination->attempt,
-                                &cause)) {
-        note_success(destination);
-        return true;
+    struct progress *progress = g_hash_table_lookup(destination->progress, &number);
+    if (!progress) {
+        progress = g_new0(struct progress, 1);
+        progress->number = number;
+        g_hash_table_insert(destination->progress, &progress->number, progress);
     }
-    if (destination->attempt.verdict != VERDICT_REFUSED) {
+    return progress;
+}
+
+static gboolean is_passed(void *number, G_GNUC_UNUSED void *progress, void *oldest)
+{
+    return *(const int64_t *)number < *(const int64_t *)oldest;
+}
+
+static void move_to(struct destination *destination, int64_t oldest)
+{
+    if (oldest == destination->oldest)
+        return;
+    destination->oldest = oldest;
+    destination->failures = destination->overtakes = 0;
+    g_hash_table_foreach_remove(destination->progress, is_passed, &oldest);
+}
+
+enum outcome {
+    OUTCOME_FAILED, /* sets the error */
+    OUTCOME_EMPTY,
+    OUTCOME_ACCEPTED,
+    OUTCOME_REFUSED,
+};
+
+static enum outcome deliver(struct destination *destination, const struct profile *window,
+                            struct progress *progress, GError **error)
+{
+    size_t count = 0;
+    if (window)
+        profile_samples(window, &count);
+    if (!count)
+        return OUTCOME_EMPTY;
+    g_autoptr(GError) cause = NULL;
+    progress->attempt.was_answered = false;
+    if (destination->sink->send(destination->sink, window, progress->number, &progress->attempt, &cause)) {
+        destination->figures[FIGURE_SENT]++;
+        destination->figures[FIGURE_LAST_SUCCESS] = clock_unix_ns() / NS_PER_S;
+        return OUTCOME_ACCEPTED;
+    }
+    if (progress->attempt.verdict != VERDICT_REFUSED) {
         g_propagate_error(error, g_steal_pointer(&cause));
-        return false;
+        return OUTCOME_FAILED;
     }
     destination->figures[FIGURE_REFUSED]++;
     if (is_time_to_tell(&destination->refusal_told_ns))
         notice("%s refused a window, which is skipped (%" PRId64 " so far): %s", destination->sink->kind,
                (int64_t)destination->figures[FIGURE_REFUSED], cause->message);
-    return true;
+    return OUTCOME_REFUSED;
+}
+
+static bool deliver_oldest(struct destination *destination, const struct profile *window, GError **error)
+{
+    struct progress *progress = progress_of(destination, destination->oldest);
+    if (progress->is_done)
+        return true;
+    size_t answered_before = progress->attempt.requests_answered;
+    progress->attempt.is_given_up = destination->overtakes >= OVERTAKES_BEFORE_GIVING_UP;
+    enum outcome outcome = deliver(destination, window, progress, error);
+    if (progress->attempt.requests_answered > answered_before)
+        destination->failures = destination->overtakes = 0;
+    if (outcome == OUTCOME_ACCEPTED && destination->failure_told_ns) {
+        notice("delivery to %s has resumed", destination->name);
+        destination->failure_told_ns = 0;
+    }
+    return outcome != OUTCOME_FAILED;
 }
 
 static bool deliver_next(struct destination *destination, bool *is_idle, GError **error)
@@ -116,14 +179,36 @@ static bool deliver_next(struct destination *destination, bool *is_idle, GError 
     *is_idle = !window;
     if (!window)
         return true;
-    if (number != destination->number)
-        attempt_clear(&destination->attempt);
-    destination->number = number;
-    if (!deliver(destination, window, error))
+    move_to(destination, number);
+    if (!deliver_oldest(destination, window, error))
         return false;
+    move_to(destination, number + 1);
     /* The cursor moves even if the disk is full, which the agent reports by itself. */
     store_cursor_advance(destination->cursor, number, NULL);
     return true;
+}
+
+/* Tries the newest window that has samples and is not done with. */
+static void overtake(struct destination *destination)
+{
+    enum outcome outcome = OUTCOME_EMPTY;
+    for (int64_t number = store_cursor_newest(destination->cursor);
+         number > destination->oldest && outcome == OUTCOME_EMPTY && !destination->delivery->stopping;
+         number--) {
+        struct progress *progress = progress_of(destination, number);
+        if (progress->is_done)
+            continue;
+        AUTO(profile) window = store_cursor_read_ahead(destination->cursor, number);
+        outcome = deliver(destination, window, progress, NULL);
+        /* One that cannot be read now is left for the cursor, which says why. */
+        progress->is_done = window && outcome != OUTCOME_FAILED;
+        if (!progress->is_done && !progress->attempt.requests_answered)
+            g_hash_table_remove(destination->progress, &number);
+    }
+    if (outcome == OUTCOME_ACCEPTED) {
+        destination->overtakes++;
+        destination->failures = FAILURES_BEFORE_OVERTAKING - 1;
+    }
 }
 
 static void back_off(struct destination *destination, const GError *cause)
@@ -132,7 +217,10 @@ static void back_off(struct destination *destination, const GError *cause)
     if (is_time_to_tell(&destination->failure_told_ns))
         notice("cannot deliver to %s, so its windows wait in the store: %s", destination->sink->kind,
                cause->message);
-    wait_for(destination->delivery, -1, attempt_pause_ns(&destination->attempt, ++destination->failures));
+    const struct attempt *attempt = &progress_of(destination, destination->oldest)->attempt;
+    wait_for(destination->delivery, -1, attempt_pause_ns(attempt, ++destination->failures));
+    if (attempt->was_answered && destination->failures >= FAILURES_BEFORE_OVERTAKING)
+        overtake(destination);
 }
 
 static void *run_destination(void *data)
@@ -150,7 +238,6 @@ static void *run_destination(void *data)
                 break;
             continue;
         }
-        destination->failures = 0;
         if (is_idle && was_stopping)
             break;
         if (is_idle)
@@ -172,7 +259,7 @@ static void destination_free(void *data)
     }
     store_cursor_close(destination->cursor);
     sink_destroy(destination->sink);
-    attempt_clear(&destination->attempt);
+    g_hash_table_unref(destination->progress);
     g_free(destination->name);
     g_free(destination);
 }
@@ -185,6 +272,7 @@ static bool add_destination(struct delivery *delivery, struct store *store, stru
     struct destination *destination = g_new0(struct destination, 1);
     destination->delivery = delivery;
     destination->sink = sink;
+    destination->progress = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, progress_free);
     destination->name = g_strconcat(sink->kind, "=", sink->address, NULL);
     g_ptr_array_add(delivery->destinations, destination);
     for (guint i = 0; i + 1 < delivery->destinations->len; i++) {

@@ -3,12 +3,11 @@
 
 #include "base/reader.h"
 #include "profile/model/label_keys.h"
+#include "push/http_sink.h"
 #include "push/parts.h"
-#include "push/sink.h"
+#include "push/series.h"
 
-/* Far below the protocol's 64 MiB, since Pyroscope, which also takes OTLP, keeps its own limits there. */
-#define REQUEST_MAX_BYTES (1 << 20)
-#define REQUEST_MAX_SAMPLES 16000
+#define KEY_MAX_CHARACTERS 250
 
 enum {
     RESPONSE_PARTIAL_SUCCESS = 1,
@@ -16,20 +15,10 @@ enum {
     PARTIAL_SUCCESS_MESSAGE = 2,
 };
 
-struct sending {
-    struct endpoint *endpoint;
-    struct attempt *attempt;
-    size_t requests;
+struct upload {
+    struct sending sending;
     GHashTable *program_keys; /* of the whole profile, so that its parts agree */
 };
-
-/* The protocol forbids a retry after any other status. */
-static enum push_verdict judge(long status)
-{
-    return status == 429 || (status >= 502 && status <= 504) ? VERDICT_RETRY
-           : status < 400                                    ? VERDICT_HOLD
-                                                             : VERDICT_REFUSED;
-}
 
 /* Finds a field that is a number, or a run of bytes, in a message that has no other kind. */
 static void find_field(struct reader message, unsigned field, uint64_t *number, struct reader *bytes)
@@ -61,43 +50,50 @@ static bool check_all_accepted(const struct endpoint *endpoint, const GString *a
                 rejected, *said ? said : "no reason given");
 }
 
-static GBytes *encode_part(const struct profile *part, void *data)
+/* Pyroscope keeps names that begin with `__` for itself, and makes its service_name of service.name. */
+static char *name_label(G_GNUC_UNUSED const struct profile *profile, G_GNUC_UNUSED label_set_id set,
+                        const char *key)
 {
-    return otlp_encode(part, ((struct sending *)data)->program_keys);
+    if (g_str_equal(key, "service_name"))
+        return g_strdup("service.name");
+    bool needs_prefix = g_str_has_prefix(key, "__") || g_str_equal(key, LABEL_PUSHED_PART) ||
+                        g_str_equal(key, LABEL_PUSHED_EVENT);
+    g_autofree char *start = g_utf8_substring(key, 0, MIN(g_utf8_strlen(key, -1), KEY_MAX_CHARACTERS));
+    return g_strconcat(needs_prefix ? "x" : "", start, NULL);
 }
 
-static bool send_part(G_GNUC_UNUSED const struct profile *part, GBytes *encoded, G_GNUC_UNUSED size_t ordinal,
+static GBytes *encode_part(const struct profile *part, size_t *counted_bytes, void *data)
+{
+    GBytes *encoded = otlp_encode(part, ((struct upload *)data)->program_keys, counted_bytes);
+    *counted_bytes = MAX(*counted_bytes, g_bytes_get_size(encoded));
+    return encoded;
+}
+
+static bool send_part(G_GNUC_UNUSED const struct profile *part, GBytes *encoded, size_t counted_bytes,
                       void *data, GError **error)
 {
-    struct sending *sending = data;
-    if (sending->requests++ < sending->attempt->requests_answered)
-        return true;
     g_autoptr(GString) body =
         g_string_new_len(g_bytes_get_data(encoded, NULL), (gssize)g_bytes_get_size(encoded));
     struct request request = {.path = "/v1development/profiles",
                               .content_type = "application/x-protobuf",
                               .body = body,
                               .gzip = true};
-    g_auto(Response) response = {0};
-    GError *cause = NULL;
-    if (!endpoint_post(sending->endpoint, &request, &response, &cause))
-        attempt_judge(sending->attempt, &response, judge);
-    else if (!check_all_accepted(sending->endpoint, response.body, &cause))
-        sending->attempt->verdict = VERDICT_REFUSED;
-    return attempt_continue(sending->attempt, cause, error);
+    return sending_post(&((struct upload *)data)->sending, &request, counted_bytes, error);
 }
 
-static bool send_profile(struct sink *sink, const struct profile *profile, G_GNUC_UNUSED int64_t number,
+static bool send_profile(struct sink *base, const struct profile *profile, G_GNUC_UNUSED int64_t number,
                          struct attempt *attempt, GError **error)
 {
-    static const struct part_rules rules = {.max_samples = REQUEST_MAX_SAMPLES,
+    static const struct part_rules rules = {.max_samples = PROFILE_MAX_SAMPLES,
                                             .max_bytes = REQUEST_MAX_BYTES,
                                             .encode = encode_part,
                                             .take = send_part};
-    g_autoptr(GHashTable) program_keys = label_keys_of_programs(profile);
-    struct sending sending = {
-        .endpoint = ((struct http_sink *)sink)->endpoint, .attempt = attempt, .program_keys = program_keys};
-    return parts_for_each(profile, &rules, &sending, error) && attempt_finish(attempt, error);
+    struct http_sink *sink = (struct http_sink *)base;
+    AUTO(profile)
+    fitted = series_fit(profile, &(struct series_rules){.kept_keys = sink->kept_keys, .name = name_label});
+    g_autoptr(GHashTable) program_keys = label_keys_of_programs(fitted);
+    struct upload upload = {{.sink = sink, .attempt = attempt, .check = check_all_accepted}, program_keys};
+    return parts_for_each(fitted, &rules, &upload, error) && attempt_finish(attempt, error);
 }
 
 struct sink *otlp_sink_create(const char *url, const atomic_bool *cancel, GError **error)

@@ -81,7 +81,10 @@ static bool send_with_retries(struct sink *sink, const struct profile *profile, 
         failures = attempt.requests_answered > answered_before ? 1 : failures + 1;
         int64_t pause_ns = attempt_pause_ns(&attempt, failures);
         if (attempt.verdict != VERDICT_RETRY || failures == MAX_FAILURES || pause_ns > MAX_PAUSE_NS)
-            return fail(error, "cannot push to %s: %s", sink->kind, cause->message);
+            return fail(error, "cannot push %sto %s: %s",
+                        attempt.requests_accepted ? "all of the profile " : "", sink->kind, cause->message);
+        /* If the last try fails too, the requests after it still get one. */
+        attempt.is_given_up = failures == MAX_FAILURES - 1;
         g_autofree char *pause = format_duration(pause_ns);
         notice("trying again in %s: %s", pause, cause->message);
         g_usleep((gulong)(pause_ns / NS_PER_US));

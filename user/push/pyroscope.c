@@ -7,24 +7,14 @@
 #include "base/gzip.h"
 #include "base/protobuf_writer.h"
 #include "export/pprof.h"
-#include "profile/model/copier.h"
 #include "profile/model/label_keys.h"
+#include "push/http_sink.h"
 #include "push/parts.h"
-#include "push/sink.h"
+#include "push/series.h"
 
-/* A profile may have 4 MiB, but the rate limiter's burst is 2 MiB, and it never lets a larger one pass. */
-#define PROFILE_MAX_BYTES (1 << 20)
-#define PROFILE_MAX_SAMPLES 16000
-#define MAX_DEPTH 1000
 #define MAX_AGE_NS (3600 * NS_PER_S)
-/* A sample's labels join those of its series, which may have 30. The rest is for ours and the server's. */
-#define SAMPLE_MAX_LABELS 24
 #define LABEL_NAME_MAX_BYTES 1024
-#define LABEL_VALUE_MAX_BYTES 2048
-
 #define SERIES_SERVICE "service_name"
-#define SERIES_PART "hearth_part"
-#define SERIES_EVENT "hearth_event"
 
 enum {
     REQUEST_SERIES = 1,
@@ -36,126 +26,41 @@ enum {
     SAMPLE_ID = 2,
 };
 
-struct sending {
-    struct endpoint *endpoint;
-    struct attempt *attempt;
-    size_t requests;
+struct batch {
+    struct sending sending;
     GString *body;
-    size_t plain_bytes; /* of the profiles in the body, as the rate limiter counts them */
+    size_t pprof_bytes; /* of the profiles in the body */
 };
-
-static enum push_verdict judge(long status)
-{
-    if (status == 408 || status == 429 || status >= 500)
-        return VERDICT_RETRY;
-    bool is_setting = status < 400 || status == 401 || status == 403 || status == 404 || status == 407;
-    return is_setting ? VERDICT_HOLD : VERDICT_REFUSED;
-}
 
 /* Letters, digits and `_`, not starting with a digit or with the `__` of Pyroscope's own labels. */
 static char *plain_name(const char *name)
 {
-    bool needs_prefix =
-        !g_ascii_isalpha(name[0]) || g_str_equal(name, SERIES_PART) || g_str_equal(name, SERIES_EVENT);
+    bool needs_prefix = !g_ascii_isalpha(name[0]) || g_str_equal(name, LABEL_PUSHED_PART) ||
+                        g_str_equal(name, LABEL_PUSHED_EVENT);
     char *plain = g_strdup_printf("%s%.*s", needs_prefix ? "x" : "", LABEL_NAME_MAX_BYTES - 1, name);
     return g_strcanon(plain, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
 }
 
-static char *short_value(const char *value)
+/* Grafana's own agents put the names of a pod and a container in `pod` and `container`. So does hearth where
+ * it knows them, and then the IDs make way. */
+static char *name_label(const struct profile *profile, label_set_id set, const char *key)
 {
-    const char *end;
-    g_utf8_validate_len(value, strnlen(value, LABEL_VALUE_MAX_BYTES), &end);
-    return g_strndup(value, end - value);
-}
-
-static const char *service_of(const struct profile *profile, label_set_id labels)
-{
-    static const char *const keys[] = {SERIES_SERVICE, "service", LABEL_PROCESS};
-    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-        const char *value = profile_label(profile, labels, keys[i]);
-        if (value)
-            return value;
+    static const struct {
+        const char *name_key, *id_key, *id_beside_name;
+    } pairs[] = {{"pod_name", "pod", "pod_uid"}, {"container_name", "container", "container_id"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
+        if (g_str_equal(key, pairs[i].name_key))
+            return g_strdup(pairs[i].id_key);
+        if (g_str_equal(key, pairs[i].id_key) && profile_label(profile, set, pairs[i].name_key))
+            return g_strdup(pairs[i].id_beside_name);
     }
-    return "unknown_service";
-}
-
-static label_set_id with_label(struct profile *part, label_set_id set, const char *key, const char *value)
-{
-    g_autofree char *name = plain_name(key);
-    g_autofree char *shortened = value ? short_value(value) : NULL;
-    size_t count;
-    profile_labels(part, set, &count);
-    return value && count < SAMPLE_MAX_LABELS ? profile_with_label(part, set, name, shortened) : set;
-}
-
-/* Each distinct set of labels is a series in Pyroscope, so those that tell tasks apart are left out. */
-static label_set_id fit_labels(struct profile *into, const struct profile *from, label_set_id id,
-                               GHashTable *program_keys)
-{
-    static const char *const dropped[] = {LABEL_PID, LABEL_TID, LABEL_THREAD, NULL};
-    label_set_id set = with_label(into, 0, SERIES_SERVICE, service_of(from, id));
-    set = with_label(into, set, LABEL_PROCESS, profile_label(from, id, LABEL_PROCESS));
-    set = with_label(into, set, "host", profile_label(from, id, "host"));
-    size_t count;
-    const struct label *labels = profile_labels(from, id, &count);
-    /* A program's labels take only the room and the names that hearth's and the agent's have left. */
-    enum {
-        HEARTHS,
-        AGENTS,
-        PROGRAMS
-    };
-    for (unsigned round = HEARTHS; round <= PROGRAMS; round++) {
-        for (size_t i = 0; i < count; i++) {
-            const char *key = profile_string(from, labels[i].key);
-            unsigned owner = label_key_is_own(key)                      ? HEARTHS
-                             : g_hash_table_contains(program_keys, key) ? PROGRAMS
-                                                                        : AGENTS;
-            if (owner != round || g_strv_contains(dropped, key))
-                continue;
-            g_autofree char *name = plain_name(key);
-            if (owner != PROGRAMS || !profile_label(into, set, name))
-                set = with_label(into, set, key, profile_string(from, labels[i].value));
-        }
-    }
-    return set;
-}
-
-/* Pyroscope would cut the innermost frames without a word. */
-static stack_id fit_stack(struct profile *profile, stack_id id)
-{
-    size_t depth;
-    const frame_id *frames = profile_stack(profile, id, &depth);
-    if (depth <= MAX_DEPTH)
-        return id;
-    g_autofree frame_id *kept = g_memdup2(frames + depth - MAX_DEPTH, MAX_DEPTH * sizeof(*frames));
-    kept[0] = profile_add_named_frame(profile, MARKER_TRUNCATED, FRAME_MARKER);
-    return profile_add_stack(profile, kept, MAX_DEPTH);
-}
-
-static struct profile *fit_profile(const struct profile *from)
-{
-    struct profile *into = profile_with_events_of(from);
-    AUTO(copier) copier = copier_create(into, from);
-    g_autoptr(GHashTable) program_keys = label_keys_of_programs(from);
-    g_autofree label_set_id *fitted = g_new0(label_set_id, profile_label_set_count(from));
-    size_t count;
-    const struct sample *samples = profile_samples(from, &count);
-    for (size_t i = 0; i < count; i++) {
-        struct sample sample = samples[i];
-        if (!fitted[sample.labels])
-            fitted[sample.labels] = fit_labels(into, from, sample.labels, program_keys);
-        sample.labels = fitted[sample.labels];
-        sample.stack = fit_stack(into, copier_stack(copier, sample.stack));
-        sample.window = profile_add_window(into, profile_window(from, sample.window));
-        profile_add_sample(into, &sample);
-    }
-    return into;
+    return plain_name(key);
 }
 
 static uint64_t group_of(const struct profile *profile, const struct sample *sample)
 {
     string_id service = 0;
-    profile_find_string(profile, service_of(profile, sample->labels), &service);
+    profile_find_string(profile, series_service(profile, sample->labels), &service);
     return (uint64_t)sample->event << 32 | service;
 }
 
@@ -164,9 +69,12 @@ static bool is_memory(const struct profile *part)
     return pprof_memory_type(profile_event(part, 0), MEASURE_BYTES);
 }
 
-static GBytes *encode_part(const struct profile *part, G_GNUC_UNUSED void *data)
+static GBytes *encode_part(const struct profile *part, size_t *counted_bytes, G_GNUC_UNUSED void *data)
 {
-    return pprof_encode(part, &(struct pprof_options){.uncompressed = true, .memory_types = is_memory(part)});
+    GBytes *encoded =
+        pprof_encode(part, &(struct pprof_options){.uncompressed = true, .memory_types = is_memory(part)});
+    *counted_bytes = g_bytes_get_size(encoded);
+    return encoded;
 }
 
 static void put_label(GString *body, const char *name, const char *value)
@@ -204,7 +112,7 @@ static char *identify(GBytes *encoded)
                            (unsigned)(hash.low64 >> 52), (guint64)hash.low64 & 0xffffffffffff);
 }
 
-static void put_series(GString *body, const struct profile *part, GBytes *encoded, size_t ordinal)
+static void put_series(GString *body, const struct profile *part, GBytes *encoded)
 {
     const char *event = profile_event(part, 0)->name;
     g_autofree char *name = plain_name(g_str_equal(event, "cpu")      ? "process_cpu"
@@ -216,14 +124,6 @@ static void put_series(GString *body, const struct profile *part, GBytes *encode
     /* Otherwise it takes some profile types for running totals, and stores their differences. */
     put_label(body, "__delta__", "false");
     put_shared_labels(body, part);
-    /* Several events have the same types. */
-    if (is_memory(part))
-        put_label(body, SERIES_EVENT, event);
-    if (ordinal) {
-        /* Profiles with the same labels and time count as copies of one. */
-        g_autofree char *number = g_strdup_printf("%zu", ordinal + 1);
-        put_label(body, SERIES_PART, number);
-    }
     g_autoptr(GBytes) packed = gzip_compress(g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded));
     g_autofree char *id = identify(encoded);
     size_t sample = protobuf_begin(body, SERIES_SAMPLE);
@@ -233,43 +133,42 @@ static void put_series(GString *body, const struct profile *part, GBytes *encode
     protobuf_end(body, series);
 }
 
-static bool flush(struct sending *sending, GError **error)
+static bool flush(struct batch *batch, GError **error)
 {
-    bool is_due = sending->body->len && sending->requests++ >= sending->attempt->requests_answered;
     struct request request = {
-        .path = "/push.v1.PusherService/Push", .content_type = "application/proto", .body = sending->body};
-    g_auto(Response) response = {0};
-    GError *cause = NULL;
-    if (is_due && !endpoint_post(sending->endpoint, &request, &response, &cause))
-        attempt_judge(sending->attempt, &response, judge);
-    g_string_truncate(sending->body, 0);
-    sending->plain_bytes = 0;
-    return !is_due || attempt_continue(sending->attempt, cause, error);
+        .path = "/push.v1.PusherService/Push", .content_type = "application/proto", .body = batch->body};
+    bool goes_on = !batch->body->len || sending_post(&batch->sending, &request, batch->pprof_bytes, error);
+    g_string_truncate(batch->body, 0);
+    batch->pprof_bytes = 0;
+    return goes_on;
 }
 
-static bool add_part(const struct profile *part, GBytes *encoded, size_t ordinal, void *data, GError **error)
+static bool add_part(const struct profile *part, GBytes *encoded, size_t counted_bytes, void *data,
+                     GError **error)
 {
-    struct sending *sending = data;
-    if (sending->plain_bytes + g_bytes_get_size(encoded) > PROFILE_MAX_BYTES && !flush(sending, error))
+    struct batch *batch = data;
+    if (batch->pprof_bytes + counted_bytes > REQUEST_MAX_BYTES && !flush(batch, error))
         return false;
-    put_series(sending->body, part, encoded, ordinal);
-    sending->plain_bytes += g_bytes_get_size(encoded);
+    put_series(batch->body, part, encoded);
+    batch->pprof_bytes += counted_bytes;
     return true;
 }
 
-static bool send_profile(struct sink *sink, const struct profile *profile, G_GNUC_UNUSED int64_t number,
+static bool send_profile(struct sink *base, const struct profile *profile, G_GNUC_UNUSED int64_t number,
                          struct attempt *attempt, GError **error)
 {
     static const struct part_rules rules = {.max_samples = PROFILE_MAX_SAMPLES,
-                                            .max_bytes = PROFILE_MAX_BYTES,
+                                            .max_bytes = REQUEST_MAX_BYTES,
                                             .group = group_of,
                                             .encode = encode_part,
                                             .take = add_part};
-    AUTO(profile) fitted = fit_profile(profile);
+    struct http_sink *sink = (struct http_sink *)base;
+    struct series_rules series = {
+        .kept_keys = sink->kept_keys, .name = name_label, .service_key = SERIES_SERVICE};
+    AUTO(profile) fitted = series_fit(profile, &series);
     g_autoptr(GString) body = g_string_new(NULL);
-    struct sending sending = {
-        .endpoint = ((struct http_sink *)sink)->endpoint, .attempt = attempt, .body = body};
-    return parts_for_each(fitted, &rules, &sending, error) && flush(&sending, error) &&
+    struct batch batch = {.sending = {.sink = sink, .attempt = attempt}, .body = body};
+    return parts_for_each(fitted, &rules, &batch, error) && flush(&batch, error) &&
            attempt_finish(attempt, error);
 }
 

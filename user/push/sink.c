@@ -35,38 +35,36 @@ void sink_destroy(struct sink *sink)
     g_free(sink);
 }
 
-static void release_http_sink(struct sink *sink)
-{
-    endpoint_destroy(((struct http_sink *)sink)->endpoint);
-}
-
-struct sink *http_sink_create(const struct sink *model, const char *url, const atomic_bool *cancel,
-                              GError **error)
-{
-    struct endpoint *endpoint = endpoint_create(model->kind, url, NULL, cancel, error);
-    if (!endpoint)
-        return NULL;
-    struct http_sink *http = g_new(struct http_sink, 1);
-    *http = (struct http_sink){.sink = *model, .endpoint = endpoint};
-    http->sink.address = g_strdup(endpoint_url(endpoint));
-    http->sink.release = release_http_sink;
-    return &http->sink;
-}
-
 void attempt_clear(struct attempt *attempt)
 {
     g_clear_error(&attempt->refusal);
     *attempt = (struct attempt){0};
 }
 
+/* In the words of Go's server, nginx and Apache. Its status is 400, as for a bad body. */
+static bool is_wrong_scheme(const struct response *response)
+{
+    static const char *const complaints[] = {"HTTP request to an HTTPS server",
+                                             "HTTP request was sent to HTTPS port",
+                                             "plain HTTP to an SSL-enabled server port"};
+    for (size_t i = 0; response->status == 400 && i < G_N_ELEMENTS(complaints); i++) {
+        if (strstr(response->body->str, complaints[i]))
+            return true;
+    }
+    return false;
+}
+
 void attempt_judge(struct attempt *attempt, const struct response *response,
                    enum push_verdict (*judge)(long status))
 {
     attempt->retry_after_ns = response->retry_after_ns;
-    if (response->status)
-        attempt->verdict = judge(response->status);
+    attempt->was_answered = response->status != 0;
+    if (response->misconfigured || is_wrong_scheme(response))
+        attempt->verdict = VERDICT_HOLD;
+    else if (!response->status)
+        attempt->verdict = VERDICT_RETRY;
     else
-        attempt->verdict = response->misconfigured ? VERDICT_HOLD : VERDICT_RETRY;
+        attempt->verdict = attempt->is_given_up ? VERDICT_REFUSED : judge(response->status);
 }
 
 bool attempt_continue(struct attempt *attempt, GError *cause, GError **error)
@@ -74,6 +72,10 @@ bool attempt_continue(struct attempt *attempt, GError *cause, GError **error)
     if (cause && attempt->verdict != VERDICT_REFUSED) {
         g_propagate_error(error, cause);
         return false;
+    }
+    if (!cause) {
+        attempt->requests_accepted++;
+        attempt->is_given_up = false;
     }
     if (attempt->refusal)
         g_clear_error(&cause);

@@ -12,9 +12,12 @@ enum push_verdict {
 
 /* The sending of one profile, carried from one try to the next. Starts as all zero. */
 typedef struct attempt {
-    size_t requests_answered;  /* the next try leaves these out */
+    size_t requests_answered; /* the next try leaves these out */
+    size_t requests_accepted;
     GError *refusal;           /* of the first request that was refused while the others went on */
     enum push_verdict verdict; /* of the latest failure */
+    bool was_answered;         /* the latest failure was the receiver's word, and not its silence */
+    bool is_given_up;          /* until a request is accepted, any answer but success is a refusal */
     int64_t retry_after_ns;
 } Attempt;
 
@@ -55,11 +58,3 @@ struct sink *clickhouse_sink_create(const char *url, const atomic_bool *cancel, 
 struct sink *pyroscope_sink_create(const char *url, const atomic_bool *cancel, GError **error);
 struct sink *otlp_sink_create(const char *url, const atomic_bool *cancel, GError **error);
 struct sink *directory_sink_create(const char *path, int64_t retention_ns, int64_t max_bytes, GError **error);
-
-/* A sink whose only state is its server. */
-struct http_sink {
-    struct sink sink;
-    struct endpoint *endpoint;
-};
-struct sink *http_sink_create(const struct sink *model, const char *url, const atomic_bool *cancel,
-                              GError **error);

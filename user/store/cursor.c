@@ -81,6 +81,7 @@ static bool save_position(struct store *store, void *data, GError **error)
 
 struct reading {
     struct store_cursor *cursor;
+    int64_t after;
     struct profile *window;
     int64_t number;
 };
@@ -95,7 +96,7 @@ static bool read_next(struct database *database, struct reading *reading, GError
         database_query(database,
                        "SELECT " SPAN_COLUMNS
                        " FROM spans WHERE level = 0 AND leaf = 1 AND first_window > ? ORDER BY first_window",
-                       reading->cursor->passed_window);
+                       reading->after);
     if (span_first(database, row, &span)) {
         window = store_load_span(database, &span);
         reading->number = span.first_window;
@@ -110,6 +111,7 @@ static bool read_next_whole(struct store *store, void *data, GError **error)
     struct reading *reading = data;
     for (;;) {
         g_autoptr(GError) cause = NULL;
+        reading->after = reading->cursor->passed_window;
         if (read_next(store->database, reading, &cause))
             return true;
         if (!reading->number || !database_found_bad_row(store->database)) {
@@ -133,6 +135,25 @@ bool store_cursor_read(struct store_cursor *cursor, struct profile **window, int
     *window = reading.window;
     *number = reading.number;
     return done;
+}
+
+static bool read_ahead(struct store *store, void *data, GError **error)
+{
+    return read_next(store->database, data, error);
+}
+
+struct profile *store_cursor_read_ahead(struct store_cursor *cursor, int64_t number)
+{
+    struct reading reading = {.cursor = cursor, .after = number - 1};
+    store_work(cursor->store, read_ahead, &reading, NULL);
+    if (reading.number != number)
+        g_clear_pointer(&reading.window, profile_destroy);
+    return reading.window;
+}
+
+int64_t store_cursor_newest(const struct store_cursor *cursor)
+{
+    return cursor->store->newest_window;
 }
 
 bool store_cursor_advance(struct store_cursor *cursor, int64_t number, GError **error)

@@ -75,6 +75,11 @@ DEFINE_AUTO(store_cursor, store_cursor_close)
  * never used twice. A window that is damaged is passed over and counted as evicted. */
 bool store_cursor_read(struct store_cursor *cursor, struct profile **window, int64_t *number, GError **error);
 
+/* The same for the window of this number, or NULL if it is gone or damaged. The cursor stays where it is. */
+struct profile *store_cursor_read_ahead(struct store_cursor *cursor, int64_t number);
+/* The number of the newest window. */
+int64_t store_cursor_newest(const struct store_cursor *cursor);
+
 /* Passes every window up to `number`. If that cannot be stored (a full disk), it fails but the cursor has
  * moved all the same, until the next start. */
 bool store_cursor_advance(struct store_cursor *cursor, int64_t number, GError **error);

@@ -10,14 +10,16 @@ static const char *const own[] = {
     "duration_ns", "connection", "call_start", "call_in", "waker_tid",
     /* In Pyroscope and OTLP. */
     "service_name", "host_name", "container_id", "k8s_pod_uid", "process_executable_name",
-    "process_pid", "thread_name", "thread_id",
+    "process_pid", "thread_name", "thread_id", "pod_uid", "k8s_namespace_name", "k8s_pod_name",
+    "k8s_container_name",
     NULL,
 };
 // clang-format on
 
 bool label_key_is_own(const char *key)
 {
-    return g_strv_contains(own, key) || g_str_has_prefix(key, "hearth_");
+    return g_strv_contains(own, key) || g_str_has_prefix(key, "hearth_") ||
+           g_str_has_prefix(key, "k8s_pod_label_");
 }
 
 static bool has_go_frame(const struct profile *profile, stack_id stack)

@@ -3,6 +3,10 @@
 
 #include "profile/model/profile.h"
 
+/* Only on what Pyroscope and OTLP receivers get. */
+#define LABEL_PUSHED_EVENT "hearth_event"
+#define LABEL_PUSHED_PART "hearth_part"
+
 /* Also for what back ends call them, with underscores in place of punctuation. */
 bool label_key_is_own(const char *key);
 
