@@ -1,4 +1,4 @@
-# Parca scrapes CPU profiles from agents that run with --listen and --token-file.
+# Parca scrapes a CPU profile of each service from agents that run with --listen and --token-file.
 object_storage:
   bucket:
     type: FILESYSTEM
@@ -10,9 +10,13 @@ scrape_configs:
     scrape_interval: 10s
     authorization:
       credentials_file: /etc/parca/hearth-token
-    static_configs:
-      # An IP address, the agent's host name, or a name given to its --allow-host.
-      - targets: ["127.0.0.1:7070"]
+    http_sd_configs:
+      # One for each agent, by an IP address, its host's name, or a name given to its --allow-host.
+      - url: http://127.0.0.1:7070/targets
+        refresh_interval: 30s
+        authorization:
+          type: Bearer
+          credentials_file: /etc/parca/hearth-token
     profiling_config:
       pprof_config:
         process_cpu: {enabled: true, delta: true, path: /debug/pprof/profile}

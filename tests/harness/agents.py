@@ -126,9 +126,9 @@ def orders_program(name="orders"):
 class Worker(Process):
     """tests/workloads/agent/orders.c"""
 
-    def __init__(self, name="orders", **options):
+    def __init__(self, name="orders", program=None, **options):
         self._orders = 0
-        super().__init__(orders_program(name), **options)
+        super().__init__(program or orders_program(name), **options)
 
     def __enter__(self):
         return self.wait_for("ready")

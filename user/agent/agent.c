@@ -108,6 +108,7 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
     services->live = live_create(settings->labels, error);
     if (!services->live)
         return false;
+    services->scrapes = scrapes_create(settings->labels, MOST_WAITING_BYTES, clock_monotonic_ns());
     services->work_slots = work_slots_create();
     services->metrics = metrics_create(settings, capture_events(services->capture));
     services->delivery = start_delivery(settings, services->store, error);
@@ -142,6 +143,7 @@ void agent_destroy(struct agent *agent)
     metrics_destroy(services->metrics);
     work_slots_destroy(services->work_slots);
     live_destroy(services->live);
+    scrapes_destroy(services->scrapes);
     profile_destroy(agent->window);
     g_free(agent);
 }
@@ -228,9 +230,16 @@ bool agent_start(struct agent *agent, GError **error)
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }
 
+/* When requests next want a slice to be cut. */
+static int64_t cut_deadline_ns(const struct services *services)
+{
+    int64_t live_ns = live_deadline_ns(services->live), scrapes_ns = scrapes_deadline_ns(services->scrapes);
+    return MIN(live_ns, scrapes_ns);
+}
+
 int64_t agent_deadline_ns(struct agent *agent)
 {
-    int64_t live_ns = live_deadline_ns(agent->services.live),
+    int64_t live_ns = cut_deadline_ns(&agent->services),
             cpu_limit_ns = cpu_limit_deadline_ns(agent->cpu_limit);
     int64_t window_ns = time_slices_let_window_end(agent->time_slices) ? agent->window_end_ns : INT64_MAX;
     window_ns = MIN(window_ns, agent->memory_check_ns);
@@ -253,6 +262,8 @@ static bool cut_slice(struct agent *agent, int64_t now_ns, bool ends_window, con
     slice_add(agent->window, slice, &options);
     charge_window(agent);
     live_add_slice(agent->services.live, slice, now_ns);
+    if (agent->server)
+        scrapes_add_slice(agent->services.scrapes, slice, now_ns);
     return true;
 }
 
@@ -266,7 +277,7 @@ bool agent_step(struct agent *agent, GError **error)
                        time_slices_let_window_end(agent->time_slices);
     if (window_ends)
         time_slices_end_window(agent->time_slices);
-    if ((window_ends || now_ns >= live_deadline_ns(agent->services.live)) &&
+    if ((window_ends || now_ns >= cut_deadline_ns(&agent->services)) &&
         !cut_slice(agent, now_ns, window_ends, NULL, error))
         return false;
     if (window_ends) {

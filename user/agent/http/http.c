@@ -2,6 +2,7 @@
 
 #include <microhttpd.h>
 #include <netdb.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -58,6 +59,11 @@ struct http_answer http_answer_text(enum http_status status, const char *format,
                                 .body = g_string_free_to_bytes(g_string_append_c(line, '\n'))};
 }
 
+bool http_has_hung_up(int client_fd)
+{
+    return poll(&(struct pollfd){.fd = client_fd, .events = POLLRDHUP}, 1, 0) > 0;
+}
+
 static const char *header(struct MHD_Connection *connection, const char *name)
 {
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
@@ -107,8 +113,13 @@ static struct http_answer make_answer(struct http_server *server, struct MHD_Con
         return http_answer_text(HTTP_CONTENT_TOO_LARGE, "a request may not have a body");
     g_autoptr(GArray) parameters = g_array_new(FALSE, FALSE, sizeof(struct http_parameter));
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, collect_parameter, parameters);
-    struct http_request request = {path, (struct http_parameter *)parameters->data, parameters->len,
-                                   socket_of(connection)};
+    struct http_request request = {path,
+                                   (struct http_parameter *)parameters->data,
+                                   parameters->len,
+                                   socket_of(connection),
+                                   strcmp(method, "HEAD") == 0,
+                                   header(connection, "Host"),
+                                   header(connection, "User-Agent")};
     return server->handler(server->handler_data, &request);
 }
 

@@ -29,7 +29,12 @@ struct http_request {
     const struct http_parameter *parameters;
     size_t parameter_count;
     int client_fd;
+    bool is_head;
+    const char *host;       /* the header */
+    const char *user_agent; /* or NULL */
 };
+
+bool http_has_hung_up(int client_fd);
 
 struct http_answer {
     enum http_status status;

@@ -1,8 +1,8 @@
 #include "agent/routes/live.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 
+#include "agent/http/http.h"
 #include "agent/slice.h"
 #include "base/clock.h"
 #include "base/lock.h"
@@ -57,11 +57,6 @@ void live_destroy(struct live *live)
     g_free(live);
 }
 
-static bool has_hung_up(int client_fd)
-{
-    return poll(&(struct pollfd){.fd = client_fd, .events = POLLRDHUP}, 1, 0) > 0;
-}
-
 struct profile *live_record(struct live *live, int64_t duration_ns, int client_fd, GError **error)
 {
     LOCK_FOR_SCOPE(&live->lock);
@@ -74,7 +69,7 @@ struct profile *live_record(struct live *live, int64_t duration_ns, int client_f
         .duration_ns = duration_ns, .asked_ns = clock_monotonic_ns(), .profile = profile};
     g_ptr_array_add(live->listeners, &listener);
     eventfd_write(live->wake_fd, 1);
-    while (!listener.done && !live->closed && !has_hung_up(client_fd))
+    while (!listener.done && !live->closed && !http_has_hung_up(client_fd))
         g_cond_wait_until(&live->changed, &live->lock, g_get_monotonic_time() + G_TIME_SPAN_SECOND);
     g_ptr_array_remove(live->listeners, &listener);
     if (listener.done)

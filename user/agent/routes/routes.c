@@ -2,15 +2,10 @@
 
 #include <string.h>
 
+#include "agent/routes/live_routes.h"
 #include "agent/routes/page.h"
 #include "agent/routes/query_routes.h"
 #include "base/clock.h"
-#include "base/units.h"
-#include "export/pprof.h"
-
-#define USUAL_LIVE_NS (30 * NS_PER_S)
-#define SHORTEST_LIVE_NS (100 * NS_PER_MS)
-#define LONGEST_LIVE_NS (300 * NS_PER_S)
 
 static bool is_liveness_probe(const struct http_request *request)
 {
@@ -40,31 +35,10 @@ static struct http_answer answer_metrics(const struct services *services)
     };
     GString *text = g_string_new(NULL);
     metrics_append(services->metrics, &readings, text);
+    scrapes_append_metrics(services->scrapes, text);
     delivery_append_metrics(services->delivery, text);
     return (struct http_answer){HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                                 .body = g_string_free_to_bytes(text)};
-}
-
-/* Scrapers add parameters of their own, so the others are ignored. */
-static struct http_answer answer_live(const struct services *services, const struct http_request *request)
-{
-    int64_t duration_ns = USUAL_LIVE_NS;
-    for (size_t i = 0; i < request->parameter_count; i++) {
-        if (strcmp(request->parameters[i].name, "seconds") == 0 &&
-            (!parse_duration(request->parameters[i].value, &duration_ns, NULL) ||
-             duration_ns < SHORTEST_LIVE_NS || duration_ns > LONGEST_LIVE_NS))
-            return http_answer_text(HTTP_BAD_REQUEST, "seconds must be a number from 0.1 to 300");
-    }
-    if (!g_strv_contains(capture_events(services->capture), "cpu"))
-        return http_answer_text(HTTP_NOT_FOUND, "the agent does not record the event cpu");
-    g_autoptr(GError) error = NULL;
-    AUTO(profile) profile = live_record(services->live, duration_ns, request->client_fd, &error);
-    if (!profile)
-        return http_answer_text(HTTP_UNAVAILABLE, "%s", error->message);
-    /* Go's own CPU profiles show time first. */
-    struct pprof_options options = {"cpu", .has_default_measure = true, .default_measure = MEASURE_TIME};
-    return (struct http_answer){HTTP_OK, "application/octet-stream", pprof_encode(profile, &options),
-                                .file_name = "profile.pb.gz"};
 }
 
 static struct http_answer answer_query(const struct page_services *services,
@@ -109,13 +83,13 @@ struct http_answer routes_answer(void *services, const struct http_request *requ
         return answer_health(services, request);
     if (strcmp(request->path, "/metrics") == 0)
         return answer_metrics(services);
-    if (strcmp(request->path, "/debug/pprof/profile") == 0)
-        return answer_live(services, request);
+    if (live_routes_has(request->path))
+        return live_routes_answer(services, request);
     if (query_routes_has(request->path))
         return answer_from_store(services, request);
     if (page_answer(request->path, &answer))
         return answer;
     return http_answer_text(HTTP_NOT_FOUND,
                             "there is nothing here; try /, /explain, /folded, /svg, /pprof, /grafana, "
-                            "/debug/pprof/profile or /metrics");
+                            "/debug/pprof/profile, /targets or /metrics");
 }

@@ -6,6 +6,7 @@
 #include "agent/routes/health.h"
 #include "agent/routes/live.h"
 #include "agent/routes/metrics.h"
+#include "agent/scrape/scrapes.h"
 #include "agent/source/source.h"
 #include "capture/capture.h"
 #include "push/push.h"
@@ -19,6 +20,7 @@ struct services {
     struct metrics *metrics;
     struct health *health;
     struct live *live;
+    struct scrapes *scrapes;
     struct work_slots *work_slots;
 };
 
