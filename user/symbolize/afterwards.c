@@ -205,7 +205,8 @@ static void name_build(struct naming_run *run, const struct wanted *wanted)
 {
     /* Copies, since the profile's strings move as it grows. */
     g_autofree char *build_id = g_ascii_strdown(profile_string(run->profile, wanted->build_id), -1);
-    g_autofree char *module = g_strdup(profile_string(run->profile, wanted->module));
+    g_autofree char *module =
+        g_strdup(wanted->module ? profile_string(run->profile, wanted->module) : "a program");
     const struct build *build = symbol_files_find(
         run->files, &(struct build_request){build_id, module, wanted->needs_names, wanted->needs_layout});
     struct outcome outcome = name_frames(run, wanted, build);

@@ -274,7 +274,7 @@ static void search_for(struct symbol_files *files, const struct build_request *r
 static bool is_build_id(const char *text)
 {
     size_t length = strspn(text, "0123456789abcdef");
-    return !text[length] && length % 2 == 0 && length > 0;
+    return !text[length] && length % 2 == 0 && length > 0 && length / 2 <= ELF_MAX_BUILD_ID_BYTES;
 }
 
 static bool still_serves(const struct kept_build *kept, const struct build_request *request)

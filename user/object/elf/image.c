@@ -10,7 +10,6 @@
 #define MAX_SECTION_NAME_BYTES ((size_t)1 << 20)
 #define MAX_NOTE_BYTES ((size_t)64 << 10)
 #define MAX_DYNAMIC_BYTES ((size_t)64 << 10)
-#define MAX_BUILD_ID_BYTES 64
 /* The only form of .eh_frame_hdr that linkers write: version 1, then a 4-byte relative pointer. */
 #define EH_FRAME_HEADER_START 0x1b01
 
@@ -363,7 +362,7 @@ static char *read_build_id(const struct elf_image *image)
         note = elf_image_note(image, "GNU", NT_GNU_BUILD_ID);
     struct reader id = reader_over_bytes(note);
     GString *hex = g_string_new(NULL);
-    while (id.size <= MAX_BUILD_ID_BYTES && reader_left(&id) > 0)
+    while (id.size <= ELF_MAX_BUILD_ID_BYTES && reader_left(&id) > 0)
         g_string_append_printf(hex, "%02x", reader_u8(&id));
     return g_string_free(hex, FALSE);
 }

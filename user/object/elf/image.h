@@ -12,6 +12,7 @@
 #include "base/reader.h"
 
 #define ELF_MAX_STRING_BYTES ((size_t)16 << 10)
+#define ELF_MAX_BUILD_ID_BYTES 64
 
 struct elf_section {
     const char *name;

@@ -1,0 +1,74 @@
+"""Debug files as builds make them, elfutils' debuginfod, and what other tools say of an address."""
+
+import contextlib
+import json
+import re
+import urllib.request
+
+from . import workloads
+from .processes import Process, free_port, run, wait_for_port, wait_until
+
+
+def build_id(program):
+    return re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
+
+
+def keep_debug(program, path, *options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    run("objcopy", "--only-keep-debug", *options, program, path)
+    return path
+
+
+def strip(program, path, how="--strip-all"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    run("objcopy", how, program, path)
+    return path
+
+
+def functions(program, pattern):
+    """The range of addresses of each function whose mangled name has a match."""
+    rows = (line.split() for line in run("nm", "-S", "--defined-only", program).stdout.splitlines())
+    return {row[3]: range(int(row[0], 16), int(row[0], 16) + int(row[1], 16))
+            for row in rows if len(row) == 4 and row[2] in "tTW" and re.search(pattern, row[3])}
+
+
+def file_offset(program):
+    """The function from an address of code to its offset in the file."""
+    offset, address = re.search(r"LOAD +(\w+) (\w+) .* R E", run("readelf", "-lW", program).stdout).groups()
+    return lambda linked: linked - int(address, 16) + int(offset, 16)
+
+
+def llvm_places(program, addresses):
+    """Maps each address to its (function, line) pairs, outermost first."""
+    output = run("llvm-symbolizer", f"--obj={program}", "--output-style=JSON", "--functions=short",
+                 input="".join(f"{address:#x}\n" for address in addresses), env={"DEBUGINFOD_URLS": None}).stdout
+    return {int(row["Address"], 16): [(each["FunctionName"], each["Line"]) for each in reversed(row["Symbol"])]
+            for row in map(json.loads, output.splitlines())}
+
+
+def client_of(url, cache):
+    """The environment in which hearth asks that server."""
+    return {"DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": cache, "no_proxy": "127.0.0.1"}
+
+
+@contextlib.contextmanager
+def debuginfod(folder):
+    """The URL of a server that has indexed the folder.
+
+    It cannot be told which address to listen on, so a library makes that loopback.
+    """
+    port = free_port()
+    env = {"LD_PRELOAD": workloads.build("native/loopback_only.c", "-shared", "-fPIC"), "DEBUGINFOD_URLS": None}
+    with Process("debuginfod", "-F", "-d", ":memory:", "-p", port, "-t0", "-g0", "-c1", folder, env=env) as server:
+        wait_for_port(port, server)
+        url, opener = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+        def has_indexed():
+            with opener.open(f"{url}/metrics") as answer:
+                metrics = answer.read().decode()
+            return all(line in metrics for line in (
+                'thread_work_total{role="traverse"} 1\n', 'thread_work_pending{role="scan"} 0\n',
+                'thread_busy{role="scan"} 0\n'))
+
+        wait_until(has_indexed, "debuginfod's index", 60)
+        yield url
