@@ -9,10 +9,12 @@ import re
 import shutil
 import tarfile
 import threading
+import time
 
 import pytest
 
 from harness import free_port, hearth, parse_folded, run, workloads
+from harness.receivers import Otlp
 from harness.symbols import (build_id, client_of, debuginfod, file_offset, functions, keep_debug, llvm_places,
                              strip)
 from harness.synthetic import Frame, Lane, Slice, cpu, sample, write_recording
@@ -152,9 +154,16 @@ def test_a_recorded_name_stays_and_one_without_an_address_gains_nothing(case, tm
     address = max(case.addresses, key=lambda each: len(case.truth[each]))
     alias = case.frame(address)._replace(name="alias", flags=LINKED)
     older = alias._replace(name="older", flags=0, address=0)
-    case.path = write_recording(tmp_path / "named.pb.gz", [cpu([alias], 1, process=1), cpu([older], 1, process=2)])
+    case.path = write_recording(tmp_path / "named.pb.gz",
+                                [cpu([alias], 1, process=1), cpu([older], 1, process=2)])
     (_, line), *inlined = case.truth[address]
     assert case.report(case.program) == {1: [("alias", line), *inlined], 2: [("older", 0)]}
+
+
+def test_a_call_in_the_second_of_two_blocks_that_overlap(tmp_path):
+    library = workloads.build("native/overlapping_blocks.S", "-g0", "-shared", "-nostdlib")
+    case = Case(tmp_path, library, "^outer$")
+    assert case.report(library) == {each: [("outer", 7), ("inner", 99)] for each in case.addresses}
 
 
 def share_by_dwz(case, folder):
@@ -192,7 +201,8 @@ def test_offsets_in_a_program_that_patchelf_has_moved_are_not_taken_for_others(f
     run("patchelf", "--set-rpath", "/opt/" + "long" * 30, moved)
     case = Case(tmp_path, program, "^touch_|^_start$", as_offsets=True)
     assert file_offset(moved)(case.addresses[0]) != file_offset(program)(case.addresses[0])
-    write_recording(case.path, [cpu([case.frame(each)._replace(address=file_offset(moved)(each))], 1, process=each)
+    offset = file_offset(moved)
+    write_recording(case.path, [cpu([case.frame(each)._replace(address=offset(each))], 1, process=each)
                                 for each in case.addresses])
     case.assert_unnamed(keep_debug(program, folder / "debug"))
     case.assert_unnamed(program)
@@ -243,8 +253,8 @@ def test_names_come_before_filters_in_every_command(case, tmp_path):
     busy, idle = [case.frame(main), case.frame(leaf)], [case.frame(main)]
     lanes = [Lane(dict(process="app", pid=1, thread="app", tid=1), [Slice("interruptible", 5, busy)])]
     before = write_recording(tmp_path / "before.pb.gz", [cpu(busy, 10), cpu(idle, 5)])
-    after = write_recording(tmp_path / "after.pb.gz", [cpu(busy, 95), cpu(idle, 5), sample("offcpu", busy, 1, 5)],
-                            lanes=lanes)
+    after = write_recording(tmp_path / "after.pb.gz",
+                            [cpu(busy, 95), cpu(idle, 5), sample("offcpu", busy, 1, 5)], lanes=lanes)
     with tarfile.open(tmp_path / "bundle.tar.gz", "w:gz") as bundle:
         bundle.add(after, "case/recording.pb.gz")
     symbols, stack = ["--symbols", case.program], ";".join(["main", *(name for name, _ in case.truth[leaf])])
@@ -286,9 +296,17 @@ def test_go_tool_pprof_finds_the_same_functions(tmp_path):
     for flags in LLD, FIXED:
         case = Case(tmp_path, touches(*flags), "^touch_hidden$")
         hearth("report", case.path, "-o", tmp_path / "own.pb.gz")
-        top = run("go", "tool", "pprof", "-symbolize=local:force", "-top", "-sample_index=samples", case.program,
-                  tmp_path / "own.pb.gz", timeout=300).stdout
+        top = run("go", "tool", "pprof", "-symbolize=local:force", "-top", "-sample_index=samples",
+                  case.program, tmp_path / "own.pb.gz", timeout=300).stdout
         assert re.search(rf" {len(case.addresses)} +100% +touch_hidden$", top, re.M), top
+
+
+def test_a_receiver_gets_no_addresses_of_named_frames(tmp_path):
+    frames = [Frame("read", flags=LINKED, module="/lib/libc.so", build_id="ab12", address=n) for n in (1, 2)]
+    path = write_recording(tmp_path / "a.pb.gz", [cpu([frame], 1) for frame in frames], [(time.time(), 1)])
+    with Otlp() as receiver:
+        hearth("report", path, "--push", f"otlp={receiver.url}")
+    assert [location["address"] for location in receiver.locations[1:]] == [0]
 
 
 def test_the_real_debuginfod(case, folder, tmp_path):

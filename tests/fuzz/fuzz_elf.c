@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "object/elf/layout.h"
 #include "object/elf/search.h"
 #include "object/function_flow.h"
 #include "object/unwind_table.h"
@@ -51,9 +52,30 @@ static void follow_function(struct object_file *object, uint64_t file_offset)
     function_cheapest_entry(object, address, FUNCTION_MOST_ARGUMENTS);
 }
 
+/* The file stands for a debug file of a program that was recorded by offsets. */
+static void name_alone(const uint8_t *data, size_t size)
+{
+    struct elf_image *image = elf_image_open_memory(g_bytes_new_static(data, size), NULL);
+    if (!image)
+        return;
+    g_autoptr(GArray) layout = g_array_new(FALSE, FALSE, sizeof(struct elf_segment));
+    elf_layout_add(layout, image);
+    AUTO(object_file) object = object_file_open_alone(image, NULL, "/input");
+    object_file_limit_dwarf(object, (size_t)1 << 20);
+    AUTO(profile) profile = profile_create();
+    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    for (guint i = 0; i < MIN(layout->len, MAX_FOLLOWED_ROWS); i++) {
+        const struct elf_segment *code = &g_array_index(layout, struct elf_segment, i);
+        uint64_t address;
+        if (elf_layout_address_of(layout, code->offset + code->file_size / 2, &address))
+            symbolize_address(profile, object, &(struct frame){0}, address, frames);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_unsetenv("DEBUGINFOD_URLS");
+    name_alone(data, size);
     int fd = memfd_create("input", 0);
     if (write(fd, data, size) != (ssize_t)size)
         abort();

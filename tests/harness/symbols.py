@@ -41,8 +41,9 @@ def file_offset(program):
 def llvm_places(program, addresses):
     """Maps each address to its (function, line) pairs, outermost first."""
     output = run("llvm-symbolizer", f"--obj={program}", "--output-style=JSON", "--functions=short",
-                 input="".join(f"{address:#x}\n" for address in addresses), env={"DEBUGINFOD_URLS": None}).stdout
-    return {int(row["Address"], 16): [(each["FunctionName"], each["Line"]) for each in reversed(row["Symbol"])]
+                 input="".join(f"{address:#x}\n" for address in addresses),
+                 env={"DEBUGINFOD_URLS": None}).stdout
+    return {int(row["Address"], 16): [(each["FunctionName"], each["Line"]) for each in row["Symbol"][::-1]]
             for row in map(json.loads, output.splitlines())}
 
 
@@ -58,8 +59,10 @@ def debuginfod(folder):
     It cannot be told which address to listen on, so a library makes that loopback.
     """
     port = free_port()
-    env = {"LD_PRELOAD": workloads.build("native/loopback_only.c", "-shared", "-fPIC"), "DEBUGINFOD_URLS": None}
-    with Process("debuginfod", "-F", "-d", ":memory:", "-p", port, "-t0", "-g0", "-c1", folder, env=env) as server:
+    env = {"LD_PRELOAD": workloads.build("native/loopback_only.c", "-shared", "-fPIC"),
+           "DEBUGINFOD_URLS": None}
+    options = ["-F", "-d", ":memory:", "-p", port, "-t0", "-g0", "-c1"]
+    with Process("debuginfod", *options, folder, env=env) as server:
         wait_for_port(port, server)
         url, opener = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -1,13 +1,17 @@
 """A stripped program that is named afterwards has the very stacks that it has when recorded unstripped."""
 
+import re
+import urllib.request
+
 import pytest
 
-from harness import clickhouse, go, hearth, parse_folded, record, run, wait_until
+from harness import HEARTH, clickhouse, go, hearth, parse_folded, record, run, wait_until
 from harness.agents import Agent
 from harness.native import build_native, user_calls
-from harness.symbols import keep_debug, strip
+from harness.symbols import build_id, keep_debug, strip
 
-VIEW = ["-e", "faults", "--format", "folded", "--lines", "--annotate", "--signatures", "--include", "^touch_hidden|^touch_inner"]
+VIEW = ["-e", "faults", "--format", "folded", "--lines", "--annotate", "--signatures",
+        "--include", "^touch_hidden|^touch_inner"]
 LLD, FIXED = "-fuse-ld=lld", ("-no-pie", "-fno-pie")
 
 
@@ -63,20 +67,21 @@ def test_a_library_with_exported_and_hidden_functions(tmp_path):
 def test_the_c_in_a_stripped_go_program(tmp_path):
     whole = go.build("native/crossings.go")
     recording = record("-F", 499, "--", strip(whole, tmp_path / "crossings"), "call", 300)
-    before, after = user_calls(recording), user_calls(recording, "--symbols", keep_debug(whole, tmp_path / "debug"))
+    before = user_calls(recording)
+    after = user_calls(recording, "--symbols", keep_debug(whole, tmp_path / "debug"))
     assert "c_leaf" not in before.frames() and "[crossings]" not in after.frames()
     assert after.under("main.cross", "runtime.cgocall", "c_leaf").total() > 0
     assert after.under("main.cross").total() == before.under("main.cross").total()
 
 
-def test_a_store_a_fleet_and_a_bundle(truth, spawn, cleanup, tmp_path):
+def test_a_store_a_fleet_a_bundle_and_the_page(truth, spawn, cleanup, tmp_path):
     program = strip(touches(LLD, "-rdynamic"), tmp_path / "touches")
     symbols = ["--symbols", keep_debug(touches(LLD, "-rdynamic"), tmp_path / "symbols/debug").parent]
     [server] = cleanup.enter_context(clickhouse.cluster(1))
     worker = spawn(program, "repeat")
     store, fleet = ["--store", tmp_path / "store"], ["--clickhouse", server.url]
-    with Agent(tmp_path / "store", "-p", worker.pid, "-e", "faults", "--push", f"clickhouse={server.url}") as agent:
-        wait_until(lambda: len(touched("query", *fleet, *symbols, status=None)) >= len(truth), "every stack", 60)
+    with Agent(store[1], "-p", worker.pid, "-e", "faults", "--push", f"clickhouse={server.url}") as agent:
+        wait_until(lambda: touched("query", *fleet, *symbols, status=None) >= truth, "every stack", 60)
         agent.finish()
     worker.kill()
     hearth("bundle", "-e", "faults", "-o", tmp_path / "case.tar.gz", "--", program)
@@ -86,3 +91,17 @@ def test_a_store_a_fleet_and_a_bundle(truth, spawn, cleanup, tmp_path):
         assert not touched("query", *source)
         assert touched("query", *source, *symbols) == truth
     assert touched("report", tmp_path / "case.tar.gz", *symbols) == truth
+
+    def page_of(*arguments):
+        serving = spawn(HEARTH, "serve", *arguments, "--listen", "127.0.0.1:0").wait_for("listening on")
+        url = re.search(r"listening on (\S+)/", serving.stderr)[1]
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return lambda: opener.open(f"{url}/folded?event=faults&include=touch_inner|touch_hidden", timeout=120)
+
+    plain = {tuple(re.sub(r"(:\d+)?(_\[i\])?$", "", frame) for frame in stack) for stack in truth}
+    for source in store, fleet:
+        assert set(parse_folded(page_of(*source, *symbols)().read().decode()).whole()) == plain
+    (tmp_path / "empty").mkdir()
+    ask = page_of(*store, "--symbols", tmp_path / "empty")
+    for _ in range(2):
+        assert f"build ID {build_id(touches(LLD, '-rdynamic'))} is missing" in ask().headers["Hearth-Notices"]

@@ -115,7 +115,7 @@ static uint32_t add_mapping(struct otlp_dictionary *dictionary, const struct fra
     if (!frame->module && !frame->build_id)
         return 0;
     g_autoptr(GString) entry = g_string_new(NULL);
-    /* Addresses are offsets in the file, so the mapping is the whole file from 0. */
+    /* Addresses are the file's own, and no process's, so the mapping is all of it from 0. */
     protobuf_put_uint(entry, MAPPING_MEMORY_LIMIT, INT64_MAX);
     protobuf_put_uint(entry, MAPPING_FILENAME, copy_string(dictionary, frame->module));
     if (frame->build_id)

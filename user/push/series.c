@@ -190,6 +190,7 @@ struct profile *series_fit(const struct profile *from, const struct series_rules
 {
     struct profile *into = profile_with_events_of(from);
     AUTO(copier) copier = copier_create(into, from);
+    copier_drop_named_addresses(copier);
     g_autofree label_set_id *fitted = fit_label_sets(into, from, rules);
     size_t count;
     const struct sample *samples = profile_samples(from, &count);

@@ -2,13 +2,10 @@
 
 #include <string.h>
 
-#include "base/lock.h"
 #include "object/elf/layout.h"
 #include "profile/model/merge.h"
 #include "symbolize/native.h"
 
-/* A fleet has hundreds of builds. */
-#define MAX_MISSING_ON_TERMINAL 10
 /* The first function calls the C library within this many bytes. */
 #define ENTRY_BYTES 64
 #define SMALLEST_PAGE_BYTES 4096
@@ -243,17 +240,6 @@ static void list_files_without_build_id(struct naming_run *run)
     }
 }
 
-static void tell_of_missing(const struct naming_run *run)
-{
-    guint count = run->missing->len,
-          shown = isatty(STDERR_FILENO) ? MIN(count, MAX_MISSING_ON_TERMINAL) : count;
-    for (guint i = 0; i < shown; i++)
-        symbol_files_notice(run->files, g_strdup(run->missing->pdata[i]));
-    if (shown < count)
-        symbol_files_notice(run->files,
-                            g_strdup_printf("and %u more; 2>FILE gets the whole list", count - shown));
-}
-
 static void replace_profile(struct profile **profile, const GPtrArray *replacements)
 {
     AUTO(profile) old = *profile;
@@ -267,13 +253,11 @@ void name_afterwards(struct symbol_files *files, struct profile **profile)
     g_autoptr(GPtrArray) wanted = list_wanted(*profile), replacements = create_replacements(*profile);
     g_autoptr(GPtrArray) missing = g_ptr_array_new_with_free_func(g_free);
     struct naming_run run = {files, *profile, replacements, missing, false};
-    {
-        LOCK_FOR_SCOPE(symbol_files_lock(files));
-        for (guint i = 0; i < wanted->len; i++)
-            name_build(&run, wanted->pdata[i]);
-        list_files_without_build_id(&run);
-        tell_of_missing(&run);
-    }
+    symbol_files_begin(files);
+    for (guint i = 0; i < wanted->len; i++)
+        name_build(&run, wanted->pdata[i]);
+    list_files_without_build_id(&run);
+    symbol_files_end(files, missing);
     if (run.has_gained)
         replace_profile(profile, replacements);
 }

@@ -20,7 +20,12 @@
 #define RETRY_NS (10 * NS_PER_S)
 #define MAX_KEPT_BUILDS 128
 #define MAX_KEPT_BYTES ((size_t)1 << 30)
-#define MAX_REMEMBERED_NOTICES 65536
+/* A request begins downloads only for so long, and gives each so long. */
+#define REQUEST_ASKING_NS (10 * NS_PER_S)
+#define REQUEST_DOWNLOAD_LIMIT_NS (60 * NS_PER_S)
+/* A fleet has hundreds of builds. */
+#define MAX_MISSING_ON_TERMINAL 10
+#define MAX_MISSING_IN_ANSWER 3
 
 struct kept_build {
     struct build build;
@@ -31,11 +36,12 @@ struct kept_build {
 
 struct symbol_files {
     struct folder_index *index;
-    bool has_folders;
+    bool has_folders, answers_requests;
     GMutex lock;
+    int64_t begun_ns;
     GQueue kept; /* the latest first */
     int64_t servers_rest_until_ns;
-    GHashTable *notices;
+    GHashTable *notices; /* that have been given */
 };
 
 struct candidate {
@@ -88,17 +94,40 @@ bool symbol_files_are_wanted(const struct symbol_files *files)
     return files->has_folders || debuginfod_is_set();
 }
 
-GMutex *symbol_files_lock(struct symbol_files *files)
+void symbol_files_answer_requests(struct symbol_files *files)
 {
-    return &files->lock;
+    files->answers_requests = true;
 }
 
-void symbol_files_notice(struct symbol_files *files, char *text)
+/* Takes over the text. */
+static void tell(struct symbol_files *files, char *text)
 {
-    if (g_hash_table_size(files->notices) == MAX_REMEMBERED_NOTICES)
-        g_hash_table_remove_all(files->notices);
     if (g_hash_table_add(files->notices, text))
         notice("%s", text);
+}
+
+void symbol_files_begin(struct symbol_files *files)
+{
+    /* The wait for another's turn counts. */
+    int64_t begun_ns = clock_monotonic_ns();
+    g_mutex_lock(&files->lock);
+    files->begun_ns = begun_ns;
+}
+
+void symbol_files_end(struct symbol_files *files, const GPtrArray *missing)
+{
+    guint most = files->answers_requests ? MAX_MISSING_IN_ANSWER
+                 : isatty(STDERR_FILENO) ? MAX_MISSING_ON_TERMINAL
+                                         : missing->len;
+    for (guint i = 0; i < MIN(most, missing->len); i++)
+        tell(files, g_strdup(missing->pdata[i]));
+    if (missing->len > most)
+        tell(files, g_strdup_printf("%u more files lack names or lines; %s", missing->len - most,
+                                    files->answers_requests ? "hearth query --symbols lists them"
+                                                            : "2>FILE gets the whole list"));
+    if (files->answers_requests)
+        g_hash_table_remove_all(files->notices);
+    g_mutex_unlock(&files->lock);
 }
 
 static void clear_candidate(void *data)
@@ -139,20 +168,24 @@ static void add_local(struct search *search)
 static void add_download(struct search *search, bool is_for_program)
 {
     struct symbol_files *files = search->files;
-    if (clock_monotonic_ns() < files->servers_rest_until_ns)
+    int64_t now_ns = clock_monotonic_ns();
+    if (now_ns < files->servers_rest_until_ns ||
+        (files->answers_requests && now_ns - files->begun_ns > REQUEST_ASKING_NS))
         return;
+    struct debuginfod_request request = {search->build_id, is_for_program, REQUEST_DOWNLOAD_LIMIT_NS, NULL};
+    if (!files->answers_requests) {
+        request.limit_ns = DOWNLOAD_LIMIT_NS;
+        request.subject = search->module;
+    }
     g_autofree char *path = NULL;
-    int fd = debuginfod_fetch(
-        &(struct debuginfod_request){search->build_id, is_for_program, DOWNLOAD_LIMIT_NS, search->module},
-        &path);
+    int fd = debuginfod_fetch(&request, &path);
     if (fd >= 0 && !add_candidate(search, fd, path)) {
-        symbol_files_notice(files,
-                            g_strdup_printf("what debuginfod sent for %s does not have that build ID, and "
-                                            "is not used; to ask again, delete %s",
-                                            search->build_id, path));
+        tell(files, g_strdup_printf("what debuginfod sent for %s does not have that build ID, and "
+                                    "is not used; to ask again, delete %s",
+                                    search->build_id, path));
     } else if (fd < 0 && fd != -ENOENT) {
-        symbol_files_notice(files, g_strdup_printf("no symbols came from debuginfod (DEBUGINFOD_URLS): %s",
-                                                   g_strerror(fd == -ETIME ? ETIMEDOUT : -fd)));
+        tell(files, g_strdup_printf("no symbols came from debuginfod (DEBUGINFOD_URLS): %s",
+                                    g_strerror(fd == -ETIME ? ETIMEDOUT : -fd)));
         files->servers_rest_until_ns = clock_monotonic_ns() + SERVER_REST_NS;
     }
 }

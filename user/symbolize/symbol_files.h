@@ -15,8 +15,14 @@ DEFINE_AUTO(symbol_files, symbol_files_destroy)
 /* False if there is no folder and no server: the user has then asked for nothing. */
 bool symbol_files_are_wanted(const struct symbol_files *files);
 
-/* For LOCK_FOR_SCOPE. Threads hold it while they call what follows, and use the results. */
-GMutex *symbol_files_lock(struct symbol_files *files);
+/* For a server, where each use is for somebody else, who waits: notices are few, and given each time, and a
+ * use leaves the downloads that it has no time for to later ones. */
+void symbol_files_answer_requests(struct symbol_files *files);
+
+/* One thread at a time is between these two, and may call what follows. `missing` is of sentences, the most
+ * important first; the user is told those that are new. */
+void symbol_files_begin(struct symbol_files *files);
+void symbol_files_end(struct symbol_files *files, const GPtrArray *missing);
 
 struct build_request {
     const char *build_id; /* any text; only hexadecimal finds something */
@@ -35,6 +41,3 @@ struct build {
 
 /* Never NULL. It lasts until the next call. */
 const struct build *symbol_files_find(struct symbol_files *files, const struct build_request *request);
-
-/* Gives the notice, and takes it over, unless it has been given before. */
-void symbol_files_notice(struct symbol_files *files, char *text);

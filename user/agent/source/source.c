@@ -1,6 +1,7 @@
 #include "agent/source/source.h"
 
 #include "agent/settings.h"
+#include "symbolize/afterwards.h"
 
 bool source_choose(const char *store, const char *clickhouse, struct source *source, GError **error)
 {
@@ -14,7 +15,9 @@ bool source_choose(const char *store, const char *clickhouse, struct source *sou
 
 struct profile *source_profile(const struct source *source, const struct source_query *query, GError **error)
 {
-    return source->kind->profile(source, query, error);
+    struct profile *profile = source->kind->profile(source, query, error);
+    name_afterwards(source->symbols, &profile);
+    return profile;
 }
 
 static struct profile *query_history(const struct history *history, int64_t from_unix_ns, int64_t to_unix_ns,

@@ -6,11 +6,13 @@
 
 #include "profile/analysis/costs.h"
 #include "profile/analysis/history.h"
+#include "symbolize/symbol_files.h"
 
 struct source {
     const struct source_kind *kind;
-    const char *location;      /* a directory or a URL, which never holds a credential */
-    const atomic_bool *cancel; /* ends the wait for a server; may be NULL */
+    const char *location;         /* a directory or a URL, which never holds a credential */
+    const atomic_bool *cancel;    /* ends the wait for a server; may be NULL */
+    struct symbol_files *symbols; /* to name frames with; may be NULL */
 };
 
 struct source_query {

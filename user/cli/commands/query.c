@@ -61,12 +61,12 @@ static int run(int argc, char **argv, GError **error)
     AUTO(symbol_files) symbols = symbol_files_create(symbol_folders, error);
     if (!symbols)
         return 1;
+    source.symbols = symbols;
 
     AUTO(profile) profile = source_profile(&source, &query, error);
     if (!profile)
         return 1;
     source.kind->tell_of_differences(&source, &query, profile);
-    name_afterwards(symbols, &profile);
     return !output_write(output, profile, (const char *const *)events, error);
 }
 

@@ -6,12 +6,13 @@
 #include "base/notice.h"
 #include "cli/command.h"
 #include "push/push.h"
+#include "symbolize/afterwards.h"
 
 extern const struct command serve_command;
 
 struct arguments {
     char *store, *clickhouse;
-    char **allowed_hosts;
+    char **allowed_hosts, **symbol_folders;
 };
 
 static void clear_arguments(struct arguments *arguments)
@@ -19,6 +20,7 @@ static void clear_arguments(struct arguments *arguments)
     g_free(arguments->store);
     g_free(arguments->clickhouse);
     g_strfreev(arguments->allowed_hosts);
+    g_strfreev(arguments->symbol_folders);
 }
 
 static bool parse(int argc, char **argv, struct arguments *arguments, struct agent_settings *settings,
@@ -38,6 +40,7 @@ static bool parse(int argc, char **argv, struct arguments *arguments, struct age
          "FILE"},
         {"allow-host", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->allowed_hosts,
          "A further name to answer to (may repeat)", "NAME"},
+        SYMBOLS_OPTION(&arguments->symbol_folders),
         G_OPTION_ENTRY_NULL,
     };
     g_autoptr(GOptionContext) context = command_options(&serve_command, entries);
@@ -88,6 +91,11 @@ static int run(int argc, char **argv, GError **error)
         !source_choose(arguments.store, arguments.clickhouse, &services.source, error) ||
         !check_source(&services.source, error))
         return 1;
+    AUTO(symbol_files) symbols = symbol_files_create(arguments.symbol_folders, error);
+    if (!symbols)
+        return 1;
+    symbol_files_answer_requests(symbols);
+    services.source.symbols = symbols;
     services.work_slots = work_slots_create();
     bool served = serve_until_stopped(settings, &services, error);
     work_slots_destroy(services.work_slots);

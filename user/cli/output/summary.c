@@ -244,7 +244,7 @@ static void print_advice(FILE *out, const struct advice *advice)
     print_files(out, "Most stacks that are not whole end in ", advice->incomplete_in,
                 "; build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer.");
     print_files(out, "Most frames with no name are in ", advice->unnamed_in,
-                "; install debug symbols, or set DEBUGINFOD_URLS.");
+                "; install debug symbols, set DEBUGINFOD_URLS, or report with --symbols DIR.");
     print_files(out, "Names and callers are missing because the code of ", advice->unread,
                 " could not be read.");
 }

@@ -13,6 +13,7 @@ struct copier {
     const struct profile *from;
     GArray *copies[TABLES];        /* by old number: the new one plus one, or 0 */
     const GPtrArray *replacements; /* or NULL */
+    bool drops_addresses;
 };
 
 struct copier *copier_create(struct profile *into, const struct profile *from)
@@ -36,6 +37,11 @@ void copier_destroy(struct copier *copier)
 void copier_replace_frames(struct copier *copier, const GPtrArray *replacements)
 {
     copier->replacements = replacements;
+}
+
+void copier_drop_named_addresses(struct copier *copier)
+{
+    copier->drops_addresses = true;
 }
 
 static uint32_t *copy_of(struct copier *copier, enum table table, uint32_t id)
@@ -63,6 +69,10 @@ frame_id copier_frame(struct copier *copier, frame_id id)
         frame.file = copier_string(copier, frame.file);
         frame.module = copier_string(copier, frame.module);
         frame.build_id = copier_string(copier, frame.build_id);
+        if (copier->drops_addresses && !(frame.flags & FRAME_UNNAMED)) {
+            frame.address = 0;
+            frame.flags &= ~FRAME_LINKED;
+        }
         *copy = profile_add_frame(copier->into, &frame) + 1;
     }
     return *copy - 1;

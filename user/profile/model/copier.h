@@ -14,6 +14,9 @@ DEFINE_AUTO(copier, copier_destroy)
  * first. It is borrowed, and may be shorter than the frames. */
 void copier_replace_frames(struct copier *copier, const GPtrArray *replacements);
 
+/* For a receiver that names nothing afterwards: stacks that differ only in those addresses become one. */
+void copier_drop_named_addresses(struct copier *copier);
+
 string_id copier_string(struct copier *copier, string_id id);
 frame_id copier_frame(struct copier *copier, frame_id id);
 stack_id copier_stack(struct copier *copier, stack_id id);
