@@ -96,11 +96,12 @@ def test_a_store_a_fleet_a_bundle_and_the_page(truth, spawn, cleanup, tmp_path):
         serving = spawn(HEARTH, "serve", *arguments, "--listen", "127.0.0.1:0").wait_for("listening on")
         url = re.search(r"listening on (\S+)/", serving.stderr)[1]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return lambda: opener.open(f"{url}/folded?event=faults&include=touch_inner|touch_hidden", timeout=120)
+        return lambda: opener.open(f"{url}/folded?event=faults&from=-1h", timeout=120)
 
     plain = {tuple(re.sub(r"(:\d+)?(_\[i\])?$", "", frame) for frame in stack) for stack in truth}
     for source in store, fleet:
-        assert set(parse_folded(page_of(*source, *symbols)().read().decode()).whole()) == plain
+        served = parse_folded(page_of(*source, *symbols)().read().decode()).whole()
+        assert set(served.under(re.compile("^touch_(hidden|inner)"))) == plain
     (tmp_path / "empty").mkdir()
     ask = page_of(*store, "--symbols", tmp_path / "empty")
     for _ in range(2):
