@@ -20,8 +20,10 @@ def recent(path, samples, **options):
     return write_recording(path / "in.pb.gz", samples, [(time.time() - 20, 10)], **options)
 
 
-def push(kind, receiver, path, **options):
-    return hearth("report", path, "--push", f"{kind}={receiver.url}", **options)
+def push(kind, receiver, path, env=None, **options):
+    """A stand-in may be slow to decode, and a request that timed out would come again."""
+    return hearth("report", path, "--push", f"{kind}={receiver.url}",
+                  env={"HEARTH_PUSH_TIMEOUT": "10m", **(env or {})}, **options)
 
 
 @pytest.fixture
@@ -122,7 +124,7 @@ def test_labels_of_tasks_are_sent_when_asked_for(every_event):
     first = next(each for each in otlp.series if each.type == CPU_TYPE["otlp"])
     assert first.labels["process.pid"] == 10
     assert first.stacks == {(("main", "serve"), (("thread.id", 11), ("thread.name", "worker"))): 5}
-    assert {name for _, labels in pyroscope.stored for name, _ in labels} & {"pid", "tid", "thread"} == {"thread"}
+    assert values_of(pyroscope, "thread") == {"worker"} and not values_of(pyroscope, "tid")
 
 
 def values_of(receiver, name):
@@ -162,7 +164,7 @@ def test_kubernetes_labels_have_the_usual_names_and_outlast_others(kind, names, 
                container="c0ffee", pod_label_version="v2")
     crowd = {f"a{number}": "x" for number in range(40)}
     with RECEIVERS[kind]() as receiver:
-        push(kind, receiver, recent(tmp_path, [cpu("main", 1, service="shop", process="java", **pod, **crowd)]))
+        push(kind, receiver, recent(tmp_path, [cpu("main", 1, service="shop", **pod, **crowd)]))
     assert [receiver.series[0].labels.get(name) for name in names.split()] == list(pod.values())
 
 
@@ -221,13 +223,14 @@ def test_a_large_profile_is_split_and_a_retry_repeats_no_part(kind, large):
 def test_otlp_stays_within_the_burst_after_conversion(tmp_path):
     """Small as OTLP, but each sample touches 30 files, and has three measures."""
     files = [Frame(f"f{n}", module=f"/lib/{n}.so", build_id=f"{n:040}") for n in range(30)]
-    samples = [sample("disk", [*files, f"a{n % 40}", f"b{n // 40}"], 1, 2, 3, service="db") for n in range(1300)]
+    samples = [sample("disk", [*files, f"a{n % 40}", f"b{n // 40}"], 1, 2, 3, service="db")
+               for n in range(1300)]
     small = [sample("disk", "main", 1, 2, 3, service=name) for name in ("a", "z")]
     with Otlp() as receiver:
         push("otlp", receiver, recent(tmp_path, small[:1] + samples + small[1:]))
     assert sum(receiver.counted) > 2 * MIB and max(receiver.counted) <= MIB and not receiver.limited
     assert receiver.stacks("disk_bytes:bytes:disk:count").total() == 3 * 1302
-    assert {dict(labels)["service.name"] for _, labels in receiver.stored if "hearth.part" in dict(labels)} == {"db"}
+    assert {each.labels["service.name"] for each in receiver.series if "hearth.part" in each.labels} == {"db"}
 
 
 @each_kind

@@ -157,10 +157,11 @@ class _Limited(Receiver):
         for own, stacks in by_labels.items():
             labels = {name: str(value) for name, value in {**dict(own), **stored_labels}.items()}
             assert labels["service_name"] and len(labels) <= 30, f"{len(labels)} labels"
-            assert all(len(name.encode()) <= 1024 and len(value.encode()) <= 2048 for name, value in labels.items())
+            assert all(len(name.encode()) <= 1024 and len(value.encode()) <= 2048
+                       for name, value in labels.items())
             identity = stored_type, tuple(sorted(labels.items()))
             if identity not in self.stored and len(self.stored) >= self.max_series:
-                self.limited.append(f"Maximum active series limit exceeded ({len(self.stored)}/{self.max_series})")
+                self.limited.append(f"Maximum active series limit exceeded ({self.max_series})")
                 continue
             first = self.stored.setdefault(identity, {}).setdefault(series.time_ns // 10**6, stacks)
             assert first == stacks, f"other samples for the same series and time would be dropped: {identity}"
@@ -247,7 +248,8 @@ class _Tables:
 
     def function(self, index):
         function = self.get("function", index)
-        return tuple(map(self.text, (function.name_strindex, function.system_name_strindex, function.filename_strindex)))
+        indices = function.name_strindex, function.system_name_strindex, function.filename_strindex
+        return tuple(map(self.text, indices))
 
     def location(self, index):
         """Its lines come innermost first, each as (name, system name, file, line)."""
@@ -292,7 +294,8 @@ def _converted_size(tables, profile, words):
             location, locations[index] = tables.get("location", index), len(locations) + 1
             lines = [_numbers_size(functions.setdefault(line.function_index, len(functions) + 1), line.line)
                      for line in location["lines"]]
-            size += _field_size(_numbers_size(len(locations), mappings, location.address) + sum(map(_field_size, lines)))
+            size += _field_size(_numbers_size(len(locations), mappings, location.address)
+                                + sum(map(_field_size, lines)))
         labels = [_numbers_size(*map(string, pair)) for pair in tables.attributes(sample).items()]
         ids = sum(len(protoc.varint(locations[index])) for index in indices)
         value = sample["values"][0] * (profile.period if words[0] == "samples" else 1)
@@ -322,7 +325,7 @@ class Otlp(_Limited):
         message = protoc.decode(f"{OTLP_SERVICE}Request", gzip.decompress(request.body))
         assert not _has_unknown_field(message)
         tables = _Tables(message.dictionary)
-        self.locations = [tables.location(index) for index in range(len(message.dictionary["location_table"]))]
+        self.locations = list(map(tables.location, range(len(message.dictionary["location_table"]))))
         tables.used["location_table"].clear()
         for origin in message["resource_profiles"]:
             resource = {pair.key.decode(): _value(pair.value) for pair in origin.resource["attributes"]}
@@ -352,7 +355,8 @@ class Otlp(_Limited):
                  "service_name": resource.get("service.name", "unknown_service")}
         assert not added.keys() & resource.keys(), "a label is repeated"
         if self.admit(resource | added, _converted_size(tables, profile, words)):
-            self.store(Series(":".join(words), labels, profile.time_unix_nano, stacks), stored_type, resource | added)
+            series = Series(":".join(words), labels, profile.time_unix_nano, stacks)
+            self.store(series, stored_type, resource | added)
 
 
 def frame_types(path):

@@ -1,4 +1,4 @@
-"""A running agent whose receivers fail: which windows are kept, which are given up, and what goes meanwhile."""
+"""A running agent whose receivers fail: which windows are kept or given up, and what goes meanwhile."""
 
 import contextlib
 
