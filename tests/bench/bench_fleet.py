@@ -1,21 +1,27 @@
-"""An hour of 1,000 hosts in ClickHouse: how fast it goes in, how much room it takes, and a graph of it all.
+"""An hour of 1,000 hosts in ClickHouse: how fast it goes in, how much room it takes, a graph of it all, and
+the views of `hearth serve` in which a regression on ten hosts is found.
 
 fleet_replay.c describes the fleet. The first 59 minutes go in as one push for each host, to save time. The
 last goes in as agents send it, a push for each window, and gives the rate that the sizing rests on.
 HEARTH_BENCH_HOSTS changes the number of hosts.
 """
 
+import collections
 import concurrent.futures
 import os
 import tempfile
 import time
 
 from harness import BUILD, HEARTH, ROOT, bench, clickhouse, hearth, parse_folded, run, wait_until
+from harness.agents import Serve
+from harness.browser import AgentPage, chromium
 
 HOSTS = int(os.environ.get("HEARTH_BENCH_HOSTS", 1000))
 MINUTES, WINDOW_STACKS, SENDERS = 60, 500, 4
 START = 1_700_000_000 // 3600 * 3600
+REGRESSION = START + 600
 SIZED_HOSTS, SIZED_DAYS = 10_000, 30
+View = collections.namedtuple("View", "shown_s complete_s clickhouse_s serve_s")
 
 
 def replay(server, first_minute, minutes):
@@ -23,7 +29,7 @@ def replay(server, first_minute, minutes):
     def send(share):
         first, end = HOSTS * share // SENDERS, HOSTS * (share + 1) // SENDERS
         return int(run(BUILD / "bench/fleet_replay", server.url, first, end - first,
-                       START + 60 * first_minute, minutes, timeout=1800).stdout)
+                       START + 60 * first_minute, minutes, REGRESSION, timeout=1800).stdout)
 
     cpu_s, start = bench.cpu_seconds(server.process.pid), time.perf_counter()
     with concurrent.futures.ThreadPoolExecutor(SENDERS) as senders:
@@ -38,6 +44,47 @@ def replay(server, first_minute, minutes):
 
 def stored_bytes(server, tables):
     return server.number(f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table IN ({tables})")
+
+
+def show_views(server):
+    """Each view is opened by its address, in a new page, and timed until it is drawn and until it has its
+    findings and labels too."""
+    with Serve("--clickhouse", server.url) as serve, chromium(1280, 800) as driver:
+        def cpu_seconds():
+            return [bench.cpu_seconds(pid) for pid in (server.process.pid, serve.pid)]
+
+        def open_view(fragment):
+            driver.get("about:blank")
+            before, start = cpu_seconds(), time.perf_counter()
+            driver.get(f"{serve.url}/#{fragment}")
+            ends = []
+            for element in ("#agent-shown", "body"):
+                script = f"return document.querySelector('{element}').ariaBusy"
+                wait_until(lambda: driver.execute_script(script) == "false", "the view", 300)
+                ends.append(time.perf_counter() - start)
+            assert driver.execute_script("return document.querySelector('#agent-shown :is(canvas, td)')")
+            return View(*ends, *(now - then for now, then in zip(cpu_seconds(), before)))
+
+        page = AgentPage(driver, f"{serve.url}/#span=1h")
+        [found] = page.texts("#agent-costs .findings a")
+        page.follow("#agent-costs .findings a")
+        comparison = driver.current_url.split("#")[1]
+        page.frames()
+        print(f"\nThe page\n  finds: {found}\n  and then: {page.rows('#agent-viewer')[0][-1]}")
+        hour = "span=1h&event=cpu"
+        views = {"as it opens: services, 15 min": "", "services": f"{hour}&by=service", "hosts": f"{hour}&by=host",
+                 "one service's graph": f"{hour}&where=service=service-7",
+                 "ten hosts against the rest": comparison,
+                 "two versions": f"{hour}&where=service=service-7&where=version=2&against=version=1",
+                 "one host against the fleet": f"{hour}&where=host=host-7&rest=host",
+                 "the whole fleet's graph": hour}
+        results = bench.alternate({name: lambda fragment=fragment: open_view(fragment)
+                                   for name, fragment in views.items()}, rounds=3)
+        bench.show("A view of the hour is drawn", results, "s", "shown_s", goal="each within 3 s")
+        bench.show("It has its findings and labels too", results, "s", "complete_s")
+        bench.show("ClickHouse's CPU time for all that", results, "s", "clickhouse_s")
+        bench.show("That of hearth serve", results, "s", "serve_s")
+        print(f"  and at most {bench.peak_mb(serve.pid):.0f} MB")
 
 
 def main():
@@ -64,6 +111,7 @@ def main():
             name: lambda where=where: bench.measure(*query, *where, "-o", f"{directory}/graph.svg")
             for name, where in graphs.items()})
         bench.show("An SVG of the hour", results, "s", "wall_s", goal="the whole fleet under 3 s")
+        show_views(server)
 
         print(f"\nFor {SIZED_HOSTS:,} such hosts, in proportion\n"
               f"  {SIZED_HOSTS / 60:.0f} pushes/s, which take {SIZED_HOSTS / 60 * window_cpu_s:.1f} cores; "

@@ -11,44 +11,11 @@ from selenium.webdriver.support.select import Select
 
 from harness import Cgroup, parse_folded, wait_until
 from harness.agents import Agent, Worker
-from harness.browser import Page, chromium
+from harness.browser import AgentPage, chromium
 from harness.truth import RATE_HZ
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the agent loads BPF programs, which needs root")
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-class AgentPage(Page):
-    def __init__(self, driver, url):
-        self.driver = driver
-        driver.get("about:blank")
-        driver.get(url)
-        self.loaded()
-
-    def loaded(self):
-        wait_until(lambda: self.run("return document.body.ariaBusy") == "false", "the page to load", 60)
-
-    def click(self, text):
-        super().click(text)
-        self.loaded()
-
-    def drag(self, start_ms, end_ms, extent, event="cpu"):
-        box = self.run("return arguments[0].getBoundingClientRect()", self.find(f"[data-event='{event}']"))
-        left, right = (box["x"] + 1 + (box["width"] - 2) * (time_ms - extent[0]) / (extent[1] - extent[0])
-                       for time_ms in (start_ms, end_ms))
-        for action, x in (("mousePressed", left), ("mouseMoved", right), ("mouseReleased", right)):
-            self.mouse(action, x, box["y"] + box["height"] / 2)
-        self.loaded()
-
-    def download_path(self, route):
-        link = urllib.parse.urlsplit(self.find(f"a[data-route={route}]").get_attribute("href"))
-        return f"{link.path}?{link.query}"
-
-    def frames(self):
-        """The names in the viewer's table, which this switches to."""
-        if not self.rows("#agent-viewer") or not self.find("#agent-viewer table").is_displayed():
-            super().click("Table")
-        return {cell for row in self.rows("#agent-viewer") for cell in row}
 
 
 @pytest.fixture(scope="module")

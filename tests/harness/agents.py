@@ -1,4 +1,4 @@
-"""A running `hearth agent`, and a workload that does known amounts of work on request."""
+"""A running `hearth agent` or `hearth serve`, and a workload that does known amounts of work on request."""
 
 import collections
 import contextlib
@@ -36,23 +36,12 @@ def disk_filled(store):
         filler.unlink()
 
 
-class Agent(Process):
-    """Runs for the length of a `with` block, which is entered once it records. It listens on loopback.
+class _Listener(Process):
+    url, headers, tls = None, {}, None
 
-    So that a busy machine changes no result, its ceiling is `lifted` unless the arguments set one.
-    """
-
-    def __init__(self, store, *arguments, interval="300ms", listen=True, lifted=True, prefix=(),
-                 program=HEARTH, **options):
-        self.store, self.url, self.headers, self.tls = store, None, {}, None
-        address = ["--listen", "127.0.0.1:0"] if listen else []
-        ceiling = ["--max-cpu", 100] if lifted else []
-        super().__init__(*prefix, program, "agent", "--store", store, "--interval", interval, *ceiling,
-                         *address, *arguments, **options)
-
-    def __enter__(self):
+    def _wait_for_start(self, line):
         try:
-            self.wait_for("hearth: recording ")
+            self.wait_for(line)
         except BaseException:
             self.kill()
             raise
@@ -76,6 +65,35 @@ class Agent(Process):
         answer = self.get(path)
         assert answer.status == 200, answer
         return answer.body.decode()
+
+
+class Serve(_Listener):
+    """`hearth serve` on loopback, for the length of a `with` block. Under root it has no capabilities."""
+
+    def __init__(self, *arguments, port=0, **options):
+        powerless = ["setpriv", "--bounding-set", "-all", "--inh-caps", "-all"] if os.geteuid() == 0 else []
+        super().__init__(*powerless, HEARTH, "serve", "--listen", f"127.0.0.1:{port}", *arguments, **options)
+
+    def __enter__(self):
+        return self._wait_for_start("/\n")
+
+
+class Agent(_Listener):
+    """Runs for the length of a `with` block, which is entered once it records. It listens on loopback.
+
+    So that a busy machine changes no result, its ceiling is `lifted` unless the arguments set one.
+    """
+
+    def __init__(self, store, *arguments, interval="300ms", listen=True, lifted=True, prefix=(),
+                 program=HEARTH, **options):
+        self.store, self.headers = store, {}
+        address = ["--listen", "127.0.0.1:0"] if listen else []
+        ceiling = ["--max-cpu", 100] if lifted else []
+        super().__init__(*prefix, program, "agent", "--store", store, "--interval", interval, *ceiling,
+                         *address, *arguments, **options)
+
+    def __enter__(self):
+        return self._wait_for_start("hearth: recording ")
 
     def metrics(self):
         """Maps each series, spelled as in `hearth_samples_total{event="cpu"}`, to its value."""

@@ -73,7 +73,9 @@ void html_write_script(FILE *out)
     fputs("\"use strict\";\n{\n", out);
     for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)
         write_module(modules[i], out);
-    fputs("globalThis.hearth = { mount, mountPage, el, formatValue, Findings, stateOfFinding };\n}\n", out);
+    fputs("globalThis.hearth = { mount, mountPage, el, fill, formatSeconds, formatValue, Findings, "
+          "stateOfFinding };\n}\n",
+          out);
 }
 
 void html_write_style(FILE *out)

@@ -65,4 +65,5 @@ struct profile *clickhouse_query_labels(const char *url, const struct fleet_quer
                                         unsigned most_values, GError **error);
 struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_query *query, const char *key,
                                             GError **error);
-bool clickhouse_query_latest(const char *url, const atomic_bool *cancel, int64_t *unix_ns, GError **error);
+bool clickhouse_query_latest(const char *url, const struct fleet_query *query, int64_t *unix_ns,
+                             GError **error);

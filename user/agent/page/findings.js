@@ -1,18 +1,13 @@
 // The findings for the page's range and filter. They are asked for after the graph, which they must not hold up.
 
-import { queryFragment, rangeParameters } from "./query.js";
+import { NO_BASELINE, isComparing, queryFragment, rangeParameters, replacing, shownRange } from "./query.js";
 
 /** @typedef {import("./query.js").Query} Query */
 /** @typedef {import("../../export/viewer/findings.js").Finding} Finding */
 
 /** @param {Query} query */
 function explainParameters(query) {
-    return rangeParameters(query, query.range ?? query.before);
-}
-
-/** @param {string} condition */
-function keyOf(condition) {
-    return condition.split(/!?=/)[0];
+    return rangeParameters(query.where, shownRange(query));
 }
 
 /**
@@ -24,9 +19,9 @@ function keyOf(condition) {
  */
 function queryOfFinding(query, finding) {
     const { event, where } = finding.evidence;
-    const others = query.where.filter((condition) => !where.map(keyOf).includes(keyOf(condition)));
     const view = hearth.stateOfFinding({ ...finding, evidence: { ...finding.evidence, where: [] } }, query.view);
-    return { ...query, event, where: [...others, ...where], range: query.range ?? query.before, before: null, view };
+    const range = query.range ?? query.before;
+    return { ...query, ...NO_BASELINE, event, where: replacing(query.where, where), range, view };
 }
 
 export class QueryFindings {
@@ -47,7 +42,8 @@ export class QueryFindings {
 
     /** @param {Query} query which is about to be loaded */
     keepOnlyIfOf(query) {
-        if (String(explainParameters(query)) !== String(explainParameters(this.query))) this.clear();
+        const isSame = String(explainParameters(query)) === String(explainParameters(this.query));
+        if (!isSame || query.by) this.clear();
     }
 
     /**
@@ -75,7 +71,7 @@ export class QueryFindings {
     show(query) {
         this.query = query;
         const isNarrowed = Object.keys(query.view).some((key) => key.startsWith("where."));
-        const scope = query.before && query.range ? "of the chosen range" : "";
+        const scope = isComparing(query) ? "of the selection" : "";
         this.findings?.show(isNarrowed ? "without the graph's filter" : scope);
     }
 }

@@ -1,116 +1,43 @@
-// The agent's page: turns a query into requests, and their answers into timelines and a graph.
+// The page of `hearth agent` and `hearth serve`: turns a query into requests, and their answers into timelines,
+// and a graph or a list.
 
-import { addRange, queryFragment, rangeParameters, readQuery } from "./query.js";
-import { control, showFilter } from "./filter.js";
+import { advice, showDownloads, showNotices, showStatus, showTabs, showTimes } from "./controls.js";
+import { CostList, costsParameters } from "./costs.js";
+import { Filter, control } from "./filter.js";
 import { QueryFindings } from "./findings.js";
-import { showTimelines, timelineExtent } from "./timeline.js";
+import { NO_BASELINE, hasRest, isComparing, queryFragment, rangeParameters, readQuery } from "./query.js";
+import { shownParameters, wholeRange } from "./query.js";
+import { Refusal, Server } from "./server.js";
+import { showSides } from "./sides.js";
+import { showTimelines } from "./timeline.js";
+import { sentence } from "./words.js";
 
 /** @typedef {import("./query.js").Query} Query */
-/** @typedef {import("./query.js").Range} Range */
 /** @typedef {import("./timeline.js").Timeline} Timeline */
+/** @typedef {import("../../export/viewer/model.js").ProfileData} ProfileData */
 
-const RETRY_MS = 3000;
-
-/** The viewer's switches that downloads follow, and the view option that each is. */
-const SHARED_VIEW_OPTIONS = Object.entries({
-    measure: "measure", threads: "threads", pids: "pids", reverse: "reverse", normalize: "normalize",
-    icicle: "inverted", noidle: "hide-idle",
-});
-
-/**
- * @param {string} route
- * @param {URLSearchParams} parameters
- * @param {AbortSignal} signal
- */
-async function ask(route, parameters, signal) {
-    // A page opened as https://user:token@host/ may not fetch a URL that repeats the credentials.
-    const response = await fetch(new URL(`${route}?${parameters}`, location.origin + location.pathname), { signal });
-    if (!response.ok) throw new Error(await response.text());
-    return response.json();
-}
-
-/**
- * @param {Query} query
- * @param {Range | null} range
- */
-function profileParameters(query, range) {
-    const parameters = rangeParameters(query, range);
-    parameters.set("event", query.event);
-    return parameters;
-}
-
-/** @param {Query} query */
-function isComparing(query) {
-    return Boolean(query.before && query.range);
-}
-
-/** @param {Query} query */
-function showDownloads(query) {
-    for (const link of control("downloads").querySelectorAll("a")) {
-        const parameters = profileParameters(query, query.range);
-        const isRecording = link.dataset.route === "pprof";
-        if (query.before && query.range && !isRecording) addRange(parameters, "before-", query.before);
-        for (const [name, option] of isRecording ? [] : SHARED_VIEW_OPTIONS) {
-            if (query.view[name]) parameters.set(option, query.view[name]);
-        }
-        link.href = `${link.dataset.route}?${parameters}`;
-    }
-}
-
-/** @param {number} time */
-function localTime(time) {
-    return new Date(time - new Date(time).getTimezoneOffset() * 60000).toISOString().slice(0, 19);
-}
-
-/**
- * @param {Query} query
- * @param {Timeline} timeline
- */
-function showControls(query, timeline) {
-    const [from, to] = query.range ?? query.zoom ?? timelineExtent(timeline);
-    control("from").value = localTime(from);
-    control("to").value = localTime(Math.ceil(to / 1000) * 1000);
-    control("look-back").value = query.zoom ? "zoomed" : query.lookBack;
-    control("zoom").disabled = control("clear").disabled = !query.range;
-    control("compare").disabled = !query.range && !query.before;
-    control("compare").setAttribute("aria-pressed", String(Boolean(query.before)));
-    showDownloads(query);
-}
-
-/**
- * @param {string} text
- * @param {boolean} [isError]
- */
-function showStatus(text, isError = false) {
-    control("status").textContent = text;
-    control("status").classList.toggle("agent-error", isError);
-}
-
-/**
- * @param {Query} query
- * @param {Timeline} timeline
- */
-function advice(query, timeline) {
-    const [from, to] = query.range ?? [0, Infinity];
-    const values = timeline.events.find(({ name }) => name === query.event)?.values ?? [];
-    const hasGap = timeline.windows.some(([start, end], i) => start < to && end > from && values[i] === null);
-    const gap = hasGap ? ` The event ${query.event} was not recorded for all of this time.` : "";
-    if (isComparing(query)) return `Comparing the chosen range with the blue one: red grew, blue shrank.${gap}`;
-    if (query.before) return "Now drag over the range to compare with the blue one.";
-    return `${query.range ? "Compare makes this range the baseline." : "Drag on a timeline to choose a range."}${gap}`;
-}
+const FIRST_RETRY_MS = 3000;
+const LONGEST_RETRY_MS = 60000;
+/** Windows end just after a whole second, and the shortest has its middle longer ago than this. */
+const LATE_END_MS = 40;
+const NOTHING = "Nothing was recorded then.";
 
 class Page {
     query = readQuery();
+    server = new Server();
+    isFleet = false;
     loading = new AbortController();
+    retryMs = FIRST_RETRY_MS;
     /** @type {ReturnType<typeof hearth.mount> | null} */
     viewer = null;
+    filter = new Filter(() => this.query, (change) => this.change(change));
     findings = new QueryFindings(control("findings"), this.query, (query) => this.followFinding(query));
 
     /** @param {Partial<Query>} change */
     change(change) {
         const isOtherEvent = change.event && change.event !== this.query.event;
-        this.goTo({ ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change });
+        const query = { ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change };
+        this.goTo({ ...query, rest: hasRest(query.where, query.rest) ? query.rest : "" });
     }
 
     /**
@@ -129,79 +56,192 @@ class Page {
         return this.load();
     }
 
+    /** @param {Partial<Query>} change which needs nothing loaded, and is no step for Back */
+    amend(change) {
+        Object.assign(this.query, change);
+        history.replaceState(null, "", queryFragment(this.query));
+        showDownloads(this.query);
+    }
+
+    /** Goes on to the newest window. */
+    refresh() {
+        this.server.forget();
+        this.query.until = null;
+        this.load();
+    }
+
+    /** @param {AbortSignal} signal @param {number} delayMs */
+    retry(signal, delayMs) {
+        this.server.forget();
+        setTimeout(() => signal.aborted || this.load(), delayMs);
+    }
+
     async load() {
         this.loading.abort();
         const { signal } = (this.loading = new AbortController());
-        document.body.setAttribute("aria-busy", "true");
+        for (const element of [document.body, control("shown")]) element.setAttribute("aria-busy", "true");
         showStatus("Loading…");
         this.findings.keepOnlyIfOf(this.query);
         try {
             await this.show(signal);
+            this.retryMs = FIRST_RETRY_MS;
         } catch (error) {
             if (signal.aborted) return;
-            this.closeViewer();
-            this.findings.clear();
-            showStatus(error instanceof Error ? error.message : String(error), true);
+            await this.showFailure(error, signal);
         }
-        document.body.setAttribute("aria-busy", "false");
+        if (signal.aborted) return;
+        for (const element of [document.body, control("shown")]) element.setAttribute("aria-busy", "false");
+    }
+
+    /** @param {unknown} error @param {AbortSignal} signal */
+    async showFailure(error, signal) {
+        const refusal = error instanceof Refusal ? error : new Refusal(String(error), false, []);
+        this.clearShown();
+        this.findings.clear();
+        showNotices(refusal.notices);
+        showStatus(`${sentence(refusal.message)}${refusal.mayPass ? " The page keeps trying." : ""}`, true);
+        // A label is the way out of an answer that is too large.
+        if (!refusal.mayPass) return this.offerLabels(signal);
+        this.retry(signal, this.retryMs);
+        this.retryMs = Math.min(2 * this.retryMs, LONGEST_RETRY_MS);
+    }
+
+    /**
+     * Fills in what the address leaves open, so that it shows the same later on.
+     * @param {AbortSignal} signal
+     */
+    async settle(signal) {
+        const { body: source } = await this.server.ask("source", new URLSearchParams(), signal);
+        const newest = Math.ceil((Math.min(source.latest, source.now) - LATE_END_MS) / 1000) * 1000;
+        this.isFleet = source.fleet;
+        if (source.fleet) control("host").textContent = "fleet";
+        this.amend({
+            until: this.query.until ?? (source.latest ? newest : null),
+            by: this.query.by ?? (source.fleet ? "service" : ""),
+        });
     }
 
     /** @param {AbortSignal} signal */
     async show(signal) {
+        await this.settle(signal);
         const query = this.query;
-        /** @type {[Timeline, Record<string, string[]>]} */
-        const [timeline, labels] = await Promise.all([
-            ask("timeline", rangeParameters(query, null), signal),
-            ask("labels", rangeParameters({ ...query, where: [] }, null), signal),
-        ]);
-        if (!timeline.events.some(({ name }) => name === query.event))
-            query.event = timeline.events[0]?.name ?? query.event;
-        control("host").textContent = labels.host?.join(", ") ?? "";
-        showFilter(labels, query.where, (where) => this.change({ where }));
-        showTimelines(control("timelines"), timeline, query, (change) => this.change(change));
-        showControls(query, timeline);
-        if (timeline.windows.length === 0) {
-            this.closeViewer();
+        this.filter.show(query);
+        this.showTabs();
+        this.showSides();
+        const timeline = await this.showTimelines(signal);
+        if (timeline.windows.length === 0 && query.where.length === 0) {
+            this.clearShown();
             this.findings.clear();
+            showNotices([]);
             showStatus("Nothing is stored for this time.");
-            if (!query.zoom) setTimeout(() => signal.aborted || this.load(), RETRY_MS);
+            if (!wholeRange(query)) this.retry(signal, FIRST_RETRY_MS);
             return;
         }
-        await this.showGraph(signal);
-        showStatus(advice(query, timeline));
-        await this.findings.load(query, (parameters) => ask("explain", parameters, signal), signal);
+        const hasAny = await (query.by ? this.showList(signal) : this.showGraph(signal));
+        control("shown").setAttribute("aria-busy", "false");
+        showStatus(hasAny ? advice(query, timeline) : NOTHING);
+        await this.offerLabels(signal);
+        if (hasAny && !query.by) await this.showFindings(signal);
+    }
+
+    /** @param {AbortSignal} signal */
+    async showTimelines(signal) {
+        const query = this.query;
+        const parameters = rangeParameters(query.where, wholeRange(query));
+        /** @type {{body: Timeline}} */
+        const { body: timeline } = await this.server.ask("timeline", parameters, signal);
+        if (timeline.events.length > 0 && !timeline.events.some(({ name }) => name === query.event)) {
+            this.amend({ event: timeline.events[0].name });
+        }
+        showTimelines(control("timelines"), timeline, query, (change) => this.change(change));
+        showTimes(query, timeline);
+        return timeline;
+    }
+
+    /**
+     * Nothing that is shown needs them, so they come after it.
+     * @param {AbortSignal} signal
+     */
+    async offerLabels(signal) {
+        try {
+            const { body } = await this.server.ask("labels", rangeParameters([], wholeRange(this.query)), signal);
+            if (!this.isFleet) control("host").textContent = body.host?.join(", ") ?? "";
+            this.filter.offer(body);
+            this.showTabs();
+        } catch (error) {
+            if (signal.aborted || !(error instanceof Refusal)) return;
+            control("notices").append(hearth.el("li", {}, sentence(`the labels could not be had: ${error.message}`)));
+        }
+    }
+
+    showTabs() {
+        showTabs(this.query, this.filter.keys(), this.isFleet, (by) => this.change({ by, list: {} }));
+    }
+
+    /** @param {ProfileData[]} [data] */
+    showSides(data) {
+        control("sides").hidden = !isComparing(this.query);
+        showSides(control("sides"), this.query, () => this.change(NO_BASELINE), data);
+    }
+
+    /** @param {AbortSignal} signal */
+    async showList(signal) {
+        const { body: costs, notices } = await this.server.ask("costs", costsParameters(this.query), signal);
+        this.clearShown();
+        showNotices(notices);
+        if (costs.rows.length > 0) new CostList(control("costs"), costs, this.query, (list) => this.amend({ list }));
+        return costs.rows.length > 0;
     }
 
     /** @param {AbortSignal} signal */
     async showGraph(signal) {
         const query = this.query;
-        const [data, before] = await Promise.all([
-            ask("data", profileParameters(query, query.range ?? query.before), signal),
-            isComparing(query) ? ask("data", profileParameters(query, query.before), signal) : undefined,
-        ]);
-        this.closeViewer();
-        this.viewer = hearth.mount(control("viewer"), data, {
-            before,
+        const { body, notices } = await this.server.ask("graph", shownParameters(query), signal);
+        /** @type {{selection: ProfileData, baseline?: ProfileData}} */
+        const { selection, baseline } = body;
+        this.clearShown();
+        showNotices(notices);
+        if (selection.windows.length === 0 && !baseline) return false;
+        if (baseline) this.showSides([selection, baseline]);
+        // Hosts may sample at different frequencies, and a scaled count is rounded much more than a time.
+        const hasTime = (/** @type {ProfileData} */ data) => data.events.some(
+            ({ name, measures }) => name === "cpu" && measures.includes("time"),
+        );
+        if (baseline && query.event === "cpu" && [selection, baseline].every(hasTime)) {
+            this.amend({ view: { measure: "time", ...query.view } });
+        }
+        this.viewer = hearth.mount(control("viewer"), selection, {
+            before: baseline,
             state: { event: query.event, ...query.view },
             title: false,
             timeStrip: false,
             onChange: (view) => {
-                this.query.view = view;
-                history.replaceState(null, "", queryFragment(this.query));
-                showDownloads(this.query);
+                this.amend({ view });
                 this.findings.show(this.query);
             },
         });
+        return true;
     }
 
-    closeViewer() {
+    /** @param {AbortSignal} signal */
+    showFindings(signal) {
+        const ask = async (/** @type {URLSearchParams} */ parameters) =>
+            (await this.server.ask("explain", parameters, signal)).body;
+        return this.findings.load(this.query, ask, signal);
+    }
+
+    clearShown() {
         this.viewer?.destroy();
         this.viewer = null;
+        control("costs").replaceChildren();
     }
 
     listen() {
-        control("look-back").onchange = () => this.change({ lookBack: control("look-back").value, zoom: null });
-        control("refresh").onclick = () => this.load();
+        control("look-back").onchange = () => {
+            this.server.forget();
+            this.change({ lookBack: control("look-back").value, until: null, zoom: null });
+        };
+        control("refresh").onclick = () => this.refresh();
         control("zoom").onclick = () => this.change({ zoom: this.query.range, range: null });
         control("clear").onclick = () => this.change({ range: null });
         control("compare").onclick = () => {

@@ -24,7 +24,7 @@ const SHORTEST_DRAG_PX = 4;
 const DAY_MS = 86400000;
 
 /**
- * @param {Timeline} timeline
+ * @param {Pick<Timeline, "windows" | "now">} timeline
  * @returns {Range}
  */
 export function timelineExtent({ windows, now }) {
@@ -96,6 +96,18 @@ function followDrags(track, mark, extent, onRelease) {
     };
 }
 
+/**
+ * The windows that count for a range: those whose middle is in it, or else the one that it lies in.
+ * @param {Range} range
+ * @param {Range[]} windows
+ * @returns {Range}
+ */
+function snap([from, to], windows) {
+    const counted = windows.filter(([start, end]) => from <= (start + end) / 2 && (start + end) / 2 < to);
+    if (counted.length > 0) return timelineExtent({ windows: counted, now: 0 });
+    return windows.find(([start, end]) => start <= from && to <= end) ?? [from, to];
+}
+
 /** @param {Range} extent */
 function drawAxis([from, to]) {
     const marks = Array.from({ length: AXIS_MARKS }, (_, i) => {
@@ -128,7 +140,9 @@ export function showTimelines(parent, timeline, query, onChange) {
         const figure = hearth.formatValue(Math.round(peak), series);
         track.title = `at most ${figure}${series.level ? "" : " a second"}${series.sampled ? " (sampled)" : ""}`;
         if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
-        followDrags(track, chosen, extent, (range) => onChange({ event: series.name, range: range ?? query.range }));
+        followDrags(track, chosen, extent, (range) => {
+            onChange({ event: series.name, range: range ? snap(range, timeline.windows) : query.range });
+        });
         return [name, track];
     });
     parent.replaceChildren(...rows, ...(rows.length ? [drawAxis(extent)] : []));

@@ -47,11 +47,10 @@ static int compare_events(const void *a, const void *b)
     return left_kind == right_kind ? strcmp(left, right) : left_kind < right_kind ? -1 : 1;
 }
 
-GBytes *overview_source(const struct source *source, G_GNUC_UNUSED const struct query_request *asked,
-                        GError **error)
+GBytes *overview_source(const struct source *source, const struct query_request *asked, GError **error)
 {
     int64_t latest_unix_ns;
-    if (!source->kind->latest(source, &latest_unix_ns, error))
+    if (!source->kind->latest(source, &asked->selection, &latest_unix_ns, error))
         return NULL;
     return overview_to_bytes(json_pack("{sb sI sI}", "fleet", source->kind->is_fleet, "latest",
                                        (json_int_t)(latest_unix_ns / NS_PER_MS), "now",

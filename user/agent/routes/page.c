@@ -8,11 +8,14 @@
 
 EMBED(page_html, "user/agent/page/page.html");
 EMBED(page_css, "user/agent/page/page.css");
-EMBED(page_main_js, "user/agent/page/main.js");
-EMBED(page_query_js, "user/agent/page/query.js");
-EMBED(page_filter_js, "user/agent/page/filter.js");
-EMBED(page_findings_js, "user/agent/page/findings.js");
-EMBED(page_timeline_js, "user/agent/page/timeline.js");
+
+#define SCRIPTS(ROW)                                                                                         \
+    ROW(main)                                                                                                \
+    ROW(controls)                                                                                            \
+    ROW(costs) ROW(filter) ROW(findings) ROW(query) ROW(server) ROW(sides) ROW(timeline) ROW(words)
+#define EMBED_SCRIPT(name) EMBED(page_##name##_js, "user/agent/page/" #name ".js");
+#define LIST_SCRIPT(name) {"/assets/" #name ".js", SCRIPT_TYPE, page_##name##_js, NULL},
+SCRIPTS(EMBED_SCRIPT)
 
 #define SCRIPT_TYPE "text/javascript; charset=utf-8"
 #define STYLE_TYPE "text/css; charset=utf-8"
@@ -22,17 +25,11 @@ static const struct {
     const char *content_type;
     const char *text;
     void (*write)(FILE *out); /* in place of the text */
-} files[] = {
-    {"/", "text/html; charset=utf-8", page_html, NULL},
-    {"/assets/page.css", STYLE_TYPE, page_css, NULL},
-    {"/assets/main.js", SCRIPT_TYPE, page_main_js, NULL},
-    {"/assets/query.js", SCRIPT_TYPE, page_query_js, NULL},
-    {"/assets/filter.js", SCRIPT_TYPE, page_filter_js, NULL},
-    {"/assets/findings.js", SCRIPT_TYPE, page_findings_js, NULL},
-    {"/assets/timeline.js", SCRIPT_TYPE, page_timeline_js, NULL},
-    {"/assets/viewer.css", STYLE_TYPE, NULL, html_write_style},
-    {"/assets/viewer.js", SCRIPT_TYPE, NULL, html_write_script},
-};
+} files[] = {{"/", "text/html; charset=utf-8", page_html, NULL},
+             {"/assets/page.css", STYLE_TYPE, page_css, NULL},
+             {"/assets/viewer.css", STYLE_TYPE, NULL, html_write_style},
+             {"/assets/viewer.js", SCRIPT_TYPE, NULL, html_write_script},
+             SCRIPTS(LIST_SCRIPT)};
 
 static GBytes *capture_writing(void (*write)(FILE *out))
 {

@@ -63,9 +63,11 @@ static struct host_totals *read_totals(const struct source *source, const struct
     return clickhouse_query_totals(source->location, &fleet, key, error);
 }
 
-static bool read_latest(const struct source *source, int64_t *unix_ns, GError **error)
+static bool read_latest(const struct source *source, const struct source_query *query, int64_t *unix_ns,
+                        GError **error)
 {
-    return clickhouse_query_latest(source->location, source->cancel, unix_ns, error);
+    struct fleet_query fleet = query_of(source, query);
+    return clickhouse_query_latest(source->location, &fleet, unix_ns, error);
 }
 
 const struct source_kind fleet_source = {

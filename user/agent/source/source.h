@@ -44,8 +44,8 @@ struct source_kind {
     /* By host, and by `key` unless that is NULL. */
     struct host_totals *(*totals)(const struct source *, const struct source_query *, const char *key,
                                   GError **);
-    /* When the newest window ended; 0 if there is none. */
-    bool (*latest)(const struct source *, int64_t *unix_ns, GError **);
+    /* When the newest window ended; 0 if there is none. Of the query, only its limit counts. */
+    bool (*latest)(const struct source *, const struct source_query *, int64_t *unix_ns, GError **);
 };
 
 extern const struct source_kind store_source, fleet_source;

@@ -102,7 +102,8 @@ static struct host_totals *read_totals(const struct source *source, const struct
     return totals ? host_totals_of_windows(totals) : NULL;
 }
 
-static bool read_latest(const struct source *source, int64_t *unix_ns, GError **error)
+static bool read_latest(const struct source *source, G_GNUC_UNUSED const struct source_query *query,
+                        int64_t *unix_ns, GError **error)
 {
     struct window extent = {0};
     bool found = store_query_extent(source->location, &extent, error);

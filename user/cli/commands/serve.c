@@ -57,7 +57,7 @@ static bool parse(int argc, char **argv, struct arguments *arguments, struct age
 static bool check_source(const struct source *source, GError **error)
 {
     if (!source->kind->is_fleet)
-        return source->kind->latest(source, &(int64_t){0}, error);
+        return source->kind->latest(source, &(struct source_query){0}, &(int64_t){0}, error);
     g_autofree char *destination = g_strconcat("clickhouse=", source->location, NULL);
     return push_check((char *[]){destination, NULL}, error);
 }

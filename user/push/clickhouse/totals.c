@@ -164,10 +164,11 @@ struct profile *clickhouse_query_labels(const char *url, const struct fleet_quer
     struct reader rows;
     if (!reading ||
         !clickhouse_select(reading->server, &rows, error,
-                           "SELECT key, groupUniqArray(%u)(value) FROM (SELECT any(label_keys) AS keys, "
-                           "any(label_values) AS texts FROM %s.windows WHERE %s GROUP BY series) "
-                           "ARRAY JOIN keys AS key, texts AS value GROUP BY key "
-                           "ORDER BY count() DESC, key LIMIT %d",
+                           "SELECT key, groupArray(%u)(value) FROM (SELECT key, value, count() AS uses "
+                           "FROM (SELECT any(label_keys) AS keys, any(label_values) AS texts "
+                           "FROM %s.windows WHERE %s GROUP BY series) "
+                           "ARRAY JOIN keys AS key, texts AS value GROUP BY key, value) "
+                           "GROUP BY key ORDER BY sum(uses) DESC, key LIMIT %d",
                            most_values, reading->server->database, reading->condition->str, MOST_LABEL_KEYS))
         return NULL;
     while (reader_left(&rows)) {
@@ -304,11 +305,12 @@ struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_
 }
 
 /* A host whose clock is ahead does not count. Looking at the last hour first spares reading every day. */
-bool clickhouse_query_latest(const char *url, const atomic_bool *cancel, int64_t *unix_ns, GError **error)
+bool clickhouse_query_latest(const char *url, const struct fleet_query *query, int64_t *unix_ns,
+                             GError **error)
 {
     int64_t now_s = clock_unix_ns() / NS_PER_S;
     const int64_t earliest_s[] = {now_s - 3600, 0};
-    AUTO(clickhouse) server = scope_connect(url, &(struct fleet_query){.cancel = cancel}, error);
+    AUTO(clickhouse) server = scope_connect(url, query, error);
     *unix_ns = 0;
     for (size_t i = 0; server && i < G_N_ELEMENTS(earliest_s) && *unix_ns <= 0; i++) {
         struct reader rows;

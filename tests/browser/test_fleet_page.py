@@ -1,0 +1,140 @@
+"""The page of `hearth serve` over three services of the replayed fleet, one of which regresses on ten hosts."""
+
+import shutil
+import urllib.parse
+
+import pytest
+from selenium.webdriver.support.select import Select
+
+from harness import BUILD, ROOT, clickhouse, hearth, run, wait_until
+from harness.agents import Serve
+from harness.browser import AgentPage
+from harness.synthetic import HOSTILE_NAMES, cpu, write_recording
+
+START = 1_700_000_000 // 3600 * 3600
+MINUTES, REGRESSED_MINUTES = 8, 4
+EXTENT = START * 1000, (START + 60 * MINUTES) * 1000
+REGRESSED_HOSTS = {f"host=host-{number}" for number in range(7, 500, 50)}
+CULPRIT = "com.example.Prices.reload"
+
+
+@pytest.fixture(scope="module")
+def server():
+    run("make", "-s", "-C", ROOT, "build/bench/fleet_replay", timeout=900)
+    with clickhouse.cluster(1) as [running]:
+        for service, hosts in ((7, 20), (8, 6), (9, 4)):
+            run(BUILD / "bench/fleet_replay", running.url, service, hosts, START, MINUTES,
+                START + 60 * (MINUTES - REGRESSED_MINUTES), 50, timeout=300)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def serve(server):
+    with Serve("--clickhouse", server.url) as running:
+        yield running
+
+
+@pytest.fixture
+def visit(driver, serve):
+    yield lambda fragment="": AgentPage(driver, f"{serve.url}/#{fragment}")
+    assert driver.get_log("browser") == []
+
+
+def fields(page):
+    return urllib.parse.parse_qs(urllib.parse.urlsplit(page.driver.current_url).fragment)
+
+
+def largest_changes(page):
+    """The first two of the table: each a name, and seconds."""
+    page.frames()
+    return [(row[-1], float(row[0].split()[0])) for row in page.rows("#agent-viewer")[:2]]
+
+
+def back(page):
+    page.run("document.body.ariaBusy = true")
+    page.driver.back()
+    page.loaded()
+
+
+def test_the_regression_is_found(visit, serve):
+    page = visit("span=4m")
+    assert [row[0] for row in page.rows("#agent-costs")] == ["service-7", "service-8", "service-9"]
+    assert page.texts("#agent-costs .findings b") == ["service-7"]
+    assert page.text("#agent-costs .findings span").startswith("10 of its 20 hosts have grown 2")
+    for link, baseline in ((".findings a", "host: one of 10"), ("td.grew a + a", "every other host")):
+        page.follow(f"#agent-costs {link}")
+        assert set(fields(page)["where"]) == {"service=service-7", *REGRESSED_HOSTS}
+        assert page.texts(".agent-side-labels")[1] == f"service=service-7, {baseline}"
+        (name, seconds), (_, next_seconds) = largest_changes(page)
+        assert name == CULPRIT and seconds > 10 * abs(next_seconds)
+        [line] = [each for each in serve.text(page.download_path("folded")).splitlines() if CULPRIT in each]
+        assert line.split()[-2] == "0" and int(line.split()[-1]) / 1e6 == pytest.approx(seconds, abs=1)
+        back(page)
+    assert len(page.rows("#agent-costs")) == 3
+
+
+def test_two_versions_compare_and_the_address_shows_it_again(visit, driver, serve):
+    page = visit("event=cpu&where=service=service-7")
+    assert fields(page)["until"] == [str(EXTENT[1])]
+    for value, button in (("2", "Filter"), ("1", "Compare with")):
+        Select(page.find("#agent-key")).select_by_value("version")
+        page.find("#agent-value").send_keys(value)
+        page.click(button)
+    sides = page.text("#agent-sides")
+    # 40 minutes of a host against 120.
+    assert "10 hosts, 240 s each" in sides and "20 hosts, 6 min each; scaled × 0.3333" in sides
+    changes = largest_changes(page)
+    assert changes[0][0] == CULPRIT and changes[0][1] > 10 * abs(changes[1][1])
+    assert "service=service-7, version=2 against service=service-7, version=1" in serve.text(
+        page.download_path("svg"))
+    page = AgentPage(driver, driver.current_url)
+    assert (page.text("#agent-sides"), largest_changes(page)) == (sides, changes)
+    page.click("Stop comparing")
+    assert not page.find("#agent-sides").is_displayed() and "against" not in fields(page)
+
+
+def test_a_list_follows_the_range_and_keeps_its_order_in_the_address(visit, driver):
+    page = visit()
+    page.drag(EXTENT[0] + 255_000, EXTENT[1] - 15_000, EXTENT)
+    assert fields(page)["range"] == [f"{EXTENT[0] + 240_000}-{EXTENT[1]}"]
+    page.click("Hosts")
+    assert {f"host={row[0]}" for row in page.rows("#agent-costs")[:10]} == REGRESSED_HOSTS
+    page.click("host")
+    page.find("#agent-costs input").send_keys("host-5")
+    page = AgentPage(driver, driver.current_url)
+    assert [row[0] for row in page.rows("#agent-costs")] == ["host-57", "host-58", "host-59", "host-507", "host-557"]
+    page.follow("#agent-costs td:last-child a")
+    assert page.texts(".agent-side-labels") == ["host=host-57", "every other host"]
+    assert "29 hosts" in page.text("#agent-sides")
+
+
+def test_what_has_no_samples_says_why(visit):
+    page = visit("event=cpu&where=service=servcie-7")
+    assert "service-7, service-8, service-9" in page.text("#agent-notices") and page.texts("canvas") == []
+    page = visit(f"event=cpu&by=service&range={EXTENT[0] - 120_000}-{EXTENT[0] - 60_000}")
+    assert page.text("#agent-status") == "Nothing was recorded then."
+
+
+def test_names_stay_text(server, driver, tmp_path):
+    names = [HOSTILE_NAMES[1], "__proto__", "a*", "ab"]
+    path = write_recording(tmp_path / "odd.pb.gz", [cpu(f"f{i}", 9 - i, service=name) for i, name in enumerate(names)])
+    url = f"{server.url}/?database=odd"
+    hearth("report", path, "--push", f"clickhouse={url}")
+    with Serve("--clickhouse", url) as odd:
+        page = AgentPage(driver, odd.url)
+        assert [row[0] for row in page.rows("#agent-costs")] == names and page.texts("img") == []
+        page.follow("#agent-costs tr:nth-child(3) a")
+        assert {"f2", "f3"} & page.frames() == {"f2"} and page.errors() == []
+
+
+def test_a_copied_store_opens_on_its_end_and_the_page_outlives_its_server(driver, tmp_path):
+    shutil.copy(ROOT / "tests/fixtures/store/version-1.db", tmp_path / "hearth.db")
+    with Serve("--store", tmp_path) as first:
+        page = AgentPage(driver, first.url)
+        assert "spin_first" in page.frames()
+    page.click("Services")
+    assert "does not answer" in page.text("#agent-status")
+    with Serve("--store", tmp_path, port=first.port):
+        wait_until(lambda: page.rows("#agent-costs"), "the page to recover", 120)
+        page.loaded()
+    assert all("ERR_CONNECTION_REFUSED" in error for error in page.errors())

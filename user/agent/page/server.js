@@ -1,0 +1,63 @@
+// Asks the routes. The page's times are all fixed, so each route's last answer is kept until the page is refreshed.
+
+/** Longer than hearth waits for a work slot and for ClickHouse together. */
+const PATIENCE_MS = 75000;
+
+/** @typedef {{body: any, notices: string[]}} Answer */
+
+export class Refusal extends Error {
+    /** @param {string} message @param {boolean} mayPass whether to ask again @param {string[]} notices */
+    constructor(message, mayPass, notices) {
+        super(message);
+        this.mayPass = mayPass;
+        this.notices = notices;
+    }
+}
+
+/**
+ * @param {string} path
+ * @param {AbortSignal} signal
+ * @returns {Promise<Answer>}
+ */
+async function fetchAnswer(path, signal) {
+    const patience = new AbortController();
+    const giveUp = () => patience.abort();
+    const timer = setTimeout(giveUp, PATIENCE_MS);
+    signal.addEventListener("abort", giveUp);
+    try {
+        // A page opened as https://user:token@host/ may not fetch a URL that repeats the credentials.
+        const response = await fetch(new URL(path, location.origin + location.pathname), { signal: patience.signal });
+        const notices = JSON.parse(response.headers.get("Hearth-Notices") ?? "[]");
+        if (!response.ok) throw new Refusal((await response.text()).trim(), response.status >= 500, notices);
+        return { body: await response.json(), notices };
+    } catch (error) {
+        throw error instanceof Refusal ? error : new Refusal("the server of this page does not answer", true, []);
+    } finally {
+        clearTimeout(timer);
+        signal.removeEventListener("abort", giveUp);
+    }
+}
+
+export class Server {
+    /** @type {Map<string, {path: string, answer: Answer}>} by route */
+    kept = new Map();
+
+    /**
+     * @param {string} route
+     * @param {URLSearchParams} parameters
+     * @param {AbortSignal} signal
+     */
+    async ask(route, parameters, signal) {
+        signal.throwIfAborted();
+        const path = `${route}?${parameters}`;
+        const kept = this.kept.get(route);
+        const answer = await (kept?.path === path ? kept.answer : fetchAnswer(path, signal));
+        signal.throwIfAborted();
+        this.kept.set(route, { path, answer });
+        return answer;
+    }
+
+    forget() {
+        this.kept.clear();
+    }
+}
