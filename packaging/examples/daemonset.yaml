@@ -2,6 +2,35 @@
 # trusts the public authorities; for a private one, add it to the secret and set HEARTH_CLICKHOUSE_CA_FILE.
 # Set the image and the URL, and make the secret first:
 #     kubectl create secret generic hearth --from-file=token --from-file=clickhouse-password
+# Outside the namespace `default`, also set the namespace in the ClusterRoleBinding.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hearth
+---
+# For --kubernetes. An agent asks only for its own node's pods, but RBAC has no way to say so.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hearth
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hearth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hearth
+subjects:
+  - kind: ServiceAccount
+    name: hearth
+    namespace: default
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -16,7 +45,8 @@ spec:
         app.kubernetes.io/name: hearth
     spec:
       hostPID: true
-      automountServiceAccountToken: false
+      serviceAccountName: hearth
+      automountServiceAccountToken: true
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -30,6 +60,8 @@ spec:
             - --interval=60s
             - --retention=7d
             - --label=host=$(NODE_NAME)
+            - --kubernetes=$(NODE_NAME)
+            - --pod-label=app.kubernetes.io/version
             - --push=clickhouse=https://clickhouse.example.com:8443
             - --listen=0.0.0.0:7070
             - --token-file=/etc/hearth/token

@@ -1,6 +1,6 @@
 """packaging/examples, as far as they can be checked without their tools.
 
-test_fleet.py runs the DaemonSet's agent, and test_clickhouse.py the dashboard's SQL.
+test_fleet.py and test_kubernetes.py run the DaemonSet's agent, and test_clickhouse.py the dashboard's SQL.
 """
 
 import json
@@ -9,6 +9,7 @@ import re
 import yaml
 
 from harness import HEARTH, ROOT, run
+from harness.kubernetes import shipped
 
 EXAMPLES = ROOT / "packaging/examples"
 
@@ -25,7 +26,7 @@ def test_the_containerfile_finds_the_libraries_that_hearth_needs(tmp_path):
 
 
 def test_the_daemonset_is_consistent():
-    spec = yaml.safe_load((EXAMPLES / "daemonset.yaml").read_text())["spec"]
+    spec = shipped("DaemonSet")["spec"]
     pod = spec["template"]["spec"]
     (container,) = pod["containers"]
     assert spec["selector"]["matchLabels"] == spec["template"]["metadata"]["labels"] and pod["hostPID"]

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gzip
 import os
 import re
 import select
@@ -10,7 +11,7 @@ import sqlite3
 import urllib.error
 import urllib.request
 
-from . import workloads
+from . import protoc, workloads
 from .environment import HEARTH, patience
 from .folded import parse_folded
 from .processes import Process, companions, run, wait_until
@@ -135,6 +136,14 @@ class Agent(_Listener):
 
     def query(self, *arguments):
         return query(self.store, *arguments)
+
+    def label_sets(self, pid, *keys):
+        """The set of tuples of those labels' values on the stored samples of a process."""
+        profile = protoc.decode("pprof.Profile", gzip.decompress(self.get(f"/pprof?where=pid={pid}").body))
+        texts = [text.decode() for text in profile["text"]]
+        sets = ({texts[label.key]: texts[label.text] for label in sample["label"]}
+                for sample in profile["sample"])
+        return {tuple(labels.get(key) for key in keys) for labels in sets}
 
 
 def orders_program(name="orders"):

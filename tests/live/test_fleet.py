@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from harness import ROOT, Cgroup, Stacks, clickhouse, hearth, parse_folded, protoc, wait_until
+from harness import ROOT, Cgroup, Stacks, clickhouse, hearth, kubernetes, parse_folded, protoc, wait_until
 from harness.agents import Agent, Worker, query
 from harness.receivers import STALL, Answer, Otlp, Pyroscope, Receiver, Relay
 
@@ -190,10 +190,10 @@ def test_a_refused_window_is_skipped_and_a_wrong_token_loses_none(new_worker, tm
 
 @pytest.fixture
 def daemon(cleanup, new_worker, tmp_path):
-    """The DaemonSet's agent, on loopback, with its mounts under tmp_path and one cgroup to watch."""
+    """The DaemonSet's agent, on loopback, with no cluster, its mounts under tmp_path and one cgroup."""
     (server,) = cleanup.enter_context(clickhouse.cluster(1))
-    container = yaml.safe_load((EXAMPLES / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
-    container = container["containers"][0]
+    container = kubernetes.shipped("DaemonSet")["spec"]["template"]["spec"]["containers"][0]
+    arguments = [each for each in container["args"][1:] if not each.startswith(kubernetes.FLAGS)]
     for name, secret in {"token": "sesame", "clickhouse-password": clickhouse.PASSWORD}.items():
         (tmp_path / name).write_text(secret)
 
@@ -204,7 +204,7 @@ def daemon(cleanup, new_worker, tmp_path):
 
     env = {each["name"]: adapt(each["value"]) for each in container["env"] if "value" in each}
     worker = new_worker()
-    agent = Agent(tmp_path / "store", *map(adapt, container["args"][1:]), *worker.target,
+    agent = Agent(tmp_path / "store", *map(adapt, arguments), *worker.target,
                   listen=False, env={**env, "HEARTH_CLICKHOUSE_USER": clickhouse.USER})
     cleanup.enter_context(agent)
     assert agent.get(container["livenessProbe"]["httpGet"]["path"]).status == 200

@@ -6,8 +6,7 @@ import signal
 import time
 
 import pytest
-import yaml
-from harness import ROOT, Stacks, hearth, java, jdks, portable, run, wait_until
+from harness import Stacks, hearth, java, jdks, kubernetes, portable, run, wait_until
 from harness.agents import query
 
 INTERVAL_S = 2
@@ -31,7 +30,7 @@ def test_the_images_agent_profiles_a_jvm_in_another_container(disk_path, spawn, 
     (disk_path / "containers.conf").write_text(SETTINGS)
     podman = ["env", f"CONTAINERS_CONF={disk_path}/containers.conf", "podman", "--storage-driver=vfs"]
     run(*podman, "load", "--input", archive)
-    daemon_set = yaml.safe_load((ROOT / "packaging/examples/daemonset.yaml").read_text())
+    daemon_set = kubernetes.shipped("DaemonSet")
     image = "localhost/" + daemon_set["spec"]["template"]["spec"]["containers"][0]["image"].split("/")[-1]
 
     # The JVM's files lie where neither the host nor hearth's image has any.

@@ -51,7 +51,7 @@ static char **default_events(void)
     return g_strv_builder_end(events);
 }
 
-static struct capture *create_capture(const struct agent_settings *settings,
+static struct capture *create_capture(const struct agent_settings *settings, struct kubernetes *kubernetes,
                                       const struct capture_target *target, GError **error)
 {
     g_auto(GStrv) events = settings->events ? g_strdupv(settings->events) : default_events();
@@ -63,6 +63,7 @@ static struct capture *create_capture(const struct agent_settings *settings,
         .max_memory_bytes = settings->max_memory_bytes,
         .java_perf_map = settings->java_perf_map,
         .labels_services = true,
+        .pods = kubernetes_labeller(kubernetes),
     };
     return capture_create(&options, error);
 }
@@ -93,6 +94,7 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
     const struct agent_settings *settings = agent->settings;
     struct services *services = &agent->services;
     if (!check_chosen_events(settings, error) || !http_server_create(settings, &agent->server, error) ||
+        !kubernetes_start(&settings->kubernetes, settings->interval_ns, &services->kubernetes, error) ||
         !capture_check_machine(error))
         return false;
     services->health = health_create(settings->interval_ns);
@@ -102,7 +104,7 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
         return false;
     /* Not before: converting a large store may take any time. */
     health_note_loading(services->health, clock_monotonic_ns());
-    services->capture = create_capture(settings, target, error);
+    services->capture = create_capture(settings, services->kubernetes, target, error);
     if (!services->capture)
         return false;
     services->live = live_create(settings->labels, error);
@@ -135,6 +137,7 @@ void agent_destroy(struct agent *agent)
     cpu_limit_destroy(agent->cpu_limit);
     time_slices_destroy(agent->time_slices);
     capture_destroy(services->capture);
+    kubernetes_stop(services->kubernetes);
     if (services->delivery)
         delivery_stop(services->delivery);
     store_close(services->store);
@@ -225,7 +228,7 @@ bool agent_start(struct agent *agent, GError **error)
     agent->cpu_limit = cpu_limit_create(agent->settings, switchboard, agent->time_slices, services->metrics);
     open_window(agent, clock_monotonic_ns());
     health_note_window(services->health, agent->window_start_ns);
-    agent->writer = writer_start(services->store, services->metrics, services->health,
+    agent->writer = writer_start(services->store, services->kubernetes, services->metrics, services->health,
                                  &capture_memory(services->capture)->pools[MEMORY_UNSTORED]);
     return !agent->server || http_server_start(agent->server, routes_answer, services, error);
 }

@@ -153,6 +153,15 @@ static const struct {
      set_memory_size,
      AT(max_memory_bytes)},
     {{"label", 0, "KEY=VALUE", "A label for every sample (may repeat)"}, add_label, AT(labels)},
+    {{"kubernetes", 0, "NODE", "Label samples with the names of this Kubernetes node's pods"},
+     set_text,
+     AT(kubernetes.node)},
+    {{"kubernetes-url", 0, "URL", "The API server (that of the cluster that hearth runs in)"},
+     set_text,
+     AT(kubernetes.url)},
+    {{"pod-label", 0, "KEY", "A label of the pods to add too, as pod_label_KEY (may repeat)"},
+     add_text,
+     AT(kubernetes.label_keys)},
     {{"listen", 0, "HOST:PORT", "Serve the web page, profiles and metrics"}, set_text, AT(listen)},
     {{"token-file", 0, "FILE", "Ask every request for the token in this file"}, set_text, AT(token_file)},
     {{"tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate chain"},
@@ -188,6 +197,7 @@ struct agent_settings *agent_settings_create(void)
         .export_retention_ns = HOUR_NS,
         .export_max_bytes = 1 << 30,
         .labels = g_ptr_array_new_null_terminated(1, g_free, TRUE),
+        .kubernetes.label_keys = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .allowed_hosts = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .pushes = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .target_arguments = g_ptr_array_new_null_terminated(1, g_free, TRUE),
@@ -203,6 +213,9 @@ void agent_settings_destroy(struct agent_settings *settings)
     g_free(settings->store_directory);
     g_strfreev(settings->events);
     g_ptr_array_unref(settings->labels);
+    g_free(settings->kubernetes.node);
+    g_free(settings->kubernetes.url);
+    g_ptr_array_unref(settings->kubernetes.label_keys);
     g_free(settings->listen);
     g_free(settings->token_file);
     g_free(settings->tls_certificate_file);

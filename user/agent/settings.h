@@ -1,6 +1,7 @@
 /* The agent's settings. One table gives each a name for both the command line and the config file. */
 #pragma once
 
+#include "kubernetes/kubernetes.h"
 #include "store/store.h"
 
 #define DEFAULT_STORE_DIRECTORY "/var/lib/hearth"
@@ -15,6 +16,7 @@ struct agent_settings {
     int64_t max_memory_bytes;
     bool java_perf_map;
     GPtrArray *labels; /* "KEY=VALUE"; of two with one key the later holds */
+    struct kubernetes_settings kubernetes;
 
     char *listen;
     char *token_file;

@@ -15,6 +15,7 @@ enum {
 
 struct writer {
     struct store *store;
+    struct kubernetes *kubernetes;
     struct metrics *metrics;
     struct health *health;
     GThread *thread;
@@ -65,6 +66,7 @@ static void write_waiting(struct writer *writer)
     bool stored = true;
     for (struct profile *window; stored && (window = take_oldest(writer));) {
         g_mutex_unlock(&writer->lock);
+        window = kubernetes_name_late_containers(writer->kubernetes, window);
         health_note_store_busy(writer->health, clock_monotonic_ns());
         stored = append(writer, window);
         if (stored)
@@ -104,12 +106,16 @@ static void *run(void *data)
     return NULL;
 }
 
-struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health,
-                            struct memory_pool *pool)
+struct writer *writer_start(struct store *store, struct kubernetes *kubernetes, struct metrics *metrics,
+                            struct health *health, struct memory_pool *pool)
 {
     struct writer *writer = g_new(struct writer, 1);
-    *writer = (struct writer){
-        .store = store, .metrics = metrics, .health = health, .waiting = G_QUEUE_INIT, .pool = pool};
+    *writer = (struct writer){.store = store,
+                              .kubernetes = kubernetes,
+                              .metrics = metrics,
+                              .health = health,
+                              .waiting = G_QUEUE_INIT,
+                              .pool = pool};
     g_mutex_init(&writer->lock);
     g_cond_init(&writer->changed);
     writer->thread = g_thread_new("hearth-store", run, writer);

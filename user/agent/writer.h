@@ -10,8 +10,9 @@
 
 struct writer;
 
-struct writer *writer_start(struct store *store, struct metrics *metrics, struct health *health,
-                            struct memory_pool *pool);
+/* `kubernetes` may be NULL. */
+struct writer *writer_start(struct store *store, struct kubernetes *kubernetes, struct metrics *metrics,
+                            struct health *health, struct memory_pool *pool);
 
 /* Takes the window over. Never waits. */
 void writer_add(struct writer *writer, struct profile *window);

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -68,6 +69,8 @@ struct deputy *deputy_create(void)
 void deputy_destroy(struct deputy *deputy)
 {
     companion_destroy(deputy->companion);
+    /* A call that stalled may have left a process's environment there. */
+    explicit_bzero(deputy->buffer, DEPUTY_BUFFER_BYTES);
     g_free(deputy->buffer);
     g_free(deputy);
 }

@@ -312,6 +312,9 @@ static long call_through(struct guard *guard, struct deputy *deputy, const struc
     }
     long result = deputy_result(deputy);
     copy_output(call, deputy_buffer(deputy), result);
+    /* It may be a process's environment. */
+    if (call->kind == SUBJECT_PROCESS && call->call.number == SYS_pread64 && result > 0)
+        explicit_bzero(deputy_buffer(deputy), (size_t)result);
     disengage(guard, deputy, patience_ns - left_ns);
     return result;
 }

@@ -28,6 +28,14 @@ struct capture_target {
     const char *cgroup_path; /* a directory in a cgroup file system */
 };
 
+/* Appends to `labels`, of struct label, what is known of a pod, and its workload as the service. It is called
+ * on capture's threads, and must not wait. */
+struct placement;
+struct pod_labeller {
+    void (*append)(void *data, const struct placement *placement, struct profile *profile, GArray *labels);
+    void *data;
+};
+
 struct capture_options {
     struct capture_target target;
     /* NULL-terminated, as the user wrote them: `wall`, `tcp`, `cpi` and `all` are expanded here. */
@@ -41,9 +49,10 @@ struct capture_options {
     bool keeps_timeline;      /* if waits are recorded; for a capture that is taken once, at its end */
     bool java_perf_map;
     int64_t min_wait_ns;
-    const char *wait_states; /* such as "uninterruptible,stopped"; NULL for all */
-    bool labels_services;    /* adds the labels of process/container.h */
-    bool never_starts;       /* so the target's files are not read, and get no probes */
+    const char *wait_states;  /* such as "uninterruptible,stopped"; NULL for all */
+    bool labels_services;     /* adds the labels of process/container.h */
+    struct pod_labeller pods; /* with labels_services; optional */
+    bool never_starts;        /* so the target's files are not read, and get no probes */
 };
 
 /* Whether this machine and these privileges allow recording at all. */

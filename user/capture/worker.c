@@ -236,6 +236,9 @@ static void apply_change(struct worker *worker, const struct change *change)
     switch (change->kind) {
     case CHANGE_FORK:
         process = process_table_fork(table, change->parent_pid, change->pid, change->report.time_ns);
+        if (process && process->watched)
+            process_service_inherit(process,
+                                    process_table_find(table, change->parent_pid, change->report.time_ns));
         placer_add_process(worker->placer, process);
         break;
     case CHANGE_EXEC:

@@ -1,4 +1,4 @@
-/* Where a process belongs: its cgroup, systemd unit, container and pod, and the service that it is. */
+/* Where a process belongs: its cgroup, systemd unit, container and pod. */
 #pragma once
 
 #include <stddef.h>
@@ -8,6 +8,11 @@
 #define LABEL_CONTAINER "container"
 #define LABEL_POD "pod"
 #define LABEL_SERVICE "service"
+/* What only Kubernetes' API server knows of a pod. */
+#define LABEL_NAMESPACE "namespace"
+#define LABEL_POD_NAME "pod_name"
+#define LABEL_CONTAINER_NAME "container_name"
+#define LABEL_WORKLOAD "workload"
 
 /* Each is NULL where it does not apply. */
 struct placement {
@@ -22,6 +27,3 @@ struct placement {
  * out. */
 struct placement placement_parse(const char *record, size_t size);
 void placement_clear(struct placement *placement);
-
-/* A Java program's main class or jar, an interpreter's script, or else `process_name`. `argv` may be NULL. */
-char *service_name(char *const *argv, const char *process_name);

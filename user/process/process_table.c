@@ -142,8 +142,7 @@ bool process_had_left(const struct process *process, int64_t time_ns)
            (process->replaced || !has_other_threads(process->pid));
 }
 
-/* The earliest, if none had begun by then. */
-static struct process *find_at(const struct process_table *table, pid_t pid, int64_t time_ns)
+struct process *process_table_find(const struct process_table *table, pid_t pid, int64_t time_ns)
 {
     struct process *process = find_latest(table, pid);
     while (process && process->earlier && process->since_ns > time_ns)
@@ -154,7 +153,7 @@ static struct process *find_at(const struct process_table *table, pid_t pid, int
 bool process_table_user_had_left(const struct process_table *table, const struct file_user *user,
                                  int64_t time_ns)
 {
-    const struct process *process = find_at(table, user->pid, user->mapped_ns);
+    const struct process *process = process_table_find(table, user->pid, user->mapped_ns);
     return !process || (user->mapped_ns && process->since_ns > user->mapped_ns) ||
            process_had_left(process, time_ns);
 }
@@ -243,7 +242,7 @@ void process_table_reports_lost(struct process_table *table)
 
 struct process *process_table_watch(struct process_table *table, pid_t pid, int64_t time_ns)
 {
-    struct process *process = find_at(table, pid, time_ns);
+    struct process *process = process_table_find(table, pid, time_ns);
     if (!process) {
         process = begin(table, pid, 0, NULL);
         /* No exit will be reported for one that has gone already. */

@@ -43,6 +43,8 @@ struct process *process_table_map(struct process_table *table, pid_t pid,
 void process_table_exit(struct process_table *table, pid_t pid, int64_t time_ns);
 void process_table_reports_lost(struct process_table *table);
 
+/* What the PID meant at that time; the earliest that it has meant, if none had begun by then; or NULL. */
+struct process *process_table_find(const struct process_table *table, pid_t pid, int64_t time_ns);
 /* What the PID meant at that time, which is watched from now on. Never NULL. */
 struct process *process_table_watch(struct process_table *table, pid_t pid, int64_t time_ns);
 

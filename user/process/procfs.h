@@ -44,6 +44,11 @@ pid_t procfs_namespace_tid(pid_t pid, pid_t tid);
 /* The arguments, for g_strfreev; none for a kernel thread or a zombie. */
 char **procfs_read_cmdline(pid_t pid, GError **error);
 
+/* The first `max_bytes` of one variable's value in the environment that the program was started with, or
+ * NULL. The others may be secrets: they are skipped, and wiped from the buffer that they pass through.
+ * `has_environment` is false if it is empty, as it also is for a moment during an exec. */
+char *procfs_read_variable(pid_t pid, const char *name, size_t max_bytes, bool *has_environment);
+
 /* Whether its first thread's exit has begun, and the process is not over yet. Other threads may run on, and
  * the kernel takes seconds to free many gigabytes. */
 bool procfs_is_exiting(pid_t pid);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "process/container.h"
+#include "profile/model/label_keys.h"
 
 enum key_kind {
     KEY_TID = 1,
@@ -90,15 +91,18 @@ static GArray *weigh_sets(const struct profile *window)
 
 static enum key_kind kind_of_key(const char *key)
 {
-    static const char *const service_keys[] = {LABEL_PROCESS,   LABEL_SERVICE, LABEL_CGROUP, LABEL_UNIT,
-                                               LABEL_CONTAINER, LABEL_POD,     NULL};
+    static const char *const service_keys[] = {
+        LABEL_PROCESS, LABEL_SERVICE,   LABEL_CGROUP,   LABEL_UNIT,           LABEL_CONTAINER,
+        LABEL_POD,     LABEL_NAMESPACE, LABEL_POD_NAME, LABEL_CONTAINER_NAME, LABEL_WORKLOAD,
+        NULL};
     if (g_str_equal(key, LABEL_TID))
         return KEY_TID;
     if (g_str_equal(key, LABEL_THREAD))
         return KEY_THREAD;
     if (g_str_equal(key, LABEL_PID))
         return KEY_PID;
-    return g_strv_contains(service_keys, key) ? KEY_OF_SERVICE : KEY_OF_EVENT;
+    return g_strv_contains(service_keys, key) || g_str_has_prefix(key, POD_LABEL_PREFIX) ? KEY_OF_SERVICE
+                                                                                         : KEY_OF_EVENT;
 }
 
 static bool has_label(const struct profile *window, label_set_id set, struct label wanted)

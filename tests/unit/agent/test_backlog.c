@@ -44,7 +44,7 @@ static void windows_that_cannot_wait_are_dropped_and_counted(void **state)
     AUTO(store) store = store_open(*state, &(struct store_limits){0}, NULL);
     struct health *health = health_create(1);
     struct memory_pool pool = {.limit_bytes = 16 << 20};
-    struct writer *writer = writer_start(store, metrics, health, &pool);
+    struct writer *writer = writer_start(store, NULL, metrics, health, &pool);
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);

@@ -1,4 +1,4 @@
-/* Labels from the cgroup layouts of container runtimes, and service names from command lines. */
+/* Labels from the cgroup layouts of container runtimes. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -114,40 +114,11 @@ static void the_hierarchy_in_use_gives_the_path(void **state)
     }
 }
 
-static void services_are_named(void **state)
-{
-    (void)state;
-    static const char *const cases[][2] = {
-        {"/usr/bin/java -Xmx1g -jar /srv/shop.jar serve", "shop.jar"},
-        {"java -cp a.jar:b.jar --add-opens java.base/java.io=ALL-UNNAMED com.example.Main -jar x",
-         "com.example.Main"},
-        {"java -p mods -m shop/com.example.Main", "com.example.Main"},
-        {"java --module=shop", "shop"},
-        {"java @options com.example.Main", "com.example.Main"},
-        {"java @options hunter2", "name"},
-        {"java -cp", "name"},
-        {"python3.11 -u /srv/worker.py --fast", "worker.py"},
-        {"python3 -m http.server", "http.server"},
-        {"python3 -X perf app.py", "app.py"},
-        {"node --perf-basic-prof --interpreted-frames-native-stack app.js", "app.js"},
-        {"python3 -c secret()", "name"},
-        {"node --max-old-space-size=100 app.js", "app.js"},
-        {"nginx -g daemon", "name"},
-        {"", "name"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_auto(GStrv) argv = g_strsplit(cases[i][0], " ", -1);
-        g_autofree char *service = service_name(argv, "name");
-        assert_string_equal(service, cases[i][1]);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(runtimes_are_recognised),
         cmocka_unit_test(the_hierarchy_in_use_gives_the_path),
-        cmocka_unit_test(services_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,6 +37,7 @@ static struct http_answer answer_metrics(const struct services *services)
     metrics_append(services->metrics, &readings, text);
     scrapes_append_metrics(services->scrapes, text);
     delivery_append_metrics(services->delivery, text);
+    kubernetes_append_metrics(services->kubernetes, text);
     return (struct http_answer){HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                                 .body = g_string_free_to_bytes(text)};
 }

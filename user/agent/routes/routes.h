@@ -17,6 +17,7 @@ struct services {
     struct store *store;
     struct capture *capture;
     struct delivery *delivery;
+    struct kubernetes *kubernetes; /* may be NULL */
     struct metrics *metrics;
     struct health *health;
     struct live *live;

@@ -3,14 +3,17 @@
 #include <unistd.h>
 
 #include "include/capture_types.h"
-#include "process/container.h"
 #include "process/procfs.h"
+#include "process/service.h"
 
 /* A process can also lose its arguments for good. */
 #define MOST_ATTEMPTS 64
+/* An exec lays the environment out just after the arguments, and a program may have none. */
+#define ATTEMPTS_WITHOUT_ENVIRONMENT 2
 
 struct kept_service {
-    char *service;
+    char *service; /* NULL until it is first asked for */
+    char *declared;
     unsigned attempts_left;
     char name[TASK_NAME_BYTES + 1];
 };
@@ -24,33 +27,61 @@ static bool awaits_arguments(pid_t pid, char *const *arguments)
     return arguments && !arguments[0] && readlink(program, &first, 1) > 0;
 }
 
-const char *process_service(struct process *process, const char *name)
+static struct kept_service *keep(struct process *process)
 {
-    struct kept_service *kept = process->data;
-    if (!kept) {
-        process->data = kept = g_new(struct kept_service, 1);
-        *kept = (struct kept_service){.service = service_name(NULL, name), .attempts_left = MOST_ATTEMPTS};
+    if (!process->data)
+        process->data =
+            g_memdup2(&(struct kept_service){.attempts_left = MOST_ATTEMPTS}, sizeof(struct kept_service));
+    return process->data;
+}
+
+static void read_names(struct kept_service *kept, pid_t pid)
+{
+    g_auto(GStrv) arguments = procfs_read_cmdline(pid, NULL);
+    bool has_arguments = arguments && arguments[0], has_environment = true;
+    if (has_arguments) {
+        g_free(kept->service);
+        kept->service = service_name(arguments, kept->name);
+    }
+    if (has_arguments && !kept->declared)
+        kept->declared = service_declared_name(pid, &has_environment);
+    unsigned most = awaits_arguments(pid, arguments) ? MOST_ATTEMPTS
+                    : has_environment                ? 0
+                                                     : ATTEMPTS_WITHOUT_ENVIRONMENT;
+    kept->attempts_left = MIN(kept->attempts_left - 1, most);
+}
+
+struct service process_service(struct process *process, const char *name)
+{
+    struct kept_service *kept = keep(process);
+    if (!kept->service) {
+        kept->service = service_name(NULL, name);
         g_strlcpy(kept->name, name, sizeof(kept->name));
     }
-    if (kept->attempts_left && process->pid && process_still_runs(process)) {
-        g_auto(GStrv) arguments = procfs_read_cmdline(process->pid, NULL);
-        kept->attempts_left = awaits_arguments(process->pid, arguments) ? kept->attempts_left - 1 : 0;
-        g_free(kept->service);
-        kept->service = service_name(arguments, name);
-    }
-    return kept->service;
+    if (kept->attempts_left && process->pid && process_still_runs(process))
+        read_names(kept, process->pid);
+    return (struct service){kept->declared, kept->service};
 }
 
 void process_service_retry(struct process *process)
 {
     const struct kept_service *kept = process->data;
-    if (kept)
+    if (kept && kept->service)
         process_service(process, kept->name);
+}
+
+void process_service_inherit(struct process *child, const struct process *parent)
+{
+    const struct kept_service *kept = parent ? parent->data : NULL;
+    if (kept && kept->declared && !child->data)
+        keep(child)->declared = g_strdup(kept->declared);
 }
 
 void process_service_forget(struct process *process)
 {
     g_autofree struct kept_service *kept = g_steal_pointer(&process->data);
-    if (kept)
-        g_free(kept->service);
+    if (!kept)
+        return;
+    g_free(kept->service);
+    g_free(kept->declared);
 }

@@ -66,11 +66,8 @@ static void append_id(GArray *set, struct profile *profile, const char *key, uin
     append_label(set, profile, key, text);
 }
 
-static void append_placement(GArray *set, struct profile *profile, const struct stack_entry *cgroups)
+static void append_placement(GArray *set, struct profile *profile, const struct placement *placement)
 {
-    if (!cgroups)
-        return;
-    const struct placement *placement = &cgroups->placement;
     const char *const pairs[][2] = {{LABEL_CGROUP, placement->cgroup},
                                     {LABEL_UNIT, placement->unit},
                                     {LABEL_CONTAINER, placement->container_id},
@@ -79,6 +76,20 @@ static void append_placement(GArray *set, struct profile *profile, const struct 
         if (pairs[i][1])
             append_label(set, profile, pairs[i][0], pairs[i][1]);
     }
+}
+
+/* Of labels with one key the last holds. */
+static void append_service(const struct tally_labels *labels, GArray *set, struct service service,
+                           const struct stack_entry *cgroups)
+{
+    const struct pod_labeller *pods = &labels->options->pods;
+    append_label(set, labels->profile, LABEL_SERVICE, service.guessed);
+    if (cgroups)
+        append_placement(set, labels->profile, &cgroups->placement);
+    if (cgroups && cgroups->placement.pod_uid && pods->append)
+        pods->append(pods->data, &cgroups->placement, labels->profile, set);
+    if (service.declared)
+        append_label(set, labels->profile, LABEL_SERVICE, service.declared);
 }
 
 /* What its runtime calls the thread, or 0. */
@@ -124,11 +135,9 @@ static label_set_id label_thread(const struct tally_labels *labels, struct proce
     const struct label *of_task = profile_labels(labels->profile, task_set, &count);
     tell_of_lost_labels(labels, task_set, process_name);
     g_array_append_vals(set, of_task, (guint)count);
-    if (labels->options->labels_services) {
-        append_label(set, labels->profile, LABEL_SERVICE, process_service(process, process_name));
-        append_placement(set, labels->profile,
-                         stack_table_find(labels->stack_table, thread->cgroups, RECORD_CGROUPS));
-    }
+    if (labels->options->labels_services)
+        append_service(labels, set, process_service(process, process_name),
+                       stack_table_find(labels->stack_table, thread->cgroups, RECORD_CGROUPS));
     append_label(set, labels->profile, LABEL_PROCESS, *process_name ? process_name : NAME_UNKNOWN);
     append_label(set, labels->profile, LABEL_THREAD,
                  key->full_name ? profile_string(labels->profile, key->full_name) : kernel_name);

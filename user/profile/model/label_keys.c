@@ -19,7 +19,7 @@ static const char *const own[] = {
 bool label_key_is_own(const char *key)
 {
     return g_strv_contains(own, key) || g_str_has_prefix(key, "hearth_") ||
-           g_str_has_prefix(key, "k8s_pod_label_");
+           g_str_has_prefix(key, "k8s_pod_label_") || g_str_has_prefix(key, POD_LABEL_PREFIX);
 }
 
 static bool has_go_frame(const struct profile *profile, stack_id stack)

@@ -7,6 +7,8 @@
 #define LABEL_PUSHED_EVENT "hearth_event"
 #define LABEL_PUSHED_PART "hearth_part"
 
+#define POD_LABEL_PREFIX "pod_label_" /* before the key of a label that a pod has in Kubernetes */
+
 /* Also for what back ends call them, with underscores in place of punctuation. */
 bool label_key_is_own(const char *key);
 
