@@ -1,5 +1,7 @@
 """Recordings pushed to an old and a current ClickHouse and queried again, on one server and on two shards."""
 
+import collections
+import fnmatch
 import gzip
 import itertools
 import json
@@ -10,48 +12,47 @@ import time
 import pytest
 
 from harness import ROOT, clickhouse, hearth, parse_folded, protoc, wait_until
+from harness.fleets import DAY, NOON, Fleet
+from harness.processes import free_port
 from harness.receivers import Answer, Receiver, Relay
 from harness.synthetic import CPU_PERIOD_NS, HOSTILE_NAMES, Frame, cpu, sample, write_recording
 
-DAY = 86400
-NOON = 1_700_000_000 // DAY * DAY + DAY // 2
 FIXTURE = ROOT / "tests/fixtures/clickhouse/format-1.sql"
-names = (f"test{number}" for number in itertools.count())
+MANUAL = ROOT / "docs/clickhouse.md"
+DROP_LIMIT = 100_000
+
+
+def documented_grants():
+    """The manual's GRANT statements, by user, for a database called `granted`."""
+    grants = collections.defaultdict(list)
+    for grant, user in re.findall(r"^    (GRANT .*) TO (\w+);$", MANUAL.read_text(), re.MULTILINE):
+        grants[user].append(grant.replace("hearth.", "granted."))
+    return grants
+
+
+def as_user(name):
+    return {"HEARTH_CLICKHOUSE_USER": name, "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
 
 
 @pytest.fixture(scope="module", params=clickhouse.ENGINES)
 def servers(request):
-    with clickhouse.cluster(2, request.param) as running:
+    """Each documented user is there, and for each of its grants a USER_N that lacks that one."""
+    users = {}
+    for name, grants in documented_grants().items():
+        profile = "reader" if name == "reader" else "default"
+        users[name] = clickhouse.describe_user(grants, profile)
+        for number in range(len(grants)):
+            others = ["GRANT SELECT ON system.one", *grants[:number], *grants[number + 1:]]
+            users[f"{name}_{number}"] = clickhouse.describe_user(others, profile)
+    limit = f"<max_partition_size_to_drop>{DROP_LIMIT}</max_partition_size_to_drop>"
+    with clickhouse.cluster(2, request.param, limit, users) as running:
         yield running
 
 
-class Fleet:
-    """A new database."""
-
-    def __init__(self, servers, directory):
-        self.servers, self.directory, self.database = servers, directory, next(names)
-        self.urls = [f"{server.url}/?database={self.database}" for server in servers]
-
-    def shard(self):
-        hearth("clickhouse", "create", "--cluster", clickhouse.CLUSTER, *self.urls)
-        return self
-
-    def push(self, samples, windows=((NOON, 10),), to=0, **options):
-        path = write_recording(self.directory / f"{next(names)}.pb.gz", samples, windows, **options)
-        hearth("report", path, "--push", f"clickhouse={self.urls[to]}")
-        return path
-
-    def query(self, *arguments, **options):
-        return hearth("query", "--clickhouse", self.urls[-1], *arguments, **options)
-
-    def stacks(self, *arguments):
-        return parse_folded(self.query(*arguments).stdout)
-
-    def sql(self, statement, to=0):
-        return self.servers[to].sql(statement.replace("hearth.", f"{self.database}."))
-
-    def count(self, rows, to=0):
-        return int(self.sql(f"SELECT count() FROM hearth.{rows}", to))
+@pytest.fixture
+def current(servers):
+    if servers[0].engine == clickhouse.OLD:
+        pytest.skip("18.16 has neither grants nor TTLs")
 
 
 @pytest.fixture
@@ -210,16 +211,8 @@ def test_stacks_that_the_server_lost_show_as_lost(single):
     assert result.stdout == "app;[lost] 4\n" and "lacks the frames of 1" in result.stderr
 
 
-def push_old_and_new(fleet):
-    now = time.time()
-    fleet.push([cpu(stack, 1, host=f"host{n}") for stack in ("main;old", "main;both") for n in range(6)],
-               [(now - 10 * DAY, 10)])
-    fleet.push([cpu("main;both", 2, host="host0")], [(now - 2 * DAY - 20, 10)])
-    return time.strftime("%Y-%m-%d", time.gmtime(now - 10 * DAY + 5))
-
-
 def test_expiry_drops_old_days_and_the_stacks_that_only_they_used(fleet):
-    day = push_old_and_new(fleet)
+    day = fleet.push_old_and_new()
     expire = ["clickhouse", "expire", "--older-than", "3d", *fleet.urls]
     assert f"would drop {day}" in hearth(*expire, "--dry-run").stdout
     assert fleet.stacks().total() == 14
@@ -230,10 +223,125 @@ def test_expiry_drops_old_days_and_the_stacks_that_only_they_used(fleet):
 
 def test_expiry_on_one_shard_spares_the_stacks_of_the_other(servers, tmp_path):
     fleet = Fleet(servers, tmp_path).shard()
-    push_old_and_new(fleet)
+    fleet.push_old_and_new()
     hearth("clickhouse", "expire", "--older-than", "3d", fleet.urls[0])
     assert fleet.sql(f"SELECT count() FROM system.mutations WHERE database = '{fleet.database}'") == "0\n"
     assert 0 < fleet.stacks()["main", "old"] < 6
+
+
+def test_a_day_above_the_servers_limit_on_drops_expires(single):
+    chance = random.Random(6)
+    single.push_old_and_new()
+    single.push([cpu("main;old", 1, noise=chance.randbytes(500).hex()) for _ in range(DROP_LIMIT // 250)])
+    day = time.strftime("%Y%m%d", time.gmtime(NOON))
+    with pytest.raises(AssertionError, match="Code: 359"):
+        single.sql(f"ALTER TABLE hearth.windows DROP PARTITION {day}")
+    verb = "deleting" if single.servers[0].engine == clickhouse.OLD else "dropped"
+    assert f"{verb} 2023-11-14" in single.expire().stdout
+    wait_until(lambda: single.count("windows") == 1, "the deletion")
+    single.expire()
+    wait_until(lambda: single.count("stacks") == 1, "the deletion of stacks")
+    assert single.stacks() == {("main", "both"): 2}
+
+
+def test_expiry_goes_on_past_a_server_that_is_down(single):
+    single.push_old_and_new()
+    result = single.expire(f"http://127.0.0.1:{free_port()}", status=1)
+    assert "no answer from" in result.stderr and single.stacks() == {("main", "both"): 2}
+
+
+def apply_ttl(fleet):
+    """Does now what the servers would do within hours."""
+    for to, table in itertools.product(range(len(fleet.servers)), ("windows", "stacks", "frames")):
+        suffix = "_local" if len(fleet.servers) > 1 else ""
+        wait_until(lambda: fleet.servers[to].number(
+            f"SELECT count() FROM system.mutations WHERE database = '{fleet.database}' AND NOT is_done") == 0)
+        fleet.sql(f"OPTIMIZE TABLE hearth.{table}{suffix} FINAL", to)
+
+
+def push_days_ago(fleet, *ages):
+    for age in ages:
+        fleet.push([cpu(f"main;ago{age}", 1, host=f"host{n}") for n in range(4)], [(time.time() - age * DAY, 0)])
+
+
+def days_kept(fleet):
+    """The ages of the windows that are there, and of the stacks."""
+    apply_ttl(fleet)
+    return ({int(stack[1][3:]) for stack in fleet.stacks()},
+            {int(line[8:]) for line in fleet.sql("SELECT folded FROM hearth.stacks").splitlines()})
+
+
+def test_a_ttl_drops_days_and_their_stacks_a_week_later(fleet, current):
+    push_days_ago(fleet, 0)
+    fleet.expire("--ttl", "--dry-run")
+    fleet.expire()
+    assert "TTL" not in fleet.sql(f"SELECT engine_full FROM system.tables WHERE database = '{fleet.database}'")
+    assert "will drop each day" in fleet.expire("--ttl").stdout
+    push_days_ago(fleet, 2, 5, 12)
+    assert days_kept(fleet) == ({0, 2}, {0, 2, 5})
+    assert "has a TTL that drops days sooner" in fleet.expire("--dry-run", age="30d").stderr
+    fleet.expire("--ttl", age="30d")
+    push_days_ago(fleet, 20)
+    assert days_kept(fleet) == ({0, 2, 20}, {0, 2, 5, 20})
+
+
+def test_a_ttl_ends_with_the_day_in_utc_and_moves_for_rows_that_are_there(single, current):
+    now = int(time.time())
+    single.push([cpu("main", 1)], [(now, 0)])
+    for days in (3, 30):
+        single.expire("--ttl", age=f"{days}d")
+        ends = (f"SELECT table, toUInt32(max(delete_ttl_info_max)) FROM system.parts WHERE active AND "
+                f"database = '{single.database}' GROUP BY table ORDER BY table")
+        end = (now // DAY + 1 + days) * DAY
+        expected = f"frames\t{end + 7 * DAY}\nstacks\t{end + 7 * DAY}\nwindows\t{end}\n"
+        wait_until(lambda: single.sql(ends) == expected, expected)
+
+
+def test_a_ttl_is_set_on_every_shard_or_on_none(servers, tmp_path):
+    fleet = Fleet(servers, tmp_path).shard()
+    fleet.push_old_and_new()
+    said = "--ttl needs 21.9" if servers[0].engine == clickhouse.OLD else "each of the cluster's 2 servers"
+    result = hearth("clickhouse", "expire", "--ttl", "--older-than", "3d", *fleet.urls[:1] * 2, status=1)
+    assert said in result.stderr and fleet.stacks().total() == 14
+
+
+def test_a_new_shard_gets_the_ttl_of_the_others(servers, tmp_path, current):
+    fleet = Fleet(servers, tmp_path)
+    push_days_ago(fleet, 0)
+    hearth("clickhouse", "expire", "--ttl", "--older-than", "3d", fleet.urls[0])
+    push_days_ago(fleet.shard(), 12)
+    assert days_kept(fleet) == ({0}, {0})
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_the_documented_grants_are_enough_and_each_is_named_when_missing(is_sharded, servers, tmp_path, current):
+    fleet = Fleet(servers if is_sharded else servers[:1], tmp_path, "granted")
+    for server in servers:
+        server.sql("DROP DATABASE IF EXISTS granted SYNC")
+    hearth("clickhouse", "create", *["--cluster", clickhouse.CLUSTER] * is_sharded, *fleet.urls)
+    push_days_ago(fleet, 0)
+    path = write_recording(tmp_path / "old.pb.gz", [cpu("old", 1, host=name) for name in "abcd"], [(NOON, 10)])
+    commands = {"agent": ["report", path, "--push", f"clickhouse={fleet.urls[0]}"],
+                "reader": ["query", "--clickhouse", fleet.urls[0]],
+                "cleaner": ["clickhouse", "expire", "--older-than", "3d", "--ttl", *fleet.urls]}
+    grants = documented_grants()
+    for user, command in commands.items():
+        # One server needs fewer.
+        for number, grant in enumerate(grants[user] if is_sharded else []):
+            said = hearth(*command, env=as_user(f"{user}_{number}"), status=1).stderr
+            named = re.search(r"lacks a grant; give it with GRANT (.+) ON (\S+) TO", said)
+            assert named and "trying again" not in said, said
+            assert named[1] in grant and fnmatch.fnmatch(named[2], grant.split()[-1]), (grant, said)
+        result = hearth(*command, env=as_user(user))
+        assert user != "reader" or (parse_folded(result.stdout).total(), result.stderr) == (8, "")
+    assert fleet.stacks() == {("main", "ago0"): 4}
+
+
+def test_a_user_who_may_only_read_is_told_so_at_once(single, tmp_path):
+    fleet = Fleet(single.servers, tmp_path, "granted")
+    path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 1)], [(NOON, 10)])
+    said = hearth("report", path, "--push", f"clickhouse={fleet.urls[0]}", env=as_user("reader"), status=1).stderr
+    assert re.search("readonly must be 0|lacks a grant", said) and "trying again" not in said
 
 
 def test_a_single_server_becomes_a_shard_with_its_data(servers, tmp_path):
@@ -296,7 +404,7 @@ def test_a_programs_label_may_have_any_key(single):
 
 
 def documented_sql():
-    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.DOTALL)
+    return re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
 
 
 def test_the_documented_sql_gives_folded_stacks_and_a_timeline(fleet):
@@ -342,7 +450,7 @@ def test_a_sum_over_many_rows_is_cut_by_service_and_stays_whole(single):
 
 def test_a_password_is_used(single):
     single.push([cpu("main", 1)])
-    env = {"HEARTH_CLICKHOUSE_USER": clickhouse.USER, "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
+    env = as_user(clickhouse.USER)
     assert single.query(env=env).stdout == "main 1\n"
     refused = single.query(env={**env, "HEARTH_CLICKHOUSE_PASSWORD": "not-this-one"}, status=1)
     assert re.search("answered 40[13]", refused.stderr) and "not-this-one" not in refused.stderr
@@ -371,6 +479,7 @@ def test_damaged_answers_are_errors_and_never_crashes(single):
 
 @pytest.mark.parametrize("arguments", [
     [], ["drop"], ["create"], ["schema", "http://127.0.0.1:1"], ["schema", "--database", "a b"],
+    ["schema", "--replicated"], ["expire", "--ttl", "--older-than", "40000d", "http://127.0.0.1:1"],
     ["expire", "http://127.0.0.1:1"], ["create", "--older-than", "1d", "http://127.0.0.1:1"]])
 def test_a_wrong_call_is_refused(arguments):
     assert hearth("clickhouse", *arguments, status=2).stderr.count("\n") == 1

@@ -1,9 +1,10 @@
-"""Private ClickHouse servers on loopback: Debian's 18.16, and a current engine. And a ZooKeeper for replicas."""
+"""Private ClickHouse servers on loopback: Debian's 18.16 or a current engine, and ZooKeeper."""
 
 import contextlib
 import os
 import pathlib
 import shutil
+import socket
 import sys
 import tempfile
 import urllib.error
@@ -12,7 +13,7 @@ import urllib.request
 import pytest
 
 from .environment import CACHE
-from .processes import Process, free_port, wait_for_port
+from .processes import Process, free_port, wait_for_port, wait_until
 
 CLUSTER = "profiles"
 USER, PASSWORD = "writer", "correct-horse-battery"
@@ -35,8 +36,11 @@ _CONFIG = """<yandex>
 </yandex>"""
 _REPLICA = "<replica><host>127.0.0.1</host><port>{}</port></replica>"
 _USER = """<{name}><password>{password}</password><networks><ip>127.0.0.1</ip></networks>
-  <profile>default</profile><quota>default</quota>{more}</{name}>"""
-_USERS = "<yandex><profiles><default/></profiles><quotas><default/></quotas><users>{}</users></yandex>"
+  {more}<quota>default</quota></{name}>"""
+_PLAIN = "<profile>default</profile>"
+_USERS = """<yandex><quotas><default/></quotas><users>{}</users><profiles><default/>
+  <reader><readonly>2</readonly><skip_unavailable_shards>1</skip_unavailable_shards></reader>
+</profiles></yandex>"""
 # clickhouse-local serves for as long as its query runs.
 _SERVE = ("SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
           "SELECT sleep(3) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null")
@@ -45,7 +49,7 @@ _SERVE = ("SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
 class ClickHouse:
     """One server, whose data outlives kill() and start(). Its time zone is far from UTC on purpose.
 
-    `settings` is XML for its configuration.
+    `settings` and `clusters` are XML for its configuration, and `users` for its users. All have PASSWORD.
     """
 
     def __init__(self, engine=OLD, settings=""):
@@ -53,7 +57,7 @@ class ClickHouse:
         self.http_port, self.tcp_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
         self.directory = pathlib.Path(tempfile.mkdtemp(prefix="hearth-clickhouse-"))
-        self.clusters = ""
+        self.clusters, self.users = "", {USER: _PLAIN}
         self.process = None
 
     def _command(self, config):
@@ -65,13 +69,14 @@ class ClickHouse:
         assert library, "the current ClickHouse is not installed; run scripts/setup --full"
         return [sys.executable, "-I", pathlib.Path(__file__).with_name("chdb_server.py"), library,
                 f"--config-file={config}", f"--path={self.directory}", "--listen_host=127.0.0.1",
-                f"--http_port={self.http_port}", f"--tcp_port={self.tcp_port}", f"--query={_SERVE}"]
+                f"--http_port={self.http_port}", f"--tcp_port={self.tcp_port}", "--log-level=warning",
+                f"--query={_SERVE}"]
 
     def start(self):
         config = self.directory / "config.xml"
         config.write_text(_CONFIG.format(**vars(self)))
-        users = [_USER.format(name="default", password="", more=""),
-                 _USER.format(name=USER, password=PASSWORD, more="")]
+        users = [_USER.format(name="default", password="", more=_PLAIN),
+                 *(_USER.format(name=name, password=PASSWORD, more=more) for name, more in self.users.items())]
         (self.directory / "users.xml").write_text(_USERS.format("".join(users)))
         self.process = Process(*self._command(config), cwd=self.directory)
         wait_for_port(self.http_port, self.process)
@@ -112,9 +117,46 @@ def running(servers):
         yield servers
 
 
-def cluster(size, engine=OLD):
+def describe_user(grants, profile="default"):
+    """XML for `users`. 18.16 has no grants, and ignores them."""
+    queries = "".join(f"<query>{grant}</query>" for grant in grants)
+    return f"<profile>{profile}</profile><grants>{queries}</grants>"
+
+
+def cluster(size, engine=OLD, settings="", users=None):
     """A context of running servers, each of which knows them all as the shards of CLUSTER."""
-    servers = [ClickHouse(engine) for _ in range(size)]
+    servers = [ClickHouse(engine, settings) for _ in range(size)]
     for server in servers:
         server.clusters = describe_cluster(CLUSTER, [[each] for each in servers])
+        server.users.update(users or {})
     return running(servers)
+
+
+def replica_settings(keeper_port, shard, replica):
+    """The current engine makes replicated tables, but cannot exchange their parts, so they stay read-only."""
+    return f"""<zookeeper><node><host>127.0.0.1</host><port>{keeper_port}</port></node></zookeeper>
+      <interserver_http_host>127.0.0.1</interserver_http_host>
+      <interserver_http_port>{free_port()}</interserver_http_port>
+      <macros><shard>{shard}</shard><replica>{replica}</replica></macros>"""
+
+
+@contextlib.contextmanager
+def zookeeper():
+    """The port of a running ZooKeeper."""
+    port = free_port()
+
+    def serves():
+        with socket.create_connection(("127.0.0.1", port), timeout=5) as client:
+            with contextlib.suppress(OSError):
+                client.sendall(b"srvr")
+                return b"Mode:" in client.makefile("rb").read()
+
+    with tempfile.TemporaryDirectory(prefix="hearth-zookeeper-") as directory:
+        config = pathlib.Path(directory) / "zoo.cfg"
+        config.write_text(f"dataDir={directory}\nclientPort={port}\nclientPortAddress=127.0.0.1\n"
+                          "admin.enableServer=false\nforceSync=no\npreAllocSize=1024\nmaxClientCnxns=0\n")
+        with Process("java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-cp", "/usr/share/java/zookeeper.jar",
+                     "org.apache.zookeeper.server.ZooKeeperServerMain", config) as process:
+            wait_for_port(port, process)
+            wait_until(serves, "ZooKeeper", timeout=60)
+            yield port

@@ -2,11 +2,21 @@
 
 #include <string.h>
 
+#include "base/notice.h"
 #include "base/varint.h"
 
 /* An error after the first rows would otherwise come under the status 200. */
 #define SELECT_PATH "/?wait_end_of_query=1"
 #define BOUNDARY "hearth-ids"
+#define ERROR_MAX_BYTES 4096
+
+/* A user's profile may say otherwise, and a part would then pass for the whole. */
+#define EVERY_SHARD "&skip_unavailable_shards=0"
+/* In order, so that the requests of one query read the same replicas. */
+#define MAX_DELAY_S "5"
+#define REPLICAS                                                                                             \
+    EVERY_SHARD "&load_balancing=in_order&max_replica_delay_for_distributed_queries=" MAX_DELAY_S            \
+                "&fallback_to_stale_replicas_for_distributed_queries="
 
 bool clickhouse_check_name(const char *what, const char *name, GError **error)
 {
@@ -36,13 +46,76 @@ void clickhouse_destroy(struct clickhouse *server)
     g_free(server);
 }
 
-static bool post(struct clickhouse *server, struct request request, struct reader *rows, GError **error)
+enum clickhouse_code clickhouse_error_code(const struct clickhouse *server)
 {
+    const struct response *response = &server->response;
+    if (response->status < 400 || !g_str_has_prefix(response->body->str, "Code: "))
+        return 0;
+    return MIN(g_ascii_strtoull(response->body->str + strlen("Code: "), NULL, 10), INT_MAX);
+}
+
+/* The grant that a denial asks for, or NULL. Its list of columns is left out, as it can fill a message. */
+static char *find_missing_grant(const struct clickhouse *server)
+{
+    g_autofree char *said = g_strndup(server->response.body->str, ERROR_MAX_BYTES);
+    g_autoptr(GRegex) pattern = g_regex_new(
+        "necessary to have (?:the )?grant ([A-Z][A-Z ]*?)(?:\\([^)]*\\))?(?: for at least one column)? "
+        "(?i:ON) ([\\w*]+(?:\\.[\\w*]+)?)",
+        G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(pattern, said, 0, &match))
+        return NULL;
+    g_autofree char *grant = g_match_info_expand_references(match, "\\1 ON \\2", NULL);
+    return endpoint_quote(server->endpoint, grant, strlen(grant));
+}
+
+static bool explain_failure(const struct clickhouse *server, GError *cause, GError **error)
+{
+    enum clickhouse_code code = clickhouse_error_code(server);
+    g_autofree char *grant = code == CODE_ACCESS_DENIED ? find_missing_grant(server) : NULL;
+    if (grant)
+        return fail(error, "the user at %s lacks a grant; give it with GRANT %s TO the user",
+                    endpoint_url(server->endpoint), grant);
+    if (code == CODE_READONLY)
+        return fail(error, "the user's setting readonly must be 0, or 2 for queries alone: %s",
+                    cause->message);
+    g_propagate_error(error, g_error_copy(cause));
+    return false;
+}
+
+static bool post_once(struct clickhouse *server, struct request request, GError **error)
+{
+    static const char *const settings[] = {
+        [REACH_ONE_SERVER] = "",
+        [REACH_EVERY_SHARD] = EVERY_SHARD,
+        [REACH_FRESH_REPLICAS] = REPLICAS "0",
+        [REACH_ANY_REPLICAS] = REPLICAS "1",
+    };
+    g_autofree char *path = g_strconcat(request.path, settings[server->reach], NULL);
+    g_autoptr(GError) cause = NULL;
+    request.path = path;
     request.is_query = server->is_query;
     request.answer_max_bytes = server->answer_max_bytes;
     response_clear(&server->response);
-    if (!endpoint_post(server->endpoint, &request, &server->response, error))
-        return false;
+    return endpoint_post(server->endpoint, &request, &server->response, &cause) ||
+           explain_failure(server, cause, error);
+}
+
+static bool post(struct clickhouse *server, struct request request, struct reader *rows, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    if (!post_once(server, request, &cause)) {
+        if (server->reach != REACH_FRESH_REPLICAS ||
+            clickhouse_error_code(server) != CODE_ALL_REPLICAS_ARE_STALE) {
+            g_propagate_error(error, g_steal_pointer(&cause));
+            return false;
+        }
+        server->reach = REACH_ANY_REPLICAS;
+        if (!post_once(server, request, error))
+            return false;
+        notice("windows may be missing: every replica that answers for one shard is over " MAX_DELAY_S
+               " s behind, or has lost its Keeper; see system.replicas");
+    }
     if (rows)
         *rows = reader_over(server->response.body->str, server->response.body->len);
     return true;
@@ -76,6 +149,43 @@ bool clickhouse_select(struct clickhouse *server, struct reader *rows, GError **
     bool done = post_sql(server, rows, error, format, arguments);
     va_end(arguments);
     return done;
+}
+
+bool clickhouse_select_number(struct clickhouse *server, uint64_t *number, GError **error, const char *format,
+                              ...)
+{
+    struct reader rows;
+    va_list arguments;
+    va_start(arguments, format);
+    bool done = post_sql(server, &rows, error, format, arguments);
+    va_end(arguments);
+    if (!done)
+        return false;
+    *number = reader_le(&rows, sizeof(*number));
+    rows.failed |= reader_left(&rows) > 0;
+    return clickhouse_check_rows(server, &rows, error);
+}
+
+bool clickhouse_drop(struct clickhouse *server, const char *statement, bool *is_too_large, GError **error)
+{
+    g_autoptr(GString) sql = g_string_new(statement);
+    struct request request = {.path = SELECT_PATH, .content_type = "text/plain", .body = sql};
+    g_autoptr(GError) cause = NULL;
+    *is_too_large = false;
+    if (post(server, request, NULL, &cause))
+        return true;
+    if (clickhouse_error_code(server) == CODE_TOO_LARGE_TO_DROP) {
+        g_clear_error(&cause);
+        request.path = SELECT_PATH "&max_partition_size_to_drop=0&max_table_size_to_drop=0";
+        if (post(server, request, NULL, &cause))
+            return true;
+        enum clickhouse_code code = clickhouse_error_code(server);
+        *is_too_large = code == CODE_UNKNOWN_SETTING || code == CODE_SETTING_IS_CONSTRAINED ||
+                        code == CODE_TOO_LARGE_TO_DROP;
+    }
+    if (!*is_too_large)
+        g_propagate_error(error, g_steal_pointer(&cause));
+    return *is_too_large;
 }
 
 static char *path_with_sql(const char *start, const char *sql)
@@ -133,6 +243,13 @@ void sql_append_string(GString *sql, const char *text)
             g_string_append_printf(sql, "\\x%02x", (unsigned char)*text);
     }
     g_string_append_c(sql, '\'');
+}
+
+char *sql_quote(const char *text)
+{
+    GString *sql = g_string_new(NULL);
+    sql_append_string(sql, text);
+    return g_string_free(sql, FALSE);
 }
 
 void row_put_integer(GString *row, uint64_t value, size_t width)

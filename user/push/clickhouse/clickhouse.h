@@ -7,10 +7,31 @@
 #define CLICKHOUSE_DEFAULT_DATABASE "hearth"
 #define SECONDS_PER_DAY 86400
 
+/* ClickHouse's numbers for the errors that hearth acts on. Their HTTP statuses differ between versions. */
+enum clickhouse_code {
+    CODE_UNKNOWN_TABLE = 60,
+    CODE_UNKNOWN_DATABASE = 81,
+    CODE_UNKNOWN_SETTING = 115,
+    CODE_READONLY = 164,
+    CODE_TOO_LARGE_TO_DROP = 359,
+    CODE_ALL_REPLICAS_ARE_STALE = 369,
+    CODE_SETTING_IS_CONSTRAINED = 452,
+    CODE_ACCESS_DENIED = 497,
+};
+
+/* What a SELECT may read. */
+enum clickhouse_reach {
+    REACH_ONE_SERVER,
+    REACH_EVERY_SHARD,
+    REACH_FRESH_REPLICAS, /* becomes the next, with a notice, once a shard has none */
+    REACH_ANY_REPLICAS,
+};
+
 struct clickhouse {
     struct endpoint *endpoint;
     const char *database;     /* needs no quoting */
     struct response response; /* to the latest request */
+    enum clickhouse_reach reach;
     bool is_query;            /* as in struct request */
     size_t answer_max_bytes;  /* likewise */
 };
@@ -25,9 +46,20 @@ bool clickhouse_check_name(const char *what, const char *name, GError **error);
 
 bool clickhouse_run(struct clickhouse *server, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* Of the latest answer, or 0. */
+enum clickhouse_code clickhouse_error_code(const struct clickhouse *server);
+
+/* Runs a DROP, past the server's limit on its size where a query may lift that. Elsewhere it drops
+ * nothing, and succeeds with `*is_too_large` set. */
+bool clickhouse_drop(struct clickhouse *server, const char *statement, bool *is_too_large, GError **error);
+
 /* Runs a SELECT. `rows` reads its answer, until the next request. */
 bool clickhouse_select(struct clickhouse *server, struct reader *rows, GError **error, const char *format,
                        ...) G_GNUC_PRINTF(4, 5);
+
+/* Runs a SELECT whose answer is one UInt64. */
+bool clickhouse_select_number(struct clickhouse *server, uint64_t *number, GError **error, const char *format,
+                              ...) G_GNUC_PRINTF(4, 5);
 
 /* Selects `columns` of the rows of `table` that meet `condition` and whose `id` is one of `ids` (uint64_t).
  */
@@ -42,6 +74,7 @@ bool clickhouse_insert(struct clickhouse *server, const char *table, const char 
 bool clickhouse_check_rows(const struct clickhouse *server, const struct reader *rows, GError **error);
 
 void sql_append_string(GString *sql, const char *text);
+char *sql_quote(const char *text);
 
 /* An array is its length, then its elements. */
 void row_put_integer(GString *row, uint64_t value, size_t width);

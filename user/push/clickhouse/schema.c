@@ -2,14 +2,10 @@
 
 #include <inttypes.h>
 
-struct table {
-    const char *name;
-    const char *columns;
-    const char *engine;
-    const char *sharding_key; /* copies of a row must meet on one shard, where they are merged */
-};
+#include "base/notice.h"
+#include "push/clickhouse/layout.h"
 
-static const struct table tables[] = {
+const struct fleet_table fleet_tables[FLEET_TABLES] = {
     {"frames",
      "    id UInt64,\n"
      "    name String,\n"
@@ -22,13 +18,13 @@ static const struct table tables[] = {
      "    kind UInt8,\n"
      "    flags UInt8,\n"
      "    last_seen Date\n",
-     "ReplacingMergeTree(last_seen)\nORDER BY id\nSETTINGS index_granularity = 1024", "id"},
+     "last_seen", "ORDER BY id\nSETTINGS index_granularity = 1024", "id"},
     {"stacks",
      "    id UInt64,\n"
      "    frame_ids Array(UInt64),\n"
      "    folded String,\n"
      "    last_seen Date\n",
-     "ReplacingMergeTree(last_seen)\nORDER BY id\nSETTINGS index_granularity = 256", "id"},
+     "last_seen", "ORDER BY id\nSETTINGS index_granularity = 256", "id"},
     {"windows",
      "    event String,\n"
      "    time DateTime('UTC'),\n"
@@ -55,120 +51,66 @@ static const struct table tables[] = {
      "    period Int64,\n"
      "    weighted UInt8,\n"
      "    lost Array(Int64)\n",
-     "ReplacingMergeTree\nPARTITION BY toYYYYMMDD(time)\n"
+     "", "PARTITION BY toYYYYMMDD(time)\n"
      "ORDER BY (event, toStartOfHour(time), service, host, series, time, digest)\n"
      "SETTINGS index_granularity = 256",
      "cityHash64(host)"},
 };
 
-static void take(GStrvBuilder *builder, char *statement)
+char *schema_keeper_path(const struct schema_plan *plan, const struct fleet_table *table)
 {
-    g_strv_builder_add(builder, statement);
-    g_free(statement);
+    g_autofree char *cluster = g_uri_escape_string(plan->cluster, NULL, FALSE);
+    return g_strdup_printf("/clickhouse/hearth/%s/%s/{shard}/%s", cluster, plan->database, table->name);
 }
 
-char **clickhouse_schema(const char *database, const char *cluster)
+char *schema_rows_statement(const struct schema_plan *plan, const struct fleet_table *table,
+                            const char *suffix)
 {
-    g_autoptr(GStrvBuilder) statements = g_strv_builder_new();
-    take(statements, g_strdup_printf("CREATE DATABASE IF NOT EXISTS %s", database));
-    for (const struct table *table = tables; table < tables + G_N_ELEMENTS(tables); table++) {
-        take(statements,
-             g_strdup_printf("CREATE TABLE IF NOT EXISTS %s.%s%s (\n%s) ENGINE = %s", database, table->name,
-                             cluster ? "_local" : "", table->columns, table->engine));
-        if (!cluster)
-            continue;
-        g_autoptr(GString) quoted = g_string_new(NULL);
-        sql_append_string(quoted, cluster);
-        take(statements, g_strdup_printf("CREATE TABLE IF NOT EXISTS %s.%s AS %s.%s_local\n"
-                                         "ENGINE = Distributed(%s, '%s', '%s_local', %s)",
-                                         database, table->name, database, table->name, quoted->str, database,
-                                         table->name, table->sharding_key));
+    GString *sql = g_string_new(NULL);
+    g_string_printf(sql, "CREATE TABLE IF NOT EXISTS %s.%s%s (\n%s) ENGINE = ", plan->database, table->name,
+                    suffix, table->columns);
+    if (!plan->is_replicated) {
+        g_string_append_printf(sql, "ReplacingMergeTree(%s)\n%s", table->version, table->order);
+        return g_string_free(sql, FALSE);
+    }
+    /* By default a replica discards an INSERT that it has seen before, even when those rows have since been
+     * deleted. Copies are left to the merges, as on one server. */
+    g_autofree char *path = schema_keeper_path(plan, table);
+    g_string_append_printf(
+        sql, "ReplicatedReplacingMergeTree('%s', '{replica}'%s%s)\n%s, replicated_deduplication_window = 0",
+        path, *table->version ? ", " : "", table->version, table->order);
+    return g_string_free(sql, FALSE);
+}
+
+char *schema_distributed_statement(const struct schema_plan *plan, const struct fleet_table *table)
+{
+    g_autofree char *cluster = sql_quote(plan->cluster);
+    return g_strdup_printf("CREATE TABLE IF NOT EXISTS %s.%s AS %s.%s" SUFFIX_LOCAL "\n"
+                           "ENGINE = Distributed(%s, '%s', '%s" SUFFIX_LOCAL "', %s)",
+                           plan->database, table->name, plan->database, table->name, cluster, plan->database,
+                           table->name, table->sharding_key);
+}
+
+char **clickhouse_schema(const struct schema_plan *plan)
+{
+    GPtrArray *statements = g_ptr_array_new();
+    g_ptr_array_add(statements, g_strdup_printf("CREATE DATABASE IF NOT EXISTS %s", plan->database));
+    FOR_EACH_FLEET_TABLE(table) {
+        g_ptr_array_add(statements, schema_rows_statement(plan, table, plan->cluster ? SUFFIX_LOCAL : ""));
+        if (plan->cluster)
+            g_ptr_array_add(statements, schema_distributed_statement(plan, table));
     }
     /* Last, so that it also says that the rest is there. */
-    take(statements,
-         g_strdup_printf("CREATE VIEW IF NOT EXISTS %s.schema_version AS SELECT toUInt32(%d) AS version",
-                         database, CLICKHOUSE_FORMAT_VERSION));
-    return g_strv_builder_end(statements);
+    g_ptr_array_add(statements, g_strdup_printf("CREATE VIEW IF NOT EXISTS %s.schema_version AS "
+                                                "SELECT toUInt32(%d) AS version",
+                                                plan->database, CLICKHOUSE_FORMAT_VERSION));
+    g_ptr_array_add(statements, NULL);
+    return (char **)g_ptr_array_free(statements, FALSE);
 }
 
-/* Reads an answer that is one UInt64. */
-static bool read_number(struct clickhouse *server, struct reader *rows, uint64_t *number, GError **error)
+bool clickhouse_schema_apply(struct clickhouse *server, const struct schema_plan *plan, GError **error)
 {
-    *number = reader_le(rows, sizeof(*number));
-    rows->failed |= reader_left(rows) > 0;
-    return clickhouse_check_rows(server, rows, error);
-}
-
-static bool has_table(struct clickhouse *server, const char *name, const char *engine_pattern, bool *found,
-                      GError **error)
-{
-    struct reader rows;
-    uint64_t count;
-    if (!clickhouse_select(server, &rows, error,
-                           "SELECT count() FROM system.tables WHERE database = '%s' AND name = '%s' AND "
-                           "engine LIKE '%s'",
-                           server->database, name, engine_pattern) ||
-        !read_number(server, &rows, &count, error))
-        return false;
-    *found = count > 0;
-    return true;
-}
-
-bool clickhouse_schema_find(struct clickhouse *server, bool *exists, GError **error)
-{
-    struct reader rows;
-    uint64_t version;
-    if (!has_table(server, "schema_version", "%", exists, error))
-        return false;
-    return !*exists ||
-           (clickhouse_select(server, &rows, error, "SELECT toUInt64(version) FROM %s.schema_version",
-                              server->database) &&
-            read_number(server, &rows, &version, error) &&
-            (version <= CLICKHOUSE_FORMAT_VERSION ||
-             fail(error,
-                  "the database %s at %s has format %" PRIu64 ", and this hearth knows %d; upgrade hearth",
-                  server->database, endpoint_url(server->endpoint), version, CLICKHOUSE_FORMAT_VERSION)));
-}
-
-bool clickhouse_schema_require(struct clickhouse *server, GError **error)
-{
-    bool exists;
-    return clickhouse_schema_find(server, &exists, error) &&
-           (exists ||
-            fail(error, "the database %s at %s has no profiles; push some, or see 'hearth clickhouse --help'",
-                 server->database, endpoint_url(server->endpoint)));
-}
-
-static bool prepare_shard(struct clickhouse *server, const char *cluster, GError **error)
-{
-    g_autoptr(GString) quoted = g_string_new(NULL);
-    sql_append_string(quoted, cluster);
-    struct reader rows;
-    uint64_t members;
-    if (!clickhouse_select(server, &rows, error, "SELECT count() FROM system.clusters WHERE cluster = %s",
-                           quoted->str) ||
-        !read_number(server, &rows, &members, error))
-        return false;
-    if (!members)
-        return fail(error, "%s knows no cluster '%s'; add it to its remote_servers",
-                    endpoint_url(server->endpoint), cluster);
-    for (const struct table *table = tables; table < tables + G_N_ELEMENTS(tables); table++) {
-        bool is_single;
-        if (!has_table(server, table->name, "%MergeTree", &is_single, error) ||
-            (is_single && !clickhouse_run(server, error, "RENAME TABLE %s.%s TO %s.%s_local",
-                                          server->database, table->name, server->database, table->name)))
-            return false;
-    }
-    return true;
-}
-
-bool clickhouse_schema_create(struct clickhouse *server, const char *cluster, GError **error)
-{
-    bool exists;
-    if (!clickhouse_schema_find(server, &exists, error) ||
-        (cluster && !prepare_shard(server, cluster, error)))
-        return false;
-    g_auto(GStrv) statements = clickhouse_schema(server->database, cluster);
+    g_auto(GStrv) statements = clickhouse_schema(plan);
     for (char **statement = statements; *statement; statement++) {
         if (!clickhouse_run(server, error, "%s", *statement))
             return false;
@@ -176,68 +118,94 @@ bool clickhouse_schema_create(struct clickhouse *server, const char *cluster, GE
     return true;
 }
 
-/* What follows a table's name in that of the table that holds this server's rows. */
-static bool find_suffix(struct clickhouse *server, const char **suffix, GError **error)
+/* It reads the view, since the list of tables leaves out those that the user has no grant for. */
+bool clickhouse_schema_find(struct clickhouse *server, bool *exists, GError **error)
 {
-    bool is_sharded = false;
-    bool found = has_table(server, "windows", "Distributed", &is_sharded, error);
-    *suffix = is_sharded ? "_local" : "";
-    return found;
+    uint64_t version;
+    g_autoptr(GError) cause = NULL;
+    *exists = clickhouse_select_number(server, &version, &cause,
+                                       "SELECT toUInt64(version) FROM %s.schema_version", server->database);
+    if (*exists)
+        return version <= CLICKHOUSE_FORMAT_VERSION ||
+               fail(error,
+                    "the database %s at %s has format %" PRIu64 ", and this hearth knows %d; upgrade hearth",
+                    server->database, endpoint_url(server->endpoint), version, CLICKHOUSE_FORMAT_VERSION);
+    enum clickhouse_code code = clickhouse_error_code(server);
+    if (code == CODE_UNKNOWN_TABLE || code == CODE_UNKNOWN_DATABASE)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&cause));
+    return false;
 }
 
-GArray *clickhouse_old_partitions(struct clickhouse *server, int64_t first_day, GError **error)
+struct layout *clickhouse_schema_open(struct clickhouse *server, GError **error)
 {
-    struct reader rows;
-    if (!clickhouse_select(
-            server, &rows, error,
-            "SELECT toUInt32OrZero(partition) AS date, toUInt64(sum(bytes_on_disk)) FROM system.parts "
-            "WHERE database = '%s' AND table IN ('windows', 'windows_local') AND active "
-            "GROUP BY date HAVING date < toYYYYMMDD(toDate('1970-01-01') + %" PRId64 ") ORDER BY date",
-            server->database, first_day))
+    bool exists;
+    if (!clickhouse_schema_find(server, &exists, error))
         return NULL;
-    g_autoptr(GArray) partitions = g_array_new(FALSE, FALSE, sizeof(struct day_partition));
-    while (reader_left(&rows)) {
-        struct day_partition partition = {.date = reader_le(&rows, sizeof(partition.date))};
-        partition.bytes = reader_le(&rows, sizeof(partition.bytes));
-        g_array_append_val(partitions, partition);
+    if (!exists) {
+        error_set(error, HEARTH_ERROR_FAILED,
+                  "the database %s at %s has no profiles; push some, or see 'hearth clickhouse --help'",
+                  server->database, endpoint_url(server->endpoint));
+        return NULL;
     }
-    return clickhouse_check_rows(server, &rows, error) ? g_steal_pointer(&partitions) : NULL;
+    return layout_read(server, error);
 }
 
-bool clickhouse_drop_partition(struct clickhouse *server, uint32_t date, GError **error)
+static bool check_single_server(struct clickhouse *server, const struct layout *layout, GError **error)
 {
-    const char *suffix;
-    return find_suffix(server, &suffix, error) &&
-           clickhouse_run(server, error, "ALTER TABLE %s.windows%s DROP PARTITION %" PRIu32, server->database,
-                          suffix, date);
-}
-
-/* A deletion rewrites the table, so it is not started for nothing. */
-static bool delete_older(struct clickhouse *server, const char *table, const char *suffix, int64_t day,
-                         GError **error)
-{
-    struct reader rows;
-    return clickhouse_select(server, &rows, error,
-                             "SELECT 1 FROM %s.%s%s WHERE toUInt16(last_seen) < %" PRId64 " LIMIT 1",
-                             server->database, table, suffix, day) &&
-           (!reader_left(&rows) ||
-            clickhouse_run(server, error, "ALTER TABLE %s.%s%s DELETE WHERE toUInt16(last_seen) < %" PRId64,
-                           server->database, table, suffix, day));
-}
-
-bool clickhouse_drop_unused(struct clickhouse *server, int64_t first_day, GError **error)
-{
-    const char *suffix;
-    struct reader rows;
-    if (!find_suffix(server, &suffix, error) ||
-        !clickhouse_select(server, &rows, error,
-                           "SELECT toUInt32(time) FROM %s.windows WHERE time < toDateTime(%" PRId64 ") "
-                           "ORDER BY time LIMIT 1",
-                           server->database, first_day * SECONDS_PER_DAY))
+    g_autofree char *cluster = NULL;
+    if (layout_find(layout, "windows", "").kind == TABLE_REPLICATED)
+        return true;
+    if (!layout_find_cluster_of_replica(server, &cluster, error))
         return false;
-    if (reader_left(&rows))
-        first_day = (int64_t)reader_le(&rows, sizeof(uint32_t)) / SECONDS_PER_DAY;
-    return clickhouse_check_rows(server, &rows, error) &&
-           delete_older(server, "stacks", suffix, first_day, error) &&
-           delete_older(server, "frames", suffix, first_day, error);
+    if (cluster)
+        notice("these tables hold only what was pushed to %s itself, though it is a replica in the cluster "
+               "%s; 'hearth clickhouse create --cluster %s' with every server's URL joins them",
+               endpoint_url(server->endpoint), cluster, cluster);
+    return true;
+}
+
+bool clickhouse_schema_check_whole(struct clickhouse *server, const struct layout *layout, GError **error)
+{
+    const char *url = endpoint_url(server->endpoint);
+    bool is_replicated = true, is_hidden = false;
+    FOR_EACH_FLEET_TABLE(table) {
+        if (layout_find(layout, table->name, SUFFIX_UNREPLICATED).kind ||
+            layout_find(layout, table->name, SUFFIX_MOVED).kind)
+            return fail(error,
+                        "the tables of %s at %s are being made replicated, and would give a part; if 'hearth "
+                        "clickhouse create --cluster' has stopped, run it again",
+                        server->database, url);
+        enum table_kind kind = layout_find(layout, table->name, SUFFIX_LOCAL).kind;
+        is_replicated &= kind == TABLE_REPLICATED;
+        is_hidden |= kind == TABLE_ABSENT;
+    }
+    if (!layout->cluster)
+        return check_single_server(server, layout, error);
+    server->reach = REACH_FRESH_REPLICAS;
+    if (is_replicated)
+        return true;
+    g_autoptr(GArray) shards = layout_read_shards(server, layout->cluster, error);
+    if (!shards)
+        return false;
+    if (layout_count_servers(shards) == shards->len) {
+        server->reach = REACH_EVERY_SHARD;
+        return true;
+    }
+    if (!is_hidden)
+        return fail(error,
+                    "the cluster %s has replicas, but the tables of %s at %s are not replicated, and may give "
+                    "a part; 'hearth clickhouse create --cluster %s' with every server's URL converts them "
+                    "and keeps all data",
+                    layout->cluster, server->database, url, layout->cluster);
+    notice("this may be a part: the cluster %s has replicas, and %s does not show whether %s.windows_local "
+           "and the others are replicated", layout->cluster, url, server->database);
+    return true;
+}
+
+bool clickhouse_schema_require(struct clickhouse *server, GError **error)
+{
+    server->reach = REACH_ONE_SERVER;
+    AUTO(layout) layout = clickhouse_schema_open(server, error);
+    return layout && clickhouse_schema_check_whole(server, layout, error);
 }

@@ -1,6 +1,6 @@
-/* hearth's tables in ClickHouse: making them, checking their version, and expiring old data.
- * docs/clickhouse.md describes them. Readers and writers use the same names whether these are the tables
- * themselves or Distributed tables over one NAME_local on each shard. */
+/* hearth's tables in ClickHouse: their statements, and whether a server's can be read. docs/clickhouse.md
+ * describes them. Readers and writers use the same names whether these are the tables themselves or
+ * Distributed tables over one NAME_local on each server. */
 #pragma once
 
 #include "push/clickhouse/clickhouse.h"
@@ -8,27 +8,50 @@
 /* Raised only when an older hearth would misread or spoil the tables; it refuses a version above its own. */
 #define CLICKHOUSE_FORMAT_VERSION 1
 
-/* The statements for one server, NULL-terminated. `cluster` is NULL unless the tables are sharded. */
-char **clickhouse_schema(const char *database, const char *cluster);
+/* What follows a table's name in that of the table with one server's rows. */
+#define SUFFIX_LOCAL "_local"
+/* While a table is made replicated: the new one until it takes the old one's place; then the old one before
+ * its rows are in the new one, and after. */
+#define SUFFIX_STAGED "_replicated"
+#define SUFFIX_UNREPLICATED "_unreplicated"
+#define SUFFIX_MOVED "_moved"
 
-/* Makes what is missing. With `cluster`, tables made for a single server become its shard's, with their data.
- */
-bool clickhouse_schema_create(struct clickhouse *server, const char *cluster, GError **error);
+struct fleet_table {
+    const char *name;
+    const char *columns;
+    const char *version;      /* the column that chooses among copies of a row, or "" */
+    const char *order;        /* ends in a list of settings */
+    const char *sharding_key; /* copies of a row must meet on one shard, where they are merged */
+};
+
+/* Each refers to those before it. */
+enum { FLEET_FRAMES, FLEET_STACKS, FLEET_WINDOWS, FLEET_TABLES };
+extern const struct fleet_table fleet_tables[FLEET_TABLES];
+#define FOR_EACH_FLEET_TABLE(table)                                                                          \
+    for (const struct fleet_table *table = fleet_tables; (table) < fleet_tables + FLEET_TABLES; (table)++)
+
+struct schema_plan {
+    const char *database;
+    const char *cluster; /* NULL for a single server */
+    bool is_replicated;
+};
+
+/* The statements for one server, NULL-terminated. They make what is missing, and change nothing else. */
+char **clickhouse_schema(const struct schema_plan *plan);
+bool clickhouse_schema_apply(struct clickhouse *server, const struct schema_plan *plan, GError **error);
+
+/* Single ones of them: for the table that holds rows, and for the one that spans the cluster. */
+char *schema_rows_statement(const struct schema_plan *plan, const struct fleet_table *table,
+                            const char *suffix);
+char *schema_distributed_statement(const struct schema_plan *plan, const struct fleet_table *table);
+/* Where a shard's replicas meet. It holds the macro {shard}. */
+char *schema_keeper_path(const struct schema_plan *plan, const struct fleet_table *table);
 
 /* Sets `*exists`. Fails on a newer version. */
 bool clickhouse_schema_find(struct clickhouse *server, bool *exists, GError **error);
 /* Also fails when there are no tables. */
+struct layout *clickhouse_schema_open(struct clickhouse *server, GError **error);
+/* Fails if a query could give a part for the whole, and otherwise sets the server's reach. */
+bool clickhouse_schema_check_whole(struct clickhouse *server, const struct layout *layout, GError **error);
+/* Both of those: call it before each query. */
 bool clickhouse_schema_require(struct clickhouse *server, GError **error);
-
-struct day_partition {
-    uint32_t date; /* YYYYMMDD */
-    uint64_t bytes;
-};
-
-/* This server's own partitions of the days before `first_day` (since 1970, UTC): of struct day_partition. */
-GArray *clickhouse_old_partitions(struct clickhouse *server, int64_t first_day, GError **error);
-bool clickhouse_drop_partition(struct clickhouse *server, uint32_t date, GError **error);
-
-/* Deletes this server's stacks and frames last seen before `first_day`, unless a shard still has older
- * windows that may need them. The server does it in the background. */
-bool clickhouse_drop_unused(struct clickhouse *server, int64_t first_day, GError **error);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/interner.h"
+#include "push/clickhouse/layout.h"
 #include "push/clickhouse/rows.h"
 #include "push/clickhouse/schema.h"
 #include "push/sink.h"
@@ -106,6 +107,20 @@ static bool send_stacks(struct clickhouse_sink *sink, const struct fleet_ids *id
     return ask(sink, &frames, error) && tell(sink, &frames, ids, error) && tell(sink, &stacks, ids, error);
 }
 
+/* Behind one address, replicas would each get tables of their own, and a part of the windows. */
+static bool create_tables(struct clickhouse *server, GError **error)
+{
+    g_autofree char *cluster = NULL;
+    if (!layout_find_cluster_of_replica(server, &cluster, error))
+        return false;
+    if (cluster)
+        return fail(error,
+                    "%s has no tables in %s, and is a replica in the cluster %s; make them with 'hearth "
+                    "clickhouse create --cluster %s', or without --cluster for this server alone",
+                    endpoint_url(server->endpoint), server->database, cluster, cluster);
+    return clickhouse_schema_apply(server, &(struct schema_plan){.database = server->database}, error);
+}
+
 static bool prepare(struct clickhouse_sink *sink, const struct profile *profile, GError **error)
 {
     int64_t day = 0, now_ns = clock_monotonic_ns();
@@ -115,7 +130,7 @@ static bool prepare(struct clickhouse_sink *sink, const struct profile *profile,
         return true;
     bool exists;
     if (!clickhouse_schema_find(sink->server, &exists, error) ||
-        (!exists && !clickhouse_schema_create(sink->server, NULL, error)))
+        (!exists && !create_tables(sink->server, error)))
         return false;
     interner_destroy(sink->sent_stacks);
     sink->sent_stacks = interner_create();
@@ -142,8 +157,10 @@ static bool send_profile(struct sink *base, const struct profile *profile, G_GNU
     bool sent = prepared && send_rows(sink, profile, error);
     if (!sent)
         attempt_judge(attempt, &sink->server->response, judge);
-    /* No part of the profile was sent yet, so it cannot be what was refused. */
-    if (!prepared && attempt->verdict == VERDICT_REFUSED)
+    /* Some versions answer a denial with 500. And before any of the profile is sent, it cannot be at fault. */
+    enum clickhouse_code code = clickhouse_error_code(sink->server);
+    if (!sent && (code == CODE_ACCESS_DENIED || code == CODE_READONLY ||
+                  (!prepared && (attempt->verdict == VERDICT_REFUSED || sink->server->response.status == 200))))
         attempt->verdict = VERDICT_HOLD;
     if (!sent || interner_count(sink->sent_stacks) > SENT_MAX_STACKS)
         g_clear_pointer(&sink->sent_stacks, interner_destroy);

@@ -1,0 +1,236 @@
+"""Clusters whose shards have replicas, with a real ZooKeeper."""
+
+import itertools
+import threading
+
+import pytest
+
+from harness import clickhouse, hearth, wait_until
+from harness.clickhouse import CLUSTER, CURRENT, OLD
+from harness.fleets import DAY, NOON, Fleet
+from harness.processes import free_port
+from harness.receivers import Answer, Relay
+from harness.synthetic import cpu, write_recording
+
+pytestmark = pytest.mark.full
+on_both = pytest.mark.parametrize("engine", [OLD, CURRENT])
+TABLES = ["frames", "stacks", "windows"]
+HOSTS = [f"host{number}" for number in range(6)]
+
+
+@pytest.fixture(scope="module")
+def keeper():
+    with clickhouse.zookeeper() as port:
+        yield port
+
+
+def replicas(keeper, shards, engine=OLD, macros=None, internal_replication=True):
+    """A context of servers, one for each letter of `shards`, which names its shard, as `macros` should."""
+    servers = [clickhouse.ClickHouse(engine, clickhouse.replica_settings(keeper, shard, number) if keeper else "")
+               for number, shard in enumerate(macros or shards)]
+    layout = [[server for server, own in zip(servers, shards) if own == shard] for shard in sorted(set(shards))]
+    for server in servers:
+        server.clusters = clickhouse.describe_cluster(CLUSTER, layout, internal_replication)
+    return clickhouse.running(servers)
+
+
+@pytest.fixture(scope="module")
+def four(keeper):
+    with replicas(keeper, "aabb") as servers:
+        yield servers
+
+
+@pytest.fixture
+def start(keeper, cleanup, tmp_path):
+    """A Fleet on servers that end with the test."""
+    return lambda *arguments, keeper=keeper, **options: Fleet(
+        cleanup.enter_context(replicas(keeper, *arguments, **options)), tmp_path)
+
+
+def apply_schema(fleet, *options):
+    schema = hearth("clickhouse", "schema", "--database", fleet.database, "--cluster", CLUSTER, *options).stdout
+    for server, statement in itertools.product(fleet.servers, schema.split(";")[:-1]):
+        server.sql(statement)
+    return fleet
+
+
+def create(fleet, urls=None, **options):
+    return hearth("clickhouse", "create", "--cluster", CLUSTER, *(urls or fleet.urls), **options)
+
+
+def engines(fleet, to=0):
+    listed = fleet.sql(f"SELECT name, engine FROM system.tables WHERE database = '{fleet.database}'", to)
+    return dict(line.split("\t") for line in listed.splitlines())
+
+
+REPLICATED = {"schema_version": "View", **{table: "Distributed" for table in TABLES},
+              **{f"{table}_local": "ReplicatedReplacingMergeTree" for table in TABLES}}
+
+
+def push_to_each(fleet):
+    """Returns what a query should give."""
+    for to in range(len(fleet.servers)):
+        fleet.push([cpu(f"main;via{to}", 1, host=host) for host in HOSTS], [(NOON + to % 2 * DAY, 10)], to=to)
+    return {("main", f"via{to}"): len(HOSTS) for to in range(len(fleet.servers))}
+
+
+def settle(fleet):
+    for to, table in itertools.product(range(len(fleet.servers)), TABLES):
+        fleet.sql(f"SYSTEM SYNC REPLICA hearth.{table}_local", to)
+
+
+def assert_whole(fleet, expected):
+    for to in range(len(fleet.servers)):
+        assert fleet.stacks(to=to) == expected, to
+
+
+def test_every_server_gives_the_whole_and_a_repeat_counts_once(four, tmp_path):
+    fleet = Fleet(four, tmp_path)
+    assert "with replicated tables" in create(fleet).stdout
+    expected = push_to_each(fleet)
+    push_to_each(Fleet(four[2:] + four[:2], tmp_path, fleet.database).shard())
+    fleet.push([cpu("main;via0", 1, host=host) for host in HOSTS], to=1)
+    settle(fleet)
+    assert_whole(fleet, expected)
+    assert all(0 < fleet.count("windows_local FINAL", to) < 4 * len(HOSTS) for to in range(4))
+
+
+def test_expiry_through_one_replica_of_each_shard_reaches_all(four, tmp_path):
+    fleet = apply_schema(Fleet(four, tmp_path), "--replicated")
+    fleet.push([cpu("gone", 1)])
+    fleet.push_old_and_new()
+    settle(fleet)
+
+    def is_expired():
+        Fleet(four[1::2], tmp_path, fleet.database).expire()
+        return all((fleet.count("stacks", to), fleet.count("frames", to)) == (1, 2) for to in range(4))
+
+    wait_until(is_expired, "the deletion", timeout=90)
+    settle(fleet)
+    assert_whole(fleet, {("main", "both"): 2})
+    # The very same rows again, which a replica would take for a repeated INSERT.
+    fleet.push([cpu("gone", 1)])
+    settle(fleet)
+    assert fleet.stacks()["gone",] == 1
+
+
+def test_unreplicated_tables_are_refused_and_converted_while_pushes_go_on(four, tmp_path):
+    fleet = apply_schema(Fleet(four, tmp_path))
+    expected = push_to_each(fleet)
+    assert sum(fleet.count("windows_local", to) for to in range(4)) == 4 * len(HOSTS)
+    for to in range(4):
+        assert "are not replicated" in fleet.query(to=to, status=1).stderr
+    assert "old stacks were kept" in fleet.expire(age="40000d", status=1).stderr
+    converted, pushed = threading.Event(), []
+
+    def keep_pushing():
+        for number in itertools.takewhile(lambda _: not converted.is_set(), itertools.count()):
+            path = write_recording(tmp_path / "meanwhile.pb.gz", [cpu(f"meanwhile;{number}", 1, host=str(number))],
+                                   [(NOON, 10)])
+            while hearth("report", path, "--push", f"clickhouse={fleet.urls[number % 4]}", status=None).returncode:
+                if converted.is_set():
+                    return
+            pushed.append(("meanwhile", str(number)))
+
+    pusher = threading.Thread(target=keep_pushing)
+    pusher.start()
+    try:
+        wait_until(lambda: pushed, "a push")
+        create(fleet, timeout=300)
+    finally:
+        converted.set()
+        pusher.join()
+    settle(fleet)
+    for to in range(4):
+        stacks = fleet.stacks(to=to)
+        # A last push that failed may still have arrived.
+        stacks.pop(("meanwhile", str(len(pushed))), None)
+        assert stacks == {**expected, **dict.fromkeys(pushed, 1)} and engines(fleet, to) == REPLICATED
+
+
+class Interrupter(Relay):
+    """Fails the statements that hold `stop`."""
+    stop = None
+
+    def accept(self, request):
+        return Answer(503, b"") if self.stop in request.body else super().accept(request)
+
+
+@pytest.mark.parametrize("internal_replication", [True, False])
+def test_a_conversion_that_stops_gives_no_part_and_goes_on(internal_replication, start):
+    fleet = apply_schema(start("aa", internal_replication=internal_replication))
+    expected = push_to_each(fleet)
+    with Interrupter(fleet.servers[1].http_port) as relay:
+        for relay.stop in (b"stacks_replicated (", b"stacks_replicated TO", b"PARTITION 20231115", b"SYNC"):
+            create(fleet, [fleet.urls[0], f"{relay.url}/?database={fleet.database}"], status=1)
+            assert all("give a part" in fleet.query(to=to, status=1).stderr for to in range(2))
+    create(fleet)
+    assert_whole(fleet, expected)
+
+
+@on_both
+def test_without_a_keeper_each_server_can_become_a_shard(engine, start):
+    fleet = start("aa", engine, keeper=None)
+    assert "lacks the macros" in create(fleet, status=1).stderr and not engines(fleet)
+    expected = push_to_each(apply_schema(fleet))
+    assert "are not replicated" in fleet.query(status=1).stderr
+    for server in fleet.servers:
+        server.kill()
+        server.clusters = clickhouse.describe_cluster(CLUSTER, [[each] for each in fleet.servers])
+        server.users["reader"] = clickhouse.describe_user(["GRANT SELECT ON *.*"], "reader")
+        server.start()
+    assert_whole(fleet, expected)
+    # This user's profile would skip the shard.
+    fleet.servers[0].kill()
+    fleet.query(env={"HEARTH_CLICKHOUSE_USER": "reader", "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD},
+                status=1)
+
+
+def test_a_keeper_that_is_down_leaves_the_tables_as_they_were(start):
+    fleet = apply_schema(start("aa", keeper=free_port()))
+    before = engines(fleet)
+    assert "cannot make the replicated tables" in create(fleet, status=1).stderr and engines(fleet) == before
+
+
+@on_both
+def test_macros_that_disagree_with_the_cluster_are_refused(engine, start):
+    fleet = start("aa", engine, macros="ab")
+    for urls, said in [(fleet.urls, "mend the macro 'shard'"), (fleet.urls[:1], "name each of its servers"),
+                       (fleet.urls[:1] * 2, "are both the replica")]:
+        assert said in create(fleet, urls, status=1).stderr
+    assert not engines(fleet)
+
+
+def test_replicas_get_no_tables_of_their_own_unasked_and_such_tables_are_joined(start, tmp_path):
+    fleet = start("aa")
+    path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 1)], [(NOON, 10)])
+    said = hearth("report", path, "--push", f"clickhouse={fleet.urls[0]}", status=1).stderr
+    assert f"create --cluster {CLUSTER}" in said and "trying again" not in said and not engines(fleet)
+    hearth("clickhouse", "create", *fleet.urls)
+    expected = push_to_each(fleet)
+    assert "hold only what was pushed to" in fleet.query().stderr
+    assert_whole(fleet.shard(), expected)
+
+
+def test_a_replica_that_is_behind_or_down(start):
+    fleet = start("aa").shard()
+    fleet.push([cpu("before", 1)])
+    settle(fleet)
+    fleet.sql("SYSTEM STOP FETCHES hearth.windows_local", to=1)
+    fleet.push([cpu("after", 2)], [(NOON + DAY, 10)])
+    wait_until(lambda: fleet.servers[1].number("SELECT max(absolute_delay) FROM system.replicas") > 5, "a delay")
+    result = fleet.query(to=1)
+    assert (result.stdout, result.stderr) == ("after 2\nbefore 1\n", "")
+    fleet.servers[0].kill()
+    fleet.push([cpu("alone", 4)], to=1)
+    result = fleet.query(to=1)
+    assert result.stdout == "alone 4\nbefore 1\n" and result.stderr.count("windows may be missing") == 1
+
+
+def test_the_current_engine_takes_the_replicated_tables(start):
+    fleet = start("aa", CURRENT, internal_replication=False)
+    assert "set internal_replication" in create(fleet).stderr
+    assert engines(fleet, 0) == engines(fleet, 1) == REPLICATED
+    assert fleet.servers[0].number("SELECT min(total_replicas) FROM system.replicas") == 2
+    # They never become active there, so they count as behind.
+    assert "windows may be missing" in fleet.query().stderr
