@@ -261,7 +261,7 @@ def apply_ttl(fleet):
 
 def push_days_ago(fleet, *ages):
     for age in ages:
-        fleet.push([cpu(f"main;ago{age}", 1, host=f"host{n}") for n in range(4)], [(time.time() - age * DAY, 0)])
+        fleet.push([cpu(f"main;ago{age}", 1, host=host) for host in "abcd"], [(time.time() - age * DAY, 0)])
 
 
 def days_kept(fleet):
@@ -275,7 +275,7 @@ def test_a_ttl_drops_days_and_their_stacks_a_week_later(fleet, current):
     push_days_ago(fleet, 0)
     fleet.expire("--ttl", "--dry-run")
     fleet.expire()
-    assert "TTL" not in fleet.sql(f"SELECT engine_full FROM system.tables WHERE database = '{fleet.database}'")
+    assert "TTL" not in fleet.sql(f"SHOW CREATE TABLE hearth.windows{'_local' * (len(fleet.servers) > 1)}")
     assert "will drop each day" in fleet.expire("--ttl").stdout
     push_days_ago(fleet, 2, 5, 12)
     assert days_kept(fleet) == ({0, 2}, {0, 2, 5})
@@ -314,13 +314,13 @@ def test_a_new_shard_gets_the_ttl_of_the_others(servers, tmp_path, current):
 
 
 @pytest.mark.parametrize("is_sharded", [False, True])
-def test_the_documented_grants_are_enough_and_each_is_named_when_missing(is_sharded, servers, tmp_path, current):
+def test_the_documented_grants_suffice_and_a_missing_one_is_named(is_sharded, servers, tmp_path, current):
     fleet = Fleet(servers if is_sharded else servers[:1], tmp_path, "granted")
     for server in servers:
         server.sql("DROP DATABASE IF EXISTS granted SYNC")
     hearth("clickhouse", "create", *["--cluster", clickhouse.CLUSTER] * is_sharded, *fleet.urls)
     push_days_ago(fleet, 0)
-    path = write_recording(tmp_path / "old.pb.gz", [cpu("old", 1, host=name) for name in "abcd"], [(NOON, 10)])
+    path = write_recording(tmp_path / "old.pb.gz", [cpu("old", 1, host=x) for x in "abcd"], [(NOON, 10)])
     commands = {"agent": ["report", path, "--push", f"clickhouse={fleet.urls[0]}"],
                 "reader": ["query", "--clickhouse", fleet.urls[0]],
                 "cleaner": ["clickhouse", "expire", "--older-than", "3d", "--ttl", *fleet.urls]}
@@ -340,7 +340,8 @@ def test_the_documented_grants_are_enough_and_each_is_named_when_missing(is_shar
 def test_a_user_who_may_only_read_is_told_so_at_once(single, tmp_path):
     fleet = Fleet(single.servers, tmp_path, "granted")
     path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 1)], [(NOON, 10)])
-    said = hearth("report", path, "--push", f"clickhouse={fleet.urls[0]}", env=as_user("reader"), status=1).stderr
+    push = f"clickhouse={fleet.urls[0]}"
+    said = hearth("report", path, "--push", push, env=as_user("reader"), status=1).stderr
     assert re.search("readonly must be 0|lacks a grant", said) and "trying again" not in said
 
 

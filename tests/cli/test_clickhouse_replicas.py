@@ -26,9 +26,9 @@ def keeper():
 
 def replicas(keeper, shards, engine=OLD, macros=None, internal_replication=True):
     """A context of servers, one for each letter of `shards`, which names its shard, as `macros` should."""
-    servers = [clickhouse.ClickHouse(engine, clickhouse.replica_settings(keeper, shard, number) if keeper else "")
-               for number, shard in enumerate(macros or shards)]
-    layout = [[server for server, own in zip(servers, shards) if own == shard] for shard in sorted(set(shards))]
+    settings = (clickhouse.replica_settings(keeper, shard, n) for n, shard in enumerate(macros or shards))
+    servers = [clickhouse.ClickHouse(engine, each if keeper else "") for each in settings]
+    layout = [[each for each, own in zip(servers, shards) if own == shard] for shard in sorted(set(shards))]
     for server in servers:
         server.clusters = clickhouse.describe_cluster(CLUSTER, layout, internal_replication)
     return clickhouse.running(servers)
@@ -48,8 +48,8 @@ def start(keeper, cleanup, tmp_path):
 
 
 def apply_schema(fleet, *options):
-    schema = hearth("clickhouse", "schema", "--database", fleet.database, "--cluster", CLUSTER, *options).stdout
-    for server, statement in itertools.product(fleet.servers, schema.split(";")[:-1]):
+    schema = hearth("clickhouse", "schema", "--database", fleet.database, "--cluster", CLUSTER, *options)
+    for server, statement in itertools.product(fleet.servers, schema.stdout.split(";")[:-1]):
         server.sql(statement)
     return fleet
 
@@ -125,9 +125,10 @@ def test_unreplicated_tables_are_refused_and_converted_while_pushes_go_on(four, 
 
     def keep_pushing():
         for number in itertools.takewhile(lambda _: not converted.is_set(), itertools.count()):
-            path = write_recording(tmp_path / "meanwhile.pb.gz", [cpu(f"meanwhile;{number}", 1, host=str(number))],
-                                   [(NOON, 10)])
-            while hearth("report", path, "--push", f"clickhouse={fleet.urls[number % 4]}", status=None).returncode:
+            samples = [cpu(f"meanwhile;{number}", 1, host=str(number))]
+            path = write_recording(tmp_path / "meanwhile.pb.gz", samples, [(NOON, 10)])
+            push = f"clickhouse={fleet.urls[number % 4]}"
+            while hearth("report", path, "--push", push, status=None).returncode:
                 if converted.is_set():
                     return
             pushed.append(("meanwhile", str(number)))
@@ -218,7 +219,7 @@ def test_a_replica_that_is_behind_or_down(start):
     settle(fleet)
     fleet.sql("SYSTEM STOP FETCHES hearth.windows_local", to=1)
     fleet.push([cpu("after", 2)], [(NOON + DAY, 10)])
-    wait_until(lambda: fleet.servers[1].number("SELECT max(absolute_delay) FROM system.replicas") > 5, "a delay")
+    wait_until(lambda: fleet.servers[1].number("SELECT max(absolute_delay) FROM system.replicas") > 5)
     result = fleet.query(to=1)
     assert (result.stdout, result.stderr) == ("after 2\nbefore 1\n", "")
     fleet.servers[0].kill()

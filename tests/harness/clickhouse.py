@@ -76,7 +76,7 @@ class ClickHouse:
         config = self.directory / "config.xml"
         config.write_text(_CONFIG.format(**vars(self)))
         users = [_USER.format(name="default", password="", more=_PLAIN),
-                 *(_USER.format(name=name, password=PASSWORD, more=more) for name, more in self.users.items())]
+                 *(_USER.format(name=name, password=PASSWORD, more=xml) for name, xml in self.users.items())]
         (self.directory / "users.xml").write_text(_USERS.format("".join(users)))
         self.process = Process(*self._command(config), cwd=self.directory)
         wait_for_port(self.http_port, self.process)

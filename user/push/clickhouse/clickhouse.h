@@ -13,6 +13,7 @@ enum clickhouse_code {
     CODE_UNKNOWN_DATABASE = 81,
     CODE_UNKNOWN_SETTING = 115,
     CODE_READONLY = 164,
+    CODE_MEMORY_LIMIT = 241,
     CODE_TOO_LARGE_TO_DROP = 359,
     CODE_ALL_REPLICAS_ARE_STALE = 369,
     CODE_SETTING_IS_CONSTRAINED = 452,
@@ -32,8 +33,8 @@ struct clickhouse {
     const char *database;     /* needs no quoting */
     struct response response; /* to the latest request */
     enum clickhouse_reach reach;
-    bool is_query;            /* as in struct request */
-    size_t answer_max_bytes;  /* likewise */
+    bool is_query;           /* as in struct request */
+    size_t answer_max_bytes; /* likewise */
 };
 
 /* The URL may end in ?database=NAME. Nothing is sent yet. */

@@ -69,18 +69,19 @@ static bool survey(struct member *member, GError **error)
     g_autofree char *present = layout_expand_macros(member->server, member->layout->cluster, error);
     g_autofree char *wanted =
         present ? layout_expand_macros(member->server, member->plan.cluster, error) : NULL;
-    return wanted && (g_str_equal(present, wanted) ||
-                      fail(error, "the tables of %s at %s already span the cluster %s", member->plan.database,
-                           url_of(member), present));
+    return wanted &&
+           (g_str_equal(present, wanted) || fail(error, "the tables of %s at %s already span the cluster %s",
+                                                 member->plan.database, url_of(member), present));
 }
 
 static bool find_identity(struct member *member, GError **error)
 {
     struct reader rows;
-    if (!clickhouse_select(member->server, &rows, error,
-                           "SELECT zookeeper_path, replica_name FROM system.replicas WHERE database = '%s' AND "
-                           "table IN ('windows', 'windows" SUFFIX_LOCAL "') LIMIT 1",
-                           member->plan.database))
+    if (!clickhouse_select(
+            member->server, &rows, error,
+            "SELECT zookeeper_path, replica_name FROM system.replicas WHERE database = '%s' AND "
+            "table IN ('windows', 'windows" SUFFIX_LOCAL "') LIMIT 1",
+            member->plan.database))
         return false;
     if (reader_left(&rows)) {
         member->keeper_path = row_read_string(&rows);
@@ -123,7 +124,8 @@ static bool check_pair(const struct member *one, const struct member *other, GEr
                     url_of(one), url_of(other), one->replica);
     if (own_shard(one) < 0 || own_shard(other) < 0 || share_rows == (own_shard(one) == own_shard(other)))
         return true;
-    return fail(error, "%s and %s are in %s of %s, but would replicate under %s and %s; mend the macro 'shard'",
+    return fail(error,
+                "%s and %s are in %s of %s, but would replicate under %s and %s; mend the macro 'shard'",
                 url_of(one), url_of(other), share_rows ? "different shards" : "one shard", one->plan.cluster,
                 one->keeper_path, other->keeper_path);
 }
@@ -143,11 +145,10 @@ static bool check_replicas(GArray *members, GError **error)
 {
     FOR_EACH_MEMBER(member, members) {
         if (layout_count_servers(member->shards) != members->len)
-            return fail(error,
-                        "the cluster %s has replicas, so name each of its servers once: %s knows %" PRIu64
-                        ", not %u",
-                        member->plan.cluster, url_of(member), layout_count_servers(member->shards),
-                        members->len);
+            return fail(
+                error,
+                "the cluster %s has replicas, so name each of its servers once: %s knows %" PRIu64 ", not %u",
+                member->plan.cluster, url_of(member), layout_count_servers(member->shards), members->len);
     }
     if (!take_step(members, find_identity, error))
         return false;
@@ -160,7 +161,8 @@ static bool check_replicas(GArray *members, GError **error)
         }
         if (!has_shard_of_size(member->shards, replicas))
             return fail(error,
-                        "no shard of %s has %" PRIu64 " servers, as would replicate under %s with %s; mend the "
+                        "no shard of %s has %" PRIu64
+                        " servers, as would replicate under %s with %s; mend the "
                         "macro 'shard'",
                         member->plan.cluster, replicas, member->keeper_path, url_of(member));
     }
@@ -247,11 +249,11 @@ static bool await_inserts(const struct member *member, GError **error)
     for (int64_t start_ns = clock_monotonic_ns(); clock_monotonic_ns() - start_ns < INSERTS_WAIT_NS;
          g_usleep(INSERTS_POLL_US)) {
         uint64_t count;
-        if (!clickhouse_select_number(member->server, &count, error,
-                                      "SELECT count() FROM system.processes WHERE query LIKE 'INSERT%%%s%%' AND "
-                                      "elapsed * 1000 >= %" PRId64,
-                                      member->plan.database,
-                                      (clock_monotonic_ns() - member->swapped_ns) / NS_PER_MS))
+        if (!clickhouse_select_number(
+                member->server, &count, error,
+                "SELECT count() FROM system.processes WHERE query LIKE 'INSERT%%%s%%' AND "
+                "elapsed * 1000 >= %" PRId64,
+                member->plan.database, (clock_monotonic_ns() - member->swapped_ns) / NS_PER_MS))
             return false;
         if (!count)
             return true;
@@ -260,7 +262,8 @@ static bool await_inserts(const struct member *member, GError **error)
                 url_of(member));
 }
 
-/* The server links the files and copies nothing. Rows that are attached twice are merged as any copies are. */
+/* The server links the files and copies nothing. Rows that are attached twice are merged as any copies are.
+ */
 static bool attach_partitions(const struct member *member, const struct fleet_table *table, GError **error)
 {
     g_autoptr(GArray) partitions =
@@ -268,10 +271,10 @@ static bool attach_partitions(const struct member *member, const struct fleet_ta
     for (guint i = 0; partitions && i < partitions->len; i++) {
         uint32_t date = g_array_index(partitions, struct partition, i).date;
         g_autofree char *partition = date ? g_strdup_printf("%" PRIu32, date) : g_strdup("tuple()");
-        if (!clickhouse_run(member->server, error,
-                            "ALTER TABLE %s.%s" SUFFIX_LOCAL
-                            " ATTACH PARTITION %s FROM %s.%s" SUFFIX_UNREPLICATED,
-                            member->plan.database, table->name, partition, member->plan.database, table->name))
+        if (!clickhouse_run(
+                member->server, error,
+                "ALTER TABLE %s.%s" SUFFIX_LOCAL " ATTACH PARTITION %s FROM %s.%s" SUFFIX_UNREPLICATED,
+                member->plan.database, table->name, partition, member->plan.database, table->name))
             return false;
     }
     return partitions != NULL;

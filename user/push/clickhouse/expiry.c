@@ -31,7 +31,8 @@ GArray *expiry_find_days(struct clickhouse *server, const struct layout *layout,
 bool expiry_drop_day(struct clickhouse *server, const struct layout *layout, uint32_t date, bool *is_pending,
                      GError **error)
 {
-    g_autofree char *alter = g_strdup_printf("ALTER TABLE %s.windows%s", server->database, rows_suffix(layout));
+    g_autofree char *alter =
+        g_strdup_printf("ALTER TABLE %s.windows%s", server->database, rows_suffix(layout));
     g_autofree char *drop = g_strdup_printf("%s DROP PARTITION %" PRIu32, alter, date);
     return clickhouse_drop(server, drop, is_pending, error) &&
            (!*is_pending ||
@@ -85,15 +86,16 @@ int64_t expiry_ttl_age_s(const struct layout *layout)
 static bool check_version(struct clickhouse *server, GError **error)
 {
     uint64_t version;
-    if (!clickhouse_select_number(server, &version, error,
-                                  "SELECT toUInt64(toUInt32((splitByChar('.', version()) AS parts)[1]) * 100 + "
-                                  "toUInt32(parts[2]))"))
+    if (!clickhouse_select_number(
+            server, &version, error,
+            "SELECT toUInt64(toUInt32((splitByChar('.', version()) AS parts)[1]) * 100 + "
+            "toUInt32(parts[2]))"))
         return false;
-    return version >= TTL_MIN_VERSION ||
-           fail(error,
-                "%s is ClickHouse %" PRIu64 ".%" PRIu64 ", and --ttl needs %d.%d; run 'expire' daily without it",
-                endpoint_url(server->endpoint), version / 100, version % 100, TTL_MIN_VERSION / 100,
-                TTL_MIN_VERSION % 100);
+    return version >= TTL_MIN_VERSION || fail(error,
+                                              "%s is ClickHouse %" PRIu64 ".%" PRIu64
+                                              ", and --ttl needs %d.%d; run 'expire' daily without it",
+                                              endpoint_url(server->endpoint), version / 100, version % 100,
+                                              TTL_MIN_VERSION / 100, TTL_MIN_VERSION % 100);
 }
 
 bool expiry_check_ttl(const GPtrArray *servers, GError **error)
@@ -153,12 +155,15 @@ bool expiry_set_ttl(const GPtrArray *servers, int64_t age_s, GError **error)
     static const struct {
         int table;
         bool only_lengthen;
-    } steps[] = {{FLEET_FRAMES, true}, {FLEET_STACKS, true}, {FLEET_WINDOWS, false}, {FLEET_STACKS, false},
+    } steps[] = {{FLEET_FRAMES, true},
+                 {FLEET_STACKS, true},
+                 {FLEET_WINDOWS, false},
+                 {FLEET_STACKS, false},
                  {FLEET_FRAMES, false}};
     for (size_t step = 0; step < G_N_ELEMENTS(steps); step++) {
         for (guint i = 0; i < servers->len; i++) {
-            if (!set_ttl(servers->pdata[i], &fleet_tables[steps[step].table], age_s, steps[step].only_lengthen,
-                         error))
+            if (!set_ttl(servers->pdata[i], &fleet_tables[steps[step].table], age_s,
+                         steps[step].only_lengthen, error))
                 return false;
         }
     }

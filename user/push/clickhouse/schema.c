@@ -51,7 +51,8 @@ const struct fleet_table fleet_tables[FLEET_TABLES] = {
      "    period Int64,\n"
      "    weighted UInt8,\n"
      "    lost Array(Int64)\n",
-     "", "PARTITION BY toYYYYMMDD(time)\n"
+     "",
+     "PARTITION BY toYYYYMMDD(time)\n"
      "ORDER BY (event, toStartOfHour(time), service, host, series, time, digest)\n"
      "SETTINGS index_granularity = 256",
      "cityHash64(host)"},
@@ -193,13 +194,15 @@ bool clickhouse_schema_check_whole(struct clickhouse *server, const struct layou
         return true;
     }
     if (!is_hidden)
-        return fail(error,
-                    "the cluster %s has replicas, but the tables of %s at %s are not replicated, and may give "
-                    "a part; 'hearth clickhouse create --cluster %s' with every server's URL converts them "
-                    "and keeps all data",
-                    layout->cluster, server->database, url, layout->cluster);
+        return fail(
+            error,
+            "the cluster %s has replicas, but the tables of %s at %s are not replicated, and may give "
+            "a part; 'hearth clickhouse create --cluster %s' with every server's URL converts them "
+            "and keeps all data",
+            layout->cluster, server->database, url, layout->cluster);
     notice("this may be a part: the cluster %s has replicas, and %s does not show whether %s.windows_local "
-           "and the others are replicated", layout->cluster, url, server->database);
+           "and the others are replicated",
+           layout->cluster, url, server->database);
     return true;
 }
 

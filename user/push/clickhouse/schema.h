@@ -25,7 +25,12 @@ struct fleet_table {
 };
 
 /* Each refers to those before it. */
-enum { FLEET_FRAMES, FLEET_STACKS, FLEET_WINDOWS, FLEET_TABLES };
+enum {
+    FLEET_FRAMES,
+    FLEET_STACKS,
+    FLEET_WINDOWS,
+    FLEET_TABLES
+};
 extern const struct fleet_table fleet_tables[FLEET_TABLES];
 #define FOR_EACH_FLEET_TABLE(table)                                                                          \
     for (const struct fleet_table *table = fleet_tables; (table) < fleet_tables + FLEET_TABLES; (table)++)

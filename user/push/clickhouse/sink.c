@@ -149,6 +149,23 @@ static bool send_rows(struct clickhouse_sink *sink, const struct profile *profil
     return clickhouse_insert(sink->server, "windows", WINDOW_COLUMNS, rows, error);
 }
 
+static void judge_failure(const struct clickhouse *server, bool prepared, struct attempt *attempt)
+{
+    attempt_judge(attempt, &server->response, judge);
+    enum clickhouse_code code = clickhouse_error_code(server);
+    long status = server->response.status;
+    /* A shard that takes no rows fails only the windows with a new stack for it, so it means nothing that
+     * others were accepted. */
+    if (code && code != CODE_MEMORY_LIMIT && judge(status) != VERDICT_REFUSED)
+        attempt->verdict = judge(status);
+    /* Some versions answer a denial with 500. */
+    if (code == CODE_ACCESS_DENIED || code == CODE_READONLY)
+        attempt->verdict = VERDICT_HOLD;
+    /* No part of the profile was sent yet, so the fault is with the tables. */
+    if (!prepared && (attempt->verdict == VERDICT_REFUSED || status == 200))
+        attempt->verdict = VERDICT_HOLD;
+}
+
 static bool send_profile(struct sink *base, const struct profile *profile, G_GNUC_UNUSED int64_t number,
                          struct attempt *attempt, GError **error)
 {
@@ -156,12 +173,7 @@ static bool send_profile(struct sink *base, const struct profile *profile, G_GNU
     bool prepared = prepare(sink, profile, error);
     bool sent = prepared && send_rows(sink, profile, error);
     if (!sent)
-        attempt_judge(attempt, &sink->server->response, judge);
-    /* Some versions answer a denial with 500. And before any of the profile is sent, it cannot be at fault. */
-    enum clickhouse_code code = clickhouse_error_code(sink->server);
-    if (!sent && (code == CODE_ACCESS_DENIED || code == CODE_READONLY ||
-                  (!prepared && (attempt->verdict == VERDICT_REFUSED || sink->server->response.status == 200))))
-        attempt->verdict = VERDICT_HOLD;
+        judge_failure(sink->server, prepared, attempt);
     if (!sent || interner_count(sink->sent_stacks) > SENT_MAX_STACKS)
         g_clear_pointer(&sink->sent_stacks, interner_destroy);
     return sent;
