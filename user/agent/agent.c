@@ -84,6 +84,7 @@ static struct delivery *start_delivery(const struct agent_settings *settings, st
         .export_directory = settings->export_directory,
         .export_retention_ns = settings->export_retention_ns,
         .export_max_bytes = settings->export_max_bytes,
+        .export_layout = {settings->export_lead_keys, settings->export_split_keys},
     };
     return delivery_start(&delivery, error);
 }

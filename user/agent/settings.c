@@ -118,6 +118,18 @@ static bool add_label(void *field, const char *value, GError **error)
     return add_text(field, value, error);
 }
 
+static bool set_keys(void *field, const char *value, GError **error)
+{
+    g_auto(GStrv) keys = g_strsplit(value, ",", -1);
+    for (char **key = keys; *key; key++) {
+        if (!*g_strstrip(*key) || (*key)[strspn(*key, NAME_CHARACTERS)])
+            return fail_usage(error, "'%s' is not a label's key; write them like service,pod_name", *key);
+    }
+    g_strfreev(*(char ***)field);
+    *(char ***)field = g_steal_pointer(&keys);
+    return true;
+}
+
 static bool add_push(void *field, const char *value, GError **error)
 {
     return push_check((char *[]){(char *)value, NULL}, error) && add_text(field, value, error);
@@ -181,6 +193,12 @@ static const struct {
     {{"export-max-size", 0, "SIZE", "How much of them to keep (1G; 0: no limit)"},
      set_size,
      AT(export_max_bytes)},
+    {{"export-lead", 0, "KEY,...", "Begin each stack in them with these labels, such as service"},
+     set_keys,
+     AT(export_lead_keys)},
+    {{"export-split", 0, "KEY,...", "Write a file for each value of these labels"},
+     set_keys,
+     AT(export_split_keys)},
 };
 
 struct agent_settings *agent_settings_create(void)
@@ -223,6 +241,8 @@ void agent_settings_destroy(struct agent_settings *settings)
     g_ptr_array_unref(settings->allowed_hosts);
     g_ptr_array_unref(settings->pushes);
     g_free(settings->export_directory);
+    g_strfreev(settings->export_lead_keys);
+    g_strfreev(settings->export_split_keys);
     g_ptr_array_unref(settings->target_arguments);
     g_free(settings);
 }

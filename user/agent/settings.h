@@ -28,6 +28,7 @@ struct agent_settings {
     char *export_directory;
     int64_t export_retention_ns;
     int64_t export_max_bytes;
+    char **export_lead_keys, **export_split_keys; /* or NULL */
 
     GPtrArray *target_arguments; /* the config file's pid, cgroup and all, as "--pid=12" */
     bool with_children;          /* its `children`, which holds for a -p on the command line too */

@@ -306,11 +306,7 @@ struct delivery *delivery_start(const struct delivery_settings *settings, GError
         ready =
             add_destination(delivery, settings->store, sink_create(*push, &delivery->cancel, error), error);
     if (ready && settings->export_directory)
-        ready =
-            add_destination(delivery, settings->store,
-                            directory_sink_create(settings->export_directory, settings->export_retention_ns,
-                                                  settings->export_max_bytes, error),
-                            error);
+        ready = add_destination(delivery, settings->store, directory_sink_create(settings, error), error);
     return ready && start_threads(delivery, error) ? g_steal_pointer(&delivery) : NULL;
 }
 

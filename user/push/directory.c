@@ -1,19 +1,30 @@
-/* Writes a folded file for each event and window, and removes the oldest of them. Folded text has no place to
+/* Writes folded files for each event and window, and removes the oldest of them. Folded text has no place to
  * say that an event is sampled, so an empty file beside it does. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/atomic_file.h"
 #include "base/clock.h"
 #include "base/notice.h"
 #include "export/export.h"
 #include "push/parts.h"
+#include "push/push.h"
 #include "push/sink.h"
 
 #define EVENT_NAME_MAX_BYTES 120
 /* Exports, and what a kill in mid-write left of one. No other file in the directory is ever touched. */
-#define OWN_NAME_PATTERN "^([0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[\\w-]+\\.(folded|sampled)|\\.hearth-\\w{6})$"
+#define OWN_NAME_PATTERN                                                                                     \
+    "^([0-9]{8}T[0-9]{6}Z-[0-9]{6,}\\.[\\w-]+(\\.[\\w.%,=-]+(=[\\w.%-]*|~[0-9a-f]{16}))?\\.(folded|sampled)" \
+    "|"                                                                                                      \
+    "\\.hearth-\\w{6})$"
+/* What a name holds besides its event and labels, with the longest number. */
+#define NAME_FRAME_BYTES (sizeof("20260131T030000Z-9223372036854775807...sampled") - 1)
+#define NAME_HASH_BYTES (sizeof("~0123456789abcdef") - 1)
+/* Split files are many and small. Each counts as at least this, so that the limit on size bounds their
+ * number. */
+#define DISK_BLOCK_BYTES 4096
 
 struct exported {
     char *path;
@@ -23,6 +34,7 @@ struct exported {
 
 struct directory_sink {
     struct sink sink;
+    struct file_layout layout;
     int64_t retention_ns;
     int64_t max_bytes;
     GQueue files; /* of struct exported, oldest first */
@@ -42,7 +54,8 @@ static void remember(struct directory_sink *sink, const char *path)
     if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return;
     struct exported *file = g_new(struct exported, 1);
-    *file = (struct exported){g_strdup(path), status.st_size,
+    bool is_split = strpbrk(strrchr(path, '/'), "=~") != NULL;
+    *file = (struct exported){g_strdup(path), MAX(status.st_size, is_split ? DISK_BLOCK_BYTES : 0),
                               status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec};
     g_queue_push_tail(&sink->files, file);
     sink->total_bytes += file->bytes;
@@ -86,9 +99,19 @@ static void rotate(struct directory_sink *sink, size_t spared)
     }
 }
 
+/* Labels that do not fit end in a hash of them all. */
+static void append_labels(GString *path, const char *labels, size_t room_bytes)
+{
+    if (strlen(labels) > room_bytes)
+        g_string_append_printf(path, ".%.*s~%016" PRIx64, (int)(room_bytes - NAME_HASH_BYTES), labels,
+                               (uint64_t)XXH3_64bits(labels, strlen(labels)));
+    else if (*labels)
+        g_string_append_printf(path, ".%s", labels);
+}
+
 /* Without an extension. */
 static char *path_of(const struct directory_sink *sink, const struct profile *profile, int64_t number,
-                     const char *event)
+                     const char *event, const char *labels)
 {
     time_t start_s = profile_time_range(profile).start_unix_ns / NS_PER_S;
     struct tm fields;
@@ -98,28 +121,32 @@ static char *path_of(const struct directory_sink *sink, const struct profile *pr
         g_strcanon(g_strndup(event, EVENT_NAME_MAX_BYTES), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
     /* Two probes may differ only in what was replaced or cut. */
     g_autofree char *hash = g_str_equal(name, event) ? NULL : g_strdup_printf("-%08x", g_str_hash(event));
-    return g_strdup_printf("%s/%s-%06" PRId64 ".%s%s", sink->sink.address, start, number, name,
-                           hash ? hash : "");
+    g_autofree char *event_part = g_strconcat(name, hash, NULL);
+    GString *path = g_string_new(NULL);
+    g_string_printf(path, "%s/%s-%06" PRId64 ".%s", sink->sink.address, start, number, event_part);
+    append_labels(path, labels, NAME_MAX - NAME_FRAME_BYTES - strlen(event_part));
+    return g_string_free(path, FALSE);
 }
 
-/* Empty, if `event` is NULL. */
-static bool write_event(const struct profile *profile, const char *event, const char *path, GError **error)
+/* Of a profile with one event, or empty with none. */
+static bool write_file(const struct profile *profile, const char *path, GError **error)
 {
     const struct export_format *folded = export_format_find("folded", error);
     AUTO(atomic_file) file = folded ? atomic_file_create(path, 0640, error) : NULL;
     static const struct export_options defaults;
-    struct export_request request = {.profile = profile, .event = event, .options = &defaults};
-    return file && (!event || export_write(folded, &request, atomic_file_stream(file), error)) &&
+    struct export_request request = {
+        .profile = profile, .event = profile ? profile_event(profile, 0)->name : NULL, .options = &defaults};
+    return file && (!profile || export_write(folded, &request, atomic_file_stream(file), error)) &&
            atomic_file_commit(file, error);
 }
 
-static bool add_file(struct directory_sink *sink, const struct profile *profile, const char *event,
-                     const char *stem, GError **error)
+static bool add_file(struct directory_sink *sink, const struct profile *profile, const char *stem,
+                     GError **error)
 {
-    g_autofree char *path = g_strconcat(stem, event ? ".folded" : ".sampled", NULL);
+    g_autofree char *path = g_strconcat(stem, profile ? ".folded" : ".sampled", NULL);
     /* It is there already if the agent was killed before its cursor moved. */
     bool is_new = !g_file_test(path, G_FILE_TEST_EXISTS);
-    if (!write_event(profile, event, path, error))
+    if (!write_file(profile, path, error))
         return false;
     if (is_new)
         remember(sink, path);
@@ -146,14 +173,17 @@ static bool send_profile(struct sink *base, const struct profile *profile, int64
         const struct event *event = profile_event(profile, id);
         if (is_side_event(event->name) || !profile_total(profile, id, event->default_measure))
             continue;
-        files += event->weighted ? 2 : 1;
-        if (files <= attempt->requests_answered)
-            continue;
-        g_autofree char *stem = path_of(sink, profile, number, event->name);
-        if ((event->weighted && !add_file(sink, profile, NULL, stem, error)) ||
-            !add_file(sink, profile, event->name, stem, error))
-            return false;
-        attempt->requests_answered = files;
+        AUTO(file_split) split = file_split_create(&sink->layout, profile, id);
+        for (guint file = 0; file < split->names->len; file++) {
+            files += event->weighted ? 2 : 1;
+            if (files <= attempt->requests_answered)
+                continue;
+            g_autofree char *stem = path_of(sink, profile, number, event->name, split->names->pdata[file]);
+            AUTO(profile) part = file_split_profile(split, file);
+            if ((event->weighted && !add_file(sink, NULL, stem, error)) || !add_file(sink, part, stem, error))
+                return false;
+            attempt->requests_answered = files;
+        }
     }
     rotate(sink, files);
     return true;
@@ -164,16 +194,17 @@ static void release(struct sink *base)
     g_queue_clear_full(&((struct directory_sink *)base)->files, exported_free);
 }
 
-struct sink *directory_sink_create(const char *path, int64_t retention_ns, int64_t max_bytes, GError **error)
+struct sink *directory_sink_create(const struct delivery_settings *settings, GError **error)
 {
     struct directory_sink *directory = g_new(struct directory_sink, 1);
     *directory = (struct directory_sink){
         .sink = {.kind = "directory",
-                 .address = g_canonicalize_filename(path, NULL),
+                 .address = g_canonicalize_filename(settings->export_directory, NULL),
                  .send = send_profile,
                  .release = release},
-        .retention_ns = retention_ns ? retention_ns : INT64_MAX,
-        .max_bytes = max_bytes ? max_bytes : INT64_MAX,
+        .layout = settings->export_layout,
+        .retention_ns = settings->export_retention_ns ? settings->export_retention_ns : INT64_MAX,
+        .max_bytes = settings->export_max_bytes ? settings->export_max_bytes : INT64_MAX,
     };
     AUTO(sink) sink = &directory->sink;
     return make_directory(sink->address, error) && remember_earlier_runs(directory, error)

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "profile/analysis/costs.h"
+#include "push/file_layout.h"
 #include "store/store.h"
 
 #define PUSH_HELP "Send the profile to a server; KIND is clickhouse, pyroscope or otlp"
@@ -18,11 +19,12 @@ bool push_check(char *const *pushes, GError **error);
 bool push_profile(const char *push, const struct profile *profile, GError **error);
 
 struct delivery_settings {
-    struct store *store;          /* must outlive the delivery */
-    char *const *pushes;          /* "KIND=URL", NULL-terminated; may be NULL */
-    const char *export_directory; /* may be NULL */
-    int64_t export_retention_ns;  /* --export-retention; 0 for no limit */
-    int64_t export_max_bytes;     /* --export-max-size; 0 for no limit */
+    struct store *store;              /* must outlive the delivery */
+    char *const *pushes;              /* "KIND=URL", NULL-terminated; may be NULL */
+    const char *export_directory;     /* may be NULL */
+    int64_t export_retention_ns;      /* --export-retention; 0 for no limit */
+    int64_t export_max_bytes;         /* --export-max-size; 0 for no limit */
+    struct file_layout export_layout; /* its keys must outlive the delivery */
 };
 
 /* A thread for each destination, which sends the store's windows in order and moves its cursor. */

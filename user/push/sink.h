@@ -57,4 +57,5 @@ DEFINE_AUTO(sink, sink_destroy)
 struct sink *clickhouse_sink_create(const char *url, const atomic_bool *cancel, GError **error);
 struct sink *pyroscope_sink_create(const char *url, const atomic_bool *cancel, GError **error);
 struct sink *otlp_sink_create(const char *url, const atomic_bool *cancel, GError **error);
-struct sink *directory_sink_create(const char *path, int64_t retention_ns, int64_t max_bytes, GError **error);
+struct delivery_settings;
+struct sink *directory_sink_create(const struct delivery_settings *settings, GError **error);

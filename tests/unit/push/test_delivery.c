@@ -15,6 +15,7 @@ struct scene {
     char *root;
     char *exports;
     int64_t export_retention_ns;
+    struct file_layout layout;
     struct store *store;
 };
 
@@ -48,7 +49,8 @@ static struct delivery *start(struct scene *scene, struct store_limits limits, i
     struct delivery_settings settings = {.store = scene->store,
                                          .export_directory = scene->exports,
                                          .export_retention_ns = scene->export_retention_ns,
-                                         .export_max_bytes = export_max_bytes};
+                                         .export_max_bytes = export_max_bytes,
+                                         .export_layout = scene->layout};
     struct delivery *delivery = delivery_start(&settings, NULL);
     assert_non_null(delivery);
     return delivery;
@@ -111,6 +113,80 @@ static void block(const struct scene *scene)
 {
     assert_int_equal(g_rmdir(scene->exports), 0);
     assert_true(g_file_set_contents(scene->exports, "", 0, NULL));
+}
+
+/* A window in which the process `java` has n + 1 samples for the nth service. */
+static void append_services(struct scene *scene, char *const *services, size_t count)
+{
+    AUTO(profile) profile = profile_create();
+    struct event event = event_describe("cpu");
+    profile_add_event(profile, &event);
+    profile_add_window(profile, (struct window){START_S * NS_PER_S, 60 * NS_PER_S});
+    frame_id frame = profile_add_named_frame(profile, "main", FRAME_NATIVE);
+    label_set_id java = profile_with_label(profile, 0, LABEL_PROCESS, "java");
+    for (size_t i = 0; i < count; i++)
+        profile_add_sample(
+            profile, &(struct sample){.stack = profile_add_stack(profile, &frame, 1),
+                                      .labels = profile_with_label(profile, java, "service", services[i]),
+                                      .values = {(int64_t)i + 1}});
+    assert_true(store_append(scene->store, profile, NULL));
+}
+
+static void export_services(struct scene *scene, char *const *services, size_t count, int64_t max_bytes)
+{
+    AUTO(delivery) delivery = start(scene, (struct store_limits){0}, max_bytes);
+    append_services(scene, services, count);
+    wait_until_sent(delivery);
+}
+
+static void chosen_labels_lead_each_stack(void **state)
+{
+    struct scene *scene = *state;
+    scene->layout.lead_keys = (char *[]){"service", NULL};
+    export_services(scene, (char *[]){"a;b\nc", "shop", ""}, 3, 0);
+    assert_file(scene, "20231114T221320Z-000001.cpu.folded",
+                "[no service];java;main 3\na:b\\x0ac;java;main 1\nshop;java;main 2\n");
+    scene->layout.lead_keys = (char *[]){"process", "service", NULL};
+    export_services(scene, (char *[]){"shop"}, 1, 0);
+    assert_file(scene, "20231114T221320Z-000002.cpu.folded", "java;shop;main 1\n");
+}
+
+static void any_value_makes_a_safe_name_that_a_later_run_removes(void **state)
+{
+    struct scene *scene = *state;
+    g_autofree char *long_one = g_strnfill(1000, '/'), *longer = g_strnfill(1001, '/');
+    char *services[] = {"shop.jar", "../../x", "a b\n\xc3\xa9", "a%20b,k=v", "", long_one, longer};
+    scene->layout.split_keys = (char *[]){"service", "process", NULL};
+    export_services(scene, services, G_N_ELEMENTS(services), 0);
+    assert_int_equal(count_files(scene), G_N_ELEMENTS(services));
+    const char *const spelled[] = {"shop.jar", "..%2F..%2Fx", "a%20b%0A%C3%A9", "a%2520b%2Ck%3Dv", ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(spelled); i++) {
+        g_autofree char *name =
+            g_strdup_printf("20231114T221320Z-000001.cpu.service=%s,process=java.folded", spelled[i]);
+        g_autofree char *text = g_strdup_printf("java;main %zu\n", i + 1);
+        assert_file(scene, name, text);
+    }
+    g_autofree char *users =
+        g_build_filename(scene->exports, "20231114T221320Z-000001.cpu.mine.folded", NULL);
+    assert_true(g_file_set_contents(users, "", 0, NULL));
+    /* Room for the bytes of them all, but not for a block each. */
+    scene->layout.split_keys = NULL;
+    export_services(scene, services, 1, 1000);
+    assert_int_equal(count_files(scene), 2);
+    assert_true(g_file_test(users, G_FILE_TEST_EXISTS));
+}
+
+static void the_lightest_of_many_values_share_a_file(void **state)
+{
+    struct scene *scene = *state;
+    g_autoptr(GPtrArray) services = g_ptr_array_new_with_free_func(g_free);
+    for (int i = 0; i < MOST_SPLIT_FILES + 3; i++)
+        g_ptr_array_add(services, g_strdup_printf("s%d", i));
+    scene->layout.split_keys = (char *[]){"service", NULL};
+    export_services(scene, (char **)services->pdata, services->len, 0);
+    assert_int_equal(count_files(scene), MOST_SPLIT_FILES);
+    assert_file(scene, "20231114T221320Z-000001.cpu.service=s4.folded", "java;main 5\n");
+    assert_file(scene, "20231114T221320Z-000001.cpu.service=%5Bother%5D.folded", "java;main 10\n");
 }
 
 static void each_window_is_delivered_once_across_restarts(void **state)
@@ -236,6 +312,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(unsent_windows_are_not_rolled_up, set_up, tear_down),
         cmocka_unit_test_setup_teardown(evicted_windows_are_counted, set_up, tear_down),
         cmocka_unit_test_setup_teardown(rotation_removes_only_its_own_oldest_files, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(chosen_labels_lead_each_stack, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(any_value_makes_a_safe_name_that_a_later_run_removes, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(the_lightest_of_many_values_share_a_file, set_up, tear_down),
         cmocka_unit_test(pauses_double_with_jitter_up_to_a_minute),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
