@@ -18,6 +18,10 @@ bool push_check(char *const *pushes, GError **error);
 /* Sends every event of the profile to "KIND=URL", and tries again a few times if that may help. */
 bool push_profile(const char *push, const struct profile *profile, GError **error);
 
+/* A profile of one window, with the labels and the depth that a push to Pyroscope would give it, and room for
+ * the labels that its scraper adds. */
+struct profile *pyroscope_fit_scraped(const struct profile *profile, size_t later_labels);
+
 struct delivery_settings {
     struct store *store;              /* must outlive the delivery */
     char *const *pushes;              /* "KIND=URL", NULL-terminated; may be NULL */

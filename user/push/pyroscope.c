@@ -10,6 +10,7 @@
 #include "profile/model/label_keys.h"
 #include "push/http_sink.h"
 #include "push/parts.h"
+#include "push/push.h"
 #include "push/series.h"
 
 #define MAX_AGE_NS (3600 * NS_PER_S)
@@ -152,6 +153,14 @@ static bool add_part(const struct profile *part, GBytes *encoded, size_t counted
     put_series(batch->body, part, encoded);
     batch->pprof_bytes += counted_bytes;
     return true;
+}
+
+struct profile *pyroscope_fit_scraped(const struct profile *profile, size_t later_labels)
+{
+    struct series_rules series = {(char *[]){NULL}, name_label, SERIES_SERVICE, later_labels};
+    struct profile *fitted = series_fit(profile, &series);
+    profile_add_window(fitted, profile_time_range(profile));
+    return fitted;
 }
 
 static bool send_profile(struct sink *base, const struct profile *profile, G_GNUC_UNUSED int64_t number,

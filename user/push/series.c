@@ -83,9 +83,7 @@ static void count_values(struct fitter *fitter, label_set_id set, struct interne
     }
 }
 
-/* Each of the kernel's threads is a process, and most are named after their CPU: kworker/3:1, migration/12.
- */
-static size_t length_without_cpu(const char *name)
+size_t series_length_without_cpu(const char *name)
 {
     static const char *const families[] = {"kworker/",     "ksoftirqd/", "ktimers/",  "migration/", "cpuhp/",
                                            "idle_inject/", "irq/",       "irq_work/", "napi/",      "rcuc/",
@@ -97,17 +95,15 @@ static size_t length_without_cpu(const char *name)
     return strlen(name);
 }
 
-/* A label that came earlier keeps its room and its name. */
+/* A label that came earlier keeps its name. */
 static label_set_id with_label(struct profile *into, label_set_id set, const char *name, const char *value,
                                bool names_process)
 {
-    size_t count;
-    profile_labels(into, set, &count);
-    if (count >= MAX_LABELS || profile_label(into, set, name))
+    if (profile_label(into, set, name))
         return set;
     const char *end;
     g_utf8_validate_len(
-        value, MIN(names_process ? length_without_cpu(value) : strlen(value), VALUE_MAX_BYTES), &end);
+        value, MIN(names_process ? series_length_without_cpu(value) : strlen(value), VALUE_MAX_BYTES), &end);
     g_autofree char *shortened = g_strndup(value, end - value);
     return profile_with_label(into, set, name, shortened);
 }
@@ -118,6 +114,10 @@ static label_set_id fit_label(struct fitter *fitter, label_set_id set, label_set
     static const char *const of_tasks[] = {LABEL_PID, LABEL_TID, LABEL_THREAD, "waker_tid", NULL};
     const char *key = profile_string(fitter->from, label->key);
     const char *value = profile_string(fitter->from, label->value);
+    size_t count;
+    profile_labels(fitter->into, set, &count);
+    if (count + fitter->rules->later_labels >= MAX_LABELS)
+        return set;
     if (!g_strv_contains((const char *const *)fitter->rules->kept_keys, key)) {
         if (g_strv_contains(of_tasks, key))
             return set;

@@ -149,6 +149,19 @@ static void a_service_is_kept_until_it_is_discovered_and_apart_by_namespace(void
     assert_int_equal(take_in(bench, "newcomer", "shop", "live"), 0);
 }
 
+static void the_kernel_s_workers_share_a_target(void **state)
+{
+    struct bench *bench = *state;
+    take_all(bench, "parca");
+    run(bench, "kworker/0:1", 1);
+    run(bench, "kworker/u8:2", 2);
+    run(bench, "kworker", 4);
+    cut(bench, 5);
+    g_autoptr(GPtrArray) services = list(bench);
+    assert_int_equal(services->len, 2);
+    assert_int_equal(take(bench, "parca", "kworker"), 7);
+}
+
 static void the_agent_s_own_service_label_holds(void **state)
 {
     struct bench *bench = *state;
@@ -220,6 +233,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_storm_of_names_loses_nothing_and_displaces_no_busy_service),
         TEST(a_service_is_kept_until_it_is_discovered_and_apart_by_namespace),
+        TEST(the_kernel_s_workers_share_a_target),
         TEST(the_agent_s_own_service_label_holds),
         TEST(what_is_never_fetched_expires_and_is_counted),
         TEST(only_a_silent_scraper_gives_way),

@@ -17,6 +17,8 @@
 
 #define SCRAPER_NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-"
 #define LONGEST_SCRAPER_NAME 100
+/* Alloy adds job, instance, and its scope's name and version. */
+#define SCRAPERS_OWN_LABELS 4
 
 /* Scrapers add parameters of their own, so those that are not known are ignored. */
 static const char *parameter(const struct http_request *request, const char *name)
@@ -95,7 +97,11 @@ static struct http_answer answer_scrape(const struct services *services, const s
     AUTO(profile)
     profile = scrapes_take(services->scrapes, scraper, parameter(request, "target"),
                            namespace ? namespace : "", clock_monotonic_ns(), &error);
-    return profile ? answer_profile(profile) : http_answer_text(HTTP_UNAVAILABLE, "%s", error->message);
+    if (!profile)
+        return http_answer_text(HTTP_UNAVAILABLE, "%s", error->message);
+    AUTO(profile)
+    fitted = pyroscope_fit_scraped(profile, SCRAPERS_OWN_LABELS + services->settings->labels->len);
+    return answer_profile(fitted);
 }
 
 struct listing {

@@ -179,7 +179,7 @@ int64_t scrapes_deadline_ns(struct scrapes *scrapes)
     return cut_ns - past_round_time_ns + CUT_PERIOD_NS + CUT_DELAY_NS;
 }
 
-/* Pyroscope makes a series of each set of labels, and Parca drops them all. */
+/* No scraper gets those that tell tasks apart, so they need no memory meanwhile. */
 static label_set_id copy_labels(struct profile *into, struct copier *copier, const struct profile *from,
                                 label_set_id id)
 {

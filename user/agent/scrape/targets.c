@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/interner.h"
+#include "push/series.h"
 
 /* A newcomer brings the cost of one slice, against several of a target's. So near equals do not take turns.
  */
@@ -60,7 +61,11 @@ static const char *label_of(const struct targets *targets, const struct profile 
 static struct candidate candidate_of(const struct targets *targets, const struct profile *slice,
                                      label_set_id id)
 {
-    return (struct candidate){label_of(targets, slice, id, "service", SERVICE_OF_OTHERS),
+    const char *service = label_of(targets, slice, id, "service", SERVICE_OF_OTHERS);
+    /* Interned for good, as the kernel's threads have only a few families. */
+    size_t length = series_length_without_cpu(service);
+    g_autofree char *family = service[length] ? g_strndup(service, length) : NULL;
+    return (struct candidate){family ? g_intern_string(family) : service,
                               label_of(targets, slice, id, "namespace", ""), 0};
 }
 
@@ -79,9 +84,9 @@ static GArray *find_candidates(const struct targets *targets, const struct profi
         if (costs_ns[id] == 0)
             continue;
         struct candidate candidate = candidate_of(targets, slice, id);
-        /* A profile has each string once. */
-        const char *const names[] = {candidate.service, candidate.namespace};
-        uint32_t number = interner_add(known, names, sizeof(names));
+        g_autofree char *names =
+            g_strdup_printf("%zu %s%s", strlen(candidate.service), candidate.service, candidate.namespace);
+        uint32_t number = interner_add(known, names, strlen(names));
         if (number == candidates->len)
             g_array_append_val(candidates, candidate);
         g_array_index(candidates, struct candidate, number).cost_ns += costs_ns[id];
