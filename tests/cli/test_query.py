@@ -112,6 +112,7 @@ def refused(tmp_path, *arguments, status=2):
     ("interval = often", "'often' is not a duration"),
     ("interval", "write a setting like"),
     ("label = pid=1", "hearth's own"),
+    ("export-split = service,../x", "'../x' is not a label's key"),
     ("all = maybe", "neither true nor false"),
 ])
 def test_a_mistake_in_the_config_file_names_its_line(tmp_path, line, cause):

@@ -39,13 +39,7 @@ CASES = [
 HOSTS = [f"web-{number:03}" for number in range(300)]
 
 
-@pytest.fixture(scope="module")
-def server():
-    with clickhouse.cluster(1) as running:
-        yield running[0]
-
-
-@pytest.fixture(scope="module", params=["file", "clickhouse"])
+@pytest.fixture(scope="module", params=["file", *clickhouse.ENGINES])
 def source(request, tmp_path_factory):
     """A command that reads the samples. In ClickHouse, `service` is a column and `zone` is not."""
     samples = [cpu(f"f{number}", 1, **({} if value is None else {"service": value, "zone": value}))
@@ -54,10 +48,11 @@ def source(request, tmp_path_factory):
     samples += [cpu("hosts", 1, tier="odd", note=note) for note in ("esc\x1b[31m\nline", "x" * 5000)]
     path = write_recording(tmp_path_factory.mktemp("where") / "all.pb.gz", samples)
     if request.param == "file":
-        return ["report", path]
-    url = request.getfixturevalue("server").url
-    hearth("report", path, "--push", f"clickhouse={url}")
-    return ["query", "--clickhouse", url]
+        yield ["report", path]
+        return
+    with clickhouse.cluster(1, request.param) as [server]:
+        hearth("report", path, "--push", f"clickhouse={server.url}")
+        yield ["query", "--clickhouse", server.url]
 
 
 def ask(source, *conditions):

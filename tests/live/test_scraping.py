@@ -65,13 +65,14 @@ class Scraper:
 
 @pytest.fixture
 def start(cleanup, tmp_path):
-    """start() gives an agent over an empty cgroup, in which agent.serve(name) starts a Worker of that name."""
-    def start_agent(**options):
+    """start() gives an agent over an empty cgroup, where agent.serve(name) starts a Worker of that name."""
+    def start_agent(*arguments, **options):
         group = cleanup.enter_context(Cgroup())
         (tmp_path / "token").write_text("sesame\n")
+        labels = [f"--label={each}" for each in ("host=web-1", "cloud.zone=eu-1", "__address__=elsewhere")]
         agent = cleanup.enter_context(Agent(
-            tmp_path / "store", "--cgroup", group.path, "-e", "cpu", "-F", 499, "--token-file", tmp_path / "token",
-            "--label", "host=web-1", "--label", "cloud.zone=eu-1", "--label", "__address__=elsewhere", **options))
+            tmp_path / "store", "--cgroup", group.path, "-e", "cpu", "-F", 499,
+            "--token-file", tmp_path / "token", *labels, *arguments, **options))
         agent.headers = TOKEN
 
         def serve(name):
@@ -86,8 +87,8 @@ def start(cleanup, tmp_path):
     return start_agent
 
 
-def test_two_scrapers_each_get_what_the_store_has(start, tmp_path):
-    agent = start()
+def test_two_scrapers_and_split_exports_each_get_what_the_store_has(start, tmp_path):
+    agent = start("--export-dir", tmp_path / "exports", "--export-split", "service", "--export-lead", "host")
     parca, alloy = Scraper(agent, "Parca", 10), Scraper(agent, "Alloy", 14, "?scraper=alloy")
     # Of one that has a name, a discovery is enough.
     parca.scrape_all()
@@ -98,12 +99,13 @@ def test_two_scrapers_each_get_what_the_store_has(start, tmp_path):
             worker.do(order, 15)
             if number % 10 == 9:
                 parca.scrape_all()
+        if turn == 0:
+            agent.settle()
         # Another member of its cluster takes over.
         alloy.headers = {"User-Agent": f"Alloy/{turn}"}
         alloy.scrape_all()
     for worker in workers:
         worker.wait()
-    agent.settle()
     agent.settle()
     everything = agent.query()
     for scraper in (parca, alloy):
@@ -118,7 +120,13 @@ def test_two_scrapers_each_get_what_the_store_has(start, tmp_path):
             assert earlier.time_ns + earlier.duration_ns == later.time_ns
         for profile in profiles:
             check_for_back_ends(profile)
-    assert agent.metrics()["hearth_scrapers"] == 2 and not agent.metrics()["hearth_scrape_dropped_samples_total"]
+    metrics = agent.metrics()
+    assert (metrics["hearth_scrapers"], metrics["hearth_scrape_dropped_samples_total"]) == (2, 0)
+    wait_until(lambda: not sum(value for name, value in agent.metrics().items() if "unsent_windows" in name))
+    for service in SERVICES:
+        paths = tmp_path.glob(f"exports/*.cpu.service={urllib.parse.quote(service)}.folded")
+        exported = sum((parse_folded(path.read_text()) for path in paths), Stacks())
+        assert exported == {("web-1", *stack): count for stack, count in everything.of(service).items()}
 
 
 def check_for_back_ends(profile):
@@ -142,7 +150,8 @@ def test_prometheus_discovers_the_services_as_the_examples_ask(start, spawn, tmp
     (url,) = re.findall(r'url += "http://127.0.0.1:7070(.*)"', (EXAMPLES / "config.alloy").read_text())
     (discovery,) = parca["http_sd_configs"]
     # It is not to scrape: it could not read the answers.
-    job = {"scrape_interval": "1y", "metrics_path": parca["profiling_config"]["pprof_config"]["process_cpu"]["path"]}
+    job = {"scrape_interval": "1y",
+           "metrics_path": parca["profiling_config"]["pprof_config"]["process_cpu"]["path"]}
     (tmp_path / "config.yml").write_text(yaml.safe_dump({"scrape_configs": [
         {**job, "job_name": "parca", "http_sd_configs": [discovery]},
         {**job, "job_name": "alloy", "http_sd_configs": [{**discovery, "url": agent.url + url}]}]}))
@@ -169,11 +178,11 @@ def test_prometheus_discovers_the_services_as_the_examples_ask(start, spawn, tmp
     for job, scraper in scrapers.items():
         for name in SERVICES[:3]:
             assert targets[job, name]["labels"] == {
-                "job": job, "instance": agent.url.removeprefix("http://"), "service_name": name, "host": "web-1",
-                "cloud_zone": "eu-1", "x__address__": "elsewhere"}
+                "job": job, "instance": agent.url.removeprefix("http://"), "service_name": name,
+                "host": "web-1", "cloud_zone": "eu-1", "x__address__": "elsewhere"}
             scraper.scrape(name, targets[job, name]["scrapeUrl"].removeprefix(agent.url))
-            assert scraper.stacks(name, tmp_path).under("spin_second") == agent.query().of(name).under("spin_second")
-            assert scraper.stacks(name, tmp_path).under("spin_second").total() > 0
+            got = scraper.stacks(name, tmp_path).under("spin_second")
+            assert got == agent.query().of(name).under("spin_second") and got.total() > 0
 
 
 def test_samples_outlast_a_long_window_a_head_and_a_client_that_gave_up(start, tmp_path):
@@ -192,7 +201,8 @@ def test_samples_outlast_a_long_window_a_head_and_a_client_that_gave_up(start, t
         wait_until(lambda: all(") T " in task.joinpath("stat").read_text()
                                for task in pathlib.Path(f"/proc/{agent.pid}/task").iterdir()), "a stop")
         client = socket.create_connection(("127.0.0.1", agent.port))
-        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer sesame\r\n\r\n".encode())
+        headers = "Host: localhost\r\nAuthorization: Bearer sesame\r\n"
+        client.sendall(f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode())
         client.shutdown(socket.SHUT_WR)
     finally:
         agent.popen.send_signal(signal.SIGCONT)
@@ -206,7 +216,8 @@ def test_samples_outlast_a_long_window_a_head_and_a_client_that_gave_up(start, t
 def test_the_routes_name_a_mistake_and_filter_the_next_seconds(start, tmp_path):
     agent = start()
     assert agent.get("/targets", {"Authorization": "Bearer wrong"}).status == 401
-    for path, cause in [("/targets?scraper=a%20b", "a scraper's name"), ("/targets?scraper=", "a scraper's name"),
+    for path, cause in [("/targets?scraper=a%20b", "a scraper's name"),
+                        ("/targets?scraper=", "a scraper's name"),
                         ("/debug/pprof/profile?where=x", "not a condition"),
                         ("/debug/pprof/profile?target=x&where=a=b", "either target or where")]:
         answer = agent.get(path)
