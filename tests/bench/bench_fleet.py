@@ -72,8 +72,8 @@ def show_views(server):
         page.frames()
         print(f"\nThe page\n  finds: {found}\n  and then: {page.rows('#agent-viewer')[0][-1]}")
         hour = "span=1h&event=cpu"
-        views = {"as it opens: services, 15 min": "", "services": f"{hour}&by=service", "hosts": f"{hour}&by=host",
-                 "one service's graph": f"{hour}&where=service=service-7",
+        views = {"as it opens: services, 15 min": "", "services": f"{hour}&by=service",
+                 "hosts": f"{hour}&by=host", "one service's graph": f"{hour}&where=service=service-7",
                  "ten hosts against the rest": comparison,
                  "two versions": f"{hour}&where=service=service-7&where=version=2&against=version=1",
                  "one host against the fleet": f"{hour}&where=host=host-7&rest=host",

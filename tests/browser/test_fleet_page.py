@@ -1,4 +1,4 @@
-"""The page of `hearth serve` over three services of the replayed fleet, one of which regresses on ten hosts."""
+"""The page of `hearth serve` over three services of the replay, one of which regresses on ten hosts."""
 
 import shutil
 import urllib.parse
@@ -102,7 +102,7 @@ def test_a_list_follows_the_range_and_keeps_its_order_in_the_address(visit, driv
     page.click("host")
     page.find("#agent-costs input").send_keys("host-5")
     page = AgentPage(driver, driver.current_url)
-    assert [row[0] for row in page.rows("#agent-costs")] == ["host-57", "host-58", "host-59", "host-507", "host-557"]
+    assert [row[0] for row in page.rows("#agent-costs")] == [f"host-{n}" for n in (57, 58, 59, 507, 557)]
     page.follow("#agent-costs td:last-child a")
     assert page.texts(".agent-side-labels") == ["host=host-57", "every other host"]
     assert "29 hosts" in page.text("#agent-sides")
@@ -117,7 +117,8 @@ def test_what_has_no_samples_says_why(visit):
 
 def test_names_stay_text(server, driver, tmp_path):
     names = [HOSTILE_NAMES[1], "__proto__", "a*", "ab"]
-    path = write_recording(tmp_path / "odd.pb.gz", [cpu(f"f{i}", 9 - i, service=name) for i, name in enumerate(names)])
+    samples = [cpu(f"f{i}", 9 - i, service=name) for i, name in enumerate(names)]
+    path = write_recording(tmp_path / "odd.pb.gz", samples)
     url = f"{server.url}/?database=odd"
     hearth("report", path, "--push", f"clickhouse={url}")
     with Serve("--clickhouse", url) as odd:

@@ -46,9 +46,11 @@ def fleet_samples():
     yield sample("faults", "main;grow", 5, 20480, window=2, process="sh", host="db-0")
 
 
-@pytest.fixture(scope="module", params=[(clickhouse.OLD, 1), pytest.param((clickhouse.OLD, 2), marks=pytest.mark.full),
-                                        pytest.param((clickhouse.CURRENT, 2), marks=pytest.mark.full)],
-                ids=["single", "shards", "current"])
+@pytest.fixture(scope="module", params=[
+    pytest.param((clickhouse.OLD, 1), id="single"),
+    pytest.param((clickhouse.OLD, 2), id="shards", marks=pytest.mark.full),
+    pytest.param((clickhouse.CURRENT, 2), id="current-shards", marks=pytest.mark.full),
+])
 def server(request, tmp_path_factory):
     engine, size = request.param
     path = write_recording(tmp_path_factory.mktemp("fleet") / "fleet.pb.gz", list(fleet_samples()),
@@ -126,17 +128,18 @@ def test_costs_are_by_the_second_and_by_the_host(fleet):
 
 
 def test_hosts_that_stand_out(fleet):
-    services = costs(fleet, LATE, EARLY)
-    assert services["shop"]["grown"] == services["shop"]["dearer"] == dict(count=1, ratio=1.5, hosts=["web-0"])
-    assert services["shop"]["before_host_rate"] == CPU
-    assert (services["db"]["dearer"], services["db"]["grown"]) == (dict(count=1, ratio=2, hosts=["db-3"]), None)
+    db, shop, _ = costs(fleet, LATE, EARLY).values()
+    assert shop["grown"] == shop["dearer"] == dict(count=1, ratio=1.5, hosts=["web-0"])
+    assert shop["before_host_rate"] == CPU
+    assert (db["dearer"], db["grown"]) == (dict(count=1, ratio=2, hosts=["db-3"]), None)
     assert costs(fleet, {"from": NOON, "to": NOON + 60})["cron"]["dearer"] is None
 
 
 def test_comparisons_are_fair(fleet):
     minute = ONE_CPU
     expected = {"serve": (2 * minute, 2 * minute), "reload": (0, minute)}
-    assert difference(fleet, RANGE, {"before-where": "version=1"}, where=["service=shop", "version=2"]) == expected
+    old_version = {"before-where": "version=1"}
+    assert difference(fleet, RANGE, old_version, where=["service=shop", "version=2"]) == expected
     assert difference(fleet, LATE, where=["service=shop", "host=web-0"], rest="host") == expected
     assert difference(fleet, LATE, {"before-from": NOON, "before-to": NOON + 480, "per-second": 1},
                       where="host=web-0") == expected
@@ -146,8 +149,7 @@ def test_comparisons_are_fair(fleet):
         "scan": (24 * minute, 12 * minute)}
     assert difference(fleet, LATE, {"per-second": 0}, where=["service=db", "host=db-3"], rest="host") == {
         "scan": (12 * minute, 8 * minute)}
-    assert difference(fleet, RANGE, {"before-where": "version=1"}, where="version=2", event="inuse") == {
-        "cache": (1000, 1000)}
+    assert difference(fleet, RANGE, old_version, where="version=2", event="inuse") == {"cache": (1000, 1000)}
 
 
 @pytest.mark.parametrize("asked, cause", [
@@ -172,7 +174,8 @@ def test_notices_go_to_the_client_and_names_stay_text(fleet):
 
 def test_the_guards_are_the_agents(server, tmp_path):
     (tmp_path / "token").write_text("open-sesame\n")
-    with Serve("--clickhouse", server.url, "--token-file", tmp_path / "token", "--allow-host", "ours") as serve:
+    guards = ["--token-file", tmp_path / "token", "--allow-host", "ours"]
+    with Serve("--clickhouse", server.url, *guards) as serve:
         assert [serve.get(route).status for route in ("/", "/costs", "/healthz")] == [401, 401, 200]
         serve.headers = {"Authorization": "Bearer open-sesame"}
         assert [serve.get("/costs", headers).status for headers in (
@@ -199,7 +202,7 @@ class StandIn(http.server.BaseHTTPRequestHandler):
 
 
 def test_a_server_gives_away_no_credential_and_fills_no_memory():
-    credentials = {"HEARTH_CLICKHOUSE_USER": clickhouse.USER, "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
+    credentials = dict(HEARTH_CLICKHOUSE_USER=clickhouse.USER, HEARTH_CLICKHOUSE_PASSWORD=clickhouse.PASSWORD)
     with http.server.HTTPServer(("127.0.0.1", 0), StandIn) as stand_in:
         threading.Thread(target=stand_in.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{stand_in.server_port}"

@@ -23,7 +23,8 @@ def test_a_store_and_a_fleet_agree(tmp_path):
             agent.wait_for_metric(sent, lambda windows: windows >= stored)
             asked = [f"/costs?to={latest_s}", f"/folded?to={latest_s}&where=service=second&rest=service"]
             with Serve("--store", tmp_path) as store, Serve("--clickhouse", server.url) as fleet:
-                own, copied, pushed = ([source.text(path) for path in asked] for source in (agent, store, fleet))
+                own, copied, pushed = ([source.text(path) for path in asked] for source in
+                                       (agent, store, fleet))
                 time_us = parse_folded(fleet.text(f"/folded?to={latest_s}&measure=time")).total()
     assert own == copied
     costs = [json.loads(answers[0]) for answers in (own, pushed)]

@@ -78,8 +78,8 @@ export function showTabs(query, keys, isFleet, choose) {
     const names = new Map([["", "Flame graph"], ["service", "Services"]]);
     if (isFleet) names.set("host", "Hosts");
     const tabs = [...names].map(([key, name]) => {
-        const onclick = () => choose(key);
-        return hearth.el("button", { role: "tab", "aria-selected": String(key === by), "data-id": name, onclick }, name);
+        const attributes = { role: "tab", "aria-selected": String(key === by), "data-id": name };
+        return hearth.el("button", { ...attributes, onclick: () => choose(key) }, name);
     });
     const others = [...new Set([...keys, by])].filter((key) => !names.has(key));
     const select = hearth.el(

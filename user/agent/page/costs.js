@@ -173,7 +173,8 @@ export class CostList {
     /** @param {Cost} row @param {Outliers} outliers @param {...(Node | string)} children */
     outliersLink(row, outliers, ...children) {
         const where = outliers.hosts.map((host) => exactly("host", host));
-        const named = (outliers.count > where.length ? `the highest ${where.length}: ` : "") + outliers.hosts.join(", ");
+        const cut = outliers.count > where.length ? `the highest ${where.length}: ` : "";
+        const named = cut + outliers.hosts.join(", ");
         return outliers === row.grown
             ? this.link(row, { ...this.sameBaseline(), where }, `Show what has grown on ${named}`, ...children)
             : this.link(row, { ...this.restOf("host"), where }, `Compare the others with ${named}`, ...children);
