@@ -147,7 +147,7 @@ def test_names_from_symbols_gain_their_lines_later(case, folder, tmp_path):
     case.assert_named(case.program)
     hearth("report", case.path, "--symbols", case.program, "-o", tmp_path / "whole.pb.gz")
     case.path = tmp_path / "whole.pb.gz"
-    case.assert_named()
+    case.assert_named(twin(tmp_path / "other/debug"))
 
 
 def test_a_recorded_name_stays_and_one_without_an_address_gains_nothing(case, tmp_path):
@@ -206,6 +206,9 @@ def test_offsets_in_a_program_that_patchelf_has_moved_are_not_taken_for_others(f
                                 for each in case.addresses])
     case.assert_unnamed(keep_debug(program, folder / "debug"))
     case.assert_unnamed(program)
+    unmoved = Case(tmp_path, program, "^touch_|^_start$", as_offsets=True)
+    assert unmoved.report(folder) == {each: [(name or "_start", line) for name, line in places]
+                                      for each, places in unmoved.truth.items()}
 
 
 def short(places):

@@ -57,8 +57,9 @@ def wait_for_port(port, process=None, timeout=60):
 
 def _environment(overrides):
     # Under `sudo scripts/test`, hearth would otherwise run every workload as the person who typed it.
-    # And where the tests run in a pod, nothing of theirs is to find that cluster.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SUDO_", "KUBE"))}
+    # And where the tests run in a pod, nothing of theirs is to find that cluster, nor anybody's debuginfod.
+    inherited = {name: value for name, value in os.environ.items()
+                 if not name.startswith(("SUDO_", "KUBE", "DEBUGINFOD_"))}
     merged = {**inherited, **(overrides or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
 

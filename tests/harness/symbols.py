@@ -41,8 +41,7 @@ def file_offset(program):
 def llvm_places(program, addresses):
     """Maps each address to its (function, line) pairs, outermost first."""
     output = run("llvm-symbolizer", f"--obj={program}", "--output-style=JSON", "--functions=short",
-                 input="".join(f"{address:#x}\n" for address in addresses),
-                 env={"DEBUGINFOD_URLS": None}).stdout
+                 input="".join(f"{address:#x}\n" for address in addresses)).stdout
     return {int(row["Address"], 16): [(each["FunctionName"], each["Line"]) for each in row["Symbol"][::-1]]
             for row in map(json.loads, output.splitlines())}
 
@@ -59,8 +58,7 @@ def debuginfod(folder):
     It cannot be told which address to listen on, so a library makes that loopback.
     """
     port = free_port()
-    env = {"LD_PRELOAD": workloads.build("native/loopback_only.c", "-shared", "-fPIC"),
-           "DEBUGINFOD_URLS": None}
+    env = {"LD_PRELOAD": workloads.build("native/loopback_only.c", "-shared", "-fPIC")}
     options = ["-F", "-d", ":memory:", "-p", port, "-t0", "-g0", "-c1"]
     with Process("debuginfod", *options, folder, env=env) as server:
         wait_for_port(port, server)

@@ -138,16 +138,18 @@ static GPtrArray *list_wanted(const struct profile *profile)
 static bool has_been_moved(const struct profile *profile, const struct wanted *wanted,
                            const struct build *build)
 {
+    bool is_pages_from_entry = false;
     for (guint i = 0; build->fixed_entry && i < wanted->first_frames->len; i++) {
         const struct frame *frame = profile_frame(profile, g_array_index(wanted->first_frames, frame_id, i));
+        if (frame->flags & FRAME_LINKED)
+            continue;
         uint64_t address;
-        if (!(frame->flags & FRAME_LINKED) &&
-            (frame->address - build->fixed_entry) % SMALLEST_PAGE_BYTES < ENTRY_BYTES &&
-            !(elf_layout_address_of(build->layout, frame->address, &address) &&
-              address - build->fixed_entry < ENTRY_BYTES))
-            return true;
+        if (elf_layout_address_of(build->layout, frame->address, &address) &&
+            address - build->fixed_entry < ENTRY_BYTES)
+            return false;
+        is_pages_from_entry |= (frame->address - build->fixed_entry) % SMALLEST_PAGE_BYTES < ENTRY_BYTES;
     }
-    return false;
+    return is_pages_from_entry;
 }
 
 /* What takes the frame's place, outermost first; or NULL. */

@@ -280,6 +280,11 @@ static bool has_candidate_with_dwarf(const struct search *search)
     return best && elf_debug_section(best->image, "info");
 }
 
+static bool has_names(const struct elf_image *image)
+{
+    return elf_debug_section(image, "info") || elf_image_section_of_type(image, SHT_SYMTAB);
+}
+
 static void search_for(struct symbol_files *files, const struct build_request *request, struct build *build)
 {
     g_autoptr(GArray) candidates = create_candidates();
@@ -290,7 +295,8 @@ static void search_for(struct symbol_files *files, const struct build_request *r
         add_download(&search, false);
     bool has_layout = take_layout(&search, true, build);
     /* A server has a program with only a symbol table, or only Go's, as a program and not as a debug file. */
-    if (candidates->len ? request->needs_layout && !has_layout : request->needs_names)
+    const struct candidate *best = best_candidate(&search);
+    if (best && has_names(best->image) ? request->needs_layout && !has_layout : request->needs_names)
         add_download(&search, true);
     if (!has_layout && !take_layout(&search, true, build))
         take_layout(&search, false, build);

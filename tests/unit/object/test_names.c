@@ -81,11 +81,25 @@ static void test_frames(void **state G_GNUC_UNUSED)
     assert_string_equal(profile_string(profile, named->name), "shop::Basket::add");
     assert_string_equal(profile_string(profile, named->module), "/lib/libtest.so");
     assert_int_equal(named->kind, FRAME_CPP);
+    assert_int_equal(named->address, TEXT_ADDRESS + 0x600);
+    assert_int_equal(named->flags, FRAME_LINKED);
     const struct frame *unnamed = profile_frame(profile, g_array_index(frames, frame_id, 1));
     assert_string_equal(profile_string(profile, unnamed->name), "[libtest.so]");
     assert_string_equal(profile_string(profile, unnamed->build_id), "0102abff");
-    assert_int_equal(unnamed->address, TEXT_OFFSET + 0x700);
-    assert_int_equal(unnamed->flags, FRAME_UNNAMED);
+    assert_int_equal(unnamed->address, TEXT_ADDRESS + 0x700);
+    assert_int_equal(unnamed->flags, FRAME_UNNAMED | FRAME_LINKED);
+}
+
+static void test_without_a_build_id_a_function_is_one_frame(void **state G_GNUC_UNUSED)
+{
+    struct elf_builder *builder = elf_builder_create(EM_X86_64);
+    elf_builder_add_symbols(builder, SHT_SYMTAB, all);
+    AUTO(object_file) object = elf_builder_open(builder);
+    AUTO(profile) profile = profile_create();
+    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    symbolize_native(profile, object, TEXT_OFFSET + 0x600, frames);
+    symbolize_native(profile, object, TEXT_OFFSET + 0x601, frames);
+    assert_int_equal(profile_frame_count(profile), 1);
 }
 
 static void list_function(const char *name G_GNUC_UNUSED, const char *demangled, uint64_t file_offset,
@@ -250,6 +264,7 @@ int main(void)
         cmocka_unit_test(test_a_stripped_file_names_only_what_it_exports),
         cmocka_unit_test(test_a_full_table),
         cmocka_unit_test(test_frames),
+        cmocka_unit_test(test_without_a_build_id_a_function_is_one_frame),
         cmocka_unit_test(test_from_names_to_places),
         cmocka_unit_test(test_only_the_right_debug_file_within_the_root_is_used),
         cmocka_unit_test(test_minidebuginfo),
