@@ -131,13 +131,24 @@ def test_a_container_that_is_reported_late_is_named_from_its_first_sample(server
     watch = server.next().begin()
     wait_until(lambda: figure(agent, "up"))
     worker = start_worker()
-    worker.do("spin", 60)
+    worker.do("spin", 10)
     windows = agent.metrics()["hearth_windows_total"]
     agent.wait_for_metric("hearth_windows_total", lambda count: count >= windows + 2)
     watch.say({"type": "MODIFIED", "object": pod(2)})
     assert names_of(agent, worker) == {(UID, "shop", "app", "shop")}
     agent.finish()
     assert agent.query("--where", "container_name=app") == agent.query()
+
+
+def test_a_container_that_is_never_reported_keeps_its_pods_names(server, start_agent, start_worker):
+    """As a pod's sandbox is not. A stop ends the wait for its name."""
+    agent = start_agent()
+    server.next().begin().say(listing(pod(reported=False))).end()
+    server.next().begin()
+    wait_until(lambda: figure(agent, "up"))
+    start_worker().do("spin", 60)
+    agent.finish()
+    assert agent.query("--where=pod_name=shop", "--where=container_name=").under("spin_first")
 
 
 @pytest.mark.parametrize("status, headers, body, complaint", [

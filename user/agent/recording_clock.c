@@ -41,7 +41,8 @@ void recording_clock_destroy(struct recording_clock *clock)
 /* The HTTP library's threads have no such prefix. */
 static bool records(pid_t id)
 {
-    static const char *const others[] = {"hearth-push\n", "hearth-gzip\n", "hearth-timeouts\n", NULL};
+    static const char *const others[] = {"hearth-push\n", "hearth-gzip\n", "hearth-timeouts\n",
+                                         "hearth-pods\n", NULL};
     g_autofree char *name = procfs_read(id, "comm", 32, NULL, NULL);
     return id == getpid() || (name && g_str_has_prefix(name, "hearth-") && !g_strv_contains(others, name));
 }

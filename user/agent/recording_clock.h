@@ -1,5 +1,5 @@
-/* The CPU time of the agent's threads and helper processes, but for those that push or answer requests.
- * Sampling less would not make those any cheaper, and whoever can send requests must not be able to thin the
+/* The CPU time of the agent's threads and helper processes, but for those that push, answer requests or watch
+ * pods. Sampling less would not make those any cheaper, and no client or server must be able to thin the
  * recording. */
 #pragma once
 

@@ -11,6 +11,7 @@ enum {
     WINDOWS_ALWAYS_KEPT = 2,
     /* With long windows, a failure that has passed would else stand until the watchdog fired. */
     RETRY_AFTER_US = 10 * G_USEC_PER_SEC,
+    NAMES_CHECK_US = G_USEC_PER_SEC / 4,
 };
 
 struct writer {
@@ -60,11 +61,20 @@ static void trim(struct writer *writer)
         notice("old windows stay for now: %s", writer->trim_failure->message);
 }
 
+/* Never at the cost of the windows behind it, or of a prompt stop. */
+static void wait_for_names(struct writer *writer, const struct profile *window)
+{
+    while (!writer->stopping && !memory_pool_is_crowded(writer->pool) &&
+           kubernetes_expects_names(writer->kubernetes, window))
+        g_cond_wait_until(&writer->changed, &writer->lock, g_get_monotonic_time() + NAMES_CHECK_US);
+}
+
 /* Called with the lock held, which it drops while it works. */
 static void write_waiting(struct writer *writer)
 {
     bool stored = true;
     for (struct profile *window; stored && (window = take_oldest(writer));) {
+        wait_for_names(writer, window);
         g_mutex_unlock(&writer->lock);
         window = kubernetes_name_late_containers(writer->kubernetes, window);
         health_note_store_busy(writer->health, clock_monotonic_ns());

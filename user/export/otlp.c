@@ -98,9 +98,9 @@ static struct attribute attribute_of(const struct encoder *encoder, label_set_id
 /* NULL for any other key, and if another label has that name already. */
 static char *name_pod_label(const struct profile *profile, label_set_id set, const char *key)
 {
-    if (!g_str_has_prefix(key, "pod_label_"))
+    if (!g_str_has_prefix(key, POD_LABEL_PREFIX))
         return NULL;
-    g_autofree char *name = g_strconcat("k8s.pod.label.", key + strlen("pod_label_"), NULL);
+    g_autofree char *name = g_strconcat("k8s.pod.label.", key + strlen(POD_LABEL_PREFIX), NULL);
     return profile_label(profile, set, name) ? NULL : g_steal_pointer(&name);
 }
 

@@ -89,8 +89,10 @@ struct pod_labeller kubernetes_labeller(struct kubernetes *kubernetes)
     return kubernetes ? (struct pod_labeller){append_labels, kubernetes->table} : (struct pod_labeller){0};
 }
 
-static char *find_late_name(struct kubernetes *kubernetes, const struct profile *window, label_set_id set)
+static char *find_late_name(struct kubernetes *kubernetes, const struct profile *window, label_set_id set,
+                            int64_t *unnamed_since_ns)
 {
+    *unnamed_since_ns = 0;
     struct placement placement = {
         .cgroup = (char *)profile_label(window, set, LABEL_CGROUP),
         .container_id = (char *)profile_label(window, set, LABEL_CONTAINER),
@@ -99,8 +101,20 @@ static char *find_late_name(struct kubernetes *kubernetes, const struct profile 
     if (!placement.cgroup || !placement.container_id || !placement.pod_uid ||
         !profile_label(window, set, LABEL_POD_NAME) || profile_label(window, set, LABEL_CONTAINER_NAME))
         return NULL;
-    return pod_table_await_container(kubernetes->table, &placement,
-                                     pod_watch_counts(kubernetes->watch).is_up ? CONTAINER_PATIENCE_NS : 0);
+    return pod_table_container_name(kubernetes->table, &placement, unnamed_since_ns);
+}
+
+bool kubernetes_expects_names(struct kubernetes *kubernetes, const struct profile *window)
+{
+    if (!kubernetes || !pod_watch_counts(kubernetes->watch).is_up)
+        return false;
+    for (label_set_id set = 0; set < profile_label_set_count(window); set++) {
+        int64_t unnamed_since_ns;
+        g_free(find_late_name(kubernetes, window, set, &unnamed_since_ns));
+        if (unnamed_since_ns && clock_monotonic_ns() - unnamed_since_ns < CONTAINER_PATIENCE_NS)
+            return true;
+    }
+    return false;
 }
 
 /* `names` has one for each label set, or NULL. */
@@ -136,7 +150,8 @@ struct profile *kubernetes_name_late_containers(struct kubernetes *kubernetes, s
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     bool has_news = false;
     for (label_set_id set = 0; set < profile_label_set_count(window); set++) {
-        g_ptr_array_add(names, find_late_name(kubernetes, window, set));
+        int64_t unnamed_since_ns;
+        g_ptr_array_add(names, find_late_name(kubernetes, window, set, &unnamed_since_ns));
         has_news |= names->pdata[set] != NULL;
     }
     if (!has_news)

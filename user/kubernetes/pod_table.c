@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/lock.h"
 #include "profile/model/label_keys.h"
 
@@ -32,7 +31,6 @@ struct pod_table {
     int64_t linger_ns;
 
     GMutex lock;
-    GCond changed;
     /* A tree, since the server chooses the keys and could make their hashes collide. */
     GTree *entries;
     GQueue departed; /* the least recently touched first */
@@ -69,7 +67,6 @@ struct pod_table *pod_table_create(const char *const *label_keys, int64_t linger
     for (size_t i = 0; label_keys[i]; i++)
         table->label_names[i] = pod_label_name(label_keys[i]);
     g_mutex_init(&table->lock);
-    g_cond_init(&table->changed);
     return table;
 }
 
@@ -81,7 +78,6 @@ void pod_table_destroy(struct pod_table *table)
     g_strfreev(table->label_names);
     g_tree_destroy(table->entries);
     g_mutex_clear(&table->lock);
-    g_cond_clear(&table->changed);
     g_free(table);
 }
 
@@ -134,7 +130,6 @@ void pod_table_put(struct pod_table *table, struct pod *pod, bool is_deleted, in
     table->bytes += entry->bytes;
     g_tree_insert(table->entries, pod->uid, entry);
     touch(table, entry, is_deleted || pod->has_finished, now_ns);
-    g_cond_broadcast(&table->changed);
 }
 
 void pod_table_begin_list(struct pod_table *table, int64_t now_ns)
@@ -200,19 +195,16 @@ void pod_table_label(struct pod_table *table, const struct placement *placement,
         append(labels, profile, table->label_names[i], pod->label_values->pdata[i]);
 }
 
-char *pod_table_await_container(struct pod_table *table, const struct placement *placement,
-                                int64_t patience_ns)
+char *pod_table_container_name(struct pod_table *table, const struct placement *placement,
+                               int64_t *unnamed_since_ns)
 {
     LOCK_FOR_SCOPE(&table->lock);
-    for (;;) {
-        const struct entry *entry = g_tree_lookup(table->entries, placement->pod_uid);
-        const char *name = entry ? pod_container_name(entry->pod, placement->cgroup) : NULL;
-        const struct unnamed_container *unnamed = entry ? find_unnamed(entry, placement->container_id) : NULL;
-        if (name || !unnamed || clock_monotonic_ns() >= unnamed->first_seen_ns + patience_ns)
-            return g_strdup(name);
-        g_cond_wait_until(&table->changed, &table->lock,
-                          (unnamed->first_seen_ns + patience_ns) / NS_PER_US + 1);
-    }
+    const struct entry *entry = g_tree_lookup(table->entries, placement->pod_uid);
+    const char *name = entry ? pod_container_name(entry->pod, placement->cgroup) : NULL;
+    const struct unnamed_container *unnamed =
+        entry && !name ? find_unnamed(entry, placement->container_id) : NULL;
+    *unnamed_since_ns = unnamed ? unnamed->first_seen_ns : 0;
+    return g_strdup(name);
 }
 
 struct pod_counts pod_table_counts(struct pod_table *table)

@@ -31,10 +31,10 @@ void pod_table_expire(struct pod_table *table, int64_t now_ns);
 /* Appends to `labels`, of struct label, with the workload as the service. */
 void pod_table_label(struct pod_table *table, const struct placement *placement, struct profile *profile,
                      GArray *labels, int64_t now_ns);
-/* The kubelet reports a container a second or two after it has started. So this waits until a container that
- * pod_table_label could not name is `patience_ns` old. NULL if it still has no name. */
-char *pod_table_await_container(struct pod_table *table, const struct placement *placement,
-                                int64_t patience_ns);
+/* A copy of the container's name, or NULL. Then `*unnamed_since_ns` is when pod_table_label first met that
+ * container, if that is known, and otherwise 0. */
+char *pod_table_container_name(struct pod_table *table, const struct placement *placement,
+                               int64_t *unnamed_since_ns);
 
 struct pod_counts {
     size_t present;

@@ -54,7 +54,7 @@ static enum rank rank_of(const struct fitter *fitter, const char *key)
                                          "pod_name",  "container_name", "workload", "pod",
                                          "container", "cgroup",         "unit",     NULL};
     return g_strv_contains(owners, key)                       ? RANK_OWNER
-           : g_str_has_prefix(key, "pod_label_")              ? RANK_PODS
+           : g_str_has_prefix(key, POD_LABEL_PREFIX)          ? RANK_PODS
            : label_key_is_own(key)                            ? RANK_HEARTHS
            : g_hash_table_contains(fitter->program_keys, key) ? RANK_PROGRAMS
                                                               : RANK_AGENTS;

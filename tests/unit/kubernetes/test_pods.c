@@ -192,8 +192,8 @@ static void a_container_that_restarts_for_ever_takes_bounded_room(void **state)
     }
     assert_int_equal(bytes[100], bytes[199]);
     g_autofree char *nested = g_strdup_printf("/podu/crio-%064u.scope/docker/" HASH HASH, 180);
-    g_autofree char *name =
-        pod_table_await_container(table, &(struct placement){nested, NULL, HASH HASH, .pod_uid = "u"}, 0);
+    g_autofree char *name = pod_table_container_name(
+        table, &(struct placement){nested, NULL, HASH HASH, .pod_uid = "u"}, &(int64_t){0});
     assert_string_equal(name, "app");
 }
 
