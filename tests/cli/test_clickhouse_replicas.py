@@ -15,6 +15,7 @@ from harness.synthetic import cpu, write_recording
 pytestmark = pytest.mark.full
 on_both = pytest.mark.parametrize("engine", [OLD, CURRENT])
 TABLES = ["frames", "stacks", "windows"]
+LAST_SEEN = "toDateTime(last_seen, 'UTC')"
 HOSTS = [f"host{number}" for number in range(6)]
 
 
@@ -93,6 +94,10 @@ def test_every_server_gives_the_whole_and_a_repeat_counts_once(four, tmp_path):
     settle(fleet)
     assert_whole(fleet, expected)
     assert all(0 < fleet.count("windows_local FINAL", to) < 4 * len(HOSTS) for to in range(4))
+    # A new replica.
+    four[3].sql(f"DROP DATABASE {fleet.database}")
+    fleet.shard()
+    wait_until(lambda: fleet.count("windows_local", 3) and fleet.stacks() == expected, "the new replica")
 
 
 def test_expiry_through_one_replica_of_each_shard_reaches_all(four, tmp_path):
@@ -180,11 +185,11 @@ def test_without_a_keeper_each_server_can_become_a_shard(engine, start):
         server.clusters = clickhouse.describe_cluster(CLUSTER, [[each] for each in fleet.servers])
         server.users["reader"] = clickhouse.describe_user(["GRANT SELECT ON *.*"], "reader")
         server.start()
-    assert_whole(fleet, expected)
-    # This user's profile would skip the shard.
+    reader = {"HEARTH_CLICKHOUSE_USER": "reader", "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD}
+    assert fleet.stacks(to=0) == fleet.stacks(to=1, env=reader) == expected
+    # This user's profile would skip a shard that is down.
     fleet.servers[0].kill()
-    fleet.query(env={"HEARTH_CLICKHOUSE_USER": "reader", "HEARTH_CLICKHOUSE_PASSWORD": clickhouse.PASSWORD},
-                status=1)
+    fleet.query(env=reader, status=1)
 
 
 def test_a_keeper_that_is_down_leaves_the_tables_as_they_were(start):
@@ -228,10 +233,20 @@ def test_a_replica_that_is_behind_or_down(start):
     assert result.stdout == "alone 4\nbefore 1\n" and result.stderr.count("windows may be missing") == 1
 
 
-def test_the_current_engine_takes_the_replicated_tables(start):
+def test_the_current_engine_takes_the_replicated_tables(start, tmp_path):
     fleet = start("aa", CURRENT, internal_replication=False)
     assert "set internal_replication" in create(fleet).stderr
     assert engines(fleet, 0) == engines(fleet, 1) == REPLICATED
     assert fleet.servers[0].number("SELECT min(total_replicas) FROM system.replicas") == 2
     # They never become active there, so they count as behind.
     assert "windows may be missing" in fleet.query().stderr
+    # Nor can they be altered, so one is made with a TTL by hand. A new replica must match it.
+    later = Fleet(fleet.servers, tmp_path)
+    later.servers[0].sql(f"CREATE DATABASE {later.database}")
+    for table, day, days in [("frames", LAST_SEEN, 11), ("stacks", LAST_SEEN, 11),
+                             ("windows", "toStartOfDay(time)", 4)]:
+        statement = fleet.sql(f"SHOW CREATE TABLE hearth.{table}_local FORMAT TSVRaw")
+        ttl = f"TTL {day} + INTERVAL {days * DAY} SECOND SETTINGS"
+        later.servers[0].sql(statement.replace(fleet.database, later.database).replace("SETTINGS", ttl))
+    create(later)
+    assert f"toIntervalSecond({4 * DAY})" in later.sql("SHOW CREATE TABLE hearth.windows_local", to=1)

@@ -35,7 +35,8 @@ static bool print_schema(const Options *options, char **urls, GError **error)
         return fail_usage(error, "'schema' takes no URL; 'create' makes the tables on a server");
     if (!clickhouse_check_name("database", database, error))
         return false;
-    struct schema_plan plan = {database, options->cluster, options->replicated};
+    struct schema_plan plan = {
+        .database = database, .cluster = options->cluster, .is_replicated = options->replicated};
     g_auto(GStrv) statements = clickhouse_schema(&plan);
     for (char **statement = statements; *statement; statement++)
         printf("%s;\n%s", *statement, statement[1] ? "\n" : "");

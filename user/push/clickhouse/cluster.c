@@ -277,7 +277,12 @@ static bool attach_partitions(const struct member *member, const struct fleet_ta
                 member->plan.database, table->name, partition, member->plan.database, table->name))
             return false;
     }
-    return partitions != NULL;
+    /* A part keeps the time at which it expires, by the TTL of the table that it came from. */
+    return partitions &&
+           (layout_find(member->layout, table->name, SUFFIX_UNREPLICATED).ttl_s ==
+                layout_find(member->layout, table->name, SUFFIX_LOCAL).ttl_s ||
+            clickhouse_run(member->server, error, "ALTER TABLE %s.%s" SUFFIX_LOCAL " MATERIALIZE TTL",
+                           member->plan.database, table->name));
 }
 
 static bool move_rows(struct member *member, GError **error)
@@ -344,6 +349,19 @@ static bool replicate_rows(GArray *members, GError **error)
     return true;
 }
 
+/* No server's windows may outlive their stacks on another. */
+static bool has_one_ttl(GArray *members)
+{
+    FOR_EACH_MEMBER(member, members) {
+        FOR_EACH_FLEET_TABLE(table) {
+            if (member->plan.has_ttl && layout_find(member->layout, table->name, SUFFIX_LOCAL).ttl_s !=
+                                            schema_ttl_s(table, member->plan.ttl_age_s))
+                return false;
+        }
+    }
+    return true;
+}
+
 bool cluster_create(const GPtrArray *servers, const char *cluster, bool *is_replicated, GError **error)
 {
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct member));
@@ -361,14 +379,17 @@ bool cluster_create(const GPtrArray *servers, const char *cluster, bool *is_repl
         *is_replicated |= layout_count_servers(member->shards) > member->shards->len;
         ttl_age_s = MAX(ttl_age_s, expiry_ttl_age_s(member->layout));
     }
-    FOR_EACH_MEMBER(member, members)
+    FOR_EACH_MEMBER(member, members) {
         member->plan.is_replicated = *is_replicated;
+        member->plan.has_ttl = ttl_age_s >= 0;
+        member->plan.ttl_age_s = ttl_age_s;
+    }
     if (*is_replicated) {
         if (!check_replicas(members, error) || !take_step(members, stage, error))
             return false;
         advise_on_writes(&g_array_index(members, struct member, 0));
     }
-    /* A new server's windows must not outlive their stacks on the others, so it gets their TTL. */
     return take_step(members, place_tables, error) && replicate_rows(members, error) &&
-           (ttl_age_s < 0 || expiry_set_ttl(servers, ttl_age_s, error)) && take_step(members, finish, error);
+           (has_one_ttl(members) || expiry_set_ttl(servers, ttl_age_s, error)) &&
+           take_step(members, finish, error);
 }

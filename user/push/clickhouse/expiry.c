@@ -4,8 +4,6 @@
 
 #include "push/clickhouse/schema.h"
 
-/* A server applies a TTL when it next merges, which may be hours later, or after an outage. */
-#define STACKS_MARGIN_S (7 * (int64_t)SECONDS_PER_DAY)
 /* From 21.9, a TTL can be changed without writing the whole table again. */
 #define TTL_MIN_VERSION 2109
 
@@ -131,22 +129,18 @@ static bool set_ttl(struct clickhouse *server, const struct fleet_table *table, 
     AUTO(layout) layout = layout_read(server, error);
     if (!layout)
         return false;
-    bool is_windows = table == &fleet_tables[FLEET_WINDOWS];
-    uint64_t ttl_s = (uint64_t)(SECONDS_PER_DAY + age_s + (is_windows ? 0 : STACKS_MARGIN_S));
+    uint64_t ttl_s = schema_ttl_s(table, age_s);
     uint64_t present_s = layout_find(layout, table->name, rows_suffix(layout)).ttl_s;
     if (only_lengthen && (!present_s || present_s >= ttl_s))
         return true;
     g_autofree char *alter =
         g_strdup_printf("ALTER TABLE %s.%s%s", server->database, table->name, rows_suffix(layout));
+    g_autofree char *ttl = schema_ttl(table, age_s);
     /* Replicas share a TTL, but not settings. */
-    return clickhouse_run(server, error, "%s MODIFY SETTING %s", alter,
-                          is_windows ? "ttl_only_drop_parts = 1, materialize_ttl_recalculate_only = 1"
-                                     : "materialize_ttl_recalculate_only = 1") &&
+    return clickhouse_run(server, error, "%s MODIFY SETTING %s", alter, schema_ttl_settings(table)) &&
            (present_s == ttl_s ||
-            clickhouse_run(server, error,
-                           "%s MODIFY TTL %s + toIntervalSecond(%" PRIu64
-                           ") SETTINGS materialize_ttl_after_modify = 1",
-                           alter, is_windows ? "toStartOfDay(time)" : "toDateTime(last_seen, 'UTC')", ttl_s));
+            clickhouse_run(server, error, "%s MODIFY %s SETTINGS materialize_ttl_after_modify = 1", alter,
+                           ttl));
 }
 
 bool expiry_set_ttl(const GPtrArray *servers, int64_t age_s, GError **error)

@@ -5,6 +5,9 @@
 #include "base/notice.h"
 #include "push/clickhouse/layout.h"
 
+/* A server applies a TTL when it next merges, which may be hours later, or after an outage. */
+#define STACKS_MARGIN_S (7 * (int64_t)SECONDS_PER_DAY)
+
 const struct fleet_table fleet_tables[FLEET_TABLES] = {
     {"frames",
      "    id UInt64,\n"
@@ -18,13 +21,13 @@ const struct fleet_table fleet_tables[FLEET_TABLES] = {
      "    kind UInt8,\n"
      "    flags UInt8,\n"
      "    last_seen Date\n",
-     "last_seen", "ORDER BY id\nSETTINGS index_granularity = 1024", "id"},
+     "last_seen", "ORDER BY id", 1024, "id"},
     {"stacks",
      "    id UInt64,\n"
      "    frame_ids Array(UInt64),\n"
      "    folded String,\n"
      "    last_seen Date\n",
-     "last_seen", "ORDER BY id\nSETTINGS index_granularity = 256", "id"},
+     "last_seen", "ORDER BY id", 256, "id"},
     {"windows",
      "    event String,\n"
      "    time DateTime('UTC'),\n"
@@ -53,9 +56,8 @@ const struct fleet_table fleet_tables[FLEET_TABLES] = {
      "    lost Array(Int64)\n",
      "",
      "PARTITION BY toYYYYMMDD(time)\n"
-     "ORDER BY (event, toStartOfHour(time), service, host, series, time, digest)\n"
-     "SETTINGS index_granularity = 256",
-     "cityHash64(host)"},
+     "ORDER BY (event, toStartOfHour(time), service, host, series, time, digest)",
+     256, "cityHash64(host)"},
 };
 
 char *schema_keeper_path(const struct schema_plan *plan, const struct fleet_table *table)
@@ -64,22 +66,55 @@ char *schema_keeper_path(const struct schema_plan *plan, const struct fleet_tabl
     return g_strdup_printf("/clickhouse/hearth/%s/%s/{shard}/%s", cluster, plan->database, table->name);
 }
 
+static bool is_windows(const struct fleet_table *table)
+{
+    return table == &fleet_tables[FLEET_WINDOWS];
+}
+
+uint64_t schema_ttl_s(const struct fleet_table *table, int64_t age_s)
+{
+    return (uint64_t)(SECONDS_PER_DAY + age_s + (is_windows(table) ? 0 : STACKS_MARGIN_S));
+}
+
+char *schema_ttl(const struct fleet_table *table, int64_t age_s)
+{
+    return g_strdup_printf("TTL %s + toIntervalSecond(%" PRIu64 ")",
+                           is_windows(table) ? "toStartOfDay(time)" : "toDateTime(last_seen, 'UTC')",
+                           schema_ttl_s(table, age_s));
+}
+
+const char *schema_ttl_settings(const struct fleet_table *table)
+{
+    return is_windows(table) ? "ttl_only_drop_parts = 1, materialize_ttl_recalculate_only = 1"
+                             : "materialize_ttl_recalculate_only = 1";
+}
+
 char *schema_rows_statement(const struct schema_plan *plan, const struct fleet_table *table,
                             const char *suffix)
 {
     GString *sql = g_string_new(NULL);
     g_string_printf(sql, "CREATE TABLE IF NOT EXISTS %s.%s%s (\n%s) ENGINE = ", plan->database, table->name,
                     suffix, table->columns);
-    if (!plan->is_replicated) {
-        g_string_append_printf(sql, "ReplacingMergeTree(%s)\n%s", table->version, table->order);
-        return g_string_free(sql, FALSE);
+    if (plan->is_replicated) {
+        g_autofree char *path = schema_keeper_path(plan, table);
+        g_string_append_printf(sql, "ReplicatedReplacingMergeTree('%s', '{replica}'%s%s)", path,
+                               *table->version ? ", " : "", table->version);
+    } else {
+        g_string_append_printf(sql, "ReplacingMergeTree(%s)", table->version);
     }
+    g_string_append_printf(sql, "\n%s\n", table->order);
+    /* A replica can only join others if it is made with their TTL. */
+    if (plan->has_ttl) {
+        g_autofree char *ttl = schema_ttl(table, plan->ttl_age_s);
+        g_string_append_printf(sql, "%s\n", ttl);
+    }
+    g_string_append_printf(sql, "SETTINGS index_granularity = %u", table->granularity);
+    if (plan->has_ttl)
+        g_string_append_printf(sql, ", %s", schema_ttl_settings(table));
     /* By default a replica discards an INSERT that it has seen before, even when those rows have since been
      * deleted. Copies are left to the merges, as on one server. */
-    g_autofree char *path = schema_keeper_path(plan, table);
-    g_string_append_printf(
-        sql, "ReplicatedReplacingMergeTree('%s', '{replica}'%s%s)\n%s, replicated_deduplication_window = 0",
-        path, *table->version ? ", " : "", table->version, table->order);
+    if (plan->is_replicated)
+        g_string_append(sql, ", replicated_deduplication_window = 0");
     return g_string_free(sql, FALSE);
 }
 

@@ -19,8 +19,9 @@
 struct fleet_table {
     const char *name;
     const char *columns;
-    const char *version;      /* the column that chooses among copies of a row, or "" */
-    const char *order;        /* ends in a list of settings */
+    const char *version; /* the column that chooses among copies of a row, or "" */
+    const char *order;
+    unsigned granularity;
     const char *sharding_key; /* copies of a row must meet on one shard, where they are merged */
 };
 
@@ -39,7 +40,14 @@ struct schema_plan {
     const char *database;
     const char *cluster; /* NULL for a single server */
     bool is_replicated;
+    bool has_ttl;
+    int64_t ttl_age_s; /* how long after its end a day is dropped */
 };
+
+/* The interval in a table's TTL, the TTL itself, and the table's settings that go with it. */
+uint64_t schema_ttl_s(const struct fleet_table *table, int64_t age_s);
+char *schema_ttl(const struct fleet_table *table, int64_t age_s);
+const char *schema_ttl_settings(const struct fleet_table *table);
 
 /* The statements for one server, NULL-terminated. They make what is missing, and change nothing else. */
 char **clickhouse_schema(const struct schema_plan *plan);
