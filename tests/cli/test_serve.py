@@ -46,18 +46,13 @@ def fleet_samples():
     yield sample("faults", "main;grow", 5, 20480, window=2, process="sh", host="db-0")
 
 
-@pytest.fixture(scope="module", params=[
-    pytest.param((clickhouse.OLD, 1), id="single"),
-    pytest.param((clickhouse.OLD, 2), id="shards", marks=pytest.mark.full),
-    pytest.param((clickhouse.CURRENT, 2), id="current-shards", marks=pytest.mark.full),
-])
+@pytest.fixture(scope="module", params=clickhouse.ENGINES)
 def server(request, tmp_path_factory):
-    engine, size = request.param
+    """One of two shards."""
     path = write_recording(tmp_path_factory.mktemp("fleet") / "fleet.pb.gz", list(fleet_samples()),
                            [(NOON + 60 * minute, 60) for minute in range(MINUTES)])
-    with clickhouse.cluster(size, engine) as servers:
-        hearth("clickhouse", "create", *["--cluster", clickhouse.CLUSTER] * (size > 1),
-               *(each.url for each in servers))
+    with clickhouse.cluster(2, request.param) as servers:
+        hearth("clickhouse", "create", "--cluster", clickhouse.CLUSTER, *(each.url for each in servers))
         for each in servers:
             each.sql("SYSTEM STOP MERGES")
         # As after a lost answer: no figure may count the copies.
@@ -169,7 +164,17 @@ def test_notices_go_to_the_client_and_names_stay_text(fleet):
     answer = fleet.get("/graph?where=service=shop&before-where=version=3")
     [notice] = json.loads(answer.headers["Hearth-Notices"])
     assert notice.startswith("baseline: ") and "1, 2" in notice and "version" not in fleet.stderr
+    assert "cron, db, shop" in fleet.get("/costs?where=service=shpo").headers["Hearth-Notices"]
     assert list(costs(fleet, by="x')] FROM é \\")) == [""]
+
+
+def test_a_profile_that_is_too_large_is_refused():
+    with clickhouse.cluster(1) as [own], Serve("--clickhouse", own.url) as serve:
+        hearth("clickhouse", "create", own.url)
+        own.sql("INSERT INTO hearth.windows (event, time, duration_ns, measures, stack_ids, counts) "
+                f"SELECT 'cpu', {NOON}, {CPU}, 1, range(1200000) AS ids, arrayMap(id -> 1, ids)")
+        answer = serve.get("/explain")
+        assert answer.status == 400 and b"too large" in answer.body
 
 
 def test_the_guards_are_the_agents(server, tmp_path):
@@ -211,7 +216,8 @@ def test_a_server_gives_away_no_credential_and_fills_no_memory():
                 assert serve.get(route).body.decode() == f"{url} answered 401: not Basic ***, which is ***\n"
         with Serve("--clickhouse", f"{url}/endless") as serve:
             for route in ("/costs", "/source"):
-                assert "larger than 128 MiB" in serve.get(route).body.decode()
+                answer = serve.get(route)
+                assert answer.status == 400 and b"larger than 128 MiB" in answer.body
         stand_in.shutdown()
 
 

@@ -255,6 +255,9 @@ bool endpoint_post(struct endpoint *endpoint, const struct request *request, str
                                                       : PUSH_ANSWER_MAX_BYTES,
     };
     CURLcode code = perform(endpoint, request, &transfer);
+    if (code == CURLE_WRITE_ERROR && request->answer_max_bytes)
+        return fail_usage(error, "the answer of %s is larger than %zu MiB; choose a shorter range or a label",
+                          endpoint->url, request->answer_max_bytes >> 20);
     if (code != CURLE_OK)
         return explain_silence(endpoint, code, &transfer, response, error);
     curl_off_t retry_after_s = 0;

@@ -28,7 +28,7 @@ struct request {
     const GString *body;
     bool gzip;
     bool is_query;           /* someone waits for the answer, which may be large and slow */
-    size_t answer_max_bytes; /* 0 for the usual bound */
+    size_t answer_max_bytes; /* more is a usage error; 0 for the usual bound */
 };
 
 typedef struct response {

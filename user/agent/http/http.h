@@ -17,6 +17,7 @@ enum http_status {
     HTTP_CONTENT_TOO_LARGE = 413,
     HTTP_INTERNAL_ERROR = 500,
     HTTP_UNAVAILABLE = 503,
+    HTTP_GATEWAY_TIMEOUT = 504,
 };
 
 struct http_parameter {

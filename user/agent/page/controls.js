@@ -55,6 +55,7 @@ export function showTimes(query, timeline) {
         showTime(control("to"), Math.ceil(to / 1000) * 1000);
     }
     control("look-back").value = query.zoom ? "zoomed" : query.lookBack;
+    control("look-back").value ||= "zoomed";
     const ageMs = timeline.now - (query.until ?? 0);
     const end = new Date(query.until ?? 0);
     const days = ageMs / 86400000;
@@ -118,4 +119,15 @@ export function advice(query, timeline) {
     if (query.before && !query.range) return "Now drag over the range to compare with the blue one.";
     if (isComparing(query)) return `Comparing by the second and by the host: red is more, blue is less.${gap}`;
     return `${query.range ? "Compare makes this range the baseline." : "Drag on a timeline to choose a range."}${gap}`;
+}
+
+/**
+ * @param {Query} query
+ * @param {Timeline} timeline
+ */
+export function whyNothing(query, timeline) {
+    const [from, to] = shownRange(query) ?? [0, Infinity];
+    if (query.where.length > 0) return `No sample of ${query.event} has these labels in that time.`;
+    const wasRecording = timeline.windows.some(([start, end]) => start < to && end > from);
+    return wasRecording ? `There is no sample of ${query.event} in that time.` : "Nothing was recorded then.";
 }

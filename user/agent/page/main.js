@@ -1,7 +1,7 @@
 // The page of `hearth agent` and `hearth serve`: turns a query into requests, and their answers into timelines,
 // and a graph or a list.
 
-import { advice, showDownloads, showNotices, showStatus, showTabs, showTimes } from "./controls.js";
+import { advice, showDownloads, showNotices, showStatus, showTabs, showTimes, whyNothing } from "./controls.js";
 import { CostList, costsParameters } from "./costs.js";
 import { Filter, control } from "./filter.js";
 import { QueryFindings } from "./findings.js";
@@ -20,7 +20,6 @@ const FIRST_RETRY_MS = 3000;
 const LONGEST_RETRY_MS = 60000;
 /** Windows end just after a whole second, and the shortest has its middle longer ago than this. */
 const LATE_END_MS = 40;
-const NOTHING = "Nothing was recorded then.";
 
 class Page {
     query = readQuery();
@@ -139,7 +138,7 @@ class Page {
         }
         const hasAny = await (query.by ? this.showList(signal) : this.showGraph(signal));
         control("shown").setAttribute("aria-busy", "false");
-        showStatus(hasAny ? advice(query, timeline) : NOTHING);
+        showStatus(hasAny ? advice(query, timeline) : whyNothing(query, timeline));
         await this.offerLabels(signal);
         if (hasAny && !query.by) await this.showFindings(signal);
     }

@@ -2,6 +2,8 @@
 
 /** Longer than hearth waits for a work slot and for ClickHouse together. */
 const PATIENCE_MS = 75000;
+/** Not 504: ClickHouse may still be at work on that query, and more of them would pile up. */
+const MAY_PASS = new Set([500, 502, 503]);
 
 /** @typedef {{body: any, notices: string[]}} Answer */
 
@@ -28,7 +30,7 @@ async function fetchAnswer(path, signal) {
         // A page opened as https://user:token@host/ may not fetch a URL that repeats the credentials.
         const response = await fetch(new URL(path, location.origin + location.pathname), { signal: patience.signal });
         const notices = JSON.parse(response.headers.get("Hearth-Notices") ?? "[]");
-        if (!response.ok) throw new Refusal((await response.text()).trim(), response.status >= 500, notices);
+        if (!response.ok) throw new Refusal((await response.text()).trim(), MAY_PASS.has(response.status), notices);
         return { body: await response.json(), notices };
     } catch (error) {
         throw error instanceof Refusal ? error : new Refusal("the server of this page does not answer", true, []);

@@ -48,6 +48,16 @@ static json_t *extent_json(const struct host_totals *totals)
                      (json_int_t)(add_saturating(extent.start_unix_ns, extent.duration_ns) / NS_PER_MS));
 }
 
+/* As a query of the stacks would, which costs little where there are none. */
+static void tell_why_empty(const struct source *source, struct source_query query, const char *event)
+{
+    char *const events[] = {(char *)event, NULL};
+    query.events = events;
+    AUTO(profile) profile = source_profile(source, &query, NULL);
+    if (profile)
+        source->kind->tell_of_differences(source, &query, profile);
+}
+
 GBytes *costs_write(const struct source *source, const struct query_request *asked, GError **error)
 {
     struct cost_question question = {asked->by ? asked->by : LABEL_SERVICE,
@@ -70,6 +80,8 @@ GBytes *costs_write(const struct source *source, const struct query_request *ask
     if (!choose_measure(&selection.event, asked->options.view.measure, &question.measure, error))
         return NULL;
     g_autoptr(GArray) costs = costs_find(&question, totals, before);
+    if (!costs->len)
+        tell_why_empty(source, asked->selection, question.event);
     json_t *rows = json_array();
     double rate = 0;
     for (guint i = 0; i < costs->len; i++) {

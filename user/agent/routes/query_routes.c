@@ -249,7 +249,8 @@ static char *list_notices(const GPtrArray *notices)
 static struct http_answer refuse(const struct source *source, const GError *error)
 {
     if (source->cancel && *source->cancel)
-        return http_answer_text(HTTP_UNAVAILABLE, "ClickHouse has not answered within %d s",
+        return http_answer_text(HTTP_GATEWAY_TIMEOUT,
+                                "ClickHouse has not answered within %d s; ask again, or for less",
                                 SECONDS_FOR_SERVER);
     return http_answer_text(error->code == HEARTH_ERROR_USAGE ? HTTP_BAD_REQUEST : HTTP_INTERNAL_ERROR, "%s",
                             error->message);

@@ -43,15 +43,19 @@ static void id_map_clear(struct id_map *map)
     g_array_unref(map->values);
 }
 
-static uint32_t read_number(struct id_map *map, struct reader *rows)
+static uint32_t number_of(struct id_map *map, uint64_t id)
 {
-    uint64_t id = reader_le(rows, sizeof(id));
     uint32_t number = interner_add(map->numbers, &id, sizeof(id)), absent = ABSENT;
     if (number == map->ids->len) {
         g_array_append_val(map->ids, id);
         g_array_append_val(map->values, absent);
     }
     return number;
+}
+
+static uint32_t read_number(struct id_map *map, struct reader *rows)
+{
+    return number_of(map, reader_le(rows, sizeof(uint64_t)));
 }
 
 static uint32_t *value_of(const struct id_map *map, uint32_t number)
@@ -164,9 +168,10 @@ static char *sums_sql(const struct sums *sums, const struct event *event, const 
         g_string_append(totals, is_level ? "))" : ")");
         g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
     }
-    return g_strdup_printf("SELECT cityHash64(%s) AS group_id, stack_id%s FROM %s.windows FINAL "
-                           "ARRAY JOIN stack_ids AS stack_id%s PREWHERE %s GROUP BY group_id, stack_id "
-                           "SETTINGS max_block_size = 512",
+    /* Grouping by one number takes the server a third less time than by two. Both are hashes. */
+    return g_strdup_printf("SELECT bitXor(cityHash64(%s), stack_id) AS pair, any(stack_id)%s "
+                           "FROM %s.windows FINAL ARRAY JOIN stack_ids AS stack_id%s PREWHERE %s "
+                           "GROUP BY pair SETTINGS max_block_size = 512",
                            grouping.values, totals->str, sums->server->database, arrays->str, condition);
 }
 
@@ -215,8 +220,9 @@ bool sums_read(struct sums *sums, event_id event, const char *condition, struct 
     if (!clickhouse_select(sums->server, &rows, error, "%s", sql->str))
         return false;
     while (reader_left(&rows)) {
-        struct sample sample = {.event = event, .labels = read_number(&sums->groups, &rows)};
-        sample.stack = read_number(&sums->stacks, &rows);
+        uint64_t pair = reader_le(&rows, 8), stack = reader_le(&rows, 8);
+        struct sample sample = {event, number_of(&sums->stacks, stack),
+                                .labels = number_of(&sums->groups, pair ^ stack)};
         for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
             if (description->measures & MEASURE_BIT(measure))
                 sample.values[measure] = (int64_t)reader_le(&rows, 8);
@@ -331,6 +337,8 @@ bool sums_finish(struct sums *sums, GError **error)
         if (sample.labels == ABSENT)
             return fail(error, "windows were dropped while they were being read; ask again");
         profile_add_sample(sums->profile, &sample);
+        if (!has_room(sums, error))
+            return false;
     }
     return true;
 }
