@@ -87,9 +87,11 @@ def names_of(agent, worker):
 
 
 def test_a_silent_server_holds_nothing_up(server, start_agent, start_worker):
+    # Before the agent, which could else take a sample of it before its exec, as another service.
+    worker = start_worker()
     agent = start_agent(HEARTH_KUBERNETES_TIMEOUT="10m")
     server.next()
-    assert names_of(agent, start_worker()) == {(UID, None, None, "orders")}
+    assert names_of(agent, worker) == {(UID, None, None, "orders")}
     assert agent.get("/healthz").status == 200 and figure(agent, "up") == 0 < figure(agent, "misses_total")
     assert "cannot watch" not in agent.finish().stderr
 

@@ -1,6 +1,7 @@
 """Where the label `service` comes from, outside Kubernetes."""
 
 import contextlib
+import os
 import pathlib
 import secrets
 
@@ -55,8 +56,10 @@ def test_a_forked_worker_has_its_parents_name(store, cgroup, spawn):
 
 
 @pytest.mark.full
-def test_tomcat_is_named_after_itself_and_its_instance(store, tomcat):
-    server = tomcat()
-    with Agent(store, "-p", server.pid, "-e", "offcpu") as agent:
-        names = wait_until(lambda: agent.settle() or agent.label_sets(server.pid, "service"), "samples", 120)
+def test_tomcat_is_named_after_itself_and_its_instance(store, tomcat, spawn):
+    server = tomcat(start=False)
+    jvm = spawn(*server.command)
+    wait_until(lambda: len(os.listdir(f"/proc/{jvm.pid}/task")) > 1, "the JVM's threads")
+    with Agent(store, "-p", jvm.pid, "-e", "offcpu") as agent:
+        names = wait_until(lambda: agent.settle() or agent.label_sets(jvm.pid, "service"), "samples", 120)
     assert names == {(f"tomcat-{server.base.name}",)}
