@@ -42,8 +42,11 @@ class Functions:
             self.names[int(start, 16), int(size, 16)].add(name)
         self.extents = sorted(self.names)
 
+    def address_of(self, offset):
+        return sum(offset - at + base for at, base, size in self.segments if 0 <= offset - at < size)
+
     def names_at(self, offset):
-        address = sum(offset - at + base for at, base, size in self.segments if 0 <= offset - at < size)
+        address = self.address_of(offset)
         index = bisect.bisect(self.extents, (address, 1 << 64)) - 1
         return self.names[self.extents[index]] if index >= 0 and address < sum(self.extents[index]) else set()
 
@@ -61,7 +64,7 @@ def stacks_of_perf(path, pid):
 
 
 def stacks_of_hearth(path):
-    """Lists of (file, offset if it has no name, name), innermost first, without inlined functions."""
+    """Lists of (file, address if it has no name, name), innermost first, without inlined functions."""
     profile = protoc.decode("pprof.Profile", gzip.decompress(path.read_bytes()))
     texts = [text.decode() for text in profile["text"]]
     files = {mapping.id: texts[mapping.file] for mapping in profile["mapping"]}
@@ -74,11 +77,11 @@ def stacks_of_hearth(path):
 
 
 def is_same_frame(ours, theirs):
-    (file, offset, name), (their_file, their_offset) = ours, theirs
+    (file, address, name), (their_file, their_offset) = ours, theirs
     if file != their_file or file == "[vdso]" or name.endswith("@plt"):
         return file == their_file
     if name.startswith("["):
-        return offset == their_offset
+        return address == functions_of(file).address_of(their_offset)
     return name in functions_of(file).names_at(their_offset)
 
 
