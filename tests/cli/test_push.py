@@ -261,6 +261,12 @@ def test_nor_does_one_that_keeps_failing(large):
     assert len({request.body for request in receiver.requests}) == len(receiver.requests) - 3 > 4
 
 
+def test_a_new_fault_on_the_last_try_gives_up_no_request(large):
+    with Receiver([*[Answer(500)] * 3, Answer(401)]) as receiver:
+        assert "answered 401" in push("otlp", receiver, large, status=1).stderr
+    assert len(receiver.requests) == 4
+
+
 @each_kind
 def test_labels_and_depth_are_fitted(kind, tmp_path):
     labels = {"process": "app", "__name__": "x", "a.b-c": "é" * 2000, **{f"k{n:02}": "v" for n in range(40)}}

@@ -136,7 +136,6 @@ static enum outcome deliver(struct destination *destination, const struct profil
     if (!count)
         return OUTCOME_EMPTY;
     g_autoptr(GError) cause = NULL;
-    progress->attempt.was_answered = false;
     if (destination->sink->send(destination->sink, window, progress->number, &progress->attempt, &cause)) {
         destination->figures[FIGURE_SENT]++;
         destination->figures[FIGURE_LAST_SUCCESS] = clock_unix_ns() / NS_PER_S;
@@ -159,10 +158,14 @@ static bool deliver_oldest(struct destination *destination, const struct profile
     if (progress->is_done)
         return true;
     size_t answered_before = progress->attempt.requests_answered;
+    long status_before = progress->attempt.status;
     progress->attempt.is_given_up = destination->overtakes >= OVERTAKES_BEFORE_GIVING_UP;
     enum outcome outcome = deliver(destination, window, progress, error);
     if (progress->attempt.requests_answered > answered_before)
         destination->failures = destination->overtakes = 0;
+    /* Another fault, which has yet to prove lasting. */
+    if (progress->attempt.status != status_before)
+        destination->overtakes = 0;
     if (outcome == OUTCOME_ACCEPTED && destination->failure_told_ns) {
         notice("delivery to %s has resumed", destination->name);
         destination->failure_told_ns = 0;
@@ -219,7 +222,7 @@ static void back_off(struct destination *destination, const GError *cause)
                cause->message);
     const struct attempt *attempt = &progress_of(destination, destination->oldest)->attempt;
     wait_for(destination->delivery, -1, attempt_pause_ns(attempt, ++destination->failures));
-    if (attempt->was_answered && destination->failures >= FAILURES_BEFORE_OVERTAKING)
+    if (attempt->status && destination->failures >= FAILURES_BEFORE_OVERTAKING)
         overtake(destination);
 }
 

@@ -58,7 +58,8 @@ void attempt_judge(struct attempt *attempt, const struct response *response,
                    enum push_verdict (*judge)(long status))
 {
     attempt->retry_after_ns = response->retry_after_ns;
-    attempt->was_answered = response->status != 0;
+    attempt->is_given_up &= response->status == attempt->status;
+    attempt->status = response->status;
     if (response->misconfigured || is_wrong_scheme(response))
         attempt->verdict = VERDICT_HOLD;
     else if (!response->status)

@@ -16,8 +16,8 @@ typedef struct attempt {
     size_t requests_accepted;
     GError *refusal;           /* of the first request that was refused while the others went on */
     enum push_verdict verdict; /* of the latest failure */
-    bool was_answered;         /* the latest failure was the receiver's word, and not its silence */
-    bool is_given_up;          /* until a request is accepted, any answer but success is a refusal */
+    long status;               /* likewise; 0 if there was no answer */
+    bool is_given_up;          /* until a request is accepted, that same status is a refusal */
     int64_t retry_after_ns;
 } Attempt;
 
