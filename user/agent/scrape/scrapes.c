@@ -208,6 +208,7 @@ static void add_samples(const struct scrapes *scrapes, struct sum *sum, const st
             continue;
         sum->samples = sum->samples ? sum->samples : create_samples(scrapes);
         copier = copier ? copier : copier_create(sum->samples, from);
+        copier_drop_named_addresses(copier);
         sample.stack = copier_stack(copier, sample.stack);
         sample.labels = copy_labels(sum->samples, copier, from, sample.labels);
         sample.event = sample.window = 0;
