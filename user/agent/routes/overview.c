@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "profile/views/filter.h"
 #include "profile/views/selection.h"
+#include "profile/views/where.h"
 
 enum {
     FEWEST_TIMELINE_WINDOWS = 48,
@@ -99,12 +100,13 @@ GBytes *overview_labels(const struct source *source, const struct query_request 
     AUTO(profile) found = source->kind->labels(source, &asked->selection, MOST_VALUES_OF_A_LABEL, error);
     if (!found)
         return NULL;
+    g_autoptr(GPtrArray) conditions = where_parse(asked->selection.where);
     json_t *sets = json_object(), *lists = json_object(), *set, *unused;
     for (label_set_id id = 0; id < profile_label_set_count(found); id++) {
         size_t count;
         const struct label *labels = profile_labels(found, id, &count);
         /* A fleet's sets have one label each, and its server has applied the conditions. */
-        if (!source->kind->is_fleet && !filter_labels_match(asked->selection.where, found, id))
+        if (!source->kind->is_fleet && !where_matches(conditions, found, id))
             continue;
         for (size_t i = 0; i < count; i++)
             note_label(sets, profile_string(found, labels[i].key), profile_string(found, labels[i].value));

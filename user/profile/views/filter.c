@@ -25,6 +25,7 @@ struct sieve {
     bool tries_whole_stacks;
     GString *name;
     uint8_t *frames, *stacks, *label_sets;
+    const GPtrArray *conditions;
 };
 
 bool filter_add_pattern(GPtrArray **patterns, const char *pattern, GError **error)
@@ -111,18 +112,11 @@ static unsigned judge_stack(struct sieve *sieve, stack_id id)
     return sieve->stacks[id] = verdict;
 }
 
-bool filter_labels_match(const GPtrArray *where, const struct profile *profile, label_set_id id)
-{
-    g_autoptr(GPtrArray) conditions = where_parse(where);
-    return where_matches(conditions, profile, id);
-}
-
 static unsigned judge_labels(struct sieve *sieve, label_set_id id)
 {
     if (sieve->label_sets[id])
         return sieve->label_sets[id];
-    unsigned verdict =
-        JUDGED | (filter_labels_match(sieve->filter->where, sieve->profile, id) ? 0 : EXCLUDED);
+    unsigned verdict = JUDGED | (where_matches(sieve->conditions, sieve->profile, id) ? 0 : EXCLUDED);
     if (g_strcmp0(profile_label(sieve->profile, id, LABEL_STATE), TASK_STATE_RUNNABLE) == 0)
         verdict |= RUNNABLE;
     if (name_process(sieve->name, sieve->profile, id, sieve->naming))
@@ -205,6 +199,7 @@ static void copy_description(struct profile *into, const struct profile *from)
 static bool *find_dropped_threads(const GPtrArray *where, const struct profile *profile)
 {
     uint32_t count = profile_label_set_count(profile);
+    g_autoptr(GPtrArray) conditions = where_parse(where);
     AUTO(interner) threads = interner_create();
     g_autofree uint32_t *thread_of = g_new(uint32_t, count);
     g_autofree bool *is_kept = g_new0(bool, count);
@@ -213,7 +208,7 @@ static bool *find_dropped_threads(const GPtrArray *where, const struct profile *
         const char *const thread[] = {profile_label(profile, id, LABEL_PID),
                                       profile_label(profile, id, LABEL_TID)};
         thread_of[id] = interner_add(threads, thread, sizeof(thread));
-        is_kept[thread_of[id]] |= filter_labels_match(where, profile, id);
+        is_kept[thread_of[id]] |= where_matches(conditions, profile, id);
     }
     bool *dropped = g_new(bool, count);
     for (label_set_id id = 0; id < count; id++)
@@ -259,8 +254,9 @@ struct profile *filter_apply(const struct filter *filter, const struct profile *
     g_autofree uint8_t *stacks = g_malloc0(profile_stack_count(profile));
     g_autofree uint8_t *label_sets = g_malloc0(profile_label_set_count(profile));
     bool tries_whole_stacks = any_spans_frames(filter->include) || any_spans_frames(filter->exclude);
-    struct sieve sieve = {filter, profile, naming, idle,      tries_whole_stacks,
-                          name,   frames,  stacks, label_sets};
+    g_autoptr(GPtrArray) conditions = where_parse(filter->where);
+    struct sieve sieve = {filter, profile, naming, idle,       tries_whole_stacks,
+                          name,   frames,  stacks, label_sets, conditions};
 
     size_t count;
     const struct sample *samples = profile_samples(profile, &count);

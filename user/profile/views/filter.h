@@ -20,9 +20,6 @@ bool filter_add_pattern(GPtrArray **patterns, const char *pattern, GError **erro
 bool filter_add_where(struct filter *filter, const char *condition, GError **error);
 void filter_clear(struct filter *filter);
 
-/* `where` may be NULL. */
-bool filter_labels_match(const GPtrArray *where, const struct profile *profile, label_set_id id);
-
 bool filter_keeps_all(const struct filter *filter);
 
 /* The time covered by the windows that are kept; zero if there are none. */

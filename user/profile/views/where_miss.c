@@ -7,6 +7,7 @@
 #include "profile/views/where.h"
 
 enum {
+    MOST_KEYS_TRIED = 16, /* each may cost a query */
     MOST_SHOWN = 20,
     LONGEST_SHOWN_BYTES = 100,
 };
@@ -120,7 +121,7 @@ char *where_explain_miss(const GPtrArray *where, label_lister *list, void *sourc
 {
     g_autoptr(GPtrArray) conditions = where_parse(where);
     g_autoptr(GPtrArray) applied = g_ptr_array_new();
-    for (guint i = 0; i < conditions->len; i = applied->len) {
+    for (guint i = 0, tried = 0; i < conditions->len && tried < MOST_KEYS_TRIED; i = applied->len, tried++) {
         const char *key = ((struct condition *)conditions->pdata[i])->key;
         add_conditions_on(applied, where, key);
         g_autoptr(GHashTable) left = list_labels(list, source, applied, key);

@@ -11,7 +11,7 @@
 typedef bool label_lister(void *source, const GPtrArray *where, const char *key, GHashTable *found);
 
 /* One short line of printable text, about the first key that leaves nothing. NULL if some sample meets
- * `where`, or if there are no samples. */
+ * `where`, if there are no samples, or if that key comes after very many others. */
 char *where_explain_miss(const GPtrArray *where, label_lister *list, void *source);
 
 /* Over the profile's samples or, if it has none, over its label sets. */
