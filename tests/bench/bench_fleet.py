@@ -62,11 +62,11 @@ def show_views(server):
                 script = f"return document.querySelector('{element}').ariaBusy"
                 wait_until(lambda: driver.execute_script(script) == "false", "the view", 300)
                 ends.append(time.perf_counter() - start)
-            assert driver.execute_script("return document.querySelector('#agent-shown :is(canvas, td)')")
+            assert page.texts("#agent-shown :is(canvas, td)"), f"{fragment}: {page.text('#agent-status')}"
             return View(*ends, *(now - then for now, then in zip(cpu_seconds(), before)))
 
         page = AgentPage(driver, f"{serve.url}/#span=1h")
-        [found] = page.texts("#agent-costs .findings a")
+        found = ": ".join(page.texts("#agent-costs .findings :is(b, span)"))
         page.follow("#agent-costs .findings a")
         comparison = driver.current_url.split("#")[1]
         page.frames()

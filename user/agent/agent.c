@@ -112,7 +112,7 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
     if (!services->live)
         return false;
     services->scrapes = scrapes_create(settings->labels, MOST_WAITING_BYTES, clock_monotonic_ns());
-    services->work_slots = work_slots_create();
+    services->work_slots = work_slots_create(true);
     services->metrics = metrics_create(settings, capture_events(services->capture));
     services->delivery = start_delivery(settings, services->store, error);
     return services->delivery != NULL;

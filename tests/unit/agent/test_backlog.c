@@ -85,7 +85,7 @@ static void *work(void *data)
 
 static void queries_take_turns_two_at_a_time_at_a_low_priority(void **state G_GNUC_UNUSED)
 {
-    struct crowd crowd = {.slots = work_slots_create()};
+    struct crowd crowd = {.slots = work_slots_create(true)};
     GThread *threads[8];
     for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
         threads[i] = g_thread_new(NULL, work, &crowd);

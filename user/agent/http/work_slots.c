@@ -22,15 +22,17 @@ struct slot {
 };
 
 struct work_slots {
+    bool gives_way;
     GMutex lock;
     GCond freed;
     struct slot slots[SLOT_COUNT];
     int64_t finished_cpu_ns;
 };
 
-struct work_slots *work_slots_create(void)
+struct work_slots *work_slots_create(bool gives_way)
 {
     struct work_slots *slots = g_new0(struct work_slots, 1);
+    slots->gives_way = gives_way;
     g_mutex_init(&slots->lock);
     g_cond_init(&slots->freed);
     return slots;
@@ -71,7 +73,8 @@ bool work_slots_enter(struct work_slots *slots)
     slot->thread = gettid();
     pthread_getcpuclockid(pthread_self(), &slot->clock);
     slot->cpu_at_entry_ns = clock_read_ns(slot->clock);
-    setpriority(PRIO_PROCESS, (id_t)slot->thread, MAX(NICENESS, getpriority(PRIO_PROCESS, 0)));
+    if (slots->gives_way)
+        setpriority(PRIO_PROCESS, (id_t)slot->thread, MAX(NICENESS, getpriority(PRIO_PROCESS, 0)));
     return true;
 }
 

@@ -7,10 +7,11 @@
 
 struct work_slots;
 
-struct work_slots *work_slots_create(void);
+/* With `gives_way`, a thread that enters keeps a low priority for good. */
+struct work_slots *work_slots_create(bool gives_way);
 void work_slots_destroy(struct work_slots *slots);
 
-/* False if no place came free in a few seconds. A thread that enters keeps a low priority for good. */
+/* False if no place came free in a few seconds. */
 bool work_slots_enter(struct work_slots *slots);
 void work_slots_leave(struct work_slots *slots);
 

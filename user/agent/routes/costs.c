@@ -3,6 +3,7 @@
 #include "agent/routes/overview.h"
 #include "agent/source/comparison.h"
 #include "base/clock.h"
+#include "base/notice.h"
 #include "process/container.h"
 
 enum {
@@ -54,8 +55,12 @@ static void tell_why_empty(const struct source *source, struct source_query quer
     char *const events[] = {(char *)event, NULL};
     query.events = events;
     AUTO(profile) profile = source_profile(source, &query, NULL);
-    if (profile)
-        source->kind->tell_of_differences(source, &query, profile);
+    if (!profile)
+        return;
+    source->kind->tell_of_differences(source, &query, profile);
+    if (profile_window_count(profile) && !profile_time_range(profile).duration_ns)
+        notice(
+            "what was pushed has no length of time, as folded text has none, so only its graph can be shown");
 }
 
 GBytes *costs_write(const struct source *source, const struct query_request *asked, GError **error)

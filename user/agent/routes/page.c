@@ -9,10 +9,11 @@
 EMBED(page_html, "user/agent/page/page.html");
 EMBED(page_css, "user/agent/page/page.css");
 
+// clang-format off
 #define SCRIPTS(ROW)                                                                                         \
-    ROW(main)                                                                                                \
-    ROW(controls)                                                                                            \
-    ROW(costs) ROW(filter) ROW(findings) ROW(query) ROW(server) ROW(sides) ROW(timeline) ROW(words)
+    ROW(main) ROW(controls) ROW(costs) ROW(filter) ROW(findings) ROW(query) ROW(server) ROW(sides)           \
+    ROW(timeline) ROW(words)
+// clang-format on
 #define EMBED_SCRIPT(name) EMBED(page_##name##_js, "user/agent/page/" #name ".js");
 #define LIST_SCRIPT(name) {"/assets/" #name ".js", SCRIPT_TYPE, page_##name##_js, NULL},
 SCRIPTS(EMBED_SCRIPT)

@@ -96,7 +96,7 @@ static int run(int argc, char **argv, GError **error)
         return 1;
     symbol_files_answer_requests(symbols);
     services.source.symbols = symbols;
-    services.work_slots = work_slots_create();
+    services.work_slots = work_slots_create(false);
     bool served = serve_until_stopped(settings, &services, error);
     work_slots_destroy(services.work_slots);
     return !served;
