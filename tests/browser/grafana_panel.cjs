@@ -1,5 +1,4 @@
 // Grafana's flame graph component, as its panel mounts it. test_grafana.py bundles this file.
-/* global document, MouseEvent, window */
 const { createDataFrame, createTheme } = require("@grafana/data");
 const { checkFields, FlameGraph } = require("@grafana/flamegraph");
 const { createElement } = require("react");
