@@ -20,6 +20,14 @@ from harness.synthetic import CPU_PERIOD_NS, HOSTILE_NAMES, Frame, cpu, sample, 
 FIXTURE = ROOT / "tests/fixtures/clickhouse/format-1.sql"
 MANUAL = ROOT / "docs/clickhouse.md"
 DROP_LIMIT = 100_000
+# What ClickHouse's own configuration lists for a server that is alone. Nothing connects to these.
+EXAMPLE_CLUSTERS = """<test_unavailable_shard>
+  <shard><replica><host>127.0.0.1</host><port>{0}</port></replica></shard>
+  <shard><replica><host>127.0.0.1</host><port>1</port></replica></shard>
+</test_unavailable_shard><test_cluster_two_shards>
+  <shard><replica><host>127.0.0.1</host><port>{0}</port></replica></shard>
+  <shard><replica><host>127.0.0.2</host><port>{0}</port></replica></shard>
+</test_cluster_two_shards>"""
 
 
 def documented_grants():
@@ -35,9 +43,13 @@ def as_user(name):
 
 
 @pytest.fixture(scope="module", params=clickhouse.ENGINES)
-def servers(request):
-    """Each documented user is there, and for each of its grants a USER_N that lacks that one."""
-    users = {}
+def all_servers(request):
+    """A server that is alone, and two shards.
+
+    Each documented user is there, and for each of its grants a USER_N that lacks that one.
+    """
+    users = {"rationed": clickhouse.describe_user(["GRANT SELECT ON *.*"], "rationed"),
+             "owner": clickhouse.describe_user(["GRANT ALL ON granted.*"])}
     for name, grants in documented_grants().items():
         profile = "reader" if name == "reader" else "default"
         users[name] = clickhouse.describe_user(grants, profile)
@@ -45,24 +57,35 @@ def servers(request):
             others = ["GRANT SELECT ON system.one", *grants[:number], *grants[number + 1:]]
             users[f"{name}_{number}"] = clickhouse.describe_user(others, profile)
     limit = f"<max_partition_size_to_drop>{DROP_LIMIT}</max_partition_size_to_drop>"
-    with clickhouse.cluster(2, request.param, limit, users) as running:
+    alone, shards = clickhouse.ClickHouse(request.param, limit), clickhouse.shards(2, request.param, limit)
+    alone.clusters = EXAMPLE_CLUSTERS.format(alone.tcp_port)
+    for server in (alone, *shards):
+        server.users.update(users)
+    if request.param == clickhouse.CURRENT:
+        alone.profile = shards[1].profile = "<wait_for_async_insert>0</wait_for_async_insert>"
+    with clickhouse.running([alone, *shards]) as running:
         yield running
+
+
+@pytest.fixture
+def servers(all_servers):
+    return all_servers[1:]
 
 
 @pytest.fixture
 def current(servers):
     if servers[0].engine == clickhouse.OLD:
-        pytest.skip("18.16 has neither grants nor TTLs")
+        pytest.skip("18.16 has no grants, TTLs or async_insert")
 
 
 @pytest.fixture
-def single(servers, tmp_path):
-    return Fleet(servers[:1], tmp_path)
+def single(all_servers, tmp_path):
+    return Fleet(all_servers[:1], tmp_path)
 
 
 @pytest.fixture(params=["single", "sharded"])
-def fleet(request, servers, tmp_path):
-    return Fleet(servers, tmp_path).shard() if request.param == "sharded" else Fleet(servers[:1], tmp_path)
+def fleet(request, single, servers, tmp_path):
+    return Fleet(servers, tmp_path).shard() if request.param == "sharded" else single
 
 
 FRAMES = [Frame("main", module="/bin/app", build_id="ab12", file="app.c", line=3), Frame("main", line=4),
@@ -137,14 +160,65 @@ def first_event(path):
     return protoc.decode("pprof.Profile", gzip.decompress(path.read_bytes())).recording["event"][0]
 
 
+class Proxy(Relay):
+    """Gives `answer` to the first INSERT of windows, which it passes on only if `passes_on`."""
+
+    def __init__(self, fleet, answer, passes_on):
+        super().__init__(fleet.servers[0].http_port)
+        self.answer, self.passes_on = answer, passes_on
+        self.push = f"clickhouse={self.url}/?database={fleet.database}"
+
+    def accept(self, request):
+        if not self.answer or ".windows%20%28" not in request.path:
+            return super().accept(request)
+        assert not self.passes_on or super().accept(request).status == 200
+        answer, self.answer = self.answer, None
+        return answer
+
+
 def test_a_lost_answer_is_retried_and_counts_once(single, tmp_path):
     path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 5, process="app")], [(NOON, 10)])
-    single.push([cpu("main", 1, process="other")])
-    with Relay(single.servers[0].http_port) as relay:
-        relay.swallow = ".windows%20%28"
-        hearth("report", path, "--push", f"clickhouse={relay.url}/?database={single.database}",
-               env={"HEARTH_PUSH_TIMEOUT": "2s"})
-    assert relay.swallowed == 1 and single.stacks() == {("app", "main"): 5, ("other", "main"): 1}
+    with Proxy(single, Answer(504), passes_on=True) as proxy:
+        assert "trying again" in hearth("report", path, "--push", proxy.push).stderr
+    assert single.stacks() == {("app", "main"): 5}
+
+
+@pytest.mark.parametrize("answer, said", [(Answer(200, b"<html>Sign in"), "may not have taken the rows"),
+                                          (Answer(413), "limit on the size of a request")])
+def test_a_window_that_a_proxy_stops_is_not_taken_for_sent(answer, said, single, tmp_path):
+    path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 5)], [(NOON, 10)])
+    with Proxy(single, answer, passes_on=False) as proxy:
+        assert said in hearth("report", path, "--push", proxy.push, status=1).stderr
+
+
+def test_each_shard_is_told_to_store_the_rows_before_it_answers(fleet, current):
+    """The engine has the setting but not the queue that it governs, so a view notes what each INSERT got."""
+    fleet.push([cpu("first", 1)])
+    suffix = "_local" * (len(fleet.servers) > 1)
+    places = list(itertools.product(("frames", "stacks", "windows"), range(len(fleet.servers))))
+    for table, to in places:
+        fleet.sql(f"CREATE MATERIALIZED VIEW hearth.{table}_waits ENGINE = Memory AS "
+                  f"SELECT getSetting('wait_for_async_insert') AS waits FROM hearth.{table}{suffix}", to)
+    fleet.push([cpu(f"main;f{number}", 1, host=f"host{number}") for number in range(20)])
+    assert fleet.servers[-1].sql("SELECT getSetting('wait_for_async_insert')") == "false\n"
+    for table, to in places:
+        assert fleet.sql(f"SELECT DISTINCT waits FROM hearth.{table}_waits", to) == "true\n", (table, to)
+
+
+def test_a_server_with_async_insert_from_before_22_4_is_told_in_the_url(tmp_path):
+    path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 5)], [(NOON, 10)])
+    # Its format, and that it knows one of the two settings.
+    with Receiver([Answer(200, (1).to_bytes(8, "little"))] * 2) as server:
+        hearth("report", path, "--push", f"clickhouse={server.url}")
+    inserts = [request.path for request in server.requests if "INSERT" in request.path]
+    assert len(inserts) == 3
+    assert all("&wait_for_async_insert=1&" in path and "SETTINGS" not in path for path in inserts)
+
+
+def test_a_users_limit_that_would_cut_the_answer_is_an_error(single):
+    for part in range(2):
+        single.push([cpu(f"main;f{number}", 1, host=f"host{part}-{number}") for number in range(30)])
+    assert "Code: 158" in single.query(env=as_user("rationed"), status=1).stderr
 
 
 def test_a_window_belongs_to_the_range_that_has_its_middle(single):
@@ -297,6 +371,14 @@ def test_a_ttl_ends_with_the_day_in_utc_and_moves_for_rows_that_are_there(single
         wait_until(lambda: single.sql(ends) == expected, expected)
 
 
+def test_a_host_with_a_wild_clock_does_not_expire_the_stacks_of_others(single, current):
+    push_days_ago(single, 0)
+    single.expire("--ttl", age="3650d")
+    single.push([cpu("main;ago0", 1, host="wild")], [(2**32 + DAY, 0)])
+    apply_ttl(single)
+    assert single.stacks("--where", "host=a") == {("main", "ago0"): 1}
+
+
 def test_a_ttl_is_set_on_every_shard_or_on_none(servers, tmp_path):
     fleet = Fleet(servers, tmp_path).shard()
     fleet.push_old_and_new()
@@ -307,6 +389,7 @@ def test_a_ttl_is_set_on_every_shard_or_on_none(servers, tmp_path):
 
 def test_a_new_shard_gets_the_ttl_of_the_others(servers, tmp_path, current):
     fleet = Fleet(servers, tmp_path)
+    hearth("clickhouse", "create", fleet.urls[0])
     push_days_ago(fleet, 0)
     hearth("clickhouse", "expire", "--ttl", "--older-than", "3d", fleet.urls[0])
     push_days_ago(fleet.shard(), 12)
@@ -314,9 +397,9 @@ def test_a_new_shard_gets_the_ttl_of_the_others(servers, tmp_path, current):
 
 
 @pytest.mark.parametrize("is_sharded", [False, True])
-def test_the_documented_grants_suffice_and_a_missing_one_is_named(is_sharded, servers, tmp_path, current):
-    fleet = Fleet(servers if is_sharded else servers[:1], tmp_path, "granted")
-    for server in servers:
+def test_the_documented_grants_suffice_and_a_missing_one_is_named(is_sharded, all_servers, tmp_path, current):
+    fleet = Fleet(all_servers[1:] if is_sharded else all_servers[:1], tmp_path, "granted")
+    for server in fleet.servers:
         server.sql("DROP DATABASE IF EXISTS granted SYNC")
     hearth("clickhouse", "create", *["--cluster", clickhouse.CLUSTER] * is_sharded, *fleet.urls)
     push_days_ago(fleet, 0)
@@ -345,17 +428,36 @@ def test_a_user_who_may_only_read_is_told_so_at_once(single, tmp_path):
     assert re.search("readonly must be 0|lacks a grant", said) and "trying again" not in said
 
 
-def test_a_single_server_becomes_a_shard_with_its_data(servers, tmp_path):
+def test_a_user_who_cannot_see_the_clusters_makes_no_tables_and_is_warned(servers, tmp_path, current):
+    fleet = Fleet(servers[:1], tmp_path, "granted")
+    servers[0].sql("DROP DATABASE IF EXISTS granted SYNC")
+    path = write_recording(tmp_path / "in.pb.gz", [cpu("main", 1)], [(NOON, 10)])
+    push, owner = ["report", path, "--push", f"clickhouse={fleet.urls[0]}"], as_user("owner")
+    assert "GRANT SELECT ON system.clusters" in hearth(*push, env=owner, status=1).stderr
+    hearth("clickhouse", "create", *fleet.urls)
+    hearth(*push, env=owner)
+    result = fleet.query(env=owner)
+    assert result.stdout == "main 1\n"
+    assert "this is a part if" in result.stderr and "GRANT SELECT ON system.clusters" in result.stderr
+
+
+def test_a_shard_makes_no_tables_of_its_own_unasked_and_such_tables_are_joined(servers, tmp_path):
     fleet = Fleet(servers, tmp_path)
-    fleet.push([cpu("main;before", 1, host="a")])
+    hearth("clickhouse", "create", fleet.urls[0])
+    path = fleet.push([cpu("main;before", 1, host="a")])
+    said = hearth("report", path, "--push", f"clickhouse={fleet.urls[1]}", status=1).stderr
+    assert f"create --cluster {clickhouse.CLUSTER}" in said and "trying again" not in said
+    assert "has no profiles" in fleet.query(to=1, status=1).stderr
+    assert "hold only what was pushed to" in fleet.query(to=0).stderr
     assert "no cluster" in hearth("clickhouse", "create", "--cluster", "x", *fleet.urls, status=1).stderr
     fleet.shard().shard().push([cpu("main;after", 2, host="b")], to=1)
-    assert fleet.stacks() == {("main", "before"): 1, ("main", "after"): 2}
+    result = fleet.query()
+    assert (result.stdout, result.stderr) == ("main;after 2\nmain;before 1\n", "")
 
 
 @pytest.mark.parametrize("options", [[], ["--cluster", clickhouse.CLUSTER]])
-def test_the_printed_schema_works(options, servers, tmp_path):
-    fleet = Fleet(servers if options else servers[:1], tmp_path)
+def test_the_printed_schema_works(options, single, servers, tmp_path):
+    fleet = Fleet(servers, tmp_path) if options else single
     schema = hearth("clickhouse", "schema", "--database", fleet.database, *options).stdout
     for server, statement in itertools.product(fleet.servers, schema.split(";")[:-1]):
         server.sql(statement)

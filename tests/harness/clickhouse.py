@@ -38,9 +38,14 @@ _REPLICA = "<replica><host>127.0.0.1</host><port>{}</port></replica>"
 _USER = """<{name}><password>{password}</password><networks><ip>127.0.0.1</ip></networks>
   {more}<quota>default</quota></{name}>"""
 _PLAIN = "<profile>default</profile>"
-_USERS = """<yandex><quotas><default/></quotas><users>{}</users><profiles><default/>
+_USERS = """<yandex><quotas><default/></quotas><users>{}</users><profiles>
+  <default>{}</default>
   <reader><readonly>2</readonly><skip_unavailable_shards>1</skip_unavailable_shards></reader>
+  <rationed><max_rows_to_group_by>20</max_rows_to_group_by>
+    <group_by_overflow_mode>break</group_by_overflow_mode></rationed>
 </profiles></yandex>"""
+# A slow machine must not end a session with ZooKeeper, which would make the tables read-only.
+_SESSION_MS = 600_000
 # clickhouse-local serves for as long as its query runs.
 _SERVE = ("SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
           "SELECT sleep(3) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null")
@@ -49,7 +54,8 @@ _SERVE = ("SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
 class ClickHouse:
     """One server, whose data outlives kill() and start(). Its time zone is far from UTC on purpose.
 
-    `settings` and `clusters` are XML for its configuration, and `users` for its users. All have PASSWORD.
+    `settings` and `clusters` are XML for its configuration, `profile` for the default profile, and `users` for
+    its users. All have PASSWORD.
     """
 
     def __init__(self, engine=OLD, settings=""):
@@ -57,7 +63,7 @@ class ClickHouse:
         self.http_port, self.tcp_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.http_port}"
         self.directory = pathlib.Path(tempfile.mkdtemp(prefix="hearth-clickhouse-"))
-        self.clusters, self.users = "", {USER: _PLAIN}
+        self.clusters, self.profile, self.users = "", "", {USER: _PLAIN}
         self.process = None
 
     def _command(self, config):
@@ -72,15 +78,21 @@ class ClickHouse:
                 f"--http_port={self.http_port}", f"--tcp_port={self.tcp_port}", "--log-level=warning",
                 f"--query={_SERVE}"]
 
-    def start(self):
+    def launch(self):
         config = self.directory / "config.xml"
         config.write_text(_CONFIG.format(**vars(self)))
         users = [_USER.format(name="default", password="", more=_PLAIN),
                  *(_USER.format(name=name, password=PASSWORD, more=xml) for name, xml in self.users.items())]
-        (self.directory / "users.xml").write_text(_USERS.format("".join(users)))
+        (self.directory / "users.xml").write_text(_USERS.format("".join(users), self.profile))
         self.process = Process(*self._command(config), cwd=self.directory)
-        wait_for_port(self.http_port, self.process)
-        wait_for_port(self.tcp_port, self.process)
+
+    def await_ports(self):
+        for port in (self.http_port, self.tcp_port):
+            wait_for_port(port, self.process, timeout=180)
+
+    def start(self):
+        self.launch()
+        self.await_ports()
 
     def kill(self):
         if self.process:
@@ -113,7 +125,9 @@ def running(servers):
             stack.callback(shutil.rmtree, server.directory)
             stack.callback(server.kill)
         for server in servers:
-            server.start()
+            server.launch()
+        for server in servers:
+            server.await_ports()
         yield servers
 
 
@@ -123,18 +137,24 @@ def describe_user(grants, profile="default"):
     return f"<profile>{profile}</profile><grants>{queries}</grants>"
 
 
-def cluster(size, engine=OLD, settings="", users=None):
-    """A context of running servers, each of which knows them all as the shards of CLUSTER."""
+def shards(size, engine=OLD, settings=""):
+    """Servers, each of which knows them all as the shards of CLUSTER."""
     servers = [ClickHouse(engine, settings) for _ in range(size)]
     for server in servers:
         server.clusters = describe_cluster(CLUSTER, [[each] for each in servers])
-        server.users.update(users or {})
-    return running(servers)
+    return servers
+
+
+def cluster(size, engine=OLD):
+    """A context of running shards."""
+    return running(shards(size, engine))
 
 
 def replica_settings(keeper_port, shard, replica):
     """The current engine makes replicated tables, but cannot exchange their parts, so they stay read-only."""
-    return f"""<zookeeper><node><host>127.0.0.1</host><port>{keeper_port}</port></node></zookeeper>
+    return f"""<zookeeper><node><host>127.0.0.1</host><port>{keeper_port}</port></node>
+        <session_timeout_ms>{_SESSION_MS}</session_timeout_ms>
+        <operation_timeout_ms>{_SESSION_MS}</operation_timeout_ms></zookeeper>
       <interserver_http_host>127.0.0.1</interserver_http_host>
       <interserver_http_port>{free_port()}</interserver_http_port>
       <macros><shard>{shard}</shard><replica>{replica}</replica></macros>"""
@@ -146,17 +166,17 @@ def zookeeper():
     port = free_port()
 
     def serves():
-        with socket.create_connection(("127.0.0.1", port), timeout=5) as client:
-            with contextlib.suppress(OSError):
-                client.sendall(b"srvr")
-                return b"Mode:" in client.makefile("rb").read()
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=5) as client:
+            client.sendall(b"srvr")
+            return b"Mode:" in client.makefile("rb").read()
 
     with tempfile.TemporaryDirectory(prefix="hearth-zookeeper-") as directory:
         config = pathlib.Path(directory) / "zoo.cfg"
         config.write_text(f"dataDir={directory}\nclientPort={port}\nclientPortAddress=127.0.0.1\n"
-                          "admin.enableServer=false\nforceSync=no\npreAllocSize=1024\nmaxClientCnxns=0\n")
+                          "admin.enableServer=false\nforceSync=no\npreAllocSize=1024\nmaxClientCnxns=0\n"
+                          f"maxSessionTimeout={_SESSION_MS}\n")
         with Process("java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-cp", "/usr/share/java/zookeeper.jar",
                      "org.apache.zookeeper.server.ZooKeeperServerMain", config) as process:
-            wait_for_port(port, process)
-            wait_until(serves, "ZooKeeper", timeout=60)
+            wait_for_port(port, process, timeout=180)
+            wait_until(serves, "ZooKeeper", timeout=180)
             yield port

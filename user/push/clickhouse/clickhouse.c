@@ -7,10 +7,16 @@
 
 /* An error after the first rows would otherwise come under the status 200. */
 #define SELECT_PATH "/?wait_end_of_query=1"
+#define INSERT_PATH "/?insert_distributed_sync=1"
+#define WAIT_FOR_ROWS "wait_for_async_insert=1"
 #define BOUNDARY "hearth-ids"
 #define ERROR_MAX_BYTES 4096
 
 /* A user's profile may say otherwise, and a part would then pass for the whole. */
+#define EVERY_ROW                                                                                            \
+    "&read_overflow_mode=throw&timeout_overflow_mode=throw&result_overflow_mode=throw"                       \
+    "&group_by_overflow_mode=throw&sort_overflow_mode=throw&distinct_overflow_mode=throw"                    \
+    "&set_overflow_mode=throw"
 #define EVERY_SHARD "&skip_unavailable_shards=0"
 /* In order, so that the requests of one query read the same replicas. */
 #define MAX_DELAY_S "5"
@@ -79,6 +85,8 @@ static bool explain_failure(const struct clickhouse *server, GError *cause, GErr
     if (code == CODE_READONLY)
         return fail(error, "the user's setting readonly must be 0, or 2 for queries alone: %s",
                     cause->message);
+    if (server->response.status == 413)
+        return fail(error, "a proxy's limit on the size of a request must be raised: %s", cause->message);
     g_propagate_error(error, g_error_copy(cause));
     return false;
 }
@@ -91,7 +99,8 @@ static bool post_once(struct clickhouse *server, struct request request, GError 
         [REACH_FRESH_REPLICAS] = REPLICAS "0",
         [REACH_ANY_REPLICAS] = REPLICAS "1",
     };
-    g_autofree char *path = g_strconcat(request.path, settings[server->reach], NULL);
+    g_autofree char *path =
+        g_strconcat(request.path, server->is_query ? EVERY_ROW : "", settings[server->reach], NULL);
     g_autoptr(GError) cause = NULL;
     request.path = path;
     request.is_query = server->is_query;
@@ -214,17 +223,41 @@ bool clickhouse_look_up(struct clickhouse *server, const char *table, const char
     return post(server, request, rows, error);
 }
 
+/* A setting in the URL does not reach the other shards if this server has that value already. One in the SQL
+ * does, but stands before FORMAT only in the versions that have the second of these. */
+bool clickhouse_prepare_inserts(struct clickhouse *server, GError **error)
+{
+    uint64_t known;
+    if (!clickhouse_select_number(server, &known, error,
+                                  "SELECT count() FROM system.settings WHERE name IN "
+                                  "('wait_for_async_insert', 'allow_settings_after_format_in_insert')"))
+        return false;
+    server->wait = known > 1 ? WAIT_IN_SQL : known ? WAIT_IN_URL : WAIT_UNTOLD;
+    return true;
+}
+
 bool clickhouse_insert(struct clickhouse *server, const char *table, const char *columns, const GString *rows,
                        GError **error)
 {
     if (!rows->len)
         return true;
     g_autofree char *sql =
-        g_strdup_printf("INSERT INTO %s.%s (%s) FORMAT RowBinary", server->database, table, columns);
-    g_autofree char *path = path_with_sql("/?insert_distributed_sync=1", sql);
+        g_strdup_printf("INSERT INTO %s.%s (%s)%s FORMAT RowBinary", server->database, table, columns,
+                        server->wait == WAIT_IN_SQL ? " SETTINGS " WAIT_FOR_ROWS : "");
+    g_autofree char *path =
+        path_with_sql(server->wait == WAIT_IN_URL ? INSERT_PATH "&" WAIT_FOR_ROWS : INSERT_PATH, sql);
     struct request request = {
         .path = path, .content_type = "application/octet-stream", .body = rows, .gzip = true};
-    return post(server, request, NULL, error);
+    struct reader answer;
+    if (!post(server, request, &answer, error))
+        return false;
+    if (!reader_left(&answer))
+        return true;
+    /* A sign-in page, or an error that came after the status had left. */
+    g_autofree char *said =
+        endpoint_quote(server->endpoint, server->response.body->str, server->response.body->len);
+    return fail(error, "%s answered an INSERT with text, so it may not have taken the rows: %s",
+                endpoint_url(server->endpoint), said);
 }
 
 bool clickhouse_check_rows(const struct clickhouse *server, const struct reader *rows, GError **error)

@@ -28,11 +28,19 @@ enum clickhouse_reach {
     REACH_ANY_REPLICAS,
 };
 
+/* How an INSERT tells a server that batches them (async_insert) to answer only when the rows are stored. */
+enum clickhouse_wait {
+    WAIT_UNTOLD, /* it has no such setting */
+    WAIT_IN_URL,
+    WAIT_IN_SQL,
+};
+
 struct clickhouse {
     struct endpoint *endpoint;
     const char *database;     /* needs no quoting */
     struct response response; /* to the latest request */
     enum clickhouse_reach reach;
+    enum clickhouse_wait wait;
     bool is_query;           /* as in struct request */
     size_t answer_max_bytes; /* likewise */
 };
@@ -67,6 +75,8 @@ bool clickhouse_select_number(struct clickhouse *server, uint64_t *number, GErro
 bool clickhouse_look_up(struct clickhouse *server, const char *table, const char *columns,
                         const char *condition, const GArray *ids, struct reader *rows, GError **error);
 
+/* Call it before the first INSERT, and again when the server may have changed. */
+bool clickhouse_prepare_inserts(struct clickhouse *server, GError **error);
 /* Returns once the rows are in their shard's table. No rows, no request. */
 bool clickhouse_insert(struct clickhouse *server, const char *table, const char *columns, const GString *rows,
                        GError **error);

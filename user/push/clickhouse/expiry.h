@@ -15,9 +15,6 @@ bool expiry_drop_day(struct clickhouse *server, const struct layout *layout, uin
 bool expiry_drop_unused(struct clickhouse *server, const struct layout *layout, int64_t first_day,
                         GError **error);
 
-/* A longer one would pass the end of ClickHouse's DateTime, and wrap around into the past. */
-#define TTL_MAX_DAYS 3650
-
 /* How long after a day's end the server drops it by itself, in seconds, or -1 if it does not. */
 int64_t expiry_ttl_age_s(const struct layout *layout);
 /* Fails unless `servers` (struct clickhouse) are all that hold the tables, and each has TTLs. */

@@ -107,21 +107,17 @@ uint64_t layout_count_servers(const GArray *shards)
     return count;
 }
 
-/* The examples in ClickHouse's own configuration list one server under several loopback addresses. */
-bool layout_find_cluster_of_replica(struct clickhouse *server, char **cluster, GError **error)
+/* The examples in ClickHouse's own configuration list one server under several loopback addresses, and a
+ * shard that is never there on port 1. */
+bool layout_find_cluster(struct clickhouse *server, char **cluster, GError **error)
 {
     struct reader rows;
-    g_autoptr(GError) cause = NULL;
     *cluster = NULL;
-    if (!clickhouse_select(server, &rows, &cause,
-                           "SELECT min(cluster) FROM (SELECT cluster FROM system.clusters "
-                           "GROUP BY cluster, shard_num HAVING max(is_local) AND uniqExact(port, "
-                           "if(match(host_name, '^(localhost$|::1$|127[.])'), '', host_name)) > 1)")) {
-        if (clickhouse_error_code(server) == CODE_ACCESS_DENIED)
-            return true;
-        g_propagate_error(error, g_steal_pointer(&cause));
+    if (!clickhouse_select(server, &rows, error,
+                           "SELECT min(cluster) FROM (SELECT cluster FROM system.clusters WHERE port != 1 "
+                           "GROUP BY cluster HAVING max(is_local) AND uniqExact(port, "
+                           "if(match(host_name, '^(localhost$|::1$|127[.])'), '', host_name)) > 1)"))
         return false;
-    }
     g_autofree char *name = reader_left(&rows) ? row_read_string(&rows) : NULL;
     if (name && *name)
         *cluster = g_steal_pointer(&name);

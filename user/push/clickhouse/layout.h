@@ -35,9 +35,8 @@ struct shard {
 GArray *layout_read_shards(struct clickhouse *server, const char *cluster, GError **error);
 uint64_t layout_count_servers(const GArray *shards);
 
-/* Sets `*cluster` to one in which this server has a replica. NULL if there is none, or the user may not see.
- */
-bool layout_find_cluster_of_replica(struct clickhouse *server, char **cluster, GError **error);
+/* Sets `*cluster` to one that has this server and another, or to NULL. */
+bool layout_find_cluster(struct clickhouse *server, char **cluster, GError **error);
 
 /* `text` with each of the server's macros, such as {shard}, replaced. */
 char *layout_expand_macros(struct clickhouse *server, const char *text, GError **error);

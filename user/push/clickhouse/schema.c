@@ -5,9 +5,6 @@
 #include "base/notice.h"
 #include "push/clickhouse/layout.h"
 
-/* A server applies a TTL when it next merges, which may be hours later, or after an outage. */
-#define STACKS_MARGIN_S (7 * (int64_t)SECONDS_PER_DAY)
-
 const struct fleet_table fleet_tables[FLEET_TABLES] = {
     {"frames",
      "    id UInt64,\n"
@@ -73,7 +70,8 @@ static bool is_windows(const struct fleet_table *table)
 
 uint64_t schema_ttl_s(const struct fleet_table *table, int64_t age_s)
 {
-    return (uint64_t)(SECONDS_PER_DAY + age_s + (is_windows(table) ? 0 : STACKS_MARGIN_S));
+    return (uint64_t)(SECONDS_PER_DAY + age_s +
+                      (is_windows(table) ? 0 : STACKS_MARGIN_DAYS * SECONDS_PER_DAY));
 }
 
 char *schema_ttl(const struct fleet_table *table, int64_t age_s)
@@ -192,11 +190,18 @@ static bool check_single_server(struct clickhouse *server, const struct layout *
     g_autofree char *cluster = NULL;
     if (layout_find(layout, "windows", "").kind == TABLE_REPLICATED)
         return true;
-    if (!layout_find_cluster_of_replica(server, &cluster, error))
-        return false;
+    g_autoptr(GError) cause = NULL;
+    if (!layout_find_cluster(server, &cluster, &cause)) {
+        if (clickhouse_error_code(server) != CODE_ACCESS_DENIED) {
+            g_propagate_error(error, g_steal_pointer(&cause));
+            return false;
+        }
+        notice("this is a part if the server is one of a cluster, which hearth cannot see: %s",
+               cause->message);
+    }
     if (cluster)
-        notice("these tables hold only what was pushed to %s itself, though it is a replica in the cluster "
-               "%s; 'hearth clickhouse create --cluster %s' with every server's URL joins them",
+        notice("these tables hold only what was pushed to %s itself, though it is one of the servers of the "
+               "cluster %s; 'hearth clickhouse create --cluster %s' with every server's URL joins them",
                endpoint_url(server->endpoint), cluster, cluster);
     return true;
 }

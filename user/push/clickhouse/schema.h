@@ -16,6 +16,12 @@
 #define SUFFIX_UNREPLICATED "_unreplicated"
 #define SUFFIX_MOVED "_moved"
 
+/* A server applies a TTL when it next merges, which may be hours later, or after an outage. */
+#define STACKS_MARGIN_DAYS 7
+/* A day and a TTL beyond these would pass the end of ClickHouse's DateTime, and wrap around into the past. */
+#define TTL_MAX_DAYS 3650
+#define LAST_SEEN_MAX_DAY (UINT32_MAX / SECONDS_PER_DAY - TTL_MAX_DAYS - STACKS_MARGIN_DAYS - 1)
+
 struct fleet_table {
     const char *name;
     const char *columns;

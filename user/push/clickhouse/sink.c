@@ -35,10 +35,9 @@ struct dictionary {
     bool *to_send;
 };
 
+/* Every window makes well-formed rows, so a 400 or a 413 more likely comes of a proxy or an altered table. */
 static enum push_verdict judge(long status)
 {
-    if (status == 400 || status == 413)
-        return VERDICT_REFUSED;
     return status == 408 || status == 429 || status >= 500 ? VERDICT_RETRY : VERDICT_HOLD;
 }
 
@@ -107,16 +106,16 @@ static bool send_stacks(struct clickhouse_sink *sink, const struct fleet_ids *id
     return ask(sink, &frames, error) && tell(sink, &frames, ids, error) && tell(sink, &stacks, ids, error);
 }
 
-/* Behind one address, replicas would each get tables of their own, and a part of the windows. */
+/* Behind one address, a cluster's servers would each get tables of their own, and a part of the windows. */
 static bool create_tables(struct clickhouse *server, GError **error)
 {
     g_autofree char *cluster = NULL;
-    if (!layout_find_cluster_of_replica(server, &cluster, error))
+    if (!layout_find_cluster(server, &cluster, error))
         return false;
     if (cluster)
         return fail(error,
-                    "%s has no tables in %s, and is a replica in the cluster %s; make them with 'hearth "
-                    "clickhouse create --cluster %s', or without --cluster for this server alone",
+                    "%s has no tables in %s, and is one of the servers of the cluster %s; make them with "
+                    "'hearth clickhouse create --cluster %s', or without --cluster for this server alone",
                     endpoint_url(server->endpoint), server->database, cluster, cluster);
     return clickhouse_schema_apply(server, &(struct schema_plan){.database = server->database}, error);
 }
@@ -126,11 +125,13 @@ static bool prepare(struct clickhouse_sink *sink, const struct profile *profile,
     int64_t day = 0, now_ns = clock_monotonic_ns();
     for (window_id id = 0; id < profile_window_count(profile); id++)
         day = MAX(day, window_time_s(profile_window(profile, id)) / SECONDS_PER_DAY);
+    /* One host with a wild clock must not make a stack that all share expire. */
+    day = MIN(day, LAST_SEEN_MAX_DAY);
     if (sink->sent_stacks && day == sink->day && now_ns - sink->sent_since_ns < SENT_LIFETIME_NS)
         return true;
     bool exists;
     if (!clickhouse_schema_find(sink->server, &exists, error) ||
-        (!exists && !create_tables(sink->server, error)))
+        (!exists && !create_tables(sink->server, error)) || !clickhouse_prepare_inserts(sink->server, error))
         return false;
     interner_destroy(sink->sent_stacks);
     sink->sent_stacks = interner_create();
@@ -154,15 +155,14 @@ static void judge_failure(const struct clickhouse *server, bool prepared, struct
     attempt_judge(attempt, &server->response, judge);
     enum clickhouse_code code = clickhouse_error_code(server);
     long status = server->response.status;
-    /* A shard that takes no rows fails only the windows with a new stack for it, so it means nothing that
-     * others were accepted. */
-    if (code && code != CODE_MEMORY_LIMIT && judge(status) != VERDICT_REFUSED)
+    /* It means nothing that other windows were accepted. A shard that takes no rows fails only those with a
+     * new stack for it, and a proxy's limit only the large ones. Until prepared, none of this one was sent.
+     */
+    if (attempt->verdict == VERDICT_REFUSED &&
+        (!prepared || status == 413 || (code && code != CODE_MEMORY_LIMIT)))
         attempt->verdict = judge(status);
-    /* Some versions answer a denial with 500. */
-    if (code == CODE_ACCESS_DENIED || code == CODE_READONLY)
-        attempt->verdict = VERDICT_HOLD;
-    /* No part of the profile was sent yet, so the fault is with the tables. */
-    if (!prepared && (attempt->verdict == VERDICT_REFUSED || status == 200))
+    /* Some versions answer these with 500. */
+    if (code == CODE_ACCESS_DENIED || code == CODE_READONLY || code == CODE_SETTING_IS_CONSTRAINED)
         attempt->verdict = VERDICT_HOLD;
 }
 
