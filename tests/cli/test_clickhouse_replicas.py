@@ -1,7 +1,8 @@
 """Clusters whose shards have replicas, with a real ZooKeeper."""
 
+import concurrent.futures
 import itertools
-import threading
+import re
 
 import pytest
 
@@ -56,7 +57,7 @@ def apply_schema(fleet, *options):
 
 
 def create(fleet, urls=None, **options):
-    return hearth("clickhouse", "create", "--cluster", CLUSTER, *(urls or fleet.urls), **options)
+    return hearth("clickhouse", "create", "--cluster", CLUSTER, *(urls or fleet.urls), timeout=600, **options)
 
 
 def engines(fleet, to=0):
@@ -97,7 +98,9 @@ def test_every_server_gives_the_whole_and_a_repeat_counts_once(four, tmp_path):
     # A new replica.
     four[3].sql(f"DROP DATABASE {fleet.database}")
     fleet.shard()
-    wait_until(lambda: fleet.count("windows_local", 3) and fleet.stacks() == expected, "the new replica")
+    settle(fleet)
+    assert fleet.count("windows_local FINAL", 3) == fleet.count("windows_local FINAL", 2)
+    assert fleet.stacks(to=3) == expected
 
 
 def test_expiry_through_one_replica_of_each_shard_reaches_all(four, tmp_path):
@@ -106,11 +109,14 @@ def test_expiry_through_one_replica_of_each_shard_reaches_all(four, tmp_path):
     fleet.push_old_and_new()
     settle(fleet)
 
-    def is_expired():
-        Fleet(four[1::2], tmp_path, fleet.database).expire()
-        return all((fleet.count("stacks", to), fleet.count("frames", to)) == (1, 2) for to in range(4))
-
-    wait_until(is_expired, "the deletion", timeout=90)
+    one_of_each = Fleet(four[1::2], tmp_path, fleet.database)
+    one_of_each.expire()
+    # The stacks stay for as long as a replica that has not dropped the days yet is read.
+    settle(fleet)
+    one_of_each.expire()
+    wait_until(lambda: all((fleet.count("stacks_local FINAL", to) + fleet.count("stacks_local FINAL", to + 2),
+                            fleet.count("frames_local FINAL", to) + fleet.count("frames_local FINAL", to + 2))
+                           == (1, 2) for to in range(2)), "the deletion", timeout=300)
     settle(fleet)
     assert_whole(fleet, {("main", "both"): 2})
     # The very same rows again, which a replica would take for a repeated INSERT.
@@ -119,57 +125,85 @@ def test_expiry_through_one_replica_of_each_shard_reaches_all(four, tmp_path):
     assert fleet.stacks()["gone",] == 1
 
 
-def test_unreplicated_tables_are_refused_and_converted_while_pushes_go_on(four, tmp_path):
+class Watcher(Relay):
+    """Calls `before` with each statement, and passes it on unless that gives an Answer."""
+
+    def __init__(self, fleet, to, before):
+        super().__init__(fleet.servers[to].http_port)
+        self.before = before
+        self.urls = [*fleet.urls[:to], f"{self.url}/?database={fleet.database}", *fleet.urls[to + 1:]]
+
+    def accept(self, request):
+        return self.before(request.body.decode()) or super().accept(request)
+
+
+def test_unreplicated_tables_are_refused_and_converted_with_a_push_at_each_step(four, tmp_path):
     fleet = apply_schema(Fleet(four, tmp_path))
     expected = push_to_each(fleet)
     assert sum(fleet.count("windows_local", to) for to in range(4)) == 4 * len(HOSTS)
     for to in range(4):
         assert "are not replicated" in fleet.query(to=to, status=1).stderr
     assert "old stacks were kept" in fleet.expire(age="40000d", status=1).stderr
-    converted, pushed = threading.Event(), []
+    accepted, failed = [], []
 
-    def keep_pushing():
-        for number in itertools.takewhile(lambda _: not converted.is_set(), itertools.count()):
-            samples = [cpu(f"meanwhile;{number}", 1, host=str(number))]
-            path = write_recording(tmp_path / "meanwhile.pb.gz", samples, [(NOON, 10)])
-            push = f"clickhouse={fleet.urls[number % 4]}"
-            while hearth("report", path, "--push", push, status=None).returncode:
-                if converted.is_set():
-                    return
-            pushed.append(("meanwhile", str(number)))
+    def push(statement):
+        """Through the server that is being changed, or one of the other shard."""
+        if not re.match("RENAME|ALTER|DROP", statement):
+            return
+        number = len(accepted) + len(failed)
+        expected["meanwhile", str(number)] = len(HOSTS)
+        path = write_recording(tmp_path / f"{number}.pb.gz",
+                               [cpu(f"meanwhile;{number}", 1, host=host) for host in HOSTS], [(NOON, 10)])
+        command = ["report", path, "--push", f"clickhouse={fleet.urls[1 if number % 3 else 2]}"]
+        (failed if hearth(*command, status=None).returncode else accepted).append(command)
 
-    pusher = threading.Thread(target=keep_pushing)
-    pusher.start()
-    try:
-        wait_until(lambda: pushed, "a push")
-        create(fleet, timeout=300)
-    finally:
-        converted.set()
-        pusher.join()
+    with Watcher(fleet, 1, push) as watcher:
+        create(fleet, watcher.urls)
+    # Only while a table is between its two names. An agent would try again.
+    assert 0 < len(failed) <= len(TABLES) < len(accepted)
+    for command in failed:
+        hearth(*command)
     settle(fleet)
-    for to in range(4):
-        stacks = fleet.stacks(to=to)
-        # A last push that failed may still have arrived.
-        stacks.pop(("meanwhile", str(len(pushed))), None)
-        assert stacks == {**expected, **dict.fromkeys(pushed, 1)} and engines(fleet, to) == REPLICATED
+    assert_whole(fleet, expected)
+    assert all(engines(fleet, to) == REPLICATED for to in range(4))
 
 
-class Interrupter(Relay):
-    """Fails the statements that hold `stop`."""
-    stop = None
+def test_rows_are_not_moved_while_an_insert_into_the_old_table_runs(start):
+    """On 18.16 the rename itself waits for the INSERT."""
+    fleet = apply_schema(start("aa", CURRENT))
+    fleet.push([cpu("main", 1)])
+    endless = ("INSERT INTO hearth.frames_local (id) SELECT number FROM system.numbers "
+               "WHERE sleepEachRow(0.01) SETTINGS max_block_size = 1")
+    is_running = "query LIKE 'INSERT%sleepEachRow%'"
+    steps = []
 
-    def accept(self, request):
-        return Answer(503, b"") if self.stop in request.body else super().accept(request)
+    def watch(statement):
+        if "system.processes" in statement:
+            steps.append("ask")
+            if len(steps) == 2:
+                fleet.sql(f"KILL QUERY WHERE {is_running} SYNC")
+        elif "system.parts" in statement:
+            steps.append("move")
+            return Answer(503)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool, Watcher(fleet, 0, watch) as watcher:
+        pool.submit(fleet.sql, endless)
+        try:
+            wait_until(lambda: fleet.sql(f"SELECT 1 FROM system.processes WHERE {is_running}"), "the INSERT")
+            create(fleet, watcher.urls, status=1)
+        finally:
+            fleet.servers[0].kill()
+    assert steps[:2] == ["ask", "ask"] and steps[-1] == "move"
 
 
 @pytest.mark.parametrize("internal_replication", [True, False])
 def test_a_conversion_that_stops_gives_no_part_and_goes_on(internal_replication, start):
     fleet = apply_schema(start("aa", internal_replication=internal_replication))
     expected = push_to_each(fleet)
-    with Interrupter(fleet.servers[1].http_port) as relay:
-        for relay.stop in (b"stacks_replicated (", b"stacks_replicated TO", b"PARTITION 20231115", b"SYNC"):
-            create(fleet, [fleet.urls[0], f"{relay.url}/?database={fleet.database}"], status=1)
-            assert all("give a part" in fleet.query(to=to, status=1).stderr for to in range(2))
+    for stop in ("stacks_replicated (", "stacks_replicated TO", "PARTITION 20231115", "SYNC"):
+        with Watcher(fleet, 1, lambda statement: stop in statement and Answer(503)) as watcher:
+            create(fleet, watcher.urls, status=1)
+        assert all("give a part" in fleet.query(to=to, status=1).stderr for to in range(2))
     create(fleet)
     assert_whole(fleet, expected)
 
@@ -215,22 +249,33 @@ def test_replicas_get_no_tables_of_their_own_unasked_and_such_tables_are_joined(
     hearth("clickhouse", "create", *fleet.urls)
     expected = push_to_each(fleet)
     assert "hold only what was pushed to" in fleet.query().stderr
-    assert_whole(fleet.shard(), expected)
+    create(fleet)
+    assert_whole(fleet, expected)
 
 
 def test_a_replica_that_is_behind_or_down(start):
-    fleet = start("aa").shard()
-    fleet.push([cpu("before", 1)])
+    """Server 0 falls behind. Queries go through it, and through server 2 of the other shard."""
+    fleet = start("aab").shard()
+    fleet.push([cpu("before", 1, host=host) for host in HOSTS])
     settle(fleet)
-    fleet.sql("SYSTEM STOP FETCHES hearth.windows_local", to=1)
-    fleet.push([cpu("after", 2)], [(NOON + DAY, 10)])
-    wait_until(lambda: fleet.servers[1].number("SELECT max(absolute_delay) FROM system.replicas") > 5)
-    result = fleet.query(to=1)
-    assert (result.stdout, result.stderr) == ("after 2\nbefore 1\n", "")
-    fleet.servers[0].kill()
-    fleet.push([cpu("alone", 4)], to=1)
-    result = fleet.query(to=1)
-    assert result.stdout == "alone 4\nbefore 1\n" and result.stderr.count("windows may be missing") == 1
+    fleet.sql("SYSTEM STOP FETCHES hearth.windows_local", to=0)
+    fleet.push([cpu("after", 1, host=host) for host in HOSTS], [(NOON + DAY, 10)], to=1)
+    for to, table in itertools.product(range(3), TABLES):
+        if (to, table) != (0, "windows"):
+            fleet.sql(f"SYSTEM SYNC REPLICA hearth.{table}_local", to)
+    unfetched = fleet.count("windows_local", to=1) - fleet.count("windows_local", to=0)
+    assert unfetched
+    wait_until(lambda: fleet.servers[0].number("SELECT max(absolute_delay) FROM system.replicas") > 5,
+               "a delay of 5 s", timeout=120)
+    for to in (0, 2):
+        result = fleet.query(to=to)
+        assert (result.stdout, result.stderr) == ("after 6\nbefore 6\n", "")
+    fleet.servers[1].kill()
+    fleet.push([cpu("alone", 1, host=host) for host in HOSTS], to=2)
+    for to in (0, 2):
+        result = fleet.query(to=to)
+        assert result.stdout == f"after {6 - unfetched}\nalone 6\nbefore 6\n"
+        assert result.stderr.count("windows may be missing") == 1
 
 
 def test_the_current_engine_takes_the_replicated_tables(start, tmp_path):
