@@ -11,6 +11,7 @@
     X(debuginfod_end)                                                                                        \
     X(debuginfod_find_debuginfo)                                                                             \
     X(debuginfod_find_executable)                                                                            \
+    X(debuginfod_get_url)                                                                                    \
     X(debuginfod_get_user_data)                                                                              \
     X(debuginfod_set_progressfn)                                                                             \
     X(debuginfod_set_user_data)

@@ -7,13 +7,14 @@ import os
 import pathlib
 import re
 import shutil
+import socket
 import tarfile
 import threading
 import time
 
 import pytest
 
-from harness import free_port, hearth, parse_folded, run, workloads
+from harness import hearth, parse_folded, run, workloads
 from harness.receivers import Otlp
 from harness.symbols import (build_id, client_of, debuginfod, file_offset, functions, keep_debug, llvm_places,
                              strip)
@@ -362,5 +363,39 @@ def test_a_server_is_asked_only_for_build_ids(liar, tmp_path):
 
 
 def test_a_server_that_is_down_costs_only_its_names(case, tmp_path):
-    case.assert_unnamed(env=client_of(f"http://127.0.0.1:{free_port()}", tmp_path / "cache"))
-    assert "no symbols came from debuginfod (DEBUGINFOD_URLS): Connection refused" in case.notices
+    # Bound, so that nobody else can listen there.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        case.assert_unnamed(env=client_of(f"http://{address}", tmp_path / "cache"))
+    assert f"from debuginfod at {address} (DEBUGINFOD_URLS): Connection refused" in case.notices
+
+
+def behind_two_others(case, path):
+    """A recording in which two builds weigh more than the case's, and are sought before it."""
+    others = [Frame("[other]", flags=UNNAMED, build_id=name, address=1) for name in ("aa11", "bb22")]
+    main = case.frame(functions(case.program, "^main$")["main"][0])
+    return write_recording(path, [*(cpu([each], 9) for each in others), cpu([main], 1)])
+
+
+# With https, the silence falls in the handshake, for which the client has no limit of its own.
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_silent_server_is_given_up_once_and_the_cache_still_serves(scheme, case, tmp_path):
+    cache = tmp_path / "cache"
+    keep_debug(case.program, cache / case.build_id / "debuginfo")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        env = {**client_of(f"{scheme}://me:secret@{address}/secret", cache), "DEBUGINFOD_TIMEOUT": 1}
+        result = hearth("report", behind_two_others(case, tmp_path / "a.pb.gz"), env=env)
+    assert sorted(result.stdout.splitlines()) == ["[other] 18", "main 1"]
+    assert result.stderr.count("no symbols came") == 1 and "secret" not in result.stderr
+    assert f"debuginfod at {address} (DEBUGINFOD_URLS): it was silent for 1 s" in result.stderr
+    # A file there would say that no server has the build.
+    assert not [*cache.glob("aa11/*"), *cache.glob("bb22/*")]
+
+
+def test_a_file_that_is_too_large_keeps_no_other_from_being_asked_for(case, liar, tmp_path):
+    result = hearth("report", behind_two_others(case, tmp_path / "a.pb.gz"),
+                    env={**liar.env, "DEBUGINFOD_MAXSIZE": 100})
+    assert "file for build ID aa11 is larger than DEBUGINFOD_MAXSIZE" in result.stderr
+    assert f"/buildid/{case.build_id}/debuginfo" in liar.asked

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import urllib.error
 import urllib.request
 
 from . import workloads
@@ -53,7 +54,7 @@ def client_of(url, cache):
 
 @contextlib.contextmanager
 def debuginfod(folder):
-    """The URL of a server that has indexed the folder.
+    """The URL of a server that has indexed the files in the folder.
 
     It cannot be told which address to listen on, so a library makes that loopback.
     """
@@ -64,12 +65,10 @@ def debuginfod(folder):
         wait_for_port(port, server)
         url, opener = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-        def has_indexed():
-            with opener.open(f"{url}/metrics") as answer:
-                metrics = answer.read().decode()
-            return all(line in metrics for line in (
-                'thread_work_total{role="traverse"} 1\n', 'thread_work_pending{role="scan"} 0\n',
-                'thread_busy{role="scan"} 0\n'))
+        def serves(name, kind):
+            with contextlib.suppress(urllib.error.HTTPError), opener.open(f"{url}/buildid/{name}/{kind}"):
+                return True
 
-        wait_until(has_indexed, "debuginfod's index", 60)
+        for name in map(build_id, folder.iterdir()):
+            wait_until(lambda: serves(name, "debuginfo") or serves(name, "executable"), f"build {name}", 60)
         yield url

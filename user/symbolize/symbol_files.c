@@ -1,6 +1,5 @@
 #include "symbolize/symbol_files.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -14,8 +13,6 @@
 
 #define MAX_DWARF_BYTES ((size_t)4 << 30)
 #define DOWNLOAD_LIMIT_NS (600 * NS_PER_S)
-/* Each question to a server that is down would take as long as the last. */
-#define SERVER_REST_NS (60 * NS_PER_S)
 /* How long a search that left something to wish for stands. */
 #define RETRY_NS (10 * NS_PER_S)
 #define MAX_KEPT_BUILDS 128
@@ -39,8 +36,7 @@ struct symbol_files {
     bool has_folders, answers_requests;
     GMutex lock;
     int64_t begun_ns;
-    GQueue kept; /* the latest first */
-    int64_t servers_rest_until_ns;
+    GQueue kept;         /* the latest first */
     GHashTable *notices; /* that have been given */
 };
 
@@ -168,26 +164,18 @@ static void add_local(struct search *search)
 static void add_download(struct search *search, bool is_for_program)
 {
     struct symbol_files *files = search->files;
-    int64_t now_ns = clock_monotonic_ns();
-    if (now_ns < files->servers_rest_until_ns ||
-        (files->answers_requests && now_ns - files->begun_ns > REQUEST_ASKING_NS))
-        return;
-    struct debuginfod_request request = {search->build_id, is_for_program, REQUEST_DOWNLOAD_LIMIT_NS, NULL};
-    if (!files->answers_requests) {
-        request.limit_ns = DOWNLOAD_LIMIT_NS;
-        request.subject = search->module;
+    struct debuginfod_request request = {search->build_id, is_for_program, DOWNLOAD_LIMIT_NS, search->module};
+    if (files->answers_requests) {
+        bool has_time = clock_monotonic_ns() - files->begun_ns <= REQUEST_ASKING_NS;
+        request.limit_ns = has_time ? REQUEST_DOWNLOAD_LIMIT_NS : 0;
+        request.subject = NULL;
     }
     g_autofree char *path = NULL;
     int fd = debuginfod_fetch(&request, &path);
-    if (fd >= 0 && !add_candidate(search, fd, path)) {
+    if (fd >= 0 && !add_candidate(search, fd, path))
         tell(files, g_strdup_printf("what debuginfod sent for %s does not have that build ID, and "
                                     "is not used; to ask again, delete %s",
                                     search->build_id, path));
-    } else if (fd < 0 && fd != -ENOENT) {
-        tell(files, g_strdup_printf("no symbols came from debuginfod (DEBUGINFOD_URLS): %s",
-                                    g_strerror(fd == -ETIME ? ETIMEDOUT : -fd)));
-        files->servers_rest_until_ns = clock_monotonic_ns() + SERVER_REST_NS;
-    }
 }
 
 static struct elf_image *take_shared(struct search *search)
