@@ -31,10 +31,10 @@ STACKS = {host: collections.Counter({tuple(stack.split(";")): count for stack, c
 def panel(driver, tmp_path_factory):
     modules, folder = CACHE / "grafana/node_modules", tmp_path_factory.mktemp("grafana")
     assert modules.is_dir(), "Grafana's flame graph is not installed; run scripts/setup --full"
-    shutil.copy(ROOT / "tests/browser/grafana_panel.cjs", folder)
+    shutil.copy(ROOT / "tests/browser/grafana/panel.cjs", folder)
     # A button for a service of Grafana's, which is shown only when the data asks for it.
     (folder / "assistant.js").write_text("export const OpenAssistantButton = null;")
-    run(next(modules.glob("@esbuild/*/bin/esbuild")), "grafana_panel.cjs", "--bundle", "--outfile=panel.js",
+    run(next(modules.glob("@esbuild/*/bin/esbuild")), "panel.cjs", "--bundle", "--outfile=panel.js",
         "--alias:@grafana/assistant=./assistant.js", '--define:process.env.NODE_ENV="production"',
         "--define:global=window", "--log-level=error", cwd=folder, env={"NODE_PATH": modules}, timeout=600)
     (folder / "panel.html").write_text(
@@ -64,9 +64,11 @@ def server(request, tmp_path_factory):
 def draw(panel, rows, unit, columns):
     """Maps the path of each frame to its width in columns and the figures of its tooltip."""
     assert panel.run("return mount(...arguments)", rows, unit) is None
-    wait_until(lambda: panel.run("return isDrawn()"), "the graph to be drawn", 120)
+    # In one script, so that the graph cannot be resized in between.
+    read = wait_until(lambda: panel.run("return isDrawn() && readColumns(arguments[0])", columns),
+                      "the graph to be drawn", 120)
     widths, figures = collections.Counter(), {}
-    for tooltips in panel.run("return readColumns(arguments[0])", columns):
+    for tooltips in read:
         for depth, tooltip in enumerate(tooltips):
             path = tuple(each[0] for each in tooltips[:depth + 1])
             widths[path] += 1
