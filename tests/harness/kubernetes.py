@@ -21,6 +21,8 @@ from .processes import Process, free_port, run, wait_until
 PROGRAMS = CACHE / "kubernetes/bin"
 MANIFEST = ROOT / "packaging/examples/daemonset.yaml"
 FLAGS = "--kubernetes", "--pod-label"
+# So that a slow machine makes no request time out, and no container's name come too late.
+PATIENT = {"HEARTH_KUBERNETES_TIMEOUT": "10m"}
 STATUS_LISTS = {"containers": "containerStatuses", "initContainers": "initContainerStatuses",
                 "ephemeralContainers": "ephemeralContainerStatuses"}
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import wait_until
 from harness.agents import Agent
-from harness.kubernetes import FLAGS, MANIFEST, Cluster, Node, pod_path, pod_spec, shipped
+from harness.kubernetes import FLAGS, MANIFEST, PATIENT, Cluster, Node, pod_path, pod_spec, shipped
 
 pytestmark = pytest.mark.full
 
@@ -20,11 +20,17 @@ IN_A_POD = """mount -t tmpfs none /run && mkdir -p /run/secrets/kubernetes.io &&
               ln -s "$0" /run/secrets/kubernetes.io/serviceaccount && exec "$@" """
 
 
+def may_watch(cluster):
+    return cluster.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": {
+        "user": ACCOUNT, "resourceAttributes": {"verb": "watch", "resource": "pods"}}})["status"]["allowed"]
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.dry_run = cluster.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", MANIFEST)
         cluster.kubectl("apply", "-f", MANIFEST)
+        wait_until(lambda: may_watch(cluster), "the binding to take effect", 120)
         yield cluster
 
 
@@ -44,14 +50,19 @@ def account(cluster, tmp_path):
 @pytest.fixture
 def start_agent(node, account, store, cleanup):
     """With the DaemonSet's arguments for Kubernetes, and what a pod of it would find around itself."""
-    def start(*arguments, **options):
+    def start(*arguments, in_a_pod=True):
         given = shipped("DaemonSet")["spec"]["template"]["spec"]["containers"][0]["args"]
         given = [each.replace("$(NODE_NAME)", node.name) for each in given if each.startswith(FLAGS)]
-        env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1",
-               "KUBERNETES_SERVICE_PORT": node.cluster.url.split(":")[2]}
+        if in_a_pod:
+            env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1",
+                   "KUBERNETES_SERVICE_PORT": node.cluster.url.split(":")[2]}
+        else:
+            env = {"HEARTH_KUBERNETES_TOKEN_FILE": account / "token",
+                   "HEARTH_KUBERNETES_CA_FILE": account / "ca.crt", "no_proxy": "*"}
+            given += ["--kubernetes-url", node.cluster.url]
         agent = cleanup.enter_context(Agent(
-            store, "--cgroup", node.cgroup, *EVENTS, *given, *arguments, env=env,
-            prefix=["unshare", "--mount", "sh", "-c", IN_A_POD, account], **options))
+            store, "--cgroup", node.cgroup, *EVENTS, *given, *arguments, env={**env, **PATIENT},
+            prefix=["unshare", "--mount", "sh", "-c", IN_A_POD, account] if in_a_pod else []))
         wait_for(agent, "up", 1)
         return agent
 
@@ -67,7 +78,7 @@ def wait_for(agent, name, value):
 
 
 def catch_up(agent, node):
-    """Changes come in order, so the agent has them all when it has one more pod."""
+    """Changes come in order, so the agent has them all when it has one more pod. A list may be behind."""
     wait_for(agent, "pods", len(node.pods()))
     node.add_pod(f"marker-{secrets.token_hex(4)}")
     wait_for(agent, "pods", len(node.pods()))
@@ -153,6 +164,7 @@ def test_every_kind_of_container_and_a_static_pod(cluster, node, start_agent):
     others = [node.run(static, driver="cgroupfs"), node.run(shop, env={"OTEL_SERVICE_NAME": "checkout"}),
               node.run(elsewhere)]
     agent = start_agent("--pod-label", "team")
+    catch_up(agent, node)
     assert names_of(agent, *workers, *others) == [
         *[(node.name, "shop", name, "shop", "shop") for name in containers],
         (node.name, f"kube-apiserver-{node.name}", "app", "kube-apiserver", "kube-apiserver"),
@@ -161,12 +173,12 @@ def test_every_kind_of_container_and_a_static_pod(cluster, node, start_agent):
     keys = "pod_label_app_kubernetes_io_version", "pod_label_team", "pod_label_unasked", "pod", "container"
     assert names_of(agent, workers[0], keys=keys) == [
         ("1.4.2", "sales", None, shop["metadata"]["uid"], workers[0].identity)]
-    assert figure(agent, "pods") == 2 and figure(agent, "misses_total") > 0
+    assert figure(agent, "misses_total") > 0
     assert agent.query("--where=container_name=proxy", f"--where=namespace={node.name}").under("spin_first")
 
 
 def test_labels_follow_restarts_and_outlast_the_pod(cluster, node, start_agent):
-    agent = start_agent()
+    agent = start_agent(in_a_pod=False)
     pod = node.add_pod("shop")
     catch_up(agent, node)
     runs = [node.run(pod) for _ in range(3)]
@@ -183,14 +195,15 @@ def test_labels_survive_an_outage_and_a_new_token(cluster, node, account, start_
     old, doomed = node.add_pod("old"), node.add_pod("doomed")
     worker = node.run(old)
     agent = start_agent()
+    catch_up(agent, node)
 
     def named(name):
         return [(node.name, name, "app", name, name)]
 
     cluster.kill_server()
-    wait_for(agent, "up", 0)
+    wait_until(lambda: figure(agent, "failures_total"), "the outage to be noticed", 120)
     assert names_of(agent, worker) == named("old") and agent.get("/healthz").status == 200
-    assert figure(agent, "failures_total") > 0 and f"cannot watch the pods of {node.name}" in agent.stderr
+    assert figure(agent, "up") == 0 and f"cannot watch the pods of {node.name}" in agent.stderr
 
     # The agent is held, so that these changes are made behind its back. A new account voids the old token.
     agent.signal(signal.SIGSTOP)
@@ -202,6 +215,7 @@ def test_labels_survive_an_outage_and_a_new_token(cluster, node, account, start_
     (account / "token").write_text(cluster.account_token("hearth"))
     agent.signal(signal.SIGCONT)
     wait_for(agent, "up", 1)
-    assert figure(agent, "pods") == 3 and "are being watched again" in agent.stderr
+    catch_up(agent, node)
+    assert "are being watched again" in agent.stderr
     assert names_of(agent, worker, node.run(newcomers[0])) == named("old") + named("new")
     agent.finish()

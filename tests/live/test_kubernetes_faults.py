@@ -12,7 +12,8 @@ import pytest
 
 from harness import hearth, wait_until
 from harness.agents import Agent, Worker
-from harness.kubernetes import container_cgroup
+from harness.environment import patience
+from harness.kubernetes import PATIENT, container_cgroup
 
 UID, CONTAINER = str(uuid.uuid4()), "c" * 64
 
@@ -54,7 +55,7 @@ def server():
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Request) as server:
         server.waiting, server.everyone = queue.Queue(), []
         server.url = f"http://127.0.0.1:{server.server_port}"
-        server.next = lambda: server.waiting.get(timeout=60)
+        server.next = lambda: server.waiting.get(timeout=patience(60))
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server
         server.shutdown()
@@ -68,7 +69,7 @@ def start_agent(server, cgroup, store, cleanup, tmp_path):
     return lambda **env: cleanup.enter_context(Agent(
         store, "--cgroup", cgroup, "-e", "cpu", "-F", 499, "--kubernetes", "node-1",
         "--kubernetes-url", server.url, interval="100ms",
-        env={"HEARTH_KUBERNETES_TOKEN_FILE": tmp_path / "token", "no_proxy": "*", **env}))
+        env={"HEARTH_KUBERNETES_TOKEN_FILE": tmp_path / "token", "no_proxy": "*", **PATIENT, **env}))
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def names_of(agent, worker):
 def test_a_silent_server_holds_nothing_up(server, start_agent, start_worker):
     # Before the agent, which could else take a sample of it before its exec, as another service.
     worker = start_worker()
-    agent = start_agent(HEARTH_KUBERNETES_TIMEOUT="10m")
+    agent = start_agent()
     server.next()
     assert names_of(agent, worker) == {(UID, None, None, "orders")}
     assert agent.get("/healthz").status == 200 and figure(agent, "up") == 0 < figure(agent, "misses_total")
@@ -133,7 +134,7 @@ def test_a_container_that_is_reported_late_is_named_from_its_first_sample(server
     watch = server.next().begin()
     wait_until(lambda: figure(agent, "up"))
     worker = start_worker()
-    worker.do("spin", 10)
+    worker.do("spin", 60)
     windows = agent.metrics()["hearth_windows_total"]
     agent.wait_for_metric("hearth_windows_total", lambda count: count >= windows + 2)
     watch.say({"type": "MODIFIED", "object": pod(2)})

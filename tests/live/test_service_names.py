@@ -29,8 +29,10 @@ def memory_of(pid):
 
 def test_otel_service_name_is_all_that_is_kept_of_an_environment(store, cgroup, cleanup):
     secret, name = secrets.token_hex(16), f"shop {secrets.token_hex(8)}"
-    # Late in a long environment, where no other read of the agent's would happen to overwrite it.
-    env = {"FILLER": f"{secret} " * 1000, "OTEL_SERVICE_NAME": name, "PASSWORD": secret}
+    # Late in a long environment, where no other read of the agent's would happen to overwrite it. And not at
+    # its start, which lies just above the stack: a copy of that is rounded up to 2 KB.
+    env = {"PADDING": "x" * 4096, "FILLER": f"{secret} " * 1000, "OTEL_SERVICE_NAME": name,
+           "PASSWORD": secret}
     early = cleanup.enter_context(Worker(cgroup=cgroup, env=env))
     agent = cleanup.enter_context(Agent(store, "--cgroup", cgroup, *EVENTS))
     late = cleanup.enter_context(Worker(cgroup=cgroup, env=env))

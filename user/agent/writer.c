@@ -64,8 +64,9 @@ static void trim(struct writer *writer)
 /* Never at the cost of the windows behind it, or of a prompt stop. */
 static void wait_for_names(struct writer *writer, const struct profile *window)
 {
+    int64_t start_ns = clock_monotonic_ns();
     while (!writer->stopping && !memory_pool_is_crowded(writer->pool) &&
-           kubernetes_expects_names(writer->kubernetes, window))
+           kubernetes_expects_names(writer->kubernetes, window, clock_monotonic_ns() - start_ns))
         g_cond_wait_until(&writer->changed, &writer->lock, g_get_monotonic_time() + NAMES_CHECK_US);
 }
 

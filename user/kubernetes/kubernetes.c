@@ -9,10 +9,11 @@
 #define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._"
 /* A pod that is deleted by force may run on for a while, with no sample. */
 #define LINGER_MARGIN_NS (300 * NS_PER_S)
-#define CONTAINER_PATIENCE_NS (5 * NS_PER_S)
 
 enum {
-    MOST_LABEL_KEYS = 16
+    MOST_LABEL_KEYS = 16,
+    /* A container's name is awaited for this part of the server's timeout, so usually for 5 s. */
+    PATIENCES_PER_TIMEOUT = 6,
 };
 
 struct kubernetes {
@@ -104,14 +105,18 @@ static char *find_late_name(struct kubernetes *kubernetes, const struct profile 
     return pod_table_container_name(kubernetes->table, &placement, unnamed_since_ns);
 }
 
-bool kubernetes_expects_names(struct kubernetes *kubernetes, const struct profile *window)
+bool kubernetes_expects_names(struct kubernetes *kubernetes, const struct profile *window, int64_t waited_ns)
 {
     if (!kubernetes || !pod_watch_counts(kubernetes->watch).is_up)
+        return false;
+    int64_t patience_ns = api_server_timeout_ns(kubernetes->server) / PATIENCES_PER_TIMEOUT;
+    /* The table remembers only so many of a pod's unnamed containers, and takes the others for new ones. */
+    if (waited_ns >= patience_ns)
         return false;
     for (label_set_id set = 0; set < profile_label_set_count(window); set++) {
         int64_t unnamed_since_ns;
         g_free(find_late_name(kubernetes, window, set, &unnamed_since_ns));
-        if (unnamed_since_ns && clock_monotonic_ns() - unnamed_since_ns < CONTAINER_PATIENCE_NS)
+        if (unnamed_since_ns && clock_monotonic_ns() - unnamed_since_ns < patience_ns)
             return true;
     }
     return false;

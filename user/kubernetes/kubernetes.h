@@ -18,9 +18,9 @@ bool kubernetes_start(const struct kubernetes_settings *settings, int64_t window
 void kubernetes_stop(struct kubernetes *kubernetes);
 
 struct pod_labeller kubernetes_labeller(struct kubernetes *kubernetes);
-/* The kubelet reports a container a second or two after it has started. This says whether the window has
- * samples of one whose name may yet come. */
-bool kubernetes_expects_names(struct kubernetes *kubernetes, const struct profile *window);
+/* The kubelet reports a container a second or two after it has started. This says whether the window, which
+ * has been held for `waited_ns`, has samples of one whose name may yet come. */
+bool kubernetes_expects_names(struct kubernetes *kubernetes, const struct profile *window, int64_t waited_ns);
 /* Gives `container_name` to the samples that were labelled before it came. Takes the window over, and returns
  * it or another. */
 struct profile *kubernetes_name_late_containers(struct kubernetes *kubernetes, struct profile *window);
