@@ -10,10 +10,11 @@ FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 
 $(eval $(call flavour,fuzzing,$$(FUZZ_CC) $$(SANITIZERS) -gline-tables-only -fsanitize=fuzzer-no-link))
 
-# Compiling takes longer than fuzzing, so these folders are left out unless a target includes one of them.
+# Compiling takes longer than fuzzing, so these folders are left out, but for the files that targets need.
 FUZZ_OUTER := capture push agent support cli
-FUZZ_SKIPPED := $(if $(shell grep -l $(FUZZ_OUTER:%=-e 'include "%/') tests/fuzz/*.[ch]),,$(FUZZ_OUTER:%=user/%/%))
-$(BUILD)/fuzzing/libfuzzed.a: $(call objects,fuzzing,$(filter-out $(FUZZ_SKIPPED),$(LIBRARY_SOURCES)))
+FUZZ_INNER := agent/routes/query_request.c agent/source/comparison.c
+FUZZ_SOURCES := $(filter-out $(FUZZ_OUTER:%=user/%/%),$(LIBRARY_SOURCES)) $(FUZZ_INNER:%=user/%)
+$(BUILD)/fuzzing/libfuzzed.a: $(call objects,fuzzing,$(FUZZ_SOURCES))
 	@rm -f $@
 	@$(AR) rcsT $@ $^
 

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/guarded_io.h"
+#include "process/variable_search.h"
 
 /* The list of supplementary groups alone may take 700 KB. */
 #define STATUS_MAX_BYTES ((size_t)1 << 20)
@@ -161,47 +162,18 @@ char **procfs_read_cmdline(pid_t pid, GError **error)
     return (char **)g_ptr_array_free(arguments, FALSE);
 }
 
-struct variable_search {
-    const char *prefix; /* NAME= */
-    size_t matched;     /* how much of it the present entry has begun with; SIZE_MAX once it differs */
-    GString *value;
-    size_t max_bytes;
-};
-
-/* True once the value is whole. */
-static bool search_variable(struct variable_search *search, const char *bytes, size_t size)
-{
-    for (const char *at = bytes; at < bytes + size; at++) {
-        if (search->matched == SIZE_MAX) {
-            at = memchr(at, 0, (size_t)(bytes + size - at));
-            if (!at)
-                break;
-            search->matched = 0;
-        } else if (search->prefix[search->matched]) {
-            search->matched = *at == search->prefix[search->matched] ? search->matched + 1
-                              : *at                                  ? SIZE_MAX
-                                                                     : 0;
-        } else if (*at && search->value->len < search->max_bytes) {
-            g_string_append_c(search->value, *at);
-        } else {
-            return true;
-        }
-    }
-    return false;
-}
-
 char *procfs_read_variable(pid_t pid, const char *name, size_t max_bytes, bool *has_environment)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid), *prefix = g_strconcat(name, "=", NULL);
     g_autoptr(GString) value = g_string_new(NULL);
-    struct variable_search search = {prefix, 0, value, max_bytes};
+    struct variable_search search = {prefix, value, .max_bytes = max_bytes};
     AUTO_FD fd = guarded_open_in_proc(pid, path, O_RDONLY);
     *has_environment = true;
     char chunk[16384];
     for (size_t offset = 0; fd >= 0 && offset < ENVIRONMENT_MAX_BYTES; offset += sizeof(chunk)) {
         ssize_t count = guarded_pread_in_proc(pid, SUBJECT_PROCESS, fd, chunk, sizeof(chunk), offset);
         size_t size = (size_t)MAX(count, 0);
-        bool is_found = search_variable(&search, chunk, size);
+        bool is_found = variable_search_feed(&search, chunk, size);
         explicit_bzero(chunk, size);
         *has_environment = count != 0 || offset > 0;
         if (is_found)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/wildcards.h"
 #include "process/procfs.h"
 
 enum {
@@ -109,7 +110,7 @@ static const char *property(char *const *arguments, const char *name)
 static const struct launcher *find_launcher(char *const *arguments, const char *entry)
 {
     for (const struct launcher *row = launchers; row < launchers + G_N_ELEMENTS(launchers); row++) {
-        if (g_pattern_match_simple(row->entry, strchr(row->entry, '/') ? entry : last_part(entry)) &&
+        if (wildcards_match(row->entry, strchr(row->entry, '/') ? entry : last_part(entry)) &&
             (!row->needs || property(arguments, row->needs)))
             return row;
     }

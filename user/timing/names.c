@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/wildcards.h"
+
 enum {
     MAX_NAME_BYTES = 1024,
     /* What it costs to have left out a package or a namespace. */
@@ -13,7 +15,6 @@ static void destroy_name(void *data)
     struct timed_name *name = data;
     for (size_t i = 0; i < NAME_SUGGESTIONS; i++)
         g_free(name->nearest[i].text);
-    g_pattern_spec_free(name->matcher);
     g_array_unref(name->functions);
     g_free(name->obstacle);
     g_free(name->file);
@@ -30,7 +31,6 @@ static struct timed_name *parse(const char *text)
         name->file = g_strndup(text, (size_t)(colon - name->text));
         name->glob = colon + 1;
     }
-    name->matcher = g_pattern_spec_new(name->glob);
     name->functions = g_array_new(FALSE, FALSE, sizeof(frame_id));
     name->may_be_java = strchr(text, '.') && !strpbrk(text, ":( ");
     return name;
@@ -125,7 +125,7 @@ static bool names_method(const struct timed_name *name, const char *method)
 {
     g_autofree char *glob = g_strdelimit(g_strdup(name->text), "$/", '.');
     g_autofree char *dotted = g_strdelimit(g_strdup(method), "$", '.');
-    return g_pattern_match_simple(glob, dotted);
+    return wildcards_match(glob, dotted);
 }
 
 bool timed_name_was_called(const struct timed_name *name, const struct profile *profile)

@@ -11,7 +11,6 @@ struct timed_name {
     char *text; /* as given */
     char *file; /* of FILE:FUNCTION, else NULL */
     const char *glob;
-    GPatternSpec *matcher;
     bool may_be_java;
     bool matched;
     char *obstacle;    /* why something that it names cannot be timed */

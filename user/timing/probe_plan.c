@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/notice.h"
+#include "base/wildcards.h"
 #include "object/object_file.h"
 #include "timing/code_scan.h"
 
@@ -120,7 +121,7 @@ static void visit_function(const char *symbol, const char *demangled, uint64_t o
     g_autofree char *shown = shown_name(symbol, demangled);
     for (guint i = 0; shown && i < plan->names->len; i++) {
         struct timed_name *name = plan->names->pdata[i];
-        if ((g_pattern_spec_match_string(name->matcher, shown) || strcmp(name->glob, symbol) == 0) &&
+        if ((wildcards_match(name->glob, shown) || strcmp(name->glob, symbol) == 0) &&
             timed_name_allows_file(name, object_file_path(plan->object)))
             add_match(plan, name, shown, extent);
     }

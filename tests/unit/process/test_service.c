@@ -38,6 +38,8 @@ static void services_are_named(void **state)
         {"java -Djetty.base=/srv/shop org.eclipse.jetty.xml.XmlConfiguration", "jetty-shop"},
         {"java -Djetty.home=/opt/solr/server -Dsolr.solr.home=/var/solr -jar start.jar", "solr"},
         {"java -jar start.jar", "start.jar"},
+        {"java -jar /opt/jetty\xff/start.jar", "jetty"},
+        {"java com.example.a.name.that.is.not.Utf8\xf5", "com.example.a.name.that.is.not.Utf8\xf5"},
         {"java -D[Standalone] -jar /w/jboss-modules.jar -mp /w/modules -Djboss.server.base.dir=/w/standalone",
          "wildfly"},
         {"java -jar /w/jboss-modules.jar -Djboss.server.base.dir=/w/billing", "wildfly-billing"},

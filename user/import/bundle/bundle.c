@@ -6,6 +6,7 @@
 #include <archive_entry.h>
 
 #include "base/notice.h"
+#include "base/wildcards.h"
 #include "import/bundle/maps.h"
 #include "import/bundle/scripts.h"
 #include "import/format.h"
@@ -82,7 +83,7 @@ static bool add_samples(struct reading *reading, struct source *member, GError *
 static bool read_classic_member(struct reading *reading, struct source *member, const char *base,
                                 GError **error)
 {
-    if (g_pattern_match_simple("perf-*.map", base))
+    if (wildcards_match("perf-*.map", base))
         return bundle_maps_add(reading->maps, base, member, error);
     struct substring head = source_peek(member, IMPORT_HEAD_BYTES);
     reading->has_perf_data |= substring_starts(head, "PERFILE2");

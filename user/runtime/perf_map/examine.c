@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/finding.h"
+#include "base/wildcards.h"
 
 /* Runtimes whose own functions are named only through a perf map. */
 static const struct {
@@ -22,7 +23,7 @@ bool perf_map_examine(GString *out, const struct examined_process *process)
     for (guint i = 0; i < code->files->len; i++) {
         const char *base = strrchr(((struct mapped_code_file *)code->files->pdata[i])->path, '/') + 1;
         for (size_t j = 0; j < G_N_ELEMENTS(runtimes); j++) {
-            if (g_pattern_match_simple(runtimes[j].file_glob, base)) {
+            if (wildcards_match(runtimes[j].file_glob, base)) {
                 name = runtimes[j].name;
                 advice = runtimes[j].advice;
             }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/wildcards.h"
 #include "runtime/v8/versions.h"
 
 #define POSTMORTEM_PREFIX "v8dbg_"
@@ -84,7 +85,7 @@ static void note_builtin(struct symbols *symbols, const char *name, uint64_t add
 {
     struct builtin builtin = {.address = address};
     for (size_t i = 0; !builtin.passes_call && i < G_N_ELEMENTS(passers); i++)
-        builtin.passes_call = g_pattern_match_simple(passers[i], name);
+        builtin.passes_call = wildcards_match(passers[i], name);
     if (symbols->builtins->len < MOST_BUILTINS)
         g_array_append_val(symbols->builtins, builtin);
 }

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/wildcards.h"
 
 enum {
     PATIENCE_S = 30,
@@ -59,7 +60,7 @@ static GPtrArray *list_new(const struct search *search)
         g_autoptr(GDir) directory = fd < 0 ? NULL : g_dir_open(link, 0, NULL);
         for (const char *name; directory && (name = g_dir_read_name(directory));) {
             g_autofree char *path = g_build_filename(search->directories->pdata[i], name, NULL);
-            if (g_pattern_match_simple(search->glob, name) && !g_hash_table_contains(search->earlier, path))
+            if (wildcards_match(search->glob, name) && !g_hash_table_contains(search->earlier, path))
                 g_ptr_array_add(paths, g_steal_pointer(&path));
         }
     }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/wildcards.h"
 #include "include/runtime/hotspot/probes.h"
 #include "runtime/hotspot/jvm.h"
 
@@ -33,7 +34,7 @@ static void match_probe(const char *name, uint64_t address G_GNUC_UNUSED, uint64
     for (size_t i = 0; i < G_N_ELEMENTS(probes); i++) {
         /* A compiler's parts and copies of a function have a dot, and may take other arguments. */
         if (!names[i] && strncmp(name, probes[i].pattern, strlen("_ZN10Java")) == 0 && !strchr(name, '.') &&
-            g_pattern_match_simple(probes[i].pattern, name))
+            wildcards_match(probes[i].pattern, name))
             names[i] = g_strdup(name);
     }
 }
