@@ -2,12 +2,13 @@
 
 import base64
 import email.utils
+import socket
 import ssl
 import time
 
 import pytest
 
-from harness import free_port, hearth, parse_folded, protoc, run
+from harness import hearth, parse_folded, protoc, run
 from harness.receivers import MIB, OTLP_SERVICE, STALL, Answer, Otlp, Pyroscope, Receiver
 from harness.synthetic import CPU_PERIOD_NS, Frame, cpu, sample, write_recording
 
@@ -23,7 +24,7 @@ def recent(path, samples, **options):
 def push(kind, receiver, path, env=None, **options):
     """A stand-in may be slow to decode, and a request that timed out would come again."""
     return hearth("report", path, "--push", f"{kind}={receiver.url}",
-                  env={"HEARTH_PUSH_TIMEOUT": "10m", **(env or {})}, **options)
+                  env={"HEARTH_PUSH_TIMEOUT": "10m", **(env or {})}, timeout=300, **options)
 
 
 @pytest.fixture
@@ -315,12 +316,12 @@ def test_which_statuses_are_retried(kind, status, is_retried, small):
 
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_is_honoured(as_date, small):
-    due = int(time.time()) + 3
-    wait = email.utils.formatdate(due, usegmt=True) if as_date else 2
+    due = int(time.time()) + 2
+    wait = email.utils.formatdate(due, usegmt=True) if as_date else 1
     with Receiver([Answer(429, headers={"Retry-After": wait})]) as receiver:
         push("otlp", receiver, small)
     first, second = receiver.requests
-    assert time.time() >= due if as_date else second.time - first.time >= 2
+    assert time.time() >= due if as_date else second.time - first.time >= 1
 
 
 def test_a_stalled_request_times_out_and_is_repeated(small):
@@ -330,8 +331,11 @@ def test_a_stalled_request_times_out_and_is_repeated(small):
 
 
 def test_a_server_that_stays_down_is_an_error(small):
-    url = f"http://127.0.0.1:{free_port()}"
-    notices = hearth("report", small, "--push", f"pyroscope={url}", status=1).stderr.splitlines()
+    # Bound, so that nothing else can listen there.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        notices = hearth("report", small, "--push", f"pyroscope={url}", status=1).stderr.splitlines()
     assert len(notices) == 4 and f"cannot push to pyroscope: no answer from {url}" in notices[-1]
 
 

@@ -109,6 +109,21 @@ class Agent(_Listener):
         windows = self.metrics()["hearth_windows_total"]
         self.wait_for_metric("hearth_store_windows_total", lambda stored: stored >= windows + 2)
 
+    def catch_up(self):
+        """Waits until every destination is done with all that happened before the call.
+
+        Not for an empty backlog: on a slow machine, short windows may come as fast as they go.
+        """
+        self.settle()
+        stored = self.metrics()["hearth_store_windows_total"]
+
+        def is_done():
+            now = self.metrics()
+            unsent = max(value for name, value in now.items() if name.startswith("hearth_push_unsent_windows"))
+            return now["hearth_store_windows_total"] - unsent >= stored
+
+        wait_until(is_done, "the backlog to be sent", 120)
+
     @contextlib.contextmanager
     def _ending(self):
         """The files of an agent that is killed are open until its companions have ended too."""

@@ -8,6 +8,8 @@ from harness.receivers import Answer, Otlp, Pyroscope, Receiver
 
 FAULT_TYPES = {Pyroscope: "faults:faults:count::", Otlp: "faults:count:faults:count"}
 KINDS = {Pyroscope: "pyroscope", Otlp: "otlp"}
+# A request that timed out at a slow stand-in would come again.
+PATIENT = {"HEARTH_PUSH_TIMEOUT": "10m"}
 
 
 def figure(agent, name, receiver):
@@ -25,17 +27,18 @@ def test_windows_are_kept_through_outages_and_wrong_settings(tmp_path):
             receiver.outage = answer
         worker = stack.enter_context(Worker())
         pushes = [f"--push={KINDS[type(each)]}={each.url}" for each in receivers]
-        agent = stack.enter_context(Agent(tmp_path / "store", "-p", worker.pid, "-e", "faults", *pushes))
+        agent = stack.enter_context(Agent(tmp_path / "store", "-p", worker.pid, "-e", "faults", *pushes,
+                                          env=PATIENT))
         for _ in range(3):
             worker.do("touch", 5)
             agent.settle()
         stored = agent.query("-e", "faults").under("touch_pages").total()
         for receiver in receivers:
-            wait_until(lambda: figure(agent, "failures_total", receiver) >= 3, "three tries")
+            wait_until(lambda: figure(agent, "failures_total", receiver) >= 3, "three tries", 120)
         for receiver in receivers:
             receiver.outage = None
+        agent.catch_up()
         for receiver in receivers:
-            wait_until(lambda: figure(agent, "unsent_windows", receiver) == 0, "the backlog to be sent", 120)
             sent = receiver.stacks(FAULT_TYPES[type(receiver)])
             assert sum(count for frames, count in sent.items() if "touch_pages" in frames) == stored > 0
             assert figure(agent, "refused_windows_total", receiver) == receiver.copies == 0
@@ -56,19 +59,43 @@ class Choosy(Receiver):
         self.taken.append(request.body)
 
 
-def test_a_window_that_is_never_accepted_holds_up_no_later_one(tmp_path):
-    with Choosy(429) as limited, Choosy(500) as broken, Worker() as worker, Agent(
-            tmp_path / "store", "-p", worker.pid, "-e", "faults", "--push", f"otlp={limited.url}",
-            "--push", f"pyroscope={broken.url}", interval="100ms") as agent:
+class Rationed(Receiver):
+    """A rate limit that is used up at first, and again by each request that it takes.
+
+    It is lifted once the first body is taken.
+    """
+
+    def __init__(self, headers):
+        self.refusal, self.taken, self.is_used_up = Answer(429, headers=headers), [], False
+        super().__init__([self.refusal] * 2)
+
+    def accept(self, request):
+        self.is_used_up = not self.is_used_up
+        if not self.is_used_up and self.requests[0].body not in self.taken:
+            return self.refusal
+        self.taken.append(request.body)
+
+
+def test_a_window_that_is_never_accepted_holds_up_no_later_one_and_a_rate_limit_costs_none(tmp_path):
+    with contextlib.ExitStack() as stack:
+        limited, broken, *rationed = receivers = [stack.enter_context(each) for each in (
+            Choosy(429), Choosy(500), Rationed({}), Rationed({"Retry-After": 1}))]
+        worker = stack.enter_context(Worker())
+        pushes = [f"--push={'pyroscope' if each is broken else 'otlp'}={each.url}" for each in receivers]
+        agent = stack.enter_context(Agent(tmp_path / "store", "-p", worker.pid, "-e", "faults", *pushes,
+                                          env=PATIENT))
+
         def has_given_up(receiver):
             worker.do("touch", 1)
             return figure(agent, "refused_windows_total", receiver) > 0
 
         for receiver in (limited, broken):
-            wait_until(lambda: has_given_up(receiver), "the first window to be given up", 120)
-        for receiver in (limited, broken):
-            wait_until(lambda: figure(agent, "unsent_windows", receiver) == 0, "the backlog to be sent", 120)
+            wait_until(lambda: has_given_up(receiver), "the first window to be given up", 300)
+        agent.catch_up()
+        assert [figure(agent, "refused_windows_total", each) for each in receivers] == [1, 1, 0, 0]
         agent.finish()
+    for receiver in rationed:
+        assert sorted(receiver.taken) == sorted({request.body for request in receiver.requests})
     for receiver in (limited, broken):
         bodies = [request.body for request in receiver.requests]
         last_try = len(bodies) - bodies[::-1].index(receiver.seen[0])

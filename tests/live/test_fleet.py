@@ -22,16 +22,10 @@ def figure(agent, name):
     return sum(value for series, value in agent.metrics().items() if series.startswith(family))
 
 
-def catch_up(agent):
-    """Waits until all that happened before the call is delivered."""
-    agent.settle()
-    wait_until(lambda: figure(agent, "unsent_windows") == 0, "the backlog to be sent", 120)
-
-
 def end(agent, worker):
     """With the workload gone, later windows are empty, so the last ones need not be in time."""
     worker.wait()
-    catch_up(agent)
+    agent.catch_up()
     agent.finish()
 
 
@@ -74,7 +68,7 @@ def test_two_agents_and_two_shards_through_an_outage_and_a_kill(cleanup, new_wor
     agents = [start(0), start(1)]
     work()
     for agent in agents:
-        catch_up(agent)
+        agent.catch_up()
     assert all(server.number("SELECT count() FROM hearth.windows_local") for server in servers)
 
     # The server has taken a window, and the agent dies before it hears so.
@@ -85,7 +79,7 @@ def test_two_agents_and_two_shards_through_an_outage_and_a_kill(cleanup, new_wor
     unanswered = relay.requests[-1]
     agents[0].kill()
     agents[0] = start(0)
-    catch_up(agents[0])
+    agents[0].catch_up()
     assert [request.body for request in relay.requests].count(unanswered.body) == 2
 
     relay.outage = Answer(502)
@@ -170,7 +164,7 @@ def test_a_refused_window_is_skipped_and_a_wrong_token_loses_none(new_worker, tm
             tmp_path / "store", *worker.target, "-e", "faults", "--push", f"pyroscope={receiver.url}",
             env={"HEARTH_PYROSCOPE_TOKEN_FILE": token}) as agent:
         worker.do("touch", 100)
-        catch_up(agent)
+        agent.catch_up()
         assert figure(agent, "refused_windows_total") == 1 and "too old" in agent.stderr
 
         receiver.outage = Answer(401, b"who is first-secret?")
@@ -181,7 +175,7 @@ def test_a_refused_window_is_skipped_and_a_wrong_token_loses_none(new_worker, tm
         (tmp_path / "next").rename(token)
         wait_until(lambda: "second" in receiver.requests[-1].headers["Authorization"], "the new token")
         receiver.outage = None
-        catch_up(agent)
+        agent.catch_up()
         assert figure(agent, "refused_windows_total") == 1 and figure(agent, "sent_windows_total") >= 1
         assert [request.body for request in receiver.requests].count(held.body) >= 2
         assert "secret" not in agent.text("/metrics") + agent.finish().stderr
@@ -214,8 +208,8 @@ def daemon(cleanup, new_worker, tmp_path):
 
 def test_the_examples_fit_a_running_agent(daemon):
     agent, worker, server = daemon
-    worker.do("touch", 1000)
-    catch_up(agent)
+    worker.do("touch", FAULTS)
+    agent.catch_up()
     pushed = hearth("query", "--clickhouse", server.url, "-e", "faults", "--where", "host=node-1").stdout
     assert touched(parse_folded(pushed)) == touched(agent.query("-e", "faults")) > 0
 
@@ -226,5 +220,10 @@ def test_the_examples_fit_a_running_agent(daemon):
     (job,) = yaml.safe_load((EXAMPLES / "parca.yaml").read_text())["scrape_configs"]
     (path,) = {each["path"] for each in job["profiling_config"]["pprof_config"].values() if each["enabled"]}
     assert re.findall(r'enabled = true\s+path += "(.*)"', (EXAMPLES / "config.alloy").read_text()) == [path]
-    worker.send("spin 5000")
-    assert protoc.decode("pprof.Profile", gzip.decompress(agent.get(f"{path}?seconds=1").body))["sample"]
+    worker.send("spin 600000")
+
+    # At 19 Hz, a process that gets a small share of a busy machine is often not seen for a whole second.
+    def live_samples():
+        return protoc.decode("pprof.Profile", gzip.decompress(agent.get(f"{path}?seconds=0.3").body))["sample"]
+
+    wait_until(live_samples, "a sample", 120)

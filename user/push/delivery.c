@@ -210,7 +210,7 @@ static void overtake(struct destination *destination)
     }
     if (outcome == OUTCOME_ACCEPTED) {
         destination->overtakes++;
-        destination->failures = FAILURES_BEFORE_OVERTAKING - 1;
+        destination->failures = 0;
     }
 }
 
@@ -221,8 +221,13 @@ static void back_off(struct destination *destination, const GError *cause)
         notice("cannot deliver to %s, so its windows wait in the store: %s", destination->sink->kind,
                cause->message);
     const struct attempt *attempt = &progress_of(destination, destination->oldest)->attempt;
-    wait_for(destination->delivery, -1, attempt_pause_ns(attempt, ++destination->failures));
-    if (attempt->status && destination->failures >= FAILURES_BEFORE_OVERTAKING)
+    bool is_suspect = ++destination->failures >= FAILURES_BEFORE_OVERTAKING && attempt->status;
+    /* What a rate limit lets through after a pause is for the oldest window. If the newest took it each time,
+     * the oldest would seem to be at fault. Where the server has asked for the pause, they take turns. */
+    if (is_suspect && !attempt->retry_after_ns)
+        overtake(destination);
+    wait_for(destination->delivery, -1, attempt_pause_ns(attempt, destination->failures));
+    if (is_suspect && attempt->retry_after_ns)
         overtake(destination);
 }
 
