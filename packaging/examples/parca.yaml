@@ -12,8 +12,9 @@ scrape_configs:
       credentials_file: /etc/parca/hearth-token
     http_sd_configs:
       # One for each agent, by an IP address, its host's name, or a name given to its --allow-host.
-      # If Parca's address may change, as in a pod, add ?scraper=NAME, with another name for each replica.
-      - url: http://127.0.0.1:7070/targets
+      # If Parca's address may change, as in a pod, add &scraper=NAME, with another name for each replica.
+      # `whole` lifts the limit on a profile's size, which only Pyroscope needs.
+      - url: http://127.0.0.1:7070/targets?whole=1
         refresh_interval: 30s
         authorization:
           type: Bearer

@@ -5,11 +5,11 @@ Discovery is Prometheus's own, which Parca and Alloy embed. The scrapes follow t
 
 import collections
 import concurrent.futures
+import contextlib
 import gzip
+import http.client
 import json
-import pathlib
 import re
-import signal
 import socket
 import urllib.error
 import urllib.parse
@@ -20,6 +20,7 @@ import yaml
 
 from harness import ROOT, Cgroup, Stacks, free_port, hearth, parse_folded, protoc, wait_for_port, wait_until
 from harness.agents import Agent, Worker, orders_program
+from harness.receivers import MIB
 
 EXAMPLES = ROOT / "packaging/examples"
 TOKEN = {"Authorization": "Bearer sesame"}
@@ -66,8 +67,9 @@ class Scraper:
 @pytest.fixture
 def start(cleanup, tmp_path):
     """start() gives an agent over an empty cgroup, where agent.serve(name) starts a Worker of that name."""
+    group = cleanup.enter_context(Cgroup())
+
     def start_agent(*arguments, **options):
-        group = cleanup.enter_context(Cgroup())
         (tmp_path / "token").write_text("sesame\n")
         labels = [f"--label={each}" for each in ("host=web-1", "cloud.zone=eu-1", "__address__=elsewhere")]
         agent = cleanup.enter_context(Agent(
@@ -122,7 +124,7 @@ def test_two_scrapers_and_split_exports_each_get_what_the_store_has(start, tmp_p
             check_for_back_ends(profile)
     metrics = agent.metrics()
     assert (metrics["hearth_scrapers"], metrics["hearth_scrape_dropped_samples_total"]) == (2, 0)
-    wait_until(lambda: not sum(value for name, value in agent.metrics().items() if "unsent_windows" in name))
+    agent.catch_up()
     for service in SERVICES:
         paths = tmp_path.glob(f"exports/*.cpu.service={urllib.parse.quote(service)}.folded")
         exported = sum((parse_folded(path.read_text()) for path in paths), Stacks())
@@ -196,21 +198,79 @@ def test_samples_outlast_a_long_window_a_head_and_a_client_that_gave_up(start, t
     # A live profile cuts too, so after it all of the work waits for the scraper.
     assert agent.get("/debug/pprof/profile?seconds=0.1").status == 200
     assert agent.get(path, method="HEAD").status == 200
-    agent.popen.send_signal(signal.SIGSTOP)
-    try:
-        wait_until(lambda: all(") T " in task.joinpath("stat").read_text()
-                               for task in pathlib.Path(f"/proc/{agent.pid}/task").iterdir()), "a stop")
-        client = socket.create_connection(("127.0.0.1", agent.port))
+    with socket.create_connection(("127.0.0.1", agent.port)) as client:
+        # The kernel holds the request back, and sends it with the end of the stream. It waits only 200 ms
+        # for that. Then the agent may answer, and the samples must be in this answer and not in the next.
         headers = "Host: localhost\r\nAuthorization: Bearer sesame\r\n"
-        client.sendall(f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode())
+        client.sendall(f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode(), socket.MSG_MORE)
         client.shutdown(socket.SHUT_WR)
-    finally:
-        agent.popen.send_signal(signal.SIGCONT)
-    with client:
-        assert b" 200 " not in client.recv(100)
+        with contextlib.suppress(ConnectionError), http.client.HTTPResponse(client) as answer:
+            answer.begin()
+            scraper.answers["shop"] += [answer.read()] if answer.status == 200 else []
     scraper.scrape("shop", path)
     agent.finish()
     assert scraper.stacks("shop", tmp_path) == agent.query().of("shop") != {}
+
+
+def test_a_scrape_past_pyroscopes_limits_is_shortened_and_counted(start, tmp_path):
+    agent = start("-F", 1999)
+    alloy, parca = Scraper(agent, "Alloy", 14, "?scraper=alloy"), Scraper(agent, "Parca", 10, "?whole=1")
+    for scraper in (alloy, parca):
+        scraper.scrape_all()
+
+    def enough_stacks():
+        worker = agent.serve("shop")
+        worker.do("wander", 1100)
+        worker.wait()
+        agent.settle()
+        stacks = agent.query().of("shop")
+        # Each frame takes at least a byte.
+        return sum(map(len, stacks)) > 1.55 * MIB and stacks
+
+    stored = wait_until(enough_stacks, "more stacks than a scrape holds", 300)
+    for scraper in (alloy, parca):
+        scraper.scrape_all()
+    shortened = alloy.stacks("shop", tmp_path)
+    assert MIB < len(gzip.decompress(*alloy.answers["shop"])) <= 1.5 * MIB
+    assert parca.stacks("shop", tmp_path) == stored
+    assert shortened.total() == stored.total()
+    in_others = sum(count for stack, count in shortened.items() if stack[-1] == "[other]")
+    assert agent.metrics()["hearth_scrape_shortened_samples_total"] == in_others > 0
+
+
+def test_a_restart_loses_no_sample_and_a_crash_is_counted(start, tmp_path):
+    agent = start()
+    scrapers = [Scraper(agent, "Parca", 10), Scraper(agent, "Alloy", 14, "?scraper=alloy")]
+
+    def work(order):
+        worker = agent.serve("shop")
+        worker.do(order, 50)
+        worker.wait()
+
+    def check_scrapers(interruptions):
+        agent.settle()
+        for scraper in scrapers:
+            scraper.agent = agent
+            scraper.scrape_all()
+            assert scraper.stacks("shop", tmp_path) == agent.query().of("shop") != {}
+        assert agent.metrics()["hearth_scrape_interruptions_total"] == interruptions
+
+    for scraper in scrapers:
+        scraper.scrape_all()
+    work("spin")
+    agent.settle()
+    scrapers[0].scrape_all()
+    work("whirl")
+    agent.finish()
+    # Each of the next two also records before any scraper has asked it.
+    agent = start()
+    work("spin")
+    check_scrapers(interruptions=0)
+    agent.kill()
+    agent = start()
+    work("whirl")
+    check_scrapers(interruptions=1)
+    assert "samples that waited for scrapers are lost" in agent.stderr
 
 
 def test_the_routes_name_a_mistake_and_filter_the_next_seconds(start, tmp_path):
@@ -232,6 +292,8 @@ def test_the_routes_name_a_mistake_and_filter_the_next_seconds(start, tmp_path):
     def live():
         scraper.answers.clear()
         scraper.scrape("live", "/debug/pprof/profile?seconds=0.3&where=service!=c*")
-        return {stack[0] for stack in scraper.stacks("live", tmp_path)}
+        seen = {stack[0] for stack in scraper.stacks("live", tmp_path)}
+        assert "cart" not in seen
+        return "shop" in seen
 
-    assert wait_until(live, "a sample") == {"shop"}
+    wait_until(live, "a sample", 120)

@@ -5,6 +5,7 @@
 
 #include "agent/cpu_limit.h"
 #include "agent/routes/routes.h"
+#include "agent/scrape/restart.h"
 #include "agent/slice.h"
 #include "agent/watchdog.h"
 #include "agent/writer.h"
@@ -112,6 +113,8 @@ static bool set_up(struct agent *agent, const struct capture_target *target, GEr
     if (!services->live)
         return false;
     services->scrapes = scrapes_create(settings->labels, MOST_WAITING_BYTES, clock_monotonic_ns());
+    if (agent->server)
+        scrapes_restore(services->scrapes, settings->store_directory);
     services->work_slots = work_slots_create(true);
     services->metrics = metrics_create(settings, capture_events(services->capture));
     services->delivery = start_delivery(settings, services->store, error);
@@ -134,6 +137,8 @@ void agent_destroy(struct agent *agent)
     if (services->live)
         live_close(services->live);
     http_server_destroy(agent->server);
+    if (services->scrapes)
+        scrapes_save(services->scrapes);
     writer_stop(agent->writer, NULL);
     cpu_limit_destroy(agent->cpu_limit);
     time_slices_destroy(agent->time_slices);

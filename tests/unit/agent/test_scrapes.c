@@ -1,15 +1,17 @@
 /* What waits for scrapers, over more services and more time than a live test has. */
 #include "tests/unit/checks.h"
 
+#include <glib/gstdio.h>
 #include <string.h>
 
-#include "agent/scrape/scrapes.h"
+#include "agent/scrape/restart.h"
 
 struct bench {
     GPtrArray *labels;
     struct scrapes *scrapes;
     struct profile *slice;
     int64_t now_ns;
+    char *directory, *file;
 };
 
 static int create(void **state)
@@ -19,6 +21,8 @@ static int create(void **state)
     bench->now_ns = 1000 * NS_PER_S;
     bench->scrapes = scrapes_create(bench->labels, MOST_WAITING_BYTES, bench->now_ns);
     bench->slice = profile_create();
+    bench->directory = g_dir_make_tmp("hearth-scrapes-XXXXXX", NULL);
+    bench->file = g_build_filename(bench->directory, SCRAPES_FILE, NULL);
     return 0;
 }
 
@@ -28,7 +32,11 @@ static int destroy(void **state)
     scrapes_destroy(bench->scrapes);
     profile_destroy(bench->slice);
     g_ptr_array_unref(bench->labels);
-    return 0;
+    g_unlink(bench->file);
+    int status = g_rmdir(bench->directory);
+    g_free(bench->file);
+    g_free(bench->directory);
+    return status;
 }
 
 static void run_in(struct bench *bench, const char *service, const char *namespace, int64_t samples)
@@ -100,11 +108,26 @@ static int64_t take_all(struct bench *bench, const char *scraper)
     return total;
 }
 
-static int64_t dropped(struct bench *bench)
+static int64_t figure(struct bench *bench, const char *name)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     scrapes_append_metrics(bench->scrapes, text);
-    return g_ascii_strtoll(strrchr(text->str, ' '), NULL, 10);
+    g_autofree char *start = g_strdup_printf("\nhearth_%s ", name);
+    return g_ascii_strtoll(strstr(text->str, start) + strlen(start), NULL, 10);
+}
+
+static int64_t dropped(struct bench *bench)
+{
+    return figure(bench, "scrape_dropped_samples_total");
+}
+
+/* Without scrapes_save, the last run ends as in a crash. */
+static void start_again(struct bench *bench, int64_t seconds)
+{
+    scrapes_destroy(bench->scrapes);
+    bench->now_ns += seconds * NS_PER_S;
+    bench->scrapes = scrapes_create(bench->labels, MOST_WAITING_BYTES, bench->now_ns);
+    scrapes_restore(bench->scrapes, bench->directory);
 }
 
 static void a_storm_of_names_loses_nothing_and_displaces_no_busy_service(void **state)
@@ -227,6 +250,93 @@ static void a_scraper_that_is_down_costs_the_others_nothing(void **state)
     assert_int_equal(take(bench, "down", "shop") + dropped(bench), 120);
 }
 
+static void an_answer_that_was_not_sent_comes_with_the_next(void **state)
+{
+    struct bench *bench = *state;
+    take_all(bench, "parca");
+    run(bench, "shop", 2);
+    cut(bench, 5);
+    AUTO(profile) unsent = scrapes_take(bench->scrapes, "parca", "shop", "", bench->now_ns, NULL);
+    run(bench, "shop", 3);
+    cut(bench, 5);
+    scrapes_give_back(bench->scrapes, "parca", "shop", "", unsent, bench->now_ns);
+    AUTO(profile) next = scrapes_take(bench->scrapes, "parca", "shop", "", bench->now_ns, NULL);
+    assert_int_equal(profile_total(next, 0, MEASURE_COUNT), 5);
+    assert_int_equal(profile_time_range(next).duration_ns, 10 * NS_PER_S);
+}
+
+#define ODD_SCRAPER "::1 Parca/\xff"
+
+static void leave_samples(struct bench *bench)
+{
+    start_again(bench, 0);
+    take_all(bench, "alloy");
+    take_all(bench, ODD_SCRAPER);
+    run_in(bench, "shop", "live", 2);
+    run(bench, "cart", 5);
+    cut(bench, 5);
+    assert_int_equal(take_in(bench, "alloy", "shop", "live"), 2);
+    scrapes_save(bench->scrapes);
+}
+
+static void each_scraper_gets_the_rest_after_restarts(void **state)
+{
+    struct bench *bench = *state;
+    leave_samples(bench);
+    start_again(bench, 10);
+    scrapes_save(bench->scrapes);
+    start_again(bench, 10);
+    assert_true(is_listed(bench, "cart"));
+    run_in(bench, "shop", "live", 30);
+    run(bench, "mail", 1);
+    cut(bench, 5);
+    assert_int_equal(take_in(bench, "alloy", "shop", "live"), 30);
+    assert_int_equal(take_in(bench, ODD_SCRAPER, "shop", "live"), 32);
+    assert_int_equal(take(bench, "alloy", "cart"), 5);
+    assert_int_equal(take_all(bench, "alloy"), 1);
+    assert_int_equal(dropped(bench) + figure(bench, "scrape_interruptions_total"), 0);
+}
+
+static void a_crash_is_counted_and_repeats_no_sample(void **state)
+{
+    struct bench *bench = *state;
+    leave_samples(bench);
+    start_again(bench, 10);
+    assert_int_equal(take(bench, "alloy", "cart"), 5);
+    start_again(bench, 10);
+    assert_int_equal(figure(bench, "scrape_interruptions_total"), 1);
+    run(bench, "cart", 1);
+    cut(bench, 5);
+    assert_int_equal(take_all(bench, "alloy"), 1);
+}
+
+static void what_expires_while_the_agent_is_down_is_counted(void **state)
+{
+    struct bench *bench = *state;
+    leave_samples(bench);
+    start_again(bench, 1000);
+    assert_int_equal(take_all(bench, "alloy"), 0);
+    assert_int_equal(dropped(bench), 5 + 5 + 2);
+    cut(bench, 1000);
+    scrapes_save(bench->scrapes);
+    assert_false(g_file_test(bench->file, G_FILE_TEST_EXISTS));
+}
+
+static void a_file_that_is_cut_short_is_counted(void **state)
+{
+    struct bench *bench = *state;
+    leave_samples(bench);
+    g_autofree char *whole = NULL;
+    gsize size;
+    assert_true(g_file_get_contents(bench->file, &whole, &size, NULL));
+    for (size_t at = 0; at < size; at += size / 12) {
+        assert_true(g_file_set_contents(bench->file, whole, (gssize)at, NULL));
+        start_again(bench, 0);
+        assert_int_equal(figure(bench, "scrape_interruptions_total"), 1);
+        assert_int_equal(take(bench, "alloy", "cart") % 5, 0);
+    }
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, create, destroy)
@@ -238,6 +348,11 @@ int main(void)
         TEST(what_is_never_fetched_expires_and_is_counted),
         TEST(only_a_silent_scraper_gives_way),
         TEST(a_scraper_that_is_down_costs_the_others_nothing),
+        TEST(an_answer_that_was_not_sent_comes_with_the_next),
+        TEST(each_scraper_gets_the_rest_after_restarts),
+        TEST(a_crash_is_counted_and_repeats_no_sample),
+        TEST(what_expires_while_the_agent_is_down_is_counted),
+        TEST(a_file_that_is_cut_short_is_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

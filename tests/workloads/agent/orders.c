@@ -2,6 +2,7 @@
  *
  * touch COUNT     takes that many page faults in touch_pages()
  * spin MS         burns CPU in spin_first(); `whirl` does so in spin_second(). The amount is in microseconds.
+ * wander MS       burns CPU under stacks that are deep and all different
  * switch MS       passes a byte between two threads for that long
  * threads COUNT   starts that many threads, one after another, each of which takes a fault and ends
  */
@@ -28,6 +29,29 @@ FRAME long spin_first(long duration_ms)
 FRAME long spin_second(long duration_ms)
 {
     return spin(duration_ms * MS) / 1000;
+}
+
+long turn_left(int depth), turn_right(int depth);
+
+/* Not a function, which would be a further frame. */
+#define DESCEND(depth) ((depth) ? (random() & 1 ? turn_left : turn_right)((depth)-1) : spin(MS / 5))
+
+FRAME long turn_left(int depth)
+{
+    return DESCEND(depth) + 1;
+}
+
+FRAME long turn_right(int depth)
+{
+    return DESCEND(depth) - 1;
+}
+
+FRAME long wander(long duration_ms)
+{
+    long end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + duration_ms * MS, count = 0;
+    for (; clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns; count++)
+        DESCEND(900);
+    return count;
 }
 
 static int there[2], back[2];
@@ -71,11 +95,8 @@ int main(void)
     static const struct {
         const char *word;
         long (*act)(long);
-    } orders[] = {{"touch", touch_pages},
-                  {"spin", spin_first},
-                  {"whirl", spin_second},
-                  {"switch", pass_bytes},
-                  {"threads", start_threads}};
+    } orders[] = {{"touch", touch_pages}, {"spin", spin_first},   {"whirl", spin_second},
+                  {"wander", wander},     {"switch", pass_bytes}, {"threads", start_threads}};
     pthread_t thread;
     MUST(pipe(there));
     MUST(pipe(back));

@@ -4,9 +4,12 @@
 #include <netdb.h>
 #include <string.h>
 
+#include "agent/scrape/restart.h"
+#include "agent/scrape/shortening.h"
 #include "base/units.h"
 #include "export/pprof.h"
 #include "profile/views/filter.h"
+#include "push/http_sink.h"
 
 #define PROFILE_PATH "/debug/pprof/profile"
 #define TARGETS_PATH "/targets"
@@ -19,6 +22,8 @@
 #define LONGEST_SCRAPER_NAME 100
 /* Alloy adds job, instance, and its scope's name and version. */
 #define SCRAPERS_OWN_LABELS 4
+/* Pyroscope never takes more than 2 MiB at once, and that much only when nobody else is sending. */
+#define SCRAPE_MAX_BYTES (3 << 19)
 
 /* Scrapers add parameters of their own, so those that are not known are ignored. */
 static const char *parameter(const struct http_request *request, const char *name)
@@ -29,6 +34,12 @@ static const char *parameter(const struct http_request *request, const char *nam
             value = request->parameters[i].value;
     }
     return value;
+}
+
+static bool is_set(const struct http_request *request, const char *name)
+{
+    const char *value = parameter(request, name);
+    return value && !g_str_equal(value, "0") && !g_str_equal(value, "false");
 }
 
 static struct http_answer answer_profile(const struct profile *profile)
@@ -82,6 +93,16 @@ static char *identify_scraper(const struct http_request *request)
     return g_strdup_printf("%s %s", address, request->user_agent ? request->user_agent : "");
 }
 
+static struct http_answer answer_taken(const struct services *services, const struct profile *taken,
+                                       bool is_whole, int64_t *shortened_count)
+{
+    AUTO(profile)
+    fitted = pyroscope_fit_scraped(taken, SCRAPERS_OWN_LABELS + services->settings->labels->len);
+    struct answer_limits limits = {PROFILE_MAX_SAMPLES, SCRAPE_MAX_BYTES};
+    AUTO(profile) shortened = is_whole ? NULL : shorten_to_fit(fitted, limits, shortened_count);
+    return answer_profile(shortened ? shortened : fitted);
+}
+
 static struct http_answer answer_scrape(const struct services *services, const struct http_request *request)
 {
     if (parameter(request, "where"))
@@ -89,19 +110,25 @@ static struct http_answer answer_scrape(const struct services *services, const s
     /* What is taken for an answer that nobody reads would be lost. */
     if (request->is_head)
         return (struct http_answer){HTTP_OK, "application/octet-stream", .body = g_bytes_new(NULL, 0)};
-    if (http_has_hung_up(request->client_fd))
-        return http_answer_text(HTTP_UNAVAILABLE, "the client has hung up");
     g_autofree char *scraper = identify_scraper(request);
-    const char *namespace = parameter(request, "namespace");
+    const char *service = parameter(request, "target");
+    const char *namespace = parameter(request, "namespace") ? parameter(request, "namespace") : "";
     g_autoptr(GError) error = NULL;
     AUTO(profile)
-    profile = scrapes_take(services->scrapes, scraper, parameter(request, "target"),
-                           namespace ? namespace : "", clock_monotonic_ns(), &error);
-    if (!profile)
+    taken = scrapes_take(services->scrapes, scraper, service, namespace, clock_monotonic_ns(), &error);
+    if (!taken)
         return http_answer_text(HTTP_UNAVAILABLE, "%s", error->message);
-    AUTO(profile)
-    fitted = pyroscope_fit_scraped(profile, SCRAPERS_OWN_LABELS + services->settings->labels->len);
-    return answer_profile(fitted);
+    scrapes_save_new_scrapers(services->scrapes);
+    int64_t shortened_count = 0;
+    struct http_answer answer = answer_taken(services, taken, is_set(request, "whole"), &shortened_count);
+    /* As late as can be: the scraper may have run out of time, or the agent may be stopping. */
+    if (http_has_hung_up(request->client_fd)) {
+        g_bytes_unref(answer.body);
+        scrapes_give_back(services->scrapes, scraper, service, namespace, taken, clock_monotonic_ns());
+        return http_answer_text(HTTP_UNAVAILABLE, "the client has hung up");
+    }
+    scrapes_note_shortened(services->scrapes, service, shortened_count);
+    return answer;
 }
 
 struct listing {
@@ -150,8 +177,10 @@ static struct http_answer answer_targets(const struct services *services, const 
     g_autoptr(GError) error = NULL;
     if (scraper && !scrapes_expect(services->scrapes, scraper, clock_monotonic_ns(), &error))
         return http_answer_text(HTTP_UNAVAILABLE, "%s", error->message);
+    scrapes_save_new_scrapers(services->scrapes);
     struct listing listing = {request->host, describe_agent(services->settings), json_array()};
     set_label(listing.shared_labels, "__param_scraper", scraper);
+    set_label(listing.shared_labels, "__param_whole", is_set(request, "whole") ? "1" : NULL);
     scrapes_visit_targets(services->scrapes, list_target, &listing);
     char *text = json_dumps(listing.groups, JSON_COMPACT);
     json_decref(listing.groups);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "agent/slice.h"
+#include "agent/scrape/private.h"
 #include "base/lock.h"
 #include "base/notice.h"
 #include "profile/model/copier.h"
@@ -15,34 +15,11 @@
 /* A scraper that has been silent for this long gives way to a new one, if there is no room for both. */
 #define SILENCE_NS (60 * NS_PER_S)
 
-struct sum {
-    struct profile *samples; /* NULL while there are none; has no window */
-    int64_t start_ns;
-    uint64_t serial; /* of the target that it is of */
-};
-
-struct scraper {
-    char *name; /* NULL in a free place */
-    int64_t heard_ns;
-    struct sum sums[MOST_TARGETS];
-};
-
-struct scrapes {
-    GMutex lock;
-    size_t most_waiting_bytes;
-    struct targets targets;
-    struct scraper scrapers[MOST_SCRAPERS];
-    struct calendar calendar;
-    struct event cpu;
-    int64_t last_cut_ns;
-    int64_t dropped_samples;
-    bool told_of_memory;
-};
-
 struct scrapes *scrapes_create(const GPtrArray *labels, size_t most_waiting_bytes, int64_t now_ns)
 {
     struct scrapes *scrapes = g_new0(struct scrapes, 1);
     g_mutex_init(&scrapes->lock);
+    g_mutex_init(&scrapes->file_lock);
     scrapes->most_waiting_bytes = most_waiting_bytes;
     targets_init(&scrapes->targets, labels);
     scrapes->cpu = event_describe("cpu");
@@ -81,6 +58,8 @@ void scrapes_destroy(struct scrapes *scrapes)
         forget(scrapes, &scrapes->scrapers[i]);
     targets_clear(&scrapes->targets);
     g_mutex_clear(&scrapes->lock);
+    g_mutex_clear(&scrapes->file_lock);
+    g_free(scrapes->path);
     g_free(scrapes);
 }
 
@@ -94,7 +73,7 @@ void scrapes_visit_targets(struct scrapes *scrapes,
     }
 }
 
-static struct scraper *find_or_add(struct scrapes *scrapes, const char *name, int64_t now_ns, GError **error)
+struct scraper *scrapes_find_or_add(struct scrapes *scrapes, const char *name, int64_t now_ns, GError **error)
 {
     struct scraper *spare = scrapes->scrapers;
     for (struct scraper *scraper = spare; scraper < scrapes->scrapers + MOST_SCRAPERS; scraper++) {
@@ -113,13 +92,14 @@ static struct scraper *find_or_add(struct scrapes *scrapes, const char *name, in
     forget(scrapes, spare);
     spare->name = g_strdup(name);
     spare->heard_ns = now_ns;
+    scrapes->has_unsaved_scraper = true;
     return spare;
 }
 
 bool scrapes_expect(struct scrapes *scrapes, const char *scraper, int64_t now_ns, GError **error)
 {
     LOCK_FOR_SCOPE(&scrapes->lock);
-    return find_or_add(scrapes, scraper, now_ns, error) != NULL;
+    return scrapes_find_or_add(scrapes, scraper, now_ns, error) != NULL;
 }
 
 static struct profile *create_samples(const struct scrapes *scrapes)
@@ -133,7 +113,7 @@ struct profile *scrapes_take(struct scrapes *scrapes, const char *scraper, const
                              const char *namespace, int64_t now_ns, GError **error)
 {
     LOCK_FOR_SCOPE(&scrapes->lock);
-    struct scraper *found = find_or_add(scrapes, scraper, now_ns, error);
+    struct scraper *found = scrapes_find_or_add(scrapes, scraper, now_ns, error);
     if (!found)
         return NULL;
     int place = targets_find(&scrapes->targets, service, namespace);
@@ -155,17 +135,35 @@ static int count_scrapers(const struct scrapes *scrapes)
     return count;
 }
 
+void scrapes_note_shortened(struct scrapes *scrapes, const char *service, int64_t samples)
+{
+    LOCK_FOR_SCOPE(&scrapes->lock);
+    if (!scrapes->shortened_samples && samples)
+        notice("a scrape of %s was too large for Pyroscope, so its rarest stacks end in [other]; such "
+               "samples are counted",
+               service);
+    scrapes->shortened_samples += samples;
+}
+
 void scrapes_append_metrics(struct scrapes *scrapes, GString *out)
 {
     LOCK_FOR_SCOPE(&scrapes->lock);
-    g_string_append_printf(
-        out,
-        "# HELP hearth_scrapers Scrapers for which CPU samples are kept.\n"
-        "# TYPE hearth_scrapers gauge\nhearth_scrapers %d\n"
-        "# HELP hearth_scrape_dropped_samples_total Samples that a scraper did not fetch in time.\n"
-        "# TYPE hearth_scrape_dropped_samples_total counter\nhearth_scrape_dropped_samples_total %" PRId64
-        "\n",
-        count_scrapers(scrapes), scrapes->dropped_samples);
+    const struct {
+        const char *name, *type, *help;
+        int64_t value;
+    } families[] = {
+        {"hearth_scrapers", "gauge", "Scrapers for which CPU samples are kept.", count_scrapers(scrapes)},
+        {"hearth_scrape_dropped_samples_total", "counter", "Samples that a scraper did not fetch in time.",
+         scrapes->dropped_samples},
+        {"hearth_scrape_shortened_samples_total", "counter",
+         "Samples that lost frames or labels so that an answer would fit.", scrapes->shortened_samples},
+        {"hearth_scrape_interruptions_total", "counter",
+         "1 if the samples that waited when the last agent ended are lost.", scrapes->interruptions},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
+        g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s %" PRId64 "\n", families[i].name,
+                               families[i].help, families[i].name, families[i].type, families[i].name,
+                               families[i].value);
 }
 
 int64_t scrapes_deadline_ns(struct scrapes *scrapes)
@@ -214,6 +212,35 @@ static void add_samples(const struct scrapes *scrapes, struct sum *sum, const st
         sample.event = sample.window = 0;
         profile_add_sample(sum->samples, &sample);
     }
+}
+
+void scrapes_put_back(struct scrapes *scrapes, struct scraper *scraper, const char *service,
+                      const char *namespace, const struct profile *profile)
+{
+    event_id event;
+    if (!profile_find_event(profile, scrapes->cpu.name, &event) ||
+        !profile_total(profile, event, MEASURE_COUNT))
+        return;
+    int64_t start_ns = scrapes_monotonic_ns(scrapes, profile_time_range(profile).start_unix_ns);
+    if (!scraper || scrapes->last_cut_ns - start_ns > SCRAPE_PATIENCE_NS) {
+        scrapes->dropped_samples =
+            add_saturating(scrapes->dropped_samples, profile_total(profile, event, MEASURE_COUNT));
+        return;
+    }
+    int place = targets_find(&scrapes->targets, service, namespace);
+    struct sum *sum = &scraper->sums[place < 0 ? TARGET_FOR_OTHERS : place];
+    if (!scrapes->cpu.period)
+        scrapes->cpu.period = profile_event(profile, event)->period;
+    add_samples(scrapes, sum, profile, event, NULL, 0);
+    sum->start_ns = MIN(sum->start_ns, start_ns);
+}
+
+void scrapes_give_back(struct scrapes *scrapes, const char *scraper, const char *service,
+                       const char *namespace, const struct profile *profile, int64_t now_ns)
+{
+    LOCK_FOR_SCOPE(&scrapes->lock);
+    scrapes_put_back(scrapes, scrapes_find_or_add(scrapes, scraper, now_ns, NULL), service, namespace,
+                     profile);
 }
 
 static void add_slice_for(struct scrapes *scrapes, struct scraper *scraper, const struct profile *slice,

@@ -27,6 +27,12 @@ bool scrapes_expect(struct scrapes *scrapes, const char *scraper, int64_t now_ns
 struct profile *scrapes_take(struct scrapes *scrapes, const char *scraper, const char *service,
                              const char *namespace, int64_t now_ns, GError **error);
 
+/* What was taken, and could not be sent, waits again. */
+void scrapes_give_back(struct scrapes *scrapes, const char *scraper, const char *service,
+                       const char *namespace, const struct profile *profile, int64_t now_ns);
+/* As agent/scrape/shortening.h counts them. */
+void scrapes_note_shortened(struct scrapes *scrapes, const char *service, int64_t samples);
+
 /* The hearth_scrape* families, in Prometheus's text format. */
 void scrapes_append_metrics(struct scrapes *scrapes, GString *out);
 

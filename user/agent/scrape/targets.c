@@ -115,6 +115,15 @@ static struct scrape_target *cheapest_place(struct targets *targets)
     return cheapest;
 }
 
+void targets_restore(struct targets *targets, const struct scrape_target *former, int64_t now_ns)
+{
+    struct scrape_target *place = cheapest_place(targets);
+    give_place(place, former->service, former->namespace);
+    place->cost_ns = former->cost_ns;
+    place->seen_ns = former->seen_ns;
+    targets->updated_ns = now_ns;
+}
+
 static void charge(struct scrape_target *place, struct candidate *candidate, int64_t now_ns)
 {
     place->cost_ns += candidate->cost_ns;

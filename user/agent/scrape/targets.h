@@ -32,6 +32,9 @@ void targets_clear(struct targets *targets);
 /* The place, or -1. */
 int targets_find(const struct targets *targets, const char *service, const char *namespace);
 
+/* Gives a target of the agent's last run a place again. */
+void targets_restore(struct targets *targets, const struct scrape_target *former, int64_t now_ns);
+
 /* Gives out the places anew, by the slice's samples of `event`. Returns the place for each of its label sets.
  */
 uint8_t *targets_update(struct targets *targets, const struct profile *slice, event_id event, int64_t now_ns);
