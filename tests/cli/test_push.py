@@ -256,15 +256,22 @@ def test_a_refused_part_does_not_hold_back_the_others(kind, large):
     assert len(refusing.requests) == len(accepting.requests)
 
 
-def test_nor_does_one_that_keeps_failing(large):
+@pytest.fixture
+def five_windows(tmp_path):
+    """Five requests to OTLP, too small to be paced."""
+    return write_recording(tmp_path / "five.pb.gz", [cpu("main", 1, window=n) for n in range(5)],
+                           [(1_600_000_000 + n, 1) for n in range(5)])
+
+
+def test_nor_does_one_that_keeps_failing(five_windows):
     with Receiver([None, *[Answer(500)] * 4]) as receiver:
-        assert "cannot push all of the profile" in push("otlp", receiver, large, status=1).stderr
-    assert len({request.body for request in receiver.requests}) == len(receiver.requests) - 3 > 4
+        assert "cannot push all of the profile" in push("otlp", receiver, five_windows, status=1).stderr
+    assert len({request.body for request in receiver.requests}) == len(receiver.requests) - 3 == 5
 
 
-def test_a_new_fault_on_the_last_try_gives_up_no_request(large):
+def test_a_new_fault_on_the_last_try_gives_up_no_request(five_windows):
     with Receiver([*[Answer(500)] * 3, Answer(401)]) as receiver:
-        assert "answered 401" in push("otlp", receiver, large, status=1).stderr
+        assert "answered 401" in push("otlp", receiver, five_windows, status=1).stderr
     assert len(receiver.requests) == 4
 
 
