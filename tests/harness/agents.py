@@ -119,7 +119,7 @@ class Agent(_Listener):
 
         def is_done():
             now = self.metrics()
-            unsent = max(value for name, value in now.items() if name.startswith("hearth_push_unsent_windows"))
+            unsent = max(value for name, value in now.items() if name.startswith("hearth_push_unsent_"))
             return now["hearth_store_windows_total"] - unsent >= stored
 
         wait_until(is_done, "the backlog to be sent", 120)

@@ -224,6 +224,7 @@ def test_the_examples_fit_a_running_agent(daemon):
 
     # At 19 Hz, a process that gets a small share of a busy machine is often not seen for a whole second.
     def live_samples():
-        return protoc.decode("pprof.Profile", gzip.decompress(agent.get(f"{path}?seconds=0.3").body))["sample"]
+        answer = agent.get(f"{path}?seconds=0.3")
+        return protoc.decode("pprof.Profile", gzip.decompress(answer.body))["sample"]
 
     wait_until(live_samples, "a sample", 120)

@@ -112,13 +112,14 @@ static struct profile *copy_heavy(const struct shortener *shortener, double leas
     double run_weight = 0;
     size_t depth = 0, count = 0;
     *shortened_count = 0;
-    for (const struct entry *entry = shortener->entries; entry < end; run_weight -= entry++->weight) {
+    for (const struct entry *entry = shortener->entries; entry < end; entry++) {
         /* A heavy branch goes on from the last entry, or holds the shortest heavy run that starts here. */
         while (run_end < end && (run_end == entry || run_weight < least))
             run_weight += run_end++->weight;
         size_t going_on = depth ? MIN(depth, shared_depth(entry - 1, entry)) : 0;
         size_t starting = run_weight >= least ? shared_depth(entry, run_end - 1) : 0;
         depth = MAX(going_on, starting);
+        run_weight -= entry->weight;
 
         struct sample sample = *entry->sample;
         label_set_id own = sample.labels;
