@@ -1,6 +1,7 @@
 """The page of `hearth serve` over three services of the replay, one of which regresses on ten hosts."""
 
 import shutil
+import socket
 import urllib.parse
 
 import pytest
@@ -38,6 +39,15 @@ def serve(server):
 def visit(driver, serve):
     yield lambda fragment="": AgentPage(driver, f"{serve.url}/#{fragment}")
     assert driver.get_log("browser") == []
+
+
+@pytest.fixture
+def kept_port():
+    """A port that servers may listen on in turn, and that the system gives to nobody else in between."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def fields(page):
@@ -128,14 +138,15 @@ def test_names_stay_text(server, driver, tmp_path):
         assert {"f2", "f3"} & page.frames() == {"f2"} and page.errors() == []
 
 
-def test_a_copied_store_opens_on_its_end_and_the_page_outlives_its_server(driver, tmp_path):
+def test_a_copied_store_opens_on_its_end_and_the_page_outlives_its_server(driver, tmp_path, kept_port):
     shutil.copy(ROOT / "tests/fixtures/store/version-1.db", tmp_path / "hearth.db")
-    with Serve("--store", tmp_path) as first:
+    with Serve("--store", tmp_path, port=kept_port) as first:
         page = AgentPage(driver, first.url)
         assert "spin_first" in page.frames()
     page.click("Services")
-    assert "does not answer" in page.text("#agent-status")
-    with Serve("--store", tmp_path, port=first.port):
+    # Each new try shows "Loading" for a moment.
+    wait_until(lambda: "does not answer" in page.text("#agent-status"), "the failure", 120)
+    with Serve("--store", tmp_path, port=kept_port):
         wait_until(lambda: page.rows("#agent-costs"), "the page to recover", 120)
         page.loaded()
     assert all("ERR_CONNECTION_REFUSED" in error for error in page.errors())

@@ -116,6 +116,7 @@ def test_costs_are_by_the_second_and_by_the_host(fleet):
         (0.7 * CPU, CPU), (0.5 * CPU, CPU)]
     versions = costs(fleet, RANGE, by="version")
     assert (versions["2"]["host_rate"], versions["1"]["host_rate"]) == (1.5 * CPU, CPU) and "" in versions
+    assert costs(fleet, RANGE, by="version", where="version=2")["2"] == versions["2"]
     assert costs(fleet, RANGE, event="inuse")["shop"]["host_rate"] == 1000
     # A service that is seldom seen was still there in between.
     assert costs(fleet, RANGE, where=["service=cron", "host=db-0"])["cron"]["host_rate"] == pytest.approx(
@@ -145,6 +146,36 @@ def test_comparisons_are_fair(fleet):
     assert difference(fleet, LATE, {"per-second": 0}, where=["service=db", "host=db-3"], rest="host") == {
         "scan": (12 * minute, 8 * minute)}
     assert difference(fleet, RANGE, old_version, where="version=2", event="inuse") == {"cache": (1000, 1000)}
+
+
+def test_both_sides_show_the_selections_default_event(fleet):
+    assert difference(fleet, {"before-where": "process=*", "per-second": 0}, where="process=sh") == {
+        "grow": (5, 5)}
+
+
+def test_sums_that_are_made_in_ranges_of_services_count_each_row_once(server):
+    """Each minute, each of 500 hosts has one sample in its service's stack and two in a shared one."""
+    url, rows = f"{server.url}/?database=large", 500 * 60
+    hearth("clickhouse", "create", url)
+    server.sql("INSERT INTO large.frames (id, name) SELECT number, concat('f', toString(number)) "
+               "FROM numbers(11)")
+    server.sql("INSERT INTO large.stacks (id, frame_ids) SELECT number, [number] FROM numbers(11)")
+    server.sql("SYSTEM STOP MERGES large.windows")
+    for count in (rows, 1000):
+        server.sql("INSERT INTO large.windows (event, time, start_ns, duration_ns, service, host, measures, "
+                   "stack_ids, counts, total_count) "
+                   f"SELECT 'cpu', toDateTime(({NOON} + 60 * intDiv(number, 500) AS start) + 30), "
+                   f"start * {CPU}, {60 * CPU}, toString(number % 10), toString(number % 500), 1, "
+                   f"[number % 10, 10], [1, 2], 3 FROM numbers({count})")
+    with Serve("--clickhouse", url) as serve:
+        assert parse_folded(serve.text("/folded")) == {**{(f"f{n}",): rows // 10 for n in range(10)},
+                                                       ("f10",): 2 * rows}
+        timeline = json.loads(serve.text("/timeline"))
+        assert timeline["windows"] == [[1000 * at, 1000 * (at + 60)] for at in range(NOON, NOON + 3600, 60)]
+        assert timeline["events"][0]["values"] == [3 * 500] * 60
+        assert {name: (row["hosts"], row["rate"]) for name, row in costs(serve).items()} == {
+            str(number): (50, 2.5) for number in range(10)}
+        assert costs(serve, by="zone")[""]["rate"] == 25
 
 
 @pytest.mark.parametrize("asked, cause", [

@@ -1,12 +1,30 @@
-"""One agent's windows give the same costs and comparisons from its store as from ClickHouse."""
+"""One agent's windows give the same costs and comparisons from its store as from ClickHouse.
+
+Both are asked about the same windows, in times, so the figures differ only by their rounding. One worker is
+always asleep, so no window is without samples, which ClickHouse would not know of.
+"""
 
 import json
 
 import pytest
 
-from harness import Cgroup, clickhouse, parse_folded
+from harness import Cgroup, clickhouse, parse_folded, wait_until
 from harness.agents import Agent, Serve, Worker
 from harness.truth import RATE_HZ
+
+
+def windows_delivered(agent):
+    """Those before the oldest unsent one. The count of sent windows includes any that overtook it."""
+    metrics = agent.metrics()
+    [unsent] = [value for name, value in metrics.items() if name.startswith("hearth_push_unsent_windows")]
+    return metrics["hearth_store_windows_total"] - unsent
+
+
+def ask(source, to):
+    comparison = source.text(f"/folded?to={to}&measure=time&where=service=second&rest=service")
+    return dict(costs=json.loads(source.text(f"/costs?to={to}")),
+                time_us=parse_folded(source.text(f"/folded?to={to}&measure=time")).total(),
+                baseline_us=sum(int(line.split()[-2]) for line in comparison.splitlines()))
 
 
 def test_a_store_and_a_fleet_agree(tmp_path):
@@ -17,22 +35,20 @@ def test_a_store_and_a_fleet_agree(tmp_path):
             first.do("spin", 600)
             second.do("whirl", 200)
             agent.settle()
-            latest_s = json.loads(agent.text("/source"))["latest"] / 1000
-            [sent] = [name for name in agent.metrics() if name.startswith("hearth_push_sent_windows_total")]
-            stored = agent.metrics()["hearth_windows_total"]
-            agent.wait_for_metric(sent, lambda windows: windows >= stored)
-            asked = [f"/costs?to={latest_s}", f"/folded?to={latest_s}&where=service=second&rest=service"]
-            with Serve("--store", tmp_path) as store, Serve("--clickhouse", server.url) as fleet:
-                own, copied, pushed = ([source.text(path) for path in asked] for source in
-                                       (agent, store, fleet))
-                time_us = parse_folded(fleet.text(f"/folded?to={latest_s}&measure=time")).total()
+            to = json.loads(agent.text("/source"))["latest"] / 1000
+            recorded = agent.metrics()["hearth_windows_total"]
+            wait_until(lambda: windows_delivered(agent) >= recorded, "the pushes", 120)
+            with Serve("--store", tmp_path) as store:
+                own, copied = ask(agent, to), ask(store, to)
+        with Serve("--clickhouse", server.url) as fleet:
+            pushed = ask(fleet, to)
     assert own == copied
-    costs = [json.loads(answers[0]) for answers in (own, pushed)]
-    for answer in costs:
-        assert [row["value"] for row in answer["rows"]] == ["first", "second"]
-        start_ms, end_ms = answer["range"]
-        assert answer["rate"] * (end_ms - start_ms) / 1e6 == pytest.approx(time_us, rel=0.01)
-    for ours, theirs in zip(costs[0]["rows"], costs[1]["rows"]):
-        assert ours["host_rate"] == pytest.approx(theirs["host_rate"], rel=0.01)
-    baselines = [sum(int(line.split()[-2]) for line in answers[1].splitlines()) for answers in (own, pushed)]
-    assert baselines[0] == pytest.approx(baselines[1], rel=0.01, abs=1) and baselines[0] > 0
+    for answers in (own, pushed):
+        costs = answers["costs"]
+        assert [row["value"] for row in costs["rows"]] == ["first", "second"]
+        start_ms, end_ms = costs["range"]
+        assert costs["rate"] * (end_ms - start_ms) / 1e6 == pytest.approx(answers["time_us"], rel=0.01)
+    for ours, theirs in zip(own["costs"]["rows"], pushed["costs"]["rows"]):
+        assert ours["host_rate"] == pytest.approx(theirs["host_rate"], rel=1e-6)
+    for name in ("time_us", "baseline_us"):
+        assert own[name] == pytest.approx(pushed[name], rel=0.001) and own[name] > 0

@@ -105,26 +105,32 @@ static GBytes *write_bounded(const struct export_format *format, const struct ex
     return NULL;
 }
 
-static struct profile *load(const struct source *source, const struct query_request *asked,
-                            struct source_query query, const struct export_format *format, GError **error)
+static bool shows_default(const struct export_format *format)
 {
-    char *const events[] = {(char *)asked->event, NULL};
-    query.events = asked->event ? events : NULL;
+    return format->holds_one_event && !format->has_own_default_event;
+}
+
+static struct profile *load(const struct source *source, const char *event, struct source_query query,
+                            const struct export_format *format, GError **error)
+{
+    char *const events[] = {(char *)event, NULL};
+    query.events = event ? events : NULL;
     /* It has findings, which need as much again. */
     if (strcmp(format->name, "html") == 0)
         query.max_memory_bytes = MIN(query.max_memory_bytes, LARGEST_RESULT_BYTES / 2);
-    query.default_event_only = !asked->event && format->holds_one_event && !format->has_own_default_event;
+    query.default_event_only = !event && shows_default(format);
     struct profile *profile = source_profile(source, &query, error);
     if (profile)
         source->kind->tell_of_differences(source, &query, profile);
     return profile;
 }
 
-static struct profile *load_baseline(const struct source *source, const struct query_request *asked,
-                                     const struct export_format *format, GPtrArray *notices, GError **error)
+static struct profile *load_baseline(const struct source *source, const char *event,
+                                     struct source_query query, const struct export_format *format,
+                                     GPtrArray *notices, GError **error)
 {
     guint first = notices->len;
-    struct profile *profile = load(source, asked, asked->baseline, format, error);
+    struct profile *profile = load(source, event, query, format, error);
     for (guint i = first; i < notices->len; i++) {
         g_autofree char *text = notices->pdata[i];
         notices->pdata[i] = g_strconcat("baseline: ", text, NULL);
@@ -136,10 +142,8 @@ static GBytes *write_profile(const struct source *source, const struct query_req
                              const struct export_format *format, GString *sampled, GPtrArray *notices,
                              GError **error)
 {
-    AUTO(profile) profile = load(source, asked, asked->selection, format, error);
-    AUTO(profile)
-    before = profile && asked->compares ? load_baseline(source, asked, format, notices, error) : NULL;
-    if (!profile || (asked->compares && !before))
+    AUTO(profile) profile = load(source, asked->event, asked->selection, format, error);
+    if (!profile)
         return NULL;
     struct selection selection;
     g_autoptr(GError) cause = NULL;
@@ -148,11 +152,20 @@ static GBytes *write_profile(const struct source *source, const struct query_req
         return NULL;
     }
     g_autofree char *event = g_strdup(selection.event.name);
+    size_t samples;
+    profile_samples(profile, &samples);
+    /* Only the selection's default event may have been read, and the baseline's own could be another. */
+    const char *shown =
+        !asked->event && asked->compares && samples && shows_default(format) ? event : asked->event;
+    AUTO(profile)
+    before = asked->compares ? load_baseline(source, shown, asked->baseline, format, notices, error) : NULL;
+    if (asked->compares && !before)
+        return NULL;
     if (asked->per_second &&
         !comparison_scale(source, event, (struct comparison_side){&asked->selection, profile},
                           (struct comparison_side){&asked->baseline, before}, error))
         return NULL;
-    struct export_request request = {profile, asked->event, &asked->options, before, asked->normalize};
+    struct export_request request = {profile, shown, &asked->options, before, asked->normalize};
     export_list_sampled(format, &request, sampled);
     return write_bounded(format, &request, error);
 }

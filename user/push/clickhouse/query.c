@@ -152,13 +152,15 @@ static bool narrow_to_longest(struct clickhouse *server, GString *condition, GEr
     return clickhouse_check_rows(server, &rows, error);
 }
 
-static struct grouping group_by_keys(const GPtrArray *keys, GString *key_list, GString *value_list)
+static struct grouping group_by_keys(const GPtrArray *keys, GString *columns, GString *key_list,
+                                     GString *value_list)
 {
     for (guint i = 0; i < keys->len; i++) {
         sql_append_string(g_string_append(key_list, i ? ", " : "["), keys->pdata[i]);
-        sql_append_label(g_string_append(value_list, i ? ", " : "["), keys->pdata[i]);
+        sql_append_label(g_string_append(columns, i ? ", " : ""), keys->pdata[i]);
     }
-    return (struct grouping){g_string_append_c(key_list, ']')->str, g_string_append_c(value_list, ']')->str};
+    g_string_printf(value_list, "[%s]", columns->str);
+    return (struct grouping){columns->str, g_string_append_c(key_list, ']')->str, value_list->str};
 }
 
 static bool read_event(struct clickhouse *server, struct sums *sums, const char *selection,
@@ -171,7 +173,7 @@ static bool read_event(struct clickhouse *server, struct sums *sums, const char 
     if (summary->has_losses && !read_losses(server, condition->str, event, error))
         return false;
     if (is_side_event(event->name))
-        grouping = (struct grouping){"label_keys", "label_values"};
+        grouping = (struct grouping){"label_keys, label_values", "label_keys", "label_values"};
     if (g_str_equal(event->name, EVENT_LONGEST_WAITS) && !narrow_to_longest(server, condition, error))
         return false;
     return sums_read(sums, summary->event, condition->str, grouping,
@@ -287,8 +289,9 @@ struct profile *clickhouse_query(const char *url, const struct fleet_query *quer
     add_key(keys, LABEL_PROCESS, strlen(LABEL_PROCESS));
     for (char *const *key = query->keep_labels; key && *key; key++)
         add_key(keys, *key, strlen(*key));
-    g_autoptr(GString) key_list = g_string_new(NULL), value_list = g_string_new(NULL);
-    struct grouping grouping = group_by_keys(keys, key_list, value_list);
+    g_autoptr(GString) columns = g_string_new(NULL), key_list = g_string_new(NULL),
+                       value_list = g_string_new(NULL);
+    struct grouping grouping = group_by_keys(keys, columns, key_list, value_list);
 
     AUTO(profile) profile = profile_create();
     if (!read_events(server, selection->str, grouping, query, profile, error) ||

@@ -6,6 +6,9 @@
 #include "profile/model/calls.h"
 #include "push/clickhouse/schema.h"
 
+#define MOST_RANGES 8
+#define RANGE_FEWEST_ROWS 10000
+
 struct clickhouse *scope_connect(const char *url, const struct fleet_query *query, GError **error)
 {
     AUTO(clickhouse) server = clickhouse_create(url, true, query->cancel, error);
@@ -50,6 +53,52 @@ void scope_append_events(GString *sql, char *const *events)
             sql_append_string(g_string_append(sql, ", "), kind->parts[i]);
     }
     g_string_append_c(sql, ')');
+}
+
+/* The service that each range starts with, as SQL. The ranges have about as many rows each. */
+static GPtrArray *find_ranges(struct clickhouse *server, const char *condition, GError **error)
+{
+    struct reader rows;
+    if (!clickhouse_select(
+            server, &rows, error,
+            "SELECT service, count() FROM %s.windows WHERE %s GROUP BY service ORDER BY service",
+            server->database, condition))
+        return NULL;
+    uint64_t total = 0, passed = 0;
+    for (struct reader ahead = rows; reader_left(&ahead); total += reader_le(&ahead, 8))
+        reader_bytes(&ahead, reader_varint(&ahead));
+    uint64_t wanted = CLAMP(total / RANGE_FEWEST_ROWS, 1, MOST_RANGES);
+    g_autoptr(GPtrArray) starts = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(starts, sql_quote(""));
+    while (reader_left(&rows)) {
+        g_autofree char *service = row_read_string(&rows);
+        if (starts->len < wanted && passed >= total / wanted * starts->len)
+            g_ptr_array_add(starts, sql_quote(service));
+        passed += reader_le(&rows, 8);
+    }
+    return clickhouse_check_rows(server, &rows, error) ? g_steal_pointer(&starts) : NULL;
+}
+
+/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. ClickHouse
+ * 18.16 reads it on one thread, but runs the branches of a UNION ALL side by side, and the index finds their
+ * services. With FINAL the server does not move conditions to PREWHERE by itself; it is safe here, since
+ * copies of a row are alike. A row holds many samples, so blocks are small, to stay in the cache. */
+char *scope_sum_sql(struct clickhouse *server, const char *columns, const char *join, const char *condition,
+                    const char *groups, GError **error)
+{
+    g_autoptr(GPtrArray) starts = find_ranges(server, condition, error);
+    if (!starts)
+        return NULL;
+    GString *sql = g_string_new(NULL);
+    for (guint i = 0; i < starts->len; i++) {
+        g_string_append_printf(sql, "%sSELECT %s FROM %s.windows FINAL %s PREWHERE %s AND service >= %s",
+                               i ? " UNION ALL " : "", columns, server->database, join, condition,
+                               (char *)starts->pdata[i]);
+        if (i + 1 < starts->len)
+            g_string_append_printf(sql, " AND service < %s", (char *)starts->pdata[i + 1]);
+        g_string_append_printf(sql, " GROUP BY %s SETTINGS max_block_size = 512", groups);
+    }
+    return g_string_free(sql, FALSE);
 }
 
 bool scope_check_memory(size_t used_bytes, size_t limit_bytes, GError **error)

@@ -2,65 +2,27 @@
 
 #include <inttypes.h>
 
-#include "base/interner.h"
 #include "base/notice.h"
+#include "push/clickhouse/numbering.h"
 #include "push/clickhouse/rows.h"
 #include "push/clickhouse/scope.h"
 
-#define ABSENT UINT32_MAX
 /* Bounds one answer, however many stacks there are. */
 #define IDS_PER_LOOK_UP 25000
-#define MAX_RANGES 8
-#define RANGE_MIN_ROWS 10000
-
-/* Numbers the server's 64-bit IDs, and holds what each stands for in the profile. */
-struct id_map {
-    struct interner *numbers;
-    GArray *ids;    /* uint64_t, by number */
-    GArray *values; /* uint32_t, by number: ABSENT until it is read */
-};
 
 struct sums {
     struct clickhouse *server;
     struct profile *profile;
     size_t max_memory_bytes;
     GArray *samples; /* whose stack and labels are still numbers in the maps */
-    struct id_map groups, frames;
-    struct id_map stacks; /* the values are places in `stack_frames` */
-    GArray *stack_frames; /* uint32_t: each stack's depth, then the numbers of its frames */
+    struct numbering groups, frames;
+    struct numbering stacks; /* the values are places in `stack_frames` */
+    GArray *stack_frames;    /* uint32_t: each stack's depth, then the numbers of its frames */
 };
 
-static struct id_map id_map_create(void)
+static uint32_t read_number(struct numbering *map, struct reader *rows)
 {
-    return (struct id_map){interner_create(), g_array_new(FALSE, FALSE, sizeof(uint64_t)),
-                           g_array_new(FALSE, FALSE, sizeof(uint32_t))};
-}
-
-static void id_map_clear(struct id_map *map)
-{
-    interner_destroy(map->numbers);
-    g_array_unref(map->ids);
-    g_array_unref(map->values);
-}
-
-static uint32_t number_of(struct id_map *map, uint64_t id)
-{
-    uint32_t number = interner_add(map->numbers, &id, sizeof(id)), absent = ABSENT;
-    if (number == map->ids->len) {
-        g_array_append_val(map->ids, id);
-        g_array_append_val(map->values, absent);
-    }
-    return number;
-}
-
-static uint32_t read_number(struct id_map *map, struct reader *rows)
-{
-    return number_of(map, reader_le(rows, sizeof(uint64_t)));
-}
-
-static uint32_t *value_of(const struct id_map *map, uint32_t number)
-{
-    return &g_array_index(map->values, uint32_t, number);
+    return numbering_add(map, reader_le(rows, sizeof(uint64_t)));
 }
 
 struct sums *sums_create(struct clickhouse *server, struct profile *profile, size_t max_memory_bytes)
@@ -70,9 +32,9 @@ struct sums *sums_create(struct clickhouse *server, struct profile *profile, siz
                           .profile = profile,
                           .max_memory_bytes = max_memory_bytes,
                           .samples = g_array_new(FALSE, FALSE, sizeof(struct sample)),
-                          .groups = id_map_create(),
-                          .frames = id_map_create(),
-                          .stacks = id_map_create(),
+                          .groups = numbering_create(),
+                          .frames = numbering_create(),
+                          .stacks = numbering_create(),
                           .stack_frames = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     return sums;
 }
@@ -82,23 +44,18 @@ void sums_destroy(struct sums *sums)
     if (!sums)
         return;
     g_array_unref(sums->samples);
-    id_map_clear(&sums->groups);
-    id_map_clear(&sums->frames);
-    id_map_clear(&sums->stacks);
+    numbering_clear(&sums->groups);
+    numbering_clear(&sums->frames);
+    numbering_clear(&sums->stacks);
     g_array_unref(sums->stack_frames);
     g_free(sums);
-}
-
-static size_t id_map_bytes(const struct id_map *map)
-{
-    return interner_memory_bytes(map->numbers) + map->ids->len * (sizeof(uint64_t) + sizeof(uint32_t));
 }
 
 static bool has_room(const struct sums *sums, GError **error)
 {
     size_t bytes = profile_memory_bytes(sums->profile) + sums->samples->len * sizeof(struct sample) +
-                   sums->stack_frames->len * sizeof(uint32_t) + id_map_bytes(&sums->groups) +
-                   id_map_bytes(&sums->stacks) + id_map_bytes(&sums->frames);
+                   sums->stack_frames->len * sizeof(uint32_t) + numbering_bytes(&sums->groups) +
+                   numbering_bytes(&sums->stacks) + numbering_bytes(&sums->frames);
     return scope_check_memory(bytes, sums->max_memory_bytes, error);
 }
 
@@ -131,30 +88,26 @@ static bool read_groups(struct sums *sums, const char *condition, struct groupin
 {
     struct reader rows;
     if (!clickhouse_select(sums->server, &rows, error,
-                           "SELECT cityHash64(%s) AS group_id, any(%s), any(%s) FROM %s.windows WHERE %s "
-                           "GROUP BY group_id",
-                           grouping.values, grouping.keys, grouping.values, sums->server->database,
-                           condition))
+                           "SELECT cityHash64(%s), %s, %s FROM %s.windows WHERE %s GROUP BY %s",
+                           grouping.columns, grouping.keys, grouping.values, sums->server->database,
+                           condition, grouping.columns))
         return false;
     while (reader_left(&rows)) {
         uint32_t number = read_number(&sums->groups, &rows);
-        *value_of(&sums->groups, number) = read_labels(sums->profile, &rows);
+        *numbering_value(&sums->groups, number) = read_labels(sums->profile, &rows);
         if (!has_room(sums, error))
             return false;
     }
     return clickhouse_check_rows(sums->server, &rows, error);
 }
 
-/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. A row
- * holds many samples, so blocks are small, to stay in the cache. With FINAL the server does not move
- * conditions to PREWHERE by itself; it is safe here, since copies of a row are alike. */
 static char *sums_sql(const struct sums *sums, const struct event *event, const char *condition,
-                      struct grouping grouping, bool rescale)
+                      struct grouping grouping, bool rescale, GError **error)
 {
     static const char *const columns[MEASURE_KINDS] = {"counts", "times_ns", "bytes"};
     bool is_level = event_has_trait(event->name, EVENT_IS_LEVEL);
     int64_t span_ns = MAX(profile_time_range(sums->profile).duration_ns, 1);
-    g_autoptr(GString) totals = g_string_new(NULL), arrays = g_string_new(NULL);
+    g_autoptr(GString) totals = g_string_new(NULL), arrays = g_string_new("ARRAY JOIN stack_ids AS stack_id");
     for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
         if (!(event->measures & MEASURE_BIT(measure)))
             continue;
@@ -168,61 +121,27 @@ static char *sums_sql(const struct sums *sums, const struct event *event, const 
         g_string_append(totals, is_level ? "))" : ")");
         g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
     }
-    /* Grouping by one number takes the server a third less time than by two. Both are hashes. */
-    return g_strdup_printf("SELECT bitXor(cityHash64(%s), stack_id) AS pair, any(stack_id)%s "
-                           "FROM %s.windows FINAL ARRAY JOIN stack_ids AS stack_id%s PREWHERE %s "
-                           "GROUP BY pair SETTINGS max_block_size = 512",
-                           grouping.values, totals->str, sums->server->database, arrays->str, condition);
-}
-
-/* ClickHouse 18.16 reads FINAL on one thread, but runs the branches of a UNION ALL side by side. So a large
- * sum is cut into ranges of services, which the index finds. Each range is appended as a condition. */
-static bool find_ranges(struct sums *sums, const char *condition, GPtrArray *ranges, GError **error)
-{
-    struct reader rows;
-    if (!clickhouse_select(
-            sums->server, &rows, error,
-            "SELECT service, count() FROM %s.windows WHERE %s GROUP BY service ORDER BY service",
-            sums->server->database, condition))
-        return false;
-    uint64_t total = 0, in_range = 0;
-    for (struct reader ahead = rows; reader_left(&ahead); total += reader_le(&ahead, 8))
-        reader_bytes(&ahead, reader_varint(&ahead));
-    g_autoptr(GString) start = g_string_new("''"), end = g_string_new(NULL);
-    while (reader_left(&rows)) {
-        g_autofree char *service = row_read_string(&rows);
-        if (in_range >= MAX(total / MAX_RANGES, RANGE_MIN_ROWS)) {
-            sql_append_string(g_string_truncate(end, 0), service);
-            g_ptr_array_add(ranges, g_strdup_printf("%s AND service >= %s AND service < %s", condition,
-                                                    start->str, end->str));
-            g_string_assign(start, end->str);
-            in_range = 0;
-        }
-        in_range += reader_le(&rows, 8);
-    }
-    g_ptr_array_add(ranges, g_strdup_printf("%s AND service >= %s", condition, start->str));
-    return clickhouse_check_rows(sums->server, &rows, error);
+    /* Grouping by one number takes the server a third less time than by two. Both are hashes. FINAL reads the
+     * table's key, which ClickHouse 18.16 repeats for each sample unless an expression has used it up. */
+    g_autofree char *selected = g_strdup_printf(
+        "bitXor(cityHash64(%s) + ignore(event, service, host, series, time, digest), stack_id) AS pair, "
+        "any(stack_id)%s",
+        grouping.columns, totals->str);
+    return scope_sum_sql(sums->server, selected, arrays->str, condition, "pair", error);
 }
 
 bool sums_read(struct sums *sums, event_id event, const char *condition, struct grouping grouping,
                bool rescale, GError **error)
 {
     const struct event *description = profile_event(sums->profile, event);
-    g_autoptr(GPtrArray) ranges = g_ptr_array_new_with_free_func(g_free);
-    if (!find_ranges(sums, condition, ranges, error))
-        return false;
-    g_autoptr(GString) sql = g_string_new(NULL);
-    for (guint i = 0; i < ranges->len; i++) {
-        g_autofree char *branch = sums_sql(sums, description, ranges->pdata[i], grouping, rescale);
-        g_string_append_printf(sql, "%s%s", i ? " UNION ALL " : "", branch);
-    }
+    g_autofree char *sql = sums_sql(sums, description, condition, grouping, rescale, error);
     struct reader rows;
-    if (!clickhouse_select(sums->server, &rows, error, "%s", sql->str))
+    if (!sql || !clickhouse_select(sums->server, &rows, error, "%s", sql))
         return false;
     while (reader_left(&rows)) {
         uint64_t pair = reader_le(&rows, 8), stack = reader_le(&rows, 8);
-        struct sample sample = {event, number_of(&sums->stacks, stack),
-                                .labels = number_of(&sums->groups, pair ^ stack)};
+        struct sample sample = {event, numbering_add(&sums->stacks, stack),
+                                .labels = numbering_add(&sums->groups, pair ^ stack)};
         for (enum measure measure = 0; measure < MEASURE_KINDS; measure++) {
             if (description->measures & MEASURE_BIT(measure))
                 sample.values[measure] = (int64_t)reader_le(&rows, 8);
@@ -238,11 +157,11 @@ static void read_stack(struct sums *sums, struct reader *rows)
 {
     uint32_t number = read_number(&sums->stacks, rows), place = sums->stack_frames->len;
     uint64_t depth = reader_varint(rows);
-    rows->failed |= depth > reader_left(rows) / 8 || depth >= ABSENT - place;
+    rows->failed |= depth > reader_left(rows) / 8 || depth >= NO_VALUE - place;
     struct reader ids = reader_slice(rows, depth * 8);
-    if (rows->failed || *value_of(&sums->stacks, number) != ABSENT)
+    if (rows->failed || *numbering_value(&sums->stacks, number) != NO_VALUE)
         return;
-    *value_of(&sums->stacks, number) = place;
+    *numbering_value(&sums->stacks, number) = place;
     g_array_set_size(sums->stack_frames, place + 1 + depth);
     uint32_t *stack = &g_array_index(sums->stack_frames, uint32_t, place);
     stack[0] = depth;
@@ -263,7 +182,7 @@ static void read_frame(struct sums *sums, struct reader *rows)
     frame_set_stored_bits(&frame, reader_u8(rows));
     /* A later release may add kinds. */
     frame.kind = frame.kind < FRAME_KINDS ? frame.kind : FRAME_NATIVE;
-    *value_of(&sums->frames, number) = profile_add_frame(sums->profile, &frame);
+    *numbering_value(&sums->frames, number) = profile_add_frame(sums->profile, &frame);
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -273,8 +192,8 @@ static int compare_ids(const void *a, const void *b)
 }
 
 /* In the table's own order, so that each request reads another part of it. */
-static bool look_up_all(struct sums *sums, const struct id_map *map, const char *table, const char *columns,
-                        void (*read_row)(struct sums *, struct reader *), GError **error)
+static bool look_up_all(struct sums *sums, const struct numbering *map, const char *table,
+                        const char *columns, void (*read_row)(struct sums *, struct reader *), GError **error)
 {
     g_autoptr(GArray) sorted = g_array_copy(map->ids);
     g_array_sort(sorted, compare_ids);
@@ -298,13 +217,13 @@ static bool look_up_all(struct sums *sums, const struct id_map *map, const char 
 /* False if the stack, or a frame of it, was not there. */
 static bool add_stack(struct sums *sums, uint32_t number, stack_id *id)
 {
-    uint32_t place = *value_of(&sums->stacks, number);
-    if (place == ABSENT)
+    uint32_t place = *numbering_value(&sums->stacks, number);
+    if (place == NO_VALUE)
         return false;
     uint32_t *stack = &g_array_index(sums->stack_frames, uint32_t, place);
     for (uint32_t i = 1; i <= stack[0]; i++) {
-        stack[i] = *value_of(&sums->frames, stack[i]);
-        if (stack[i] == ABSENT)
+        stack[i] = *numbering_value(&sums->frames, stack[i]);
+        if (stack[i] == NO_VALUE)
             return false;
     }
     *id = profile_add_stack(sums->profile, stack + 1, stack[0]);
@@ -333,8 +252,8 @@ bool sums_finish(struct sums *sums, GError **error)
     for (guint i = 0; i < sums->samples->len; i++) {
         struct sample sample = g_array_index(sums->samples, struct sample, i);
         sample.stack = stacks[sample.stack];
-        sample.labels = *value_of(&sums->groups, sample.labels);
-        if (sample.labels == ABSENT)
+        sample.labels = *numbering_value(&sums->groups, sample.labels);
+        if (sample.labels == NO_VALUE)
             return fail(error, "windows were dropped while they were being read; ask again");
         profile_add_sample(sums->profile, &sample);
         if (!has_room(sums, error))

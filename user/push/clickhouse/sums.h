@@ -4,8 +4,10 @@
 #include "profile/model/profile.h"
 #include "push/clickhouse/clickhouse.h"
 
-/* The labels that keep sums apart, as SQL for two arrays of the same length. */
+/* The labels that keep sums apart, as SQL: the expressions that tell them apart, with commas between; and two
+ * arrays of the same length, made of those. */
 struct grouping {
+    const char *columns;
     const char *keys;
     const char *values;
 };

@@ -33,15 +33,23 @@ static void reading_destroy(struct reading *reading)
 }
 DEFINE_AUTO(reading, reading_destroy)
 
+/* The condition on time and events, without that on labels. */
+static char *scope_of(const struct fleet_query *query)
+{
+    GString *condition = g_string_new("1");
+    scope_append_range(condition, query);
+    scope_append_events(condition, query->events);
+    return g_string_free(condition, FALSE);
+}
+
 static struct reading *reading_start(const char *url, const struct fleet_query *query, GError **error)
 {
     struct reading reading = {scope_connect(url, query, error), query, .start_ns = INT64_MAX};
     if (!reading.server)
         return NULL;
     reading.profile = profile_create();
-    reading.condition = g_string_new("1");
-    scope_append_range(reading.condition, query);
-    scope_append_events(reading.condition, query->events);
+    g_autofree char *scope = scope_of(query);
+    reading.condition = g_string_new(scope);
     sql_append_where(reading.condition, query->where);
     return g_memdup2(&reading, sizeof(reading));
 }
@@ -143,11 +151,12 @@ struct profile *clickhouse_query_timeline(const char *url, const struct fleet_qu
         return g_steal_pointer(&reading->profile);
     int64_t length_s = bar_seconds(reading, resolution);
     g_autofree char *sums = sums_sql(reading->profile);
+    g_autofree char *columns = g_strdup_printf(
+        "toUInt32(toUInt32(time) - toUInt32(time) %% %" PRId64 ") AS bar, %s", length_s, sums);
+    g_autofree char *sql =
+        scope_sum_sql(reading->server, columns, "", reading->condition->str, "bar, event", error);
     struct reader rows;
-    if (!clickhouse_select(reading->server, &rows, error,
-                           "SELECT toUInt32(toUInt32(time) - toUInt32(time) %% %" PRId64 ") AS bar, %s "
-                           "FROM %s.windows FINAL PREWHERE %s GROUP BY bar, event ORDER BY bar",
-                           length_s, sums, reading->server->database, reading->condition->str))
+    if (!sql || !clickhouse_select(reading->server, &rows, error, "SELECT * FROM (%s) ORDER BY bar", sql))
         return NULL;
     while (reader_left(&rows)) {
         add_sums(reading->profile, &rows, 0, add_bar(reading, (int64_t)reader_le(&rows, 4), length_s));
@@ -194,12 +203,12 @@ static bool read_by_host(struct reading *reading, const char *key, GArray *stret
     if (key)
         sql_append_label(value, key);
     g_autofree char *sums = sums_sql(reading->profile);
+    g_autofree char *columns = g_strdup_printf(
+        "concat(%s, '') AS chosen, host, min(start_ns), max(start_ns + duration_ns), %s", value->str, sums);
+    g_autofree char *sql =
+        scope_sum_sql(reading->server, columns, "", reading->condition->str, "chosen, host, event", error);
     struct reader rows;
-    if (!clickhouse_select(
-            reading->server, &rows, error,
-            "SELECT concat(%s, '') AS chosen, host, min(start_ns), max(start_ns + duration_ns), %s "
-            "FROM %s.windows FINAL PREWHERE %s GROUP BY chosen, host, event",
-            value->str, sums, reading->server->database, reading->condition->str))
+    if (!sql || !clickhouse_select(reading->server, &rows, error, "%s", sql))
         return false;
     while (reader_left(&rows)) {
         g_autofree char *chosen = row_read_string(&rows), *host = row_read_string(&rows);
@@ -244,9 +253,8 @@ static GHashTable *read_gaps(struct reading *reading, GError **error)
     for (label_set_id set = 0; set < profile_label_set_count(reading->profile); set++)
         g_hash_table_replace(gaps, g_strdup(host_of(reading->profile, set)),
                              g_array_new(FALSE, FALSE, sizeof(struct stretch)));
-    g_autoptr(GString) condition = g_string_new("1");
-    scope_append_range(condition, reading->query);
-    scope_append_events(condition, reading->query->events);
+    g_autofree char *scope = scope_of(reading->query);
+    g_autoptr(GString) condition = g_string_new(scope);
     append_hosts(condition, gaps);
     struct reader rows;
     if (!clickhouse_select(
@@ -281,6 +289,25 @@ static int64_t length_without(struct stretch stretch, const GArray *gaps)
     return length_ns;
 }
 
+/* A cost is a mean over the time for which anything was recorded, as in a store. Otherwise a value that was
+ * there for a part of it would cost more once it is all that the conditions leave. */
+static bool widen_to_all_labels(struct reading *reading, GError **error)
+{
+    g_autofree char *scope = scope_of(reading->query);
+    struct reader rows;
+    if (!clickhouse_select(reading->server, &rows, error,
+                           "SELECT min(start_ns), max(start_ns + duration_ns) FROM %s.windows WHERE %s "
+                           "HAVING count() > 0",
+                           reading->server->database, scope))
+        return false;
+    if (reader_left(&rows)) {
+        int64_t start_ns = (int64_t)reader_le(&rows, 8), end_ns = (int64_t)reader_le(&rows, 8);
+        reading->start_ns = CLAMP(start_ns, 0, reading->start_ns);
+        reading->end_ns = MAX(end_ns, reading->end_ns);
+    }
+    return clickhouse_check_rows(reading->server, &rows, error);
+}
+
 struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_query *query, const char *key,
                                             GError **error)
 {
@@ -289,6 +316,8 @@ struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_
         return NULL;
     if (!profile_event_count(reading->profile))
         return host_totals_of_windows(g_steal_pointer(&reading->profile));
+    if (key && query->where && query->where->len && !widen_to_all_labels(reading, error))
+        return NULL;
     profile_add_window(reading->profile,
                        (struct window){reading->start_ns, reading->end_ns - reading->start_ns});
     g_autoptr(GArray) stretches = g_array_new(FALSE, TRUE, sizeof(struct stretch));

@@ -36,22 +36,23 @@ static void append_wildcards(GString *sql, const struct condition *condition)
  * matches. Nothing if there are none. */
 static void append_patterns(GString *sql, const GPtrArray *conditions, guint start, bool is_negated)
 {
-    bool is_first = true;
+    g_autoptr(GString) any = g_string_new(NULL), literals = g_string_new(NULL);
     for (guint i = start, end = where_key_end(conditions, start); i < end; i++) {
         const struct condition *condition = conditions->pdata[i];
         if (condition->is_negated != is_negated)
             continue;
-        g_string_append(sql, !is_first ? " OR " : is_negated ? " AND NOT (" : " AND (");
-        is_first = false;
-        if (condition->literals[1]) {
-            append_wildcards(sql, condition);
-        } else {
-            sql_append_label(sql, condition->key);
-            sql_append_string(g_string_append(sql, " = "), condition->literals[0]);
-        }
+        if (condition->literals[1])
+            append_wildcards(g_string_append(any, any->len ? " OR " : ""), condition);
+        else
+            sql_append_string(g_string_append(literals, literals->len ? ", " : ""), condition->literals[0]);
     }
-    if (!is_first)
-        g_string_append_c(sql, ')');
+    if (literals->len) {
+        sql_append_label(g_string_append(any, any->len ? " OR " : ""),
+                         ((const struct condition *)conditions->pdata[start])->key);
+        g_string_append_printf(any, " IN (%s)", literals->str);
+    }
+    if (any->len)
+        g_string_append_printf(sql, " AND %s(%s)", is_negated ? "NOT " : "", any->str);
 }
 
 void sql_append_where(GString *sql, const GPtrArray *where)

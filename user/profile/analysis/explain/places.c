@@ -112,6 +112,8 @@ struct frame_span places_frames(const struct places *places, stack_id stack)
 {
     size_t depth;
     struct frame_span span = {profile_stack(places->profile, stack, &depth), 0};
+    if (places->waker_marker == UINT32_MAX)
+        span.depth = depth;
     while (span.depth < depth && name_of(places, span.frames[span.depth]) != places->waker_marker)
         span.depth++;
     return span;
