@@ -20,6 +20,8 @@ from harness.synthetic import CPU_PERIOD_NS, HOSTILE_NAMES, Frame, cpu, sample, 
 FIXTURE = ROOT / "tests/fixtures/clickhouse/format-1.sql"
 MANUAL = ROOT / "docs/clickhouse.md"
 DROP_LIMIT = 100_000
+# A server's background threads may sleep for 10 s between steps.
+BACKGROUND_S = 300
 # What ClickHouse's own configuration lists for a server that is alone. Nothing connects to these.
 EXAMPLE_CLUSTERS = """<test_unavailable_shard>
   <shard><replica><host>127.0.0.1</host><port>{0}</port></replica></shard>
@@ -291,7 +293,7 @@ def test_expiry_drops_old_days_and_the_stacks_that_only_they_used(fleet):
     assert f"would drop {day}" in hearth(*expire, "--dry-run").stdout
     assert fleet.stacks().total() == 14
     assert f"dropped {day}" in hearth(*expire).stdout
-    wait_until(lambda: (fleet.count("stacks"), fleet.count("frames")) == (1, 2), "the deletion")
+    wait_until(lambda: (fleet.count("stacks"), fleet.count("frames")) == (1, 2), "the deletion", BACKGROUND_S)
     assert fleet.stacks() == {("main", "both"): 2}
 
 
@@ -312,9 +314,9 @@ def test_a_day_above_the_servers_limit_on_drops_expires(single):
         single.sql(f"ALTER TABLE hearth.windows DROP PARTITION {day}")
     verb = "deleting" if single.servers[0].engine == clickhouse.OLD else "dropped"
     assert f"{verb} 2023-11-14" in single.expire().stdout
-    wait_until(lambda: single.count("windows") == 1, "the deletion")
+    wait_until(lambda: single.count("windows") == 1, "the deletion", BACKGROUND_S)
     single.expire()
-    wait_until(lambda: single.count("stacks") == 1, "the deletion of stacks")
+    wait_until(lambda: single.count("stacks") == 1, "the deletion of stacks", BACKGROUND_S)
     assert single.stacks() == {("main", "both"): 2}
 
 
@@ -329,7 +331,8 @@ def apply_ttl(fleet):
     for to, table in itertools.product(range(len(fleet.servers)), ("windows", "stacks", "frames")):
         suffix = "_local" if len(fleet.servers) > 1 else ""
         wait_until(lambda: fleet.servers[to].number(
-            f"SELECT count() FROM system.mutations WHERE database = '{fleet.database}' AND NOT is_done") == 0)
+            f"SELECT count() FROM system.mutations WHERE database = '{fleet.database}' AND NOT is_done") == 0,
+            "the mutations", BACKGROUND_S)
         fleet.sql(f"OPTIMIZE TABLE hearth.{table}{suffix} FINAL", to)
 
 
@@ -368,13 +371,17 @@ def test_a_ttl_ends_with_the_day_in_utc_and_moves_for_rows_that_are_there(single
                 f"database = '{single.database}' GROUP BY table ORDER BY table")
         end = (now // DAY + 1 + days) * DAY
         expected = f"frames\t{end + 7 * DAY}\nstacks\t{end + 7 * DAY}\nwindows\t{end}\n"
-        wait_until(lambda: single.sql(ends) == expected, expected)
+        wait_until(lambda: single.sql(ends) == expected, expected, BACKGROUND_S)
 
 
 def test_a_host_with_a_wild_clock_does_not_expire_the_stacks_of_others(single, current):
     push_days_ago(single, 0)
     single.expire("--ttl", age="3650d")
+    # A plain merge comes first, and keeps only the copy that was seen last.
+    single.sql("SYSTEM STOP TTL MERGES hearth.stacks")
     single.push([cpu("main;ago0", 1, host="wild")], [(2**32 + DAY, 0)])
+    single.sql("OPTIMIZE TABLE hearth.stacks FINAL")
+    single.sql("SYSTEM START TTL MERGES hearth.stacks")
     apply_ttl(single)
     assert single.stacks("--where", "host=a") == {("main", "ago0"): 1}
 
@@ -387,11 +394,16 @@ def test_a_ttl_is_set_on_every_shard_or_on_none(servers, tmp_path):
     assert said in result.stderr and fleet.stacks().total() == 14
 
 
-def test_a_new_shard_gets_the_ttl_of_the_others(servers, tmp_path, current):
+def test_a_new_shard_gets_the_ttl_of_the_others_unless_that_drops_its_days(servers, tmp_path, current):
     fleet = Fleet(servers, tmp_path)
-    hearth("clickhouse", "create", fleet.urls[0])
-    push_days_ago(fleet, 0)
-    hearth("clickhouse", "expire", "--ttl", "--older-than", "3d", fleet.urls[0])
+    first, second = (Fleet([server], tmp_path, fleet.database) for server in servers)
+    hearth("clickhouse", "create", *fleet.urls)
+    push_days_ago(first, 0)
+    first.expire("--ttl")
+    push_days_ago(second, 12)
+    said = hearth("clickhouse", "create", "--cluster", clickhouse.CLUSTER, *fleet.urls, status=1).stderr
+    assert "would lose 1 of its days" in said and days_kept(second) == ({12}, {12})
+    second.expire()
     push_days_ago(fleet.shard(), 12)
     assert days_kept(fleet) == ({0}, {0})
 

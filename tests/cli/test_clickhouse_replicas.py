@@ -17,6 +17,9 @@ pytestmark = pytest.mark.full
 on_both = pytest.mark.parametrize("engine", [OLD, CURRENT])
 TABLES = ["frames", "stacks", "windows"]
 LAST_SEEN = "toDateTime(last_seen, 'UTC')"
+# Copies then stay for FINAL to hide, and 18.16 does not sleep for 10 s over a merge whose parts are not there
+# yet. It stops deletions too.
+NO_MERGES = "<merge_tree><max_replicated_merges_in_queue>0</max_replicated_merges_in_queue></merge_tree>"
 HOSTS = [f"host{number}" for number in range(6)]
 
 
@@ -26,10 +29,10 @@ def keeper():
         yield port
 
 
-def replicas(keeper, shards, engine=OLD, macros=None, internal_replication=True):
+def replicas(keeper, shards, engine=OLD, macros=None, internal_replication=True, more=NO_MERGES):
     """A context of servers, one for each letter of `shards`, which names its shard, as `macros` should."""
     settings = (clickhouse.replica_settings(keeper, shard, n) for n, shard in enumerate(macros or shards))
-    servers = [clickhouse.ClickHouse(engine, each if keeper else "") for each in settings]
+    servers = [clickhouse.ClickHouse(engine, each + more if keeper else "") for each in settings]
     layout = [[each for each, own in zip(servers, shards) if own == shard] for shard in sorted(set(shards))]
     for server in servers:
         server.clusters = clickhouse.describe_cluster(CLUSTER, layout, internal_replication)
@@ -103,20 +106,22 @@ def test_every_server_gives_the_whole_and_a_repeat_counts_once(four, tmp_path):
     assert fleet.stacks(to=3) == expected
 
 
-def test_expiry_through_one_replica_of_each_shard_reaches_all(four, tmp_path):
-    fleet = apply_schema(Fleet(four, tmp_path), "--replicated")
+def test_expiry_through_one_replica_of_each_shard_reaches_all(start, tmp_path):
+    fleet = apply_schema(start("aabb", more=""), "--replicated")
     fleet.push([cpu("gone", 1)])
     fleet.push_old_and_new()
     settle(fleet)
 
-    one_of_each = Fleet(four[1::2], tmp_path, fleet.database)
+    one_of_each = Fleet(fleet.servers[1::2], tmp_path, fleet.database)
     one_of_each.expire()
     # The stacks stay for as long as a replica that has not dropped the days yet is read.
     settle(fleet)
     one_of_each.expire()
-    wait_until(lambda: all((fleet.count("stacks_local FINAL", to) + fleet.count("stacks_local FINAL", to + 2),
-                            fleet.count("frames_local FINAL", to) + fleet.count("frames_local FINAL", to + 2))
-                           == (1, 2) for to in range(2)), "the deletion", timeout=300)
+
+    def rows_everywhere(table):
+        return sum(fleet.count(f"{table}_local FINAL", to) for to in range(4))
+
+    wait_until(lambda: [*map(rows_everywhere, ("stacks", "frames"))] == [2, 4], "the deletion", 300)
     settle(fleet)
     assert_whole(fleet, {("main", "both"): 2})
     # The very same rows again, which a replica would take for a repeated INSERT.

@@ -54,8 +54,8 @@ _SERVE = ("SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
 class ClickHouse:
     """One server, whose data outlives kill() and start(). Its time zone is far from UTC on purpose.
 
-    `settings` and `clusters` are XML for its configuration, `profile` for the default profile, and `users` for
-    its users. All have PASSWORD.
+    `settings` and `clusters` are XML for its configuration, `profile` for the default profile, and `users`
+    for its users. All have PASSWORD.
     """
 
     def __init__(self, engine=OLD, settings=""):

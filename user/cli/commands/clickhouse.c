@@ -160,8 +160,7 @@ static bool expire(const Options *options, GPtrArray *servers, GError **error)
         return fail_usage(error, "say what to drop, as in --older-than 30d");
     if (!parse_duration(options->older_than, &age_ns, error))
         return false;
-    struct expiry expiry = {options, age_ns / NS_PER_S,
-                            MAX(clock_unix_ns() - age_ns, 0) / NS_PER_S / SECONDS_PER_DAY};
+    struct expiry expiry = {options, age_ns / NS_PER_S, expiry_first_day(age_ns / NS_PER_S)};
     if (options->ttl && expiry.age_s > (int64_t)TTL_MAX_DAYS * SECONDS_PER_DAY)
         return fail_usage(error, "--ttl keeps at most %dd", TTL_MAX_DAYS);
     if (options->ttl && !expiry_check_ttl(servers, error))

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/notice.h"
+#include "base/units.h"
 #include "push/clickhouse/expiry.h"
 #include "push/clickhouse/schema.h"
 
@@ -362,6 +363,21 @@ static bool has_one_ttl(GArray *members)
     return true;
 }
 
+/* A server that has no TTL gets that of the others, which must not cost it any day unasked. */
+static bool check_days_kept(struct member *member, GError **error)
+{
+    if (!member->plan.has_ttl || expiry_ttl_age_s(member->layout) >= 0)
+        return true;
+    int64_t first_day = expiry_first_day(member->plan.ttl_age_s);
+    g_autoptr(GArray) days = expiry_find_days(member->server, member->layout, first_day, error);
+    g_autofree char *age = format_duration(member->plan.ttl_age_s * NS_PER_S);
+    return days &&
+           (!days->len || fail(error,
+                               "%s would lose %u of its days to the TTL of %s that another server has; "
+                               "drop them with 'hearth clickhouse expire', or remove that TTL",
+                               url_of(member), days->len, age));
+}
+
 bool cluster_create(const GPtrArray *servers, const char *cluster, bool *is_replicated, GError **error)
 {
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct member));
@@ -384,6 +400,8 @@ bool cluster_create(const GPtrArray *servers, const char *cluster, bool *is_repl
         member->plan.has_ttl = ttl_age_s >= 0;
         member->plan.ttl_age_s = ttl_age_s;
     }
+    if (!take_step(members, check_days_kept, error))
+        return false;
     if (*is_replicated) {
         if (!check_replicas(members, error) || !take_step(members, stage, error))
             return false;

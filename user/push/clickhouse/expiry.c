@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "push/clickhouse/schema.h"
 
 /* From 21.9, a TTL can be changed without writing the whole table again. */
@@ -10,6 +11,11 @@
 static const char *rows_suffix(const struct layout *layout)
 {
     return layout->cluster ? SUFFIX_LOCAL : "";
+}
+
+int64_t expiry_first_day(int64_t age_s)
+{
+    return MAX(clock_unix_ns() / NS_PER_S - age_s, 0) / SECONDS_PER_DAY;
 }
 
 GArray *expiry_find_days(struct clickhouse *server, const struct layout *layout, int64_t first_day,

@@ -3,7 +3,9 @@
 
 #include "push/clickhouse/layout.h"
 
-/* This server's own days before `first_day` (since 1970, UTC): of struct partition. */
+/* The oldest day (since 1970, UTC) that ended less than that long ago. */
+int64_t expiry_first_day(int64_t age_s);
+/* This server's own days before `first_day`: of struct partition. */
 GArray *expiry_find_days(struct clickhouse *server, const struct layout *layout, int64_t first_day,
                          GError **error);
 /* `*is_pending`: the server would not drop so much at once, and deletes the rows in the background. */
