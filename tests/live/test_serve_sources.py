@@ -8,16 +8,9 @@ import json
 
 import pytest
 
-from harness import Cgroup, clickhouse, parse_folded, wait_until
+from harness import Cgroup, clickhouse, parse_folded
 from harness.agents import Agent, Serve, Worker
 from harness.truth import RATE_HZ
-
-
-def windows_delivered(agent):
-    """Those before the oldest unsent one. The count of sent windows includes any that overtook it."""
-    metrics = agent.metrics()
-    [unsent] = [value for name, value in metrics.items() if name.startswith("hearth_push_unsent_windows")]
-    return metrics["hearth_store_windows_total"] - unsent
 
 
 def ask(source, to):
@@ -36,8 +29,7 @@ def test_a_store_and_a_fleet_agree(tmp_path):
             second.do("whirl", 200)
             agent.settle()
             to = json.loads(agent.text("/source"))["latest"] / 1000
-            recorded = agent.metrics()["hearth_windows_total"]
-            wait_until(lambda: windows_delivered(agent) >= recorded, "the pushes", 120)
+            agent.catch_up()
             with Serve("--store", tmp_path) as store:
                 own, copied = ask(agent, to), ask(store, to)
         with Serve("--clickhouse", server.url) as fleet:
