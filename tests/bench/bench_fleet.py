@@ -4,9 +4,9 @@ the views of `hearth serve` in which a regression on ten hosts is found.
 fleet_replay.c describes the fleet. The first 59 minutes go in as one push for each host, to save time. The
 last goes in as agents send it, a push for each window, and gives the rate that the sizing rests on.
 
-The rows are `query` and `views`. HEARTH_BENCH_HOSTS changes the number of hosts, and HEARTH_BENCH_ENGINE=current
-the server. HEARTH_BENCH_FLEET names a folder in which that server's data is kept: a run that finds the replay
-there only times its rows.
+The rows are `query` and `views`. HEARTH_BENCH_HOSTS changes the number of hosts, and
+HEARTH_BENCH_ENGINE=current the server. HEARTH_BENCH_FLEET names a folder in which that server's data is kept:
+a run that finds the replay there only times its rows.
 """
 
 import collections
@@ -89,7 +89,8 @@ def show_views(server):
             driver.get("about:blank")
             before = cpu_seconds()
             driver.get(f"{serve.url}/#{fragment}")
-            ends = [driver.execute_async_script(SECONDS_UNTIL_READY, part) for part in ("#agent-shown", "body")]
+            ends = [driver.execute_async_script(SECONDS_UNTIL_READY, part)
+                    for part in ("#agent-shown", "body")]
             assert page.texts("#agent-shown :is(canvas, td)"), f"{fragment}: {page.text('#agent-status')}"
             assert "could not be had" not in page.text("body"), f"{fragment}: {page.text('#agent-findings')}"
             return View(*ends, *(now - then for now, then in zip(cpu_seconds(), before)))

@@ -552,7 +552,7 @@ def test_the_dashboard_draws_a_flame_graph(fleet):
         (1, 8, 8, "start")]
 
 
-def test_a_sum_over_many_rows_is_cut_by_service_and_stays_whole(single):
+def test_a_sum_over_many_rows_is_cut_only_for_an_old_server_and_stays_whole(single):
     single.push([cpu("main", 1, service="s")])
     columns = [line.split("\t")[0] for line in single.sql("DESCRIBE TABLE hearth.windows").splitlines()]
     changes = {"service": "if(number % 7 = 0, '', toString(number % 7))", "digest": "number"}
@@ -560,7 +560,9 @@ def test_a_sum_over_many_rows_is_cut_by_service_and_stays_whole(single):
                "FROM hearth.windows ARRAY JOIN range(35000) AS number")
     with Relay(single.servers[0].http_port) as relay:
         result = hearth("query", "--clickhouse", f"{relay.url}/?database={single.database}")
-    assert result.stdout == "main 35001\n" and any(b"UNION ALL" in request.body for request in relay.requests)
+    assert result.stdout == "main 35001\n"
+    is_cut = any(b"UNION ALL" in request.body for request in relay.requests)
+    assert is_cut == (single.servers[0].engine == clickhouse.OLD)
 
 
 def test_a_password_is_used(single):

@@ -43,6 +43,7 @@ struct clickhouse {
     enum clickhouse_wait wait;
     bool is_query;           /* as in struct request */
     size_t answer_max_bytes; /* likewise */
+    bool has_slow_final;     /* as 18.16: on one thread, row by row. Set by scope_connect */
 };
 
 /* The URL may end in ?database=NAME. Nothing is sent yet. */

@@ -6,6 +6,7 @@
 #include "profile/model/calls.h"
 #include "push/clickhouse/schema.h"
 
+#define FIRST_YEAR_OF_PARALLEL_FINAL 21
 #define MOST_RANGES 8
 #define RANGE_FEWEST_ROWS 10000
 
@@ -15,7 +16,13 @@ struct clickhouse *scope_connect(const char *url, const struct fleet_query *quer
     if (!server)
         return NULL;
     server->answer_max_bytes = query->max_memory_bytes;
-    return clickhouse_schema_require(server, error) ? g_steal_pointer(&server) : NULL;
+    uint64_t year;
+    if (!clickhouse_schema_require(server, error) ||
+        !clickhouse_select_number(server, &year, error,
+                                  "SELECT toUInt64OrZero(splitByChar('.', version())[1])"))
+        return NULL;
+    server->has_slow_final = year < FIRST_YEAR_OF_PARALLEL_FINAL;
+    return g_steal_pointer(&server);
 }
 
 /* `time` is for the index. Only a bound inside a second needs the exact middle as well. */
@@ -79,20 +86,25 @@ static GPtrArray *find_ranges(struct clickhouse *server, const char *condition, 
     return clickhouse_check_rows(server, &rows, error) ? g_steal_pointer(&starts) : NULL;
 }
 
-/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. ClickHouse
- * 18.16 reads it on one thread, but runs the branches of a UNION ALL side by side, and the index finds their
- * services. With FINAL the server does not move conditions to PREWHERE by itself; it is safe here, since
- * copies of a row are alike. A row holds many samples, so blocks are small, to stay in the cache. */
+/* FINAL leaves one of the copies that retries make, whether or not the server has merged them yet. With it
+ * the server does not move conditions to PREWHERE by itself; that is safe here, since copies of a row are
+ * alike. A row holds many samples, so blocks are smaller than usual.
+ *
+ * A server that reads FINAL on one thread still runs the branches of a UNION ALL side by side, and the index
+ * finds their services. Its blocks should stay in the cache. Both would double the work of a current one. */
 char *scope_sum_sql(struct clickhouse *server, const char *columns, const char *join, const char *condition,
                     const char *groups, GError **error)
 {
+    g_autofree char *select = g_strdup_printf("SELECT %s FROM %s.windows FINAL %s PREWHERE %s", columns,
+                                              server->database, join, condition);
+    if (!server->has_slow_final)
+        return g_strdup_printf("%s GROUP BY %s SETTINGS max_block_size = 8192", select, groups);
     g_autoptr(GPtrArray) starts = find_ranges(server, condition, error);
     if (!starts)
         return NULL;
     GString *sql = g_string_new(NULL);
     for (guint i = 0; i < starts->len; i++) {
-        g_string_append_printf(sql, "%sSELECT %s FROM %s.windows FINAL %s PREWHERE %s AND service >= %s",
-                               i ? " UNION ALL " : "", columns, server->database, join, condition,
+        g_string_append_printf(sql, "%s%s AND service >= %s", i ? " UNION ALL " : "", select,
                                (char *)starts->pdata[i]);
         if (i + 1 < starts->len)
             g_string_append_printf(sql, " AND service < %s", (char *)starts->pdata[i + 1]);

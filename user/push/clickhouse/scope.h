@@ -11,8 +11,8 @@ struct clickhouse *scope_connect(const char *url, const struct fleet_query *quer
 void scope_append_range(GString *sql, const struct fleet_query *query);
 void scope_append_events(GString *sql, char *const *events);
 
-/* A SELECT with a GROUP BY over `windows`, of which one copy of each row counts. It is run for each of a few
- * ranges of services, so a group may come back several times. `join` may be empty. For g_free. */
+/* A SELECT with a GROUP BY over `windows`, of which one copy of each row counts. It may be run for each of
+ * a few ranges of services, so a group may come back several times. `join` may be empty. For g_free. */
 char *scope_sum_sql(struct clickhouse *server, const char *columns, const char *join, const char *condition,
                     const char *groups, GError **error);
 

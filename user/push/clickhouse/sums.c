@@ -121,12 +121,13 @@ static char *sums_sql(const struct sums *sums, const struct event *event, const 
         g_string_append(totals, is_level ? "))" : ")");
         g_string_append_printf(arrays, ", %s AS value%u", columns[measure], measure);
     }
-    /* Grouping by one number takes the server a third less time than by two. Both are hashes. FINAL reads the
-     * table's key, which ClickHouse 18.16 repeats for each sample unless an expression has used it up. */
-    g_autofree char *selected = g_strdup_printf(
-        "bitXor(cityHash64(%s) + ignore(event, service, host, series, time, digest), stack_id) AS pair, "
-        "any(stack_id)%s",
-        grouping.columns, totals->str);
+    /* FINAL reads the table's key, which an old server repeats for each sample unless an expression has used
+     * it up. */
+    const char *key =
+        sums->server->has_slow_final ? " + ignore(event, service, host, series, time, digest)" : "";
+    /* Grouping by one number takes the server a third less time than by two. Both are hashes. */
+    g_autofree char *selected = g_strdup_printf("bitXor(cityHash64(%s)%s, stack_id) AS pair, any(stack_id)%s",
+                                                grouping.columns, key, totals->str);
     return scope_sum_sql(sums->server, selected, arrays->str, condition, "pair", error);
 }
 
