@@ -196,17 +196,26 @@ struct stretch {
     int64_t start_ns, end_ns;
 };
 
+static char *by_host_sql(struct reading *reading, const char *key, GError **error)
+{
+    /* Copies of a row move neither end, so this needs no FINAL, which is most of the cost. */
+    if (!key)
+        return g_strdup_printf("SELECT '', host, min(start_ns), max(start_ns + duration_ns) FROM %s.windows "
+                               "WHERE %s GROUP BY host",
+                               reading->server->database, reading->condition->str);
+    g_autofree char *sums = sums_sql(reading->profile);
+    g_autoptr(GString) columns = g_string_new("concat(");
+    sql_append_label(columns, key);
+    g_string_append_printf(columns, ", '') AS chosen, host, min(start_ns), max(start_ns + duration_ns), %s",
+                           sums);
+    return scope_sum_sql(reading->server, columns->str, "", reading->condition->str, "chosen, host, event",
+                         error);
+}
+
 /* `stretches` gets, by label set, the time from its first window to its last. */
 static bool read_by_host(struct reading *reading, const char *key, GArray *stretches, GError **error)
 {
-    g_autoptr(GString) value = g_string_new(key ? "" : "''");
-    if (key)
-        sql_append_label(value, key);
-    g_autofree char *sums = sums_sql(reading->profile);
-    g_autofree char *columns = g_strdup_printf(
-        "concat(%s, '') AS chosen, host, min(start_ns), max(start_ns + duration_ns), %s", value->str, sums);
-    g_autofree char *sql =
-        scope_sum_sql(reading->server, columns, "", reading->condition->str, "chosen, host, event", error);
+    g_autofree char *sql = by_host_sql(reading, key, error);
     struct reader rows;
     if (!sql || !clickhouse_select(reading->server, &rows, error, "%s", sql))
         return false;
@@ -220,7 +229,8 @@ static bool read_by_host(struct reading *reading, const char *key, GArray *stret
         rows.failed |= start_ns < 0 || end_ns < start_ns;
         *stretch = (struct stretch){stretch->end_ns ? MIN(stretch->start_ns, start_ns) : start_ns,
                                     MAX(stretch->end_ns, end_ns)};
-        add_sums(reading->profile, &rows, set, 0);
+        if (key)
+            add_sums(reading->profile, &rows, set, 0);
         if (!has_room(reading, error))
             return false;
     }
