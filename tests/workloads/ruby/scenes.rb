@@ -28,12 +28,19 @@ class Cart
   def self.ten(rounds) = spin(rounds)
 end
 
+# A host can pause its guest for a tenth of a second, which the thread's CPU clock counts and no timer does.
+def unpaused(rounds)
+  usual = rounds.map(&:sum).sort[rounds.size / 2]
+  rounds.reject { _1.sum > [0.03, 8 * usual].max }
+end
+
 def shares(seconds)
   puts "ready as #{Process.pid}"
   cart = Cart.new
-  spent = { sixty: 0, thirty: 0, ten: 0 }
+  rounds = []
   random = Random.new(1)
-  while spent.values.sum < seconds
+  stop = cpu_seconds + seconds
+  while cpu_seconds < stop
     unit = 20_000 + random.rand(20_000)
     first = cpu_seconds
     cart.sixty(6 * unit)
@@ -41,10 +48,9 @@ def shares(seconds)
     cart.thirty(3 * unit)
     third = cpu_seconds
     Cart.ten(unit)
-    spent[:ten] += cpu_seconds - third
-    spent[:thirty] += third - second
-    spent[:sixty] += second - first
+    rounds << [second - first, third - second, cpu_seconds - third]
   end
+  spent = %i[sixty thirty ten].zip(unpaused(rounds).transpose.map(&:sum)).to_h
   report(spent.transform_values { _1 / spent.values.sum })
 end
 
