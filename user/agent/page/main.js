@@ -212,8 +212,7 @@ class Page {
         this.viewer = hearth.mount(control("viewer"), selection, {
             before: baseline,
             state: { event: query.event, ...query.view },
-            title: false,
-            timeStrip: false,
+            hosted: true,
             onChange: (view) => {
                 this.amend({ view });
                 this.findings.show(this.query);

@@ -17,6 +17,9 @@ import { zoomStep } from "./timeline/ruler.js";
  * @property {(viewer: Viewer, index: number, isHeld: boolean) => unknown} act takes the key's place in `keys`
  */
 
+/** A page that hosts the viewer takes these itself. */
+const EVENT_KEYS = [..."123456789"];
+
 /** @param {string[]} keys @param {string} help @param {Binding["act"]} act @param {string} [shown] */
 function anywhere(keys, help, act, shown) {
     return { keys, help, act, shown };
@@ -83,7 +86,7 @@ const BINDINGS = [
     overGraph(["c"], "The frame's callers and callees", ({ graph }) => graph.showCallers(graph.cursor)),
     overGraph(["y"], "Copy the frame's name", copyName),
     anywhere(["t"], "Graph or table", ({ scene, change }) => change({ view: scene.showsTable ? "" : "table" })),
-    anywhere([..."123456789"], "Choose the event", chooseEvent, "1 … 9"),
+    anywhere(EVENT_KEYS, "Choose the event", chooseEvent, "1 … 9"),
     anywhere(["m"], "Next measure", nextMeasure),
     flagBinding("r", "reverse", "Reverse"),
     flagBinding("i", "icicle", "Icicle"),
@@ -164,7 +167,7 @@ export function handleKey(viewer, event) {
     const applies = (/** @type {Binding} */ { keys, pane }) =>
         keys.includes(key) && (!pane || pane === paneOfKeys(viewer));
     const binding = [...BINDINGS, ...TIMELINE_BINDINGS].find(applies);
-    if (!binding) return;
+    if (!binding || (viewer.options.hosted && binding.keys === EVENT_KEYS)) return;
     event.preventDefault();
     const focused = binding.pane && { graph: viewer.graph.element, lanes: viewer.timeline?.chart.pane }[binding.pane];
     focused?.focus({ preventScroll: true });

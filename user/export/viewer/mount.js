@@ -22,10 +22,9 @@ import { Toolbar } from "./toolbar.js";
  * @property {ProfileData} [before] makes it a comparison
  * @property {Explanation} [explanation] of the data
  * @property {State} [state] as an earlier viewer's `state()` gave it
- * @property {(state: State) => void} [onChange]
+ * @property {(state: State, how: ChangeOptions) => void} [onChange] after each step of the reader's
  * @property {boolean} [fragment] keep the state in the URL's fragment
- * @property {boolean} [timeStrip] false for a page that has its own
- * @property {boolean} [title] likewise
+ * @property {boolean} [hosted] in a page that has its own title, and chooses the event, the labels and the time
  */
 
 export class Viewer {
@@ -52,12 +51,12 @@ export class Viewer {
         this.status = el("div", { class: "status", role: "status" });
         this.legend = el("div", { class: "legend" });
         this.help = helpDialog(model.hasTimeline);
-        this.toolbar = new Toolbar(this.change);
+        this.toolbar = new Toolbar(this.change, !options.hosted);
         this.graph = new Graph(this.scene, this.change, (node) => showStatus(this.status, this.scene, node));
         this.table = new Table(this.change);
         this.flames = el("div", { class: "flames" }, this.graph.element);
         this.main = el("main", {}, this.flames, this.table.element);
-        const hasStrip = options.timeStrip !== false && !model.before && data.windows.length > 1;
+        const hasStrip = !options.hosted && !model.before && data.windows.length > 1;
         this.strip = hasStrip && model.after.seconds > 0 ? new Strip(this.scene, this.change) : null;
         this.element = parent.appendChild(this.assemble());
         this.render();
@@ -67,12 +66,13 @@ export class Viewer {
     assemble() {
         const theme = el("button", { title: "Light or dark (d)", onclick: () => this.switchTheme() }, "Theme");
         const keys = el("button", { title: "Keys (?)", onclick: () => this.help.showModal() }, "Keys");
+        const { hosted } = this.options;
         return el(
             "div",
-            { class: "hearth" },
-            this.options.title !== false && el("header", {}, titleBlock(this.scene), theme, keys),
+            { class: hosted ? "hearth hosted" : "hearth" },
+            !hosted && el("header", {}, titleBlock(this.scene), theme, keys),
             this.findings?.element,
-            el("div", { class: "events" }, this.tabs, this.summary),
+            el("div", { class: "events" }, !hosted && this.tabs, this.summary),
             this.toolbar.element,
             this.strip?.element,
             this.main,
@@ -87,7 +87,7 @@ export class Viewer {
         document.addEventListener("keydown", (event) => handleKey(this, event), { signal });
         matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.render(), { signal });
         if (this.options.fragment) {
-            addEventListener("hashchange", () => this.enter(this.address.read()), { signal });
+            addEventListener("hashchange", () => this.show(this.address.read()), { signal });
         }
         const observer = new ResizeObserver(() => {
             this.graph.resize();
@@ -102,17 +102,22 @@ export class Viewer {
 
     /** @param {State} state @param {ChangeOptions} [how] */
     goTo(state, how = {}) {
-        if (this.options.fragment) this.address.follow(state, how);
-        this.enter(state);
+        const old = this.scene.state;
+        this.show(state);
+        if (differOnlyIn(old, this.scene.state, [])) return;
+        if (this.options.fragment) this.address.follow(this.scene.state, how);
+        this.options.onChange?.(this.state(), how);
     }
 
-    /** @param {State} state */
-    enter(state) {
+    /**
+     * Shows a whole state, as Back does: it is no new step.
+     * @param {State} state
+     */
+    show(state) {
         const old = this.scene;
         this.scene = new Scene(old.model, state, old);
         if (differOnlyIn(old.state, state, ["zoom", "search", "shown", "slice"])) this.renderPicture();
         else this.render();
-        this.options.onChange?.(this.state());
     }
 
     render() {

@@ -39,9 +39,10 @@ export class Toolbar {
     /** @type {Map<EventData, [string, string[]][]>} the filters' keys and choices */
     filters = new Map();
 
-    /** @param {Change} change */
-    constructor(change) {
+    /** @param {Change} change @param {boolean} offersFilters */
+    constructor(change, offersFilters) {
         this.change = change;
+        this.offersFilters = offersFilters;
         /** @type {HTMLInputElement} */
         this.input = el("input", {
             type: "search",
@@ -84,7 +85,7 @@ export class Toolbar {
         );
         fill(this.controls, [
             measures.length > 1 && el("div", { class: "group" }, ...measures),
-            ...this.filtersOf(scene).map(([key, choices]) => this.filter(scene, key, choices)),
+            ...(this.offersFilters ? this.filtersOf(scene) : []).map(([key, choices]) => this.filter(scene, key, choices)),
             ...(stage && !showsGraph ? [] : this.switches(scene)),
         ]);
     }
