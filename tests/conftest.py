@@ -16,6 +16,8 @@ from harness.repeat import RepeatWhenStolen  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked full")
+    parser.addoption("--browser", action="append", choices=["chromium", "firefox"],
+                     help="run the browser tests only in this; the default is Chromium, and with --full both")
 
 
 def pytest_configure(config):

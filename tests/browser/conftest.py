@@ -1,13 +1,39 @@
+import contextlib
+import functools
+
 import pytest
 
-from harness import hearth, synthetic
-from harness.browser import Page, chromium
+from harness import drivers, hearth, synthetic
+from harness.browser import Page
+
+
+def pytest_generate_tests(metafunc):
+    if "driver" in metafunc.fixturenames:
+        option = metafunc.config.getoption
+        names = option("--browser") or (drivers.BROWSERS if option("--full") else ["chromium"])
+        # By the module, so that both browsers share a module's recordings and servers.
+        metafunc.parametrize("browser_name", names, scope="module")
 
 
 @pytest.fixture(scope="session")
-def driver():
-    with chromium() as started:
-        yield started
+def browsers():
+    """browsers(NAME) is the one driver of that browser, which starts when it is first asked for."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(drivers.BROWSERS[name]()))
+
+
+@pytest.fixture(scope="module")
+def driver(browsers, browser_name):
+    if browser_name == "firefox" and not drivers.has_firefox():
+        pytest.skip("Firefox or geckodriver is not installed; run scripts/setup --full")
+    return browsers(browser_name)
+
+
+@pytest.fixture(autouse=True)
+def fresh_browser(request):
+    """No test inherits another's window size, colour scheme or script errors."""
+    if "driver" in request.fixturenames:
+        request.getfixturevalue("driver").reset()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The agent's page in Chromium, over a store in which a workload did one thing and then another."""
+"""The agent's page in a browser, over a store in which a workload did one thing and then another."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from selenium.webdriver.support.select import Select
 
 from harness import Cgroup, parse_folded, wait_until
 from harness.agents import Agent, Worker
-from harness.browser import AgentPage, chromium
+from harness.browser import AgentPage
 from harness.truth import RATE_HZ
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the agent loads BPF programs, which needs root")
@@ -34,12 +34,6 @@ def history(tmp_path_factory):
         extent = windows[0][0], windows[-1][1]
         yield types.SimpleNamespace(agent=agent, extent=extent, early=(extent[0], between_ms, extent),
                                     late=(between_ms, extent[1], extent))
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

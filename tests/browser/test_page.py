@@ -186,14 +186,10 @@ def test_theme_follows_the_system_until_it_is_switched(page):
         return int(re.search(r"\d+", page.run("return getComputedStyle(document.body).backgroundColor"))[0])
 
     assert brightness() > 200
-    dark = {"features": [{"name": "prefers-color-scheme", "value": "dark"}]}
-    page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", dark)
-    try:
-        assert brightness() < 50
-        page.click("Theme")
-        assert brightness() > 200
-    finally:
-        page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+    page.driver.set_dark(True)
+    assert brightness() < 50
+    page.click("Theme")
+    assert brightness() > 200
 
 
 def test_view_options_become_the_first_view(show, shop):

@@ -1,36 +1,14 @@
-"""Headless Chromium, and the viewer's page as its reader sees it."""
+"""The viewer's page and the agent's, as their reader sees them."""
 
-import contextlib
-import os
-import shutil
 import urllib.parse
 
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 
+from .drivers import chromium
 from .processes import wait_until
 
-OFFLINE = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync",
-           "--disable-component-update", "--no-proxy-server",
-           "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
-
-
-@contextlib.contextmanager
-def chromium(width=1300, height=900):
-    """A Selenium driver."""
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ["--headless", "--disable-gpu", "--disable-dev-shm-usage", f"--window-size={width},{height}",
-                 *OFFLINE, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-    try:
-        yield driver
-    finally:
-        driver.quit()
+__all__ = ["AgentPage", "Page", "chromium"]
 
 
 class Page:
@@ -72,9 +50,29 @@ class Page:
         ActionChains(self.driver).send_keys(*keys).perform()
 
     def mouse(self, action, x, y, button="left", **others):
-        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
-            "type": action, "x": x, "y": y, "button": button, "clickCount": int(action != "mouseMoved"),
-            **others})
+        self.driver.mouse(action, x, y, button, **others)
+
+    def _travel(self, step):
+        """Waits until the address has changed and the page has heard of that."""
+        before = self.driver.current_url
+        step()
+        wait_until(lambda: self.driver.current_url != before, "the address to change")
+        self.address()
+
+    def back(self):
+        self._travel(self.driver.back)
+
+    def forward(self):
+        self._travel(self.driver.forward)
+
+    def screenshot(self, path):
+        self.driver.save_screenshot(str(path))
+
+    def reload(self):
+        self.driver.refresh()
+
+    def resize(self, width, height):
+        self.driver.set_viewport(width, height)
 
     def address(self):
         """The fields of the fragment, once every change that is not a gesture has been written to it."""

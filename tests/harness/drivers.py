@@ -1,0 +1,197 @@
+"""Headless Chromium and Firefox behind one interface. Neither can reach anything but this machine.
+
+To Selenium's driver each adds what WebDriver lacks, or what it leaves to the clock:
+
+    mouse(ACTION, X, Y, BUTTON, ...)  one event, in the words of Chromium's Input.dispatchMouseEvent
+    get_log("browser")                the page's errors since the last call
+    set_dark(BOOL)                    the system's colour scheme
+    set_viewport(WIDTH, HEIGHT)       the size of the page's part of the window
+    reset()                           undoes those two, and forgets the errors
+"""
+
+import contextlib
+import os
+import shutil
+
+from selenium import webdriver
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.remote.command import Command
+
+from .environment import CACHE
+from .processes import wait_until
+
+GECKODRIVER = shutil.which("geckodriver") or shutil.which(CACHE / "geckodriver/bin/geckodriver")
+FIREFOX = shutil.which("firefox-esr")
+
+CHROMIUM_OFFLINE = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync",
+                    "--disable-component-update", "--no-proxy-server",
+                    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+
+FIREFOX_PREFERENCES = {
+    # With no resolver and no proxy, whichever service geckodriver has left on can reach nothing.
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    # Else Back passes over what a page added to the history before its first real key or click.
+    "browser.navigation.requireUserInteraction": False,
+    "general.smoothScroll": False,
+    # One process for all pages, in place of a new one for each test.
+    "fission.autostart": False,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.keepProcessesAlive.web": 1,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "dom.ipc.keepProcessesAlive.file": 1,
+}
+
+
+class Driver:
+    """What the two share."""
+
+    is_dark = False
+    viewport = first_viewport = None
+
+    def set_dark(self, is_dark):
+        self.is_dark = is_dark
+        self._prefer("dark" if is_dark else "light")
+        wait_until(lambda: is_dark == self.execute_script(
+            "return matchMedia('(prefers-color-scheme: dark)').matches"), "the colour scheme to change")
+
+    def set_viewport(self, width, height):
+        self.viewport = width, height
+        self.first_viewport = self.first_viewport or self.viewport
+        self._resize(width, height)
+        wait_until(lambda: self.execute_script("return [innerWidth, innerHeight]") == [width, height],
+                   "the window to change its size")
+        # Observers of sizes run after the callbacks of the first frame.
+        self.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+
+    def reset(self):
+        if self.is_dark:
+            self.set_dark(False)
+        if self.viewport != self.first_viewport:
+            self.set_viewport(*self.first_viewport)
+        self.get_log("browser")
+
+
+class Chromium(Driver, webdriver.Chrome):
+    def mouse(self, action, x, y, button, **others):
+        self.execute_cdp_cmd("Input.dispatchMouseEvent", {
+            "type": action, "x": x, "y": y, "button": button, "clickCount": int(action != "mouseMoved"),
+            **others})
+
+    def _prefer(self, scheme):
+        self.execute_cdp_cmd("Emulation.setEmulatedMedia",
+                             {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+
+    def _resize(self, width, height):
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                             {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+
+
+class Firefox(Driver, webdriver.Firefox):
+    _pointer_at = None
+    MODIFIERS = {1: Keys.ALT, 2: Keys.CONTROL, 4: Keys.META, 8: Keys.SHIFT}
+    BUTTONS = {"left": 0, "middle": 1, "right": 2}
+    # WebDriver makes a double click of two that happen to be quick enough, so a script sends the second.
+    LATER_CLICK = """
+        const [types, clientX, clientY, detail] = arguments;
+        const target = document.elementFromPoint(clientX, clientY);
+        for (const type of target.closest(":disabled") ? [] : types)
+            target.dispatchEvent(new PointerEvent(type, {
+                clientX, clientY, detail, bubbles: true, cancelable: true, pointerType: "mouse"}));"""
+    TAKE_ERRORS = """
+        const errors = Services.console.getMessageArray().filter(
+            (entry) => entry instanceof Ci.nsIScriptError && entry.logLevel === entry.error &&
+                       !entry.isFromChromeContext && /^(file|http|blob):/.test(entry.sourceName));
+        Services.console.reset();
+        return errors.map((entry) => ({message: entry.message}));"""
+
+    def mouse(self, action, x, y, button, clickCount=1, modifiers=0, deltaX=0, deltaY=0):
+        if clickCount > 1:
+            types = {"mousePressed": ["pointerdown", "mousedown"],
+                     "mouseReleased": ["pointerup", "mouseup", "click", "dblclick"]}[action]
+            self.execute_script(self.LATER_CLICK, types, x, y, clickCount)
+            return
+        # A move also starts the count of clicks afresh.
+        source, steps = "pointer", [{"type": "pointerMove", "x": x, "y": y}]
+        if action == "mouseWheel":
+            source = "wheel"
+            steps = [{"type": "scroll", "x": round(x), "y": round(y), "deltaX": deltaX, "deltaY": deltaY}]
+        elif action == "mousePressed":
+            steps.append({"type": "pointerDown", "button": self.BUTTONS[button]})
+        elif action == "mouseReleased":
+            steps = steps * ((x, y) != self._pointer_at)
+            steps.append({"type": "pointerUp", "button": self.BUTTONS[button]})
+        self._pointer_at = x, y
+        keys = [key for bit, key in self.MODIFIERS.items() if modifiers & bit]
+        self._act("key", [{"type": "keyDown", "value": key} for key in keys])
+        self._act(source, steps)
+        self._act("key", [{"type": "keyUp", "value": key} for key in keys])
+
+    def get_log(self, log_type):
+        return self._in_browser(self.TAKE_ERRORS)
+
+    def _act(self, source, steps):
+        if steps:
+            name = "mouse" if source == "pointer" else source
+            self.execute(Command.W3C_ACTIONS, {"actions": [{"type": source, "id": name, "actions": steps}]})
+
+    def _in_browser(self, script, *arguments):
+        """Runs a script in Firefox's own window, not the page's."""
+        self.set_context(self.CONTEXT_CHROME)
+        try:
+            return self.execute_script(script, *arguments)
+        finally:
+            self.set_context(self.CONTEXT_CONTENT)
+
+    def _prefer(self, scheme):
+        self._in_browser("Services.prefs.setIntPref('layout.css.prefers-color-scheme.content-override', "
+                         "arguments[0])", ["dark", "light"].index(scheme))
+
+    def _resize(self, width, height):
+        self._in_browser("""
+            const [width, height] = arguments;
+            Object.assign(gBrowser.selectedBrowser.style, {
+                minWidth: width, maxWidth: width, minHeight: height, maxHeight: height});""",
+                         f"{width}px", f"{height}px")
+
+
+@contextlib.contextmanager
+def _started(driver, width, height):
+    with driver:
+        driver.set_viewport(width, height)
+        yield driver
+
+
+def chromium(width=1300, height=760):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ["--headless", "--disable-gpu", "--disable-dev-shm-usage", f"--window-size={width},{height}",
+                 *CHROMIUM_OFFLINE, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
+    return _started(Chromium(service=service, options=options), width, height)
+
+
+def has_firefox():
+    return bool(FIREFOX and GECKODRIVER)
+
+
+def firefox(width=1300, height=760):
+    options = webdriver.FirefoxOptions()
+    options.binary_location = FIREFOX
+    # The window has room for its own bars around the page.
+    for flag in ["--headless", f"--width={width + 20}", f"--height={height + 200}"]:
+        options.add_argument(flag)
+    for name, value in FIREFOX_PREFERENCES.items():
+        options.set_preference(name, value)
+    options.set_capability("moz:debuggerAddress", False)
+    service = webdriver.firefox.service.Service(str(GECKODRIVER), log_path=os.devnull,
+                                                service_args=["--allow-system-access"])
+    return _started(Firefox(service=service, options=options), width, height)
+
+
+BROWSERS = {"chromium": chromium, "firefox": firefox}
