@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "export/lines/source_search.h"
 #include "push/push.h"
 
 #define HOUR_NS (3600 * NS_PER_S)
@@ -130,6 +131,11 @@ static bool set_keys(void *field, const char *value, GError **error)
     return true;
 }
 
+static bool add_source_folder(void *field, const char *value, GError **error)
+{
+    return source_folders_check((char *[]){(char *)value, NULL}, error) && add_text(field, value, error);
+}
+
 static bool add_push(void *field, const char *value, GError **error)
 {
     return push_check((char *[]){(char *)value, NULL}, error) && add_text(field, value, error);
@@ -181,6 +187,7 @@ static const struct {
      AT(tls_certificate_file)},
     {{"tls-key", 0, "FILE", "The certificate's private key"}, set_text, AT(tls_key_file)},
     {{"allow-host", 0, "NAME", "A further name to answer to (may repeat)"}, add_text, AT(allowed_hosts)},
+    {{"source", 0, "DIR", SOURCE_FOLDER_HELP}, add_source_folder, AT(source_folders)},
     {{"push", 0, "KIND=URL", "Send windows to clickhouse, pyroscope or otlp (may repeat)"},
      add_push,
      AT(pushes)},
@@ -217,6 +224,7 @@ struct agent_settings *agent_settings_create(void)
         .labels = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .kubernetes.label_keys = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .allowed_hosts = g_ptr_array_new_null_terminated(1, g_free, TRUE),
+        .source_folders = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .pushes = g_ptr_array_new_null_terminated(1, g_free, TRUE),
         .target_arguments = g_ptr_array_new_null_terminated(1, g_free, TRUE),
     };
@@ -239,6 +247,7 @@ void agent_settings_destroy(struct agent_settings *settings)
     g_free(settings->tls_certificate_file);
     g_free(settings->tls_key_file);
     g_ptr_array_unref(settings->allowed_hosts);
+    g_ptr_array_unref(settings->source_folders);
     g_ptr_array_unref(settings->pushes);
     g_free(settings->export_directory);
     g_strfreev(settings->export_lead_keys);

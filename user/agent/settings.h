@@ -23,6 +23,7 @@ struct agent_settings {
     char *tls_certificate_file;
     char *tls_key_file;
     GPtrArray *allowed_hosts;
+    GPtrArray *source_folders;
 
     GPtrArray *pushes; /* "KIND=URL"; like every list here, with a NULL after its end */
     char *export_directory;

@@ -33,6 +33,8 @@ static const struct export_format formats[] = {
     {"trace", ".trace.json", "application/json", .write = trace_write},
     {"top", NULL, PLAIN_TEXT, .holds_one_event = true, .is_table = true, .shows_difference = true,
      .write = top_table_write},
+    {"source", NULL, PLAIN_TEXT, .holds_one_event = true, .is_table = true, .shows_difference = true,
+     .write = line_table_write},
     {"methods", NULL, PLAIN_TEXT, .is_table = true, .write = write_methods},
     {"waiters", NULL, PLAIN_TEXT, .holds_one_event = true, .has_own_default_event = true, .is_table = true,
      .write = waiters_write},

@@ -27,6 +27,7 @@ typedef struct export_options {
     struct graph_options graph;
     bool json;         /* tables as JSON */
     bool whole_stacks; /* in tables that show only the application's frames otherwise */
+    char *function;    /* the one whose lines are listed */
     unsigned limit;    /* the most rows of a table; 0: all */
 } ExportOptions;
 
@@ -52,10 +53,11 @@ struct export_request {
     const struct export_options *options;
     const struct profile *before; /* makes it a difference, of which `profile` is the after */
     bool normalize;
+    char *const *source_folders; /* the only ones from which source text is read; may be NULL */
 };
 
 struct export_format {
-    const char *name;      /* folded, svg, html, pprof, trace, top, methods, waiters, waits, data */
+    const char *name;      /* folded, svg, html, pprof, trace, top, source, methods, waiters, waits, data */
     const char *extension; /* or NULL */
     const char *content_type;
     bool holds_one_event;

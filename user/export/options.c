@@ -86,6 +86,7 @@ static const struct option_row rows[] = {
      AT(limit),
      .most = G_MAXINT},
     {{"whole-stacks", NULL, "List waits and slow calls with every frame"}, set_flag, AT(whole_stacks)},
+    {{"function", "NAME", "With --format source, list the lines of this function"}, set_text, AT(function)},
     {{"measure", "count|time|bytes", "What to add up, if not the event's default"},
      set_measure,
      AT(view.measure)},
@@ -143,6 +144,7 @@ bool export_options_set(struct export_options *options, const char *name, const 
 
 void export_options_clear(struct export_options *options)
 {
+    g_free(options->function);
     g_free(options->view.measure);
     filter_clear(&options->filter);
     g_free(options->graph.title);

@@ -71,9 +71,9 @@ static void append_member(GString *text, const struct view *view, const char *ke
     figure_append_plain(text, view, value);
 }
 
-static void append_json_row(GString *text, const struct view *view, const struct name_totals *name_totals)
+void top_table_append_members(GString *text, const struct view *view, const struct name_totals *name_totals)
 {
-    g_string_append(text, "{\"name\": ");
+    g_string_append(text, "\"name\": ");
     escape_json(text, name_totals->name);
     g_string_append_printf(text, ", \"kind\": \"%s\", \"unit\": ", frame_style_name(name_totals->style));
     escape_json(text, figure_plain_unit(view));
@@ -89,7 +89,7 @@ static void append_json_row(GString *text, const struct view *view, const struct
         append_member(text, view, "self_before", name_totals->other_self);
         append_member(text, view, "total_before", name_totals->other_total);
     }
-    g_string_append(text, view->is_sampled ? ", \"sampled\": true}" : "}");
+    g_string_append(text, view->is_sampled ? ", \"sampled\": true" : "");
 }
 
 static void append_json(GString *text, const struct view *view, const struct name_totals *totals_by_name,
@@ -97,8 +97,8 @@ static void append_json(GString *text, const struct view *view, const struct nam
 {
     g_string_append_c(text, '[');
     for (size_t i = 0; i < count; i++) {
-        g_string_append(text, i ? ",\n  " : "\n  ");
-        append_json_row(text, view, &totals_by_name[i]);
+        top_table_append_members(g_string_append(text, i ? ",\n  {" : "\n  {"), view, &totals_by_name[i]);
+        g_string_append_c(text, '}');
     }
     g_string_append(text, count ? "\n]\n" : "]\n");
 }

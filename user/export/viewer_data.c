@@ -8,6 +8,7 @@
 #include "base/interner.h"
 #include "export/escape.h"
 #include "export/figures.h"
+#include "export/lines/viewer_places.h"
 #include "export/palette.h"
 #include "export/viewer_text.h"
 #include "export/viewer_timeline.h"
@@ -29,7 +30,7 @@ struct document {
     bool *shown; /* by event */
     bool *shown_stacks;
     uint32_t *stack_numbers; /* by stack, for those */
-    uint32_t *frame_numbers; /* by frame, or UNUSED: frames that look alike share a number */
+    uint32_t *frame_numbers; /* by frame, or UNUSED: the number of its place */
     uint32_t *label_numbers; /* by label set; UNUSED if no shown sample has it */
 };
 
@@ -176,10 +177,11 @@ static uint32_t *unused_numbers(size_t count)
     return memset(g_new(uint32_t, count + 1), 0xff, count * sizeof(uint32_t));
 }
 
-/* Writes each distinct pair of a name and a style once. */
+/* Writes each distinct pair of a name and a style once, and then their places. */
 static void append_frames(struct document *document, const GArray *stacks)
 {
     AUTO(interner) seen = interner_create();
+    AUTO(viewer_places) places = viewer_places_create();
     g_autoptr(GString) name = g_string_new(NULL), styles = g_string_new(NULL);
     g_string_append(document->text, "\"names\":[");
     for (guint i = 0; i < stacks->len; i++) {
@@ -191,8 +193,9 @@ static void append_frames(struct document *document, const GArray *stacks)
             name_frame(name, document->profile, *frames, &document->request->options->view.naming);
             enum frame_style style = frame_style_of(profile_frame(document->profile, *frames));
             g_string_append_c(g_string_append_c(name, '\0'), (char)style);
-            document->frame_numbers[*frames] = interner_add(seen, name->str, name->len);
-            if (document->frame_numbers[*frames] < styles->len)
+            uint32_t number = interner_add(seen, name->str, name->len);
+            document->frame_numbers[*frames] = viewer_places_add(places, document->profile, *frames, number);
+            if (number < styles->len)
                 continue;
             viewer_append_packed(styles, style);
             escape_json(document->text, name->str);
@@ -201,6 +204,7 @@ static void append_frames(struct document *document, const GArray *stacks)
     }
     viewer_close_list(document->text, ']');
     g_string_append_printf(document->text, "\"styles\":\"%s\",", styles->str);
+    viewer_places_append(places, document->request, document->text);
 }
 
 static struct row_part *parts_of(const struct profile *profile, const GArray *stacks)

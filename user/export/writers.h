@@ -5,6 +5,7 @@
 
 bool folded_write(const struct export_request *request, FILE *out, GError **error);
 bool top_table_write(const struct export_request *request, FILE *out, GError **error);
+bool line_table_write(const struct export_request *request, FILE *out, GError **error);
 bool waiters_write(const struct export_request *request, FILE *out, GError **error);
 bool waits_write(const struct export_request *request, FILE *out, GError **error);
 bool trace_write(const struct export_request *request, FILE *out, GError **error);

@@ -209,7 +209,7 @@ static void check_well_formed(const char *name, const struct export_request *req
             g_markup_parse_context_new(&(const GMarkupParser){0}, 0, NULL, NULL);
         assert_true(g_markup_parse_context_parse(parser, text, (gssize)size, NULL));
         assert_true(g_markup_parse_context_end_parse(parser, NULL));
-    } else if (strcmp(name, "data") == 0 || strcmp(name, "top") == 0) {
+    } else if (strcmp(name, "data") == 0 || strcmp(name, "top") == 0 || strcmp(name, "source") == 0) {
         json_t *json = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
         assert_non_null(json);
         json_decref(json);
@@ -218,7 +218,7 @@ static void check_well_formed(const char *name, const struct export_request *req
 
 static void every_format_is_well_formed_even_when_sums_overflow(G_GNUC_UNUSED void **state)
 {
-    static const char *const formats[] = {"folded", "svg", "html", "top", "data"};
+    static const char *const formats[] = {"folded", "svg", "html", "top", "source", "data"};
     static const char *const events[] = {"cpu", "wall", "tcp", "cpi"};
     for (guint32 seed = 0; seed < SEEDS; seed++) {
         AUTO(profile)

@@ -165,7 +165,8 @@ static GBytes *write_profile(const struct source *source, const struct query_req
         !comparison_scale(source, event, (struct comparison_side){&asked->selection, profile},
                           (struct comparison_side){&asked->baseline, before}, error))
         return NULL;
-    struct export_request request = {profile, shown, &asked->options, before, asked->normalize};
+    struct export_request request = {
+        profile, shown, &asked->options, before, asked->normalize, source->text_folders};
     export_list_sampled(format, &request, sampled);
     return write_bounded(format, &request, error);
 }

@@ -55,7 +55,8 @@ static struct http_answer answer_query(const struct page_services *services,
 static struct http_answer answer_from_store(const struct services *services,
                                             const struct http_request *request)
 {
-    struct page_services page = {{&store_source, .location = services->settings->store_directory},
+    struct page_services page = {{&store_source, .location = services->settings->store_directory,
+                                  .text_folders = (char **)services->settings->source_folders->pdata},
                                  services->work_slots};
     struct http_answer answer = answer_query(&page, request);
     if (answer.status == HTTP_INTERNAL_ERROR)

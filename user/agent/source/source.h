@@ -13,6 +13,7 @@ struct source {
     const char *location;         /* a directory or a URL, which never holds a credential */
     const atomic_bool *cancel;    /* ends the wait for a server; may be NULL */
     struct symbol_files *symbols; /* to name frames with; may be NULL */
+    char *const *text_folders;    /* those of --source, for pages; may be NULL */
 };
 
 struct source_query {

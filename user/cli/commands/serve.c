@@ -5,6 +5,7 @@
 #include "agent/routes/routes.h"
 #include "base/notice.h"
 #include "cli/command.h"
+#include "export/lines/source_search.h"
 #include "push/push.h"
 #include "symbolize/afterwards.h"
 
@@ -12,7 +13,7 @@ extern const struct command serve_command;
 
 struct arguments {
     char *store, *clickhouse;
-    char **allowed_hosts, **symbol_folders;
+    char **allowed_hosts, **symbol_folders, **source_folders;
 };
 
 static void clear_arguments(struct arguments *arguments)
@@ -21,6 +22,7 @@ static void clear_arguments(struct arguments *arguments)
     g_free(arguments->clickhouse);
     g_strfreev(arguments->allowed_hosts);
     g_strfreev(arguments->symbol_folders);
+    g_strfreev(arguments->source_folders);
 }
 
 static bool parse(int argc, char **argv, struct arguments *arguments, struct agent_settings *settings,
@@ -41,6 +43,7 @@ static bool parse(int argc, char **argv, struct arguments *arguments, struct age
         {"allow-host", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->allowed_hosts,
          "A further name to answer to (may repeat)", "NAME"},
         SYMBOLS_OPTION(&arguments->symbol_folders),
+        {"source", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->source_folders, SOURCE_FOLDER_HELP, "DIR"},
         G_OPTION_ENTRY_NULL,
     };
     g_autoptr(GOptionContext) context = command_options(&serve_command, entries);
@@ -89,13 +92,14 @@ static int run(int argc, char **argv, GError **error)
     struct page_services services = {0};
     if (!parse(argc, argv, &arguments, settings, error) ||
         !source_choose(arguments.store, arguments.clickhouse, &services.source, error) ||
-        !check_source(&services.source, error))
+        !source_folders_check(arguments.source_folders, error) || !check_source(&services.source, error))
         return 1;
     AUTO(symbol_files) symbols = symbol_files_create(arguments.symbol_folders, error);
     if (!symbols)
         return 1;
     symbol_files_answer_requests(symbols);
     services.source.symbols = symbols;
+    services.source.text_folders = arguments.source_folders;
     services.work_slots = work_slots_create(false);
     bool served = serve_until_stopped(settings, &services, error);
     work_slots_destroy(services.work_slots);

@@ -8,6 +8,7 @@
 #include "cli/output/notices.h"
 #include "cli/output/top_ten.h"
 #include "export/escape.h"
+#include "export/lines/source_search.h"
 #include "include/capture_types.h"
 #include "profile/views/selection.h"
 
@@ -17,7 +18,8 @@
 
 struct output_options {
     GPtrArray *paths;
-    GArray *inputs; /* struct stat, of the files that must not be written over */
+    GPtrArray *source_folders; /* with a NULL after its end */
+    GArray *inputs;            /* struct stat, of the files that must not be written over */
     const struct export_format *format;
     const struct export_format *default_format;
     bool has_limit;
@@ -28,6 +30,7 @@ struct output_options *output_options_create(void)
 {
     struct output_options *options = g_new0(struct output_options, 1);
     options->paths = g_ptr_array_new_with_free_func(g_free);
+    options->source_folders = g_ptr_array_new_null_terminated(1, g_free, TRUE);
     options->inputs = g_array_new(FALSE, FALSE, sizeof(struct stat));
     return options;
 }
@@ -37,6 +40,7 @@ void output_options_destroy(struct output_options *options)
     if (!options)
         return;
     g_ptr_array_unref(options->paths);
+    g_ptr_array_unref(options->source_folders);
     g_array_unref(options->inputs);
     export_options_clear(&options->export);
     g_free(options);
@@ -49,6 +53,10 @@ static gboolean take_option(const char *spelling, const char *value, void *data,
     if (strcmp(name, "o") == 0 || strcmp(name, "output") == 0) {
         output_add_file(options, value);
         return TRUE;
+    }
+    if (strcmp(name, "source") == 0) {
+        g_ptr_array_add(options->source_folders, g_strdup(value));
+        return source_folders_check((char **)options->source_folders->pdata, error);
     }
     if (strcmp(name, "format") == 0) {
         options->format = export_format_find(value, error);
@@ -76,9 +84,11 @@ GOptionGroup *output_options_group(struct output_options *options)
               &(struct export_option){"output", "FILE",
                                       "Write a .html, .svg, .folded, .pb.gz or .trace.json file; %e stands "
                                       "for the event (may repeat)"});
-    add_entry(group, 0,
-              &(struct export_option){"format", "FORMAT",
-                                      "folded, svg, html, pprof, trace, top, methods, waiters or waits"});
+    add_entry(
+        group, 0,
+        &(struct export_option){"format", "FORMAT",
+                                "folded, svg, html, pprof, trace, top, source, methods, waiters or waits"});
+    add_entry(group, 0, &(struct export_option){"source", "DIR", SOURCE_FOLDER_HELP});
     for (size_t i = 0; export_option_at(i); i++)
         add_entry(group, 0, export_option_at(i));
     return group;
@@ -264,7 +274,7 @@ static bool check_timeline_recorded(const char *const *events, GError **error)
 
 bool output_check(const struct output_options *options, const char *const *events, GError **error)
 {
-    bool has_table = false;
+    bool has_table = false, has_lines = false;
     for (size_t i = 0; i < destination_count(options); i++) {
         const char *path = destination(options, i);
         const struct export_format *format = format_of(options, path, error);
@@ -277,9 +287,13 @@ bool output_check(const struct output_options *options, const char *const *event
         if (strcmp(format->name, "trace") == 0 && !check_timeline_recorded(events, error))
             return false;
         has_table |= format->is_table;
+        has_lines |= strcmp(format->name, "source") == 0;
     }
+    if (options->export.function && !has_lines)
+        return fail_usage(error, "--function is for --format source; to keep its stacks, use --include");
     return has_table || !options->export.json ||
-           fail_usage(error, "--json is for tables; use it with --format top, methods, waiters or waits");
+           fail_usage(error,
+                      "--json is for tables; use it with --format top, source, methods, waiters or waits");
 }
 
 static bool check_is_no_input(const struct output_options *options, const char *path, GError **error)
@@ -376,11 +390,12 @@ static bool write_destination(const struct output_options *options, struct expor
     if (!format || !check_choice(format, path, events, error))
         return false;
     struct export_options export = options->export;
-    if (!options->has_limit && !export.json && is_terminal(path))
+    if (!options->has_limit && !export.json && is_terminal(path) && !export.function)
         export.limit = TERMINAL_ROWS;
     if (!options->has_limit && !export.json && !export.whole_stacks && format->brief_rows)
         export.limit = format->brief_rows;
     request.options = &export;
+    request.source_folders = (char **)options->source_folders->pdata;
 
     bool per_event = strstr(path, EVENT_PLACEHOLDER) != NULL;
     bool takes_every =

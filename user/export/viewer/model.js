@@ -3,6 +3,7 @@ import { Names } from "./names.js";
 import { unpack } from "./packed.js";
 import { Timeline } from "./timeline/lanes.js";
 
+/** @import { SourceFile } from "./lines/listing.js" */
 /** @import { TimelineData } from "./timeline/lanes.js" */
 
 /**
@@ -50,7 +51,9 @@ import { Timeline } from "./timeline/lanes.js";
  * @property {Labels[]} labels
  * @property {string[]} names of the frames
  * @property {string} styles packed, one for each name
- * @property {string} stacks packed
+ * @property {string} places packed: for each its name, its file plus one, and its line; 0 for none
+ * @property {SourceFile[]} files
+ * @property {string} stacks packed, of places
  * @property {string} idle packed, 1 for each stack that waits for work
  * @property {number} stackCount
  * @property {number} frameCount
@@ -72,13 +75,24 @@ export class Profile {
         /** A bit for each style that occurs. */
         this.styles = styles.reduce((bits, style) => bits | (1 << style), 0);
         this.seconds = data.windows.reduce((end, [offset, length]) => Math.max(end, offset + length), 0);
-        /** The frame that each of the data's numbers stands for. */
-        this.table = Uint32Array.from(data.names, (name, i) => names.frame(name, styles[i]));
-        this.readStacks();
+        const named = Uint32Array.from(data.names, (name, i) => names.frame(name, styles[i]));
+        this.places = unpack(data.places);
+        /** The frame of each place. */
+        this.table = new Uint32Array(this.places.length / 3).map((_, place) => named[this.places[3 * place]]);
+        this.readStacks(this.frames, this.table);
+        /** @type {Uint32Array | null} */
+        this.decodedPlaces = null;
     }
 
-    readStacks() {
-        const { frames, starts, table } = this;
+    /** Like `frames`, but the numbers of their places. */
+    stackPlaces() {
+        const numbers = () => this.table.map((_, place) => place);
+        return (this.decodedPlaces ??= this.readStacks(new Uint32Array(this.frames.length), numbers()));
+    }
+
+    /** @param {Uint32Array} frames is filled, and returned @param {Uint32Array} table what stands for each place */
+    readStacks(frames, table) {
+        const { starts } = this;
         const packed = unpack(this.data.stacks);
         for (let stack = 0, from = 0, to = 0; from < packed.length; stack++) {
             const shared = packed[from++];
@@ -87,6 +101,7 @@ export class Profile {
             for (let left = packed[from++]; left > 0; left--) frames[to++] = table[packed[from++]];
             starts[stack + 1] = to;
         }
+        return frames;
     }
 
     /** @param {string | undefined} name */

@@ -53,22 +53,34 @@ static GArray *collect(const struct name_totals *by_name, const struct view *vie
     return totals_by_name;
 }
 
+static size_t last_frame(G_GNUC_UNUSED const struct view *view, G_GNUC_UNUSED const view_frame *frames,
+                         size_t depth)
+{
+    return depth - 1;
+}
+
 GArray *name_totals_frames(const struct view *view, enum name_totals_order order)
+{
+    return name_totals_with_self(view, order, last_frame);
+}
+
+GArray *name_totals_with_self(const struct view *view, enum name_totals_order order, self_finder *find_self)
 {
     g_autofree struct name_totals *by_name = g_new0(struct name_totals, view->name_count + 1);
     g_autofree size_t *counted_until = g_new0(size_t, view->name_count + 1);
     g_auto(ViewReader) reader = view_reader_start(view);
     for (size_t i = 0; i < view->row_count; i++) {
         const struct view_row *row = view_reader_next(&reader);
+        size_t self = find_self(view, reader.frames, row->depth);
         for (size_t at = 0; at < row->depth; at++) {
             view_frame frame = reader.frames[at];
             if (counted_until[view_frame_name(frame)] > i ||
-                (view_frame_style(frame) == STYLE_ROOT && at + 1 < row->depth))
+                (view_frame_style(frame) == STYLE_ROOT && at != self))
                 continue;
             counted_until[view_frame_name(frame)] = i + 1;
             add_row(name_totals_of(by_name, view, frame), row, false);
         }
-        add_row(name_totals_of(by_name, view, reader.frames[row->depth - 1]), row, true);
+        add_row(name_totals_of(by_name, view, reader.frames[self]), row, true);
     }
     return collect(by_name, view, order);
 }

@@ -16,10 +16,14 @@ enum name_totals_order {
     TOTALS_BY_CHANGE, /* of self, whichever way */
 };
 
-/* Both take a view that is not reversed, and return an array of struct totals, the largest first. */
+/* Each takes a view that is not reversed, and returns an array of struct totals, the largest first. */
 
 /* Processes and threads are left out, unless a stack ends at one. */
 GArray *name_totals_frames(const struct view *view, enum name_totals_order order);
+
+/* The same, but a stack's self goes to the frame whose index `find_self` gives. */
+typedef size_t self_finder(const struct view *view, const view_frame *frames, size_t depth);
+GArray *name_totals_with_self(const struct view *view, enum name_totals_order order, self_finder *find_self);
 
 /* The direct callers of `name`: `total` is what came through each, and `self` the part spent in `name`
  * itself. Under recursion the caller is that of the outermost call. */

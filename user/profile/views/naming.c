@@ -1,5 +1,7 @@
 #include "profile/views/naming.h"
 
+#include <string.h>
+
 #include "base/text.h"
 
 static enum frame_style style_in_jvm(const struct frame *frame)
@@ -61,6 +63,35 @@ static bool set_name(GString *name, const char *text)
     return text != NULL;
 }
 
+static void append_java_file(GString *out, const char *method, const char *file)
+{
+    const char *class_end = strrchr(method, '.');
+    const char *package_end = class_end ? memrchr(method, '.', (size_t)(class_end - method)) : NULL;
+    const char *class = package_end ? package_end + 1 : method;
+    size_t start = out->len;
+    text_append_printable(out, method, class - method);
+    g_strdelimit(out->str + start, ".", '/');
+    text_append_printable(out, file, -1);
+    if (!*file && class_end && class < class_end) {
+        text_append_printable(out, class, (gssize)strcspn(class + 1, "$.") + 1);
+        g_string_append(out, ".java");
+    }
+}
+
+static void append_file(GString *out, const struct profile *profile, const struct frame *frame)
+{
+    const char *file = profile_string(profile, frame->file);
+    if (frame_is_java_method(frame) && (*file || frame->line) && !strchr(file, '/'))
+        append_java_file(out, profile_string(profile, frame->name), file);
+    else
+        text_append_printable(out, file, -1);
+}
+
+void name_file(GString *file, const struct profile *profile, frame_id id)
+{
+    append_file(g_string_truncate(file, 0), profile, profile_frame(profile, id));
+}
+
 void name_frame(GString *name, const struct profile *profile, frame_id id, const struct naming *naming)
 {
     const struct frame *frame = profile_frame(profile, id);
@@ -71,6 +102,10 @@ void name_frame(GString *name, const struct profile *profile, frame_id id, const
         g_string_append_printf(name, ":%u", frame->line);
     if (naming->annotate)
         g_string_append(name, annotation(frame));
+    if (naming->places && (frame->file || frame->line) && frame->kind != FRAME_MARKER) {
+        append_file(g_string_append_c(name, PLACE_SEPARATOR), profile, frame);
+        g_string_append_printf(name, "%c%u", PLACE_SEPARATOR, frame->line);
+    }
 }
 
 bool name_process(GString *name, const struct profile *profile, label_set_id id, const struct naming *naming)

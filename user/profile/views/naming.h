@@ -9,7 +9,10 @@ struct naming {
     bool lines;
     bool signatures;
     bool annotate;
+    bool places; /* a frame with a file or a line is named by its name, file and line, apart by this: */
 };
+
+#define PLACE_SEPARATOR '\n'
 
 #define LANGUAGE_STYLE(NAME, ...) STYLE_##NAME,
 
@@ -30,6 +33,10 @@ enum frame_style {
 
 enum frame_style frame_style_of(const struct frame *frame);
 const char *frame_style_name(enum frame_style style);
+
+/* Replaces the text of `file` with the frame's source file, or with nothing. A Java method's has its package
+ * as folders. Where the input names none, it is the one that its outermost class would be in. */
+void name_file(GString *file, const struct profile *profile, frame_id id);
 
 /* Each replaces the text of `name`. The last two are false when the labels or the options give no such frame.
  */

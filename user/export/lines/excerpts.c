@@ -1,0 +1,228 @@
+#include "export/lines/excerpts.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/interner.h"
+#include "base/text.h"
+#include "export/lines/source_search.h"
+#include "export/lines/source_text.h"
+
+#define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
+enum {
+    LARGEST_FILE_BYTES = 16 << 20,
+    MOST_READ_BYTES = 256 << 20,
+    MOST_KEPT_BYTES = 8 << 20,
+    LINE_OVERHEAD_BYTES = 32,
+    MOST_FUNCTIONS = 16,
+    MOST_WORDS = 16,
+};
+
+struct entry {
+    struct excerpt excerpt;
+    GArray *numbers;      /* of the lines that were added */
+    GPtrArray *functions; /* the names of the first few */
+};
+
+struct excerpts {
+    struct interner *files;
+    GPtrArray *entries; /* numbered like the files */
+    int64_t read_bytes, kept_bytes;
+};
+
+static void destroy_entry(void *data)
+{
+    struct entry *entry = data;
+    g_free(entry->excerpt.file);
+    g_free(entry->excerpt.found);
+    g_clear_pointer(&entry->excerpt.lines, g_array_unref);
+    g_array_unref(entry->numbers);
+    g_ptr_array_unref(entry->functions);
+    g_free(entry);
+}
+
+struct excerpts *excerpts_create(void)
+{
+    struct excerpts *excerpts = g_new0(struct excerpts, 1);
+    excerpts->files = interner_create();
+    excerpts->entries = g_ptr_array_new_with_free_func(destroy_entry);
+    return excerpts;
+}
+
+void excerpts_destroy(struct excerpts *excerpts)
+{
+    if (!excerpts)
+        return;
+    interner_destroy(excerpts->files);
+    g_ptr_array_unref(excerpts->entries);
+    g_free(excerpts);
+}
+
+static void add_function(struct entry *entry, const char *function)
+{
+    if (entry->functions->len < MOST_FUNCTIONS &&
+        !g_ptr_array_find_with_equal_func(entry->functions, function, g_str_equal, NULL))
+        g_ptr_array_add(entry->functions, g_strdup(function));
+}
+
+uint32_t excerpts_add(struct excerpts *excerpts, const char *file, uint32_t line, const char *function)
+{
+    uint32_t number = interner_add(excerpts->files, file, strlen(file));
+    if (number == excerpts->entries->len) {
+        struct entry *fresh = g_new(struct entry, 1);
+        *fresh = (struct entry){{.file = g_strdup(file)},
+                                g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                                g_ptr_array_new_with_free_func(g_free)};
+        g_ptr_array_add(excerpts->entries, fresh);
+    }
+    struct entry *entry = excerpts->entries->pdata[number];
+    if (line)
+        g_array_append_val(entry->numbers, line);
+    add_function(entry, function);
+    return number;
+}
+
+/* Compilers and runtimes add to a name at both ends, as in py::Cart.add, mix.part.0 and Cart.lambda$add$0.
+ * So any of its longer words will do. A name such as <module> or {closure} is in no source. */
+static bool may_define(const struct source_text *text, const char *function)
+{
+    if (strpbrk(function, "<{"))
+        return true;
+    g_autofree char *spaced = g_strcanon(g_strdup(function), WORD_CHARACTERS, ' ');
+    g_auto(GStrv) words = g_strsplit(spaced, " ", MOST_WORDS);
+    bool has_word = false;
+    for (char **word = words; *word; word++) {
+        if (strlen(*word) < 3)
+            continue;
+        if (source_text_contains(text, *word))
+            return true;
+        has_word = true;
+    }
+    return !has_word;
+}
+
+/* Nothing in a profile proves a file to be the one that ran, but these show that it is not. */
+static const char *find_mismatch(const struct entry *entry, const struct source_text *text)
+{
+    const GArray *numbers = entry->numbers;
+    if (numbers->len && g_array_index(numbers, uint32_t, numbers->len - 1) > source_text_line_count(text))
+        return "has lines past the end of the folder's file, which must be another version";
+    for (guint i = 0; i < entry->functions->len; i++) {
+        if (may_define(text, entry->functions->pdata[i]))
+            return NULL;
+    }
+    return entry->functions->len ? "has functions that the folder's file of that name does not mention"
+                                 : NULL;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return (*(const uint32_t *)a > *(const uint32_t *)b) - (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+static void clear_line(void *line)
+{
+    g_free(((struct excerpt_line *)line)->text);
+}
+
+/* NULL once too much is kept. */
+static GArray *cut_lines(struct excerpts *excerpts, const GArray *numbers, struct source_text *text)
+{
+    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct excerpt_line));
+    g_array_set_clear_func(lines, clear_line);
+    int64_t kept_bytes = excerpts->kept_bytes;
+    for (uint32_t i = 0, next = 1; i < numbers->len; i++) {
+        uint32_t middle = g_array_index(numbers, uint32_t, i);
+        uint32_t last = MIN(middle + EXCERPT_CONTEXT_LINES, source_text_line_count(text));
+        for (next = MAX(next, middle - MIN(middle, EXCERPT_CONTEXT_LINES)); next <= last; next++) {
+            struct excerpt_line line = {next, source_text_line(text, next)};
+            g_array_append_val(lines, line);
+            kept_bytes += (int64_t)strlen(line.text) + LINE_OVERHEAD_BYTES;
+            if (kept_bytes > MOST_KEPT_BYTES)
+                return NULL;
+        }
+    }
+    excerpts->kept_bytes = kept_bytes;
+    return g_steal_pointer(&lines);
+}
+
+static bool read_whole(int fd, char *bytes, size_t size)
+{
+    for (ssize_t length = 0; size; bytes += length, size -= (size_t)length) {
+        if ((length = read(fd, bytes, size)) <= 0)
+            return false;
+    }
+    return true;
+}
+
+/* Returns the problem. */
+static const char *read_entry(struct excerpts *excerpts, struct entry *entry,
+                              const struct source_match *match, int64_t start_unix_ns)
+{
+    static const char over_limit[] = "is past the limit on all source text; filter the profile";
+    if (!match->folder)
+        return match->is_ambiguous ? "matches several files; give --source the folder nearest to its own"
+                                   : "is in no folder of --source";
+    AUTO_FD fd = source_match_open(match);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return "cannot be read";
+    if (status.st_size > LARGEST_FILE_BYTES)
+        return "is larger than 16 MiB";
+    if ((excerpts->read_bytes += status.st_size) > MOST_READ_BYTES)
+        return over_limit;
+    g_autofree char *bytes = g_malloc((size_t)status.st_size + 1);
+    if (!read_whole(fd, bytes, (size_t)status.st_size))
+        return "cannot be read";
+    AUTO(source_text) text = source_text_create(bytes, (size_t)status.st_size);
+    g_array_sort(entry->numbers, compare_numbers);
+    const char *problem = text ? find_mismatch(entry, text) : "is not text";
+    if (problem)
+        return problem;
+    if (!(entry->excerpt.lines = cut_lines(excerpts, entry->numbers, text)))
+        return over_limit;
+    entry->excerpt.found = text_printable(match->path);
+    /* Of a copy, the time says only when it was made. */
+    if (match->is_original && start_unix_ns > 0 && status.st_mtime > start_unix_ns / NS_PER_S)
+        entry->excerpt.doubt = "has changed since the recording began, so its lines may have moved";
+    return NULL;
+}
+
+void excerpts_read(struct excerpts *excerpts, char *const *folders, const struct profile *profile)
+{
+    if (!folders || !*folders)
+        return;
+    uint32_t count = excerpts_count(excerpts);
+    g_autofree const char **files = g_new(const char *, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        files[i] = excerpts_at(excerpts, i)->file;
+    g_autoptr(GArray) matches = source_search(folders, files, count);
+    int64_t start_unix_ns = profile_time_range(profile).start_unix_ns;
+    for (uint32_t i = 0; i < count; i++) {
+        struct entry *entry = excerpts->entries->pdata[i];
+        const struct source_match *match = &g_array_index(matches, struct source_match, i);
+        entry->excerpt.problem = read_entry(excerpts, entry, match, start_unix_ns);
+        entry->excerpt.is_absent = !match->folder && !match->is_ambiguous;
+    }
+}
+
+uint32_t excerpts_count(const struct excerpts *excerpts)
+{
+    return excerpts->entries->len;
+}
+
+const struct excerpt *excerpts_at(const struct excerpts *excerpts, uint32_t number)
+{
+    return &((const struct entry *)excerpts->entries->pdata[number])->excerpt;
+}
+
+const char *excerpt_text(const struct excerpt *excerpt, uint32_t line)
+{
+    const GArray *lines = excerpt->lines;
+    const struct excerpt_line *found =
+        lines && lines->len ? bsearch(&line, lines->data, lines->len, sizeof(*found), compare_numbers) : NULL;
+    return found ? found->text : NULL;
+}
