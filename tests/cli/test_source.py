@@ -43,7 +43,7 @@ def figures(*arguments):
 
 def look_up(folder, *frames, options=()):
     """The text of each frame's line, or None, and the notices. A frame may be only its file."""
-    frames = [Frame("mix", file=str(each), line=2) if not isinstance(each, Frame) else each for each in frames]
+    frames = [each if isinstance(each, Frame) else Frame("mix", file=str(each), line=2) for each in frames]
     path = write_recording(folder.with_name("one.pb.gz"),
                            [cpu([frame], len(frames) - i) for i, frame in enumerate(frames)])
     arguments = ["report", path, "--source", folder, *options]
@@ -60,8 +60,8 @@ def put(folder, name, text="hot"):
 
 def test_self_adds_up_to_the_whole_and_a_line_counts_once_in_a_stack(recording):
     assert figures(recording) == [
-        ("mix", 6, 50, 50), ("shop.Cart$Line.add", 12, 25, 25), ("py::index", 3, 15, 15), ("copy", None, 8, 8),
-        ("mix", None, 2, 2), ("main", 31, 0, 60), ("mix", 20, 0, 10), ("mix", 7, 0, 8)]
+        ("mix", 6, 50, 50), ("shop.Cart$Line.add", 12, 25, 25), ("py::index", 3, 15, 15),
+        ("copy", None, 8, 8), ("mix", None, 2, 2), ("main", 31, 0, 60), ("mix", 20, 0, 10), ("mix", 7, 0, 8)]
 
 
 def test_filters_and_measures_apply_and_a_wait_is_the_sleepers(recording):
@@ -85,8 +85,8 @@ def test_a_function_is_listed_in_the_order_of_its_file(recording, tree):
     assert listing.splitlines()[2] == "mix in native/mix.c"
     assert [" ".join(line.split()) for line in listing.splitlines()[4:-1]] == [
         "2.0% 2 2.0% 2 ?", "3 // 3", "4 // 4", "5 int mix(int x) {", "50.0% 50 50.0% 50 6 x *= x;",
-        "0.0% 0 8.0% 8 7 copy(&x);", "8 // 8", "9 // 9", "10 // 10", "...", "17 // 17", "18 // 18", "19 // 19",
-        "0.0% 0 10.0% 10 20 return mix(x - 1);", "21 // 21", "22 // 22", "23 // 23"]
+        "0.0% 0 8.0% 8 7 copy(&x);", "8 // 8", "9 // 9", "10 // 10", "...", "17 // 17", "18 // 18",
+        "19 // 19", "0.0% 0 10.0% 10 20 return mix(x - 1);", "21 // 21", "22 // 22", "23 // 23"]
     assert [row["name"] for row in rows(recording, "--function", "Line.a")] == ["shop.Cart$Line.add"]
     assert "no function of cpu has 'mux'" in hearth(
         "report", recording, "--format", "source", "--function", "mux").stderr
@@ -121,7 +121,8 @@ def test_every_instruction_goes_to_the_line_that_addr2line_names(tmp_path, flags
 
 
 def test_no_text_is_read_without_a_folder(tmp_path, folder):
-    path = write_recording(tmp_path / "a.pb.gz", [cpu([Frame("mix", file=str(tmp_path / "mix.c"), line=2)], 1)])
+    frame = Frame("mix", file=str(tmp_path / "mix.c"), line=2)
+    path = write_recording(tmp_path / "a.pb.gz", [cpu([frame], 1)])
     for form in ("source", "html", "data"):
         assert SECRET not in hearth("report", path, "--format", form, cwd=tmp_path).stdout
     for wrong in (tmp_path / "absent", tmp_path / "mix.c", ""):
@@ -155,7 +156,7 @@ def test_only_visible_regular_files_are_read(folder):
 
 
 @pytest.mark.parametrize("content, text", [
-    (b"mix\r\nhot\r\n", "hot"), (b"mix\rhot\rcold", "hot"), (b"mix\nhot", "hot"), (b"mix\r\n\r\ncold", ""),
+    (b"mix\r\nhot\r\n", "hot"), (b"mix\rhot\rcold", "hot"), (b"mix\nhot", "hot"), (b"\r\nmix\n\n", "mix"),
     ("\ufeffmix\n熱い\n".encode(), "熱い"), ("\ufeffmix\r\n熱い\r\n".encode("utf-16-le"), "熱い"),
     ("\ufeffmix\n😀\n".encode("utf-16-be"), "😀"), ("mix\ncafé\n".encode("latin-1"), "caf\\xe9"),
     (b"mix\n\ta\tbc\t1\n", "    a   bc  1"), ("mix\n\x1b[2J\u202e\n".encode(), "\\x1b[2J\\u202e"),
@@ -167,8 +168,8 @@ def test_text_is_decoded_and_stays_text(folder, content, text):
 
 @pytest.mark.parametrize("content, size, problem", [
     (b"mix\nhot\n\0", 9, "is not text"), (b"mix\nhot\n", 1 << 40, "is larger than 16 MiB"),
-    (b"\xff\xfe\x00\xd8a\x00", 6, "is not text"), (b"mix\n", 4, "another version"), (b"", 0, "another version"),
-    (b"one\ntwo\n", 8, "does not mention")], ids=range(6))
+    (b"\xff\xfe\x00\xd8a\x00", 6, "is not text"), (b"", 0, "another version"),
+    (b"one\ntwo\n", 8, "does not mention")], ids=range(5))
 def test_a_file_that_cannot_be_the_source_is_refused_with_the_reason(folder, content, size, problem):
     (folder / "a.c").write_bytes(content)
     os.truncate(folder / "a.c", size)
@@ -193,9 +194,11 @@ def test_a_java_file_is_found_by_its_package_also_where_the_input_names_none(fol
     put(folder, "java/a/Cart.java", "a")
     put(folder, "java/b/Cart.java", "b")
     put(folder, "kotlin/b/Shop.kt", "kotlin")
-    frames = [Frame("a.Cart$1.mix", COMPILED, line=2), Frame("b.Helper.mix", COMPILED, line=2, file="Cart.java"),
-              Frame("b.ShopKt.mix", COMPILED, line=2, file="Shop.kt"), Frame("c.Cart.mix", COMPILED, line=2)]
-    assert look_up(folder, *frames)[0] == ["a", "b", "kotlin", None]
+    frames = [Frame("a.Cart$1.mix", COMPILED, line=2),
+              Frame("b.Helper.mix", COMPILED, line=2, file="Cart.java"),
+              Frame("b.ShopKt.mix", COMPILED, line=2, file="Shop.kt"), Frame("c.Cart.mix", COMPILED, line=2),
+              Frame("b.ShopKt.mix", COMPILED, line=2**32 - 1, file="Shop.kt")]
+    assert look_up(folder, *frames)[0] == ["a", "b", "kotlin", None, None]
 
 
 def test_a_file_that_was_edited_after_the_recording_is_shown_with_a_warning(folder):
@@ -205,6 +208,15 @@ def test_a_file_that_was_edited_after_the_recording_is_shown_with_a_warning(fold
     texts, notices = look_up(folder, folder / "a.c")
     assert texts == ["hot"] and "has changed since the recording began" in notices
     assert look_up(folder, "/elsewhere/a.c") == (["hot"], "")
+
+
+@pytest.mark.parametrize("text, warns", [
+    ("mix\n\n", True), ("mix\n  // a\n", True), ("mix\n# a\n", True), ("/** mix\n * a\n", True),
+    ("x = mix\n  * a;\n", False), ("*mix = 1;\n*a = 2;\n", False), ("mix\n#a = 1;\n", False)])
+def test_samples_where_there_is_no_code_show_that_lines_have_moved(folder, text, warns):
+    (folder / "a.c").write_text(text)
+    texts, notices = look_up(folder, "a.c")
+    assert texts == [text.splitlines()[1]] and ("may be of another version" in notices) == warns
 
 
 def test_a_page_holds_only_the_text_near_its_samples(recording, tree):

@@ -25,7 +25,7 @@ INDEX = Frame("py::index", INTERPRETED, file="/srv/app/views.py", line=3, runtim
 def write_tree(folder):
     for name, lines in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text("".join(f"{lines.get(number, f'// {number}')}\n" for number in range(1, 41)))
+        (folder / name).write_text("".join(lines.get(line, f"// {line}") + "\n" for line in range(1, 41)))
     return folder
 
 

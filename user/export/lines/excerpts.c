@@ -108,7 +108,10 @@ static bool may_define(const struct source_text *text, const char *function)
 static const char *find_mismatch(const struct entry *entry, const struct source_text *text)
 {
     const GArray *numbers = entry->numbers;
-    if (numbers->len && g_array_index(numbers, uint32_t, numbers->len - 1) > source_text_line_count(text))
+    uint32_t last = numbers->len ? g_array_index(numbers, uint32_t, numbers->len - 1) : 0;
+    /* A script may return just after its last line. Kotlin numbers the lines that it inlines from there on.
+     */
+    if (last > source_text_line_count(text) + 1 && !g_str_has_suffix(entry->excerpt.file, ".kt"))
         return "has lines past the end of the folder's file, which must be another version";
     for (guint i = 0; i < entry->functions->len; i++) {
         if (may_define(text, entry->functions->pdata[i]))
@@ -136,6 +139,8 @@ static GArray *cut_lines(struct excerpts *excerpts, const GArray *numbers, struc
     int64_t kept_bytes = excerpts->kept_bytes;
     for (uint32_t i = 0, next = 1; i < numbers->len; i++) {
         uint32_t middle = g_array_index(numbers, uint32_t, i);
+        if (middle > source_text_line_count(text))
+            break;
         uint32_t last = MIN(middle + EXCERPT_CONTEXT_LINES, source_text_line_count(text));
         for (next = MAX(next, middle - MIN(middle, EXCERPT_CONTEXT_LINES)); next <= last; next++) {
             struct excerpt_line line = {next, source_text_line(text, next)};
@@ -147,6 +152,26 @@ static GArray *cut_lines(struct excerpts *excerpts, const GArray *numbers, struc
     }
     excerpts->kept_bytes = kept_bytes;
     return g_steal_pointer(&lines);
+}
+
+static bool begins_with(const char *line, const char *start)
+{
+    return line && g_str_has_prefix(line + strspn(line, " "), start);
+}
+
+/* An edit moves lines, and some samples then fall where there is no code. A script begins at line 1, whatever
+ * that holds. */
+static bool has_samples_without_code(const struct entry *entry)
+{
+    for (guint i = 0; i < entry->numbers->len; i++) {
+        uint32_t number = g_array_index(entry->numbers, uint32_t, i);
+        const char *line = number > 1 ? excerpt_text(&entry->excerpt, number) : NULL;
+        const char *above = excerpt_text(&entry->excerpt, number - 1);
+        bool is_in_block = begins_with(line, "* ") && (begins_with(above, "*") || begins_with(above, "/*"));
+        if ((line && !*line) || begins_with(line, "//") || begins_with(line, "# ") || is_in_block)
+            return true;
+    }
+    return false;
 }
 
 static bool read_whole(int fd, char *bytes, size_t size)
@@ -188,6 +213,9 @@ static const char *read_entry(struct excerpts *excerpts, struct entry *entry,
     /* Of a copy, the time says only when it was made. */
     if (match->is_original && start_unix_ns > 0 && status.st_mtime > start_unix_ns / NS_PER_S)
         entry->excerpt.doubt = "has changed since the recording began, so its lines may have moved";
+    else if (has_samples_without_code(entry))
+        entry->excerpt.doubt =
+            "has samples on blank lines or comments, so the text may be of another version";
     return NULL;
 }
 
