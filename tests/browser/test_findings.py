@@ -64,7 +64,8 @@ def test_a_frame_with_several_callers_is_shown_under_all_of_them(show, recording
     page = show("a.html", "report", recording)
     follow(page, "cpu")
     assert page.share("main") == 1 and page.share("hourly") == approx(35 / 98)
-    assert page.text(".matched") == "96.94% matched" and page.address()["where.process"] == "cron"
+    assert page.text(".matched") == "96.94% matched in the zoom"
+    assert page.address()["where.process"] == "cron"
 
 
 def test_nothing_alarming_when_nothing_stands_out(show, recording, tmp_path):

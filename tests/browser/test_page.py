@@ -243,7 +243,7 @@ def test_difference(show, tmp_path):
     assert [(row[0], row[-1]) for row in page.rows(".frames")[:3]] == [("+40", "grew"), ("+20", "new"),
                                                                        ("-10", "gone")]
     page.click("Normalize")
-    assert page.text(".total") == "50 samples (scaled) → 100 samples"
+    assert page.text(".total") == "100 samples (scaled from 50) → 100 samples"
     assert {row[-1]: row[0] for row in page.rows(".frames")}["same"] == "-20"
 
 
@@ -253,8 +253,8 @@ def test_a_difference_has_the_quality_of_its_worse_side(show, shop, tmp_path):
     page = show("diff.html", "diff", shop, clean)
     assert page.texts(".summary span")[:2] == ["90% whole stacks", "96.4% named frames"]
     assert page.text("h1") == "Difference"
-    commands = [line.split(" · ")[0] for line in page.texts(".title p")]
-    assert commands == ["Before: java -jar shop.jar", "After: new"]
+    inputs = [line.split(" · ")[:2] for line in page.texts(".title p")]
+    assert inputs == [["Before: shop.pb.gz", "java -jar shop.jar"], ["After: clean", "new"]]
 
 
 def test_a_difference_offers_only_the_measures_of_both(show, shop, tmp_path):

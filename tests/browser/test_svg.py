@@ -51,6 +51,22 @@ def test_search_counts_a_stack_once(show, shop):
     assert page.texts(".match") == []
 
 
+def test_the_matched_share_is_of_the_zoom_and_back_undoes_that(show, shop):
+    page = show("shop.svg", "report", shop, fragment="search=json")
+    point(page, "shop.Server.handle", "mousePressed", "mouseReleased")
+    assert page.text("#matched") == "Matched: 71.43% of the zoom"
+    point(page, "write", "mousePressed", "mouseReleased")
+    assert page.text("#matched") == "No match in the zoom"
+    page.back()
+    page.back()
+    assert page.text("#matched") == "Matched: 50.00%" and share(page, "shop.Main.load") == 0.2
+
+
+def test_a_share_that_may_lack_narrow_frames_says_so(show, shop):
+    page = show("shop.svg", "report", shop, "--minwidth", "12%", fragment="search=json")
+    assert page.text("#matched") == "Matched: at least 40.00%"
+
+
 def test_a_count_name_is_no_part_of_a_frames_name(show, shop):
     page = show("a.svg", "report", shop, "--countname", "time (ms)", fragment="search=handle$")
     assert page.text("#matched") == "Matched: 70.00%"

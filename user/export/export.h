@@ -25,6 +25,9 @@ typedef struct export_options {
     struct view_options view;
     struct filter filter;
     struct graph_options graph;
+    /* For headings: the conditions that the profile's source has applied, and the inputs of a difference. */
+    GPtrArray *applied_where;
+    char *before_file, *after_file;
     bool json;         /* tables as JSON */
     bool whole_stacks; /* in tables that show only the application's frames otherwise */
     char *function;    /* the one whose lines are listed */

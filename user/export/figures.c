@@ -104,7 +104,8 @@ void figure_append_totals(GString *out, const struct view *view, const char *cou
 
 void figure_append_percent(GString *out, int64_t part, int64_t whole)
 {
-    int64_t hundredths = llround(CLAMP(figure_percent(part, whole), 0, 1e9) * 100);
+    /* The product is exact, and a half goes to the even digit, so this rounds as the tables' printf does. */
+    int64_t hundredths = llrintl(CLAMP(figure_percent(part, whole), 0, 1e9) * 100.0L);
     append_number(out, hundredths / 100, 0, false);
     char rest[] = {'.', (char)('0' + hundredths / 10 % 10), (char)('0' + hundredths % 10), '%'};
     g_string_append_len(out, rest, sizeof(rest));

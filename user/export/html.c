@@ -1,11 +1,10 @@
 /* The interactive page: the viewer's style and scripts around the profile's data, in one file. */
 #include "export/html.h"
 
-#include <string.h>
-
 #include "base/embed.h"
 #include "export/escape.h"
 #include "export/findings.h"
+#include "export/viewer_text.h"
 #include "export/writers.h"
 #include "profile/views/selection.h"
 
@@ -17,6 +16,8 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(dom, "dom")                                                                                          \
     ROW(format, "format")                                                                                    \
     ROW(packed, "packed")                                                                                    \
+    ROW(search, "search") \
+    ROW(labels, "labels") \
     ROW(names, "names")                                                                                      \
     ROW(span, "timeline/span")                                                                               \
     ROW(slice, "timeline/slice")                                                                             \
@@ -26,9 +27,14 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(address, "address")                                                                                  \
     ROW(growth, "growth")                                                                                    \
     ROW(pools, "pools")                                                                                      \
+    ROW(normalize, "normalize") \
     ROW(rows, "rows")                                                                                        \
     ROW(totals, "totals")                                                                                    \
     ROW(tree, "tree")                                                                                        \
+    ROW(plumbing, "plumbing") \
+    ROW(drawing, "drawing") \
+    ROW(zoom, "zoom") \
+    ROW(matches, "matches") \
     ROW(colors, "colors")                                                                                    \
     ROW(longest, "timeline/longest")                                                                         \
     ROW(stage, "timeline/stage")                                                                             \
@@ -37,6 +43,9 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(painter, "painter")                                                                                  \
     ROW(chrome, "chrome")                                                                                    \
     ROW(graph, "graph")                                                                                      \
+    ROW(coverage, "coverage") \
+    ROW(columns, "columns") \
+    ROW(calls, "calls") \
     ROW(table, "table")                                                                                      \
     ROW(strip, "strip")                                                                                      \
     ROW(toolbar, "toolbar")                                                                                  \
@@ -53,29 +62,11 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
 #define LIST_MODULE(name, path) viewer_##name##_js,
 MODULES(EMBED_MODULE)
 
-/* The sources are modules, so that the linter and the type checker follow them. Without their `import` lines
- * and `export` keywords they join into one script, which a page opened from disk can run. */
-static void write_module(const char *source, FILE *out)
-{
-    while (*source) {
-        size_t length = strcspn(source, "\n");
-        size_t skipped = g_str_has_prefix(source, "export ") ? strlen("export ") : 0;
-        if (!g_str_has_prefix(source, "import "))
-            fprintf(out, "%.*s\n", (int)(length - skipped), source + skipped);
-        source += length + (source[length] == '\n');
-    }
-}
-
 void html_write_script(FILE *out)
 {
-    const char *const modules[] = {MODULES(LIST_MODULE)};
-    /* In a strict block, a name that two modules declare is an error and not a silent replacement. */
-    fputs("\"use strict\";\n{\n", out);
-    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)
-        write_module(modules[i], out);
-    fputs("globalThis.hearth = { mount, mountPage, el, fill, formatSeconds, formatValue, Findings, "
-          "stateOfFinding };\n}\n",
-          out);
+    static const char exports[] =
+        "globalThis.hearth = { mount, mountPage, el, fill, formatSeconds, formatValue, Findings, stateOfFinding };";
+    viewer_write_script((const char *[]){MODULES(LIST_MODULE) exports, NULL}, out);
 }
 
 void html_write_style(FILE *out)

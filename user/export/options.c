@@ -147,6 +147,9 @@ void export_options_clear(struct export_options *options)
     g_free(options->function);
     g_free(options->view.measure);
     filter_clear(&options->filter);
+    g_clear_pointer(&options->applied_where, g_ptr_array_unref);
+    g_free(options->before_file);
+    g_free(options->after_file);
     g_free(options->graph.title);
     g_free(options->graph.subtitle);
     g_free(options->graph.count_name);

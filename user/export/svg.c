@@ -7,11 +7,17 @@
 #include "export/escape.h"
 #include "export/figures.h"
 #include "export/palette.h"
+#include "export/scope.h"
+#include "export/svg_label.h"
+#include "export/viewer_text.h"
 #include "export/writers.h"
 #include "profile/model/lock_wait.h"
 #include "profile/views/tree.h"
 
-EMBED(svg_script, "user/export/viewer/svg.js");
+EMBED(svg_format_js, "user/export/viewer/format.js");
+EMBED(svg_labels_js, "user/export/viewer/labels.js");
+EMBED(svg_search_js, "user/export/viewer/search.js");
+EMBED(svg_main_js, "user/export/viewer/svg.js");
 
 #define DEFAULT_WIDTH_PX 1200
 #define DEFAULT_FRAME_HEIGHT_PX 16
@@ -19,7 +25,8 @@ EMBED(svg_script, "user/export/viewer/svg.js");
 #define MARGIN_PX 10
 #define HEADER_PX 58
 #define FOOTER_PX 52
-#define SEARCH_BUTTON_PX 100
+#define SCOPE_PX 17
+#define BUTTON_PX 90
 /* The labels' font has a fixed width, so that they can be cut to fit without a browser. */
 #define CHARACTER_PX 6.65
 #define LABEL_PADDING_PX 3
@@ -31,7 +38,8 @@ struct picture {
     const struct graph_options *options;
     const struct palette *palette;
     GString *text;
-    unsigned width_px, frame_height_px;
+    const char *scope; /* a third line of the heading, or NULL */
+    unsigned width_px, frame_height_px, header_px;
     int64_t height_px, levels;
     double px_per_unit;
     unsigned styles_drawn; /* a bit for each */
@@ -63,6 +71,8 @@ static void append_head(const struct picture *picture)
                            "#frames .match rect { fill: #e879f0 }\n"
                            "#title { font-size: 17px; font-weight: 600 }\n"
                            "#subtitle, #legend text { fill: #62626b }\n"
+"#scope { fill: #c2410c }\n"
+"#matched { font-weight: 600 }\n"
                            ".button { fill: #2456c4 }\n"
                            ".end { text-anchor: end }\n"
                            ".parent { opacity: .55 }\n"
@@ -87,24 +97,44 @@ static void append_subtitle(const struct picture *picture)
     escape_markup(picture->text, subtitle->str);
 }
 
-static void append_titles(const struct picture *picture)
+/* The inputs of a difference, and the filters. */
+static char *describe_scope(const struct export_options *options)
+{
+    GString *text = g_string_new(NULL);
+    if (options->before_file)
+        g_string_append_printf(text, "Before: %s. After: %s.", options->before_file, options->after_file);
+    g_autofree char *filters = scope_describe_filters(options);
+    if (filters)
+        g_string_append_printf(text, "%sFiltered by %s", text->len ? " " : "", filters);
+    return g_string_free(text, text->len == 0);
+}
+
+/* The script keeps the heading and the footing in the window, so each has a ground that hides frames. */
+static void append_heading(const struct picture *picture)
 {
     GString *text = picture->text;
-    unsigned right_px = picture->width_px - MARGIN_PX;
-    g_string_append_printf(text, "<text id=\"title\" x=\"%d\" y=\"26\">", MARGIN_PX);
+    int right_px = (int)picture->width_px - MARGIN_PX;
+    g_string_append_printf(text,
+                           "<g id=\"heading\">\n<path d=\"M0 0h%uv%uH0z\" fill=\"#ffffff\"/>\n"
+                           "<text id=\"title\" x=\"%d\" y=\"26\">",
+                           picture->width_px, picture->header_px - 1, MARGIN_PX);
     escape_markup(text, picture->options->title ? picture->options->title : picture->view->title);
     if (!picture->options->title && picture->view->kind == VIEW_DIFFERENCE)
         g_string_append(text, ": difference");
     g_string_append_printf(text, "</text>\n<text id=\"subtitle\" x=\"%d\" y=\"45\">", MARGIN_PX);
     append_subtitle(picture);
+    if (picture->scope) {
+        g_string_append_printf(text, "</text>\n<text id=\"scope\" x=\"%d\" y=\"%d\">", MARGIN_PX, 45 + SCOPE_PX);
+        escape_markup(text, picture->scope);
+    }
     /* The script shows the buttons, so that a picture without it has none. */
     g_string_append_printf(
         text,
-        "</text>\n<text id=\"search\" class=\"button end hidden\" x=\"%u\" y=\"26\">Search</text>\n"
-        "<text id=\"unzoom\" class=\"button end hidden\" x=\"%u\" y=\"45\">Reset zoom</text>\n"
-        "<text id=\"details\" x=\"%d\" y=\"%" G_GINT64_FORMAT "\"></text>\n"
-        "<text id=\"matched\" class=\"end\" x=\"%d\" y=\"26\"></text>\n",
-        right_px, right_px, MARGIN_PX, picture->height_px - FOOTER_PX + 18, (int)right_px - SEARCH_BUTTON_PX);
+        "</text>\n<g id=\"buttons\">\n"
+        "<text id=\"search\" class=\"button end hidden\" x=\"%d\" y=\"26\">Search</text>\n"
+        "<text id=\"unzoom\" class=\"button end hidden\" x=\"%d\" y=\"45\">Reset zoom</text>\n"
+        "<text id=\"matched\" class=\"end\" x=\"%d\" y=\"26\"></text>\n</g>\n</g>\n",
+        right_px, right_px, right_px - BUTTON_PX);
 }
 
 static void append_tooltip(const struct picture *picture, const struct tree_node *node)
@@ -150,33 +180,17 @@ static uint32_t color_of(const struct picture *picture, const struct tree_node *
                          node->name);
 }
 
-/* In little room, `java.util.UUID.toString` says more as `UUID.toString` than as `java.util.UU..`. */
-static const char *without_package(const char *name)
-{
-    const char *rest = name;
-    while (g_ascii_islower(*rest)) {
-        rest += strspn(rest, G_CSET_a_2_z G_CSET_DIGITS "_");
-        if (*rest != '.' && *rest != '/')
-            return name;
-        rest++;
-    }
-    return g_ascii_isupper(*rest) ? rest : name;
-}
-
 static void append_label(const struct picture *picture, const char *name, double x_px, double y_px,
                          double width_px)
 {
     glong room = (glong)((width_px - 2 * LABEL_PADDING_PX) / CHARACTER_PX);
     if (room < LABEL_MIN_CHARACTERS || picture->frame_height_px < LABEL_MIN_HEIGHT_PX)
         return;
-    if (g_utf8_strlen(name, -1) > room)
-        name = without_package(name);
     append_px(picture->text, "<text x=\"", x_px + LABEL_PADDING_PX);
     append_px(picture->text, "\" y=\"", y_px + picture->frame_height_px / 2.0 + 3.5);
-    bool is_cut = g_utf8_strlen(name, -1) > room;
-    g_autofree char *fitted = is_cut ? g_utf8_substring(name, 0, room - 1) : NULL;
-    escape_markup(g_string_append(picture->text, "\">"), is_cut ? fitted : name);
-    g_string_append(picture->text, is_cut ? "…</text>" : "</text>");
+    g_autofree char *label = svg_label_fit(name, room);
+    escape_markup(g_string_append(picture->text, "\">"), label);
+    g_string_append(picture->text, "</text>");
 }
 
 static void append_frame(const struct picture *picture, const struct tree_node *node, enum frame_side side)
@@ -184,13 +198,15 @@ static void append_frame(const struct picture *picture, const struct tree_node *
     GString *text = picture->text;
     int64_t row = picture->options->inverted ? node->level : picture->levels - 1 - node->level;
     double x_px = MARGIN_PX + (double)node->start * picture->px_per_unit;
-    double y_px = HEADER_PX + (double)row * picture->frame_height_px;
+    double y_px = picture->header_px + (double)row * picture->frame_height_px;
     double width_px =
         node->level ? (double)node->width * picture->px_per_unit : picture->width_px - 2 * MARGIN_PX;
-    /* For the script: level, start and width. */
+    /* For the script: level, start, width, and how much of that is before. */
     figure_append_decimal(g_string_append(text, "<g data-at=\""), node->level, 0);
     figure_append_decimal(g_string_append_c(text, ' '), node->start, 0);
     figure_append_decimal(g_string_append_c(text, ' '), node->width, 0);
+    if (picture->view->kind == VIEW_DIFFERENCE)
+        figure_append_decimal(g_string_append_c(text, ' '), MAX(node->other, 0), 0);
     g_string_append(text, "\"><title>");
     append_tooltip(picture, node);
     append_px(text, "</title><rect x=\"", x_px);
@@ -214,9 +230,25 @@ static bool is_lock(const struct picture *picture, const GArray *nodes, guint in
     return index + 1 < nodes->len && node[1].level > node->level && strcmp(node[1].name, MARKER_WAKER) == 0;
 }
 
+/* Whether some frames are too narrow to be in the file: their stacks then end at no node. */
+static bool is_incomplete(const struct view *view, const GArray *nodes)
+{
+    int64_t ended = 0;
+    for (guint i = 0; i < nodes->len; i++) {
+        const struct tree_node *node = &g_array_index(nodes, struct tree_node, i);
+        ended = add_saturating(ended, MAX(node->self, 0));
+        ended = add_saturating(ended, view->kind == VIEW_DIFFERENCE ? MAX(node->other_self, 0) : 0);
+    }
+    return ended < g_array_index(nodes, struct tree_node, 0).width;
+}
+
 static void append_frames(struct picture *picture, const GArray *nodes, FILE *out)
 {
-    g_string_append_printf(picture->text, "<g id=\"frames\" data-character=\"%g\">\n", CHARACTER_PX);
+    g_string_append_printf(picture->text, "<g id=\"frames\" data-character=\"%g\"%s%s%s%s>\n", CHARACTER_PX,
+                           picture->view->kind == VIEW_DIFFERENCE ? " data-difference=\"\"" : "",
+                           is_incomplete(picture->view, nodes) ? " data-incomplete=\"\"" : "",
+                           picture->options->inverted ? " data-inverted=\"\"" : "",
+                           picture->options->width_px ? "" : " data-fits=\"\"");
     uint32_t divider_level = UINT32_MAX;
     for (guint i = 0; i < nodes->len; i++) {
         const struct tree_node *node = &g_array_index(nodes, struct tree_node, i);
@@ -270,6 +302,17 @@ static void append_legend(const struct picture *picture)
     g_string_append(picture->text, "</g>\n");
 }
 
+static void append_footing(const struct picture *picture)
+{
+    int64_t top_px = picture->height_px - FOOTER_PX;
+    g_string_append_printf(picture->text,
+                           "<g id=\"footing\">\n<path d=\"M0 %" G_GINT64_FORMAT "h%uv%dH0z\" fill=\"#ffffff\"/>\n"
+                           "<text id=\"details\" x=\"%d\" y=\"%" G_GINT64_FORMAT "\"></text>\n",
+                           top_px, picture->width_px, FOOTER_PX, MARGIN_PX, top_px + 18);
+    append_legend(picture);
+    g_string_append(picture->text, "</g>\n");
+}
+
 static double min_share(const struct graph_options *options, double graph_px)
 {
     if (!options->has_min_width)
@@ -284,11 +327,14 @@ bool svg_write(const struct export_request *request, FILE *out, GError **error)
     if (!view)
         return false;
     g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree char *scope = describe_scope(request->options);
     struct picture picture = {
         .view = view,
         .options = options,
         .palette = options->palette ? palette_find(options->palette, error) : palette_of_event(view->event),
         .text = text,
+        .scope = scope,
+        .header_px = HEADER_PX + (scope ? SCOPE_PX : 0),
         .width_px = options->width_px ? options->width_px : DEFAULT_WIDTH_PX,
         .frame_height_px = options->frame_height_px ? options->frame_height_px : DEFAULT_FRAME_HEIGHT_PX,
     };
@@ -300,13 +346,14 @@ bool svg_write(const struct export_request *request, FILE *out, GError **error)
     for (guint i = 0; i < nodes->len; i++)
         picture.levels = MAX(picture.levels, g_array_index(nodes, struct tree_node, i).level + 1);
     picture.px_per_unit = graph_px / (double)MAX(g_array_index(nodes, struct tree_node, 0).width, 1);
-    picture.height_px = HEADER_PX + picture.levels * picture.frame_height_px + FOOTER_PX;
+    picture.height_px = picture.header_px + picture.levels * picture.frame_height_px + FOOTER_PX;
 
     append_head(&picture);
-    append_titles(&picture);
     append_frames(&picture, nodes, out);
-    append_legend(&picture);
-    g_string_append_printf(text, "<script><![CDATA[\n%s]]></script>\n</svg>\n", svg_script);
-    writer_flush(text, out);
+    append_heading(&picture);
+    append_footing(&picture);
+    writer_flush(g_string_append(text, "<script><![CDATA[\n"), out);
+    viewer_write_script((const char *[]){svg_format_js, svg_labels_js, svg_search_js, svg_main_js, NULL}, out);
+    fputs("]]></script>\n</svg>\n", out);
     return true;
 }

@@ -10,6 +10,7 @@
 #include "export/figures.h"
 #include "export/lines/viewer_places.h"
 #include "export/palette.h"
+#include "export/scope.h"
 #include "export/viewer_text.h"
 #include "export/viewer_timeline.h"
 #include "export/writers.h"
@@ -42,6 +43,10 @@ static void append_options(struct document *document)
     viewer_append_member(text, "title", graph->title);
     viewer_append_member(text, "subtitle", graph->subtitle);
     viewer_append_member(text, "countName", graph->count_name);
+    bool is_before = document->profile == document->request->before;
+    viewer_append_member(text, "file", is_before ? options->before_file : options->after_file);
+    g_autofree char *filters = scope_describe_filters(options);
+    viewer_append_member(text, "filters", filters);
     g_string_append_printf(text, "\"frameHeight\":%u,\"%s\":%g,\"cpiMinSamples\":%d,\"defaults\":{",
                            graph->frame_height_px, graph->min_width_is_percent ? "minPercent" : "minPixels",
                            graph->min_width, CPI_MIN_SAMPLES);

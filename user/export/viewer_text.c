@@ -1,5 +1,7 @@
 #include "export/viewer_text.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "export/escape.h"
 
@@ -29,4 +31,26 @@ void viewer_append_labels(GString *text, const struct profile *profile, label_se
         viewer_append_member(text, profile_string(profile, labels[i].key),
                              profile_string(profile, labels[i].value));
     viewer_close_list(text, '}');
+}
+
+/* The sources are modules, so that the linter and the type checker follow them. Without their `import` lines
+ * and `export` keywords they join into one script, which a page opened from disk can run. */
+static void write_module(const char *source, FILE *out)
+{
+    while (*source) {
+        size_t length = strcspn(source, "\n");
+        size_t skipped = g_str_has_prefix(source, "export ") ? strlen("export ") : 0;
+        if (!g_str_has_prefix(source, "import "))
+            fprintf(out, "%.*s\n", (int)(length - skipped), source + skipped);
+        source += length + (source[length] == '\n');
+    }
+}
+
+void viewer_write_script(const char *const *modules, FILE *out)
+{
+    /* In a strict block, a name that two modules declare is an error and not a silent replacement. */
+    fputs("\"use strict\";\n{\n", out);
+    for (; *modules; modules++)
+        write_module(*modules, out);
+    fputs("}\n", out);
 }

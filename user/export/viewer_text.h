@@ -1,5 +1,7 @@
-/* What the viewer's JSON is written with. */
+/* What the viewer's JSON and scripts are written with. */
 #pragma once
+
+#include <stdio.h>
 
 #include "profile/model/profile.h"
 
@@ -18,3 +20,6 @@ void viewer_close_list(GString *text, char bracket);
 /* Nothing for a NULL value. */
 void viewer_append_member(GString *text, const char *key, const char *value);
 void viewer_append_labels(GString *text, const struct profile *profile, label_set_id id);
+
+/* Joins JavaScript modules into one script. The list ends with NULL, and each comes after those it imports. */
+void viewer_write_script(const char *const *modules, FILE *out);

@@ -126,11 +126,20 @@ bool fail_at_line(const struct source *source, GError **error)
     return false;
 }
 
+#define SLICE_NS (100 * NS_PER_MS)
+#define MOST_FILLED_SLICES 100000
+
 window_id add_time_slice(struct profile *profile, int64_t start_unix_ns, int64_t offset_ns)
 {
-    const int64_t slice_ns = 100 * NS_PER_MS;
-    int64_t slice_start_ns = add_saturating(start_unix_ns, MAX(offset_ns, 0) / slice_ns * slice_ns);
-    return profile_add_window(profile, (struct window){slice_start_ns, slice_ns});
+    int64_t slice_start_ns = add_saturating(start_unix_ns, MAX(offset_ns, 0) / SLICE_NS * SLICE_NS);
+    return profile_add_window(profile, (struct window){slice_start_ns, SLICE_NS});
+}
+
+void fill_time_slices(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns)
+{
+    add_time_slice(profile, start_unix_ns, 0);
+    for (int64_t slice = 1; slice < MIN(duration_ns / SLICE_NS, MOST_FILLED_SLICES); slice++)
+        add_time_slice(profile, start_unix_ns, slice * SLICE_NS);
 }
 
 string_id intern_stand_in(struct profile *profile, struct substring module)

@@ -42,6 +42,9 @@ bool fail_at_line(const struct source *source, GError **error);
 
 /* The window, for import_options.by_time, of what happened this long after the start. */
 window_id add_time_slice(struct profile *profile, int64_t start_unix_ns, int64_t offset_ns);
+/* Adds those in which nothing happened, since a time without a window counts as not recorded. A file may
+ * claim any length, so this stops after about three hours. */
+void fill_time_slices(struct profile *profile, int64_t start_unix_ns, int64_t duration_ns);
 
 /* The name of a frame that has none: "[libfoo.so]" for /usr/lib/libfoo.so, "[unknown]" for no module. */
 string_id intern_stand_in(struct profile *profile, struct substring module);

@@ -100,6 +100,8 @@ static bool finish_queries(const struct parser *parser, GError **error)
     if (!asked->baseline_labels.where)
         return false;
     asked->selection.where = asked->labels.where;
+    if (asked->labels.where && !differs_in_labels)
+        asked->options.applied_where = g_ptr_array_ref(asked->labels.where);
     asked->selection.max_memory_bytes = LARGEST_RESULT_BYTES / (asked->compares ? 2 : 1);
     asked->selection.keeps_pids = asked->options.view.naming.pids;
     asked->selection.keeps_threads = asked->options.view.naming.threads;

@@ -43,6 +43,15 @@ static bool check_units(const struct profile *before, const struct profile *afte
                 new.event.count_unit);
 }
 
+/* A page is passed on, so it gets the folders only where nothing else tells the two apart. */
+static void name_inputs(struct export_options *options, char *const *files)
+{
+    g_autofree char *before = g_path_get_basename(files[0]), *after = g_path_get_basename(files[1]);
+    bool are_alike = strcmp(before, after) == 0;
+    options->before_file = g_strdup(are_alike ? files[0] : before);
+    options->after_file = g_strdup(are_alike ? files[1] : after);
+}
+
 static int run(int argc, char **argv, GError **error)
 {
     g_auto(GStrv) event_lists = NULL, symbol_folders = NULL, files = NULL;
@@ -81,6 +90,7 @@ static int run(int argc, char **argv, GError **error)
     }
     name_afterwards(symbols, &before);
     name_afterwards(symbols, &after);
+    name_inputs(output_export_options(output), files);
     output_notice_empty_filter(&(struct export_request){
         .profile = after, .before = before, .options = output_export_options(output)});
     return !output_write_difference(output, before, after, (const char *const *)events, normalize, error);

@@ -45,10 +45,10 @@ static int run(int argc, char **argv, GError **error)
         return 1;
     g_auto(GStrv) events = output_split_events(event_lists);
     /* The source applies --where; applying it again would copy the whole result. */
-    g_autoptr(GPtrArray) where = g_steal_pointer(&options->filter.where);
+    options->applied_where = g_steal_pointer(&options->filter.where);
     struct source_query query = {
         .events = events,
-        .where = where,
+        .where = options->applied_where,
         .default_event_only = !events && output_shows_one_event(output),
         .keeps_pids = options->view.naming.pids,
         .keeps_threads = options->view.naming.threads,

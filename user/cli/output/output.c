@@ -182,14 +182,24 @@ bool output_shows_one_event(const struct output_options *options)
     return true;
 }
 
-bool output_writes_only(const struct output_options *options, const char *name)
+static size_t count_with_format(const struct output_options *options, const char *name)
 {
+    size_t count = 0;
     for (size_t i = 0; i < destination_count(options); i++) {
         const struct export_format *format = format_of(options, destination(options, i), NULL);
-        if (!format || strcmp(format->name, name) != 0)
-            return false;
+        count += format && strcmp(format->name, name) == 0;
     }
-    return true;
+    return count;
+}
+
+bool output_writes_only(const struct output_options *options, const char *name)
+{
+    return count_with_format(options, name) == destination_count(options);
+}
+
+bool output_writes(const struct output_options *options, const char *name)
+{
+    return count_with_format(options, name) > 0;
 }
 
 static char *path_for_event(const char *path, const char *event)

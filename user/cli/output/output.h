@@ -28,6 +28,8 @@ bool output_has_format(const struct output_options *options);
 bool output_shows_one_event(const struct output_options *options);
 /* Whether every destination has the format of that name. */
 bool output_writes_only(const struct output_options *options, const char *name);
+/* Whether any has. */
+bool output_writes(const struct output_options *options, const char *name);
 void output_add_file(struct output_options *options, const char *path);
 /* The format of standard output when neither -o nor --format is given, such as "methods". */
 void output_set_default_format(struct output_options *options, const char *name);

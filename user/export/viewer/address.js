@@ -10,6 +10,8 @@ const GESTURE_PAUSE_MS = 250;
 export class Address {
     /** @type {{state: State, timer: number} | null} the latest state of a gesture, which is not written yet */
     gesture = null;
+    /** Counts the times that the reader has gone elsewhere, after which a write that is still waiting is void. */
+    visits = 0;
 
     /** @param {State} defaults */
     constructor(defaults) {
@@ -19,6 +21,7 @@ export class Address {
     read() {
         clearTimeout(this.gesture?.timer);
         this.gesture = null;
+        this.visits++;
         return withChanges(this.defaults, Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
     }
 
@@ -55,9 +58,10 @@ export class Address {
     /** @param {State} state @param {boolean} replaces */
     write(state, replaces) {
         // A new address sets the browser to work, which would hold up the picture.
+        const { visits } = this;
         afterPaint(() => {
             const fragment = this.fragmentOf(state);
-            if (fragment === location.hash.slice(1)) return;
+            if (visits !== this.visits || fragment === location.hash.slice(1)) return;
             try {
                 history[replaces ? "replaceState" : "pushState"](null, "", `#${fragment}`);
             } catch {

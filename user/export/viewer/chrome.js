@@ -1,7 +1,8 @@
 // What surrounds the graph: the title, the recording's facts, the tabs, and the footer.
 import { cssColor } from "./colors.js";
 import { el, fill } from "./dom.js";
-import { formatSeconds, formatValue } from "./format.js";
+import { formatBare, formatSeconds, formatValue } from "./format.js";
+import { splitName } from "./labels.js";
 
 /** @import { Profile } from "./model.js" */
 /** @import { Scene } from "./scene.js" */
@@ -17,6 +18,7 @@ const COUNTERS = new Set(["neighbours_percent", "throttled_percent", "resident_g
 function describeRecording({ data, seconds }, titleSaysCommand) {
     const { command, host, kernel, version, ...others } = data.facts;
     return [
+        data.file,
         !titleSaysCommand && command,
         host,
         data.startMs > 0 && `${new Date(data.startMs).toISOString().slice(0, 19).replace("T", " ")} UTC`,
@@ -40,7 +42,9 @@ export function titleBlock({ model }) {
     const before = model.before && describeRecording(model.before, saysCommand);
     const lines = [model.data.subtitle, before && `Before: ${before}`, before ? after && `After: ${after}` : after];
     const facts = lines.map((line) => line && el("p", { title: line }, line));
-    return el("div", { class: "title" }, el("h1", { title }, title), ...facts);
+    const { filters } = model.data;
+    const filtered = filters && el("p", { class: "filtered", title: filters }, "Filtered by ", el("code", {}, filters));
+    return el("div", { class: "title" }, el("h1", { title }, title), ...facts, filtered);
 }
 
 /** @param {Element} bar @param {Scene} scene @param {Change} change */
@@ -68,10 +72,18 @@ export function showTabs(bar, scene, change) {
     fill(bar, [...tabs, scene.model.hasTimeline && el("button", timeline, "Timeline")]);
 }
 
+/** @param {Scene} scene of a difference */
+function totalBefore({ tree: { root }, rows, quantity, model, state }) {
+    const total = formatValue(root.other, quantity);
+    if (model.before?.data.facts.scaled_by) return `${total} (scaled)`;
+    const isScaled = state.normalize && root.value > 0 && root.other > 0;
+    return isScaled ? `${total} (scaled from ${formatBare(rows.otherTotal, quantity)})` : total;
+}
+
 /** @param {Element} line @param {Scene} scene */
-export function showSummary(line, { event, tree, quantity, model, state }) {
+export function showSummary(line, scene) {
+    const { event, tree, quantity, model } = scene;
     const total = formatValue(tree.root.value, quantity);
-    const before = `${formatValue(tree.rows.otherTotal, quantity)}${state.normalize ? " (scaled)" : ""}`;
     // A difference is as doubtful as the worse of its two sides.
     const sides = model.profiles.flatMap((profile) => profile.event(event.name) ?? []);
     const lost = sides.reduce((sum, side) => sum + side.lost, 0);
@@ -81,7 +93,7 @@ export function showSummary(line, { event, tree, quantity, model, state }) {
         return el("span", { class: share < GOOD_SHARE && "poor" }, `${Math.floor(share * 1000 + 1e-6) / 10}% ${what}`);
     };
     fill(line, [
-        el("strong", { class: "total" }, model.before ? `${before} → ${total}` : total),
+        el("strong", { class: "total" }, model.before ? `${totalBefore(scene)} → ${total}` : total),
         tree.rows.hasGrowth &&
             el("span", { class: "growth" }, `${formatValue(Math.round(tree.root.other), quantity)} from steady growth`),
         quality("whole", "whole stacks"),
@@ -99,6 +111,14 @@ export function swatch(color) {
     return square;
 }
 
+/**
+ * A name in parts, which the style sheet cuts in turn when room is short, and the method last.
+ * @param {string} name
+ */
+export function frameName(name) {
+    return Object.entries(splitName(name)).map(([part, text]) => text && el("bdi", { class: part }, text));
+}
+
 /** @param {Element} list @param {Scene} scene */
 export function showLegend(list, scene) {
     const keys = scene.legend().map(([color, meaning]) => el("span", {}, swatch(color), meaning));
@@ -109,11 +129,12 @@ export function showLegend(list, scene) {
 export function showStatus(line, scene, cursor) {
     const node = scene.showsGraph ? (cursor ?? (scene.zoom.parent && scene.zoom)) : null;
     if (node) {
-        fill(line, [el("strong", {}, scene.tree.text(node)), " ", el("span", {}, scene.describe(node).join(" · "))]);
+        const name = el("strong", {}, ...frameName(scene.tree.text(node)));
+        fill(line, [name, " ", el("span", {}, scene.describe(node).join(" · "))]);
     } else if (scene.stage) {
         fill(line, ["Drag for a flame graph. Ctrl+wheel zooms, Shift+drag pans."]);
     } else if (scene.showsTable) {
-        fill(line, ["Click a heading to sort, and a frame for its callers and callees."]);
+        fill(line, ["Click a heading to sort, and a frame for its callers and callees. The arrow keys move between rows."]);
     } else {
         const widths = scene.model.before ? "Widths are before and after together. " : "";
         fill(line, [`${widths}Click a frame to zoom, right-click for its callers.`]);

@@ -2,7 +2,7 @@
 import { el, fill } from "./dom.js";
 import { patternOfName } from "./names.js";
 import { OR, WHERE, withChanges } from "./state.js";
-import { addressOfName } from "./tree.js";
+import { addressOfName } from "./zoom.js";
 
 /** @import { State } from "./state.js" */
 

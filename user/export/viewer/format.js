@@ -15,6 +15,16 @@ const SCALES = {
 const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 3 });
 
 /**
+ * As printf does: an exact half goes to the even digit, where `toFixed` takes it away from zero.
+ * @param {number} value
+ * @param {number} decimals
+ */
+export function formatFixed(value, decimals) {
+    const isHalf = Math.abs(value * 2 ** (decimals + 1)) % 2 === 1;
+    return (isHalf ? (2 * Math.round((value * 10 ** decimals) / 2)) / 10 ** decimals : value).toFixed(decimals);
+}
+
+/**
  * "12,345", "1.25 s" or "48.0 MiB".
  * @param {number} value
  * @param {Quantity} quantity
@@ -25,7 +35,7 @@ export function formatBare(value, { measure }) {
     const [factor, suffix] = scales.find(([size]) => Math.abs(value) >= size) ?? scales[scales.length - 1];
     const scaled = Math.abs(value / factor);
     const decimals = factor === 1 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2;
-    return `${(value / factor).toFixed(decimals)} ${suffix}`;
+    return `${formatFixed(value / factor, decimals)} ${suffix}`;
 }
 
 /**
@@ -52,7 +62,7 @@ export function formatChange(change, quantity) {
 
 /** @param {number} part @param {number} whole */
 export function formatShare(part, whole) {
-    return `${(whole ? (100 * part) / whole : 0).toFixed(2)}%`;
+    return `${formatFixed(whole ? (100 * part) / whole : 0, 2)}%`;
 }
 
 /**

@@ -118,15 +118,24 @@ export class Graph {
             level = next;
         }
         this.content.style.height = `${this.contentPx()}px`;
-        this.scrollToLevel(Math.max((zoom.parent ? zoom.level : this.firstLevelOfNote()) - 2, 0));
+        this.scrollToLevel(Math.max(this.firstLevelOfNote() - 2, 0));
     }
 
-    /** A server's outer frames would fill the low pane below the timeline, and would hide every lock's holder. */
+    /** @param {(node: TreeNode) => unknown} isWanted @returns {TreeNode[]} of those that are drawn */
+    widestFirst(isWanted) {
+        return this.levels.flat().filter(isWanted).sort((a, b) => b.width - a.width);
+    }
+
+    /** A server's outer frames would fill the low pane below the timeline, and hide a match or a lock's holder. */
     firstLevelOfNote() {
-        if (this.scene.stage) return this.trunkEnd();
-        if (this.scene.event.name !== "lock") return 0;
-        const [lock] = this.levels.flat().filter((node) => this.scene.isLock(node)).sort((a, b) => b.width - a.width);
+        const { scene } = this;
+        const { zoom, matches } = scene;
         const lines = Math.floor(this.heightPx / this.frameHeightPx);
+        const [match] = matches ? this.widestFirst((node) => node.level >= zoom.level && matches.has(node)) : [];
+        if (match && match.level - zoom.level > lines - 4) return match.level - Math.floor(lines / 2);
+        if (zoom.parent) return zoom.level;
+        if (scene.stage) return this.trunkEnd();
+        const [lock] = scene.event.name === "lock" ? this.widestFirst((node) => scene.isLock(node)) : [];
         return lock && lock.level > lines / 2 ? lock.level - Math.floor(lines / 5) : 0;
     }
 
@@ -208,7 +217,7 @@ export class Graph {
         const { scene, painter } = this;
         const { matches, zoom, tree } = scene;
         for (const node of nodes) {
-            if (Boolean(matches?.[node.name]) !== matching) continue;
+            if (Boolean(matches?.has(node)) !== matching) continue;
             node.color ||= scene.colorOf(node);
             const isVeiled = matches || node.level < zoom.level;
             const color = isVeiled ? mixColors(node.color, VEIL_COLOR, VEIL_SHARE) : node.color;
@@ -254,7 +263,7 @@ export class Graph {
             if (!node) return;
             const style = scene.tree.styleOf(node);
             const isCode = style !== STYLE.marker && style !== STYLE.root;
-            const kinds = [scene.sideOf(node), isCode && scene.colors.styleNames[style]].filter(Boolean);
+            const kinds = [scene.sideOf(node), isCode && scene.colors.styleNames[style], scene.isFold(node) && "click to unfold"].filter(Boolean);
             const kind = kinds.length > 0 && el("span", { class: "kind" }, kinds.join(", "));
             const figures = scene.describe(node).join(" · ");
             fill(tooltip, [el("strong", {}, scene.tree.text(node)), el("div", {}, kind, figures)]);
@@ -271,7 +280,7 @@ export class Graph {
     /** @param {TreeNode | null} node */
     showCallers(node) {
         // The table is of an event's samples, and not of a stretch of the timeline.
-        if (!node?.parent || this.scene.stage) return false;
+        if (!node?.parent || this.scene.stage || this.scene.isFold(node)) return false;
         this.change({ view: "table", frame: this.scene.tree.text(node) });
         return true;
     }
@@ -305,8 +314,7 @@ export class Graph {
      * @param {number} step 1 or -1
      */
     moveToMatch(step) {
-        const found = this.levels.flat().filter((node) => this.scene.matches?.[node.name]);
-        found.sort((a, b) => b.width - a.width);
+        const found = this.widestFirst((node) => this.scene.matches?.has(node));
         const at = this.cursor ? found.indexOf(this.cursor) : -1;
         this.moveTo(found.at(at < 0 ? 0 : (at + step) % found.length));
     }
@@ -316,8 +324,7 @@ export class Graph {
      * @param {string} name
      */
     locate(name) {
-        const found = this.levels.flat().filter((node) => this.scene.tree.text(node) === name);
-        const node = found.sort((a, b) => b.width - a.width)[0];
+        const [node] = this.widestFirst((each) => this.scene.tree.text(each) === name);
         if (!node) return null;
         const { x, width } = this.boundsOf(node);
         const box = this.content.getBoundingClientRect();

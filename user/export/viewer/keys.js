@@ -13,7 +13,7 @@ import { zoomStep } from "./timeline/ruler.js";
  * @property {string[]} keys
  * @property {string} [shown] how the keys are listed, if not as they are
  * @property {string} help
- * @property {"graph" | "lanes"} [pane] only while the keys are for this one
+ * @property {"graph" | "table" | "lanes"} [pane] only while the keys are for this one
  * @property {(viewer: Viewer, index: number, isHeld: boolean) => unknown} act takes the key's place in `keys`
  */
 
@@ -27,6 +27,8 @@ function anywhere(keys, help, act, shown) {
 
 /** @type {(...binding: Parameters<typeof anywhere>) => Binding} */
 const overGraph = (...binding) => ({ ...anywhere(...binding), pane: "graph" });
+/** @type {typeof overGraph} */
+const overTable = (...binding) => ({ ...anywhere(...binding), pane: "table" });
 
 /**
  * @param {string[]} keys of two, the first steps back and the second forward
@@ -50,6 +52,16 @@ function flagBinding(key, flag, help) {
 /** @param {Viewer} viewer @param {number} index */
 function moveCursor({ graph }, index) {
     graph.move(/** @type {const} */ (["up", "down", "left", "right"])[index]);
+}
+
+/** @param {Viewer} viewer @param {number} index */
+function moveThroughRows({ table }, index) {
+    table.moveFocus([-1, 1, -20, 20, -Infinity, Infinity][index]);
+}
+
+/** @param {Viewer} viewer */
+function zoomOut({ graph, scene }) {
+    graph.zoomTo(scene.zoom.path().findLast((node) => node !== scene.zoom && !scene.isFold(node)) ?? null);
 }
 
 /** @param {Viewer} viewer */
@@ -79,15 +91,18 @@ function nextMeasure({ scene, change }) {
 const BINDINGS = [
     overGraph(["ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"], "Move between frames", moveCursor, "↑ ↓ ← →"),
     overGraph(["Enter"], "Zoom to the frame", ({ graph }) => graph.zoomTo(graph.cursor)),
-    overGraph(["Backspace"], "Zoom out a level", ({ graph, scene }) => graph.zoomTo(scene.zoom.parent)),
+    overGraph(["Backspace"], "Zoom out a level", zoomOut),
     anywhere(["Escape"], "Reset the zoom, then the search", stepBack),
     anywhere(["/"], "Search; case counts if the pattern has a capital", (viewer) => viewer.focusSearch()),
     overGraph(["n", "N"], "Next and previous match", ({ graph }, index) => graph.moveToMatch(index ? -1 : 1)),
     overGraph(["c"], "The frame's callers and callees", ({ graph }) => graph.showCallers(graph.cursor)),
     overGraph(["y"], "Copy the frame's name", copyName),
     anywhere(["t"], "Graph or table", ({ scene, change }) => change({ view: scene.showsTable ? "" : "table" })),
+    overTable(["ArrowUp", "ArrowDown", "PageUp", "PageDown", "Home", "End"], "Move between rows", moveThroughRows, "↑ ↓"),
+    overTable(["ArrowLeft", "ArrowRight"], "To the callers and back", ({ table }, i) => table.focusList(i), "← →"),
     anywhere(EVENT_KEYS, "Choose the event", chooseEvent, "1 … 9"),
     anywhere(["m"], "Next measure", nextMeasure),
+    flagBinding("u", "unfold", "Unfold start-up frames and idle threads"),
     flagBinding("r", "reverse", "Reverse"),
     flagBinding("i", "icicle", "Icicle"),
     flagBinding("h", "threads", "Split by thread"),
@@ -140,16 +155,18 @@ export function helpDialog(hasTimeline) {
  */
 function paneOfKeys({ scene, graph }) {
     if (scene.stage && !(scene.showsGraph && document.activeElement === graph.element)) return "lanes";
-    return scene.showsGraph ? "graph" : null;
+    return scene.showsGraph ? "graph" : "table";
 }
 
 /** @param {Viewer} viewer @param {KeyboardEvent} event */
 function handleSearchKey(viewer, event) {
-    if (event.key !== "Enter" && event.key !== "Escape") return;
+    const entersTable = viewer.scene.showsTable && (event.key === "Enter" || event.key === "ArrowDown");
+    if (event.key !== "Enter" && event.key !== "Escape" && !entersTable) return;
     event.preventDefault();
     if (event.key === "Escape") viewer.change({ search: "" });
     viewer.toolbar.input.blur();
     if (event.key === "Enter" && viewer.scene.showsGraph) viewer.graph.moveToMatch(1);
+    if (entersTable) viewer.table.focusList(0);
 }
 
 /** @param {Viewer} viewer @param {KeyboardEvent} event */
@@ -169,7 +186,7 @@ export function handleKey(viewer, event) {
     const binding = [...BINDINGS, ...TIMELINE_BINDINGS].find(applies);
     if (!binding || (viewer.options.hosted && binding.keys === EVENT_KEYS)) return;
     event.preventDefault();
-    const focused = binding.pane && { graph: viewer.graph.element, lanes: viewer.timeline?.chart.pane }[binding.pane];
-    focused?.focus({ preventScroll: true });
+    if (binding.pane === "graph") viewer.graph.element.focus({ preventScroll: true });
+    if (binding.pane === "lanes") viewer.timeline?.chart.pane.focus({ preventScroll: true });
     binding.act(viewer, binding.keys.indexOf(key), event.repeat);
 }

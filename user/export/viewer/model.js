@@ -34,6 +34,8 @@ import { Timeline } from "./timeline/lanes.js";
  * @property {string} [title]
  * @property {string} [subtitle]
  * @property {string} [countName]
+ * @property {string} [file] the input's name, in a difference
+ * @property {string} [filters] those of the command line, which the samples have passed already
  * @property {number} frameHeight 0 for the default
  * @property {number} [minPixels]
  * @property {number} [minPercent]
@@ -104,6 +106,15 @@ export class Profile {
         return frames;
     }
 
+    /**
+     * A goroutine that has been woken still has the stack of its wait.
+     * @param {number} stack
+     * @param {number} labelSet
+     */
+    isIdle(stack, labelSet) {
+        return this.idle[stack] === 1 && this.data.labels[labelSet].state !== "runnable";
+    }
+
     /** @param {string | undefined} name */
     event(name) {
         return this.data.events.find((event) => event.name === name);
@@ -145,6 +156,15 @@ export class Model {
         this.hasTimeline = Boolean(data.timeline) && !before;
         /** @type {Timeline | null} */
         this.decodedTimeline = null;
+        /** @type {Map<string, Labels[]>} by event */
+        this.labelSets = new Map();
+    }
+
+    /** @param {string} eventName */
+    labelSetsOf(eventName) {
+        const sets = this.labelSets.get(eventName) ?? this.profiles.flatMap((side) => side.labelSetsOf(eventName));
+        this.labelSets.set(eventName, sets);
+        return sets;
     }
 
     /** It is decoded when it is first shown. */

@@ -1,6 +1,7 @@
 // Puts the viewer together: one state, and parts that each show the scene that it gives.
 import { Address } from "./address.js";
 import { showLegend, showStatus, showSummary, showTabs, titleBlock } from "./chrome.js";
+import { showCoverage } from "./coverage.js";
 import { el, fill, themeColor } from "./dom.js";
 import { Findings, stateOfFinding } from "./findings.js";
 import { Graph } from "./graph.js";
@@ -50,16 +51,18 @@ export class Viewer {
         this.summary = el("div", { class: "summary" });
         this.status = el("div", { class: "status", role: "status" });
         this.legend = el("div", { class: "legend" });
+        this.coverage = el("div", { class: "coverage" });
         this.help = helpDialog(model.hasTimeline);
         this.toolbar = new Toolbar(this.change, !options.hosted);
         this.graph = new Graph(this.scene, this.change, (node) => showStatus(this.status, this.scene, node));
         this.table = new Table(this.change);
         this.flames = el("div", { class: "flames" }, this.graph.element);
-        this.main = el("main", {}, this.flames, this.table.element);
+        this.main = el("main", {}, this.coverage, this.flames, this.table.element);
         const hasStrip = !options.hosted && !model.before && data.windows.length > 1;
         this.strip = hasStrip && model.after.seconds > 0 ? new Strip(this.scene, this.change) : null;
         this.element = parent.appendChild(this.assemble());
         this.render();
+        if (options.fragment) this.address.write(this.scene.state, true);
         this.listening = this.listen();
     }
 
@@ -72,9 +75,10 @@ export class Viewer {
             { class: hosted ? "hearth hosted" : "hearth" },
             !hosted && el("header", {}, titleBlock(this.scene), theme, keys),
             this.findings?.element,
-            el("div", { class: "events" }, !hosted && this.tabs, this.summary),
+            !hosted && el("div", { class: "events" }, this.tabs, this.summary),
             this.toolbar.element,
             this.strip?.element,
+            hosted && el("div", { class: "figures" }, this.summary, this.coverage),
             this.main,
             el("footer", {}, this.status, this.legend),
             this.help,
@@ -87,7 +91,7 @@ export class Viewer {
         document.addEventListener("keydown", (event) => handleKey(this, event), { signal });
         matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.render(), { signal });
         if (this.options.fragment) {
-            addEventListener("hashchange", () => this.show(this.address.read()), { signal });
+            addEventListener("hashchange", () => this.followAddress(), { signal });
         }
         const observer = new ResizeObserver(() => {
             this.graph.resize();
@@ -98,6 +102,12 @@ export class Viewer {
         observer.observe(this.main);
         signal.addEventListener("abort", () => observer.disconnect());
         return controller;
+    }
+
+    /** What the address asks for in vain, such as a zoom to a frame that is not there, is taken out of it. */
+    followAddress() {
+        this.show(this.address.read());
+        this.address.write(this.scene.state, true);
     }
 
     /** @param {State} state @param {ChangeOptions} [how] */
@@ -116,7 +126,7 @@ export class Viewer {
     show(state) {
         const old = this.scene;
         this.scene = new Scene(old.model, state, old);
-        if (differOnlyIn(old.state, state, ["zoom", "search", "shown", "slice"])) this.renderPicture();
+        if (differOnlyIn(old.state, this.scene.state, ["zoom", "search", "shown", "slice"])) this.renderPicture();
         else this.render();
     }
 
@@ -158,6 +168,7 @@ export class Viewer {
     renderPicture() {
         const { scene } = this;
         this.toolbar.showSearchAndZoom(scene);
+        showCoverage(this.coverage, scene, this.change);
         if (scene.stage) this.timeline?.show(scene, scene.stage);
         else this.strip?.show(scene);
         if (scene.showsTable) this.table.show(scene);

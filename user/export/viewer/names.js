@@ -1,4 +1,5 @@
 // The names of frames. A frame is one number: its name's number and its style.
+import { escapePattern } from "./search.js";
 
 export const STYLE_BITS = 4;
 export const STYLE_MASK = (1 << STYLE_BITS) - 1;
@@ -6,11 +7,6 @@ export const STYLE_MASK = (1 << STYLE_BITS) - 1;
 export const STYLE = { native: 0, cpp: 1, kernel: 2, java: 3, marker: 7, root: 8 };
 /** Some events join the stacks of two threads with this frame. */
 export const DIVIDER = "--";
-
-/** @param {string} text as a regular expression that matches it */
-export function escapePattern(text) {
-    return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-}
 
 /**
  * Matches a frame's plain name, and what --lines, --signatures and --annotate make of it.
@@ -26,6 +22,8 @@ export class Names {
     texts = [];
     /** @type {number[]} */
     hashes = [];
+    /** @type {number[]} */
+    checksums = [];
     /** @type {number[]} a bit for each style that the name occurs in */
     styles = [];
     /** @type {Map<string, number>} */
@@ -38,6 +36,7 @@ export class Names {
             number = this.texts.push(text) - 1;
             this.numbers.set(text, number);
             this.hashes.push(NaN);
+            this.checksums.push(NaN);
             this.styles.push(0);
         }
         this.styles[number] |= 1 << style;
@@ -45,7 +44,7 @@ export class Names {
     }
 
     /**
-     * FNV-1a over the ASCII characters, as in palette.c.
+     * For colours: FNV-1a over the ASCII characters, as in palette.c.
      * @param {number} number
      */
     hash(number) {
@@ -58,5 +57,19 @@ export class Names {
             this.hashes[number] = hash >>> 0;
         }
         return this.hashes[number];
+    }
+
+    /**
+     * Of every character, and unrelated to `hash`.
+     * @param {number} number
+     */
+    checksum(number) {
+        if (Number.isNaN(this.checksums[number])) {
+            const text = this.texts[number];
+            let sum = text.length;
+            for (let i = 0; i < text.length; i++) sum = Math.imul(sum ^ (sum >>> 15) ^ text.charCodeAt(i), 0x2c1b3c6d);
+            this.checksums[number] = sum >>> 0;
+        }
+        return this.checksums[number];
     }
 }

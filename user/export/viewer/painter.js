@@ -1,7 +1,7 @@
 // Paints frames on the graph's canvas. Each call into a canvas is dear and a picture has thousands of frames, so a
 // level's colours are set in one line of pixels, which is then stretched, and labels are measured from a table.
 import { prepareCanvas } from "./dom.js";
-import { shortName } from "./format.js";
+import { fitLabel } from "./labels.js";
 
 const LABEL_COLOR = "#16161a";
 const LABEL_PADDING_PX = 4;
@@ -86,7 +86,7 @@ export class Painter {
         context.textBaseline = "middle";
         context.fillStyle = LABEL_COLOR;
         for (const { name, x, line, roomPx } of this.labels) {
-            const label = this.fit(name, roomPx);
+            const label = fitLabel(name, (text) => this.lengthWithin(text, roomPx));
             if (label) context.fillText(label, Math.round(x) + LABEL_PADDING_PX, topPx + (line + 0.5) * frameHeightPx);
         }
     }
@@ -113,22 +113,5 @@ export class Painter {
         const isPair = (unit & 0xfc00) === 0xd800;
         this.characterPx[unit] ||= this.context.measureText(isPair ? "MM" : String.fromCharCode(unit)).width;
         return this.characterPx[unit];
-    }
-
-    /**
-     * In little room, `java.util.HashMap.resize` says more as `HashMap.resize` or `Has…resize` than as `java.util…`.
-     * @param {string} name
-     * @param {number} roomPx
-     */
-    fit(name, roomPx) {
-        if (this.lengthWithin(name, roomPx) === name.length) return name;
-        const short = shortName(name);
-        if (this.lengthWithin(short, roomPx) === short.length) return short;
-        const method = /^[A-Z][\w$]*\.([\w$<>]+)$/.exec(short)?.[1];
-        for (const [tail, least] of /** @type {const} */ ([[`…${method ?? ""}`, 3], ["…", 2]])) {
-            const length = this.lengthWithin(tail + short, roomPx) - tail.length;
-            if (length >= least) return short.slice(0, length) + tail;
-        }
-        return "";
     }
 }

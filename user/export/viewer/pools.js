@@ -15,17 +15,16 @@ const SECOND_THREADS = new Map([
  * Changes the frames. A thread keeps its name if no other of its pool occurs.
  * @param {Uint32Array} frames of rows
  * @param {string} event
- * @param {boolean} isReversed
  * @param {Names} names
  */
-export function joinPools(frames, event, isReversed, names) {
+export function joinPools(frames, event, names) {
     const second = SECOND_THREADS.get(event);
     if (!second) return;
     const divider = names.numbers.get(DIVIDER);
     /** @type {Map<number, number[]>} where each thread's frame is */
     const threads = new Map();
     frames.forEach((frame, i) => {
-        const at = i + (isReversed ? -second.offset : second.offset);
+        const at = i + second.offset;
         if (frame >>> STYLE_BITS !== divider || (frames[at] & STYLE_MASK) !== STYLE.marker) return;
         if (!threads.get(frames[at])?.push(at)) threads.set(frames[at], [at]);
     });

@@ -1,6 +1,7 @@
-// Turns samples into rows: the stacks as the state wants them shown, each with its value.
+// Turns samples into rows: the stacks that the state asks for, outermost frame first, each with its value.
 import { growthMarks, lastWindows, steadyGrowth } from "./growth.js";
 import { STYLE, STYLE_MASK } from "./names.js";
+import { normalized } from "./normalize.js";
 import { joinPools } from "./pools.js";
 import { passesFilters } from "./state.js";
 
@@ -19,6 +20,7 @@ import { passesFilters } from "./state.js";
  * @property {Float64Array} others the values before, the instructions of cpi, or what a level has gained steadily
  * @property {number} otherTotal before it was normalized
  * @property {Float64Array} widths
+ * @property {Uint8Array} idle 1 for a wait for work
  * @property {Float64Array} windows the sum in each window, whether in the chosen range or not
  * @property {Float32Array[]} series of a level outside a comparison: each row in each window
  * @property {boolean} hasGrowth whether `others` is steady growth
@@ -33,6 +35,7 @@ import { passesFilters } from "./state.js";
  * @property {number} last
  * @property {number} value
  * @property {number} other
+ * @property {boolean} [isIdle]
  * @property {Float32Array} [series]
  */
 
@@ -91,7 +94,7 @@ function addGroups(model, profile, { event, measure, state }, groups) {
         if (part.divisor && model.before) continue;
         const values = profile.data.sources[part.source][measure] ?? [];
         const keys = profile.keys[part.source];
-        const hidesIdle = state.noidle && profile.data.sources[part.source].canIdle;
+        const { canIdle } = profile.data.sources[part.source];
         const last = part.last ? model.names.frame(part.last, STYLE.marker) : -1;
         /** @type {Map<number, Group>} */
         const known = new Map();
@@ -99,13 +102,14 @@ function addGroups(model, profile, { event, measure, state }, groups) {
             const stack = keys[3 * i];
             const root = roots[keys[3 * i + 1]];
             const window = keys[3 * i + 2];
-            if (!root || values[i] <= 0 || (hidesIdle && profile.idle[stack])) continue;
+            const isIdle = canIdle && profile.isIdle(stack, keys[3 * i + 1]);
+            if (!root || values[i] <= 0 || (isIdle && state.noidle)) continue;
             if (!part.divisor) windows[window] += values[i] / scale;
             if (counted[window] === false && !keepsSeries) continue;
-            const key = root.number * profile.data.stackCount + stack;
+            const key = 2 * (root.number * profile.data.stackCount + stack) + Number(isIdle);
             let group = known.get(key);
             if (!group) {
-                group = { profile, stack, roots: root.frames, last, value: 0, other: 0 };
+                group = { profile, stack, roots: root.frames, last, value: 0, other: 0, isIdle };
                 known.set(key, group);
                 groups.push(group);
             }
@@ -152,7 +156,6 @@ export function layOutFrames(groups, state, names) {
         to = copyShown(profile.frames, profile.starts[stack] ?? 0, profile.starts[stack + 1], frames, to, hidden);
         if (last >= 0) frames[to++] = last;
         if (to === starts[row]) frames[to++] = filler;
-        if (state.reverse) frames.subarray(starts[row], to).reverse();
         starts[row + 1] = to;
         depth = Math.max(depth, to - starts[row]);
     });
@@ -169,19 +172,23 @@ export function buildRows(model, shown) {
     const groups = [];
     const [{ windows, hasGrowth }] = model.profiles.map((profile) => addGroups(model, profile, shown, groups));
     const values = new Float64Array(groups.length);
+    const idle = new Uint8Array(groups.length);
     let others = new Float64Array(groups.length);
     groups.forEach((group, row) => {
         values[row] = group.value;
         others[row] = group.other;
+        idle[row] = Number(group.isIdle);
     });
+    const { event, measure, state } = shown;
     const otherTotal = others.reduce((a, b) => a + b, 0);
-    if (model.before && shown.state.normalize) {
-        const factor = values.reduce((a, b) => a + b, 0) / otherTotal;
-        if (factor > 0 && factor < Infinity) others = others.map((other) => other * factor);
+    const layout = layOutFrames(groups, state, model.names);
+    if (model.before && state.normalize) {
+        const decimals = model.profiles.map((profile) => profile.event(event.name)?.decimals ?? 0);
+        const steps = measure === "count" ? 10 ** Math.max(...decimals) : 1;
+        others = normalized({ ...layout, values, others }, model.names.texts, steps);
     }
     const widths = model.before ? values.map((value, row) => value + others[row]) : values;
-    const layout = layOutFrames(groups, shown.state, model.names);
-    if (!shown.state.threads) joinPools(layout.frames, shown.event.name, Boolean(shown.state.reverse), model.names);
+    if (!state.threads) joinPools(layout.frames, event.name, model.names);
     const series = groups.flatMap((group) => group.series ?? []);
-    return { count: groups.length, ...layout, values, others, otherTotal, widths, windows, series, hasGrowth };
+    return { count: groups.length, ...layout, values, others, otherTotal, widths, idle, windows, series, hasGrowth };
 }

@@ -37,11 +37,28 @@ export function poolOf(thread) {
     return thread.replace(/\d+$/, "*");
 }
 
-/** @param {Record<string, string | undefined>} labels @param {State} state */
+/**
+ * A pool's `*` stands for any text, as in --where.
+ * @param {Record<string, string | undefined>} labels
+ * @param {State} state
+ */
 export function passesFilters(labels, state) {
     return Object.entries(state).every(([key, wanted]) => {
         if (!key.startsWith(WHERE)) return true;
         const value = labels[key.slice(WHERE.length)];
-        return typeof value === "string" && wanted.split(OR).some((one) => value === one || poolOf(value) === one);
+        const isPool = (/** @type {string} */ one) => key === `${WHERE}thread` && one.endsWith("*");
+        return typeof value === "string" &&
+            wanted.split(OR).some((one) => (isPool(one) ? value.startsWith(one.slice(0, -1)) : value === one));
     });
+}
+
+/**
+ * A filter on a label that none of these samples has, as wake-ups have no state, would only empty the graph.
+ * @param {State} state
+ * @param {() => Record<string, string | undefined>[]} labelSets
+ */
+export function withoutForeignFilters(state, labelSets) {
+    const applies = (/** @type {string} */ key) =>
+        labelSets().length === 0 || labelSets().some((labels) => Object.hasOwn(labels, key.slice(WHERE.length)));
+    return Object.fromEntries(Object.entries(state).filter(([key]) => !key.startsWith(WHERE) || applies(key)));
 }

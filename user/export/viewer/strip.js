@@ -11,6 +11,7 @@ const STRIP_HEIGHT_PX = 46;
 const AXIS_HEIGHT_PX = 14;
 const TICK_SECONDS = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 86400, 604800];
 const MIN_TICK_GAP_PX = 70;
+const SHARED_BAR_PX = 4;
 
 export class Strip {
     /** @type {number | null} the window where a drag began */
@@ -23,11 +24,16 @@ export class Strip {
         this.scene = scene;
         this.change = change;
         this.seconds = scene.model.after.seconds;
-        this.windows = [...scene.model.data.windows].sort(([a], [b]) => a - b);
+        const { windows } = scene.model.data;
+        /** The windows' numbers, by their time. */
+        this.order = [...windows.keys()].sort((a, b) => windows[a][0] - windows[b][0]);
+        this.windows = this.order.map((i) => windows[i]);
         this.canvas = el("canvas", {
             tabindex: 0,
             "aria-label": "Time range. The arrow keys move it, and with Shift resize it.",
             onpointerdown: (event) => {
+                // Ctrl with a click is a Mac's right click.
+                if (event.button !== 0 || event.ctrlKey) return;
                 this.anchor = this.windowAt(event);
                 this.canvas.setPointerCapture(event.pointerId);
                 this.drag(event);
@@ -111,7 +117,7 @@ export class Strip {
         if (this.levels?.zoom === zoom) return this.levels;
         const { series, values, others, windows } = tree.rows;
         const [all, growing] = [new Float64Array(windows.length), new Float64Array(windows.length)];
-        for (const row of tree.order.subarray(zoom.first, zoom.end)) {
+        for (const row of tree.rowsOf(zoom)) {
             series[row].forEach((level, window) => {
                 all[window] += level;
                 growing[window] += (level * others[row]) / (values[row] || 1);
@@ -121,34 +127,56 @@ export class Strip {
         return this.levels;
     }
 
+    /**
+     * A bar's height is a rate, or a level. Windows that are too thin to see share one with those that follow them.
+     * @param {State} range
+     * @param {number} scale pixels a second
+     */
+    bars(range, scale) {
+        const { windows } = this.scene.model.data;
+        const levels = this.scene.event.level ? this.levelsOfZoom() : null;
+        // A sliver at the end counts as half a usual window, or its noise would tower.
+        const least = this.seconds / windows.length / 2;
+        /** @type {{from: number, to: number, isChosen: boolean, sum: number, height: number, grown: number}[]} */
+        const bars = [];
+        for (const i of this.order) {
+            const [from, length] = windows[i];
+            const isChosen = isInRange(windows[i], range);
+            let bar = bars.at(-1);
+            if (bar?.isChosen !== isChosen || (from + length - bar.from) * scale > SHARED_BAR_PX) {
+                bars.push((bar = { from, to: from, isChosen, sum: 0, height: 0, grown: 0 }));
+            }
+            bar.to = Math.max(bar.to, from + length);
+            bar.sum += this.scene.rows.windows[i];
+            bar.height = levels?.all[i] ?? bar.sum / Math.max(bar.to - bar.from, least);
+            bar.grown = levels?.growing[i] ?? 0;
+        }
+        return bars;
+    }
+
     /** @param {State} range */
     paint(range) {
         const widthPx = this.plot.clientWidth;
         const context = prepareCanvas(this.canvas, widthPx, STRIP_HEIGHT_PX);
         const scale = widthPx / this.seconds;
         const floorPx = STRIP_HEIGHT_PX - AXIS_HEIGHT_PX;
-        const { windows } = this.scene.model.data;
-        // A bar's height is a rate. A sliver at the end counts as half a usual window, or its noise would tower.
-        const least = this.seconds / windows.length / 2;
-        const levels = this.scene.event.level ? this.levelsOfZoom() : null;
-        const sums = this.scene.tree.rows.windows;
-        const rates = levels?.all ?? sums.map((sum, i) => sum / Math.max(windows[i][1], least));
-        const peak = rates.reduce((a, b) => Math.max(a, b), 0) || 1;
+        const bars = this.bars(range, scale);
+        const peak = bars.reduce((most, { height }) => Math.max(most, height), 0) || 1;
         const names = [this.scene.hasGrowth ? "--held" : "--bars", "--line", "--muted", "--grew"];
         const [inside, outside, muted, grew] = names.map((name) => themeColor(this.plot, name));
-        windows.forEach(([offset, length], i) => {
-            const heightPx = Math.max((rates[i] / peak) * floorPx, 1);
-            const barPx = length * scale;
-            context.fillStyle = isInRange([offset, length], range) ? inside : outside;
-            context.fillRect(offset * scale, floorPx - heightPx, barPx > 4 ? barPx - 1 : barPx, heightPx);
-            if (!levels || !isInRange([offset, length], range)) return;
+        for (const { from, to, isChosen, height, grown } of bars) {
+            const heightPx = Math.max((height / peak) * floorPx, 1);
+            const leftPx = Math.round(from * scale);
+            const roomPx = Math.max(Math.round(to * scale) - leftPx, 1);
+            const barPx = (to - from) * scale > 4 ? roomPx - 1 : roomPx;
+            context.fillStyle = isChosen ? inside : outside;
+            context.fillRect(leftPx, floorPx - heightPx, barPx, heightPx);
             context.fillStyle = grew;
-            const grownPx = (levels.growing[i] / peak) * floorPx;
-            context.fillRect(offset * scale, floorPx - heightPx, barPx > 4 ? barPx - 1 : barPx, grownPx);
-        });
+            if (isChosen) context.fillRect(leftPx, floorPx - heightPx, barPx, (grown / peak) * floorPx);
+        }
         context.fillStyle = muted;
         context.font = `10px ${themeColor(this.plot, "font-family")}`;
-        const gap = Math.max(MIN_TICK_GAP_PX / scale, 1.5 * least);
+        const gap = Math.max(MIN_TICK_GAP_PX / scale, (0.75 * this.seconds) / this.windows.length);
         const tick = TICK_SECONDS.find((seconds) => seconds >= gap) ?? this.seconds;
         for (let second = 0; second * scale < widthPx - 30; second += tick) {
             context.fillText(formatSeconds(second), second * scale, STRIP_HEIGHT_PX - 2);
@@ -163,7 +191,8 @@ export class Strip {
             fill(this.caption, [hint]);
             return;
         }
-        const text = `${formatSeconds(Number(from ?? 0))} – ${formatSeconds(Number(to ?? this.seconds))}`;
+        // Not rounded, so that --from and --to give the same figures.
+        const text = `${from ?? 0} s – ${to ?? Number(this.seconds.toFixed(3))} s`;
         const onclick = () => {
             this.change({ from: "", to: "" });
             this.canvas.focus();

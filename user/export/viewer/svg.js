@@ -1,138 +1,203 @@
 // Zoom and search inside an SVG flame graph (see svg.c). The view is kept in the URL's fragment.
-"use strict";
-{
-    /**
-     * @typedef {object} SvgFrame
-     * @property {Element} group
-     * @property {Element} rect
-     * @property {string} name
-     * @property {number} level
-     * @property {number} start
-     * @property {number} width
-     */
+import { formatShare } from "./format.js";
+import { fitLabel } from "./labels.js";
+import { compileSearch } from "./search.js";
 
-    const PADDING_PX = 3;
-    const byId = (/** @type {string} */ id) => /** @type {Element} */ (document.getElementById(id));
-    const characterPx = Number(byId("frames").getAttribute("data-character"));
+/**
+ * @typedef {object} SvgFrame
+ * @property {Element} group
+ * @property {Element} rect
+ * @property {string} name
+ * @property {number} level
+ * @property {number} start
+ * @property {number} width
+ * @property {number} before the part of the width that is of the first input, in a difference
+ */
 
-    /** @type {SvgFrame[]} */
-    const frames = Array.from(byId("frames").children, (group) => {
-        const [level, start, width] = (group.getAttribute("data-at") ?? "").split(" ").map(Number);
-        const title = group.children[0].textContent ?? "";
-        const name = /^(.*) \(\d/s.exec(title)?.[1] ?? title;
-        return { group, rect: group.children[1], name, level, start, width };
-    });
-    const root = frames[0];
-    const leftPx = Number(root.rect.getAttribute("x"));
-    const graphPx = Number(document.documentElement.getAttribute("width")) - 2 * leftPx;
-    const frameHeightPx = Number(root.rect.getAttribute("height")) + 1;
-    let zoomed = root;
-    let pattern = "";
+const PADDING_PX = 3;
+const picture = document.documentElement;
+const byId = (/** @type {string} */ id) => /** @type {Element} */ (document.getElementById(id));
+const numberOf = (/** @type {Element} */ element, /** @type {string} */ name) => Number(element.getAttribute(name));
+const isSet = (/** @type {string} */ name) => byId("frames").hasAttribute(`data-${name}`);
 
-    /** @param {string} name @param {number} widthPx */
-    const fitLabel = (name, widthPx) => {
-        const room = Math.floor((widthPx - 2 * PADDING_PX) / characterPx);
-        if (room < 3 || frameHeightPx < 11) return "";
-        if (name.length <= room) return name;
-        const short = name.replace(/^(?:[a-z][a-z0-9_]*[./])+(?=[A-Z])/, "");
-        return short.length <= room ? short : `${short.slice(0, room - 1)}…`;
-    };
+/** @type {SvgFrame[]} */
+const allFrames = Array.from(byId("frames").children, (group) => {
+    const [level, start, width, before = 0] = (group.getAttribute("data-at") ?? "").split(" ").map(Number);
+    const title = group.children[0].textContent ?? "";
+    const name = /^(.*) \(\d/s.exec(title)?.[1] ?? title;
+    return { group, rect: group.children[1], name, level, start, width, before };
+});
+const root = allFrames[0];
+const characterPx = numberOf(byId("frames"), "data-character");
+const marginPx = numberOf(root.rect, "x");
+const frameHeightPx = numberOf(root.rect, "height") + 1;
+const [fullWidthPx, heightPx] = ["width", "height"].map((name) => numberOf(picture, name));
+/** What is drawn now. */
+const shown = { zoom: root, search: "", widthPx: fullWidthPx };
 
-    /** @param {SvgFrame} frame @param {number} xPx @param {number} widthPx */
-    const place = (frame, xPx, widthPx) => {
-        frame.rect.setAttribute("x", xPx.toFixed(2));
-        frame.rect.setAttribute("width", (widthPx > 2 ? widthPx - 0.5 : widthPx).toFixed(2));
-        const label = fitLabel(frame.name, widthPx);
-        let text = frame.group.children[2];
-        if (!text && !label) return;
-        text ??= frame.group.appendChild(document.createElementNS("http://www.w3.org/2000/svg", "text"));
-        text.setAttribute("x", (xPx + PADDING_PX).toFixed(2));
-        text.setAttribute("y", String(Number(frame.rect.getAttribute("y")) + frameHeightPx / 2 + 3.5));
-        text.textContent = label;
-    };
-
-    /** @param {SvgFrame} outer @param {SvgFrame} inner */
-    const holds = (outer, inner) =>
-        outer.level <= inner.level && outer.start <= inner.start && inner.start < outer.start + outer.width;
-
-    /** @param {SvgFrame} target */
-    const zoom = (target) => {
-        if (target === zoomed) return;
-        zoomed = target;
-        const scale = graphPx / target.width;
-        for (const frame of frames) {
-            const isParent = frame !== target && holds(frame, target);
-            const isInside = holds(target, frame);
-            frame.group.classList.toggle("parent", isParent);
-            frame.group.classList.toggle("hidden", !isParent && !isInside);
-            if (isParent) place(frame, leftPx, graphPx);
-            if (isInside) place(frame, leftPx + (frame.start - target.start) * scale, frame.width * scale);
-        }
-        byId("unzoom").classList.toggle("hidden", target === root);
-    };
-
-    /** @param {string} text */
-    const search = (text) => {
-        pattern = text;
-        let regex = null;
-        try {
-            regex = text ? new RegExp(text, /[A-Z]/.test(text) ? "" : "i") : null;
-        } catch {
-            // Said below.
-        }
-        // Frames come depth first, so a match that starts before `coveredUntil` lies inside an earlier one.
-        let matched = 0;
-        let coveredUntil = 0;
-        for (const frame of frames) {
-            const matches = frame !== root && Boolean(regex?.test(frame.name));
-            frame.group.classList.toggle("match", matches);
-            if (matches && frame.start >= coveredUntil) {
-                matched += frame.width;
-                coveredUntil = frame.start + frame.width;
-            }
-        }
-        const share = `Matched: ${((100 * matched) / (root.width || 1)).toFixed(2)}%`;
-        byId("matched").textContent = regex ? share : text && "Not a regular expression";
-        byId("search").textContent = text ? "Reset search" : "Search";
-    };
-
-    /** @param {SvgFrame} target @param {string} text */
-    const go = (target, text) => {
-        const fragment = new URLSearchParams();
-        if (target !== root) fragment.set("zoom", `${target.level}-${target.start}`);
-        if (text) fragment.set("search", text);
-        zoom(target);
-        search(text);
-        if (location.protocol !== "data:") history.replaceState(null, "", `#${fragment}`);
-    };
-
-    const followFragment = () => {
-        const fragment = new URLSearchParams(location.hash.slice(1));
-        zoom(frames.find((frame) => `${frame.level}-${frame.start}` === fragment.get("zoom")) ?? root);
-        search(fragment.get("search") ?? "");
-    };
-
-    const askForPattern = () => go(zoomed, prompt("Search for a regular expression", pattern) ?? pattern);
-    const groupOf = (/** @type {Event} */ event) => /** @type {Element} */ (event.target).closest("g");
-
-    byId("frames").addEventListener("click", (event) => {
-        const group = groupOf(event);
-        go(frames.find((frame) => frame.group === group) ?? root, pattern);
-    });
-    byId("frames").addEventListener("mouseover", (event) => {
-        byId("details").textContent = groupOf(event)?.children[0].textContent ?? "";
-    });
-    byId("frames").addEventListener("mouseout", () => byId("details").replaceChildren());
-    byId("unzoom").addEventListener("click", () => go(root, pattern));
-    byId("search").addEventListener("click", () => (pattern ? go(zoomed, "") : askForPattern()));
-    byId("search").classList.remove("hidden");
-    addEventListener("keydown", (event) => {
-        if (event.key === "Escape") go(root, "");
-        if (event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey))) {
-            event.preventDefault();
-            askForPattern();
-        }
-    });
-    addEventListener("hashchange", followFragment);
-    followFragment();
+/** The window, without its scroll bars. */
+function windowSize() {
+    const { width, height, scale } = visualViewport ?? { width: innerWidth, height: innerHeight, scale: 1 };
+    return { width: Math.floor(width * scale), height: height * scale };
 }
+
+/** @param {string} name @param {number} widthPx */
+function labelFor(name, widthPx) {
+    const room = Math.floor((widthPx - 2 * PADDING_PX) / characterPx);
+    if (room < 3 || frameHeightPx < 11) return "";
+    return fitLabel(name, (text) => [...text].slice(0, room).join("").length);
+}
+
+/** @param {SvgFrame} frame @param {number} xPx @param {number} widthPx */
+function place(frame, xPx, widthPx) {
+    frame.rect.setAttribute("x", xPx.toFixed(2));
+    frame.rect.setAttribute("width", (widthPx > 2 ? widthPx - 0.5 : widthPx).toFixed(2));
+    const label = labelFor(frame.name, widthPx);
+    let text = frame.group.children[2];
+    if (!text && !label) return;
+    text ??= frame.group.appendChild(document.createElementNS("http://www.w3.org/2000/svg", "text"));
+    text.setAttribute("x", (xPx + PADDING_PX).toFixed(2));
+    text.setAttribute("y", String(numberOf(frame.rect, "y") + frameHeightPx / 2 + 3.5));
+    text.textContent = label;
+}
+
+/** @param {SvgFrame} outer @param {SvgFrame} inner */
+function holds(outer, inner) {
+    return outer.level <= inner.level && outer.start <= inner.start && inner.start < outer.start + outer.width;
+}
+
+function placeFrames() {
+    const { zoom } = shown;
+    const graphPx = shown.widthPx - 2 * marginPx;
+    const scale = graphPx / zoom.width;
+    for (const frame of allFrames) {
+        const isParent = frame !== zoom && holds(frame, zoom);
+        const isInside = frame !== zoom && holds(zoom, frame);
+        frame.group.classList.toggle("parent", isParent);
+        frame.group.classList.toggle("hidden", !isParent && !isInside && frame !== zoom);
+        if (isInside) place(frame, marginPx + (frame.start - zoom.start) * scale, frame.width * scale);
+        else if (isParent || frame === zoom) place(frame, marginPx, graphPx);
+    }
+    byId("unzoom").classList.toggle("hidden", zoom === root);
+}
+
+/** @param {SvgFrame[]} matches depth first */
+function describeMatches(matches) {
+    const { zoom } = shown;
+    let [width, before, coveredUntil] = [0, 0, 0];
+    for (const match of matches) {
+        const frame = holds(match, zoom) ? zoom : match;
+        // One that starts before `coveredUntil` lies inside an earlier one.
+        if (!holds(zoom, frame) || frame.start < coveredUntil) continue;
+        width += frame.width;
+        before += frame.before;
+        coveredUntil = frame.start + frame.width;
+    }
+    if (width === 0) return `No match${isSet("incomplete") ? " is drawn" : ""}${zoom === root ? "" : " in the zoom"}`;
+    const shares = [
+        ...(isSet("difference") ? [formatShare(before, zoom.before)] : []),
+        formatShare(width - before, zoom.width - zoom.before),
+    ];
+    return `Matched: ${isSet("incomplete") ? "at least " : ""}${shares.join(" → ")}${zoom === root ? "" : " of the zoom"}`;
+}
+
+function markMatches() {
+    const { isPattern, test } = compileSearch(shown.search);
+    const matches = allFrames.filter((frame) =>
+        frame.group.classList.toggle("match", shown.search !== "" && frame !== root && test(frame.name)),
+    );
+    byId("matched").textContent = shown.search && (isPattern || matches.length ? describeMatches(matches) : "Bad pattern");
+    byId("search").textContent = shown.search ? "Reset search" : "Search";
+}
+
+/** Keeps the heading and the footing in the window, however far a deep graph is scrolled. */
+function pinMargins() {
+    const { width, height } = windowSize();
+    byId("heading").setAttribute("transform", `translate(${scrollX} ${scrollY})`);
+    byId("buttons").setAttribute("transform", `translate(${Math.min(width, shown.widthPx) - fullWidthPx} 0)`);
+    byId("footing").setAttribute("transform", `translate(${scrollX} ${Math.min(scrollY + height - heightPx, 0)})`);
+}
+
+function fitWindow() {
+    const widthPx = isSet("fits") ? Math.min(Math.max(windowSize().width, fullWidthPx / 2), fullWidthPx) : fullWidthPx;
+    if (widthPx !== shown.widthPx) {
+        shown.widthPx = widthPx;
+        picture.setAttribute("width", String(widthPx));
+        picture.setAttribute("viewBox", `0 0 ${widthPx} ${heightPx}`);
+        placeFrames();
+    }
+    pinMargins();
+}
+
+/** Puts the zoomed frame where the root is when the graph is scrolled to it. */
+function scrollToZoom() {
+    const rootScrollPx = isSet("inverted") ? 0 : heightPx - windowSize().height;
+    const levels = Math.max(shown.zoom.level - 2, 0);
+    scrollTo(0, rootScrollPx + (isSet("inverted") ? levels : -levels) * frameHeightPx);
+    pinMargins();
+}
+
+/** @param {SvgFrame} zoom @param {string} search */
+function show(zoom, search) {
+    const hasMoved = zoom !== shown.zoom;
+    Object.assign(shown, { zoom, search });
+    if (hasMoved) placeFrames();
+    markMatches();
+}
+
+/** @param {SvgFrame} frame */
+const addressOf = (frame) => `${frame.level}-${frame.start}`;
+
+/**
+ * A step for Back.
+ * @param {SvgFrame} zoom
+ * @param {string} search
+ */
+function go(zoom, search) {
+    if (zoom === shown.zoom && search === shown.search) return;
+    const fragment = new URLSearchParams();
+    if (zoom !== root) fragment.set("zoom", addressOf(zoom));
+    if (search) fragment.set("search", search);
+    const zoomsOut = zoom.level < shown.zoom.level;
+    show(zoom, search);
+    if (zoomsOut) scrollToZoom();
+    if (location.protocol !== "data:") history.pushState(null, "", `#${fragment}`);
+}
+
+function followFragment() {
+    const fragment = new URLSearchParams(location.hash.slice(1));
+    show(allFrames.find((frame) => addressOf(frame) === fragment.get("zoom")) ?? root, fragment.get("search") ?? "");
+    scrollToZoom();
+}
+
+function askForSearch() {
+    go(shown.zoom, prompt("Search for a name or a regular expression", shown.search) ?? shown.search);
+}
+
+const groupOf = (/** @type {Event} */ event) => /** @type {Element} */ (event.target).closest("g");
+
+byId("frames").addEventListener("click", (event) => {
+    const group = groupOf(event);
+    go(allFrames.find((frame) => frame.group === group) ?? root, shown.search);
+});
+byId("frames").addEventListener("mouseover", (event) => {
+    byId("details").textContent = groupOf(event)?.children[0].textContent ?? "";
+});
+byId("frames").addEventListener("mouseout", () => byId("details").replaceChildren());
+byId("unzoom").addEventListener("click", () => go(root, shown.search));
+byId("search").addEventListener("click", () => (shown.search ? go(shown.zoom, "") : askForSearch()));
+byId("search").classList.remove("hidden");
+addEventListener("keydown", (event) => {
+    if (event.key === "Escape") go(root, "");
+    if (event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey))) {
+        event.preventDefault();
+        askForSearch();
+    }
+});
+addEventListener("hashchange", followFragment);
+addEventListener("scroll", pinMargins);
+addEventListener("resize", fitWindow);
+addEventListener("load", () => {
+    fitWindow();
+    followFragment();
+});

@@ -5,7 +5,7 @@ import { OR, WHERE, poolOf, toggled } from "./state.js";
 
 /** @import { EventData, Labels } from "./model.js" */
 /** @import { Scene } from "./scene.js" */
-/** @import { Change } from "./state.js" */
+/** @import { Change, State } from "./state.js" */
 
 const MAX_FILTER_CHOICES = 2000;
 
@@ -38,6 +38,10 @@ function filterChoices(key, values) {
 export class Toolbar {
     /** @type {Map<EventData, [string, string[]][]>} the filters' keys and choices */
     filters = new Map();
+    /** @type {State | null} the state that the last keystroke in the search field led to */
+    typed = null;
+    /** @type {State} */
+    state = {};
 
     /** @param {Change} change @param {boolean} offersFilters */
     constructor(change, offersFilters) {
@@ -46,10 +50,11 @@ export class Toolbar {
         /** @type {HTMLInputElement} */
         this.input = el("input", {
             type: "search",
-            placeholder: "Search (regular expression)",
+            placeholder: "Search: a name or a regular expression",
             "aria-label": "Search",
             spellcheck: "false",
-            oninput: () => this.change({ search: this.input.value }, { transient: true }),
+            oninput: () => this.type(),
+            onblur: () => (this.typed = null),
         });
         this.matched = el("output", { class: "matched" });
         this.views = el("div", { class: "group" });
@@ -61,13 +66,21 @@ export class Toolbar {
         this.element = el("div", { class: "toolbar" }, this.views, search, this.controls, this.unzoom);
     }
 
+    /** The first keystroke of a search is a step for Back, and those that follow it amend that step. */
+    type() {
+        const search = this.input.value;
+        this.change({ search }, { transient: this.typed === this.state && search !== "" });
+        this.typed = search ? this.state : null;
+    }
+
     /** @param {Scene} scene */
     showSearchAndZoom(scene) {
         const { state, matches } = scene;
+        this.state = state;
         if (this.input.value !== (state.search ?? "")) this.input.value = state.search ?? "";
-        this.input.setAttribute("aria-invalid", String(Boolean(state.search) && !matches));
-        const share = matches && (scene.showsGraph || scene.showsTable) ? `${scene.matchedShare(matches)} matched` : "";
-        this.matched.value = state.search && !matches ? "Bad pattern" : share;
+        this.input.setAttribute("aria-invalid", String(Boolean(matches?.isBadPattern)));
+        const hasFigures = scene.showsGraph || scene.showsTable || matches?.isBadPattern;
+        this.matched.value = matches && hasFigures ? matches.describe(scene.scope, Boolean(scene.model.before)) : "";
         this.unzoom.setAttribute("aria-disabled", String(!scene.zoom.parent));
     }
 
@@ -122,8 +135,7 @@ export class Toolbar {
      * @param {Scene} scene
      */
     filtersOf({ model, event, state, stage }) {
-        const labelSets = () =>
-            stage?.timeline.labelSets ?? model.profiles.flatMap((profile) => profile.labelSetsOf(event.name));
+        const labelSets = () => stage?.timeline.labelSets ?? model.labelSetsOf(event.name);
         const known = this.filters.get(event) ?? [...labelValues(labelSets())].map(
             ([key, values]) => /** @type {[string, string[]]} */ ([key, filterChoices(key, values)]),
         );

@@ -13,6 +13,11 @@ import { STYLE, STYLE_BITS, STYLE_MASK } from "./names.js";
  * @property {number} otherTotal
  */
 
+/**
+ * Those of one frame in one thread.
+ * @typedef {{occurs: boolean, total: number, callers: NameTotals[], callees: NameTotals[]}} Calls
+ */
+
 class TotalsByName {
     /** @param {Rows} rows @param {number} nameCount */
     constructor(rows, nameCount) {
@@ -46,12 +51,13 @@ class TotalsByName {
 /**
  * Processes and threads are left out, unless a stack ends at one.
  * @param {Rows} rows not reversed
+ * @param {Uint32Array} chosen the rows to look at
  * @param {number} nameCount
  */
-export function sumByName(rows, nameCount) {
+export function sumByName(rows, chosen, nameCount) {
     const { frames, starts } = rows;
     const allTotals = new TotalsByName(rows, nameCount);
-    for (let row = 0; row < rows.count; row++) {
+    for (const row of chosen) {
         for (let at = starts[row], last = starts[row + 1] - 1; at <= last; at++) {
             if (at === last || (frames[at] & STYLE_MASK) !== STYLE.root) allTotals.add(frames[at], row, at === last);
         }
@@ -60,41 +66,55 @@ export function sumByName(rows, nameCount) {
 }
 
 /**
- * Under recursion, the caller of the outermost call and the callee of the innermost, so that shares add up.
+ * Under recursion, the caller of the outermost call and the callee of the innermost, so that shares add up. Where a
+ * divider joins the stacks of two threads, no call crosses it, and each thread has its own sums.
  * @param {Rows} rows not reversed
+ * @param {Uint32Array} chosen the rows to look at
  * @param {number} nameCount
  * @param {number} name
+ * @param {number} [divider] its name
+ * @returns {Calls[]} before the divider, and after it
  */
-export function sumCallersAndCallees(rows, nameCount, name) {
+export function sumCallersAndCallees(rows, chosen, nameCount, name, divider) {
     const { frames, starts } = rows;
-    const callers = new TotalsByName(rows, nameCount);
-    const callees = new TotalsByName(rows, nameCount);
-    for (let row = 0; row < rows.count; row++) {
-        let outermost = -1;
-        let innermost = -1;
-        for (let at = starts[row]; at < starts[row + 1]; at++) {
-            if (frames[at] >>> STYLE_BITS !== name) continue;
-            if (outermost < 0) outermost = at;
-            innermost = at;
+    const sides = [0, 1].map(() => (
+        { occurs: false, total: 0, callers: new TotalsByName(rows, nameCount), callees: new TotalsByName(rows, nameCount) }
+    ));
+    for (const row of chosen) {
+        for (let side = 0, start = starts[row]; side < 2 && start < starts[row + 1]; side++) {
+            let [outermost, innermost, end] = [-1, -1, start];
+            for (; end < starts[row + 1] && frames[end] >>> STYLE_BITS !== divider; end++) {
+                if (frames[end] >>> STYLE_BITS !== name) continue;
+                if (outermost < 0) outermost = end;
+                innermost = end;
+            }
+            if (outermost >= 0) {
+                sides[side].occurs = true;
+                sides[side].total += rows.values[row];
+                if (outermost > start) sides[side].callers.add(frames[outermost - 1], row, false);
+                if (innermost + 1 < end) sides[side].callees.add(frames[innermost + 1], row, false);
+            }
+            start = end + 1;
         }
-        if (outermost > starts[row]) callers.add(frames[outermost - 1], row, false);
-        if (innermost >= 0 && innermost + 1 < starts[row + 1]) callees.add(frames[innermost + 1], row, false);
     }
-    return { callers: callers.list(), callees: callees.list() };
+    return sides.map((side) => ({ ...side, callers: side.callers.list(), callees: side.callees.list() }));
 }
 
 /**
- * The width of the rows that hold a matching frame.
+ * The sums of the rows that hold a matching frame.
  * @param {Rows} rows
  * @param {Uint32Array} chosen the rows to look at
  * @param {Uint8Array} matches by name
  */
-export function matchedWidth({ frames, starts, widths }, chosen, matches) {
-    let width = 0;
+export function sumMatched({ frames, starts, values, others, widths }, chosen, matches) {
+    let [value, other, width] = [0, 0, 0];
     for (const row of chosen) {
         let at = starts[row];
         while (at < starts[row + 1] && !matches[frames[at] >>> STYLE_BITS]) at++;
-        if (at < starts[row + 1]) width += widths[row];
+        if (at === starts[row + 1]) continue;
+        value += values[row];
+        other += others[row];
+        width += widths[row];
     }
-    return width;
+    return { value, other, width };
 }

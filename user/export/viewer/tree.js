@@ -1,7 +1,6 @@
 // The call tree over a set of rows. A node's children are made when they are first needed, so the cost follows
 // what is on the screen and not the size of the profile.
-import { STYLE, STYLE_BITS, STYLE_MASK, patternOfName } from "./names.js";
-import { matchedWidth } from "./totals.js";
+import { STYLE, STYLE_BITS, STYLE_MASK } from "./names.js";
 
 /** @import { Names } from "./names.js" */
 /** @import { Rows } from "./rows.js" */
@@ -42,23 +41,6 @@ export class TreeNode {
     }
 }
 
-/** @param {number} hash @param {number} nameHash */
-function extendHash(hash, nameHash) {
-    return (Math.imul(hash, 0x9e3779b1) + nameHash) >>> 0;
-}
-
-const NAME_ADDRESS = "=";
-/** The node that a name's address leads to holds at least this share of the name's width. */
-const MOST_OF_NAME = 0.9;
-
-/**
- * The address of the place in any tree where a frame of this name is.
- * @param {string} name
- */
-export function addressOfName(name) {
-    return NAME_ADDRESS + name;
-}
-
 /** Stands for the next frame of a row that has no more. */
 const NO_FRAME = -1;
 const STYLE_WIDTHS = new Float64Array(STYLE_MASK + 1);
@@ -80,6 +62,14 @@ export class Tree {
     /** @param {TreeNode} node */
     text(node) {
         return node.parent ? this.names.texts[node.name] : "all";
+    }
+
+    /**
+     * The numbers of the rows that pass through a node.
+     * @param {TreeNode} node
+     */
+    rowsOf({ first, end }) {
+        return this.order.subarray(first, end);
     }
 
     /** @param {TreeNode} node @param {number} start */
@@ -182,57 +172,5 @@ export class Tree {
             self += this.rows.values[this.order[i]];
         }
         return self;
-    }
-
-    /**
-     * A short name for a node, made from its path, so that it means the same under other filters and events.
-     * @param {TreeNode} node
-     */
-    address(node) {
-        const hash = node.path().slice(1).reduce((sum, { name }) => extendHash(sum, this.names.hash(name)), 0);
-        return node.parent ? `${node.level}-${hash.toString(36)}` : "";
-    }
-
-    /**
-     * The frame of this name, or if it is called in several ways, the innermost caller that they share.
-     * @param {string} name
-     */
-    findName(name) {
-        const pattern = new RegExp(patternOfName(name));
-        const matches = Uint8Array.from(this.names.texts, (text) => Number(pattern.test(text)));
-        const widthIn = (/** @type {TreeNode} */ { first, end }) =>
-            matchedWidth(this.rows, this.order.subarray(first, end), matches);
-        const least = MOST_OF_NAME * widthIn(this.root);
-        let node = this.root;
-        while (least > 0 && !matches[node.name]) {
-            const child = this.childrenOf(node).find((each) => each.width >= least && widthIn(each) >= least);
-            if (!child) break;
-            node = child;
-        }
-        return node;
-    }
-
-    /**
-     * The node with this address, or else the root.
-     * @param {string} address
-     */
-    find(address) {
-        if (address.startsWith(NAME_ADDRESS)) return this.findName(address.slice(NAME_ADDRESS.length));
-        const { frames, starts, count } = this.rows;
-        const level = parseInt(address, 10);
-        const wanted = parseInt(address.split("-")[1], 36);
-        for (let row = 0; level > 0 && row < count; row++) {
-            if (starts[row] + level > starts[row + 1]) continue;
-            const path = frames.subarray(starts[row], starts[row] + level);
-            let hash = 0;
-            for (const frame of path) hash = extendHash(hash, this.names.hash(frame >>> STYLE_BITS));
-            if (hash !== wanted) continue;
-            let node = this.root;
-            for (const frame of path) {
-                node = this.childrenOf(node).find((child) => child.name === frame >>> STYLE_BITS) ?? node;
-            }
-            return node.width > 0 ? node : this.root;
-        }
-        return this.root;
     }
 }

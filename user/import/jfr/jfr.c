@@ -112,9 +112,8 @@ static bool jfr_read(struct source *source, const struct import_options *options
     if (!profile_event_count(profile))
         return fail(error,
                     "this JFR file has no samples, allocations, waits or I/O; record with settings=profile");
-    /* So that offsets count from the recording's start and not from its first sample. */
     if (options->by_time)
-        add_time_slice(profile, import.start_unix_ns, 0);
+        fill_time_slices(profile, import.start_unix_ns, whole.duration_ns);
     else
         profile_add_window(profile, whole);
     for (event_id id = 0; id < profile_event_count(profile); id++) {

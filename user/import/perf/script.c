@@ -245,6 +245,8 @@ bool perf_script_read(struct source *source, const struct import_options *option
         return false;
     sample_queue_flush(samples);
     perf_events_add_to(events, options->event, profile);
+    if (script.first_time_ns >= 0)
+        fill_time_slices(profile, 0, profile_time_range(profile).duration_ns);
     return true;
 }
 

@@ -254,10 +254,10 @@ static void normalize_before(struct view *view)
 {
     if (view->other_total <= 0 || view->total <= 0)
         return;
-    long double factor = (long double)view->total / view->other_total, sum = 0, rounded = 0;
+    long double sum = 0, rounded = 0;
     for (size_t i = 0; i < view->row_count; i++) {
-        sum += view->rows[i].other * factor;
-        long double step = roundl(sum) - rounded;
+        sum += view->rows[i].other;
+        long double step = roundl(sum * view->total / view->other_total) - rounded;
         view->rows[i].other = (int64_t)CLAMP(step, INT64_MIN, INT64_MAX);
         rounded += step;
     }

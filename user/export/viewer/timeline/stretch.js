@@ -83,6 +83,7 @@ export function stretchRows({ after: profile, names }, { stretch, stretchLanes }
         widths: values,
         others: new Float64Array(groups.size),
         otherTotal: 0,
+        idle: new Uint8Array(groups.size),
         windows: new Float64Array(),
         series: [],
         hasGrowth: false,

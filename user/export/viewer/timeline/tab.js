@@ -51,7 +51,7 @@ export class TimelineTab {
         this.stretch.hidden = !stage.stretch;
         if (stage.stretch) this.showStretch(scene, stage, stage.stretch);
         else this.details.show(stage);
-        this.chart.show(stage, scene.matches && stage.timeline.matchStacks(scene.matches));
+        this.chart.show(stage, scene.matches && stage.timeline.matchStacks(scene.matches.names));
     }
 
     /** @param {Scene} scene @param {Stage} stage @param {[number, number]} stretch */

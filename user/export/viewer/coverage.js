@@ -1,0 +1,43 @@
+// The line above the graph or the table, which says what is folded in the one and what the other is of.
+import { frameName } from "./chrome.js";
+import { el, fill } from "./dom.js";
+import { formatShare, formatValue } from "./format.js";
+import { toggled } from "./state.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Scene } from "./scene.js" */
+/** @import { Change } from "./state.js" */
+
+/** @param {Scene} scene @param {Change} change @returns {Child[]} */
+function foldNote({ drawing, tree, quantity, state }, change) {
+    const { startUpLevels, foldsIdle, idleValue, isToScale } = drawing;
+    const idle = `${formatValue(idleValue, quantity)}, ${formatShare(idleValue, tree.root.value)} of all`;
+    const folded = [
+        startUpLevels > 0 && `up to ${startUpLevels} levels of start-up frames`,
+        foldsIdle && `idle threads (${idle}${isToScale ? "" : ", drawn narrower"})`,
+    ].filter(Boolean);
+    if (!folded.length && !state.unfold) return [];
+    const attributes = { "data-id": "unfold", "aria-keyshortcuts": "u", onclick: () => change(toggled(state, "unfold")) };
+    return [
+        el("span", {}, state.unfold ? "Start-up frames and idle threads are shown in full." : `Folded: ${folded.join(" and ")}.`),
+        el("button", attributes, state.unfold ? "Fold" : "Unfold"),
+        el("kbd", {}, "u"),
+    ];
+}
+
+/** @param {Scene} scene @param {Change} change @returns {Child[]} */
+function zoomNote({ zoom, tree, quantity, state }, change) {
+    if (!zoom.parent) return [];
+    const onclick = () => change(toggled(state, "within"));
+    return [
+        el("span", {}, state.within ? "The table is only of the zoom to" : "The table is of all stacks, not only of the zoom to"),
+        el("strong", { title: tree.text(zoom) }, ...frameName(tree.text(zoom))),
+        el("span", {}, `(${formatValue(zoom.value, quantity)})`),
+        el("button", { "data-id": "within", onclick }, state.within ? "All stacks" : "Only the zoom"),
+    ];
+}
+
+/** @param {HTMLElement} line @param {Scene} scene @param {Change} change */
+export function showCoverage(line, scene, change) {
+    fill(line, scene.showsTable ? zoomNote(scene, change) : scene.showsGraph ? foldNote(scene, change) : []);
+}
