@@ -9,6 +9,7 @@
 #include "profile/views/selection.h"
 
 EMBED(viewer_style, "user/export/viewer/viewer.css");
+EMBED(viewer_lines_style, "user/export/viewer/lines/lines.css");
 EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
 
 /* Each comes after those that it imports. */
@@ -16,8 +17,8 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(dom, "dom")                                                                                          \
     ROW(format, "format")                                                                                    \
     ROW(packed, "packed")                                                                                    \
-    ROW(search, "search") \
-    ROW(labels, "labels") \
+    ROW(search, "search")                                                                                    \
+    ROW(labels, "labels")                                                                                    \
     ROW(names, "names")                                                                                      \
     ROW(span, "timeline/span")                                                                               \
     ROW(slice, "timeline/slice")                                                                             \
@@ -27,14 +28,14 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(address, "address")                                                                                  \
     ROW(growth, "growth")                                                                                    \
     ROW(pools, "pools")                                                                                      \
-    ROW(normalize, "normalize") \
+    ROW(normalize, "normalize")                                                                              \
     ROW(rows, "rows")                                                                                        \
     ROW(totals, "totals")                                                                                    \
     ROW(tree, "tree")                                                                                        \
-    ROW(plumbing, "plumbing") \
-    ROW(drawing, "drawing") \
-    ROW(zoom, "zoom") \
-    ROW(matches, "matches") \
+    ROW(plumbing, "plumbing")                                                                                \
+    ROW(drawing, "drawing")                                                                                  \
+    ROW(zoom, "zoom")                                                                                        \
+    ROW(matches, "matches")                                                                                  \
     ROW(colors, "colors")                                                                                    \
     ROW(longest, "timeline/longest")                                                                         \
     ROW(stage, "timeline/stage")                                                                             \
@@ -43,10 +44,12 @@ EMBED(viewer_timeline_style, "user/export/viewer/timeline/timeline.css");
     ROW(painter, "painter")                                                                                  \
     ROW(chrome, "chrome")                                                                                    \
     ROW(graph, "graph")                                                                                      \
-    ROW(coverage, "coverage") \
-    ROW(columns, "columns") \
-    ROW(calls, "calls") \
+    ROW(coverage, "coverage")                                                                                \
+    ROW(columns, "columns")                                                                                  \
+    ROW(calls, "calls")                                                                                      \
     ROW(table, "table")                                                                                      \
+    ROW(listing, "lines/listing")                                                                            \
+    ROW(pane, "lines/pane")                                                                                  \
     ROW(strip, "strip")                                                                                      \
     ROW(toolbar, "toolbar")                                                                                  \
     ROW(findings, "findings")                                                                                \
@@ -64,14 +67,15 @@ MODULES(EMBED_MODULE)
 
 void html_write_script(FILE *out)
 {
-    static const char exports[] =
-        "globalThis.hearth = { mount, mountPage, el, fill, formatSeconds, formatValue, Findings, stateOfFinding };";
+    static const char exports[] = "globalThis.hearth = { mount, mountPage, el, fill, formatSeconds, "
+                                  "formatValue, Findings, stateOfFinding };";
     viewer_write_script((const char *[]){MODULES(LIST_MODULE) exports, NULL}, out);
 }
 
 void html_write_style(FILE *out)
 {
     fputs(viewer_style, out);
+    fputs(viewer_lines_style, out);
     fputs(viewer_timeline_style, out);
 }
 

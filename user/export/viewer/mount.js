@@ -6,6 +6,7 @@ import { el, fill, themeColor } from "./dom.js";
 import { Findings, stateOfFinding } from "./findings.js";
 import { Graph } from "./graph.js";
 import { handleKey, helpDialog } from "./keys.js";
+import { LinesPane } from "./lines/pane.js";
 import { Model } from "./model.js";
 import { Scene } from "./scene.js";
 import { WHERE, differOnlyIn, withChanges } from "./state.js";
@@ -56,8 +57,9 @@ export class Viewer {
         this.toolbar = new Toolbar(this.change, !options.hosted);
         this.graph = new Graph(this.scene, this.change, (node) => showStatus(this.status, this.scene, node));
         this.table = new Table(this.change);
+        this.lines = new LinesPane();
         this.flames = el("div", { class: "flames" }, this.graph.element);
-        this.main = el("main", {}, this.coverage, this.flames, this.table.element);
+        this.main = el("main", {}, this.coverage, this.flames, this.table.element, this.lines.element);
         const hasStrip = !options.hosted && !model.before && data.windows.length > 1;
         this.strip = hasStrip && model.after.seconds > 0 ? new Strip(this.scene, this.change) : null;
         this.element = parent.appendChild(this.assemble());
@@ -172,6 +174,7 @@ export class Viewer {
         if (scene.stage) this.timeline?.show(scene, scene.stage);
         else this.strip?.show(scene);
         if (scene.showsTable) this.table.show(scene);
+        this.lines.show(scene);
         if (scene.showsGraph) this.graph.show(scene);
         else showStatus(this.status, scene, null);
     }

@@ -16,6 +16,7 @@ import { passesFilters } from "./state.js";
  * @property {number} depth of the longest
  * @property {Uint32Array} frames
  * @property {Uint32Array} starts
+ * @property {Group[]} origins what each row was made of
  * @property {Float64Array} values
  * @property {Float64Array} others the values before, the instructions of cpi, or what a level has gained steadily
  * @property {number} otherTotal before it was normalized
@@ -159,7 +160,7 @@ export function layOutFrames(groups, state, names) {
         starts[row + 1] = to;
         depth = Math.max(depth, to - starts[row]);
     });
-    return { frames, starts, depth };
+    return { frames, starts, depth, origins: groups };
 }
 
 /**
