@@ -95,7 +95,7 @@ const BINDINGS = [
     anywhere(["Escape"], "Reset the zoom, then the search", stepBack),
     anywhere(["/"], "Search; case counts if the pattern has a capital", (viewer) => viewer.focusSearch()),
     overGraph(["n", "N"], "Next and previous match", ({ graph }, index) => graph.moveToMatch(index ? -1 : 1)),
-    overGraph(["c"], "The frame's callers and callees", ({ graph }) => graph.showCallers(graph.cursor)),
+    overGraph(["c"], "The frame's callers, callees and lines", ({ graph }) => graph.showCallers(graph.cursor)),
     overGraph(["y"], "Copy the frame's name", copyName),
     anywhere(["t"], "Graph or table", ({ scene, change }) => change({ view: scene.showsTable ? "" : "table" })),
     overTable(["ArrowUp", "ArrowDown", "PageUp", "PageDown", "Home", "End"], "Move between rows", moveThroughRows, "↑ ↓"),

@@ -174,7 +174,7 @@ export class Viewer {
         if (scene.stage) this.timeline?.show(scene, scene.stage);
         else this.strip?.show(scene);
         if (scene.showsTable) this.table.show(scene);
-        this.lines.show(scene);
+        if (this.lines.show(scene)) this.table.revealChosen();
         if (scene.showsGraph) this.graph.show(scene);
         else showStatus(this.status, scene, null);
     }

@@ -78,6 +78,11 @@ export class Table {
         ]);
     }
 
+    /** For when another pane has taken some of its height. */
+    revealChosen() {
+        this.frames.querySelector(".chosen button")?.scrollIntoView({ block: "nearest" });
+    }
+
     /** The buttons of the rows, in the table of frames and beside it. */
     lists() {
         return [this.frames, this.calls].map(

@@ -78,7 +78,7 @@ export function sumByLine(rows, chosen, name) {
 }
 
 /**
- * The lines that have samples, and those around them if there is text, in order.
+ * The lines that have samples, and those around them if there is text, in order. What all are indented by is left out.
  * @param {Map<number, Sums>} lines
  * @param {Record<number, string>} [text]
  * @returns {ListedLine[]}
@@ -90,9 +90,10 @@ export function listLines(lines, text) {
             if (text && near in text) numbers.add(near);
         }
     }
+    const indent = Math.min(...[...numbers].map((number) => text?.[number]?.search(/\S/) ?? -1).filter((at) => at >= 0));
     return [...numbers].sort((a, b) => a - b).map((number, i, all) => ({
         number,
-        text: text?.[number] ?? "",
+        text: text?.[number]?.slice(indent) ?? "",
         sums: lines.get(number),
         followsGap: Boolean(text) && i > 0 && all[i - 1] < number - 1,
     }));

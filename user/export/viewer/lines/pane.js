@@ -1,6 +1,6 @@
 // The pane below the table: where in its source the chosen frame's time went.
 import { el, fill } from "../dom.js";
-import { formatBare, formatChange, formatShare, formatValue } from "../format.js";
+import { formatBare, formatChange, formatShare, formatValue, shortName } from "../format.js";
 import { listLines, sumByLine } from "./listing.js";
 
 /** @import { Scene } from "../scene.js" */
@@ -36,8 +36,8 @@ function fileHeading(file, leftOut) {
     return el(
         "h3",
         {},
-        el("span", { class: "path" }, file?.path ?? "File not known"),
-        file?.found && file.found !== file.path && el("span", {}, `text from ${file.found}`),
+        el("span", { class: "path" }, file?.found?.endsWith(file.path) ? file.found : (file?.path ?? "File not known")),
+        file?.found && !file.found.endsWith(file.path) && el("span", {}, `text from ${file.found}`),
         remark && el("span", { class: file?.doubt && "poor" }, remark),
         leftOut > 0 && el("span", {}, `without its ${leftOut} lightest lines`),
     );
@@ -85,11 +85,14 @@ export class LinesPane {
     /** @type {unknown[]} what decides the contents */
     inputs = [];
 
-    /** @param {Scene} scene */
+    /**
+     * Returns whether it has changed.
+     * @param {Scene} scene
+     */
     show(scene) {
         const { frame, within, zoom } = scene.state;
         const inputs = scene.showsTable && frame ? [scene.rows, frame, within && zoom] : [];
-        if (inputs.length === this.inputs.length && inputs.every((input, i) => input === this.inputs[i])) return;
+        if (inputs.length === this.inputs.length && inputs.every((input, i) => input === this.inputs[i])) return false;
         this.inputs = inputs;
         const name = inputs.length ? scene.model.names.numbers.get(frame) : undefined;
         const sums = name === undefined ? null : sumByLine(scene.rows, scene.tableRows(), name);
@@ -97,6 +100,7 @@ export class LinesPane {
         this.element.hidden = !hasLines;
         if (sums && hasLines) this.list(scene, sums);
         else fill(this.element, []);
+        return true;
     }
 
     /** @param {Scene} scene @param {ReturnType<typeof sumByLine>} sums */
@@ -105,8 +109,8 @@ export class LinesPane {
         const hottest = all.reduce((a, b) => (weightOf(scene, b) > weightOf(scene, a) ? b : a));
         const sections = sums.files.map((ofFile) => fileSection(scene, ofFile, sums.whole, hottest));
         const listing = el("div", { class: "listing", tabindex: 0, role: "group", "aria-label": "Source" }, ...sections);
-        const title = el("h2", { title: scene.state.frame }, `Lines of ${scene.state.frame}`);
-        fill(this.element, [el("div", { class: "heading" }, title, el("p", { class: "note" }, remarksOn(scene, sums))), listing]);
+        const title = el("h2", { title: scene.state.frame }, `Lines of ${shortName(scene.state.frame)}`);
+        fill(this.element, [el("div", {}, title, el("p", { class: "note" }, remarksOn(scene, sums))), listing]);
         const box = listing.querySelector(".hottest")?.getBoundingClientRect();
         const { top, bottom } = listing.getBoundingClientRect();
         if (box && box.bottom > bottom - 2 * box.height) listing.scrollTop = box.top - (top + bottom) / 2;
