@@ -31,7 +31,8 @@ def test_a_frame_leads_to_its_lines_and_back(show, recording, tree):
     assert page.rows(".lines")[:6] == [
         ["2 3.33%", "?", "line not known"], ["", "3", "// 3"], ["", "4", "// 4"],
         ["", "5", "int mix(int x) {"], ["50 83.33%", "6", "    x *= x;"], ["8 13.33%", "7", "    copy(&x);"]]
-    assert page.texts(".lines .hottest .number") == ["6"] and page.texts(".after-gap .number") == ["17"]
+    assert page.texts(".lines .hottest .number") == ["6"]
+    assert page.texts(".after-gap .number") == ["3", "17"]
     assert "of its 60 samples" in page.text(".lines .note") and "twice" in page.text(".lines .note")
     page.back()
     wait_until(lambda: not page.find(".lines").is_displayed())
