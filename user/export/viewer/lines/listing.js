@@ -73,7 +73,7 @@ export function sumByLine(rows, chosen, name) {
         whole.value += rows.values[row];
         whole.other += rows.others[row];
     }
-    const weight = (/** @type {FileSums} */ { lines }) => [...lines.values()].reduce((sum, line) => sum + line.value, 0);
+    const weight = (/** @type {FileSums} */ { lines }) => [...lines.values()].reduce((sum, one) => sum + one.value, 0);
     return { files: [...files.values()].sort((a, b) => weight(b) - weight(a)), whole, recurs };
 }
 
@@ -90,7 +90,8 @@ export function listLines(lines, text) {
             if (text && near in text) numbers.add(near);
         }
     }
-    const indent = Math.min(...[...numbers].map((number) => text?.[number]?.search(/\S/) ?? -1).filter((at) => at >= 0));
+    const indents = [...numbers].map((number) => text?.[number]?.search(/\S/) ?? -1);
+    const indent = Math.min(...indents.filter((column) => column >= 0));
     return [...numbers].sort((a, b) => a - b).map((number, i, all) => ({
         number,
         text: text?.[number]?.slice(indent) ?? "",

@@ -108,7 +108,8 @@ export class LinesPane {
         const all = sums.files.flatMap(({ lines }) => [...lines.values()]);
         const hottest = all.reduce((a, b) => (weightOf(scene, b) > weightOf(scene, a) ? b : a));
         const sections = sums.files.map((ofFile) => fileSection(scene, ofFile, sums.whole, hottest));
-        const listing = el("div", { class: "listing", tabindex: 0, role: "group", "aria-label": "Source" }, ...sections);
+        const attributes = { class: "listing", tabindex: 0, role: "group", "aria-label": "Source" };
+        const listing = el("div", attributes, ...sections);
         const title = el("h2", { title: scene.state.frame }, `Lines of ${shortName(scene.state.frame)}`);
         fill(this.element, [el("div", {}, title, el("p", { class: "note" }, remarksOn(scene, sums))), listing]);
         const box = listing.querySelector(".hottest")?.getBoundingClientRect();
