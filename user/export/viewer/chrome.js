@@ -134,7 +134,7 @@ export function showStatus(line, scene, cursor) {
     } else if (scene.stage) {
         fill(line, ["Drag for a flame graph. Ctrl+wheel zooms, Shift+drag pans."]);
     } else if (scene.showsTable) {
-        fill(line, ["Click a heading to sort, and a frame for its callers, callees and lines. The arrow keys move between rows."]);
+        fill(line, ["Click a heading to sort, and a frame for its callers and lines. Arrow keys move between rows."]);
     } else {
         const widths = scene.model.before ? "Widths are before and after together. " : "";
         fill(line, [`${widths}Click a frame to zoom, right-click for its callers and lines.`]);
