@@ -117,7 +117,7 @@ static void views_keep_the_total(G_GNUC_UNUSED void **state)
 {
     for (guint32 seed = 0; seed < SEEDS; seed++) {
         AUTO(profile) profile = random_profile(seed, 1000);
-        struct view_options options = {{seed & 1, seed & 2, seed & 4, seed & 8, seed & 16},
+        struct view_options options = {{seed & 1, seed & 2, seed & 4, seed & 8, seed & 16, false},
                                        .reverse = seed % 3 == 0};
         AUTO(view) view = view_create(profile, "wall", &options, NULL);
         int64_t expected = 0, self = 0;
@@ -227,7 +227,7 @@ static void every_format_is_well_formed_even_when_sums_overflow(G_GNUC_UNUSED vo
         g_auto(ExportOptions) options = {.json = true, .filter.hide_idle = seed & 1};
         assert_true(export_options_set(&options, seed & 8 ? "exclude" : "title", "a;b", NULL));
         struct export_request request = {profile, events[seed % G_N_ELEMENTS(events)], &options, before,
-                                         seed & 2};
+                                         .normalize = seed & 2};
         for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
             check_well_formed(formats[i], &request);
     }
