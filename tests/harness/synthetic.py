@@ -45,8 +45,8 @@ Slice = collections.namedtuple("Slice", "state ms stack waker waker_stack gap_ms
 # Each tick is an offset in milliseconds, and a stack.
 Lane = collections.namedtuple("Lane", "labels slices ticks", defaults=((),))
 # What a thread of the JVM begins with.
-START_UP = ("clone3;start_thread;thread_native_entry;Thread::call_run;JavaThread::thread_main_inner;thread_entry;"
-            "JavaCalls::call_virtual;JavaCalls::call_helper;call_stub;java.lang.Thread.run_[0]")
+START_UP = ("clone3;start_thread;thread_native_entry;Thread::call_run;JavaThread::thread_main_inner;"
+            "thread_entry;JavaCalls::call_virtual;JavaCalls::call_helper;call_stub;java.lang.Thread.run_[0]")
 HOSTILE_NAMES = [
     "</script><script>window.injected=1</script>", "<img src=x onerror=window.injected=1>", "]]><!--&amp;\"'",
     "esc\x1b[31m\x9b\x07", "line\nbreak", "semi;colon (1)", "é日本😀\uffff", "__proto__",

@@ -16,9 +16,10 @@ function callSections(scene, calls, side, change) {
     const [{ order }] = columns;
     return /** @type {const} */ ([["callers", "Callers"], ["callees", "Callees"]]).map(([key, title]) => {
         const shown = calls[key].sort((a, b) => order(b) - order(a) || b.total - a.total).slice(0, PAGE_ROWS);
-        const heading = [title, side && ` in the ${side}`, shown.length < calls[key].length && `: the largest ${PAGE_ROWS}`];
-        const list = shown.length ? el("table", {}, tableBody(scene, shown, columns, change)) : el("p", { class: "note" }, "None");
-        return el("section", { class: key, "data-side": side }, el("h3", {}, ...heading), list);
+        const isCut = shown.length < calls[key].length;
+        const heading = el("h3", {}, title, side && ` in the ${side}`, isCut && `: the largest ${PAGE_ROWS}`);
+        const list = shown.length > 0 && el("table", {}, tableBody(scene, shown, columns, change));
+        return el("section", { class: key, "data-side": side }, heading, list || el("p", { class: "note" }, "None"));
     });
 }
 

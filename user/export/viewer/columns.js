@@ -61,7 +61,8 @@ export function totalChangeColumn(scene) {
  */
 export function mainColumns(scene) {
     const { value } = scene.scope;
-    const columns = [shareColumn(scene, "self", "Self", value), shareColumn(scene, "total", "Total", value)];
+    const [self, total] = scene.model.before ? ["Self after", "Total after"] : ["Self", "Total"];
+    const columns = [shareColumn(scene, "self", self, value), shareColumn(scene, "total", total, value)];
     if (scene.model.before) {
         const change = changeColumn(scene, "change", "Self change", (totals) => totals.self - totals.otherSelf);
         return [change, totalChangeColumn(scene), ...columns];

@@ -13,15 +13,15 @@ function foldNote({ drawing, tree, quantity, state }, change) {
     const { startUpLevels, foldsIdle, idleValue, isToScale } = drawing;
     const idle = `${formatValue(idleValue, quantity)}, ${formatShare(idleValue, tree.root.value)} of all`;
     const folded = [
-        startUpLevels > 0 && `up to ${startUpLevels} levels of start-up frames`,
+        startUpLevels > 0 && `start-up frames (up to ${startUpLevels} levels)`,
         foldsIdle && `idle threads (${idle}${isToScale ? "" : ", drawn narrower"})`,
     ].filter(Boolean);
     if (!folded.length && !state.unfold) return [];
-    const attributes = { "data-id": "unfold", "aria-keyshortcuts": "u", onclick: () => change(toggled(state, "unfold")) };
+    const text = state.unfold ? "Start-up frames and idle threads are shown." : `Folded: ${folded.join(" and ")}.`;
+    const onclick = () => change(toggled(state, "unfold"));
     return [
-        el("span", {}, state.unfold ? "Start-up frames and idle threads are shown in full." : `Folded: ${folded.join(" and ")}.`),
-        el("button", attributes, state.unfold ? "Fold" : "Unfold"),
-        el("kbd", {}, "u"),
+        el("span", { title: text }, text),
+        el("button", { "data-id": "unfold", "aria-keyshortcuts": "u", onclick }, state.unfold ? "Fold" : "Unfold"),
     ];
 }
 
@@ -30,7 +30,7 @@ function zoomNote({ zoom, tree, quantity, state }, change) {
     if (!zoom.parent) return [];
     const onclick = () => change(toggled(state, "within"));
     return [
-        el("span", {}, state.within ? "The table is only of the zoom to" : "The table is of all stacks, not only of the zoom to"),
+        el("span", {}, `The table is ${state.within ? "" : "of all stacks, not "}only of the zoom to`),
         el("strong", { title: tree.text(zoom) }, ...frameName(tree.text(zoom))),
         el("span", {}, `(${formatValue(zoom.value, quantity)})`),
         el("button", { "data-id": "within", onclick }, state.within ? "All stacks" : "Only the zoom"),

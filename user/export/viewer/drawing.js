@@ -31,8 +31,9 @@ export class Drawing {
         /** Of the row last traced: each drawn frame, and the index in the whole row of the last that it stands for. */
         this.traced = new Uint32Array(whole.depth);
         this.ends = new Uint32Array(whole.depth);
+        const differs = reverses || this.roles || this.foldsIdle;
         /** @type {Rows} */
-        this.rows = reverses || this.roles || this.foldsIdle ? { ...whole, ...this.layOut(), ...this.shrinkIdle() } : whole;
+        this.rows = differs ? { ...whole, ...this.layOut(), ...this.shrinkIdle() } : whole;
     }
 
     /** @param {number} name */

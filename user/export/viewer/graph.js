@@ -263,7 +263,8 @@ export class Graph {
             if (!node) return;
             const style = scene.tree.styleOf(node);
             const isCode = style !== STYLE.marker && style !== STYLE.root;
-            const kinds = [scene.sideOf(node), isCode && scene.colors.styleNames[style], scene.isFold(node) && "click to unfold"].filter(Boolean);
+            const what = scene.isFold(node) ? "click to unfold" : isCode && scene.colors.styleNames[style];
+            const kinds = [scene.sideOf(node), what].filter(Boolean);
             const kind = kinds.length > 0 && el("span", { class: "kind" }, kinds.join(", "));
             const figures = scene.describe(node).join(" · ");
             fill(tooltip, [el("strong", {}, scene.tree.text(node)), el("div", {}, kind, figures)]);

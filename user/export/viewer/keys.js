@@ -55,7 +55,7 @@ function moveCursor({ graph }, index) {
 }
 
 /** @param {Viewer} viewer @param {number} index */
-function moveThroughRows({ table }, index) {
+function moveRows({ table }, index) {
     table.moveFocus([-1, 1, -20, 20, -Infinity, Infinity][index]);
 }
 
@@ -98,7 +98,7 @@ const BINDINGS = [
     overGraph(["c"], "The frame's callers, callees and lines", ({ graph }) => graph.showCallers(graph.cursor)),
     overGraph(["y"], "Copy the frame's name", copyName),
     anywhere(["t"], "Graph or table", ({ scene, change }) => change({ view: scene.showsTable ? "" : "table" })),
-    overTable(["ArrowUp", "ArrowDown", "PageUp", "PageDown", "Home", "End"], "Move between rows", moveThroughRows, "↑ ↓"),
+    overTable(["ArrowUp", "ArrowDown", "PageUp", "PageDown", "Home", "End"], "Move between rows", moveRows, "↑ ↓"),
     overTable(["ArrowLeft", "ArrowRight"], "To the callers and back", ({ table }, i) => table.focusList(i), "← →"),
     anywhere(EVENT_KEYS, "Choose the event", chooseEvent, "1 … 9"),
     anywhere(["m"], "Next measure", nextMeasure),

@@ -22,10 +22,11 @@ export class Matches {
 
     /** @param {TreeNode} node */
     has(node) {
-        const { drawing, folds, names } = this;
+        const { tree, drawing, folds, names } = this;
         if (!drawing.isFold(node.name)) return names[node.name] === 1;
-        if (!folds.has(node)) folds.set(node, this.tree.rowsOf(node).some((row) => drawing.foldHolds(row, node.level, names)));
-        return folds.get(node) === true;
+        const holds = folds.get(node) ?? tree.rowsOf(node).some((row) => drawing.foldHolds(row, node.level, names));
+        folds.set(node, holds);
+        return holds;
     }
 
     /**

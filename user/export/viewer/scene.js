@@ -21,13 +21,14 @@ import { addressOfName, addressOfNode, findNode } from "./zoom.js";
 
 /** Only these parts of the state, and the filters, change the rows. */
 const ROWS_KEYS = [
-    "event", "measure", "from", "to", "threads", "pids", "nokernel", "nonative", "noidle", "normalize", "stretch", "lanes",
+    "event", "measure", "from", "to", "threads", "pids", "nokernel", "nonative", "noidle", "normalize",
+    "stretch", "lanes",
 ];
 /** These change only the tree that is made of them. */
 const TREE_KEYS = ["reverse", "unfold", "colors"];
 /** A frame with less of the graph's width may be too thin to see. */
 const THIN_SHARE = 0.005;
-const FOLD_COLOR = 0xc9c9ce;
+const FOLD_COLOR = 0xe6dcc8;
 
 /** What the threads on the two sides of the divider are called. */
 const SIDES = new Map([["wakeup", ["sleeper", "waker"]], ["lock", ["waiter", "holder"]]]);
@@ -186,10 +187,12 @@ export class Scene {
     }
 
     legend() {
-        if (this.model.before) return this.colors.changeLegend();
-        if (this.isCpi && !this.hasPalette) return this.colors.cpiLegend();
-        if (this.hasGrowth && !this.hasPalette) return this.colors.growthLegend();
-        const legend = this.colors.styleLegend(this.model.after.styles, this.sides?.[1]);
+        // The table's squares are always by the kind of frame.
+        if (this.model.before && !this.showsTable) return this.colors.changeLegend();
+        if (this.isCpi && !this.hasPalette && !this.showsTable) return this.colors.cpiLegend();
+        if (this.hasGrowth && !this.hasPalette && !this.showsTable) return this.colors.growthLegend();
+        const styles = this.model.after.styles | (this.model.before?.styles ?? 0);
+        const legend = this.colors.styleLegend(styles, this.sides?.[1]);
         const hasLocks = this.colors.wakerRanges && this.event.name === "lock";
         if (hasLocks) legend.splice(-1, 0, [this.model.data.lockColor, "lock"]);
         return legend;

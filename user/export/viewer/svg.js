@@ -98,7 +98,8 @@ function describeMatches(matches) {
         ...(isSet("difference") ? [formatShare(before, zoom.before)] : []),
         formatShare(width - before, zoom.width - zoom.before),
     ];
-    return `Matched: ${isSet("incomplete") ? "at least " : ""}${shares.join(" → ")}${zoom === root ? "" : " of the zoom"}`;
+    const bound = isSet("incomplete") ? "at least " : "";
+    return `Matched: ${bound}${shares.join(" → ")}${zoom === root ? "" : " of the zoom"}`;
 }
 
 function markMatches() {
@@ -106,7 +107,8 @@ function markMatches() {
     const matches = allFrames.filter((frame) =>
         frame.group.classList.toggle("match", shown.search !== "" && frame !== root && test(frame.name)),
     );
-    byId("matched").textContent = shown.search && (isPattern || matches.length ? describeMatches(matches) : "Bad pattern");
+    const verdict = isPattern || matches.length ? describeMatches(matches) : "Bad pattern";
+    byId("matched").textContent = shown.search && verdict;
     byId("search").textContent = shown.search ? "Reset search" : "Search";
 }
 

@@ -35,9 +35,10 @@ export class Table {
         this.showFrames(scene);
         this.frames.scrollTop = scrollTop;
         const hadFocus = this.calls.contains(document.activeElement);
-        showCalls(this.calls, scene, this.allTotals.find(({ name }) => name === numbers.get(scene.state.frame)), this.change);
+        const chosen = this.allTotals.find(({ name }) => name === numbers.get(scene.state.frame));
+        showCalls(this.calls, scene, chosen, this.change);
         // The caller or callee that was chosen has left the lists.
-        if (hadFocus && !this.calls.contains(document.activeElement)) this.focusList(Number(this.lists()[1].length > 0));
+        if (hadFocus && !this.calls.contains(document.activeElement)) this.focusList(this.lists()[1].length ? 1 : 0);
     }
 
     /** @param {string} key @param {string} heading @param {string} sort a column's key; "-" before it reverses */
@@ -72,7 +73,7 @@ export class Table {
                 el("thead", {}, el("tr", {}, ...headings.map(({ key, heading }) => this.heading(key, heading, sort)))),
                 tableBody(scene, shown.slice(0, this.limit), columns, this.change),
             ),
-            shown.length === 0 && el("p", { class: "empty" }, this.allTotals.length ? "No frame matches." : "No samples here."),
+            shown.length === 0 && el("p", { class: "empty" }, scene.matches ? "No frame matches." : "No samples here."),
             shown.length > this.limit &&
                 el("button", { class: "more", "data-id": "more", onclick: showMore }, `Show more of ${shown.length}`),
         ]);

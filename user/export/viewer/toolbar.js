@@ -50,7 +50,7 @@ export class Toolbar {
         /** @type {HTMLInputElement} */
         this.input = el("input", {
             type: "search",
-            placeholder: "Search: a name or a regular expression",
+            placeholder: "Search names or a regex",
             "aria-label": "Search",
             spellcheck: "false",
             oninput: () => this.type(),
@@ -96,9 +96,10 @@ export class Toolbar {
         const measures = event.measures.map((measure) =>
             this.button(measure, measure === scene.quantity.measure, { measure }, `Add up the ${measure} (m)`),
         );
+        const filters = this.offersFilters ? this.filtersOf(scene) : [];
         fill(this.controls, [
             measures.length > 1 && el("div", { class: "group" }, ...measures),
-            ...(this.offersFilters ? this.filtersOf(scene) : []).map(([key, choices]) => this.filter(scene, key, choices)),
+            ...filters.map(([key, choices]) => this.filter(scene, key, choices)),
             ...(stage && !showsGraph ? [] : this.switches(scene)),
         ]);
     }

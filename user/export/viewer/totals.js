@@ -77,9 +77,8 @@ export function sumByName(rows, chosen, nameCount) {
  */
 export function sumCallersAndCallees(rows, chosen, nameCount, name, divider) {
     const { frames, starts } = rows;
-    const sides = [0, 1].map(() => (
-        { occurs: false, total: 0, callers: new TotalsByName(rows, nameCount), callees: new TotalsByName(rows, nameCount) }
-    ));
+    const sums = () => new TotalsByName(rows, nameCount);
+    const sides = [0, 1].map(() => ({ occurs: false, total: 0, callers: sums(), callees: sums() }));
     for (const row of chosen) {
         for (let side = 0, start = starts[row]; side < 2 && start < starts[row + 1]; side++) {
             let [outermost, innermost, end] = [-1, -1, start];
