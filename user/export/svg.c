@@ -71,8 +71,8 @@ static void append_head(const struct picture *picture)
                            "#frames .match rect { fill: #e879f0 }\n"
                            "#title { font-size: 17px; font-weight: 600 }\n"
                            "#subtitle, #legend text { fill: #62626b }\n"
-"#scope { fill: #c2410c }\n"
-"#matched { font-weight: 600 }\n"
+                           "#scope { fill: #c2410c }\n"
+                           "#matched { font-weight: 600 }\n"
                            ".button { fill: #2456c4 }\n"
                            ".end { text-anchor: end }\n"
                            ".parent { opacity: .55 }\n"
@@ -124,7 +124,8 @@ static void append_heading(const struct picture *picture)
     g_string_append_printf(text, "</text>\n<text id=\"subtitle\" x=\"%d\" y=\"45\">", MARGIN_PX);
     append_subtitle(picture);
     if (picture->scope) {
-        g_string_append_printf(text, "</text>\n<text id=\"scope\" x=\"%d\" y=\"%d\">", MARGIN_PX, 45 + SCOPE_PX);
+        g_string_append_printf(text, "</text>\n<text id=\"scope\" x=\"%d\" y=\"%d\">", MARGIN_PX,
+                               45 + SCOPE_PX);
         escape_markup(text, picture->scope);
     }
     /* The script shows the buttons, so that a picture without it has none. */
@@ -306,7 +307,8 @@ static void append_footing(const struct picture *picture)
 {
     int64_t top_px = picture->height_px - FOOTER_PX;
     g_string_append_printf(picture->text,
-                           "<g id=\"footing\">\n<path d=\"M0 %" G_GINT64_FORMAT "h%uv%dH0z\" fill=\"#ffffff\"/>\n"
+                           "<g id=\"footing\">\n<path d=\"M0 %" G_GINT64_FORMAT
+                           "h%uv%dH0z\" fill=\"#ffffff\"/>\n"
                            "<text id=\"details\" x=\"%d\" y=\"%" G_GINT64_FORMAT "\"></text>\n",
                            top_px, picture->width_px, FOOTER_PX, MARGIN_PX, top_px + 18);
     append_legend(picture);
@@ -353,7 +355,8 @@ bool svg_write(const struct export_request *request, FILE *out, GError **error)
     append_heading(&picture);
     append_footing(&picture);
     writer_flush(g_string_append(text, "<script><![CDATA[\n"), out);
-    viewer_write_script((const char *[]){svg_format_js, svg_labels_js, svg_search_js, svg_main_js, NULL}, out);
+    viewer_write_script((const char *[]){svg_format_js, svg_labels_js, svg_search_js, svg_main_js, NULL},
+                        out);
     fputs("]]></script>\n</svg>\n", out);
     return true;
 }

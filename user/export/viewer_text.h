@@ -21,5 +21,6 @@ void viewer_close_list(GString *text, char bracket);
 void viewer_append_member(GString *text, const char *key, const char *value);
 void viewer_append_labels(GString *text, const struct profile *profile, label_set_id id);
 
-/* Joins JavaScript modules into one script. The list ends with NULL, and each comes after those it imports. */
+/* Joins JavaScript modules into one script. The list ends with NULL, and each comes after those it imports.
+ */
 void viewer_write_script(const char *const *modules, FILE *out);

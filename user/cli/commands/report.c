@@ -94,8 +94,9 @@ static int run(int argc, char **argv, GError **error)
     bool names_one = events && !events[1] && strcmp(events[0], "all") != 0;
     /* A page's time strip needs short windows, which would make a recording or a push many times larger. */
     bool wants_strip = output_writes(output, "html") && !output_writes(output, "pprof") && !pushes;
-    struct import_options import = {
-        .event = names_one ? events[0] : NULL, .thread_dump = thread_dump, .by_time = from || to || wants_strip};
+    struct import_options import = {.event = names_one ? events[0] : NULL,
+                                    .thread_dump = thread_dump,
+                                    .by_time = from || to || wants_strip};
     AUTO(profile) profile = import_files((const char *const *)files, &import, error);
     if (!profile || !check_events(profile, events, error))
         return 1;
