@@ -133,7 +133,7 @@ def test_svg_geometry_and_options(shop):
     assert root.get("width") == "1020"
     assert (handle["x"], handle["width"], handle["height"]) == ("310", "699.5", "19")
     assert float(everything["y"]) - float(handle["y"]) == 60
-    assert [text.text for text in root.findall(f"{SVG}text")[:2]] == ["T", "S"]
+    assert [text.text for text in root.findall(f"{SVG}g/{SVG}text")[:2]] == ["T", "S"]
     assert not any(title.startswith("cron") for title in frames) and "write (15 ticks, 15.00%)" in frames
     _, icicle = svg_frames("report", shop, "--inverted")
     assert min(icicle, key=lambda title: float(icicle[title]["y"])).startswith("all")
