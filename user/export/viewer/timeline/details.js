@@ -2,7 +2,7 @@
 import { el, fill } from "../dom.js";
 import { formatCount, shortName } from "../format.js";
 import { WHERE } from "../state.js";
-import { addressOfName } from "../tree.js";
+import { addressOfName } from "../zoom.js";
 import { KIND, KIND_NAMES } from "./slice.js";
 import { formatOffset, overlapUs } from "./span.js";
 
