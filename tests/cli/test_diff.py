@@ -16,6 +16,33 @@ def pair(tmp_path):
     return tmp_path / "before", tmp_path / "after"
 
 
+def recorded(path, windows, **rates):
+    """`rates` are samples a second. 1,000 bytes are in use all the time."""
+    samples = [synthetic.cpu(name, rate * seconds, i) for i, (_, seconds) in enumerate(windows)
+               for name, rate in rates.items()]
+    held = [synthetic.sample("inuse", "cache", 1, 1000, window=i) for i in range(len(windows))]
+    return synthetic.write_recording(path, samples + held, [(1_700_000_000 + at, n) for at, n in windows])
+
+
+def test_per_second_scales_before_to_the_length_of_after(tmp_path):
+    quiet = recorded(tmp_path / "quiet.pb.gz", [(0, 100), (500, 80)], steady=20)
+    spike = recorded(tmp_path / "spike.pb.gz", [(900, 17)], steady=20, spike=15)
+    scaled = hearth("diff", quiet, spike, "-e", "cpu", "--per-second")
+    assert (scaled.stdout, scaled.stderr) == ("spike 0 255\nsteady 340 340\n", "")
+    for option in ([], ["--normalize"]):
+        assert re.search("lasts 180 s and AFTER 17.0 s.*--per-second",
+                         hearth("diff", quiet, spike, *option).stderr)
+    assert hearth("diff", quiet, quiet, "-e", "cpu").stderr == ""
+    for option in ([], ["--per-second"]):
+        level = hearth("diff", quiet, spike, "-e", "inuse", *option)
+        assert (level.stdout, level.stderr) == ("cache 1000 1000\n", "")
+
+
+def test_per_second_needs_lengths(pair):
+    assert "does not say for how long" in hearth("diff", *pair, "--per-second", status=1).stderr
+    assert "either" in hearth("diff", *pair, "--per-second", "--normalize", status=2).stderr
+
+
 def test_two_columns(pair):
     assert hearth("diff", *pair).stdout == "main;gone 10 0\nmain;grew 20 60\nmain;new 0 20\nmain;same 20 20\n"
     assert hearth("diff", *pair, "--normalize", "--exclude", "same").stdout.split()[1::3] == ["27", "53", "0"]

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "profile/model/length.h"
 #include "profile/model/level.h"
 #include "profile/views/where.h"
 #include "profile/views/where_miss.h"
@@ -194,6 +196,10 @@ static void note_partly_recorded(struct load *load, const GArray *spans, const G
     }
     if (text->len)
         profile_set_fact(load->profile, STORE_FACT_PARTLY_RECORDED, text->str);
+    if (events->len && spans_extent(spans).duration_ns - longest_ns > NS_PER_S) {
+        g_autofree char *seconds = g_strdup_printf("%.3f", (double)longest_ns / NS_PER_S);
+        profile_set_fact(load->profile, FACT_RECORDED_SECONDS, seconds);
+    }
 }
 
 /* So that a range with no windows can be written out like any other. */
@@ -379,6 +385,8 @@ static struct profile *query_totals(const char *directory, const struct store_qu
     load.key = key;
     for (guint i = 0; i < spans->len; i++)
         load_totals(&load, &g_array_index(spans, struct span, i));
+    g_autoptr(GPtrArray) events = spans_events(database, coarse);
+    note_partly_recorded(&load, coarse, events);
     AUTO(profile) profile = load_finish(&load);
     return database_end(database, error) ? g_steal_pointer(&profile) : NULL;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/model/length.h"
 
 /* The length of the key in KEY=PATTERN or KEY!=PATTERN. */
 static size_t key_length(const char *condition)
@@ -78,8 +79,12 @@ static bool weigh(const struct source *source, const char *event, const char *na
         coverage.seconds * NS_PER_S / (double)MAX(profile_time_range(totals->profile).duration_ns, 1);
     double seconds = recorded_share * (double)profile_time_range(side.profile).duration_ns / NS_PER_S;
     *weight = (struct weight){coverage.host_seconds, seconds > 0 ? coverage.host_seconds / seconds : 0};
+    /* Windows that were rolled up hide the gaps between them. */
+    if (length_unrecorded_ns(side.profile) > 0)
+        weight->host_seconds *=
+            MIN((double)length_recorded_ns(side.profile) / NS_PER_S / coverage.seconds, 1);
     g_autofree char *hosts = g_strdup_printf("%u", coverage.hosts);
-    g_autofree char *host_seconds = g_strdup_printf("%.3f", coverage.host_seconds);
+    g_autofree char *host_seconds = g_strdup_printf("%.3f", weight->host_seconds);
     profile_set_fact(side.profile, FACT_HOSTS, hosts);
     profile_set_fact(side.profile, FACT_HOST_SECONDS, host_seconds);
     return true;
@@ -100,13 +105,7 @@ bool comparison_scale(const struct source *source, const char *event, struct com
         return false;
     double for_sums = ratio_of(after.host_seconds, before.host_seconds);
     double for_levels = ratio_of(after.mean_hosts, before.mean_hosts);
-    for (event_id id = 0; id < profile_event_count(baseline.profile); id++) {
-        struct event *described = profile_edit_event(baseline.profile, id);
-        bool was_weighted = described->weighted;
-        profile_extrapolate(baseline.profile, id,
-                            event_has_trait(described->name, EVENT_IS_LEVEL) ? for_levels : for_sums);
-        described->weighted = was_weighted;
-    }
+    length_scale(baseline.profile, for_sums, for_levels);
     g_autofree char *factor =
         g_strdup_printf("%.4g", event_has_trait(event, EVENT_IS_LEVEL) ? for_levels : for_sums);
     profile_set_fact(baseline.profile, FACT_SCALED_BY, factor);

@@ -3,9 +3,8 @@
 
 #include "agent/source/source.h"
 
-/* Facts of both sides; and of the baseline, the factor by which it was multiplied. */
+/* A fact of both sides. The baseline also has FACT_SCALED_BY. */
 #define FACT_HOST_SECONDS "host_seconds"
-#define FACT_SCALED_BY "scaled_by"
 
 /* The conditions of a baseline that is the selection, `where`, but for some keys: those of `replacements`
  * have these conditions, and `rest_key` has all the values that the selection leaves out. Any may be NULL. */

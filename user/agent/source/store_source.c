@@ -2,6 +2,8 @@
 #include "agent/source/source.h"
 #include "base/clock.h"
 #include "base/notice.h"
+#include "base/units.h"
+#include "profile/model/length.h"
 #include "store/log_damage.h"
 #include "store/query.h"
 
@@ -70,6 +72,9 @@ static void tell_of_differences(const struct source *source, const struct source
               range.start_unix_ns - NOTICED_EXCESS_NS > query->from_unix_ns) ||
              (query->to_unix_ns != INT64_MAX && end_unix_ns + NOTICED_EXCESS_NS < query->to_unix_ns))
         notice("showing %s, which is less than was asked for", shown);
+    g_autofree char *gaps = format_duration(length_unrecorded_ns(profile));
+    if (length_unrecorded_ns(profile) >= NOTICED_EXCESS_NS)
+        notice("nothing was recorded for %s of that time", gaps);
     const char *partly = profile_label(profile, profile_facts(profile), STORE_FACT_PARTLY_RECORDED);
     if (partly)
         notice("recorded for only a part of that time: %s", partly);

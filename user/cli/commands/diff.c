@@ -1,12 +1,18 @@
 /* hearth diff: what changed between two profiles. */
 #include <string.h>
 
+#include "base/notice.h"
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/output/notices.h"
 #include "cli/output/output.h"
 #include "import/import.h"
+#include "profile/model/length.h"
 #include "profile/views/selection.h"
 #include "symbolize/afterwards.h"
+
+/* Lengths that differ by less are not worth a notice. */
+#define NOTICED_LENGTH_RATIO 1.1
 
 extern const struct command diff_command;
 
@@ -52,14 +58,42 @@ static void name_inputs(struct export_options *options, char *const *files)
     options->after_file = g_strdup(are_alike ? files[1] : after);
 }
 
+static bool scale_per_second(struct profile *before, const struct profile *after, char *const *files,
+                             GError **error)
+{
+    int64_t before_ns = length_recorded_ns(before), after_ns = length_recorded_ns(after);
+    if (!before_ns || !after_ns)
+        return fail(error, "%s does not say for how long it was recorded, so --per-second cannot apply",
+                    files[before_ns ? 1 : 0]);
+    double factor = (double)after_ns / (double)before_ns;
+    g_autofree char *text = g_strdup_printf("%.4g", factor);
+    length_scale(before, factor, 1);
+    profile_set_fact(before, FACT_SCALED_BY, text);
+    return true;
+}
+
+static void suggest_per_second(const struct profile *before, const struct profile *after, char *const *events)
+{
+    int64_t before_ns = length_recorded_ns(before), after_ns = length_recorded_ns(after);
+    int64_t shorter_ns = MIN(before_ns, after_ns), longer_ns = MAX(before_ns, after_ns);
+    const char *event = events ? events[0] : selection_shared_default(before, after, NULL);
+    if (!shorter_ns || (double)longer_ns < NOTICED_LENGTH_RATIO * (double)shorter_ns || !event ||
+        (event_has_trait(event, EVENT_IS_LEVEL) && !(events && events[1])))
+        return;
+    g_autofree char *old = format_duration(before_ns), *new = format_duration(after_ns);
+    notice("BEFORE lasts %s and AFTER %s, so steady work shows as a change; --per-second compares rates", old,
+           new);
+}
+
 static int run(int argc, char **argv, GError **error)
 {
     g_auto(GStrv) event_lists = NULL, symbol_folders = NULL, files = NULL;
-    gboolean normalize = FALSE;
+    gboolean normalize = FALSE, per_second = FALSE;
     const GOptionEntry entries[] = {
         {"event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &event_lists,
          "The event to compare (cpu, or else the first that both have)", "EVENT"},
         {"normalize", 'n', 0, G_OPTION_ARG_NONE, &normalize, "Scale BEFORE to the total of AFTER", NULL},
+        {"per-second", 0, 0, G_OPTION_ARG_NONE, &per_second, "Scale BEFORE to the length of AFTER", NULL},
         SYMBOLS_OPTION(&symbol_folders),
         G_OPTION_ENTRY_NULL,
     };
@@ -72,6 +106,8 @@ static int run(int argc, char **argv, GError **error)
         return fail_usage(error, "diff needs two files: BEFORE and AFTER");
     if (strcmp(files[0], "-") == 0 && strcmp(files[1], "-") == 0)
         return fail_usage(error, "only one of the two files can be standard input");
+    if (normalize && per_second)
+        return fail_usage(error, "give either --normalize or --per-second");
     if (!output_spare_inputs(output, files, error))
         return 1;
     AUTO(symbol_files) symbols = symbol_files_create(symbol_folders, error);
@@ -88,6 +124,10 @@ static int run(int argc, char **argv, GError **error)
                          output_export_options(output)->view.measure, error))
             return 1;
     }
+    if (!per_second)
+        suggest_per_second(before, after, events);
+    else if (!scale_per_second(before, after, files, error))
+        return 1;
     name_afterwards(symbols, &before);
     name_afterwards(symbols, &after);
     name_inputs(output_export_options(output), files);
@@ -103,6 +143,7 @@ const struct command diff_command = {
     .examples = "Examples:\n"
                 "  hearth diff old.pb.gz new.pb.gz\n"
                 "  hearth diff old.pb.gz new.pb.gz --normalize -o change.html\n"
+                "  hearth diff quiet.pb.gz spike.pb.gz --per-second\n"
                 "  hearth diff old.jfr new.pb.gz -e cpu -o change.svg\n",
     .run = run,
 };

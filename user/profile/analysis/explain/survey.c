@@ -4,6 +4,7 @@
 
 #include "base/interner.h"
 #include "profile/analysis/explain/activities.h"
+#include "profile/model/length.h"
 
 /* Things of one type, found by the bytes of their keys. */
 struct register_of {
@@ -164,30 +165,6 @@ static int compare_programs(const void *left, const void *right)
     return strcmp((*(struct program *const *)left)->name, (*(struct program *const *)right)->name);
 }
 
-static int compare_windows(const void *left, const void *right)
-{
-    const struct window *a = left, *b = right;
-    return (a->start_unix_ns > b->start_unix_ns) - (a->start_unix_ns < b->start_unix_ns);
-}
-
-/* Of recordings that are read together, neither the time between them counts, nor any time twice. */
-static double recorded_ns(const struct profile *profile)
-{
-    uint32_t count = profile_window_count(profile);
-    g_autofree struct window *windows = g_new(struct window, count + 1);
-    for (window_id id = 0; id < count; id++)
-        windows[id] = profile_window(profile, id);
-    qsort(windows, count, sizeof(*windows), compare_windows);
-    double total_ns = 0;
-    int64_t reached_ns = INT64_MIN;
-    for (const struct window *window = windows; window < windows + count; window++) {
-        int64_t start_ns = MAX(window->start_unix_ns, reached_ns);
-        reached_ns = MAX(start_ns, add_saturating(window->start_unix_ns, window->duration_ns));
-        total_ns += (double)((uint64_t)reached_ns - (uint64_t)start_ns);
-    }
-    return total_ns;
-}
-
 static void read_samples(struct survey *survey)
 {
     AUTO(sample_reader) reader = sample_reader_create(survey->profile, survey->places);
@@ -223,7 +200,7 @@ struct survey *survey_create(const struct profile *profile)
         .profile = profile,
         .places = places_create(profile),
         .programs = g_ptr_array_new_with_free_func(program_destroy),
-        .duration_ns = recorded_ns(profile),
+        .duration_ns = (double)length_recorded_ns(profile),
 
         .index = g_new(struct survey_index, 1),
     };
