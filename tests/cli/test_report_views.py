@@ -274,3 +274,13 @@ def test_a_version_1_recording_still_opens(shop):
 def test_a_full_device_is_an_error(shop):
     with open("/dev/full", "wb") as full:
         assert "No space left" in run(HEARTH, "report", shop, stdout=full, status=1).stderr
+
+
+def test_hidden_frames_leave_their_stacks_and_no_sample_is_lost(tmp_path):
+    samples = [synthetic.cpu("main;shop.Io.send_[j];Out::put_[c];write;vfs_write_[k]", 3, process="java"),
+               synthetic.cpu("idle_[k]", 2)]
+    path = synthetic.write_recording(tmp_path / "in.pb.gz", samples)
+    assert hearth("report", path, "--hide-native").stdout == "idle 2\njava;shop.Io.send;vfs_write 3\n"
+    hearth("report", path, "--hide-kernel", "--include", "vfs_write|idle", "-o", tmp_path / "out.pb.gz")
+    assert hearth("report", tmp_path / "out.pb.gz").stdout == (
+        "[hidden] 2\njava;main;shop.Io.send;Out::put;write 3\n")

@@ -107,6 +107,8 @@ static const struct option_row rows[] = {
     {{"hide-idle", NULL, "Drop waits for work in thread pools and event loops"},
      set_flag,
      AT(filter.hide_idle)},
+    {{"hide-kernel", NULL, "Leave the kernel's frames out of stacks"}, set_flag, AT(filter.hide_kernel)},
+    {{"hide-native", NULL, "Leave native and C++ frames out of stacks"}, set_flag, AT(filter.hide_native)},
     {{"reverse", NULL, "Merge stacks from the innermost frame"}, set_flag, AT(view.reverse)},
     {{"inverted", NULL, "Draw an icicle graph, with the root on top"}, set_flag, AT(graph.inverted)},
     {{"title", "TEXT", "The graph's title"}, set_text, AT(graph.title)},

@@ -48,6 +48,10 @@ char *scope_describe_filters(const struct export_options *options)
     append_patterns(text, "exclude", filter->exclude);
     if (filter->hide_idle)
         append_option(text, "hide-idle");
+    if (filter->hide_kernel)
+        append_option(text, "hide-kernel");
+    if (filter->hide_native)
+        append_option(text, "hide-native");
     append_offset(text, "from", filter->from_ns);
     append_offset(text, "to", filter->to_ns);
     return g_string_free(text, text->len == 0);

@@ -8,6 +8,8 @@
 #include "profile/views/idle.h"
 #include "profile/views/where.h"
 
+#define MARKER_HIDDEN "[hidden]"
+
 /* What is known of a frame, a stack or a label set; each is judged once. */
 enum verdict {
     JUDGED = 1,
@@ -61,8 +63,8 @@ void filter_clear(struct filter *filter)
 
 bool filter_keeps_all(const struct filter *filter)
 {
-    return !filter->include && !filter->exclude && !filter->where && !filter->hide_idle && !filter->from_ns &&
-           !filter->to_ns;
+    return !filter->include && !filter->exclude && !filter->where && !filter->hide_idle &&
+           !filter->hide_kernel && !filter->hide_native && !filter->from_ns && !filter->to_ns;
 }
 
 static bool spans_frames(const GRegex *regex)
@@ -240,6 +242,29 @@ static void forget_counters(const struct filter *filter, struct profile *kept)
         profile_set_fact(kept, FACT_THROTTLED_PERCENT, NULL);
 }
 
+/* For copier_replace_frames: `none` takes the place of each frame that is hidden. */
+static GPtrArray *find_hidden_frames(const struct filter *filter, const struct profile *profile, GArray *none)
+{
+    GPtrArray *replacements = g_ptr_array_new();
+    for (frame_id id = 0; id < profile_frame_count(profile); id++) {
+        enum frame_style style = frame_style_of(profile_frame(profile, id));
+        bool is_hidden = (filter->hide_kernel && style == STYLE_KERNEL) ||
+                         (filter->hide_native && (style == STYLE_NATIVE || style == STYLE_CPP));
+        g_ptr_array_add(replacements, is_hidden ? none : NULL);
+    }
+    return replacements;
+}
+
+/* A stack of which no frame is left is not an unknown one, as it would seem without a process at its root. */
+static stack_id copy_stack(struct profile *kept, struct copier *copier, stack_id stack, label_set_id labels)
+{
+    stack_id copy = copier_stack(copier, stack);
+    if (copy || !stack || profile_label(kept, labels, LABEL_PROCESS))
+        return copy;
+    frame_id marker = profile_add_named_frame(kept, MARKER_HIDDEN, FRAME_MARKER);
+    return profile_add_stack(kept, &marker, 1);
+}
+
 struct profile *filter_apply(const struct filter *filter, const struct profile *profile,
                              const struct naming *naming)
 {
@@ -247,7 +272,10 @@ struct profile *filter_apply(const struct filter *filter, const struct profile *
     copy_description(kept, profile);
     forget_counters(filter, kept);
     g_autofree window_id *windows = copy_windows(filter, kept, profile);
+    g_autoptr(GArray) no_frames = g_array_new(FALSE, FALSE, sizeof(frame_id));
+    g_autoptr(GPtrArray) hidden = find_hidden_frames(filter, profile, no_frames);
     AUTO(copier) copier = copier_create(kept, profile);
+    copier_replace_frames(copier, hidden);
     AUTO(idle_judge) idle = filter->hide_idle ? idle_judge_create(profile) : NULL;
     g_autoptr(GString) name = g_string_new(NULL);
     g_autofree uint8_t *frames = g_malloc0(profile_frame_count(profile));
@@ -264,8 +292,8 @@ struct profile *filter_apply(const struct filter *filter, const struct profile *
         struct sample sample = samples[i];
         if (windows[sample.window] == WINDOW_DROPPED || !passes(&sieve, &sample))
             continue;
-        sample.stack = copier_stack(copier, sample.stack);
         sample.labels = copier_labels(copier, sample.labels);
+        sample.stack = copy_stack(kept, copier, sample.stack, sample.labels);
         sample.window = windows[sample.window];
         profile_add_sample(kept, &sample);
     }

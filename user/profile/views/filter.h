@@ -1,4 +1,5 @@
-/* Keeps or drops whole samples: by their frames, their labels, their time, or because they are idle. */
+/* Keeps or drops samples: by their frames, their labels, their time, or because they are idle. Those that are
+ * kept may lose the frames of some kinds. */
 #pragma once
 
 #include "profile/views/naming.h"
@@ -9,6 +10,7 @@ struct filter {
     GPtrArray *exclude; /* of GRegex: none may match */
     GPtrArray *where;   /* conditions on labels, as in where.h */
     bool hide_idle;
+    bool hide_kernel, hide_native; /* those frames, once the samples are chosen */
     /* Offsets from the profile's start. A window is kept if its middle is in the range. */
     int64_t from_ns;
     int64_t to_ns; /* 0: no end */
