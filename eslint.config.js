@@ -25,7 +25,7 @@ export default [
     },
     {
         // user/export/html.c joins these modules by dropping the lines that begin with `import`.
-        files: ["user/export/viewer/**/*.js"],
+        files: ["user/export/viewer/**/*.js", "user/agent/page/*.js"],
         rules: { "stylistic/object-curly-newline": ["error", { ImportDeclaration: "never" }] },
     },
     { files: ["tests/**/*.js", "tests/**/*.cjs"], languageOptions: { sourceType: "commonjs", globals: globals.node } },

@@ -19,8 +19,9 @@ import tempfile
 import time
 
 from harness import BUILD, HEARTH, ROOT, bench, clickhouse, hearth, parse_folded, run, wait_until
+from harness.agent_page import AgentPage
 from harness.agents import Serve
-from harness.browser import AgentPage, chromium
+from harness.drivers import chromium
 
 HOSTS = int(os.environ.get("HEARTH_BENCH_HOSTS", 1000))
 MINUTES, WINDOW_STACKS, SENDERS = 60, 500, 4
@@ -91,7 +92,7 @@ def show_views(server):
             driver.get(f"{serve.url}/#{fragment}")
             ends = [driver.execute_async_script(SECONDS_UNTIL_READY, part)
                     for part in ("#agent-shown", "body")]
-            assert page.texts("#agent-shown :is(canvas, td)"), f"{fragment}: {page.text('#agent-status')}"
+            assert page.texts("#agent-shown :is(canvas, td)"), f"{fragment}: {page.message()}"
             assert "could not be had" not in page.text("body"), f"{fragment}: {page.text('#agent-findings')}"
             return View(*ends, *(now - then for now, then in zip(cpu_seconds(), before)))
 

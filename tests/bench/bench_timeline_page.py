@@ -3,7 +3,8 @@
 import statistics
 
 from harness import Recorder, bench, hearth
-from harness.browser import Page, chromium
+from harness.browser import Page
+from harness.drivers import chromium
 from harness.tomcat import Tomcat
 
 SECONDS = 60

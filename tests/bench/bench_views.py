@@ -5,7 +5,8 @@ import statistics
 import tempfile
 
 from harness import HEARTH, bench, hearth, synthetic
-from harness.browser import Page, chromium
+from harness.browser import Page
+from harness.drivers import chromium
 
 STACKS = 100_000
 FLAMEGRAPH_PL = pathlib.Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")

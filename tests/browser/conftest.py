@@ -3,8 +3,12 @@ import functools
 
 import pytest
 
-from harness import drivers, hearth, synthetic
+from harness import drivers, hearth, stores, synthetic
+from harness.agent_page import AgentPage
+from harness.agents import Serve
 from harness.browser import Page
+
+pytest.register_assert_rewrite("agreement")
 
 
 def pytest_generate_tests(metafunc):
@@ -49,4 +53,20 @@ def show(driver, tmp_path):
         return Page(driver, tmp_path / name, fragment)
 
     yield write_and_open
+    assert driver.get_log("browser") == []
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    """`hearth serve` over the store that stores.write_history makes, which is its `store`."""
+    store = stores.write_history(tmp_path_factory.mktemp("history") / "store")
+    with Serve("--store", store) as running:
+        running.store = store
+        yield running
+
+
+@pytest.fixture
+def browse(driver, served):
+    """browse(FRAGMENT) opens the page of that. Any script error is a failure."""
+    yield lambda fragment="": AgentPage(driver, f"{served.url}/#{fragment}")
     assert driver.get_log("browser") == []

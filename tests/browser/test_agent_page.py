@@ -10,8 +10,8 @@ import pytest
 from selenium.webdriver.support.select import Select
 
 from harness import Cgroup, parse_folded, wait_until
+from harness.agent_page import AgentPage
 from harness.agents import Agent, Worker
-from harness.browser import AgentPage
 from harness.truth import RATE_HZ
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the agent loads BPF programs, which needs root")
@@ -32,8 +32,8 @@ def history(tmp_path_factory):
         agent.settle()
         windows = json.loads(agent.text("/timeline"))["windows"]
         extent = windows[0][0], windows[-1][1]
-        yield types.SimpleNamespace(agent=agent, extent=extent, early=(extent[0], between_ms, extent),
-                                    late=(between_ms, extent[1], extent))
+        yield types.SimpleNamespace(agent=agent, extent=extent, early=(extent[0], between_ms),
+                                    late=(between_ms, extent[1]))
 
 
 @pytest.fixture
@@ -45,11 +45,11 @@ def page(driver, history):
 
 def test_it_opens_on_the_last_minutes_with_a_timeline_for_each_event(driver, history):
     page = AgentPage(driver, history.agent.url)
-    events = page.run("return [...document.querySelectorAll('.agent-track')].map(row => row.dataset.event)")
+    events = page.texts("#agent-events button")
     assert events[:4] == ["cpu", "offcpu", "runq", "wall"] and {"faults", "disk", "tcp"} <= set(events)
     assert page.find("[data-event=cpu] path").get_attribute("d").count("M") >= 2
     assert {"spin_first", "spin_second"} <= page.frames()
-    page.click("Off-CPU time")
+    page.click("offcpu")
     assert "schedule" in page.frames()
     assert page.errors() == []
 
@@ -63,8 +63,7 @@ def test_a_drag_chooses_a_range_which_the_address_and_downloads_keep(page, histo
     assert "spin_first" not in AgentPage(page.driver, page.driver.current_url).frames()
     page.click("Clear range")
     assert "spin_first" in page.frames()
-    page.driver.back()
-    page.loaded()
+    page.back()
     assert "spin_first" not in page.frames()
 
 

@@ -5,11 +5,10 @@ import socket
 import urllib.parse
 
 import pytest
-from selenium.webdriver.support.select import Select
 
-from harness import BUILD, ROOT, clickhouse, hearth, run, wait_until
+from harness import BUILD, ROOT, clickhouse, hearth, run
+from harness.agent_page import AgentPage
 from harness.agents import Serve
-from harness.browser import AgentPage
 from harness.synthetic import HOSTILE_NAMES, cpu, write_recording
 
 START = 1_700_000_000 // 3600 * 3600
@@ -60,12 +59,6 @@ def largest_changes(page):
     return [(row[-1], float(row[0].split()[0])) for row in page.rows("#agent-viewer")[:2]]
 
 
-def back(page):
-    page.run("document.body.ariaBusy = true")
-    page.driver.back()
-    page.loaded()
-
-
 def test_the_regression_is_found(visit, serve):
     page = visit("span=4m")
     assert [row[0] for row in page.rows("#agent-costs")] == ["service-7", "service-8", "service-9"]
@@ -79,7 +72,7 @@ def test_the_regression_is_found(visit, serve):
         assert name == CULPRIT and seconds > 10 * abs(next_seconds)
         [line] = [each for each in serve.text(page.download_path("folded")).splitlines() if CULPRIT in each]
         assert line.split()[-2] == "0" and int(line.split()[-1]) / 1e6 == pytest.approx(seconds, abs=1)
-        back(page)
+        page.back()
     assert len(page.rows("#agent-costs")) == 3
 
 
@@ -87,9 +80,7 @@ def test_two_versions_compare_and_the_address_shows_it_again(visit, driver, serv
     page = visit("event=cpu&where=service=service-7")
     assert fields(page)["until"] == [str(EXTENT[1])]
     for value, button in (("2", "Filter"), ("1", "Compare with")):
-        Select(page.find("#agent-key")).select_by_value("version")
-        page.find("#agent-value").send_keys(value)
-        page.click(button)
+        page.filter("version", value, button=button)
     sides = page.text("#agent-sides")
     # 40 minutes of a host against 120.
     assert "10 hosts, 240 s each" in sides and "20 hosts, 6 min each; scaled × 0.3333" in sides
@@ -105,7 +96,7 @@ def test_two_versions_compare_and_the_address_shows_it_again(visit, driver, serv
 
 def test_a_list_follows_the_range_and_keeps_its_order_in_the_address(visit, driver):
     page = visit()
-    page.drag(EXTENT[0] + 255_000, EXTENT[1] - 15_000, EXTENT)
+    page.drag(EXTENT[0] + 255_000, EXTENT[1] - 15_000)
     assert fields(page)["range"] == [f"{EXTENT[0] + 240_000}-{EXTENT[1]}"]
     page.click("Hosts")
     assert {f"host={row[0]}" for row in page.rows("#agent-costs")[:10]} == REGRESSED_HOSTS
@@ -122,7 +113,7 @@ def test_what_has_no_samples_says_why(visit):
     page = visit("event=cpu&where=service=servcie-7")
     assert "service-7, service-8, service-9" in page.text("#agent-notices") and page.texts("canvas") == []
     page = visit(f"event=cpu&by=service&range={EXTENT[0] - 120_000}-{EXTENT[0] - 60_000}")
-    assert page.text("#agent-status") == "Nothing was recorded then."
+    assert page.message() == "Nothing was recorded then."
 
 
 def test_names_stay_text(server, driver, tmp_path):
@@ -138,15 +129,20 @@ def test_names_stay_text(server, driver, tmp_path):
         assert {"f2", "f3"} & page.frames() == {"f2"} and page.errors() == []
 
 
-def test_a_copied_store_opens_on_its_end_and_the_page_outlives_its_server(driver, tmp_path, kept_port):
-    shutil.copy(ROOT / "tests/fixtures/store/version-1.db", tmp_path / "hearth.db")
-    with Serve("--store", tmp_path, port=kept_port) as first:
-        page = AgentPage(driver, first.url)
-        assert "spin_first" in page.frames()
-    page.click("Services")
-    # Each new try shows "Loading" for a moment.
-    wait_until(lambda: "does not answer" in page.text("#agent-status"), "the failure", 120)
-    with Serve("--store", tmp_path, port=kept_port):
-        wait_until(lambda: page.rows("#agent-costs"), "the page to recover", 120)
+def test_a_split_by_thread_is_in_the_graph_as_in_its_download(server, driver, tmp_path):
+    samples = [cpu("main;work", 5, process="app", thread=name) for name in ("left", "right")]
+    url = f"{server.url}/?database=threads"
+    hearth("report", write_recording(tmp_path / "app.pb.gz", samples), "--push", f"clickhouse={url}")
+    with Serve("--clickhouse", url) as threads:
+        page = AgentPage(driver, f"{threads.url}/#event=cpu")
+        page.press("h")
         page.loaded()
-    assert all("ERR_CONNECTION_REFUSED" in error for error in page.errors())
+        assert {"left", "right"} <= page.frames()
+        assert threads.text(page.download_path("folded")) == "app;left;main;work 5\napp;right;main;work 5\n"
+
+
+def test_a_copied_store_opens_on_its_end(driver, tmp_path):
+    shutil.copy(ROOT / "tests/fixtures/store/version-1.db", tmp_path / "hearth.db")
+    with Serve("--store", tmp_path) as copy:
+        page = AgentPage(driver, copy.url)
+        assert "spin_first" in page.frames() and page.errors() == []

@@ -1,14 +1,11 @@
-"""The viewer's page and the agent's, as their reader sees them."""
+"""The viewer's page, as its reader sees it."""
 
 import urllib.parse
 
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 
-from .drivers import chromium
 from .processes import wait_until
-
-__all__ = ["AgentPage", "Page", "chromium"]
 
 
 class Page:
@@ -110,44 +107,3 @@ class Page:
             const canvas = document.querySelector(".graph canvas"), origin = canvas.getBoundingClientRect();
             const [x, y] = [box.x + 2 - origin.left, box.y + 1 - origin.top];
             return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3)]""", frame))
-
-
-class AgentPage(Page):
-    """The page of `hearth agent` and `hearth serve`."""
-
-    def __init__(self, driver, url):
-        self.driver = driver
-        driver.get("about:blank")
-        driver.get(url)
-        self.loaded()
-
-    def loaded(self):
-        wait_until(lambda: self.run("return document.body.ariaBusy") == "false", "the page to load", 60)
-
-    def click(self, text):
-        super().click(text)
-        self.loaded()
-
-    def follow(self, selector):
-        """Clicks a link to another view."""
-        self.run("document.body.ariaBusy = true")
-        self.find(selector).click()
-        self.loaded()
-
-    def drag(self, start_ms, end_ms, extent, event="cpu"):
-        box = self.run("return arguments[0].getBoundingClientRect()", self.find(f"[data-event='{event}']"))
-        left, right = (box["x"] + 1 + (box["width"] - 2) * (time_ms - extent[0]) / (extent[1] - extent[0])
-                       for time_ms in (start_ms, end_ms))
-        for action, x in (("mousePressed", left), ("mouseMoved", right), ("mouseReleased", right)):
-            self.mouse(action, x, box["y"] + box["height"] / 2)
-        self.loaded()
-
-    def download_path(self, route):
-        link = urllib.parse.urlsplit(self.find(f"a[data-route={route}]").get_attribute("href"))
-        return f"{link.path}?{link.query}"
-
-    def frames(self):
-        """The names in the viewer's table, which this switches to."""
-        if not self.rows("#agent-viewer") or not self.find("#agent-viewer table").is_displayed():
-            super().click("Table")
-        return {cell for row in self.rows("#agent-viewer") for cell in row}

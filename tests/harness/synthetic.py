@@ -30,6 +30,8 @@ EVENTS = {
     "pause": Event(("count", "time"), "time", "pauses"),
     "faults": Event(("count", "bytes"), "count", "faults"),
     "tcp-accept": Event(("count",), "count", "connections"),
+    "tcp-connect": Event(("count",), "count", "connections"),
+    "tcp-receive": Event(("count", "bytes"), "count", "calls"),
     "tcp-send": Event(("count", "bytes"), "count", "calls", lost=3),
     "cycles": Event(("count",), "count", "cycles", period=1000),
     "instructions": Event(("count",), "count", "instructions", period=1000),
@@ -136,10 +138,10 @@ def _timeline(lanes, locations, pairs):
     return _message(*((1, stack) for stack in stacks), *encoded)
 
 
-def write_recording(path, samples, windows=None, lost=None, lanes=(), **facts):
+def write_recording(path, samples, windows=None, lost=None, lanes=(), sampled=(), **facts):
     """`windows` is of (start, duration) in Unix seconds; without it they last a second each, from START_NS.
 
-    `lost` replaces every event's count of lost samples. `lanes` make a timeline.
+    `lost` replaces every event's count of lost samples. `lanes` make a timeline. `sampled` names events.
     """
     strings, frames, columns, header, body = {"": 0}, {}, [], [(1, 1)], []
 
@@ -157,7 +159,7 @@ def write_recording(path, samples, windows=None, lost=None, lanes=(), **facts):
         header.append((2, _message(
             (1, string(name)), (2, sum(1 << MEASURES.index(measure) for measure in event.measures)),
             (3, len(columns)), (4, MEASURES.index(event.default)), (5, string(event.unit)), (7, event.period),
-            (9, [event.lost if lost is None else lost]))))
+            *[(8, 1)] * (name in sampled), (9, [event.lost if lost is None else lost]))))
         columns += [(name, measure) for measure in event.measures]
     last_window = max(each.window for each in samples)
     for start, duration in windows or [(START_NS // 10**9 + number, 1) for number in range(last_window + 1)]:

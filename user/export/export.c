@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/notice.h"
 #include "export/methods.h"
 #include "export/pprof.h"
 #include "export/writers.h"
@@ -102,6 +103,12 @@ void export_list_sampled(const struct export_format *format, const struct export
         list_if_sampled(request, request->event ? request->event : default_event(request), list);
     for (event_id id = 0; !format->holds_one_event && id < profile_event_count(request->profile); id++)
         list_if_sampled(request, profile_event(request->profile, id)->name, list);
+}
+
+void export_tell_of_sampling(const char *list)
+{
+    if (*list)
+        notice("sampled: %s; the figures of single stacks are estimates", list);
 }
 
 bool export_write(const struct export_format *format, const struct export_request *request, FILE *out,

@@ -88,6 +88,8 @@ GBytes *export_to_bytes(const struct export_format *format, const struct export_
  * sampled. */
 void export_list_sampled(const struct export_format *format, const struct export_request *request,
                          GString *list);
+/* A notice of such a list, unless it is empty. */
+void export_tell_of_sampling(const char *list);
 
 /* The view that the request asks for, without its filter. For the call tree pass it to profile/views/tree.h.
  */

@@ -1,11 +1,13 @@
 // The values of a label by their cost, and above them those of which some hosts stand out.
 
-import { NO_BASELINE, addRange, exactly, isComparing, queryFragment, replacing } from "./query.js";
-import { shownParameters, shownRange } from "./query.js";
-import { counted, percentChange, rangeTexts } from "./words.js";
+import { queryFragment } from "./address.js";
+import { NO_BASELINE, exactly, isComparing, replacing, shownRange } from "./query.js";
+import { addRange, shownParameters } from "./requests.js";
+import { rangeTexts } from "./times.js";
+import { NAMES, counted, percentChange } from "./words.js";
 
-/** @typedef {import("./query.js").Query} Query */
-/** @typedef {import("./query.js").Range} Range */
+/** @import { Query, Range, State } from "./query.js" */
+
 /** @typedef {{count: number, ratio: number, hosts: string[]}} Outliers */
 
 /**
@@ -48,7 +50,6 @@ const MOST_CALLED_OUT = 3;
 /** A smaller change is not coloured. */
 const NOTABLE_CHANGE = 0.05;
 const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3, minimumSignificantDigits: 3 });
-const NAMES = new Intl.Collator("en", { numeric: true });
 
 /**
  * Without a baseline, changes are since as long a time just before.
@@ -67,6 +68,17 @@ export function costsParameters(query) {
     if (earlier) addRange(parameters, "before-", earlier);
     parameters.set("by", query.by ?? "");
     return parameters;
+}
+
+/**
+ * In rolled-up history the time just before may lie in the same window, which would show no change in anything.
+ * @param {Costs} costs
+ * @returns {Costs}
+ */
+function withoutOwnPast(costs) {
+    if (String(costs.range) !== String(costs.before_range)) return costs;
+    const rows = costs.rows.map((row) => ({ ...row, before_host_rate: null, grown: null }));
+    return { ...costs, before_range: null, rows };
 }
 
 /** @param {number} rate @param {Costs} costs */
@@ -107,19 +119,21 @@ export class CostList {
      * @param {Element} parent
      * @param {Costs} costs
      * @param {Query} query
-     * @param {(list: Record<string, string>) => void} onChange
+     * @param {(list: State, isStep: boolean) => void} onChange
      */
     constructor(parent, costs, query, onChange) {
-        this.costs = costs;
+        this.costs = isComparing(query) ? costs : withoutOwnPast(costs);
         this.query = query;
-        /** @param {Record<string, string>} changes */
+        /** @param {State} changes */
         this.change = (changes) => {
+            // All the typing of one name is one step for Back.
+            const isStep = !(changes.find && this.query.list.find);
             this.query = { ...this.query, list: { ...this.query.list, ...changes } };
-            onChange(this.query.list);
+            onChange(this.query.list, isStep);
             this.showRows();
         };
         const search = hearth.el("input", { type: "search", "aria-label": "Find", placeholder: `Find a ${costs.by}` });
-        search.value = query.list.find ?? "";
+        this.search = search;
         search.oninput = () => this.change({ find: search.value });
         this.rows = hearth.el("div");
         hearth.fill(parent, [
@@ -127,6 +141,13 @@ export class CostList {
             hearth.el("div", { class: "agent-row" }, search, hearth.el("p", { class: "note" }, this.summary())),
             this.rows,
         ]);
+        this.show(query);
+    }
+
+    /** @param {Query} query which differs from the first in its list alone */
+    show(query) {
+        this.query = query;
+        this.search.value = query.list.find ?? "";
         this.showRows();
     }
 
@@ -135,7 +156,7 @@ export class CostList {
         const [now, before] = rangeTexts([costs.range, costs.before_range].flatMap((range) => (range ? [range] : [])));
         const parts = [`${rateText(costs.rate, costs)}${costs.sampled ? " (sampled)" : ""} in all, from ${now}.`];
         if (costs.rows.length < costs.values) parts.push(`These are the first ${counted(costs.rows.length, "row")}.`);
-        if (!before) parts.push(`Nothing was recorded ${isComparing(query) ? "for the baseline" : "before that"}.`);
+        if (!before) parts.push(`There is nothing ${isComparing(query) ? "in the baseline" : "earlier"} to compare with.`);
         else if (!costs.rows.some(changeOf)) parts.push("None of these has a cost to be compared with.");
         else parts.push(`Changes are against ${isComparing(query) ? "the baseline" : before}.`);
         return parts.join(" ");

@@ -1,29 +1,31 @@
-// The form that filters by label, and the conditions that are in force.
+// The page's one filter: the form that chooses by label, and the conditions that are in force.
 
-import { exactly, hasRest, keyOf } from "./query.js";
-import { groupConditions } from "./words.js";
+import { control, setOptions } from "./elements.js";
+import { hasRest, keyOf, literal } from "./query.js";
+import { NAMES, groupConditions } from "./words.js";
 
-/** @typedef {import("./query.js").Query} Query */
+/** @import { Change, Query } from "./query.js" */
 
 /** The labels that people most often filter by come first. */
 const USUAL_KEYS = [
-    "service", "host", "namespace", "workload", "pod_name", "container_name", "process", "unit", "container", "pod",
-    "cgroup",
+    "service", "host", "namespace", "workload", "pod_name", "container_name", "process", "thread", "unit",
+    "container", "pod", "cgroup",
 ];
 
 /**
- * @param {string} id
- * @returns {HTMLInputElement} Or another control; the page uses only what they have in common.
+ * A pattern for each pool of several threads: `exec-*` for `exec-1` and `exec-2`.
+ * @param {string[]} threads
  */
-export function control(id) {
-    return /** @type {HTMLInputElement} */ (document.getElementById(`agent-${id}`));
+function poolPatterns(threads) {
+    const stems = threads.flatMap((name) => /^(.*[^\d\\*])\d+$/.exec(name)?.[1] ?? []).sort();
+    return [...new Set(stems.filter((stem, i) => stem === stems[i - 1]))].map((stem) => `${literal(stem)}*`);
 }
 
 export class Filter {
     /** @type {Map<string, string[]>} The values of each key. */
     labels = new Map();
 
-    /** @param {() => Query} currentQuery @param {(change: Partial<Query>) => void} onChange */
+    /** @param {() => Query} currentQuery @param {Change} onChange */
     constructor(currentQuery, onChange) {
         this.onChange = onChange;
         control("key").onchange = () => this.offerValues();
@@ -32,7 +34,7 @@ export class Filter {
             const [key, operator, value] = ["key", "operator", "value"].map((id) => control(id).value);
             if (!key) return;
             const isOffered = this.labels.get(key)?.includes(value);
-            const condition = key + operator + (isOffered ? exactly("", value).slice(1) : value);
+            const condition = key + operator + (isOffered ? literal(value) : value);
             const { where, against, rest } = currentQuery();
             control("value").value = "";
             if (event.submitter !== control("against")) onChange({ where: [...new Set([...where, condition])] });
@@ -48,21 +50,24 @@ export class Filter {
     offer(labels) {
         this.labels = new Map(Object.entries(labels));
         const chosen = control("key").value;
-        control("key").replaceChildren(...this.keys().map((key) => new Option(key, key, false, key === chosen)));
+        setOptions(control("key"), this.keys().map((key) => new Option(key, key)));
+        if (this.labels.has(chosen)) control("key").value = chosen;
         this.offerValues();
     }
 
     offerValues() {
-        const { compare } = new Intl.Collator("en", { numeric: true });
-        const values = [...(this.labels.get(control("key").value) ?? [])].sort(compare);
-        control("values").replaceChildren(...values.map((value) => new Option(value, value)));
+        const key = control("key").value;
+        const values = this.labels.get(key)?.toSorted(NAMES.compare) ?? [];
+        const offered = new Set([...(key === "thread" ? poolPatterns(values) : []), ...values]);
+        setOptions(control("values"), [...offered].map((value) => new Option(value, value)));
     }
 
     /** @param {Query} query */
     show({ where, against, rest }) {
         hearth.fill(control("conditions"), groupConditions(where).map(({ text, conditions }) => {
             const onclick = () => this.onChange({ where: where.filter((other) => !conditions.includes(other)) });
-            return hearth.el("button", { title: `Remove ${conditions.join(", ")}`, onclick }, `${text} ×`);
+            const attributes = { title: `Remove ${conditions.join(", ")}`, "data-id": text, onclick };
+            return hearth.el("button", attributes, `${text} ×`);
         }));
         const keys = [...new Set(where.map(keyOf))].filter((key) => hasRest(where, key));
         const buttons = keys.map((key) => hearth.el("button", {
@@ -75,6 +80,5 @@ export class Filter {
             }),
         }, key));
         hearth.fill(control("rests"), [keys.length > 0 && "Compare with every other", ...buttons]);
-        control("selection").hidden = where.length === 0;
     }
 }

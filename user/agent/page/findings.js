@@ -1,9 +1,12 @@
 // The findings for the page's range and filter. They are asked for after the graph, which they must not hold up.
 
-import { NO_BASELINE, isComparing, queryFragment, rangeParameters, replacing, shownRange } from "./query.js";
+import { queryFragment } from "./address.js";
+import { NO_BASELINE, isComparing, replacing, shownRange, without } from "./query.js";
+import { rangeParameters } from "./requests.js";
 
-/** @typedef {import("./query.js").Query} Query */
-/** @typedef {import("../../export/viewer/findings.js").Finding} Finding */
+/** @import { Finding } from "../../export/viewer/findings.js" */
+/** @import { Query } from "./query.js" */
+/** @import { Server } from "./server.js" */
 
 /** @param {Query} query */
 function explainParameters(query) {
@@ -19,7 +22,8 @@ function explainParameters(query) {
  */
 function queryOfFinding(query, finding) {
     const { event, where } = finding.evidence;
-    const view = hearth.stateOfFinding({ ...finding, evidence: { ...finding.evidence, where: [] } }, query.view);
+    const state = hearth.stateOfFinding({ ...finding, evidence: { ...finding.evidence, where: [] } }, query.view);
+    const view = without(state, (key) => key === "event");
     const range = query.range ?? query.before;
     return { ...query, ...NO_BASELINE, event, where: replacing(query.where, where), range, view };
 }
@@ -27,6 +31,8 @@ function queryOfFinding(query, finding) {
 export class QueryFindings {
     /** @type {InstanceType<typeof hearth.Findings> | null} */
     findings = null;
+    /** The parameters that they were asked for with. */
+    subject = "";
 
     /** @param {HTMLElement} parent @param {Query} query @param {(query: Query) => void} goTo */
     constructor(parent, query, goTo) {
@@ -42,23 +48,22 @@ export class QueryFindings {
 
     /** @param {Query} query which is about to be loaded */
     keepOnlyIfOf(query) {
-        const isSame = String(explainParameters(query)) === String(explainParameters(this.query));
-        if (!isSame || query.by) this.clear();
+        if (String(explainParameters(query)) !== this.subject || query.by) this.clear();
     }
 
-    /**
-     * @param {Query} query
-     * @param {(parameters: URLSearchParams) => Promise<any>} ask
-     * @param {AbortSignal} signal
-     */
-    async load(query, ask, signal) {
+    /** @param {Server} server @param {AbortSignal} signal */
+    async load(server, signal) {
+        if (this.findings) return;
         try {
-            this.findings = new hearth.Findings(await ask(explainParameters(query)), {
+            const parameters = explainParameters(this.query);
+            const { body } = await server.ask("explain", parameters, signal);
+            this.subject = String(parameters);
+            this.findings = new hearth.Findings(body, {
                 href: (finding) => queryFragment(queryOfFinding(this.query, finding)),
                 follow: (finding) => this.goTo(queryOfFinding(this.query, finding)),
             });
             this.parent.replaceChildren(this.findings.element);
-            this.show(query);
+            this.show(this.query);
         } catch (error) {
             if (signal.aborted) throw error;
             this.clear();
@@ -70,8 +75,6 @@ export class QueryFindings {
     /** @param {Query} query */
     show(query) {
         this.query = query;
-        const isNarrowed = Object.keys(query.view).some((key) => key.startsWith("where."));
-        const scope = isComparing(query) ? "of the selection" : "";
-        this.findings?.show(isNarrowed ? "without the graph's filter" : scope);
+        this.findings?.show(isComparing(query) ? "of the selection" : "");
     }
 }

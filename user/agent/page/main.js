@@ -1,264 +1,245 @@
-// The page of `hearth agent` and `hearth serve`: turns a query into requests, and their answers into timelines,
-// and a graph or a list.
+// The page of `hearth agent` and `hearth serve`. A control never changes what is shown, only the query; the page then
+// writes that to the address, loads what it needs, and shows it in every part.
 
-import { advice, showDownloads, showNotices, showStatus, showTabs, showTimes, whyNothing } from "./controls.js";
+import { queryFragment, readQuery, writeAddress } from "./address.js";
 import { CostList, costsParameters } from "./costs.js";
-import { Filter, control } from "./filter.js";
+import { showDownloads } from "./downloads.js";
+import { control, onPress } from "./elements.js";
+import { listenForEventKeys, showEvents } from "./events.js";
+import { Filter } from "./filter.js";
 import { QueryFindings } from "./findings.js";
-import { NO_BASELINE, hasRest, isComparing, queryFragment, rangeParameters, readQuery } from "./query.js";
-import { shownParameters, wholeRange } from "./query.js";
+import { Graph, foundRange, hasSamples } from "./graph.js";
+import { Loader } from "./loader.js";
+import { around, changed, isOpenEnded, overlaps, pinned, wholeRange } from "./query.js";
+import { RangeControls } from "./range.js";
+import { graphParameters, rangeParameters } from "./requests.js";
 import { Refusal, Server } from "./server.js";
 import { showSides } from "./sides.js";
-import { showTimelines } from "./timeline.js";
+import { describeShown, lacksEvent, showMessage, showNotices, showStatus, whyNothing } from "./status.js";
+import { showTabs } from "./tabs.js";
+import { Track } from "./timeline.js";
 import { sentence } from "./words.js";
 
-/** @typedef {import("./query.js").Query} Query */
-/** @typedef {import("./timeline.js").Timeline} Timeline */
-/** @typedef {import("../../export/viewer/model.js").ProfileData} ProfileData */
+/** @import { Change, Query, Range, Source } from "./query.js" */
+/** @import { Timeline } from "./windows.js" */
 
-const FIRST_RETRY_MS = 3000;
-const LONGEST_RETRY_MS = 60000;
-/** Windows end just after a whole second, and the shortest has its middle longer ago than this. */
-const LATE_END_MS = 40;
+/** @typedef {{found: Range | null, hasAny: boolean}} Outcome */
 
 class Page {
     query = readQuery();
-    server = new Server();
-    isFleet = false;
-    loading = new AbortController();
-    retryMs = FIRST_RETRY_MS;
-    /** @type {ReturnType<typeof hearth.mount> | null} */
-    viewer = null;
-    filter = new Filter(() => this.query, (change) => this.change(change));
-    findings = new QueryFindings(control("findings"), this.query, (query) => this.followFinding(query));
+    /** @type {Source} */
+    source = { fleet: false, latest: 0, now: 0 };
+    /** @type {Timeline | null} */
+    timeline = null;
+    /** @type {CostList | null} */
+    list = null;
+    /** @type {Range | null} from the first window of what is shown to the last */
+    found = null;
+    /** Whether the query is one that the reader has moved on to the newest window, and the address lacks yet. */
+    isRenewed = false;
 
-    /** @param {Partial<Query>} change */
-    change(change) {
-        const isOtherEvent = change.event && change.event !== this.query.event;
-        const query = { ...this.query, ...(isOtherEvent ? { view: {} } : {}), ...change };
-        this.goTo({ ...query, rest: hasRest(query.where, query.rest) ? query.rest : "" });
-    }
+    /** @type {Change} */
+    change = (change) => this.goTo(changed(this.query, change));
+    server = new Server();
+    loader = new Loader((signal) => this.load(signal), (refusal, signal) => this.fail(refusal, signal));
+    filter = new Filter(() => this.query, this.change);
+    times = new RangeControls(() => this.query, this.change, (change) => this.renew(change));
+    track = new Track(this.change);
+    graph = new Graph((view, isStep) => this.record({ ...this.query, view }, isStep));
+    findings = new QueryFindings(control("findings"), this.query, (query) => this.goTo(query));
 
     /**
-     * The finding's frame is at the foot of the graph, which the timelines may have pushed out of the window.
+     * Queries for which this is the same need the same answers.
      * @param {Query} query
      */
-    async followFinding(query) {
-        await this.goTo(query);
-        if (this.query === query) control("viewer").scrollIntoView({ block: "end" });
+    subjectOf(query) {
+        return queryFragment({ ...query, view: {}, list: {} }) + graphParameters(query, this.source.fleet);
     }
 
     /** @param {Query} query */
     goTo(query) {
+        writeAddress(query, true);
+        this.enter(query);
+    }
+
+    /** @param {Query} query which the address has already */
+    enter(query) {
+        const isSame = this.subjectOf(query) === this.subjectOf(this.query);
+        this.isRenewed = false;
         this.query = query;
-        history.pushState(null, "", queryFragment(this.query));
-        return this.load();
-    }
-
-    /** @param {Partial<Query>} change which needs nothing loaded, and is no step for Back */
-    amend(change) {
-        Object.assign(this.query, change);
-        history.replaceState(null, "", queryFragment(this.query));
-        showDownloads(this.query);
-    }
-
-    /** Goes on to the newest window. */
-    refresh() {
-        this.server.forget();
-        this.query.until = null;
-        this.load();
-    }
-
-    /** @param {AbortSignal} signal @param {number} delayMs */
-    retry(signal, delayMs) {
-        this.server.forget();
-        setTimeout(() => signal.aborted || this.load(), delayMs);
-    }
-
-    async load() {
-        this.loading.abort();
-        const { signal } = (this.loading = new AbortController());
-        for (const element of [document.body, control("shown")]) element.setAttribute("aria-busy", "true");
-        showStatus("Loading…");
-        this.findings.keepOnlyIfOf(this.query);
-        try {
-            await this.show(signal);
-            this.retryMs = FIRST_RETRY_MS;
-        } catch (error) {
-            if (signal.aborted) return;
-            await this.showFailure(error, signal);
+        if (isSame && !this.loader.isBusy) {
+            this.graph.show(query);
+            this.list?.show(query);
+        } else {
+            if (!isSame) this.times.dropEdits();
+            this.loader.start();
         }
-        if (signal.aborted) return;
-        for (const element of [document.body, control("shown")]) element.setAttribute("aria-busy", "false");
+        this.showControls();
     }
 
-    /** @param {unknown} error @param {AbortSignal} signal */
-    async showFailure(error, signal) {
-        const refusal = error instanceof Refusal ? error : new Refusal(String(error), false, []);
-        this.clearShown();
-        this.findings.clear();
-        showNotices(refusal.notices);
-        showStatus(`${sentence(refusal.message)}${refusal.mayPass ? " The page keeps trying." : ""}`, true);
-        // A label is the way out of an answer that is too large.
-        if (!refusal.mayPass) return this.offerLabels(signal);
-        this.retry(signal, this.retryMs);
-        this.retryMs = Math.min(2 * this.retryMs, LONGEST_RETRY_MS);
+    /** @param {Query} query which the viewer or the list shows already @param {boolean} isStep for Back */
+    record(query, isStep) {
+        const isLoaded = this.subjectOf(query) === this.subjectOf(this.query);
+        writeAddress(query, isStep);
+        this.query = query;
+        if (isLoaded) this.showLinks();
+        else this.loader.start();
+    }
+
+    /** @param {Partial<Query>} change */
+    renew(change) {
+        this.server.forget();
+        this.times.dropEdits();
+        this.isRenewed = true;
+        this.query = { ...this.query, ...change, until: null };
+        this.loader.start();
+    }
+
+    showControls() {
+        const { query, timeline, source } = this;
+        this.filter.show(query);
+        this.times.show(query, timeline);
+        showTabs(query, this.filter.keys(), source.fleet, this.change);
+        showSides(query, this.change, this.loader.isBusy ? null : this.graph.sides, source.fleet);
+        control("time").hidden = !timeline;
+        if (timeline) {
+            showEvents(query, timeline, this.change);
+            this.track.show(query, timeline, this.loader.isBusy ? null : this.found, source.fleet);
+        }
+        this.showLinks();
+    }
+
+    showLinks() {
+        const { query, graph } = this;
+        const view = graph.viewer ? graph.stateOf(query.view) : this.list && {};
+        showDownloads(query, this.loader.isBusy ? null : view);
+        this.findings.show(query);
+    }
+
+    /** @param {AbortSignal} signal */
+    async load(signal) {
+        this.findings.keepOnlyIfOf(this.query);
+        await this.pin(signal);
+        if (!wholeRange(this.query)) throw new Refusal("nothing is stored yet", true, []);
+        const timeline = await this.loadTimeline(signal);
+        const { query, source } = this;
+        const isUnrecorded = !source.fleet && lacksEvent(query, timeline);
+        if (isUnrecorded) this.clearShown([]);
+        /** @type {Outcome} */
+        const { found, hasAny } = isUnrecorded
+            ? { found: null, hasAny: false }
+            : await (query.by ? this.loadList(signal) : this.loadGraph(signal));
+        this.found = found;
+        this.loader.haveShown();
+        this.showControls();
+        showStatus(hasAny ? describeShown(query, timeline, found) : "");
+        if (isUnrecorded) showMessage(`The event ${query.event} was not recorded then.`);
+        else showMessage(hasAny ? "" : whyNothing(query, Boolean(found) || (source.fleet && query.where.length > 0)));
+        if (!hasAny) this.findings.clear();
+        await this.loadLabels(signal);
+        if (hasAny && !query.by) await this.findings.load(this.server, signal);
     }
 
     /**
-     * Fills in what the address leaves open, so that it shows the same later on.
+     * Makes the address one that shows the same later on, with its range on its timeline.
      * @param {AbortSignal} signal
      */
-    async settle(signal) {
-        const { body: source } = await this.server.ask("source", new URLSearchParams(), signal);
-        const newest = Math.ceil((Math.min(source.latest, source.now) - LATE_END_MS) / 1000) * 1000;
-        this.isFleet = source.fleet;
-        if (source.fleet) control("host").textContent = "fleet";
-        this.amend({
-            until: this.query.until ?? (source.latest ? newest : null),
-            by: this.query.by ?? (source.fleet ? "service" : ""),
-        });
-    }
-
-    /** @param {AbortSignal} signal */
-    async show(signal) {
-        await this.settle(signal);
-        const query = this.query;
-        this.filter.show(query);
-        this.showTabs();
-        this.showSides();
-        const timeline = await this.showTimelines(signal);
-        if (timeline.windows.length === 0 && query.where.length === 0) {
-            this.clearShown();
-            this.findings.clear();
-            showNotices([]);
-            showStatus("Nothing is stored for this time.");
-            if (!wholeRange(query)) this.retry(signal, FIRST_RETRY_MS);
-            return;
+    async pin(signal) {
+        if (isOpenEnded(this.query, this.source)) {
+            this.server.forget();
+            this.source = (await this.server.ask("source", new URLSearchParams(), signal)).body;
+            this.times.skewMs = this.source.now - Date.now();
         }
-        const hasAny = await (query.by ? this.showList(signal) : this.showGraph(signal));
-        control("shown").setAttribute("aria-busy", "false");
-        showStatus(hasAny ? advice(query, timeline) : whyNothing(query, timeline));
-        await this.offerLabels(signal);
-        if (hasAny && !query.by) await this.showFindings(signal);
+        const query = pinned(this.query, this.source);
+        const marked = query.range ?? (this.query.until || this.isRenewed ? null : query.before);
+        if (marked && !overlaps(marked, wholeRange(query))) {
+            if (this.isRenewed) query.range = null;
+            else query.zoom = around(marked);
+        }
+        this.query = pinned(query, this.source);
+        writeAddress(this.query, this.isRenewed);
+        this.isRenewed = false;
     }
 
     /** @param {AbortSignal} signal */
-    async showTimelines(signal) {
-        const query = this.query;
-        const parameters = rangeParameters(query.where, wholeRange(query));
+    async loadTimeline(signal) {
+        const parameters = rangeParameters(this.query.where, wholeRange(this.query));
         /** @type {{body: Timeline}} */
         const { body: timeline } = await this.server.ask("timeline", parameters, signal);
-        if (timeline.events.length > 0 && !timeline.events.some(({ name }) => name === query.event)) {
-            this.amend({ event: timeline.events[0].name });
+        const names = timeline.events.map(({ name }) => name);
+        // The usual event is no choice of the reader's.
+        if (this.query.event === "cpu" && !this.timeline && names.length > 0 && !names.includes("cpu")) {
+            this.query = { ...this.query, event: names[0] };
+            writeAddress(this.query, false);
         }
-        showTimelines(control("timelines"), timeline, query, (change) => this.change(change));
-        showTimes(query, timeline);
+        this.timeline = timeline;
+        this.showControls();
         return timeline;
+    }
+
+    /** @param {AbortSignal} signal @returns {Promise<Outcome>} */
+    async loadList(signal) {
+        const { body: costs, notices } = await this.server.ask("costs", costsParameters(this.query), signal);
+        this.clearShown(notices);
+        if (costs.rows.length > 0) {
+            this.list = new CostList(control("costs"), costs, this.query, (list, isStep) => {
+                this.record({ ...this.query, list }, isStep);
+            });
+        }
+        return { found: costs.range, hasAny: Boolean(this.list) };
+    }
+
+    /** @param {AbortSignal} signal @returns {Promise<Outcome>} */
+    async loadGraph(signal) {
+        const parameters = graphParameters(this.query, this.source.fleet);
+        const { body: sides, notices } = await this.server.ask("graph", parameters, signal);
+        this.clearShown(notices);
+        if (hasSamples(sides)) {
+            this.graph.mount(sides, this.query);
+            this.record({ ...this.query, view: this.graph.view() }, false);
+        }
+        return { found: foundRange(sides.selection), hasAny: hasSamples(sides) };
     }
 
     /**
      * Nothing that is shown needs them, so they come after it.
      * @param {AbortSignal} signal
      */
-    async offerLabels(signal) {
+    async loadLabels(signal) {
         try {
             const { body } = await this.server.ask("labels", rangeParameters([], wholeRange(this.query)), signal);
-            if (!this.isFleet) control("host").textContent = body.host?.join(", ") ?? "";
+            control("host").textContent = this.source.fleet ? "fleet" : (body.host?.join(", ") ?? "");
             this.filter.offer(body);
-            this.showTabs();
+            showTabs(this.query, this.filter.keys(), this.source.fleet, this.change);
         } catch (error) {
             if (signal.aborted || !(error instanceof Refusal)) return;
             control("notices").append(hearth.el("li", {}, sentence(`the labels could not be had: ${error.message}`)));
         }
     }
 
-    showTabs() {
-        showTabs(this.query, this.filter.keys(), this.isFleet, (by) => this.change({ by, list: {} }));
+    /** @param {Refusal} refusal @param {AbortSignal} signal */
+    async fail(refusal, signal) {
+        this.clearShown(refusal.notices);
+        this.findings.clear();
+        this.showControls();
+        // A label is the way out of an answer that is too large.
+        if (refusal.mayPass) this.server.forget();
+        else await this.loadLabels(signal);
     }
 
-    /** @param {ProfileData[]} [data] */
-    showSides(data) {
-        control("sides").hidden = !isComparing(this.query);
-        showSides(control("sides"), this.query, () => this.change(NO_BASELINE), data);
-    }
-
-    /** @param {AbortSignal} signal */
-    async showList(signal) {
-        const { body: costs, notices } = await this.server.ask("costs", costsParameters(this.query), signal);
-        this.clearShown();
-        showNotices(notices);
-        if (costs.rows.length > 0) new CostList(control("costs"), costs, this.query, (list) => this.amend({ list }));
-        return costs.rows.length > 0;
-    }
-
-    /** @param {AbortSignal} signal */
-    async showGraph(signal) {
-        const query = this.query;
-        const { body, notices } = await this.server.ask("graph", shownParameters(query), signal);
-        /** @type {{selection: ProfileData, baseline?: ProfileData}} */
-        const { selection, baseline } = body;
-        this.clearShown();
-        showNotices(notices);
-        if (selection.windows.length === 0 && !baseline) return false;
-        if (baseline) this.showSides([selection, baseline]);
-        // Hosts may sample at different frequencies, and a scaled count is rounded much more than a time.
-        const hasTime = (/** @type {ProfileData} */ data) => data.events.some(
-            ({ name, measures }) => name === "cpu" && measures.includes("time"),
-        );
-        if (baseline && query.event === "cpu" && [selection, baseline].every(hasTime)) {
-            this.amend({ view: { measure: "time", ...query.view } });
-        }
-        this.viewer = hearth.mount(control("viewer"), selection, {
-            before: baseline,
-            state: { event: query.event, ...query.view },
-            hosted: true,
-            onChange: (view) => {
-                this.amend({ view });
-                this.findings.show(this.query);
-            },
-        });
-        return true;
-    }
-
-    /** @param {AbortSignal} signal */
-    showFindings(signal) {
-        const ask = async (/** @type {URLSearchParams} */ parameters) =>
-            (await this.server.ask("explain", parameters, signal)).body;
-        return this.findings.load(this.query, ask, signal);
-    }
-
-    clearShown() {
-        this.viewer?.destroy();
-        this.viewer = null;
+    /** @param {string[]} notices of what is shown next */
+    clearShown(notices) {
+        this.graph.clear();
+        this.list = this.found = null;
         control("costs").replaceChildren();
-    }
-
-    listen() {
-        control("look-back").onchange = () => {
-            this.server.forget();
-            this.change({ lookBack: control("look-back").value, until: null, zoom: null });
-        };
-        control("refresh").onclick = () => this.refresh();
-        control("zoom").onclick = () => this.change({ zoom: this.query.range, range: null });
-        control("clear").onclick = () => this.change({ range: null });
-        control("compare").onclick = () => {
-            const { range, before } = this.query;
-            this.change(before ? { before: null } : { before: range, range: null });
-        };
-        control("range").onsubmit = (event) => {
-            event.preventDefault();
-            const [from, to] = ["from", "to"].map((id) => new Date(control(id).value).getTime());
-            if (from < to) this.change({ zoom: [2 * from - to, 2 * to - from], range: [from, to] });
-            else showStatus("The range must start before it ends.", true);
-        };
-        window.onpopstate = () => {
-            this.query = readQuery();
-            this.load();
-        };
+        showMessage("");
+        showNotices(notices);
     }
 }
 
 const page = new Page();
-page.listen();
-page.load();
+listenForEventKeys();
+onPress("retry", () => page.loader.start());
+addEventListener("popstate", () => page.enter(readQuery()));
+page.loader.start();
+page.showControls();

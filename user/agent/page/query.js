@@ -1,82 +1,38 @@
-// What the page asks for, and how it shows that. It lives in the URL's fragment, so a link shows the same again.
+// What is being shown. The address, the requests, the downloads and every control are functions of this one value.
 
 /** @typedef {[number, number]} Range From and to, in Unix milliseconds. */
+/** @typedef {Record<string, string>} State */
 
 /**
  * @typedef {object} Query
- * @property {string} lookBack How far back the timelines go: a duration, or "all". The URL calls it `span`.
- * @property {number | null} until Where they end. It is null only until the newest window has been looked up.
+ * @property {string} lookBack How far back the timeline goes: a duration, or "all". The URL calls it `span`.
+ * @property {number | null} until Where it ends. It is null only until the newest window has been looked up.
  * @property {Range | null} zoom Takes the place of both.
- * @property {Range | null} range What is shown, if not all that the timelines do.
+ * @property {Range | null} range What is shown, if not all that the timeline does.
  * @property {string} event
  * @property {string[]} where
  * @property {Range | null} before The baseline is the selection, but for its time,
  * @property {string[]} against the conditions on these keys,
  * @property {string} rest and this key, of which it has all the other values.
  * @property {string | null} by The label whose values are listed; empty for the graph, and null for the usual.
- * @property {Record<string, string>} list The list's own state.
- * @property {Record<string, string>} view The viewer's.
+ * @property {State} list The list's own state.
+ * @property {State} view The viewer's, which has no event and no filter.
  */
 
-const RANGES = /** @type {const} */ (["zoom", "range", "before"]);
-const LISTS = /** @type {const} */ (["where", "against"]);
-const STATES = /** @type {const} */ (["list", "view"]);
+/** @typedef {(change: Partial<Query>) => void} Change */
+/** @typedef {{fleet: boolean, latest: number, now: number}} Source As the route gives it. */
+
+/** Windows end just after a whole second, and the shortest has its middle longer ago than this. */
+const LATE_END_MS = 40;
 /** @type {Record<string, number>} */
 const UNITS_MS = { s: 1000, m: 60000, h: 3600000, d: 86400000 };
 
 /** @type {Pick<Query, "before" | "against" | "rest">} */
 export const NO_BASELINE = { before: null, against: [], rest: "" };
 
-/**
- * @param {string | null} text
- * @returns {Range | null}
- */
-function parseRange(text) {
-    const match = /^(\d{1,13})-(\d{1,13})$/.exec(text ?? "");
-    return match && Number(match[1]) < Number(match[2]) ? [Number(match[1]), Number(match[2])] : null;
-}
-
-/** @returns {Query} */
-export function readQuery() {
-    const fields = new URLSearchParams(location.hash.slice(1));
-    const state = (/** @type {string} */ prefix) => Object.fromEntries(
-        [...fields].flatMap(([name, value]) => (name.startsWith(prefix) ? [[name.slice(prefix.length), value]] : [])),
-    );
-    const [span, until] = [fields.get("span") ?? "", fields.get("until") ?? ""];
-    return {
-        lookBack: /^(all|[1-9]\d{0,5}[smhd])$/.test(span) ? span : "15m",
-        until: /^\d{1,13}$/.test(until) ? Number(until) : null,
-        zoom: parseRange(fields.get("zoom")),
-        range: parseRange(fields.get("range")),
-        event: fields.get("event") ?? "cpu",
-        where: fields.getAll("where"),
-        before: parseRange(fields.get("before")),
-        against: fields.getAll("against"),
-        rest: fields.get("rest") ?? "",
-        by: fields.get("by") ?? (fields.has("event") ? "" : null),
-        list: state("list."),
-        view: state("view."),
-    };
-}
-
-/**
- * @param {Query} query
- * @returns {string}
- */
-export function queryFragment(query) {
-    const fields = new URLSearchParams({ span: query.lookBack, event: query.event });
-    for (const name of /** @type {const} */ (["until", "by", "rest"])) {
-        if (query[name]) fields.set(name, String(query[name]));
-    }
-    for (const name of RANGES) {
-        const range = query[name];
-        if (range) fields.set(name, range.join("-"));
-    }
-    for (const name of LISTS) for (const condition of query[name]) fields.append(name, condition);
-    for (const state of STATES) {
-        for (const [name, value] of Object.entries(query[state])) if (value) fields.set(`${state}.${name}`, value);
-    }
-    return `#${fields}`;
+/** @param {string} text such as "15m" */
+export function durationMs(text) {
+    return parseInt(text) * UNITS_MS[text.slice(-1)];
 }
 
 /** @param {string} condition */
@@ -85,12 +41,16 @@ export function keyOf(condition) {
 }
 
 /**
- * The condition that only this value meets: its stars are no wildcards.
- * @param {string} key
+ * The pattern that only this value meets: its stars are no wildcards.
  * @param {string} value
  */
+export function literal(value) {
+    return value.replace(/(\\*)\*/g, "$1$1\\*");
+}
+
+/** @param {string} key @param {string} value */
 export function exactly(key, value) {
-    return `${key}=${value.replace(/(\\*)\*/g, "$1$1\\*")}`;
+    return `${key}=${literal(value)}`;
 }
 
 /**
@@ -112,15 +72,33 @@ export function hasRest(where, key) {
     return new Set(where.filter((each) => keyOf(each) === key).map((each) => each[key.length])).size === 1;
 }
 
+/** @param {State} state @param {(key: string, value: string) => boolean} drops */
+export function without(state, drops) {
+    return Object.fromEntries(Object.entries(state).filter(([key, value]) => value && !drops(key, value)));
+}
+
 /**
- * The time that the timelines show.
+ * Drops what the change leaves without a meaning, and keeps all else.
+ * @param {Query} old
+ * @param {Partial<Query>} change
+ * @returns {Query}
+ */
+export function changed(old, change) {
+    const query = { ...old, ...change };
+    const isStale = (/** @type {string} */ key) =>
+        (key === "measure" && query.event !== old.event) || (key === "normalize" && !isComparing(query));
+    query.rest = hasRest(query.where, query.rest) ? query.rest : "";
+    return { ...query, view: without(query.view, isStale) };
+}
+
+/**
+ * The time that the timeline shows.
  * @param {Query} query
  * @returns {Range | null} null while the source is empty
  */
 export function wholeRange({ zoom, until, lookBack }) {
     if (zoom || !until) return zoom;
-    const length = lookBack === "all" ? until : parseInt(lookBack) * UNITS_MS[lookBack.slice(-1)];
-    return [Math.max(until - length, 0), until];
+    return [lookBack === "all" ? 0 : Math.max(until - durationMs(lookBack), 0), until];
 }
 
 /**
@@ -136,36 +114,47 @@ export function isComparing({ before, range, against, rest }) {
     return Boolean((before && range) || against.length || rest);
 }
 
-/**
- * @param {URLSearchParams} parameters
- * @param {string} prefix
- * @param {Range} range
- */
-export function addRange(parameters, prefix, [from, to]) {
-    parameters.set(`${prefix}from`, (from / 1000).toFixed(3));
-    parameters.set(`${prefix}to`, (to / 1000).toFixed(3));
+/** @param {Range} a @param {Range | null} b */
+export function overlaps(a, b) {
+    return b !== null && a[0] < b[1] && b[0] < a[1];
+}
+
+/** @param {Range[]} ranges at least one @returns {Range} */
+export function hull(ranges) {
+    return ranges.reduce(([from, to], [start, end]) => [Math.min(from, start), Math.max(to, end)]);
+}
+
+/** @param {Range} range @returns {Range} with as much time again on each side */
+export function around([from, to]) {
+    return [Math.max(2 * from - to, 0), 2 * to - from];
 }
 
 /**
- * @param {string[]} where
- * @param {Range | null} range
- */
-export function rangeParameters(where, range) {
-    const parameters = new URLSearchParams(where.map((condition) => ["where", condition]));
-    if (range) addRange(parameters, "", range);
-    return parameters;
-}
-
-/**
- * What the graph, the list and the downloads all ask for.
+ * Whether a window that is stored later could change what the query shows.
  * @param {Query} query
+ * @param {Source} source
  */
-export function shownParameters(query) {
-    const parameters = rangeParameters(query.where, shownRange(query));
-    parameters.set("event", query.event);
-    if (query.before && query.range) addRange(parameters, "before-", query.before);
-    for (const condition of query.against) parameters.append("before-where", condition);
-    if (query.rest) parameters.set("rest", query.rest);
-    if (isComparing(query)) parameters.set("per-second", "1");
-    return parameters;
+export function isOpenEnded({ until, zoom, range, before }, { latest }) {
+    return !until || [until, zoom?.[1], range?.[1], before?.[1]].some((end) => end && end > latest);
+}
+
+/**
+ * Fills in what the query leaves open and ends its ranges with the newest window, so that it shows the same later.
+ * @param {Query} query
+ * @param {Source} source
+ * @returns {Query}
+ */
+export function pinned(query, { fleet, latest, now }) {
+    const end = Math.min(latest, now);
+    const newest = end % 1000 <= LATE_END_MS ? end - (end % 1000) : end;
+    /** @type {(range: Range | null) => Range | null} */
+    const closed = (range) => (range && range[0] < newest && end < range[1] ? [range[0], newest] : range);
+    return {
+        ...query,
+        until: query.until && query.until <= now ? query.until : newest || null,
+        zoom: closed(query.zoom),
+        range: closed(query.range),
+        before: closed(query.before),
+        by: query.by ?? (fleet ? "service" : ""),
+    };
 }

@@ -33,7 +33,8 @@ async function fetchAnswer(path, signal) {
         if (!response.ok) throw new Refusal((await response.text()).trim(), MAY_PASS.has(response.status), notices);
         return { body: await response.json(), notices };
     } catch (error) {
-        throw error instanceof Refusal ? error : new Refusal("the server of this page does not answer", true, []);
+        if (error instanceof Refusal) throw error;
+        throw new Refusal("hearth does not answer: it is down, or out of reach", true, []);
     } finally {
         clearTimeout(timer);
         signal.removeEventListener("abort", giveUp);

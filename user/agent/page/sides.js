@@ -1,11 +1,14 @@
 // The two sides of a comparison: what each one is, and how they were made to compare.
 
-import { keyOf, replacing, shownRange } from "./query.js";
-import { counted, groupConditions, rangeTexts } from "./words.js";
+import { control } from "./elements.js";
+import { foundRange } from "./graph.js";
+import { NO_BASELINE, isComparing, keyOf, replacing, shownRange } from "./query.js";
+import { rangeTexts } from "./times.js";
+import { counted, groupConditions } from "./words.js";
 
-/** @typedef {import("./query.js").Query} Query */
-/** @typedef {import("./query.js").Range} Range */
-/** @typedef {import("../../export/viewer/model.js").ProfileData} ProfileData */
+/** @import { ProfileData } from "../../export/viewer/model.js" */
+/** @import { Sides } from "./graph.js" */
+/** @import { Change, Query } from "./query.js" */
 
 /** @param {string[]} where */
 function conditionTexts(where) {
@@ -23,32 +26,25 @@ export function sideLabels({ where, against, rest }) {
     );
 }
 
-/** @param {ProfileData} data */
-function coverage({ facts }) {
+/** @param {ProfileData} data @param {boolean} isFleet */
+function coverage({ facts }, isFleet) {
     const [hosts, seconds] = [Number(facts.hosts), Number(facts.host_seconds)];
     const time = hearth.formatSeconds(seconds / hosts);
-    return hosts === 1 ? `1 host, ${time}` : `${counted(hosts, "host")}, ${time} each`;
+    if (hosts > 1) return `${counted(hosts, "host")}, ${time} each`;
+    return isFleet ? `1 host, ${time}` : time;
 }
 
 /**
- * What was found, which in rolled-up history is more than was asked for.
- * @param {ProfileData | undefined} data
- * @returns {Range | undefined}
- */
-function rangeOf(data) {
-    const [window] = data?.windows ?? [];
-    return data && window && [data.startMs, data.startMs + Math.round(window[1] * 1000)];
-}
-
-/**
- * @param {Element} parent
  * @param {Query} query
- * @param {() => void} stop
- * @param {ProfileData[]} [data] of both sides, once they are drawn
+ * @param {Change} change
+ * @param {Sides | null} sides once they are drawn
+ * @param {boolean} isFleet
  */
-export function showSides(parent, query, stop, data = []) {
+export function showSides(query, change, sides, isFleet) {
+    control("sides").hidden = !isComparing(query);
+    const data = sides?.baseline ? [sides.selection, sides.baseline] : [];
     const asked = [shownRange(query), query.before ?? shownRange(query)];
-    const times = rangeTexts(asked.map((range, i) => rangeOf(data[i]) ?? range ?? [0, 0]));
+    const times = rangeTexts(asked.map((range, i) => foundRange(data[i]) ?? range ?? [0, 0]));
     const cells = sideLabels(query).flatMap((labels, i) => {
         const scale = data[i]?.facts.scaled_by;
         return [
@@ -58,11 +54,12 @@ export function showSides(parent, query, stop, data = []) {
             hearth.el(
                 "span",
                 { title: scale && "The baseline is scaled to as many hosts, for as long, as the selection" },
-                data[i] && coverage(data[i]),
+                data[i] && coverage(data[i], isFleet),
                 scale && scale !== "1" && `; scaled × ${scale}`,
             ),
         ];
     });
-    const button = hearth.el("button", { "data-id": "stop", onclick: stop }, "Stop comparing");
-    hearth.fill(parent, [hearth.el("div", {}, ...cells), button]);
+    const onclick = () => change({ ...NO_BASELINE, range: query.range ?? query.before });
+    const button = hearth.el("button", { "data-id": "stop", onclick }, "Stop comparing");
+    hearth.fill(control("sides"), [hearth.el("div", {}, ...cells), button]);
 }

@@ -1,149 +1,123 @@
-// A timeline for each event, on which a drag chooses a range.
+// The chosen event over time, on which a drag chooses a range.
 
-/** @typedef {import("./query.js").Range} Range */
-/** @typedef {import("./query.js").Query} Query */
+import { drawBars, drawnRange } from "./bars.js";
+import { control } from "./elements.js";
+import { hull } from "./query.js";
+import { rangeTexts, ticks } from "./times.js";
+import { gapsIn, snap, windowsOf } from "./windows.js";
 
-/**
- * @typedef {object} Series
- * @property {string} name
- * @property {string} title
- * @property {"count" | "time" | "bytes"} measure
- * @property {string} unit
- * @property {boolean} sampled In some window, so its figures may be estimates.
- * @property {boolean} level Its values are means, and not sums.
- * @property {(number | null)[]} values One for each window; null where the event was not recorded.
- */
+/** @import { Change, Query, Range } from "./query.js" */
+/** @import { Series, Timeline } from "./windows.js" */
 
-/** @typedef {{now: number, windows: Range[], events: Series[]}} Timeline */
-
-const SVG = "http://www.w3.org/2000/svg";
-const WIDTH = 1000;
-const HEIGHT = 100;
-const AXIS_MARKS = 5;
 const SHORTEST_DRAG_PX = 4;
-const DAY_MS = 86400000;
+const PX_PER_TICK = 100;
+/** Of the width. A narrower gap is not drawn, and a label nearer to an edge would stick out. */
+const NARROWEST_GAP = 0.002;
+const LABEL_MARGIN = 0.02;
 
-/**
- * @param {Pick<Timeline, "windows" | "now">} timeline
- * @returns {Range}
- */
-export function timelineExtent({ windows, now }) {
-    if (windows.length === 0) return [now - 1000, now];
-    return windows.reduce(([from, to], [start, end]) => [Math.min(from, start), Math.max(to, end)]);
+/** @param {number} time @param {Range} extent */
+function shareOf(time, [from, to]) {
+    return (time - from) / (to - from);
 }
 
-/**
- * Bars are levels or else rates, since older windows have been rolled up into longer ones.
- * @param {Series} series
- * @param {Range[]} windows
- * @param {Range} extent
- */
-function drawBars(series, windows, [from, to]) {
-    const rates = windows.map(
-        ([start, end], i) => (series.values[i] ?? 0) * (series.level ? 1 : 1000 / Math.max(end - start, 1)),
-    );
-    const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
-    const x = (/** @type {number} */ time) => ((WIDTH * (time - from)) / (to - from)).toFixed(2);
-    const bars = windows.map(([start, end], i) => {
-        const top = HEIGHT - Math.max((HEIGHT * rates[i]) / peak, 2);
-        return rates[i] > 0 ? `M${x(start)} ${HEIGHT}V${top.toFixed(1)}H${x(end)}V${HEIGHT}Z` : "";
-    });
-    const path = document.createElementNS(SVG, "path");
-    path.setAttribute("d", bars.join(""));
-    const chart = document.createElementNS(SVG, "svg");
-    chart.setAttribute("viewBox", `0 0 ${WIDTH} ${HEIGHT}`);
-    chart.setAttribute("preserveAspectRatio", "none");
-    chart.append(path);
-    return { chart, peak };
-}
-
-/**
- * @param {HTMLElement} mark
- * @param {Range | null} range
- * @param {Range} extent
- */
-function placeMark(mark, range, [from, to]) {
+/** @param {HTMLElement} mark @param {Range | null} range @param {Range} extent */
+function place(mark, range, extent) {
     mark.hidden = !range;
-    if (!range) return;
-    mark.style.left = `${(100 * (range[0] - from)) / (to - from)}%`;
-    mark.style.width = `${(100 * (range[1] - range[0])) / (to - from)}%`;
-}
-
-/**
- * @param {HTMLElement} track
- * @param {HTMLElement} mark
- * @param {Range} extent
- * @param {(range: Range | null) => void} onRelease Gets null for a mere click.
- */
-function followDrags(track, mark, extent, onRelease) {
-    const timeAt = (/** @type {PointerEvent} */ pointer) => {
-        const { left, width } = track.getBoundingClientRect();
-        const share = Math.min(Math.max((pointer.clientX - left) / width, 0), 1);
-        return Math.round(extent[0] + share * (extent[1] - extent[0]));
-    };
-    track.onpointerdown = (down) => {
-        if (down.button !== 0) return;
-        /** @type {(pointer: PointerEvent) => Range} */
-        const dragged = (pointer) => [Math.min(timeAt(down), timeAt(pointer)), Math.max(timeAt(down), timeAt(pointer))];
-        track.setPointerCapture(down.pointerId);
-        track.onpointermove = (move) => placeMark(mark, dragged(move), extent);
-        track.onpointerup = (up) => {
-            onRelease(Math.abs(up.clientX - down.clientX) < SHORTEST_DRAG_PX ? null : dragged(up));
-        };
-        track.onlostpointercapture = () => {
-            track.onpointermove = track.onpointerup = null;
-        };
-    };
-}
-
-/**
- * The windows that count for a range: those whose middle is in it, or else the one that it lies in.
- * @param {Range} range
- * @param {Range[]} windows
- * @returns {Range}
- */
-function snap([from, to], windows) {
-    const counted = windows.filter(([start, end]) => from <= (start + end) / 2 && (start + end) / 2 < to);
-    if (counted.length > 0) return timelineExtent({ windows: counted, now: 0 });
-    return windows.find(([start, end]) => start <= from && to <= end) ?? [from, to];
+    if (range) {
+        const [left, right] = range.map((time) => 100 * Math.min(Math.max(shareOf(time, extent), -1), 2));
+        Object.assign(mark.style, { left: `${left}%`, width: `${right - left}%` });
+    }
+    return mark;
 }
 
 /** @param {Range} extent */
-function drawAxis([from, to]) {
-    const marks = Array.from({ length: AXIS_MARKS }, (_, i) => {
-        const time = new Date(from + ((to - from) * i) / (AXIS_MARKS - 1));
-        return hearth.el("span", {}, i === 0 || to - from > DAY_MS ? time.toLocaleString() : time.toLocaleTimeString());
-    });
-    return hearth.el("div", { class: "agent-axis" }, ...marks);
+function drawAxis(extent) {
+    const all = ticks(extent, Math.max(control("axis").clientWidth / PX_PER_TICK, 3));
+    const inside = all.filter(({ time }) => Math.abs(shareOf(time, extent) - 0.5) <= 0.5 - LABEL_MARGIN);
+    control("axis").replaceChildren(...inside.map(({ time, text }) => {
+        const label = hearth.el("span", {}, text);
+        label.style.left = `${100 * shareOf(time, extent)}%`;
+        return label;
+    }));
 }
 
-/**
- * @param {HTMLElement} parent
- * @param {Timeline} timeline
- * @param {Query} query
- * @param {(change: Partial<Query>) => void} onChange
- */
-export function showTimelines(parent, timeline, query, onChange) {
-    const extent = query.zoom ?? timelineExtent(timeline);
-    const rows = timeline.events.flatMap((series) => {
-        const isChosen = series.name === query.event;
-        const name = hearth.el("button", { "aria-pressed": String(isChosen), title: series.name }, series.title);
-        name.onclick = () => onChange({ event: series.name });
+/** @param {Series} series @param {number} peak */
+function caption(series, peak) {
+    if (peak === 0) return `${series.title}: no samples`;
+    const figure = hearth.formatValue(peak < 100 ? Number(peak.toPrecision(3)) : Math.round(peak), series);
+    return `${series.title}: at most ${figure}${series.level ? "" : " a second"}${series.sampled ? " (sampled)" : ""}`;
+}
 
-        const { chart, peak } = drawBars(series, timeline.windows, extent);
-        const before = hearth.el("div", { class: "agent-before" });
-        const chosen = hearth.el("div", { class: "agent-chosen" });
-        placeMark(before, query.before, extent);
-        placeMark(chosen, query.range, extent);
-        const track = hearth.el("div", { class: "agent-track", "data-event": series.name });
-        track.append(chart, before, chosen);
-        const figure = hearth.formatValue(Math.round(peak), series);
-        track.title = `at most ${figure}${series.level ? "" : " a second"}${series.sampled ? " (sampled)" : ""}`;
-        if (isChosen) track.append(hearth.el("span", { class: "agent-peak" }, track.title));
-        followDrags(track, chosen, extent, (range) => {
-            onChange({ event: series.name, range: range ? snap(range, timeline.windows) : query.range });
+export class Track {
+    /** @type {Range} */
+    extent = [0, 1];
+    /** @type {Range[]} */
+    windows = [];
+    /** @type {Range | null} */
+    range = null;
+    /** @type {PointerEvent | null} where a drag began */
+    down = null;
+
+    /** @param {Change} change */
+    constructor(change) {
+        const track = control("track");
+        track.onpointerdown = (down) => {
+            if (down.button !== 0 || this.windows.length === 0) return;
+            this.down = down;
+            track.setPointerCapture(down.pointerId);
+        };
+        track.onpointermove = (move) => {
+            if (this.down) place(control("chosen"), this.dragged(move) ?? this.range, this.extent);
+        };
+        track.onpointerup = (up) => {
+            const range = this.dragged(up);
+            this.down = null;
+            if (range) change({ range });
+        };
+        track.onlostpointercapture = () => {
+            this.down = null;
+            place(control("chosen"), this.range, this.extent);
+        };
+        addEventListener("resize", () => this.windows.length > 0 && drawAxis(this.extent));
+    }
+
+    /**
+     * @param {PointerEvent} pointer
+     * @returns {Range | null} null for a mere click
+     */
+    dragged(pointer) {
+        if (!this.down || Math.abs(pointer.clientX - this.down.clientX) < SHORTEST_DRAG_PX) return null;
+        const { left, width } = control("track").getBoundingClientRect();
+        const [from, to] = this.extent;
+        const [start, end] = [this.down.clientX, pointer.clientX].sort((a, b) => a - b).map(
+            (x) => Math.round(from + Math.min(Math.max((x - left) / width, 0), 1) * (to - from)),
+        );
+        return start < end ? snap([start, end], this.windows) : null;
+    }
+
+    /**
+     * @param {Query} query
+     * @param {Timeline} timeline
+     * @param {Range | null} found what was added up for the range, which may be more
+     * @param {boolean} isFleet whose timeline does not tell time without samples from time that was not recorded
+     */
+    show(query, timeline, found, isFleet) {
+        const extent = (this.extent = drawnRange(query, timeline));
+        this.windows = timeline.windows;
+        this.range = query.range && hull([query.range, found ?? query.range]);
+        const series = timeline.events.find(({ name }) => name === query.event);
+        const bars = series && drawBars(series, timeline.windows, extent);
+        const shortestMs = Math.max(NARROWEST_GAP * (extent[1] - extent[0]), 10);
+        const gaps = gapsIn(extent, windowsOf(timeline, query.event), shortestMs).map((gap) => {
+            const title = `${isFleet ? "No samples" : "Not recorded"} from ${rangeTexts([gap])[0]}`;
+            return place(hearth.el("div", { class: "agent-gap", title }), gap, extent);
         });
-        return [name, track];
-    });
-    parent.replaceChildren(...rows, ...(rows.length ? [drawAxis(extent)] : []));
+        hearth.fill(control("bars"), [bars?.chart, ...gaps]);
+        control("peak").textContent = bars ? caption(series, bars.peak) : `${query.event}: no samples`;
+        control("track").dataset.event = query.event;
+        control("track").dataset.extent = extent.join("-");
+        place(control("before"), query.before, extent);
+        if (!this.down) place(control("chosen"), this.range, extent);
+        drawAxis(extent);
+    }
 }

@@ -1,11 +1,11 @@
-// Times, counts and conditions as the page words them.
+// Counts, messages and conditions as the page words them.
 
 import { keyOf } from "./query.js";
 
-/** @typedef {import("./query.js").Range} Range */
-
 /** More conditions on one key are shown as their number. */
 const MOST_SPELLED_OUT = 3;
+/** Puts `exec-2` before `exec-10`. */
+export const NAMES = new Intl.Collator("en", { numeric: true });
 
 /** @param {number} count @param {string} noun */
 export function counted(count, noun) {
@@ -18,19 +18,10 @@ export function percentChange(ratio) {
     return Number(percent) === 0 ? "0%" : `${ratio > 1 ? "+" : ""}${percent}%`;
 }
 
-/**
- * The date is left out if all are on one day, which the timelines' axis gives.
- * @param {Range[]} ranges
- */
-export function rangeTexts(ranges) {
-    const isOneDay = new Set(ranges.flat().map((time) => new Date(time).toDateString())).size === 1;
-    const text = (/** @type {number} */ time) => new Date(time)[isOneDay ? "toLocaleTimeString" : "toLocaleString"]();
-    return ranges.map((range) => range.map(text).join(" to "));
-}
-
 /** @param {string} text a message of hearth's */
 export function sentence(text) {
-    return `${text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase())}${/[.?…]$/.test(text) ? "" : "."}`;
+    const capitalized = text.replace(/^(?!hearth )[a-z](?=[a-z]*:? )/, (letter) => letter.toUpperCase());
+    return /[.?…]$/.test(text) ? capitalized : `${capitalized}.`;
 }
 
 /**

@@ -87,6 +87,9 @@ GBytes *costs_write(const struct source *source, const struct query_request *ask
     g_autoptr(GArray) costs = costs_find(&question, totals, before);
     if (!costs->len)
         tell_why_empty(source, asked->selection, question.event);
+    else
+        source->kind->tell_of_differences(source, &asked->selection, totals->profile);
+    export_tell_of_sampling(selection.event.weighted ? question.event : "");
     json_t *rows = json_array();
     double rate = 0;
     for (guint i = 0; i < costs->len; i++) {

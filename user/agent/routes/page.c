@@ -5,18 +5,27 @@
 
 #include "base/embed.h"
 #include "export/html.h"
+#include "export/viewer_text.h"
 
 EMBED(page_html, "user/agent/page/page.html");
 EMBED(page_css, "user/agent/page/page.css");
 
+/* Each comes after those that it imports. */
 // clang-format off
-#define SCRIPTS(ROW)                                                                                         \
-    ROW(main) ROW(controls) ROW(costs) ROW(filter) ROW(findings) ROW(query) ROW(server) ROW(sides)           \
-    ROW(timeline) ROW(words)
+#define MODULES(ROW)                                                                                         \
+    ROW(elements) ROW(query) ROW(address) ROW(requests) ROW(server) ROW(times) ROW(words) ROW(windows)       \
+    ROW(bars) ROW(events) ROW(timeline) ROW(range) ROW(filter) ROW(tabs) ROW(status) ROW(graph) ROW(sides)   \
+    ROW(downloads) ROW(costs) ROW(findings) ROW(loader) ROW(main)
 // clang-format on
-#define EMBED_SCRIPT(name) EMBED(page_##name##_js, "user/agent/page/" #name ".js");
-#define LIST_SCRIPT(name) {"/assets/" #name ".js", SCRIPT_TYPE, page_##name##_js, NULL},
-SCRIPTS(EMBED_SCRIPT)
+#define EMBED_MODULE(name) EMBED(page_##name##_js, "user/agent/page/" #name ".js");
+#define LIST_MODULE(name) page_##name##_js,
+MODULES(EMBED_MODULE)
+
+/* As one script, since a busy agent is slow to answer each request. */
+static void write_script(FILE *out)
+{
+    viewer_write_script((const char *[]){MODULES(LIST_MODULE) NULL}, out);
+}
 
 #define SCRIPT_TYPE "text/javascript; charset=utf-8"
 #define STYLE_TYPE "text/css; charset=utf-8"
@@ -30,7 +39,7 @@ static const struct {
              {"/assets/page.css", STYLE_TYPE, page_css, NULL},
              {"/assets/viewer.css", STYLE_TYPE, NULL, html_write_style},
              {"/assets/viewer.js", SCRIPT_TYPE, NULL, html_write_script},
-             SCRIPTS(LIST_SCRIPT)};
+             {"/assets/page.js", SCRIPT_TYPE, NULL, write_script}};
 
 static GBytes *capture_writing(void (*write)(FILE *out))
 {

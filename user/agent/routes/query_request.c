@@ -55,6 +55,15 @@ static bool is_on(const char *value)
     return strcmp(value, "0") != 0 && strcmp(value, "false") != 0;
 }
 
+/* Its + arrives as a space unless it was escaped. A space may also stand between the date and the time. */
+static char *mend_time_zone(const char *text)
+{
+    char *mended = g_strdup(text), *date_end = strpbrk(mended, "Tt ");
+    if (date_end)
+        g_strdelimit(date_end + 1, " ", '+');
+    return mended;
+}
+
 static bool set_parameter(struct parser *parser, const char *name, const char *value, GError **error)
 {
     struct query_request *asked = parser->asked;
@@ -63,8 +72,7 @@ static bool set_parameter(struct parser *parser, const char *name, const char *v
     if (!*name || (!*value && (time || text || takes_a_value(name))))
         return true;
     if (time) {
-        /* The + of a time zone arrives as a space unless it was escaped. */
-        g_autofree char *mended = g_strdelimit(g_strdup(value), " ", '+');
+        g_autofree char *mended = mend_time_zone(value);
         parser->has_baseline_range |= g_str_has_prefix(name, "before-");
         return parse_time(mended, parser->now_unix_ns, time, error);
     }

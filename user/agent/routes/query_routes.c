@@ -181,6 +181,7 @@ static GBytes *write_explanation(const struct source *source, const struct query
     AUTO(profile) profile = history_load(&past.history, error);
     if (!profile)
         return NULL;
+    source->kind->tell_of_differences(source, &query, profile);
     g_autofree char *command = history_command(&past.history, profile);
     AUTO(explanation) explanation = explain(profile, command);
     GString *text = g_string_new(NULL);
@@ -241,6 +242,7 @@ static struct http_answer make_answer(const struct source *source, const struct 
         return answer;
     g_autoptr(GString) sampled = g_string_new(NULL);
     answer.body = write_profile(source, asked, format, sampled, notices, error);
+    export_tell_of_sampling(answer.body ? sampled->str : "");
     answer.sampled_events = answer.body && sampled->len ? g_strescape(sampled->str, NULL) : NULL;
     answer.content_type = format->is_table && asked->options.json ? JSON_TYPE : format->content_type;
     answer.file_name = format->is_binary ? "hearth.pb.gz" : NULL;

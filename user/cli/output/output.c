@@ -450,8 +450,7 @@ static bool write_all(const struct output_options *options, struct export_reques
     }
     if (remarks.chose_default)
         output_notice_other_events(&request);
-    if (sampled->len)
-        notice("sampled: %s; the figures of single stacks are estimates", sampled->str);
+    export_tell_of_sampling(sampled->str);
     return true;
 }
 
