@@ -47,6 +47,11 @@ def test_downloads_leave_out_what_the_graph_hides(browse, served, tmp_path):
     assert (saved.text(".total"), saved.texts(".frames td.name")) == (seen.total, seen.names)
 
 
+def test_a_switch_stays_in_sight_while_it_hides_frames(browse, served, tmp_path):
+    page = browse("event=cpu&view.nonative=1&view.noidle=1&where=thread=main")
+    assert {"Hide native", "Hide idle"} <= set(check(page, served, tmp_path).pressed)
+
+
 def test_a_link_cannot_choose_behind_the_back_of_the_controls(browse, served, tmp_path):
     page = browse("event=cpu&view.event=offcpu&view.where.thread=http-exec-2&view.from=9&view.measure=bytes")
     seen = check(page, served, tmp_path)

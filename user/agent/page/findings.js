@@ -9,7 +9,7 @@ import { rangeParameters } from "./requests.js";
 /** @import { Server } from "./server.js" */
 
 /** @param {Query} query */
-function explainParameters(query) {
+export function explainParameters(query) {
     return rangeParameters(query.where, shownRange(query));
 }
 

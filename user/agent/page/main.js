@@ -7,7 +7,7 @@ import { showDownloads } from "./downloads.js";
 import { control, onPress } from "./elements.js";
 import { listenForEventKeys, showEvents } from "./events.js";
 import { Filter } from "./filter.js";
-import { QueryFindings } from "./findings.js";
+import { QueryFindings, explainParameters } from "./findings.js";
 import { Graph, foundRange, hasSamples } from "./graph.js";
 import { Loader } from "./loader.js";
 import { around, changed, isOpenEnded, overlaps, pinned, wholeRange } from "./query.js";
@@ -121,6 +121,8 @@ class Page {
         this.findings.keepOnlyIfOf(this.query);
         await this.pin(signal);
         if (!wholeRange(this.query)) throw new Refusal("nothing is stored yet", true, []);
+        // A store's timeline is quick, and may show that there is nothing to ask for.
+        if (this.source.fleet) this.server.askAhead(...this.mainRequest(), signal);
         const timeline = await this.loadTimeline(signal);
         const { query, source } = this;
         const isUnrecorded = !source.fleet && lacksEvent(query, timeline);
@@ -177,9 +179,15 @@ class Page {
         return timeline;
     }
 
+    /** @returns {[string, URLSearchParams]} */
+    mainRequest() {
+        const { query, source } = this;
+        return query.by ? ["costs", costsParameters(query)] : ["graph", graphParameters(query, source.fleet)];
+    }
+
     /** @param {AbortSignal} signal @returns {Promise<Outcome>} */
     async loadList(signal) {
-        const { body: costs, notices } = await this.server.ask("costs", costsParameters(this.query), signal);
+        const { body: costs, notices } = await this.server.ask(...this.mainRequest(), signal);
         this.clearShown(notices);
         if (costs.rows.length > 0) {
             this.list = new CostList(control("costs"), costs, this.query, (list, isStep) => {
@@ -191,10 +199,11 @@ class Page {
 
     /** @param {AbortSignal} signal @returns {Promise<Outcome>} */
     async loadGraph(signal) {
-        const parameters = graphParameters(this.query, this.source.fleet);
-        const { body: sides, notices } = await this.server.ask("graph", parameters, signal);
+        const { body: sides, notices } = await this.server.ask(...this.mainRequest(), signal);
         this.clearShown(notices);
         if (hasSamples(sides)) {
+            // The server works on the findings while the browser builds the tree.
+            this.server.askAhead("explain", explainParameters(this.query), signal);
             this.graph.mount(sides, this.query);
             this.record({ ...this.query, view: this.graph.view() }, false);
         }

@@ -42,7 +42,7 @@ async function fetchAnswer(path, signal) {
 }
 
 export class Server {
-    /** @type {Map<string, {path: string, answer: Answer}>} by route */
+    /** @type {Map<string, {path: string, signal: AbortSignal, answer: Promise<Answer>, hasCome: boolean}>} by route */
     kept = new Map();
 
     /**
@@ -51,13 +51,26 @@ export class Server {
      * @param {AbortSignal} signal
      */
     async ask(route, parameters, signal) {
+        const answer = await this.askAhead(route, parameters, signal);
+        signal.throwIfAborted();
+        return answer;
+    }
+
+    /**
+     * Sets the server to work. A failure is left to the `ask` that follows.
+     * @param {string} route
+     * @param {URLSearchParams} parameters
+     * @param {AbortSignal} signal
+     */
+    askAhead(route, parameters, signal) {
         signal.throwIfAborted();
         const path = `${route}?${parameters}`;
         const kept = this.kept.get(route);
-        const answer = await (kept?.path === path ? kept.answer : fetchAnswer(path, signal));
-        signal.throwIfAborted();
-        this.kept.set(route, { path, answer });
-        return answer;
+        if (kept?.path === path && (kept.hasCome || kept.signal === signal)) return kept.answer;
+        const asked = { path, signal, answer: fetchAnswer(path, signal), hasCome: false };
+        asked.answer.then(() => (asked.hasCome = true), () => {});
+        this.kept.set(route, asked);
+        return asked.answer;
     }
 
     forget() {

@@ -118,16 +118,18 @@ export class Toolbar {
         const native = (1 << STYLE.native) | (1 << STYLE.cpp);
         const hasThreads = model.data.labels.some((labels) => labels.thread ?? labels.tid);
         const isMixed = (styles & native) !== 0 && (styles & ~native & ~(1 << STYLE.marker)) !== 0;
+        const hasKernel = (styles & (1 << STYLE.kernel)) !== 0;
         const hasWaits = event.parts.some(({ source }) => model.data.sources[source].canIdle);
         const canIdle = Boolean(stage) || (hasWaits && model.after.idle.includes(1));
+        // One that is in force is shown even where it would not be offered.
         return [
-            canIdle && flag("noidle", "Hide idle", "Hide waits for work (w)"),
+            (canIdle || state.noidle) && flag("noidle", "Hide idle", "Hide waits for work (w)"),
             model.before && flag("normalize", "Normalize", "Scale the profile before to the total after"),
-            hasThreads && flag("threads", "Threads", "Split by thread (h)"),
+            (hasThreads || state.threads) && flag("threads", "Threads", "Split by thread (h)"),
             !showsTable && flag("reverse", "Reverse", "Merge from the innermost frame (r)"),
             !showsTable && !stage && flag("icicle", "Icicle", "Put the root on top (i)"),
-            (styles & (1 << STYLE.kernel)) !== 0 && flag("nokernel", "Hide kernel", "Hide kernel frames (k)"),
-            isMixed && flag("nonative", "Hide native", "Hide native and C++ frames (v)"),
+            (hasKernel || state.nokernel) && flag("nokernel", "Hide kernel", "Hide kernel frames (k)"),
+            (isMixed || state.nonative) && flag("nonative", "Hide native", "Hide native and C++ frames (v)"),
         ];
     }
 
