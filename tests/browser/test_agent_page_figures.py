@@ -150,6 +150,8 @@ def test_time_in_which_the_agent_was_down_is_no_profile_and_no_baseline(browse, 
     assert not page.is_enabled("#agent-compare") and "before" not in page.address()
     page = browse(f"event=cpu&{during((630, 690), 'before')}&{during(SPIKE)}")
     assert page.total() is None and page.message().startswith("Nothing was recorded for the baseline")
+    page = browse(f"event=cpu&where=thread=gone&{during(QUIET, 'before')}&{during(SPIKE)}")
+    assert page.message().startswith("No sample of the selection has those labels")
     assert all("400" in error for error in page.errors())
 
 

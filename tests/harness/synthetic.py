@@ -30,8 +30,6 @@ EVENTS = {
     "pause": Event(("count", "time"), "time", "pauses"),
     "faults": Event(("count", "bytes"), "count", "faults"),
     "tcp-accept": Event(("count",), "count", "connections"),
-    "tcp-connect": Event(("count",), "count", "connections"),
-    "tcp-receive": Event(("count", "bytes"), "count", "calls"),
     "tcp-send": Event(("count", "bytes"), "count", "calls", lost=3),
     "cycles": Event(("count",), "count", "cycles", period=1000),
     "instructions": Event(("count",), "count", "instructions", period=1000),

@@ -73,6 +73,9 @@ static bool weigh(const struct source *source, const char *event, const char *na
     if (!totals)
         return false;
     struct coverage coverage = host_totals_coverage(totals);
+    if (!coverage.hosts && profile_window_count(side.profile) && side.query->where && side.query->where->len)
+        return fail_usage(error, "no sample of the %s has those labels, so there is nothing to compare",
+                          name);
     if (!coverage.hosts)
         return fail_usage(error, "nothing was recorded for the %s, so there is nothing to compare", name);
     double recorded_share =
