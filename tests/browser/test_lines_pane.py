@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from harness import hearth, wait_until
+from harness import hearth, stores, wait_until
+from harness.agent_page import AgentPage
+from harness.agents import Serve
 from harness.lines import MARKUP, write_lines, write_tree
 from harness.synthetic import Frame, cpu, write_recording
 
@@ -74,3 +76,17 @@ def test_a_long_function_opens_at_its_hottest_line(show, tmp_path):
         const {x, y, height} = document.querySelector(".lines .hottest .number").getBoundingClientRect();
         return document.elementFromPoint(x + 2, y + height / 2).textContent""") == "200"
     assert len(page.rows(".lines")) == 300 and "without its 100 lightest lines" in page.text(".lines h3")
+
+
+def test_a_served_page_has_the_pane_under_its_own_filter(driver, recording, tree, tmp_path):
+    with Serve("--store", stores.write_from(tmp_path / "store", recording), "--source", tree) as serve:
+        page = AgentPage(driver, serve.url)
+        page.click("Table")
+        page.find("td.name [title='mix']").click()
+        assert totals(page) == {"?": 2, "6": 50, "7": 8, "20": 10}
+        assert page.text(".lines .hottest .code") == "    x *= x;"
+        page.filter("thread", "b")
+        assert totals(page) == {"6": 10, "20": 10}
+        page.resize(900, 800)
+        assert 0 < page.rectangle(".lines")["height"] and page.rectangle(".lines")["bottom"] <= 800
+        assert page.errors() == []

@@ -91,7 +91,8 @@ class TimelinePage(Page):
         return self.run("""
             const [x, y] = arguments, canvas = document.querySelector(".track canvas");
             const {left, top} = canvas.getBoundingClientRect();
-            const {data} = canvas.getContext("2d").getImageData(Math.floor(x - left), y - top - 8, 1, 16);
+            const corner = [Math.floor(x - left), Math.round(y - top - 8)];
+            const {data} = canvas.getContext("2d").getImageData(...corner, 1, 16);
             const names = Object.fromEntries([...document.querySelectorAll(".legend span")].map(
                 (key) => [getComputedStyle(key.firstChild).backgroundColor, key.textContent]));
             return Array.from({length: 16}, (_, row) => data[4 * row + 3] < 255 ? null

@@ -57,9 +57,13 @@ def append(store, edges):
     return store
 
 
-def write_empty(store):
-    run(_filler(), store, "400s")
+def write_from(store, *recordings):
+    run(_filler(), store, "400s", *recordings)
     return store
+
+
+def write_empty(store):
+    return write_from(store)
 
 
 def write_history(store):
