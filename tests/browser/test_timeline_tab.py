@@ -83,6 +83,11 @@ class TimelinePage(Page):
         for action, point in [("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)]:
             self.mouse(action, *point, **others)
 
+    def stretch(self):
+        """Its length in ms, and whose it is. Firefox puts the pointer on a whole pixel."""
+        length, lanes = self.text(".stretch h2").split(" ms of ")
+        return float(length), lanes
+
     def shown_ms(self):
         return self.run("return viewer.scene.stage.span.map((us) => us / 1000)")
 
@@ -238,7 +243,7 @@ def test_a_running_slice_has_the_stack_of_its_samples(page):
 def test_dragging_gives_the_flame_graph_of_that_stretch_and_those_lanes(open_timeline):
     page = open_timeline("shown=4000-6000")
     page.drag(page.at("exec-1", 4400), page.at("exec-1", 5100))
-    assert page.text(".stretch h2") == "700 ms of exec-1" and page.box("shop.Poller.run") is None
+    assert page.stretch() == (approx(700, abs=4), "exec-1") and page.box("shop.Poller.run") is None
     # The running time is shared between the two samples in it.
     shares = [page.share(frame) for frame in ("shop.Ledger.post", "shop.Json.parse", "shop.Page.render")]
     assert shares == approx([80.3 / 700, 309.85 / 700, 309.85 / 700], abs=0.003)
@@ -246,16 +251,16 @@ def test_dragging_gives_the_flame_graph_of_that_stretch_and_those_lanes(open_tim
     assert page.share("[blocked]") == approx(79.8 / 80.3)
 
     page.drag(page.at("auditor", 5500), page.at("poller", 5000))
-    assert page.text(".stretch h2") == "500 ms of 2 threads"
+    assert page.stretch() == (approx(500, abs=4), "2 threads")
     assert page.share("[idle]") == approx(0.419, abs=0.003)
     page.click("Hide idle")
     assert page.box("[idle]") is None
     page.click("All threads")
-    assert page.text(".stretch h2") == "500 ms of 306 threads" and page.box("spare") is None
+    assert page.stretch() == (approx(500, abs=4), "306 threads") and page.box("spare") is None
     page.click("Close")
     assert not page.find(".graph").is_displayed()
     page.drag(page.at(None, 4500), page.at(None, 5000))
-    assert page.text(".stretch h2") == "500 ms of 306 threads"
+    assert page.stretch() == (approx(500, abs=4), "306 threads")
 
 
 def test_a_stretch_of_a_merged_slice_has_its_share_of_each_state(open_timeline):

@@ -49,7 +49,9 @@ class AgentPage(Page):
 
     def type(self, selector, text):
         """In place of what the field holds."""
-        self.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, text)
+        # Firefox keeps Control down until the end of a call.
+        self.find(selector).send_keys(Keys.CONTROL, "a")
+        self.find(selector).send_keys(text or Keys.DELETE)
 
     def filter(self, key, value, operator="=", button="Filter"):
         self.select("#agent-key", key)
