@@ -92,7 +92,9 @@ def test_an_svg_and_its_script_cut_a_name_alike(show, tmp_path, name, label):
     (tmp_path / "in").write_text(f"{name} 1\n")
     page = show("a.svg", "report", tmp_path / "in", "--width", "180")
     assert page.texts("#frames text") == ["all", label]
-    page.find("#frames g + g").click()
+    box = page.find("#frames g + g rect").rect
+    for action in ("mousePressed", "mouseReleased"):
+        page.mouse(action, box["x"] + 20, box["y"] + 5)
     assert page.address() == {"zoom": "1-0"} and page.texts("#frames text") == ["all", label]
 
 

@@ -133,6 +133,7 @@ def test_the_tab_is_there_only_with_a_timeline_and_is_decoded_when_opened(show, 
     assert page.texts("nav [aria-selected=true]") == ["Timeline"] and page.text(".total") == "306 threads"
     assert page.address() == {"view": "timeline"}
     page.click("offcpu")
+    page.click("Unfold")
     assert page.share("shop.Ledger.post") == approx(80 / 4980) and not page.find(".lanes").is_displayed()
     page.press("l")
     assert page.find(".lanes").is_displayed() and not page.find(".graph").is_displayed()

@@ -12,12 +12,13 @@ const LAUNCHERS = [
     "\\[lib(c|pthread|jli)[.-][\\w.-]*\\]",
     // HotSpot and the JDK's executors.
     "Thread::call_run", "JavaThread::(run|thread_main_inner)", "thread_entry", "JavaCalls::call\\w*",
-    "(StubRoutines::)?call_stub", "jni_CallStaticVoidMethod", "jni_invoke_static", "invokeStaticMainWithArgs",
+    "(StubRoutines::)?call_stub", "jni_CallStatic\\w+Method", "jni_invoke_static", "invokeStaticMainWithArgs",
     "java[./]lang[./]Thread[.]runWith", "[\\w./]*[./]ThreadPoolExecutor([.]runWorker|\\$Worker[.]run)",
+    "java[./]util[./]concurrent[./](FutureTask[.]run|Executors\\$RunnableAdapter[.]call)",
     "org[./]apache[./]tomcat[./]util[./]threads[./]TaskThread\\$WrappingRunnable[.]run",
     "io[./]netty[./]util[./]concurrent[./]FastThreadLocalRunnable[.]run",
     // CPython.
-    "Py_RunMain", "pymain_\\w+", "_PyRun_(Any|Simple)FileObject", "pyrun_file", "run_mod", "run_eval_code_obj",
+    "Py_RunMain", "pymain_\\w+", "_?PyRun_\\w+", "\\[(lib)?python3[\\w.]*\\]", "pyrun_file", "run_mod", "run_eval_code_obj",
     "PyEval_EvalCode", "pythread_wrapper", "thread_run", "py::Thread[.](_bootstrap(_inner)?|run)",
 ];
 
