@@ -18,8 +18,8 @@ const LAUNCHERS = [
     "org[./]apache[./]tomcat[./]util[./]threads[./]TaskThread\\$WrappingRunnable[.]run",
     "io[./]netty[./]util[./]concurrent[./]FastThreadLocalRunnable[.]run",
     // CPython.
-    "Py_RunMain", "pymain_\\w+", "_?PyRun_\\w+", "\\[(lib)?python3[\\w.]*\\]", "pyrun_file", "run_mod", "run_eval_code_obj",
-    "PyEval_EvalCode", "pythread_wrapper", "thread_run", "py::Thread[.](_bootstrap(_inner)?|run)",
+    "Py_RunMain", "pymain_\\w+", "_?PyRun_\\w+", "\\[(lib)?python3[\\w.]*\\]", "pyrun_file", "run_mod",
+    "run_eval_code_obj", "PyEval_EvalCode", "pythread_wrapper", "thread_run", "py::Thread[.](_bootstrap(_inner)?|run)",
 ];
 
 /** @param {string[]} patterns of plain names, to which --lines, --signatures and --annotate may have added */
