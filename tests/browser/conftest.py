@@ -30,7 +30,9 @@ def browsers():
 def driver(browsers, browser_name):
     if browser_name == "firefox" and not drivers.has_firefox():
         pytest.skip("Firefox or geckodriver is not installed; run scripts/setup --full")
-    return browsers(browser_name)
+    yield browsers(browser_name)
+    # A page that keeps asking its server would disturb the tests that follow.
+    browsers(browser_name).get("about:blank")
 
 
 @pytest.fixture(autouse=True)

@@ -120,7 +120,7 @@ def test_names_stay_text(server, driver, tmp_path):
     names = [HOSTILE_NAMES[1], "__proto__", "a*", "ab"]
     samples = [cpu(f"f{i}", 9 - i, service=name) for i, name in enumerate(names)]
     path = write_recording(tmp_path / "odd.pb.gz", samples)
-    url = f"{server.url}/?database=odd"
+    url = f"{server.url}/?database=odd_{driver.name}"
     hearth("report", path, "--push", f"clickhouse={url}")
     with Serve("--clickhouse", url) as odd:
         page = AgentPage(driver, odd.url)
@@ -131,7 +131,7 @@ def test_names_stay_text(server, driver, tmp_path):
 
 def test_a_split_by_thread_is_in_the_graph_as_in_its_download(server, driver, tmp_path):
     samples = [cpu("main;work", 5, process="app", thread=name) for name in ("left", "right")]
-    url = f"{server.url}/?database=threads"
+    url = f"{server.url}/?database=threads_{driver.name}"
     hearth("report", write_recording(tmp_path / "app.pb.gz", samples), "--push", f"clickhouse={url}")
     with Serve("--clickhouse", url) as threads:
         page = AgentPage(driver, f"{threads.url}/#event=cpu")
