@@ -74,7 +74,7 @@ def test_what_is_stored_later_changes_neither_a_link_nor_a_download(driver, tmp_
         links = {driver.current_url: check(page, serve, tmp_path)}
         page.go_to(local(30)[0], "now")
         seen = links[driver.current_url] = check(page, serve, tmp_path)
-        assert seen.times == local(30, 60)
+        assert seen.times == local(30, 60) and page.extent() == unix_ms(0, 60)
         stores.append(store, range(60, 101, 10))
         assert check(page, serve, tmp_path) == seen
         for link, earlier in links.items():

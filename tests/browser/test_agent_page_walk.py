@@ -66,7 +66,7 @@ def steps(page, choices):
         yield
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.full)])
 def test_the_figures_the_downloads_and_the_address_agree(browse, served, tmp_path, seed):
     choices = random.Random(seed)
     page = browse("event=cpu&range={}-{}".format(*unix_ms(500, 740)))

@@ -72,7 +72,8 @@ def test_the_regression_is_found(visit, serve):
         assert name == CULPRIT and seconds > 10 * abs(next_seconds)
         [line] = [each for each in serve.text(page.download_path("folded")).splitlines() if CULPRIT in each]
         assert line.split()[-2] == "0" and int(line.split()[-1]) / 1e6 == pytest.approx(seconds, abs=1)
-        page.back()
+        for _ in ("the table", "the link"):
+            page.back()
     assert len(page.rows("#agent-costs")) == 3
 
 
@@ -137,7 +138,7 @@ def test_a_split_by_thread_is_in_the_graph_as_in_its_download(server, driver, tm
         page = AgentPage(driver, f"{threads.url}/#event=cpu")
         page.press("h")
         page.loaded()
-        assert {"left", "right"} <= page.frames()
+        assert page.share("left") == pytest.approx(0.5, abs=0.01)
         assert threads.text(page.download_path("folded")) == "app;left;main;work 5\napp;right;main;work 5\n"
 
 

@@ -148,12 +148,15 @@ export function pinned(query, { fleet, latest, now }) {
     const end = Math.min(latest, now);
     const newest = end % 1000 <= LATE_END_MS ? end - (end % 1000) : end;
     /** @type {(range: Range | null) => Range | null} */
-    const closed = (range) => (range && range[0] < newest && end < range[1] ? [range[0], newest] : range);
+    const closed = (open) => (open && open[0] < newest && end < open[1] ? [open[0], newest] : open);
+    const range = closed(query.range);
+    // The margins of a range "up to now" are those of what is left of it.
+    const hasMargins = range && query.range && String(query.zoom) === String(around(query.range));
     return {
         ...query,
         until: query.until && query.until <= now ? query.until : newest || null,
-        zoom: closed(query.zoom),
-        range: closed(query.range),
+        zoom: closed(hasMargins ? around(range) : query.zoom),
+        range,
         before: closed(query.before),
         by: query.by ?? (fleet ? "service" : ""),
     };

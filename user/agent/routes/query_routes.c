@@ -73,6 +73,7 @@ static bool write_graph(const struct export_request *request, FILE *out, GError 
 static const struct export_format graph_format = {
     .name = "graph",
     .content_type = JSON_TYPE,
+    .holds_one_event = true,
     .shows_difference = true,
     .write = write_graph,
 };
