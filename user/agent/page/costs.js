@@ -156,7 +156,8 @@ export class CostList {
         const [now, before] = rangeTexts([costs.range, costs.before_range].flatMap((range) => (range ? [range] : [])));
         const parts = [`${rateText(costs.rate, costs)}${costs.sampled ? " (sampled)" : ""} in all, from ${now}.`];
         if (costs.rows.length < costs.values) parts.push(`These are the first ${counted(costs.rows.length, "row")}.`);
-        if (!before) parts.push(`There is nothing ${isComparing(query) ? "in the baseline" : "earlier"} to compare with.`);
+        const other = isComparing(query) ? "in the baseline" : "earlier";
+        if (!before) parts.push(`There is nothing ${other} to compare with.`);
         else if (!costs.rows.some(changeOf)) parts.push("None of these has a cost to be compared with.");
         else parts.push(`Changes are against ${isComparing(query) ? "the baseline" : before}.`);
         return parts.join(" ");
