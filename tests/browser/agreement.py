@@ -4,6 +4,7 @@ The commands are made of what the page's controls say, and not of its address or
 """
 
 import collections
+import datetime
 import json
 import re
 
@@ -51,7 +52,10 @@ def _embedded(html, name):
 
 
 def _sentence(notice):
-    return re.sub(r"^hearth: |\.$", "", notice).lower()
+    def local(time):
+        return str(datetime.datetime.fromisoformat(time[0]).astimezone().replace(tzinfo=None))
+
+    return re.sub(r"^hearth: |\.$", "", re.sub(r"[\d-]{10}T[\d:]{8}Z", local, notice)).lower()
 
 
 class Agreement:

@@ -1,6 +1,8 @@
 """The controls of the agent's page: what they keep, where they are, and what they do when it fails."""
 
+import contextlib
 import datetime
+import os
 import signal
 import socket
 import urllib.parse
@@ -59,27 +61,37 @@ def test_the_page_outlives_its_server(driver, served, kept_port):
     assert only_failed_requests(page)
 
 
+@contextlib.contextmanager
+def hung(serve):
+    serve.signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, serve.pid, os.WSTOPPED)
+    yield
+    serve.signal(signal.SIGCONT)
+
+
 def test_a_hung_server_is_told_of_given_up_on_and_asked_again(driver, served):
     with Serve("--store", served.store) as serve:
         page = AgentPage(driver, serve.url)
-        # The page's clock runs only when it is told to.
-        page.run("""
-            const timers = new Map();
-            let last = 1e6;
-            window.setInterval = window.setTimeout = (act, ms) => (timers.set(++last, {act, ms}), last);
-            window.clearInterval = window.clearTimeout = (timer) => timers.delete(timer);
-            window.fire = (ms) => [...timers.values()].forEach(timer => timer.ms === ms && timer.act());""")
-        serve.signal(signal.SIGSTOP)
-        page.find("#agent-events [data-id=offcpu]").click()
-        for _ in range(5):
-            page.run("fire(1000)")
-        assert page.text("#agent-status") == "Waiting for 5 s…" and "has not answered yet" in page.message()
-        page.run("fire(75000)")
+        page.run("""window.said = [];
+            const message = document.getElementById("agent-message-text");
+            new MutationObserver(() => said.push(message.textContent)).observe(message, {childList: true})""")
+
+        def wait_for_message(start):
+            wait_until(lambda: any(text.startswith(start) for text in page.run("return said")), start, 120)
+
+        with hung(serve):
+            page.find("#agent-events [data-id=offcpu]").click()
+            wait_for_message("hearth has not answered yet")
+            # Only the wait of more than a minute is cut short, for the next request alone.
+            page.run("""const real = setTimeout;
+                window.setTimeout = (act, ms) =>
+                    ms > 60000 ? (window.setTimeout = real)(act) : real(act, ms)""")
+            page.find("#agent-events [data-id=runq]").click()
+            wait_for_message("hearth does not answer")
+            assert page.total() is None
+        wait_until(page.total, "the page to recover", 120)
         page.loaded()
-        assert page.total() is None and page.message().startswith("hearth does not answer")
-        serve.signal(signal.SIGCONT)
-        page.click("Try now")
-        assert page.total() and not page.message()
+        assert shown(page).event == "runq" and not page.message()
     assert only_failed_requests(page)
 
 

@@ -140,6 +140,14 @@ def test_the_notices_of_query_reach_the_page_and_the_routes(browse, served, even
     assert words in " ".join(page.notices()).lower()
 
 
+def test_a_notice_is_in_the_zone_of_the_controls(browse):
+    page = browse(during((100, 115)))
+    page.run("Date.prototype.getTimezoneOffset = () => -330")
+    page.click("runq")
+    assert (page.text("#agent-zone"), page.times()[0]) == ("UTC+05:30", "2023-11-15 03:31:40")
+    assert page.notices()[0].startswith("Showing 2023-11-15 03:30:00 to 2023-11-15 03:35:00, as the store")
+
+
 def test_time_in_which_the_agent_was_down_is_no_profile_and_no_baseline(browse, served, tmp_path):
     page = browse("event=cpu&where=service=shop")
     gap, track = page.rectangle(".agent-gap"), page.rectangle("#agent-track")
@@ -184,3 +192,5 @@ def test_a_spike_is_compared_with_a_longer_quiet_time_by_the_second(browse, serv
 def test_a_gap_does_not_thin_out_a_baseline(browse, served, tmp_path):
     page = browse(f"event=cpu&{during((540, 780), 'before')}&{during((800, 860))}")
     assert check(page, served, tmp_path).sides[-1] == "120 s; scaled × 0.5"
+    page = browse(f"event=offcpu&{during((NO_OFFCPU[0], 460), 'before')}&{during((800, 860))}")
+    assert check(page, served, tmp_path).sides[-1] == "60 s"

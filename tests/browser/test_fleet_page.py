@@ -1,7 +1,6 @@
 """The page of `hearth serve` over three services of the replay, one of which regresses on ten hosts."""
 
 import shutil
-import socket
 import urllib.parse
 
 import pytest
@@ -38,15 +37,6 @@ def serve(server):
 def visit(driver, serve):
     yield lambda fragment="": AgentPage(driver, f"{serve.url}/#{fragment}")
     assert driver.get_log("browser") == []
-
-
-@pytest.fixture
-def kept_port():
-    """A port that servers may listen on in turn, and that the system gives to nobody else in between."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def fields(page):

@@ -53,12 +53,11 @@ def append(store, edges):
     samples = [each for number, window in enumerate(windows) for each in _window(number, *window)]
     path = write_recording(store.with_suffix(".pb.gz"), samples, lost=0, sampled=["runq"], host="shop-1",
                            windows=[(START + start + LATE, seconds) for start, seconds in windows])
-    run(_filler(), store, "400s", path)
-    return store
+    return write_from(store, path)
 
 
-def write_from(store, *recordings):
-    run(_filler(), store, "400s", *recordings)
+def write_from(store, *recordings, detail="400s"):
+    run(_filler(), store, detail, *recordings)
     return store
 
 
@@ -81,5 +80,4 @@ def write_short_windows(store):
     """Ten windows of 300 ms, with 1 to 10 samples."""
     path = write_recording(store.with_suffix(".pb.gz"), [cpu("main", 1 + i, i, **CRON) for i in range(10)],
                            [(START + 0.3 * i, 0.3) for i in range(10)])
-    run(_filler(), store, "400s", path)
-    return store
+    return write_from(store, path)

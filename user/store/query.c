@@ -1,6 +1,5 @@
 #include "store/query.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -19,6 +18,13 @@ enum {
     LARGEST_READ_AHEAD_BYTES = 1 << 30,
 };
 
+/* Totals are kept apart by host, and by `key` if there is one. */
+struct by_host {
+    const char *key;
+    char *const *timed_events;
+    GArray *recorded_ns; /* int64_t, by window: the longest of those events */
+};
+
 struct load {
     struct database *database;
     const struct store_query *query;
@@ -30,8 +36,7 @@ struct load {
     bool has_verdict, labels_match;
     uint64_t judged_labels;
     label_set_id labels;
-    bool is_by_host; /* totals are kept apart by host, and by `key` if there is one */
-    const char *key;
+    struct by_host *by_host; /* may be NULL */
 };
 
 static struct load load_start(struct database *database, const struct store_query *query)
@@ -179,27 +184,21 @@ static void load_facts(struct load *load, const struct span *span)
                          profile_string(load->profile, facts[i].value));
 }
 
-static void note_partly_recorded(struct load *load, const GArray *spans, const GPtrArray *events)
+static void state_lengths(struct load *load, const GArray *spans, const GPtrArray *events,
+                          char *const *wanted)
 {
     g_autofree int64_t *recorded_ns = g_new(int64_t, events->len);
-    int64_t longest_ns = 1;
+    int64_t longest_ns = 0;
     for (guint i = 0; i < events->len; i++) {
         recorded_ns[i] = spans_recorded_ns(load->database, spans, events->pdata[i]);
         longest_ns = MAX(longest_ns, recorded_ns[i]);
     }
-    g_autoptr(GString) text = g_string_new(NULL);
     for (guint i = 0; i < events->len; i++) {
-        if (recorded_ns[i] > 0 && recorded_ns[i] < longest_ns &&
-            wants_event(load->query->events, events->pdata[i]))
-            g_string_append_printf(text, "%s%s %.0f%%", text->len ? ", " : "", (char *)events->pdata[i],
-                                   floor(100 * (double)recorded_ns[i] / (double)longest_ns));
+        if (recorded_ns[i] > 0 && recorded_ns[i] < longest_ns && wants_event(wanted, events->pdata[i]))
+            length_state(load->profile, events->pdata[i], recorded_ns[i]);
     }
-    if (text->len)
-        profile_set_fact(load->profile, STORE_FACT_PARTLY_RECORDED, text->str);
-    if (events->len && spans_extent(spans).duration_ns - longest_ns > NS_PER_S) {
-        g_autofree char *seconds = g_strdup_printf("%.3f", (double)longest_ns / NS_PER_S);
-        profile_set_fact(load->profile, FACT_RECORDED_SECONDS, seconds);
-    }
+    if (events->len && spans_extent(spans).duration_ns - longest_ns > NS_PER_S)
+        length_state(load->profile, NULL, longest_ns);
 }
 
 /* So that a range with no windows can be written out like any other. */
@@ -238,8 +237,8 @@ struct profile *store_load(struct database *database, const GArray *spans, const
     profile_add_window(load.profile, spans_extent(spans));
     load_facts(&load, &g_array_index(spans, struct span, spans->len - 1));
     g_autoptr(GPtrArray) events = spans_events(database, spans);
-    note_partly_recorded(&load, spans, events);
     bool only_cpu = query->default_event_only && load_cpu_if_default(&load, spans, events);
+    state_lengths(&load, spans, events, only_cpu ? (char *const[]){"cpu", NULL} : query->events);
     bool any_wanted = false;
     for (guint i = 0; i < events->len; i++)
         any_wanted |= wants_event(query->events, events->pdata[i]);
@@ -299,7 +298,7 @@ static void add_matching_rows(struct load *load, const struct span *span, const 
 
 static label_set_id host_and_key(struct load *load)
 {
-    const char *const keys[] = {LABEL_HOST, load->key, NULL};
+    const char *const keys[] = {LABEL_HOST, load->by_host->key, NULL};
     label_set_id set = 0;
     for (const char *const *key = keys; *key; key++) {
         g_autofree char *value = g_strdup(profile_label(load->profile, load->labels, *key));
@@ -344,6 +343,7 @@ static void load_totals(struct load *load, const struct span *span)
 {
     struct window time = {span->start_unix_ns, span->end_unix_ns - span->start_unix_ns};
     window_id window = profile_add_window(load->profile, time);
+    int64_t timed_ns = 0;
     sqlite3_stmt *block = database_query(
         load->database,
         "SELECT total_count, total_time, total_bytes, event, rowid, recorded_ns FROM blocks WHERE span = ?",
@@ -353,10 +353,13 @@ static void load_totals(struct load *load, const struct span *span)
         if (!wants_event(load->query->events, event.name))
             continue;
         struct sample sample = {.event = profile_add_event(load->profile, &event), .window = window};
+        int64_t recorded_ns = sqlite3_column_int64(block, MEASURE_KINDS + 2);
         note_weighted(load, sqlite3_column_int64(block, MEASURE_KINDS + 1),
                       profile_edit_event(load->profile, sample.event));
-        if (load->is_by_host) {
-            add_rows_by_host(load, span, sample, sqlite3_column_int64(block, MEASURE_KINDS + 2));
+        if (load->by_host) {
+            add_rows_by_host(load, span, sample, recorded_ns);
+            if (wants_event(load->by_host->timed_events, event.name))
+                timed_ns = MAX(timed_ns, recorded_ns);
             continue;
         }
         if (load->query->where && load->query->where->len > 0) {
@@ -366,13 +369,18 @@ static void load_totals(struct load *load, const struct span *span)
                 sample.values[measure] = sqlite3_column_int64(block, (int)measure);
         }
         if (event_has_trait(event.name, EVENT_IS_LEVEL))
-            level_from_stored(sample.values, sqlite3_column_int64(block, MEASURE_KINDS + 2));
+            level_from_stored(sample.values, recorded_ns);
         profile_add_sample(load->profile, &sample);
+    }
+    if (load->by_host) {
+        g_array_set_size(load->by_host->recorded_ns, profile_window_count(load->profile));
+        int64_t *sum_ns = &g_array_index(load->by_host->recorded_ns, int64_t, window);
+        *sum_ns = add_saturating(*sum_ns, timed_ns);
     }
 }
 
 static struct profile *query_totals(const char *directory, const struct store_query *query, int resolution,
-                                    bool is_by_host, const char *key, GError **error)
+                                    struct by_host *by_host, GError **error)
 {
     AUTO(database) database = begin_reading(directory, error);
     if (!database)
@@ -381,12 +389,14 @@ static struct profile *query_totals(const char *directory, const struct store_qu
     int64_t longest_ns = coarse->len ? spans_extent(coarse).duration_ns / resolution : 0;
     g_autoptr(GArray) spans = spans_between(database, query->from_unix_ns, query->to_unix_ns, longest_ns);
     struct load load = load_start(database, query);
-    load.is_by_host = is_by_host;
-    load.key = key;
+    load.by_host = by_host;
+    if (by_host && spans->len) {
+        profile_add_window(load.profile, spans_extent(spans));
+        g_autoptr(GPtrArray) events = spans_events(database, coarse);
+        state_lengths(&load, coarse, events, by_host->timed_events);
+    }
     for (guint i = 0; i < spans->len; i++)
         load_totals(&load, &g_array_index(spans, struct span, i));
-    g_autoptr(GPtrArray) events = spans_events(database, coarse);
-    note_partly_recorded(&load, coarse, events);
     AUTO(profile) profile = load_finish(&load);
     return database_end(database, error) ? g_steal_pointer(&profile) : NULL;
 }
@@ -394,13 +404,16 @@ static struct profile *query_totals(const char *directory, const struct store_qu
 struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
                                      GError **error)
 {
-    return query_totals(directory, query, resolution, false, NULL, error);
+    return query_totals(directory, query, resolution, NULL, error);
 }
 
-struct profile *store_query_by_host(const char *directory, const struct store_query *query, int resolution,
-                                    const char *key, GError **error)
+struct host_totals *store_query_by_host(const char *directory, const struct store_query *query,
+                                        int resolution, const char *event, const char *key, GError **error)
 {
-    return query_totals(directory, query, resolution, true, key, error);
+    g_autoptr(GArray) recorded_ns = g_array_new(FALSE, TRUE, sizeof(int64_t));
+    struct by_host by_host = {key, (char *const[]){(char *)event, NULL}, recorded_ns};
+    struct profile *totals = query_totals(directory, query, resolution, &by_host, error);
+    return totals ? host_totals_of_windows(totals, g_steal_pointer(&recorded_ns)) : NULL;
 }
 
 /* One block at a time, so that a range that is too large for a query still has labels to narrow it by. Half

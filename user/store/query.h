@@ -2,11 +2,7 @@
  * state of it, so any thread may make one. */
 #pragma once
 
-#include "profile/model/profile.h"
-
-/* A fact of a query's result, when some of its events were recorded for only a part of the time, as when the
- * agent shed them: "offcpu 40%, runq 40%". */
-#define STORE_FACT_PARTLY_RECORDED "partly_recorded"
+#include "profile/analysis/costs.h"
 
 /* Stands for a label's value, or a stack, that the store had no room to keep apart. */
 #define STORE_OTHER "[other]"
@@ -30,7 +26,7 @@ struct store_query {
 
 /* The sum, as one window from the first start to the last end; with no windows in range, a profile without
  * any. If the range has none of the events asked for, it has all the others, without samples. A level is the
- * mean over the time in which it was recorded. */
+ * mean over the time in which it was recorded. That time is stated as in profile/model/length.h. */
 struct profile *store_query(const char *directory, const struct store_query *query, GError **error);
 
 /* The totals over time: a sample with no stack and no labels for each event and each of at least `resolution`
@@ -39,9 +35,10 @@ struct profile *store_query_timeline(const char *directory, const struct store_q
                                      GError **error);
 
 /* Likewise, but a sample has the host's label and that of `key`, which may be NULL; and there is none where
- * nothing matched. */
-struct profile *store_query_by_host(const char *directory, const struct store_query *query, int resolution,
-                                    const char *key, GError **error);
+ * nothing matched. Only the time counts in which `event`, one of the query's, was recorded. As in
+ * store_query, the first window spans the whole, and the lengths are stated. */
+struct host_totals *store_query_by_host(const char *directory, const struct store_query *query,
+                                        int resolution, const char *event, const char *key, GError **error);
 
 /* A profile that holds nothing but the label sets of the samples in range, as many as the memory allows. */
 struct profile *store_query_labels(const char *directory, const struct store_query *query, GError **error);

@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "profile/model/length.h"
+
 static const struct store_limits no_limits = {0};
 
 static void every_part_of_a_sample_survives(void **state)
@@ -151,7 +153,7 @@ static void the_default_event_has_samples(void **state)
     assert_int_equal(profile_total(usual, 1, MEASURE_COUNT), 3);
 }
 
-static void an_event_that_was_shed_for_a_while_is_named(void **state)
+static void an_event_that_was_shed_for_a_while_has_its_own_length(void **state)
 {
     AUTO(store) store = open_store(*state, no_limits);
     append_count(store, MIDNIGHT_NS, MINUTE_NS, "work", 1);
@@ -162,7 +164,8 @@ static void an_event_that_was_shed_for_a_while_is_named(void **state)
     append_window(store, cpu_only);
     append_count(store, MIDNIGHT_NS + HOUR_NS, 5 * MINUTE_NS, "work", 1);
     AUTO(profile) sum = query_range(*state, INT64_MIN, INT64_MAX);
-    assert_string_equal(profile_label(sum, profile_facts(sum), STORE_FACT_PARTLY_RECORDED), "offcpu 60%");
+    assert_int_equal(length_of_event_ns(sum, "cpu"), 10 * MINUTE_NS);
+    assert_int_equal(length_of_event_ns(sum, "offcpu"), 6 * MINUTE_NS);
 }
 
 static void a_store_has_one_writer_and_is_private(void **state)
@@ -249,7 +252,7 @@ int main(void)
         DIRECTORY_TEST(a_range_inside_a_window_gives_that_window),
         DIRECTORY_TEST(labels_and_events_narrow_a_query_and_its_timeline),
         DIRECTORY_TEST(the_default_event_has_samples),
-        DIRECTORY_TEST(an_event_that_was_shed_for_a_while_is_named),
+        DIRECTORY_TEST(an_event_that_was_shed_for_a_while_has_its_own_length),
         DIRECTORY_TEST(a_store_has_one_writer_and_is_private),
         DIRECTORY_TEST(a_write_that_fails_leaves_nothing_and_the_next_succeeds),
         DIRECTORY_TEST(damage_is_named_and_keeps_no_new_window_out),

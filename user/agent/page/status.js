@@ -2,7 +2,7 @@
 
 import { control } from "./elements.js";
 import { isComparing, shownRange } from "./query.js";
-import { lengthText, rangeTexts } from "./times.js";
+import { inReadersZone, lengthText, rangeTexts } from "./times.js";
 import { countedWindows, gapsIn } from "./windows.js";
 import { sentence } from "./words.js";
 
@@ -31,7 +31,7 @@ export function showMessage(text, kind = "empty") {
 
 /** @param {string[]} notices */
 export function showNotices(notices) {
-    control("notices").replaceChildren(...notices.map((text) => hearth.el("li", {}, sentence(text))));
+    control("notices").replaceChildren(...notices.map((text) => hearth.el("li", {}, sentence(inReadersZone(text)))));
 }
 
 /**

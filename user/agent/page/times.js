@@ -10,6 +10,7 @@ const TICK_STEPS_MS = [
     ..."1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 7d 30d 365d".split(" ").map(durationMs),
 ];
 const DATE_AND_TIME = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?) ?(Z|[+-]\d\d:\d\d)?)?$/;
+const UTC_RANGE = /(\d{4}-\d\d-\d\dT[\d:]{8}Z) to (\d{4}-\d\d-\d\dT[\d:]{8}Z)/g;
 
 /** @param {number} time */
 function zoneOffsetMs(time) {
@@ -57,6 +58,12 @@ export function parseTime(typed, now) {
 export function rangeTexts(ranges) {
     const isOneDay = new Set(ranges.flat().map((time) => fullTime(time).slice(0, 10))).size === 1;
     return ranges.map((range) => range.map((time) => fullTime(time).slice(isOneDay ? 11 : 0, 19)).join(" to "));
+}
+
+/** @param {string} notice whose ranges are in UTC, as the command line prints them */
+export function inReadersZone(notice) {
+    const local = (/** @type {string} */ time) => (Date.parse(time) ? fullTime(Date.parse(time)) : time);
+    return notice.replace(UTC_RANGE, (_, from, to) => `${local(from)} to ${local(to)}`);
 }
 
 /** @param {number} lengthMs */

@@ -58,59 +58,82 @@ struct host_totals *comparison_totals(const struct source *source, const struct 
     const char *const events[] = {PRESENCE_EVENTS, event, NULL};
     struct source_query wider = *query;
     wider.events = (char *const *)events;
-    return source->kind->totals(source, &wider, key, error);
+    return source->kind->totals(source, &wider, event, key, error);
 }
 
 struct weight {
-    double host_seconds; /* for sums */
-    double mean_hosts;   /* for levels, which are means over the profile's time already */
+    struct coverage coverage;
+    double amount; /* seconds on all hosts; but hosts for a level, which is a mean over time already */
 };
 
-static bool weigh(const struct source *source, const char *event, const char *name,
-                  struct comparison_side side, struct weight *weight, GError **error)
+static bool weigh(const struct source *source, const char *event, struct comparison_side side,
+                  struct weight *weight, GError **error)
 {
     AUTO(host_totals) totals = comparison_totals(source, side.query, event, NULL, error);
     if (!totals)
         return false;
     struct coverage coverage = host_totals_coverage(totals);
-    if (!coverage.hosts && profile_window_count(side.profile) && side.query->where && side.query->where->len)
+    *weight = (struct weight){coverage, coverage.host_seconds};
+    if (event_has_trait(event, EVENT_IS_LEVEL)) {
+        double recorded_share =
+            coverage.seconds * NS_PER_S / (double)MAX(profile_time_range(totals->profile).duration_ns, 1);
+        double seconds = recorded_share * (double)profile_time_range(side.profile).duration_ns / NS_PER_S;
+        weight->amount = seconds > 0 ? coverage.host_seconds / seconds : 0;
+    }
+    return true;
+}
+
+/* For the event that is shown, which both sides must have. */
+static bool weigh_shown(const struct source *source, const char *event, const char *name,
+                        struct comparison_side side, struct weight *weight, GError **error)
+{
+    if (!weigh(source, event, side, weight, error))
+        return false;
+    if (!weight->coverage.hosts && !profile_time_range(side.profile).duration_ns)
+        return fail_usage(error, "nothing was recorded for the %s, so there is nothing to compare", name);
+    if (!weight->coverage.hosts && weight->coverage.seconds > 0)
         return fail_usage(error, "no sample of the %s has those labels, so there is nothing to compare",
                           name);
-    if (!coverage.hosts)
-        return fail_usage(error, "nothing was recorded for the %s, so there is nothing to compare", name);
-    double recorded_share =
-        coverage.seconds * NS_PER_S / (double)MAX(profile_time_range(totals->profile).duration_ns, 1);
-    double seconds = recorded_share * (double)profile_time_range(side.profile).duration_ns / NS_PER_S;
-    *weight = (struct weight){coverage.host_seconds, seconds > 0 ? coverage.host_seconds / seconds : 0};
-    /* Windows that were rolled up hide the gaps between them. */
-    if (length_unrecorded_ns(side.profile) > 0)
-        weight->host_seconds *=
-            MIN((double)length_recorded_ns(side.profile) / NS_PER_S / coverage.seconds, 1);
-    g_autofree char *hosts = g_strdup_printf("%u", coverage.hosts);
-    g_autofree char *host_seconds = g_strdup_printf("%.3f", weight->host_seconds);
+    if (!weight->coverage.hosts)
+        return fail_usage(error, "the event %s was not recorded for the %s, so there is nothing to compare",
+                          event, name);
+    g_autofree char *hosts = g_strdup_printf("%u", weight->coverage.hosts);
+    g_autofree char *host_seconds = g_strdup_printf("%.3f", weight->coverage.host_seconds);
     profile_set_fact(side.profile, FACT_HOSTS, hosts);
     profile_set_fact(side.profile, FACT_HOST_SECONDS, host_seconds);
     return true;
 }
 
 /* A level without samples has no time to be a mean over. */
-static double ratio_of(double selection, double baseline)
+static double ratio_of(struct weight selection, struct weight baseline)
 {
-    return selection > 0 && baseline > 0 ? selection / baseline : 1;
+    return selection.amount > 0 && baseline.amount > 0 ? selection.amount / baseline.amount : 1;
+}
+
+static bool weigh_the_same(const struct profile *profile, const char *event, const char *other)
+{
+    return event_has_trait(event, EVENT_IS_LEVEL) == event_has_trait(other, EVENT_IS_LEVEL) &&
+           length_of_event_ns(profile, event) == length_of_event_ns(profile, other);
 }
 
 bool comparison_scale(const struct source *source, const char *event, struct comparison_side selection,
                       struct comparison_side baseline, GError **error)
 {
     struct weight after, before;
-    if (!weigh(source, event, "selection", selection, &after, error) ||
-        !weigh(source, event, "baseline", baseline, &before, error))
+    if (!weigh_shown(source, event, "selection", selection, &after, error) ||
+        !weigh_shown(source, event, "baseline", baseline, &before, error))
         return false;
-    double for_sums = ratio_of(after.host_seconds, before.host_seconds);
-    double for_levels = ratio_of(after.mean_hosts, before.mean_hosts);
-    length_scale(baseline.profile, for_sums, for_levels);
-    g_autofree char *factor =
-        g_strdup_printf("%.4g", event_has_trait(event, EVENT_IS_LEVEL) ? for_levels : for_sums);
+    g_autofree char *factor = g_strdup_printf("%.4g", ratio_of(after, before));
     profile_set_fact(baseline.profile, FACT_SCALED_BY, factor);
+    for (event_id id = 0; id < profile_event_count(baseline.profile); id++) {
+        const char *name = profile_event(baseline.profile, id)->name;
+        struct weight own_after = after, own_before = before;
+        if ((!weigh_the_same(selection.profile, name, event) &&
+             !weigh(source, name, selection, &own_after, error)) ||
+            (!weigh_the_same(baseline.profile, name, event) &&
+             !weigh(source, name, baseline, &own_before, error)))
+            return false;
+        length_scale(baseline.profile, id, ratio_of(own_after, own_before));
+    }
     return true;
 }

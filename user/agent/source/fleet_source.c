@@ -57,7 +57,7 @@ static struct profile *read_labels(const struct source *source, const struct sou
 }
 
 static struct host_totals *read_totals(const struct source *source, const struct source_query *query,
-                                       const char *key, GError **error)
+                                       G_GNUC_UNUSED const char *event, const char *key, GError **error)
 {
     struct fleet_query fleet = query_of(source, query);
     return clickhouse_query_totals(source->location, &fleet, key, error);

@@ -42,9 +42,10 @@ struct source_kind {
      * of a key with more than `most_values`, at least as many. */
     struct profile *(*labels)(const struct source *, const struct source_query *, unsigned most_values,
                               GError **);
-    /* By host and by `key`. If that is NULL, only each host's presence is wanted, and not its sums. */
-    struct host_totals *(*totals)(const struct source *, const struct source_query *, const char *key,
-                                  GError **);
+    /* By host and by `key`. If that is NULL, only each host's presence is wanted, and not its sums. Time in
+     * which `event` is known not to have been recorded does not count. */
+    struct host_totals *(*totals)(const struct source *, const struct source_query *, const char *event,
+                                  const char *key, GError **);
     /* When the newest window ended; 0 if there is none. Of the query, only its limit counts. */
     bool (*latest)(const struct source *, const struct source_query *, int64_t *unix_ns, GError **);
 };

@@ -46,6 +46,21 @@ static void explain_empty_range(const char *directory)
     notice("the store has nothing for that time; it reaches from %s", held);
 }
 
+static void tell_of_partly_recorded(const struct profile *profile)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    int64_t whole_ns = length_recorded_ns(profile);
+    for (event_id id = 0; id < profile_event_count(profile); id++) {
+        const char *name = profile_event(profile, id)->name;
+        int64_t own_ns = length_of_event_ns(profile, name);
+        if (own_ns < whole_ns)
+            g_string_append_printf(text, "%s%s %d%%", text->len ? ", " : "", name,
+                                   (int)(100 * (double)own_ns / (double)whole_ns));
+    }
+    if (text->len)
+        notice("recorded for only a part of that time: %s", text->str);
+}
+
 static void tell_of_differences(const struct source *source, const struct source_query *query,
                                 const struct profile *profile)
 {
@@ -75,9 +90,7 @@ static void tell_of_differences(const struct source *source, const struct source
     g_autofree char *gaps = format_duration(length_unrecorded_ns(profile));
     if (length_unrecorded_ns(profile) >= NOTICED_EXCESS_NS)
         notice("nothing was recorded for %s of that time", gaps);
-    const char *partly = profile_label(profile, profile_facts(profile), STORE_FACT_PARTLY_RECORDED);
-    if (partly)
-        notice("recorded for only a part of that time: %s", partly);
+    tell_of_partly_recorded(profile);
     const char *merged = profile_label(profile, profile_facts(profile), STORE_FACT_MERGED_LABEL);
     if (merged)
         notice("this may be inexact: for want of room, some in that time were stored with "
@@ -100,11 +113,10 @@ static struct profile *read_labels(const struct source *source, const struct sou
 }
 
 static struct host_totals *read_totals(const struct source *source, const struct source_query *query,
-                                       const char *key, GError **error)
+                                       const char *event, const char *key, GError **error)
 {
     struct store_query asked = query_of(query);
-    struct profile *totals = store_query_by_host(source->location, &asked, PRESENCE_RESOLUTION, key, error);
-    return totals ? host_totals_of_windows(totals) : NULL;
+    return store_query_by_host(source->location, &asked, PRESENCE_RESOLUTION, event, key, error);
 }
 
 static bool read_latest(const struct source *source, G_GNUC_UNUSED const struct source_query *query,

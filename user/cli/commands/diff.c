@@ -58,25 +58,38 @@ static void name_inputs(struct export_options *options, char *const *files)
     options->after_file = g_strdup(are_alike ? files[1] : after);
 }
 
-static bool scale_per_second(struct profile *before, const struct profile *after, char *const *files,
-                             GError **error)
+static double length_ratio(const struct profile *before, const struct profile *after, const char *event)
 {
-    int64_t before_ns = length_recorded_ns(before), after_ns = length_recorded_ns(after);
-    if (!before_ns || !after_ns)
+    return (double)length_of_event_ns(after, event) / (double)MAX(length_of_event_ns(before, event), 1);
+}
+
+static const char *first_event(const struct profile *before, const struct profile *after, char *const *events)
+{
+    return events ? events[0] : selection_shared_default(before, after, NULL);
+}
+
+static bool scale_per_second(struct profile *before, const struct profile *after, char *const *files,
+                             char *const *events, GError **error)
+{
+    if (!length_recorded_ns(before) || !length_recorded_ns(after))
         return fail(error, "%s does not say for how long it was recorded, so --per-second cannot apply",
-                    files[before_ns ? 1 : 0]);
-    double factor = (double)after_ns / (double)before_ns;
-    g_autofree char *text = g_strdup_printf("%.4g", factor);
-    length_scale(before, factor, 1);
+                    files[length_recorded_ns(before) ? 1 : 0]);
+    for (event_id id = 0; id < profile_event_count(before); id++) {
+        const char *name = profile_event(before, id)->name;
+        if (!event_has_trait(name, EVENT_IS_LEVEL))
+            length_scale(before, id, length_ratio(before, after, name));
+    }
+    g_autofree char *text =
+        g_strdup_printf("%.4g", length_ratio(before, after, first_event(before, after, events)));
     profile_set_fact(before, FACT_SCALED_BY, text);
     return true;
 }
 
 static void suggest_per_second(const struct profile *before, const struct profile *after, char *const *events)
 {
-    int64_t before_ns = length_recorded_ns(before), after_ns = length_recorded_ns(after);
+    const char *event = first_event(before, after, events);
+    int64_t before_ns = length_of_event_ns(before, event), after_ns = length_of_event_ns(after, event);
     int64_t shorter_ns = MIN(before_ns, after_ns), longer_ns = MAX(before_ns, after_ns);
-    const char *event = events ? events[0] : selection_shared_default(before, after, NULL);
     if (!shorter_ns || (double)longer_ns < NOTICED_LENGTH_RATIO * (double)shorter_ns || !event ||
         (event_has_trait(event, EVENT_IS_LEVEL) && !(events && events[1])))
         return;
@@ -126,7 +139,7 @@ static int run(int argc, char **argv, GError **error)
     }
     if (!per_second)
         suggest_per_second(before, after, events);
-    else if (!scale_per_second(before, after, files, error))
+    else if (!scale_per_second(before, after, files, events, error))
         return 1;
     name_afterwards(symbols, &before);
     name_afterwards(symbols, &after);

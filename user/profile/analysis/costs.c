@@ -10,12 +10,21 @@
 #define OUTLIER_RATIO 1.15
 #define FEWEST_OTHER_HOSTS 2
 
-struct host_totals *host_totals_of_windows(struct profile *profile)
+static GArray *window_lengths(const struct profile *profile)
 {
+    GArray *lengths_ns = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    for (window_id id = 0; id < profile_window_count(profile); id++)
+        g_array_append_vals(lengths_ns, &(int64_t){profile_window(profile, id).duration_ns}, 1);
+    return lengths_ns;
+}
+
+struct host_totals *host_totals_of_windows(struct profile *profile, GArray *recorded_ns)
+{
+    recorded_ns = recorded_ns ? recorded_ns : window_lengths(profile);
     uint32_t sets = profile_label_set_count(profile), windows = profile_window_count(profile);
     g_autofree int64_t *elapsed_ns = g_new0(int64_t, windows + 1);
     for (window_id id = 0; id < windows; id++)
-        elapsed_ns[id + 1] = add_saturating(elapsed_ns[id], profile_window(profile, id).duration_ns);
+        elapsed_ns[id + 1] = add_saturating(elapsed_ns[id], g_array_index(recorded_ns, int64_t, id));
     g_autofree window_id *firsts = g_new0(window_id, sets), *ends = g_new0(window_id, sets);
     size_t count;
     const struct sample *samples = profile_samples(profile, &count);
@@ -24,7 +33,7 @@ struct host_totals *host_totals_of_windows(struct profile *profile)
         firsts[set] = ends[set] ? MIN(firsts[set], sample->window) : sample->window;
         ends[set] = MAX(ends[set], sample->window + 1);
     }
-    struct host_totals totals = {profile, g_array_sized_new(FALSE, TRUE, sizeof(int64_t), sets)};
+    struct host_totals totals = {profile, g_array_sized_new(FALSE, TRUE, sizeof(int64_t), sets), recorded_ns};
     for (label_set_id set = 0; set < sets; set++)
         g_array_append_vals(totals.present_ns, &(int64_t){elapsed_ns[ends[set]] - elapsed_ns[firsts[set]]},
                             1);
@@ -37,6 +46,7 @@ void host_totals_destroy(struct host_totals *totals)
         return;
     profile_destroy(totals->profile);
     g_array_unref(totals->present_ns);
+    g_array_unref(totals->recorded_ns);
     g_free(totals);
 }
 
@@ -45,9 +55,9 @@ static double present_seconds(const struct host_totals *totals, label_set_id set
     return (double)g_array_index(totals->present_ns, int64_t, set) / NS_PER_S;
 }
 
-static double window_seconds(const struct profile *profile, window_id id)
+static double window_seconds(const struct host_totals *totals, window_id id)
 {
-    return (double)profile_window(profile, id).duration_ns / NS_PER_S;
+    return (double)g_array_index(totals->recorded_ns, int64_t, id) / NS_PER_S;
 }
 
 struct coverage host_totals_coverage(const struct host_totals *totals)
@@ -58,7 +68,7 @@ struct coverage host_totals_coverage(const struct host_totals *totals)
         coverage.host_seconds += present_seconds(totals, set);
     }
     for (window_id id = 0; id < profile_window_count(totals->profile); id++)
-        coverage.seconds += window_seconds(totals->profile, id);
+        coverage.seconds += window_seconds(totals, id);
     return coverage;
 }
 
@@ -75,8 +85,10 @@ static int compare_cells(const void *a, const void *b)
     return order ? order : strcmp(left->host, right->host);
 }
 
-static void add_up(const struct cost_question *question, const struct profile *profile, struct cell *by_set)
+static void add_up(const struct cost_question *question, const struct host_totals *totals,
+                   struct cell *by_set)
 {
+    const struct profile *profile = totals->profile;
     struct selection selection;
     if (!selection_find(profile, question->event, &selection, NULL))
         return;
@@ -87,7 +99,7 @@ static void add_up(const struct cost_question *question, const struct profile *p
         for (size_t i = 0; i < count && !selection.parts[part].is_divisor; i++) {
             if (samples[i].event != selection.parts[part].event)
                 continue;
-            double weight = is_level ? window_seconds(profile, samples[i].window) : 1;
+            double weight = is_level ? window_seconds(totals, samples[i].window) : 1;
             by_set[samples[i].labels].amount += (double)samples[i].values[question->measure] * weight;
             by_set[samples[i].labels].occurrences += (double)samples[i].values[MEASURE_COUNT];
         }
@@ -102,7 +114,7 @@ static GArray *cells_of(const struct cost_question *question, const struct host_
         return cells;
     const struct profile *profile = totals->profile;
     g_autofree struct cell *by_set = g_new0(struct cell, profile_label_set_count(profile));
-    add_up(question, profile, by_set);
+    add_up(question, totals, by_set);
     for (label_set_id set = 0; set < totals->present_ns->len; set++) {
         const char *value = profile_label(profile, set, question->key);
         const char *host = profile_label(profile, set, LABEL_HOST);

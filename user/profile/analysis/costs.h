@@ -12,18 +12,20 @@ struct host_totals {
     /* Samples without stacks, whose labels are the host and at most one other. A level is the mean over its
      * window. */
     struct profile *profile;
-    GArray *present_ns; /* int64_t, by label set; zero for a set that no sample has */
+    GArray *present_ns;  /* int64_t, by label set; zero for a set that no sample has */
+    GArray *recorded_ns; /* int64_t, by window: how much of it counts */
 };
 
-/* Takes the profile over. Each set is present for all of the profile's windows from its first to its last. */
-struct host_totals *host_totals_of_windows(struct profile *profile);
+/* Takes both over. Each set is present for all of the profile's windows from its first to its last. Without
+ * `recorded_ns`, the windows count in full. */
+struct host_totals *host_totals_of_windows(struct profile *profile, GArray *recorded_ns);
 void host_totals_destroy(struct host_totals *totals);
 DEFINE_AUTO(host_totals, host_totals_destroy)
 
 struct coverage {
     unsigned hosts;
     double host_seconds; /* the time of presence, added up over the hosts */
-    double seconds;      /* the length of the windows */
+    double seconds;      /* the recorded time of the windows */
 };
 
 /* Of totals that have no label but the host. */

@@ -24,13 +24,24 @@ static char **take_levels(struct profile *profile)
     return g_strv_builder_end(names);
 }
 
+/* Those of the whole are to stand, and merging would make lists of them. */
+static void drop_facts(struct profile *part)
+{
+    for (;;) {
+        size_t count;
+        const struct label *facts = profile_labels(part, profile_facts(part), &count);
+        if (!count)
+            return;
+        profile_set_fact(part, profile_string(part, facts[0].key), NULL);
+    }
+}
+
 struct profile *history_load(const struct history *history, GError **error)
 {
     AUTO(profile) profile = history->query(history, history->from_unix_ns, history->to_unix_ns, NULL, error);
     if (!profile)
         return NULL;
     g_auto(GStrv) levels = take_levels(profile);
-    g_autofree char *hosts = g_strdup(profile_label(profile, profile_facts(profile), FACT_HOSTS));
     struct window range = profile_time_range(profile), previous = {0};
     for (int i = 0; *levels && i < PARTS; i++) {
         int64_t from_unix_ns = range.start_unix_ns + range.duration_ns / PARTS * i;
@@ -43,10 +54,10 @@ struct profile *history_load(const struct history *history, GError **error)
         if (!covered.duration_ns || (i && covered.start_unix_ns == previous.start_unix_ns))
             continue;
         previous = covered;
+        drop_facts(part);
         if (!profile_merge(profile, part, error))
             return NULL;
     }
-    profile_set_fact(profile, FACT_HOSTS, hosts);
     return g_steal_pointer(&profile);
 }
 

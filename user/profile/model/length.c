@@ -27,15 +27,26 @@ static int64_t covered_ns(const struct profile *profile)
     return sum_ns;
 }
 
+static char *fact_key(const char *event)
+{
+    return g_strconcat("recorded_seconds", event ? "." : NULL, event, NULL);
+}
+
+static int64_t stated_ns(const struct profile *profile, const char *event, int64_t most_ns)
+{
+    g_autofree char *key = fact_key(event);
+    const char *text = profile_label(profile, profile_facts(profile), key);
+    if (!text || !profile_window_count(profile) ||
+        profile_window(profile, 0).duration_ns < profile_time_range(profile).duration_ns)
+        return most_ns;
+    char *end;
+    double length_ns = g_ascii_strtod(text, &end) * NS_PER_S;
+    return !*end && length_ns > 0 && length_ns < (double)most_ns ? (int64_t)length_ns : most_ns;
+}
+
 int64_t length_recorded_ns(const struct profile *profile)
 {
-    int64_t whole_ns = covered_ns(profile);
-    const char *stated = profile_label(profile, profile_facts(profile), FACT_RECORDED_SECONDS);
-    if (!stated || profile_window_count(profile) != 1)
-        return whole_ns;
-    char *end;
-    double stated_ns = g_ascii_strtod(stated, &end) * NS_PER_S;
-    return !*end && stated_ns > 0 && stated_ns < (double)whole_ns ? (int64_t)stated_ns : whole_ns;
+    return stated_ns(profile, NULL, covered_ns(profile));
 }
 
 int64_t length_unrecorded_ns(const struct profile *profile)
@@ -43,13 +54,21 @@ int64_t length_unrecorded_ns(const struct profile *profile)
     return add_saturating(profile_time_range(profile).duration_ns, -length_recorded_ns(profile));
 }
 
-void length_scale(struct profile *profile, double for_sums, double for_levels)
+int64_t length_of_event_ns(const struct profile *profile, const char *event)
 {
-    for (event_id id = 0; id < profile_event_count(profile); id++) {
-        struct event *described = profile_edit_event(profile, id);
-        bool was_weighted = described->weighted;
-        profile_extrapolate(profile, id,
-                            event_has_trait(described->name, EVENT_IS_LEVEL) ? for_levels : for_sums);
-        described->weighted = was_weighted;
-    }
+    return stated_ns(profile, event, length_recorded_ns(profile));
+}
+
+void length_state(struct profile *profile, const char *event, int64_t recorded_ns)
+{
+    g_autofree char *key = fact_key(event);
+    g_autofree char *seconds = g_strdup_printf("%.3f", (double)recorded_ns / NS_PER_S);
+    profile_set_fact(profile, key, seconds);
+}
+
+void length_scale(struct profile *profile, event_id event, double factor)
+{
+    bool was_weighted = profile_event(profile, event)->weighted;
+    profile_extrapolate(profile, event, factor);
+    profile_edit_event(profile, event)->weighted = was_weighted;
 }

@@ -3,8 +3,6 @@
 
 #include "profile/model/profile.h"
 
-/* Of a sum that has one window, if nothing was recorded in a part of that: the length of the rest. */
-#define FACT_RECORDED_SECONDS "recorded_seconds"
 /* Of a baseline: the factor by which it was multiplied. */
 #define FACT_SCALED_BY "scaled_by"
 
@@ -13,6 +11,12 @@ int64_t length_recorded_ns(const struct profile *profile);
 /* The rest of the time from its start to its end. */
 int64_t length_unrecorded_ns(const struct profile *profile);
 
-/* Multiplies every event, without marking it as sampled. A level does not grow with time, so it has a factor
- * of its own. */
-void length_scale(struct profile *profile, double for_sums, double for_levels);
+/* That for which an event was recorded, which is less if the agent ran without it for a while. */
+int64_t length_of_event_ns(const struct profile *profile, const char *event);
+
+/* For a sum, whose first window spans all of it and hides the gaps: states for how long the event was
+ * recorded, or with NULL anything. */
+void length_state(struct profile *profile, const char *event, int64_t recorded_ns);
+
+/* Multiplies an event, without marking it as sampled. */
+void length_scale(struct profile *profile, event_id event, double factor);

@@ -325,7 +325,7 @@ struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_
     if (!reading || !describe(reading, error))
         return NULL;
     if (!profile_event_count(reading->profile))
-        return host_totals_of_windows(g_steal_pointer(&reading->profile));
+        return host_totals_of_windows(g_steal_pointer(&reading->profile), NULL);
     if (key && query->where && query->where->len && !widen_to_all_labels(reading, error))
         return NULL;
     profile_add_window(reading->profile,
@@ -335,7 +335,7 @@ struct host_totals *clickhouse_query_totals(const char *url, const struct fleet_
         read_by_host(reading, key, stretches, error) ? read_gaps(reading, error) : NULL;
     if (!gaps)
         return NULL;
-    struct host_totals *totals = host_totals_of_windows(g_steal_pointer(&reading->profile));
+    struct host_totals *totals = host_totals_of_windows(g_steal_pointer(&reading->profile), NULL);
     for (label_set_id set = 0; set < stretches->len; set++)
         g_array_index(totals->present_ns, int64_t, set) =
             length_without(g_array_index(stretches, struct stretch, set),
