@@ -282,10 +282,10 @@ static struct system_call place_memory(const struct guarded_call *call, char *bu
 
 static void copy_output(const struct guarded_call *call, const char *buffer, long result)
 {
+    bool gives_size = call->call.number == SYS_pread64 || call->call.number == SYS_getdents64;
     for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(call->memory); buffer += call->memory[i++].size) {
         if (call->memory[i].output)
-            memcpy(call->memory[i].output, buffer,
-                   call->call.number == SYS_pread64 ? (size_t)result : call->memory[i].size);
+            memcpy(call->memory[i].output, buffer, gives_size ? (size_t)result : call->memory[i].size);
     }
 }
 

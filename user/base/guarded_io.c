@@ -1,5 +1,6 @@
 #include "base/guarded_io.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -92,6 +93,26 @@ int guarded_dup(int fd)
     if (copy < 0)
         guard_note_failure();
     return copy;
+}
+
+int guarded_open_folder(int parent_fd, const char *path, int flags)
+{
+    /* If it stalls, the subject is the folder itself, so its neighbours are still tried. */
+    g_autofree char *inside = g_strconcat(path, "/.", NULL);
+    int fd = (int)guard_call(&(struct guarded_call){
+        {SYS_openat, {parent_fd, [2] = O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NONBLOCK | flags}},
+        {text_in(1, path)}, SUBJECT_DIRECTORY, .fd = parent_fd, .path = inside});
+    if (fd >= 0 && is_on_local_disk(fd))
+        fcntl(fd, F_SETFL, 0);
+    return fd;
+}
+
+ssize_t guarded_list_folder(int fd, void *entries, size_t size)
+{
+    if (!needs_deputy(fd))
+        return getdents64(fd, entries, size);
+    return call_on_file(fd, (struct guarded_call){{SYS_getdents64, {fd, [2] = (long)size}},
+                                                  .memory = {{1, .output = entries, size}}});
 }
 
 void guarded_close(int *fd)

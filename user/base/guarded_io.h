@@ -14,6 +14,10 @@ int guarded_open_path(int root_fd, const char *path, int flags);
 int guarded_open_file(int root_fd, const char *path, int flags);
 int guarded_reopen_file(int fd);
 int guarded_dup(int fd);
+/* For guarded_list_folder. `path` is as for openat, and `flags` may add O_NOFOLLOW. */
+int guarded_open_folder(int parent_fd, const char *path, int flags);
+/* As getdents64. `size` is at most DEPUTY_BUFFER_BYTES. */
+ssize_t guarded_list_folder(int fd, void *entries, size_t size);
 
 /* Like fd_close. An O_PATH descriptor needs only that. */
 void guarded_close(int *fd);

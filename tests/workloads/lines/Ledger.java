@@ -2,7 +2,7 @@ package shop;
 
 import java.lang.management.ManagementFactory;
 
-/** Spends nine tenths of settle's time on one marked line and the rest on another, and then sleeps. */
+/** As ledger.c. */
 public class Ledger {
     static long sink = 3;
 
@@ -14,10 +14,15 @@ public class Ledger {
 
     public static void main(String[] arguments) throws InterruptedException {
         var threads = ManagementFactory.getThreadMXBean();
-        long end = threads.getCurrentThreadCpuTime() + Long.parseLong(arguments[0]) * 1000000;
-        for (long step = 0; threads.getCurrentThreadCpuTime() < end; step++) {
+        long milliseconds = Long.parseLong(arguments[0]);
+        for (long step = 0, last = 0; milliseconds > 0; step++) {
             sink = settle(sink, 2000 + step * 37 % 2001);
+            long now = threads.getCurrentThreadCpuTime() / 1000000;
+            milliseconds -= now != last ? 1 : 0;
+            last = now;
         }
-        Thread.sleep(50); // ASLEEP
+        for (int i = 0; i < 5; i++) {
+            Thread.sleep(10); // ASLEEP
+        }
     }
 }

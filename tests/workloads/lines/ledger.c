@@ -1,4 +1,5 @@
-/* Spends nine tenths of its time on one marked line and the rest on another, and then sleeps. */
+/* Spends nine tenths of its time on one marked line and the rest on another, and then sleeps.
+ * It counts the changes of its CPU clock, so that a pause of the machine does not shorten the work. */
 #include <stdlib.h>
 #include <time.h>
 
@@ -20,8 +21,13 @@ __attribute__((noinline)) static void settle(long steps)
 int main(int argc, char **argv)
 {
     long milliseconds = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
-    for (long step = 0; clock() / (CLOCKS_PER_SEC / 1000) < milliseconds; step++)
+    for (long step = 0, last = 0; milliseconds > 0; step++) {
         settle(2000 + step * 37 % 2001);
-    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL); /* ASLEEP */
+        long now = clock() / (CLOCKS_PER_SEC / 1000);
+        milliseconds -= now != last;
+        last = now;
+    }
+    for (int i = 0; i < 5; i++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL); /* ASLEEP */
     return 0;
 }

@@ -1,4 +1,4 @@
-"""Spends nine tenths of settle's time on one marked line and the rest on another, and then sleeps."""
+"""As ledger.c."""
 
 import sys
 import time
@@ -11,10 +11,14 @@ def settle(steps):
 
 
 def main():
-    step, end = 0, time.process_time() + int(sys.argv[1]) / 1000
-    while time.process_time() < end:
+    step, last, milliseconds = 0, 0, int(sys.argv[1])
+    while milliseconds > 0:
         settle(2000 + (step := step + 37) % 2001)
-    time.sleep(0.05)  # ASLEEP
+        now = time.process_time_ns() // 1_000_000
+        milliseconds -= now != last
+        last = now
+    for _ in range(5):
+        time.sleep(0.01)  # ASLEEP
 
 
 main()

@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/guarded_io.h"
 #include "base/interner.h"
 #include "base/text.h"
+#include "export/lines/mentions.h"
 #include "export/lines/source_search.h"
 #include "export/lines/source_text.h"
-
-#define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
 
 enum {
     LARGEST_FILE_BYTES = 16 << 20,
@@ -18,13 +18,13 @@ enum {
     MOST_KEPT_BYTES = 8 << 20,
     LINE_OVERHEAD_BYTES = 32,
     MOST_FUNCTIONS = 16,
-    MOST_WORDS = 16,
 };
 
 struct entry {
     struct excerpt excerpt;
     GArray *numbers;      /* of the lines that were added */
     GPtrArray *functions; /* the names of the first few */
+    int vote;             /* 1 if the text bears out that it is the profile's file, -1 if it cannot be */
 };
 
 struct excerpts {
@@ -73,52 +73,37 @@ uint32_t excerpts_add(struct excerpts *excerpts, const char *file, uint32_t line
     uint32_t number = interner_add(excerpts->files, file, strlen(file));
     if (number == excerpts->entries->len) {
         struct entry *fresh = g_new(struct entry, 1);
-        *fresh = (struct entry){{.file = g_strdup(file)},
-                                g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-                                g_ptr_array_new_with_free_func(g_free)};
+        *fresh = (struct entry){.excerpt.file = g_strdup(file),
+                                .numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                                .functions = g_ptr_array_new_with_free_func(g_free)};
         g_ptr_array_add(excerpts->entries, fresh);
     }
     struct entry *entry = excerpts->entries->pdata[number];
     if (line)
         g_array_append_val(entry->numbers, line);
-    add_function(entry, function);
+    if (function)
+        add_function(entry, function);
     return number;
 }
 
-/* Compilers and runtimes add to a name at both ends, as in py::Cart.add, mix.part.0 and Cart.lambda$add$0.
- * So any of its longer words will do. A name such as <module> or {closure} is in no source. */
-static bool may_define(const struct source_text *text, const char *function)
-{
-    if (strpbrk(function, "<{"))
-        return true;
-    g_autofree char *spaced = g_strcanon(g_strdup(function), WORD_CHARACTERS, ' ');
-    g_auto(GStrv) words = g_strsplit(spaced, " ", MOST_WORDS);
-    bool has_word = false;
-    for (char **word = words; *word; word++) {
-        if (strlen(*word) < 3)
-            continue;
-        if (source_text_contains(text, *word))
-            return true;
-        has_word = true;
-    }
-    return !has_word;
-}
-
-/* Nothing in a profile proves a file to be the one that ran, but these show that it is not. */
-static const char *find_mismatch(const struct entry *entry, const struct source_text *text)
+static bool ends_too_soon(const struct entry *entry, const struct source_text *text)
 {
     const GArray *numbers = entry->numbers;
     uint32_t last = numbers->len ? g_array_index(numbers, uint32_t, numbers->len - 1) : 0;
     /* A script may return just after its last line. Kotlin numbers the lines that it inlines from there on.
      */
-    if (last > source_text_line_count(text) + 1 && !g_str_has_suffix(entry->excerpt.file, ".kt"))
-        return "has lines past the end of the folder's file, which must be another version";
-    for (guint i = 0; i < entry->functions->len; i++) {
-        if (may_define(text, entry->functions->pdata[i]))
-            return NULL;
-    }
-    return entry->functions->len ? "has functions that the folder's file of that name does not mention"
-                                 : NULL;
+    return last > source_text_line_count(text) + 1 && !g_str_has_suffix(entry->excerpt.file, ".kt");
+}
+
+/* Macros and generators make functions that no source names, so not all need be there. */
+static int vote_by_functions(const struct entry *entry, const struct source_text *text)
+{
+    unsigned counts[MENTION_KINDS] = {0};
+    for (guint i = 0; i < entry->functions->len; i++)
+        counts[mention_of(text, entry->functions->pdata[i])]++;
+    if (counts[MENTION_NONE] == entry->functions->len)
+        return -1;
+    return counts[MENTION_WHOLE] > 2 * (counts[MENTION_NONE] + counts[MENTION_PARTIAL]);
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -174,15 +159,6 @@ static bool has_samples_without_code(const struct entry *entry)
     return false;
 }
 
-static bool read_whole(int fd, char *bytes, size_t size)
-{
-    for (ssize_t length = 0; size; bytes += length, size -= (size_t)length) {
-        if ((length = read(fd, bytes, size)) <= 0)
-            return false;
-    }
-    return true;
-}
-
 /* Returns the problem. */
 static const char *read_entry(struct excerpts *excerpts, struct entry *entry,
                               const struct source_match *match, int64_t start_unix_ns)
@@ -191,22 +167,26 @@ static const char *read_entry(struct excerpts *excerpts, struct entry *entry,
     if (!match->folder)
         return match->is_ambiguous ? "matches several files; give --source the folder nearest to its own"
                                    : "is in no folder of --source";
-    AUTO_FD fd = source_match_open(match);
+    AUTO_GUARDED_FD fd = source_match_open(match);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
+    if (fd < 0 || guarded_fstat(fd, &status) != 0)
         return "cannot be read";
     if (status.st_size > LARGEST_FILE_BYTES)
         return "is larger than 16 MiB";
     if ((excerpts->read_bytes += status.st_size) > MOST_READ_BYTES)
         return over_limit;
     g_autofree char *bytes = g_malloc((size_t)status.st_size + 1);
-    if (!read_whole(fd, bytes, (size_t)status.st_size))
+    if (guarded_pread(fd, bytes, (size_t)status.st_size, 0) != status.st_size)
         return "cannot be read";
     AUTO(source_text) text = source_text_create(bytes, (size_t)status.st_size);
+    if (!text)
+        return "is not text";
     g_array_sort(entry->numbers, compare_numbers);
-    const char *problem = text ? find_mismatch(entry, text) : "is not text";
-    if (problem)
-        return problem;
+    bool is_short = ends_too_soon(entry, text);
+    entry->vote = is_short ? -1 : vote_by_functions(entry, text);
+    if (entry->vote < 0)
+        return is_short ? "has lines past the end of the folder's file, which must be another version"
+                        : "has functions that the folder's file of that name does not mention";
     if (!(entry->excerpt.lines = cut_lines(excerpts, entry->numbers, text)))
         return over_limit;
     entry->excerpt.found = text_printable(match->path);
@@ -216,25 +196,72 @@ static const char *read_entry(struct excerpts *excerpts, struct entry *entry,
     else if (has_samples_without_code(entry))
         entry->excerpt.doubt =
             "has samples on blank lines or comments, so the text may be of another version";
+    entry->vote = entry->excerpt.doubt ? 0 : entry->vote;
     return NULL;
+}
+
+static void withdraw_text(struct excerpt *excerpt, const char *problem)
+{
+    g_clear_pointer(&excerpt->found, g_free);
+    g_clear_pointer(&excerpt->lines, g_array_unref);
+    *excerpt = (struct excerpt){excerpt->file, .problem = problem};
+}
+
+/* Many trees have an index.js or a src/lib.rs. So where the paths differ, the files that would have been
+ * moved together must bear out that they were. */
+static void withdraw_namesakes(const struct excerpts *excerpts, const struct source_match *matches)
+{
+    g_autoptr(GHashTable) votes = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < excerpts->entries->len; i++) {
+        const struct entry *entry = excerpts->entries->pdata[i];
+        if (entry->vote) {
+            int sum = GPOINTER_TO_INT(g_hash_table_lookup(votes, matches[i].move)) + entry->vote;
+            g_hash_table_insert(votes, matches[i].move, GINT_TO_POINTER(sum));
+        }
+    }
+    for (guint i = 0; i < excerpts->entries->len; i++) {
+        struct excerpt *excerpt = &((struct entry *)excerpts->entries->pdata[i])->excerpt;
+        if (!excerpt->lines || matches[i].is_exact ||
+            GPOINTER_TO_INT(g_hash_table_lookup(votes, matches[i].move)) > 0)
+            continue;
+        withdraw_text(excerpt, "has a namesake in the folder, but nothing shows that they are the same file");
+    }
+}
+
+/* False after a setback. */
+static bool read_entries(struct excerpts *excerpts, char *const *folders, int64_t start_unix_ns)
+{
+    uint32_t count = excerpts_count(excerpts);
+    g_autofree const char **files = g_new(const char *, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        files[i] = excerpts_at(excerpts, i)->file;
+    unsigned setbacks = guard_setbacks();
+    g_autoptr(GArray) matches = source_search(folders, files, count);
+    for (uint32_t i = 0; i < count && guard_setbacks() == setbacks; i++) {
+        struct entry *entry = excerpts->entries->pdata[i];
+        const struct source_match *match = &g_array_index(matches, struct source_match, i);
+        entry->excerpt.problem = read_entry(excerpts, entry, match, start_unix_ns);
+        entry->excerpt.is_absent = !match->folder && !match->is_ambiguous;
+    }
+    if (guard_setbacks() != setbacks)
+        return false;
+    withdraw_namesakes(excerpts, (const void *)matches->data);
+    return true;
 }
 
 void excerpts_read(struct excerpts *excerpts, char *const *folders, const struct profile *profile)
 {
     if (!folders || !*folders)
         return;
-    uint32_t count = excerpts_count(excerpts);
-    g_autofree const char **files = g_new(const char *, count + 1);
-    for (uint32_t i = 0; i < count; i++)
-        files[i] = excerpts_at(excerpts, i)->file;
-    g_autoptr(GArray) matches = source_search(folders, files, count);
-    int64_t start_unix_ns = profile_time_range(profile).start_unix_ns;
-    for (uint32_t i = 0; i < count; i++) {
-        struct entry *entry = excerpts->entries->pdata[i];
-        const struct source_match *match = &g_array_index(matches, struct source_match, i);
-        entry->excerpt.problem = read_entry(excerpts, entry, match, start_unix_ns);
-        entry->excerpt.is_absent = !match->folder && !match->is_ambiguous;
+    guard_start();
+    if (!read_entries(excerpts, folders, profile_time_range(profile).start_unix_ns)) {
+        const char *problem = guard_last_setback() == ETIME
+                                  ? "has no text, since a folder of --source does not answer"
+                                  : "has no text, since hearth has run out of descriptors or memory";
+        for (guint i = 0; i < excerpts->entries->len; i++)
+            withdraw_text(&((struct entry *)excerpts->entries->pdata[i])->excerpt, problem);
     }
+    guard_stop();
 }
 
 uint32_t excerpts_count(const struct excerpts *excerpts)

@@ -29,7 +29,7 @@ struct excerpts *excerpts_create(void);
 void excerpts_destroy(struct excerpts *excerpts);
 DEFINE_AUTO(excerpts, excerpts_destroy)
 
-/* Returns the file's number. They count from 0. A line of 0 adds only the file. */
+/* Returns the file's number. They count from 0. `line` may be 0 and `function` NULL. */
 uint32_t excerpts_add(struct excerpts *excerpts, const char *file, uint32_t line, const char *function);
 
 /* `folders` may be NULL. The profile gives the time after which a change to a file is a doubt. */

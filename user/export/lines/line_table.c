@@ -202,36 +202,35 @@ static GArray *choose_rows(const GArray *lines, const char *function)
     return rows;
 }
 
-/* A file is judged by all its lines, so that --limit and --function do not change which text is trusted. */
-static void read_excerpts(const struct table *table, const GArray *lines, struct excerpts *excerpts,
-                          const struct export_request *request)
+/* Files are judged by all lines, so that --limit and --function do not change which text is trusted. Returns
+ * how many are shown; those come first. */
+static uint32_t read_excerpts(const struct table *table, const GArray *lines, struct excerpts *excerpts,
+                              const struct export_request *request)
 {
-    g_autoptr(GHashTable) shown = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < table->rows->len; i++) {
         struct row *row = &g_array_index(table->rows, struct row, i);
-        const struct line_totals *line = row->line;
-        if (!*line->file)
-            continue;
-        row->excerpt = excerpts_at(excerpts, excerpts_add(excerpts, line->file, 0, line->totals.name));
-        g_hash_table_add(shown, line->file);
+        if (*row->line->file)
+            row->excerpt = excerpts_at(excerpts, excerpts_add(excerpts, row->line->file, 0, NULL));
     }
+    uint32_t shown = excerpts_count(excerpts);
     for (guint i = 0; i < lines->len; i++) {
         const struct line_totals *line = &g_array_index(lines, struct line_totals, i);
-        if (g_hash_table_contains(shown, line->file))
+        if (*line->file)
             excerpts_add(excerpts, line->file, line->line, line->totals.name);
     }
     excerpts_read(excerpts, request->source_folders, request->profile);
+    return shown;
 }
 
 /* Libraries' files are mostly absent, so that is told only if all are. */
-static void tell_of_problems(const struct excerpts *excerpts)
+static void tell_of_problems(const struct excerpts *excerpts, uint32_t shown)
 {
     uint32_t count = excerpts_count(excerpts), absent = 0;
     for (uint32_t i = 0, told = 0; i < count; i++) {
         const struct excerpt *excerpt = excerpts_at(excerpts, i);
         const char *remark = excerpt->problem ? excerpt->problem : excerpt->doubt;
         absent += excerpt->is_absent;
-        if (remark && !excerpt->is_absent && told++ < MOST_NOTICES)
+        if (remark && i < shown && !excerpt->is_absent && told++ < MOST_NOTICES)
             notice("%s %s", excerpt->file, remark);
     }
     if (count && absent == count)
@@ -296,13 +295,13 @@ bool line_table_write(const struct export_request *request, FILE *out, GError **
     g_autoptr(GString) text = g_string_new(NULL);
     struct table table = {view, rows, text};
     AUTO(excerpts) excerpts = excerpts_create();
-    read_excerpts(&table, lines, excerpts, request);
+    uint32_t shown_files = read_excerpts(&table, lines, excerpts, request);
     if (options.json)
         append_json(&table);
     else
         append_text(&table, &options, all_rows);
     writer_flush(text, out);
     tell_if_no_lines(lines);
-    tell_of_problems(excerpts);
+    tell_of_problems(excerpts, shown_files);
     return true;
 }

@@ -2,18 +2,17 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
+#include "base/guarded_io.h"
 #include "base/notice.h"
-#include "base/rooted.h"
 #include "base/text.h"
 
 enum {
     MOST_ENTRIES = 1000000,
     DEEPEST_FOLDER = 64,
+    LISTING_BYTES = 32 << 10,
 };
 
 struct wanted {
@@ -30,19 +29,18 @@ struct search {
     GPtrArray *parts; /* of its absolute path, printable */
     unsigned folder_depth;
     size_t entries_left;
+    unsigned setbacks; /* before it began */
 };
-
-static int open_folder(const char *folder)
-{
-    return open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
 
 bool source_folders_check(char *const *folders, GError **error)
 {
     for (; folders && *folders; folders++) {
-        AUTO_FD fd = open_folder(*folders);
-        if (fd < 0)
-            return fail_usage(error, "cannot read the source folder %s: %s", *folders, g_strerror(errno));
+        guard_start();
+        int fd = guarded_open_folder(AT_FDCWD, *folders, 0), cause = fd < 0 ? errno : 0;
+        guarded_close(&fd);
+        guard_stop();
+        if (cause && !guard_is_setback(cause))
+            return fail_usage(error, "cannot read the source folder %s: %s", *folders, g_strerror(cause));
     }
     return true;
 }
@@ -73,6 +71,26 @@ static unsigned common_end(const GPtrArray *a, const GPtrArray *b)
     return count;
 }
 
+static void append_start(GString *text, const GPtrArray *parts, unsigned left_out)
+{
+    for (guint i = 0; i + left_out < parts->len; i++)
+        g_string_append(g_string_append_c(text, '/'), parts->pdata[i]);
+}
+
+static char *move_between(const GPtrArray *from, const GPtrArray *to, unsigned common)
+{
+    GString *move = g_string_new(NULL);
+    append_start(move, from, common);
+    append_start(g_string_append_c(move, '\n'), to, common);
+    return g_string_free(move, FALSE);
+}
+
+static void clear_match(void *match)
+{
+    g_free(((struct source_match *)match)->path);
+    g_free(((struct source_match *)match)->move);
+}
+
 static void offer_file(const struct search *search, struct wanted *wanted)
 {
     unsigned common = common_end(wanted->parts, search->parts);
@@ -86,57 +104,72 @@ static void offer_file(const struct search *search, struct wanted *wanted)
         match->is_ambiguous |= match->folder == search->folder;
         return;
     }
-    g_free(match->path);
+    clear_match(match);
     *match = (struct source_match){search->folder, g_strdup(search->path->str),
+                                   move_between(wanted->parts, search->parts, common),
+                                   .is_exact = covers_place && covers_path,
                                    .is_original = covers_path && common == search->parts->len};
     wanted->common = common;
     wanted->rank = rank;
 }
 
-static unsigned char type_of(DIR *directory, const struct dirent *entry)
+static unsigned char type_of(int folder_fd, const struct dirent64 *entry)
 {
     struct stat status;
-    if (entry->d_type == DT_UNKNOWN &&
-        fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+    if (entry->d_type == DT_UNKNOWN && guarded_lstat_at(folder_fd, entry->d_name, &status) == 0)
         return IFTODT(status.st_mode);
     return entry->d_type;
 }
 
-/* Takes over the descriptor. */
-static void list_folder(struct search *search, int fd)
+static void list_folder(struct search *search, int fd);
+
+static void visit_entry(struct search *search, int folder_fd, const struct dirent64 *entry)
 {
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    if (!directory) {
-        fd_close(&fd);
-        return;
-    }
     size_t length = search->path->len;
-    for (const struct dirent *entry; search->entries_left && (entry = readdir(directory));) {
-        search->entries_left--;
-        if (entry->d_name[0] == '.')
-            continue;
-        char *name = text_printable(entry->d_name);
-        g_ptr_array_add(search->parts, name);
-        g_string_append(g_string_append(search->path, length ? "/" : ""), entry->d_name);
-        unsigned char type = type_of(directory, entry);
-        const GPtrArray *namesakes = type == DT_REG ? g_hash_table_lookup(search->by_name, name) : NULL;
-        for (guint i = 0; namesakes && i < namesakes->len; i++)
-            offer_file(search, namesakes->pdata[i]);
-        if (type == DT_DIR && search->parts->len - search->folder_depth < DEEPEST_FOLDER)
-            list_folder(search, openat(fd, entry->d_name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-        g_string_truncate(search->path, length);
-        g_ptr_array_set_size(search->parts, (int)search->parts->len - 1);
+    char *name = text_printable(entry->d_name);
+    g_ptr_array_add(search->parts, name);
+    g_string_append(g_string_append(search->path, length ? "/" : ""), entry->d_name);
+    unsigned char type = type_of(folder_fd, entry);
+    const GPtrArray *namesakes = type == DT_REG ? g_hash_table_lookup(search->by_name, name) : NULL;
+    for (guint i = 0; namesakes && i < namesakes->len; i++)
+        offer_file(search, namesakes->pdata[i]);
+    if (type == DT_DIR && search->parts->len - search->folder_depth < DEEPEST_FOLDER) {
+        AUTO_GUARDED_FD fd = guarded_open_folder(folder_fd, entry->d_name, O_NOFOLLOW);
+        list_folder(search, fd);
     }
-    closedir(directory);
+    g_string_truncate(search->path, length);
+    g_ptr_array_set_size(search->parts, (int)search->parts->len - 1);
 }
 
-static void search_folder(GHashTable *by_name, const char *folder)
+/* Each further call that stalled would leave a process behind. */
+static bool goes_on(const struct search *search)
 {
-    g_autofree char *absolute = realpath(folder, NULL);
+    return search->entries_left && guard_setbacks() == search->setbacks;
+}
+
+static void list_folder(struct search *search, int fd)
+{
+    g_autofree char *entries = g_malloc(LISTING_BYTES);
+    ssize_t size;
+    while (fd >= 0 && goes_on(search) && (size = guarded_list_folder(fd, entries, LISTING_BYTES)) > 0) {
+        for (ssize_t at = 0; at < size && goes_on(search); search->entries_left--) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            at += entry->d_reclen;
+            if (entry->d_name[0] != '.')
+                visit_entry(search, fd, entry);
+        }
+    }
+}
+
+static void search_folder(GHashTable *by_name, const char *folder, unsigned setbacks)
+{
+    AUTO_GUARDED_FD fd = guarded_open_folder(AT_FDCWD, folder, 0);
+    /* Unlike realpath, this does not ask the file system. */
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd), *absolute = g_file_read_link(link, NULL);
     g_autoptr(GPtrArray) parts = split_path(absolute ? absolute : folder);
     g_autoptr(GString) path = g_string_new(NULL);
-    struct search search = {by_name, folder, path, parts, parts->len, MOST_ENTRIES};
-    list_folder(&search, open_folder(folder));
+    struct search search = {by_name, folder, path, parts, parts->len, MOST_ENTRIES, setbacks};
+    list_folder(&search, fd);
     if (!search.entries_left)
         notice("only the first million entries of %s were searched; give --source a smaller folder", folder);
 }
@@ -167,11 +200,6 @@ static void drop_doubtful(struct wanted *wanted, size_t count)
     }
 }
 
-static void clear_match(void *match)
-{
-    g_free(((struct source_match *)match)->path);
-}
-
 GArray *source_search(char *const *folders, const char *const *paths, size_t count)
 {
     GArray *matches = g_array_new(FALSE, TRUE, sizeof(struct source_match));
@@ -190,8 +218,9 @@ GArray *source_search(char *const *folders, const char *const *paths, size_t cou
             g_hash_table_insert(by_name, name, g_ptr_array_new());
         g_ptr_array_add(g_hash_table_lookup(by_name, name), &wanted[i]);
     }
-    for (; count && *folders; folders++)
-        search_folder(by_name, *folders);
+    unsigned setbacks = guard_setbacks();
+    for (; count && *folders && guard_setbacks() == setbacks; folders++)
+        search_folder(by_name, *folders, setbacks);
     drop_doubtful(wanted, count);
     return matches;
 }
@@ -199,6 +228,6 @@ GArray *source_search(char *const *folders, const char *const *paths, size_t cou
 int source_match_open(const struct source_match *match)
 {
     /* The folder may have changed since it was listed. */
-    AUTO_FD folder_fd = open_folder(match->folder);
-    return folder_fd < 0 ? -1 : rooted_open_file(folder_fd, match->path, O_NOFOLLOW);
+    AUTO_GUARDED_FD folder_fd = guarded_open_folder(AT_FDCWD, match->folder, 0);
+    return folder_fd < 0 ? -1 : guarded_open_file(folder_fd, match->path, O_NOFOLLOW);
 }

@@ -21,4 +21,6 @@ uint32_t source_text_line_count(const struct source_text *text);
 #define SOURCE_LINE_CHARACTERS 240
 char *source_text_line(struct source_text *text, uint32_t number);
 
-bool source_text_contains(const struct source_text *text, const char *word);
+/* A word is made of letters, digits, underscores and all that is outside ASCII. */
+bool source_is_in_word(char byte);
+bool source_text_has_word(const struct source_text *text, const char *word);
