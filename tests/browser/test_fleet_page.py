@@ -8,6 +8,7 @@ import pytest
 from harness import BUILD, ROOT, clickhouse, hearth, run
 from harness.agent_page import AgentPage
 from harness.agents import Serve
+from harness.lines import write_lines, write_tree
 from harness.synthetic import HOSTILE_NAMES, cpu, write_recording
 
 START = 1_700_000_000 // 3600 * 3600
@@ -130,6 +131,20 @@ def test_a_split_by_thread_is_in_the_graph_as_in_its_download(server, driver, tm
         page.loaded()
         assert page.share("left") == pytest.approx(0.5, abs=0.01)
         assert threads.text(page.download_path("folded")) == "app;left;main;work 5\napp;right;main;work 5\n"
+
+
+def test_a_frame_has_its_lines_and_their_text(server, driver, tmp_path):
+    url = f"{server.url}/?database=lines_{driver.name}"
+    hearth("report", write_lines(tmp_path / "lines.pb.gz"), "--push", f"clickhouse={url}")
+    with Serve("--clickhouse", url, "--source", write_tree(tmp_path / "tree")) as fleet:
+        page = AgentPage(driver, f"{fleet.url}/#event=cpu")
+        page.click("Table")
+        page.find("td.name [title='mix']").click()
+        assert [row for row in page.rows(".lines") if row[0]] == [
+            ["2 3.33%", "?", "line not known"], ["50 83.33%", "6", "    x *= x;"],
+            ["8 13.33%", "7", "    copy(&x);"], ["10 16.67%", "20", "    return mix(x - 1);"]]
+        page.find("td.name [title='shop.Cart$Line.add']").click()
+        assert page.texts(".lines h3 span") == ["src/main/java/shop/Cart.java"]
 
 
 def test_a_copied_store_opens_on_its_end(driver, tmp_path):

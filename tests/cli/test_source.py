@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from harness import hearth, run, symbols, workloads
+from harness import hearth, run, stores, symbols, workloads
+from harness.agents import Serve
 from harness.lines import COMPILED, write_lines, write_tree
 from harness.synthetic import Frame, cpu, write_recording
 
@@ -41,14 +42,14 @@ def figures(*arguments):
     return [(row["name"], row["line"], row["self"], row["total"]) for row in rows(*arguments)]
 
 
-def look_up(folder, *frames, options=()):
+def look_up(folder, *frames, folders=(), options=()):
     """The text of each frame's line, or None, and the notices. A frame may be only its file."""
     frames = [each if isinstance(each, Frame) else Frame("mix", file=str(each), line=2) for each in frames]
     path = write_recording(folder.with_name("one.pb.gz"),
                            [cpu([frame], len(frames) - i) for i, frame in enumerate(frames)])
-    arguments = ["report", path, "--source", folder, *options]
+    arguments = ["report", path, "--source", folder, *folders]
     assert SECRET not in hearth(*arguments, "--format", "html").stdout
-    table = hearth(*arguments, "--format", "source", "--json")
+    table = hearth(*arguments, *options, "--format", "source", "--json")
     return [row.get("text") for row in json.loads(table.stdout)], table.stderr
 
 
@@ -138,6 +139,25 @@ def test_no_path_leads_out_of_the_folder(folder):
     assert texts == [None] * len(paths) and "no folder of --source has any" in notices
 
 
+def test_no_route_leads_out_of_the_folder(folder, tmp_path):
+    outside = folder.with_name("mix.c")
+    (folder / "link.c").symlink_to(outside)
+    (folder / "up").symlink_to("..")
+    put(folder, "plain.c", "what is inside")
+    files = [outside, "../mix.c", folder / "link.c", folder / "up/mix.c", folder / "plain.c"]
+    samples = [cpu([Frame("mix", file=str(file), line=2)], 1) for file in files]
+    store = stores.write_from(tmp_path / "store", write_recording(tmp_path / "a.pb.gz", samples))
+    with Serve("--store", store, "--source", folder) as serve:
+        for route in ("/graph", "/data", "/html"):
+            answer = serve.text(f"{route}?from=0")
+            assert "what is inside" in answer and SECRET not in answer
+            assert serve.get(f"{route}?from=0&source={tmp_path}").status == 400
+        # Each request lists the folder anew.
+        (folder / "plain.c").unlink()
+        (folder / "plain.c").symlink_to(outside)
+        assert all("text" not in file for file in json.loads(serve.text("/data?from=0"))["files"])
+
+
 def test_only_visible_regular_files_are_read(folder):
     (folder / "absolute.c").symlink_to(folder.with_name("mix.c"))
     (folder / "relative.c").symlink_to("../mix.c")
@@ -152,7 +172,7 @@ def test_only_visible_regular_files_are_read(folder):
     names = ["absolute.c", "relative.c", "up/mix.c", "zero.c", "folder.c", "fifo.c", ".env", ".git/config"]
     texts, _ = look_up(folder, *(folder / name for name in names), "loop/plain.c")
     assert texts == [None] * len(names) + ["hot"]
-    assert look_up(folder, "zero", "/dev/zero", options=["--source", "/dev"])[0] == [None, None]
+    assert look_up(folder, "zero", "/dev/zero", folders=["--source", "/dev"])[0] == [None, None]
 
 
 @pytest.mark.parametrize("content, text", [
@@ -188,6 +208,33 @@ def test_a_path_finds_its_own_file_and_no_namesake(folder):
         "file:///srv/a%20b.js": "a b.js"}
     texts, notices = look_up(folder, *expected)
     assert dict(zip(expected, texts)) == expected and "twin.c matches several files" in notices
+
+
+@pytest.mark.parametrize("function, is_shown", [
+    ("py::Cart.add", True), ("block (2 levels) in Cart#add", True), ("shop::Cart<int>::add", True),
+    ("example.com/shop.(*Cart).add.func1.2", True), ("add.part.0", True), ("main.total", True), ("計算", True),
+    ("py::Order.add", False), ("Cart#remove", False), ("py::<module>", False), ("ad", False),
+    ("<anonymous> add.js:1", False), ("block in <main>", False), ("cart/add.Remove", False)])
+def test_a_file_at_another_path_must_have_the_profiles_functions(folder, function, is_shown):
+    put(folder, "src/lib", "Cart add ·total 計算 main module anonymous block cart")
+    texts, notices = look_up(folder, Frame(function, file="/vendor/src/lib", line=2))
+    assert (texts != [None], notices == "") == (is_shown, is_shown)
+
+
+@pytest.mark.parametrize("options, texts", [
+    ([], ["index", None, "cart"]), (["--limit", 2], ["index", None]), (["--function", "<ours>"], ["index"])])
+def test_a_file_with_no_named_function_goes_with_those_that_were_moved_with_it(folder, options, texts):
+    for name in ("index", "cart"):
+        put(folder, f"{name}.js", name)
+    frames = [Frame("<ours>", file="/app/index.js", line=2),
+              Frame("<theirs>", file="/app/node_modules/debug/index.js", line=2),
+              Frame("mix", file="/app/cart.js", line=2)]
+    assert look_up(folder, *frames, options=options)[0] == texts
+
+
+def test_a_namesake_is_refused_also_when_its_rival_is_not_shown(folder):
+    put(folder, "util.c")
+    assert look_up(folder, "/usr/lib/util.c", folder / "util.c", options=["--limit", 1])[0] == [None]
 
 
 def test_a_java_file_is_found_by_its_package_also_where_the_input_names_none(folder):

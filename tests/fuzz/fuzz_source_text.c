@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "export/lines/source_text.h"
+#include "export/lines/mentions.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -21,5 +21,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             (number == source_text_line_count(text) && !g_str_equal(line, last)))
             abort();
     }
+    mention_of(text, last);
     return 0;
 }

@@ -13,12 +13,14 @@ import time
 
 import pytest
 
-from harness import GUEST, Recorder, Recording, record, run
-from harness.agents import Agent
+from harness import GUEST, Recorder, Recording, hearth, record, run, stores
+from harness.agents import Agent, Serve
 from harness.environment import patience
 from harness.fuse import FuseServer
+from harness.lines import write_lines, write_tree
 from harness.native import build_native, user_calls
 from harness.processes import companions, wait_until
+from harness.synthetic import Frame, cpu, write_recording
 
 RATE, MICROSECONDS = (199, 1_000_000) if GUEST else (999, 150_000)
 EVERYTHING = "lookup,getattr,open,read,statfs,flush"
@@ -284,3 +286,46 @@ def test_a_perf_map_whose_folder_hangs(serve, spawn, user_of):
         work(other)
     assert_whole_and_named(user_calls(recording), "local")
     assert [".map of process" in line and SILENT in line for line in troubles(recording)] == [True]
+
+
+NO_SOURCE = "has no text, since a folder of --source does not answer"
+
+
+@pytest.fixture
+def source_server(serve, served, tmp_path):
+    """Serves the mix.c of harness.lines."""
+    shutil.copy(write_tree(tmp_path / "tree") / "native/mix.c", served)
+    return serve()
+
+
+@pytest.mark.parametrize("requests", ["opendir", "readdir", "lookup", "open", "read"])
+def test_a_report_ends_without_text_if_a_source_folder_hangs(requests, source_server, tmp_path):
+    """The first folder has a namesake, which must not stand in for the better match of the second."""
+    source_server.hang(requests)
+    shutil.copy(tmp_path / "tree/native/mix.c", tmp_path / "tree/app")
+    path = write_recording(tmp_path / "a.pb.gz", [cpu([Frame("mix", file="/srv/mount/mix.c", line=6)], 5)])
+    result = hearth("report", path, "--format", "source", "--json", "--source", tmp_path / "tree/app",
+                    "--source", source_server.path)
+    [row] = json.loads(result.stdout)
+    assert row["self"] == 5 and "text" not in row and NO_SOURCE in result.stderr
+
+
+@pytest.mark.parametrize("command", ["agent", "serve"])
+def test_a_page_outlasts_a_hung_source_folder_and_has_text_again(command, source_server, user_of, tmp_path):
+    """The folder hangs from the start, and again at the end."""
+    store = stores.write_from(tmp_path / "store", write_lines(tmp_path / "lines.pb.gz"))
+    source_server.hang("opendir")
+    options = "--source", source_server.path
+    with (Agent(store, "-p", user_of(plugin("local")).pid, "--retention", 0, *options)
+          if command == "agent" else Serve("--store", store, *options)) as listener:
+        def mix_file():
+            files = json.loads(listener.text("/graph?from=0&where=thread=b"))["selection"]["files"]
+            return next(file for file in files if file["path"].endswith("mix.c"))
+
+        assert [mix_file()["problem"] for _ in range(5)] == [NO_SOURCE] * 5
+        assert source_server.stdout.count("held") <= 1
+        source_server.answer()
+        wait_until(lambda: mix_file().get("text", {}).get("6") == "    x *= x;", "the text")
+        source_server.hang("read,readdir")
+        assert mix_file()["problem"] == NO_SOURCE
+        assert listener.stop() == 0

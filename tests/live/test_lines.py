@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import assert_near, record, workloads
+from harness import assert_near, record, wait_until, workloads
 from harness.agents import Agent, Worker
 from harness.truth import RATE_HZ
 
@@ -49,10 +49,13 @@ def test_the_marked_lines_have_the_time(language):
 def test_the_agent_gives_its_page_the_text_of_its_own_folder(store, tmp_path):
     with (Worker() as worker,
           Agent(store, "-p", worker.pid, "-F", RATE_HZ, "--source", workloads.SOURCES / "agent") as agent):
-        worker.do("spin", 100)
-        agent.settle()
-        files = json.loads(agent.text("/graph"))["selection"]["files"]
-        [file] = [file for file in files if "text" in file and file["found"].endswith(".c")]
+        def files_with_text():
+            worker.do("spin", 20)
+            agent.settle()
+            files = json.loads(agent.text("/graph"))["selection"]["files"]
+            return [file for file in files if "text" in file and file["found"].endswith(".c")]
+
+        [file] = wait_until(files_with_text, "a sample in the worker's own file")
         source = (workloads.SOURCES / "agent" / file["found"]).read_text().splitlines()
         assert file["text"] and all(text == source[int(line) - 1] for line, text in file["text"].items())
         assert agent.get(f"/graph?source={tmp_path}").status == 400

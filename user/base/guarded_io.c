@@ -101,7 +101,10 @@ int guarded_open_folder(int parent_fd, const char *path, int flags)
     g_autofree char *inside = g_strconcat(path, "/.", NULL);
     int fd = (int)guard_call(&(struct guarded_call){
         {SYS_openat, {parent_fd, [2] = O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NONBLOCK | flags}},
-        {text_in(1, path)}, SUBJECT_DIRECTORY, .fd = parent_fd, .path = inside});
+        {text_in(1, path)},
+        SUBJECT_DIRECTORY,
+        .fd = parent_fd,
+        .path = inside});
     if (fd >= 0 && is_on_local_disk(fd))
         fcntl(fd, F_SETFL, 0);
     return fd;

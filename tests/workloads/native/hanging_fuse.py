@@ -19,7 +19,7 @@ import sys
 import time
 
 REQUESTS = {1: "lookup", 3: "getattr", 14: "open", 15: "read", 17: "statfs", 18: "release", 25: "flush",
-            26: "init"}
+            26: "init", 27: "opendir", 28: "readdir"}
 UNANSWERED = {2, 36, 42}  # forget, interrupt and batch_forget
 HEADER = struct.Struct("<IIQQ16x")
 DIRECT_IO, KEEP_CACHE = 1, 2
@@ -36,6 +36,13 @@ class Server:
         mode = stat.S_IFMT(status.st_mode) | 0o755
         return struct.pack("<6Q12xII12xI4x", node, status.st_size, 0, 1, 1, 1, mode, 1, 4096)
 
+    def entry(self, node):
+        """Of the listing. It has no type, which must be asked for."""
+        if node == len(self.names):
+            return b""
+        name = self.names[node].encode()
+        return struct.pack("<QQI4x", node, node + 1, len(name)) + name + bytes(-len(name) % 8)
+
     def reply_to(self, request, node, body):
         """Nothing is cached but the files' contents, and nothing is read ahead."""
         if request == "init":
@@ -48,9 +55,12 @@ class Server:
             offset, size = struct.unpack_from("<8xQI", body)
             with open(os.path.join(self.folder, self.names[node]), "rb") as file:
                 return os.pread(file.fileno(), size, offset)
+        if request == "readdir":
+            return self.entry(max(struct.unpack_from("<8xQ", body)[0], 2))
         if request == "open":
             return struct.pack("<8xI4x", KEEP_CACHE | (DIRECT_IO if "direct" in self.names[node] else 0))
-        return {"statfs": bytes(80), "flush": b"", "release": b""}.get(request, errno.ENOSYS)
+        return {"statfs": bytes(80), "opendir": bytes(16), "flush": b"",
+                "release": b""}.get(request, errno.ENOSYS)
 
     def serve(self, message):
         _, code, unique, node = HEADER.unpack_from(message)

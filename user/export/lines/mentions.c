@@ -23,7 +23,7 @@ static GPtrArray *words_of(const char *function)
     GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
     while (*at) {
         size_t length = 0;
-        while (source_is_in_word(at[length]))
+        while (g_ascii_isalnum(at[length]) || at[length] == '_' || (unsigned char)at[length] >= 0x80)
             length++;
         if (length)
             g_ptr_array_add(words, g_strndup(at, length));

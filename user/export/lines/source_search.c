@@ -105,9 +105,11 @@ static void offer_file(const struct search *search, struct wanted *wanted)
         return;
     }
     clear_match(match);
-    *match = (struct source_match){search->folder, g_strdup(search->path->str),
+    *match = (struct source_match){search->folder,
+                                   g_strdup(search->path->str),
                                    move_between(wanted->parts, search->parts, common),
-                                   .is_exact = covers_place && covers_path,
+                                   .covers_place = covers_place,
+                                   .covers_path = covers_path,
                                    .is_original = covers_path && common == search->parts->len};
     wanted->common = common;
     wanted->rank = rank;

@@ -15,8 +15,9 @@ struct source_match {
     /* What the two paths do not have in common. Files that were moved together have the same. */
     char *move;
     bool is_ambiguous;
-    bool is_exact;    /* both paths end in the whole of the other */
-    bool is_original; /* it is at the very path that the profile has */
+    bool covers_place; /* the profile's path ends in all of `path` */
+    bool covers_path;  /* the file's own ends in all of the profile's */
+    bool is_original;  /* it is at the very path that the profile has */
 };
 
 /* A folder that cannot be listed is a usage error, unless it may yet answer. `folders` may be NULL. */

@@ -92,16 +92,16 @@ char *source_text_line(struct source_text *text, uint32_t number)
     return g_string_free(g_string_append(line, at < end ? "…" : ""), FALSE);
 }
 
-bool source_is_in_word(char byte)
+static bool is_in_word(char byte)
 {
-    return g_ascii_isalnum(byte) || byte == '_' || (unsigned char)byte >= 0x80;
+    return g_ascii_isalnum(byte) || byte == '_';
 }
 
 bool source_text_has_word(const struct source_text *text, const char *word)
 {
     size_t length = strlen(word);
     for (const char *at = text->start; length && (at = strstr(at, word)); at += length) {
-        if ((at == text->start || !source_is_in_word(at[-1])) && !source_is_in_word(at[length]))
+        if ((at == text->start || !is_in_word(at[-1])) && !is_in_word(at[length]))
             return true;
     }
     return false;

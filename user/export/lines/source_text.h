@@ -21,6 +21,5 @@ uint32_t source_text_line_count(const struct source_text *text);
 #define SOURCE_LINE_CHARACTERS 240
 char *source_text_line(struct source_text *text, uint32_t number);
 
-/* A word is made of letters, digits, underscores and all that is outside ASCII. */
-bool source_is_in_word(char byte);
+/* With no letter, digit or underscore of ASCII on either side. */
 bool source_text_has_word(const struct source_text *text, const char *word);
