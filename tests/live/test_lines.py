@@ -42,6 +42,7 @@ def test_the_marked_lines_have_the_time(language):
     cpu = marked("--include", "settle")
     hot, warm = cpu["HOT"], cpu["WARM"]
     assert list(cpu)[0] == "HOT" and hot["name"].endswith("settle")
+    # About 600 samples, which scatter as a binomial does: the limit is eight standard deviations.
     assert_near(hot["total"] / (hot["total"] + warm["total"]), 0.9, abs=0.1)
     assert marked("-e", "offcpu", "--function", main)["ASLEEP"]["total"] >= 25_000
 
