@@ -211,6 +211,15 @@ def test_back_undoes_one_step_of_any_kind(browse, served, tmp_path):
     assert check(page, served, tmp_path).total
 
 
+def test_a_search_that_is_typed_again_is_no_step(browse):
+    page = browse()
+    for _ in range(3):
+        page.press("/", "json", Keys.ENTER)
+    for travel, search in ((page.back, None), (page.forward, "json")):
+        travel()
+        assert page.address().get("view.search") == search
+
+
 def test_the_keyboard_keeps_its_place(browse):
     page = browse(SPIKE_RANGE)
     for selector in ("#agent-events [data-id=offcpu]", "#agent-clear", "#agent-tabs [data-id=Services]"):

@@ -86,6 +86,16 @@ def test_what_is_stored_later_changes_neither_a_link_nor_a_download(driver, tmp_
         assert page.times() == local(-840, 60) and page.errors() == []
 
 
+def test_a_range_that_begins_before_the_timeline_has_no_false_gap(browse):
+    page = browse(f"span=1m&event=cpu&{during((780, 860))}")
+    assert page.text("#agent-status").startswith("Showing 80 s. ") and page.texts(".agent-gap") == []
+
+
+def test_the_gaps_that_are_stated_are_those_of_the_event(browse):
+    page = browse(f"event=offcpu&{during((NO_OFFCPU[0], SPIKE[1]))}")
+    assert page.text("#agent-status").startswith("Showing 7.3 min, less 220 s of gaps.")
+
+
 def test_a_drag_snaps_to_windows_and_go_changes_nothing(browse, served, tmp_path):
     page = browse()
     page.drag(*unix_ms(723, 735.5))

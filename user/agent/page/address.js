@@ -60,13 +60,35 @@ export function queryFragment(query) {
     return `#${fields}`;
 }
 
-/** @param {Query} query @param {boolean} isStep whether Back returns to the present address */
-export function writeAddress(query, isStep) {
-    const fragment = queryFragment(query);
-    if (fragment === location.hash) return;
-    try {
-        history[isStep ? "pushState" : "replaceState"](null, "", fragment);
-    } catch {
-        // A browser may refuse when a key is held down. The next change writes the whole query again.
+/** Each entry of the history has its number as its state, which tells Back from Forward. */
+export class Address {
+    number = Number(history.state);
+    hash = location.hash;
+
+    /** @param {(query: Query) => void} onTravel by Back, Forward or a link */
+    constructor(onTravel) {
+        addEventListener("popstate", () => {
+            const step = (history.state ?? this.number + 1) - this.number;
+            // A search that is typed again ends up equal to the entry before it, which cannot be taken out.
+            const isEmpty = location.hash === this.hash && history.state !== null && step !== 0;
+            this.number += step;
+            this.hash = location.hash;
+            if (isEmpty) history.go(Math.sign(step));
+            else onTravel(readQuery());
+        });
+    }
+
+    /** @param {Query} query @param {boolean} isStep whether Back returns to the present address */
+    write(query, isStep) {
+        const fragment = queryFragment(query);
+        if (fragment === location.hash && history.state !== null) return;
+        const isNew = isStep && fragment !== location.hash;
+        try {
+            history[isNew ? "pushState" : "replaceState"](this.number + Number(isNew), "", fragment);
+            this.number += Number(isNew);
+            this.hash = location.hash;
+        } catch {
+            // A browser may refuse when a key is held down. The next change writes the whole query again.
+        }
     }
 }

@@ -1,7 +1,7 @@
 // The page of `hearth agent` and `hearth serve`. A control never changes what is shown, only the query; the page then
 // writes that to the address, loads what it needs, and shows it in every part.
 
-import { queryFragment, readQuery, writeAddress } from "./address.js";
+import { Address, queryFragment, readQuery } from "./address.js";
 import { CostList, costsParameters } from "./costs.js";
 import { showDownloads } from "./downloads.js";
 import { control, onPress } from "./elements.js";
@@ -10,7 +10,7 @@ import { Filter } from "./filter.js";
 import { QueryFindings, explainParameters } from "./findings.js";
 import { Graph, foundRange, hasSamples } from "./graph.js";
 import { Loader } from "./loader.js";
-import { around, changed, isOpenEnded, overlaps, pinned, wholeRange } from "./query.js";
+import { around, changed, isOpenEnded, overlaps, pinned, timelineRange, wholeRange } from "./query.js";
 import { RangeControls } from "./range.js";
 import { graphParameters, rangeParameters } from "./requests.js";
 import { Refusal, Server } from "./server.js";
@@ -40,6 +40,7 @@ class Page {
 
     /** @type {Change} */
     change = (change) => this.goTo(changed(this.query, change));
+    address = new Address((query) => this.enter(query));
     server = new Server();
     loader = new Loader((signal) => this.load(signal), (refusal, signal) => this.fail(refusal, signal));
     filter = new Filter(() => this.query, this.change);
@@ -58,7 +59,7 @@ class Page {
 
     /** @param {Query} query */
     goTo(query) {
-        writeAddress(query, true);
+        this.address.write(query, true);
         this.enter(query);
     }
 
@@ -80,7 +81,7 @@ class Page {
     /** @param {Query} query which the viewer or the list shows already @param {boolean} isStep for Back */
     record(query, isStep) {
         const isLoaded = this.subjectOf(query) === this.subjectOf(this.query);
-        writeAddress(query, isStep);
+        this.address.write(query, isStep);
         this.query = query;
         if (isLoaded) this.showLinks();
         else this.loader.start();
@@ -159,20 +160,20 @@ class Page {
             else query.zoom = around(marked);
         }
         this.query = pinned(query, this.source);
-        writeAddress(this.query, this.isRenewed);
+        this.address.write(this.query, this.isRenewed);
         this.isRenewed = false;
     }
 
     /** @param {AbortSignal} signal */
     async loadTimeline(signal) {
-        const parameters = rangeParameters(this.query.where, wholeRange(this.query));
+        const parameters = rangeParameters(this.query.where, timelineRange(this.query));
         /** @type {{body: Timeline}} */
         const { body: timeline } = await this.server.ask("timeline", parameters, signal);
         const names = timeline.events.map(({ name }) => name);
         // The usual event is no choice of the reader's.
         if (this.query.event === "cpu" && !this.timeline && names.length > 0 && !names.includes("cpu")) {
             this.query = { ...this.query, event: names[0] };
-            writeAddress(this.query, false);
+            this.address.write(this.query, false);
         }
         this.timeline = timeline;
         this.showControls();
@@ -216,7 +217,7 @@ class Page {
      */
     async loadLabels(signal) {
         try {
-            const { body } = await this.server.ask("labels", rangeParameters([], wholeRange(this.query)), signal);
+            const { body } = await this.server.ask("labels", rangeParameters([], timelineRange(this.query)), signal);
             control("host").textContent = this.source.fleet ? "fleet" : (body.host?.join(", ") ?? "");
             this.filter.offer(body);
             showTabs(this.query, this.filter.keys(), this.source.fleet, this.change);
@@ -249,6 +250,5 @@ class Page {
 const page = new Page();
 listenForEventKeys();
 onPress("retry", () => page.loader.start());
-addEventListener("popstate", () => page.enter(readQuery()));
 page.loader.start();
 page.showControls();

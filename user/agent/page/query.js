@@ -102,6 +102,15 @@ export function wholeRange({ zoom, until, lookBack }) {
 }
 
 /**
+ * The time whose windows are needed: after Refresh, a range may begin before the timeline would.
+ * @param {Query} query
+ */
+export function timelineRange(query) {
+    const whole = wholeRange(query);
+    return whole && query.range && overlaps(query.range, whole) ? hull([whole, query.range]) : whole;
+}
+
+/**
  * The time that the graph or the list shows. A baseline that waits for its other half is shown itself.
  * @param {Query} query
  */

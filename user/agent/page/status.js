@@ -3,7 +3,7 @@
 import { control } from "./elements.js";
 import { isComparing, shownRange } from "./query.js";
 import { inReadersZone, lengthText, rangeTexts } from "./times.js";
-import { countedWindows, gapsIn } from "./windows.js";
+import { countedWindows, gapsIn, windowsOf } from "./windows.js";
 import { sentence } from "./words.js";
 
 /** @import { Query, Range } from "./query.js" */
@@ -47,7 +47,8 @@ export function describeShown(query, timeline, found) {
     if (!found) return next;
     const [from, to] = query.range ?? found;
     const isWider = from - found[0] >= SECOND_MS || found[1] - to >= SECOND_MS;
-    const gapsMs = gapsIn(found, timeline.windows, SECOND_MS).reduce((sum, [start, end]) => sum + end - start, 0);
+    const gaps = gapsIn(found, windowsOf(timeline, query.event), SECOND_MS);
+    const gapsMs = gaps.reduce((sum, [start, end]) => sum + end - start, 0);
     const length = `${lengthText(found[1] - found[0])}${gapsMs ? `, less ${lengthText(gapsMs)} of gaps` : ""}`;
     return isWider ? `Showing whole windows: ${rangeTexts([found])[0]}, ${length}.` : `Showing ${length}. ${next}`;
 }
@@ -57,10 +58,9 @@ export function describeShown(query, timeline, found) {
  * @param {Query} query
  * @param {Timeline} timeline a store's
  */
-export function lacksEvent(query, { windows, events }) {
-    const counted = new Set(countedWindows(shownRange(query) ?? [0, 0], windows));
-    const values = events.find(({ name }) => name === query.event)?.values ?? [];
-    return counted.size > 0 && !windows.some((window, i) => counted.has(window) && typeof values[i] === "number");
+export function lacksEvent(query, timeline) {
+    const counted = new Set(countedWindows(shownRange(query) ?? [0, 0], timeline.windows));
+    return counted.size > 0 && !windowsOf(timeline, query.event).some((window) => counted.has(window));
 }
 
 /**
