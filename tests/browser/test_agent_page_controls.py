@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import math
 import os
 import signal
 import socket
@@ -122,7 +123,7 @@ def test_a_label_of_the_axis_stands_at_its_time(browse, zoom):
         step = {5: 60, 8: 1, 10: 60}[len(text)]
         pixel = (zoom[1] - zoom[0]) / track["width"]
         at = zoom[0] + share * (zoom[1] - zoom[0])
-        near = {local(seconds) for seconds in range(round(at - pixel), round(at + pixel) + 1)
+        near = {local(seconds) for seconds in range(math.ceil(at - pixel), math.floor(at + pixel) + 1)
                 if seconds % step == 0}
         assert any(time.endswith((f" {text}", f" {text}:00")) or time == f"{text} 00:00:00" for time in near)
 
