@@ -39,6 +39,7 @@ struct builder {
     GString *name;
     struct interner *contexts; /* of struct context_key */
     GArray *parts;
+    bool normalizes;
     size_t source_count;
     struct source sources[2]; /* the second is a difference's "before" */
 };
@@ -147,6 +148,29 @@ static view_frame ranked(view_frame frame, const uint32_t *ranks)
                              : ranks[view_frame_name(frame)] << VIEW_STYLE_BITS | view_frame_style(frame);
 }
 
+/* Rounds the running sum, not each part, so that the totals end up equal and small stacks do not all vanish.
+ * The sum runs in the same order for a reversed view, so that a stack has one figure. */
+static bool normalize_before(struct row_part *parts, size_t count, const struct row_context *contexts)
+{
+    int64_t total = 0, other_total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total = add_saturating(total, parts[i].value);
+        other_total = add_saturating(other_total, parts[i].other);
+    }
+    if (other_total <= 0 || total <= 0)
+        return false;
+    g_autofree struct row_place *places = rows_order(parts, count, contexts);
+    long double sum = 0, rounded = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct row_part *part = &parts[places[i].part];
+        sum += part->other;
+        long double step = roundl(sum * total / other_total) - rounded;
+        part->other = (int64_t)CLAMP(step, INT64_MIN, INT64_MAX);
+        rounded += step;
+    }
+    return true;
+}
+
 static void make_rows(struct builder *builder)
 {
     g_autofree uint32_t *ranks = sort_names(builder->view);
@@ -166,7 +190,9 @@ static void make_rows(struct builder *builder)
             context.roots[context.root_count++] = ranked(key->thread, ranks);
         contexts[i] = context;
     }
-    rows_make(builder->view, (struct row_part *)builder->parts->data, builder->parts->len, contexts);
+    struct row_part *parts = (struct row_part *)builder->parts->data;
+    builder->view->normalized = builder->normalizes && normalize_before(parts, builder->parts->len, contexts);
+    rows_make(builder->view, parts, builder->parts->len, contexts);
 }
 
 static void add_source(struct builder *builder, uint32_t index)
@@ -212,7 +238,7 @@ static struct view *describe_view(const struct builder *builder, enum measure me
     return view;
 }
 
-/* `builder` has its sources' profiles and nothing else. */
+/* `builder` has its sources' profiles, `normalizes` and nothing else. */
 static struct view *build(struct builder *builder, const char *event, const struct view_options *options,
                           GError **error)
 {
@@ -248,23 +274,6 @@ struct view *view_create(const struct profile *profile, const char *event, const
                  error);
 }
 
-/* Rounds the running sum, not each row, so that the totals end up equal and small stacks do not all vanish.
- */
-static void normalize_before(struct view *view)
-{
-    if (view->other_total <= 0 || view->total <= 0)
-        return;
-    long double sum = 0, rounded = 0;
-    for (size_t i = 0; i < view->row_count; i++) {
-        sum += view->rows[i].other;
-        long double step = roundl(sum * view->total / view->other_total) - rounded;
-        view->rows[i].other = (int64_t)CLAMP(step, INT64_MIN, INT64_MAX);
-        rounded += step;
-    }
-    view->other_total = view->total;
-    view->normalized = true;
-}
-
 struct view *view_create_difference(const struct profile *before, const struct profile *after,
                                     const char *event, const struct view_options *options, bool normalize,
                                     GError **error)
@@ -272,11 +281,9 @@ struct view *view_create_difference(const struct profile *before, const struct p
     event = event ? event : selection_shared_default(before, after, error);
     if (!event)
         return NULL;
-    struct builder builder = {.source_count = 2, .sources = {{.profile = after}, {.profile = before}}};
-    struct view *view = build(&builder, event, options, error);
-    if (view && normalize)
-        normalize_before(view);
-    return view;
+    struct builder builder = {
+        .normalizes = normalize, .source_count = 2, .sources = {{.profile = after}, {.profile = before}}};
+    return build(&builder, event, options, error);
 }
 
 void view_destroy(struct view *view)
