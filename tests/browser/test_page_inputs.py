@@ -27,6 +27,18 @@ def test_normalized_counts_are_the_whole_ones_of_the_command_line(show, inputs):
     assert changes["gone"] == "-35"
 
 
+def test_reverse_changes_no_normalized_count(show, tmp_path):
+    """Three thirds make two, and the one that gets nothing would be another in the reversed order."""
+    inputs = tmp_path / "old", tmp_path / "new"
+    inputs[0].write_text("a;y 1\nb;x 1\nc;z 1\n")
+    inputs[1].write_text("a;y 2\n")
+    options = "diff", *inputs, "--normalize", "--reverse"
+    page = show("a.html", *options)
+    assert "before 1 sample" in page.hover("y") and "before 1 sample" in page.hover("z") and not page.box("x")
+    titles = show("a.svg", *options).texts("#frames title")
+    assert {title[0] for title in titles[1:] if "before 1," in title} == {*"aycz"}
+
+
 def test_a_difference_names_its_files(show, inputs, tmp_path):
     assert show("a.html", "diff", *inputs).texts(".title p") == ["Before: old.folded", "After: new.folded"]
     assert show("a.svg", "diff", *inputs).text("#scope") == "Before: old.folded. After: new.folded."
@@ -44,11 +56,12 @@ def test_a_filtered_page_says_so(show, shop):
     assert show("a.html", "report", shop).texts(".filtered") == []
 
 
-def test_a_jfr_file_has_a_time_strip(show, tmp_path):
+@pytest.mark.parametrize("others", [[], ["a.pb.gz"]])
+def test_a_jfr_file_has_a_time_strip(show, tmp_path, others):
     path = tmp_path / "a.jfr"
     path.write_bytes(chunk([("jdk.ExecutionSample", second * TICKS_PER_S, 1, JAVA, RUNNING)
                             for second in range(2, 10)]))
-    page = show("a.html", "report", path)
+    page = show("a.html", "report", path, *(f"--output={tmp_path / name}" for name in others))
     assert page.text(".total") == "8 samples"
     strip, seconds = page.find(".plot canvas").rect, page.run("return viewer.strip.seconds")
     for action, second in [("mousePressed", 1.05), ("mouseMoved", 4.55), ("mouseReleased", 4.55)]:

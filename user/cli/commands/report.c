@@ -92,8 +92,8 @@ static int run(int argc, char **argv, GError **error)
 
     g_auto(GStrv) events = output_split_events(event_lists);
     bool names_one = events && !events[1] && strcmp(events[0], "all") != 0;
-    /* A page's time strip needs short windows, which would make a recording or a push many times larger. */
-    bool wants_strip = output_writes(output, "html") && !output_writes(output, "pprof") && !pushes;
+    /* A page's time strip needs short windows, of which a push would send each by itself. */
+    bool wants_strip = output_writes(output, "html") && !pushes;
     struct import_options import = {.event = names_one ? events[0] : NULL,
                                     .thread_dump = thread_dump,
                                     .by_time = from || to || wants_strip};
