@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 from selenium.webdriver.common.keys import Keys
 
-from harness import hearth, synthetic
+from harness import hearth, synthetic, wait_until
 from harness.synthetic import MS, START_UP, cpu, sample
 
 LONG = "org.example.shop.checkout.DefaultTransactionalOrderProcessingServiceImplementation.reserveStock"
@@ -53,6 +53,11 @@ def test_idle_threads_are_folded_and_still_counted(show, server):
     assert page.text(".total") == "20.0 s" and page.share("▸ idle") == approx(0.1)
     assert "idle threads (18.0 s, 90.00% of all, drawn narrower)" in page.text(".coverage span")
     assert page.hover("shop.Cache.lock").startswith("900 ms · 4.50% of all")
+    assert page.hover("java").startswith("2.00 s · 10.00% of all · without idle waits")
+    page.click_frame("java")
+    page.press("t")
+    assert page.texts(".coverage span")[-1] == "(2.00 s, without idle waits)"
+    page.press("t", Keys.ESCAPE)
     page.click_frame("▸ idle")
     assert page.share("java.util.concurrent.ThreadPoolExecutor.getTask") == approx(0.9)
     page.back()
@@ -79,6 +84,45 @@ def test_names_keep_their_method_in_a_narrow_window(show, server, shop):
     page.press("t", Keys.ARROW_DOWN, Keys.ENTER)
     assert page.run(IS_WHOLE, ".frames .method") == [True]
     assert page.find(".frames td.name").rect["width"] > 300
+
+
+def test_the_graph_keeps_the_method_of_a_long_name(show, server):
+    page = show("a.html", "report", server)
+    page.resize(900, 800)
+    labels = page.run("""
+        const labels = [];
+        viewer.graph.painter.context.fillText = text => labels.push(text);
+        viewer.graph.paint();
+        return labels""")
+    [label] = [label for label in labels if "Default" in label]
+    assert label.startswith("Default") and label.endswith("reserveStock")
+
+
+def test_a_narrow_toolbar_has_tidy_rows_that_a_search_does_not_move(show, driver, tmp_path):
+    def rows():
+        """The top of the search field, and those of the controls."""
+        first, *others = page.run("""return [...document.querySelectorAll("input, .controls > *")]
+            .map(element => element.getBoundingClientRect().top)""")
+        return first, set(others)
+
+    work = "main;shop.Cart.add_[j];write;schedule_[k]"
+    wait = "java.util.concurrent.ThreadPoolExecutor.getTask_[j]"
+    path = synthetic.write_recording(tmp_path / "in.pb.gz", [
+        sample(event, stack, 1, MS, thread=f"http-nio-8080-exec-{number}", **labels)
+        for number, stack in enumerate([work, wait])
+        for event, labels in [("cpu", {}), ("offcpu", {"state": ["interruptible", "stopped"][number]})]])
+    driver.set_viewport(900, 800)
+    page = show("a.html", "report", path)
+    search, controls = rows()
+    assert controls == {search}
+    for event in ("cpu", "offcpu"):
+        page.click(event)
+        before = rows()
+        assert len(before[1]) == 1
+        page.click_frame("write")
+        page.press("/", "write", Keys.ENTER)
+        assert page.text(".matched") == "100.00% matched in the zoom" and rows() == before
+        page.press(Keys.ESCAPE, Keys.ESCAPE)
 
 
 @pytest.mark.parametrize("name, label", [
@@ -118,9 +162,19 @@ def test_the_cursor_stands_out_from_the_frame_and_the_ground(show, server, is_da
 
 
 @pytest.mark.parametrize("options", [[], ["--inverted"]])
-def test_a_deep_svg_opens_at_its_root_with_search_in_sight(show, server, options):
+def test_a_deep_svg_opens_at_its_root_with_search_in_sight(show, driver, server, options):
+    def sees(frame):
+        """Whether the heading and the footing are in the window, and this frame between them."""
+        return page.run(IS_WHOLE, "#title, #search, #matched, #legend") == [True] * 4 and page.run("""
+            const frame = [...document.querySelectorAll("#frames g")]
+                .find(group => group.textContent.startsWith(arguments[0] + " ("));
+            const {x, y, width, height} = frame.children[1].getBoundingClientRect();
+            return frame.contains(document.elementFromPoint(x + width / 2, y + height / 2))""", frame)
+
+    driver.set_viewport(900, 760)
     page = show("a.svg", "report", server, *options, fragment="search=reserveStock")
-    page.resize(900, 760)
-    page.reload()
-    assert page.run(IS_WHOLE, "#frames g:first-child, #title, #search, #matched, #legend") == [True] * 5
-    assert page.text("#matched") == "Matched: 60.00%"
+    wait_until(lambda: sees("all"), "the root to be in sight")
+    assert not sees("deep89") and page.text("#matched") == "Matched: 60.00%"
+    page.run("scrollTo(0, arguments[0])", 10_000 if options else 0)
+    wait_until(lambda: sees("deep89"), "the heading and the footing to follow")
+    assert not sees("all")

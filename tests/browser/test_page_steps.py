@@ -49,6 +49,20 @@ def test_back_undoes_a_search_on_a_fresh_page(page):
     assert page.text(".total") == "100 samples" and page.find("input").get_attribute("value") == ""
 
 
+def test_a_search_that_is_typed_again_is_no_step(page):
+    for _ in range(3):
+        page.press("/", "json", Keys.ENTER)
+        assert page.address() == {"search": "json"}
+    page.press("r")
+    assert page.address() == {"search": "json", "reverse": "1"}
+    page.reload()
+    searched = {"search": "json"}
+    for travel, address in [(page.back, searched), (page.back, {}), (page.forward, searched),
+                            (page.forward, searched | {"reverse": "1"})]:
+        travel()
+        assert page.address() == address
+
+
 def test_the_table_says_whether_it_is_of_the_zoom(page):
     page.click_frame("shop.Cache.fill")
     page.click("Table")

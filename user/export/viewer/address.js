@@ -12,6 +12,8 @@ export class Address {
     gesture = null;
     /** Counts the times that the reader has gone elsewhere, after which a write that is still waiting is void. */
     visits = 0;
+    /** The history's entry that is shown. Its number is kept as the entry's state. */
+    entry = { number: 0, hash: "" };
 
     /** @param {State} defaults */
     constructor(defaults) {
@@ -61,12 +63,24 @@ export class Address {
         const { visits } = this;
         afterPaint(() => {
             const fragment = this.fragmentOf(state);
-            if (visits !== this.visits || fragment === location.hash.slice(1)) return;
+            if (visits !== this.visits) return;
+            const isNew = fragment !== location.hash.slice(1);
+            const isStep = isNew && !replaces;
+            const number = (history.state ?? this.entry.number + 1) + Number(isStep);
             try {
-                history[replaces ? "replaceState" : "pushState"](null, "", `#${fragment}`);
+                if (isNew) history[isStep ? "pushState" : "replaceState"](number, "", `#${fragment}`);
+                else if (history.state === null) history.replaceState(number, "");
             } catch {
                 // A sandboxed frame has no address to keep the view in, and works without.
             }
+            this.entry = { number, hash: location.hash };
         });
+    }
+
+    /** A search that is typed again ends up equal to the entry before it, which cannot be taken out of the history. */
+    passEmptyStep() {
+        const { number, hash } = this.entry;
+        this.entry = { number: history.state ?? number, hash: location.hash };
+        if (hash === location.hash && this.entry.number !== number) history.go(Math.sign(this.entry.number - number));
     }
 }

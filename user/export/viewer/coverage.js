@@ -26,13 +26,13 @@ function foldNote({ drawing, tree, quantity, state }, change) {
 }
 
 /** @param {Scene} scene @param {Change} change @returns {Child[]} */
-function zoomNote({ zoom, tree, quantity, state }, change) {
+function zoomNote({ zoom, tree, drawing, quantity, state }, change) {
     if (!zoom.parent) return [];
     const onclick = () => change(toggled(state, "within"));
     return [
         el("span", {}, `The table is ${state.within ? "" : "of all stacks, not "}only of the zoom to`),
         el("strong", { title: tree.text(zoom) }, ...frameName(tree.text(zoom))),
-        el("span", {}, `(${formatValue(zoom.value, quantity)})`),
+        el("span", {}, `(${formatValue(zoom.value, quantity)}${drawing.foldsIdle ? ", without idle waits" : ""})`),
         el("button", { "data-id": "within", onclick }, state.within ? "All stacks" : "Only the zoom"),
     ];
 }

@@ -50,6 +50,9 @@ export class Graph {
         this.beyond = el("div", { class: "beyond" });
         this.element = el("div", { class: "graph", tabindex: 0, onscroll: () => this.followScroll() });
         this.element.append(this.empty, this.content, this.tooltip, this.beyond);
+        // It stays in the document when there is nothing to reset, so that it keeps the focus.
+        const onclick = () => change({ zoom: "" });
+        this.unzoom = el("button", { class: "unzoom", title: "Show everything (Escape)", onclick }, "Reset zoom");
     }
 
     /** @param {Scene} scene */
@@ -59,6 +62,8 @@ export class Graph {
         this.scene = scene;
         this.empty.hidden = scene.tree.root.width > 0;
         this.tooltip.hidden = true;
+        this.unzoom.setAttribute("aria-disabled", String(!scene.zoom.parent));
+        this.unzoom.classList.toggle("above", Boolean(scene.state.icicle));
         if (scene.tree !== old.tree) this.cursor = null;
         if (isNew) {
             // Room for the deepest stack, so that the root stays where it is through every zoom.

@@ -58,7 +58,7 @@ export class Viewer {
         this.graph = new Graph(this.scene, this.change, (node) => showStatus(this.status, this.scene, node));
         this.table = new Table(this.change);
         this.lines = new LinesPane();
-        this.flames = el("div", { class: "flames" }, this.graph.element);
+        this.flames = el("div", { class: "flames" }, this.graph.element, this.graph.unzoom);
         this.main = el("main", {}, this.coverage, this.flames, this.table.element, this.lines.element);
         const hasStrip = !options.hosted && !model.before && data.windows.length > 1;
         this.strip = hasStrip && model.after.seconds > 0 ? new Strip(this.scene, this.change) : null;
@@ -94,6 +94,7 @@ export class Viewer {
         matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.render(), { signal });
         if (this.options.fragment) {
             addEventListener("hashchange", () => this.followAddress(), { signal });
+            addEventListener("popstate", () => this.address.passEmptyStep(), { signal });
         }
         const observer = new ResizeObserver(() => {
             this.graph.resize();
@@ -169,7 +170,7 @@ export class Viewer {
     /** All that a zoom or a search changes. */
     renderPicture() {
         const { scene } = this;
-        this.toolbar.showSearchAndZoom(scene);
+        this.toolbar.showSearch(scene);
         showCoverage(this.coverage, scene, this.change);
         if (scene.stage) this.timeline?.show(scene, scene.stage);
         else this.strip?.show(scene);

@@ -207,6 +207,7 @@ export class Scene {
         const { value, other } = node;
         const phrases = [formatValue(value, quantity), `${formatShare(value, tree.root.value)} of all`];
         if (zoom.parent && node.level > zoom.level) phrases.push(`${formatShare(value, zoom.value)} of the zoom`);
+        if (this.drawing.foldsIdle && node.parent && !this.isFold(node)) phrases.push("without idle waits");
         if (this.model.before) {
             const change = formatChange(value - other, quantity);
             const percent = other && `${value > other ? "+" : ""}${formatShare(value - other, other)}`;

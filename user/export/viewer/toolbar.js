@@ -59,11 +59,8 @@ export class Toolbar {
         this.matched = el("output", { class: "matched" });
         this.views = el("div", { class: "group" });
         this.controls = el("div", { class: "controls" });
-        // It keeps its place and its focus when there is nothing to reset, so that a zoom moves nothing.
-        const onclick = () => this.change({ zoom: "" });
-        this.unzoom = el("button", { class: "unzoom", title: "Show everything (Escape)", onclick }, "Reset zoom");
         const search = el("div", { class: "search" }, this.input, this.matched);
-        this.element = el("div", { class: "toolbar" }, this.views, search, this.controls, this.unzoom);
+        this.element = el("div", { class: "toolbar" }, this.views, search, this.controls);
     }
 
     /** The first keystroke of a search is a step for Back, and those that follow it amend that step. */
@@ -74,20 +71,18 @@ export class Toolbar {
     }
 
     /** @param {Scene} scene */
-    showSearchAndZoom(scene) {
+    showSearch(scene) {
         const { state, matches } = scene;
         this.state = state;
         if (this.input.value !== (state.search ?? "")) this.input.value = state.search ?? "";
         this.input.setAttribute("aria-invalid", String(Boolean(matches?.isBadPattern)));
         const hasFigures = scene.showsGraph || scene.showsTable || matches?.isBadPattern;
         this.matched.value = matches && hasFigures ? matches.describe(scene.scope, Boolean(scene.model.before)) : "";
-        this.unzoom.setAttribute("aria-disabled", String(!scene.zoom.parent));
     }
 
     /** @param {Scene} scene */
     show(scene) {
         const { showsTable, showsGraph, stage, event } = scene;
-        this.unzoom.hidden = !showsGraph;
         this.views.hidden = Boolean(stage);
         fill(this.views, [
             this.button("Graph", !showsTable, { view: "" }, "The flame graph (t)"),
