@@ -66,6 +66,10 @@ def test_a_difference_shows_both_sides_of_each_line(show, recording, tree, tmp_p
     after = write_lines(tmp_path / "after.pb.gz", hot=4)
     page = show("a.html", "diff", recording, after, "--source", tree, fragment="view=table&frame=mix")
     assert page.texts(".lines .hottest td") == ["-36", "50", "14 58.33%", "6", "    x *= x;"]
+    page.resize(900, 800)
+    code, pane = (page.run("return document.querySelector(arguments[0]).getBoundingClientRect()", selector)
+                  for selector in (".lines .hottest .code", ".listing"))
+    assert pane["right"] - code["left"] > pane["width"] / 2
 
 
 def test_a_long_function_opens_at_its_hottest_line(show, tmp_path):

@@ -232,6 +232,12 @@ def test_a_file_with_no_named_function_goes_with_those_that_were_moved_with_it(f
     assert look_up(folder, *frames, options=options)[0] == texts
 
 
+def test_a_file_at_the_very_path_may_have_functions_that_macros_made(folder):
+    put(folder, "a.cc", "TEST(Cart, Adds) {}")
+    frame = Frame("Cart_Adds_Test::TestBody", file=str(folder / "a.cc"), line=2)
+    assert look_up(folder, frame) == (["TEST(Cart, Adds) {}"], "")
+
+
 def test_a_namesake_is_refused_also_when_its_rival_is_not_shown(folder):
     put(folder, "util.c")
     assert look_up(folder, "/usr/lib/util.c", folder / "util.c", options=["--limit", 1])[0] == [None]

@@ -95,15 +95,15 @@ static bool ends_too_soon(const struct entry *entry, const struct source_text *t
     return last > source_text_line_count(text) + 1 && !g_str_has_suffix(entry->excerpt.file, ".kt");
 }
 
-/* On the JVM a package and a name mean one file, whose compiler may have renamed all that is in it. */
-static bool is_found_by_package(const struct source_match *match)
+/* It is at the very path, or on the JVM has the package and the name. Its functions are then not looked for,
+ * since macros and compilers make names that no source has. */
+static bool is_proved_by_path(const struct source_match *match)
 {
     static const char *const endings[] = {".java", ".kt", ".scala", ".groovy", ".clj", NULL};
     const char *ending = strrchr(match->path, '.');
-    return match->covers_path && ending && g_strv_contains(endings, ending);
+    return match->is_original || (match->covers_path && ending && g_strv_contains(endings, ending));
 }
 
-/* Macros and generators make functions that no source names, so not all need be there. */
 static int vote_by_functions(const struct entry *entry, const struct source_text *text)
 {
     unsigned counts[MENTION_KINDS] = {0};
@@ -191,7 +191,7 @@ static const char *read_entry(struct excerpts *excerpts, struct entry *entry,
         return "is not text";
     g_array_sort(entry->numbers, compare_numbers);
     bool is_short = ends_too_soon(entry, text);
-    entry->vote = is_short ? -1 : is_found_by_package(match) ? 1 : vote_by_functions(entry, text);
+    entry->vote = is_short ? -1 : is_proved_by_path(match) ? 1 : vote_by_functions(entry, text);
     if (entry->vote < 0)
         return is_short ? "has lines past the end of the folder's file, which must be another version"
                         : "has functions that the folder's file of that name does not mention";
