@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import time
 
 import pytest
 
@@ -17,6 +18,16 @@ def pytest_generate_tests(metafunc):
         names = option("--browser") or (drivers.BROWSERS if option("--full") else ["chromium"])
         # By the module, so that both browsers share a module's recordings and servers.
         metafunc.parametrize("browser_name", names, scope="module")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_time_zone():
+    """For the tests, hearth and the browsers. In some zones, midnight would fall within the stores' history."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,8 @@
 import urllib.parse
 
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.select import Select
 
 from .browser import Page
-from .processes import wait_until
 
 
 class AgentPage(Page):
@@ -14,12 +12,15 @@ class AgentPage(Page):
 
     def __init__(self, driver, url):
         self.driver = driver
-        driver.get("about:blank")
-        driver.get(url)
+        driver.open(url)
         self.loaded()
 
     def loaded(self):
-        wait_until(lambda: self.run("return document.body.ariaBusy") == "false", "the page to load", 60)
+        self.driver.execute_async_script("""
+            const look = () => document.body.ariaBusy === "false" && (observer.disconnect(), arguments[0]());
+            const observer = new MutationObserver(look);
+            observer.observe(document.body, {attributeFilter: ["aria-busy"]});
+            look();""")
 
     def click(self, text):
         super().click(text)
@@ -44,14 +45,17 @@ class AgentPage(Page):
         self.loaded()
 
     def select(self, selector, value):
-        Select(self.find(selector)).select_by_value(value)
-        self.loaded()
+        option, is_chosen = self.run("""
+            const option = [...document.querySelector(arguments[0]).options].find(o => o.value === arguments[1]);
+            return [option, option.selected]""", selector, value)
+        if not is_chosen:
+            option.click()
+            self.loaded()
 
     def type(self, selector, text):
         """In place of what the field holds."""
-        # Firefox keeps Control down until the end of a call.
-        self.find(selector).send_keys(Keys.CONTROL, "a")
-        self.find(selector).send_keys(text or Keys.DELETE)
+        self.run("const field = document.querySelector(arguments[0]); field.focus(); field.select()", selector)
+        self.press(text or Keys.DELETE)
 
     def filter(self, key, value, operator="=", button="Filter"):
         self.select("#agent-key", key)
@@ -68,9 +72,12 @@ class AgentPage(Page):
         return self.run("return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()",
                         selector)
 
+    def attribute(self, selector, name):
+        return self.run("return document.querySelector(arguments[0]).getAttribute(arguments[1])", selector, name)
+
     def extent(self):
         """The Unix milliseconds at the timeline's two edges."""
-        return [int(end) for end in self.find("#agent-track").get_attribute("data-extent").split("-")]
+        return [int(end) for end in self.attribute("#agent-track", "data-extent").split("-")]
 
     def drag(self, start_ms, end_ms):
         box, (first, last) = self.rectangle("#agent-track"), self.extent()
@@ -99,10 +106,10 @@ class AgentPage(Page):
         return [text.removesuffix(" ×") for text in self.texts("#agent-conditions button")]
 
     def is_enabled(self, selector):
-        return self.find(selector).get_attribute("aria-disabled") != "true"
+        return self.attribute(selector, "aria-disabled") != "true"
 
     def download_path(self, route):
-        link = urllib.parse.urlsplit(self.find(f"a[data-route={route}]").get_attribute("href"))
+        link = urllib.parse.urlsplit(self.run(f"return document.querySelector('a[data-route={route}]').href"))
         return f"{link.path}?{link.query}"
 
     def frames(self):

@@ -5,7 +5,17 @@ import urllib.parse
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 
-from .processes import wait_until
+# That is when the viewer writes its address.
+AFTER_PAINT = "(act => requestAnimationFrame(() => setTimeout(act)))"
+# Null if the button is missing, hidden or covered. WebDriver's own click costs twice as much.
+MIDDLE_OF_BUTTON = """
+    const button = [...document.querySelectorAll("button")].find(each => each.textContent === arguments[0]);
+    const middle = () => {
+        const {x, y, width, height} = button.getBoundingClientRect();
+        const point = [Math.floor(x + width / 2), Math.floor(y + height / 2)];
+        return button.contains(document.elementFromPoint(...point)) ? point : null;
+    };
+    return button ? middle() ?? (button.scrollIntoView({block: "center"}), middle()) : null;"""
 
 
 class Page:
@@ -13,8 +23,7 @@ class Page:
 
     def __init__(self, driver, path, fragment=""):
         self.driver = driver
-        driver.get("about:blank")
-        driver.get(f"{path.as_uri()}#{fragment}" if fragment else path.as_uri())
+        driver.open(f"{path.as_uri()}#{fragment}" if fragment else path.as_uri())
 
     def errors(self):
         return [entry["message"] for entry in self.driver.get_log("browser")]
@@ -40,8 +49,13 @@ class Page:
 
     def click(self, text):
         """Clicks the first button that reads `text`."""
-        self.run("return [...document.querySelectorAll('button')].find(b => b.textContent === arguments[0])",
-                 text).click()
+        point = self.run(MIDDLE_OF_BUTTON, text)
+        assert point, f"no button that reads {text!r} can be reached"
+        self._click_at(*point)
+
+    def _click_at(self, x, y, button="left"):
+        for action in ("mousePressed", "mouseReleased"):
+            self.mouse(action, x, y, button)
 
     def press(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
@@ -49,23 +63,25 @@ class Page:
     def mouse(self, action, x, y, button="left", **others):
         self.driver.mouse(action, x, y, button, **others)
 
-    def _travel(self, step):
-        """Waits until the address has changed and the page has heard of that."""
-        before = self.driver.current_url
-        step()
-        wait_until(lambda: self.driver.current_url != before, "the address to change")
-        self.address()
+    def _travel(self, steps):
+        """Waits until the page has heard of it. A step that leaves the page, or stays at its address, fails."""
+        assert self.driver.execute_async_script(f"""
+            let before;
+            addEventListener("popstate", () => location.hash === before && arguments[0](false), {{once: true}});
+            addEventListener("hashchange", () => {AFTER_PAINT}(() => arguments[0](true)), {{once: true}});
+            {AFTER_PAINT}(() => ((before = location.hash), history.go({steps})))"""), "the address is the same"
 
     def back(self):
-        self._travel(self.driver.back)
+        self._travel(-1)
 
     def forward(self):
-        self._travel(self.driver.forward)
+        self._travel(1)
 
     def screenshot(self, path):
         self.driver.save_screenshot(str(path))
 
     def reload(self):
+        self.address()
         self.driver.refresh()
 
     def resize(self, width, height):
@@ -73,8 +89,7 @@ class Page:
 
     def address(self):
         """The fields of the fragment, once every change that is not a gesture has been written to it."""
-        fragment = self.driver.execute_async_script(
-            "requestAnimationFrame(() => setTimeout(() => arguments[0](location.hash.slice(1))))")
+        fragment = self.driver.execute_async_script(f"{AFTER_PAINT}(() => arguments[0](location.hash.slice(1)))")
         return dict(urllib.parse.parse_qsl(fragment))
 
     def box(self, frame):
@@ -87,7 +102,8 @@ class Page:
 
     def share(self, frame):
         """The part of the graph's width that a frame covers."""
-        return self.box(frame)["width"] / self.box("all")["width"]
+        return self.run("return viewer.graph.locate(arguments[0]).width / viewer.graph.locate('all').width",
+                        frame)
 
     def hover(self, frame):
         """The figures in the frame's tooltip."""
@@ -96,9 +112,7 @@ class Page:
         return self.text(".status span")
 
     def click_frame(self, frame, button="left"):
-        x, y = self.middle(frame)
-        for action in ("mousePressed", "mouseReleased"):
-            self.mouse(action, x, y, button)
+        self._click_at(*self.middle(frame), button)
 
     def color(self, frame):
         """The red, green and blue of a pixel near the frame's top left corner."""

@@ -7,25 +7,39 @@ To Selenium's driver each adds what WebDriver lacks, or what it leaves to the cl
     set_dark(BOOL)                    the system's colour scheme
     set_viewport(WIDTH, HEIGHT)       the size of the page's part of the window
     reset()                           undoes those two, and forgets the errors
+    open(URL)                         loads the page afresh, even if only its fragment is new
 """
 
 import contextlib
 import os
+import re
 import shutil
+import tempfile
 
 from selenium import webdriver
+from selenium.webdriver.chromium.remote_connection import ChromiumRemoteConnection
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.firefox.remote_connection import FirefoxRemoteConnection
 from selenium.webdriver.remote.command import Command
 
 from .environment import CACHE
-from .processes import wait_until
+from .processes import Process, wait_until
 
 GECKODRIVER = shutil.which("geckodriver") or shutil.which(CACHE / "geckodriver/bin/geckodriver")
 FIREFOX = shutil.which("firefox-esr")
 
-CHROMIUM_OFFLINE = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync",
-                    "--disable-component-update", "--no-proxy-server",
-                    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+PATIENCE_MS = 300_000
+
+CHROMIUM_FLAGS = [
+    "--disable-quic", "--disable-background-networking", "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--disable-gpu", "--disable-dev-shm-usage", "--disable-smooth-scrolling",
+    # Else a page that changes its address 200 times in ten seconds is ignored.
+    "--disable-ipc-flooding-protection",
+    # One process for all pages, in place of a new one for each test.
+    "--disable-site-isolation-trials", "--renderer-process-limit=1", "--in-process-gpu",
+    "--enable-features=NetworkServiceInProcess2", "--disable-features=BackForwardCache,RenderDocument",
+]
 
 FIREFOX_PREFERENCES = {
     # With no resolver and no proxy, whichever service geckodriver has left on can reach nothing.
@@ -36,21 +50,42 @@ FIREFOX_PREFERENCES = {
     "network.connectivity-service.enabled": False,
     # Else Back passes over what a page added to the history before its first real key or click.
     "browser.navigation.requireUserInteraction": False,
+    # What would go by the clock.
     "general.smoothScroll": False,
+    "dom.navigation.navigationRateLimit.count": 0,
+    "marionette.navigate-after-click.enabled": False,
     # One process for all pages, in place of a new one for each test.
     "fission.autostart": False,
     "dom.ipc.processCount": 1,
     "dom.ipc.keepProcessesAlive.web": 1,
     "dom.ipc.processPrelaunch.enabled": False,
     "dom.ipc.keepProcessesAlive.file": 1,
+    "browser.sessionhistory.max_total_viewers": 0,
+    # Work for each page that no test looks at.
+    "browser.cache.disk.enable": False,
+    "browser.chrome.site_icons": False,
+    "browser.formfill.enable": False,
+    "browser.sessionstore.debug.no_auto_updates": True,
+    "browser.translations.enable": False,
+    "extensions.formautofill.addresses.supported": "off",
+    "extensions.formautofill.creditCards.supported": "off",
+    "places.history.enabled": False,
+    "reader.parse-on-load.enabled": False,
+    "signon.rememberSignons": False,
+    "ui.caretBlinkTime": 0,
 }
 
 
-class Driver:
+class Driver(webdriver.Remote):
     """What the two share."""
 
     is_dark = False
     viewport = first_viewport = None
+
+    def open(self, url):
+        self.execute_script("if (location.href.split('#')[0] === arguments[0].split('#')[0]) "
+                            "history.replaceState(null, '', '?left')", url)
+        self.get(url)
 
     def set_dark(self, is_dark):
         self.is_dark = is_dark
@@ -75,7 +110,15 @@ class Driver:
         self.get_log("browser")
 
 
-class Chromium(Driver, webdriver.Chrome):
+class Chromium(Driver):
+    def open(self, url):
+        super().open(url)
+        # A full history would make room by dropping a step of this page's, if no real key or click led to it.
+        self.execute_cdp_cmd("Page.resetNavigationHistory", {})
+
+    def execute_cdp_cmd(self, command, parameters):
+        return self.execute("executeCdpCommand", {"cmd": command, "params": parameters})["value"]
+
     def mouse(self, action, x, y, button, **others):
         self.execute_cdp_cmd("Input.dispatchMouseEvent", {
             "type": action, "x": x, "y": y, "button": button, "clickCount": int(action != "mouseMoved"),
@@ -90,7 +133,7 @@ class Chromium(Driver, webdriver.Chrome):
                              {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
 
 
-class Firefox(Driver, webdriver.Firefox):
+class Firefox(Driver):
     _pointer_at = None
     MODIFIERS = {1: Keys.ALT, 2: Keys.CONTROL, 4: Keys.META, 8: Keys.SHIFT}
     BUTTONS = {"left": 0, "middle": 1, "right": 2}
@@ -140,11 +183,11 @@ class Firefox(Driver, webdriver.Firefox):
 
     def _in_browser(self, script, *arguments):
         """Runs a script in Firefox's own window, not the page's."""
-        self.set_context(self.CONTEXT_CHROME)
+        self.execute("SET_CONTEXT", {"context": "chrome"})
         try:
             return self.execute_script(script, *arguments)
         finally:
-            self.set_context(self.CONTEXT_CONTENT)
+            self.execute("SET_CONTEXT", {"context": "content"})
 
     def _prefer(self, scheme):
         self._in_browser("Services.prefs.setIntPref('layout.css.prefers-color-scheme.content-override', "
@@ -153,45 +196,61 @@ class Firefox(Driver, webdriver.Firefox):
     def _resize(self, width, height):
         self._in_browser("""
             const [width, height] = arguments;
+            // Keeping the bars up to date would be a third of Firefox's work.
+            gNavToolbox.style.display = "none";
             Object.assign(gBrowser.selectedBrowser.style, {
                 minWidth: width, maxWidth: width, minHeight: height, maxHeight: height});""",
                          f"{width}px", f"{height}px")
 
 
 @contextlib.contextmanager
-def _started(driver, width, height):
-    with driver:
-        driver.set_viewport(width, height)
-        yield driver
+def _server(*argv, says):
+    """The URL of a WebDriver server. Its browser ends with it, and keeps its files in a folder that goes too."""
+    with tempfile.TemporaryDirectory(prefix="hearth-browser-", ignore_cleanup_errors=True) as folder:
+        places = {name: None for name in os.environ if name.startswith("XDG_")}
+        with Process(*argv, env={**places, "HOME": folder, "TMPDIR": folder}) as server:
+            server.wait_for(says, PATIENCE_MS / 1000)
+            port = wait_until(lambda: re.search(rf"{says}(\d+)\D", server.stdout), "the port")[1]
+            yield f"http://127.0.0.1:{port}"
 
 
+def _session(kind, connection, options, width, height):
+    options.timeouts = {"script": PATIENCE_MS, "pageLoad": PATIENCE_MS}
+    driver = kind(connection, options=options)
+    driver.set_viewport(width, height)
+    return driver
+
+
+@contextlib.contextmanager
 def chromium(width=1300, height=760):
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ["--headless", "--disable-gpu", "--disable-dev-shm-usage", f"--window-size={width},{height}",
-                 *CHROMIUM_OFFLINE, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+    # The engine without the browser's own window, which would cost more than the pages do.
+    options.binary_location = shutil.which("chromium-headless-shell")
+    assert options.binary_location, "chromium-headless-shell is not installed; run scripts/setup"
+    for flag in [f"--window-size={width},{height}", *CHROMIUM_FLAGS, *["--no-sandbox"] * (os.geteuid() == 0)]:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
-    return _started(Chromium(service=service, options=options), width, height)
+    with _server("chromedriver", "--port=0", says="started successfully on port ") as url:
+        connection = ChromiumRemoteConnection(url, "goog", "chrome", ignore_proxy=True)
+        yield _session(Chromium, connection, options, width, height)
 
 
 def has_firefox():
     return bool(FIREFOX and GECKODRIVER)
 
 
+@contextlib.contextmanager
 def firefox(width=1300, height=760):
     options = webdriver.FirefoxOptions()
     options.binary_location = FIREFOX
-    # The window has room for its own bars around the page.
+    # The window has room for a taller page.
     for flag in ["--headless", f"--width={width + 20}", f"--height={height + 200}"]:
         options.add_argument(flag)
     for name, value in FIREFOX_PREFERENCES.items():
         options.set_preference(name, value)
     options.set_capability("moz:debuggerAddress", False)
-    service = webdriver.firefox.service.Service(str(GECKODRIVER), log_path=os.devnull,
-                                                service_args=["--allow-system-access"])
-    return _started(Firefox(service=service, options=options), width, height)
+    with _server(GECKODRIVER, "--port=0", "--allow-system-access", says="Listening on 127.0.0.1:") as url:
+        yield _session(Firefox, FirefoxRemoteConnection(url, ignore_proxy=True), options, width, height)
 
 
 BROWSERS = {"chromium": chromium, "firefox": firefox}
