@@ -8,6 +8,7 @@ import datetime
 import json
 import re
 
+import figures
 import pytest
 
 from harness import hearth
@@ -15,16 +16,17 @@ from harness import hearth
 FLAGS = {"Hide idle": "--hide-idle", "Hide kernel": "--hide-kernel", "Hide native": "--hide-native",
          "Threads": "--threads", "Reverse": "--reverse"}
 MEASURES = {"count", "time", "bytes"}
-Shown = collections.namedtuple("Shown", "times event conditions pressed total names sides message notices")
+Shown = collections.namedtuple(
+    "Shown", "times event conditions pressed total names sides message notices frames rows")
 
 
 def shown(page):
     """`names` are those of the table, if that is what is shown."""
-    return Shown(*page.run("""
+    return Shown(*page.run(f"""
         const texts = selector => [...document.querySelectorAll(selector)]
             .filter(each => each.checkVisibility()).map(each => each.textContent);
         return [
-            ["from", "to"].map(id => document.getElementById(`agent-${id}`).value),
+            ["from", "to"].map(id => document.getElementById(`agent-${{id}}`).value),
             texts("#agent-events [aria-pressed=true]")[0],
             texts("#agent-conditions button").map(text => text.slice(0, -2)),
             texts("#agent-viewer .toolbar [aria-pressed=true]"),
@@ -33,6 +35,8 @@ def shown(page):
             texts("#agent-sides span"),
             texts("#agent-message-text").join(""),
             texts("#agent-notices li"),
+            {figures.FRAMES},
+            {figures.ROWS},
         ]"""))
 
 
@@ -91,6 +95,13 @@ class Agreement:
             frames = (stack.split(";")[::step] for stack in stacks)
             assert set(self.seen.names) == {name for names in frames for name in names[roots:] or names[-1:]}
 
+    def check_frames(self, svg):
+        """An SVG is never folded, and has the frames that are outside the zoom too."""
+        drawn = figures.drawn(self.seen.frames)
+        assert drawn or "Graph" not in self.seen.pressed
+        if not any(name.startswith("▸") for name, _, _ in drawn):
+            assert not drawn - figures.in_svg(svg)
+
     def check_selection(self):
         expected = self.query(*self.view, "--format", "folded")
         (self.folder / "download.pb.gz").write_bytes(self.download("pprof"))
@@ -108,7 +119,12 @@ class Agreement:
         assert list(map(_sentence, self.seen.notices)) == list(map(_sentence, expected.stderr.splitlines()))
         assert self.download("folded") == expected.stdout
         self.query(*self.view, "-o", self.folder / "query.svg", "-o", self.folder / "query.html")
-        assert _titles(self.download("svg")) == _titles((self.folder / "query.svg").read_text())
+        svg = self.download("svg")
+        assert _titles(svg) == _titles((self.folder / "query.svg").read_text())
+        self.check_frames(svg)
+        if self.seen.rows:
+            table = self.query(*self.view, "--format", "top").stdout
+            assert figures.listed(self.seen.rows, False) == figures.in_table(table, False)
         assert _embedded(self.download("html"), "profile") == _embedded(
             (self.folder / "query.html").read_text(), "profile")
 
@@ -127,7 +143,9 @@ class Agreement:
         before, after = (self.figure(sum(values[side] for values in stacks.values())) for side in (0, 1))
         assert re.match(rf"{re.escape(before)}\b.* → {re.escape(after)}\b", self.seen.total), self.seen.total
         self.check_table(stacks)
-        assert any(after in title for title in _titles(self.download("svg")) if title.startswith("all"))
+        svg = self.download("svg")
+        assert any(after in title for title in _titles(svg) if title.startswith("all"))
+        self.check_frames(svg)
         assert _embedded(self.download("html"), "before")[1]
 
     def check_nothing(self):

@@ -22,7 +22,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="module", autouse=True)
 def one_time_zone():
-    """For the tests, hearth and the browsers. In some zones, midnight would fall within the stores' history."""
+    """For the tests, hearth and the browsers. In some zones, midnight falls within the stores' history."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "UTC")
         time.tzset()

@@ -45,6 +45,11 @@ def switch(page, choices):
     page.click(choices.choice(sorted(SWITCHES.intersection(offered)) or ["Clear range"]))
 
 
+def zoom(page, choices):
+    if frames := shown(page).frames:
+        page.click_frame(choices.choice(frames[:6])[0])
+
+
 def choose_event(page, choices):
     page.click(choices.choice(["cpu", "cpu", "offcpu", "wall", "runq"]))
 
@@ -59,9 +64,10 @@ def change_time(page, choices):
 
 def steps(page, choices):
     """Yields after each."""
+    weights = {drag: 3, type_times: 1, compare: 2, change_filter: 2, switch: 7, zoom: 1, choose_event: 2,
+               change_time: 2}
     while True:
-        [act] = choices.choices([drag, type_times, compare, change_filter, switch, choose_event, change_time],
-                                [3, 1, 2, 2, 7, 2, 2])
+        [act] = choices.choices(list(weights), weights.values())
         yield from act(page, choices) or ()
         yield
 
@@ -87,4 +93,4 @@ def test_the_figures_the_downloads_and_the_address_agree(browse, served, tmp_pat
     page.forward()
     assert (page.driver.current_url, shown(page)) == trail[1]
     # A side without samples is refused.
-    assert all("400" in error for error in page.errors())
+    assert all("status of 400" in error for error in page.errors())

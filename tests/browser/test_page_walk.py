@@ -1,13 +1,13 @@
 """Seeded random steps on the page. After each, it must show what the command line writes for its address, and
 a reload and Back must show the same."""
 
-import collections
 import random
 import re
 
+import figures
 import pytest
+from figures import FIGURE
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.select import Select
 
 from harness import hearth, synthetic
 from harness.folded import parse_folded
@@ -19,8 +19,6 @@ CALLS = ["shop.Cart.add_[j]", "shop.Json.parse_[j]", "Shop$Ledger.post_[j]", "å‡
 SEARCHES = ["json", "Shop$Ledger", "write", "call_stub", "getTask", "nowhere"]
 FLAGS = {"threads": "--threads", "reverse": "--reverse", "noidle": "--hide-idle", "normalize": "--normalize",
          "nokernel": "--hide-kernel", "nonative": "--hide-native"}
-FIGURE = r"[+-]?[\d,.]+(?: (?:s|ms|us|ns))?"
-TABLE_LINE = re.compile(rf" *({FIGURE})%? +({FIGURE}) +({FIGURE})%? +({FIGURE})  (.*)")
 SHOWN = """
     const texts = selector => [...document.querySelectorAll(selector)].map(element => element.textContent);
     const { scene, graph } = viewer;
@@ -29,12 +27,9 @@ SHOWN = """
         pressed: texts("[aria-pressed=true], [aria-selected=true], .caption strong"),
         fields: [...document.querySelectorAll("input, select")].map(field => field.value),
         zoom: scene.zoom.path().slice(1).map(node => scene.tree.text(node)),
-        frames: scene.showsGraph
-            ? graph.levels.flat().map(node => [scene.tree.text(node), ...scene.describe(node).slice(0, 2)])
-            : [],
-        rows: [...document.querySelectorAll(".tables:not([hidden]) .frames tbody tr")]
-            .map(row => [...row.cells].map(cell => cell.textContent)),
-    }"""
+        frames: %s,
+        rows: %s,
+    }""" % (figures.FRAMES, figures.ROWS)
 
 
 def write_random(path, generator):
@@ -66,26 +61,20 @@ def options_of(address):
 
 
 def check_table(shown, address, table):
-    summary, _, *lines = table.splitlines()
+    summary = table.splitlines()[0]
     assert re.findall(FIGURE, re.sub(r"\(scaled from .*?\)", "", shown["total"])) == [
         figure.rstrip(",") for figure in re.findall(FIGURE, summary.replace(", ", " "))]
     if address.get("view") != "table" or ("within" in address and shown["zoom"]):
         return
     is_difference = "â†’" in shown["total"]
-    expected = {}
-    for line in lines:
-        *figures, name = TABLE_LINE.fullmatch(line).groups()
-        if address.get("search", "").lower() in name.lower():
-            expected[name] = [figures[i] for i in ((2, 3, 1) if is_difference else (1, 3))]
-    assert expected == {row[-1]: [re.sub(r" \S+%", "", cell) for cell in row[:3 if is_difference else 2]]
-                        for row in shown["rows"]}
+    assert figures.listed(shown["rows"], is_difference) == {
+        name: values for name, values in figures.in_table(table, is_difference).items()
+        if address.get("search", "").lower() in name.lower()}
 
 
 def check_graph(shown, address, svg):
     """An SVG is never folded, so a folded graph shares only its root with it."""
-    in_svg = collections.Counter(re.findall(r"<title>(.*) \((.*?), ([\d.]+%)", svg))
-    drawn = collections.Counter((name, value, share.removesuffix(" of all"))
-                                for name, value, share in shown["frames"])
+    drawn, in_svg = figures.drawn(shown["frames"]), figures.in_svg(svg)
     if "unfold" in address:
         assert not drawn - in_svg if shown["zoom"] or not drawn else drawn == in_svg
     elif drawn:
@@ -107,9 +96,8 @@ def check_search(shown, address, folded):
 
 def take_step(page, generator, shown):
     def choose():
-        selects = page.run("return [...document.querySelectorAll('select')]")
-        select = Select(generator.choice(selects))
-        select.select_by_index(generator.randrange(len(select.options)))
+        menus = page.run("return [...document.querySelectorAll('select')].map(menu => [...menu.options])")
+        generator.choice(generator.choice(menus)).click()
 
     def drag():
         strip = page.find(".plot canvas").rect

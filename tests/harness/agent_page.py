@@ -46,7 +46,8 @@ class AgentPage(Page):
 
     def select(self, selector, value):
         option, is_chosen = self.run("""
-            const option = [...document.querySelector(arguments[0]).options].find(o => o.value === arguments[1]);
+            const [selector, value] = arguments;
+            const option = [...document.querySelector(selector).options].find(each => each.value === value);
             return [option, option.selected]""", selector, value)
         if not is_chosen:
             option.click()
@@ -54,7 +55,8 @@ class AgentPage(Page):
 
     def type(self, selector, text):
         """In place of what the field holds."""
-        self.run("const field = document.querySelector(arguments[0]); field.focus(); field.select()", selector)
+        self.run("const field = document.querySelector(arguments[0]); field.focus(); field.select()",
+                 selector)
         self.press(text or Keys.DELETE)
 
     def filter(self, key, value, operator="=", button="Filter"):
@@ -73,7 +75,8 @@ class AgentPage(Page):
                         selector)
 
     def attribute(self, selector, name):
-        return self.run("return document.querySelector(arguments[0]).getAttribute(arguments[1])", selector, name)
+        return self.run("return document.querySelector(arguments[0]).getAttribute(arguments[1])",
+                        selector, name)
 
     def extent(self):
         """The Unix milliseconds at the timeline's two edges."""

@@ -6,7 +6,7 @@ from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 
 # That is when the viewer writes its address.
-AFTER_PAINT = "(act => requestAnimationFrame(() => setTimeout(act)))"
+AFTER_PAINT = "const afterPaint = act => requestAnimationFrame(() => setTimeout(act));"
 # Null if the button is missing, hidden or covered. WebDriver's own click costs twice as much.
 MIDDLE_OF_BUTTON = """
     const button = [...document.querySelectorAll("button")].find(each => each.textContent === arguments[0]);
@@ -64,12 +64,15 @@ class Page:
         self.driver.mouse(action, x, y, button, **others)
 
     def _travel(self, steps):
-        """Waits until the page has heard of it. A step that leaves the page, or stays at its address, fails."""
-        assert self.driver.execute_async_script(f"""
-            let before;
-            addEventListener("popstate", () => location.hash === before && arguments[0](false), {{once: true}});
-            addEventListener("hashchange", () => {AFTER_PAINT}(() => arguments[0](true)), {{once: true}});
-            {AFTER_PAINT}(() => ((before = location.hash), history.go({steps})))"""), "the address is the same"
+        """Waits until the page has heard of it. A step that leaves the page, or keeps its address, fails."""
+        assert self.driver.execute_async_script(AFTER_PAINT + """
+            const [steps, done] = arguments;
+            afterPaint(() => {
+                const before = location.hash;
+                addEventListener("popstate", () => location.hash === before && done(false), {once: true});
+                addEventListener("hashchange", () => afterPaint(() => done(true)), {once: true});
+                history.go(steps);
+            });""", steps), "the address is the same"
 
     def back(self):
         self._travel(-1)
@@ -89,7 +92,8 @@ class Page:
 
     def address(self):
         """The fields of the fragment, once every change that is not a gesture has been written to it."""
-        fragment = self.driver.execute_async_script(f"{AFTER_PAINT}(() => arguments[0](location.hash.slice(1)))")
+        fragment = self.driver.execute_async_script(
+            AFTER_PAINT + "afterPaint(() => arguments[0](location.hash.slice(1)))")
         return dict(urllib.parse.parse_qsl(fragment))
 
     def box(self, frame):

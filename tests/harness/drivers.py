@@ -205,7 +205,7 @@ class Firefox(Driver):
 
 @contextlib.contextmanager
 def _server(*argv, says):
-    """The URL of a WebDriver server. Its browser ends with it, and keeps its files in a folder that goes too."""
+    """The URL of a WebDriver server. Its browser ends with it, and the folder that has their files goes."""
     with tempfile.TemporaryDirectory(prefix="hearth-browser-", ignore_cleanup_errors=True) as folder:
         places = {name: None for name in os.environ if name.startswith("XDG_")}
         with Process(*argv, env={**places, "HOME": folder, "TMPDIR": folder}) as server:
