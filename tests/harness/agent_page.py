@@ -2,8 +2,6 @@
 
 import urllib.parse
 
-from selenium.webdriver.common.keys import Keys
-
 from .browser import Page
 
 
@@ -17,7 +15,12 @@ class AgentPage(Page):
 
     def loaded(self):
         self.driver.execute_async_script("""
-            const look = () => document.body.ariaBusy === "false" && (observer.disconnect(), arguments[0]());
+            const look = () => {
+                if (document.body.ariaBusy !== "false") return;
+                observer.disconnect();
+                // The graph takes the room that is left to it in the next frame.
+                requestAnimationFrame(() => requestAnimationFrame(arguments[0]));
+            };
             const observer = new MutationObserver(look);
             observer.observe(document.body, {attributeFilter: ["aria-busy"]});
             look();""")
@@ -54,10 +57,13 @@ class AgentPage(Page):
             self.loaded()
 
     def type(self, selector, text):
-        """In place of what the field holds."""
-        self.run("const field = document.querySelector(arguments[0]); field.focus(); field.select()",
-                 selector)
-        self.press(text or Keys.DELETE)
+        """In place of what the field holds, and at once, as when it is pasted."""
+        assert self.run("""
+            const [selector, text] = arguments, field = document.querySelector(selector);
+            field.focus();
+            field.select();
+            return document.activeElement === field && document.execCommand("insertText", false, text)""",
+                        selector, text)
 
     def filter(self, key, value, operator="=", button="Filter"):
         self.select("#agent-key", key)

@@ -86,6 +86,7 @@ class Page:
     def reload(self):
         self.address()
         self.driver.refresh()
+        self.driver.settle()
 
     def resize(self, width, height):
         self.driver.set_viewport(width, height)
@@ -98,6 +99,7 @@ class Page:
 
     def box(self, frame):
         """Where the widest frame of this name is drawn on the canvas, or None."""
+        self.driver.settle()
         return self.run("return viewer.graph.locate(arguments[0])", frame)
 
     def middle(self, frame):
@@ -120,6 +122,7 @@ class Page:
 
     def color(self, frame):
         """The red, green and blue of a pixel near the frame's top left corner."""
+        self.driver.settle()
         return tuple(self.run("""
             const box = viewer.graph.locate(arguments[0]);
             const canvas = document.querySelector(".graph canvas"), origin = canvas.getBoundingClientRect();

@@ -8,6 +8,7 @@ To Selenium's driver each adds what WebDriver lacks, or what it leaves to the cl
     set_viewport(WIDTH, HEIGHT)       the size of the page's part of the window
     reset()                           undoes those two, and forgets the errors
     open(URL)                         loads the page afresh, even if only its fragment is new
+    settle()                          waits until the page has heard of new sizes, scrolling and colours
 """
 
 import contextlib
@@ -86,12 +87,18 @@ class Driver(webdriver.Remote):
         self.execute_script("if (location.href.split('#')[0] === arguments[0].split('#')[0]) "
                             "history.replaceState(null, '', '?left')", url)
         self.get(url)
+        self.settle()
+
+    def settle(self):
+        # Observers of sizes run after the callbacks of the first frame.
+        self.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
 
     def set_dark(self, is_dark):
         self.is_dark = is_dark
         self._prefer("dark" if is_dark else "light")
         wait_until(lambda: is_dark == self.execute_script(
             "return matchMedia('(prefers-color-scheme: dark)').matches"), "the colour scheme to change")
+        self.settle()
 
     def set_viewport(self, width, height):
         self.viewport = width, height
@@ -99,8 +106,7 @@ class Driver(webdriver.Remote):
         self._resize(width, height)
         wait_until(lambda: self.execute_script("return [innerWidth, innerHeight]") == [width, height],
                    "the window to change its size")
-        # Observers of sizes run after the callbacks of the first frame.
-        self.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+        self.settle()
 
     def reset(self):
         if self.is_dark:
@@ -111,6 +117,8 @@ class Driver(webdriver.Remote):
 
 
 class Chromium(Driver):
+    name = "chromium"
+
     def open(self, url):
         super().open(url)
         # A full history would make room by dropping a step of this page's, if no real key or click led to it.
