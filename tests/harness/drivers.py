@@ -84,8 +84,11 @@ class Driver(webdriver.Remote):
     viewport = first_viewport = None
 
     def open(self, url):
-        self.execute_script("if (location.href.split('#')[0] === arguments[0].split('#')[0]) "
-                            "history.replaceState(null, '', '?left')", url)
+        # From the same file a browser would load nothing, and from the same fragment Firefox would not wait.
+        # A blank page in between would do too, at twice the cost.
+        self.execute_script("""
+            if (/^(file|http)/.test(location.protocol)) history.replaceState(null, "", "?left");
+            history.pushState = history.replaceState = () => {};""")
         self.get(url)
         self.settle()
 
