@@ -3,12 +3,12 @@ line; and a reload, Back and Forward show again what was shown."""
 
 import random
 
-import pytest
 from agreement import check, shown
 
 from harness.stores import END, START, unix_ms
 
 STEPS = 30
+SEEDS = {"chromium": 1, "firefox": 2}
 FILTERS = [("thread", "http-exec-*"), ("thread", "http-exec-2"), ("service", "shop"),
            ("thread", "main", "!="), ("process", "cron", "!=")]
 SWITCHES = {"Graph", "Table", "count", "time", "Hide idle", "Hide kernel", "Hide native", "Threads",
@@ -72,9 +72,8 @@ def steps(page, choices):
         yield
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.full)])
-def test_the_figures_the_downloads_and_the_address_agree(browse, served, tmp_path, seed):
-    choices = random.Random(seed)
+def test_the_figures_the_downloads_and_the_address_agree(browse, browser_name, served, tmp_path):
+    choices = random.Random(SEEDS[browser_name])
     page = browse("event=cpu&range={}-{}".format(*unix_ms(500, 740)))
     trail = [(page.driver.current_url, check(page, served, tmp_path))]
     for _ in zip(range(STEPS), steps(page, choices)):

@@ -14,7 +14,8 @@ REQUESTS = 10_000
 LONGEST_SLEEP_US = 64_000
 
 
-def record_a_stall():
+@pytest.fixture(scope="module")
+def stall():
     """The recording, and what the slow request measured of itself."""
     with Tomcat(servlet="LedgerServlet") as tomcat:
         with Recorder("-p", tomcat.pid, "-e", "wall,wakeup,pause") as recording:
@@ -26,8 +27,8 @@ def record_a_stall():
         return recording, truth
 
 
-def test_the_stall_is_among_the_longest_waits_and_its_waker_shows_the_cause(show):
-    recording, truth = record_a_stall()
+def test_the_stall_is_among_the_longest_waits_and_its_waker_shows_the_cause(show, stall):
+    recording, truth = stall
     page = show("tomcat.html", "report", recording.path)
     page.click("Timeline")
     # A busy machine has longer waits for a CPU, and others wait behind those, so it need not be the first.

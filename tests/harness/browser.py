@@ -64,15 +64,13 @@ class Page:
         self.driver.mouse(action, x, y, button, **others)
 
     def _travel(self, steps):
-        """Waits until the page has heard of it. A step that leaves the page, or keeps its address, fails."""
-        assert self.driver.execute_async_script(AFTER_PAINT + """
+        """Waits until the page has heard of it. A step that leaves the page, or leads nowhere, fails."""
+        self.driver.execute_async_script(AFTER_PAINT + """
             const [steps, done] = arguments;
             afterPaint(() => {
-                const before = location.hash;
-                addEventListener("popstate", () => location.hash === before && done(false), {once: true});
-                addEventListener("hashchange", () => afterPaint(() => done(true)), {once: true});
+                addEventListener("hashchange", () => afterPaint(done), {once: true});
                 history.go(steps);
-            });""", steps), "the address is the same"
+            });""", steps)
 
     def back(self):
         self._travel(-1)
