@@ -88,14 +88,14 @@ def test_names_keep_their_method_in_a_narrow_window(show, server, shop):
 
 def test_the_graph_keeps_the_method_of_a_long_name(show, server):
     page = show("a.html", "report", server)
-    page.resize(900, 800)
+    page.resize(500, 800)
     labels = page.run("""
         const labels = [];
         viewer.graph.painter.context.fillText = text => labels.push(text);
         viewer.graph.paint();
         return labels""")
     [label] = [label for label in labels if "Default" in label]
-    assert label.startswith("Default") and label.endswith("reserveStock")
+    assert label.startswith("Default") and label.endswith("…reserveStock")
 
 
 def test_a_narrow_toolbar_has_tidy_rows_that_a_search_does_not_move(show, driver, tmp_path):

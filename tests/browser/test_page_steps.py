@@ -60,7 +60,7 @@ def test_a_search_that_is_typed_again_is_no_step(page):
     for travel, address in [(page.back, searched), (page.back, {}), (page.forward, searched),
                             (page.forward, searched | {"reverse": "1"})]:
         travel()
-        assert page.address() == address
+        assert page.address() == address and page.text(".total") == "100 samples"
 
 
 def test_the_table_says_whether_it_is_of_the_zoom(page):
