@@ -96,11 +96,8 @@ class Agreement:
             assert set(self.seen.names) == {name for names in frames for name in names[roots:] or names[-1:]}
 
     def check_frames(self, svg):
-        """An SVG is never folded, and has the frames that are outside the zoom too."""
-        drawn = figures.drawn(self.seen.frames)
-        assert drawn or "Graph" not in self.seen.pressed
-        if not any(name.startswith("▸") for name, _, _ in drawn):
-            assert not drawn - figures.in_svg(svg)
+        assert self.seen.frames or "Graph" not in self.seen.pressed
+        figures.check_folded(self.seen.frames, self.page.text(".coverage"), svg)
 
     def check_selection(self):
         expected = self.query(*self.view, "--format", "folded")

@@ -9,7 +9,7 @@ from harness.agent_page import AgentPage
 from harness.agents import Serve
 from harness.browser import Page
 
-pytest.register_assert_rewrite("agreement")
+pytest.register_assert_rewrite("agreement", "figures")
 
 
 def pytest_generate_tests(metafunc):

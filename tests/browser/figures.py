@@ -24,6 +24,19 @@ def in_svg(svg):
                                in re.findall(r"<title>(.*) \((.*?), ([\d.]+%)", svg))
 
 
+def check_folded(frames, coverage, svg):
+    """An SVG is never folded, and a fold of idle threads takes a part of each frame but the root."""
+    comparable = frames[:1] if re.match("Folded:.*idle threads", coverage) else frames
+    assert not drawn(frame for frame in comparable if not frame[0].startswith("▸")) - in_svg(svg)
+    assert any(name.startswith("▸") for name, _, _ in frames) <= coverage.startswith("Folded")
+
+
+def narrower(frames):
+    """The names of the first few that a zoom would widen."""
+    wide = {name for name, value, _ in frames if value == frames[0][1]}
+    return [name for name, _, _ in frames if name not in wide][:8]
+
+
 def listed(rows, is_difference):
     """Maps each name in ROWS to its self and total value; in a difference, to its change and both sides."""
     return {row[-1]: [re.sub(r" \S+%", "", cell) for cell in row[:3 if is_difference else 2]] for row in rows}

@@ -4,10 +4,10 @@ line; and a reload, Back and Forward show again what was shown."""
 import random
 
 from agreement import check, shown
+from figures import narrower
 
 from harness.stores import END, START, unix_ms
 
-STEPS = 30
 SEEDS = {"chromium": 1, "firefox": 2}
 FILTERS = [("thread", "http-exec-*"), ("thread", "http-exec-2"), ("service", "shop"),
            ("thread", "main", "!="), ("process", "cron", "!=")]
@@ -46,8 +46,11 @@ def switch(page, choices):
 
 
 def zoom(page, choices):
-    if frames := shown(page).frames:
-        page.click_frame(choices.choice(frames[:6])[0])
+    if shown(page).rows:
+        page.click("Graph")
+        yield
+    if names := narrower(shown(page).frames):
+        page.click_frame(choices.choice(names))
 
 
 def choose_event(page, choices):
@@ -63,11 +66,10 @@ def change_time(page, choices):
 
 
 def steps(page, choices):
-    """Yields after each."""
-    weights = {drag: 3, type_times: 1, compare: 2, change_filter: 2, switch: 7, zoom: 1, choose_event: 2,
-               change_time: 2}
-    while True:
-        [act] = choices.choices(list(weights), weights.values())
+    """Takes every kind of step, in an order of its own, and yields after each."""
+    counts = {drag: 3, type_times: 2, compare: 2, change_filter: 3, switch: 9, zoom: 3, choose_event: 3,
+              change_time: 3}
+    for act in choices.sample(list(counts), sum(counts.values()), counts=counts.values()):
         yield from act(page, choices) or ()
         yield
 
@@ -76,7 +78,7 @@ def test_the_figures_the_downloads_and_the_address_agree(browse, browser_name, s
     choices = random.Random(SEEDS[browser_name])
     page = browse("event=cpu&range={}-{}".format(*unix_ms(500, 740)))
     trail = [(page.driver.current_url, check(page, served, tmp_path))]
-    for _ in zip(range(STEPS), steps(page, choices)):
+    for _ in steps(page, choices):
         here = page.driver.current_url, check(page, served, tmp_path)
         if here[0] == trail[-1][0]:
             assert here == trail[-1]

@@ -13,7 +13,8 @@ from harness import hearth, synthetic
 from harness.folded import parse_folded
 from harness.synthetic import MS, START_UP, sample
 
-STEPS = 30
+# A walk takes them all, in an order of its own. What is no word is a key.
+STEPS = [*"1234mrhkvwuutt", Keys.ESCAPE, *["zoom"] * 5, *["choose", "search", "click"] * 3, *["drag"] * 2]
 WINDOWS = 6
 CALLS = ["shop.Cart.add_[j]", "shop.Json.parse_[j]", "Shop$Ledger.post_[j]", "処理A", "計算A", "write"]
 SEARCHES = ["json", "Shop$Ledger", "write", "call_stub", "getTask", "nowhere"]
@@ -73,13 +74,9 @@ def check_table(shown, address, table):
 
 
 def check_graph(shown, address, svg):
-    """An SVG is never folded, so a folded graph shares only its root with it."""
-    drawn, in_svg = figures.drawn(shown["frames"]), figures.in_svg(svg)
-    if "unfold" in address:
-        assert not drawn - in_svg if shown["zoom"] or not drawn else drawn == in_svg
-    elif drawn:
-        assert next(iter(drawn)) == next(iter(in_svg))
-        assert any(name.startswith("▸") for name, _, _ in drawn) <= shown["coverage"].startswith("Folded")
+    figures.check_folded(shown["frames"], shown["coverage"], svg)
+    if "unfold" in address and shown["frames"] and not shown["zoom"]:
+        assert figures.drawn(shown["frames"]) == figures.in_svg(svg)
 
 
 def check_search(shown, address, folded):
@@ -94,30 +91,35 @@ def check_search(shown, address, folded):
     assert shown["matched"] == verdict + " in the zoom" * bool(zoom)
 
 
-def take_step(page, generator, shown):
+def take_step(page, generator, step, shown):
     def choose():
         menus = page.run("return [...document.querySelectorAll('select')].map(menu => [...menu.options])")
         generator.choice(generator.choice(menus)).click()
 
     def drag():
+        if not page.texts(".plot"):
+            return
         strip = page.find(".plot canvas").rect
         for action in ("mousePressed", "mouseReleased"):
             x = strip["x"] + strip["width"] * (generator.randrange(WINDOWS) + 0.5) / WINDOWS
             page.mouse(action, x, strip["y"] + 10)
 
     def zoom():
-        page.click_frame(generator.choice(shown["frames"][:12])[0])
+        if names := figures.narrower(shown["frames"]):
+            page.click_frame(generator.choice(names))
+        else:
+            page.press(Keys.ESCAPE if shown["frames"] else "t")
+
+    def click():
+        if offered := sorted({"Normalize", "Only the zoom", "Whole time"} & set(page.texts("button"))):
+            page.click(generator.choice(offered))
 
     def search():
         others = [text for text in SEARCHES if text not in shown["fields"]]
         page.press("/", generator.choice(others), Keys.ENTER)
 
-    steps = [choose, search,
-             *[lambda: page.press(generator.choice([*"1234mrhkvwuutt", Keys.ESCAPE]))] * 5,
-             *[zoom] * 2 * bool(shown["frames"]), *[drag] * bool(page.texts(".plot")),
-             *(lambda text=text: page.click(text)
-               for text in sorted({"Normalize", "Only the zoom", "Whole time"} & set(page.texts("button"))))]
-    generator.choice(steps)()
+    acts = {act.__name__: act for act in (choose, drag, zoom, click, search)}
+    acts.get(step, lambda: page.press(step))()
     page.run("document.activeElement.blur()")
 
 
@@ -127,8 +129,8 @@ def test_a_random_walk(show, tmp_path, command, input_count, seed):
     inputs = [write_random(tmp_path / f"{number}.pb.gz", generator) for number in range(input_count)]
     page = show("walk.html", command, *inputs, fragment="unfold=1")
     visited = [(page.address(), page.run(SHOWN))]
-    for _ in range(STEPS):
-        take_step(page, generator, visited[-1][1])
+    for step in generator.sample(STEPS, len(STEPS)):
+        take_step(page, generator, step, visited[-1][1])
         address, shown = page.address(), page.run(SHOWN)
         if address == visited[-1][0]:
             assert shown == visited[-1][1]
@@ -146,7 +148,7 @@ def test_a_random_walk(show, tmp_path, command, input_count, seed):
         if generator.random() < 0.25:
             page.reload()
             assert (page.address(), page.run(SHOWN)) == visited[-1]
-    assert len(visited) > STEPS / 2
+    assert len(visited) > len(STEPS) / 2
     for earlier in reversed(visited[:-1]):
         page.back()
         assert (page.address(), page.run(SHOWN)) == earlier
