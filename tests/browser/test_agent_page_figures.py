@@ -92,8 +92,10 @@ def test_a_range_that_begins_before_the_timeline_has_no_false_gap(browse):
 
 
 def test_the_gaps_that_are_stated_are_those_of_the_event(browse):
-    page = browse(f"event=offcpu&{during((NO_OFFCPU[0], SPIKE[1]))}")
-    assert page.text("#agent-status").startswith("Showing 7.3 min, less 220 s of gaps.")
+    page = browse(f"event=offcpu&{during((0, DOWN[0]))}")
+    assert page.text("#agent-status").startswith("Showing 10 min, with gaps.")
+    page.click("cpu")
+    assert page.text("#agent-status").startswith("Showing 10 min. ")
 
 
 def test_a_drag_snaps_to_windows_and_go_changes_nothing(browse, served, tmp_path):

@@ -78,7 +78,8 @@ def test_a_side_without_the_event_is_refused(tmp_path):
 def test_a_cost_and_its_notices_are_those_of_its_event(serve):
     partly = "recorded for only a part of that time: offcpu 33%"
     for event, rate, notices in (("cpu", CPU_RATE * 1e9, []), ("inuse", 1000, []),
-                                 ("offcpu", WAIT_RATE * 1e9, [partly])):
+                                 ("offcpu", WAIT_RATE * 1e9, [partly]),
+                                 ("wall", (CPU_RATE + 2 * WAIT_RATE) * 1e9, [f"{partly}, runq 33%"])):
         answer = serve.get(f"/costs?event={event}&{during(EARLY)}")
         [row] = json.loads(answer.body)["rows"]
         assert [row["rate"], row["host_rate"]] == pytest.approx([rate, rate])

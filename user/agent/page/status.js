@@ -47,9 +47,9 @@ export function describeShown(query, timeline, found) {
     if (!found) return next;
     const [from, to] = query.range ?? found;
     const isWider = from - found[0] >= SECOND_MS || found[1] - to >= SECOND_MS;
-    const gaps = gapsIn(found, windowsOf(timeline, query.event), SECOND_MS);
-    const gapsMs = gaps.reduce((sum, [start, end]) => sum + end - start, 0);
-    const length = `${lengthText(found[1] - found[0])}${gapsMs ? `, less ${lengthText(gapsMs)} of gaps` : ""}`;
+    // Their length is left to a notice, since rolled-up windows hide some.
+    const hasGaps = gapsIn(found, windowsOf(timeline, query.event), SECOND_MS).length > 0;
+    const length = `${lengthText(found[1] - found[0])}${hasGaps ? ", with gaps" : ""}`;
     return isWider ? `Showing whole windows: ${rangeTexts([found])[0]}, ${length}.` : `Showing ${length}. ${next}`;
 }
 

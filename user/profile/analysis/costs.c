@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/model/length.h"
 
 /* Outliers are this far above the mean of the others: in standard deviations, and as a ratio. */
 #define OUTLIER_DEVIATIONS 4
@@ -85,6 +86,21 @@ static int compare_cells(const void *a, const void *b)
     return order ? order : strcmp(left->host, right->host);
 }
 
+static double part_ns(const struct profile *profile, const struct selection *selection, size_t part)
+{
+    return (double)MAX(
+        length_of_event_ns(profile, profile_event(profile, selection->parts[part].event)->name), 1);
+}
+
+/* Makes up for the time in which only the other parts were recorded, such as cpu without offcpu in wall. */
+static double part_factor(const struct profile *profile, const struct selection *selection, size_t part)
+{
+    double longest_ns = 0;
+    for (size_t other = 0; other < selection->part_count; other++)
+        longest_ns = fmax(longest_ns, part_ns(profile, selection, other));
+    return longest_ns / part_ns(profile, selection, part);
+}
+
 static void add_up(const struct cost_question *question, const struct host_totals *totals,
                    struct cell *by_set)
 {
@@ -96,10 +112,11 @@ static void add_up(const struct cost_question *question, const struct host_total
     size_t count;
     const struct sample *samples = profile_samples(profile, &count);
     for (size_t part = 0; part < selection.part_count; part++) {
+        double factor = part_factor(profile, &selection, part);
         for (size_t i = 0; i < count && !selection.parts[part].is_divisor; i++) {
             if (samples[i].event != selection.parts[part].event)
                 continue;
-            double weight = is_level ? window_seconds(totals, samples[i].window) : 1;
+            double weight = is_level ? window_seconds(totals, samples[i].window) : factor;
             by_set[samples[i].labels].amount += (double)samples[i].values[question->measure] * weight;
             by_set[samples[i].labels].occurrences += (double)samples[i].values[MEASURE_COUNT];
         }
