@@ -87,6 +87,12 @@ def test_a_cost_and_its_notices_are_those_of_its_event(serve):
     assert "Hearth-Notices" not in serve.get(f"/folded?{during(EARLY)}").headers
 
 
+def test_steady_work_has_level_bars(serve):
+    series = {each["name"]: each["rates"] for each in json.loads(serve.text("/timeline"))["events"]}
+    for event, rate in (("cpu", 90), ("offcpu", WAIT_RATE * 1e9), ("inuse", 1000)):
+        assert {round(each) for each in series[event]} - {0} == {rate}
+
+
 def test_findings_leave_out_the_gaps_beside_a_level(tmp_path):
     explained = hearth("explain", "--store", write_store(tmp_path, "1d"), "--to", START + 150)
     assert "computed for 90.0 s (90% of its time)" in " ".join(explained.stdout.split())

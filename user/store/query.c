@@ -370,6 +370,10 @@ static void load_totals(struct load *load, const struct span *span)
         }
         if (event_has_trait(event.name, EVENT_IS_LEVEL))
             level_from_stored(sample.values, recorded_ns);
+        if (recorded_ns > 0 && time.duration_ns - recorded_ns > NS_PER_S) {
+            g_autofree char *seconds = g_strdup_printf("%.3f", (double)recorded_ns / NS_PER_S);
+            sample.labels = profile_with_label(load->profile, 0, RECORDED_SECONDS, seconds);
+        }
         profile_add_sample(load->profile, &sample);
     }
     if (load->by_host) {

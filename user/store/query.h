@@ -29,8 +29,9 @@ struct store_query {
  * mean over the time in which it was recorded. That time is stated as in profile/model/length.h. */
 struct profile *store_query(const char *directory, const struct store_query *query, GError **error);
 
-/* The totals over time: a sample with no stack and no labels for each event and each of at least `resolution`
- * windows, or as many as the store has in the range. An event is weighted if it is in any of them. */
+/* The totals over time: a sample with no stack for each event and each of at least `resolution` windows, or
+ * as many as the store has in the range. Its only label is RECORDED_SECONDS, if the window is longer than
+ * that. An event is weighted if it is in any of them. */
 struct profile *store_query_timeline(const char *directory, const struct store_query *query, int resolution,
                                      GError **error);
 

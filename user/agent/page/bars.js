@@ -28,10 +28,7 @@ export function drawnRange(query, { windows, now }) {
  * @param {Range[]} windows
  * @param {Range} extent
  */
-export function drawBars(series, windows, [from, to]) {
-    const rates = windows.map(
-        ([start, end], i) => (series.values[i] ?? 0) * (series.level ? 1 : 1000 / Math.max(end - start, 1)),
-    );
+export function drawBars({ rates }, windows, [from, to]) {
     const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
     const x = (/** @type {number} */ time) => ((WIDTH * (time - from)) / (to - from)).toFixed(2);
     const bars = windows.map(([start, end], i) => {

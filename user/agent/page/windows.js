@@ -13,6 +13,7 @@ import { hull } from "./query.js";
  * @property {boolean} sampled In some window, so its figures may be estimates.
  * @property {boolean} level Its values are means, and not sums.
  * @property {(number | null)[]} values One for each window; null where the event was not recorded.
+ * @property {number[]} rates Each value for a second in which the event was recorded, or else the level.
  */
 
 /** @typedef {{now: number, windows: Range[], events: Series[]}} Timeline */

@@ -3,9 +3,12 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/model/length.h"
 #include "profile/views/filter.h"
 #include "profile/views/selection.h"
 #include "profile/views/where.h"
+
+#define SHORTEST_WINDOW_SECONDS 0.001
 
 enum {
     FEWEST_TIMELINE_WINDOWS = 48,
@@ -21,11 +24,25 @@ GBytes *overview_to_bytes(json_t *value)
     return g_bytes_new_with_free_func(text, strlen(text), free, text);
 }
 
-static json_t *event_values(const struct profile *totals, const struct selection *selection)
+/* For a second in which the event was recorded; but a level is a mean already. */
+static double rate_of(const struct profile *totals, const struct sample *sample, enum measure measure)
 {
-    json_t *values = json_array();
-    for (window_id window = 0; window < profile_window_count(totals); window++)
+    if (event_has_trait(profile_event(totals, sample->event)->name, EVENT_IS_LEVEL))
+        return (double)sample->values[measure];
+    const char *stated = profile_label(totals, sample->labels, RECORDED_SECONDS);
+    double seconds = stated ? g_ascii_strtod(stated, NULL)
+                            : (double)profile_window(totals, sample->window).duration_ns / NS_PER_S;
+    return (double)sample->values[measure] / MAX(seconds, SHORTEST_WINDOW_SECONDS);
+}
+
+static json_t *series_json(const struct profile *totals, const char *name, const struct selection *selection)
+{
+    json_t *values = json_array(), *rates = json_array();
+    for (window_id window = 0; window < profile_window_count(totals); window++) {
         json_array_append_new(values, json_null());
+        json_array_append_new(rates, json_real(0));
+    }
+    enum measure measure = selection->event.default_measure;
     size_t count;
     const struct sample *samples = profile_samples(totals, &count);
     for (size_t part = 0; part < selection->part_count; part++) {
@@ -33,11 +50,16 @@ static json_t *event_values(const struct profile *totals, const struct selection
             if (samples[i].event != selection->parts[part].event)
                 continue;
             int64_t sum = json_integer_value(json_array_get(values, samples[i].window));
-            sum = add_saturating(sum, samples[i].values[selection->event.default_measure]);
+            sum = add_saturating(sum, samples[i].values[measure]);
             json_array_set_new(values, samples[i].window, json_integer(sum));
+            json_t *rate = json_array_get(rates, samples[i].window);
+            json_real_set(rate, json_real_value(rate) + rate_of(totals, &samples[i], measure));
         }
     }
-    return values;
+    return json_pack("{ss ss ss ss sb sb so so}", "name", name, "title", selection->title, "measure",
+                     measure_name(measure), "unit", selection->event.count_unit, "sampled",
+                     selection->event.weighted, "level", event_has_trait(name, EVENT_IS_LEVEL), "values",
+                     values, "rates", rates);
 }
 
 /* In the order in which hearth lists events everywhere, which puts cpu first. */
@@ -75,12 +97,7 @@ GBytes *overview_timeline(const struct source *source, const struct query_reques
     for (char **name = names; *name; name++) {
         struct selection chosen;
         if (selection_find(totals, *name, &chosen, NULL))
-            json_array_append_new(events,
-                                  json_pack("{ss ss ss ss sb sb so}", "name", *name, "title", chosen.title,
-                                            "measure", measure_name(chosen.event.default_measure), "unit",
-                                            chosen.event.count_unit, "sampled", chosen.event.weighted,
-                                            "level", event_has_trait(*name, EVENT_IS_LEVEL), "values",
-                                            event_values(totals, &chosen)));
+            json_array_append_new(events, series_json(totals, *name, &chosen));
     }
     return overview_to_bytes(json_pack("{sI so so}", "now", (json_int_t)(clock_unix_ns() / NS_PER_MS),
                                        "windows", windows, "events", events));

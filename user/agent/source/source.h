@@ -34,8 +34,8 @@ struct source_kind {
     struct profile *(*profile)(const struct source *, const struct source_query *, GError **);
     /* Gives a notice wherever that profile is not quite what was asked for. */
     void (*tell_of_differences)(const struct source *, const struct source_query *, const struct profile *);
-    /* A sample with no stack and no labels for each event and each of at least `resolution` windows, or as
-     * many as the range has. */
+    /* A sample with no stack for each event and each of at least `resolution` windows, or as many as the
+     * range has. It may have the label RECORDED_SECONDS. */
     struct profile *(*timeline)(const struct source *, const struct source_query *, int resolution,
                                 GError **);
     /* Nothing but label sets, which between them hold the values of each key that the query's samples have;

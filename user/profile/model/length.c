@@ -29,7 +29,7 @@ static int64_t covered_ns(const struct profile *profile)
 
 static char *fact_key(const char *event)
 {
-    return g_strconcat("recorded_seconds", event ? "." : NULL, event, NULL);
+    return g_strconcat(RECORDED_SECONDS, event ? "." : NULL, event, NULL);
 }
 
 static int64_t stated_ns(const struct profile *profile, const char *event, int64_t most_ns)

@@ -3,6 +3,8 @@
 
 #include "profile/model/profile.h"
 
+/* A fact of a sum, or a label of a total over time, whose window hides gaps. */
+#define RECORDED_SECONDS "recorded_seconds"
 /* Of a baseline: the factor by which it was multiplied. */
 #define FACT_SCALED_BY "scaled_by"
 
