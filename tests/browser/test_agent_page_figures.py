@@ -154,7 +154,7 @@ def test_the_notices_of_query_reach_the_page_and_the_routes(browse, served, even
 
 def test_a_notice_is_in_the_zone_of_the_controls(browse):
     page = browse(during((100, 115)))
-    page.run("Date.prototype.getTimezoneOffset = () => -330")
+    page.run("window.Date.prototype.getTimezoneOffset = () => -330")
     page.click("runq")
     assert (page.text("#agent-zone"), page.times()[0]) == ("UTC+05:30", "2023-11-15 03:31:40")
     assert page.notices()[0].startswith("Showing 2023-11-15 03:30:00 to 2023-11-15 03:35:00, as the store")
@@ -172,7 +172,7 @@ def test_time_in_which_the_agent_was_down_is_no_profile_and_no_baseline(browse, 
     assert page.total() is None and page.message().startswith("Nothing was recorded for the baseline")
     page = browse(f"event=cpu&where=thread=gone&{during(QUIET, 'before')}&{during(SPIKE)}")
     assert page.message().startswith("No sample of the selection has those labels")
-    assert all("400" in error for error in page.errors())
+    assert all("status of 400" in error for error in page.errors())
 
 
 def test_an_event_or_a_label_without_samples_is_no_graph_of_nothing(browse):
