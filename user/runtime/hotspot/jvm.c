@@ -34,6 +34,7 @@ struct jvm {
     char *release;
     struct sites *sites;
     struct threads *threads;
+    struct owners *owners;
 };
 
 enum jvm_library jvm_library_at(const char *path)
@@ -82,6 +83,7 @@ void jvm_destroy(struct jvm *jvm)
 {
     if (!jvm)
         return;
+    owners_destroy(jvm->owners);
     threads_destroy(jvm->threads);
     sites_destroy(jvm->sites);
     process_memory_destroy(jvm->vm.memory);
@@ -117,6 +119,7 @@ static enum jvm_state recognise(struct jvm *jvm, bool has_started)
     jvm->release = vm_c_string(&jvm->vm, jvm->vm.schema.version.release);
     jvm->sites = sites_create(&jvm->vm, &jvm->layout, jvm->stub_list);
     jvm->threads = threads_create(&jvm->vm, &jvm->layout);
+    jvm->owners = owners_create(&jvm->vm);
     jvm->awaits_locks = true;
     jvm->awaits_continuations = jvm->vm.version >= FIRST_VERSION_WITH_VIRTUAL_THREADS;
     return JVM_RECOGNISED;
@@ -250,6 +253,11 @@ bool jvm_thread_name(struct jvm *jvm, pid_t tid, struct name_reading *reading)
 bool jvm_name_of_own_thread(struct jvm *jvm, pid_t own_tid, struct name_reading *reading)
 {
     return jvm->threads && threads_read_name(jvm->threads, own_tid, reading);
+}
+
+struct owners *jvm_owners(const struct jvm *jvm)
+{
+    return jvm->owners;
 }
 
 uint64_t jvm_find_java_thread(struct jvm *jvm, pid_t tid)

@@ -6,6 +6,7 @@
 #include "object/object_file.h"
 #include "process/mapped_code.h"
 #include "runtime/hotspot/code/sites.h"
+#include "runtime/hotspot/owners.h"
 #include "runtime/hotspot/threads.h"
 
 enum jvm_state {
@@ -62,6 +63,7 @@ struct code_layout jvm_code_layout(const struct jvm *jvm);
 /* These are NULL or 0 unless the state is JVM_RECOGNISED. */
 const struct jvm_layout *jvm_layout(const struct jvm *jvm);
 struct sites *jvm_sites(const struct jvm *jvm);
+struct owners *jvm_owners(const struct jvm *jvm);
 unsigned jvm_version(const struct jvm *jvm);    /* 17 */
 const char *jvm_release(const struct jvm *jvm); /* "17.0.15+6" */
 

@@ -40,7 +40,7 @@ void threads_destroy(struct threads *threads)
     g_free(threads);
 }
 
-static pid_t tid_of(const struct vm *vm, uint64_t thread)
+pid_t threads_tid_of(const struct vm *vm, uint64_t thread)
 {
     return vm_int(vm, vm_pointer(vm, thread + vm->schema.thread.os_thread) + vm->schema.thread.id);
 }
@@ -48,7 +48,7 @@ static pid_t tid_of(const struct vm *vm, uint64_t thread)
 /* False if it has been noted before. */
 static bool note_thread(struct threads *threads, uint64_t thread)
 {
-    void *tid = GINT_TO_POINTER(tid_of(threads->vm, thread));
+    void *tid = GINT_TO_POINTER(threads_tid_of(threads->vm, thread));
     if (!tid)
         threads->whole_search_ns = 0;
     else if (g_hash_table_lookup(threads->by_tid, tid) == GSIZE_TO_POINTER(thread))
@@ -75,7 +75,7 @@ bool threads_for_each(const struct vm *vm, void (*visit)(pid_t tid, uint64_t thr
     g_autofree uint64_t *array = copy_list(vm, &count);
     uint64_t thread = count ? array[0] : vm_pointer(vm, vm->schema.thread.first);
     for (; thread && visited < MAX_THREADS; visited++) {
-        pid_t tid = tid_of(vm, thread);
+        pid_t tid = threads_tid_of(vm, thread);
         if (tid)
             visit(tid, thread, data);
         if (count)
@@ -105,7 +105,7 @@ static void note_new_threads(struct threads *threads)
 static uint64_t find_noted(const struct threads *threads, pid_t tid)
 {
     uint64_t thread = GPOINTER_TO_SIZE(g_hash_table_lookup(threads->by_tid, GINT_TO_POINTER(tid)));
-    return thread && tid_of(threads->vm, thread) == tid ? thread : 0;
+    return thread && threads_tid_of(threads->vm, thread) == tid ? thread : 0;
 }
 
 uint64_t threads_find(struct threads *threads, pid_t tid)

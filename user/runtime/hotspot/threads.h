@@ -24,5 +24,8 @@ bool threads_read_name(struct threads *threads, pid_t namespace_tid, struct name
 /* The address of its JavaThread, or 0. */
 uint64_t threads_find(struct threads *threads, pid_t namespace_tid);
 
+/* What a JavaThread gets from gettid, or 0. */
+pid_t threads_tid_of(const struct vm *vm, uint64_t thread);
+
 /* Visits each JavaThread, with what it gets from gettid. False if there are none, or they cannot be read. */
 bool threads_for_each(const struct vm *vm, void (*visit)(pid_t tid, uint64_t thread, void *data), void *data);
