@@ -22,6 +22,7 @@ enum lock_aside {
 struct lock_sighting {
     __u64 address;   /* the same for all that wait for this lock in the process, and for no other lock */
     __u64 name;      /* for a runtime: whatever it can name the lock by, such as a class */
+    __u64 owner;     /* for a runtime: its own word for the thread that has the lock to itself, or 0 */
     __u8 kind;       /* enum lock_kind */
     __u8 aside;      /* enum lock_aside */
     __u16 variety;   /* for a runtime: which of its kinds of lock */

@@ -9,6 +9,7 @@ from harness import Recorder, jdks, pythons, record, rubies, workloads
 
 HOLD_S = 0.15
 NEWCOMERS = 300
+QUITTERS = 400
 # So that the only collection is the one that the scene "moving" asks for.
 AMPLE_HEAP = ("-Xms512m", "-Xmn256m", "-XX:TLABSize=32k")
 NO_CPU = "[holder waited for a CPU]"
@@ -96,6 +97,17 @@ def test_javas_newest_thread_is_seen_at_a_lock(spawn, jdk):
         jvm.wait_for("done")
     seen = {stack[1] for stack in recording.stacks("--threads").under("Newcomers.post", "[ReentrantLock]")}
     assert len(seen) >= 0.98 * NEWCOMERS
+
+
+def test_a_waiter_that_gives_up_has_released_nothing(spawn):
+    """With so many locks and threads that a cache would forget some of their owners."""
+    jvm = spawn(*jdks.system().command("Quitters", *AMPLE_HEAP), QUITTERS).wait_for("ready")
+    with Recorder("-e", "lock", "-p", jvm.pid) as recording:
+        jvm.send("")
+        jvm.wait_for("done")
+    waits = recording.stacks("--threads").under("[ReentrantLock]")
+    assert of_thread(waits, "stayer").share("--", "main") > 0.9
+    assert not waits.under("--", "pthread_cond_signal")
 
 
 @pytest.mark.parametrize("jdk", jdks.every())

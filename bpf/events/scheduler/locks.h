@@ -22,6 +22,7 @@ TASK_MAP(lock_states, struct lock_state);
 struct contended_lock {
     __u64 released_ns;
     __u64 first_asleep_ns; /* of the first waiter since, unless that has given up */
+    __u64 owner;           /* as the latest waiter since has sighted it */
 };
 
 /* By key. */
@@ -130,9 +131,12 @@ static __always_inline void note_lock_sleep(struct lock_state *state, struct tas
     if (!may_retry || key_of_lock(lock) != earlier_key)
         lock->first_asleep_ns = now_ns;
     struct contended_lock *contended = lock->sighting.kind ? get_contended_lock(key_of_lock(lock)) : NULL;
+    if (!contended)
+        return;
+    contended->owner = lock->sighting.owner;
     /* While the first waiter was between two timed sleeps, a later one may have taken its place. */
-    if (contended && (contended->first_asleep_ns < controls.waits_since_ns ||
-                      contended->first_asleep_ns > lock->first_asleep_ns))
+    if (contended->first_asleep_ns < controls.waits_since_ns ||
+        contended->first_asleep_ns > lock->first_asleep_ns)
         contended->first_asleep_ns = lock->first_asleep_ns;
 }
 
@@ -353,6 +357,12 @@ __noinline int cut_hold(__u64 key, __u64 first_asleep_ns, __u64 now_ns)
     return 0;
 }
 
+__noinline __u64 latest_sighted_owner(__u64 key)
+{
+    const struct contended_lock *lock = bpf_map_lookup_elem(&contended_locks, &key);
+    return lock ? lock->owner : 0;
+}
+
 /* The task is being woken. True if that is a release, whose hold is then in this CPU's notes. */
 static __noinline int find_release(struct task_struct *task, bool by_interrupt, __u64 now_ns)
 {
@@ -374,6 +384,8 @@ static __noinline int find_release(struct task_struct *task, bool by_interrupt, 
         }
     }
     struct lock_sighting renewed = lock->sighting;
+    if (is_java_object(renewed.variety))
+        renewed.owner = latest_sighted_owner(key_of_lock(lock));
     bool is_runtimes = renewed.kind == LOCK_OF_RUNTIME || renewed.aside == ASIDE_NEEDS_NEXT;
     if (!is_release || (is_runtimes && !runtime_confirm_release(task, &renewed)))
         return false;

@@ -171,20 +171,12 @@ WALK_INLINE __u64 queried_thread(struct walk *walk)
     return jvm_find_thread(walk, walk->query.futex.stack_pointer, walk->query.futex.thread_pointer);
 }
 
-/* Of the note of who had the sighted lock when a thread last went to sleep for it. */
-WALK_INLINE __u64 seen_owner_key(const struct walk *walk)
-{
-    return hash_word(hash_word(walk->process, walk->query.lock.variety), walk->query.lock.address);
-}
-
 /* For a thread that is going to sleep. */
 WALK_FUNCTION(int, hotspot_find_lock, struct walk *walk)
 {
     if (!walk || !hotspot_begin_locks(walk) || !hotspot_sight_lock(walk, queried_thread(walk)))
         return false;
-    __u64 owner = walk->query.lock.aside ? 0 : jvm_exclusive_owner(walk);
-    if (owner)
-        walk_remember(walk, seen_owner_key(walk), owner);
+    walk->query.lock.owner = jvm_exclusive_owner(walk);
     return true;
 }
 
@@ -203,11 +195,6 @@ WALK_FUNCTION(int, hotspot_confirm_release, struct walk *walk)
     __u64 blocker = blocker_of(walk, queried_thread(walk));
     if (jvm_variety_of_blocker(walk, blocker) != lock->variety)
         return true;
-    __u64 seen_owner = walk_recall(walk, seen_owner_key(walk)), old_key = seen_owner_key(walk);
     lock->address = blocker;
-    if (seen_owner && jvm_exclusive_owner(walk) == seen_owner)
-        return false;
-    walk_remember(walk, old_key, 0);
-    walk_remember(walk, seen_owner_key(walk), 0);
-    return true;
+    return !lock->owner || jvm_exclusive_owner(walk) != lock->owner;
 }

@@ -172,11 +172,12 @@ public class Locks {
     static CountDownLatch impatientScene() {
         ReentrantLock lock = new ReentrantLock();
         Guard auditors = work -> guard(lock).around(() -> {
-            start("impatient", () -> {
+            Thread impatient = start("impatient", () -> {
                 if (lock.tryLock(holdMs / 2, TimeUnit.MILLISECONDS)) {
                     lock.unlock();
                 }
             });
+            waitUntil(() -> lock.hasQueuedThreads() || !impatient.isAlive());
             work.run();
         });
         return scene("patient", auditors, guard(lock), () -> {});
