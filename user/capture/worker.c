@@ -429,7 +429,13 @@ static bool find_lock_owners(struct worker *worker, int64_t until_ns, GError **e
     bool has_waiters = false;
     if (!lock_watcher_find_owners(worker->locks, until_ns, &has_waiters, error))
         return false;
-    if (has_waiters)
+    if (!has_waiters)
+        return true;
+    apply_batch(worker, true);
+    bool has_looked;
+    if (!lock_watcher_look_again(worker->locks, &has_looked, error))
+        return false;
+    if (has_looked)
         apply_batch(worker, true);
     return true;
 }

@@ -278,10 +278,29 @@ bool lock_watcher_find_owners(struct lock_watcher *watcher, int64_t until_ns, bo
     return !g_hash_table_size(wanted) || describe_owners(watcher, wanted, error);
 }
 
-static struct lock_holder make_holder(struct profile_builder *builder, const struct hold_record *record,
-                                      bool has_frames, uint64_t start_ns)
+static bool has_frames(struct lock_watcher *watcher, const struct hold_record *owner)
 {
-    struct lock_holder holder = {.stack = profile_builder_holder_stack(builder, record, has_frames)};
+    return stack_table_find(watcher->stack_table, owner->holder.key.user_stack, RECORD_USER_STACK) != NULL;
+}
+
+bool lock_watcher_look_again(struct lock_watcher *watcher, bool *has_looked, GError **error)
+{
+    g_autoptr(GHashTable) wanted = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < watcher->waits->len; i++) {
+        const struct queued_wait *wait = wait_at(watcher, i);
+        const struct hold_record *owner =
+            g_hash_table_lookup(watcher->owners, &(uint64_t){wanted_owner(wait)});
+        if (wait->is_waiting && owner && owner->has_history && !has_frames(watcher, owner))
+            g_hash_table_add(wanted, GSIZE_TO_POINTER(wanted_owner(wait)));
+    }
+    *has_looked = g_hash_table_size(wanted) > 0;
+    return !*has_looked || describe_owners(watcher, wanted, error);
+}
+
+static struct lock_holder make_holder(struct profile_builder *builder, const struct hold_record *record,
+                                      bool with_frames, uint64_t start_ns)
+{
+    struct lock_holder holder = {.stack = profile_builder_holder_stack(builder, record, with_frames)};
     if (record->has_history)
         holder.activity = activity_between(&record->history, start_ns, record->span.end_ns,
                                            start_ns == record->span.previous_ns);
@@ -302,9 +321,7 @@ static struct lock_holder find_owner(struct lock_watcher *watcher, struct profil
     if (owner.history.activity == ACTIVITY_ASLEEP &&
         g_hash_table_contains(waiting_threads, GUINT_TO_POINTER(owner.holder.key.thread.tid)))
         owner.history.activity = ACTIVITY_LOCK;
-    bool has_frames = wait->is_waiting &&
-                      stack_table_find(watcher->stack_table, owner.holder.key.user_stack, RECORD_USER_STACK);
-    return make_holder(builder, &owner, has_frames, wait->from_ns);
+    return make_holder(builder, &owner, wait->is_waiting && has_frames(watcher, &owner), wait->from_ns);
 }
 
 static void settle_waits(struct lock_watcher *watcher, struct profile_builder *builder, int64_t until_ns)

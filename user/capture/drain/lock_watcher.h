@@ -22,6 +22,10 @@ bool lock_watcher_is_crowded(const struct lock_watcher *watcher);
 bool lock_watcher_find_owners(struct lock_watcher *watcher, int64_t until_ns, bool *has_waiters,
                               GError **error);
 
+/* Once that is done, for the owners that ran as their stacks were read. Many only woke for a moment. If there
+ * are any, the ring must be emptied again. */
+bool lock_watcher_look_again(struct lock_watcher *watcher, bool *has_looked, GError **error);
+
 /* Gives the builder the waits up to that time. */
 void lock_watcher_settle(struct lock_watcher *watcher, struct profile_builder *builder, int64_t until_ns,
                          bool ends_window);
