@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import GUEST, ROOT, Cgroup, Process, Tomcat  # noqa: E402
-from harness.repeat import RepeatWhenStolen  # noqa: E402
+from harness.repeat import RepeatWhenStolen, stolen_time_clock  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.pluginmanager.register(RepeatWhenStolen())
+    config.pluginmanager.register(RepeatWhenStolen(stolen_time_clock(config), emulated=bool(GUEST)))
     # A shell's background job, or nohup, ignores these, and so would every program that a test signals.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)

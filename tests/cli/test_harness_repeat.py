@@ -1,12 +1,16 @@
 """Which failures the harness repeats: each case is a pytest run of its own, with a made-up steal clock."""
 
+import contextlib
 import os
+import signal
 import sys
 import textwrap
+import time
 
 import pytest
 
-from harness import ROOT, run
+from harness import ROOT, run, wait_until
+from harness.pauses import Pauses
 
 CONFTEST = """
 import itertools
@@ -75,3 +79,16 @@ def test_the_third_miss_is_final_and_all_are_printed(tmp_path):
 ])
 def test_any_other_failure_is_final(tmp_path, body):
     assert attempts(tmp_path, body, status=1, emulated=True)[0] == 1
+
+
+def test_a_pause_is_measured():
+    if run("sh", "-c", "chrt --fifo 1 true 2>&1 || true").stdout:
+        pytest.skip("real-time threads are not allowed here")
+    with contextlib.closing(Pauses()) as pauses:
+        def stop_for_a_while():
+            pauses.watcher.send_signal(signal.SIGSTOP)
+            time.sleep(0.2)
+            pauses.watcher.send_signal(signal.SIGCONT)
+            time.sleep(0.1)
+            return pauses.seconds() >= 0.1
+        wait_until(stop_for_a_while, "the pause")

@@ -1,8 +1,9 @@
 """A pytest plug-in that repeats a test which missed a timing tolerance while the CPUs were being taken away.
 
-A hypervisor's stolen time is in a timer's samples but not in a thread's CPU clock, so the truth that such a
-test compares with does not hold. An emulator steals all the time and tells its guest nothing. Any other
-failure is final, as is any failure on an undisturbed machine. Each repeated failure is printed in full.
+A hypervisor's stolen time is in a timer's samples but not in a thread's CPU clock, and a pause of the machine
+is in the clock but not in the samples. So the truth that such a test compares with does not hold. An emulator
+steals all the time and tells its guest nothing. Any other failure is final, as is any failure on an
+undisturbed machine. Each repeated failure is printed in full.
 """
 
 import os
@@ -14,17 +15,27 @@ from _pytest.runner import runtestprotocol
 
 from .environment import GUEST
 from .near import MissedTolerance
+from .pauses import Pauses
 
 DISTURBING_SHARE = 0.02
 MOST_ATTEMPTS = 3
 
 
-def stolen_seconds():
+def admitted_seconds():
     return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_time_clock(config):
+    """A function that gives the seconds that were taken from the CPUs so far."""
+    if GUEST:
+        return admitted_seconds
+    pauses = Pauses()
+    config.add_cleanup(pauses.close)
+    return lambda: admitted_seconds() + pauses.seconds()
+
+
 class RepeatWhenStolen:
-    def __init__(self, read_stolen_seconds=stolen_seconds, emulated=bool(GUEST)):
+    def __init__(self, read_stolen_seconds, emulated):
         self.read_stolen_seconds = read_stolen_seconds
         self.emulated = emulated
         # By file, since a module's fixtures may have recorded during any of its earlier tests.
