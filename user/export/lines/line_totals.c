@@ -5,7 +5,8 @@
 
 static bool has_line(const char *name)
 {
-    return strchr(name, PLACE_SEPARATOR) && !g_str_has_suffix(name, (char[]){PLACE_SEPARATOR, '0', '\0'});
+    const char *separator = strrchr(name, PLACE_SEPARATOR);
+    return separator && !g_str_equal(separator + 1, "0");
 }
 
 static bool has_file(const char *name)
