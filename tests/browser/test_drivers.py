@@ -26,6 +26,17 @@ def test_a_page_is_loaded_afresh_whatever_its_address_shares_with_the_last(visit
         assert visit(name, f"<p>{number}</p>", fragment).text("p") == str(number)
 
 
+def test_the_pointer_is_heard_where_it_already_was(visit):
+    for name in ("a.html", "b.html"):
+        page = visit(name, "<script>moves = 0; onmousemove = () => moves++;"
+                           "clicks = []; onclick = (event) => clicks.push(event.detail)</script>")
+        page.mouse("mouseMoved", 50, 50, button="none")
+        assert page.run("return moves") > 0
+        for action in ("mousePressed", "mouseReleased") * 2:
+            page.mouse(action, 50, 50)
+        assert page.run("return clicks") == [1, 1]
+
+
 def test_a_hidden_or_covered_button_cannot_be_clicked(visit):
     page = visit("a.html", "<button hidden>A</button><button>B</button><p style='position: fixed; inset: 0; "
                            "margin: 0'>")

@@ -168,17 +168,18 @@ class Firefox(Driver):
                      "mouseReleased": ["pointerup", "mouseup", "click", "dblclick"]}[action]
             self.execute_script(self.LATER_CLICK, types, x, y, clickCount)
             return
-        # A move also starts the count of clicks afresh.
-        source, steps = "pointer", [{"type": "pointerMove", "x": x, "y": y}]
+        source = "pointer"
         if action == "mouseWheel":
             source = "wheel"
             steps = [{"type": "scroll", "x": round(x), "y": round(y), "deltaX": deltaX, "deltaY": deltaY}]
         elif action == "mousePressed":
-            steps.append({"type": "pointerDown", "button": self.BUTTONS[button]})
+            # A move also starts the count of clicks afresh.
+            steps = [*self._moves_to(x, y), {"type": "pointerDown", "button": self.BUTTONS[button]}]
         elif action == "mouseReleased":
-            steps = steps * ((x, y) != self._pointer_at)
-            steps.append({"type": "pointerUp", "button": self.BUTTONS[button]})
-        self._pointer_at = x, y
+            moves = [] if (x, y) == self._pointer_at else self._moves_to(x, y)
+            steps = [*moves, {"type": "pointerUp", "button": self.BUTTONS[button]}]
+        else:
+            steps = self._moves_to(x, y)
         keys = [key for bit, key in self.MODIFIERS.items() if modifiers & bit]
         self._act("key", [{"type": "keyDown", "value": key} for key in keys])
         self._act(source, steps)
@@ -186,6 +187,12 @@ class Firefox(Driver):
 
     def get_log(self, log_type):
         return self._in_browser(self.TAKE_ERRORS)
+
+    def _moves_to(self, x, y):
+        """Firefox drops a move to where the pointer is, even if it got there on another page."""
+        places = [x + 0.01, x] if (x, y) == self._pointer_at else [x]
+        self._pointer_at = x, y
+        return [{"type": "pointerMove", "x": place, "y": y} for place in places]
 
     def _act(self, source, steps):
         if steps:
