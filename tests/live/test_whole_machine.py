@@ -103,9 +103,12 @@ def assert_spun(sampled_us, asked_us, clock_us, rel):
 
 @pytest.mark.guest_only
 def test_all_takes_old_and_new_processes_and_kernel_threads_but_no_idle_task(spawn):
-    old = spawn(spinner("first"), "--wait", 500).wait_for("ready")
+    # Emulated, hearth's own work takes most of the one CPU. A spinner that it kept preempting would get up to
+    # half as many ticks again as its clock accounts for.
+    alone = "chrt", "--fifo", 1
+    old = spawn(*alone, spinner("first"), "--wait", 500).wait_for("ready")
     sleeper = spawn(known("scheduler"), "sleep").wait_for("ready")
-    new = spinner("second"), 500, known("calls"), 0
+    new = *alone, spinner("second"), 500, known("calls"), 0
     with Recorder("-a", "-F", RATE_HZ, "-e", "wall,wakeup") as recording:
         clocks_us = {"first": cpu_us_of_child(old.wait), "second": cpu_us_of_child(lambda: run(*new))}
         run("/bin/echo", stdout=sleeper.popen.stdin)
