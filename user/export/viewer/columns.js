@@ -17,6 +17,19 @@ import { formatBare, formatChange, formatFixed, formatShare } from "./format.js"
 
 export const PAGE_ROWS = 200;
 
+/** @param {Scene} scene @param {number} value @param {number} whole what its share is a share of */
+export function shareCell({ quantity }, value, whole) {
+    const share = formatShare(value, whole);
+    const cell = el("td", { class: "bar" }, formatBare(value, quantity), " ", el("small", {}, share));
+    cell.style.setProperty("--share", share);
+    return cell;
+}
+
+/** @param {Scene} scene @param {number} change */
+export function changeCell({ quantity }, change) {
+    return el("td", { class: change > 0 ? "grew" : change < 0 && "shrank" }, formatChange(change, quantity));
+}
+
 /**
  * @param {Scene} scene
  * @param {"self" | "total"} key
@@ -25,13 +38,7 @@ export const PAGE_ROWS = 200;
  * @returns {Column}
  */
 export function shareColumn(scene, key, heading, whole) {
-    const cell = (/** @type {NameTotals} */ totals) => {
-        const share = formatShare(totals[key], whole);
-        const td = el("td", { class: "bar" }, formatBare(totals[key], scene.quantity), " ", el("small", {}, share));
-        td.style.setProperty("--share", share);
-        return td;
-    };
-    return { key, heading, order: (totals) => totals[key], cell };
+    return { key, heading, order: (totals) => totals[key], cell: (totals) => shareCell(scene, totals[key], whole) };
 }
 
 /**
@@ -42,10 +49,7 @@ export function shareColumn(scene, key, heading, whole) {
  * @returns {Column}
  */
 function changeColumn(scene, key, heading, changeOf) {
-    const cell = (/** @type {NameTotals} */ totals) => {
-        const change = changeOf(totals);
-        return el("td", { class: change > 0 ? "grew" : change < 0 && "shrank" }, formatChange(change, scene.quantity));
-    };
+    const cell = (/** @type {NameTotals} */ totals) => changeCell(scene, changeOf(totals));
     return { key, heading, order: (totals) => Math.abs(changeOf(totals)), cell };
 }
 

@@ -1,6 +1,7 @@
 // The pane below the table: where in its source the chosen frame's time went.
+import { changeCell, shareCell } from "../columns.js";
 import { el, fill } from "../dom.js";
-import { formatBare, formatChange, formatShare, formatValue, shortName } from "../format.js";
+import { formatBare, formatValue, shortName } from "../format.js";
 import { listLines, sumByLine } from "./listing.js";
 
 /** @import { Scene } from "../scene.js" */
@@ -16,18 +17,10 @@ function weightOf(scene, { value, other }) {
 
 /** @param {Scene} scene @param {Sums | undefined} sums @param {Sums} whole */
 function figureCells(scene, sums, whole) {
-    const { quantity } = scene;
     if (!sums) return [el("td", { colspan: scene.model.before ? 3 : 1 })];
-    const share = formatShare(sums.value, whole.value);
-    const total = el("td", { class: "bar" }, formatBare(sums.value, quantity), " ", el("small", {}, share));
-    total.style.setProperty("--share", share);
+    const total = shareCell(scene, sums.value, whole.value);
     if (!scene.model.before) return [total];
-    const change = sums.value - sums.other;
-    return [
-        el("td", { class: change > 0 ? "grew" : change < 0 && "shrank" }, formatChange(change, quantity)),
-        el("td", {}, formatBare(sums.other, quantity)),
-        total,
-    ];
+    return [changeCell(scene, sums.value - sums.other), el("td", {}, formatBare(sums.other, scene.quantity)), total];
 }
 
 /** @param {SourceFile | undefined} file @param {number} leftOut */
