@@ -56,7 +56,7 @@ static gboolean take_option(const char *spelling, const char *value, void *data,
     }
     if (strcmp(name, "source") == 0) {
         g_ptr_array_add(options->source_folders, g_strdup(value));
-        return source_folders_check((char **)options->source_folders->pdata, error);
+        return source_folders_check((char *[]){(char *)value, NULL}, error);
     }
     if (strcmp(name, "format") == 0) {
         options->format = export_format_find(value, error);
